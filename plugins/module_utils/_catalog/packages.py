@@ -1,0 +1,108 @@
+"""Package names. NVIDIA renames them every other branch, so these are proposals for the index to confirm.
+
+Sources, read 2026-12: NVIDIA's driver, CUDA and cuDNN installation guides; Ubuntu's and Debian's indexes.
+"""
+
+from __future__ import annotations
+
+import re
+
+from .._version import upstream
+
+# For each family, source and flavour: sets of packages, of which the first that the index has whole is taken.
+# Each names the kernel module package too, so that the resolver cannot pick the other flavour.
+_DRIVER_SETS = {
+    ("ubuntu", "nvidia", "open"): (
+        "nvidia-open-{branch} nvidia-dkms-{branch}-open",
+        "nvidia-open nvidia-dkms-open",
+        "nvidia-driver-{branch}-open nvidia-dkms-{branch}-open",
+    ),
+    ("ubuntu", "nvidia", "proprietary"): ("cuda-drivers-{branch} nvidia-dkms-{branch}", "cuda-drivers nvidia-dkms"),
+    ("ubuntu", "distro", "open"): ("nvidia-driver-{branch}-server-open nvidia-dkms-{branch}-server-open",),
+    ("ubuntu", "distro", "proprietary"): ("nvidia-driver-{branch}-server nvidia-dkms-{branch}-server",),
+    ("debian", "nvidia", "open"): (
+        "nvidia-open nvidia-kernel-open-dkms",
+        "nvidia-driver nvidia-driver-cuda nvidia-kernel-open-dkms",
+    ),
+    ("debian", "nvidia", "proprietary"): ("cuda-drivers nvidia-kernel-dkms",),
+    ("debian", "distro", "open"): ("nvidia-driver nvidia-open-kernel-dkms nvidia-smi libcuda1",),
+    ("debian", "distro", "proprietary"): (
+        "nvidia-driver nvidia-kernel-dkms nvidia-smi libcuda1",
+        "nvidia-tesla-{branch}-driver nvidia-tesla-{branch}-kernel-dkms nvidia-tesla-{branch}-smi"
+        " libnvidia-tesla-{branch}-cuda1",
+    ),
+    ("el", "nvidia", "open"): (
+        "nvidia-open kmod-nvidia-open-dkms",
+        "nvidia-driver nvidia-driver-cuda kmod-nvidia-open-dkms",
+    ),
+    ("el", "nvidia", "proprietary"): (
+        "cuda-drivers kmod-nvidia-latest-dkms",
+        "nvidia-driver nvidia-driver-cuda kmod-nvidia-latest-dkms",
+    ),
+}
+
+PERSISTENCE_DAEMON = "nvidia-persistenced"
+VERSIONLOCK_PLUGIN = "python3-dnf-plugin-versionlock"
+DNF_MODULE = "nvidia-driver"
+
+# Every package that a plan may ask the index about.
+INDEXED_NAMES = r"nvidia|^cuda-(drivers|toolkit)|^libcuda1|^libcudadebugger|^libnv(cuvid|optix)|^libxnvctrl|^libcudnn"
+
+_DRIVER_NAME = re.compile(r"nvidia|^cuda-drivers|^libcuda1|^libcudadebugger|^libnv(cuvid|optix)")
+_DRIVER_VERSION = re.compile(r"[0-9]{3}\.[0-9]{2,3}(\.[0-9]+)?")
+_DRIVER_TOOL = re.compile(r"nvidia-(settings|modprobe|persistenced|xconfig|detect|libXNVCtrl)")
+_KERNEL = re.compile(r"linux-(image|modules)-|kernel(-64k|-rt|-debug|-uek)?(-core|-modules.*)?$")
+
+
+def driver_sets(family: str, source: str, kernel_modules: str, branch: int) -> list[list[str]]:
+    return [names.format(branch=branch).split() for names in _DRIVER_SETS.get((family, source, kernel_modules), ())]
+
+
+def dnf_streams(kernel_modules: str, branch: int) -> tuple[str, str]:
+    """The branch's own stream, and the rolling one that may carry it instead."""
+    return (f"{branch}-open", "open-dkms") if kernel_modules == "open" else (f"{branch}-dkms", "latest-dkms")
+
+
+def is_driver_package(name: str, version: str) -> bool:
+    """Told by its version too: the container toolkit and Debian's CUDA packages have like names."""
+    return bool(_DRIVER_NAME.search(name) and "-pinning-" not in name and _DRIVER_VERSION.fullmatch(upstream(version)))
+
+
+def follows_driver_version(name: str, version: str) -> bool:
+    """Distributions version the small tools apart from the driver."""
+    return is_driver_package(name, version) and not _DRIVER_TOOL.match(name)
+
+
+def is_dkms_package(name: str, version: str) -> bool:
+    return "dkms" in name.replace("no-dkms", "") and is_driver_package(name, version)
+
+
+def is_kernel_package(name: str) -> bool:
+    return bool(_KERNEL.match(name))
+
+
+def toolkit_package(series: str) -> str:
+    """Never `cuda` or `cuda-X-Y`, which pull a driver."""
+    return "cuda-toolkit-" + series.replace(".", "-")
+
+
+def cudnn_packages(family: str, cudnn_major: int, cuda_major: int) -> dict[str, list[str]]:
+    """Packages by component. The first of each list must exist; the others came with later releases."""
+    development = "devel" if family == "el" else "dev"
+    stem = f"libcudnn{cudnn_major}"
+    if cudnn_major < 9:
+        return {"runtime": [stem], "headers": [f"{stem}-{development}"], "static": [f"{stem}-{development}"]}
+    variant = f"cuda-{cuda_major}"
+    return {
+        "runtime": [f"{stem}-{variant}"],
+        "headers": [f"{stem}-{development}-{variant}", f"{stem}-headers-{variant}"],
+        "static": [f"{stem}-static-{variant}"],
+    }
+
+
+def cudnn_runtime(name: str, version: str) -> tuple[str, int] | None:
+    """The cuDNN version and CUDA major of a runtime package. Before 9 the CUDA major is in the version."""
+    found = re.fullmatch(r"libcudnn[0-9]+-cuda-([0-9]+)", name)
+    if not found and re.fullmatch(r"libcudnn[0-9]+", name):
+        found = re.search(r"cuda([0-9]+)", version)
+    return (upstream(version), int(found.group(1))) if found else None

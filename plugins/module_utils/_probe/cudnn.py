@@ -1,0 +1,32 @@
+"""cuDNN libraries on disk."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+
+from .._catalog.packages import cudnn_runtime
+from .._version import agree, major
+from .machine import Machine
+from .model import Cudnn, Package, Toolkit
+
+
+def read_cudnn(machine: Machine, packages: tuple[Package, ...], toolkits: tuple[Toolkit, ...]) -> tuple[Cudnn, ...]:
+    packaged = [found for package in packages if (found := cudnn_runtime(package.name, package.version))]
+    copies = []
+    for path, version in _libraries(machine, "/usr/lib/*-linux-gnu") | _libraries(machine, "/usr/lib64"):
+        cuda_major = next((cuda for release, cuda in packaged if agree(release, version)), None)
+        copies.append(Cudnn(version, path, cuda_major, "package" if cuda_major else None))
+    for toolkit in toolkits:
+        for path, version in _libraries(machine, glob.escape(toolkit.path) + "/lib64"):
+            copies.append(Cudnn(version, path, major(toolkit.version) if toolkit.version else None, "archive"))
+    return tuple(sorted(copies, key=lambda copy: (copy.path, copy.version or "")))
+
+
+def _libraries(machine: Machine, directory: str) -> set[tuple[str, str]]:
+    return {
+        (os.path.dirname(path), found.group(1))
+        for path in machine.glob(f"{directory}/libcudnn.so.*")
+        if (found := re.search(r"\.so\.([0-9]+\.[0-9]+\.[0-9]+)$", path))
+    }

@@ -1,0 +1,77 @@
+"""What a reading of a host holds. Unknown is None; versions are strings."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class System:
+    distribution: str | None = None
+    release: str | None = None
+    architecture: str | None = None
+    kernel: str | None = None
+    platform: str | None = None
+    secure_boot: bool | None = None
+
+
+@dataclass(frozen=True)
+class Gpu:
+    pci_bus_id: str | None = None
+    pci_device_id: str | None = None
+    name: str | None = None
+    uuid: str | None = None
+    architecture: str | None = None
+    compute_capability: str | None = None
+    memory_total_mib: int | None = None
+    kernel_driver: str | None = None
+    numa_node: int | None = None
+    mig_mode: str | None = None
+    mig_devices: tuple[dict[str, object], ...] = ()
+
+
+@dataclass(frozen=True)
+class Driver:
+    state: str = "absent"
+    loaded_version: str | None = None
+    installed_version: str | None = None
+    kernel_modules: str | None = None
+    source: str | None = None
+    max_cuda_version: str | None = None
+    reboot_required: bool = False
+    next_boot_ok: bool | None = None
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    version: str | None = None
+    path: str = ""
+    method: str | None = None
+    default: bool = False
+
+
+@dataclass(frozen=True)
+class Cudnn:
+    version: str | None = None
+    path: str = ""
+    cuda_major: int | None = None
+    method: str | None = None
+
+
+@dataclass(frozen=True)
+class Package:
+    name: str
+    version: str
+    maintainer: str = ""
+    configured: bool = True  # False where dpkg stopped half-way
+
+
+@dataclass(frozen=True)
+class Host:
+    system: System
+    gpus: tuple[Gpu, ...] = ()
+    nvswitch: bool = False
+    driver: Driver = Driver()
+    toolkits: tuple[Toolkit, ...] = ()
+    cudnn: tuple[Cudnn, ...] = ()
+    packages: tuple[Package, ...] = ()  # every installed package; not a fact

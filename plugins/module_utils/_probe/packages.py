@@ -1,0 +1,31 @@
+"""The package database."""
+
+from __future__ import annotations
+
+from .._catalog.systems import find_system
+from .machine import Machine
+from .model import Package, System
+
+_DPKG_FORMAT = "${Package}\t${Version}\t${Maintainer}\t${db:Status-Status}\n"
+_RPM_FORMAT = "%{NAME}\t%|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE}\t%{VENDOR}\tinstalled\n"
+
+
+def uses_rpm(machine: Machine, system: System) -> bool:
+    known = find_system(system.distribution, system.release)
+    return known.family == "el" if known else not machine.exists("/var/lib/dpkg/status")
+
+
+def read_packages(machine: Machine, system: System) -> tuple[Package, ...] | None:
+    """None where the database gave no answer."""
+    if uses_rpm(machine, system):
+        output = machine.run("rpm", "--query", "--all", "--nodigest", "--nosignature", "--queryformat", _RPM_FORMAT)
+    else:
+        output = machine.run("dpkg-query", "--show", "--showformat", _DPKG_FORMAT)
+    if output is None or output.status != 0:
+        return None
+    rows = (line.split("\t") for line in output.text.splitlines())
+    return tuple(
+        Package(row[0], row[1].removeprefix("0:"), row[2], row[3] == "installed")
+        for row in rows
+        if len(row) == 4 and row[3] not in ("not-installed", "config-files")
+    )

@@ -1,0 +1,43 @@
+"""GPUs and NVSwitches on the PCI bus, which need no driver to be seen."""
+
+from __future__ import annotations
+
+import os
+
+from .._catalog.gpus import generation_of, name_of
+from .machine import Machine
+from .model import Gpu
+
+_NVIDIA = "0x10de"
+_DISPLAY_CLASS = "0x03"
+_SWITCH_CLASS = "0x0680"  # NVIDIA's ordinary bridges are 0x0604
+
+
+def read_pci(machine: Machine) -> tuple[tuple[Gpu, ...], bool]:
+    """The GPUs in bus order, and whether there is an NVSwitch."""
+    gpus = []
+    nvswitch = bool(machine.glob("/proc/driver/nvidia-nvswitch/devices/*"))
+    for device in machine.glob("/sys/bus/pci/devices/*"):
+        if machine.read(f"{device}/vendor") != _NVIDIA:
+            continue
+        device_class = machine.read(f"{device}/class")
+        if device_class.startswith(_DISPLAY_CLASS):
+            gpus.append(_gpu(machine, device))
+        elif device_class.startswith(_SWITCH_CLASS):
+            nvswitch = True
+    return tuple(gpus), nvswitch
+
+
+def _gpu(machine: Machine, device: str) -> Gpu:
+    device_id = machine.read(f"{device}/device")[2:]
+    generation = generation_of(device_id)
+    numa_node = machine.read(f"{device}/numa_node")
+    return Gpu(
+        pci_bus_id=os.path.basename(device),
+        pci_device_id=device_id,
+        name=name_of(device_id),
+        architecture=generation.architecture if generation else None,
+        compute_capability=generation.capability if generation else None,
+        kernel_driver=os.path.basename(machine.link(f"{device}/driver") or "") or None,
+        numa_node=int(numa_node) if numa_node.isdigit() else None,
+    )

@@ -1,0 +1,57 @@
+"""CUDA toolkits on disk."""
+
+from __future__ import annotations
+
+import glob
+import json
+import re
+from collections.abc import Sequence
+
+from .._catalog.packages import toolkit_package
+from .._version import numbers, upstream
+from .machine import Machine
+from .model import Package, Toolkit
+
+DEFAULT_LINK = "/usr/local/cuda"
+
+
+def read_toolkits(machine: Machine, packages: tuple[Package, ...], search_paths: Sequence[str]) -> tuple[Toolkit, ...]:
+    patterns = ["/usr/local/cuda*", "/opt/cuda*"]
+    patterns += [glob.escape(path.rstrip("/")) + below for path in search_paths for below in ("", "/*")]
+    homes = {machine.resolve(path) for pattern in patterns for path in machine.glob(pattern)}
+    default = machine.resolve(DEFAULT_LINK)
+    versions = {package.name: package.version for package in packages}
+    found = [
+        Toolkit(_version(machine, home, versions), home, _method(machine, home, versions), home == default)
+        for home in homes
+        if machine.exists(f"{home}/bin/nvcc")
+    ]
+    return tuple(sorted(found, key=lambda toolkit: (numbers(toolkit.version or ""), toolkit.path)))
+
+
+def _packaged_series(home: str) -> str | None:
+    found = re.fullmatch(r"/usr/local/cuda-([0-9]+\.[0-9]+)", home)
+    return found.group(1) if found else None
+
+
+def _version(machine: Machine, home: str, versions: dict[str, str]) -> str | None:
+    series = _packaged_series(home)
+    if series and toolkit_package(series) in versions:
+        return upstream(versions[toolkit_package(series)])
+    try:
+        release = str(json.loads(machine.read(f"{home}/version.json"))["cuda"]["version"])
+        return re.sub(r"\.[0-9]{8}$", "", release)  # some releases put a date in the third place
+    except (ValueError, KeyError, TypeError):
+        pass
+    found = re.search(r"CUDA Version ([0-9]+(?:\.[0-9]+)+)", machine.read(f"{home}/version.txt"))
+    if found:
+        return found.group(1)
+    found = re.search(r"#define CUDA_VERSION\s+([0-9]+)", machine.read(f"{home}/include/cuda.h"))
+    return f"{int(found.group(1)) // 1000}.{int(found.group(1)) % 1000 // 10}" if found else series
+
+
+def _method(machine: Machine, home: str, versions: dict[str, str]) -> str | None:
+    series = _packaged_series(home)
+    if series and "cuda-nvcc-" + series.replace(".", "-") in versions:
+        return "package"
+    return "runfile" if machine.exists(f"{home}/bin/cuda-uninstaller") else None
