@@ -1,0 +1,29 @@
+"""A diagnosis, and the wording that diagnoses share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from .._probe.model import Gpu
+
+ERROR = "error"  # GPU work fails now
+WARNING = "warning"  # it fails for some programs, or will after the next boot
+INFO = "info"
+SEVERITIES = (ERROR, WARNING, INFO)
+
+
+@dataclass(frozen=True)
+class Problem:
+    code: str
+    severity: str
+    message: str
+    fix: str
+
+
+def describe(gpus: Iterable[Gpu]) -> str:
+    """Tesla T4 (0000:3b:00.0, 0000:5e:00.0)"""
+    by_name: dict[str, list[str]] = {}
+    for gpu in gpus:
+        by_name.setdefault(gpu.name or "GPU", []).append(gpu.pci_bus_id or "integrated")
+    return " and ".join(f"{name} ({', '.join(places)})" for name, places in by_name.items())

@@ -1,0 +1,132 @@
+"""What the facts module adds to the cheap reading. Every field of the `*Facts` classes is public."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+from .model import Cudnn, Driver, Gpu, Package, System, Toolkit
+
+
+def known_fields(record: Any) -> dict[str, Any]:
+    """For laying one reading over another without losing what only the first one knew."""
+    values = {field.name: getattr(record, field.name) for field in fields(record)}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+@dataclass(frozen=True)
+class SystemFacts(System):
+    next_boot_kernel: str | None = None
+    jetson_release: str | None = None
+
+
+@dataclass(frozen=True)
+class Usage:
+    gpu_percent: int | None = None
+    memory_percent: int | None = None
+    memory_used_mib: int | None = None
+    temperature_c: int | None = None
+    power_draw_w: float | None = None
+    pcie_generation: int | None = None
+
+
+@dataclass(frozen=True)
+class GpuFacts(Gpu):
+    state: str | None = None
+    minor_number: int | None = None
+    serial: str | None = None
+    vbios_version: str | None = None
+    persistence_mode: str | None = None
+    virtualization: str | None = None
+    ecc_mode: str | None = None
+    power_limit_w: float | None = None
+    pcie_max_generation: int | None = None
+    pcie_width: int | None = None
+    pcie_max_width: int | None = None
+    nvlink_active: int | None = None
+    nvlink_inactive: int | None = None
+    fabric_state: str | None = None
+    fabric_status: str | None = None
+    usage: Usage | None = None
+
+
+@dataclass(frozen=True)
+class OtherGpuFacts:
+    pci_bus_id: str
+    pci_vendor_id: str
+    pci_device_id: str
+    vendor: str
+    name: str
+    kernel_driver: str | None = None
+
+
+@dataclass(frozen=True)
+class DriverFacts(Driver):
+    module_version: str | None = None
+    library_version: str | None = None
+    fabric_manager_version: str | None = None
+    fabric_manager_running: bool | None = None
+
+
+@dataclass(frozen=True)
+class ToolkitFacts(Toolkit):
+    nvcc: str | None = None
+    max_gcc: int | None = None
+
+
+@dataclass(frozen=True)
+class CudnnFacts(Cudnn):
+    headers: bool = False
+    default: bool = False
+
+
+@dataclass(frozen=True)
+class GpuFault:
+    kind: str  # uncorrected_errors, remap_failed, reset_required or inforom_corrupt
+    pci_bus_id: str | None
+
+
+@dataclass(frozen=True)
+class BootEvidence:
+    """The module that the next boot would load."""
+
+    has_module: bool | None = None
+    module_version: str | None = None
+    kernel_modules: str | None = None
+    signature: str | None = None  # unsigned, enrolled or not_enrolled; read only under Secure Boot
+    running_kernel_has_module: bool | None = None
+    booted_another_copy: bool = False  # the module on disk was there at boot, yet another version is loaded
+
+
+@dataclass(frozen=True)
+class PathEntry:
+    directory: str
+    set_in: str
+
+
+@dataclass(frozen=True)
+class SoftwareEvidence:
+    gcc_major: int | None = None
+    with_own_compiler: tuple[str, ...] = ()  # toolkits that do not use the system's gcc
+    login_nvcc: str | None = None  # with links resolved
+    cuda_on_library_path: tuple[PathEntry, ...] = ()
+    libcuda: str | None = None  # the file that the loader would take
+    stale_cdi_specs: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Survey:
+    system: SystemFacts
+    gpus: tuple[GpuFacts, ...] = ()
+    other_gpus: tuple[OtherGpuFacts, ...] = ()
+    nvswitch: bool = False
+    driver: DriverFacts = DriverFacts()
+    toolkits: tuple[ToolkitFacts, ...] = ()
+    cudnn: tuple[CudnnFacts, ...] = ()
+    # The rest is evidence for the diagnosis, and no fact.
+    driver_packages: tuple[Package, ...] = ()
+    smi_failure: str | None = None
+    has_fabric_manager: bool | None = None
+    faults: tuple[GpuFault, ...] = ()
+    boot: BootEvidence = BootEvidence()
+    software: SoftwareEvidence = SoftwareEvidence()

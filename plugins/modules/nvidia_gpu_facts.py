@@ -1,0 +1,262 @@
+#!/usr/bin/python
+# Copyright: The gpufleet.nvidia contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Facts about GPUs, the driver, CUDA toolkits and cuDNN."""
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: nvidia_gpu_facts
+short_description: Gather facts about NVIDIA GPUs, the driver, CUDA toolkits and cuDNN
+version_added: 0.1.0
+description:
+  - Reports the GPUs of a host, what runs on them, what is broken and what will break at the next boot.
+  - Needs neither root nor a driver, installs nothing and never loads a kernel module.
+  - A host with no GPU or a sick one is a normal result. The facts have the same keys on every host; unknown is null.
+author:
+  - The gpufleet.nvidia contributors (!UNKNOWN)
+options:
+  gather_subset:
+    description:
+      - What to read beyond sysfs, C(/proc), the package database and the usual toolkit directories.
+      - V(devices) asks C(nvidia-smi). V(software) searches for every toolkit and cuDNN, and checks the paths that
+        lead to them. Both are on unless left out with V(!devices), V(!software), V(min) or V(!all).
+      - V(usage) adds utilisation, memory in use, temperature and power draw, which differ from run to run.
+        V(all) includes it.
+    type: list
+    elements: str
+    default: [devices, software]
+    choices: [all, min, devices, software, usage, "!all", "!min", "!devices", "!software", "!usage"]
+  timeout:
+    description:
+      - Seconds for all outside commands together. A command that is still running then is abandoned.
+    type: float
+    default: 20
+    aliases: [gather_timeout]
+  search_paths:
+    description:
+      - More directories in which to look for toolkits, cuDNN and conda environments, down to three levels below each.
+    type: list
+    elements: path
+    default: []
+  fact_path:
+    description:
+      - Ignored. Ansible passes a play's C(fact_path) to every module in C(ansible_facts_modules).
+    type: path
+attributes:
+  check_mode:
+    description: Can run in check mode.
+    support: full
+  diff_mode:
+    description: Returns what changed when in diff mode.
+    support: N/A
+    details: Nothing is ever changed.
+  facts:
+    description: Returns facts, which Ansible adds to the host's.
+    support: full
+  platform:
+    description: The systems that it runs on.
+    support: N/A
+    platforms: posix
+"""
+
+EXAMPLES = r"""
+- name: Read the GPUs
+  gpufleet.nvidia.nvidia_gpu_facts:
+
+- name: Stop where GPU work would fail
+  ansible.builtin.assert:
+    that: ansible_facts['nvidia_gpu']['problems'] | selectattr('severity', 'eq', 'error') | list | length == 0
+    fail_msg: "{{ ansible_facts['nvidia_gpu']['problems'] }}"
+
+- name: Add utilisation, and the toolkits of a site's software tree
+  gpufleet.nvidia.nvidia_gpu_facts:
+    gather_subset: [usage]
+    search_paths: [/public/software]
+
+- name: Read a host without waiting for nvidia-smi
+  gpufleet.nvidia.nvidia_gpu_facts:
+    gather_subset: [min]
+"""
+
+RETURN = r"""
+ansible_facts:
+  description: The facts.
+  returned: always
+  type: dict
+  contains:
+    nvidia_gpu:
+      description: Has the same keys on every host. Unknown is null, and versions are strings.
+      type: dict
+      contains:
+        count: {type: int, description: NVIDIA GPUs on the PCI bus or known to the driver.}
+        nvswitch: {type: bool, description: Whether the host has NVSwitches and so needs Fabric Manager.}
+        host:
+          description: The system.
+          type: dict
+          contains:
+            distribution: {type: str, description: C(ID) of os-release., sample: ubuntu}
+            release: {type: str, description: C(VERSION_ID) of os-release., sample: "24.04"}
+            architecture: {type: str, description: The CPU's architecture., sample: x86_64}
+            kernel: {type: str, description: The running kernel.}
+            next_boot_kernel: {type: str, description: The kernel that the next boot starts.}
+            platform: {type: str, description: "V(linux), V(container), V(wsl2) or V(jetson)."}
+            jetson_release: {type: str, description: The Jetson Linux release., sample: 36.4.3}
+            secure_boot: {type: bool, description: Whether Secure Boot is on.}
+        gpus:
+          description: NVIDIA GPUs, ordered by bus id.
+          type: list
+          elements: dict
+          contains:
+            pci_bus_id: {type: str, description: As sysfs writes it., sample: "0000:18:00.0"}
+            pci_device_id: {type: str, description: Four hexadecimal digits., sample: "2330"}
+            name: {type: str, description: The driver's name for it or else the catalog's.}
+            uuid: {type: str, description: The GPU's UUID.}
+            serial: {type: str, description: The board's serial number.}
+            vbios_version: {type: str, description: The video BIOS.}
+            architecture: {type: str, description: In lower case., sample: hopper}
+            compute_capability: {type: str, description: Known without a driver too., sample: "9.0"}
+            memory_total_mib: {type: int, description: Null where the GPU shares the system's memory.}
+            kernel_driver: {type: str, description: "What is bound, such as V(nvidia), V(nouveau) or V(vfio-pci)."}
+            minor_number: {type: int, description: The N of C(/dev/nvidiaN).}
+            numa_node: {type: int, description: The nearest NUMA node.}
+            state:
+              description: V(ready), V(lost) (off the bus), V(hidden) (from this login) or V(unavailable) (the driver
+                answers but does not list it). Null where the driver was not asked or gave no answer.
+              type: str
+            persistence_mode: {type: str, description: V(enabled) or V(disabled).}
+            virtualization: {type: str, description: "V(none), V(passthrough), V(vgpu) (a guest) or V(vgpu_host)."}
+            ecc_mode: {type: str, description: V(enabled) or V(disabled).}
+            power_limit_w: {type: float, description: The power limit in force.}
+            pcie_max_generation: {type: int, description: The best that GPU and slot can do together.}
+            pcie_width: {type: int, description: Lanes in use.}
+            pcie_max_width: {type: int, description: Lanes possible.}
+            nvlink_active: {type: int, description: NVLinks that are up.}
+            nvlink_inactive: {type: int, description: NVLinks that are down or not connected.}
+            fabric_state: {type: str, description: "V(completed), V(in_progress) or V(not_started)."}
+            fabric_status: {type: str, description: V(success) or the driver's error.}
+            mig_mode: {type: str, description: V(enabled) or V(disabled). Null where the GPU has no MIG.}
+            mig_devices:
+              description: Each has C(index), C(profile), C(uuid), C(gpu_instance_id), C(compute_instance_id) and
+                C(memory_total_mib).
+              type: list
+              elements: dict
+            usage:
+              description: Null without the V(usage) subset. Has C(gpu_percent), C(memory_percent) (time spent on memory
+                access), C(memory_used_mib), C(temperature_c), C(power_draw_w) and C(pcie_generation).
+              type: dict
+        other_gpus:
+          description: GPUs of other vendors, which are never counted. Each has C(vendor), C(name), C(pci_bus_id),
+            C(pci_vendor_id), C(pci_device_id) and C(kernel_driver).
+          type: list
+          elements: dict
+        driver:
+          description: NVIDIA's driver.
+          type: dict
+          contains:
+            state:
+              description: V(absent), V(not_loaded), V(ready), V(mismatch), V(unresponsive) or V(hidden).
+              type: str
+            loaded_version: {type: str, description: The module in the running kernel., sample: 580.95.05}
+            installed_version: {type: str, description: "The libraries', else the packages', else the module's."}
+            module_version: {type: str, description: The module on disk for the running kernel.}
+            library_version: {type: str, description: The libraries on disk.}
+            kernel_modules: {type: str, description: V(open) or V(proprietary).}
+            source: {type: str, description: "V(nvidia), V(distro), V(runfile) or, on WSL2, V(windows)."}
+            max_cuda_version: {type: str, description: The newest CUDA that the driver runs. Not an installed toolkit.}
+            reboot_required: {type: bool, description: Whether a reboot is due and would help.}
+            next_boot_ok: {type: bool, description: Whether the next boot finds a module that fits the libraries.}
+            fabric_manager_version: {type: str, description: The driver version that Fabric Manager is built for.}
+            fabric_manager_running: {type: bool, description: Null without NVSwitches.}
+        toolkits:
+          description: CUDA toolkits, oldest first.
+          type: list
+          elements: dict
+          contains:
+            version: {type: str, description: The release or failing that its series., sample: 13.0.2}
+            path: {type: str, description: Its home., sample: /usr/local/cuda-13.0}
+            method: {type: str, description: "V(package), V(distro), V(runfile), V(conda) or V(archive)."}
+            default: {type: bool, description: Whether C(/usr/local/cuda) is this one or else a login shell's nvcc.}
+            nvcc: {type: str, description: The compiler. Null where only the libraries are installed.}
+            max_gcc: {type: int, description: The newest gcc that its nvcc accepts.}
+        cudnn:
+          description: Copies of cuDNN, ordered by path.
+          type: list
+          elements: dict
+          contains:
+            version: {type: str, description: Up to three numbers., sample: 9.14.0}
+            path: {type: str, description: The directory of the libraries.}
+            cuda_major: {type: int, description: The CUDA that it is built for.}
+            method: {type: str, description: "V(package), V(conda), V(pip) or V(archive)."}
+            headers: {type: bool, description: Whether its headers are installed.}
+            default: {type: bool, description: Whether the loader takes this copy. One of each major version can be.}
+        problems:
+          description: The worst first. Empty on a healthy host.
+          type: list
+          elements: dict
+          contains:
+            code: {type: str, description: A stable name., sample: driver_mismatch}
+            severity: {type: str, description: "V(error), V(warning) or V(info)."}
+            message: {type: str, description: What is wrong.}
+            fix: {type: str, description: What to do about it.}
+"""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._plan.problems import diagnose
+from ..module_utils._probe.machine import Machine
+from ..module_utils._probe.survey import survey_host
+
+DEFAULT_SUBSETS = ["devices", "software"]
+SUBSETS = [*DEFAULT_SUBSETS, "usage"]
+ARGUMENT_SPEC = {
+    "gather_subset": {
+        "type": "list",
+        "elements": "str",
+        "default": DEFAULT_SUBSETS,
+        "choices": [sign + name for sign in ("", "!") for name in ("all", "min", *SUBSETS)],
+    },
+    "timeout": {"type": "float", "default": 20, "aliases": ["gather_timeout"]},
+    "search_paths": {"type": "list", "elements": "path", "default": []},
+    "fact_path": {"type": "path"},
+}
+
+
+def chosen_subsets(words: Sequence[str]) -> set[str]:
+    chosen = set() if {"min", "!all"} & set(words) else set(DEFAULT_SUBSETS)
+    chosen |= {name for name in SUBSETS if name in words or "all" in words}
+    if "usage" in words:
+        chosen.add("devices")
+    return {name for name in chosen if f"!{name}" not in words}
+
+
+def gather(machine: Machine, words: Sequence[str] = (), search_paths: Sequence[str] = ()) -> dict[str, Any]:
+    survey = survey_host(machine, chosen_subsets(words), search_paths)
+    return {
+        "count": len(survey.gpus),
+        "nvswitch": survey.nvswitch,
+        "host": asdict(survey.system),
+        "gpus": [{**asdict(gpu), "mig_devices": list(gpu.mig_devices)} for gpu in survey.gpus],
+        "other_gpus": [asdict(gpu) for gpu in survey.other_gpus],
+        "driver": asdict(survey.driver),
+        "toolkits": [asdict(toolkit) for toolkit in survey.toolkits],
+        "cudnn": [asdict(copy) for copy in survey.cudnn],
+        "problems": [asdict(problem) for problem in diagnose(survey)],
+    }
+
+
+def main() -> None:
+    module = AnsibleModule(ARGUMENT_SPEC, supports_check_mode=True)
+    timeout = module.params["timeout"]
+    if timeout is None or not 0 < timeout <= 86400:
+        module.fail_json(msg=f"timeout is {timeout}. Fix: give it in seconds, above 0 and up to 86400.")
+    facts = gather(Machine(timeout=timeout), module.params["gather_subset"] or (), module.params["search_paths"] or ())
+    module.exit_json(changed=False, ansible_facts={"nvidia_gpu": facts})
+
+
+if __name__ == "__main__":
+    main()
