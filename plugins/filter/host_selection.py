@@ -1,0 +1,29 @@
+"""Decides whether a playbook goes on with a host."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ansible.errors import AnsibleFilterError
+
+from ..module_utils._errors import Refusal
+from ..plugin_utils._reading import from_result, where_query
+
+
+def host_selection(result: Mapping[str, Any], where: str | None = None) -> dict[str, Any]:
+    if result.get("skipped") and not result.get("unreachable") and not where:
+        return {"selected": True, "unread": {}}
+    reading = from_result(result)
+    if reading.facts is None:  # it may come back later in the run, and it may not match
+        return {"selected": False, "unread": {"status": reading.status, "message": reading.message}}
+    try:
+        query = where_query(where)
+        return {"selected": query is None or query.matches(reading.facts), "unread": {}}
+    except Refusal as refusal:
+        raise AnsibleFilterError(str(refusal)) from None
+
+
+class FilterModule:
+    def filters(self) -> dict[str, Callable[..., Any]]:
+        return {"host_selection": host_selection}

@@ -1,0 +1,24 @@
+"""Documentation of the action plugin of the same name."""
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: check_selection
+short_description: Refuse a host selection that would not do what it says
+version_added: 0.1.0
+author: The gpufleet.nvidia contributors
+description:
+  - The first task of every playbook of the collection. It runs on the controller and contacts no host.
+  - Fails if C(gpufleet_hosts) or C(gpufleet_serial) is in the inventory of any host of the play.
+  - Fails if C(gpufleet_where) is not a sound JMESPath expression over C(ansible_facts.nvidia_gpu).
+requirements:
+  - jmespath on the controller, where C(gpufleet_where) is set
+"""
+
+EXAMPLES = r"""
+- name: Check the host selection
+  gpufleet.nvidia.check_selection:
+  run_once: true
+"""
+
+RETURN = r""" # """

@@ -1,0 +1,39 @@
+"""What came of asking one host for its GPU facts."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..module_utils._errors import Refusal, redact
+from ._plain import plain
+from ._query import Query
+
+
+@dataclass(frozen=True)
+class Reading:
+    status: str  # read, unreachable or failed
+    facts: dict[str, Any] | None = None
+    message: str | None = None
+
+
+def from_facts(facts: object, if_missing: str) -> Reading:
+    if not isinstance(facts, Mapping):
+        return Reading("failed", message=if_missing)
+    try:
+        return Reading("read", plain(facts))
+    except Refusal as refusal:
+        return Reading("failed", message=str(refusal))
+
+
+def from_result(result: Mapping[str, Any]) -> Reading:
+    """From the task's own result, because a fact cache still has facts of a host that is down."""
+    if result.get("unreachable") or result.get("failed"):
+        message = redact(str(plain(result.get("msg") or "No reason was given."))).removeprefix("Task failed: ").strip()
+        return Reading("unreachable" if result.get("unreachable") else "failed", message=message)
+    return from_facts(result.get("ansible_facts", {}).get("nvidia_gpu"), "The host returned no GPU facts.")
+
+
+def where_query(expression: object) -> Query | None:
+    return None if expression in (None, "") else Query(plain(expression), "gpufleet_where")
