@@ -1,0 +1,52 @@
+"""Podman containers whose root is an overlay of cached folders, so nothing is imported or copied at start."""
+
+from __future__ import annotations
+
+import shutil
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from .system import HERE, run
+
+# crun refuses hybrid cgroups, and Podman's default limits can exceed the hard ones.
+PODMAN = ("podman", "--runtime=runc", "--cgroup-manager=cgroupfs", "--events-backend=none")
+RUN_OPTIONS = (
+    "--ulimit=nofile=4096:4096",
+    "--ulimit=nproc=4096:4096",
+    "--security-opt=apparmor=unconfined",
+    "--no-hosts",
+)
+
+
+def podman(*argv: str | Path, **options: Any) -> subprocess.CompletedProcess[str]:
+    return run(*PODMAN, *argv, **options)
+
+
+def mount_root(folder: Path, layers: Sequence[Path]) -> Path:
+    """Stack the `root/` of each layer, lowest first. Changes go to `folder/root`, which makes `folder` a layer."""
+    for name in ("root", "work", "merged"):
+        (folder / name).mkdir(parents=True)
+    (folder / "root").chmod(0o755)
+    lower = ":".join(str(layer / "root") for layer in reversed(layers))
+    options = f"lowerdir={lower},upperdir={folder}/root,workdir={folder}/work"
+    run("mount", "-t", "overlay", "-o", options, "gpufleet-lab", folder / "merged")
+    return folder / "merged"
+
+
+def unmount_root(folder: Path) -> None:
+    if (folder / "merged").is_mount():
+        run("umount", "--lazy", folder / "merged")
+
+
+def add_guest(root: Path) -> None:
+    shutil.copytree(HERE / "guest", root / "usr/lib/lab/guest", dirs_exist_ok=True, ignore=lambda *_: ["__pycache__"])
+    run("chmod", "-R", "a+rX", root / "usr/lib/lab")
+
+
+def share_name_service(root: Path) -> None:
+    """For a root that uses this machine's network: find the package registries as this machine does."""
+    for name in ("etc/hosts", "etc/resolv.conf"):
+        (root / name).unlink(missing_ok=True)
+        shutil.copyfile(f"/{name}", root / name)

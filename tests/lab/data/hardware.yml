@@ -1,0 +1,30 @@
+---
+# first, last: the driver branches that drive the GPU. switch, switches: its NVSwitch's PCI id, and how many a board has.
+gpus:
+  k80:
+    {name: Tesla K80, device: 102d, architecture: Kepler, capability: "3.7", memory: 11441,
+     flavours: [proprietary], first: 0, last: 470}
+  v100:
+    {name: Tesla V100-SXM2-32GB, device: 1db5, architecture: Volta, capability: "7.0", memory: 32768,
+     flavours: [proprietary], first: 384, last: 580, switch: 1ac2, switches: 6}
+  t4:
+    {name: Tesla T4, device: 1eb8, architecture: Turing, capability: "7.5", memory: 15360,
+     flavours: [open, proprietary], first: 410}
+  a100:
+    {name: NVIDIA A100-SXM4-40GB, device: 20b0, architecture: Ampere, capability: "8.0", memory: 40960,
+     flavours: [open, proprietary], first: 450, mig: Disabled, switch: 1af1, switches: 6}
+  l4:
+    {name: NVIDIA L4, device: 27b8, architecture: Ada Lovelace, capability: "8.9", memory: 23034,
+     flavours: [open, proprietary], first: 525}
+  h100:
+    {name: NVIDIA H100 80GB HBM3, device: "2330", subsystem_device: 16c1, architecture: Hopper, capability: "9.0",
+     memory: 81559, flavours: [open, proprietary], first: 525, mig: Disabled, switch: 22a3, switches: 4}
+  b200:
+    {name: NVIDIA B200, device: "2901", architecture: Blackwell, capability: "10.0", memory: 183359,
+     flavours: [open], first: 570, mig: Disabled}
+
+# On every host: a host bridge, the management controller's display, and a network card.
+others:
+  - {address: "0000:00:00.0", vendor: "8086", device: 09a2, class: "060000", numa_node: "-1"}
+  - {address: "0000:04:00.0", vendor: 1a03, device: "2000", class: "030000"}
+  - {address: "0000:05:00.0", vendor: 15b3, device: "1021", class: "020700"}

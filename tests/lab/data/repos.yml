@@ -1,0 +1,90 @@
+---
+ubuntu2404:
+  path: compute/cuda/repos/ubuntu2404/x86_64
+  format: deb
+  key: nvidia
+  maintainer: cudatools <cudatools@nvidia.com>
+  release: &nvidia {Origin: NVIDIA, Label: NVIDIA CUDA, Architecture: x86_64}
+  vars: {DISTRO: ubuntu2404}
+  files:
+    3bf863cc.pub: "@copy keys nvidia.asc"
+    cuda-archive-keyring.gpg: "@copy keys nvidia.gpg"
+    cuda-ubuntu2404.pin: <REPOSITORY_PIN>
+debian12:
+  path: compute/cuda/repos/debian12/x86_64
+  format: deb
+  key: nvidia
+  maintainer: cudatools <cudatools@nvidia.com>
+  release: *nvidia
+  vars: {DISTRO: debian12}
+  files: {3bf863cc.pub: "@copy keys nvidia.asc"}
+debian13:
+  path: compute/cuda/repos/debian13/x86_64
+  format: deb
+  key: nvidia
+  maintainer: cudatools <cudatools@nvidia.com>
+  release: *nvidia
+  vars: {DISTRO: debian13, BASE: trixie}
+  files: {8793F200.pub: "@copy keys nvidia.asc"}
+rhel9:
+  path: compute/cuda/repos/rhel9/x86_64
+  format: rpm
+  key: nvidia
+  vendor: NVIDIA
+  module:
+    name: nvidia-driver
+    default: open-dkms
+    profiles:
+      default: [nvidia-driver, nvidia-driver-cuda, kmod-nvidia-open-dkms, kmod-nvidia-latest-dkms]
+      fm: [nvidia-driver, nvidia-driver-cuda, kmod-nvidia-open-dkms, kmod-nvidia-latest-dkms, libnvidia-nscq,
+           nvidia-fabric-manager, nvidia-fabricmanager]
+  files:
+    D42D0685.pub: "@copy keys nvidia.asc"
+    cuda-rhel9.repo: |
+      [cuda-rhel9-x86_64]
+      name=cuda-rhel9-x86_64
+      baseurl=<MIRROR>/compute/cuda/repos/rhel9/x86_64
+      enabled=1
+      gpgcheck=1
+      gpgkey=<MIRROR>/compute/cuda/repos/rhel9/x86_64/D42D0685.pub
+
+noble:
+  path: ubuntu
+  format: deb
+  key: distro
+  suite: noble
+  components: [main, restricted, universe, multiverse]
+  maintainer: Ubuntu Developers <ubuntu-devel-discuss@lists.ubuntu.com>
+  release: {Origin: Ubuntu, Label: Ubuntu, Suite: noble, Version: "24.04"}
+  vars: {FLAVOUR: generic, META_SOURCE: linux-meta}
+bookworm:
+  path: debian
+  format: deb
+  key: distro
+  suite: bookworm
+  components: [main, contrib, non-free, non-free-firmware]
+  maintainer: Debian stand-in <distro@lab.invalid>
+  release: {Origin: Debian, Label: Debian, Suite: oldstable, Version: "12"}
+  vars: {FLAVOUR: amd64, META_SOURCE: linux-signed-amd64}
+trixie:
+  path: debian
+  format: deb
+  key: distro
+  suite: trixie
+  components: [main, contrib, non-free, non-free-firmware]
+  maintainer: Debian stand-in <distro@lab.invalid>
+  release: {Origin: Debian, Label: Debian, Suite: stable, Version: "13"}
+  vars: {FLAVOUR: amd64, META_SOURCE: linux-signed-amd64, BASE: trixie}
+
+baseos: {path: pub/rocky/9/BaseOS/x86_64/os, format: rpm, key: distro, vendor: Rocky Enterprise Software Foundation}
+appstream: {path: pub/rocky/9/AppStream/x86_64/os, format: rpm, key: distro, vendor: Rocky Enterprise Software Foundation}
+crb: {path: pub/rocky/9/CRB/x86_64/os, format: rpm, key: distro, vendor: Rocky Enterprise Software Foundation}
+extras: {path: pub/rocky/9/extras/x86_64/os, format: rpm, key: distro, vendor: Rocky Enterprise Software Foundation}
+epel:
+  path: pub/epel/9/Everything/x86_64
+  format: rpm
+  key: epel
+  vendor: Fedora Project
+  files:
+    ../../../RPM-GPG-KEY-EPEL-9: "@copy keys epel.asc"
+    ../../../epel-release-latest-9.noarch.rpm: -> epel-release-9-10.el9.noarch.rpm

@@ -1,0 +1,74 @@
+"""The first process of a host: does the work of firmware, boot loader and udev, then becomes systemd."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+import uuid
+from pathlib import Path
+from typing import Any
+
+from . import initramfs, machine
+
+SECURE_BOOT = Path("/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c")
+
+
+def _cover(target: str, text: str) -> None:
+    source = machine.STATE / Path(target).name
+    machine.put(source, text)
+    subprocess.run(["mount", "--bind", source, target], check=True)
+
+
+def _newest_kernel() -> str:
+    releases = [image.name.removeprefix("vmlinuz-") for image in Path("/boot").glob("vmlinuz-*")]
+    return max(releases, key=lambda release: [int(number) for number in re.findall(r"\d+", release)])
+
+
+def _plug_in(device: dict[str, str]) -> None:
+    folder = machine.DEVICES / device["address"]
+    ids = {"subsystem_vendor": device["vendor"], "subsystem_device": "0000", **device}
+    names = ("vendor", "device", "subsystem_vendor", "subsystem_device", "class")
+    for name in names:
+        machine.put(folder / name, f"0x{ids[name]}\n")
+    machine.put(folder / "numa_node", f"{device.get('numa_node', 0)}\n")
+    vendor, model, sub_vendor, sub_model, kind = (ids[name].upper() for name in names)
+    alias = f"v0000{vendor}d0000{model}sv0000{sub_vendor}sd0000{sub_model}bc{kind[:2]}sc{kind[2:4]}i{kind[4:]}"
+    machine.put(folder / "modalias", f"pci:{alias}\n")
+
+
+def _nouveau_binds(hardware: Any, kernel: str) -> bool:
+    if not hardware["nouveau"]:
+        return False
+    # A busy nouveau has the console: it comes from the initramfs, before the disk's configuration is read.
+    configurations = [initramfs.modprobe_configuration()]
+    if hardware["nouveau"] == "busy":
+        configurations.append(initramfs.image(kernel).read_text())
+    return not all(re.search(r"^\s*blacklist\s+nouveau\s*$", text, re.MULTILINE) for text in configurations)
+
+
+def _load_modules(hardware: Any, kernel: str) -> None:
+    machine.save({"nouveau": {"depends": []}} if _nouveau_binds(hardware, kernel) else {})
+    wanted = ["nvidia"] if hardware["gpus"] else []
+    for conf in sorted(Path("/etc/modules-load.d").glob("*.conf")):
+        wanted += re.findall(r"^nvidia\S*", conf.read_text(), re.MULTILINE) if conf.exists() else []
+    for name in wanted:
+        subprocess.run(["modprobe", "-q", "-b", name], check=False)
+
+
+def main(argv: list[str]) -> int:
+    hardware = machine.hardware()
+    for folder in ("/sys/bus/pci", "/sys/module", "/sys/firmware", "/proc/driver"):
+        subprocess.run(["mount", "-t", "tmpfs", "-o", "mode=755", "lab", folder], check=True)
+    _cover("/proc/sys/kernel/random/boot_id", f"{uuid.uuid4()}\n")
+    for device in (*hardware["gpus"], *hardware["switches"], *hardware["others"]):
+        _plug_in(device)
+    SECURE_BOOT.parent.mkdir(parents=True)
+    SECURE_BOOT.write_bytes(bytes([6, 0, 0, 0, hardware["secure_boot"]]))
+    if hardware["simulated_kernel"]:
+        kernel = _newest_kernel()
+        _cover("/proc/sys/kernel/osrelease", f"{kernel}\n")  # shim.c reads the same file
+        _load_modules(hardware, kernel)
+    else:
+        machine.save({})
+    os.execv("/lib/systemd/systemd", ["/sbin/init"])

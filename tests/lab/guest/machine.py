@@ -1,0 +1,127 @@
+"""The simulated hardware and loaded modules, and how they show in /sys, /proc and /dev."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import stat
+from pathlib import Path
+from typing import Any
+
+HARDWARE = Path("/var/lib/lab/hardware.json")
+STATE = Path("/run/lab")
+DEVICES = Path("/sys/bus/pci/devices")
+PROC = Path("/proc/driver/nvidia")
+
+Modules = dict[str, dict[str, Any]]  # name -> version, flavour, depends
+
+
+def hardware() -> Any:
+    return json.loads(HARDWARE.read_text())
+
+
+def loaded() -> Modules:
+    modules: Modules = json.loads((STATE / "modules.json").read_text())
+    return modules
+
+
+def put(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
+def drives(module: dict[str, Any], gpu: dict[str, str]) -> bool:
+    branch = int(module["version"].split(".")[0])
+    return module["flavour"] in gpu["flavours"] and int(gpu["first"]) <= branch <= int(gpu.get("last", branch))
+
+
+def driven_gpus(modules: Modules) -> list[dict[str, str]]:
+    return [gpu for gpu in hardware()["gpus"] if "nvidia" in modules and drives(modules["nvidia"], gpu)]
+
+
+def users(name: str, modules: Modules) -> list[str]:
+    return [other for other, module in modules.items() if name in module["depends"]]
+
+
+def open_handles(name: str) -> int:
+    """How often processes have this module's devices open."""
+    count = 0
+    for process in Path("/proc").glob("[0-9]*"):
+        try:
+            targets = [os.path.realpath(handle) for handle in (process / "fd").iterdir()]
+        except OSError:  # The process has ended.
+            continue
+        owners = [
+            "nvidia_uvm" if "uvm" in target else "nvidia" for target in targets if target.startswith("/dev/nvidia")
+        ]
+        count += owners.count(name)
+    return count
+
+
+def save(modules: Modules) -> None:
+    put(STATE / "modules.json", json.dumps(modules))
+    gpus = driven_gpus(modules)
+    _show_modules(modules)
+    _show_bindings(modules, gpus)
+    _show_driver(modules, gpus)
+    _show_device_nodes(modules, gpus)
+
+
+def _show_modules(modules: Modules) -> None:
+    for folder in Path("/sys/module").iterdir():
+        shutil.rmtree(folder)
+    table = ""
+    for name, module in reversed(modules.items()):
+        holders = users(name, modules)
+        count = len(holders) + (name == "nouveau" and hardware()["nouveau"] == "busy")
+        put(Path("/sys/module", name, "refcnt"), f"{count}\n")
+        put(Path("/sys/module", name, "initstate"), "live\n")
+        if "version" in module:
+            put(Path("/sys/module", name, "version"), module["version"] + "\n")
+        table += f"{name} 1048576 {count} {''.join(h + ',' for h in holders) or '-'} Live 0x0000000000000000\n"
+    put(STATE / "modules", table)
+
+
+def _show_bindings(modules: Modules, driven: list[dict[str, str]]) -> None:
+    for gpu in hardware()["gpus"]:
+        link = DEVICES / gpu["address"] / "driver"
+        link.unlink(missing_ok=True)
+        driver = "nvidia" if gpu in driven else "nouveau" if "nouveau" in modules else None
+        if driver:
+            (DEVICES.parent / "drivers" / driver).mkdir(parents=True, exist_ok=True)
+            link.symlink_to(f"../../../../bus/pci/drivers/{driver}")
+
+
+def _show_driver(modules: Modules, gpus: list[dict[str, str]]) -> None:
+    for folder in PROC.parent.iterdir():
+        shutil.rmtree(folder)
+    if "nvidia" not in modules:
+        return
+    version = modules["nvidia"]["version"]
+    if modules["nvidia"]["flavour"] == "open":
+        banner = f"Open Kernel Module for x86_64  {version}  Release Build  (builder@lab)"
+    else:
+        banner = f"x86_64 Kernel Module  {version}"
+    compiler = "GCC version:  gcc version 12.2.0 (GCC) "
+    put(PROC / "version", f"NVRM version: NVIDIA UNIX {banner}  Mon Jun  1 12:00:00 UTC 2026\n{compiler}\n")
+    for minor, gpu in enumerate(gpus):
+        put(
+            PROC / "gpus" / gpu["address"] / "information",
+            f"Model: \t\t {gpu['name']}\nIRQ:   \t\t {100 + minor}\nGPU UUID: \t {gpu['uuid']}\nBus Type: \t PCIe\n"
+            f"Bus Location: \t {gpu['address']}\nDevice Minor: \t {minor}\nGPU Excluded:\t No\n",
+        )
+    for switch in hardware()["switches"]:
+        (PROC.parent / "nvidia-nvswitch/devices" / switch["address"]).mkdir(parents=True)
+
+
+def _show_device_nodes(modules: Modules, gpus: list[dict[str, str]]) -> None:
+    wanted = {f"nvidia{minor}" for minor in range(len(gpus))} | ({"nvidiactl"} if gpus else set())
+    wanted |= {"nvidia-uvm", "nvidia-uvm-tools"} if "nvidia_uvm" in modules else set()
+    present = {node.name for node in Path("/dev").glob("nvidia*")}
+    for name in present - wanted:
+        Path("/dev", name).unlink()
+    for name in wanted - present:
+        # The numbers of /dev/null: it can be opened, and never reaches a GPU of the machine underneath.
+        os.mknod(f"/dev/{name}", stat.S_IFCHR, os.makedev(1, 3))
+        os.chmod(f"/dev/{name}", 0o666)

@@ -1,0 +1,137 @@
+"""nvidia-smi, answering from the loaded module and the installed library."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+
+from . import machine
+
+NATIVE_CUDA = {"535": "12.2", "550": "12.4", "570": "12.8", "580": "13.0", "590": "13.1", "595": "13.2", "620": "13.5"}
+NOT_LOADED = (
+    "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver. "
+    "Make sure that the latest NVIDIA driver is installed and running.\n"
+)
+GPU_XML = """\
+\t<gpu id="{bus}">
+\t\t<product_name>{name}</product_name>
+\t\t<product_architecture>{architecture}</product_architecture>
+\t\t<persistence_mode>{persistence_mode}</persistence_mode>
+\t\t<mig_mode>
+\t\t\t<current_mig>{mig}</current_mig>
+\t\t\t<pending_mig>{mig}</pending_mig>
+\t\t</mig_mode>
+\t\t<mig_devices>
+\t\t\tNone
+\t\t</mig_devices>
+\t\t<uuid>{uuid}</uuid>
+\t\t<minor_number>{index}</minor_number>
+\t\t<pci>
+\t\t\t<pci_device_id>{pci_id}</pci_device_id>
+\t\t\t<pci_bus_id>{bus}</pci_bus_id>
+\t\t</pci>
+\t\t<fb_memory_usage>
+\t\t\t<total>{memory} MiB</total>
+\t\t\t<used>0 MiB</used>
+\t\t\t<free>{memory} MiB</free>
+\t\t</fb_memory_usage>
+\t\t<processes>
+\t\t</processes>
+\t</gpu>
+"""
+FIELDS = {
+    "index": "{index}",
+    "count": "{count}",
+    "name": "{name}",
+    "gpu_name": "{name}",
+    "uuid": "{uuid}",
+    "gpu_uuid": "{uuid}",
+    "pci.bus_id": "{bus}",
+    "gpu_bus_id": "{bus}",
+    "pci.device_id": "0x{pci_id}",
+    "driver_version": "{version}",
+    "compute_cap": "{capability}",
+    "persistence_mode": "{persistence_mode}",
+    "mig.mode.current": "{mig}",
+    "memory.total": "{memory} MiB",
+    "memory.free": "{memory} MiB",
+    "memory.used": "0 MiB",
+}
+
+
+def _library_version() -> str:
+    for folder in ("/usr/lib/x86_64-linux-gnu", "/usr/lib64"):
+        library = Path(folder, "libnvidia-ml.so.1")
+        if library.exists():
+            return library.resolve().name.split(".so.")[1]
+    return ""
+
+
+def _describe(gpus: list[dict[str, str]], version: str) -> list[dict[str, str]]:
+    persistent = (machine.STATE / "persistence-mode").exists()
+    return [
+        {
+            "mig": "N/A",
+            **gpu,
+            "index": str(index),
+            "count": str(len(gpus)),
+            "version": version,
+            "bus": "0000" + gpu["address"].upper(),
+            "pci_id": gpu["device"].upper() + "10DE",
+            "persistence_mode": "Enabled" if persistent else "Disabled",
+        }
+        for index, gpu in enumerate(gpus)
+    ]
+
+
+def _xml(gpus: list[dict[str, str]], version: str, cuda: str) -> str:
+    dtd = "v13" if int(version.split(".")[0]) >= 580 else "v12"
+    return (
+        f'<?xml version="1.0" ?>\n<!DOCTYPE nvidia_smi_log SYSTEM "nvsmi_device_{dtd}.dtd">\n<nvidia_smi_log>\n'
+        f"\t<timestamp>{time.ctime()}</timestamp>\n\t<driver_version>{version}</driver_version>\n"
+        f"\t<cuda_version>{cuda}</cuda_version>\n\t<attached_gpus>{len(gpus)}</attached_gpus>\n"
+        + "".join(GPU_XML.format(**gpu) for gpu in gpus)
+        + "</nvidia_smi_log>"
+    )
+
+
+def _csv(gpus: list[dict[str, str]], fields: list[str], style: str) -> tuple[int, str]:
+    for field in fields:
+        if field not in FIELDS:
+            return 2, f'Field "{field}" is not a valid field to query.\n'
+    rows = [", ".join(FIELDS[field].format(**gpu) for field in fields).replace("N/A", "[N/A]") for gpu in gpus]
+    if "nounits" in style:
+        rows = [row.replace(" MiB", "") for row in rows]
+    if "noheader" not in style:
+        rows.insert(0, ", ".join(f"{field} [MiB]" if field.startswith("memory") else field for field in fields))
+    return 0, "\n".join(rows)
+
+
+def _answer(argv: list[str]) -> tuple[int, str]:
+    library, modules = _library_version(), machine.loaded()
+    if not library:
+        return 12, "NVIDIA-SMI couldn't find libnvidia-ml.so library in your system."
+    if "nvidia" not in modules:
+        return 9, NOT_LOADED
+    version = modules["nvidia"]["version"]
+    if version != library:
+        short = ".".join(library.split(".")[:2])
+        return 18, f"Failed to initialize NVML: Driver/library version mismatch\nNVML library version: {short}"
+    gpus, cuda = _describe(machine.driven_gpus(modules), version), NATIVE_CUDA[version.split(".")[0]]
+    options = dict(word.partition("=")[::2] for word in argv)
+    if not argv:
+        rows = ["{index:>3}  {name:<24} {bus}  0MiB / {memory}MiB".format(**gpu) for gpu in gpus]
+        return 0, "\n".join([f"NVIDIA-SMI {version}    Driver Version: {version}    CUDA Version: {cuda}", *rows])
+    if set(options) == {"-q", "-x"}:
+        return 0, _xml(gpus, version, cuda)
+    if argv in (["-L"], ["--list-gpus"]):
+        return 0, "\n".join("GPU {index}: {name} (UUID: {uuid})".format(**gpu) for gpu in gpus)
+    if set(options) == {"--query-gpu", "--format"}:
+        return _csv(gpus, options["--query-gpu"].split(","), options["--format"])
+    return 2, "Invalid combination of input arguments. Please run 'nvidia-smi -h' for help.\n"
+
+
+def main(argv: list[str]) -> int:
+    status, text = _answer(argv)
+    print(text)  # Failures go to standard output too.
+    return status

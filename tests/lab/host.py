@@ -1,0 +1,118 @@
+"""One host of a lab: a container with systemd and sshd."""
+
+from __future__ import annotations
+
+import json
+import subprocess
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from . import containers
+from .cache import discard, locked
+from .images import Image
+from .system import LabError, run, write
+
+if TYPE_CHECKING:
+    from .lab import Lab
+
+BOOT_TIMEOUT = 90
+# The mounts over /sys and /proc, the device nodes, and finding out who has them open.
+CAPABILITIES = "SYS_ADMIN,MKNOD,SYS_PTRACE,AUDIT_WRITE"
+
+
+class Host:
+    def __init__(self, lab: Lab, name: str) -> None:
+        self.name = name
+        self.container = f"gpufleet-{lab.name}.{name}"
+        self._lab = lab
+        self._folder = lab.folder / "hosts" / name
+
+    @property
+    def settings(self) -> Any:
+        """Its os, and the address and port of its sshd."""
+        return json.loads((self._folder / "host.json").read_text())
+
+    @property
+    def kernel(self) -> str:
+        """The release of its newest installed kernel. A real distribution runs on this machine's instead."""
+        return Path(self.run("ls -v /lib/modules/*/modules.order").stdout.split()[-1]).parent.name
+
+    def reserve(self, os: str, address: str, port: int) -> None:
+        write(self._folder / "host.json", json.dumps({"os": os, "address": address, "port": port}))
+
+    def boot(self, image: Image, hardware: dict[str, Any]) -> None:
+        root = containers.mount_root(self._folder, image.layers)
+        containers.add_guest(root)
+        write(root / "var/lib/lab/hardware.json", json.dumps({**hardware, "simulated_kernel": not image.real}))
+        write(root / "etc/ssh/lab_authorized_keys", self._lab.ssh_key.with_suffix(".pub").read_text())
+        write(
+            root / "etc/ssh/sshd_config.d/00-lab.conf",
+            "ListenAddress {address}:{port}\nAuthorizedKeysFile /etc/ssh/lab_authorized_keys\n".format(**self.settings)
+            + "PasswordAuthentication no\nKbdInteractiveAuthentication no\nPermitRootLogin prohibit-password\n",
+        )
+        if image.real:
+            containers.share_name_service(root)
+        else:
+            write(root / "etc/hosts", "127.0.0.1 localhost\n")
+            write(root / "etc/resolv.conf", "")
+        with open(root / "etc/hosts", "a") as hosts:
+            hosts.write(f"\n127.0.1.1 {self.name}\n")
+        containers.podman(
+            "run",
+            *containers.RUN_OPTIONS,
+            "--detach",
+            "--dns=none",
+            f"--name={self.container}",
+            f"--hostname={self.name}",
+            f"--network={'host' if image.real else f'ns:{self._lab.namespace}'}",
+            f"--cap-add={CAPABILITIES}",
+            "--systemd=always",
+            "--restart=always",  # A reboot ends the container.
+            "--rootfs",
+            root,
+            *("/bin/sh", "/usr/lib/lab/guest/run.sh", "boot"),
+        )
+        self.wait()
+
+    def wait(self) -> None:
+        """Return once it has booted and takes SSH logins."""
+        deadline = time.monotonic() + BOOT_TIMEOUT
+        ssh = ["ssh", "-F", str(self._lab.ssh_config), "ssh://root@{address}:{port}".format(**self.settings)]
+        booted = "systemctl is-system-running --wait | grep -E 'running|degraded'"
+        while (login := run(*ssh, booted, check=False)).returncode:
+            if time.monotonic() > deadline:
+                log = containers.podman("logs", "--tail=30", self.container, check=False)
+                raise LabError(f"{self.name} did not boot: {login.stderr}\n{log.stdout}{log.stderr}")
+            time.sleep(0.2)
+
+    def run(self, command: str, check: bool = True, input: str | None = None) -> subprocess.CompletedProcess[str]:
+        """Run a shell command as root. With `check`, a failure raises LabError with the output."""
+        argv = ["exec", "-i", "--env=DEBIAN_FRONTEND=noninteractive", self.container, "bash", "-c", command]
+        return containers.podman(*argv, check=check, input=input or "")
+
+    def write(self, path: str | Path, text: str) -> None:
+        argv = ["sh", "-c", 'mkdir -p "$(dirname "$0")" && cat >"$0"', str(path)]
+        containers.podman("exec", "-i", self.container, *argv, input=text)
+
+    def reboot(self) -> None:
+        ask = "cat /proc/sys/kernel/random/boot_id"
+        before, deadline = self.run(ask).stdout, time.monotonic() + BOOT_TIMEOUT
+        self.run("systemctl reboot", check=False)
+        while self.run(f"test -d /run/systemd/system && {ask}", check=False).stdout in ("", before):
+            if time.monotonic() > deadline:
+                raise LabError(f"{self.name} did not come back from its reboot.")
+            time.sleep(0.3)
+        self.wait()
+
+    def snapshot(self) -> dict[str, Any]:
+        """`packages` (name to version), `holds`, and `files` (path to hash or link target)."""
+        manager = "rpm" if self.settings["os"] == "rocky" else "dpkg"
+        return dict(json.loads(self.run(f"sh /usr/lib/lab/guest/run.sh snapshot {manager}").stdout))
+
+    def stop(self) -> None:
+        """Remove the host and its disk."""
+        containers.podman("rm", "--force", "--ignore", "--time=0", self.container)
+        with locked(f"lab-{self._lab.name}"):
+            discard(self._folder)
+        self._lab.write_inventory()

@@ -1,0 +1,71 @@
+"""Starts and steers a lab's mirror. All state is in files, so any process can attach."""
+
+from __future__ import annotations
+
+import base64
+import json
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+from typing import Any
+
+from .packaging import keys, tree
+from .system import HERE, LabError
+
+
+class Mirror:
+    url = tree.MIRROR_URL
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._log = folder / "requests.log"
+        self._rules = folder / "rules.json"
+
+    @property
+    def fingerprint(self) -> str:
+        return keys.fingerprint("nvidia")
+
+    @property
+    def epel_fingerprint(self) -> str:
+        return keys.fingerprint("epel")
+
+    def start(self, namespace: Path, roots: list[Path]) -> None:
+        self.clear()
+        self.heal()
+        server = [sys.executable, "-I", HERE / "server.py", tree.MIRROR_PORT, self._folder, *roots]
+        # setsid --fork: the server outlives `up`, and is nobody's child to wait for.
+        command = ["setsid", "--fork", "nsenter", f"--net={namespace}", *map(str, server)]
+        errors = self._folder / "server.err"
+        with (
+            open(errors, "w") as stderr,
+            subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=stderr) as process,
+        ):
+            if not process.stdout or not process.stdout.readline():
+                raise LabError(f"The mirror did not start:\n{errors.read_text()}")
+
+    def requests(self) -> list[str]:
+        """Every request since the start or the last clear(), as "METHOD path"."""
+        return self._log.read_text().splitlines()
+
+    def clear(self) -> None:
+        self._log.write_text("")
+
+    def fail(self, pattern: str, times: int | None = None, status: int = 503) -> None:
+        """Answer with `status` where the regular expression is found in the path: `times` times, or until heal()."""
+        rules = json.loads(self._rules.read_text())
+        rules["failures"].append({"id": uuid.uuid4().hex, "pattern": pattern, "times": times, "status": status})
+        self._save(rules)
+
+    def require_auth(self, user: str, password: str) -> None:
+        """Ask for basic authentication on NVIDIA's paths."""
+        token = base64.b64encode(f"{user}:{password}".encode()).decode()
+        self._save({**json.loads(self._rules.read_text()), "auth": f"Basic {token}"})
+
+    def heal(self) -> None:
+        self._save({"failures": [], "auth": None})
+
+    def _save(self, rules: dict[str, Any]) -> None:
+        draft = self._rules.with_suffix(".new")
+        draft.write_text(json.dumps(rules))
+        draft.replace(self._rules)

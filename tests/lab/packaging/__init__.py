@@ -1,0 +1,1 @@
+"""Turns the descriptions in ../data into signed deb and rpm repositories."""

@@ -1,0 +1,58 @@
+"""Makes the files of a package from the recipes in the data."""
+
+from __future__ import annotations
+
+import struct
+import tempfile
+from pathlib import Path
+
+from ..guest.kobuild import kernel_module
+from ..system import run
+from .spec import File, Link, Package
+
+SONAME = b"N" * 48
+VERSION_MARK = 0x1122334455667788
+
+
+def _library_template() -> bytes:
+    """A shared library that is real enough for ldconfig and dlopen. Name and number are patched in later."""
+    source = f"static volatile long v = {VERSION_MARK}L; long cudnnGetVersion(void) {{ return v; }}"
+    with tempfile.TemporaryDirectory() as folder:
+        out = Path(folder, "lib.so")
+        flags = ["-shared", "-fPIC", "-nostdlib", "-s", f"-Wl,-soname,{SONAME.decode()}"]
+        run("gcc", *flags, "-o", out, "-x", "c", "-", input=source)
+        return out.read_bytes()
+
+
+class Payloads:
+    def __init__(self, folders: dict[str, Path]) -> None:
+        self._folders = folders
+        self._template = _library_template()
+
+    def make(self, package: Package) -> None:
+        for path, recipe in package.recipes.items():
+            kind, *words = recipe.split() or [""]
+            if kind == "->":
+                package.files[path] = Link(words[0])
+            elif kind == "@library":
+                package.files[path] = File(self._library(*words), 0o755)
+            elif kind == "@module":
+                package.files[path] = File(kernel_module(*words[:4], signer=" ".join(words[4:])))
+            elif kind == "@copy":
+                package.files.update(self._copy(path, self._folders[words[0]] / words[1]))
+            elif kind == "@guest":
+                script = f'#!/bin/sh\nexec /bin/sh /usr/lib/lab/guest/run.sh {" ".join(words)} "$@"\n'
+                package.files[path] = File(script.encode(), 0o755)
+            else:
+                package.files[path] = File(recipe.encode(), 0o755 if kind.startswith("#!") else 0o644)
+
+    def _library(self, soname: str, version: str = "0.0.0") -> bytes:
+        major, minor, patch = (int(part) for part in version.split(".")[:3])
+        number = major * (10000 if major >= 9 else 1000) + minor * 100 + patch
+        named = self._template.replace(SONAME, soname.encode().ljust(len(SONAME), b"\0"))
+        return named.replace(struct.pack("<Q", VERSION_MARK), struct.pack("<Q", number))
+
+    @staticmethod
+    def _copy(path: str, source: Path) -> dict[str, File]:
+        files = [file for file in source.rglob("*") if file.is_file()] if source.is_dir() else [source]
+        return {str(Path(path) / file.relative_to(source)): File(file, file.stat().st_mode & 0o777) for file in files}
