@@ -1,9 +1,17 @@
-"""The fields of ansible_facts.nvidia_gpu, against which expressions are checked."""
+"""The fields of ansible_facts.nvidia_gpu, against which expressions are checked.
+
+They are taken from the module's documentation, so a new fact needs no entry here.
+"""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import yaml
 
 from ..module_utils._catalog.gpus import GENERATIONS
 
@@ -27,46 +35,34 @@ def array(item: Shape) -> Shape:
     return Shape("array", item=item)
 
 
-def _object(**fields: Shape) -> Shape:
-    return Shape("object", fields)
+_SCALARS = {"str": STRING, "int": NUMBER, "float": NUMBER, "bool": BOOLEAN}
+_CLOSED = ("driver.state", "driver.kernel_modules", "host.platform", "problems.severity")
 
 
-def _one_of(choices: str) -> Shape:
-    return Shape("string", choices=tuple(choices.split()), closed=True)
+def _marked(markup: str, description: object) -> tuple[str, ...]:
+    return tuple(re.findall(rf"\b{markup}\(([\w-]+)\)", str(description)))
 
 
-FACTS = _object(
-    count=NUMBER,
-    nvswitch=BOOLEAN,
-    host=_object(
-        distribution=STRING, release=STRING, architecture=STRING, kernel=STRING, platform=STRING, secure_boot=BOOLEAN
-    ),
-    gpus=array(
-        _object(
-            pci_bus_id=STRING,
-            pci_device_id=STRING,
-            name=STRING,
-            uuid=STRING,
-            architecture=Shape("string", choices=tuple(row.architecture for row in GENERATIONS)),
-            compute_capability=STRING,
-            memory_total_mib=NUMBER,
-            kernel_driver=STRING,
-            numa_node=NUMBER,
-            mig_mode=STRING,
-            mig_devices=array(ANY),
-        )
-    ),
-    driver=_object(
-        state=_one_of("absent not_loaded ready mismatch unresponsive hidden"),
-        loaded_version=STRING,
-        installed_version=STRING,
-        kernel_modules=STRING,
-        source=STRING,
-        max_cuda_version=STRING,
-        reboot_required=BOOLEAN,
-        next_boot_ok=BOOLEAN,
-    ),
-    toolkits=array(_object(version=STRING, path=STRING, method=STRING, default=BOOLEAN)),
-    cudnn=array(_object(version=STRING, path=STRING, cuda_major=NUMBER, method=STRING)),
-    problems=array(_object(code=STRING, severity=_one_of("error warning info"), message=STRING, fix=STRING)),
-)
+def _documented(path: str, entry: Mapping[str, Any]) -> Shape:
+    kind = entry.get("elements", "raw") if entry["type"] == "list" else entry["type"]
+    if kind == "dict":
+        # Small mappings name their keys in the description.
+        fields = dict.fromkeys(() if "contains" in entry else _marked("C", entry["description"]), ANY)
+        for name, child in entry.get("contains", {}).items():
+            fields[name] = _documented(f"{path}.{name}".lstrip("."), child)
+        shape = Shape("object", fields) if fields else ANY
+    elif path == "gpus.architecture":
+        shape = Shape("string", choices=tuple(row.architecture for row in GENERATIONS))
+    elif kind == "str":
+        shape = Shape("string", choices=_marked("V", entry["description"]), closed=path in _CLOSED)
+    else:
+        shape = _SCALARS.get(kind, ANY)
+    return array(shape) if entry["type"] == "list" else shape
+
+
+@lru_cache(maxsize=1)
+def fact_shape() -> Shape:
+    from ..modules.nvidia_gpu_facts import RETURN  # brings every probe with it, so only where an expression is used
+
+    returned = yaml.load(RETURN, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    return _documented("", returned["ansible_facts"]["contains"]["nvidia_gpu"])

@@ -10,7 +10,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from ..module_utils._errors import Refusal
-from ._fact_shape import ANY, BOOLEAN, FACTS, NUMBER, STRING, Shape, array
+from ._fact_shape import ANY, BOOLEAN, NUMBER, STRING, Shape, array, fact_shape
 
 Node = Mapping[str, Any]
 
@@ -25,7 +25,7 @@ _FUNCTION_RESULTS = {
 
 def check(tree: Node, functions: Mapping[str, Any]) -> None:
     """Raise a Refusal if the expression cannot mean what its author meant."""
-    result = _Checker(functions).shape_of(tree, FACTS)
+    result = _Checker(functions).shape_of(tree, fact_shape())
     if not _reads_facts(tree):
         raise Refusal("It reads no fact, so it is the same on every host.", "remove any quotes around the whole of it.")
     if result.item == BOOLEAN:
@@ -40,7 +40,7 @@ def _reads_facts(node: object) -> bool:
 
 
 def _closest(word: str, known: Iterable[str]) -> str | None:
-    return next(iter(get_close_matches(word.lower(), list(known), n=1, cutoff=0.75)), None)
+    return next(iter(get_close_matches(word.lower(), list(known), n=1, cutoff=0.8)), None)
 
 
 def _literal(value: object) -> Shape:

@@ -58,3 +58,13 @@ def describe_gpus(gpus: Iterable[Mapping[str, Any]]) -> str:
     """8x H100, or 2x A100 + 1x T4, or none."""
     counts = sorted(Counter(model_of(gpu) for gpu in gpus).items(), key=lambda item: (-item[1], item[0]))
     return " + ".join(f"{count}x {model}" for model, count in counts) or "none"
+
+
+def name_some(names: Sequence[str], limit: int = 4) -> str:
+    """a, b, c, d and 12 more"""
+    rest = len(names) - limit
+    return ", ".join(names[:limit]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -11,3 +11,10 @@ argument_specs:
       gpufleet_where:
         type: str
         description: A JMESPath expression over C(ansible_facts.nvidia_gpu). Only hosts that match it are selected.
+      gpufleet_facts_timeout:
+        type: float
+        description: The C(timeout) of M(gpufleet.nvidia.nvidia_gpu_facts).
+      gpufleet_facts_search_paths:
+        type: list
+        elements: path
+        description: The C(search_paths) of M(gpufleet.nvidia.nvidia_gpu_facts).
