@@ -1,0 +1,96 @@
+"""The report for programs and spreadsheets."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+from .._table import printable
+from .fleet import Fleet
+from .hosts import Host
+
+FORMAT = 1
+
+_COLUMNS: dict[str, Callable[[Host], object]] = {
+    "host": lambda host: host.name,
+    "status": lambda host: host.status,
+    "groups": lambda host: " ".join(host.groups),
+    "gpu_count": lambda host: len(host.models) if host.was_read else None,
+    "gpus": lambda host: host.gpus,
+    "gpu_memory_mib": lambda host: sum(host.memory_mib) or None,
+    "driver": lambda host: host.driver,
+    "driver_state": lambda host: host.driver_state,
+    "kernel_modules": lambda host: host.kernel_modules,
+    "cuda": lambda host: " ".join(host.toolkits),
+    "default_cuda": lambda host: host.default_toolkit,
+    "cudnn": lambda host: " ".join(host.cudnn),
+    "os": lambda host: host.system,
+    "kernel": lambda host: host.kernel,
+    "reboot_required": lambda host: host.reboot_required if host.was_read else None,
+    "next_boot_ok": lambda host: host.next_boot_ok,
+    "problems": lambda host: " ".join(host.problem_codes),
+    "message": lambda host: host.reading.message,
+}
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    text = "" if value is None else printable(str(value))
+    # Spreadsheets run such a cell as a formula, even a quoted one.
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def render_csv(fleet: Fleet) -> str:
+    output = io.StringIO()
+    writer = csv.writer(output)
+    writer.writerow(_COLUMNS)
+    writer.writerows([_cell(value_of(host)) for value_of in _COLUMNS.values()] for host in fleet.hosts)
+    return output.getvalue()
+
+
+def totals(fleet: Fleet) -> dict[str, int]:
+    return {
+        "hosts": len(fleet.hosts),
+        "gpus": fleet.gpu_count,
+        "not_read": len(fleet.unread),
+        "errors": sum(host.status == "error" for host in fleet.hosts),
+        "warnings": sum(host.status == "warning" for host in fleet.hosts),
+        "pending_reboots": len(fleet.pending_reboots),
+    }
+
+
+def _host_entry(host: Host) -> dict[str, Any]:
+    return {
+        "name": host.name,
+        "status": host.status,
+        "message": host.reading.message,
+        "groups": list(host.groups),
+        "facts": host.reading.facts,
+    }
+
+
+def render_json(fleet: Fleet) -> str:
+    summary = {
+        "format": FORMAT,
+        "title": fleet.title,
+        "generated_at": f"{fleet.generated_at:%Y-%m-%dT%H:%M:%SZ}",
+        "where": fleet.where,
+        "cached": fleet.cached,
+        "totals": totals(fleet),
+        "models": [asdict(total) for total in fleet.models],
+        "drivers": fleet.drivers,
+        "cuda": fleet.toolkits,
+        "differences": [asdict(difference) for difference in fleet.differences],
+        "problems": [asdict(total) for total in fleet.problems],
+        "pending_reboots": [host.name for host in fleet.pending_reboots],
+        "end_of_life": [asdict(ended) for ended in fleet.ended_branches],
+    }
+    # One host a line suits diff and grep, and `indent` would switch off the encoder's fast path.
+    head = "".join(f'  "{key}": {json.dumps(value)},\n' for key, value in summary.items())
+    hosts = ",\n".join(f"    {json.dumps(_host_entry(host))}" for host in fleet.hosts)
+    return f'{{\n{head}  "hosts": [\n{hosts}\n  ]\n}}\n'

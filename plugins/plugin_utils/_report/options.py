@@ -1,0 +1,59 @@
+"""The report's options, read as people type them."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ...module_utils._errors import Refusal
+from .files import RENDERERS
+from .hosts import SEVERITIES
+
+_FAIL_ON: dict[str, str | None] = {
+    **{word: severity for severity in SEVERITIES for word in (severity, f"{severity}s")},
+    **dict.fromkeys(("true", "yes", "warn"), "warning"),
+    **dict.fromkeys(("never", "none", "false", "no", ""), None),
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    directory: Path
+    formats: list[str]
+    fail_on: str | None
+    title: str
+    compared_groups: list[str]
+
+
+def _words(given: object) -> list[str]:
+    items = given if isinstance(given, list) else [] if given is None else [given]
+    # -e name=[a,b] arrives as text, brackets and all.
+    return list(dict.fromkeys(word for item in items for word in re.findall(r"""[^\s,\[\]'"]+""", str(item))))
+
+
+def read_options(arguments: Mapping[str, Any], inventory_groups: Collection[str]) -> Options:
+    formats = [word.lower() for word in _words(arguments["formats"]) if word.lower() != "none"]
+    for word in formats:
+        if word not in RENDERERS:
+            raise Refusal(f"gpufleet_report_formats has '{word}'.", f"choose from {', '.join(RENDERERS)}, or none.")
+
+    fail_on = str(arguments["fail_on"]).strip().lower()
+    if fail_on not in _FAIL_ON:
+        raise Refusal(f"gpufleet_report_fail_on is '{fail_on}'.", f"use never, {', '.join(SEVERITIES)}.")
+
+    groups = _words(arguments["groups"])
+    for group in groups:
+        if group not in inventory_groups:
+            raise Refusal(
+                f"gpufleet_report_groups names '{group}', which is not a group.",
+                "take the names from ansible-inventory --graph.",
+            )
+
+    if not (arguments["dir"] or "").strip():
+        raise Refusal("gpufleet_report_dir is empty.", "give a directory; the current one is a dot.")
+    directory = Path(os.path.abspath(os.path.expanduser(arguments["dir"])))
+    return Options(directory, list(dict.fromkeys(formats)), _FAIL_ON[fail_on], arguments["title"] or "", groups)

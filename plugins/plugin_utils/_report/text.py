@@ -1,0 +1,44 @@
+"""The report for a terminal."""
+
+from __future__ import annotations
+
+from .._table import counted, name_some, render_table
+from .fleet import Fleet
+
+_HEADER = ("HOST", "STATUS", "GPUS", "DRIVER", "CUDA", "CUDNN", "PROBLEMS")
+
+
+def render_text(fleet: Fleet) -> list[str]:
+    rows = (
+        (
+            host.name,
+            host.status,
+            host.gpus,
+            host.driver,
+            *map(", ".join, (host.toolkits, host.cudnn, host.problem_codes)),
+        )
+        for host in fleet.hosts
+    )
+    lines = render_table(_HEADER, ([cell or "-" for cell in row] for row in rows))
+    models = ", ".join(f"{total.gpus:,}x {total.model}" for total in fleet.models)
+    lines += ["", f"{counted(len(fleet.hosts), 'host')}, {counted(fleet.gpu_count, 'GPU')}{models and ': '}{models}"]
+    if fleet.where and not fleet.hosts:
+        lines.append(f"No host matches gpufleet_where: {fleet.where}")
+
+    notes = {
+        "Not read": [host.name for host in fleet.unread],
+        "Reboot pending": [host.name for host in fleet.pending_reboots],
+        "Unlike their group": list(dict.fromkeys(difference.host for difference in fleet.differences)),
+        **{f"Driver {ended.branch} is past end of life": ended.hosts for ended in fleet.ended_branches},
+    }
+    lines += [f"{label}: {name_some(names)}" for label, names in notes.items() if names]
+
+    for total in fleet.problems:
+        commonest = total.cases[0]
+        lines += [
+            "",
+            f"{total.severity} {total.code}, on {counted(total.hosts, 'host')}",
+            f"  {name_some(commonest.hosts)}: {commonest.message}",
+            f"  Fix: {commonest.fix}",
+        ]
+    return lines
