@@ -13,7 +13,7 @@ from .machine import Machine
 from .model import Driver, Gpu, Package, System
 
 IN_TREE_DRIVERS = ("nouveau", "nova_core", "NovaCore")
-_LIBRARIES = ("/usr/lib/*-linux-gnu/libnvidia-ml.so.1", "/usr/lib64/libnvidia-ml.so.1")
+_LIBRARIES = ("/usr/lib/*-linux-gnu/libnvidia-ml.so.1", "/usr/lib64/libnvidia-ml.so.1", "/usr/lib/libnvidia-ml.so.1")
 _PREBUILT_MODULE = re.compile(r"linux-modules-nvidia-|a?kmod-nvidia|nvidia-open-kmod")
 _OTHER_RPM_VENDORS = re.compile(r"akmod-nvidia|xorg-x11-drv-nvidia|nvidia-open-kmod|kmod-nvidia-open(-[0-9].*)?$")
 
@@ -38,7 +38,7 @@ def read_driver(machine: Machine, system: System, gpus: tuple[Gpu, ...], package
     installed = None
     if loaded or on_disk or dkms or by_runfile or any(_PREBUILT_MODULE.match(package.name) for package in packages):
         packaged = max((upstream(package.version) for package in dkms or members), key=numbers, default=None)
-        installed = _library_version(machine) or packaged or (on_disk.version if on_disk else None)
+        installed = library_version(machine) or packaged or (on_disk.version if on_disk else None)
 
     if not loaded and not installed:
         return Driver()
@@ -60,7 +60,7 @@ def read_driver(machine: Machine, system: System, gpus: tuple[Gpu, ...], package
     )
 
 
-def _library_version(machine: Machine) -> str | None:
+def library_version(machine: Machine) -> str | None:
     for pattern in _LIBRARIES:
         for link in machine.glob(pattern):
             target = machine.resolve(link)

@@ -16,6 +16,7 @@ _MODULE = re.compile(r"^(\S*/nvidia(?:-current|-tesla(?:-[0-9]+)?|-srv)?(?:-open
 class KernelModule:
     version: str | None
     flavour: str | None
+    signer: str | None = None
 
 
 def installed_kernels(machine: Machine) -> list[str]:
@@ -26,11 +27,20 @@ def installed_kernels(machine: Machine) -> list[str]:
 
 
 def next_boot_kernel(machine: Machine) -> str | None:
-    """GRUB's saved entry where it names a kernel, as on EL; else the newest, which is the default elsewhere."""
+    """GRUB's default entry where it names a kernel; else the newest, which GRUB lists first."""
     kernels = installed_kernels(machine)
-    saved = re.search(r"^saved_entry=(.+)$", machine.read("/boot/grub2/grubenv"), re.MULTILINE)
-    chosen = [kernel for kernel in kernels if saved and saved.group(1).endswith(kernel)]
+    entry = _default_entry(machine)
+    # An entry is a title or an id. The kernel's name ends either, or comes before the id's "-advanced-UUID".
+    chosen = [kernel for kernel in kernels if re.search(re.escape(kernel) + r"($|-advanced|[ )])", entry)]
     return (chosen or kernels)[-1] if kernels else None
+
+
+def _default_entry(machine: Machine) -> str:
+    settings = "\n".join(map(machine.read, ["/etc/default/grub", *machine.glob("/etc/default/grub.d/*.cfg")]))
+    default = ["saved", *re.findall(r"""^GRUB_DEFAULT=["']?([^"'\n]*)""", settings, re.MULTILINE)][-1].strip()
+    environment = machine.read("/boot/grub2/grubenv") or machine.read("/boot/grub/grubenv")
+    saved = dict(re.findall(r"^(\w+)=(.+)$", environment, re.MULTILINE))
+    return str(saved.get("next_entry") or (saved.get("saved_entry", "") if default == "saved" else default))
 
 
 def module_path(machine: Machine, kernel: str) -> str | None:
@@ -45,5 +55,7 @@ def read_module(machine: Machine, kernel: str) -> KernelModule | None:
     if path is None:
         return None
     output = machine.run("modinfo", machine.root + path)
-    info = dict(re.findall(r"^(version|license):\s*(.+?)\s*$", output.text if output else "", re.MULTILINE))
-    return KernelModule(info.get("version"), {"NVIDIA": "proprietary", "Dual MIT/GPL": "open"}.get(info.get("license", "")))
+    text = output.text if output else ""
+    info = dict(re.findall(r"^(version|license|signer):[ \t]*(\S.*?)\s*$", text, re.MULTILINE))
+    flavour = {"NVIDIA": "proprietary", "Dual MIT/GPL": "open"}.get(info.get("license", ""))
+    return KernelModule(info.get("version"), flavour, info.get("signer"))

@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import glob
 import os
 import shutil
 import signal
 import subprocess
 import tempfile
+import threading
 import time
 from dataclasses import dataclass
+from typing import IO
 
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_LARGEST_FILE = 16 << 20
 
 
 @dataclass(frozen=True)
 class Output:
     status: int | None  # None: it did not end in time
     text: str
+    errors: str = ""
 
 
 def which(program: str) -> str | None:
@@ -31,20 +36,48 @@ class Machine:
 
     def __init__(self, root: str = "", timeout: float | None = None) -> None:
         self.root = root
-        self._deadline = None if timeout is None else time.monotonic() + timeout
+        self._timeout = timeout
+        self._durations: list[float] = []
 
-    def read_bytes(self, path: str) -> bytes:
+    def with_half_the_time(self) -> Machine:
+        """So that a command that hangs leaves time for later ones. What it uses up is gone here too."""
+        half = copy.copy(self)
+        half._timeout = None if self._timeout is None else self._timeout / 2
+        return half
+
+    def read_bytes(self, path: str, size: int = _LARGEST_FILE, offset: int = 0) -> bytes:
         try:
-            with open(self.root + path, "rb") as file:
-                return file.read()
-        except OSError:
+            # Not blocking, since a pipe may lie where a file should.
+            with open(self.root + path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
+                if offset:
+                    file.seek(offset)
+                return file.read(size) or b""
+        except (OSError, ValueError):
             return b""
 
     def read(self, path: str) -> str:
-        return self.read_bytes(path).decode("utf-8", "replace").strip()
+        return self.read_bytes(path).decode("utf-8-sig", "replace").strip()
 
     def exists(self, path: str) -> bool:
         return os.path.exists(self.root + path)
+
+    def may_open(self, path: str) -> bool:
+        """Asks the device cgroup too, and unlike opening a GPU cannot hang."""
+        return os.access(self.root + path, os.R_OK | os.W_OK)
+
+    def changed_at(self, path: str) -> float | None:
+        try:
+            return os.stat(self.root + path).st_ctime
+        except OSError:
+            return None
+
+    def directories(self, path: str) -> list[str]:
+        try:
+            with os.scandir(self.root + path) as entries:
+                names = [entry.name for entry in entries if os.path.isdir(entry)]
+        except (OSError, ValueError):
+            return []
+        return sorted(os.path.join(path, name) for name in names)
 
     def glob(self, pattern: str) -> list[str]:
         return sorted(path[len(self.root) :] for path in glob.glob(glob.escape(self.root) + pattern))
@@ -64,27 +97,40 @@ class Machine:
         path = which(program)
         if path is None:
             return None
-        remaining = None if self._deadline is None else self._deadline - time.monotonic()
+        remaining = None if self._timeout is None else self._timeout - sum(self._durations)
         if remaining is not None and remaining <= 0:
             return Output(None, "")
-        # A file, since an abandoned child would keep a pipe, and with it the SSH session, open.
-        with tempfile.TemporaryFile() as output:
-            try:
-                child = subprocess.Popen(
-                    [path, *arguments],
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=subprocess.DEVNULL,
-                    env={**os.environ, "LC_ALL": "C"},
-                    start_new_session=True,
-                )
-            except OSError:
-                return None
-            try:
-                status: int | None = child.wait(remaining)
-            except subprocess.TimeoutExpired:
-                status = None
-                with contextlib.suppress(OSError):
-                    os.killpg(child.pid, signal.SIGKILL)
-            output.seek(0)
-            return Output(status, output.read().decode("utf-8", "replace"))
+        started = time.monotonic()
+        try:
+            return _run([path, *arguments], remaining)
+        except OSError:
+            return None
+        finally:
+            self._durations.append(time.monotonic() - started)
+
+
+def _run(command: list[str], timeout: float | None) -> Output:
+    # Files, since an abandoned child would keep a pipe, and with it the SSH session, open.
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+        child = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=errors,
+            env={**os.environ, "LC_ALL": "C"},
+            start_new_session=True,
+        )
+        # Popen's own wait with a timeout polls, which adds up to 50 ms to every command.
+        waiter = threading.Thread(target=child.wait, daemon=True)
+        waiter.start()
+        waiter.join(timeout)
+        status = child.returncode
+        if status is None:
+            with contextlib.suppress(OSError):
+                os.killpg(child.pid, signal.SIGKILL)
+        return Output(status, _written(output), _written(errors))
+
+
+def _written(file: IO[bytes]) -> str:
+    file.seek(0)
+    return file.read(_LARGEST_FILE).decode("utf-8", "replace")

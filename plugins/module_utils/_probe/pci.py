@@ -11,21 +11,38 @@ from .model import Gpu
 _NVIDIA = "0x10de"
 _DISPLAY_CLASS = "0x03"
 _SWITCH_CLASS = "0x0680"  # NVIDIA's ordinary bridges are 0x0604
+_MELLANOX = "0x15b3"
+_SWITCHED_OFF_THE_BUS = ("10.0", "10.3")  # B200 and B300 boards show their switches only through ConnectX bridges
 
 
 def read_pci(machine: Machine) -> tuple[tuple[Gpu, ...], bool]:
     """The GPUs in bus order, and whether there is an NVSwitch."""
     gpus = []
     nvswitch = bool(machine.glob("/proc/driver/nvidia-nvswitch/devices/*"))
+    bridges = []
     for device in machine.glob("/sys/bus/pci/devices/*"):
-        if machine.read(f"{device}/vendor") != _NVIDIA:
+        vendor = machine.read(f"{device}/vendor")
+        # A virtual function is a slice of a device that is already counted.
+        if vendor not in (_NVIDIA, _MELLANOX) or machine.link(f"{device}/physfn"):
+            continue
+        if vendor == _MELLANOX:
+            bridges.append(device)
             continue
         device_class = machine.read(f"{device}/class")
         if device_class.startswith(_DISPLAY_CLASS):
             gpus.append(_gpu(machine, device))
         elif device_class.startswith(_SWITCH_CLASS):
             nvswitch = True
-    return tuple(gpus), nvswitch
+    return tuple(gpus), nvswitch or _switch_behind(machine, bridges, gpus)
+
+
+def _switch_behind(machine: Machine, bridges: list[str], gpus: list[Gpu]) -> bool:
+    switched = [gpu for gpu in gpus if gpu.compute_capability in _SWITCHED_OFF_THE_BUS]
+    if not switched or not bridges:
+        return False
+    product_data = [machine.read_bytes(f"{bridge}/vpd", 1024) for bridge in bridges]
+    # Only root may read that. Eight of these GPUs come only on a board with switches.
+    return any(b"SW_MNG" in data for data in product_data) if any(product_data) else len(switched) >= 8
 
 
 def _gpu(machine: Machine, device: str) -> Gpu:

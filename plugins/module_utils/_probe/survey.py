@@ -3,19 +3,107 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
+from .._catalog.packages import follows_driver_version
+from . import driver_state
+from .boot import read_boot
+from .driver import library_version
+from .fabric import read_fabric_manager
+from .gpus import add_answer, read_gpus
 from .host import read_host
+from .jetson import jetson_release, with_integrated_gpu
+from .kernels import next_boot_kernel, read_module
 from .machine import Machine
-from .survey_model import CudnnFacts, DriverFacts, GpuFacts, Survey, SystemFacts, ToolkitFacts, known_fields
+from .model import Host
+from .other_gpus import read_other_gpus
+from .smi import ask_smi
+from .software import read_software
+from .survey_model import CudnnFacts, DriverFacts, Survey, SystemFacts, ToolkitFacts, Usage, known_fields
 
 
 def survey_host(machine: Machine, subsets: Collection[str], search_paths: Sequence[str] = ()) -> Survey:
-    host = read_host(machine, search_paths)
-    return Survey(
-        system=SystemFacts(**known_fields(host.system)),
-        gpus=tuple(GpuFacts(**known_fields(gpu)) for gpu in host.gpus),
-        nvswitch=host.nvswitch,
-        driver=DriverFacts(**known_fields(host.driver)),
-        toolkits=tuple(ToolkitFacts(**known_fields(toolkit)) for toolkit in host.toolkits),
-        cudnn=tuple(CudnnFacts(**known_fields(copy)) for copy in host.cudnn),
+    # nvidia-smi comes last, so that a hang costs no other fact.
+    early = machine.with_half_the_time()
+    host = read_host(early, search_paths)
+    survey = _without_smi(early, host)
+    if "software" in subsets:
+        toolkits, cudnn, evidence = read_software(early, host.packages, search_paths)
+        survey = replace(survey, toolkits=toolkits, cudnn=cudnn, software=evidence)
+    if survey.system.platform == "jetson":
+        survey = _as_jetson(machine, survey)
+    # As root, nvidia-smi would load a module that is installed. With none installed, it has nothing to load.
+    if "devices" in subsets and _may_ask(survey):
+        survey = _with_smi(machine, survey)
+    gpus = tuple(replace(gpu, usage=(gpu.usage or Usage()) if "usage" in subsets else None) for gpu in survey.gpus)
+    return replace(survey, gpus=gpus, driver=driver_state.add_boot(survey.driver, gpus, survey.boot))
+
+
+def _without_smi(machine: Machine, host: Host) -> Survey:
+    system = SystemFacts(
+        **known_fields(host.system),
+        next_boot_kernel=next_boot_kernel(machine),
+        jetson_release=jetson_release(machine),
     )
+    on_disk = read_module(machine, system.kernel or "")
+    fabric_manager = read_fabric_manager(machine, host.packages, host.nvswitch)
+    return Survey(
+        system=system,
+        other_gpus=read_other_gpus(machine),
+        nvswitch=host.nvswitch,
+        driver=DriverFacts(
+            **known_fields(host.driver),
+            module_version=on_disk.version if on_disk else None,
+            library_version=library_version(machine),
+            fabric_manager_version=fabric_manager.version,
+            fabric_manager_running=fabric_manager.running,
+        ),
+        toolkits=tuple(
+            ToolkitFacts(**{"method": "archive", **known_fields(toolkit)}, nvcc=f"{toolkit.path}/bin/nvcc")
+            for toolkit in host.toolkits
+        ),
+        cudnn=tuple(CudnnFacts(**known_fields(copy)) for copy in host.cudnn),
+        driver_packages=tuple(row for row in host.packages if follows_driver_version(row.name, row.version)),
+        has_fabric_manager=fabric_manager.installed,
+        boot=read_boot(machine, system, host.driver, on_disk),
+        gpus=read_gpus(machine, host.gpus),
+    )
+
+
+def _as_jetson(machine: Machine, survey: Survey) -> Survey:
+    """Its driver is part of the system image, with version numbers of its own."""
+    loaded = survey.driver.loaded_version
+    state = "ready" if loaded or machine.exists("/sys/module/nvgpu") else "not_loaded"
+    driver = DriverFacts(state=state, loaded_version=loaded, installed_version=loaded)
+    return Survey(
+        system=survey.system,
+        gpus=with_integrated_gpu(machine, survey.gpus),
+        other_gpus=survey.other_gpus,
+        driver=driver,
+        toolkits=survey.toolkits,
+        cudnn=survey.cudnn,
+        software=survey.software,
+    )
+
+
+def _may_ask(survey: Survey) -> bool:
+    if survey.system.platform == "jetson":
+        return False  # where it has an nvidia-smi at all, that knows next to nothing
+    return survey.system.platform == "wsl2" or survey.driver.state != "not_loaded"
+
+
+def _with_smi(machine: Machine, survey: Survey) -> Survey:
+    answer = ask_smi(machine, [gpu.pci_bus_id for gpu in survey.gpus if gpu.pci_bus_id])
+    if answer is None:
+        return survey
+    driver = survey.driver
+    if survey.system.platform == "wsl2":
+        # Windows drives the GPU, and Linux driver packages have no part in it.
+        driver = DriverFacts(source="windows")
+    gpus = add_answer(machine, survey.gpus, answer)
+    driver = driver_state.add_answer(machine, driver, gpus, answer)
+    if driver.state == "hidden":
+        gpus = tuple(
+            replace(gpu, state=gpu.state or "hidden") if gpu.kernel_driver == "nvidia" else gpu for gpu in gpus
+        )
+    return replace(survey, gpus=gpus, driver=driver, smi_failure=answer.failure, faults=answer.log.faults)

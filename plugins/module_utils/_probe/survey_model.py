@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -50,6 +51,11 @@ class GpuFacts(Gpu):
     usage: Usage | None = None
 
 
+def own_gpus(gpus: tuple[GpuFacts, ...]) -> list[GpuFacts]:
+    """Those that the host has not set aside for virtual machines."""
+    return [gpu for gpu in gpus if not re.search("vfio|pci-stub|pciback", gpu.kernel_driver or "")]
+
+
 @dataclass(frozen=True)
 class OtherGpuFacts:
     pci_bus_id: str
@@ -76,8 +82,8 @@ class ToolkitFacts(Toolkit):
 
 @dataclass(frozen=True)
 class CudnnFacts(Cudnn):
-    headers: bool = False
-    default: bool = False
+    headers: bool | None = None
+    default: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -93,7 +99,7 @@ class BootEvidence:
     has_module: bool | None = None
     module_version: str | None = None
     kernel_modules: str | None = None
-    signature: str | None = None  # unsigned, enrolled or not_enrolled; read only under Secure Boot
+    signature: str | None = None  # accepted, unsigned or not_enrolled; read only under Secure Boot
     running_kernel_has_module: bool | None = None
     booted_another_copy: bool = False  # the module on disk was there at boot, yet another version is loaded
 

@@ -22,7 +22,9 @@ def read_toolkits(machine: Machine, packages: tuple[Package, ...], search_paths:
     default = machine.resolve(DEFAULT_LINK)
     versions = {package.name: package.version for package in packages}
     found = [
-        Toolkit(_version(machine, home, versions), home, _method(machine, home, versions), home == default)
+        Toolkit(
+            toolkit_version(machine, home, versions), home, toolkit_method(machine, home, versions), home == default
+        )
         for home in homes
         if machine.exists(f"{home}/bin/nvcc")
     ]
@@ -34,13 +36,14 @@ def _packaged_series(home: str) -> str | None:
     return found.group(1) if found else None
 
 
-def _version(machine: Machine, home: str, versions: dict[str, str]) -> str | None:
+def toolkit_version(machine: Machine, home: str, versions: dict[str, str]) -> str | None:
     series = _packaged_series(home)
     if series and toolkit_package(series) in versions:
         return upstream(versions[toolkit_package(series)])
     try:
         release = str(json.loads(machine.read(f"{home}/version.json"))["cuda"]["version"])
-        return re.sub(r"\.[0-9]{8}$", "", release)  # some releases put a date in the third place
+        if re.fullmatch(r"[0-9]+(\.[0-9]+)+", release):
+            return re.sub(r"\.[0-9]{8}$", "", release)  # some releases put a date in the third place
     except (ValueError, KeyError, TypeError):
         pass
     found = re.search(r"CUDA Version ([0-9]+(?:\.[0-9]+)+)", machine.read(f"{home}/version.txt"))
@@ -50,8 +53,9 @@ def _version(machine: Machine, home: str, versions: dict[str, str]) -> str | Non
     return f"{int(found.group(1)) // 1000}.{int(found.group(1)) % 1000 // 10}" if found else series
 
 
-def _method(machine: Machine, home: str, versions: dict[str, str]) -> str | None:
+def toolkit_method(machine: Machine, home: str, versions: dict[str, str]) -> str | None:
     series = _packaged_series(home)
     if series and "cuda-nvcc-" + series.replace(".", "-") in versions:
         return "package"
-    return "runfile" if machine.exists(f"{home}/bin/cuda-uninstaller") else None
+    old_uninstaller = machine.glob(glob.escape(home) + "/bin/uninstall_cuda_*.pl")  # up to CUDA 10.0
+    return "runfile" if old_uninstaller or machine.exists(f"{home}/bin/cuda-uninstaller") else None

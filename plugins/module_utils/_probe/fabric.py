@@ -1,0 +1,41 @@
+"""Fabric Manager, without which CUDA does not start on a host with NVSwitches."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from .._catalog.packages import is_driver_package
+from .._version import upstream
+from .machine import Machine
+from .model import Package
+
+_PACKAGE = re.compile(r"nvidia-fabric-?manager(-[0-9]+|-direct)?")
+_DRIVER_LIBRARY = re.compile(r"libnvidia-fmdrv[0-9]*")  # from 620, what has to match the driver
+
+
+@dataclass(frozen=True)
+class FabricManager:
+    installed: bool = False
+    version: str | None = None
+    running: bool | None = None
+
+
+def read_fabric_manager(machine: Machine, packages: tuple[Package, ...], nvswitch: bool) -> FabricManager:
+    services = [package for package in packages if _PACKAGE.fullmatch(package.name)]
+    libraries = [package for package in packages if _DRIVER_LIBRARY.fullmatch(package.name)]
+    versions = (upstream(row.version) for row in libraries + services if is_driver_package(row.name, row.version))
+    running = _running(machine) if nvswitch else None
+    installed = bool(services or running or machine.exists("/usr/bin/nv-fabricmanager"))
+    return FabricManager(installed, next(versions, None), running)
+
+
+def _running(machine: Machine) -> bool | None:
+    state = None
+    if machine.exists("/run/systemd/system"):
+        output = machine.run("systemctl", "is-active", "nvidia-fabricmanager")
+        state = output.text.strip() if output else None
+    # It may also run from a container, as under the GPU Operator. The kernel keeps 15 letters of a name.
+    if state == "active" or any(machine.read(path) == "nv-fabricmanage" for path in machine.glob("/proc/[0-9]*/comm")):
+        return True
+    return False if state else None

@@ -1,0 +1,68 @@
+"""Toolkits and cuDNN from the wide search, and the evidence on whether programs get the right ones."""
+
+from __future__ import annotations
+
+import glob
+import re
+from collections.abc import Sequence
+
+from .cudnn_search import find_cudnn
+from .loader import Loader
+from .login import read_login
+from .machine import Machine
+from .model import Package
+from .prefixes import find_prefixes
+from .survey_model import CudnnFacts, SoftwareEvidence, ToolkitFacts
+from .toolkit_search import find_nvcc, find_toolkits
+
+_IN_WHEELS = ("libcudnn.so", "libcudart.so", "libcublas.so", "libnvJitLink.so")
+_CDI_DRIVER_FILE = re.compile(r"""hostPath"?:\s*["']?(/[^\s"',]*\.so\.[0-9]{3}\.[0-9.]+)""")
+
+
+def read_software(
+    machine: Machine, packages: tuple[Package, ...], search_paths: Sequence[str]
+) -> tuple[tuple[ToolkitFacts, ...], tuple[CudnnFacts, ...], SoftwareEvidence]:
+    login = read_login(machine)
+    loader = Loader(machine, [entry.directory for entry in login.library_path])
+    prefixes = find_prefixes(machine, search_paths)
+    on_path = find_nvcc(machine, login.path)
+    toolkits = find_toolkits(machine, packages, prefixes, on_path)
+    evidence = SoftwareEvidence(
+        gcc_major=_gcc_major(machine, login.path) if toolkits else None,
+        with_own_compiler=tuple(row.path for row in toolkits if login.names_compiler or _has_compiler(machine, row)),
+        login_nvcc=next(iter(on_path), None),
+        cuda_on_library_path=tuple(entry for entry in login.library_path if _holds_cuda(machine, entry.directory)),
+        libcuda=loader.find("libcuda.so.1"),
+        stale_cdi_specs=_stale_cdi_specs(machine),
+    )
+    return toolkits, find_cudnn(machine, packages, prefixes, toolkits, loader), evidence
+
+
+def _gcc_major(machine: Machine, path: Sequence[str]) -> int | None:
+    gcc = next((f"{directory}/gcc" for directory in path if machine.exists(f"{directory}/gcc")), None)
+    if gcc is None:
+        return None
+    found = re.search(r"gcc-([0-9]+)$", machine.resolve(gcc))
+    if not found and gcc in ("/usr/bin/gcc", "/bin/gcc", "/usr/local/bin/gcc"):
+        output = machine.run(machine.root + gcc, "-dumpversion")
+        found = re.match(r"([0-9]+)", output.text if output else "")
+    return int(found.group(1)) if found else None
+
+
+def _has_compiler(machine: Machine, toolkit: ToolkitFacts) -> bool:
+    return (
+        toolkit.method in ("conda", "distro")
+        or machine.exists(f"{toolkit.path}/bin/gcc")
+        or bool(re.search("ccbin|compiler-bindir", machine.read(f"{toolkit.path}/bin/nvcc.profile")))
+    )
+
+
+def _holds_cuda(machine: Machine, directory: str) -> bool:
+    return any(machine.glob(f"{glob.escape(directory)}/{library}.*") for library in _IN_WHEELS)
+
+
+def _stale_cdi_specs(machine: Machine) -> tuple[str, ...]:
+    # For the same device, a generated spec under /run wins over one under /etc.
+    specs = machine.glob("/run/cdi/*nvidia*") or machine.glob("/etc/cdi/*nvidia*")
+    specs = [path for path in specs if path.endswith((".yaml", ".json"))]
+    return tuple(path for path in specs if not all(map(machine.exists, _CDI_DRIVER_FILE.findall(machine.read(path)))))
