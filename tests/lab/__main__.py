@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import json
 import os
 import signal
 import subprocess
@@ -27,8 +28,8 @@ DEMO_HOSTS = {
 def _start(lab: Lab, hosts: dict[str, Any]) -> None:
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda name: lab.start(name, **hosts[name]), hosts))
-    if lab.real:
-        say("the hosts are the distributions' real images and use the real repositories. The GPUs are simulated.")
+    if lab.real or all(options.get("os") == "debian-real" for options in hosts.values()):
+        say("the hosts are real distributions and use the real repositories. The GPUs are simulated.")
     else:
         say("the GPUs are simulated. The hosts are stand-ins built from Debian's packages, with a local signed mirror.")
 
@@ -61,6 +62,19 @@ def shell(options: argparse.Namespace) -> int:
     return subprocess.call([*PODMAN, "exec", mode, hosts[options.host].container, *command])
 
 
+def snapshot(options: argparse.Namespace) -> int:
+    print(json.dumps({name: host.snapshot() for name, host in Lab.attach(options.name).hosts.items()}))
+    return 0
+
+
+def requests(options: argparse.Namespace) -> int:
+    mirror = Lab.attach(options.name).mirror
+    print(*mirror.requests(), sep="\n")
+    if options.clear:
+        mirror.clear()
+    return 0
+
+
 def demo(options: argparse.Namespace) -> int:
     if not options.command:
         raise LabError("Give the command to run: demo -- COMMAND...")
@@ -78,6 +92,8 @@ def main(argv: list[str]) -> int:
         (up, ["name"], "start a lab, leave it running and print its inventory's path"),
         (down, ["name"], "remove a lab"),
         (shell, ["name", "host"], "open a shell on a host, or run the command after --"),
+        (snapshot, ["name"], "print every host's packages, holds and files as JSON"),
+        (requests, ["name"], "print the mirror's log"),
         (demo, [], "run the command after -- with ANSIBLE_INVENTORY set to three hosts, then remove them"),
     ):
         parsers[action] = actions.add_parser(action.__name__, help=text)
@@ -86,6 +102,7 @@ def main(argv: list[str]) -> int:
             parsers[action].add_argument(argument)
     parsers[up].add_argument("--hosts", type=Path, required=True, help="YAML: host name to the options of Lab.start")
     parsers[up].add_argument("--real-cuda", action="store_true", help="serve NVIDIA's real nvcc and cuDNN")
+    parsers[requests].add_argument("--clear", action="store_true", help="then empty it")
     split = argv.index("--") if "--" in argv else len(argv)
     options = parser.parse_args(argv[:split], argparse.Namespace(command=argv[split + 1 :]))
     for number in (signal.SIGTERM, signal.SIGHUP):  # Unwind, so that the lab is removed.

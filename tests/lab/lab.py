@@ -84,6 +84,7 @@ class Lab:
             "StrictHostKeyChecking no\nUserKnownHostsFile /dev/null\nKexAlgorithms curve25519-sha256\n"
             f"Host {CLOSED_ADDRESS}\n  ProxyCommand nsenter --net={self.namespace} nc.openbsd -N %h %p\n",
         )
+        self.mirror.clear()
         if not self.real:
             roots = [*([real_cuda.repository()] if self.real_cuda else []), tree.stand_ins()]
             run("ip", "netns", "add", self.namespace.name)
@@ -121,6 +122,11 @@ class Lab:
                 raise LabError(f"Lab {self.name} already has a host called {name}.")
             host.reserve(os, OPEN_ADDRESS if image.real else CLOSED_ADDRESS, self._free_port(image.real))
         host.boot(image, devices)
+        variables = {"ansible_host": host.settings["address"], "ansible_port": host.settings["port"]}
+        if self.real:  # It runs on this machine's kernel, so the driver is built for the distribution's.
+            variables["nvidia_driver_kernel"] = host.kernel
+        with locked(f"lab-{self.name}"):
+            write(self.folder / "hosts" / name / "variables.json", json.dumps(variables))
         self.write_inventory()
         return host
 
@@ -147,10 +153,8 @@ class Lab:
         if not self.real:
             shared.update(gpufleet_mirror=self.mirror.url, gpufleet_repo_key_fingerprint=self.mirror.fingerprint)
         with locked(f"lab-{self.name}"):
-            hosts = {
-                name: {"ansible_host": host.settings["address"], "ansible_port": host.settings["port"]}
-                for name, host in self.hosts.items()
-            }
+            booted = sorted(self.folder.glob("hosts/*/variables.json"))
+            hosts = {file.parent.name: json.loads(file.read_text()) for file in booted}
             draft = self.inventory.with_suffix(".new")
             write(draft, yaml.safe_dump({"all": {"vars": shared, "hosts": hosts}}, sort_keys=False))
             draft.replace(self.inventory)

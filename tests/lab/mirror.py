@@ -31,7 +31,6 @@ class Mirror:
         return keys.fingerprint("epel")
 
     def start(self, namespace: Path, roots: list[Path]) -> None:
-        self.clear()
         self.heal()
         server = [sys.executable, "-I", HERE / "server.py", tree.MIRROR_PORT, self._folder, *roots]
         # setsid --fork: the server outlives `up`, and is nobody's child to wait for.

@@ -3,6 +3,7 @@ kernel-image:
   files:
     /boot/vmlinuz-<KERNEL>: stand-in kernel
     /boot/config-<KERNEL>: "CONFIG_MODULES=y\n"
+    /lib/modules/<KERNEL>/kernel/drivers/gpu/drm/nouveau/nouveau.ko: "@module nouveau 1.4.0 open <KERNEL> distribution"
     /lib/modules/<KERNEL>/modules.order: ""
     /lib/modules/<KERNEL>/modules.builtin: ""
     /lib/modules/<KERNEL>/modules.builtin.modinfo: ""

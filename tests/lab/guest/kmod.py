@@ -38,7 +38,7 @@ def _insert(path: str) -> None:
         reason = "Key was rejected by service"
     elif any(other not in modules for other in module["depends"]):
         reason = "Unknown symbol in module, or unknown parameter (see dmesg)"
-    elif name != "nvidia" and modules["nvidia"]["version"] != module["version"]:
+    elif any(modules[other]["version"] != module["version"] for other in module["depends"]):
         reason = "Invalid argument"
     elif name == "nvidia" and ("nouveau" in modules or not machine.driven_gpus({name: module})):
         reason = "No such device"
@@ -80,10 +80,8 @@ def _unload(name: str, flags: list[str]) -> None:
         return
     module = machine.loaded().get(name)
     if module is None:
-        if name != "nouveau":
-            found = subprocess.run([REAL_MODPROBE, "-q", "--show-depends", name], capture_output=True, check=False)
-            if found.returncode:
-                raise RefusedError(f"FATAL: Module {name} not found.")
+        if not _output(REAL_MODPROBE, "-q", "--show-depends", name):
+            raise RefusedError(f"FATAL: Module {name} not found.")
         return
     if not _remove(name):
         raise RefusedError(f"FATAL: Module {name} is in use.")

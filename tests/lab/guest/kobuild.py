@@ -11,7 +11,7 @@ FAIL_FLAG = Path("/etc/lab/fail-dkms-build")
 
 
 def kernel_module(name: str, version: str, flavour: str, kernel: str, signer: str = "") -> bytes:
-    needs = {"nvidia": "", "nvidia-drm": "nvidia-modeset"}.get(name, "nvidia")
+    needs = {"nouveau": "", "nvidia": "", "nvidia-drm": "nvidia-modeset"}.get(name, "nvidia")
     info = {
         "version": version,
         "license": "Dual MIT/GPL" if flavour == "open" else "NVIDIA",

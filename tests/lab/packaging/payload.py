@@ -37,7 +37,7 @@ class Payloads:
             elif kind == "@library":
                 package.files[path] = File(self._library(*words), 0o755)
             elif kind == "@module":
-                package.files[path] = File(kernel_module(*words[:4], signer=" ".join(words[4:])))
+                package.files[path] = File(kernel_module(*recipe.split(maxsplit=5)[1:]))
             elif kind == "@copy":
                 package.files.update(self._copy(path, self._folders[words[0]] / words[1]))
             elif kind == "@guest":
