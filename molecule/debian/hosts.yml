@@ -1,0 +1,5 @@
+---
+debian-a100:
+  os: debian
+  gpus: [a100, a100]
+  nouveau: idle

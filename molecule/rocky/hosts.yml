@@ -1,0 +1,5 @@
+---
+rocky-v100:
+  os: rocky
+  gpus: [v100, v100]
+  nouveau: idle

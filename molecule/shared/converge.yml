@@ -1,0 +1,3 @@
+---
+- name: Provision with no wishes
+  ansible.builtin.import_playbook: gpufleet.nvidia.provision
