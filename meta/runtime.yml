@@ -1,2 +1,8 @@
 ---
 requires_ansible: ">=2.16.0"
+action_groups:
+  install:
+    - nvidia_stack_info
+    - nvidia_driver
+    - cuda_toolkit
+    - cudnn_install

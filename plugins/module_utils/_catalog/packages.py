@@ -46,7 +46,12 @@ VERSIONLOCK_PLUGIN = "python3-dnf-plugin-versionlock"
 DNF_MODULE = "nvidia-driver"
 
 # Every package that a plan may ask the index about.
-INDEXED_NAMES = r"nvidia|^cuda-(drivers|toolkit)|^libcuda1|^libcudadebugger|^libnv(cuvid|optix)|^libxnvctrl|^libcudnn"
+INDEXED_NAMES = (
+    r"nvidia|^cuda-(drivers|toolkit)|^libcuda1|^libcudadebugger|^libnv(cuvid|optix)|^libcudnn"
+    r"|^linux-headers-|^kernel.*-devel|^dkms$|^epel-release$"
+)
+# What a routine `dnf upgrade` must not take from NVIDIA on a host whose driver came from elsewhere.
+RPM_DRIVER_GLOBS = "nvidia-driver*,nvidia-open*,nvidia-kmod*,kmod-nvidia*,cuda-drivers*,libnvidia-[!c]*,libnvidia-cfg*"
 
 _DRIVER_NAME = re.compile(r"nvidia|^cuda-drivers|^libcuda1|^libcudadebugger|^libnv(cuvid|optix)")
 _DRIVER_VERSION = re.compile(r"[0-9]{3}\.[0-9]{2,3}(\.[0-9]+)?")

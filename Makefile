@@ -1,0 +1,57 @@
+PYTHON ?= python3
+VENV ?= .venv
+SCENARIOS := ubuntu rocky debian
+COLLECTION := build/collections/ansible_collections/gpufleet/nvidia
+PROVISION := ansible-playbook gpufleet.nvidia.provision $(ARGS)
+
+export PATH := $(abspath $(VENV))/bin:$(PATH)
+export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/build/collections
+export MOLECULE_GLOB := molecule/*/molecule.yml
+# An inventory of the user's own may rely on injected facts; the tests must not.
+test test-slow molecule integration: export ANSIBLE_INJECT_FACT_VARS := false
+
+.PHONY: run test test-slow lint unit integration molecule bench setup
+
+run: setup
+ifdef INVENTORY
+	$(PROVISION) -i '$(INVENTORY)'
+else
+	$(VENV)/bin/python -m tests.lab demo -- $(PROVISION)
+endif
+
+test: lint unit molecule integration
+
+test-slow: setup
+	$(VENV)/bin/pytest -m slow tests/integration $(ARGS)
+
+lint: setup
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+	$(VENV)/bin/ansible-lint --offline
+
+unit: setup
+	$(VENV)/bin/pytest tests/unit $(ARGS)
+
+integration: setup
+	$(VENV)/bin/pytest -m 'not slow' tests/integration tests/lab $(ARGS)
+
+molecule: setup
+	set -e; for scenario in $(or $(SCENARIO),$(SCENARIOS)); do molecule test -s $$scenario; done
+
+bench: setup
+	$(VENV)/bin/python -m tests.bench.facts
+	$(VENV)/bin/python -m tests.bench.report
+
+setup: $(VENV)/.installed $(COLLECTION)/galaxy.yml
+
+$(VENV)/.installed: requirements-dev.txt requirements.txt
+	$(PYTHON) -c 'import ensurepip' || { apt-get update; apt-get install -y python3-venv; }
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet -r requirements-dev.txt
+	touch $@
+
+# Ansible finds a collection only under ansible_collections/<namespace>/<name>.
+$(COLLECTION)/galaxy.yml:
+	mkdir -p $(COLLECTION)
+	for part in plugins roles playbooks meta galaxy.yml; do ln -sfn ../../../../../$$part $(COLLECTION)/$$part; done

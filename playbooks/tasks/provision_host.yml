@@ -1,0 +1,41 @@
+---
+- name: Change this host
+  block:
+    # A host that drops off the network leaves the run at once, and the table must still say so.
+    - name: Mark the host as under way
+      ansible.builtin.set_fact:
+        __provision_outcome: "{{ __provision_outcome | combine({'unreachable': true}) }}"
+
+    - name: Driver
+      ansible.builtin.import_role:
+        name: gpufleet.nvidia.nvidia_driver
+
+    - name: CUDA Toolkit
+      ansible.builtin.import_role:
+        name: gpufleet.nvidia.cuda_toolkit
+
+    - name: CuDNN
+      ansible.builtin.import_role:
+        name: gpufleet.nvidia.cudnn
+
+  rescue:
+    - name: Keep the error for the table
+      ansible.builtin.set_fact:
+        __provision_outcome: "{{ __provision_outcome | combine({'error': __provision_failures[0].msg}) }}"
+      vars:
+        __provision_failures: "{{ ansible_failed_result.results | default([ansible_failed_result]) | select('failed') | list }}"
+
+- name: Read the host again
+  gpufleet.nvidia.nvidia_gpu_facts:
+  register: __provision_reading
+  ignore_errors: true
+  when: not ansible_check_mode
+
+- name: Keep the outcome for the table
+  ansible.builtin.set_fact:
+    __provision_outcome: "{{ __provision_outcome | combine(__provision_news) }}"
+  vars:
+    __provision_news:
+      unreachable: false
+      driver: "{{ __nvidia_driver_result }}"
+      facts: "{{ __provision_reading.ansible_facts.nvidia_gpu | default({}) }}"

@@ -1,0 +1,70 @@
+"""Documentation that the installing modules share."""
+
+from __future__ import annotations
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = r"""
+options:
+  mirror:
+    description:
+      - A URL that replaces C(https://developer.download.nvidia.com), V(china) for NVIDIA's copy there,
+        or a mapping with a URL for the upstreams C(nvidia) and C(epel).
+      - Credentials in the URL are kept out of logs, results and world-readable files.
+    type: raw
+  repo_key_fingerprint:
+    description:
+      - The fingerprint that the key of NVIDIA's repository must have, or a mapping with the keys of O(mirror).
+      - Needed on EL10, and for a mirror that signs with its own key.
+    type: raw
+  add_repository:
+    description: With V(false), no repository is added or enabled, and packages come from those that the host has.
+    type: bool
+    default: true
+  assume_gpus:
+    description: Models or architectures to plan for where no GPU is present, such as V(H100) or V([volta, ampere]).
+    type: raw
+  platform:
+    description: Overrides the detected platform. V(linux) lets an image build in a container get a driver.
+    type: str
+  catalog:
+    description: Rows to add to the catalog, under the keys C(gpus), C(drivers), C(toolkits) and C(cudnn).
+    type: dict
+  lock_timeout:
+    description: Seconds to wait, each time, for another program's package lock. At most 86400.
+    type: int
+    default: 600
+  retries:
+    description: How often a failed download is tried again. At most 10.
+    type: int
+    default: 3
+attributes:
+  check_mode:
+    description: Simulates the real transaction against a scratch copy of the repository settings.
+    support: full
+  idempotent:
+    description: A second run changes nothing and makes no network request.
+    support: full
+  platform:
+    description: Ubuntu 22.04, 24.04 and 26.04; Rocky, Alma and RHEL 8, 9 and 10; Debian 12 and 13.
+    support: full
+    platforms: posix
+requirements:
+  - Python 3.9 or later, and root
+"""
+
+    CHANGES = r"""
+options: {}
+attributes:
+  diff_mode:
+    description: Shows packages, holds and files.
+    support: full
+"""
+
+    DRIVER_VERSION = r"""
+options:
+  driver_version:
+    description: The driver to plan for, where it is about to change. By default the installed one.
+    type: raw
+    default: auto
+"""

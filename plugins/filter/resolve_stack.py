@@ -1,0 +1,147 @@
+"""The planner, for the controller."""
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: resolve_stack
+short_description: Choose the driver, CUDA Toolkit and cuDNN for a host
+version_added: 0.1.0
+author: The gpufleet.nvidia contributors
+description:
+  - Plans from a host's GPU facts and the catalog, without touching the host or the network.
+  - What is installed and fits is kept. A wish that cannot be met is returned in C(conflicts), not raised.
+  - The roles use the same planner, but ask the package index, so they may take another patch release.
+options:
+  _input:
+    description: The C(nvidia_gpu) facts from M(gpufleet.nvidia.nvidia_gpu_facts).
+    type: dict
+    required: true
+  driver:
+    description: A branch, a full version, V(auto) or V(none), as C(nvidia_driver_version).
+    type: raw
+    default: auto
+  kernel_modules:
+    description: V(open), V(proprietary) or V(auto).
+    type: str
+    default: auto
+  source:
+    description: V(nvidia), V(distro) or V(auto).
+    type: str
+    default: auto
+  cuda:
+    description: A version, a list of them, V(auto) or V(none), as C(cuda_toolkit_version).
+    type: raw
+    default: auto
+  cudnn:
+    description: A version, a mapping from toolkit to version, V(auto) or V(none), as C(cudnn_version).
+    type: raw
+    default: auto
+  framework:
+    description: Reserved. This release answers any value with a conflict.
+    type: raw
+  platform:
+    description: Overrides the detected platform, as C(gpufleet_platform).
+    type: str
+  assume_gpus:
+    description: Models or architectures to plan for where no GPU is present, as C(gpufleet_assume_gpus).
+    type: raw
+  allow_replace:
+    description: Whether the plan may replace an installed driver, as C(nvidia_driver_allow_replace).
+    type: bool
+    default: false
+  catalog:
+    description: Rows to add to the catalog, as C(gpufleet_catalog).
+    type: dict
+"""
+
+EXAMPLES = r"""
+- name: Read the GPUs
+  gpufleet.nvidia.nvidia_gpu_facts:
+
+- name: Show what CUDA 12.8 would take on this host
+  ansible.builtin.debug:
+    msg: "{{ ansible_facts['nvidia_gpu'] | gpufleet.nvidia.resolve_stack(cuda='12.8') }}"
+"""
+
+RETURN = r"""
+_value:
+  description: The stack.
+  type: dict
+  contains:
+    driver:
+      description:
+        - C(branch), C(version), C(kernel_modules), C(source) and C(fabric_manager).
+        - A null version is any of the branch. Null as a whole where the driver is not ours to manage.
+      type: dict
+    toolkits:
+      description: C(cuda) and C(cudnn) for each toolkit.
+      type: list
+      elements: dict
+    container_image:
+      description: Reserved, and null in this release.
+      type: str
+    pip_index:
+      description: Reserved, and null in this release.
+      type: str
+    reasons:
+      description: One sentence for each choice.
+      type: list
+      elements: str
+    warnings:
+      description: What works only with a caveat.
+      type: list
+      elements: str
+    conflicts:
+      description: Cause and fix. If there is one, nothing fits.
+      type: list
+      elements: str
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import fields
+from typing import Any
+
+from ansible.errors import AnsibleFilterError
+from ansible.module_utils.parsing.convert_bool import boolean
+
+from ..module_utils._errors import Refusal
+from ..module_utils._plan.stack import Stack, resolve
+from ..module_utils._plan.wish import read_catalog, read_wish
+from ..module_utils._probe.model import Cudnn, Driver, Gpu, Host, System, Toolkit
+
+_WISHES = ("driver", "kernel_modules", "source", "cuda", "cudnn", "framework", "platform", "assume_gpus")
+
+
+def _build(kind: Any, values: Mapping[str, Any] | None) -> Any:
+    return kind(**{field.name: values[field.name] for field in fields(kind) if values and field.name in values})
+
+
+def _host(facts: Mapping[str, Any]) -> Host:
+    return Host(
+        system=_build(System, facts["host"]),
+        gpus=tuple(_build(Gpu, gpu) for gpu in facts["gpus"]),
+        nvswitch=bool(facts.get("nvswitch")),
+        driver=_build(Driver, facts.get("driver")),
+        toolkits=tuple(_build(Toolkit, toolkit) for toolkit in facts.get("toolkits") or ()),
+        cudnn=tuple(_build(Cudnn, copy) for copy in facts.get("cudnn") or ()),
+    )
+
+
+def resolve_stack(facts: Any, *, allow_replace: Any = False, catalog: Any = None, **wishes: Any) -> dict[str, Any]:
+    if not isinstance(facts, Mapping) or "host" not in facts or "gpus" not in facts:
+        raise AnsibleFilterError(
+            "resolve_stack needs ansible_facts['nvidia_gpu']. Fix: Run gpufleet.nvidia.nvidia_gpu_facts first."
+        )
+    if unknown := sorted(set(wishes) - set(_WISHES)):
+        raise AnsibleFilterError(f"resolve_stack has no option {unknown[0]!r}. Fix: Use {', '.join(_WISHES)}.")
+    try:
+        tables = read_catalog(catalog)
+        wish = read_wish(tables, allow_replace=boolean(allow_replace), **wishes)
+    except Refusal as conflict:
+        return Stack(conflict=conflict).as_dict()
+    return resolve(_host(facts), wish, tables).as_dict()
+
+
+class FilterModule:
+    def filters(self) -> dict[str, Callable[..., Any]]:
+        return {"resolve_stack": resolve_stack}

@@ -1,0 +1,174 @@
+"""apt and dpkg."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+
+from .._catalog.packages import INDEXED_NAMES
+from .._errors import Refusal
+from .._plan.transaction import Available, Change, Request
+from .._probe.machine import Machine
+from .apt_view import AptView
+from .ledger import File
+from .locks import record_lock_holder, wait_until_free
+from .manager import Stage
+from .shell import Result, unreachable
+
+_LOCKS = ("/var/lib/dpkg/lock-frontend", "/var/lib/dpkg/lock", "/var/cache/apt/archives/lock")
+_OPTIONS = (
+    "APT::Cmd::Pattern-Only=true",  # or a missing name with dots is tried as a regular expression
+    "APT::Get::AutomaticRemove=false",
+    "APT::Get::Upgrade-By-Source-Package=false",  # or a header meta package brings a new kernel along
+    "APT::Install-Recommends=false",
+    "APT::Install-Suggests=false",
+    "Dpkg::Options::=--force-confdef",
+    "Dpkg::Options::=--force-confold",
+    "Dpkg::Use-Pty=0",
+)
+_STEP = re.compile(r"^(Inst|Remv|Purg) ([^\s:]+)\S*(?: \[([^\]]+)\])?(?: \((\S+))?", re.MULTILINE)
+
+
+def parse_simulation(output: str) -> list[Change]:
+    # apt may remove a package only to unpack its successor, so the last step counts.
+    changes: dict[str, Change] = {}
+    for step, name, old, new in _STEP.findall(output):
+        before = changes[name].old if name in changes else old or None
+        changes[name] = Change(name, before, new if step == "Inst" else None)
+    return list(changes.values())
+
+
+def parse_requirements(output: str) -> dict[str, list[set[str]]]:
+    def names(relation: str) -> list[str]:
+        return re.findall(r"(?:^|[,|])\s*([a-z0-9][a-z0-9.+-]*)", relation)
+
+    rows = [line.split("\t") for line in output.splitlines()]
+    rows = [row for row in rows if len(row) == 4 and row[1] != "not-installed"]
+    providers: dict[str, set[str]] = {}
+    for name, status, provides, _ in rows:
+        for capability in (name, *names(provides)) if status != "config-files" else ():
+            providers.setdefault(capability, set()).add(name)
+    requirements: dict[str, list[set[str]]] = {}
+    for name, status, _, depends in rows:
+        clauses = depends.split(",") if status != "config-files" else []
+        requirements.setdefault(name, []).extend(
+            {provider for wanted in names(clause) for provider in providers.get(wanted, ())} for clause in clauses
+        )
+    return requirements
+
+
+class Apt:
+    hold_plugin: str | None = None
+
+    def __init__(self, stage: Stage) -> None:
+        self._stage = stage
+        self._shell = stage.shell
+        self._index: list[Available] = []
+
+    @cached_property
+    def _view(self) -> AptView:
+        self.wait_for_locks()
+        return AptView(self._stage)
+
+    def wait_for_locks(self) -> None:
+        wait_until_free(lambda: record_lock_holder(_LOCKS), self._shell.lock_timeout)
+
+    def index(self, source: str | None) -> list[Available]:
+        if self._view.need(source):
+            cache = ("apt-cache", "-c", self._view.config)
+            names = [name for name in self._shell.require(*cache, "pkgnames").split() if re.search(INDEXED_NAMES, name)]
+            names = [
+                name for name in names if not name.startswith(("linux-modules-", "linux-objects-", "linux-signatures-"))
+            ]
+            origins = self._view.origins()
+            output = self._shell.require(*cache, "madison", *names) if names else ""
+            self._index = [
+                Available(name, version, _origin(origins.get(site.rstrip("/"), "")))
+                for name, version, site in re.findall(
+                    r"^\s*(\S+) \|\s*(\S+) \| (\S+) .*Packages$", output, re.MULTILINE
+                )
+            ]
+        return self._index
+
+    def with_dkms(self, request: Request) -> Request:
+        return request
+
+    def driver_files(self, request: Request) -> dict[str, File]:
+        return {}
+
+    def _apt_get(self, request: Request, *flags: str) -> Result:
+        arguments = [word for option in _OPTIONS for word in ("-o", option)]
+        arguments += ["-o", f"DPkg::Lock::Timeout={self._shell.lock_timeout}", "--yes", "--purge", *flags]
+        if request.moves_held:
+            arguments += ["--ignore-hold", "--allow-change-held-packages", "--allow-downgrades"]
+        if not request.install:
+            return self._shell.run("apt-get", *arguments, "remove", *request.remove)
+        self._view.prefer(request.pins, request.source)
+        packages = [f"{name}={version}" if version else name for name, version in request.install.items()]
+        packages += [f"{name}-" for name in request.remove]
+        return self._shell.run("apt-get", "-c", self._view.config, *arguments, "install", *packages)
+
+    def simulate(self, request: Request) -> list[Change]:
+        result = self._apt_get(request, "--simulate")
+        if result.status:
+            raise Refusal(
+                f"apt finds no way to {'install' if request.install else 'remove'}"
+                f" {', '.join(request.install or request.remove)}:\n{result.problem}\n",
+                "Mend what apt names, such as a held or half-installed package or a missing repository.",
+            )
+        return parse_simulation(result.stdout)
+
+    def _finish_interrupted(self) -> None:
+        # apt does nothing while dpkg's journal is open. What this cannot configure yet, the transaction will.
+        if Machine().glob("/var/lib/dpkg/updates/[0-9]*"):
+            self._shell.run("dpkg", "--force-confdef", "--force-confold", "--configure", "--pending")
+
+    def download(self, request: Request, changes: list[Change]) -> None:
+        def attempt() -> None:
+            self.wait_for_locks()
+            self._finish_interrupted()
+            result = self._apt_get(request, "--download-only")
+            if result.status:
+                raise unreachable("the packages", result.stderr.strip()[-1500:])
+
+        self._shell.retry(attempt)
+
+    def execute(self, request: Request, changes: list[Change]) -> None:
+        self._finish_interrupted()
+        if request.install:
+            self._view.publish()
+        no_surprises = () if any(change.new is None for change in changes) or request.moves_held else ("--no-remove",)
+        result = self._apt_get(request, *no_surprises)
+        if result.status:
+            raise Refusal(f"apt failed:\n{result.problem}\n", "Mend that, then run again to finish the job.")
+
+    def requirements(self) -> dict[str, list[set[str]]]:
+        fields = "${Package}\t${db:Status-Status}\t${Provides}\t${Pre-Depends},${Depends}\n"
+        return parse_requirements(self._shell.require("dpkg-query", "--show", "--showformat", fields))
+
+    def held(self) -> set[str]:
+        selections = self._shell.require("dpkg", "--get-selections")
+        return set(re.findall(r"^([^\s:]+)\S*\s+hold$", selections, re.MULTILINE))
+
+    def _select(self, names: Iterable[str], state: str) -> None:
+        self.wait_for_locks()
+        self._shell.require("dpkg", "--set-selections", stdin="\n".join(f"{name} {state}" for name in names))
+
+    def hold(self, versions: Mapping[str, str]) -> None:
+        self._select(versions, "hold")
+
+    def release(self, names: Iterable[str]) -> None:
+        self._select(names, "install")
+
+    def new_keys(self) -> list[str]:
+        return []
+
+    def forget_keys(self, keys: Iterable[str]) -> None:
+        """apt's keys are plain files."""
+
+
+def _origin(field: str) -> str:
+    if field == "NVIDIA":
+        return "nvidia"
+    return "distro" if field.startswith(("Ubuntu", "Debian")) else "other"

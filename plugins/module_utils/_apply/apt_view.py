@@ -1,0 +1,230 @@
+"""apt's sources and lists in a scratch directory, where a repository can be tried without adding it."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from urllib.parse import quote
+
+from .._errors import Refusal
+from .._plan.apt_sources import Source, parse_sources, stanza, without
+from .._plan.openpgp import split_keys
+from .._plan.upstreams import is_nvidia_repository, read_location
+from .._probe.machine import Machine
+from .keys import verified_key
+from .ledger import File, text_file, write_file
+from .manager import Stage
+from .shell import Transient, unreachable
+
+NVIDIA_SOURCES = "/etc/apt/sources.list.d/gpufleet-nvidia.sources"
+NON_FREE_SOURCES = "/etc/apt/sources.list.d/gpufleet-non-free.sources"
+# The path that cuda-keyring uses: apt stops altogether if someone adds the repository again under another key path.
+VENDOR_KEYRING = "/usr/share/keyrings/cuda-archive-keyring.gpg"
+_OWN_KEYRING = "/usr/share/keyrings/gpufleet-nvidia.gpg"
+_CREDENTIALS = "/etc/apt/auth.conf.d/gpufleet-nvidia.conf"
+_SHIELD = "/etc/apt/preferences.d/00-gpufleet-nvidia"
+_SHIELD_TEXT = (
+    "# Below the installed packages, so that an upgrade takes no part of this host's driver from NVIDIA.\n"
+    "Package: *\nPin: release o=NVIDIA\nPin-Priority: 99\n"
+)
+_LISTS = "/var/lib/apt/lists"
+_NON_FREE = ("contrib", "non-free", "non-free-firmware")
+_HOOKS = ("Pre-Invoke", "Post-Invoke", "Post-Invoke-Success", "Post-Invoke-Stats")
+
+
+def host_sources() -> dict[str, str]:
+    machine = Machine()
+    paths = ["/etc/apt/sources.list", *machine.glob("/etc/apt/sources.list.d/*")]
+    return {path: machine.read(path) + "\n" for path in paths if path.endswith((".list", ".sources"))}
+
+
+class AptView:
+    def __init__(self, stage: Stage) -> None:
+        self._stage = stage
+        self._texts = host_sources()
+        self._nvidia_url: str | None = None
+        self._needs: set[str | None] = set()
+        self.config = f"{stage.scratch}/apt.conf"
+        os.chmod(stage.scratch, 0o755)  # apt downloads as the user _apt
+        os.makedirs(self._path("lists/partial"))
+        for name in _list_files(_LISTS):
+            shutil.copy2(f"{_LISTS}/{name}", self._path("lists"))
+        directories = {
+            "Etc::sourcelist": "sources.list",
+            "Etc::sourceparts": "sources.list.d",
+            "Etc::preferences": "preferences",
+            "Etc::netrc": "auth.conf",
+            "State::lists": "lists",
+            "Cache::pkgcache": "pkgcache.bin",
+            "Cache::srcpkgcache": "srcpkgcache.bin",
+        }
+        lines = [f'Dir::{option} "{self._path(name)}";' for option, name in directories.items()]
+        lines += [f"#clear APT::Update::{hook};" for hook in _HOOKS]
+        lines += ['APT::Get::List-Cleanup "false";', 'Acquire::http::Timeout "30";', 'Acquire::Retries "0";']
+        write_file(self.config, File("\n".join([*lines, ""]).encode()))
+        self._write_credentials("")
+
+    def _path(self, name: str) -> str:
+        return f"{self._stage.scratch}/{name}"
+
+    def need(self, source: str | None) -> bool:
+        """Stages and refreshes what a source needs. Returns whether the lists may have changed."""
+        if source in self._needs:
+            return False
+        stale = not self._needs
+        self._needs |= {source, None}
+        if source == "nvidia" and self._stage.upstreams.add_repository:
+            self._stage_nvidia()
+            stale = True
+        if stale:
+            self._refresh()
+        if source == "distro" and self._stage.upstreams.add_repository and self._stage_non_free():
+            self._refresh()
+            stale = True
+        return stale
+
+    def origins(self) -> dict[str, str]:
+        """The Origin field of each repository, by its address."""
+        targets = ("indextargets", "--format", "$(SITE) $(ORIGIN)", "Created-By: Packages")
+        output = self._stage.shell.require("apt-get", "-c", self.config, *targets)
+        return {line.partition(" ")[0].rstrip("/"): line.partition(" ")[2] for line in output.splitlines()}
+
+    def prefer(self, pins: Mapping[str, str], source: str) -> None:
+        """apt takes the first pin that matches, and reads this file before the host's preferences.d."""
+        entries = [f"Package: {name}\nPin: version {version}\nPin-Priority: 1001\n" for name, version in pins.items()]
+        entries.append(f"Package: *\nPin: release o=NVIDIA\nPin-Priority: {600 if source == 'nvidia' else 50}\n")
+        entries.append(Machine().read("/etc/apt/preferences") + "\n")
+        write_file(self._path("preferences"), File("\n".join(entries).encode()))
+
+    def publish(self) -> None:
+        """Hands the lists to the host, to spare it the download. Skipped while someone else refreshes them."""
+        os.makedirs(_LISTS, exist_ok=True)
+        with open(f"{_LISTS}/lock", "ab") as lock:
+            try:
+                fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError:
+                return
+            # Release files last: apt does not look behind one that is up to date.
+            for name in sorted(_list_files(self._path("lists")), key=lambda name: "Release" in name):
+                shutil.copy2(self._path(f"lists/{name}"), f"{_LISTS}/gpufleet~")
+                os.replace(f"{_LISTS}/gpufleet~", f"{_LISTS}/{name}")
+
+    def _sources(self) -> dict[str, list[Source]]:
+        return {path: parse_sources(path, text) for path, text in self._texts.items()}
+
+    def _stage_nvidia(self) -> None:
+        """The view gets one entry, with a key that we checked. The host gets one only if it has none."""
+        stage, machine = self._stage, Machine()
+        system, architecture = stage.system, stage.architecture
+        urls: dict[Source, str] = {}
+        for path, sources in self._sources().items():
+            found = {row: row.url({"x86_64": "amd64"}.get(architecture, "arm64")) for row in sources}
+            found = {row: url for row, url in found.items() if is_nvidia_repository(url, system, architecture)}
+            self._texts[path] = without(self._texts[path], list(found), [row for row in sources if row not in found])
+            if path != NVIDIA_SOURCES or "nvidia" not in stage.upstreams.mirrors:
+                urls.update(found)
+        reused = next(
+            (row for row, url in urls.items() if row.binary and stage.upstreams.serves(url, system, architecture)), None
+        )
+        at = read_location(urls[reused]) if reused and "nvidia" not in stage.upstreams.mirrors else None
+        repository = stage.upstreams.nvidia(system, architecture, at)
+        location = repository.location
+
+        trusted = _trusted_keys(reused) if reused else []
+        key = verified_key(stage.shell, repository, [*trusted, machine.read_bytes(VENDOR_KEYRING)])
+        write_file(self._path("nvidia.gpg"), File(key))
+        self._texts[NVIDIA_SOURCES] = stanza(location.url + "/", "/", (), self._path("nvidia.gpg"))
+        self._nvidia_url = location.url
+        credentials = ""
+        if location.username:
+            login, password = (quote(part or "", safe="") for part in (location.username, location.password))
+            credentials = f"machine {location.url} login {login} password {password}\n"
+            self._write_credentials(credentials)
+        if not stage.shield_driver:
+            stage.files[_SHIELD] = None
+        if reused:
+            if not any(repository.fingerprint in split_keys(data) for data in trusted):
+                stage.warnings.append(
+                    f"The host's own entry for {location.url} lacks the key {repository.fingerprint},"
+                    " so its `apt-get update` fails. Point its Signed-By at that key."
+                )
+            return
+        present = split_keys(machine.read_bytes(VENDOR_KEYRING))
+        keyring = (
+            _OWN_KEYRING if os.path.exists(VENDOR_KEYRING) and repository.fingerprint not in present else VENDOR_KEYRING
+        )
+        # In this order, so that an interrupted run never leaves an entry without its key.
+        if repository.fingerprint not in present:
+            stage.files[keyring] = File(key)
+        stage.files[_CREDENTIALS] = text_file(credentials, private=True) if credentials else None
+        stage.files[_SHIELD] = text_file(_SHIELD_TEXT) if stage.shield_driver else None
+        stage.files[NVIDIA_SOURCES] = text_file(stanza(location.url + "/", "/", (), keyring))
+
+    def _stage_non_free(self) -> bool:
+        """Debian's driver is outside main. Each archive entry gets a twin for the components that it lacks."""
+        if self._stage.system.family != "debian":
+            return False
+        origins = self.origins()
+        archives: dict[tuple[str, str], list[Source]] = {}
+        for row in (row for rows in self._sources().values() for row in rows if row.binary and row.components):
+            if origins.get(re.sub(r"(?<=://)[^/]*@", "", row.uri).rstrip("/").replace(":///", ":/")) == "Debian":
+                archives.setdefault((row.uri.rstrip("/"), row.suite), []).append(row)
+        stanzas = []
+        for rows in archives.values():
+            missing = tuple(name for name in _NON_FREE if not any(name in row.components for row in rows))
+            if missing:
+                stanzas.append(stanza(rows[0].uri, rows[0].suite, missing, rows[0].signed_by))
+        if stanzas:
+            earlier = [row.text for row in self._sources().get(NON_FREE_SOURCES, [])]
+            text = "\n".join([*earlier, *stanzas])
+            self._texts[NON_FREE_SOURCES] = text
+            self._stage.files[NON_FREE_SOURCES] = text_file(text, private=bool(re.search(r"://[^/\s]*@", text)))
+        return bool(stanzas)
+
+    def _write_credentials(self, ours: str) -> None:
+        write_file(self._path("auth.conf"), File(ours.encode() + Machine().read_bytes("/etc/apt/auth.conf"), 0o600))
+
+    def _refresh(self) -> None:
+        os.makedirs(self._path("sources.list.d"), exist_ok=True)
+        for path, text in self._texts.items():
+            write_file(self._path(path.removeprefix("/etc/apt/")), File(text.encode(), 0o600))
+        try:
+            self._stage.shell.retry(self._update)
+        except Transient as failure:
+            if self._nvidia_url and self._nvidia_url in failure.cause:
+                raise
+            # Someone's dead PPA need not stop us; what we do need is missed soon enough.
+            self._stage.warnings.append(failure.cause.strip())
+
+    def _update(self) -> None:
+        result = self._stage.shell.run("apt-get", "-c", self.config, "-o", "APT::Update::Error-Mode=any", "update")
+        if result.status == 0:
+            return
+        errors = [line for line in result.stderr.splitlines() if line.startswith(("E:", "W: GPG", "W: OpenPGP"))]
+        ours = [line for line in errors if self._nvidia_url and self._nvidia_url in line]
+        if any(re.search(r"NO_PUBKEY|Missing key|is not signed", line) for line in ours):
+            raise Refusal(
+                f"{self._nvidia_url} is not signed with the expected key:\n" + "\n".join(ours) + "\n",
+                "Check gpufleet_mirror and any proxy. A mirror that signs with its own key must serve that key under"
+                " NVIDIA's file name, with its fingerprint in gpufleet_repo_key_fingerprint.",
+            )
+        raise unreachable("a package index", "\n".join((ours or errors)[:6]) or result.problem)
+
+
+def _list_files(directory: str) -> list[str]:
+    names = os.listdir(directory) if os.path.isdir(directory) else []
+    return [name for name in names if "_" in name and os.path.isfile(f"{directory}/{name}")]
+
+
+def _trusted_keys(source: Source) -> list[bytes]:
+    machine = Machine()
+    if "BEGIN PGP" in source.signed_by:
+        return [source.signed_by.encode()]
+    paths = [path for path in re.split(r"[,\s]+", source.signed_by) if path.startswith("/")]
+    return [
+        machine.read_bytes(path)
+        for path in paths or ["/etc/apt/trusted.gpg", *machine.glob("/etc/apt/trusted.gpg.d/*")]
+    ]

@@ -1,0 +1,234 @@
+"""dnf and rpm."""
+
+from __future__ import annotations
+
+import inspect
+import json
+import re
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from .._catalog.packages import DNF_MODULE, INDEXED_NAMES, VERSIONLOCK_PLUGIN
+from .._errors import Refusal
+from .._plan.transaction import Available, Change, Request
+from .._probe.machine import Machine, which
+from . import dnf_query
+from .dnf_view import DnfView, parse_repos
+from .ledger import File, write_file
+from .locks import pid_file_holder, record_lock_holder, wait_until_free
+from .manager import Stage
+from .shell import Result, Transient, unreachable
+
+_PID_FILES = ("/var/lib/dnf/rpmdb_lock.pid", "/var/cache/dnf/metadata_lock.pid", "/var/cache/dnf/download_lock.pid")
+_RPM_LOCKS = ("/var/lib/rpm/.rpm.lock", "/usr/lib/sysimage/rpm/.rpm.lock")
+_LOCKED = 200  # dnf's exit status under exit_on_lock
+_LOCK_ENTRY = re.compile(r"([\w.+-]+)-[0-9]+:[^-]+-[^-]+")
+# Every call after the refresh sees the same index as the simulation.
+_FROZEN = ("*", "metadata_expire", "-1")
+
+
+class Dnf:
+    hold_plugin: str | None = VERSIONLOCK_PLUGIN
+
+    def __init__(self, stage: Stage) -> None:
+        self._stage = stage
+        self._shell = stage.shell
+        self._index: list[Available] | None = None
+        self._streams: list[str] = []
+        self._arriving: dict[tuple[Change, ...], list[str]] = {}
+
+    @cached_property
+    def _view(self) -> DnfView:
+        return DnfView(self._stage)
+
+    def wait_for_locks(self) -> None:
+        wait_until_free(lambda: pid_file_holder(_PID_FILES) or record_lock_holder(_RPM_LOCKS), self._shell.lock_timeout)
+
+    def _ask(self, ask: str, **question: Any) -> dict[str, Any]:
+        shebang = re.match(r"#!(.+)", Machine().read(which("dnf") or "")[:200])
+        if not shebang:
+            raise Refusal("This host has no dnf 4.", "Install the dnf package.")
+        answer_path = f"{self._stage.scratch}/answer.json"
+        text = json.dumps({"ask": ask, "answer": answer_path, **question})
+
+        def attempt() -> dict[str, Any]:
+            self.wait_for_locks()
+            self._shell.require(*shlex.split(shebang.group(1)), "-I", "-c", inspect.getsource(dnf_query), stdin=text)
+            answer: dict[str, Any] = json.loads(Machine().read(answer_path))
+            if answer.get("failure") == "network":
+                raise unreachable("a package index", f"{answer['message']}{self._nvidia_address(answer['message'])}")
+            if answer.get("failure") == "lock":
+                raise Transient(f"dnf is busy: {answer['message']}.", "Run again when it has finished.")
+            if "failure" in answer:
+                raise Refusal(
+                    f"dnf finds no way to do this:\n{answer['message']}\n",
+                    "Mend what dnf names, such as a locked or excluded package or a missing repository.",
+                )
+            return answer
+
+        return self._shell.retry(attempt)
+
+    def _nvidia_address(self, message: str) -> str:
+        return f" ({self._view.nvidia_url})" if self._view.nvidia_id and self._view.nvidia_id in message else ""
+
+    def _with_repositories(self, *options: tuple[str, str, str], unlocked: bool) -> dict[str, Any]:
+        return {
+            "reposdir": [self._view.directory],
+            "repo_options": [*self._view.options, *options],
+            "without_plugins": ["versionlock"] if unlocked else [],
+        }
+
+    def index(self, source: str | None) -> list[Available]:
+        view = self._view
+        if source == "nvidia" and view.nvidia_id is None and self._stage.upstreams.add_repository:
+            view.stage_nvidia()
+            self._index = None
+        return self._refresh() if self._index is None else self._index
+
+    def _refresh(self) -> list[Available]:
+        # Hotfixes lifts the streams' filter, so that every branch shows.
+        options = [("*", "module_hotfixes", "1")]
+        options += [(self._view.nvidia_id, "metadata_expire", "0")] if self._view.nvidia_id else []
+        answer = self._ask(
+            "index", names=INDEXED_NAMES, module=DNF_MODULE, **self._with_repositories(*options, unlocked=True)
+        )
+        self._streams = answer["streams"]
+        self._index = [
+            Available(name, version, "nvidia" if repo == self._view.nvidia_id else "other")
+            for name, version, repo in answer["packages"]
+        ]
+        return self._index
+
+    def with_dkms(self, request: Request) -> Request:
+        offered = {row.name for row in self.index(None)}
+        if self._shell.run("rpm", "--query", "dkms").status == 0:
+            return request
+        if not self._stage.upstreams.add_repository:
+            if "dkms" in offered:
+                return request
+            raise Refusal(
+                "The driver needs dkms, which no enabled repository has, and gpufleet_add_repository is false.",
+                "Enable EPEL and CRB, or your site's copies of them.",
+            )
+        self._view.enable_codeready()
+        if "dkms" not in offered and not self._view.enable_epel():
+            if "epel-release" in offered and "epel" not in self._stage.upstreams.mirrors:
+                where = self._with_repositories(_FROZEN, unlocked=False)
+                package = self._ask("download", name="epel-release", directory=self._stage.scratch, **where)
+                self._view.stage_epel_from_package(package["path"])
+                request = replace(request, install={**request.install, "epel-release": package["version"]})
+            else:
+                self._view.stage_epel_from_upstream()
+        self._refresh()
+        return request
+
+    def _stream(self, request: Request) -> str | None:
+        return next((stream for stream in request.streams if stream in self._streams), None)
+
+    def driver_files(self, request: Request) -> dict[str, File]:
+        stream = self._stream(request)
+        text = f"[{DNF_MODULE}]\nname={DNF_MODULE}\nstream={stream}\nprofiles=\nstate=enabled\n"
+        return {f"/etc/dnf/modules.d/{DNF_MODULE}.module": File(text.encode())} if stream else {}
+
+    def simulate(self, request: Request) -> list[Change]:
+        stream = self._stream(request)
+        answer = self._ask(
+            "simulate",
+            install=dict(request.install),
+            remove=request.remove,
+            pins=dict(request.pins),
+            stream=stream and f"{DNF_MODULE}:{stream}",
+            **(self._with_repositories(_FROZEN, unlocked=request.moves_held) if request.install else {}),
+        )
+        changes = [Change(*row) for row in answer["changes"]]
+        self._arriving[tuple(changes)] = answer["arriving"]
+        return changes
+
+    def _dnf(self, *arguments: str) -> Result:
+        options = ["install_weak_deps=0", "clean_requirements_on_remove=0", "exit_on_lock=1"]
+        for _ in range(self._shell.retries + 1):
+            self.wait_for_locks()
+            result = self._shell.run("dnf", "--assumeyes", *(f"--setopt={option}" for option in options), *arguments)
+            if result.status != _LOCKED:
+                break
+        return result
+
+    def _install(self, request: Request, changes: list[Change], *flags: str) -> Result:
+        """By exact name, so that dnf installs what was simulated."""
+        arguments = [f"--setopt=reposdir={self._view.directory}", *flags]
+        for repo, option, value in (*self._view.options, _FROZEN):
+            arguments.append(f"--setopt={repo}.{option}={value}")
+        if request.moves_held:
+            arguments.append("--disableplugin=versionlock")
+        if any(change.new is None for change in changes):
+            arguments.append("--allowerasing")
+        return self._dnf(*arguments, "install", *self._arriving[tuple(changes)])
+
+    def download(self, request: Request, changes: list[Change]) -> None:
+        def attempt() -> None:
+            result = self._install(request, changes, "--downloadonly")
+            if result.status and "GPG" in result.stdout + result.stderr:
+                raise Refusal(
+                    f"A package is not signed with the expected key:\n{result.problem}\n",
+                    "Check gpufleet_mirror and gpufleet_repo_key_fingerprint.",
+                )
+            if result.status:
+                raise unreachable("the packages", result.stderr.strip()[-1500:])
+
+        if self._arriving[tuple(changes)]:
+            self._shell.retry(attempt)
+
+    def execute(self, request: Request, changes: list[Change]) -> None:
+        def check(result: Result) -> None:
+            if result.status:
+                raise Refusal(f"dnf failed:\n{result.problem}\n", "Mend that, then run again to finish the job.")
+
+        if self._arriving[tuple(changes)]:
+            check(self._install(request, changes))
+        going = [change.name for change in changes if change.new is None]
+        if left := [
+            name for name in going if not request.install or self._shell.run("rpm", "--query", name).status == 0
+        ]:
+            check(self._dnf("--disablerepo=*", "--disableplugin=versionlock", "remove", *left))
+
+    def requirements(self) -> dict[str, list[set[str]]]:
+        requirements = self._ask("requirements")["requirements"]
+        return {name: [set(providers) for providers in needs] for name, needs in requirements.items()}
+
+    def _lock_list(self) -> tuple[str, list[str]]:
+        machine = Machine()
+        settings = parse_repos(machine.read("/etc/dnf/plugins/versionlock.conf")).get("main", {})
+        path = settings.get("locklist", "/etc/dnf/plugins/versionlock.list")
+        return path, machine.read_bytes(path).decode("utf-8", "surrogateescape").splitlines()
+
+    def held(self) -> set[str]:
+        return {_locked_name(line) for line in self._lock_list()[1]} - {""}
+
+    def _edit_locks(self, dropped: set[str], added: list[str]) -> None:
+        path, lines = self._lock_list()
+        lines = [line for line in lines if _locked_name(line) not in dropped] + added
+        write_file(path, File("".join(f"{line}\n" for line in lines).encode("utf-8", "surrogateescape")))
+
+    def hold(self, versions: Mapping[str, str]) -> None:
+        entries = [f"{name}-{version if ':' in version else '0:' + version}.*" for name, version in versions.items()]
+        self._edit_locks(set(versions), entries)
+
+    def release(self, names: Iterable[str]) -> None:
+        self._edit_locks(set(names), [])
+
+    def new_keys(self) -> list[str]:
+        names = [f"gpg-pubkey-{fingerprint[-8:].lower()}" for fingerprint in self._view.fingerprints]
+        return [name for name in names if self._shell.run("rpm", "--query", name).status]
+
+    def forget_keys(self, keys: Iterable[str]) -> None:
+        for name in keys:
+            self._shell.run("rpm", "--erase", "--allmatches", name)  # fails where dnf never came to import it
+
+
+def _locked_name(line: str) -> str:
+    """The package of a lock; a pattern stands for itself, and a comment for nothing."""
+    found = _LOCK_ENTRY.fullmatch(line.strip())
+    return found.group(1) if found else line.partition("#")[0].strip()

@@ -1,0 +1,129 @@
+"""Questions to dnf's library, which can try a module stream without enabling it, and answers in data.
+
+This file's text runs under dnf's own interpreter, which is Python 3.6 on EL8: it imports nothing of ours, and
+uses no newer syntax. It reads a question from standard input, and writes the answer where that says.
+"""
+
+import json
+import re
+import sys
+from typing import Any, Dict, List
+
+
+def _identity(package: Any) -> str:
+    # Headers of several kernels coexist under one name.
+    if re.fullmatch(r"kernel.*-devel", package.name):
+        return f"{package.name}-{package.evr}"
+    return str(package.name)
+
+
+def _open(question: Dict[str, Any]) -> Any:
+    import dnf
+
+    base = dnf.Base()
+    base.conf.read()
+    base.conf.substitutions.update_from_etc("/")
+    base.conf.install_weak_deps = False
+    base.conf.clean_requirements_on_remove = False
+    base.conf.best = False
+    base.conf.exit_on_lock = True
+    if "reposdir" not in question:
+        base.fill_sack(load_system_repo=True, load_available_repos=False)
+        return base
+    base.conf.reposdir = question["reposdir"]
+    base.init_plugins(disabled_glob=question["without_plugins"])
+    base.pre_configure_plugins()
+    base.read_all_repos()
+    for pattern, option, value in question["repo_options"]:
+        for repo in base.repos.get_matching(pattern):
+            if option == "enabled":
+                repo.enable() if value == "1" else repo.disable()
+            else:
+                setattr(repo, option, value)
+    base.configure_plugins()
+    base.fill_sack()
+    return base
+
+
+def _index(base: Any, question: Dict[str, Any]) -> Dict[str, Any]:
+    from dnf.module.module_base import ModuleBase
+
+    names = re.compile(question["names"])
+    packages = sorted(
+        (package for package in base.sack.query().available() if names.search(package.name)), reverse=True
+    )
+    return {
+        "packages": [[package.name, package.evr, package.reponame] for package in packages if package.arch != "src"],
+        "streams": sorted({module.getStream() for module in ModuleBase(base).get_modules(question["module"])[0]}),
+    }
+
+
+def _download(base: Any, question: Dict[str, Any]) -> Dict[str, Any]:
+    package = max(base.sack.query().available().filter(name=question["name"]))
+    package.repo.pkgdir = question["directory"]
+    base.download_packages([package])
+    return {"path": package.localPkg(), "version": package.evr}
+
+
+def _simulate(base: Any, question: Dict[str, Any]) -> Dict[str, Any]:
+    from dnf.module.module_base import ModuleBase
+
+    if question["stream"]:
+        modules = ModuleBase(base)
+        modules.reset([question["stream"].partition(":")[0]])
+        modules.enable([question["stream"]])
+    pins = question["pins"]
+    pinned = base.sack.query().available().filter(name=list(pins))
+    base.sack.add_excludes(pinned.filter(pkg=[package for package in pinned if package.evr != pins[package.name]]))
+    for name, version in question["install"].items():
+        base.install(f"{name}-{version}" if version else name, strict=True)
+    for name in question["remove"]:
+        base.remove(name)
+    base.resolve(allow_erasing=True)
+    going = {_identity(package): package.evr for package in base.transaction.remove_set}
+    changes = [
+        [_identity(package), going.pop(_identity(package), None), package.evr]
+        for package in sorted(base.transaction.install_set)
+    ]
+    return {
+        "changes": changes + [[name, version, None] for name, version in sorted(going.items())],
+        "arriving": [str(package) for package in base.transaction.install_set],
+    }
+
+
+def _requirements(base: Any, question: Dict[str, Any]) -> Dict[str, Any]:
+    installed = base.sack.query().installed()
+    providers: Dict[str, List[str]] = {}
+    requirements: Dict[str, List[List[str]]] = {}
+    for package in installed:
+        needs = requirements.setdefault(_identity(package), [])
+        for wanted in package.requires:
+            if str(wanted) not in providers:
+                found = installed.filter(file=str(wanted)) if str(wanted).startswith("/") else []
+                providers[str(wanted)] = [_identity(other) for other in (*found, *installed.filter(provides=wanted))]
+            needs.append(providers[str(wanted)])
+        # Taking EPEL away would end the updates of whatever else came from it.
+        if base.history.repo(package) == "epel":
+            needs.append(["epel-release"])
+    return {"requirements": requirements}
+
+
+def main() -> None:
+    import dnf
+
+    question = json.load(sys.stdin)
+    handlers = {"index": _index, "download": _download, "simulate": _simulate, "requirements": _requirements}
+    try:
+        answer = handlers[question["ask"]](_open(question), question)
+    except dnf.exceptions.LockError as error:
+        answer = {"failure": "lock", "message": str(error)}
+    except (dnf.exceptions.RepoError, dnf.exceptions.DownloadError) as error:
+        answer = {"failure": "network", "message": str(error)}
+    except dnf.exceptions.Error as error:
+        answer = {"failure": "other", "message": str(error)}
+    with open(question["answer"], "w") as file:
+        json.dump(answer, file)
+
+
+if __name__ == "__main__":
+    main()

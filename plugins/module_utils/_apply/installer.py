@@ -1,0 +1,228 @@
+"""Installs and removes a component's packages: simulate, check, record, then act."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from .._catalog.packages import is_driver_package
+from .._errors import Refusal
+from .._plan.record import DRIVER, SHARED
+from .._plan.transaction import Change, Request, Rules, check_transaction, unneeded
+from .._probe.machine import Machine
+from .._probe.model import Host, Package
+from .._probe.packages import read_packages
+from .apt import Apt
+from .apt_view import NVIDIA_SOURCES, VENDOR_KEYRING, host_sources
+from .dnf import Dnf
+from .ledger import Ledger
+from .manager import Manager, Stage
+
+
+class Installer:
+    def __init__(self, host: Host, stage: Stage, ledger: Ledger) -> None:
+        self.host = host
+        self.stage = stage
+        self.ledger = ledger
+        self.shell = stage.shell
+        self.manager: Manager = Dnf(stage) if stage.system.family == "el" else Apt(stage)
+        self.packages: Sequence[Package] = host.packages  # in a dry run, as they would be by now
+        self._released: set[str] = set()
+
+    @property
+    def names(self) -> set[str]:
+        return {package.name for package in self.packages}
+
+    def with_hold_plugin(self, request: Request) -> Request:
+        plugin = self.manager.hold_plugin
+        return (
+            replace(request, install={**request.install, plugin: None})
+            if plugin and plugin not in self.names
+            else request
+        )
+
+    def simulate(self, request: Request, rules: Rules) -> list[Change]:
+        changes = self.manager.simulate(request)
+        check_transaction(
+            changes, replace(rules, held_by_others=frozenset(self.manager.held() - self.ledger.record.holds))
+        )
+        return changes
+
+    def resumed(self, component: str, wanted: Mapping[str, str], request: Request) -> Request:
+        """apt plans around half-unpacked packages only if it is asked for all that they need."""
+        entry = self.ledger.record.entry(component)
+        if not self.ledger.record.unfinished(component) or entry.wanted != wanted or self.stage.system.family == "el":
+            return request
+        whole = {package.name for package in self.packages if package.configured}
+        rest = {name: request.pins.get(name) for name in entry.packages if name not in whole}
+        return replace(request, install={**rest, **request.install})
+
+    def install(
+        self,
+        component: str,
+        request: Request,
+        changes: list[Change],
+        *,
+        wanted: Mapping[str, str] | None = None,
+        roots: Iterable[str] = (),
+        pending: Mapping[str, str] | None = None,
+        before: Callable[[], None] | None = None,
+    ) -> None:
+        """Runs a checked transaction. Until the packages are downloaded, a failure leaves nothing behind.
+
+        With `wanted` it installs the component itself, which counts as unfinished until `finish`.
+        """
+        ledger = self.ledger
+        restore = ledger.savepoint()
+        keys = self.manager.new_keys()
+        try:
+            shared = ledger.record.entry(SHARED)
+            shared.rpm_keys = sorted({*shared.rpm_keys, *keys})
+            for path, file in self.stage.files.items():
+                ledger.put(SHARED, path, file) if file else ledger.drop(SHARED, path)
+            for path, file in self.manager.driver_files(request).items():
+                ledger.put(DRIVER, path, file)
+            if not ledger.dry:
+                ledger.save()
+                self.manager.download(request, changes)
+                self.manager.wait_for_locks()
+        except (Refusal, OSError):
+            if not ledger.dry:
+                self.manager.forget_keys(keys)
+                restore()
+            raise
+
+        entry = ledger.record.entry(component)
+        arriving = {change.name for change in changes if change.old is None}
+        if component == DRIVER and wanted:  # what we move in place of another driver becomes ours too
+            arriving |= {change.name for change in changes if change.new and is_driver_package(change.name, change.new)}
+        entry.packages = sorted({*entry.packages, *arriving})
+        entry.roots = sorted(set(entry.packages) & {*roots, *entry.roots})
+        if wanted:
+            entry.wanted = dict(wanted)
+            entry.pending = {"packages": "install", **entry.pending, **(pending or {})}
+        if before:
+            before()
+        if request.moves_held and any(change.old for change in changes):
+            self.release(component)
+        self._transact(request, changes)
+        gone = {change.name for change in changes if change.new is None}
+        entry.packages = [name for name in entry.packages if name not in gone]
+
+    def finish(self, component: str) -> None:
+        if self.ledger.record.entry(component).pending.pop("packages", None) and not self.ledger.changes:
+            self.ledger.changes.append(f"finish the interrupted install of {component}")
+        self.ledger.save()
+
+    def _transact(self, request: Request, changes: list[Change]) -> None:
+        ledger = self.ledger
+        arriving = sum(change.new is not None for change in changes)
+        counts = (("install", arriving), ("remove", len(changes) - arriving))
+        summary = " and ".join(f"{verb} {count} package{'s' * (count > 1)}" for verb, count in counts if count)
+        if changes:
+            ordered = sorted(changes, key=lambda change: change.name)
+            ledger.show(
+                "packages",
+                "".join(f"{change.name} {change.old}\n" for change in ordered if change.old),
+                "".join(f"{change.name} {change.new}\n" for change in ordered if change.new),
+            )
+        if changes or not all(package.configured for package in self.packages):
+            ledger.act(
+                summary or "configure the half-installed packages", lambda: self.manager.execute(request, changes)
+            )
+        if ledger.dry:
+            changed = {change.name for change in changes}
+            kept = [package for package in self.packages if package.name not in changed]
+            self.packages = [*kept, *(Package(change.name, change.new) for change in changes if change.new)]
+        else:
+            self.packages = read_packages(Machine(), self.host.system) or ()
+
+    def hold(self, component: str, names: set[str]) -> None:
+        if not names:
+            return
+        if (request := self.with_hold_plugin(Request())).install:
+            self.manager.index(None)
+            self.install(component, request, self.simulate(request, Rules("Installing the version lock plugin")))
+        entry, held = self.ledger.record.entry(component), self.manager.held()
+        held -= self._released
+        missing = {package.name: package.version for package in self.packages if package.name in names - held}
+        if missing:
+            entry.holds = sorted({*entry.holds, *missing})
+            self.ledger.show("held packages", "", "".join(f"{name}\n" for name in sorted(missing)))
+            self.ledger.act(f"hold {len(missing)} packages", lambda: self.manager.hold(missing))
+
+    def release(self, component: str) -> None:
+        entry = self.ledger.record.entry(component)
+        ours = sorted(self.manager.held().intersection(entry.holds))
+        if ours:
+            self.ledger.show("held packages", "".join(f"{name}\n" for name in ours), "")
+            self.ledger.act(f"release {len(ours)} holds", lambda: self.manager.release(ours))
+            self._released.update(ours)
+        entry.holds = []
+
+    def plan_removal(self, component: str) -> tuple[Request, list[Change]]:
+        """Of what we installed for it, and for earlier components, all that nothing else needs."""
+        record = self.ledger.record
+        entry = record.entry(component)
+        self.manager.wait_for_locks()
+        requirements = self.manager.requirements()
+        requirements["(the host)"] = [{name} for name in self._needed_unasked(component, requirements)]
+        going = unneeded({*entry.packages, *record.entry(SHARED).packages}, requirements)
+        if stuck := sorted(set(entry.roots).intersection(requirements) - going):
+            ours = record.packages
+            users = sorted(
+                name
+                for name, needs in requirements.items()
+                if name not in ours
+                and any(providers and providers <= set(entry.packages) - going for providers in needs)
+                and name[0] != "("
+            )
+            raise Refusal(
+                f"Removing {stuck[0]} would remove what gpufleet.nvidia did not install: {', '.join(users[:6])}.",
+                "Remove that yourself if it can go, then run again.",
+            )
+        request = Request(remove=tuple(sorted(going)), moves_held=True)
+        rules = Rules(f"Removing {component}", removable=frozenset(going))
+        return request, self.simulate(request, rules) if going else []
+
+    def _needed_unasked(self, component: str, installed: Iterable[str]) -> list[str]:
+        """What the host relies on although no package says so."""
+        record = self.ledger.record
+        needed = []
+        if self.manager.hold_plugin and self.manager.held() - set(record.entry(component).holds):
+            needed.append(self.manager.hold_plugin)
+        modules = [path for path in Machine().glob("/var/lib/dkms/*/") if component != DRIVER or "/nvidia" not in path]
+        if modules:
+            needed += [name for name in installed if name.startswith(("dkms", "linux-headers-", "kernel-"))]
+        return needed
+
+    def remove(self, component: str, request: Request, changes: list[Change]) -> None:
+        ledger, record = self.ledger, self.ledger.record
+        entry, shared = record.entry(component), record.entry(SHARED)
+        if entry.roots:
+            entry.pending["packages"] = "remove"
+        self.release(component)
+        if changes:
+            self._transact(request, changes)
+        ledger.drop_all(component)
+        shared.packages = sorted({*shared.packages, *entry.packages} - set(request.remove))
+        entry.packages, entry.roots, entry.wanted = [], [], {}
+        entry.pending.pop("packages", None)
+        ledger.save()
+
+    def remove_repositories(self) -> None:
+        """Once nothing of ours is left to need them."""
+        ledger, record = self.ledger, self.ledger.record
+        if any(entry.packages for name, entry in record.in_use.items() if name != SHARED):
+            return
+        shared = record.entry(SHARED)
+        if any(VENDOR_KEYRING in text for path, text in host_sources().items() if path != NVIDIA_SOURCES):
+            shared.files.pop(VENDOR_KEYRING, None)  # someone else's entry has come to use it
+        # The entries go before their keys.
+        for path in [path for path in shared.files if path.endswith((".sources", ".repo"))]:
+            ledger.drop(SHARED, path)
+        ledger.drop_all(SHARED)
+        if keys := shared.rpm_keys:
+            ledger.act("remove the repository keys from rpm", lambda: self.manager.forget_keys(keys))
+            shared.rpm_keys = []
+        ledger.save()

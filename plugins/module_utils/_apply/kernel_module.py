@@ -1,0 +1,112 @@
+"""NVIDIA's kernel module: building it, keeping nouveau away, loading and unloading."""
+
+from __future__ import annotations
+
+import os
+
+from .._errors import Refusal, tail
+from .._plan.record import DRIVER
+from .._probe.driver import gpu_users
+from .._probe.kernels import next_boot_kernel, read_module
+from .._probe.machine import Machine, which
+from .._version import upstream
+from .installer import Installer
+from .ledger import text_file
+from .shell import Shell
+
+BLACKLIST = "/etc/modprobe.d/gpufleet-nouveau.conf"
+_BLACKLIST_TEXT = "blacklist nouveau\nblacklist nova_core\noptions nouveau modeset=0\n"
+_UNLOAD_ORDER = ("nvidia_drm", "nvidia_modeset", "nvidia_peermem", "nvidia_uvm", "nvidia")
+
+
+def has_module(kernel: str, version: str) -> bool:
+    module = read_module(Machine(), kernel)
+    return module is not None and module.version in (version, None)
+
+
+def build_error(version: str) -> str:
+    machine = Machine()
+    logs = machine.glob(f"/var/lib/dkms/nvidia*/{version}/build/make.log")
+    return f"The end of {logs[0]}:\n{tail(machine.read(logs[0]))}\n" if logs else ""
+
+
+def build_module(installer: Installer, kernel: str, version: str) -> None:
+    """A package manager's success proves little: scriptlets swallow a failed build, or build for another kernel."""
+
+    def build() -> None:
+        sources = [os.path.basename(os.path.dirname(path)) for path in Machine().glob("/usr/src/nvidia*/dkms.conf")]
+        problem = f"/usr/src has no DKMS source of {version}.\n"
+        for name, _, release in (source.rpartition("-") for source in sources):
+            if upstream(release) == version:
+                result = installer.shell.run("dkms", "install", "--force", "-m", name, "-v", release, "-k", kernel)
+                problem = build_error(release) or result.problem + "\n"
+        if not has_module(kernel, version):
+            raise module_failure(kernel, version, problem)
+
+    if not has_module(kernel, version):
+        installer.ledger.act(f"build the kernel module for {kernel}", build)
+
+
+def module_failure(kernel: str, version: str, detail: str) -> Refusal:
+    return Refusal(
+        f"The module of driver {version} did not build for kernel {kernel}. {detail}",
+        "Do not reboot. Choose a driver that supports this kernel, or mend the compiler; then run again.",
+    )
+
+
+def block_nouveau(installer: Installer, kernel: str) -> None:
+    file = text_file(_BLACKLIST_TEXT)
+    if installer.ledger.would_change(BLACKLIST, file):
+        installer.ledger.record.entry(DRIVER).pending["initramfs"] = kernel
+        installer.ledger.put(DRIVER, BLACKLIST, file)
+
+
+def rebuild_initramfs(installer: Installer) -> None:
+    """Where one is pending: nouveau loads from there, long before /etc is read."""
+    pending, shell = installer.ledger.record.entry(DRIVER).pending, installer.shell
+    if "initramfs" not in pending:
+        return
+    for kernel in sorted({pending["initramfs"], next_boot_kernel(Machine()) or pending["initramfs"]}):
+        command: tuple[str, ...] = ()
+        if os.path.exists(f"/boot/initramfs-{kernel}.img") and which("dracut"):
+            command = ("dracut", "--force", f"/boot/initramfs-{kernel}.img", kernel)
+        elif os.path.exists(f"/boot/initrd.img-{kernel}") and which("update-initramfs"):
+            command = ("update-initramfs", "-u", "-k", kernel)
+        if command:
+            installer.ledger.act(f"rebuild the initramfs of {kernel}", lambda run=command: shell.require(*run))  # type: ignore[misc]
+    del pending["initramfs"]
+    installer.ledger.save()
+
+
+def require_idle_gpus(action: str) -> None:
+    users = [
+        f"{name} (pid {pid})" for pid, name in gpu_users(Machine()).items() if not name.startswith("nvidia-persist")
+    ]
+    if users:
+        raise Refusal(
+            f"The driver cannot be {action} while its GPUs are in use by {', '.join(users[:8])}.",
+            "Drain the node first.",
+        )
+
+
+def unload(shell: Shell) -> bool:
+    for name in _UNLOAD_ORDER:
+        shell.run("modprobe", "-r", name)
+    return not Machine().exists("/proc/driver/nvidia/version")
+
+
+def load(shell: Shell) -> None:
+    # nvidia-uvm too: CUDA needs it, and an ordinary user's job may not be able to load it.
+    for name in ("nvidia", "nvidia-uvm"):
+        result = shell.run("modprobe", name)
+        if result.status == 0:
+            continue
+        if "Key was rejected" in result.stderr or "Required key not available" in result.stderr:
+            fix = (
+                "Secure Boot does not trust the key that DKMS signed it with. Enrol it with `mokutil --import`"
+                " (/var/lib/dkms/mok.pub, on Ubuntu /var/lib/shim-signed/mok/MOK.der), then reboot and confirm at"
+                " the console."
+            )
+        else:
+            fix = "Read the NVRM lines of `dmesg` for the reason, mend it, then run again."
+        raise Refusal(f"The driver is installed, but {name} does not load:\n{result.problem}\n", fix)

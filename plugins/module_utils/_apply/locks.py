@@ -1,0 +1,62 @@
+"""Bounded waits for other programs' locks. A lock is never broken."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import struct
+import time
+from collections.abc import Callable, Iterable
+
+from .._errors import Refusal
+from .._probe.machine import Machine
+
+_FLOCK = "hhqqi4x"  # struct flock on 64-bit Linux
+
+
+def _describe(path: str, pid: int) -> str:
+    return f"{path} is held by {Machine().read(f'/proc/{pid}/comm') or 'another process'} (pid {pid})"
+
+
+def record_lock_holder(paths: Iterable[str]) -> str | None:
+    for path in paths:
+        try:
+            with open(path, "rb") as file:
+                answer = fcntl.fcntl(file, fcntl.F_GETLK, struct.pack(_FLOCK, fcntl.F_WRLCK, 0, 0, 0, 0))
+        except OSError:
+            continue
+        kind, *_, pid = struct.unpack(_FLOCK, answer)
+        if kind != fcntl.F_UNLCK:
+            return _describe(path, pid)
+    return None
+
+
+def pid_file_holder(paths: Iterable[str]) -> str | None:
+    for path in paths:
+        pid = Machine().read(path)
+        if pid.isdigit() and os.path.exists(f"/proc/{pid}"):
+            return _describe(path, int(pid))
+    return None
+
+
+def wait_until_free(holder: Callable[[], str | None], timeout: int) -> None:
+    deadline = time.monotonic() + timeout
+    while held := holder():
+        if time.monotonic() >= deadline:
+            raise Refusal(f"After {timeout} s, {held}.", "Let it finish, or raise gpufleet_lock_timeout.")
+        time.sleep(0.5)
+
+
+def take_run_lock(timeout: int) -> None:
+    """Keeps two of our runs from sharing the record. It lasts until this process ends."""
+    path = "/run/gpufleet.lock"
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
+
+    def holder() -> str | None:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            return f"{path} is held by another run of gpufleet.nvidia"
+        return None
+
+    wait_until_free(holder, timeout)

@@ -1,0 +1,71 @@
+"""What apt and dnf have in common, for us."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Protocol
+
+from .._catalog.systems import OperatingSystem
+from .._plan.transaction import Available, Change, Request
+from .._plan.upstreams import Upstreams
+from .ledger import File
+from .shell import Shell
+
+
+@dataclass
+class Stage:
+    """Repository settings that exist only in a scratch directory until a transaction has passed its checks."""
+
+    shell: Shell
+    system: OperatingSystem
+    architecture: str
+    upstreams: Upstreams
+    warnings: list[str]
+    shield_driver: bool  # the host's driver came from elsewhere, and NVIDIA's repository must not move it
+    files: dict[str, File | None] = field(default_factory=dict)  # None: ours, and no longer wanted
+
+    @cached_property
+    def scratch(self) -> str:
+        return tempfile.mkdtemp(prefix="gpufleet-", dir="/var/tmp")
+
+    def close(self) -> None:
+        if "scratch" in self.__dict__:
+            shutil.rmtree(self.scratch, ignore_errors=True)
+
+
+class Manager(Protocol):
+    hold_plugin: str | None  # the package without which holds have no effect
+
+    def wait_for_locks(self) -> None: ...
+
+    def index(self, source: str | None) -> list[Available]:
+        """A fresh index, with the repositories that `source` needs staged. None needs only the host's own."""
+
+    def with_dkms(self, request: Request) -> Request:
+        """Stages what dkms needs."""
+
+    def simulate(self, request: Request) -> list[Change]: ...
+
+    def driver_files(self, request: Request) -> dict[str, File]:
+        """Settings that belong to this driver and not to the repository."""
+
+    def download(self, request: Request, changes: list[Change]) -> None: ...
+
+    def execute(self, request: Request, changes: list[Change]) -> None: ...
+
+    def requirements(self) -> dict[str, list[set[str]]]: ...
+
+    def held(self) -> set[str]: ...
+
+    def hold(self, versions: Mapping[str, str]) -> None: ...
+
+    def release(self, names: Iterable[str]) -> None: ...
+
+    def new_keys(self) -> list[str]:
+        """Staged keys that the transaction will import into the package database."""
+
+    def forget_keys(self, keys: Iterable[str]) -> None: ...

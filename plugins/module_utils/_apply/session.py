@@ -1,0 +1,211 @@
+"""One module run: read the host, decide, change it, and report."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NoReturn, TypeVar
+
+from ansible.module_utils.basic import AnsibleModule
+
+from .._catalog.packages import is_driver_package
+from .._catalog.systems import find_system
+from .._errors import Refusal, Unavailable, redact
+from .._plan import requests
+from .._plan.record import DRIVER, without_unfinished
+from .._plan.stack import Stack, resolve, supported_system
+from .._plan.typed import AUTO, NONE
+from .._plan.upstreams import read_upstreams
+from .._plan.wish import Wish, read_catalog, read_wish
+from .._probe.host import read_host
+from .._probe.machine import Machine
+from .._probe.model import Driver
+from .installer import Installer
+from .ledger import Ledger
+from .locks import take_run_lock
+from .manager import Stage
+from .shell import Shell
+
+T = TypeVar("T")
+
+MAX_RETRIES = 10
+MAX_LOCK_TIMEOUT = 86400
+
+COMMON_OPTIONS: dict[str, dict[str, Any]] = {
+    "mirror": {"type": "raw"},
+    "repo_key_fingerprint": {"type": "raw", "no_log": False},
+    "add_repository": {"type": "bool", "default": True},
+    "assume_gpus": {"type": "raw"},
+    "platform": {"type": "str"},
+    "catalog": {"type": "dict"},
+    "lock_timeout": {"type": "int", "default": 600},
+    "retries": {"type": "int", "default": 3},
+}
+STATE_OPTION = {"type": "str", "choices": ["present", "absent"], "default": "present"}
+VERSION_OPTION = {"type": "raw", "default": AUTO}
+CUDNN_COMPONENTS_OPTION = {
+    "type": "list",
+    "elements": "str",
+    "choices": ["runtime", "headers", "static"],
+    "default": ["runtime", "headers"],
+}
+
+
+def _scrubbed(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _scrubbed(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_scrubbed(item) for item in value]
+    return redact(value) if isinstance(value, str) else value
+
+
+class DiscreetModule(AnsibleModule):
+    """Keeps the mirror's credentials out of logs and results.
+
+    no_log would not do: it blanks every occurrence of the value, so a password of 580 would garble the plan.
+    """
+
+    def log(self, msg: str, log_args: Any = None) -> None:
+        mirror = str(self.params.get("mirror"))
+        super().log(redact(msg) if "@" not in mirror else "Invoked with credentials, so the arguments are not logged")
+
+    def _discreet(self, result: dict[str, Any]) -> dict[str, Any]:
+        if "@" in str(self.params.get("mirror")):
+            self.params["mirror"] = "********"
+        return dict(_scrubbed(result))
+
+    def exit_json(self, **result: Any) -> NoReturn:  # type: ignore[misc]
+        super().exit_json(**self._discreet(result))
+
+    def fail_json(self, msg: str, **result: Any) -> NoReturn:  # type: ignore[misc]
+        super().fail_json(redact(msg), **self._discreet(result))
+
+
+@dataclass(frozen=True)
+class IndexOffer:
+    installer: Installer
+
+    def driver_versions(self, source: str, branch: int, kernel_modules: str) -> list[str]:
+        family = self.installer.stage.system.family
+        return requests.driver_versions(self.installer.manager.index(source), family, source, branch, kernel_modules)
+
+    def toolkit_versions(self) -> list[str]:
+        return requests.toolkit_versions(self.installer.manager.index("nvidia"))
+
+    def cudnn_versions(self, cuda_major: int) -> list[str]:
+        return requests.cudnn_versions(self.installer.manager.index("nvidia"), cuda_major)
+
+
+class Session:
+    def __init__(self, module: Any, dry: bool) -> None:
+        params = self.params = module.params
+        for name, limit in (("retries", MAX_RETRIES), ("lock_timeout", MAX_LOCK_TIMEOUT)):
+            if not 0 <= params[name] <= limit:
+                raise Refusal(f"gpufleet_{name} cannot be {params[name]}.", f"Give 0 to {limit}.")
+        self.catalog = read_catalog(params["catalog"])
+        self._upstreams = read_upstreams(params["mirror"], params["repo_key_fingerprint"], params["add_repository"])
+        self._shell = Shell(module, params["retries"], params["lock_timeout"])
+        os.umask(0o022)
+        if not dry and os.geteuid() == 0:
+            take_run_lock(params["lock_timeout"])
+        self.ledger = Ledger(dry)
+        self.host = read_host(Machine())
+        self.result: dict[str, Any] = {}  # returned on failure too
+
+    @property
+    def kernel(self) -> str | None:
+        kernel = (self.params.get("kernel") or "").strip()
+        if not re.fullmatch(r"[\w.+~-]{0,128}", kernel):
+            raise Refusal("nvidia_driver_kernel is no kernel release.", "Write it as `uname -r` prints it.")
+        return kernel or None
+
+    @cached_property
+    def installer(self) -> Installer:
+        system = supported_system(self.host.system)
+        if os.geteuid() != 0:
+            raise Refusal("Managing packages needs root.", "Set become: true.")
+        if not self.host.packages:
+            raise Refusal(
+                "The package database cannot be read.", "Mend it, so that `dpkg-query -W` or `rpm -qa` works."
+            )
+        from_elsewhere = self.ledger.record.entry(DRIVER).wanted.get("source") != "nvidia" and any(
+            is_driver_package(package.name, package.version) for package in self.host.packages
+        )
+        architecture = str(self.host.system.architecture)
+        stage = Stage(self._shell, system, architecture, self._upstreams, self.ledger.warnings, from_elsewhere)
+        return Installer(self.host, stage, self.ledger)
+
+    def wish(self, **wishes: Any) -> Wish:
+        return read_wish(
+            self.catalog, assume_gpus=self.params["assume_gpus"], platform=self.params["platform"], **wishes
+        )
+
+    def plan(self, wish: Wish) -> Stack:
+        """Opens the package index only if something has to be installed."""
+        record = self.ledger.record
+        host = without_unfinished(self.host, record)
+        if self.kernel not in (None, host.system.kernel) and not host.driver.installed_version:
+            host = replace(host, driver=Driver())  # in an image build, a loaded module is the build machine's
+        entry = record.entry(DRIVER)
+        if entry.pending.get("packages") == "replace" and wish.driver == AUTO:
+            wanted = entry.wanted
+            wish = replace(
+                wish, driver=wanted["version"], kernel_modules=wanted["kernel_modules"], source=wanted["source"]
+            )
+
+        stack = resolve(host, wish, self.catalog)
+        if isinstance(stack.conflict, Unavailable) or stack.adds(wish.manage):
+            if wish.allow_replace and "driver" in wish.manage and not (stack.driver and stack.driver.installed):
+                self.installer.stage.shield_driver = False
+            stack = resolve(host, wish, self.catalog, lambda: IndexOffer(self.installer))
+        if stack.conflict:
+            raise stack.conflict
+        self.ledger.warnings += stack.warnings
+        self.result["stack"] = stack.as_dict()
+        return stack
+
+    def remove(self, version: str, removal: Callable[[Installer], T]) -> T | None:
+        """A system that we do not support has nothing of ours to remove."""
+        if version == NONE or not find_system(self.host.system.distribution, self.host.system.release):
+            return None
+        outcome = removal(self.installer)
+        self.installer.remove_repositories()
+        return outcome
+
+    def close(self) -> None:
+        if "installer" in self.__dict__:
+            self.installer.stage.close()
+
+
+def run_module(options: dict[str, Any], work: Callable[[Session], None], read_only: bool = False) -> NoReturn:
+    module = DiscreetModule(argument_spec={**options, **COMMON_OPTIONS}, supports_check_mode=True)
+    session, failure = None, None
+    try:
+        session = Session(module, dry=read_only or module.check_mode)
+        work(session)
+        session.ledger.save()
+    except Refusal as refusal:
+        failure = str(refusal)
+    except OSError as error:
+        failure = f"{error}. Fix: Mend that, such as a full or read-only disk, then run again."
+    finally:
+        if session:
+            session.close()
+
+    result: dict[str, Any] = {"changed": False}
+    if session:
+        ledger = session.ledger
+        notes = list(dict.fromkeys(ledger.warnings))
+        result.update(
+            session.result, changed=bool(ledger.changes) and not read_only, changes=ledger.changes, notes=notes
+        )
+        if module._diff and not read_only:
+            result["diff"] = ledger.diffs
+        for note in notes:
+            module.warn(redact(note))
+    if failure:
+        module.fail_json(failure, **result)
+    module.exit_json(**result)

@@ -1,0 +1,83 @@
+"""The tables that a plan draws on, with the rows that a user adds from inventory."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import MISSING, dataclass, fields
+from typing import Any
+
+from .._errors import Refusal
+from .._version import numbers, series
+from .gpus import GENERATIONS, Generation
+from .releases import BRANCHES, CUDA_SERIES, CUDNN_RELEASES, Branch, CudaSeries, CudnnRelease
+
+MAX_ADDED_ROWS = 100
+
+_ROWS = {"gpus": Generation, "drivers": Branch, "toolkits": CudaSeries, "cudnn": CudnnRelease}
+_TEXT_FORMS = {
+    "architecture": r"[a-z]+",
+    "device_ids": r"[0-9a-f]{4}([- ][0-9a-f]{4})*",
+    "driver": r"[0-9]{3}(\.[0-9]+)*",
+    "end_of_life": r"[0-9]{4}-[0-9]{2}",
+    "kernel_modules": r"open|proprietary",
+    "models": r"[a-z0-9 ]*",
+}
+
+
+@dataclass(frozen=True)
+class Catalog:
+    gpus: tuple[Generation, ...] = GENERATIONS
+    drivers: tuple[Branch, ...] = BRANCHES
+    toolkits: tuple[CudaSeries, ...] = CUDA_SERIES
+    cudnn: tuple[CudnnRelease, ...] = CUDNN_RELEASES
+
+    def extended(self, added: Mapping[str, Any]) -> Catalog:
+        """An added row replaces ours for the same release."""
+        unknown = sorted(map(str, set(added) - set(_ROWS)))
+        if unknown:
+            raise Refusal(f"gpufleet_catalog has no table {unknown[0]!r}.", f"Use {', '.join(_ROWS)}.")
+        rows = {table: _read_rows(table, added.get(table) or []) for table in _ROWS}
+        drivers = {row.branch: row for row in (*self.drivers, *rows["drivers"])}
+        toolkits = {numbers(row.version): row for row in (*self.toolkits, *rows["toolkits"])}
+        cudnn = {numbers(series(row.version)): row for row in (*self.cudnn, *rows["cudnn"])}
+        return Catalog(
+            (*rows["gpus"], *self.gpus),
+            tuple(drivers[key] for key in sorted(drivers)),
+            tuple(toolkits[key] for key in sorted(toolkits)),
+            tuple(cudnn[key] for key in sorted(cudnn)),
+        )
+
+
+def _read_rows(table: str, rows: object) -> list[Any]:
+    where = f"gpufleet_catalog.{table}"
+    known = {field.name: field for field in fields(_ROWS[table])}
+    required = {name for name, field in known.items() if field.default is MISSING}
+    if not isinstance(rows, list) or len(rows) > MAX_ADDED_ROWS or not all(isinstance(row, Mapping) for row in rows):
+        raise Refusal(f"{where} is not a list of up to {MAX_ADDED_ROWS} mappings.", "Give one mapping for each row.")
+    for row in rows:
+        if not required <= set(row) <= set(known):
+            raise Refusal(
+                f"A row of {where} has the keys {', '.join(map(str, row))}.",
+                f"Give {', '.join(sorted(required))}; the keys are {', '.join(known)}.",
+            )
+    return [
+        _ROWS[table](**{key: _read_value(f"{where}.{key}", key, str(known[key].type), row[key]) for key in row})
+        for row in rows
+    ]
+
+
+def _read_value(where: str, key: str, annotation: str, value: object) -> object:
+    if annotation.startswith("str"):
+        text = str(value) if isinstance(value, (str, int)) else ""
+        if re.fullmatch(_TEXT_FORMS.get(key, r"[0-9]+(\.[0-9]+)+"), text):
+            return text
+    elif annotation == "bool":
+        if isinstance(value, bool):
+            return value
+    elif annotation.startswith("int"):
+        if re.fullmatch(r"[0-9]{1,4}", str(value)):
+            return int(str(value))
+    elif isinstance(value, list) and value and all(re.fullmatch(r"[0-9]{1,2}", str(item)) for item in value):
+        return tuple(int(item) for item in value)
+    raise Refusal(f"{where} cannot be {value!r}.", "Quote versions, and follow the rows in docs/versions.md.")

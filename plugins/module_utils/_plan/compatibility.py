@@ -1,0 +1,77 @@
+"""What runs with what. Each rule answers with the objection, or None."""
+
+from __future__ import annotations
+
+from .._catalog.catalog import Catalog
+from .._catalog.releases import (
+    FIRST_OPEN_BRANCH,
+    LAST_PROPRIETARY_BRANCH,
+    MINOR_COMPATIBILITY_DRIVER,
+    CudaSeries,
+    CudnnRelease,
+    driver_reaches,
+)
+from .._version import major, numbers
+from .hardware import Target
+
+
+def branch_objection(branch: int, targets: tuple[Target, ...]) -> str | None:
+    for target in targets:
+        generation = target.generation
+        if generation.last_branch and branch > generation.last_branch:
+            return f"Driver {branch} does not drive the {target}: its last branch is {generation.last_branch}."
+        if target.known and branch < generation.first_branch:
+            return f"Driver {branch} does not drive the {target}: its first branch is {generation.first_branch}."
+    return None
+
+
+def flavour_objection(flavour: str, branch: int | None, targets: tuple[Target, ...]) -> str | None:
+    for target in targets:
+        if target.generation.kernel_modules not in (None, flavour):
+            return f"The {target} needs the {target.generation.kernel_modules} kernel modules, not the {flavour} ones."
+    if branch and (branch < FIRST_OPEN_BRANCH if flavour == "open" else branch > LAST_PROPRIETARY_BRANCH):
+        return f"Driver {branch} has no {flavour} kernel modules."
+    return None
+
+
+def toolkit_objection(version: str, targets: tuple[Target, ...], catalog: Catalog) -> str | None:
+    for target in (target for target in targets if target.known):
+        generation = target.generation
+        if generation.last_cuda and numbers(version)[:2] > numbers(generation.last_cuda):
+            return f"CUDA {version} does not run on the {target}: its last toolkit is {generation.last_cuda}."
+        # Code built for capability X.y also runs on a later X.z.
+        kin = (row for row in catalog.gpus if major(row.capability) == major(generation.capability))
+        oldest = min(
+            numbers(row.first_cuda) for row in kin if numbers(row.capability) <= numbers(generation.capability)
+        )
+        if numbers(version) < oldest:
+            return f"CUDA {version} cannot build for the {target}: its first toolkit is {generation.first_cuda}."
+    return None
+
+
+def runs_fully(driver: str, toolkit: CudaSeries) -> bool:
+    return driver_reaches(driver, toolkit.driver)
+
+
+def driver_objection(driver: str, toolkit: CudaSeries) -> str | None:
+    """Short of running it fully, a driver of the same CUDA major runs all but newer PTX."""
+    floor = MINOR_COMPATIBILITY_DRIVER.get(major(toolkit.version), toolkit.driver)
+    if runs_fully(driver, toolkit) or driver_reaches(driver, floor):
+        return None
+    return f"Driver {driver} cannot run CUDA {toolkit.version}, which needs {floor} or later."
+
+
+def cudnn_objection(release: CudnnRelease, cuda_major: int | None, targets: tuple[Target, ...]) -> str | None:
+    name = "cuDNN " + ".".join(release.version.split(".")[:2])
+    if cuda_major is not None and cuda_major not in release.cuda_majors:
+        return f"{name} has no build for CUDA {cuda_major}."
+    for target in (target for target in targets if target.known):
+        if (
+            not numbers(release.min_capability)
+            <= numbers(target.generation.capability)
+            <= numbers(release.max_capability)
+        ):
+            return (
+                f"{name} does not run on the {target}: it needs {release.min_capability} to {release.max_capability}."
+            )
+    return None

@@ -1,0 +1,79 @@
+"""The GPUs that a plan must serve."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from .._catalog.catalog import Catalog
+from .._catalog.gpus import Generation, generation_of
+from .._errors import Refusal
+from .._probe.model import Gpu, Host
+
+UNKNOWN = "unknown"
+_FIRST_TURING_ID = "1e00"
+
+
+@dataclass(frozen=True)
+class Target:
+    """One kind of GPU."""
+
+    name: str
+    generation: Generation
+
+    @property
+    def known(self) -> bool:
+        return self.generation.architecture != UNKNOWN
+
+    def __str__(self) -> str:
+        return f"{self.name} (compute capability {self.generation.capability})" if self.known else self.name
+
+
+def find_targets(host: Host, assumed: tuple[str, ...], catalog: Catalog, warnings: list[str]) -> tuple[Target, ...]:
+    if not host.gpus:
+        return tuple(dict.fromkeys(_assumed(name, catalog) for name in assumed))
+    gpus = [gpu for gpu in host.gpus if gpu.kernel_driver != "vfio-pci"]
+    if any(gpu.kernel_driver == "nvidia" for gpu in gpus):
+        # A working host stays working, even with an old display card that its driver ignores.
+        idle = [gpu for gpu in gpus if gpu.kernel_driver != "nvidia"]
+        warnings += [f"The driver does not run the GPU at {gpu.pci_bus_id}; the plan leaves it out." for gpu in idle]
+        gpus = [gpu for gpu in gpus if gpu not in idle]
+    targets = tuple(dict.fromkeys(_present(gpu, catalog) for gpu in gpus))
+    warnings += [
+        f"{target} is newer than the catalog, so it gets the newest releases. Describe it in gpufleet_catalog."
+        for target in targets
+        if not target.known
+    ]
+    return targets
+
+
+def _present(gpu: Gpu, catalog: Catalog) -> Target:
+    device_id = (gpu.pci_device_id or "").lower()
+    name = re.sub(r"^(NVIDIA|Tesla) ", "", gpu.name or f"GPU 10de:{device_id}")
+    generation = generation_of(device_id, catalog.gpus) if device_id else None
+    generation = generation or next((row for row in catalog.gpus if row.capability == gpu.compute_capability), None)
+    if generation:
+        return Target(name, generation)
+    if device_id and device_id < _FIRST_TURING_ID:
+        raise Refusal(
+            f"{name} is older than any GPU that a current driver runs.",
+            "Leave this host out, or describe the GPU in gpufleet_catalog.",
+        )
+    newest = Generation(
+        UNKNOWN, "", catalog.toolkits[-1].version, catalog.drivers[-1].branch, "", kernel_modules="open"
+    )
+    return Target(name, newest)
+
+
+def _assumed(name: str, catalog: Catalog) -> Target:
+    text = re.sub(r"(rtx|gtx)[ _-]*(pro)?[ _-]*(?=[0-9])", r"\1\2", name.lower())
+    words = set(re.findall(r"[a-z0-9.]+", text))
+    for matches in (lambda row: row.models.split(), lambda row: (row.architecture, row.capability)):
+        for row in catalog.gpus:
+            if words.intersection(matches(row)):
+                return Target(name, row)
+    architectures = ", ".join(dict.fromkeys(row.architecture for row in catalog.gpus))
+    raise Refusal(
+        f"gpufleet_assume_gpus names {name[:40]!r}, which the catalog does not know.",
+        f"Give a model such as H100 or V100, or one of {architectures}.",
+    )

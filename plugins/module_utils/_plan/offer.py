@@ -1,0 +1,52 @@
+"""What the repositories have: as the catalog expects it, or as a package index says."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Protocol
+
+from .._catalog.catalog import Catalog
+from .._catalog.systems import OperatingSystem
+from .._version import agree, numbers, series
+
+
+class Offer(Protocol):
+    def driver_versions(self, source: str, branch: int, kernel_modules: str) -> list[str]: ...
+
+    def toolkit_versions(self) -> list[str]: ...
+
+    def cudnn_versions(self, cuda_major: int) -> list[str]: ...
+
+
+@dataclass(frozen=True)
+class ExpectedOffer:
+    """A bare branch or series here stands for all of its releases."""
+
+    system: OperatingSystem
+    catalog: Catalog
+
+    def driver_versions(self, source: str, branch: int, kernel_modules: str) -> list[str]:
+        there = branch >= self.system.first_branch if source == "nvidia" else branch in self.system.distro_branches
+        return [str(branch)] if there else []
+
+    def toolkit_versions(self) -> list[str]:
+        return [row.version for row in self.catalog.toolkits if numbers(row.version) >= numbers(self.system.first_cuda)]
+
+    def cudnn_versions(self, cuda_major: int) -> list[str]:
+        return [
+            version
+            for row in self.catalog.cudnn
+            if cuda_major in row.cuda_majors and numbers(row.version) >= numbers(self.system.first_cudnn)
+            for version in (series(row.version), row.version)
+        ]
+
+
+def newest_match(offered: Iterable[str], wanted: str) -> str | None:
+    """The newest offered release of `wanted`, as exactly as it is known."""
+    newest = max((version for version in offered if agree(version, wanted)), key=numbers, default=None)
+    return newest and max(newest, wanted, key=lambda version: len(numbers(version)))
+
+
+def listing(versions: Iterable[str]) -> str:
+    return ", ".join(sorted(set(versions), key=numbers)[-12:])

@@ -1,0 +1,97 @@
+"""What we installed on a host, so that removal takes that and nothing else."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, field, replace
+
+from .._errors import Refusal
+from .._probe.model import Driver, Host
+from .._version import major
+
+FORMAT = 1
+DRIVER = "driver"
+SHARED = "shared"  # repositories, and dependencies that outlived the component that brought them
+
+
+@dataclass
+class Entry:
+    wanted: dict[str, str] = field(default_factory=dict)  # what we set out to install
+    roots: list[str] = field(default_factory=list)  # the packages that stand for the component
+    packages: list[str] = field(default_factory=list)  # written before they are installed
+    holds: list[str] = field(default_factory=list)
+    files: dict[str, str] = field(default_factory=dict)  # path -> digest of what we wrote
+    displaced: dict[str, str] = field(default_factory=dict)  # path -> the text that was there before
+    rpm_keys: list[str] = field(default_factory=list)
+    pending: dict[str, str] = field(default_factory=dict)  # steps begun and not finished
+
+
+@dataclass
+class Record:
+    components: dict[str, Entry] = field(default_factory=dict)
+
+    def entry(self, component: str) -> Entry:
+        return self.components.setdefault(component, Entry())
+
+    @property
+    def in_use(self) -> dict[str, Entry]:
+        return {name: entry for name, entry in self.components.items() if entry != Entry()}
+
+    @property
+    def packages(self) -> set[str]:
+        return {name for entry in self.components.values() for name in entry.packages}
+
+    @property
+    def holds(self) -> set[str]:
+        return {name for entry in self.components.values() for name in entry.holds}
+
+    def unfinished(self, component: str) -> bool:
+        return "packages" in self.components.get(component, Entry()).pending
+
+    def dumps(self) -> str:
+        components = {name: asdict(entry) for name, entry in self.in_use.items()}
+        return json.dumps({"format": FORMAT, "components": components}, indent=1, sort_keys=True) + "\n"
+
+
+def load_record(text: str, path: str) -> Record:
+    try:
+        stored = json.loads(text)
+        if stored["format"] > FORMAT:
+            raise Refusal(
+                f"{path} has format {stored['format']}, from a newer release of gpufleet.nvidia.",
+                "Upgrade the collection.",
+            )
+        return Record({name: Entry(**entry) for name, entry in stored["components"].items()})
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise Refusal(
+            f"The install record {path} is damaged ({error}).",
+            "Restore it from a backup, or move it away; what it listed is then treated as installed by someone else.",
+        ) from error
+
+
+def toolkit_component(series: str) -> str:
+    return f"cuda-{series}"
+
+
+def cudnn_component(version: str, cuda_major: int | None) -> str:
+    return f"cudnn{major(version)}-cuda-{cuda_major}"
+
+
+def without_unfinished(host: Host, record: Record) -> Host:
+    """What an interrupted run left half installed does not count as installed."""
+    return replace(
+        host,
+        driver=Driver() if record.unfinished(DRIVER) else host.driver,
+        toolkits=tuple(
+            toolkit for toolkit in host.toolkits if not record.unfinished(toolkit.path.removeprefix("/usr/local/"))
+        ),
+        cudnn=tuple(
+            copy
+            for copy in host.cudnn
+            if not (
+                copy.version
+                and copy.method == "package"
+                and record.unfinished(cudnn_component(copy.version, copy.cuda_major))
+            )
+        ),
+    )

@@ -1,0 +1,133 @@
+"""From a choice and a package index to the packages to ask for."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from .._catalog import packages as names
+from .._catalog.systems import OperatingSystem
+from .._probe.model import Package
+from .._version import agree, major, series, upstream
+from .cudnn_choice import CudnnChoice
+from .driver_choice import DriverChoice
+from .transaction import Available, Change, Request
+
+
+def _driver_releases(index: Iterable[Available], source: str, branch: int) -> dict[str, dict[str, str]]:
+    """For each driver version of one source: its packages, with their full versions."""
+    rival = "distro" if source == "nvidia" else "nvidia"
+    releases: dict[str, dict[str, str]] = {}
+    for row in index:
+        if (
+            row.origin != rival
+            and names.is_driver_package(row.name, row.version)
+            and major(upstream(row.version)) == branch
+        ):
+            releases.setdefault(upstream(row.version), {}).setdefault(row.name, row.version)
+    return releases
+
+
+def _whole_set(members: dict[str, str], family: str, source: str, flavour: str, branch: int) -> list[str]:
+    sets = names.driver_sets(family, source, flavour, branch)
+    return next((wanted for wanted in sets if all(name in members for name in wanted)), [])
+
+
+def driver_versions(index: Iterable[Available], family: str, source: str, branch: int, flavour: str) -> list[str]:
+    releases = _driver_releases(index, source, branch)
+    return [version for version, members in releases.items() if _whole_set(members, family, source, flavour, branch)]
+
+
+def driver_request(index: Iterable[Available], family: str, choice: DriverChoice, old: Sequence[Package]) -> Request:
+    """`old` is the driver that this one may replace."""
+    source, flavour = str(choice.source), str(choice.kernel_modules)
+    members = _driver_releases(index, source, choice.branch)[choice.version]
+    wanted = _whole_set(members, family, source, flavour, choice.branch)
+    other = "open" if flavour == "proprietary" else "proprietary"
+    other_flavour = {name for group in names.driver_sets(family, source, other, choice.branch) for name in group}
+    other_flavour -= {name for group in names.driver_sets(family, source, flavour, choice.branch) for name in group}
+    return Request(
+        install={name: members[name] for name in wanted},
+        remove=tuple(
+            package.name
+            for package in old
+            if names.follows_driver_version(package.name, package.version)
+            and (package.name not in members or package.name in other_flavour)
+        ),
+        # The metas depend with >=, so without pins the newest driver would arrive under an old name.
+        pins=members,
+        source=source,
+        streams=names.dnf_streams(flavour, choice.branch),
+        moves_held=bool(old),
+    )
+
+
+def with_leftovers(request: Request, changes: Iterable[Change], old: Sequence[Package]) -> Request:
+    """Also move the old packages that >= dependencies would leave behind."""
+    touched = {change.name for change in changes}
+    left = {
+        package.name: request.pins[package.name]
+        for package in old
+        if package.name not in touched and request.pins.get(package.name, package.version) != package.version
+    }
+    return replace(request, install={**request.install, **left})
+
+
+def kernel_headers(system: OperatingSystem, kernel: str, installed: Sequence[Package]) -> dict[str, str | None]:
+    if system.family != "el":
+        return {f"linux-headers-{kernel}": None}
+    release, _, variant = kernel.partition("+")  # 5.14.0-503.el9.aarch64+64k
+    version = re.sub(r"\.(x86_64|aarch64)$", "", release)
+    devel = f"kernel-{variant}-devel" if variant else "kernel-devel"
+    if system.release == "8" or any(package.name == f"{devel}-matched" for package in installed):
+        return {devel: version}
+    # Exact, since dkms would otherwise pull the newest kernel-devel-matched, and a new kernel with it.
+    return {devel: version, f"{devel}-matched": version}
+
+
+def header_meta_packages(installed: Sequence[Package]) -> list[str]:
+    """One for each kernel meta package, so that the next kernel arrives with its headers."""
+    have = {package.name for package in installed}
+    images = (re.fullmatch(r"linux-image-((?!extra|unsigned)[a-z][\w.-]*)", name) for name in have)
+    return sorted({f"linux-headers-{found.group(1)}" for found in images if found} - have)
+
+
+def persistence_daemon(request: Request, family: str) -> list[str]:
+    """Where it is a package apart. On Ubuntu it is otherwise inside the driver's own packages."""
+    return [names.PERSISTENCE_DAEMON] if family != "ubuntu" or names.PERSISTENCE_DAEMON in request.pins else []
+
+
+def toolkit_versions(index: Iterable[Available]) -> list[str]:
+    return [upstream(row.version) for row in index if re.fullmatch(r"cuda-toolkit-[0-9]+-[0-9]+", row.name)]
+
+
+def toolkit_request(index: Iterable[Available], version: str) -> Request:
+    name = names.toolkit_package(series(version))
+    return Request({name: next(row.version for row in index if row.name == name and upstream(row.version) == version)})
+
+
+def cudnn_versions(index: Iterable[Available], cuda_major: int) -> list[str]:
+    runtimes = (names.cudnn_runtime(row.name, row.version) for row in index)
+    return [found[0] for found in runtimes if found and found[1] == cuda_major]
+
+
+def cudnn_runtime_version(rows: Iterable[Available | Package], choice: CudnnChoice) -> str | None:
+    """The full package version of a choice."""
+    for row in rows:
+        found = names.cudnn_runtime(row.name, row.version)
+        if found and found[1] == choice.cuda_major and agree(found[0], choice.version):
+            return row.version
+    return None
+
+
+def cudnn_request(
+    index: Iterable[Available], version: str, groups: dict[str, list[str]], components: Iterable[str], have: set[str]
+) -> Request:
+    """Every part at one version, those already installed included, or the resolver cannot move any."""
+    offered = {row.name for row in index if row.version == version}
+    wanted = [name for part in components for name in groups[part] if name == groups[part][0] or name in offered]
+    present = [name for group in groups.values() for name in group if name in have]
+    gone = tuple(name for name in present if name not in offered and name not in wanted)
+    install = {name: version for name in (*wanted, *present) if name not in gone}
+    return Request(install, remove=gone, pins=install, moves_held=True)

@@ -1,0 +1,97 @@
+"""Package transactions, and the rules that one must pass before it runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from .._catalog.packages import follows_driver_version, is_driver_package, is_kernel_package
+from .._errors import Refusal
+from .._version import upstream
+
+
+@dataclass(frozen=True)
+class Available:
+    """A row of a package index. Rows of one name come newest first."""
+
+    name: str
+    version: str
+    origin: str  # nvidia, distro, or other for a site's own repository
+
+
+@dataclass(frozen=True)
+class Request:
+    install: Mapping[str, str | None] = field(default_factory=dict)  # None: whichever version the host would take
+    remove: tuple[str, ...] = ()
+    pins: Mapping[str, str] = field(default_factory=dict)  # the only version that a dependency may have
+    source: str = "nvidia"  # whose build wins where two repositories share a name
+    streams: tuple[str, ...] = ()  # dnf module streams, of which the first that exists is enabled
+    moves_held: bool = False
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str
+    old: str | None
+    new: str | None
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.new or self.old}"
+
+
+@dataclass(frozen=True)
+class Rules:
+    subject: str
+    driver_version: str | None = None  # None: the driver must stay as it is
+    removable: frozenset[str] = frozenset()
+    held_by_others: frozenset[str] = frozenset()
+
+
+def _some(changes: Iterable[Change]) -> str:
+    names = [str(change) for change in changes]
+    return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
+
+
+def check_transaction(changes: Iterable[Change], rules: Rules) -> None:
+    changes = list(changes)
+    start = f"{rules.subject} would"
+    if found := [change for change in changes if is_kernel_package(change.name)]:
+        raise Refusal(f"{start} change the kernel: {_some(found)}.", "Update the kernel and reboot, then run again.")
+    driver = [change for change in changes if is_driver_package(change.name, change.new or change.old or "")]
+    if rules.driver_version is None:
+        if found := [change for change in driver if change.new or change.name not in rules.removable]:
+            raise Refusal(
+                f"{start} change the driver: {_some(found)}.",
+                "Choose a version that does not depend on another driver, or change the driver first.",
+            )
+    elif found := [
+        change
+        for change in driver
+        if change.new
+        and follows_driver_version(change.name, change.new)
+        and upstream(change.new) != rules.driver_version
+    ]:
+        raise Refusal(
+            f"{start} bring another driver than {rules.driver_version}: {_some(found)}.",
+            f"The repository has retired or only half carries this one. Ask for {upstream(str(found[0].new))} instead,"
+            " or use another nvidia_driver_source.",
+        )
+    if found := [change for change in changes if change.new is None and change.name not in rules.removable]:
+        raise Refusal(
+            f"{start} remove what gpufleet.nvidia did not install: {_some(found)}.",
+            "Remove that yourself if it can go, then run again.",
+        )
+    if found := [change for change in changes if change.old and change.name in rules.held_by_others]:
+        raise Refusal(f"{start} change what someone has held: {_some(found)}.", "Release the hold, then run again.")
+
+
+def unneeded(candidates: set[str], requirements: Mapping[str, list[set[str]]]) -> set[str]:
+    """The candidates that nothing else needs. Each requirement is the set of installed packages that can meet it."""
+    going = candidates & set(requirements)
+    staying = [name for name in requirements if name not in going]
+    while staying:
+        for providers in requirements[staying.pop()]:
+            if providers and providers <= going:
+                going -= providers
+                staying += providers
+    return going

@@ -1,0 +1,82 @@
+"""Versions and words, as people type them."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+
+from .._errors import Refusal
+
+AUTO = "auto"
+NONE = "none"
+MAX_TEXT = 200
+MAX_ENTRIES = 16
+
+_PREFIX = r"(?:nvidia[- _]?)?(?:driver|cudnn|cuda(?:[- _]?toolkit)?|cu)?[- _=]*[rv]?\s*"
+_VERSION = re.compile(_PREFIX + r"([0-9]{1,4}(?:[._-][0-9]{1,4}){0,3})(?:\.[x*])?")
+
+
+def _clean(name: str, value: object) -> str:
+    if not isinstance(value, (str, int, float)):
+        raise Refusal(f"{name} is a list or a mapping where one value belongs.", "Give one value.")
+    if len(str(value)) > MAX_TEXT:
+        raise Refusal(f"{name} is longer than {MAX_TEXT} characters.", "Give just the value.")
+    return unicodedata.normalize("NFKC", str(value)).strip().strip("\"'\ufeff ").lower()
+
+
+def read_word(name: str, value: object, choices: Sequence[str]) -> str:
+    word = choices[0] if value is None else _clean(name, value) or choices[0]
+    if word not in choices:
+        raise Refusal(f"{name} cannot be {value!r}.", f"Use one of {', '.join(choices)}.")
+    return word
+
+
+def read_list(name: str, value: object) -> list[object]:
+    """A list, or one value, or the text that `-e` and INI inventories make of a list."""
+    if isinstance(value, str) and len(value) <= MAX_TEXT and re.search(r"[,\[]", value):
+        value = [item for item in value.strip().strip("[]").split(",") if item.strip()]
+    entries = list(value) if isinstance(value, (list, tuple)) else [value]
+    if len(entries) > MAX_ENTRIES:
+        raise Refusal(f"{name} has {len(entries)} entries.", f"Give at most {MAX_ENTRIES}.")
+    return entries
+
+
+def _read_version(name: str, value: object, example: str) -> str:
+    # YAML reads `no` as False, and an INI inventory reads `None` as None.
+    text = NONE if value is None or value is False else _clean(name, value) or AUTO
+    if text in (AUTO, NONE, "false", "no"):
+        return AUTO if text == AUTO else NONE
+    found = _VERSION.fullmatch(text)
+    if not found:
+        raise Refusal(f"{name} cannot be {value!r}: that is no version.", f"Use auto, none, or the likes of {example}.")
+    return re.sub(r"[_-]", ".", found.group(1))
+
+
+def _refuse_lost_zero(name: str, value: object, known_series: Collection[str]) -> None:
+    if isinstance(value, float) and f"{value}0" in known_series:
+        raise Refusal(
+            f"{name} is the number {value}, which YAML also makes of {value}0.",
+            f'Quote it: "{value}" or "{value}0".',
+        )
+
+
+def read_driver_version(name: str, value: object) -> str:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, float) and re.search(r"\.[0-9]$", str(value)):
+        _refuse_lost_zero(name, value, [f"{value}0"])  # a driver's second number has two digits or more
+    return _read_version(name, value, "580 or 580.95.05")
+
+
+def read_cuda_version(name: str, value: object, known_series: Collection[str]) -> str:
+    _refuse_lost_zero(name, value, known_series)
+    version = _read_version(name, value, "12.4 or 12.4.1")
+    if re.fullmatch(r"[0-9]{3}", version) and "cu" in str(value).lower():  # cu124, as in wheel names
+        return f"{version[:2]}.{version[2]}"
+    return version
+
+
+def read_cudnn_version(name: str, value: object, known_series: Collection[str]) -> str:
+    _refuse_lost_zero(name, value, known_series)
+    return _read_version(name, value, '9, "9.10" or 9.10.2.21')

@@ -1,0 +1,142 @@
+"""Where packages come from, and which keys must sign them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from .._catalog.systems import (
+    EPEL_FINGERPRINTS,
+    NVIDIA_IN_CHINA,
+    REPOSITORY_ARCHITECTURES,
+    UPSTREAMS,
+    OperatingSystem,
+)
+from .._errors import Refusal
+from .typed import NONE
+
+MAX_URL = 1000
+
+# Nothing that apt's or dnf's files would read as syntax.
+_URL = re.compile(r"(https?://|file://)(?:([^/\s]+)@)?([A-Za-z0-9._~:/%+=\[\]-]+)", re.IGNORECASE)
+
+
+@dataclass(frozen=True, repr=False)
+class Location:
+    url: str  # without credentials, and without a closing slash
+    username: str | None = None
+    password: str | None = None
+
+    def below(self, path: str) -> Location:
+        return Location(f"{self.url}/{path}", self.username, self.password)
+
+
+@dataclass(frozen=True)
+class Repository:
+    location: Location
+    key_urls: tuple[Location, ...]
+    fingerprint: str | None
+
+    def required_fingerprint(self) -> str:
+        if self.fingerprint is None:
+            raise Refusal(
+                f"The fingerprint of the key for {self.location.url} is not in the catalog.",
+                "Confirm it with NVIDIA, and set gpufleet_repo_key_fingerprint.",
+            )
+        return self.fingerprint
+
+
+@dataclass(frozen=True)
+class Upstreams:
+    mirrors: Mapping[str, Location]
+    fingerprints: Mapping[str, str]
+    add_repository: bool = True
+
+    def _base(self, name: str) -> Location:
+        return self.mirrors.get(name) or Location(UPSTREAMS[name])
+
+    def nvidia(self, system: OperatingSystem, architecture: str, at: Location | None = None) -> Repository:
+        """`at` is where an entry that the host already has points."""
+        location = at or self._base("nvidia").below(nvidia_path(system, architecture))
+        fingerprint = self.fingerprints.get("nvidia", system.fingerprint)
+        key_id = (fingerprint or "")[-8:]
+        files = (
+            [system.key_file]
+            if system.key_file
+            else [f"{key_id}.pub", f"{key_id.lower()}.pub", "cuda-archive-keyring.gpg"]
+        )
+        return Repository(location, tuple(location.below(name) for name in files), fingerprint)
+
+    def epel(self, system: OperatingSystem, architecture: str) -> Repository:
+        base = self._base("epel").below("pub/epel")
+        return Repository(
+            base.below(f"{system.release}/Everything/{architecture}"),
+            (base.below(f"RPM-GPG-KEY-EPEL-{system.release}"),),
+            self.fingerprints.get("epel", EPEL_FINGERPRINTS[system.release]),
+        )
+
+    def serves(self, url: str, system: OperatingSystem, architecture: str) -> bool:
+        """Whether an entry for NVIDIA's repository will do: any will, unless the user named a mirror."""
+        wanted = self.nvidia(system, architecture).location.url
+        return "nvidia" not in self.mirrors or _comparable(url) == _comparable(wanted)
+
+
+def nvidia_path(system: OperatingSystem, architecture: str) -> str:
+    return f"compute/cuda/repos/{system.repository}/{REPOSITORY_ARCHITECTURES[architecture]}"
+
+
+def _comparable(url: str) -> str:
+    bare = re.sub(r"^\w+:/*([^/\s]*@)?", "", url.lower())
+    return "/".join(part for part in re.sub(r":(80|443)(?=/)", "", bare).split("/") if part not in ("", "."))
+
+
+def is_nvidia_repository(url: str, system: OperatingSystem, architecture: str) -> bool:
+    return _comparable(url).endswith(nvidia_path(system, architecture))
+
+
+def read_location(text: str) -> Location | None:
+    found = _URL.fullmatch(text.strip()) if len(text) <= MAX_URL else None
+    if not found:
+        return None
+    url = found.group(1).lower() + re.sub(r"(/\.?)+$", "", found.group(3))
+    if not found.group(2):
+        return Location(url)
+    username, _, password = found.group(2).partition(":")
+    location = Location(url, unquote(username), unquote(password))
+    return location if f"{location.username}{location.password}".isprintable() else None
+
+
+def read_upstreams(mirror: object, fingerprint: object, add_repository: bool) -> Upstreams:
+    mirrors = {name: _mirror(name, text) for name, text in _by_upstream("gpufleet_mirror", mirror).items()}
+    fingerprints = {}
+    for name, text in _by_upstream("gpufleet_repo_key_fingerprint", fingerprint).items():
+        fingerprints[name] = re.sub(r"^0X|[\s:]", "", text.upper())
+        if not re.fullmatch(r"[0-9A-F]{40}", fingerprints[name]):
+            raise Refusal("gpufleet_repo_key_fingerprint is no whole fingerprint.", "Give all 40 hex digits.")
+    return Upstreams(mirrors, fingerprints, add_repository)
+
+
+def _by_upstream(variable: str, value: object) -> dict[str, str]:
+    given = value if isinstance(value, Mapping) else {"nvidia": value}
+    if any(name not in UPSTREAMS for name in given):
+        raise Refusal(f"{variable} names an unknown upstream.", f"Use the keys {' and '.join(UPSTREAMS)}.")
+    texts = {name: str(text).strip() for name, text in given.items() if text}
+    return {name: text for name, text in texts.items() if text.lower() not in ("", NONE)}
+
+
+def _mirror(name: str, text: str) -> Location:
+    if name == "nvidia" and text.lower() == "china":
+        return Location(NVIDIA_IN_CHINA)
+    location = read_location(text)
+    if location is None:
+        # Not quoted back: it may hold a password that we could not tell from the rest.
+        raise Refusal(
+            f"gpufleet_mirror for {name} is no usable URL.",
+            f"Give china, or the http://, https:// or file:// URL that replaces {UPSTREAMS[name]}, in at most"
+            f" {MAX_URL} characters. Percent-encode spaces and signs, in a password too.",
+        )
+    # People paste the repository's own address.
+    url = re.sub(r"/compute/cuda/repos(/.*)?$|/pub/epel$", "", location.url)
+    return Location(url, location.username, location.password)

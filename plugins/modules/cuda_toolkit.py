@@ -1,0 +1,100 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: cuda_toolkit
+short_description: Install or remove a CUDA Toolkit
+version_added: 0.1.0
+author: The gpufleet.nvidia contributors
+description:
+  - Installs one toolkit beside any others, and never changes the driver.
+  - Puts the default toolkit's C(nvcc) on PATH in login shells, and sets no C(LD_LIBRARY_PATH).
+extends_documentation_fragment:
+  - gpufleet.nvidia._install
+  - gpufleet.nvidia._install.changes
+  - gpufleet.nvidia._install.driver_version
+options:
+  version:
+    description:
+      - A series such as V(12.9), a release such as V(12.9.1), a major, V(auto) or V(none).
+      - V(auto) keeps a toolkit that fits, or takes the newest that the driver and the GPUs run.
+        With no GPU it installs nothing.
+    type: raw
+    default: auto
+  state:
+    description: V(absent) removes that toolkit if this collection installed it; with O(version=auto), all such.
+    type: str
+    choices: [present, absent]
+    default: present
+  method:
+    description: How to install it.
+    type: str
+    choices: [package]
+    default: package
+  default:
+    description: Point C(/usr/local/cuda) at this toolkit. Otherwise only a host's first toolkit gets the link.
+    type: bool
+    default: false
+"""
+
+EXAMPLES = r"""
+- name: Install the toolkit that fits
+  gpufleet.nvidia.cuda_toolkit:
+
+- name: Add CUDA 12.8 and make it the default
+  gpufleet.nvidia.cuda_toolkit:
+    version: "12.8"
+    default: true
+"""
+
+RETURN = r"""
+changes:
+  description: What was done, or in check mode would be, in order.
+  returned: always
+  type: list
+  elements: str
+notes:
+  description: The warnings of this run.
+  returned: always
+  type: list
+  elements: str
+stack:
+  description: The choice and its reasons, as P(gpufleet.nvidia.resolve_stack#filter) gives them.
+  returned: with state present
+  type: dict
+"""
+
+from ..module_utils._apply.session import STATE_OPTION, VERSION_OPTION, Session, run_module
+from ..module_utils._apply.toolkit import ensure_toolkit, remove_toolkits
+
+OPTIONS = {
+    "version": VERSION_OPTION,
+    "state": STATE_OPTION,
+    "method": {"type": "str", "choices": ["package"], "default": "package"},
+    "default": {"type": "bool", "default": False},
+    "driver_version": VERSION_OPTION,
+}
+
+
+def converge(session: Session) -> None:
+    params = session.params
+    wish = session.wish(
+        cuda=params["version"], driver=params["driver_version"], allow_replace=True, manage=("toolkit",)
+    )
+    version = wish.only_toolkit
+    if params["state"] == "absent":
+        session.remove(version, lambda installer: remove_toolkits(installer, version))
+        return
+    for toolkit, _ in session.plan(wish).toolkits:
+        if toolkit:
+            ensure_toolkit(session.installer, toolkit, params["default"])
+
+
+def main() -> None:
+    run_module(OPTIONS, converge)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,134 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: nvidia_driver
+short_description: Install or remove the NVIDIA driver
+version_added: 0.1.0
+author: The gpufleet.nvidia contributors
+description:
+  - Installs the driver that fits the host's GPUs, with kernel headers and DKMS, and holds it at one version.
+  - Blocks nouveau, loads the module where that works without a reboot, and starts the persistence daemon.
+  - Never reboots, never changes the kernel, and leaves an installed driver in place unless O(allow_replace) is set.
+  - A host with no NVIDIA GPU is left alone unless O(assume_gpus) is set.
+extends_documentation_fragment:
+  - gpufleet.nvidia._install
+  - gpufleet.nvidia._install.changes
+options:
+  version:
+    description: A branch such as V(580), a full version, V(auto), or V(none) to leave the driver alone.
+    type: raw
+    default: auto
+  kernel_modules:
+    description: V(open), V(proprietary) or V(auto).
+    type: str
+    default: auto
+  source:
+    description: V(nvidia) for NVIDIA's repository, V(distro) for Ubuntu's or Debian's packages, or V(auto).
+    type: str
+    default: auto
+  state:
+    description: V(absent) removes what this collection installed, and refuses while the GPUs are in use.
+    type: str
+    choices: [present, absent]
+    default: present
+  kernel:
+    description: An installed kernel to build for in place of the running one. The module is then not loaded.
+    type: str
+  allow_replace:
+    description:
+      - Replace an installed driver that does not meet the other options. Refused while the GPUs are in use.
+      - There is no rollback.
+    type: bool
+    default: false
+"""
+
+EXAMPLES = r"""
+- name: Install the driver that fits
+  gpufleet.nvidia.nvidia_driver:
+  register: driver
+
+- name: Say what is left to do
+  ansible.builtin.debug:
+    var: driver.next_step
+  when: driver.reboot_required
+
+- name: Build a driver into an image for H100 nodes
+  gpufleet.nvidia.nvidia_driver:
+    version: 580
+    assume_gpus: H100
+    platform: linux
+    kernel: 6.8.0-51-generic
+"""
+
+RETURN = r"""
+changes:
+  description: What was done, or in check mode would be, in order.
+  returned: always
+  type: list
+  elements: str
+notes:
+  description: The warnings of this run.
+  returned: always
+  type: list
+  elements: str
+stack:
+  description: The choice and its reasons, as P(gpufleet.nvidia.resolve_stack#filter) gives them.
+  returned: with state present
+  type: dict
+reboot_required:
+  description: Whether only a reboot can finish the job.
+  returned: success
+  type: bool
+reboot_safe:
+  description: False where the next boot's kernel has no NVIDIA module.
+  returned: success
+  type: bool
+next_step:
+  description: What is left to do, or null.
+  returned: success
+  type: str
+"""
+
+from ..module_utils._apply.driver import ensure_driver, remove_driver
+from ..module_utils._apply.session import STATE_OPTION, VERSION_OPTION, Session, run_module
+
+OPTIONS = {
+    "version": VERSION_OPTION,
+    "kernel_modules": {"type": "str", "default": "auto"},
+    "source": {"type": "str", "default": "auto"},
+    "state": STATE_OPTION,
+    "kernel": {"type": "str"},
+    "allow_replace": {"type": "bool", "default": False},
+}
+
+
+def converge(session: Session) -> None:
+    params = session.params
+    wish = session.wish(
+        driver=params["version"],
+        kernel_modules=params["kernel_modules"],
+        source=params["source"],
+        allow_replace=params["allow_replace"],
+        manage=("driver",),
+    )
+    if params["state"] == "absent":
+        reboot = session.remove(wish.driver, remove_driver)
+    else:
+        choice = session.plan(wish).driver
+        reboot = ensure_driver(session.installer, choice, session.kernel, wish.allow_replace) if choice else None
+    session.result.update(
+        reboot_required=reboot is not None,
+        reboot_safe=reboot is None or reboot.safe,
+        next_step=reboot and reboot.reason,
+    )
+
+
+def main() -> None:
+    run_module(OPTIONS, converge)
+
+
+if __name__ == "__main__":
+    main()

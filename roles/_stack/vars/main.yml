@@ -1,0 +1,13 @@
+---
+__stack_options:
+  mirror: "{{ gpufleet_mirror | default('') }}"
+  repo_key_fingerprint: "{{ gpufleet_repo_key_fingerprint | default('') }}"
+  add_repository: "{{ gpufleet_add_repository | default(true) }}"
+  assume_gpus: "{{ gpufleet_assume_gpus | default([]) }}"
+  platform: "{{ gpufleet_platform | default('auto', true) }}"
+  catalog: "{{ gpufleet_catalog | default({}, true) }}"
+  lock_timeout: "{{ gpufleet_lock_timeout | default(600) }}"
+  retries: "{{ gpufleet_retries | default(3) }}"
+
+# In check mode the planned driver is not there yet, and toolkit and cuDNN must still be checked against it.
+__stack_driver_version: "{{ __stack_plan.steps.driver | map(attribute='version') | first | default('auto') }}"

@@ -1,0 +1,3 @@
+---
+cuda_toolkit_version: auto
+cuda_toolkit_state: present

@@ -1,0 +1,52 @@
+---
+argument_specs:
+  main:
+    short_description: Install CUDA Toolkits that fit the host
+    version_added: 0.1.0
+    author: The gpufleet.nvidia contributors
+    description:
+      - Installs toolkits side by side, puts C(nvcc) on PATH in login shells, and never changes the driver.
+      - Needs root, and no gathered facts.
+    examples: |
+      - hosts: gpu_nodes
+        become: true
+        roles:
+          - role: gpufleet.nvidia.cuda_toolkit
+            cuda_toolkit_version: ["13.0", "12.9"]
+    options:
+      cuda_toolkit_version:
+        description: A version such as V(12.9), a list whose first is the default toolkit, V(auto) or V(none).
+        type: raw
+        default: auto
+      cuda_toolkit_state:
+        description: V(absent) removes what this collection installed, and nothing else.
+        type: str
+        choices: [present, absent]
+        default: present
+      gpufleet_mirror:
+        description: A URL that replaces NVIDIA's download host, V(china), or a mapping for C(nvidia) and C(epel).
+        type: raw
+      gpufleet_repo_key_fingerprint:
+        description: The fingerprint that the repository's key must have. Needed on EL10.
+        type: raw
+      gpufleet_add_repository:
+        description: With V(false), packages come only from the repositories that the host has.
+        type: bool
+        default: true
+      gpufleet_assume_gpus:
+        description: Models or architectures to plan for where no GPU is present.
+        type: raw
+      gpufleet_platform:
+        description: Overrides the detected platform; V(linux) for an image build in a container.
+        type: str
+      gpufleet_catalog:
+        description: Rows to add to the catalog.
+        type: dict
+      gpufleet_lock_timeout:
+        description: Seconds to wait for another program's package lock.
+        type: int
+        default: 600
+      gpufleet_retries:
+        description: How often a failed download is tried again.
+        type: int
+        default: 3

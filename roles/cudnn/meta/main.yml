@@ -1,0 +1,9 @@
+---
+galaxy_info:
+  author: The gpufleet.nvidia contributors
+  description: Install the cuDNN that fits the host.
+  license: GPL-3.0-or-later
+  min_ansible_version: "2.16"
+dependencies:
+  - role: gpufleet.nvidia._stack
+    __stack_manage: [cudnn]

@@ -1,0 +1,4 @@
+---
+- name: Change the driver
+  ansible.builtin.include_tasks: change.yml
+  when: __stack_plan.steps.driver | length > 0
