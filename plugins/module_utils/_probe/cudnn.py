@@ -12,8 +12,12 @@ from .machine import Machine
 from .model import Cudnn, Package, Toolkit
 
 
+def packaged_cudnn(packages: tuple[Package, ...]) -> list[tuple[str, int]]:
+    return [found for row in packages if "cudnn" in row.name and (found := cudnn_runtime(row.name, row.version))]
+
+
 def read_cudnn(machine: Machine, packages: tuple[Package, ...], toolkits: tuple[Toolkit, ...]) -> tuple[Cudnn, ...]:
-    packaged = [found for package in packages if (found := cudnn_runtime(package.name, package.version))]
+    packaged = packaged_cudnn(packages)
     copies = []
     for path, version in _libraries(machine, "/usr/lib/*-linux-gnu") | _libraries(machine, "/usr/lib64"):
         cuda_major = next((cuda for release, cuda in packaged if agree(release, version)), None)

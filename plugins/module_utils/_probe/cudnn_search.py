@@ -7,8 +7,8 @@ import os
 import re
 from collections.abc import Sequence
 
-from .._catalog.packages import cudnn_runtime
 from .._version import agree, major, numbers
+from .cudnn import packaged_cudnn
 from .loader import Loader
 from .machine import Machine
 from .model import Package
@@ -32,10 +32,10 @@ def find_cudnn(
     directories = [f"{home}/{name}" for home in homes for name in ("lib64", "lib") if home != "/usr"]
     directories += [path for home in (*homes, "/usr") for path in machine.glob(glob.escape(home) + _WHEEL)]
     directories += unique(machine, loader.directories())
-    packaged = [found for package in packages if (found := cudnn_runtime(package.name, package.version))]
+    packaged = packaged_cudnn(packages)
 
     copies: dict[str, CudnnFacts] = {}
-    for directory in directories:
+    for directory in dict.fromkeys(directories):
         for file, named_version in _libraries(machine, directory).items():
             if file in copies:
                 continue

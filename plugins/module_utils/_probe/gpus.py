@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from .._catalog.gpus import generation_of, name_of
+from .._catalog.gpus import GENERATIONS, generation_of, name_of
 from .machine import Machine
 from .model import Gpu
 from .smi import Answer
@@ -58,8 +58,14 @@ def _merge(earlier: Iterable[GpuFacts], later: Iterable[GpuFacts]) -> tuple[GpuF
 
 
 def _with_catalog(gpu: GpuFacts) -> GpuFacts:
-    generation = generation_of(gpu.pci_device_id or "")
-    if generation is None or gpu.architecture not in (None, generation.architecture):
+    # A vGPU may give no device id, and adds letters to its board's name: GRID A100D-80C.
+    words = {word.rstrip("dx") for word in re.findall(r"\w+", (gpu.name or "").lower())}
+    candidates = (
+        generation_of(gpu.pci_device_id or ""),
+        *(row for row in GENERATIONS if words & {*row.models.split()}),
+    )
+    generation = next((row for row in candidates if row and gpu.architecture in (None, row.architecture)), None)
+    if generation is None:
         return gpu
     return replace(
         gpu,

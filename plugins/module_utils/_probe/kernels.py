@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 from .._version import numbers
 from .machine import Machine
@@ -44,7 +45,8 @@ def _default_entry(machine: Machine) -> str:
 
 
 def module_path(machine: Machine, kernel: str) -> str | None:
-    for relative in _MODULE.findall(machine.read(f"/lib/modules/{kernel}/modules.dep")):
+    lines = machine.read(f"/lib/modules/{kernel}/modules.dep").splitlines()  # thousands, so sifted first
+    for relative in _MODULE.findall("\n".join(line for line in lines if "/nvidia" in line)):
         if machine.exists(f"/lib/modules/{kernel}/{relative}"):
             return f"/lib/modules/{kernel}/{relative}"
     return None
@@ -52,8 +54,12 @@ def module_path(machine: Machine, kernel: str) -> str | None:
 
 def read_module(machine: Machine, kernel: str) -> KernelModule | None:
     path = module_path(machine, kernel)
-    if path is None:
-        return None
+    return _inspect(machine, path, machine.changed_at(path)) if path else None
+
+
+@lru_cache(maxsize=8)
+def _inspect(machine: Machine, path: str, _changed_at: float | None) -> KernelModule:
+    """Once for each state of the file: modinfo has to unpack tens of megabytes."""
     output = machine.run("modinfo", machine.root + path)
     text = output.text if output else ""
     info = dict(re.findall(r"^(version|license|signer):[ \t]*(\S.*?)\s*$", text, re.MULTILINE))

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import glob
+import fnmatch
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -17,6 +18,7 @@ from typing import IO
 
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _LARGEST_FILE = 16 << 20
+_WILDCARD = re.compile(r"[*?\[]")
 
 
 @dataclass(frozen=True)
@@ -46,17 +48,22 @@ class Machine:
         return half
 
     def read_bytes(self, path: str, size: int = _LARGEST_FILE, offset: int = 0) -> bytes:
-        try:
-            # Not blocking, since a pipe may lie where a file should.
-            with open(self.root + path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
+        # Without Python's buffered files, which cost more than the hundreds of tiny reads in sysfs.
+        chunks = []
+        with contextlib.suppress(OSError, ValueError):
+            file = os.open(self.root + path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe may lie where a file should
+            try:
                 if offset:
-                    file.seek(offset)
-                return file.read(size) or b""
-        except (OSError, ValueError):
-            return b""
+                    os.lseek(file, offset, os.SEEK_SET)
+                while size and (chunk := os.read(file, min(size, 1 << 16))):
+                    chunks.append(chunk)
+                    size -= len(chunk)
+            finally:
+                os.close(file)
+        return b"".join(chunks)
 
     def read(self, path: str) -> str:
-        return self.read_bytes(path).decode("utf-8-sig", "replace").strip()
+        return self.read_bytes(path).decode("utf-8", "replace").removeprefix("\ufeff").strip()
 
     def exists(self, path: str) -> bool:
         return os.path.exists(self.root + path)
@@ -71,16 +78,33 @@ class Machine:
         except OSError:
             return None
 
-    def directories(self, path: str) -> list[str]:
+    def _names(self, directory: str) -> list[str]:
         try:
-            with os.scandir(self.root + path) as entries:
-                names = [entry.name for entry in entries if os.path.isdir(entry)]
+            return os.listdir(self.root + directory + "/")
         except (OSError, ValueError):
             return []
-        return sorted(os.path.join(path, name) for name in names)
+
+    def directories(self, path: str) -> list[str]:
+        children = (os.path.join(path, name) for name in self._names(path))
+        return sorted(child for child in children if os.path.isdir(self.root + child))
 
     def glob(self, pattern: str) -> list[str]:
-        return sorted(path[len(self.root) :] for path in glob.glob(glob.escape(self.root) + pattern))
+        """For absolute patterns. Sifts names by their start first, since library directories hold thousands."""
+        paths = [""]
+        for part in pattern.split("/")[1:]:
+            start = _WILDCARD.split(part)[0]
+            if start == part:
+                paths = [f"{path}/{part}" for path in paths]
+                continue
+            paths = [
+                f"{path}/{name}"
+                for path in paths
+                for name in self._names(path)
+                if (name.startswith(start) if start else name[0] != ".")
+                and (part == start + "*" or fnmatch.fnmatchcase(name, part))
+            ]
+        listed = _WILDCARD.search(pattern.rpartition("/")[2])
+        return sorted(path for path in paths if listed or os.path.lexists(self.root + path))
 
     def link(self, path: str) -> str | None:
         try:

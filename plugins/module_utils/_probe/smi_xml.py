@@ -18,6 +18,7 @@ _EXCUSE = re.compile(
     re.IGNORECASE,
 )
 _VIRTUALIZATION = {"none": "none", "pass_through": "passthrough", "vgpu": "vgpu", "host_vgpu": "vgpu_host"}
+_CONTROL_CHARACTERS = dict.fromkeys(code for code in range(32) if chr(code) not in "\t\n\r")
 _POWER = ("gpu_power_readings", "power_readings")
 _LINK = "pci/pci_gpu_link_info"
 _ERROR_COUNTERS = (
@@ -67,7 +68,7 @@ def _parse_section(section: str) -> tuple[Element | None, bool]:
     body, end, _ = section.partition("</gpu>")
     # A value that was cut short must not pass for a smaller one.
     body = body + end if end else body[: body.rfind(">") + 1]
-    body = re.sub(r"&(?!#?\w+;)", "&amp;", re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", "", body))
+    body = re.sub(r"&(?!#?\w+;)", "&amp;", body.translate(_CONTROL_CHARACTERS))
     whole = False
     with contextlib.suppress(ParseError):
         XMLParser(target=builder).feed(body)
@@ -81,8 +82,14 @@ def _version(head: str, *tags: str) -> str | None:
 
 
 def _text(element: Element, *paths: str) -> str | None:
-    values = ((element.findtext(path) or "").strip() for path in paths)
-    return next((value for value in values if value and not _EXCUSE.match(value)), None)
+    for path in paths:
+        found: Element | None = element
+        for tag in path.split("/"):  # tag by tag stays in C, where a path would not
+            found = None if found is None else found.find(tag)
+        value = "" if found is None else (found.text or "").strip()
+        if value and not _EXCUSE.match(value):
+            return value
+    return None
 
 
 def _word(element: Element, *paths: str) -> str | None:

@@ -37,7 +37,7 @@ def _real_nvcc(machine: Machine, path: str) -> str:
 def find_toolkits(
     machine: Machine, packages: tuple[Package, ...], prefixes: Sequence[str], on_path: Sequence[str]
 ) -> tuple[ToolkitFacts, ...]:
-    versions = {package.name: package.version for package in packages}
+    versions = {package.name: package.version for package in packages if "cuda" in package.name}
     homes = unique(machine, [*prefixes, *(os.path.dirname(os.path.dirname(nvcc)) for nvcc in on_path)])
     found = []
     if _DISTRO_PACKAGE in versions and machine.exists("/usr/bin/nvcc"):

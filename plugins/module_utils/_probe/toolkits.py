@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 import json
+import os
 import re
 from collections.abc import Sequence
 
@@ -17,7 +18,9 @@ DEFAULT_LINK = "/usr/local/cuda"
 
 def read_toolkits(machine: Machine, packages: tuple[Package, ...], search_paths: Sequence[str]) -> tuple[Toolkit, ...]:
     patterns = ["/usr/local/cuda*", "/opt/cuda*"]
-    patterns += [glob.escape(path.rstrip("/")) + below for path in search_paths for below in ("", "/*")]
+    patterns += [
+        glob.escape(os.path.abspath(path).rstrip("/")) + below for path in search_paths for below in ("", "/*")
+    ]
     homes = {machine.resolve(path) for pattern in patterns for path in machine.glob(pattern)}
     default = machine.resolve(DEFAULT_LINK)
     versions = {package.name: package.version for package in packages}
