@@ -83,7 +83,8 @@ def fabric_problems(survey: Survey) -> Iterator[Problem]:
     registered = all(gpu.fabric_state == "completed" for gpu in gpus)
     wanted = driver.loaded_version or driver.installed_version
     found = driver.fabric_manager_version
-    ours = survey.nvswitch and survey.system.platform != "container"
+    # A container that borrows its host's driver cannot see the host's Fabric Manager.
+    borrowed = survey.system.platform == "container" and not (driver.source or driver.module_version)
     consequence = "CUDA fails with error 802 while it does not run."
     waiting = [
         gpu for gpu in gpus if gpu.fabric_state and (gpu.fabric_state, gpu.fabric_status) != ("completed", "success")
@@ -95,14 +96,14 @@ def fabric_problems(survey: Survey) -> Iterator[Problem]:
             f"Fabric Manager {found} does not start with driver {wanted}. {consequence}",
             f"Install Fabric Manager {driver.installed_version or wanted}, and hold it with the driver.",
         )
-    elif ours and not survey.has_fabric_manager and not registered:
+    elif survey.nvswitch and not survey.has_fabric_manager and not registered:
         yield Problem(
             "fabric_manager_missing",
-            ERROR,
-            f"This host has NVSwitches but no Fabric Manager. {consequence}",
+            WARNING if borrowed and not waiting else ERROR,
+            f"This host has NVSwitches but no Fabric Manager{' that this container sees' * borrowed}. {consequence}",
             f"Install Fabric Manager {driver.installed_version or wanted} and enable nvidia-fabricmanager.",
         )
-    elif ours and survey.has_fabric_manager and driver.loaded_version and driver.fabric_manager_running is False:
+    elif survey.has_fabric_manager and driver.loaded_version and driver.fabric_manager_running is False:
         yield Problem(
             "fabric_manager_stopped",
             WARNING if registered else ERROR,

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from .._catalog.gpus import GENERATIONS
-from .._catalog.releases import CUDNN_RELEASES, MINOR_COMPATIBILITY_DRIVER, driver_reaches
+from .._catalog.releases import BRANCHES, CUDNN_RELEASES, MINOR_COMPATIBILITY_DRIVER, driver_reaches, max_cuda_version
 from .._probe.survey_model import CudnnFacts, Survey, ToolkitFacts, own_gpus
 from .._version import agree, major, numbers, series
 from .problems_model import ERROR, INFO, WARNING, Problem, describe
@@ -44,6 +44,8 @@ def _toolkit_and_driver(survey: Survey, toolkit: ToolkitFacts) -> Iterator[Probl
     driver, limit = survey.driver.loaded_version or survey.driver.installed_version, survey.driver.max_cuda_version
     if not (toolkit.version and driver and limit) or numbers(toolkit.version)[:2] <= numbers(limit):
         return
+    if major(driver) > BRANCHES[-1].branch and limit == max_cuda_version(driver):
+        return  # the limit is only where the catalog ends
     if "/compat/" in (survey.software.libcuda or "") and numbers(_libcuda_version(survey) or "") > numbers(driver):
         return  # forward compatibility: a newer libcuda stands in for the driver's
     floor = MINOR_COMPATIBILITY_DRIVER.get(major(toolkit.version))

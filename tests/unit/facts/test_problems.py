@@ -288,3 +288,19 @@ def test_cdi_spec(host, name, line):
     assert host.problems() == {}
     host.write(f"/etc/cdi/{name}", line.format(f"{LIB}/libcuda.so.535.161.07"))
     assert host.severities() == {"cdi_spec_stale": "error"}
+
+
+def test_fabric_manager_seen_from_a_container(host):
+    host.working().write("/.dockerenv")
+    host.pci("0000:05:00.0", "1af1", device_class="068000")
+    assert host.severities() == {"fabric_manager_missing": "error"}
+    host.kernel(KERNEL)
+    host.path(f"/boot/vmlinuz-{KERNEL}").unlink()
+    host.write("/var/lib/dpkg/status")
+    assert host.severities() == {"fabric_manager_missing": "warning"}
+
+
+def test_driver_newer_than_the_catalog_is_not_held_to_it(host):
+    host.install("900.10")
+    host.toolkit("20.0.0")
+    assert host.problems() == {}
