@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import signal
 import sys
 
 from . import machine
@@ -18,16 +17,14 @@ def main(argv: list[str]) -> int:
             sys.exit("request to query NVSwitch device information failed: NV_WARN_NOTHING_TO_DO")
         if argv[1] not in ("any", driver["version"]):
             sys.exit(f"fabric manager version {argv[1]} does not match the driver's, {driver['version']}")
-    os.open("/dev/nvidiactl", os.O_RDWR)
+    os.set_inheritable(os.open("/dev/nvidiactl", os.O_RDWR), True)
     if os.fork():
         return 0
     os.setsid()
-    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
-    flag = machine.STATE / "persistence-mode"
-    persistent = argv[0] == "nvidia-persistenced" and "--no-persistence-mode" not in argv
-    if persistent:
-        flag.touch()
-    signal.sigwait({signal.SIGTERM})
-    if persistent:
-        flag.unlink()
-    return 0
+    if argv[0] == "nvidia-persistenced" and "--no-persistence-mode" not in argv:
+        machine.put(machine.STATE / "persistence-mode", str(os.getpid()))
+    # Sleep under the daemon's name, which is what a list of the GPUs' users shows.
+    program = machine.STATE / argv[0]
+    program.unlink(missing_ok=True)
+    program.symlink_to("/bin/sleep")
+    os.execv(program, [f"/usr/bin/{argv[0]}", "infinity"])

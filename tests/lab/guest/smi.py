@@ -68,7 +68,8 @@ def _library_version() -> str:
 
 
 def _describe(gpus: list[dict[str, str]], version: str) -> list[dict[str, str]]:
-    persistent = (machine.STATE / "persistence-mode").exists()
+    daemon = machine.STATE / "persistence-mode"
+    persistent = daemon.exists() and Path("/proc", daemon.read_text()).exists()
     return [
         {
             "mig": "N/A",
