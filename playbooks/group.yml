@@ -7,10 +7,8 @@
   tags: always
   tasks:
     - name: Check the host selection
-      ansible.builtin.import_role:
-        name: gpufleet.nvidia._select
-        tasks_from: check
-        rolespec_validate: false
+      gpufleet.nvidia.check_selection:
+      run_once: true
 
     - name: Check gpufleet_groups
       ansible.builtin.assert:

@@ -12,15 +12,25 @@
       groups: "{{ gpufleet_report_groups | default(omit) }}"
   tasks:
     - name: Check the host selection
-      ansible.builtin.import_role:
-        name: gpufleet.nvidia._select
-        tasks_from: check
-        rolespec_validate: false
+      gpufleet.nvidia.check_selection:
+      run_once: true
+      tags: always
 
     - name: Check the report's options
       gpufleet.nvidia.fleet_report:
         validate_only: true
       run_once: true
+
+    - name: Report from cached facts
+      when: gpufleet_report_cached | default(false) | bool
+      block:
+        - name: Make the report from cached facts
+          gpufleet.nvidia.fleet_report:
+          run_once: true
+
+        # Skipping the next task would still start a worker process for each host.
+        - name: Leave the hosts alone
+          ansible.builtin.meta: end_play
 
     # The only task that runs for each host. The report applies gpufleet_where itself.
     - name: Read the hosts
@@ -28,9 +38,8 @@
         name: gpufleet.nvidia._select
         tasks_from: read
         rolespec_validate: false
-      when: not gpufleet_report_cached | default(false) | bool
 
     - name: Make the report
       gpufleet.nvidia.fleet_report:
-        readings: "{{ omit if gpufleet_report_cached | default(false) | bool else '__select_reading' }}"
+        readings: __select_reading
       run_once: true

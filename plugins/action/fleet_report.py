@@ -41,13 +41,13 @@ class ActionModule(ControllerAction):
         hosts = self._selected_hosts(task_vars, arguments["readings"], where)
         now = datetime.now(timezone.utc)
         fleet = summarise(hosts, now, options.title, where, not arguments["readings"], options.compared_groups)
-        show([*render_text(fleet), ""])
+        show(render_text(fleet))
         if self._task.check_mode:
             files = []
-            show(["Check mode: no file is written."])
+            show(["", "Check mode: no file is written."])
         else:
             files = write_files(fleet, options.directory, options.formats)
-            show(f"Wrote {path}" for path in files)
+            show(["", *(f"Wrote {path}" for path in files)])
 
         result: dict[str, Any] = {"totals": totals(fleet), "files": [str(path) for path in files]}
         failing = fleet.hosts_with(options.fail_on) if options.fail_on else []

@@ -175,7 +175,9 @@ def test_cached_facts_are_used_only_when_asked_for(hosts):
     hosts.set_hosts({"a-1": None, "a-2": None})
     hosts.play("report")
     assert statuses(hosts) == {"a-1": "unreachable", "a-2": "unreachable"}
-    hosts.play("report", gpufleet_report_cached="yes")
+    following = {"name": "The next play", "hosts": "all", "gather_facts": False}
+    result = hosts.play([{"import_playbook": "gpufleet.nvidia.report"}, following], gpufleet_report_cached="yes")
+    assert "The next play" in result.stdout
     assert statuses(hosts) == {"a-1": "warning", "a-2": "failed"}
     assert read_json(hosts)["hosts"][0]["facts"] == odd_facts()
 

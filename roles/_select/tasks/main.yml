@@ -1,6 +1,8 @@
 ---
-- name: Check the host selection
-  ansible.builtin.import_tasks: check.yml
+- name: Check the host selection  # noqa: run-once[task]
+  gpufleet.nvidia.check_selection:
+  run_once: true
+  tags: always
 
 # An earlier playbook of the same run may have left its own choice behind.
 - name: Narrow the run with gpufleet_where

@@ -1,5 +1,0 @@
----
-- name: Check the host selection  # noqa: run-once[task]
-  gpufleet.nvidia.check_selection:
-  run_once: true
-  tags: always
