@@ -16,6 +16,7 @@ Node = Mapping[str, Any]
 
 QUOTING = "put text in single quotes ('ready'), and numbers, true, false and null in backticks (`8`)."
 
+_PATHS = ("subexpression", "index_expression", "flatten", "projection", "filter_projection")
 _FUNCTION_RESULTS = {
     **dict.fromkeys(("abs", "avg", "ceil", "floor", "length", "sum", "to_number"), NUMBER),
     **dict.fromkeys(("contains", "ends_with", "starts_with"), BOOLEAN),
@@ -96,6 +97,8 @@ class _Checker:
 
     def shape_of(self, node: Node, current: Shape) -> Shape:
         kind, children = node["type"], node["children"]
+        if kind in _PATHS and children[0]["type"] == "not_expression":
+            raise Refusal("! applies only to the first word after it.", "use parentheses: !(driver.reboot_required).")
         if kind == "field":
             return _field(node["value"], current)
         if kind == "literal":
