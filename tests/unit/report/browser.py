@@ -1,10 +1,9 @@
-"""The system's Chromium, installed on first use. `python -m tests.unit.report.browser` redraws docs/report.png."""
+"""The system's Chromium, installed on first use."""
 
 import os
 import shutil
 import subprocess
 from contextlib import contextmanager
-from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
@@ -35,24 +34,8 @@ def ensure_chromium():
 @contextmanager
 def chromium():
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=ensure_chromium(), args=["--disable-gpu", *_NO_NETWORK])
+        browser = playwright.chromium.launch(
+            executable_path=ensure_chromium(), chromium_sandbox=os.geteuid() != 0, args=["--disable-gpu", *_NO_NETWORK]
+        )
         yield browser
         browser.close()
-
-
-def draw_screenshot(path):
-    from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._report.page import render_html
-
-    from .sample import fleet_of, sample_hosts
-
-    with chromium() as browser:
-        page = browser.new_page(viewport={"width": 1200, "height": 800})
-        page.set_content(render_html(fleet_of(sample_hosts(), title="GPU fleet (sample data)")))
-        page.get_by_role("button", name="Status").click()
-        row = page.locator("#hosts tbody tr").nth(6).bounding_box()
-        bottom = row["y"] + page.evaluate("scrollY")
-        page.screenshot(path=path, full_page=True, clip={"x": 0, "y": 0, "width": 1200, "height": bottom})
-
-
-if __name__ == "__main__":
-    draw_screenshot(Path(__file__).parents[3] / "docs" / "report.png")
