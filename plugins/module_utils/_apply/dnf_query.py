@@ -69,9 +69,7 @@ def _simulate(base: Any, question: Dict[str, Any]) -> Dict[str, Any]:
     from dnf.module.module_base import ModuleBase
 
     if question["stream"]:
-        modules = ModuleBase(base)
-        modules.reset([question["stream"].partition(":")[0]])
-        modules.enable([question["stream"]])
+        ModuleBase(base).enable([question["stream"]])
     pins = question["pins"]
     pinned = base.sack.query().available().filter(name=list(pins))
     base.sack.add_excludes(pinned.filter(pkg=[package for package in pinned if package.evr != pins[package.name]]))

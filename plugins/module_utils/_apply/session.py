@@ -15,7 +15,7 @@ from .._catalog.packages import is_driver_package
 from .._catalog.systems import find_system
 from .._errors import Refusal, Unavailable, redact
 from .._plan import requests
-from .._plan.record import DRIVER, without_unfinished
+from .._plan.record import DRIVER, as_recorded
 from .._plan.stack import Stack, resolve, supported_system
 from .._plan.typed import AUTO, NONE
 from .._plan.upstreams import read_upstreams
@@ -146,7 +146,7 @@ class Session:
     def plan(self, wish: Wish) -> Stack:
         """Opens the package index only if something has to be installed."""
         record = self.ledger.record
-        host = without_unfinished(self.host, record)
+        host = as_recorded(self.host, record)
         if self.kernel not in (None, host.system.kernel) and not host.driver.installed_version:
             host = replace(host, driver=Driver())  # in an image build, a loaded module is the build machine's
         entry = record.entry(DRIVER)
@@ -161,6 +161,11 @@ class Session:
             if wish.allow_replace and "driver" in wish.manage and not (stack.driver and stack.driver.installed):
                 self.installer.stage.shield_driver = False
             stack = resolve(host, wish, self.catalog, lambda: IndexOffer(self.installer))
+        if isinstance(stack.conflict, Unavailable) and not self._upstreams.add_repository:
+            raise Refusal(
+                f"{stack.conflict.cause} Only the host's own repositories were asked.",
+                "Enable a repository that has it, or set gpufleet_add_repository: true.",
+            )
         if stack.conflict:
             raise stack.conflict
         self.ledger.warnings += stack.warnings

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 
 from .._errors import Refusal
 from .._probe.model import Driver, Host
@@ -24,6 +24,11 @@ class Entry:
     displaced: dict[str, str] = field(default_factory=dict)  # path -> the text that was there before
     rpm_keys: list[str] = field(default_factory=list)
     pending: dict[str, str] = field(default_factory=dict)  # steps begun and not finished
+
+    def __post_init__(self) -> None:
+        for spec in fields(self):
+            if not isinstance(getattr(self, spec.name), dict if str(spec.type).startswith("dict") else list):
+                raise TypeError(f"{spec.name} is of the wrong type")
 
 
 @dataclass
@@ -77,11 +82,14 @@ def cudnn_component(version: str, cuda_major: int | None) -> str:
     return f"cudnn{major(version)}-cuda-{cuda_major}"
 
 
-def without_unfinished(host: Host, record: Record) -> Host:
-    """What an interrupted run left half installed does not count as installed."""
+def as_recorded(host: Host, record: Record) -> Host:
+    """What an interrupted run left half installed does not count, and our own driver's source needs no guess."""
+    driver, wanted = host.driver, record.entry(DRIVER).wanted
+    if wanted and wanted["version"] == driver.installed_version:
+        driver = replace(driver, source=wanted["source"])
     return replace(
         host,
-        driver=Driver() if record.unfinished(DRIVER) else host.driver,
+        driver=Driver() if record.unfinished(DRIVER) else driver,
         toolkits=tuple(
             toolkit for toolkit in host.toolkits if not record.unfinished(toolkit.path.removeprefix("/usr/local/"))
         ),

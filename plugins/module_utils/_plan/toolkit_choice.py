@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from .._catalog.releases import CudaSeries, max_cuda_version
 from .._errors import Refusal, Unavailable
 from .._probe.model import Toolkit
-from .._version import agree, numbers, series, starts_with
+from .._version import agree, major, numbers, series, starts_with
 from .compatibility import driver_objection, runs_fully, toolkit_objection
 from .context import Context
 from .offer import listing, newest_match
-from .typed import AUTO
+from .typed import AUTO, NONE
 from .wish import ToolkitWish
 
 
@@ -125,6 +125,9 @@ def _automatic(context: Context, wished: ToolkitWish, driver: str | None) -> Too
     if not context.targets:
         return None
     rows = [row for row in reversed(_fitting(context)) if not driver or runs_fully(driver, row)]
+    if context.wish.cudnn not in (AUTO, NONE):  # a named cuDNN moves the toolkit to one that it is built for
+        builds = [row.cuda_majors for row in context.catalog.cudnn if agree(series(row.version), context.wish.cudnn)]
+        rows = [row for row in rows if any(major(row.version) in majors for majors in builds)] or rows
     bound = f"the {context.gpu_names}" + (f" and driver {driver}" if driver else "")
     if not any(row.version in context.expected.toolkit_versions() for row in rows):
         context.warnings.append(f"No CUDA package for {context.system_name} fully fits {bound}, so none is installed.")

@@ -1,5 +1,5 @@
 ---
-__stack_options:
+__stack_options:  # noqa: var-naming[no-role-prefix]
   mirror: "{{ gpufleet_mirror | default('') }}"
   repo_key_fingerprint: "{{ gpufleet_repo_key_fingerprint | default('') }}"
   add_repository: "{{ gpufleet_add_repository | default(true) }}"
@@ -10,4 +10,5 @@ __stack_options:
   retries: "{{ gpufleet_retries | default(3) }}"
 
 # In check mode the planned driver is not there yet, and toolkit and cuDNN must still be checked against it.
-__stack_driver_version: "{{ __stack_plan.steps.driver | map(attribute='version') | first | default('auto') }}"
+__stack_driver_version:  # noqa: var-naming[no-role-prefix]
+  "{{ __stack_plan.steps.driver | map(attribute='version') | first | default('auto') }}"

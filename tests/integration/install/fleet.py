@@ -1,0 +1,120 @@
+"""Runs the collection against lab hosts as a user would, and reads what it prints."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import yaml
+
+ROOT = Path(__file__).resolve().parents[3]
+ABSENT = {"nvidia_driver_state": "absent", "cuda_toolkit_state": "absent", "cudnn_state": "absent"}
+
+
+def tool(name, *arguments, cwd=None, **environment):
+    return subprocess.run(
+        [Path(sys.executable).with_name(name), *map(str, arguments)],
+        env={
+            **os.environ,
+            "ANSIBLE_COLLECTIONS_PATH": str(ROOT / "build/collections"),
+            "ANSIBLE_INJECT_FACT_VARS": "false",
+            "ANSIBLE_NOCOLOR": "1",
+            "ANSIBLE_FORKS": "10",
+            **environment,
+        },
+        cwd=cwd,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=3000,
+    )
+
+
+class Run:
+    def __init__(self, process):
+        self.status, self.output = process.returncode, process.stdout
+        table = self.output.partition("\nHOST ")[2].splitlines()[2:]
+        rows = (re.split(r" {2,}", line) for line in table)
+        self.rows = {row[0]: row[1:] for row in rows if len(row) == 6}
+        self.changed = {host: int(count) for host, count in re.findall(r"(\S+) +: ok=\d+ +changed=(\d+)", self.output)}
+
+    def succeeded(self):
+        assert self.status == 0, self.output
+        assert "DEPRECATION" not in self.output, self.output
+        return self
+
+    def remarks(self, host):
+        """What the closing table says of a host."""
+        closing = self.output.partition("TASK [Show the result]")[2].partition("\nHOST ")[0]
+        blocks = re.findall(r"^(\S.*):\n((?:  .*\n)+)", closing, re.MULTILINE)
+        return "".join(text for hosts, text in blocks if host in hosts.split(", "))
+
+
+class Fleet:
+    def __init__(self, lab, folder):
+        self.lab, self.folder, self.mirror, self.start = lab, folder, lab.mirror, lab.start
+
+    def provision(self, *flags, host_vars=None, playbook="gpufleet.nvidia.provision", environment=None, **variables):
+        extra = self.folder / "wishes.yml"
+        extra.write_text(yaml.safe_dump({"all": {"vars": variables, "hosts": host_vars or {}}}))
+        command = ("-i", self.lab.inventory, "-i", extra, playbook, *flags)
+        return Run(tool("ansible-playbook", *command, cwd=self.folder, **environment or {}))
+
+    def play(self, play, *flags, **variables):
+        path = self.folder / "play.yml"
+        path.write_text(yaml.safe_dump([{"hosts": "all", "gather_facts": False, **play}]))
+        return self.provision(*flags, playbook=path, **variables)
+
+    def module(self, host, name, *flags, **options):
+        lab = {"mirror": self.mirror.url, "repo_key_fingerprint": self.mirror.fingerprint, "platform": "linux"}
+        return self._call(host, name, {**lab, "retries": 0, **options}, flags)
+
+    def facts(self, host):
+        return self._call(host, "nvidia_gpu_facts", {}, ())["ansible_facts"]["nvidia_gpu"]
+
+    def _call(self, host, name, options, flags):
+        arguments = json.dumps(options)
+        command = ("-i", self.lab.inventory, host.name, "-m", f"gpufleet.nvidia.{name}", "-a", arguments, *flags)
+        output = tool("ansible", *command).stdout
+        found = re.search(rf"^{host.name} \| (\w+)!? => (\{{.*?^\}})", output, re.MULTILINE | re.DOTALL)
+        assert found, output
+        return {"failed": found.group(1) not in ("SUCCESS", "CHANGED"), **json.loads(found.group(2))}
+
+    def ensure(self, host, name, *flags, **options):
+        result = self.module(host, name, *flags, **options)
+        assert not result["failed"], result["msg"]
+        return result
+
+    def refused(self, host, name, *words, **options):
+        """It fails with a fix and these words, and leaves the host as it was."""
+        before = host.snapshot()
+        result = self.module(host, name, **options)
+        assert result["failed"], result
+        for word in ("Fix:", *words):
+            assert word in result["msg"], result["msg"]
+        assert host.snapshot() == before
+        assert not result["changed"]
+        return result
+
+
+def loaded(host):
+    """The running module's version and flavour, or None."""
+    text = host.run("cat /proc/driver/nvidia/version", check=False).stdout
+    found = re.search(r"  (\d{3}\.[\d.]+)", text)
+    return found and (found.group(1), "open" if "Open" in text else "proprietary")
+
+
+def driver_versions(host):
+    """The versions of all installed packages that look like part of a driver."""
+    packages = host.snapshot()["packages"]
+    versions = (
+        re.match(r"(?:\d:)?(\d{3}\.[\d.]+)-", packages[name]) for name in packages if re.search("nvidia|cuda", name)
+    )
+    return {found.group(1) for found in versions if found}
+
+
+def upgrade_everything(host):
+    host.run("dnf -y upgrade" if host.settings["os"] == "rocky" else "apt-get update && apt-get -y dist-upgrade")

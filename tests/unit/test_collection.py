@@ -1,0 +1,81 @@
+"""The collection as a whole: documentation, role interfaces and layers."""
+
+import ast
+import importlib
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.session import COMMON_OPTIONS
+
+ROOT = Path(__file__).resolve().parents[2]
+UTILS = ROOT / "plugins/module_utils"
+PUBLIC_ROLES = sorted(path.name for path in (ROOT / "roles").iterdir() if not path.name.startswith("_"))
+
+
+def ansible_doc(*arguments):
+    command = [Path(sys.executable).with_name("ansible-doc"), "--json", *arguments]
+    environment = {**os.environ, "ANSIBLE_COLLECTIONS_PATH": str(ROOT / "build/collections")}
+    return json.loads(
+        subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, check=True).stdout
+    )
+
+
+def plugin(path):
+    return importlib.import_module(f"ansible_collections.gpufleet.nvidia.plugins.{path.parent.name}.{path.stem}")
+
+
+@pytest.fixture(scope="module")
+def module_docs():
+    return ansible_doc(*(f"gpufleet.nvidia.{path.stem}" for path in (ROOT / "plugins/modules").glob("*.py")))
+
+
+def test_every_module_and_filter_has_examples(module_docs):
+    filters = [
+        name for path in (ROOT / "plugins/filter").glob("*.py") for name in plugin(path).FilterModule().filters()
+    ]
+    docs = {**module_docs, **ansible_doc("-t", "filter", *(f"gpufleet.nvidia.{name}" for name in filters))}
+    assert len(docs) == len(filters) + len(list((ROOT / "plugins/modules").glob("*.py")))
+    for name, doc in docs.items():
+        assert yaml.safe_load(doc["examples"]), name
+
+
+@pytest.mark.parametrize("name", ["nvidia_driver", "cuda_toolkit", "cudnn_install", "nvidia_stack_info"])
+def test_options_are_as_documented(module_docs, name):
+    def essentials(options):
+        return {key: [option.get(field) for field in ("type", "default", "choices")] for key, option in options.items()}
+
+    accepted = {**plugin(ROOT / f"plugins/modules/{name}.py").OPTIONS, **COMMON_OPTIONS}
+    assert essentials(module_docs[f"gpufleet.nvidia.{name}"]["doc"]["options"]) == essentials(accepted)
+
+
+@pytest.mark.parametrize("role", PUBLIC_ROLES)
+def test_role_defaults_are_as_documented(role):
+    entry = ansible_doc("-t", "role", f"gpufleet.nvidia.{role}")[f"gpufleet.nvidia.{role}"]["entry_points"]["main"]
+    documented = {name: option["default"] for name, option in entry["options"].items() if name.startswith(role)}
+    assert documented == yaml.safe_load((ROOT / f"roles/{role}/defaults/main.yml").read_text())
+    assert f"gpufleet.nvidia.{role}" in entry["examples"]
+    manual = (ROOT / "docs/provisioning.md").read_text()
+    assert [name for name in entry["options"] if f"`{name}`" not in manual] == []
+
+
+def test_layers_import_in_one_direction():
+    order = ["_catalog", "_probe", "_plan", "_apply"]
+    for index, layer in enumerate(order):
+        for path in (UTILS / layer).glob("*.py"):
+            assert not set(re.findall(r"from \.\.(\w+)", path.read_text())) & set(order[index + 1 :]), path
+
+
+def test_the_dnf_helper_is_python_3_6():
+    tree = ast.parse((UTILS / "_apply/dnf_query.py").read_text(), feature_version=(3, 6))
+    imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
+    assert [node.module for node in imports if node.level or node.module == "__future__"] == []
+    subscripted = {
+        node.value.id for node in ast.walk(tree) if isinstance(node, ast.Subscript) and isinstance(node.value, ast.Name)
+    }
+    assert not subscripted & {"dict", "list", "set", "tuple"}
