@@ -1,5 +1,5 @@
 ---
-# Shared by every scenario. A scenario adds hosts.yml, for the lab, and expected.yml, for the verifier.
+# Shared by every scenario. A scenario adds lab/hosts.yml, and lab/expected.yml for the verifier.
 prerun: false
 dependency:
   name: galaxy

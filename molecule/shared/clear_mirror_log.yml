@@ -2,7 +2,7 @@
 - name: Prepare for the second run
   hosts: localhost
   gather_facts: false
-  vars_files: [vars.yml]
+  vars_files: [vars/lab.yml]
   tasks:
     - name: Clear the mirror's log
       ansible.builtin.command:

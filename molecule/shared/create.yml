@@ -2,11 +2,11 @@
 - name: Create the hosts
   hosts: localhost
   gather_facts: false
-  vars_files: [vars.yml]
+  vars_files: [vars/lab.yml]
   tasks:
     - name: Start the lab (the first run builds it, in about two minutes)
       ansible.builtin.command:
-        argv: "{{ lab_command + ['up', lab_name, '--hosts', 'molecule/' ~ scenario ~ '/hosts.yml'] }}"
+        argv: "{{ lab_command + ['up', lab_name, '--hosts', 'molecule/' ~ scenario ~ '/lab/hosts.yml'] }}"
         chdir: "{{ lab_project }}"
       vars:
         scenario: "{{ lookup('ansible.builtin.env', 'MOLECULE_SCENARIO_NAME') }}"

@@ -2,7 +2,7 @@
 - name: Destroy the hosts
   hosts: localhost
   gather_facts: false
-  vars_files: [vars.yml]
+  vars_files: [vars/lab.yml]
   tasks:
     - name: Remove the lab
       ansible.builtin.command:

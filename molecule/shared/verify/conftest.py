@@ -22,7 +22,7 @@ def lab():
 
 @pytest.fixture(scope="session")
 def expected():
-    return yaml.safe_load(Path(os.environ["MOLECULE_SCENARIO_DIRECTORY"], "expected.yml").read_text())
+    return yaml.safe_load(Path(os.environ["MOLECULE_SCENARIO_DIRECTORY"], "lab/expected.yml").read_text())
 
 
 @pytest.fixture(scope="module")

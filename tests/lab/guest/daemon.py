@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import sys
+from typing import NoReturn
 
 from . import machine
 
 
-def main(argv: list[str]) -> int:
+def main(argv: list[str]) -> NoReturn:
     driver = machine.loaded().get("nvidia")
     if not driver:
         sys.exit(f"{argv[0]} failed to initialize. Check syslog for more details.")
@@ -19,7 +20,7 @@ def main(argv: list[str]) -> int:
             sys.exit(f"fabric manager version {argv[1]} does not match the driver's, {driver['version']}")
     os.set_inheritable(os.open("/dev/nvidiactl", os.O_RDWR), True)
     if os.fork():
-        return 0
+        sys.exit(0)
     os.setsid()
     if argv[0] == "nvidia-persistenced" and "--no-persistence-mode" not in argv:
         machine.put(machine.STATE / "persistence-mode", str(os.getpid()))
