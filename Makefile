@@ -10,7 +10,7 @@ export MOLECULE_GLOB := molecule/*/molecule.yml
 # An inventory of the user's own may rely on injected facts; the tests must not.
 test test-slow molecule integration: export ANSIBLE_INJECT_FACT_VARS := false
 
-.PHONY: run test test-slow lint unit integration molecule bench setup
+.PHONY: run test test-slow lint unit integration molecule docs bench setup
 
 run: setup
 ifdef INVENTORY
@@ -39,7 +39,11 @@ integration: setup
 molecule: setup
 	set -e; for scenario in $(or $(SCENARIO),$(SCENARIOS)); do molecule test -s $$scenario; done
 
+docs: setup
+	PYTHONPATH=build/collections $(VENV)/bin/python tools/compatibility.py >docs/compatibility.md
+
 bench: setup
+	PYTHONPATH=build/collections $(VENV)/bin/python -m tests.bench.planner
 	$(VENV)/bin/python -m tests.bench.facts
 	$(VENV)/bin/python -m tests.bench.report
 

@@ -17,6 +17,7 @@ build_ignore:
   - build
   - molecule
   - tests
+  - tools
   - Makefile
   - pyproject.toml
   - requirements-dev.txt

@@ -4,30 +4,8 @@
   gather_facts: false
   strategy: linear
   tasks:
-    - name: Select the hosts
-      ansible.builtin.import_role:
-        name: gpufleet.nvidia._select
-        rolespec_validate: false
-
-    # Hosts that fail here stay in the run, for the table; the last task fails them.
     - name: Plan
-      ansible.builtin.import_role:
-        name: gpufleet.nvidia._stack
-        tasks_from: plan
-        rolespec_validate: false
-      become: true
-      ignore_errors: true  # noqa: ignore-errors
-      ignore_unreachable: true
-      when: __gpufleet_selected | default(true)
-
-    - name: Keep the plan for the table
-      ansible.builtin.set_fact:
-        __nvidia_driver_result: {}
-        __provision_outcome:
-          plan: "{{ __stack_plan }}"
-          deselected: "{{ not __gpufleet_selected | default(true) and not __gpufleet_unread | default({}) }}"
-          unreachable: "{{ __gpufleet_unread.status | default('') == 'unreachable' }}"
-          error: "{{ __gpufleet_unread.message | default('') }}"
+      ansible.builtin.import_tasks: tasks/plan_host.yml
 
 - name: Provision
   hosts: *hosts
@@ -53,9 +31,5 @@
              | gpufleet.nvidia.provision_table(ansible_play_hosts_all, check_mode=ansible_check_mode) }}
       run_once: true
 
-    - name: Fail the hosts that were not provisioned
-      ansible.builtin.fail:
-        msg: "{{ __provision_outcome.error or __provision_outcome.plan.msg }}"
-      when: >-
-        __provision_outcome.error | length > 0
-        or __provision_outcome.plan is failed or __provision_outcome.plan is unreachable
+    - name: Set the exit status
+      ansible.builtin.import_tasks: tasks/fail_hosts.yml

@@ -23,13 +23,24 @@
       ansible.builtin.set_fact:
         __provision_outcome: "{{ __provision_outcome | combine({'error': __provision_failures[0].msg}) }}"
       vars:
-        __provision_failures: "{{ ansible_failed_result.results | default([ansible_failed_result]) | select('failed') | list }}"
+        __provision_failures: >-
+          {{ ansible_failed_result.results | default([ansible_failed_result]) | select('failed') | list }}
 
 - name: Read the host again
   gpufleet.nvidia.nvidia_gpu_facts:
+    timeout: "{{ gpufleet_facts_timeout | default(omit) }}"
+    search_paths: "{{ gpufleet_facts_search_paths | default(omit) }}"
   register: __provision_reading
   ignore_errors: true
   when: not ansible_check_mode
+
+- name: Prove that it works
+  ansible.builtin.import_tasks: verify_host.yml
+  when:
+    - not ansible_check_mode
+    - __provision_outcome.error == ''
+    - not __nvidia_driver_result.reboot_required | default(false)
+    - __stack_plan.steps.values() | list | flatten | selectattr('state', '==', 'present') | list | length > 0
 
 - name: Keep the outcome for the table
   ansible.builtin.set_fact:
@@ -39,3 +50,5 @@
       unreachable: false
       driver: "{{ __nvidia_driver_result }}"
       facts: "{{ __provision_reading.ansible_facts.nvidia_gpu | default({}) }}"
+      checks: "{{ __verify_result.summary | default('') }}"
+      error: "{{ __provision_outcome.error or __verify_result | gpufleet.nvidia.verify_faults | join(' ') }}"

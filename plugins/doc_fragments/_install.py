@@ -61,6 +61,16 @@ attributes:
     support: full
 """
 
+    COMPAT = r"""
+options:
+  compat:
+    description:
+      - Let a toolkit that is too new for the driver run through its C(cuda-compat) package, where NVIDIA allows that.
+      - Jobs then need the toolkit's C(compat) directory on their library path.
+    type: bool
+    default: false
+"""
+
     DRIVER_VERSION = r"""
 options:
   driver_version:

@@ -16,7 +16,8 @@ options:
     description:
       - For each host a mapping, or null where it was not reached.
       - C(plan) is the result of M(gpufleet.nvidia.nvidia_stack_info), C(driver) that of
-        M(gpufleet.nvidia.nvidia_driver), C(facts) the GPU facts after the changes, and C(error) what failed.
+        M(gpufleet.nvidia.nvidia_driver), C(facts) the GPU facts after the changes, C(checks) the summary of
+        M(gpufleet.nvidia.cuda_verify), and C(error) what failed.
     type: list
     elements: raw
     required: true
@@ -48,54 +49,47 @@ _value:
   elements: str
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from ..plugin_utils._plain import plain
+from ..plugin_utils._outcomes import Outcome, by_host, error, trouble, versions
 from ..plugin_utils._table import describe_gpus, name_some, printable, render_table
 
 
-def _versions(items: Iterable[Mapping[str, Any]], parts: int) -> str:
-    versions = (".".join(str(item["version"] or "?").split(".")[:parts]) for item in items)
-    return ", ".join(dict.fromkeys(versions)) or "-"
-
-
-def _result(outcome: Mapping[str, Any], check_mode: bool) -> str:
-    plan = outcome.get("plan") or {}
-    if not outcome or outcome.get("unreachable") or plan.get("unreachable"):
-        return "unreachable"
-    if outcome.get("error") or plan.get("failed"):
-        return "failed"
-    if plan.get("skipped_because"):
+def _result(outcome: Outcome, check_mode: bool) -> str:
+    if problem := trouble(outcome):
+        return problem
+    plan = outcome["plan"]
+    if plan["skipped_because"]:
         return f"skipped: {plan['skipped_because'].rstrip('.')}"
     if (outcome.get("driver") or {}).get("reboot_required"):
         return "would need a reboot" if check_mode else "needs a reboot"
-    if any(plan["steps"].values()):
-        return "would change" if check_mode else "changed"
-    return "ok"
+    if not any(plan["steps"].values()):
+        return "ok"
+    if check_mode:
+        return "would change"
+    return f"changed; checks: {outcome['checks']}" if outcome.get("checks") else "changed"
 
 
-def _row(host: str, outcome: Mapping[str, Any], check_mode: bool) -> list[str]:
+def _row(host: str, outcome: Outcome, check_mode: bool) -> list[str]:
     plan, result = outcome.get("plan") or {}, _result(outcome, check_mode)
     state = outcome.get("facts") or plan.get("before" if result == "failed" else "after")
-    if not state:
+    if not state or result == "unreachable":
         return [host, "?", "?", "?", "?", result]
-    driver = state["driver"]
-    described = " ".join(filter(None, (driver["installed_version"], driver["kernel_modules"]))) or "-"
-    versions = [_versions(state["toolkits"], 2), _versions(state["cudnn"], 3)]
-    return [host, describe_gpus(plan.get("gpus") or ()), described, *versions, result]
+    return [host, describe_gpus(plan.get("gpus") or ()), *versions(state), result]
 
 
-def _remarks(outcome: Mapping[str, Any]) -> list[str]:
+def _remarks(outcome: Outcome) -> list[str]:
     plan, driver = outcome.get("plan") or {}, outcome.get("driver") or {}
-    failure = outcome.get("error") or (plan.get("msg") if plan.get("failed") or plan.get("unreachable") else None)
-    remarks = [*plan.get("notes", ()), *driver.get("notes", ()), driver.get("next_step"), failure]
+    remarks = [*plan.get("notes", ()), *driver.get("notes", ()), driver.get("next_step"), error(outcome)]
+    for framework in (plan.get("stack") or {}).get("frameworks", ()):
+        index = f", from {framework['pip_index']}" if framework["pip_index"] else ""
+        remarks.append(f"Planned for {framework['name']} {framework['version']} with CUDA {framework['cuda']}{index}.")
     return list(dict.fromkeys(str(remark).strip() for remark in remarks if remark))
 
 
 def provision_table(outcomes: Iterable[Any], hosts: Iterable[str], check_mode: bool = False) -> list[str]:
-    pairs = [(str(host), plain(outcome) or {}) for host, outcome in zip(hosts, outcomes)]
-    pairs = [(host, outcome) for host, outcome in pairs if not outcome.get("deselected")]
+    pairs = by_host(outcomes, hosts)
     hosts_by_remark: dict[str, list[str]] = {}
     for host, outcome in pairs:
         for remark in _remarks(outcome):

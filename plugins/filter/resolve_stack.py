@@ -37,7 +37,7 @@ options:
     type: raw
     default: auto
   framework:
-    description: Reserved. This release answers any value with a conflict.
+    description: Pip requirements for PyTorch, TensorFlow or JAX, one or a list, as C(gpufleet_framework).
     type: raw
   platform:
     description: Overrides the detected platform, as C(gpufleet_platform).
@@ -49,6 +49,10 @@ options:
     description: Whether the plan may replace an installed driver, as C(nvidia_driver_allow_replace).
     type: bool
     default: false
+  compat:
+    description: Whether a toolkit may run through C(cuda-compat), as C(cuda_toolkit_compat).
+    type: bool
+    default: false
   catalog:
     description: Rows to add to the catalog, as C(gpufleet_catalog).
     type: dict
@@ -58,9 +62,9 @@ EXAMPLES = r"""
 - name: Read the GPUs
   gpufleet.nvidia.nvidia_gpu_facts:
 
-- name: Show what CUDA 12.8 would take on this host
+- name: Show what PyTorch 2.8 would take on this host
   ansible.builtin.debug:
-    msg: "{{ ansible_facts['nvidia_gpu'] | gpufleet.nvidia.resolve_stack(cuda='12.8') }}"
+    msg: "{{ ansible_facts['nvidia_gpu'] | gpufleet.nvidia.resolve_stack(framework='torch==2.8') }}"
 """
 
 RETURN = r"""
@@ -77,11 +81,15 @@ _value:
       description: C(cuda) and C(cudnn) for each toolkit.
       type: list
       elements: dict
+    frameworks:
+      description: C(name), C(version), C(cuda), C(cudnn) and C(pip_index) for each framework.
+      type: list
+      elements: dict
     container_image:
-      description: Reserved, and null in this release.
+      description: An C(nvidia/cuda) image of the first framework's or toolkit's series. Null if none is known to exist.
       type: str
     pip_index:
-      description: Reserved, and null in this release.
+      description: The index of PyTorch's build. Null for TensorFlow and JAX, which come from pip's default.
       type: str
     reasons:
       description: One sentence for each choice.
@@ -95,10 +103,13 @@ _value:
       description: Cause and fix. If there is one, nothing fits.
       type: list
       elements: str
+    alternatives:
+      description: With a conflict, changes to this filter's options that each resolve, the nearest first.
+      type: list
+      elements: dict
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import fields
 from typing import Any
 
 from ansible.errors import AnsibleFilterError
@@ -108,12 +119,13 @@ from ..module_utils._errors import Refusal
 from ..module_utils._plan.stack import Stack, resolve
 from ..module_utils._plan.wish import read_catalog, read_wish
 from ..module_utils._probe.model import Cudnn, Driver, Gpu, Host, System, Toolkit
+from ..plugin_utils._frameworks import read_frameworks
 
-_WISHES = ("driver", "kernel_modules", "source", "cuda", "cudnn", "framework", "platform", "assume_gpus")
+_WISHES = ("driver", "kernel_modules", "source", "cuda", "cudnn", "platform", "assume_gpus")
 
 
 def _build(kind: Any, values: Mapping[str, Any] | None) -> Any:
-    return kind(**{field.name: values[field.name] for field in fields(kind) if values and field.name in values})
+    return kind(**{name: values[name] for name in kind.__dataclass_fields__ if values and name in values})
 
 
 def _host(facts: Mapping[str, Any]) -> Host:
@@ -122,21 +134,37 @@ def _host(facts: Mapping[str, Any]) -> Host:
         gpus=tuple(_build(Gpu, gpu) for gpu in facts["gpus"]),
         nvswitch=bool(facts.get("nvswitch")),
         driver=_build(Driver, facts.get("driver")),
-        toolkits=tuple(_build(Toolkit, toolkit) for toolkit in facts.get("toolkits") or ()),
+        toolkits=tuple(
+            _build(Toolkit, toolkit) for toolkit in facts.get("toolkits") or () if toolkit.get("nvcc", True)
+        ),
         cudnn=tuple(_build(Cudnn, copy) for copy in facts.get("cudnn") or ()),
     )
 
 
-def resolve_stack(facts: Any, *, allow_replace: Any = False, catalog: Any = None, **wishes: Any) -> dict[str, Any]:
+def resolve_stack(
+    facts: Any,
+    *,
+    framework: Any = None,
+    allow_replace: Any = False,
+    compat: Any = False,
+    catalog: Any = None,
+    **wishes: Any,
+) -> dict[str, Any]:
     if not isinstance(facts, Mapping) or "host" not in facts or "gpus" not in facts:
         raise AnsibleFilterError(
             "resolve_stack needs ansible_facts['nvidia_gpu']. Fix: Run gpufleet.nvidia.nvidia_gpu_facts first."
         )
     if unknown := sorted(set(wishes) - set(_WISHES)):
-        raise AnsibleFilterError(f"resolve_stack has no option {unknown[0]!r}. Fix: Use {', '.join(_WISHES)}.")
+        raise AnsibleFilterError(f"resolve_stack has no option {unknown[0]!r}. Fix: See its options with ansible-doc.")
     try:
         tables = read_catalog(catalog)
-        wish = read_wish(tables, allow_replace=boolean(allow_replace), **wishes)
+        wish = read_wish(
+            tables,
+            frameworks=read_frameworks(framework),
+            allow_replace=boolean(allow_replace),
+            compat=boolean(compat),
+            **wishes,
+        )
     except Refusal as conflict:
         return Stack(conflict=conflict).as_dict()
     return resolve(_host(facts), wish, tables).as_dict()

@@ -17,10 +17,6 @@ class Refusal(Exception):
         self.fix = fix
 
 
-class Unavailable(Refusal):
-    """The wish is sound, but the repository does not have it, or is not expected to."""
-
-
 def redact(text: str) -> str:
     return _CREDENTIALS.sub("********@", text)
 

@@ -11,10 +11,12 @@ def numbers(version: str) -> tuple[int, ...]:
     return tuple(int(part) for part in re.findall(r"[0-9]+", version))
 
 
+@lru_cache(maxsize=4096)
 def major(version: str) -> int:
     return numbers(version)[0]
 
 
+@lru_cache(maxsize=4096)
 def series(version: str) -> str:
     """12.4.1 -> 12.4"""
     return ".".join(version.split(".")[:2])
@@ -26,6 +28,7 @@ def starts_with(version: str, prefix: str) -> bool:
     return numbers(version)[: len(wanted)] == wanted
 
 
+@lru_cache(maxsize=4096)
 def agree(first: str, second: str) -> bool:
     """Whether two versions are the same as far as both are known."""
     return starts_with(first, second) or starts_with(second, first)

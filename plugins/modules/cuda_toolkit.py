@@ -13,6 +13,7 @@ description:
   - Puts the default toolkit's C(nvcc) on PATH in login shells, and sets no C(LD_LIBRARY_PATH).
 extends_documentation_fragment:
   - gpufleet.nvidia._install
+  - gpufleet.nvidia._install.compat
   - gpufleet.nvidia._install.changes
   - gpufleet.nvidia._install.driver_version
 options:
@@ -66,7 +67,7 @@ stack:
   type: dict
 """
 
-from ..module_utils._apply.session import STATE_OPTION, VERSION_OPTION, Session, run_module
+from ..module_utils._apply.session import COMPAT_OPTION, STATE_OPTION, VERSION_OPTION, Session, run_module
 from ..module_utils._apply.toolkit import ensure_toolkit, remove_toolkits
 
 OPTIONS = {
@@ -75,13 +76,18 @@ OPTIONS = {
     "method": {"type": "str", "choices": ["package"], "default": "package"},
     "default": {"type": "bool", "default": False},
     "driver_version": VERSION_OPTION,
+    "compat": COMPAT_OPTION,
 }
 
 
 def converge(session: Session) -> None:
     params = session.params
     wish = session.wish(
-        cuda=params["version"], driver=params["driver_version"], allow_replace=True, manage=("toolkit",)
+        cuda=params["version"],
+        driver=params["driver_version"],
+        allow_replace=True,
+        compat=params["compat"],
+        manage=("toolkit",),
     )
     version = wish.only_toolkit
     if params["state"] == "absent":

@@ -13,6 +13,7 @@ description:
   - Packages allow one build of each cuDNN major on a host.
 extends_documentation_fragment:
   - gpufleet.nvidia._install
+  - gpufleet.nvidia._install.compat
   - gpufleet.nvidia._install.changes
   - gpufleet.nvidia._install.driver_version
 options:
@@ -77,7 +78,14 @@ stack:
 """
 
 from ..module_utils._apply.cudnn import ensure_cudnn, remove_cudnn
-from ..module_utils._apply.session import CUDNN_COMPONENTS_OPTION, STATE_OPTION, VERSION_OPTION, Session, run_module
+from ..module_utils._apply.session import (
+    COMPAT_OPTION,
+    CUDNN_COMPONENTS_OPTION,
+    STATE_OPTION,
+    VERSION_OPTION,
+    Session,
+    run_module,
+)
 from ..module_utils._errors import Refusal
 from ..module_utils._plan.typed import AUTO, NONE
 from ..module_utils._version import major
@@ -89,6 +97,7 @@ OPTIONS = {
     "method": {"type": "str", "choices": ["package"], "default": "package"},
     "components": CUDNN_COMPONENTS_OPTION,
     "driver_version": VERSION_OPTION,
+    "compat": COMPAT_OPTION,
 }
 
 
@@ -99,6 +108,7 @@ def converge(session: Session) -> None:
         cuda=params["cuda_version"],
         driver=params["driver_version"],
         allow_replace=True,
+        compat=params["compat"],
         manage=("cudnn",),
     )
     cuda = wish.only_toolkit

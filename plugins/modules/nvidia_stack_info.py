@@ -14,6 +14,7 @@ description:
   - Makes no network request on a host that needs no package.
 extends_documentation_fragment:
   - gpufleet.nvidia._install
+  - gpufleet.nvidia._install.compat
 options:
   manage:
     description: The parts to rehearse. The versions of the others only bound the choice.
@@ -70,7 +71,7 @@ options:
     choices: [runtime, headers, static]
     default: [runtime, headers]
   framework:
-    description: Reserved. This release refuses any value.
+    description: Pip requirements for PyTorch, TensorFlow or JAX, one or a list, such as V(torch==2.8).
     type: raw
 """
 
@@ -104,6 +105,14 @@ steps:
   description: For C(driver), C(toolkit) and C(cudnn), the options of each module call that has work to do.
   returned: success
   type: dict
+download_bytes:
+  description: The size of the packages that a run would fetch.
+  returned: success
+  type: int
+reboot_required:
+  description: Whether a run would need a reboot. Null where that depends on a loaded module letting go.
+  returned: success
+  type: bool
 skipped_because:
   description: Why this host gets nothing, or null.
   returned: success
@@ -124,8 +133,15 @@ after:
 """
 
 from ..module_utils._apply.rehearsal import rehearse
-from ..module_utils._apply.session import CUDNN_COMPONENTS_OPTION, STATE_OPTION, VERSION_OPTION, Session, run_module
-from ..module_utils._plan.wish import COMPONENTS
+from ..module_utils._apply.session import (
+    COMPAT_OPTION,
+    CUDNN_COMPONENTS_OPTION,
+    STATE_OPTION,
+    VERSION_OPTION,
+    Session,
+    run_module,
+)
+from ..module_utils._plan.wish import COMPONENTS, FrameworkWish
 
 OPTIONS = {
     "manage": {"type": "list", "elements": "str", "choices": list(COMPONENTS), "default": list(COMPONENTS)},
@@ -140,6 +156,7 @@ OPTIONS = {
     "cudnn_version": VERSION_OPTION,
     "cudnn_state": STATE_OPTION,
     "cudnn_components": CUDNN_COMPONENTS_OPTION,
+    "compat": COMPAT_OPTION,
     "framework": {"type": "raw"},
 }
 
@@ -153,7 +170,11 @@ def describe(session: Session) -> None:
         source=params["source"],
         cuda=params["toolkit_version"],
         cudnn=params["cudnn_version"],
-        framework=params["framework"],
+        # The action plugin has matched the requirements, since hosts have no `packaging`.
+        frameworks=tuple(
+            FrameworkWish(**{**entry, "releases": tuple(entry["releases"])}) for entry in params["framework"] or ()
+        ),
+        compat=params["compat"],
         allow_replace=params["allow_replace"] and "driver" in manage,
         manage=manage,
     )

@@ -13,6 +13,8 @@ import pytest
 import yaml
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.session import COMMON_OPTIONS
 
+from tools.compatibility import page
+
 ROOT = Path(__file__).resolve().parents[2]
 UTILS = ROOT / "plugins/module_utils"
 PUBLIC_ROLES = sorted(path.name for path in (ROOT / "roles").iterdir() if not path.name.startswith("_"))
@@ -62,6 +64,10 @@ def test_role_defaults_are_as_documented(role):
     assert f"gpufleet.nvidia.{role}" in entry["examples"]
     manual = (ROOT / "docs/provisioning.md").read_text()
     assert [name for name in entry["options"] if f"`{name}`" not in manual] == []
+
+
+def test_the_compatibility_page_is_that_of_the_catalog():
+    assert (ROOT / "docs/compatibility.md").read_text() == page(), "Run `make docs`."
 
 
 def test_layers_import_in_one_direction():

@@ -119,6 +119,10 @@ class Apt:
             )
         return parse_simulation(result.stdout)
 
+    def download_sizes(self, request: Request, changes: list[Change]) -> dict[str, int]:
+        output = self._apt_get(request, "--print-uris", "-o", "Debug::NoLocking=true").stdout
+        return {name: int(size) for name, size in re.findall(r"^'\S+' (\S+) ([0-9]+)", output, re.MULTILINE)}
+
     def _finish_interrupted(self) -> None:
         # apt does nothing while dpkg's journal is open. What this cannot configure yet, the transaction will.
         if Machine().glob("/var/lib/dpkg/updates/[0-9]*"):

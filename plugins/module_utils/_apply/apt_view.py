@@ -7,7 +7,6 @@ import os
 import re
 import shutil
 from collections.abc import Mapping
-from urllib.parse import quote
 
 from .._errors import Refusal
 from .._plan.apt_sources import Source, parse_sources, stanza, without
@@ -140,8 +139,9 @@ class AptView:
         self._nvidia_url = location.url
         credentials = ""
         if location.username:
-            login, password = (quote(part or "", safe="") for part in (location.username, location.password))
-            credentials = f"machine {location.url} login {login} password {password}\n"
+            if re.search(r"\s", f"{location.username}{location.password}"):
+                raise Refusal("apt cannot use credentials with a space in them.", "Change those in gpufleet_mirror.")
+            credentials = f"machine {location.url} login {location.username} password {location.password}\n"
             self._write_credentials(credentials)
         if not stage.shield_driver:
             stage.files[_SHIELD] = None
@@ -205,7 +205,7 @@ class AptView:
             return
         errors = [line for line in result.stderr.splitlines() if line.startswith(("E:", "W: GPG", "W: OpenPGP"))]
         ours = [line for line in errors if self._nvidia_url and self._nvidia_url in line]
-        if any(re.search(r"NO_PUBKEY|Missing key|is not signed", line) for line in ours):
+        if any(re.search(r"NO_PUBKEY|Missing key|EXPKEYSIG", line) for line in ours):
             raise Refusal(
                 f"{self._nvidia_url} is not signed with the expected key:\n" + "\n".join(ours) + "\n",
                 "Check gpufleet_mirror and any proxy. A mirror that signs with its own key must serve that key under"

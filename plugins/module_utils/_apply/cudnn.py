@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from .._catalog.packages import cudnn_packages
-from .._errors import Unavailable
+from .._errors import Refusal
 from .._plan.cudnn_choice import CudnnChoice
 from .._plan.record import cudnn_component
 from .._plan.requests import cudnn_request, cudnn_runtime_version
@@ -28,7 +28,7 @@ def ensure_cudnn(installer: Installer, choice: CudnnChoice, components: Sequence
         index = installer.manager.index("nvidia")
         version = cudnn_runtime_version(installer.packages if choice.installed else index, choice)
         if not any(row.version == version for row in index) or version is None:
-            raise Unavailable(
+            raise Refusal(
                 f"The repository no longer has cuDNN {choice.version}, so its missing components cannot be added.",
                 "Name another cudnn_version, or ask only for the components that are installed.",
             )

@@ -38,7 +38,7 @@ class Dnf:
         self._shell = stage.shell
         self._index: list[Available] | None = None
         self._streams: list[str] = []
-        self._arriving: dict[tuple[Change, ...], list[str]] = {}
+        self._arriving: dict[tuple[Change, ...], dict[str, int]] = {}  # exact names, with their sizes
 
     @cached_property
     def _view(self) -> DnfView:
@@ -146,6 +146,9 @@ class Dnf:
         changes = [Change(*row) for row in answer["changes"]]
         self._arriving[tuple(changes)] = answer["arriving"]
         return changes
+
+    def download_sizes(self, request: Request, changes: list[Change]) -> dict[str, int]:
+        return self._arriving[tuple(changes)]
 
     def _dnf(self, *arguments: str) -> Result:
         options = ["install_weak_deps=0", "clean_requirements_on_remove=0", "exit_on_lock=1"]

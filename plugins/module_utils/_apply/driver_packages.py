@@ -38,8 +38,6 @@ def install_driver_packages(installer: Installer, choice: DriverChoice, kernel: 
     rules = Rules(f"Installing driver {choice.version}", choice.version, frozenset(removable))
     optional = [*requests.header_meta_packages(installer.packages), *requests.persistence_daemon(request, family)]
     request, changes = _with_what_fits(installer, request, rules, optional)
-    if (whole := requests.with_leftovers(request, changes, old)) != request:
-        request, changes = whole, installer.simulate(whole, rules)
 
     def make_way() -> None:
         if old and installer.host.driver.loaded_version:

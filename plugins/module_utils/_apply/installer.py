@@ -27,6 +27,7 @@ class Installer:
         self.shell = stage.shell
         self.manager: Manager = Dnf(stage) if stage.system.family == "el" else Apt(stage)
         self.packages: Sequence[Package] = host.packages  # in a dry run, as they would be by now
+        self.downloads: dict[str, int] = {}  # what a dry run would fetch
         self._released: set[str] = set()
 
     @property
@@ -82,7 +83,9 @@ class Installer:
                 ledger.put(SHARED, path, file) if file else ledger.drop(SHARED, path)
             for path, file in self.manager.driver_files(request).items():
                 ledger.put(DRIVER, path, file)
-            if not ledger.dry:
+            if ledger.dry:
+                self.downloads.update(self.manager.download_sizes(request, changes))
+            else:
                 ledger.save()
                 self.manager.download(request, changes)
                 self.manager.wait_for_locks()

@@ -50,6 +50,9 @@ class Manager(Protocol):
 
     def simulate(self, request: Request) -> list[Change]: ...
 
+    def download_sizes(self, request: Request, changes: list[Change]) -> dict[str, int]:
+        """Bytes, by file."""
+
     def driver_files(self, request: Request) -> dict[str, File]:
         """Settings that belong to this driver and not to the repository."""
 

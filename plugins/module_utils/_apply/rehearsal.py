@@ -13,7 +13,7 @@ from .._plan.wish import Wish
 from .._probe.model import Host
 from .._version import major
 from .cudnn import ensure_cudnn, remove_cudnn
-from .driver import ensure_driver, remove_driver
+from .driver import Reboot, ensure_driver, remove_driver
 from .session import Session
 from .toolkit import ensure_toolkit, remove_toolkits
 
@@ -31,6 +31,7 @@ def rehearse(session: Session, wish: Wish, absent: set[str]) -> None:
     if "cudnn" in absent:
         present = replace(present, manage=tuple(name for name in wish.manage if name != "cudnn"))
     stack = session.plan(present)
+    session.result["reboot_required"] = False
     steps = {
         "driver": _driver_removal(session, wish) if "driver" in absent else _driver(session, wish, stack),
         "toolkit": _toolkit_removal(session, wish) if "toolkit" in absent else _toolkits(session, wish, stack),
@@ -38,6 +39,7 @@ def rehearse(session: Session, wish: Wish, absent: set[str]) -> None:
     }
     session.result.update(
         steps=steps,
+        download_bytes=sum(session.installer.downloads.values()) if any(steps.values()) else 0,
         skipped_because=None if any(steps.values()) else stack.skipped,
         after=_foreseen(session.host, stack, {name for name in absent if steps[name]}),
     )
@@ -55,7 +57,14 @@ def _driver(session: Session, wish: Wish, stack: Stack) -> Steps:
     if choice is None:
         return []
     exact = {"version": choice.version, "kernel_modules": choice.kernel_modules, "source": choice.source}
-    work = partial(ensure_driver, session.installer, choice, session.kernel, wish.allow_replace)
+
+    def work() -> Reboot | None:
+        reboot = ensure_driver(session.installer, choice, session.kernel, wish.allow_replace)
+        # Whether a module lets go of the GPUs is known only by trying.
+        unloads = any(change.startswith("unload") for change in session.ledger.changes)
+        session.result["reboot_required"] = True if reboot else None if unloads else False
+        return reboot
+
     return _if_pending(session, work, state="present", **({"version": AUTO} if choice.installed else exact))
 
 

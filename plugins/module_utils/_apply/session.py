@@ -13,8 +13,9 @@ from ansible.module_utils.basic import AnsibleModule
 
 from .._catalog.packages import is_driver_package
 from .._catalog.systems import find_system
-from .._errors import Refusal, Unavailable, redact
+from .._errors import Refusal, redact
 from .._plan import requests
+from .._plan.conflict import Unavailable
 from .._plan.record import DRIVER, as_recorded
 from .._plan.stack import Stack, resolve, supported_system
 from .._plan.typed import AUTO, NONE
@@ -45,6 +46,7 @@ COMMON_OPTIONS: dict[str, dict[str, Any]] = {
     "retries": {"type": "int", "default": 3},
 }
 STATE_OPTION = {"type": "str", "choices": ["present", "absent"], "default": "present"}
+COMPAT_OPTION = {"type": "bool", "default": False}
 VERSION_OPTION = {"type": "raw", "default": AUTO}
 CUDNN_COMPONENTS_OPTION = {
     "type": "list",
@@ -87,6 +89,7 @@ class DiscreetModule(AnsibleModule):
 @dataclass(frozen=True)
 class IndexOffer:
     installer: Installer
+    certain: bool = True
 
     def driver_versions(self, source: str, branch: int, kernel_modules: str) -> list[str]:
         family = self.installer.stage.system.family

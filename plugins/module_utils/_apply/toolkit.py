@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 
+from .._catalog.packages import compat_package
 from .._errors import Refusal
 from .._plan.record import toolkit_component
 from .._plan.requests import toolkit_request
 from .._plan.toolkit_choice import ToolkitChoice
-from .._plan.transaction import Rules
+from .._plan.transaction import Request, Rules
 from .._plan.typed import AUTO
 from .._probe.toolkits import DEFAULT_LINK
 from .._version import agree, series
@@ -58,6 +59,8 @@ def ensure_toolkit(installer: Installer, choice: ToolkitChoice, make_default: bo
                 f"The packages of CUDA {choice.version} are installed, but {choice.path}/bin/nvcc is missing.",
                 "Run with state absent, then present again.",
             )
+    if choice.compat:
+        _ensure_compat(installer, component, series(choice.version))
     if choice.path != "/usr":  # the distribution's toolkit is on PATH as it is
         if default != earlier:
             ledger.show(DEFAULT_LINK, f"link to {earlier}\n" if earlier else "", f"link to {default}\n")
@@ -67,6 +70,18 @@ def ensure_toolkit(installer: Installer, choice: ToolkitChoice, make_default: bo
         ledger.put(_ENVIRONMENT, _PROFILE, text_file(_PROFILE_TEXT))
     ledger.record.entry(component).pending.pop("default", None)
     installer.finish(component)
+
+
+def _ensure_compat(installer: Installer, component: str, version: str) -> None:
+    name = compat_package(version)
+    if name in installer.names:
+        return
+    if not any(row.name == name for row in installer.manager.index("nvidia")):
+        raise Refusal(f"The repository has no {name}.", "Set cuda_toolkit_compat: false, and choose an older toolkit.")
+    request = Request({name: None})
+    entry = installer.ledger.record.entry(component)
+    entry.wanted = entry.wanted or {"version": version}
+    installer.install(component, request, installer.simulate(request, Rules(f"Installing {name}")), roots=[name])
 
 
 def _select_alternative(installer: Installer, path: str) -> None:

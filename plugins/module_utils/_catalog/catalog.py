@@ -20,6 +20,7 @@ _TEXT_FORMS = {
     "device_ids": r"[0-9a-f]{4}([- ][0-9a-f]{4})*",
     "driver": r"[0-9]{3}(\.[0-9]+)*",
     "end_of_life": r"[0-9]{4}-[0-9]{2}",
+    "image": r"[\w.-]{1,128}",
     "kernel_modules": r"open|proprietary",
     "models": r"[a-z0-9 ]*",
 }

@@ -7,6 +7,7 @@ supported GPUs, and the PCI ID database (2026-08).
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,10 @@ _NAMES = {
 }
 
 
+DATA_CENTRE_MODELS = frozenset(name.split()[1] for name in _NAMES) - {"GB10", "GeForce", "RTX"} | {"A2", "A16"}
+
+
+@lru_cache(maxsize=4096)
 def _holds(ranges: str, device_id: str) -> bool:
     return any(span[:4] <= device_id <= span[-4:] for span in ranges.split())
 

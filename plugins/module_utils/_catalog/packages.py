@@ -47,7 +47,7 @@ DNF_MODULE = "nvidia-driver"
 
 # Every package that a plan may ask the index about.
 INDEXED_NAMES = (
-    r"nvidia|^cuda-(drivers|toolkit)|^libcuda1|^libcudadebugger|^libnv(cuvid|optix)|^libcudnn"
+    r"nvidia|^cuda-(drivers|toolkit|compat)|^libcuda1|^libcudadebugger|^libnv(cuvid|optix)|^libcudnn"
     r"|^linux-headers-|^kernel.*-devel|^dkms$|^epel-release$"
 )
 # What a routine `dnf upgrade` must not take from NVIDIA on a host whose driver came from elsewhere.
@@ -89,6 +89,10 @@ def is_kernel_package(name: str) -> bool:
 def toolkit_package(series: str) -> str:
     """Never `cuda` or `cuda-X-Y`, which pull a driver."""
     return "cuda-toolkit-" + series.replace(".", "-")
+
+
+def compat_package(series: str) -> str:
+    return "cuda-compat-" + series.replace(".", "-")
 
 
 def cudnn_packages(family: str, cudnn_major: int, cuda_major: int) -> dict[str, list[str]]:

@@ -1,12 +1,14 @@
 """Driver branches, CUDA Toolkit series and cuDNN releases, oldest first.
 
 Sources, read 2026-12: NVIDIA's supported-drivers table, CUDA release notes, minor-version
-compatibility guide, cuDNN support matrices and redistributable manifests.
+compatibility guide, cuDNN support matrices, redistributable manifests, and the tags and driver
+requirements of its container images.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 from .._version import numbers
 
@@ -21,6 +23,7 @@ class Branch:
     long_term: bool = False
     supported: bool = False  # as of this catalog; a plan never depends on today's date
     end_of_life: str | None = None  # where NVIDIA gave a month
+    production: bool = False  # cuda-compat runs on these and on long-term branches
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class CudaSeries:
     version: str
     driver: str  # the oldest driver that runs all of it
     max_gcc: int | None = None
+    compat_from: int | None = None  # the oldest branch that its cuda-compat package accepts
+    image: str | None = None  # a tag of nvidia/cuda that is known to exist
 
 
 @dataclass(frozen=True)
@@ -46,21 +51,24 @@ BRANCHES = (
     Branch(530),
     Branch(535, long_term=True, end_of_life="2026-06"),
     Branch(545),
-    Branch(550),
+    Branch(550, production=True),
     Branch(555),
     Branch(560),
     Branch(565),
-    Branch(570),
+    Branch(570, production=True),
     Branch(575),
     Branch(580, long_term=True, supported=True, end_of_life="2028-06"),
     Branch(590),
-    Branch(595, supported=True, end_of_life="2027-03"),
+    Branch(595, supported=True, end_of_life="2027-03", production=True),
     Branch(610, end_of_life="2026-08"),
     Branch(615),
     Branch(620, long_term=True, supported=True, end_of_life="2029-09"),
 )
 
 CUDA_SERIES = (
+    CudaSeries("9.0", "384.81", 6),
+    CudaSeries("9.1", "390.46", 6),
+    CudaSeries("9.2", "396.26", 7),
     CudaSeries("10.0", "410.48", 7),
     CudaSeries("10.1", "418.39", 8),
     CudaSeries("10.2", "440.33", 8),
@@ -69,25 +77,25 @@ CUDA_SERIES = (
     CudaSeries("11.2", "460.27.03", 10),
     CudaSeries("11.3", "465.19.01", 10),
     CudaSeries("11.4", "470.42.01", 11),
-    CudaSeries("11.5", "495.29.05", 11),
-    CudaSeries("11.6", "510.39.01", 11),
-    CudaSeries("11.7", "515.43.04", 11),
-    CudaSeries("11.8", "520.61.05", 11),
-    CudaSeries("12.0", "525.60.13", 12),
-    CudaSeries("12.1", "530.30.02", 12),
-    CudaSeries("12.2", "535.54.03", 12),
-    CudaSeries("12.3", "545.23.06", 12),
-    CudaSeries("12.4", "550.54.14", 13),
-    CudaSeries("12.5", "555.42.02", 13),
-    CudaSeries("12.6", "560.28.03", 13),
-    CudaSeries("12.8", "570.26", 14),
-    CudaSeries("12.9", "575.51.03", 14),
-    CudaSeries("13.0", "580.65.06", 15),
-    CudaSeries("13.1", "590.44.01", 15),
-    CudaSeries("13.2", "595.45.04", 15),
-    CudaSeries("13.3", "610.43.02", 15),
-    CudaSeries("13.4", "615", 16),
-    CudaSeries("13.5", "620"),
+    CudaSeries("11.5", "495.29.05", 11, 470),
+    CudaSeries("11.6", "510.39.01", 11, 470),
+    CudaSeries("11.7", "515.43.04", 11, 470, "11.7.1-cudnn8-runtime-ubuntu22.04"),
+    CudaSeries("11.8", "520.61.05", 11, 470, "11.8.0-cudnn8-runtime-ubuntu22.04"),
+    CudaSeries("12.0", "525.60.13", 12, 470),
+    CudaSeries("12.1", "530.30.02", 12, 470, "12.1.1-cudnn8-runtime-ubuntu22.04"),
+    CudaSeries("12.2", "535.54.03", 12, 470, "12.2.2-cudnn8-runtime-ubuntu22.04"),
+    CudaSeries("12.3", "545.23.06", 12, 470, "12.3.2-cudnn9-runtime-ubuntu22.04"),
+    CudaSeries("12.4", "550.54.14", 13, 470, "12.4.1-cudnn-runtime-ubuntu22.04"),
+    CudaSeries("12.5", "555.42.02", 13, 470, "12.5.1-cudnn-runtime-ubuntu22.04"),
+    CudaSeries("12.6", "560.28.03", 13, 470, "12.6.3-cudnn-runtime-ubuntu24.04"),
+    CudaSeries("12.8", "570.26", 14, 470, "12.8.1-cudnn-runtime-ubuntu24.04"),
+    CudaSeries("12.9", "575.51.03", 14, 535, "12.9.1-cudnn-runtime-ubuntu24.04"),
+    CudaSeries("13.0", "580.65.06", 15, 535, "13.0.2-cudnn-runtime-ubuntu24.04"),
+    CudaSeries("13.1", "590.44.01", 15, 535, "13.1.1-cudnn-runtime-ubuntu24.04"),
+    CudaSeries("13.2", "595.45.04", 15, 535, "13.2.1-cudnn-runtime-ubuntu24.04"),
+    CudaSeries("13.3", "610.43.02", 15, 580),
+    CudaSeries("13.4", "615", 16, 580),
+    CudaSeries("13.5", "620", None, 580),
 )
 
 # The oldest driver that runs any toolkit of a CUDA major, short of compiling newer PTX.
@@ -99,7 +107,8 @@ def _cudnn(versions: str, cuda_majors: tuple[int, ...], lowest: str, highest: st
 
 
 CUDNN_RELEASES = (
-    *_cudnn("7.6.5.32", (9, 10), "3.0", "7.5"),
+    *_cudnn("7.0 7.1 7.2", (9,), "3.0", "7.0"),
+    *_cudnn("7.3 7.4 7.5 7.6.5.32", (9, 10), "3.0", "7.5"),
     *_cudnn("8.0.5.39 8.1.1.33 8.2.4.15 8.3.3.40 8.4.0.27 8.5.0.96", (10, 11), "3.5", "8.9"),
     *_cudnn("8.6.0.163 8.7.0.84", (10, 11), "3.5", "9.0"),
     *_cudnn("8.8.1.3 8.9.7.29", (11, 12), "3.5", "9.0"),
@@ -112,6 +121,7 @@ CUDNN_RELEASES = (
 )
 
 
+@lru_cache(maxsize=4096)
 def driver_reaches(driver: str, needed: str) -> bool:
     """Whether a driver is new enough. A bare branch stands for its newest release."""
     have = numbers(driver)

@@ -32,6 +32,7 @@ class OperatingSystem:
     first_branch: int
     first_cuda: str
     first_cudnn: str
+    gcc: int | None  # its default compiler; None: not confirmed
     distro_branches: tuple[int, ...] = ()
 
 
@@ -41,14 +42,14 @@ _UBUNTU_26_KEY = (None, "14BAFBC7562AD710CA04E69905FBB6DA60DF8A40")
 _DEBIAN_13_KEY = ("8793F200.pub", "02182E60104FCDC26EAE1B8597A5D4CB8793F200")
 
 SYSTEMS = (
-    OperatingSystem("ubuntu", "22.04", "ubuntu2204", *_DEB_KEY, 515, "11.7", "8.5", (470, 580, 595)),
-    OperatingSystem("ubuntu", "24.04", "ubuntu2404", *_DEB_KEY, 550, "12.5", "9.0", (470, 580, 595)),
-    OperatingSystem("ubuntu", "26.04", "ubuntu2604", *_UBUNTU_26_KEY, 595, "13.2", "9.12", (580, 595)),
-    OperatingSystem("debian", "12", "debian12", *_DEB_KEY, 545, "12.3", "9.0", (470, 535)),
-    OperatingSystem("debian", "13", "debian13", *_DEBIAN_13_KEY, 590, "13.1", "9.12", (550,)),
-    OperatingSystem("el", "8", "rhel8", *_RPM_KEY, 470, "10.1", "8.0"),
-    OperatingSystem("el", "9", "rhel9", *_RPM_KEY, 515, "11.7", "8.5"),
-    OperatingSystem("el", "10", "rhel10", "CDF6BA43.pub", None, 580, "13.0", "9.12"),
+    OperatingSystem("ubuntu", "22.04", "ubuntu2204", *_DEB_KEY, 515, "11.7", "8.5", 11, (470, 580, 595)),
+    OperatingSystem("ubuntu", "24.04", "ubuntu2404", *_DEB_KEY, 550, "12.5", "9.0", 13, (470, 580, 595)),
+    OperatingSystem("ubuntu", "26.04", "ubuntu2604", *_UBUNTU_26_KEY, 595, "13.2", "9.12", None, (580, 595)),
+    OperatingSystem("debian", "12", "debian12", *_DEB_KEY, 545, "12.3", "9.0", 12, (470, 535)),
+    OperatingSystem("debian", "13", "debian13", *_DEBIAN_13_KEY, 590, "13.1", "9.12", 14, (550,)),
+    OperatingSystem("el", "8", "rhel8", *_RPM_KEY, 470, "10.1", "8.0", 8),
+    OperatingSystem("el", "9", "rhel9", *_RPM_KEY, 515, "11.7", "8.5", 11),
+    OperatingSystem("el", "10", "rhel10", "CDF6BA43.pub", None, 580, "13.0", "9.12", 14),
 )
 
 SUPPORTED = "Ubuntu 22.04, 24.04 or 26.04; Rocky, Alma or RHEL 8, 9 or 10; or Debian 12 or 13"

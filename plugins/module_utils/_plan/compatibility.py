@@ -34,17 +34,12 @@ def flavour_objection(flavour: str, branch: int | None, targets: tuple[Target, .
     return None
 
 
-def toolkit_objection(version: str, targets: tuple[Target, ...], catalog: Catalog) -> str | None:
-    for target in (target for target in targets if target.known):
+def toolkit_objection(version: str, targets: tuple[Target, ...]) -> str | None:
+    for target in targets:
         generation = target.generation
         if generation.last_cuda and numbers(version)[:2] > numbers(generation.last_cuda):
             return f"CUDA {version} does not run on the {target}: its last toolkit is {generation.last_cuda}."
-        # Code built for capability X.y also runs on a later X.z.
-        kin = (row for row in catalog.gpus if major(row.capability) == major(generation.capability))
-        oldest = min(
-            numbers(row.first_cuda) for row in kin if numbers(row.capability) <= numbers(generation.capability)
-        )
-        if numbers(version) < oldest:
+        if numbers(version) < numbers(target.oldest_cuda):
             return f"CUDA {version} cannot build for the {target}: its first toolkit is {generation.first_cuda}."
     return None
 
@@ -59,6 +54,18 @@ def driver_objection(driver: str, toolkit: CudaSeries) -> str | None:
     if runs_fully(driver, toolkit) or driver_reaches(driver, floor):
         return None
     return f"Driver {driver} cannot run CUDA {toolkit.version}, which needs {floor} or later."
+
+
+def compat_allowed(driver: str, toolkit: CudaSeries, targets: tuple[Target, ...], catalog: Catalog) -> bool:
+    """Whether NVIDIA lets cuda-compat bring this driver up to the toolkit."""
+    branch = major(driver)
+    return (
+        toolkit.compat_from is not None
+        and toolkit.compat_from <= branch
+        and not runs_fully(driver, toolkit)
+        and all(target.data_centre for target in targets)
+        and any(row.branch == branch and (row.long_term or row.production) for row in catalog.drivers)
+    )
 
 
 def cudnn_objection(release: CudnnRelease, cuda_major: int | None, targets: tuple[Target, ...]) -> str | None:

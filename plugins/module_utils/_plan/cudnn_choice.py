@@ -5,14 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from .._catalog.releases import CudnnRelease
-from .._errors import Refusal, Unavailable
 from .._probe.model import Cudnn
 from .._version import agree, major, numbers, series
-from .compatibility import cudnn_objection, driver_objection, toolkit_objection
+from .compatibility import cudnn_objection
+from .conflict import Conflict, Unavailable
 from .context import Context
 from .offer import listing, newest_match
 from .toolkit_choice import ToolkitChoice
 from .typed import AUTO, NONE
+
+Builds = list[tuple[int, CudnnRelease]]  # CUDA major and release, the best first
 
 
 @dataclass(frozen=True)
@@ -30,102 +32,136 @@ def choose_cudnn(
     if wanted == NONE or (wanted == AUTO and not context.targets):
         return None
     named = wanted != AUTO
+    least = toolkit.wish.framework_cudnn if toolkit and not named else None
+    accepted = str(major(least)) if least else wanted  # any installed release of a framework's major will do
     cuda_majors = [major(toolkit.version)] if toolkit else _runnable_majors(context, driver)
     for choice in earlier:
-        if choice.cuda_major in cuda_majors and (not named or agree(choice.version, wanted)):
+        if choice.cuda_major in cuda_majors and (accepted == AUTO or agree(choice.version, accepted)):
             return choice
-    rows = _fitting(context, wanted, cuda_majors)
-    if kept := _installed(context, wanted, cuda_majors, toolkit):
+    builds = _named_builds(context, wanted, cuda_majors) if named else _builds(context, cuda_majors)
+    if kept := _installed(context, accepted, named, cuda_majors, toolkit):
         context.reasons.append(f"cuDNN {kept.version} is installed and fits, so it stays.")
         return kept
-    fresh = _fresh(context, wanted, rows)
+    fresh = _for_framework(context, least, builds) if least else _fresh(context, wanted, builds)
     if fresh is None:
         return None
     if rival := _rival(context, fresh, earlier):
         cause = f"Packages allow one cuDNN {major(fresh.version)} on a host, and {rival} has that place."
         if named:
-            raise Refusal(cause, "Keep one: remove the other, or map this toolkit to none in cudnn_version.")
+            raise Conflict(
+                cause, {"cudnn": AUTO}, advice="Remove the other, or map one toolkit to none in cudnn_version."
+            )
         context.warnings.append(f"{cause} No cuDNN is installed for CUDA {fresh.cuda_major}.")
         return None
     why = "was asked for" if named else f"is the newest for CUDA {fresh.cuda_major} and the {context.gpu_names}"
+    if toolkit and least:
+        why = f"is the {'one' if agree(fresh.version, least) else 'nearest that fits'} for {toolkit.wish.for_framework}"
     context.reasons.append(f"cuDNN {fresh.version} {why}.")
     return fresh
 
 
 def _runnable_majors(context: Context, driver: str | None) -> list[int]:
     return sorted(
-        {
-            major(row.version)
-            for row in context.catalog.toolkits
-            if not toolkit_objection(row.version, context.targets, context.catalog)
-            and not (driver and driver_objection(driver, row))
-        },
-        reverse=True,
+        {major(row.version) for row in context.toolkits if not context.driver_objection(driver, row)}, reverse=True
     )
 
 
-def _fitting(context: Context, wanted: str, cuda_majors: list[int]) -> list[tuple[int, CudnnRelease]]:
-    """The best first."""
-    fitting = [
+def _builds(context: Context, cuda_majors: list[int]) -> Builds:
+    return [
         (cuda_major, row)
         for cuda_major in cuda_majors
         for row in reversed(context.catalog.cudnn)
-        if not cudnn_objection(row, cuda_major, context.targets)
+        if cuda_major in row.cuda_majors and not cudnn_objection(row, None, context.targets)
     ]
-    if wanted == AUTO:
-        return fitting
-    matching = [(cuda_major, row) for cuda_major, row in fitting if agree(series(row.version), wanted)]
-    if matching:
+
+
+def _nearest(wanted: str, versions: list[str]) -> str:
+    versions = sorted(versions, key=numbers)
+    return next(iter([version for version in versions if numbers(version) < numbers(wanted)][-1:] or versions), NONE)
+
+
+def _named_builds(context: Context, wanted: str, cuda_majors: list[int]) -> Builds:
+    builds = _builds(context, cuda_majors)
+    if matching := [(cuda_major, row) for cuda_major, row in builds if agree(series(row.version), wanted)]:
         return matching
-    fix = f'Set cudnn_version to "{series(fitting[0][1].version)}" or auto.' if fitting else "Set cudnn_version: none."
     known = [row for row in context.catalog.cudnn if agree(series(row.version), wanted)]
-    if not known:
-        raise Refusal(f"There is no cuDNN {wanted}.", fix)
-    cause = cudnn_objection(known[-1], cuda_majors[0] if cuda_majors else None, context.targets)
-    raise Refusal(cause or f"The driver runs no CUDA that cuDNN {wanted} is built for.", fix)
+    cause = f"There is no cuDNN {wanted}."
+    if known:
+        objection = cudnn_objection(known[-1], cuda_majors[0] if cuda_majors else None, context.targets)
+        cause = objection or f"The driver runs no CUDA that cuDNN {wanted} is built for."
+    packaged = [series(row.version) for _, row in builds if numbers(row.version) >= numbers(context.system.first_cudnn)]
+    raise Conflict(cause, {"cudnn": _nearest(wanted, packaged)}, {"cudnn": AUTO})
 
 
 def _installed(
-    context: Context, wanted: str, cuda_majors: list[int], toolkit: ToolkitChoice | None
+    context: Context, accepted: str, named: bool, cuda_majors: list[int], toolkit: ToolkitChoice | None
 ) -> CudnnChoice | None:
     for copy in sorted(context.host.cudnn, key=lambda copy: numbers(copy.version or ""), reverse=True):
         in_reach = copy.path.startswith(("/usr/lib", *([toolkit.path + "/"] if toolkit else [])))
-        if not (copy.version and in_reach and cuda_majors and copy.cuda_major in (*cuda_majors, None)):
+        if not (copy.version and in_reach and cuda_majors) or copy.method in ("pip", "conda"):
+            continue
+        if copy.cuda_major not in (*cuda_majors, None) or not (accepted == AUTO or agree(copy.version, accepted)):
             continue
         row = next((row for row in context.catalog.cudnn if series(row.version) == series(copy.version)), None)
         objection = row and cudnn_objection(row, None, context.targets)
-        if objection and wanted == AUTO and copy.method == "package":
-            raise Refusal(
+        if not objection:
+            return CudnnChoice(copy.version, copy.cuda_major or cuda_majors[0], named, copy)
+        if not named and copy.method == "package":
+            fitting = [series(row.version) for _, row in _builds(context, cuda_majors)]
+            raise Conflict(
                 f"The installed cuDNN does not fit. {objection}",
-                "Name the version to change it to in cudnn_version, or set cudnn_version: none.",
+                {"cudnn": _nearest(copy.version, fitting)},
+                {"cudnn": NONE},
             )
-        if not objection and (wanted == AUTO or agree(copy.version, wanted)):
-            return CudnnChoice(copy.version, copy.cuda_major or cuda_majors[0], wanted != AUTO, copy)
     return None
 
 
-def _fresh(context: Context, wanted: str, rows: list[tuple[int, CudnnRelease]]) -> CudnnChoice | None:
+def _for_framework(context: Context, least: str, builds: Builds) -> CudnnChoice | None:
+    """The framework's own, or else the next of the same major that these GPUs run and the repository has."""
+    builds = [
+        (cuda_major, row)
+        for cuda_major, row in reversed(builds)
+        if major(row.version) == major(least) and numbers(row.version)[:2] >= numbers(least)[:2]
+    ]
+    if not builds:
+        context.warnings.append(f"No cuDNN {major(least)} fits the {context.gpu_names}, so none is installed.")
+        return None
+    offered = context.offer.cudnn_versions(builds[0][0])
+    for cuda_major, row in builds:
+        exact = newest_match(offered, least) if series(row.version) == series(least) else None
+        if version := exact or newest_match(offered, series(row.version)):
+            return CudnnChoice(version, cuda_major, named=False)
+    return _lacking(
+        context, least if agree(series(builds[0][1].version), least) else builds[0][1].version, builds, False
+    )
+
+
+def _fresh(context: Context, wanted: str, builds: Builds) -> CudnnChoice | None:
     named = wanted != AUTO
-    if not named and not any(row.version in context.expected.cudnn_versions(cuda_major) for cuda_major, row in rows):
+    if not named and not any(numbers(row.version) >= numbers(context.system.first_cudnn) for _, row in builds):
         context.warnings.append(f"No cuDNN package for {context.system_name} fits this host, so none is installed.")
         return None
-    offered = {cuda_major: context.offer.cudnn_versions(cuda_major) for cuda_major in dict(rows)}
-    for cuda_major, row in rows:
+    offered = {cuda_major: context.offer.cudnn_versions(cuda_major) for cuda_major in dict(builds)}
+    for cuda_major, row in builds:
         exact = named and len(numbers(wanted)) > 2
         if version := newest_match(offered[cuda_major], wanted if exact else series(row.version)):
             return CudnnChoice(version, cuda_major, named)
-    usable = [
-        version
-        for cuda_major, row in _fitting(context, AUTO, list(offered))
-        for version in offered[cuda_major]
-        if agree(version, series(row.version))
-    ]
+    return _lacking(context, wanted if len(numbers(wanted)) > 2 else builds[0][1].version, builds, named)
+
+
+def _lacking(context: Context, version: str, builds: Builds, named: bool) -> CudnnChoice:
+    cuda_major = builds[0][0]
+    lacking = f"The repository for {context.system_name} has no cuDNN {version} for CUDA {cuda_major}"
+    advice = "Unpack NVIDIA's archive of it into the toolkit yourself: this release installs packages only."
+    if not context.offer.certain:
+        context.warnings.append(f"{lacking}. {advice}")
+        return CudnnChoice(version, cuda_major, named)
+    fitting = {series(row.version) for _, row in _builds(context, [cuda_major])}
+    usable = [offered for offered in context.offer.cudnn_versions(cuda_major) if series(offered) in fitting]
     raise Unavailable(
-        f"The repository for {context.system_name} has no cuDNN {wanted if named else 'that fits'}"
-        f" for CUDA {rows[0][0]}.",
-        f"Set cudnn_version to one of {listing(usable)}."
-        if usable
-        else "Check that the mirror is complete, or set cudnn_version: none.",
+        f"{lacking}{f', only {listing(usable)}' if usable else ''}.",
+        {"cudnn": _nearest(version, usable)},
+        advice=advice,
     )
 
 

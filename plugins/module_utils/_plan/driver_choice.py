@@ -5,15 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from .._catalog.releases import OPEN_BY_DEFAULT_FROM, Branch, CudaSeries
-from .._errors import Refusal, Unavailable
-from .._version import major, starts_with
-from .compatibility import branch_objection, driver_objection, flavour_objection, runs_fully
+from .._errors import Refusal
+from .._version import major, numbers, starts_with
+from .compatibility import branch_objection, flavour_objection, runs_fully
+from .conflict import Alternative, Conflict, Unavailable
 from .context import Context
 from .offer import listing, newest_match
+from .toolkit_choice import ideas_for_driver
 from .typed import AUTO, NONE
 
 _SOURCE_NAMES = {"nvidia": "NVIDIA's repository", "distro": "the distribution's packages"}
-_OPT_IN = "Set nvidia_driver_allow_replace: true to replace it while its GPUs are idle"
 
 
 @dataclass(frozen=True)
@@ -40,62 +41,63 @@ def choose_driver(context: Context, toolkits: list[CudaSeries]) -> DriverChoice:
         context.reasons.append(f"Driver {version} is installed and fits, so it stays.")
         return kept
     if kept.source not in _SOURCE_NAMES:
-        raise Refusal(
+        raise Conflict(
             f"{objection.cause} It did not come from packages, so it cannot be replaced safely.",
-            f"Remove it with its own uninstaller first, or {objection.fix}.",
+            *objection.ideas,
+            advice="Remove it with its own uninstaller first.",
         )
-    # Planned before the opt-in is asked for, so that we never suggest an opt-in that cannot help.
-    source = kept.source if wish.source == AUTO else wish.source
-    choice = _fresh(replace(context, wish=replace(wish, source=source)), toolkits, kept)
-    if not wish.allow_replace:
-        raise Refusal(objection.cause, f"{_OPT_IN}, or {objection.fix}.")
     if context.host.system.secure_boot and driver.loaded_version:
-        raise Refusal(
-            f"Secure Boot is on, and it may reject the module that would replace the working driver {version}.",
-            "Keep this driver, or replace it by hand with a signed one.",
+        raise Conflict(
+            f"{objection.cause} Secure Boot is on, and may reject the module that would replace it.",
+            *objection.ideas,
+            advice="Replace it by hand with a signed one.",
         )
-    return choice
+    if not wish.allow_replace:
+        raise Conflict(objection.cause, *objection.ideas, {"allow_replace": True})
+    source = str(kept.source) if wish.source == AUTO else wish.source
+    return _fresh(replace(context, wish=replace(wish, source=source)), toolkits, kept)
 
 
-def foreseen_driver(context: Context, toolkits: list[CudaSeries]) -> str | None:
-    """The driver that toolkits must fit where it is not ours to manage: the one there is, or will be."""
+def fixed_driver(context: Context) -> str | None:
+    """The driver that the rest has to fit, where no other can be chosen."""
     wish, driver = context.wish, context.host.driver
     named = None if wish.driver in (AUTO, NONE) else wish.driver
     # Under a mismatch the libraries, and after a reboot the module too, are the installed version.
     present = driver.installed_version or driver.loaded_version
-    if present and not (named and wish.allow_replace):
-        return present
-    if named or not context.targets:
-        return named
+    replaceable = wish.allow_replace and (named or (wish.driver == AUTO and "driver" in wish.manage))
+    return present if present and not replaceable else named
+
+
+def likely_driver(context: Context, toolkits: list[CudaSeries]) -> str | None:
+    """The branch that `auto` would take on this host when fresh."""
     try:
-        quiet = replace(context, wish=replace(wish, driver=AUTO), offer=context.expected, reasons=[], warnings=[])
-        return _fresh(quiet, toolkits).version
+        quiet = replace(context.quiet, wish=replace(context.wish, driver=AUTO))
+        return _fresh(quiet, toolkits).version if context.targets else None
     except Refusal:
         return None
 
 
-def _objection_to_keeping(context: Context, kept: DriverChoice, toolkits: list[CudaSeries]) -> Refusal | None:
+def _objection_to_keeping(context: Context, kept: DriverChoice, toolkits: list[CudaSeries]) -> Conflict | None:
     wish = context.wish
-    for wanted, same, variable in (
-        (wish.driver, wish.driver == AUTO or starts_with(kept.version, wish.driver), "version"),
-        (wish.kernel_modules, kept.kernel_modules in (wish.kernel_modules, None), "kernel_modules"),
-        (wish.source, wish.source == kept.source, "source"),
+    for option, wanted, same in (
+        ("driver", wish.driver, wish.driver == AUTO or starts_with(kept.version, wish.driver)),
+        ("kernel_modules", wish.kernel_modules, kept.kernel_modules in (wish.kernel_modules, None)),
+        ("source", wish.source, wish.source == kept.source),
     ):
         if wanted != AUTO and not same:
-            return Refusal(
-                f"Driver {kept.version} ({kept.kernel_modules}, source {kept.source}) is installed,"
-                f" and nvidia_driver_{variable} asks for {wanted}.",
-                f"set nvidia_driver_{variable}: auto to keep it",
+            installed = (
+                f"Driver {kept.version} ({kept.kernel_modules or 'unknown modules'}, source {kept.source or 'unknown'})"
             )
+            return Conflict(f"{installed} is installed, and {wanted} is asked for.", {option: AUTO})
     if not any(gpu.kernel_driver == "nvidia" for gpu in context.host.gpus):  # a bound GPU outranks the catalog
         cause = branch_objection(kept.branch, context.targets) or (
             kept.kernel_modules and flavour_objection(kept.kernel_modules, None, context.targets)
         )
         if cause:
-            return Refusal(f"The installed driver does not fit. {cause}", "set nvidia_driver_version: none to keep it")
+            return Conflict(f"The installed driver does not fit. {cause}", {"driver": NONE})
     for toolkit in toolkits:
-        if cause := driver_objection(kept.version, toolkit):
-            return Refusal(cause, "set cuda_toolkit_version: auto for a toolkit that this driver runs")
+        if cause := context.driver_objection(kept.version, toolkit):
+            return Conflict(cause, *ideas_for_driver(context, kept.version, toolkit))
     return None
 
 
@@ -106,12 +108,9 @@ def _fresh(context: Context, toolkits: list[CudaSeries], replaced: DriverChoice 
     # A supported branch from any source beats an ended one from NVIDIA.
     attempts = [(row, source) for source in sources for row in branches if row.supported]
     attempts += [(row, source) for row in branches if not row.supported for source in sources]
-    attempts.sort(
-        key=lambda attempt: (
-            not all(runs_fully(str(attempt[0].branch), toolkit) for toolkit in toolkits),
-            not (replaced and attempt[0].branch == replaced.branch),
-        )
-    )
+    partial = {row.branch for row in branches for toolkit in toolkits if not runs_fully(str(row.branch), toolkit)}
+    present = replaced and replaced.branch
+    attempts.sort(key=lambda attempt: (attempt[0].branch in partial, attempt[0].branch != present))
     for row, source in attempts:
         for flavour in _flavours(context, row.branch, replaced):
             offered = context.offer.driver_versions(source, row.branch, flavour)
@@ -120,27 +119,23 @@ def _fresh(context: Context, toolkits: list[CudaSeries], replaced: DriverChoice 
                 choice = DriverChoice(version, flavour, source)
                 _explain(context, choice, row, toolkits)
                 return choice
-    raise _unavailable(context, sources)
+    raise _unavailable(context, sources, toolkits)
 
 
 def _sources(context: Context) -> list[str]:
     source = context.wish.source
     possible = ["nvidia", "distro"] if context.system.distro_branches else ["nvidia"]
-    if source == AUTO:
-        return possible
-    if source not in possible:
-        raise Refusal(
-            f"This release cannot install a driver from source {source} on {context.system_name}.",
-            f"Set nvidia_driver_source to {' or '.join(possible)}.",
-        )
-    return [source]
+    if source != AUTO and source not in possible:
+        raise Conflict(f"This release has no driver source {source} for {context.system_name}.", {"source": AUTO})
+    return possible if source == AUTO else [source]
 
 
 def _flavours(context: Context, branch: int, replaced: DriverChoice | None = None) -> list[str]:
     order = ["open", "proprietary"] if branch >= OPEN_BY_DEFAULT_FROM else ["proprietary", "open"]
     if context.wish.kernel_modules != AUTO:
         order = [context.wish.kernel_modules]
-    order.sort(key=lambda flavour: not (replaced and flavour == replaced.kernel_modules))
+    if replaced:
+        order.sort(key=lambda flavour: flavour != replaced.kernel_modules)
     return [flavour for flavour in order if not flavour_objection(flavour, branch, context.targets)]
 
 
@@ -151,25 +146,22 @@ def _fitting_branches(context: Context, toolkits: list[CudaSeries]) -> list[Bran
     if not driving or len({target.generation.kernel_modules for target in targets} - {None}) > 1:
         raise Refusal(
             f"No driver in the catalog drives the {context.gpu_names}" + (" together." if len(targets) > 1 else "."),
-            "Take the oldest GPU out of this host or bind it to vfio-pci, or set nvidia_driver_version: none.",
+            "Take the oldest GPU out of this host, or bind it to vfio-pci.",
         )
     named = None if wish.driver == AUTO else major(wish.driver)
     if wish.kernel_modules != AUTO and (cause := flavour_objection(wish.kernel_modules, named, targets)):
-        raise Refusal(cause, "Set nvidia_driver_kernel_modules: auto.")
-    driving = [row for row in driving if _flavours(context, row.branch)]
-    fitting = [row for row in driving if not any(driver_objection(str(row.branch), toolkit) for toolkit in toolkits)]
+        raise Conflict(cause, {"kernel_modules": AUTO})
+    fitting = [
+        row for row in driving if not any(context.driver_objection(str(row.branch), toolkit) for toolkit in toolkits)
+    ]
     if named is not None:
-        causes = [branch_objection(named, targets), *(driver_objection(wish.driver, toolkit) for toolkit in toolkits)]
-        if cause := next(filter(None, causes), None):
-            raise Refusal(cause, "Set nvidia_driver_version: auto" + _or_one_of(fitting))
+        other = {"driver": likely_driver(context, toolkits) or AUTO}
+        if cause := branch_objection(named, targets):
+            raise Conflict(cause, other)
+        for toolkit in toolkits:
+            if cause := context.driver_objection(wish.driver, toolkit):
+                raise Conflict(cause, other, *ideas_for_driver(context, wish.driver, toolkit))
         return [row for row in fitting if row.branch == named]
-    if not fitting:
-        wished = " and ".join(toolkit.version for toolkit in toolkits)
-        raise Refusal(
-            f"No driver with {wish.kernel_modules} kernel modules drives the {context.gpu_names}"
-            + (f" and runs CUDA {wished}." if wished else "."),
-            "Set nvidia_driver_kernel_modules and cuda_toolkit_version to auto.",
-        )
     if not all(target.known for target in targets):
         return fitting[::-1]
     supported = [row for row in fitting if row.supported]
@@ -178,12 +170,7 @@ def _fitting_branches(context: Context, toolkits: list[CudaSeries]) -> list[Bran
     return supported + [row for row in reversed(fitting) if not row.supported]
 
 
-def _or_one_of(branches: list[Branch]) -> str:
-    supported = [row for row in branches if row.supported] or branches[-1:]
-    return f", or {' or '.join(str(row.branch) for row in supported)}." if supported else "."
-
-
-def _unavailable(context: Context, sources: list[str]) -> Unavailable:
+def _unavailable(context: Context, sources: list[str], toolkits: list[CudaSeries]) -> Unavailable:
     wish = context.wish
     offered = [
         version
@@ -192,17 +179,35 @@ def _unavailable(context: Context, sources: list[str]) -> Unavailable:
         for source in sources
         for flavour in _flavours(context, row.branch)
         for version in context.offer.driver_versions(source, row.branch, flavour)
-        if wish.driver != AUTO and version != wish.driver
     ]
-    in_branch = [version for version in offered if major(version) == major(wish.driver)]
-    choices = listing(in_branch or (str(major(version)) for version in offered))
-    wanted = "that fits" if wish.driver == AUTO else wish.driver
+    ideas: list[Alternative] = [
+        {option: AUTO} for option in ("source", "kernel_modules") if getattr(wish, option) != AUTO
+    ]
+    if wish.driver != AUTO:
+        in_branch = [version for version in offered if major(version) == major(wish.driver)]
+        offered = in_branch or offered
+        ideas.insert(0, {"driver": str(major(wish.driver)) if in_branch else AUTO})
+    elif offered:
+        newest = max(offered, key=numbers)
+        ideas += [
+            idea
+            for toolkit in toolkits
+            if context.driver_objection(newest, toolkit)
+            for idea in ideas_for_driver(context, newest, toolkit)
+        ]
+    wanted = (
+        wish.driver
+        if wish.driver != AUTO
+        else " and ".join(f"for CUDA {row.version}" for row in toolkits) or "that fits"
+    )
+    has = listing(
+        offered if len({major(version) for version in offered}) == 1 else (str(major(version)) for version in offered)
+    )
     return Unavailable(
         f"There is no driver {wanted} for the {context.gpu_names} on {context.system_name}"
-        f" in {' or '.join(_SOURCE_NAMES[source] for source in sources)}.",
-        f"Set nvidia_driver_version to auto or one of {choices}."
-        if choices
-        else "Set nvidia_driver_source and cuda_toolkit_version to auto, and check that the mirror is complete.",
+        f" in {' or '.join(_SOURCE_NAMES[source] for source in sources)}{f', only {has}' if has else ''}.",
+        *ideas,
+        advice="" if offered or not context.offer.certain else "Check that the mirror is complete.",
     )
 
 
@@ -212,7 +217,8 @@ def _explain(context: Context, choice: DriverChoice, row: Branch, toolkits: list
     elif not row.supported or not all(target.known for target in context.targets):
         why = f"is the newest on {context.system_name} for the {context.gpu_names}"
     elif toolkits:
-        why = f"is the oldest supported branch on {context.system_name} for the wished CUDA"
+        newest = max((toolkit.version for toolkit in toolkits), key=numbers)
+        why = f"is the oldest supported branch on {context.system_name} for CUDA {newest}"
     else:
         kind = "long-term " if row.long_term else ""
         why = f"is the oldest supported {kind}branch on {context.system_name} for the {context.gpu_names}"

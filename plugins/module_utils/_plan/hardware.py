@@ -6,9 +6,10 @@ import re
 from dataclasses import dataclass
 
 from .._catalog.catalog import Catalog
-from .._catalog.gpus import Generation, generation_of
+from .._catalog.gpus import DATA_CENTRE_MODELS, Generation, generation_of
 from .._errors import Refusal
 from .._probe.model import Gpu, Host
+from .._version import numbers
 
 UNKNOWN = "unknown"
 _FIRST_TURING_ID = "1e00"
@@ -20,10 +21,16 @@ class Target:
 
     name: str
     generation: Generation
+    oldest_cuda: str = ""  # older than its generation's first: code built for capability X.y also runs on a later X.z
 
     @property
     def known(self) -> bool:
         return self.generation.architecture != UNKNOWN
+
+    @property
+    def data_centre(self) -> bool:
+        words = re.findall(r"[A-Z0-9]+", self.name.upper())
+        return "RTX" not in words and not DATA_CENTRE_MODELS.isdisjoint(words)
 
     def __str__(self) -> str:
         return f"{self.name} (compute capability {self.generation.capability})" if self.known else self.name
@@ -38,7 +45,8 @@ def find_targets(host: Host, assumed: tuple[str, ...], catalog: Catalog, warning
         idle = [gpu for gpu in gpus if gpu.kernel_driver != "nvidia"]
         warnings += [f"The driver does not run the GPU at {gpu.pci_bus_id}; the plan leaves it out." for gpu in idle]
         gpus = [gpu for gpu in gpus if gpu not in idle]
-    targets = tuple(dict.fromkeys(_present(gpu, catalog) for gpu in gpus))
+    kinds = {(gpu.pci_device_id, gpu.name, gpu.compute_capability): gpu for gpu in gpus}
+    targets = tuple(dict.fromkeys(_present(gpu, catalog) for gpu in kinds.values()))
     warnings += [
         f"{target} is newer than the catalog, so it gets the newest releases. Describe it in gpufleet_catalog."
         for target in targets
@@ -47,13 +55,19 @@ def find_targets(host: Host, assumed: tuple[str, ...], catalog: Catalog, warning
     return targets
 
 
+def _target(name: str, generation: Generation, catalog: Catalog) -> Target:
+    capability = numbers(generation.capability)
+    kin = (row for row in catalog.gpus if (capability[0],) <= numbers(row.capability) <= capability)
+    return Target(name, generation, min((row.first_cuda for row in kin), key=numbers))
+
+
 def _present(gpu: Gpu, catalog: Catalog) -> Target:
     device_id = (gpu.pci_device_id or "").lower()
     name = re.sub(r"^(NVIDIA|Tesla) ", "", gpu.name or f"GPU 10de:{device_id}")
     generation = generation_of(device_id, catalog.gpus) if device_id else None
     generation = generation or next((row for row in catalog.gpus if row.capability == gpu.compute_capability), None)
     if generation:
-        return Target(name, generation)
+        return _target(name, generation, catalog)
     if device_id and device_id < _FIRST_TURING_ID:
         raise Refusal(
             f"{name} is older than any GPU that a current driver runs.",
@@ -71,7 +85,7 @@ def _assumed(name: str, catalog: Catalog) -> Target:
     for matches in (lambda row: row.models.split(), lambda row: (row.architecture, row.capability)):
         for row in catalog.gpus:
             if words.intersection(matches(row)):
-                return Target(name, row)
+                return _target(name, row, catalog)
     architectures = ", ".join(dict.fromkeys(row.architecture for row in catalog.gpus))
     raise Refusal(
         f"gpufleet_assume_gpus names {name[:40]!r}, which the catalog does not know.",

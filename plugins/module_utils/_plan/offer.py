@@ -12,6 +12,10 @@ from .._version import agree, numbers, series
 
 
 class Offer(Protocol):
+    @property
+    def certain(self) -> bool:
+        """False where it is only an expectation."""
+
     def driver_versions(self, source: str, branch: int, kernel_modules: str) -> list[str]: ...
 
     def toolkit_versions(self) -> list[str]: ...
@@ -25,6 +29,7 @@ class ExpectedOffer:
 
     system: OperatingSystem
     catalog: Catalog
+    certain: bool = False
 
     def driver_versions(self, source: str, branch: int, kernel_modules: str) -> list[str]:
         there = branch >= self.system.first_branch if source == "nvidia" else branch in self.system.distro_branches

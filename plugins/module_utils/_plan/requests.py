@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from .._catalog import packages as names
 from .._catalog.systems import OperatingSystem
@@ -12,7 +11,7 @@ from .._probe.model import Package
 from .._version import agree, major, series, upstream
 from .cudnn_choice import CudnnChoice
 from .driver_choice import DriverChoice
-from .transaction import Available, Change, Request
+from .transaction import Available, Request
 
 
 def _driver_releases(index: Iterable[Available], source: str, branch: int) -> dict[str, dict[str, str]]:
@@ -44,16 +43,25 @@ def driver_request(index: Iterable[Available], family: str, choice: DriverChoice
     source, flavour = str(choice.source), str(choice.kernel_modules)
     members = _driver_releases(index, source, choice.branch)[choice.version]
     wanted = _whole_set(members, family, source, flavour, choice.branch)
-    other = "open" if flavour == "proprietary" else "proprietary"
-    other_flavour = {name for group in names.driver_sets(family, source, other, choice.branch) for name in group}
-    other_flavour -= {name for group in names.driver_sets(family, source, flavour, choice.branch) for name in group}
+
+    def carries_over(package: Package) -> bool:
+        name = package.name
+        if name in wanted or name not in members:
+            return name in wanted
+        if names.is_dkms_package(name, package.version):
+            return False
+        if flavour == "proprietary":
+            return "open" not in name.split("-")
+        return not name.startswith("cuda-drivers") and f"{name}-open" not in members
+
+    # Named one by one: >= dependencies would leave a newer package behind, and apt downgrades none unasked.
+    moved = [package.name for package in old if carries_over(package)]
     return Request(
-        install={name: members[name] for name in wanted},
+        install={name: members[name] for name in (*wanted, *moved)},
         remove=tuple(
             package.name
             for package in old
-            if names.follows_driver_version(package.name, package.version)
-            and (package.name not in members or package.name in other_flavour)
+            if package.name not in moved and names.follows_driver_version(package.name, package.version)
         ),
         # The metas depend with >=, so without pins the newest driver would arrive under an old name.
         pins=members,
@@ -61,17 +69,6 @@ def driver_request(index: Iterable[Available], family: str, choice: DriverChoice
         streams=names.dnf_streams(flavour, choice.branch),
         moves_held=bool(old),
     )
-
-
-def with_leftovers(request: Request, changes: Iterable[Change], old: Sequence[Package]) -> Request:
-    """Also move the old packages that >= dependencies would leave behind."""
-    touched = {change.name for change in changes}
-    left = {
-        package.name: request.pins[package.name]
-        for package in old
-        if package.name not in touched and request.pins.get(package.name, package.version) != package.version
-    }
-    return replace(request, install={**request.install, **left})
 
 
 def kernel_headers(system: OperatingSystem, kernel: str, installed: Sequence[Package]) -> dict[str, str | None]:

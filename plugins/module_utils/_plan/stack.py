@@ -12,25 +12,33 @@ from .._catalog.systems import REPOSITORY_ARCHITECTURES, SUPPORTED, OperatingSys
 from .._errors import Refusal
 from .._probe.model import Host, System
 from .._version import major, numbers, series
+from .conflict import Alternative, Conflict, amended, as_options, describe
 from .context import Context
 from .cudnn_choice import CudnnChoice, choose_cudnn
-from .driver_choice import DriverChoice, choose_driver, foreseen_driver
+from .driver_choice import DriverChoice, choose_driver, fixed_driver, likely_driver
+from .framework_choice import FrameworkChoice, choose_framework, toolkits_for
 from .hardware import find_targets
-from .offer import ExpectedOffer, Offer, listing
-from .toolkit_choice import ToolkitChoice, choose_toolkit, least_series
+from .offer import ExpectedOffer, Offer
+from .toolkit_choice import ToolkitChoice, choose_toolkit, least_series, warn_of_minor_compatibility
 from .typed import AUTO, NONE
 from .wish import ToolkitWish, Wish
+
+_MAX_ALTERNATIVES = 3
+_MAX_STEPS = 8  # changes to one wish, on the way to one that resolves
 
 
 @dataclass
 class Stack:
     driver: DriverChoice | None = None
     toolkits: list[tuple[ToolkitChoice | None, CudnnChoice | None]] = field(default_factory=list)
+    frameworks: list[FrameworkChoice] = field(default_factory=list)
+    image: str | None = None
     fabric_manager: bool = False
     skipped: str | None = None
     reasons: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     conflict: Refusal | None = None
+    alternatives: list[Alternative] = field(default_factory=list)
 
     def adds(self, manage: tuple[str, ...]) -> bool:
         """Whether a managed part of it is not installed yet."""
@@ -53,16 +61,54 @@ class Stack:
                 {"cuda": toolkit and series(toolkit.version), "cudnn": cudnn and cudnn.version}
                 for toolkit, cudnn in self.toolkits
             ],
-            "container_image": None,
-            "pip_index": None,
+            "frameworks": [
+                {
+                    "name": choice.release.name,
+                    "version": choice.version,
+                    "cuda": choice.build.cuda,
+                    "cudnn": choice.build.cudnn,
+                    "pip_index": choice.pip_index,
+                }
+                for choice in self.frameworks
+            ],
+            "container_image": self.image and f"nvidia/cuda:{self.image}",
+            "pip_index": next((choice.pip_index for choice in self.frameworks if choice.pip_index), None),
             "reasons": list(dict.fromkeys([self.skipped] if self.skipped else self.reasons)),
             "warnings": list(dict.fromkeys(self.warnings)),
             "conflicts": [str(self.conflict)] if self.conflict else [],
+            "alternatives": [as_options(alternative) for alternative in self.alternatives],
         }
 
 
 def resolve(host: Host, wish: Wish, catalog: Catalog, open_offer: Callable[[], Offer] | None = None) -> Stack:
     """Without `open_offer`, the repositories are taken to hold what the catalog expects."""
+    stack = _attempt(host, wish, catalog, open_offer)
+    conflict = stack.conflict
+    if not isinstance(conflict, Conflict):
+        return stack
+
+    def completed(idea: Alternative) -> Alternative | None:
+        """The idea, with whatever else has to give."""
+        for _ in range(_MAX_STEPS):
+            further = _attempt(host, amended(wish, idea), catalog, open_offer).conflict
+            if further is None:
+                return idea
+            steps = [step for step in getattr(further, "ideas", ()) if {**idea, **step} != idea]
+            if not steps:
+                return None
+            idea = {**idea, **steps[0]}
+        return None
+
+    for alternative in filter(None, map(completed, conflict.ideas)):
+        if alternative not in stack.alternatives and len(stack.alternatives) < _MAX_ALTERNATIVES:
+            stack.alternatives.append(alternative)
+    if stack.alternatives:
+        other = f" Or {conflict.advice[0].lower()}{conflict.advice[1:]}" if conflict.advice else ""
+        stack.conflict = type(conflict)(conflict.cause, advice=describe(stack.alternatives) + other)
+    return stack
+
+
+def _attempt(host: Host, wish: Wish, catalog: Catalog, open_offer: Callable[[], Offer] | None) -> Stack:
     stack = Stack()
     try:
         targets = find_targets(host, wish.assume_gpus, catalog, stack.warnings)
@@ -110,10 +156,10 @@ def _with_newer_releases(catalog: Catalog, wish: Wish, warnings: list[str]) -> C
             newer.append(f"Driver {major(wish.driver)}")
             catalog = replace(catalog, drivers=(*catalog.drivers, Branch(major(wish.driver), supported=True)))
         elif "driver" in wish.manage:
-            supported = listing(str(row.branch) for row in catalog.drivers if row.supported)
-            raise Refusal(
-                f"The catalog has no driver branch {major(wish.driver)}.",
-                f"Set nvidia_driver_version to auto or one of {supported}.",
+            branch = major(wish.driver)
+            nearest = min(catalog.drivers, key=lambda row: (not row.supported, abs(row.branch - branch)))
+            raise Conflict(
+                f"The catalog has no driver branch {branch}.", {"driver": str(nearest.branch)}, {"driver": AUTO}
             )
     for version in sorted((entry.version for entry in wish.named_toolkits), key=numbers):
         if numbers(version)[:2] > numbers(catalog.toolkits[-1].version):
@@ -134,6 +180,9 @@ def _with_newer_releases(catalog: Catalog, wish: Wish, warnings: list[str]) -> C
 def _choose(context: Context, stack: Stack) -> None:
     wish = context.wish
     needed = [least_series(context, entry) for entry in wish.named_toolkits]
+    stack.frameworks = [choose_framework(context, entry) for entry in wish.frameworks if context.targets]
+    wheels = [choice.toolkit for choice in stack.frameworks]
+    needed += wheels
     platform = context.host.system.platform if wish.platform == AUTO else wish.platform
     if platform == "jetson":
         raise Refusal("This is a Jetson, whose stack comes from JetPack.", "Leave this host out.")
@@ -151,12 +200,20 @@ def _choose(context: Context, stack: Stack) -> None:
             "This host has an NVSwitch, so CUDA needs Fabric Manager at the driver's version."
             " This release does not install it."
         )
-    if "toolkit" not in wish.manage and "cudnn" not in wish.manage:
-        return
+    driver = stack.driver.version if stack.driver else fixed_driver(context) or likely_driver(context, needed)
+    for row in wheels:
+        warn_of_minor_compatibility(context, driver, row)
+    if "toolkit" in wish.manage or "cudnn" in wish.manage:
+        _choose_libraries(context, stack, driver)
+    versions = [choice.toolkit.version for choice in stack.frameworks]
+    versions += [series(toolkit.version) for toolkit, _ in stack.toolkits if toolkit]
+    stack.image = next((row.image for row in context.catalog.toolkits if [row.version] == versions[:1]), None)
 
-    driver = stack.driver.version if stack.driver else foreseen_driver(context, needed)
+
+def _choose_libraries(context: Context, stack: Stack, driver: str | None) -> None:
+    wish = context.wish
     chosen: list[CudnnChoice] = []
-    for entry in wish.toolkits or (None,):
+    for entry in toolkits_for(stack.frameworks, wish.toolkits) or (None,):
         toolkit = choose_toolkit(context, entry, driver) if entry else None
         wanted = wish.cudnn_for(entry or ToolkitWish(NONE), toolkit.version if toolkit else None)
         # With no toolkit to serve, `auto` means cuDNN only to someone who asked for cuDNN alone.

@@ -28,6 +28,19 @@ class ToolkitWish:
     version: str
     cudnn: str | None = None  # None: as the wish's cuDNN says
     default: bool = False
+    for_framework: str | None = None  # the framework release that is built on this CUDA major
+    framework_cudnn: str | None = None
+
+
+@dataclass(frozen=True)
+class FrameworkWish:
+    """A pip requirement, which the controller has already matched against the catalog."""
+
+    text: str
+    name: str
+    releases: tuple[str, ...]  # their keys, the newest first
+    cuda: str | None = None  # from jax[cuda12] or +cu126
+    newer: str | None = None  # the series asked for, where that is past the catalog's end
 
 
 @dataclass(frozen=True)
@@ -38,9 +51,11 @@ class Wish:
     toolkits: tuple[ToolkitWish, ...] = (ToolkitWish(AUTO),)
     cudnn: str = AUTO
     cudnn_by_toolkit: tuple[tuple[str, str], ...] = ()  # the most exact toolkit first
+    frameworks: tuple[FrameworkWish, ...] = ()
     assume_gpus: tuple[str, ...] = ()
     platform: str = AUTO
     allow_replace: bool = False
+    compat: bool = False
     manage: tuple[str, ...] = COMPONENTS  # the rest only bound the choice
 
     @property
@@ -75,17 +90,13 @@ def read_wish(
     source: object = AUTO,
     cuda: object = AUTO,
     cudnn: object = AUTO,
-    framework: object = None,
+    frameworks: tuple[FrameworkWish, ...] = (),
     assume_gpus: object = None,
     platform: object = None,
     allow_replace: bool = False,
+    compat: bool = False,
     manage: tuple[str, ...] = COMPONENTS,
 ) -> Wish:
-    if framework and str(framework).strip().lower() != NONE:
-        raise Refusal(
-            "This release cannot choose a stack from gpufleet_framework.",
-            "Unset it, and give the framework's CUDA series as cuda_toolkit_version.",
-        )
     by_toolkit = cudnn if isinstance(cudnn, Mapping) else {}
     if len(by_toolkit) > MAX_ENTRIES:
         raise Refusal(f"cudnn_version has {len(by_toolkit)} entries.", f"Give at most {MAX_ENTRIES}.")
@@ -102,7 +113,9 @@ def read_wish(
         cudnn_by_toolkit=tuple(sorted(pairs, key=lambda pair: -len(numbers(pair[0])))),
         assume_gpus=tuple(name for name in gpus if name.lower() not in ("", NONE)),
         platform=read_word("gpufleet_platform", platform, PLATFORMS),
+        frameworks=frameworks,
         allow_replace=allow_replace,
+        compat=compat,
         manage=manage,
     )
 

@@ -86,7 +86,7 @@ def _source(members: list[Package]) -> str | None:
         return "distro"
     # NVIDIA's Ubuntu packages share names with Ubuntu's own, whose revisions name the release: 0ubuntu0.24.04.1.
     by_distro = (
-        re.search(r"debian\.(org|net)", package.maintainer)
+        re.search(r"^Debian |debian\.(org|net)", package.maintainer)
         or ("ubuntu.com" in package.maintainer and not re.search(r"-[01]ubuntu1$", package.version))
         or re.search(r"-[0-9]{3}-server", package.name)
         for package in members

@@ -10,6 +10,7 @@
     allow_replace: "{{ nvidia_driver_allow_replace | default(omit) }}"
     toolkit_version: "{{ cuda_toolkit_version }}"
     toolkit_state: "{{ cuda_toolkit_state | default(omit) }}"
+    compat: "{{ cuda_toolkit_compat | default(omit) }}"
     cudnn_version: "{{ cudnn_version }}"
     cudnn_state: "{{ cudnn_state | default(omit) }}"
     cudnn_components: "{{ cudnn_components | default(omit) }}"

@@ -18,11 +18,18 @@ argument_specs:
         description: A version such as V(12.9), a list whose first is the default toolkit, V(auto) or V(none).
         type: raw
         default: auto
+      cuda_toolkit_compat:
+        description: Add C(cuda-compat) for a toolkit that is too new for the driver, where NVIDIA allows that.
+        type: bool
+        default: false
       cuda_toolkit_state:
         description: V(absent) removes what this collection installed, and nothing else.
         type: str
         choices: [present, absent]
         default: present
+      gpufleet_framework:
+        description: Pip requirements for PyTorch, TensorFlow or JAX, which choose the versions that are V(auto).
+        type: raw
       gpufleet_mirror:
         description: A URL that replaces NVIDIA's download host, V(china), or a mapping for C(nvidia) and C(epel).
         type: raw

@@ -4,6 +4,7 @@
     state: "{{ __cuda_toolkit_step.state }}"
     version: "{{ __cuda_toolkit_step.version }}"
     default: "{{ __cuda_toolkit_step.default }}"
+    compat: "{{ cuda_toolkit_compat }}"
     driver_version: "{{ __stack_driver_version }}"
   module_defaults:
     group/gpufleet.nvidia.install: "{{ __stack_options }}"

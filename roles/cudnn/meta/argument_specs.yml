@@ -29,6 +29,9 @@ argument_specs:
         type: str
         choices: [present, absent]
         default: present
+      gpufleet_framework:
+        description: Pip requirements for PyTorch, TensorFlow or JAX, which choose the versions that are V(auto).
+        type: raw
       gpufleet_mirror:
         description: A URL that replaces NVIDIA's download host, V(china), or a mapping for C(nvidia) and C(epel).
         type: raw

@@ -5,6 +5,7 @@
     version: "{{ __cudnn_step.version }}"
     cuda_version: "{{ __cudnn_step.cuda_version }}"
     components: "{{ cudnn_components }}"
+    compat: "{{ cuda_toolkit_compat | default(omit) }}"
     driver_version: "{{ __stack_driver_version }}"
   module_defaults:
     group/gpufleet.nvidia.install: "{{ __stack_options }}"

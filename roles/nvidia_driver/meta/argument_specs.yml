@@ -47,6 +47,9 @@ argument_specs:
         description: Seconds to wait for the host to come back.
         type: int
         default: 1800
+      gpufleet_framework:
+        description: Pip requirements for PyTorch, TensorFlow or JAX, which choose the versions that are V(auto).
+        type: raw
       gpufleet_mirror:
         description: A URL that replaces NVIDIA's download host, V(china), or a mapping for C(nvidia) and C(epel).
         type: raw

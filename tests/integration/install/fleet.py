@@ -38,7 +38,9 @@ class Run:
         self.status, self.output = process.returncode, process.stdout
         table = self.output.partition("\nHOST ")[2].splitlines()[2:]
         rows = (re.split(r" {2,}", line) for line in table)
-        self.rows = {row[0]: row[1:] for row in rows if len(row) == 6}
+        cells = [(*row[:5], *row[5].partition("; checks: ")[::2]) for row in rows if len(row) == 6]
+        self.rows = {row[0]: list(row[1:6]) for row in cells}
+        self.checks = {row[0]: row[6] for row in cells}
         self.changed = {host: int(count) for host, count in re.findall(r"(\S+) +: ok=\d+ +changed=(\d+)", self.output)}
 
     def succeeded(self):

@@ -1,46 +1,10 @@
 """resolve_stack, against choices worked out by hand from NVIDIA's tables."""
 
-import random
-import re
-
 import pytest
 from ansible.errors import AnsibleFilterError
 from ansible_collections.gpufleet.nvidia.plugins.filter.resolve_stack import resolve_stack
 
-IDS = {"K80": "102d", "P100": "15f8", "V100": "1db5", "T4": "1eb8", "A100": "20b2", "L4": "27b8", "H100": "2330"}
-IDS |= {"GH200": "2342", "B200": "2901", "RTX5090": "2b85", "Future": "3500", "Ancient": "0422"}
-
-
-def host(*gpus, system="ubuntu 24.04", bound=None, architecture="x86_64", platform="linux", secure_boot=False, **facts):
-    distribution, release = system.split()
-    return {
-        "host": {
-            "distribution": distribution,
-            "release": release,
-            "architecture": architecture,
-            "platform": platform,
-            "secure_boot": secure_boot,
-        },
-        "gpus": [{"name": name, "pci_device_id": IDS[name], "kernel_driver": bound} for name in gpus],
-        **facts,
-    }
-
-
-def running(version, *gpus, flavour="proprietary", source="distro", **facts):
-    driver = {"state": "ready", "loaded_version": version, "installed_version": version}
-    return host(*gpus, bound="nvidia", driver={**driver, "kernel_modules": flavour, "source": source}, **facts)
-
-
-def toolkit(version, default=False, method="package"):
-    return {"version": version, "path": f"/usr/local/cuda-{version[:4]}", "method": method, "default": default}
-
-
-def brief(facts, **wishes):
-    stack = resolve_stack(facts, **wishes)
-    assert stack["conflicts"] == []
-    driver = stack["driver"]
-    words = [f"{driver['branch']} {driver['kernel_modules']} {driver['source']}"] if driver else []
-    return "; ".join(words + [f"{entry['cuda']} {entry['cudnn']}" for entry in stack["toolkits"]])
+from .hosts import brief, host, running, toolkit
 
 
 @pytest.mark.parametrize(
@@ -113,10 +77,9 @@ def test_choices(facts, wishes, expected):
         (host("Ancient"), {}, "older than any", "gpufleet_catalog"),
         (host("H100"), {"driver": 620, "kernel_modules": "proprietary"}, "has no proprietary", "auto"),
         (host("H100"), {"driver": 570, "cuda": "13.0"}, "cannot run CUDA 13.0", "580"),
-        (host("H100"), {"driver": 581}, "no driver branch 581", "580, 595, 620"),
+        (host("H100"), {"driver": 581}, "no driver branch 581", "nvidia_driver_version: 580"),
         (host("H100"), {"cuda": "12.7"}, "no CUDA 12.7", "12.6"),
-        (host("H100"), {"cuda": "12.4"}, "ubuntu 24.04 has no CUDA 12.4", "12.5"),
-        (host("H100"), {"cuda": "13.0", "cudnn": "9.10"}, "no build for CUDA 13", '"9.29"'),
+        (host("H100"), {"cuda": "13.0", "cudnn": "9.10"}, "no build for CUDA 13", '"9.12"'),
         (host("H100"), {"cuda": ["12.8", "13.0"], "cudnn": 9}, "one cuDNN 9", "none"),
         (host("H100"), {"cuda": ["12.8.0", "12.8.1"]}, "twice", "one entry"),
         (host("H100"), {"cuda": ["12.8"] * 17}, "17 entries", "at most 16"),
@@ -127,7 +90,6 @@ def test_choices(facts, wishes, expected):
         (host("H100"), {"cudnn": 9.10}, "YAML", '"9.1" or "9.10"'),
         (host("H100"), {"cudnn": 9.20}, "YAML", '"9.2" or "9.20"'),
         (host("H100"), {"driver": 595.80}, "YAML", '"595.80"'),
-        (host("H100"), {"framework": "torch==2.8"}, "gpufleet_framework", "cuda_toolkit_version"),
         (
             host("H100"),
             {"catalog": {"toolkits": [{"version": 13.6, "driver": "625"}]}},
@@ -135,7 +97,7 @@ def test_choices(facts, wishes, expected):
             "Quote",
         ),
         (host("H100", system="rocky 9.5"), {"source": "distro"}, "source distro", "nvidia"),
-        (host("H100", system="debian 13"), {"driver": 580}, "no driver 580", "590"),
+        (host("H100", system="debian 13"), {"driver": 580}, "only 550, 590", "auto"),
         (host("H100", system="ubuntu 20.04"), {}, "ubuntu 20.04 is not supported", "22.04"),
         (host("H100", architecture="ppc64le"), {}, "ppc64le", "x86_64"),
         (host(), {"assume_gpus": "H1000"}, "H1000", "hopper"),
@@ -152,7 +114,7 @@ def test_choices(facts, wishes, expected):
             running("570.211.01", "H100", secure_boot=True),
             {"driver": 580, "allow_replace": True},
             "Secure Boot",
-            "Keep",
+            "auto",
         ),
     ],
 )
@@ -171,6 +133,12 @@ def test_conflicts_name_the_cause_and_the_fix(facts, wishes, cause, fix):
         (host("H100"), {"cuda": "14.0"}, "CUDA 14.0 is newer than the catalog"),
         (host("H100"), {"cudnn": "9.31"}, "cuDNN 9.31 is newer than the catalog"),
         (host("Future"), {}, "Future is newer than the catalog"),
+        (host("H100"), {"cuda": "12.4"}, "has no CUDA 12.4. Install CUDA 12.4 from NVIDIA's redistributable archives"),
+        (host("H100"), {"cuda": "12.1"}, "with gcc 12"),
+        (host("A100", system="rocky 9"), {"cuda": "11.0"}, "from NVIDIA's runfile"),
+        (host("V100", system="debian 13"), {}, "Install CUDA 12.4 from NVIDIA's redistributable archives"),
+        (host("H100"), {"driver": 580, "cuda": "13.2"}, "cuda_toolkit_compat: true"),
+        (running("535.261.03", "A100"), {"cuda": "13.0", "compat": True}, "/usr/local/cuda-13.0/compat"),
         (host("K80"), {}, "does not list driver 470"),
         (host("H100", nvswitch=True), {}, "Fabric Manager"),
     ],
@@ -242,56 +210,20 @@ def test_misuse_of_the_filter_is_an_error():
         resolve_stack(host("H100"), toolkit="12.8")
 
 
-# Written apart from the catalog: branches, toolkits, the only flavour, and the last cuDNN.
-LIMITS = {
-    "K80": ((0, 470), ((0,), (11, 8)), "proprietary", (8, 9)),
-    "P100": ((0, 580), ((8, 0), (12, 9)), "proprietary", (9, 10)),
-    "V100": ((0, 580), ((9, 0), (12, 9)), "proprietary", (9, 10)),
-    "T4": ((410, 999), ((10, 0), (99,)), None, (99,)),
-    "A100": ((450, 999), ((11, 0), (99,)), None, (99,)),
-    "H100": ((520, 999), ((11, 8), (99,)), None, (99,)),
-    "GH200": ((535, 999), ((11, 8), (99,)), "open", (99,)),
-    "B200": ((570, 999), ((12, 8), (99,)), "open", (99,)),
-}
+@pytest.mark.parametrize(
+    ("facts", "offered"),
+    [
+        (running("570.211.01", "H100"), True),
+        (running("570.211.01", "RTX5090", flavour="open"), False),
+        (running("560.35.03", "H100"), False),
+        (running("470.256.02", "A100"), False),
+    ],
+)
+def test_cuda_compat_is_offered_only_where_nvidia_allows_it(facts, offered):
+    assert ({"compat": True} in resolve_stack(facts, cuda="13.0")["alternatives"]) == offered
+    assert (not resolve_stack(facts, cuda="13.0", compat=True)["conflicts"]) == offered
 
 
-def test_every_answer_fits_every_gpu():
-    def pair(version):
-        return tuple(map(int, version.split(".")[:2]))
-
-    chance, answered = random.Random(2), 0
-    for _ in range(3000):
-        gpus = chance.sample(sorted(LIMITS), chance.choice([1, 1, 2]))
-        system = chance.choice(
-            ["ubuntu 22.04", "ubuntu 24.04", "ubuntu 26.04", "debian 12", "debian 13", "rhel 8", "rocky 9", "rocky 10"]
-        )
-        options = {
-            "driver": [470, 535, 570, "580.95.05", 595, 620, 700, "none"],
-            "cuda": ["10.2", 11, "11.8", 12, "12.4.1", "12.9", "13.0", "13.5", 14, ["12.9", "11.8"], "none"],
-            "cudnn": [7, 8, 9, "9.3", "9.10", "9.14", 10, "none"],
-            "kernel_modules": ["open", "proprietary"],
-            "source": ["nvidia", "distro"],
-        }
-        wishes = {name: chance.choice(values) for name, values in options.items() if chance.random() < 0.3}
-        stack, case = resolve_stack(host(*gpus, system=system), **wishes), (gpus, system, wishes)
-        if stack["conflicts"]:
-            assert (
-                re.fullmatch(r"[^\n]+\. Fix: [A-Z].+\.", stack["conflicts"][0]) and "None" not in stack["conflicts"][0]
-            ), case
-            continue
-        answered += 1
-        for branches, toolkits, flavour, last_cudnn in map(LIMITS.get, gpus):
-            driver = stack["driver"]
-            branch = int(driver["branch"]) if driver else 999
-            if driver:
-                assert branches[0] <= branch <= branches[1] and flavour in (None, driver["kernel_modules"]), case
-                assert branch >= 515 if driver["kernel_modules"] == "open" else branch <= 610, case
-            for entry in stack["toolkits"]:
-                if entry["cuda"]:
-                    assert toolkits[0] <= pair(entry["cuda"]) <= toolkits[1], case
-                    assert branch >= {10: 410, 11: 450, 12: 525}.get(pair(entry["cuda"])[0], 580), case
-                if entry["cudnn"]:
-                    assert pair(entry["cudnn"]) <= last_cudnn, case
-                if entry["cuda"] and entry["cudnn"] and pair(entry["cuda"]) >= (13, 0):
-                    assert pair(entry["cudnn"]) >= (9, 12), case
-    assert answered > 1000
+def test_an_alternative_mends_every_clash_at_once():
+    stack = resolve_stack(host("V100"), cuda="13.0", driver=595, kernel_modules="open")
+    assert stack["alternatives"] == [{"cuda": "12.9", "kernel_modules": "auto", "driver": "580"}]

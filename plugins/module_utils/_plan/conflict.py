@@ -1,0 +1,70 @@
+"""A wish that cannot be met, and the changes to it that might help."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from .._errors import Refusal
+from .wish import ToolkitWish, Wish
+
+Alternative = Mapping[str, Any]  # options of resolve_stack, with their new values
+
+_VARIABLES = {
+    "driver": "nvidia_driver_version",
+    "kernel_modules": "nvidia_driver_kernel_modules",
+    "source": "nvidia_driver_source",
+    "allow_replace": "nvidia_driver_allow_replace",
+    "cuda": "cuda_toolkit_version",
+    "compat": "cuda_toolkit_compat",
+    "cudnn": "cudnn_version",
+    "framework": "gpufleet_framework",
+}
+
+
+class Conflict(Refusal):
+    """Its ideas come nearest first, and reach the user only once they have been seen to resolve."""
+
+    def __init__(self, cause: str, *ideas: Alternative | None, advice: str = "") -> None:
+        super().__init__(cause, advice or "Leave this host out.")
+        self.ideas = [idea for idea in ideas if idea]
+        self.advice = advice  # what can be done outside the wish
+
+
+class Unavailable(Conflict):
+    """The wish is sound, but the repository does not have it, or is not expected to."""
+
+
+def amended(wish: Wish, alternative: Alternative) -> Wish:
+    changes = dict(alternative)
+    if "cuda" in changes:
+        versions = changes.pop("cuda")
+        versions = [versions] if isinstance(versions, str) else versions
+        changes["toolkits"] = tuple(ToolkitWish(version) for version in versions if version != "none")
+    if "framework" in changes:
+        changes["frameworks"] = changes.pop("framework")
+    if "cudnn" in changes:
+        changes["cudnn_by_toolkit"] = ()
+        changes["toolkits"] = tuple(replace(entry, cudnn=None) for entry in changes.get("toolkits", wish.toolkits))
+    return replace(wish, **changes)
+
+
+def as_options(alternative: Alternative) -> dict[str, Any]:
+    options = dict(alternative)
+    if "framework" in options:
+        options["framework"] = [framework.text for framework in options["framework"]]
+    return options
+
+
+def describe(alternatives: list[Alternative]) -> str:
+    def spelled(value: Any) -> str:
+        if isinstance(value, list):
+            return spelled(value[0]) if len(value) == 1 else f"[{', '.join(map(spelled, value))}]"
+        return str(value).lower() if isinstance(value, bool) or value.isalnum() else f'"{value}"'
+
+    settings = (
+        " and ".join(f"{_VARIABLES[option]}: {spelled(value)}" for option, value in as_options(alternative).items())
+        for alternative in alternatives
+    )
+    return f"Set {'; or '.join(settings)}."

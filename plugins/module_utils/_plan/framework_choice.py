@@ -1,0 +1,175 @@
+"""Which release and CUDA build of each framework."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from .._catalog.frameworks import PYTORCH_INDEX, Build, FrameworkRelease, releases_of
+from .._catalog.releases import CudaSeries
+from .._version import agree, major, numbers
+from .compatibility import driver_objection
+from .conflict import Conflict
+from .context import Context
+from .driver_choice import fixed_driver, likely_driver
+from .hardware import Target
+from .typed import AUTO
+from .wish import FrameworkWish, ToolkitWish
+
+_FIRST_CURRENT_CAPABILITY = (7, 5)  # cuDNN after 9.10 starts here
+
+
+@dataclass(frozen=True)
+class FrameworkChoice:
+    wish: FrameworkWish
+    release: FrameworkRelease
+    build: Build
+    toolkit: CudaSeries  # the build's own series, or the next of its major that can target these GPUs
+
+    @property
+    def version(self) -> str:
+        return self.wish.newer or self.release.label
+
+    @property
+    def title(self) -> str:
+        return f"{self.release.name} {self.version}"
+
+    @property
+    def pip_index(self) -> str | None:
+        """TensorFlow and JAX come from pip's default index."""
+        known = self.release.name == "torch" and not self.wish.newer
+        return PYTORCH_INDEX + self.build.cuda.replace(".", "") if known else None
+
+
+def choose_framework(context: Context, wished: FrameworkWish) -> FrameworkChoice:
+    releases = releases_of(wished.name)
+    matching = [release for release in releases if release.key in wished.releases]
+    choice, cause = _best(context, wished, matching)
+    if choice:
+        _explain(context, choice)
+        return choice
+    at = releases.index(matching[0]) if matching else len(releases)
+    ideas = []
+    for release in sorted(releases, key=lambda release: abs(releases.index(release) - at)):
+        other = FrameworkWish(f"{wished.name}=={release.label}", wished.name, (release.key,))
+        if _best(context, other, [release])[0]:
+            ideas.append({"framework": tuple(other if entry == wished else entry for entry in context.wish.frameworks)})
+            break
+    wish = context.wish
+    raise Conflict(
+        cause,
+        *ideas,
+        {"cuda": AUTO} if wish.named_toolkits else None,
+        {"driver": AUTO} if fixed_driver(context) and wish.driver != AUTO else None,
+        {"allow_replace": True} if fixed_driver(context) and context.host.driver.installed_version else None,
+        None if ideas else {"framework": tuple(entry for entry in wish.frameworks if entry != wished)},
+    )
+
+
+def _best(
+    context: Context, wished: FrameworkWish, releases: list[FrameworkRelease]
+) -> tuple[FrameworkChoice | None, str]:
+    """The newest release with a build that fits, or what stops the build that came closest."""
+    candidates = [
+        (release, build)
+        for release in releases
+        for build in release.builds
+        if agree(build.cuda, wished.cuda or build.cuda)
+    ]
+    named = [entry.version for entry in context.wish.named_toolkits]
+    candidates.sort(key=lambda pair: not any(agree(pair[1].cuda, version) for version in named))
+    unknown = f"The catalog has no {'such CUDA build' if releases else 'release'} of {wished.text}."
+    causes = [(0, unknown)]
+    for release, build in candidates:
+        title = f"{release.name} {release.label}"
+        toolkit = next(
+            (
+                row
+                for row in context.toolkits
+                if major(row.version) == major(build.cuda) and numbers(row.version) >= numbers(build.cuda)
+            ),
+            None,
+        )
+        # cuda-compat comes with a toolkit, and so does not count for wheels.
+        toolkit = replace(toolkit, compat_from=None) if toolkit else None
+        unserved = next((target for target in context.targets if not _serves(context, build, target)), None)
+        if unserved or toolkit is None:
+            causes.append((1, f"{wished.text} has no build for the {unserved or context.gpu_names}."))
+        elif named and not any(major(version) == major(build.cuda) for version in named):
+            causes.append((2, f"{title} has no build for CUDA {' or '.join(named)} and the {context.gpu_names}."))
+        elif cause := _driver_cause(context, toolkit):
+            causes.append((3, f"{title} needs CUDA {build.cuda} for the {context.gpu_names}. {cause}"))
+        else:
+            return FrameworkChoice(wished, release, build, toolkit), ""
+    return None, max(causes, key=lambda cause: cause[0])[1]
+
+
+def _capabilities(context: Context, build: Build) -> list[str]:
+    on_arm = context.host.system.architecture == "aarch64"
+    return ((on_arm and build.arm_capabilities) or build.capabilities).split()
+
+
+def _has_binary(context: Context, build: Build, target: Target) -> bool:
+    """A binary for capability X.y runs on a later X.z, and never across majors."""
+    have = numbers(target.generation.capability)
+    return any(have[:1] <= numbers(built) <= have for built in _capabilities(context, build))
+
+
+def _serves(context: Context, build: Build, target: Target) -> bool:
+    if not target.known or _has_binary(context, build, target):
+        return True
+    return build.ptx is not None and numbers(target.generation.capability) > numbers(build.ptx)
+
+
+def _driver_cause(context: Context, toolkit: CudaSeries) -> str | None:
+    if driver := fixed_driver(context):
+        return driver_objection(driver, toolkit)
+    if likely_driver(context, [toolkit]) is None and likely_driver(context, []) is not None:
+        return f"No driver for this host on {context.system_name} runs that."
+    return None
+
+
+def _explain(context: Context, choice: FrameworkChoice) -> None:
+    build, title = choice.build, choice.title
+    kind = "default " if build == choice.release.builds[0] else ""
+    context.reasons.extend(
+        [
+            f"{title} is the newest match of {choice.wish.text} that fits the {context.gpu_names},"
+            f" in its {kind}build for CUDA {build.cuda}.",
+            "The frameworks' wheels bring their own CUDA libraries, so cuda_toolkit_version: none is enough"
+            " unless something is compiled."
+            if choice.release.name != "tensorflow" or numbers(choice.release.series) >= (2, 14)
+            else f"{title} has no wheel with CUDA libraries of its own, so it needs the toolkit and cuDNN.",
+        ]
+    )
+    if choice.wish.newer:
+        context.warnings.append(f"{title} is newer than the catalog, so it is planned like {choice.release.series}.")
+    if context.host.system.architecture == "aarch64" and not build.arm_capabilities:
+        context.warnings.append(f"Whether {title} has this build for Arm is not confirmed.")
+    for target in context.targets:
+        if not target.known:
+            context.warnings.append(f"Whether {title} runs on {target} is not known.")
+        elif not _has_binary(context, build, target):
+            context.warnings.append(f"{title} has no binary for the {target}: each first run compiles PTX, slowly.")
+        elif build.floating_cudnn and numbers(target.generation.capability) < _FIRST_CURRENT_CAPABILITY:
+            context.warnings.append(
+                f"Pin nvidia-cudnn-cu12==9.10.2.21 beside {title}: pip would take a cuDNN that drops the {target.name}."
+            )
+
+
+def toolkits_for(frameworks: list[FrameworkChoice], wished: tuple[ToolkitWish, ...]) -> tuple[ToolkitWish, ...]:
+    """`auto` becomes the frameworks' series, and every toolkit learns the cuDNN that they were built with."""
+    if frameworks and [entry.version for entry in wished] == [AUTO]:
+        versions = dict.fromkeys(choice.toolkit.version for choice in frameworks)
+        wished = tuple(replace(wished[0], version=version, default=False) for version in versions)
+
+    def informed(entry: ToolkitWish) -> ToolkitWish:
+        kin = [choice for choice in frameworks if major(choice.build.cuda) == major(entry.version)]
+        if not kin:
+            return entry
+        owner = next((choice for choice in kin if agree(choice.toolkit.version, entry.version)), kin[0])
+        # Packages allow one cuDNN of a major, and a later one serves those built with an earlier.
+        shared = (choice.build.cudnn for choice in kin if major(choice.build.cudnn) == major(owner.build.cudnn))
+        version = owner.toolkit.version if len(numbers(entry.version)) == 1 else entry.version
+        return replace(entry, version=version, for_framework=owner.title, framework_cudnn=max(shared, key=numbers))
+
+    return tuple(map(informed, wished)) if frameworks else wished

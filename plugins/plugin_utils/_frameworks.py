@@ -1,0 +1,94 @@
+"""Matches pip requirements against the catalog. On the controller, because hosts have no `packaging`."""
+
+from __future__ import annotations
+
+import difflib
+import re
+import unicodedata
+from functools import lru_cache
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+
+from ..module_utils._catalog.frameworks import FRAMEWORK_NAMES, FrameworkRelease, releases_of
+from ..module_utils._errors import Refusal
+from ..module_utils._plan.typed import MAX_ENTRIES, MAX_TEXT, NONE
+from ..module_utils._plan.wish import FrameworkWish
+from ..module_utils._version import numbers
+
+_ALIASES = {"pytorch": "torch", "tf": "tensorflow", "tensorflow-gpu": "tensorflow", "jaxlib": "jax"}
+# A comma before a digit or an operator is inside a requirement; one before a name is between two.
+_BETWEEN = re.compile(r"""['"]?\s*[,\n]\s*['"]?(?=[A-Za-z])(?![^\[]*\])|(?<=[0-9*\]])\s+(?=[A-Za-z])""")
+
+
+def read_frameworks(value: object) -> tuple[FrameworkWish, ...]:
+    entries = list(value) if isinstance(value, (list, tuple)) else [value]
+    if len(entries) > MAX_ENTRIES or not all(
+        not entry or (isinstance(entry, str) and len(entry) <= MAX_TEXT) for entry in entries
+    ):
+        raise Refusal(
+            f"gpufleet_framework is not up to {MAX_ENTRIES} requirements of up to {MAX_TEXT} characters.",
+            'Write it as "torch==2.8", or as a list of such.',
+        )
+    texts = (unicodedata.normalize("NFKC", str(entry)).strip().lower() for entry in entries if entry)
+    texts = (text[1:-1] if text.startswith("[") and text.endswith("]") else text for text in texts)
+    wishes = [_read(part.strip(" \r\"'")) for text in texts if text not in ("", NONE) for part in _BETWEEN.split(text)]
+    names = [wish.name for wish in wishes]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise Refusal(f"gpufleet_framework names {twice} twice.", f'Join its bounds, as in "{twice}>=2.4,<2.9".')
+    return tuple(wishes)
+
+
+@lru_cache(maxsize=256)
+def _read(text: str) -> FrameworkWish:
+    # "PyTorch 2.8", "torch=2.8" and "torch==2.8.x" are not pip's spelling, but mean one thing only.
+    spelled = re.sub(r"^([a-z][a-z_-]*?(?:\[.*\])?)(?:\s*={1,2}\s*|[\s-]*)v?(?=[0-9])", r"\1==", text)
+    spelled = re.sub(r"\.x\b", ".*", re.sub(r"==([0-9]+)$", r"==\1.*", spelled))
+    try:
+        requirement = Requirement(spelled)
+    except InvalidRequirement:
+        requirement = None
+    if requirement is None or requirement.url or requirement.marker:
+        raise Refusal(
+            f"gpufleet_framework cannot be {text!r}.", 'Write a name and its bounds, as in "torch>=2.7,<2.9".'
+        )
+    name = _ALIASES.get(requirement.name, requirement.name)
+    if name not in FRAMEWORK_NAMES:
+        close = difflib.get_close_matches(name, [*FRAMEWORK_NAMES, *_ALIASES], n=1, cutoff=0.5)
+        hint = f"Did you mean {_ALIASES.get(close[0], close[0])}? " if close else ""
+        raise Refusal(
+            f"gpufleet_framework names {name!r}, which the catalog does not know.",
+            f"{hint}Use {', '.join(FRAMEWORK_NAMES)}.",
+        )
+
+    bounds, cuda = _split_build(requirement, text)
+    releases = releases_of(name)
+    keys = tuple(release.key for release in releases if _matches(release, bounds))
+    named = [numbers(bound.version)[:2] for bound in bounds if not bound.operator.startswith(("<", "!"))]
+    newer = max((version for version in named if version > numbers(releases[0].series)), default=None)
+    if not keys and newer:
+        return FrameworkWish(text, name, (releases[0].key,), cuda, ".".join(map(str, newer)))
+    return FrameworkWish(text, name, keys, cuda)
+
+
+def _split_build(requirement: Requirement, text: str) -> tuple[SpecifierSet, str | None]:
+    """jax[cuda12] and torch==2.8.0+cu126 name their CUDA."""
+    bounds, _, local = str(requirement.specifier).partition("+")
+    if local and not re.fullmatch(r"cu[0-9]{3}", local):
+        raise Refusal(f"{text!r} names no CUDA build.", "Leave the + part out, or write it as +cu126.")
+    extra = re.search(r"cuda([0-9]{2})", " ".join(requirement.extras))
+    return SpecifierSet(bounds), f"{local[2:4]}.{local[4]}" if local else extra.group(1) if extra else None
+
+
+def _matches(release: FrameworkRelease, bounds: SpecifierSet) -> bool:
+    """The catalog lists series, so any patch that the bounds allow will do."""
+    first, last = release.patches
+    named = [numbers(bound.version)[2] for bound in bounds if len(numbers(bound.version)) > 2]
+    patches = {first, last, *(patch + step for patch in named for step in (0, 1) if first <= patch + step <= last)}
+    # `!=2.8` and `>2.8` speak of the series, as `==2.8` does.
+    for bound in bounds:
+        if numbers(bound.version) == numbers(release.series) and bound.operator in ("!=", ">", "=="):
+            if bound.operator != "==":
+                return False
+            bounds = SpecifierSet(",".join(str(other) for other in bounds if other != bound))
+    return any(bounds.contains(f"{release.series}.{patch}") for patch in patches)

@@ -1,0 +1,167 @@
+"""From a pip requirement to a stack."""
+
+import re
+from pathlib import Path
+
+import pytest
+from ansible_collections.gpufleet.nvidia.plugins.filter.resolve_stack import resolve_stack
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._variables import KNOWN, refuse_unknown_variables
+
+from .hosts import brief, host, running, toolkit
+
+ROOT = Path(__file__).resolve().parents[3]
+
+
+def test_pytorch_2_8_on_an_h100():
+    stack = resolve_stack(host("H100"), framework="torch==2.8")
+    assert (stack["driver"]["branch"], stack["toolkits"]) == ("580", [{"cuda": "12.8", "cudnn": "9.10.2.21"}])
+    assert stack["container_image"] == "nvidia/cuda:12.8.1-cudnn-runtime-ubuntu24.04"
+    assert stack["pip_index"] == "https://download.pytorch.org/whl/cu128"
+    assert stack["warnings"] == [] and any("cuda_toolkit_version: none" in reason for reason in stack["reasons"])
+
+
+@pytest.mark.parametrize(
+    ("facts", "framework", "wishes", "release", "expected"),
+    [
+        (host("H100"), "torch", {}, "2.15", "595 open nvidia; 13.2 9.26.0.51"),
+        (host("V100"), "torch", {}, "2.14", "580 proprietary nvidia; 12.6 9.10.2.21"),
+        (host("V100"), "torch==2.8", {}, "2.8", "580 proprietary nvidia; 12.8 9.10.2.21"),
+        (host("P100"), "torch==2.8", {}, "2.8", "580 proprietary nvidia; 12.6 9.10.2.21"),
+        (host("V100", "H100"), "torch==2.11", {}, "2.11", "580 proprietary nvidia; 12.6 9.10.2.21"),
+        (host("RTX5090"), "torch==2.7", {}, "2.7", "580 open nvidia; 12.8 9.7.1.26"),
+        (host("L4"), "torch>=2.4,<2.8", {}, "2.7", "580 open nvidia; 12.6 9.5.1.17"),
+        (host("K80", system="rocky 8"), "torch", {}, "2.7", "470 proprietary nvidia; 11.8 None"),
+        (host("H100", system="rocky 9"), "torch==2.0", {}, "2.0", "580 open nvidia; 11.8 8.7.0.84"),
+        (host("H100"), "torch==2.8.0+cu126", {}, "2.8", "580 open nvidia; 12.6 9.10.2.21"),
+        (host("H100"), "torch==2.9", {"cuda": "13.0"}, "2.9", "580 open nvidia; 13.0 9.13.0.50"),
+        (host("H100"), "torch", {"cuda": "12.8"}, "2.11", "580 open nvidia; 12.8 9.17.1.4"),
+        (host("H100"), "torch", {"cuda": "none"}, "2.15", "595 open nvidia"),
+        (host("H100"), "torch==2.8", {"cudnn": "9.14"}, "2.8", "580 open nvidia; 12.8 9.14.0.64"),
+        (running("570.211.01", "H100"), "torch", {}, "2.14", "570 proprietary distro; 12.6 9.10.2.21"),
+        (
+            running("580.95.05", "H100", toolkits=[toolkit("13.0.2", True)]),
+            "torch==2.8",
+            {},
+            "2.8",
+            "580 proprietary distro; 12.8 9.10.2.21",
+        ),
+        (host("A100"), "tensorflow==2.18", {}, "2.18", "580 open nvidia; 12.5 9.3.0.75"),
+        (host("B200"), "tensorflow==2.18", {}, "2.18", "580 open nvidia; 12.8 9.7.1.26"),
+        (host("H100"), "jax", {}, "0.11", "580 open nvidia; 13.0 9.12.0.46"),
+        (host("H100"), "jax[cuda12]", {}, "0.11", "580 open nvidia; 12.9 9.8.0.87"),
+        (host("V100"), "jax==0.7.0", {}, "0.7.0", "580 proprietary nvidia; 12.8 9.8.0.87"),
+        (
+            host("H100"),
+            ["tensorflow==2.18", "torch==2.8"],
+            {},
+            "2.18",
+            "580 open nvidia; 12.5 9.10.2.21; 12.8 9.10.2.21",
+        ),
+    ],
+)
+def test_choices(facts, framework, wishes, release, expected):
+    assert brief(facts, framework=framework, **wishes) == expected
+    assert resolve_stack(facts, framework=framework, **wishes)["frameworks"][0]["version"] == release
+
+
+@pytest.mark.parametrize(
+    ("clean", "spellings"),
+    [
+        (
+            "torch==2.7",
+            ["torch==2.7.1", "torch==2.7.*", " Torch == 2.7 ", "PyTorch 2.7", "torch=2.7", "pytorch-2.7", "torch2.7"],
+        ),
+        (
+            "torch==2.7",
+            [
+                "torch~=2.7.0",
+                "torch<2.8",
+                "torch<=2.7",
+                "torch>2.6,<2.9,!=2.8",
+                "torch==2.7.x",
+                "'torch==2.7'",
+                ["torch==v2.7"],
+            ],
+        ),
+        ("torch==2.10", ["torch==2.10.0", "torch 2.10"]),
+        ("jax==0.7.2", ["jax==0.7", "jax==0.7.*", "jax[cuda13_local]<0.8"]),
+        ("tensorflow==2.18", ["tensorflow[and-cuda]==2.18.1", "TF 2.18"]),
+        (
+            ["torch>=2.7,<2.9", "jax[cuda12,k8s]"],
+            [
+                "torch>=2.7,<2.9,jax[cuda12,k8s]",
+                "['torch>=2.7,<2.9', 'jax[cuda12]']",
+                "torch<2.9 jax[cuda12]",
+                "torch<2.9\r\njax[cuda12]\r\n",
+            ],
+        ),
+        (None, ["", "none", "None", []]),
+    ],
+)
+def test_requirements_as_people_type_them(clean, spellings):
+    def plan(framework):
+        stack = resolve_stack(host("H100"), framework=framework)
+        return [stack[key] for key in ("driver", "toolkits", "frameworks", "conflicts")]
+
+    for spelling in spellings:
+        assert plan(spelling) == plan(clean), spelling
+
+
+@pytest.mark.parametrize(
+    ("facts", "framework", "wishes", "cause", "fix"),
+    [
+        (host("RTX5090"), "torch==2.6", {}, "torch==2.6 has no build for the RTX5090", '"torch==2.7"'),
+        (host("V100"), "torch>=2.15", {}, "no build for the V100", '"torch==2.14"'),
+        (host("T4", architecture="aarch64"), "torch==2.13", {}, "no build for the T4", "gpufleet_framework"),
+        (host("H100"), "torch==2.8", {"cuda": "13.0"}, "torch 2.8 has no build for CUDA 13.0", '"torch==2.9"'),
+        (running("570.211.01", "H100"), "torch==2.15", {}, "Driver 570.211.01 cannot run CUDA 13.2", '"torch==2.14"'),
+        (host("H100"), "torch==1.13", {}, "no release of torch==1.13", '"torch==2.0"'),
+        (host("H100"), "torch==2.8+cu118", {}, "no such CUDA build", '"torch==2.8"'),
+        (host("H100"), "torhc==2.8", {}, "torhc", "Did you mean torch?"),
+        (host("H100"), "tensorflwo", {}, "tensorflwo", "Did you mean tensorflow?"),
+        (host("H100"), "torch=>2.8", {}, "cannot be", "torch>=2.7"),
+        (host("H100"), "torch==2.8+cpu", {}, "no CUDA build", "+cu126"),
+        (host("H100"), ["torch>2.4", "torch<2.9"], {}, "twice", "Join"),
+        (host("H100"), 2.8, {}, "requirements", "torch==2.8"),
+        (host("H100"), "torch" + " " * 500, {}, "200 characters", "torch==2.8"),
+    ],
+)
+def test_conflicts(facts, framework, wishes, cause, fix):
+    said_cause, _, said_fix = resolve_stack(facts, framework=framework, **wishes)["conflicts"][0].partition(" Fix: ")
+    assert cause in said_cause and fix in said_fix
+
+
+@pytest.mark.parametrize(
+    ("facts", "framework", "warning"),
+    [
+        (host("V100"), "jax", "nvidia-cudnn-cu12==9.10.2.21"),
+        (host("B200"), "tensorflow", "compiles PTX"),
+        (host("H100"), "torch==2.6", "has no CUDA 12.4"),
+        (host("H100"), "torch==2.16", "newer than the catalog"),
+        (running("550.163.01", "H100"), "torch==2.8", "minor-version compatibility"),
+        (host("GH200", architecture="aarch64"), "torch==2.8", "Arm"),
+    ],
+)
+def test_warnings(facts, framework, warning):
+    assert any(warning in text for text in resolve_stack(facts, framework=framework)["warnings"])
+
+
+def test_what_is_not_known_to_exist_is_null():
+    assert resolve_stack(host("H100"), framework="torch==2.16")["pip_index"] is None
+    assert resolve_stack(host("H100"), cuda="13.5")["container_image"] is None
+    assert resolve_stack(host(), framework="torch")["frameworks"] == []
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [("gpufleet_framwork", "gpufleet_framework"), ("gpufleet_reboot", "reboot"), ("gpufleet_cuda_version", "_version")],
+)
+def test_an_unknown_variable_gets_a_did_you_mean(typed, meant):
+    with pytest.raises(Refusal, match=rf"Did you mean \w*{meant}"):
+        refuse_unknown_variables(["other", "gpufleet_mirror", typed])
+
+
+def test_the_known_variables_are_those_that_roles_and_playbooks_read():
+    files = [*(ROOT / "roles").rglob("*.yml"), *(ROOT / "playbooks").rglob("*.yml")]
+    assert {name for path in files for name in re.findall(r"\bgpufleet_\w+", path.read_text())} == KNOWN
