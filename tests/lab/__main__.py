@@ -32,6 +32,10 @@ def _start(lab: Lab, hosts: dict[str, Any]) -> None:
         say("the hosts are real distributions and use the real repositories. The GPUs are simulated.")
     else:
         say("the GPUs are simulated. The hosts are stand-ins built from Debian's packages, with a local signed mirror.")
+    if lab.real_cuda:
+        say(
+            "a stand-in libcuda runs kernels on the CPU. The real cuDNN cannot start on it, so cudnn_handle is skipped."
+        )
 
 
 def up(options: argparse.Namespace) -> int:

@@ -67,7 +67,7 @@ firmware:
 
 libcuda:
   files:
-    <LIB>/libcuda.so.<V>: "@library libcuda.so.1"
+    <LIB>/libcuda.so.<V>: "@libcuda"
     <LIB>/libcuda.so.1: -> libcuda.so.<V>
 
 libnvidia-ml:

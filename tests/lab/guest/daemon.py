@@ -24,6 +24,8 @@ def main(argv: list[str]) -> NoReturn:
     os.setsid()
     if argv[0] == "nvidia-persistenced" and "--no-persistence-mode" not in argv:
         machine.put(machine.STATE / "persistence-mode", str(os.getpid()))
+    if argv[0] == "nv-fabricmanager":
+        machine.put(machine.STATE / "fabric-manager", str(os.getpid()))
     # Sleep under the daemon's name, which is what a list of the GPUs' users shows.
     program = machine.STATE / argv[0]
     program.unlink(missing_ok=True)

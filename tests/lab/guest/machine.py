@@ -66,6 +66,14 @@ def save(modules: Modules) -> None:
     _show_bindings(modules, gpus)
     _show_driver(modules, gpus)
     _show_device_nodes(modules, gpus)
+    _tell_libcuda(modules, gpus)
+
+
+def _tell_libcuda(modules: Modules, gpus: list[dict[str, str]]) -> None:
+    lines = [f"module {modules['nvidia']['version']}"] if "nvidia" in modules else []
+    lines += ["nvswitch"] if hardware()["switches"] else []
+    lines += ["gpu {uuid} {capability} {memory} {name}".format(**gpu) for gpu in gpus]
+    put(STATE / "cuda", "".join(f"{line}\n" for line in lines))
 
 
 def _show_modules(modules: Modules) -> None:

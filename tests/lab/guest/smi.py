@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from . import machine
@@ -51,6 +53,7 @@ FIELDS = {
     "pci.device_id": "0x{pci_id}",
     "driver_version": "{version}",
     "compute_cap": "{capability}",
+    "compute_mode": "Default",
     "persistence_mode": "{persistence_mode}",
     "mig.mode.current": "{mig}",
     "memory.total": "{memory} MiB",
@@ -108,6 +111,16 @@ def _csv(gpus: list[dict[str, str]], fields: list[str], style: str) -> tuple[int
     return 0, "\n".join(rows)
 
 
+def _jobs(gpu: dict[str, str]) -> list[str]:
+    """A process that has the GPU's device open counts as a job."""
+    pids = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):  # It has ended, or is another user's.
+            if any(os.readlink(handle) == f"/dev/nvidia{gpu['index']}" for handle in (process / "fd").iterdir()):
+                pids.append(process.name)
+    return pids
+
+
 def _answer(argv: list[str]) -> tuple[int, str]:
     library, modules = _library_version(), machine.loaded()
     if not library:
@@ -129,6 +142,8 @@ def _answer(argv: list[str]) -> tuple[int, str]:
         return 0, "\n".join("GPU {index}: {name} (UUID: {uuid})".format(**gpu) for gpu in gpus)
     if set(options) == {"--query-gpu", "--format"}:
         return _csv(gpus, options["--query-gpu"].split(","), options["--format"])
+    if set(options) == {"--query-compute-apps", "--format"} and options["--query-compute-apps"] == "gpu_uuid,pid":
+        return 0, "\n".join(f"{gpu['uuid']}, {pid}" for gpu in gpus for pid in _jobs(gpu))
     return 2, "Invalid combination of input arguments. Please run 'nvidia-smi -h' for help.\n"
 
 

@@ -14,20 +14,21 @@ SONAME = b"N" * 48
 VERSION_MARK = 0x1122334455667788
 
 
-def _library_template() -> bytes:
-    """A shared library that is real enough for ldconfig and dlopen. Name and number are patched in later."""
-    source = f"static volatile long v = {VERSION_MARK}L; long cudnnGetVersion(void) {{ return v; }}"
+def shared_library(source: str, soname: str, *flags: str | Path) -> bytes:
+    """From a C file of this folder. It names no libc, so that it loads with any host's."""
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "lib.so")
-        flags = ["-shared", "-fPIC", "-nostdlib", "-s", f"-Wl,-soname,{SONAME.decode()}"]
-        run("gcc", *flags, "-o", out, "-x", "c", "-", input=source)
+        options = ["-std=gnu11", "-O1", "-shared", "-fPIC", "-nostdlib", "-s", f"-Wl,-soname,{soname}"]
+        run("gcc", *options, *flags, "-o", out, Path(__file__).with_name(source))
         return out.read_bytes()
 
 
 class Payloads:
     def __init__(self, folders: dict[str, Path]) -> None:
         self._folders = folders
-        self._template = _library_template()
+        # Name and number are patched in later.
+        self._template = shared_library("library.c", SONAME.decode(), f"-DVERSION_NUMBER={VERSION_MARK}")
+        self._libcuda = shared_library("libcuda.c", "libcuda.so.1")
 
     def make(self, package: Package) -> None:
         for path, recipe in package.recipes.items():
@@ -36,6 +37,8 @@ class Payloads:
                 package.files[path] = Link(words[0])
             elif kind == "@library":
                 package.files[path] = File(self._library(*words), 0o755)
+            elif kind == "@libcuda":
+                package.files[path] = File(self._libcuda, 0o755)
             elif kind == "@module":
                 package.files[path] = File(kernel_module(*recipe.split(maxsplit=5)[1:]))
             elif kind == "@copy":

@@ -2,9 +2,12 @@
 # Components have numbers of their own. Those of 12.9.1 and 13.0.2 are from NVIDIA's manifests; the rest are near.
 - repos: [ubuntu2404, debian12, debian13, rhel9]
   each:
-    - {V: 12.6.3, NVCC: 12.6.85, RT: 12.6.77, BLAS: 12.6.4.1, DRIVER: 560.35.05, in: &old [ubuntu2404, debian12, rhel9]}
-    - {V: 12.8.1, NVCC: 12.8.93, RT: 12.8.90, BLAS: 12.8.4.1, DRIVER: 570.124.06, in: *old}
-    - {V: 12.9.1, NVCC: 12.9.86, RT: 12.9.79, BLAS: 12.9.1.4, DRIVER: 575.57.08, CCCL: 12.9.27, in: *old}
+    - {V: 12.6.3, NVCC: 12.6.85, RT: 12.6.77, BLAS: 12.6.4.1, DRIVER: 560.35.05, SM: <TO_HOPPER>,
+       in: &old [ubuntu2404, debian12, rhel9]}
+    - {V: 12.8.1, NVCC: 12.8.93, RT: 12.8.90, BLAS: 12.8.4.1, DRIVER: 570.124.06, SM: <TO_HOPPER> 100 101 120,
+       in: *old}
+    - {V: 12.9.1, NVCC: 12.9.86, RT: 12.9.79, BLAS: 12.9.1.4, DRIVER: 575.57.08, CCCL: 12.9.27,
+       SM: <TO_HOPPER> 100 101 103 120 121, in: *old}
     - {V: 13.0.0, NVCC: 13.0.48, RT: 13.0.48, BLAS: 13.0.0.19, DRIVER: 580.65.06, NVVM: libnvvm, in: *old}
     - {V: 13.0.2, NVCC: 13.0.88, RT: 13.0.96, BLAS: 13.1.0.3, DRIVER: 580.95.05, NVVM: libnvvm, CCCL: 13.0.85, in: *old}
     - {V: 13.1.1, NVCC: 13.1.115, RT: 13.1.80, BLAS: 13.2.1.1, DRIVER: 590.48.01, NVVM: libnvvm}
@@ -16,6 +19,8 @@
     TARGET: <HOME>/targets/x86_64-linux
     NVVM: cuda-nvvm
     CCCL: <RT>
+    SM: 75 80 86 87 88 89 90 100 103 110 120 121  # the architectures that nvcc knows
+    TO_HOPPER: 50 52 53 60 61 62 70 72 75 80 86 87 89 90
     COMMON: cuda-toolkit-config-common, cuda-toolkit-<X>-config-common, cuda-toolkit-<S>-config-common
   defaults: {version: <V>-1}
   packages:
@@ -48,10 +53,27 @@
       files:
         <HOME>/bin/nvcc: |
           #!/bin/sh
-          case "$1" in --version|-V) ;; *) echo "nvcc: this stand-in only tells its version" >&2; exit 1 ;; esac
-          echo "nvcc: NVIDIA (R) Cuda compiler driver"
-          echo "Cuda compilation tools, release <X>.<Y>, V<NVCC>"
-          echo "Build cuda_<X>.<Y>.r<X>.<Y>/compiler.0_0"
+          # Checks its arguments as nvcc does, and compiles nothing.
+          fatal() { echo "nvcc fatal   : $*" >&2; exit 1; }
+          out=a.out source=
+          while [ $# -gt 0 ]; do
+            case "$1" in
+              --version|-V)
+                echo "nvcc: NVIDIA (R) Cuda compiler driver"
+                echo "Cuda compilation tools, release <X>.<Y>, V<NVCC>"
+                echo "Build cuda_<X>.<Y>.r<X>.<Y>/compiler.0_0"
+                exit ;;
+              -arch=sm_*) case " <SM> " in *" ${1#*_} "*) ;; *) fatal "Unsupported gpu architecture '${1#*=}'" ;; esac ;;
+              -o) shift; out=$1 ;;
+              -*) fatal "Unknown option '$1'" ;;
+              *) source=$1 ;;
+            esac
+            shift
+          done
+          [ -f "$source" ] || fatal "No input files specified"
+          command -v g++ >/dev/null || fatal "Failed to preprocess host compiler properties."
+          [ -e <HOME>/include/cuda_runtime.h ] || fatal "cuda_runtime.h: No such file or directory"
+          echo "stand-in program" >"$out"
     cuda-crt-<S>: {version: <NVCC>-1, files: {<TARGET>/include/crt/host_config.h: ""}}
     <NVVM>-<S>: {version: <NVCC>-1}
     cuda-cccl-<S>: {version: <CCCL>-1}

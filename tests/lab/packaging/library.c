@@ -1,0 +1,17 @@
+/* Every other stand-in library. As cuDNN it tells its version, and gives a handle where libcuda starts. */
+#include <dlfcn.h>
+#include <stddef.h>
+
+static volatile size_t version = VERSION_NUMBER;
+
+size_t cudnnGetVersion(void) { return version; }
+
+const char *cudnnGetErrorString(int status) { return status ? "CUDNN_STATUS_NOT_INITIALIZED" : "CUDNN_STATUS_SUCCESS"; }
+
+int cudnnCreate(void **handle)
+{
+    void *cuda = dlopen("libcuda.so.1", RTLD_NOW);
+    int (*start)(unsigned int) = cuda ? dlsym(cuda, "cuInit") : NULL;
+    *handle = cuda;
+    return start && !start(0) ? 0 : 1001;
+}
