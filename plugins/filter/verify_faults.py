@@ -1,0 +1,60 @@
+"""What fails a host in the verify playbook."""
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: verify_faults
+short_description: List why a host did not verify
+version_added: 0.1.0
+author: The gpufleet.nvidia contributors
+description:
+  - Gives the failed checks of a host, or the error where the module did not get as far as its checks.
+positional: unread
+options:
+  _input:
+    description: The registered result of M(gpufleet.nvidia.cuda_verify), or null where the host was not reached.
+    type: raw
+    required: true
+  unread:
+    description: The C(unread) of P(gpufleet.nvidia.host_selection#filter), where hosts were selected by their facts.
+    type: raw
+"""
+
+EXAMPLES = r"""
+- name: Verify the host
+  gpufleet.nvidia.cuda_verify:
+  register: result
+  ignore_errors: true
+  ignore_unreachable: true
+
+- name: Say what is wrong
+  gpufleet.nvidia.print_lines:
+    lines: "{{ result | gpufleet.nvidia.verify_faults }}"
+"""
+
+RETURN = r"""
+_value:
+  description: One line for each fault. Empty for a sound host, and for one whose task was skipped.
+  type: list
+  elements: str
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..module_utils._errors import redact
+from ..plugin_utils._plain import plain
+
+
+def verify_faults(result: Any, unread: Any = None) -> list[str]:
+    if unread:
+        return [plain(unread["message"])]
+    result = result or {}
+    if "failures" in result or result.get("skipped"):
+        return list(plain(result.get("failures", [])))
+    return [redact(str(plain(result.get("msg") or "The host gave no result."))).removeprefix("Task failed: ").strip()]
+
+
+class FilterModule:
+    def filters(self) -> dict[str, Callable[..., Any]]:
+        return {"verify_faults": verify_faults}

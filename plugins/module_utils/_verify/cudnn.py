@@ -1,0 +1,52 @@
+"""The checks of each copy of cuDNN."""
+
+from __future__ import annotations
+
+import glob
+from collections.abc import Sequence
+
+from .._probe.survey_model import CudnnFacts, ToolkitFacts
+from .._version import agree, major, numbers
+from .children import Children
+from .explain import failed
+from .gpus import not_passed
+from .model import FAILED, PASSED, Verdict
+from .ownership import foreign_code
+from .targets import Target
+
+_REINSTALL = "Remove the leftovers of other cuDNN versions there, install this one again and run `ldconfig`."
+_HANDLE_FIX = "Use a cuDNN that supports this GPU and whose CUDA major the driver runs, with that CUDA's cuBLAS."
+
+
+def _library(copy: CudnnFacts) -> str:
+    """By the name that programs ask for, so that a wrong or missing link shows."""
+    return f"{copy.path}/libcudnn.so.{major(copy.version or '0')}"
+
+
+def _environment(children: Children, copy: CudnnFacts, toolkits: Sequence[ToolkitFacts]) -> dict[str, str]:
+    """What a program that uses this copy would have: its parts, and cuBLAS from its wheels or its toolkit."""
+    directories = [] if copy.default else [copy.path]
+    if copy.method == "pip":
+        directories += sorted(glob.glob(f"{glob.escape(copy.path.removesuffix('/cudnn/lib'))}/*/lib"))
+    fitting = [row for row in toolkits if numbers(row.version or "")[:1] == (copy.cuda_major,) and row.path != "/usr"]
+    directories += [f"{row.path}/lib64" for row in fitting[-1:]]
+    trusted = [directory for directory in directories if not foreign_code(directory)]
+    return {"LD_LIBRARY_PATH": ":".join((*trusted, *children.library_path))}
+
+
+def check_version(children: Children, copy: CudnnFacts, toolkits: Sequence[ToolkitFacts]) -> Verdict:
+    if refusal := foreign_code(_library(copy)):
+        return refusal
+    outcome = children.job("cudnn.version", _environment(children, copy, toolkits), path=_library(copy))
+    if outcome.error:
+        return failed(outcome, _REINSTALL)
+    version = outcome.figures["version"]
+    if not agree(version, copy.version or ""):
+        return Verdict(FAILED, f"{_library(copy)} says that it is {version}.", _REINSTALL, outcome.figures)
+    return Verdict(PASSED, f"It loads, and is {version}.", figures=outcome.figures)
+
+
+def check_handle(children: Children, copy: CudnnFacts, toolkits: Sequence[ToolkitFacts], target: Target) -> Verdict:
+    environment = {**_environment(children, copy, toolkits), "CUDA_VISIBLE_DEVICES": target.selector}
+    outcome = children.job("cudnn.handle", environment, path=_library(copy))
+    return not_passed(outcome, target, _HANDLE_FIX) if outcome.error else Verdict(PASSED, "It creates a handle.")

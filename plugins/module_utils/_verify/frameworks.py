@@ -1,0 +1,50 @@
+"""The checks of PyTorch, TensorFlow and JAX in the user's interpreter."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from .children import Children
+from .explain import failed
+from .model import FAILED, FRAMEWORKS, PASSED, SKIPPED, Check, Options, Verdict
+from .targets import Target
+
+_NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
+# TensorFlow and JAX would take nearly all of each GPU's memory.
+_MODEST = {"TF_FORCE_GPU_ALLOW_GROWTH": "true", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+_LIBRARY_PATH = "Keep other copies of CUDA and cuDNN off LD_LIBRARY_PATH."
+
+
+def check_frameworks(children: Children, options: Options, free: Sequence[Target], no_gpu: Verdict) -> Iterator[Check]:
+    python = options.python or ""
+    found = children.job("framework.installed", _NO_GPU, python, names=FRAMEWORKS)
+    names = options.frameworks or found.figures.get("names")
+    if found.error:
+        yield failed(found, "Set python to an interpreter on the host, 3.7 or newer.").of("framework", python)
+        return
+    if not names:
+        reason = f"It has none of {', '.join(FRAMEWORKS)}."
+        yield Verdict(FAILED, reason, "Name the interpreter of the right environment.").of("framework", python)
+        return
+    for name in dict.fromkeys(names):
+        subject = f"{name} in {python}"
+        loaded = children.job("framework.load", _NO_GPU, python, name=name)
+        if loaded.error:
+            yield failed(loaded, f"Install {name} in that environment. {_LIBRARY_PATH}").of("framework", subject)
+            yield Verdict(SKIPPED, "It does not import.").of("framework_gpu", subject)
+            continue
+        yield Verdict(PASSED, f"{name} {loaded.figures['version']} imports.", None, loaded.figures).of(
+            "framework", subject
+        )
+        if options.wants("framework_gpu"):
+            yield (_compute(children, python, name, free) if free else no_gpu).of("framework_gpu", subject)
+
+
+def _compute(children: Children, python: str, name: str, free: Sequence[Target]) -> Verdict:
+    # A process can use one MIG instance, and then no other GPU.
+    chosen = [target for target in free if target.gpu.mig_mode != "enabled"] or free[:1]
+    environment = {**_MODEST, "CUDA_VISIBLE_DEVICES": ",".join(target.selector for target in chosen)}
+    outcome = children.job("framework.compute", environment, python, name=name, gpus=len(chosen))
+    if outcome.error:
+        return failed(outcome, f"Install a CUDA build of {name} that fits these GPUs and this driver. {_LIBRARY_PATH}")
+    return Verdict(PASSED, f"It computes on {', '.join(target.subject for target in chosen)}.", None, outcome.figures)

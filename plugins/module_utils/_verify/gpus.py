@@ -1,0 +1,61 @@
+"""The checks of the driver and of each GPU."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from .._probe.machine import Machine
+from .._probe.survey_model import Survey
+from .children import Children, Outcome
+from .explain import GPU_FIX, failed
+from .model import PASSED, SKIPPED, Verdict
+from .targets import Target
+
+_NO_ROOM = (2, 46)  # out of memory, and device unavailable
+_NO_DEVICE = 100
+
+
+def check_driver(children: Children, survey: Survey, targets: list[Target]) -> Verdict:
+    outcome = children.job("gpu.driver", {})
+    if not outcome.error:
+        return Verdict(PASSED, f"CUDA {outcome.figures['cuda_version']} starts.", figures=outcome.figures)
+    without_instances = all(target.gpu.mig_mode == "enabled" and not target.selector for target in targets)
+    if outcome.cuda_error == _NO_DEVICE and without_instances:
+        return Verdict(SKIPPED, "MIG is on, and no GPU has an instance that this login can see.")
+    if not outcome.error.startswith("libcuda.so.1 does not load"):
+        verdict = failed(outcome, GPU_FIX)
+        taken = survey.software.libcuda
+        return replace(verdict, reason=f"{verdict.reason} The library is {taken}.") if taken else verdict
+    if survey.system.platform == "container":
+        return Verdict(SKIPPED, "This container was given no libcuda: it lacks the driver capability `compute`.")
+    return failed(outcome, "Install the driver's libcuda at the version of the kernel module, then run `ldconfig`.")
+
+
+def not_passed(outcome: Outcome, target: Target, usual_fix: str = GPU_FIX) -> Verdict:
+    if target.contended and outcome.cuda_error in _NO_ROOM:
+        return Verdict(SKIPPED, f"A job leaves no room on the GPU: {outcome.error}")
+    return failed(outcome, usual_fix)
+
+
+def check_kernel(children: Children, target: Target) -> Verdict:
+    if target.obstacle:
+        return target.obstacle
+    outcome = children.job("gpu.kernel", {"CUDA_VISIBLE_DEVICES": target.selector})
+    if outcome.error:
+        return not_passed(outcome, target)
+    return Verdict(PASSED, "A kernel ran and its result is right.", figures=outcome.figures)
+
+
+def check_bandwidth(children: Children, machine: Machine, target: Target) -> Verdict:
+    if target.obstacle:
+        return target.obstacle
+    nearby = machine.read(f"/sys/bus/pci/devices/{target.gpu.pci_bus_id}/local_cpulist")
+    spans = re.findall(r"([0-9]+)(?:-([0-9]+))?", nearby)
+    cpus = [cpu for first, last in spans for cpu in range(int(first), int(last or first) + 1)]
+    visible = {"CUDA_VISIBLE_DEVICES": target.selector}
+    outcome = children.job("gpu.bandwidth", visible, cpus=cpus, patience=children.timeout / 2)
+    if outcome.error:
+        return not_passed(outcome, target)
+    reason = "Copies run at {to_gpu_gb_s:g} GB/s to the GPU and {from_gpu_gb_s:g} GB/s back.".format(**outcome.figures)
+    return Verdict(PASSED, reason, figures={**outcome.figures, "contended": target.contended})

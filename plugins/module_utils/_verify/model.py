@@ -1,0 +1,66 @@
+"""What is asked for, and what a check ends as."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+KINDS = ("driver", "kernel", "bandwidth", "toolkit", "cudnn", "cudnn_handle", "framework", "framework_gpu")
+FRAMEWORKS = ("torch", "tensorflow", "jax")
+PASSED, FAILED, SKIPPED = "passed", "failed", "skipped"
+
+
+@dataclass(frozen=True)
+class Options:
+    checks: Sequence[str] = KINDS
+    skip: Sequence[str] = ()
+    timeout: float = 60
+    use_busy_gpus: bool = False
+    python: str | None = None
+    frameworks: Sequence[str] = ()
+    search_paths: Sequence[str] = ()
+    platform: str = "auto"
+
+    def wants(self, *kinds: str) -> bool:
+        return any(kind in self.checks and kind not in self.skip for kind in kinds)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: str
+    reason: str
+    fix: str | None = None
+    figures: dict[str, Any] = field(default_factory=dict)
+
+    def of(self, kind: str, subject: str) -> Check:
+        return Check(kind, subject, self.status, self.reason, self.fix, self.figures)
+
+
+@dataclass(frozen=True)
+class Check:
+    kind: str
+    subject: str
+    status: str
+    reason: str
+    fix: str | None
+    figures: dict[str, Any]
+
+
+def sum_up(checks: Sequence[Check]) -> dict[str, Any]:
+    counts = Counter(check.status for check in checks)
+    # A fault of the host fails the same way on all of its GPUs.
+    subjects: dict[tuple[str, str, str | None], list[str]] = {}
+    for check in checks:
+        if check.status == FAILED:
+            subjects.setdefault((check.kind, check.reason, check.fix), []).append(check.subject)
+    return {
+        "checks": [asdict(check) for check in checks],
+        "passed": counts[PASSED] > 0 and not counts[FAILED],
+        "summary": ", ".join(f"{counts[status]} {status}" for status in (PASSED, FAILED, SKIPPED) if counts[status]),
+        "failures": [
+            f"{kind} check of {', '.join(names)}: {reason} Fix: {fix}"
+            for (kind, reason, fix), names in subjects.items()
+        ],
+    }

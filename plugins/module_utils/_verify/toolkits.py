@@ -1,0 +1,80 @@
+"""The check of each toolkit: nvcc builds a program for this host's GPUs."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from .._probe.machine import Output
+from .._probe.survey_model import ToolkitFacts
+from .._version import numbers
+from .children import Children
+from .explain import failed
+from .model import FAILED, PASSED, SKIPPED, Verdict
+from .ownership import foreign_code
+
+_PROGRAM = """\
+__global__ void fill(int *values) { values[threadIdx.x] = threadIdx.x; }
+
+int main()
+{
+    int *values;
+    cudaMalloc(&values, 32 * sizeof(int));
+    fill<<<1, 32>>>(values);
+    return cudaDeviceSynchronize();
+}
+"""
+_UNKNOWN_ARCHITECTURE = re.compile("Unsupported gpu architecture|is not defined for option 'gpu-arch")
+
+
+def check_toolkit(children: Children, toolkit: ToolkitFacts, capabilities: Sequence[str], login: bool) -> Verdict:
+    """With `login`, the shell's start-up files name nvcc's host compiler, so nvcc runs under them."""
+    if not toolkit.nvcc:
+        return Verdict(SKIPPED, "This toolkit has no nvcc.")
+    if refusal := foreign_code(toolkit.nvcc):
+        return refusal
+    command = ["bash", "-lc", 'exec "$@"', "bash", toolkit.nvcc] if login else [toolkit.nvcc]
+    built = []
+    for capability in capabilities or [""]:
+        for architecture in _architectures(capability):
+            output, program = _compile(children, command, toolkit, architecture)
+            if not _UNKNOWN_ARCHITECTURE.search(output.errors):
+                break
+        else:
+            reason = f"nvcc cannot build for compute capability {capability}."
+            return Verdict(FAILED, reason, "Use a toolkit that knows this GPU. The playbook provision picks one.")
+        if output.status != 0 or not program.exists():
+            return failed(children.failure(output), _fix(toolkit, output.errors))
+        built += [architecture] if architecture else []
+    goal = ", ".join(built) or "its default architecture, as no GPU is known here"
+    return Verdict(PASSED, f"nvcc builds a program for {goal}.", figures={"architectures": built})
+
+
+def _architectures(capability: str) -> list[str]:
+    """Best first: code for X.y also runs on a later X.z."""
+    if not capability:
+        return [""]
+    major, minor = numbers(capability)[:2]
+    return [f"sm_{major}{lower}" for lower in range(minor, -1, -1)]
+
+
+def _compile(children: Children, command: list[str], toolkit: ToolkitFacts, architecture: str) -> tuple[Output, Path]:
+    folder = Path(tempfile.mkdtemp(dir=children.folder))
+    source, program = folder / "check.cu", folder / "check"
+    source.write_text(_PROGRAM)
+    flags = [f"-arch={architecture}"] if architecture else []
+    # A conda environment has its own host compiler beside nvcc.
+    path = {"PATH": f"{toolkit.path}/bin:{os.environ.get('PATH', os.defpath)}"}
+    return children.command([*command, *flags, "-o", str(program), str(source)], path), program
+
+
+def _fix(toolkit: ToolkitFacts, errors: str) -> str:
+    if "unsupported GNU version" in errors:
+        version = toolkit.max_gcc or "of a version that it accepts"
+        return f"Install gcc and g++ {version}, and link them into {toolkit.path}/bin as gcc and g++."
+    if re.search(r"(gcc|g\+\+|c\+\+): (No such file|not found)|cc1plus|host compiler", errors):
+        return "Install g++, which nvcc needs as its host compiler."
+    return "Install the toolkit again, with its compiler and the CUDA runtime's development files."

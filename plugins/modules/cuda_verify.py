@@ -1,0 +1,193 @@
+#!/usr/bin/python
+# Copyright: The gpufleet.nvidia contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Proves that the GPUs, toolkits, cuDNN and frameworks of a host work."""
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: cuda_verify
+short_description: Prove that GPUs, CUDA toolkits, cuDNN and frameworks work
+version_added: 0.1.0
+description:
+  - Runs a kernel and times copies on each GPU, compiles with each toolkit, loads each cuDNN, and tries the
+    frameworks of a Python environment. Each check runs in a child process with a deadline.
+  - Fails when a check fails. What cannot run on the host, or would disturb a job, is skipped with the reason.
+  - Needs neither root nor a toolkit, and writes only temporary files.
+author:
+  - The gpufleet.nvidia contributors (!UNKNOWN)
+options:
+  checks:
+    description:
+      - The checks to run. V(driver) starts CUDA, V(kernel) and V(bandwidth) use each GPU, V(toolkit) runs each
+        C(nvcc), V(cudnn) loads each cuDNN, and V(cudnn_handle) starts it on a GPU.
+      - V(framework) imports the frameworks and V(framework_gpu) computes with them. Both need O(python).
+    type: list
+    elements: str
+    choices: &kinds [driver, kernel, bandwidth, toolkit, cudnn, cudnn_handle, framework, framework_gpu]
+    default: *kinds
+  skip:
+    description: Checks to leave out. They are reported as skipped.
+    type: list
+    elements: str
+    choices: *kinds
+    default: []
+  timeout:
+    description: Seconds for each child process. One that is still running then is abandoned, and its check fails.
+    type: float
+    default: 60
+  use_busy_gpus:
+    description:
+      - Also work on GPUs that are in use or in exclusive mode. That takes some hundred MiB of their memory for a
+        moment, and can make a job fail.
+    type: bool
+    default: false
+  python:
+    description: The absolute path of the interpreter whose frameworks are checked. It runs as the user of the task.
+    type: path
+  frameworks:
+    description: The frameworks that O(python) must have. By default, those that it has, and at least one.
+    type: list
+    elements: str
+    choices: [torch, tensorflow, jax]
+    default: []
+  search_paths:
+    description: As O(gpufleet.nvidia.nvidia_gpu_facts#module:search_paths).
+    type: list
+    elements: path
+    default: []
+  platform:
+    description: Overrides the detected platform. In a V(container), missing GPU devices are no failure.
+    type: str
+    choices: [auto, linux, container, wsl2, jetson]
+    default: auto
+attributes:
+  check_mode:
+    description: Can run in check mode.
+    support: full
+    details: The checks run as they do without it.
+  diff_mode:
+    description: Returns what changed when in diff mode.
+    support: N/A
+    details: Nothing is ever changed.
+  platform:
+    description: The systems that it runs on.
+    support: N/A
+    platforms: posix
+notes:
+  - This module has not run on a real GPU.
+  - Like any CUDA program, it makes libcuda load the module C(nvidia-uvm) where that is not loaded yet.
+seealso:
+  - module: gpufleet.nvidia.nvidia_gpu_facts
+"""
+
+EXAMPLES = r"""
+- name: Check everything that is installed
+  gpufleet.nvidia.cuda_verify:
+
+- name: Check a drained node before it goes back to the scheduler
+  gpufleet.nvidia.cuda_verify:
+    checks: [driver, kernel, bandwidth]
+    use_busy_gpus: true
+
+- name: Check that PyTorch computes on the GPUs
+  gpufleet.nvidia.cuda_verify:
+    checks: [framework_gpu]
+    python: /opt/venvs/train/bin/python
+    frameworks: [torch]
+  register: result
+  failed_when: not result.passed
+"""
+
+RETURN = r"""
+checks:
+  description: Every check.
+  returned: always
+  type: list
+  elements: dict
+  contains:
+    kind:
+      description: One of O(checks).
+      type: str
+    subject:
+      description: What was checked.
+      type: str
+      sample: GPU 0000:18:00.0
+    status:
+      description: V(passed), V(failed) or V(skipped).
+      type: str
+    reason:
+      description: What was seen, or why the check did not run.
+      type: str
+    fix:
+      description: What to do about a failure, and otherwise null.
+      type: str
+    figures:
+      description: What was measured, such as C(to_gpu_gb_s) and C(from_gpu_gb_s), or the C(cuda_error) of a failure.
+      type: dict
+passed:
+  description: Whether nothing failed and at least one check passed.
+  returned: always
+  type: bool
+summary:
+  description: The count of each status.
+  returned: always
+  type: str
+  sample: 5 passed, 1 skipped
+failures:
+  description: One line for each failure, with its cause and fix. Subjects that fail alike share a line.
+  returned: always
+  type: list
+  elements: str
+"""
+
+import os
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._errors import Refusal
+from ..module_utils._verify.model import FRAMEWORKS, KINDS, Options, sum_up
+from ..module_utils._verify.run import verify_host
+
+ARGUMENT_SPEC = {
+    "checks": {"type": "list", "elements": "str", "choices": list(KINDS), "default": list(KINDS)},
+    "skip": {"type": "list", "elements": "str", "choices": list(KINDS), "default": []},
+    "timeout": {"type": "float", "default": 60},
+    "use_busy_gpus": {"type": "bool", "default": False},
+    "python": {"type": "path"},
+    "frameworks": {"type": "list", "elements": "str", "choices": list(FRAMEWORKS), "default": []},
+    "search_paths": {"type": "list", "elements": "path", "default": []},
+    "platform": {"type": "str", "choices": ["auto", "linux", "container", "wsl2", "jetson"], "default": "auto"},
+}
+
+
+def refuse_bad_options(options: Options) -> None:
+    if not 0 < options.timeout <= 86400:
+        raise Refusal(f"timeout is {options.timeout}.", "Give it in seconds, above 0 and up to 86400.")
+    if not options.checks:
+        raise Refusal("checks is empty.", f"Leave it out, or choose from {', '.join(KINDS)}.")
+    if options.python and not os.path.isabs(options.python):
+        raise Refusal(f"python is {options.python}.", "Give the interpreter's absolute path on the host.")
+    only_frameworks = all(kind.startswith("framework") for kind in options.checks)
+    if (options.frameworks or only_frameworks) and not options.python:
+        raise Refusal("Frameworks cannot be checked without an interpreter.", "Set python to its path on the host.")
+
+
+def main() -> None:
+    module = AnsibleModule(ARGUMENT_SPEC, supports_check_mode=True)
+    options = Options(**{name: value for name, value in module.params.items() if value is not None})
+    try:
+        refuse_bad_options(options)
+        result = sum_up(verify_host(options))
+    except (Refusal, OSError) as error:
+        message = str(error)
+        if isinstance(error, OSError):
+            message = f"The checks could not be set up: {error}. Fix: Make room in the temporary directory."
+        module.fail_json(msg=message, checks=[], passed=False, summary="not run", failures=[message])
+    if result["failures"]:
+        module.fail_json(msg="\n".join(result["failures"]), changed=False, **result)
+    module.exit_json(changed=False, **result)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,75 @@
+"""The module's options and the closing table."""
+
+from dataclasses import asdict
+
+import pytest
+import yaml
+from ansible_collections.gpufleet.nvidia.plugins.filter.verify_table import verify_table
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._verify.model import Options, Verdict, sum_up
+from ansible_collections.gpufleet.nvidia.plugins.modules import cuda_verify
+
+
+def test_options_are_as_documented():
+    documented = yaml.safe_load(cuda_verify.DOCUMENTATION)["options"]
+    for option in documented.values():
+        del option["description"]
+    assert documented == cuda_verify.ARGUMENT_SPEC
+    assert set(documented) == set(asdict(Options()))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"timeout": 0},
+        {"timeout": float("nan")},
+        {"checks": []},
+        {"python": "venv/bin/python"},
+        {"frameworks": ["torch"]},
+        {"checks": ["framework"]},
+    ],
+)
+def test_bad_options_are_refused(options):
+    with pytest.raises(Refusal, match="Fix: "):
+        cuda_verify.refuse_bad_options(Options(**options))
+
+
+def copying(*rates, name="H100", contended=False):
+    figures = [{"name": name, "to_gpu_gb_s": rate, "from_gpu_gb_s": 50, "contended": contended} for rate in rates]
+    return sum_up([Verdict("passed", "", None, row).of("bandwidth", f"GPU {n}") for n, row in enumerate(figures)])
+
+
+def results(lines):
+    rule = next(index for index, line in enumerate(lines) if line.startswith("---"))
+    return {line.split()[0]: line.rsplit("  ", 1)[1] for line in lines[rule + 1 :]}
+
+
+def test_a_gpu_is_compared_with_its_own_model_across_hosts():
+    fleet = {"a": copying(55, 48), "b": copying(27), "c": copying(12, name="T4"), "d": copying(9, contended=True)}
+    lines = verify_table(fleet.values(), fleet)
+    assert results(lines) == {"a": "passed", "b": "passed, but slow", "c": "passed", "d": "passed"}
+    assert lines[0] == "b:"
+    assert "27 GB/s to the GPU against 48." in lines[1]
+
+
+def test_every_kind_of_host_has_its_row():
+    skipped = Verdict("skipped", "No GPU.").of("kernel", "this host")
+    fleet = {
+        "login": sum_up([skipped]),
+        "builder": sum_up([skipped, Verdict("passed", "").of("toolkit", "CUDA")]),
+        "sick": sum_up([Verdict("failed", "Lost.", "Reboot.").of("kernel", gpu) for gpu in ("GPU 0", "GPU 1")]),
+        "typo": {"failed": True, "msg": "value of checks must be"},
+        "down": {"unreachable": True, "msg": "No route"},
+        "unread": {"skipped": True},
+        "deselected": {"skipped": True},
+    }
+    lines = verify_table(fleet.values(), fleet, [{}] * 5 + [{"status": "unreachable", "message": "No route"}])
+    assert results(lines) == {
+        "login": "nothing checked",
+        "builder": "passed, no GPU used",
+        "sick": "failed",
+        "typo": "failed",
+        "down": "unreachable",
+        "unread": "unreachable",
+    }
+    assert {"login, builder:", "down, unread:", "  kernel check of GPU 0, GPU 1: Lost. Fix: Reboot."} <= set(lines)
