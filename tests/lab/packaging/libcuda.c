@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #ifndef CUDA_VERSION
@@ -198,11 +199,23 @@ CUresult cuMemHostAlloc(void **pointer, size_t size, unsigned int flags)
     return 0;
 }
 
+/* At 0.5 GB/s. The speed of memcpy itself varies with the machine's load, and would make some GPUs look slow. */
+static void copy(void *to, const void *from, size_t size)
+{
+    struct timespec end;
+    clock_gettime(CLOCK_MONOTONIC, &end);
+    end.tv_nsec += 2 * size;
+    end.tv_sec += end.tv_nsec / 1000000000;
+    end.tv_nsec %= 1000000000;
+    memcpy(to, from, size);
+    clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &end, NULL);
+}
+
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t size)
 {
     IN_CONTEXT();
     NEED(at(to, size), INVALID_VALUE);
-    memcpy(at(to, size), from, size);
+    copy(at(to, size), from, size);
     return 0;
 }
 
@@ -210,7 +223,7 @@ CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t size)
 {
     IN_CONTEXT();
     NEED(at(from, size), INVALID_VALUE);
-    memcpy(to, at(from, size), size);
+    copy(to, at(from, size), size);
     ((char *)to)[size - 1] ^= wrong;
     return 0;
 }
