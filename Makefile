@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 SCENARIOS := ubuntu rocky debian
 COLLECTION := build/collections/ansible_collections/gpufleet/nvidia
+PYTEST_ON_LABS := $(VENV)/bin/pytest -n 2
 PROVISION := ansible-playbook gpufleet.nvidia.provision $(ARGS)
 
 export PATH := $(abspath $(VENV))/bin:$(PATH)
@@ -22,7 +23,7 @@ endif
 test: lint unit molecule integration
 
 test-slow: setup
-	$(VENV)/bin/pytest -m slow tests/integration $(ARGS)
+	$(PYTEST_ON_LABS) -m slow tests/integration $(ARGS)
 
 lint: setup
 	$(VENV)/bin/ruff check
@@ -34,7 +35,7 @@ unit: setup
 	$(VENV)/bin/pytest tests/unit $(ARGS)
 
 integration: setup
-	$(VENV)/bin/pytest -m 'not slow' tests/integration tests/lab $(ARGS)
+	$(PYTEST_ON_LABS) --dist loadfile -m 'not slow' tests/integration tests/lab $(ARGS)
 
 molecule: setup
 	set -e; for scenario in $(or $(SCENARIO),$(SCENARIOS)); do molecule test -s $$scenario; done

@@ -28,8 +28,8 @@
 
 - name: Read the host again
   gpufleet.nvidia.nvidia_gpu_facts:
-    timeout: "{{ gpufleet_facts_timeout | default(omit) }}"
-    search_paths: "{{ gpufleet_facts_search_paths | default(omit) }}"
+    timeout: "{{ gpufleet_facts_timeout | default(omit, true) }}"
+    search_paths: "{{ gpufleet_facts_search_paths | default(omit, true) }}"
   register: __provision_reading
   ignore_errors: true
   when: not ansible_check_mode

@@ -25,6 +25,7 @@ class ActionModule(ControllerAction):
         hostvars = task_vars["hostvars"]
         for host in task_vars["ansible_play_batch"]:
             variables = hostvars[host]
+            refuse_unknown_variables(variables)
             for name in _PLAY_KEYWORD_VARIABLES:
                 if name in variables and name not in extra_vars:
                     raise Refusal(

@@ -118,7 +118,7 @@ from ansible.module_utils.parsing.convert_bool import boolean
 from ..module_utils._errors import Refusal
 from ..module_utils._plan.stack import Stack, resolve
 from ..module_utils._plan.wish import read_catalog, read_wish
-from ..module_utils._probe.model import Cudnn, Driver, Gpu, Host, System, Toolkit
+from ..module_utils._probe.model import Cudnn, Driver, Gpu, Host, Package, System, Toolkit
 from ..plugin_utils._frameworks import read_frameworks
 
 _WISHES = ("driver", "kernel_modules", "source", "cuda", "cudnn", "platform", "assume_gpus")
@@ -128,10 +128,19 @@ def _build(kind: Any, values: Mapping[str, Any] | None) -> Any:
     return kind(**{name: values[name] for name in kind.__dataclass_fields__ if values and name in values})
 
 
+def _switch(name: str, value: Any) -> bool:
+    try:
+        return bool(boolean(value or False))
+    except TypeError:
+        raise Refusal(f"{name} cannot be {value!r}.", "Use true or false.") from None
+
+
 def _host(facts: Mapping[str, Any]) -> Host:
+    fabric_manager = (facts.get("driver") or {}).get("fabric_manager_version")
     return Host(
         system=_build(System, facts["host"]),
         gpus=tuple(_build(Gpu, gpu) for gpu in facts["gpus"]),
+        packages=(Package("nvidia-fabricmanager", fabric_manager),) if fabric_manager else (),
         nvswitch=bool(facts.get("nvswitch")),
         driver=_build(Driver, facts.get("driver")),
         toolkits=tuple(
@@ -161,8 +170,8 @@ def resolve_stack(
         wish = read_wish(
             tables,
             frameworks=read_frameworks(framework),
-            allow_replace=boolean(allow_replace),
-            compat=boolean(compat),
+            allow_replace=_switch("allow_replace", allow_replace),
+            compat=_switch("compat", compat),
             **wishes,
         )
     except Refusal as conflict:

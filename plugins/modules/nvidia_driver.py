@@ -83,7 +83,7 @@ reboot_required:
   returned: success
   type: bool
 reboot_safe:
-  description: False where the next boot's kernel has no NVIDIA module.
+  description: False where a job has a GPU open, or the next boot's kernel has no module of this driver.
   returned: success
   type: bool
 next_step:

@@ -53,6 +53,8 @@ def _documented(path: str, entry: Mapping[str, Any]) -> Shape:
         shape = Shape("object", fields) if fields else ANY
     elif path == "gpus.architecture":
         shape = Shape("string", choices=tuple(row.architecture for row in GENERATIONS))
+    elif path == "host.distribution":  # Ansible's own facts spell these with capitals
+        shape = Shape("string", choices=("ubuntu", "debian", "rocky", "almalinux", "rhel"))
     elif kind == "str":
         shape = Shape("string", choices=_marked("V", entry["description"]), closed=path in _CLOSED)
     else:

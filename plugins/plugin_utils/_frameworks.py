@@ -14,7 +14,7 @@ from ..module_utils._catalog.frameworks import FRAMEWORK_NAMES, FrameworkRelease
 from ..module_utils._errors import Refusal
 from ..module_utils._plan.typed import MAX_ENTRIES, MAX_TEXT, NONE
 from ..module_utils._plan.wish import FrameworkWish
-from ..module_utils._version import numbers
+from ..module_utils._version import numbers, series
 
 _ALIASES = {"pytorch": "torch", "tf": "tensorflow", "tensorflow-gpu": "tensorflow", "jaxlib": "jax"}
 # A comma before a digit or an operator is inside a requirement; one before a name is between two.
@@ -64,20 +64,25 @@ def _read(text: str) -> FrameworkWish:
     bounds, cuda = _split_build(requirement, text)
     releases = releases_of(name)
     keys = tuple(release.key for release in releases if _matches(release, bounds))
-    named = [numbers(bound.version)[:2] for bound in bounds if not bound.operator.startswith(("<", "!"))]
-    newer = max((version for version in named if version > numbers(releases[0].series)), default=None)
-    if not keys and newer:
-        return FrameworkWish(text, name, (releases[0].key,), cuda, ".".join(map(str, newer)))
-    return FrameworkWish(text, name, keys, cuda)
+    near = max((bound.version.removesuffix(".*") for bound in bounds), key=numbers, default="")
+    newest = numbers(releases[0].series)
+    floors = [bound for bound in bounds if not bound.operator.startswith(("<", "!"))]
+    if not keys and any(numbers(bound.version)[:2] + (0,) * (bound.operator == ">") > newest for bound in floors):
+        newer = series(near) if numbers(near)[:2] > newest else f"after {releases[0].series}"
+        return FrameworkWish(text, name, (releases[0].key,), cuda, newer)
+    return FrameworkWish(text, name, keys, cuda, near=near)
 
 
 def _split_build(requirement: Requirement, text: str) -> tuple[SpecifierSet, str | None]:
-    """jax[cuda12] and torch==2.8.0+cu126 name their CUDA."""
-    bounds, _, local = str(requirement.specifier).partition("+")
-    if local and not re.fullmatch(r"cu[0-9]{3}", local):
+    """jax[cuda12] and torch==2.8.0+cu126 name their CUDA. A preview counts as its release."""
+    specifier = str(requirement.specifier)
+    local = re.search(r"\+([^,]*)", specifier)
+    build = local and re.fullmatch(r"cu([0-9]{2})([0-9])", local.group(1))
+    if local and not build:
         raise Refusal(f"{text!r} names no CUDA build.", "Leave the + part out, or write it as +cu126.")
     extra = re.search(r"cuda([0-9]{2})", " ".join(requirement.extras))
-    return SpecifierSet(bounds), f"{local[2:4]}.{local[4]}" if local else extra.group(1) if extra else None
+    bounds = SpecifierSet(re.sub(r"\+[^,]*|\.?(a|b|rc|dev|post)[0-9]*", "", specifier))
+    return bounds, ".".join(build.groups()) if build else extra.group(1) if extra else None
 
 
 def _matches(release: FrameworkRelease, bounds: SpecifierSet) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Mapping
 from functools import lru_cache
@@ -33,11 +34,12 @@ else:
 
     class _Interpreter(TreeInterpreter):
         def visit_comparator(self, node: Mapping[str, Any], value: Any) -> Any:
-            if node["value"] in ("eq", "ne"):
-                return super().visit_comparator(node, value)
             left, right = (self.visit(child, value) for child in node["children"])
-            if _is_version(left) and _is_version(right):  # as text, 9.0 would be newer than 10.0
-                return self.COMPARATOR_FUNC[node["value"]](numbers(left), numbers(right))
+            # A kernel release has an order, but its flavour counts for equality.
+            exact = node["value"] in ("eq", "ne") and "-" in f"{left}{right}"
+            if _is_version(left) and _is_version(right) and not exact:  # as text, 9.0 would be newer than 10.0
+                parts = min(len(numbers(left)), len(numbers(right)))  # so that 580.95.05 is a 580
+                return self.COMPARATOR_FUNC[node["value"]](numbers(left)[:parts], numbers(right)[:parts])
             literals = [{"type": "literal", "value": operand, "children": []} for operand in (left, right)]
             return super().visit_comparator({**node, "children": literals}, value)
 
@@ -47,7 +49,13 @@ MAX_DEPTH = 50
 
 
 def _is_version(value: object) -> bool:
-    return isinstance(value, str) and value[:1].isdigit()
+    return isinstance(value, str) and bool(re.fullmatch(r"[0-9]+(\.[0-9]+)*(-.*)?", value))
+
+
+def _reads_usage(node: object) -> bool:
+    return isinstance(node, dict) and (
+        (node["type"], node.get("value")) == ("field", "usage") or any(map(_reads_usage, node["children"]))
+    )
 
 
 def _depth(node: object) -> int:
@@ -89,6 +97,8 @@ class Query:
             self._tree = _checked_tree(expression.strip())
         except Refusal as refusal:
             raise Refusal(f"{self._subject} {refusal.cause}", refusal.fix) from None
+        if origin == "gpufleet_where" and _reads_usage(self._tree):
+            raise Refusal(f"{self._subject} The playbooks do not gather usage.", "select by another fact.")
 
     def matches(self, facts: Mapping[str, Any]) -> bool:
         try:

@@ -11,6 +11,7 @@ from typing import Any
 
 _BRAND = re.compile(r"^(?:(?:NVIDIA|Tesla|GeForce|GRID)\s+)+", re.IGNORECASE)
 _DATA_CENTRE_MODEL = re.compile(r"[A-Z]{1,2}[0-9]+[A-Za-z]?(?=$|[ -])")
+_VGPU_PROFILE = re.compile(r"(?<=[0-9])(?:D?X|D|XM)?(?:-[0-9]+)+[ABCQ]$")  # A100D-80C, H100XM-1-10C
 _VARIANT = re.compile(r"\s+(?:[0-9]+ ?GB|Blackwell|Generation|Laptop|with Max-Q|\(nvgpu\)).*")
 
 
@@ -41,6 +42,7 @@ def render_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[s
 @lru_cache(maxsize=1024)
 def _short_name(name: str) -> str:
     name = _BRAND.sub("", name.strip())
+    name = _VGPU_PROFILE.sub("", name)
     model = _DATA_CENTRE_MODEL.match(name)
     return model.group() if model else _VARIANT.sub("", name)
 

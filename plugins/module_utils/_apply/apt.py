@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
-from .._catalog.packages import INDEXED_NAMES
+from .._catalog.packages import INDEXED_NAMES, is_driver_package
 from .._errors import Refusal
 from .._plan.transaction import Available, Change, Request
 from .._probe.machine import Machine
-from .apt_view import AptView
+from .apt_view import SHIELD, SHIELD_FILE, AptView
 from .ledger import File
 from .locks import record_lock_holder, wait_until_free
 from .manager import Stage
@@ -94,8 +94,10 @@ class Apt:
     def with_dkms(self, request: Request) -> Request:
         return request
 
-    def driver_files(self, request: Request) -> dict[str, File]:
-        return {}
+    def driver_files(self, request: Request) -> dict[str, File | None]:
+        if not any(is_driver_package(name, version) for name, version in request.pins.items()):
+            return {}
+        return {SHIELD: SHIELD_FILE if request.source == "distro" else None}
 
     def _apt_get(self, request: Request, *flags: str) -> Result:
         arguments = [word for option in _OPTIONS for word in ("-o", option)]
@@ -157,7 +159,11 @@ class Apt:
 
     def _select(self, names: Iterable[str], state: str) -> None:
         self.wait_for_locks()
-        self._shell.require("dpkg", "--set-selections", stdin="\n".join(f"{name} {state}" for name in names))
+        # With its architecture: dpkg takes no bare name for a library that is also there as i386.
+        wanted = set(names)
+        known = re.findall(r"^(\S+)\s+(?:install|hold)$", self._shell.require("dpkg", "--get-selections"), re.MULTILINE)
+        lines = [f"{name} {state}" for name in known if name.partition(":")[0] in wanted]
+        self._shell.require("dpkg", "--set-selections", stdin="\n".join(lines))
 
     def hold(self, versions: Mapping[str, str]) -> None:
         self._select(versions, "hold")

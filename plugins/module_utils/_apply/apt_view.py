@@ -24,8 +24,8 @@ NON_FREE_SOURCES = "/etc/apt/sources.list.d/gpufleet-non-free.sources"
 VENDOR_KEYRING = "/usr/share/keyrings/cuda-archive-keyring.gpg"
 _OWN_KEYRING = "/usr/share/keyrings/gpufleet-nvidia.gpg"
 _CREDENTIALS = "/etc/apt/auth.conf.d/gpufleet-nvidia.conf"
-_SHIELD = "/etc/apt/preferences.d/00-gpufleet-nvidia"
-_SHIELD_TEXT = (
+SHIELD = "/etc/apt/preferences.d/00-gpufleet-nvidia"
+SHIELD_FILE = text_file(
     "# Below the installed packages, so that an upgrade takes no part of this host's driver from NVIDIA.\n"
     "Package: *\nPin: release o=NVIDIA\nPin-Priority: 99\n"
 )
@@ -144,7 +144,7 @@ class AptView:
             credentials = f"machine {location.url} login {location.username} password {location.password}\n"
             self._write_credentials(credentials)
         if not stage.shield_driver:
-            stage.files[_SHIELD] = None
+            stage.files[SHIELD] = None
         if reused:
             if not any(repository.fingerprint in split_keys(data) for data in trusted):
                 stage.warnings.append(
@@ -160,7 +160,7 @@ class AptView:
         if repository.fingerprint not in present:
             stage.files[keyring] = File(key)
         stage.files[_CREDENTIALS] = text_file(credentials, private=True) if credentials else None
-        stage.files[_SHIELD] = text_file(_SHIELD_TEXT) if stage.shield_driver else None
+        stage.files[SHIELD] = SHIELD_FILE if stage.shield_driver else None
         stage.files[NVIDIA_SOURCES] = text_file(stanza(location.url + "/", "/", (), keyring))
 
     def _stage_non_free(self) -> bool:

@@ -128,7 +128,7 @@ class Dnf:
     def _stream(self, request: Request) -> str | None:
         return next((stream for stream in request.streams if stream in self._streams), None)
 
-    def driver_files(self, request: Request) -> dict[str, File]:
+    def driver_files(self, request: Request) -> dict[str, File | None]:
         stream = self._stream(request)
         text = f"[{DNF_MODULE}]\nname={DNF_MODULE}\nstream={stream}\nprofiles=\nstate=enabled\n"
         return {f"/etc/dnf/modules.d/{DNF_MODULE}.module": File(text.encode())} if stream else {}

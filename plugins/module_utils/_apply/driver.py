@@ -21,7 +21,7 @@ from .persistence import ensure_persistence, reload_systemd, stop_persistence
 @dataclass(frozen=True)
 class Reboot:
     reason: str
-    safe: bool = True  # False: the next boot would have no driver
+    safe: bool = True  # False: it would end a job, or come up with no driver
 
 
 def ensure_driver(installer: Installer, choice: DriverChoice, target: str | None, allow_replace: bool) -> Reboot | None:
@@ -36,7 +36,9 @@ def ensure_driver(installer: Installer, choice: DriverChoice, target: str | None
     if not choice.installed:
         install_driver_packages(installer, choice, kernel, allow_replace)
     members = driver_packages(installer)
-    if choice.source == "runfile" or not any(is_dkms_package(package.name, package.version) for package in members):
+    by_dkms = any(is_dkms_package(package.name, package.version) for package in members)
+    prebuilt = choice.installed and any(name.startswith("linux-modules-nvidia-") for name in installer.names)
+    if choice.source == "runfile" or prebuilt or not by_dkms:
         # Prebuilt modules move with the kernel: a hold would leave the next kernel without one.
         if installer.host.driver.state == "ready" or not module_path(Machine(), running):
             return None
@@ -57,6 +59,8 @@ def ensure_driver(installer: Installer, choice: DriverChoice, target: str | None
         kernel_module.rebuild_initramfs(installer)
     live = kernel == running and bool(installer.host.gpus)
     reboot = _activate(installer, choice, allow_replace) if live else None
+    if live and reboot is None and (gap := _next_boot_gap(installer, choice)):
+        ledger.warnings.append(gap)
     if ours:
         ensure_persistence(installer, start=live and reboot is None, just_installed=not choice.installed)
     return reboot
@@ -70,12 +74,8 @@ def _activate(installer: Installer, choice: DriverChoice, allow_replace: bool) -
         pending.pop("reload", None)
         return None
     if loaded:
-        stale = _reboot(installer, f"Module {loaded.version} is loaded and {choice.version} is installed")
-        if not (allow_replace or "reload" in pending):
-            return stale
-        try:
-            kernel_module.require_idle_gpus("reloaded")
-        except Refusal:
+        stale = _reboot(installer, choice, f"Module {loaded.version} is loaded and {choice.version} is installed")
+        if not (allow_replace or "reload" in pending) or kernel_module.busy_with():
             return stale
         stop_persistence(installer)
         if not ledger.dry and not kernel_module.unload(shell):
@@ -88,23 +88,30 @@ def _activate(installer: Installer, choice: DriverChoice, allow_replace: bool) -
         module = "nouveau" if name == "nouveau" else "nova_core"
         in_use = machine.read(f"/sys/module/{module}/refcnt") not in ("", "0")
         if in_use or (not ledger.dry and shell.run("modprobe", "-r", module).status):
-            return _reboot(installer, f"{module} is in use and holds the GPUs")
+            return _reboot(installer, choice, f"{module} is in use and holds the GPUs")
         ledger.changes.append(f"unload {module}")
     ledger.act("load the kernel module", lambda: kernel_module.load(shell))
     pending.pop("reload", None)
     return None
 
 
-def _reboot(installer: Installer, cause: str) -> Reboot:
-    machine = Machine()
-    kernel = next_boot_kernel(machine)
-    foretold = installer.ledger.dry and kernel == installer.host.system.kernel
-    if kernel and not foretold and not module_path(machine, kernel):
-        return Reboot(
-            f"{cause}, so a reboot is needed, but the next boot's kernel {kernel} has no NVIDIA module."
-            f" Run again with nvidia_driver_kernel: {kernel}, then reboot.",
-            safe=False,
-        )
+def _next_boot_gap(installer: Installer, choice: DriverChoice) -> str | None:
+    kernel = next_boot_kernel(Machine())
+    # A dry run has built nothing, and cannot tell which kernels the packages will build for.
+    foretold = installer.ledger.dry and (not choice.installed or kernel == installer.host.system.kernel)
+    if kernel is None or foretold or kernel_module.has_module(kernel, choice.version):
+        return None
+    return (
+        f"The next boot's kernel {kernel} has no module of driver {choice.version}."
+        f" Run again with nvidia_driver_kernel: {kernel} before you reboot."
+    )
+
+
+def _reboot(installer: Installer, choice: DriverChoice, cause: str) -> Reboot:
+    if gap := _next_boot_gap(installer, choice):
+        return Reboot(f"{cause}, so a reboot is needed. {gap}", safe=False)
+    if jobs := kernel_module.busy_with(kernel_module.DAEMONS):
+        return Reboot(f"{cause}. The GPUs are in use by {jobs}: drain this host, then reboot it.", safe=False)
     return Reboot(f"{cause}. Reboot this host, or set gpufleet_allow_reboot: true.")
 
 

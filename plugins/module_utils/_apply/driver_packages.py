@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import replace
 
-from .._catalog.packages import is_driver_package
+from .._catalog.packages import follows_driver_version, is_driver_package, is_fabric_package
 from .._errors import Refusal
 from .._plan import requests
 from .._plan.driver_choice import DriverChoice
@@ -25,9 +25,8 @@ def install_driver_packages(installer: Installer, choice: DriverChoice, kernel: 
     record, family = installer.ledger.record, installer.stage.system.family
     entry = record.entry(DRIVER)
     old = driver_packages(installer)
-    replacing = bool(old) and (allow_replace or entry.pending.get("packages") == "replace")
-    if old and installer.host.driver.loaded_version:
-        require_idle_gpus("replaced")
+    has_driver = any(follows_driver_version(package.name, package.version) for package in old)
+    replacing = has_driver and (allow_replace or entry.pending.get("packages") == "replace")
     wanted = {"version": choice.version, "kernel_modules": str(choice.kernel_modules), "source": str(choice.source)}
 
     request = requests.driver_request(installer.manager.index(choice.source), family, choice, old)
@@ -35,16 +34,26 @@ def install_driver_packages(installer: Installer, choice: DriverChoice, kernel: 
     request = installer.with_hold_plugin(_with_headers(installer, request, kernel))
     request = installer.resumed(DRIVER, wanted, installer.manager.with_dkms(request))
     removable = {package.name for package in old if replacing or package.name in entry.packages}
+    removable = {name for name in removable if not is_fabric_package(name)}  # we would bring no successor
     rules = Rules(f"Installing driver {choice.version}", choice.version, frozenset(removable))
     optional = [*requests.header_meta_packages(installer.packages), *requests.persistence_daemon(request, family)]
     request, changes = _with_what_fits(installer, request, rules, optional)
 
+    disturbs = installer.host.driver.loaded_version and any(
+        change.old and is_driver_package(change.name, change.old) for change in changes
+    )
+    if disturbs:
+        require_idle_gpus("replaced")
+
     def make_way() -> None:
-        if old and installer.host.driver.loaded_version:
+        if disturbs:
             require_idle_gpus("replaced")  # a job may have started during the download
             stop_persistence(installer)
 
-    pending = {"packages": "replace", "reload": choice.version} if replacing else {}
+    pending = {}
+    if replacing:
+        replaced = entry.pending.get("replaces") or installer.host.driver.installed_version or ""
+        pending = {"packages": "replace", "replaces": replaced, "reload": choice.version}
     try:
         installer.install(DRIVER, request, changes, wanted=wanted, roots=roots, pending=pending, before=make_way)
     except Refusal as failure:

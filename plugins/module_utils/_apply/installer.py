@@ -79,10 +79,9 @@ class Installer:
         try:
             shared = ledger.record.entry(SHARED)
             shared.rpm_keys = sorted({*shared.rpm_keys, *keys})
-            for path, file in self.stage.files.items():
-                ledger.put(SHARED, path, file) if file else ledger.drop(SHARED, path)
-            for path, file in self.manager.driver_files(request).items():
-                ledger.put(DRIVER, path, file)
+            for owner, files in ((SHARED, self.stage.files), (DRIVER, self.manager.driver_files(request))):
+                for path, file in files.items():
+                    ledger.put(owner, path, file) if file else ledger.drop(owner, path)
             if ledger.dry:
                 self.downloads.update(self.manager.download_sizes(request, changes))
             else:
@@ -97,13 +96,13 @@ class Installer:
 
         entry = ledger.record.entry(component)
         arriving = {change.name for change in changes if change.old is None}
-        if component == DRIVER and wanted:  # what we move in place of another driver becomes ours too
+        if pending and pending.get("packages") == "replace":  # what we move in place of another driver becomes ours too
             arriving |= {change.name for change in changes if change.new and is_driver_package(change.name, change.new)}
         entry.packages = sorted({*entry.packages, *arriving})
         entry.roots = sorted(set(entry.packages) & {*roots, *entry.roots})
         if wanted:
             entry.wanted = dict(wanted)
-            entry.pending = {"packages": "install", **entry.pending, **(pending or {})}
+            entry.pending = {**entry.pending, "packages": "install", **(pending or {})}
         if before:
             before()
         if request.moves_held and any(change.old for change in changes):
@@ -113,7 +112,9 @@ class Installer:
         entry.packages = [name for name in entry.packages if name not in gone]
 
     def finish(self, component: str) -> None:
-        if self.ledger.record.entry(component).pending.pop("packages", None) and not self.ledger.changes:
+        pending = self.ledger.record.entry(component).pending
+        pending.pop("replaces", None)
+        if pending.pop("packages", None) and not self.ledger.changes:
             self.ledger.changes.append(f"finish the interrupted install of {component}")
         self.ledger.save()
 
@@ -211,6 +212,7 @@ class Installer:
         shared.packages = sorted({*shared.packages, *entry.packages} - set(request.remove))
         entry.packages, entry.roots, entry.wanted = [], [], {}
         entry.pending.pop("packages", None)
+        entry.pending.pop("replaces", None)
         ledger.save()
 
     def remove_repositories(self) -> None:

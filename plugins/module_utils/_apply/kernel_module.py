@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from functools import partial
 
 from .._errors import Refusal, tail
 from .._plan.record import DRIVER
@@ -11,11 +12,13 @@ from .._probe.kernels import next_boot_kernel, read_module
 from .._probe.machine import Machine, which
 from .._version import upstream
 from .installer import Installer
-from .ledger import text_file
+from .ledger import text_file, write_file
 from .shell import Shell
 
 BLACKLIST = "/etc/modprobe.d/gpufleet-nouveau.conf"
 _BLACKLIST_TEXT = "blacklist nouveau\nblacklist nova_core\noptions nouveau modeset=0\n"
+_PERSISTENCE = "nvidia-persist"  # the kernel cuts process names short
+DAEMONS = (_PERSISTENCE, "nv-fabricmanage", "nv-hostengine", "dcgm-exporter", "nvidia-imex", "nvidia-powerd")
 _UNLOAD_ORDER = ("nvidia_drm", "nvidia_modeset", "nvidia_peermem", "nvidia_uvm", "nvidia")
 
 
@@ -67,26 +70,37 @@ def rebuild_initramfs(installer: Installer) -> None:
     if "initramfs" not in pending:
         return
     for kernel in sorted({pending["initramfs"], next_boot_kernel(Machine()) or pending["initramfs"]}):
-        command: tuple[str, ...] = ()
+        change = f"rebuild the initramfs of {kernel}"
         if os.path.exists(f"/boot/initramfs-{kernel}.img") and which("dracut"):
-            command = ("dracut", "--force", f"/boot/initramfs-{kernel}.img", kernel)
+            installer.ledger.act(change, partial(_dracut, shell, kernel))
         elif os.path.exists(f"/boot/initrd.img-{kernel}") and which("update-initramfs"):
-            command = ("update-initramfs", "-u", "-k", kernel)
-        if command:
-            installer.ledger.act(f"rebuild the initramfs of {kernel}", lambda run=command: shell.require(*run))  # type: ignore[misc]
+            installer.ledger.act(change, partial(shell.require, "update-initramfs", "-u", "-k", kernel))
     del pending["initramfs"]
     installer.ledger.save()
 
 
+def _dracut(shell: Shell, kernel: str) -> None:
+    """Beside the old image: dracut writes in place, and a full /boot would leave the host with none."""
+    image = f"/boot/initramfs-{kernel}.img"
+    draft = f"{image}.gpufleet"
+    try:
+        shell.require("dracut", "--force", draft, kernel)
+        with open(draft, "rb") as file:
+            os.fsync(file.fileno())
+        os.replace(draft, image)
+    finally:
+        write_file(draft, None)
+
+
+def busy_with(ignored: tuple[str, ...] = (_PERSISTENCE,)) -> str:
+    """The processes that have a GPU open, in words."""
+    users = [f"{name} (pid {pid})" for pid, name in gpu_users(Machine()).items() if not name.startswith(ignored)]
+    return ", ".join(users[:8])
+
+
 def require_idle_gpus(action: str) -> None:
-    users = [
-        f"{name} (pid {pid})" for pid, name in gpu_users(Machine()).items() if not name.startswith("nvidia-persist")
-    ]
-    if users:
-        raise Refusal(
-            f"The driver cannot be {action} while its GPUs are in use by {', '.join(users[:8])}.",
-            "Drain the node first.",
-        )
+    if users := busy_with():
+        raise Refusal(f"The driver cannot be {action} while its GPUs are in use by {users}.", "Drain the node first.")
 
 
 def unload(shell: Shell) -> bool:

@@ -53,7 +53,7 @@ class Manager(Protocol):
     def download_sizes(self, request: Request, changes: list[Change]) -> dict[str, int]:
         """Bytes, by file."""
 
-    def driver_files(self, request: Request) -> dict[str, File]:
+    def driver_files(self, request: Request) -> dict[str, File | None]:
         """Settings that belong to this driver and not to the repository."""
 
     def download(self, request: Request, changes: list[Change]) -> None: ...

@@ -11,12 +11,12 @@ from typing import Any, NoReturn, TypeVar
 
 from ansible.module_utils.basic import AnsibleModule
 
-from .._catalog.packages import is_driver_package
+from .._catalog.packages import follows_driver_version
 from .._catalog.systems import find_system
 from .._errors import Refusal, redact
 from .._plan import requests
 from .._plan.conflict import Unavailable
-from .._plan.record import DRIVER, as_recorded
+from .._plan.record import DRIVER, as_recorded, driver_is_half_done
 from .._plan.stack import Stack, resolve, supported_system
 from .._plan.typed import AUTO, NONE
 from .._plan.upstreams import read_upstreams
@@ -135,7 +135,7 @@ class Session:
                 "The package database cannot be read.", "Mend it, so that `dpkg-query -W` or `rpm -qa` works."
             )
         from_elsewhere = self.ledger.record.entry(DRIVER).wanted.get("source") != "nvidia" and any(
-            is_driver_package(package.name, package.version) for package in self.host.packages
+            follows_driver_version(package.name, package.version) for package in self.host.packages
         )
         architecture = str(self.host.system.architecture)
         stage = Stage(self._shell, system, architecture, self._upstreams, self.ledger.warnings, from_elsewhere)
@@ -153,7 +153,8 @@ class Session:
         if self.kernel not in (None, host.system.kernel) and not host.driver.installed_version:
             host = replace(host, driver=Driver())  # in an image build, a loaded module is the build machine's
         entry = record.entry(DRIVER)
-        if entry.pending.get("packages") == "replace" and wish.driver == AUTO:
+        resumes = entry.pending.get("packages") == "replace" and driver_is_half_done(self.host.driver, record)
+        if resumes and wish.driver == AUTO:
             wanted = entry.wanted
             wish = replace(
                 wish, driver=wanted["version"], kernel_modules=wanted["kernel_modules"], source=wanted["source"]

@@ -28,7 +28,8 @@ esac
 
 
 def _default_toolkit() -> str:
-    return os.path.realpath(DEFAULT_LINK) if os.path.exists(f"{DEFAULT_LINK}/bin/nvcc") else ""
+    """Runtime libraries alone count too: programs find them through the link."""
+    return os.path.realpath(DEFAULT_LINK) if os.path.isdir(DEFAULT_LINK) else ""
 
 
 def ensure_toolkit(installer: Installer, choice: ToolkitChoice, make_default: bool) -> None:
@@ -67,6 +68,11 @@ def ensure_toolkit(installer: Installer, choice: ToolkitChoice, make_default: bo
             ledger.act(f"make {default} the default toolkit", lambda: _point_default(installer, default))
         elif not ledger.dry:
             _restore_default(installer, earlier)
+        if default != choice.path and not os.path.exists(f"{default}/bin/nvcc"):
+            ledger.warnings.append(
+                f"{DEFAULT_LINK} stays {default}, which has no nvcc for PATH."
+                " To move it, give cuda_toolkit_version as a list."
+            )
         ledger.put(_ENVIRONMENT, _PROFILE, text_file(_PROFILE_TEXT))
     ledger.record.entry(component).pending.pop("default", None)
     installer.finish(component)
@@ -100,7 +106,7 @@ def _point_default(installer: Installer, path: str) -> None:
 
 
 def _restore_default(installer: Installer, path: str) -> None:
-    if os.path.exists(f"{path}/bin/nvcc") and _default_toolkit() != path:
+    if os.path.isdir(path) and _default_toolkit() != path:
         _select_alternative(installer, path)
         if _default_toolkit() != path:
             write_file(DEFAULT_LINK, link(path))
@@ -127,7 +133,8 @@ def remove_toolkits(installer: Installer, version: str) -> None:
         installer.remove(component, *installer.plan_removal(component))
         record.entry(component).pending.clear()
     if going and earlier and not ledger.dry:
-        _restore_default(installer, earlier)
+        if os.path.basename(earlier) not in going:
+            _restore_default(installer, earlier)
         if os.path.islink(DEFAULT_LINK) and not os.path.exists(DEFAULT_LINK):
             write_file(DEFAULT_LINK, None)
     if (going or version == AUTO) and not ours():

@@ -79,6 +79,6 @@ def _read_value(where: str, key: str, annotation: str, value: object) -> object:
     elif annotation.startswith("int"):
         if re.fullmatch(r"[0-9]{1,4}", str(value)):
             return int(str(value))
-    elif isinstance(value, list) and value and all(re.fullmatch(r"[0-9]{1,2}", str(item)) for item in value):
+    elif isinstance(value, list) and value and all(re.fullmatch(r"[0-9]{1,3}", str(item)) for item in value):
         return tuple(int(item) for item in value)
     raise Refusal(f"{where} cannot be {value!r}.", "Quote versions, and follow the rows in docs/versions.md.")

@@ -2,12 +2,15 @@
 
 Sources, read 2026-12: PyTorch's release matrix and build scripts, TensorFlow's tested build
 configurations and wheel requirements, and JAX's build settings at each tag. The capabilities of
-TensorFlow before 2.17 are not confirmed release by release.
+TensorFlow before 2.17 are not confirmed release by release, and PyTorch's 12.9 builds after 2.8 are
+taken to be like their neighbours.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+
+from .._version import numbers
 
 PYTORCH_INDEX = "https://download.pytorch.org/whl/cu"
 
@@ -26,12 +29,17 @@ class Build:
 class FrameworkRelease:
     name: str
     series: str
-    builds: tuple[Build, ...]  # the default first, then the newest
+    builds: tuple[Build, ...]  # the default first, then in the order to try them
     patches: tuple[int, int] = (0, 99)  # where the builds changed within a series
 
     @property
     def key(self) -> str:
         return f"{self.series}.{self.patches[0]}"
+
+    @property
+    def brings_libraries(self) -> bool:
+        """Older TensorFlow loads the system's CUDA and cuDNN."""
+        return self.name != "tensorflow" or numbers(self.series) >= (2, 14)
 
     @property
     def label(self) -> str:
@@ -56,6 +64,10 @@ def _releases(name: str, all_series: str, *builds: Build) -> list[FrameworkRelea
     return [FrameworkRelease(name, series, builds) for series in all_series.split()]
 
 
+def _cu129(cudnn: str) -> Build:
+    return Build("12.9", cudnn, _TURING_ON)
+
+
 def _cu13(cudnn: str) -> list[Build]:
     return [Build(cuda, cudnn, _TURING_ON, arm_capabilities=_ARM_13) for cuda in ("13.0", "13.2")]
 
@@ -77,10 +89,17 @@ FRAMEWORKS = (
     *_releases("torch", "2.6", _CU124, replace(_CU126, cudnn="9.5.1.17"), _CU118),
     *_releases("torch", "2.7", replace(_CU126, cudnn="9.5.1.17"), Build("12.8", "9.7.1.26", _TURING_ON), _CU118),
     *_releases("torch", "2.8", _CU128, replace(_CU128, cuda="12.9"), _CU126),
-    *_releases("torch", "2.9", _CU128, Build("13.0", "9.13.0.50", _TURING_ON), _CU126),
-    *_releases("torch", "2.10", _CU128, Build("13.0", "9.15.1.9", _TURING_ON), _CU126),
-    *_releases("torch", "2.11", Build("13.0", "9.17.1.4", _TURING_ON), Build("12.8", "9.17.1.4", _TURING_ON), _CU126),
-    *_releases("torch", "2.12 2.13", *_cu13("9.20.0.48"), _CU126_ARM),
+    *_releases("torch", "2.9", _CU128, Build("13.0", "9.13.0.50", _TURING_ON), _cu129("9.10.2.21"), _CU126),
+    *_releases("torch", "2.10", _CU128, Build("13.0", "9.15.1.9", _TURING_ON), _cu129("9.10.2.21"), _CU126),
+    *_releases(
+        "torch",
+        "2.11",
+        Build("13.0", "9.17.1.4", _TURING_ON),
+        _cu129("9.17.1.4"),
+        Build("12.8", "9.17.1.4", _TURING_ON),
+        _CU126,
+    ),
+    *_releases("torch", "2.12 2.13", *_cu13("9.20.0.48"), _CU126_ARM, _cu129("9.20.0.48")),
     *_releases("torch", "2.14", *_cu13("9.24.0.43"), _CU126_ARM),
     *_releases("torch", "2.15", Build("13.2", "9.26.0.51", _TURING_ON), Build("13.4", "9.26.0.51", _TURING_ON)),
     *_releases("tensorflow", "2.0", Build("10.0", "7.4", _TF_OLD)),

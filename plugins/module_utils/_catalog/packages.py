@@ -45,17 +45,19 @@ PERSISTENCE_DAEMON = "nvidia-persistenced"
 VERSIONLOCK_PLUGIN = "python3-dnf-plugin-versionlock"
 DNF_MODULE = "nvidia-driver"
 
+_DRIVER_NAME = re.compile(r"nvidia|^cuda-drivers|^libcuda1|^libcudadebugger|^libnv(cuvid|optix)|^libxnvctrl")
 # Every package that a plan may ask the index about.
 INDEXED_NAMES = (
-    r"nvidia|^cuda-(drivers|toolkit|compat)|^libcuda1|^libcudadebugger|^libnv(cuvid|optix)|^libcudnn"
-    r"|^linux-headers-|^kernel.*-devel|^dkms$|^epel-release$"
+    _DRIVER_NAME.pattern + r"|^cuda-(toolkit|compat)|^libcudnn|^linux-headers-|^kernel.*-devel|^dkms$|^epel-release$"
 )
 # What a routine `dnf upgrade` must not take from NVIDIA on a host whose driver came from elsewhere.
-RPM_DRIVER_GLOBS = "nvidia-driver*,nvidia-open*,nvidia-kmod*,kmod-nvidia*,cuda-drivers*,libnvidia-[!c]*,libnvidia-cfg*"
+RPM_DRIVER_GLOBS = (
+    "nvidia-driver*,nvidia-open*,nvidia-kmod*,kmod-nvidia*,cuda-drivers*,libnvidia-[!c]*,libnvidia-cfg*,"
+    "nvidia-fabric*,nvidia-imex*,libnvsdm*,nvidia-persistenced,nvidia-modprobe,nvidia-settings,xorg-x11-nvidia"
+)
 
-_DRIVER_NAME = re.compile(r"nvidia|^cuda-drivers|^libcuda1|^libcudadebugger|^libnv(cuvid|optix)")
 _DRIVER_VERSION = re.compile(r"[0-9]{3}\.[0-9]{2,3}(\.[0-9]+)?")
-_DRIVER_TOOL = re.compile(r"nvidia-(settings|modprobe|persistenced|xconfig|detect|libXNVCtrl)")
+_DRIVER_TOOL = re.compile(r"nvidia-(settings|modprobe|persistenced|xconfig|detect|libXNVCtrl)|libxnvctrl")
 _KERNEL = re.compile(r"linux-(image|modules)-|kernel(-64k|-rt|-debug|-uek)?(-core|-modules.*)?$")
 
 
@@ -80,6 +82,10 @@ def follows_driver_version(name: str, version: str) -> bool:
 
 def is_dkms_package(name: str, version: str) -> bool:
     return "dkms" in name.replace("no-dkms", "") and is_driver_package(name, version)
+
+
+def is_fabric_package(name: str) -> bool:
+    return bool(re.search("fabric-?manager|nscq|imex|fmdrv", name))
 
 
 def is_kernel_package(name: str) -> bool:

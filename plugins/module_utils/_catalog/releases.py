@@ -33,6 +33,7 @@ class CudaSeries:
     max_gcc: int | None = None
     compat_from: int | None = None  # the oldest branch that its cuda-compat package accepts
     image: str | None = None  # a tag of nvidia/cuda that is known to exist
+    compat_also: tuple[int, ...] = ()  # new-feature branches that its cuda-compat accepts as well
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ class CudnnRelease:
 
 BRANCHES = (
     Branch(470, long_term=True, end_of_life="2024-07"),
+    Branch(495),
+    Branch(510),
     Branch(515),
     Branch(520),
     Branch(525),
@@ -90,7 +93,7 @@ CUDA_SERIES = (
     CudaSeries("12.6", "560.28.03", 13, 470, "12.6.3-cudnn-runtime-ubuntu24.04"),
     CudaSeries("12.8", "570.26", 14, 470, "12.8.1-cudnn-runtime-ubuntu24.04"),
     CudaSeries("12.9", "575.51.03", 14, 535, "12.9.1-cudnn-runtime-ubuntu24.04"),
-    CudaSeries("13.0", "580.65.06", 15, 535, "13.0.2-cudnn-runtime-ubuntu24.04"),
+    CudaSeries("13.0", "580.65.06", 15, 535, "13.0.2-cudnn-runtime-ubuntu24.04", (565, 575)),
     CudaSeries("13.1", "590.44.01", 15, 535, "13.1.1-cudnn-runtime-ubuntu24.04"),
     CudaSeries("13.2", "595.45.04", 15, 535, "13.2.1-cudnn-runtime-ubuntu24.04"),
     CudaSeries("13.3", "610.43.02", 15, 580),

@@ -59,12 +59,13 @@ def driver_objection(driver: str, toolkit: CudaSeries) -> str | None:
 def compat_allowed(driver: str, toolkit: CudaSeries, targets: tuple[Target, ...], catalog: Catalog) -> bool:
     """Whether NVIDIA lets cuda-compat bring this driver up to the toolkit."""
     branch = major(driver)
+    stable = any(row.branch == branch and (row.long_term or row.production) for row in catalog.drivers)
     return (
-        toolkit.compat_from is not None
-        and toolkit.compat_from <= branch
+        (branch in toolkit.compat_also or (stable and branch >= (toolkit.compat_from or branch + 1)))
         and not runs_fully(driver, toolkit)
         and all(target.data_centre for target in targets)
-        and any(row.branch == branch and (row.long_term or row.production) for row in catalog.drivers)
+        # The package is the libcuda of the toolkit's own driver.
+        and not branch_objection(major(toolkit.driver), targets)
     )
 
 

@@ -12,6 +12,7 @@ from .._probe.model import Host
 from .compatibility import compat_allowed, driver_objection, toolkit_objection
 from .hardware import Target
 from .offer import ExpectedOffer, Offer
+from .typed import AUTO
 from .wish import Wish
 
 
@@ -29,6 +30,10 @@ class Context:
     @property
     def expected(self) -> ExpectedOffer:
         return ExpectedOffer(self.system, self.catalog)
+
+    @property
+    def platform(self) -> str:
+        return (self.host.system.platform or "linux") if self.wish.platform == AUTO else self.wish.platform
 
     @property
     def quiet(self) -> Context:

@@ -40,7 +40,15 @@ def choose_cudnn(
             return choice
     builds = _named_builds(context, wanted, cuda_majors) if named else _builds(context, cuda_majors)
     if kept := _installed(context, accepted, named, cuda_majors, toolkit):
-        context.reasons.append(f"cuDNN {kept.version} is installed and fits, so it stays.")
+        if toolkit and least and numbers(kept.version)[:2] < numbers(least)[:2]:
+            older = (
+                f"The installed cuDNN {kept.version} is older than the {series(least)} of {toolkit.wish.for_framework}."
+            )
+            if toolkit.wish.framework_loads_it:
+                raise Conflict(older, {"cudnn": series(least)})
+            context.warnings.append(f"{older} It stays, since the wheel brings its own.")
+        else:
+            context.reasons.append(f"cuDNN {kept.version} is installed and fits, so it stays.")
         return kept
     fresh = _for_framework(context, least, builds) if least else _fresh(context, wanted, builds)
     if fresh is None:
@@ -124,7 +132,9 @@ def _for_framework(context: Context, least: str, builds: Builds) -> CudnnChoice 
         if major(row.version) == major(least) and numbers(row.version)[:2] >= numbers(least)[:2]
     ]
     if not builds:
-        context.warnings.append(f"No cuDNN {major(least)} fits the {context.gpu_names}, so none is installed.")
+        context.warnings.append(
+            f"No cuDNN {major(least)} from {series(least)} on fits this toolkit, so none is installed."
+        )
         return None
     offered = context.offer.cudnn_versions(builds[0][0])
     for cuda_major, row in builds:

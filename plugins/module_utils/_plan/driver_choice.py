@@ -64,8 +64,12 @@ def fixed_driver(context: Context) -> str | None:
     named = None if wish.driver in (AUTO, NONE) else wish.driver
     # Under a mismatch the libraries, and after a reboot the module too, are the installed version.
     present = driver.installed_version or driver.loaded_version
-    replaceable = wish.allow_replace and (named or (wish.driver == AUTO and "driver" in wish.manage))
-    return present if present and not replaceable else named
+    if not present or not wish.allow_replace:
+        return present or named
+    if "driver" not in wish.manage:  # a module is told which driver an earlier step brings
+        return named or present
+    locked_in = driver.source not in _SOURCE_NAMES or (context.host.system.secure_boot and driver.loaded_version)
+    return present if locked_in or context.platform != "linux" or wish.driver == NONE else named
 
 
 def likely_driver(context: Context, toolkits: list[CudaSeries]) -> str | None:
@@ -89,7 +93,9 @@ def _objection_to_keeping(context: Context, kept: DriverChoice, toolkits: list[C
                 f"Driver {kept.version} ({kept.kernel_modules or 'unknown modules'}, source {kept.source or 'unknown'})"
             )
             return Conflict(f"{installed} is installed, and {wanted} is asked for.", {option: AUTO})
-    if not any(gpu.kernel_driver == "nvidia" for gpu in context.host.gpus):  # a bound GPU outranks the catalog
+    # A GPU that this very version runs outranks the catalog.
+    proven = context.host.driver.loaded_version == kept.version
+    if not (proven and any(gpu.kernel_driver == "nvidia" for gpu in context.host.gpus)):
         cause = branch_objection(kept.branch, context.targets) or (
             kept.kernel_modules and flavour_objection(kept.kernel_modules, None, context.targets)
         )

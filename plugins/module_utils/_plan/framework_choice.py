@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from .._catalog.frameworks import PYTORCH_INDEX, Build, FrameworkRelease, releases_of
 from .._catalog.releases import CudaSeries
 from .._version import agree, major, numbers
-from .compatibility import driver_objection
+from .compatibility import cudnn_objection, driver_objection, runs_fully
 from .conflict import Conflict
 from .context import Context
 from .driver_choice import fixed_driver, likely_driver
 from .hardware import Target
-from .typed import AUTO
+from .typed import AUTO, NONE
 from .wish import FrameworkWish, ToolkitWish
 
 _FIRST_CURRENT_CAPABILITY = (7, 5)  # cuDNN after 9.10 starts here
@@ -47,7 +47,8 @@ def choose_framework(context: Context, wished: FrameworkWish) -> FrameworkChoice
     if choice:
         _explain(context, choice)
         return choice
-    at = releases.index(matching[0]) if matching else len(releases)
+    near = numbers(matching[0].key if matching else wished.near)
+    at = next((index for index, release in enumerate(releases) if numbers(release.key) <= near), len(releases))
     ideas = []
     for release in sorted(releases, key=lambda release: abs(releases.index(release) - at)):
         other = FrameworkWish(f"{wished.name}=={release.label}", wished.name, (release.key,))
@@ -59,6 +60,7 @@ def choose_framework(context: Context, wished: FrameworkWish) -> FrameworkChoice
         cause,
         *ideas,
         {"cuda": AUTO} if wish.named_toolkits else None,
+        {"cudnn": AUTO} if wish.cudnn not in (AUTO, NONE) else None,
         {"driver": AUTO} if fixed_driver(context) and wish.driver != AUTO else None,
         {"allow_replace": True} if fixed_driver(context) and context.host.driver.installed_version else None,
         None if ideas else {"framework": tuple(entry for entry in wish.frameworks if entry != wished)},
@@ -75,32 +77,62 @@ def _best(
         for build in release.builds
         if agree(build.cuda, wished.cuda or build.cuda)
     ]
+    if context.host.system.architecture == "aarch64":  # where some Arm builds are known, take no guess at others
+        known = {release.key for release in releases if any(build.arm_capabilities for build in release.builds)}
+        candidates = [pair for pair in candidates if pair[1].arm_capabilities or pair[0].key not in known]
     named = [entry.version for entry in context.wish.named_toolkits]
     candidates.sort(key=lambda pair: not any(agree(pair[1].cuda, version) for version in named))
     unknown = f"The catalog has no {'such CUDA build' if releases else 'release'} of {wished.text}."
     causes = [(0, unknown)]
     for release, build in candidates:
-        title = f"{release.name} {release.label}"
-        toolkit = next(
-            (
-                row
-                for row in context.toolkits
-                if major(row.version) == major(build.cuda) and numbers(row.version) >= numbers(build.cuda)
-            ),
-            None,
-        )
-        # cuda-compat comes with a toolkit, and so does not count for wheels.
-        toolkit = replace(toolkit, compat_from=None) if toolkit else None
+        toolkit = _toolkit(context, build)
         unserved = next((target for target in context.targets if not _serves(context, build, target)), None)
-        if unserved or toolkit is None:
+        if unserved or toolkit is None or not _has_cudnn(context, build):
             causes.append((1, f"{wished.text} has no build for the {unserved or context.gpu_names}."))
-        elif named and not any(major(version) == major(build.cuda) for version in named):
-            causes.append((2, f"{title} has no build for CUDA {' or '.join(named)} and the {context.gpu_names}."))
-        elif cause := _driver_cause(context, toolkit):
-            causes.append((3, f"{title} needs CUDA {build.cuda} for the {context.gpu_names}. {cause}"))
+            continue
+        choice = FrameworkChoice(wished, release, build, toolkit)
+        if cause := _library_cause(context, choice):
+            causes.append((2, cause))
+        elif cause := _driver_cause(context, choice):
+            causes.append((3, f"{choice.title} needs CUDA {build.cuda} for the {context.gpu_names}. {cause}"))
         else:
-            return FrameworkChoice(wished, release, build, toolkit), ""
+            return choice, ""
     return None, max(causes, key=lambda cause: cause[0])[1]
+
+
+def _toolkit(context: Context, build: Build) -> CudaSeries | None:
+    rows = [row for row in context.toolkits if (major(build.cuda) + 1,) > numbers(row.version) >= numbers(build.cuda)]
+    first = max((numbers(target.generation.first_cuda) for target in context.targets if target.known), default=())
+    native = [row for row in rows if numbers(row.version) >= first]
+    # cuda-compat comes with a toolkit, and so does not count for wheels.
+    return replace((native or rows)[0], compat_from=None, compat_also=()) if rows else None
+
+
+def _has_cudnn(context: Context, build: Build) -> bool:
+    least = numbers(build.cudnn)[:2]
+    rows = (row for row in context.catalog.cudnn if (least[0] + 1,) > numbers(row.version) >= least)
+    return any(not cudnn_objection(row, major(build.cuda), context.targets) for row in rows)
+
+
+def _library_cause(context: Context, choice: FrameworkChoice) -> str | None:
+    """A wheel with its own libraries asks only for the same CUDA major, to compile its extensions with."""
+    build, cudnn = choice.build, context.wish.cudnn
+    named = [entry.version for entry in context.wish.named_toolkits]
+    kin = [version for version in named if major(version) == major(build.cuda)]
+    if not choice.release.brings_libraries:
+        # CUDA 10 has a runtime of its own for each series.
+        kin = [
+            version for version in kin if agree(version, build.cuda) or numbers(version) > numbers(build.cuda) >= (11,)
+        ]
+        if cudnn not in (AUTO, NONE) and not _serves_as(cudnn, build.cudnn):
+            return f"{choice.title} loads the system's cuDNN {build.cudnn}, and cuDNN {cudnn} is asked for."
+    if named and not kin:
+        return f"{choice.title} has no build for CUDA {' or '.join(named)} and the {context.gpu_names}."
+    return None
+
+
+def _serves_as(cudnn: str, least: str) -> bool:
+    return agree(cudnn, least) or (major(cudnn) == major(least) and numbers(cudnn)[:2] >= numbers(least)[:2])
 
 
 def _capabilities(context: Context, build: Build) -> list[str]:
@@ -120,27 +152,42 @@ def _serves(context: Context, build: Build, target: Target) -> bool:
     return build.ptx is not None and numbers(target.generation.capability) > numbers(build.ptx)
 
 
-def _driver_cause(context: Context, toolkit: CudaSeries) -> str | None:
-    if driver := fixed_driver(context):
-        return driver_objection(driver, toolkit)
-    if likely_driver(context, [toolkit]) is None and likely_driver(context, []) is not None:
-        return f"No driver for this host on {context.system_name} runs that."
-    return None
+def _driver_cause(context: Context, choice: FrameworkChoice) -> str | None:
+    driver = fixed_driver(context) or likely_driver(context, [choice.toolkit])
+    if driver is None:
+        # Where no driver fits whatever the framework, the driver's own choice says why.
+        return likely_driver(context, []) and f"No driver for this host on {context.system_name} runs that."
+    built_with = next(row for row in context.catalog.toolkits if row.version == choice.build.cuda)
+    by_ptx = any(target.known and not _has_binary(context, choice.build, target) for target in context.targets)
+    if by_ptx and not runs_fully(driver, built_with):
+        return f"It runs there only by compiling PTX, which driver {driver} is too old for."
+    return driver_objection(driver, choice.toolkit)
 
 
 def _explain(context: Context, choice: FrameworkChoice) -> None:
     build, title = choice.build, choice.title
     kind = "default " if build == choice.release.builds[0] else ""
-    context.reasons.extend(
-        [
-            f"{title} is the newest match of {choice.wish.text} that fits the {context.gpu_names},"
-            f" in its {kind}build for CUDA {build.cuda}.",
-            "The frameworks' wheels bring their own CUDA libraries, so cuda_toolkit_version: none is enough"
-            " unless something is compiled."
-            if choice.release.name != "tensorflow" or numbers(choice.release.series) >= (2, 14)
-            else f"{title} has no wheel with CUDA libraries of its own, so it needs the toolkit and cuDNN.",
-        ]
+    bounds = [f"the {context.gpu_names}", *(f"CUDA {entry.version}" for entry in context.wish.named_toolkits)]
+    bounds += [f"driver {driver}"] if (driver := fixed_driver(context)) else []
+    context.reasons.append(
+        f"{title} is the newest match of {choice.wish.text} for {' and '.join(bounds)},"
+        f" in its {kind}build for CUDA {build.cuda}."
     )
+    cudnn = context.wish.cudnn
+    if choice.release.brings_libraries:
+        context.reasons.append(
+            f"The wheels of {title} bring their own CUDA libraries, so cuda_toolkit_version: none is enough"
+            " unless something is compiled."
+        )
+        if cudnn not in (AUTO, NONE) and not _serves_as(cudnn, build.cudnn):
+            context.warnings.append(
+                f"{title} uses its own cuDNN {build.cudnn}: keep cuDNN {cudnn} off its library path."
+            )
+    else:
+        notes = context.reasons if context.wish.toolkits and cudnn != NONE else context.warnings
+        notes.append(
+            f"{title} brings no CUDA libraries, so it needs CUDA {build.cuda} and cuDNN {build.cudnn} beside it."
+        )
     if choice.wish.newer:
         context.warnings.append(f"{title} is newer than the catalog, so it is planned like {choice.release.series}.")
     if context.host.system.architecture == "aarch64" and not build.arm_capabilities:
@@ -170,6 +217,12 @@ def toolkits_for(frameworks: list[FrameworkChoice], wished: tuple[ToolkitWish, .
         # Packages allow one cuDNN of a major, and a later one serves those built with an earlier.
         shared = (choice.build.cudnn for choice in kin if major(choice.build.cudnn) == major(owner.build.cudnn))
         version = owner.toolkit.version if len(numbers(entry.version)) == 1 else entry.version
-        return replace(entry, version=version, for_framework=owner.title, framework_cudnn=max(shared, key=numbers))
+        return replace(
+            entry,
+            version=version,
+            for_framework=owner.title,
+            framework_cudnn=max(shared, key=numbers),
+            framework_loads_it=not owner.release.brings_libraries,
+        )
 
     return tuple(map(informed, wished)) if frameworks else wished

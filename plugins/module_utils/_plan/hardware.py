@@ -38,7 +38,7 @@ class Target:
 
 def find_targets(host: Host, assumed: tuple[str, ...], catalog: Catalog, warnings: list[str]) -> tuple[Target, ...]:
     if not host.gpus:
-        return tuple(dict.fromkeys(_assumed(name, catalog) for name in assumed))
+        return tuple(dict.fromkeys(target for name in assumed for target in _assumed(name, catalog)))
     gpus = [gpu for gpu in host.gpus if gpu.kernel_driver != "vfio-pci"]
     if any(gpu.kernel_driver == "nvidia" for gpu in gpus):
         # A working host stays working, even with an old display card that its driver ignores.
@@ -79,13 +79,20 @@ def _present(gpu: Gpu, catalog: Catalog) -> Target:
     return Target(name, newest)
 
 
-def _assumed(name: str, catalog: Catalog) -> Target:
+def _assumed(name: str, catalog: Catalog) -> list[Target]:
     text = re.sub(r"(rtx|gtx)[ _-]*(pro)?[ _-]*(?=[0-9])", r"\1\2", name.lower())
-    words = set(re.findall(r"[a-z0-9.]+", text))
-    for matches in (lambda row: row.models.split(), lambda row: (row.architecture, row.capability)):
-        for row in catalog.gpus:
-            if words.intersection(matches(row)):
-                return _target(name, row, catalog)
+    words = re.findall(r"[a-z0-9.]+", text)
+    if "blackwell" in words and "rtx" in text:  # not the data-centre capability that the architecture stands for
+        words = ["12.0"]
+    rows: dict[str, Generation] = {}
+    for row in reversed(catalog.gpus):
+        rows.update(dict.fromkeys((*row.models.split(), row.architecture, row.capability), row))
+    models = [word for word in words if word in rows and word in rows[word].models.split()]
+    # "H100 Hopper" is one GPU, and "H100 B200" two.
+    covered = {rows[word].architecture for word in models}
+    found = [*models, *(word for word in words if word in rows and rows[word].architecture not in covered)]
+    if found:
+        return [_target(name if len(found) == 1 else word.upper(), rows[word], catalog) for word in found]
     architectures = ", ".join(dict.fromkeys(row.architecture for row in catalog.gpus))
     raise Refusal(
         f"gpufleet_assume_gpus names {name[:40]!r}, which the catalog does not know.",

@@ -22,6 +22,13 @@ _FINDINGS = {
         "The driver answers, but does not list {gpus}.",
         "Look for RmInitAdapter and Xid lines in `dmesg`, then drain the host and reboot it.",
     ),
+    "unreadable": ("gpu_unreadable", ERROR, "The driver cannot read the memory or temperature of {gpus}.", _RESET),
+    "fabric_unhealthy": (
+        "gpu_fabric_unhealthy",
+        ERROR,
+        "The NVLink fabric is unhealthy for {gpus}.",
+        "Drain the host, and read the Fabric block of `nvidia-smi -q` and the switches' logs.",
+    ),
     "remap_failed": (
         "gpu_memory_failed",
         ERROR,

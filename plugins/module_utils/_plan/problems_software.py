@@ -46,6 +46,8 @@ def _toolkit_and_driver(survey: Survey, toolkit: ToolkitFacts) -> Iterator[Probl
         return
     if major(driver) > BRANCHES[-1].branch and limit == max_cuda_version(driver):
         return  # the limit is only where the catalog ends
+    if toolkit.path in survey.software.with_compat:
+        return
     if "/compat/" in (survey.software.libcuda or "") and numbers(_libcuda_version(survey) or "") > numbers(driver):
         return  # forward compatibility: a newer libcuda stands in for the driver's
     floor = MINOR_COMPATIBILITY_DRIVER.get(major(toolkit.version))

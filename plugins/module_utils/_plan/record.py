@@ -82,6 +82,16 @@ def cudnn_component(version: str, cuda_major: int | None) -> str:
     return f"cudnn{major(version)}-cuda-{cuda_major}"
 
 
+def driver_is_half_done(driver: Driver, record: Record) -> bool:
+    """False once someone has finished the job by hand, with this driver or another."""
+    entry = record.entry(DRIVER)
+    if not record.unfinished(DRIVER) or driver.source == "runfile":
+        return False
+    if driver.state == "ready" and entry.pending["packages"] == "install":
+        return False
+    return driver.installed_version in (None, entry.wanted.get("version"), entry.pending.get("replaces"))
+
+
 def as_recorded(host: Host, record: Record) -> Host:
     """What an interrupted run left half installed does not count, and our own driver's source needs no guess."""
     driver, wanted = host.driver, record.entry(DRIVER).wanted
@@ -89,7 +99,7 @@ def as_recorded(host: Host, record: Record) -> Host:
         driver = replace(driver, source=wanted["source"])
     return replace(
         host,
-        driver=Driver() if record.unfinished(DRIVER) else driver,
+        driver=Driver() if driver_is_half_done(driver, record) else driver,
         toolkits=tuple(
             toolkit for toolkit in host.toolkits if not record.unfinished(toolkit.path.removeprefix("/usr/local/"))
         ),

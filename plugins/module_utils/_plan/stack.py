@@ -23,6 +23,7 @@ from .toolkit_choice import ToolkitChoice, choose_toolkit, least_series, warn_of
 from .typed import AUTO, NONE
 from .wish import ToolkitWish, Wish
 
+_BRANCHES_AHEAD = 200
 _MAX_ALTERNATIVES = 3
 _MAX_STEPS = 8  # changes to one wish, on the way to one that resolves
 
@@ -99,8 +100,10 @@ def resolve(host: Host, wish: Wish, catalog: Catalog, open_offer: Callable[[], O
             idea = {**idea, **steps[0]}
         return None
 
-    for alternative in filter(None, map(completed, conflict.ideas)):
-        if alternative not in stack.alternatives and len(stack.alternatives) < _MAX_ALTERNATIVES:
+    found = [alternative for alternative in map(completed, conflict.ideas) if alternative]
+    for alternative in found:
+        needless = any(other != alternative and {**alternative, **other} == alternative for other in found)
+        if not needless and alternative not in stack.alternatives and len(stack.alternatives) < _MAX_ALTERNATIVES:
             stack.alternatives.append(alternative)
     if stack.alternatives:
         other = f" Or {conflict.advice[0].lower()}{conflict.advice[1:]}" if conflict.advice else ""
@@ -148,11 +151,16 @@ def _names_a_version(wish: Wish) -> bool:
     )
 
 
+def _is_ahead(version: str, newest: str) -> bool:
+    """Past the catalog, and not so far that it must be a slip."""
+    return numbers(version)[:2] > numbers(newest)[:2] and major(version) <= major(newest) + 2
+
+
 def _with_newer_releases(catalog: Catalog, wish: Wish, warnings: list[str]) -> Catalog:
     """A release past the catalog's end is taken to be like the newest that we know."""
     newer = []
     if wish.driver not in (AUTO, NONE) and all(row.branch != major(wish.driver) for row in catalog.drivers):
-        if major(wish.driver) > catalog.drivers[-1].branch:
+        if 0 < major(wish.driver) - catalog.drivers[-1].branch <= _BRANCHES_AHEAD:
             newer.append(f"Driver {major(wish.driver)}")
             catalog = replace(catalog, drivers=(*catalog.drivers, Branch(major(wish.driver), supported=True)))
         elif "driver" in wish.manage:
@@ -162,13 +170,13 @@ def _with_newer_releases(catalog: Catalog, wish: Wish, warnings: list[str]) -> C
                 f"The catalog has no driver branch {branch}.", {"driver": str(nearest.branch)}, {"driver": AUTO}
             )
     for version in sorted((entry.version for entry in wish.named_toolkits), key=numbers):
-        if numbers(version)[:2] > numbers(catalog.toolkits[-1].version):
+        if _is_ahead(version, catalog.toolkits[-1].version):
             newer.append(f"CUDA {version}")
             row = CudaSeries(series(version + ".0"), catalog.toolkits[-1].driver)
             catalog = replace(catalog, toolkits=(*catalog.toolkits, row))
     for version in sorted(_named_cudnn(wish), key=numbers):
         newest = catalog.cudnn[-1]
-        if numbers(version)[:2] > numbers(newest.version)[:2]:
+        if _is_ahead(version, newest.version):
             newer.append(f"cuDNN {version}")
             cuda_majors = tuple({*newest.cuda_majors, major(catalog.toolkits[-1].version)})
             release = replace(newest, version=series(version + ".0"), cuda_majors=cuda_majors)
@@ -183,11 +191,11 @@ def _choose(context: Context, stack: Stack) -> None:
     stack.frameworks = [choose_framework(context, entry) for entry in wish.frameworks if context.targets]
     wheels = [choice.toolkit for choice in stack.frameworks]
     needed += wheels
-    platform = context.host.system.platform if wish.platform == AUTO else wish.platform
+    platform = context.platform
     if platform == "jetson":
         raise Refusal("This is a Jetson, whose stack comes from JetPack.", "Leave this host out.")
     if "driver" in wish.manage and wish.driver != NONE and context.targets:
-        if platform in ("linux", None):
+        if platform == "linux":
             stack.driver = choose_driver(context, needed)
         else:
             context.reasons.append(
@@ -201,12 +209,12 @@ def _choose(context: Context, stack: Stack) -> None:
             " This release does not install it."
         )
     driver = stack.driver.version if stack.driver else fixed_driver(context) or likely_driver(context, needed)
-    for row in wheels:
-        warn_of_minor_compatibility(context, driver, row)
     if "toolkit" in wish.manage or "cudnn" in wish.manage:
         _choose_libraries(context, stack, driver)
-    versions = [choice.toolkit.version for choice in stack.frameworks]
-    versions += [series(toolkit.version) for toolkit, _ in stack.toolkits if toolkit]
+    chosen = [series(toolkit.version) for toolkit, _ in stack.toolkits if toolkit]
+    for row in (row for row in wheels if row.version not in chosen):
+        warn_of_minor_compatibility(context, driver, row)
+    versions = [*(row.version for row in wheels), *chosen]
     stack.image = next((row.image for row in context.catalog.toolkits if [row.version] == versions[:1]), None)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from .._catalog.releases import CudaSeries
 from .._probe.model import Toolkit
 from .._version import agree, major, numbers, series, starts_with
-from .compatibility import runs_fully, toolkit_objection
+from .compatibility import branch_objection, runs_fully, toolkit_objection
 from .conflict import Alternative, Conflict, Unavailable
 from .context import Context
 from .offer import listing, newest_match
@@ -63,6 +63,11 @@ def choose_toolkit(context: Context, wished: ToolkitWish, driver: str | None) ->
         context.warnings.append(
             f"The gcc {context.system.gcc} of {context.system_name} is too new for CUDA {row.version}: use {compiler}."
         )
+    context.warnings.extend(
+        f"CUDA {row.version} predates the {target}, so it builds for an older capability, which also runs there."
+        for target in context.targets
+        if target.known and numbers(row.version) < numbers(target.generation.first_cuda)
+    )
     if context.wish.compat and context.compat_allowed(driver, row):
         context.warnings.append(
             f"Driver {driver} runs CUDA {row.version} through cuda-compat:"
@@ -75,10 +80,13 @@ def choose_toolkit(context: Context, wished: ToolkitWish, driver: str | None) ->
 
 def warn_of_minor_compatibility(context: Context, driver: str | None, row: CudaSeries) -> None:
     if driver and not runs_fully(driver, row):
-        compat = ", and so does this one with cuda_toolkit_compat: true" if context.compat_allowed(driver, row) else ""
+        remedy = ""
+        if not branch_objection(major(row.driver), context.targets):
+            compat = ", and so does this one with cuda_toolkit_compat: true" * context.compat_allowed(driver, row)
+            remedy = f" Driver {row.driver} or later runs all of it{compat}."
         context.warnings.append(
             f"Driver {driver} runs CUDA {row.version} only through minor-version compatibility:"
-            f" compiling its PTX at run time fails. Driver {row.driver} or later runs all of it{compat}."
+            f" compiling its PTX at run time fails.{remedy}"
         )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 
 from .._catalog.packages import follows_driver_version, is_driver_package, is_kernel_package
 from .._errors import Refusal
@@ -52,6 +53,17 @@ def _some(changes: Iterable[Change]) -> str:
     return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
 
 
+def _is_held(change: Change, holds: Iterable[str]) -> bool:
+    """A hold is a name, or on dnf a pattern such as *nvidia*580*."""
+    if change.old is None:
+        return False
+    epoch, _, release = change.old.rpartition(":")
+    spellings = (change.name, f"{change.name}-{release}", f"{change.name}-{epoch or 0}:{release}")
+    return any(
+        fnmatchcase(text, hold.removesuffix(".*")) or fnmatchcase(text, hold) for hold in holds for text in spellings
+    )
+
+
 def check_transaction(changes: Iterable[Change], rules: Rules) -> None:
     changes = list(changes)
     start = f"{rules.subject} would"
@@ -81,7 +93,7 @@ def check_transaction(changes: Iterable[Change], rules: Rules) -> None:
             f"{start} remove what gpufleet.nvidia did not install: {_some(found)}.",
             "Remove that yourself if it can go, then run again.",
         )
-    if found := [change for change in changes if change.old and change.name in rules.held_by_others]:
+    if found := [change for change in changes if _is_held(change, rules.held_by_others)]:
         raise Refusal(f"{start} change what someone has held: {_some(found)}.", "Release the hold, then run again.")
 
 

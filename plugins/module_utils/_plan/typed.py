@@ -72,7 +72,7 @@ def read_driver_version(name: str, value: object) -> str:
 def read_cuda_version(name: str, value: object, known_series: Collection[str]) -> str:
     _refuse_lost_zero(name, value, known_series)
     version = _read_version(name, value, "12.4 or 12.4.1")
-    if re.fullmatch(r"[0-9]{3}", version) and "cu" in str(value).lower():  # cu124, as in wheel names
+    if re.fullmatch(r"[0-9]{3}", version) and version.startswith("1"):  # cu124, as in wheel names
         return f"{version[:2]}.{version[2]}"
     return version
 

@@ -30,6 +30,7 @@ class ToolkitWish:
     default: bool = False
     for_framework: str | None = None  # the framework release that is built on this CUDA major
     framework_cudnn: str | None = None
+    framework_loads_it: bool = False  # its wheel brings no cuDNN
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class FrameworkWish:
     releases: tuple[str, ...]  # their keys, the newest first
     cuda: str | None = None  # from jax[cuda12] or +cu126
     newer: str | None = None  # the series asked for, where that is past the catalog's end
+    near: str = ""  # the version that it names, for when nothing matches
 
 
 @dataclass(frozen=True)

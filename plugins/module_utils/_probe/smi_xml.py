@@ -28,6 +28,7 @@ _ERROR_COUNTERS = (
     "sram_uncorrectable_secded",
     "double_bit/total",
 )
+_VITAL_SIGNS = ("fb_memory_usage/total", "temperature/gpu_temp")
 
 
 @dataclass(frozen=True)
@@ -176,9 +177,14 @@ def _faults(gpu: Element) -> list[str]:
     )
     found = {
         "uncorrected_errors": any(_integer(gpu, f"ecc_errors/volatile/{counter}") for counter in _ERROR_COUNTERS),
-        "remap_failed": _word(gpu, "remapped_rows/remapped_row_failure") == "yes",
+        "remap_failed": _word(gpu, "remapped_rows/remapped_row_failure") == "yes"
+        or _word(gpu, "ecc_errors/aggregate/sram_threshold_exceeded") == "yes",
+        "fabric_unhealthy": _word(gpu, "fabric/health/summary") == "unhealthy"
+        or _word(gpu, "fabric/health/route_unhealthy") == "true",
+        # Single readings fail on sound GPUs too, a fan's for one.
+        "unreadable": all("Unknown Error" in (gpu.findtext(path) or "") for path in _VITAL_SIGNS),
         "reset_required": any(_word(gpu, path) == "yes" for path in asks_for_reset)
-        or bool(re.search("reset|reboot", _word(gpu, "gpu_recovery_action") or ""))
+        or bool(re.search("reset|reboot|drain", _word(gpu, "gpu_recovery_action") or ""))
         or _says(gpu, "GPU requires reset"),
     }
     return [kind for kind, present in found.items() if present]

@@ -14,6 +14,7 @@ from .model import Package
 from .prefixes import find_prefixes
 from .survey_model import CudnnFacts, SoftwareEvidence, ToolkitFacts
 from .toolkit_search import find_nvcc, find_toolkits
+from .toolkits import has_compat
 
 _IN_WHEELS = ("libcudnn.so", "libcudart.so", "libcublas.so", "libnvJitLink.so")
 _CDI_DRIVER_FILE = re.compile(r"""hostPath"?:\s*["']?(/[^\s"',]*\.so\.[0-9]{3}\.[0-9.]+)""")
@@ -28,6 +29,7 @@ def read_software(
     on_path = find_nvcc(machine, login.path)
     toolkits = find_toolkits(machine, packages, prefixes, on_path)
     evidence = SoftwareEvidence(
+        with_compat=tuple(toolkit.path for toolkit in toolkits if has_compat(machine, toolkit.path)),
         gcc_major=_gcc_major(machine, login.path) if toolkits else None,
         with_own_compiler=tuple(row.path for row in toolkits if login.names_compiler or _has_compiler(machine, row)),
         login_nvcc=next(iter(on_path), None),

@@ -113,6 +113,7 @@ class PathEntry:
 @dataclass(frozen=True)
 class SoftwareEvidence:
     gcc_major: int | None = None
+    with_compat: tuple[str, ...] = ()  # toolkits whose cuda-compat lifts the driver
     with_own_compiler: tuple[str, ...] = ()  # toolkits that do not use the system's gcc
     login_nvcc: str | None = None  # with links resolved
     cuda_on_library_path: tuple[PathEntry, ...] = ()

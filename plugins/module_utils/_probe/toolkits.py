@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from .._catalog.packages import toolkit_package
 from .._version import numbers, upstream
+from .driver import read_loaded
 from .machine import Machine
 from .model import Package, Toolkit
 
@@ -62,3 +63,11 @@ def toolkit_method(machine: Machine, home: str, versions: dict[str, str]) -> str
         return "package"
     old_uninstaller = machine.glob(glob.escape(home) + "/bin/uninstall_cuda_*.pl")  # up to CUDA 10.0
     return "runfile" if old_uninstaller or machine.exists(f"{home}/bin/cuda-uninstaller") else None
+
+
+def has_compat(machine: Machine, home: str) -> bool:
+    """Whether its cuda-compat is newer than the loaded driver. An older one would only fail."""
+    loaded = read_loaded(machine)
+    libraries = machine.glob(f"{glob.escape(home)}/compat/libcuda.so.*.*")
+    running = numbers(loaded.version or "") if loaded else None
+    return running is not None and any(numbers(path.rpartition(".so.")[2]) > running for path in libraries)

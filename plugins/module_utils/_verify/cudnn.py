@@ -5,7 +5,9 @@ from __future__ import annotations
 import glob
 from collections.abc import Sequence
 
+from .._probe.machine import Machine
 from .._probe.survey_model import CudnnFacts, ToolkitFacts
+from .._probe.toolkits import has_compat
 from .._version import agree, major, numbers
 from .children import Children
 from .explain import failed
@@ -30,6 +32,7 @@ def _environment(children: Children, copy: CudnnFacts, toolkits: Sequence[Toolki
         directories += sorted(glob.glob(f"{glob.escape(copy.path.removesuffix('/cudnn/lib'))}/*/lib"))
     fitting = [row for row in toolkits if numbers(row.version or "")[:1] == (copy.cuda_major,) and row.path != "/usr"]
     directories += [f"{row.path}/lib64" for row in fitting[-1:]]
+    directories += [f"{row.path}/compat" for row in fitting[-1:] if has_compat(Machine(), row.path)]
     trusted = [directory for directory in directories if not foreign_code(directory)]
     return {"LD_LIBRARY_PATH": ":".join((*trusted, *children.library_path))}
 

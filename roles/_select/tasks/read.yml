@@ -1,8 +1,8 @@
 ---
 - name: Read the GPU facts
   gpufleet.nvidia.nvidia_gpu_facts:
-    timeout: "{{ gpufleet_facts_timeout | default(omit) }}"
-    search_paths: "{{ gpufleet_facts_search_paths | default(omit) }}"
+    timeout: "{{ gpufleet_facts_timeout | default(omit, true) }}"
+    search_paths: "{{ gpufleet_facts_search_paths | default(omit, true) }}"
   register: __select_reading
   # The closing table lists the hosts that could not be read.
   ignore_unreachable: true

@@ -10,6 +10,8 @@ from pathlib import Path
 import yaml
 
 ROOT = Path(__file__).resolve().parents[3]
+JOB = "systemd-run --unit=job sh -c 'exec sleep 600 </dev/nvidia0'; sleep 1"
+APT_INSTALL = "apt-get update && apt-get install -y --no-install-recommends"
 ABSENT = {"nvidia_driver_state": "absent", "cuda_toolkit_state": "absent", "cudnn_state": "absent"}
 
 
@@ -75,7 +77,7 @@ class Fleet:
         return self._call(host, name, {**lab, "retries": 0, **options}, flags)
 
     def facts(self, host):
-        return self._call(host, "nvidia_gpu_facts", {}, ())["ansible_facts"]["nvidia_gpu"]
+        return self._call(host, "nvidia_gpu_facts", {"timeout": 60}, ())["ansible_facts"]["nvidia_gpu"]
 
     def _call(self, host, name, options, flags):
         arguments = json.dumps(options)

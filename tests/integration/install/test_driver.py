@@ -2,12 +2,10 @@
 
 import pytest
 
-from .fleet import driver_versions, loaded, upgrade_everything
+from .fleet import APT_INSTALL, JOB, driver_versions, loaded, upgrade_everything
 
 pytestmark = pytest.mark.slow
 both = pytest.mark.parametrize("system", ["ubuntu", "rocky"])
-JOB = "systemd-run --unit=job sh -c 'exec sleep 600 </dev/nvidia0'; sleep 1"
-APT_INSTALL = "apt-get update && apt-get install -y --no-install-recommends"
 
 
 @pytest.mark.parametrize("system", ["ubuntu", "rocky", "debian"])

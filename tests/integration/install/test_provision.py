@@ -99,6 +99,7 @@ def test_cuda_compat_lets_an_older_driver_run_a_newer_major(fleet, system):
     assert "cuda_toolkit_compat: true" in fleet.provision(**wishes).remarks("node")
     run = fleet.provision(cuda_toolkit_compat=True, **wishes).succeeded()
     assert run.rows["node"][1:] == ["570.211.01 open", "13.0", "9.28.1", "changed"]
+    assert fleet.facts(host)["problems"] == []
     assert "cuda-compat-13-0" in host.snapshot()["packages"]
     assert fleet.provision(cuda_toolkit_compat=True, **wishes).succeeded().changed == {"node": 0}
     fleet.provision(cuda_toolkit_state="absent", nvidia_driver_version="none", cudnn_state="absent").succeeded()

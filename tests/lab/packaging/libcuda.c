@@ -81,6 +81,19 @@ static int is_version(const char *version)
     return found;
 }
 
+/* The branch of this library where it is cuda-compat's copy, and 0 otherwise. */
+static int compat_branch(void)
+{
+    char line[4400], *name;
+    int found = 0;
+    FILE *maps = fopen("/proc/self/maps", "r");
+    while (fgets(line, sizeof line, maps))
+        if ((name = strstr(line, "/compat/libcuda.so.")))
+            found = atoi(name + strlen("/compat/libcuda.so."));
+    fclose(maps);
+    return found;
+}
+
 static int fabric_manager_runs(void)
 {
     char path[64] = "/proc/";
@@ -110,9 +123,9 @@ CUresult cuInit(unsigned int flags)
     fclose(file);
     FAULT();
     NEED(count, NO_DEVICE);
-    NEED(is_version(version), DRIVER_MISMATCH);
+    NEED(is_version(version) || compat_branch() > atoi(version), DRIVER_MISMATCH);
     NEED(!nvswitch || fabric_manager_runs(), NOT_READY);
-    branch = atoi(version);
+    branch = compat_branch() ? compat_branch() : atoi(version);
     started = 1;
     return 0;
 }

@@ -173,6 +173,12 @@ def test_fabric_manager(host, packages, service, fabric, wanted):
         ),
         ("<remapped_rows><remapped_row_failure>Yes</remapped_row_failure></remapped_rows>", "gpu_memory_failed"),
         ("<gpu_recovery_action>Drain and Reset</gpu_recovery_action>", "gpu_reset_required"),
+        ("<gpu_recovery_action>Drain P2P</gpu_recovery_action>", "gpu_reset_required"),
+        ("<fabric><health><summary>Unhealthy</summary></health></fabric>", "gpu_fabric_unhealthy"),
+        (
+            "<ecc_errors><aggregate><sram_threshold_exceeded>Yes</sram_threshold_exceeded></aggregate></ecc_errors>",
+            "gpu_memory_failed",
+        ),
         ("<fan_speed>GPU requires reset</fan_speed>", "gpu_reset_required"),
     ],
 )
@@ -180,6 +186,13 @@ def test_sick_gpu(host, xml, code):
     host.working(count=2).smi(log_xml(gpu_xml(0), gpu_xml(1, extra=xml)))
     [problem] = host.problems().values()
     assert (problem["code"], bus(0) in problem["message"], bus(1) in problem["message"]) == (code, False, True)
+
+
+def test_a_gpu_with_no_vital_signs(host):
+    too_hot_to_tell = gpu_xml(0, extra="<temperature><gpu_temp>Unknown Error</gpu_temp></temperature>")
+    assert host.working(count=1).smi(log_xml(too_hot_to_tell)).problems() == {}
+    host.smi(log_xml(too_hot_to_tell.replace("81559 MiB", "Unknown Error")))
+    assert list(host.problems()) == ["gpu_unreadable"]
 
 
 @pytest.mark.parametrize(

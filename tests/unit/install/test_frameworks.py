@@ -11,6 +11,7 @@ from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._variables import 
 from .hosts import brief, host, running, toolkit
 
 ROOT = Path(__file__).resolve().parents[3]
+OLD_CUDNN = {"version": "8.0.5", "path": "/usr/lib64", "cuda_major": 11, "method": "package"}
 
 
 def test_pytorch_2_8_on_an_h100():
@@ -31,7 +32,7 @@ def test_pytorch_2_8_on_an_h100():
         (host("V100", "H100"), "torch==2.11", {}, "2.11", "580 proprietary nvidia; 12.6 9.10.2.21"),
         (host("RTX5090"), "torch==2.7", {}, "2.7", "580 open nvidia; 12.8 9.7.1.26"),
         (host("L4"), "torch>=2.4,<2.8", {}, "2.7", "580 open nvidia; 12.6 9.5.1.17"),
-        (host("K80", system="rocky 8"), "torch", {}, "2.7", "470 proprietary nvidia; 11.8 None"),
+        (host("K80", system="rocky 8"), "torch", {}, "2.3", "470 proprietary nvidia; 11.8 8.7.0.84"),
         (host("H100", system="rocky 9"), "torch==2.0", {}, "2.0", "580 open nvidia; 11.8 8.7.0.84"),
         (host("H100"), "torch==2.8.0+cu126", {}, "2.8", "580 open nvidia; 12.6 9.10.2.21"),
         (host("H100"), "torch==2.9", {"cuda": "13.0"}, "2.9", "580 open nvidia; 13.0 9.13.0.50"),
@@ -45,6 +46,22 @@ def test_pytorch_2_8_on_an_h100():
             {},
             "2.8",
             "580 proprietary distro; 12.8 9.10.2.21",
+        ),
+        (host("H100"), "torch>=2.7,==2.9.0+cu129", {}, "2.9", "580 open nvidia; 12.9 9.10.2.21"),
+        (host("H100"), "torch==2.8.0rc1", {}, "2.8", "580 open nvidia; 12.8 9.10.2.21"),
+        (
+            running("550.163.01", "H100", platform="container"),
+            "torch",
+            {"allow_replace": True},
+            "2.14",
+            "12.6 9.10.2.21",
+        ),
+        (
+            running("550.163.01", "H100", source="runfile"),
+            "torch",
+            {"allow_replace": True, "cuda": "none"},
+            "2.14",
+            "550 proprietary runfile",
         ),
         (host("A100"), "tensorflow==2.18", {}, "2.18", "580 open nvidia; 12.5 9.3.0.75"),
         (host("B200"), "tensorflow==2.18", {}, "2.18", "580 open nvidia; 12.8 9.7.1.26"),
@@ -116,6 +133,14 @@ def test_requirements_as_people_type_them(clean, spellings):
         (host("T4", architecture="aarch64"), "torch==2.13", {}, "no build for the T4", "gpufleet_framework"),
         (host("H100"), "torch==2.8", {"cuda": "13.0"}, "torch 2.8 has no build for CUDA 13.0", '"torch==2.9"'),
         (running("570.211.01", "H100"), "torch==2.15", {}, "Driver 570.211.01 cannot run CUDA 13.2", '"torch==2.14"'),
+        (host("RTX5090"), "tensorflow==2.10", {}, "no build for the RTX5090", '"tensorflow==2.18"'),
+        (running("525.147.05", "H100"), "tensorflow==2.15", {}, "compiling PTX", "tensorflow==2.1"),
+        (host("T4"), "tensorflow==2.13", {"cudnn": 9}, "loads the system's cuDNN 8.6", "cudnn_version: auto"),
+        (host("T4"), "tensorflow==2.13", {"cuda": "11.0"}, "no build for CUDA 11.0", "cuda_toolkit_version: auto"),
+        (host("T4"), "tensorflow==2.3", {"cuda": "10.2"}, "no build for CUDA 10.2", "cuda_toolkit_version: auto"),
+        (host("T4", cudnn=[OLD_CUDNN]), "tensorflow==2.13", {}, "8.0.5 is older than the 8.6", 'cudnn_version: "8.6"'),
+        (host("H100"), "jax==0.4.30", {}, "no release", '"jax==0.4.35"'),
+        (host("H100"), "torch>2.8,<2.9", {}, "no release", '"torch==2.'),
         (host("H100"), "torch==1.13", {}, "no release of torch==1.13", '"torch==2.0"'),
         (host("H100"), "torch==2.8+cu118", {}, "no such CUDA build", '"torch==2.8"'),
         (host("H100"), "torhc==2.8", {}, "torhc", "Did you mean torch?"),
@@ -136,6 +161,8 @@ def test_conflicts(facts, framework, wishes, cause, fix):
     ("facts", "framework", "warning"),
     [
         (host("V100"), "jax", "nvidia-cudnn-cu12==9.10.2.21"),
+        (host("H100"), "torch>2.15", "torch after 2.15 is newer than the catalog"),
+        (host("T4", cudnn=[OLD_CUDNN]), "torch==2.0", "the wheel brings its own"),
         (host("B200"), "tensorflow", "compiles PTX"),
         (host("H100"), "torch==2.6", "has no CUDA 12.4"),
         (host("H100"), "torch==2.16", "newer than the catalog"),

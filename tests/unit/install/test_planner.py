@@ -41,6 +41,7 @@ from .hosts import brief, host, running, toolkit
         (host(system="arch 1"), {"driver": 580}, ""),
         (host(), {"cuda": "12.8"}, "12.8 None"),
         (host(), {"assume_gpus": "Tesla V100-SXM2, hopper"}, "580 proprietary nvidia; 12.9 9.10.2.21"),
+        (host(), {"assume_gpus": "H100 V100"}, "580 proprietary nvidia; 12.9 9.10.2.21"),
         (host(), {"assume_gpus": ["RTX 5090"], "driver": "none"}, "13.0 9.29.0.40"),
         (running("570.211.01", "H100"), {}, "570 proprietary distro; 12.8 9.29.0.40"),
         (
@@ -77,6 +78,16 @@ def test_choices(facts, wishes, expected):
         (host("Ancient"), {}, "older than any", "gpufleet_catalog"),
         (host("H100"), {"driver": 620, "kernel_modules": "proprietary"}, "has no proprietary", "auto"),
         (host("H100"), {"driver": 570, "cuda": "13.0"}, "cannot run CUDA 13.0", "580"),
+        (host("H100"), {"driver": 5800}, "no driver branch 5800", "auto"),
+        (host("H100"), {"cuda": 580}, "no CUDA 580", "13.5"),
+        (host("H100"), {"cudnn": 90}, "no cuDNN 90", "9.29"),
+        (host("H100"), {"compat": "maybe"}, "compat cannot be", "true or false"),
+        (
+            running("550.163.01", "H100", platform="wsl2"),
+            {"cuda": "13.0", "allow_replace": True},
+            "cannot run",
+            "cuda_toolkit",
+        ),
         (host("H100"), {"driver": 581}, "no driver branch 581", "nvidia_driver_version: 580"),
         (host("H100"), {"cuda": "12.7"}, "no CUDA 12.7", "12.6"),
         (host("H100"), {"cuda": "13.0", "cudnn": "9.10"}, "no build for CUDA 13", '"9.12"'),
@@ -139,6 +150,7 @@ def test_conflicts_name_the_cause_and_the_fix(facts, wishes, cause, fix):
         (host("V100", system="debian 13"), {}, "Install CUDA 12.4 from NVIDIA's redistributable archives"),
         (host("H100"), {"driver": 580, "cuda": "13.2"}, "cuda_toolkit_compat: true"),
         (running("535.261.03", "A100"), {"cuda": "13.0", "compat": True}, "/usr/local/cuda-13.0/compat"),
+        (host("L4", system="rocky 9"), {"cuda": "11.7"}, "predates the L4"),
         (host("K80"), {}, "does not list driver 470"),
         (host("H100", nvswitch=True), {}, "Fabric Manager"),
     ],
@@ -146,6 +158,13 @@ def test_conflicts_name_the_cause_and_the_fix(facts, wishes, cause, fix):
 def test_warnings(facts, wishes, warning):
     stack = resolve_stack(facts, **wishes)
     assert not stack["conflicts"] and any(warning in text for text in stack["warnings"])
+
+
+def test_no_warning_where_there_is_nothing_to_do_about_it():
+    with_fabric_manager = running("580.95.05", "H100", nvswitch=True)
+    with_fabric_manager["driver"]["fabric_manager_version"] = "580.95.05"
+    assert resolve_stack(with_fabric_manager)["warnings"] == []
+    assert "compat:" not in str(resolve_stack(host("K80", system="rocky 8"), cuda="11.8")["warnings"])
 
 
 def test_a_plain_plan_has_reasons_and_no_warning():
@@ -165,6 +184,7 @@ def test_a_plain_plan_has_reasons_and_no_warning():
                 "v12.8",
                 "12-8",
                 "cu128",
+                128,
                 "CU128",
                 " CUDA 12.8 ",
                 "cuda-toolkit-12-8",
@@ -215,6 +235,7 @@ def test_misuse_of_the_filter_is_an_error():
     [
         (running("570.211.01", "H100"), True),
         (running("570.211.01", "RTX5090", flavour="open"), False),
+        (running("575.57.08", "H100"), True),
         (running("560.35.03", "H100"), False),
         (running("470.256.02", "A100"), False),
     ],
@@ -227,3 +248,9 @@ def test_cuda_compat_is_offered_only_where_nvidia_allows_it(facts, offered):
 def test_an_alternative_mends_every_clash_at_once():
     stack = resolve_stack(host("V100"), cuda="13.0", driver=595, kernel_modules="open")
     assert stack["alternatives"] == [{"cuda": "12.9", "kernel_modules": "auto", "driver": "580"}]
+
+
+def test_a_loaded_driver_does_not_vouch_for_another_on_disk():
+    facts = running("580.95.05", "V100")
+    facts["driver"].update(state="mismatch", installed_version="620.70.06")
+    assert "Driver 620 does not drive the V100" in resolve_stack(facts)["conflicts"][0]

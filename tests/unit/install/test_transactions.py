@@ -1,12 +1,20 @@
 """The rules for a transaction, and what is asked of the package manager."""
 
+import re
+
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.apt import parse_requirements, parse_simulation
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.packages import is_driver_package
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.packages import INDEXED_NAMES, is_driver_package
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.systems import find_system
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.requests import header_meta_packages, kernel_headers
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.driver_choice import DriverChoice
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.requests import (
+    driver_request,
+    header_meta_packages,
+    kernel_headers,
+)
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.transaction import (
+    Available,
     Change,
     Rules,
     check_transaction,
@@ -14,7 +22,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.transaction 
 )
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.model import Package
 
-TOOLKIT = Rules("It", held_by_others=frozenset({"gcc"}))
+TOOLKIT = Rules("It", held_by_others=frozenset({"gcc", "libcudnn9*-9.10.2*"}))
 DRIVER = Rules("It", "580.95.05", frozenset({"nvidia-open-570"}))
 
 
@@ -26,6 +34,7 @@ DRIVER = Rules("It", "580.95.05", frozenset({"nvidia-open-570"}))
         (TOOLKIT, Change("cuda-drivers", "570.26-1", None), "change the driver"),
         (TOOLKIT, Change("slurmd", "23.11-1", None), "did not install: slurmd"),
         (TOOLKIT, Change("gcc", "4:13.2-1", "4:13.3-1"), "held"),
+        (TOOLKIT, Change("libcudnn9-cuda-12", "9.10.2.21-1", "9.28.1.4-1"), "held"),
         (DRIVER, Change("libnvidia-gl", None, "620.70.06-1ubuntu1"), "another driver"),
         (DRIVER, Change("nvidia-kmod-common", None, "3:580.126.20-1.el9"), "another driver"),
         (DRIVER, Change("libnvidia-compute-535", "535.54.03-0ubuntu1", None), "did not install"),
@@ -114,3 +123,12 @@ def test_headers_are_those_of_the_very_kernel(system, kernel, expected):
 def test_header_meta_packages_follow_the_kernel_flavour():
     names = ["linux-image-generic-hwe-24.04", "linux-image-6.8.0-51-generic", "linux-image-aws", "linux-headers-aws"]
     assert header_meta_packages([Package(name, "1") for name in names]) == ["linux-headers-generic-hwe-24.04"]
+
+
+def test_the_request_pins_libraries_that_lack_nvidia_in_their_name():
+    rows = [("nvidia-open-580", "580.95.05"), ("nvidia-dkms-580-open", "580.95.05")]
+    rows += [("libxnvctrl0", "620.70.06"), ("libxnvctrl0", "580.95.05")]
+    index = [Available(name, f"{version}-1", "nvidia") for name, version in rows if re.search(INDEXED_NAMES, name)]
+    ubuntus = Package("libxnvctrl0", "510.47.03-0ubuntu4")
+    request = driver_request(index, "ubuntu", DriverChoice("580.95.05", "open", "nvidia"), [ubuntus])
+    assert (request.pins["libxnvctrl0"], request.remove) == ("580.95.05-1", ())

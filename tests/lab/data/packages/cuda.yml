@@ -27,6 +27,11 @@
     cuda: {depends: cuda-<S> (>= <V>)}
     cuda-<S>: {depends: "cuda-runtime-<S> (>= <V>), cuda-toolkit-<S> (>= <V>)"}
     cuda-runtime-<S>: {depends: "cuda-libraries-<S> (>= <V>), nvidia-open (>= <DRIVER>)"}
+    cuda-compat-<S>:
+      version: <DRIVER>-1
+      files:
+        <HOME>/compat/libcuda.so.<DRIVER>: "@libcuda"
+        <HOME>/compat/libcuda.so.1: -> libcuda.so.<DRIVER>
     cuda-toolkit: {depends: cuda-toolkit-<S> (>= <V>)}
     cuda-toolkit-<X>: {depends: cuda-toolkit-<S> (>= <V>)}
     cuda-toolkit-<S>:

@@ -15,6 +15,7 @@
       provides: libcudnn9
       conflicts: libcudnn9
       parts: [cudnn-library]
+      files: {/usr/share/lab/cudnn-for-cuda-<C>: read by the stand-in library}
     libcudnn9-headers-cuda-<C>:
       if: SPLIT
       provides: libcudnn9-headers
