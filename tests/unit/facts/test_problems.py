@@ -190,7 +190,8 @@ def test_sick_gpu(host, xml, code):
 
 def test_a_gpu_with_no_vital_signs(host):
     too_hot_to_tell = gpu_xml(0, extra="<temperature><gpu_temp>Unknown Error</gpu_temp></temperature>")
-    assert host.working(count=1).smi(log_xml(too_hot_to_tell)).problems() == {}
+    host.working(count=1).smi(log_xml(too_hot_to_tell))
+    assert host.problems() == {}
     host.smi(log_xml(too_hot_to_tell.replace("81559 MiB", "Unknown Error")))
     assert list(host.problems()) == ["gpu_unreadable"]
 
