@@ -1,0 +1,33 @@
+"""What every install into a prefix works with."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from .._plan.upstreams import Location
+
+
+def default_cache() -> str:
+    if os.geteuid() == 0:
+        return "/var/cache/gpufleet"
+    return os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "gpufleet")
+
+
+@dataclass
+class Site:
+    dry: bool  # say what would change, refuse what would fail, and write nothing
+    nvidia: Location  # https://developer.download.nvidia.com, or its mirror
+    architecture: str  # x86_64 or aarch64
+    cache: str = field(default_factory=default_cache)
+    ca_path: str | None = None
+    retries: int = 3
+    lock_timeout: int = 600
+    changes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    downloads: dict[str, int] = field(default_factory=dict)  # bytes by file, that a dry run would fetch
+
+
+# Called with a version and a CUDA major, as far as they are known, once files have told them. It may refuse.
+Check = Callable[[str, "int | None"], None]
