@@ -1,0 +1,219 @@
+"""Files from URLs, verified and cached as <cache>/<sha256>/<file name>."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+from urllib.parse import quote, unquote, urlsplit
+
+from .._errors import Refusal
+from .._plan.upstreams import Location
+from .disk import Lock, explained, require_room, size_text
+from .site import Site
+from .transfer import NotFound, request, retry, shown
+from .unpack import is_web_page
+
+PARALLEL = 4
+MAX_DOWNLOAD_BYTES = 32 * 10**9
+MAX_MANIFEST_BYTES = 4 * 10**6
+_PARTIAL = ".partial"
+
+
+@dataclass(frozen=True)
+class Download:
+    location: Location
+    sha256: str
+    size: int | None = None
+
+
+def fetch(site: Site, downloads: Sequence[Download]) -> list[str]:
+    """The path of each in the cache, in the same order."""
+    with explained(f"download to {site.cache}"):
+        _require_room(site, downloads)
+        with ThreadPoolExecutor(PARALLEL) as pool:
+            return list(pool.map(partial(_fetch_one, site), downloads))
+
+
+def foretell(site: Site, downloads: Sequence[Download]) -> None:
+    with explained(f"read {site.cache}"):
+        _require_room(site, downloads)
+        for download in downloads:
+            if not _cached(site, download):
+                site.downloads[file_name(download.location)] = download.size or 0
+
+
+def fetch_json(site: Site, location: Location) -> Any | None:
+    try:
+        with explained(f"read {shown(location)}"):
+            data = retry(site, partial(_read_manifest, site, location))
+    except NotFound:
+        return None
+    try:
+        return json.loads(data)
+    except (ValueError, RecursionError):
+        raise Refusal(
+            f"{shown(location)} is {'an HTML page' if is_web_page(data) else 'not JSON'}, and no manifest.",
+            "Check gpufleet_mirror, and whether a proxy asks for a login.",
+        ) from None
+
+
+def obtain(site: Site, src: str, checksum: str | None) -> str:
+    if download := as_download(src, checksum):
+        return fetch(site, [download])[0]
+    if not os.path.isfile(src) and not os.path.isdir(src):
+        raise Refusal(f"{src} is not on this host, or this user cannot see it.", "Copy it there, or correct src.")
+    if checksum:
+        if os.path.isdir(src):
+            raise Refusal(f"{src} is a folder, which has no checksum.", "Leave checksum out.")
+        with explained(f"read {src}"):
+            wanted, found = read_checksum(checksum), _hash(src).hexdigest()
+            if found != wanted:
+                raise _mismatch(src, src, found, wanted)
+    return src
+
+
+def as_download(src: str, checksum: str | None) -> Download | None:
+    """None for a path on the host."""
+    if "://" not in src:
+        return None
+    found = re.fullmatch(r"(https?|file)://(?:([^/\s]+)@)?([^/?#@\s]*)(/[^#]*)(#.*)?", src.strip(), re.IGNORECASE)
+    if not found or not re.fullmatch(r"(\[[^\]]+\]|[^:\[\]]*)(:[0-9]+)?", found.group(3)):
+        # Not quoted back: it may hold a password that we could not tell from the rest.
+        raise Refusal("src is no usable URL.", "Use http://, https:// or file://, and percent-encode a password.")
+    username, _, password = (found.group(2) or "").partition(":")
+    url = f"{found.group(1).lower()}://{found.group(3)}" + quote(found.group(4), safe="%/:=&?~+!$,;'@()*[]")
+    location = Location(url, unquote(username), unquote(password)) if username else Location(url)
+    if not checksum:
+        raise Refusal("src is a URL, and has no checksum.", "Give checksum as sha256:<64 hex digits>.")
+    return Download(location, read_checksum(checksum))
+
+
+def read_checksum(text: str) -> str:
+    digits = text.strip().lower().removeprefix("sha256:")
+    if not re.fullmatch(r"[0-9a-f]{64}", digits):
+        raise Refusal(f"{text[:80]!r} is no SHA-256 checksum.", "Give it as sha256:<64 hex digits>.")
+    return digits
+
+
+def file_name(location: Location) -> str:
+    return os.path.basename(unquote(urlsplit(location.url).path)).replace("\0", "").lstrip(".")[-80:] or "download"
+
+
+def _folder(site: Site, download: Download) -> str:
+    return os.path.join(site.cache, read_checksum(download.sha256))
+
+
+def _cached(site: Site, download: Download) -> str | None:
+    folder = _folder(site, download)
+    try:
+        return next((os.path.join(folder, name) for name in os.listdir(folder) if not name.startswith(".")), None)
+    except FileNotFoundError:
+        return None
+
+
+def _size(path: str) -> int:
+    try:
+        return os.path.getsize(path)
+    except FileNotFoundError:
+        return 0
+
+
+def _require_room(site: Site, downloads: Sequence[Download]) -> None:
+    sizes = {_folder(site, download): download.size or 0 for download in downloads if not _cached(site, download)}
+    if sizes:
+        require_room(site.cache, sum(max(size - _size(f"{folder}/{_PARTIAL}"), 0) for folder, size in sizes.items()))
+
+
+def _hash(path: str) -> hashlib._Hash:
+    digest = hashlib.sha256()
+    with open(path, "rb") as file:
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+    return digest
+
+
+def _fetch_one(site: Site, download: Download) -> str:
+    folder, wanted = _folder(site, download), read_checksum(download.sha256)
+    unfinished = f"{folder}/{_PARTIAL}"
+    # Read again, because a file that was damaged in the cache would otherwise fail every later run.
+    if (path := _cached(site, download)) and _hash(path).hexdigest() == wanted:
+        return path
+    with Lock(f"{folder}/.lock", site.lock_timeout):
+        if path := _cached(site, download):
+            if _hash(path).hexdigest() == wanted:
+                return path
+            os.unlink(path)
+        inherited = _size(unfinished) > 0
+        found = retry(site, partial(_resume, site, download, unfinished))
+        if found != wanted and inherited:  # what an earlier run left may be the bad part
+            os.unlink(unfinished)
+            found = retry(site, partial(_resume, site, download, unfinished))
+        if found != wanted:
+            refusal = _mismatch(shown(download.location), unfinished, found, wanted)
+            os.unlink(unfinished)
+            raise refusal
+        path = os.path.join(folder, file_name(download.location))
+        os.rename(unfinished, path)
+        return path
+
+
+def _resume(site: Site, download: Download, path: str) -> str:
+    """Completes the file, and returns its checksum."""
+    have = _size(path)
+    digest = _hash(path) if have else hashlib.sha256()
+    if have and digest.hexdigest() == read_checksum(download.sha256):
+        return digest.hexdigest()
+    with request(site, download.location, have) as response:
+        if not response.start:
+            have, digest = 0, hashlib.sha256()
+        if download.size is None and response.length:
+            require_room(site.cache, response.length)
+        with open(path, "ab" if have else "wb") as file:
+            for chunk in response.chunks():
+                file.write(chunk)
+                digest.update(chunk)
+                have += len(chunk)
+                if download.size is not None and have > download.size:
+                    break  # its checksum will tell that it is another file
+                if have > MAX_DOWNLOAD_BYTES:
+                    os.unlink(path)
+                    raise Refusal(
+                        f"{shown(download.location)} is over the limit of {size_text(MAX_DOWNLOAD_BYTES)}.",
+                        "Check the address.",
+                    )
+    return digest.hexdigest()
+
+
+def _mismatch(name: str, path: str, found: str, wanted: str) -> Refusal:
+    with open(path, "rb") as file:
+        if is_web_page(file.read(512)):
+            return Refusal(
+                f"{name} is an HTML page, most likely a login, and not the file with checksum {wanted}.",
+                "Log in and download the file in a browser, then give it as src.",
+            )
+    return Refusal(
+        f"{name} has the checksum {found}, and not {wanted}.",
+        "Check the checksum. If it is right, the file is damaged or cut short: get it again, or mend the mirror.",
+    )
+
+
+def _read_manifest(site: Site, location: Location) -> bytes:
+    data = bytearray()
+    with request(site, location) as response:
+        if response.downgraded:  # a manifest has no checksum, so TLS is all that vouches for it
+            raise Refusal(f"{shown(location)} redirects to an address without TLS.", "Mend the mirror.")
+        for chunk in response.chunks():
+            data += chunk
+            if len(data) > MAX_MANIFEST_BYTES:
+                raise Refusal(
+                    f"{shown(location)} is over {size_text(MAX_MANIFEST_BYTES)}, and so no manifest.",
+                    "Check gpufleet_mirror.",
+                )
+    return bytes(data)

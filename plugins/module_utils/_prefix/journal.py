@@ -1,0 +1,96 @@
+"""A switch as a list of renames, written down first so that any later run can undo it.
+
+The old record moves out first and the new one moves in last. That last rename is the commit: before it the switch
+is undone, after it only tidied. So a record never describes a prefix that is half switched.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from .._probe.prefix_records import DIRECTORY
+from .disk import make_directories, remove_empty
+from .file_list import Record, damaged, read_stored, relative_paths, store, write_record
+
+WORK = f"{DIRECTORY}/work"
+_SPENT = f"{DIRECTORY}/spent"
+_JOURNAL = f"{WORK}/journal.json"
+_RECORD = f"{WORK}/record.json"
+_CLEARED = f"{WORK}/cleared"  # while it exists, whatever lies at an arriving path is the new version's
+
+
+@dataclass
+class Moves:
+    """Paths below home."""
+
+    leaving: list[str] = field(default_factory=list)
+    arriving: dict[str, str] = field(default_factory=dict)  # the staged file for each
+    directories: list[str] = field(default_factory=list)  # to make, parents first
+    stale: list[str] = field(default_factory=list)  # directories to remove afterwards, if they are empty
+
+
+def carry_out(home: str, moves: Moves, record: Record, record_name: str) -> None:
+    """`settle` must follow, whether this succeeds or not."""
+    leaving = [record_name, *moves.leaving] if os.path.exists(f"{home}/{record_name}") else moves.leaving
+    write_record(f"{home}/{_RECORD}", record)
+    lists = {"arriving": list(moves.arriving), "directories": moves.directories, "stale": moves.stale}
+    store(f"{home}/{_JOURNAL}", {"leaving": leaving, **lists})
+    for number, name in enumerate(leaving):
+        os.rename(f"{home}/{name}", f"{home}/{WORK}/{number}")
+    os.mkdir(f"{home}/{_CLEARED}")
+    for name in moves.directories:
+        make_directories(f"{home}/{name}")
+    for name, staged in moves.arriving.items():
+        os.rename(staged, f"{home}/{name}")
+    os.rename(f"{home}/{_RECORD}", f"{home}/{record_name}")
+
+
+def settle(home: str) -> bool:
+    """Undoes or tidies a switch, and says whether there was one. It can be interrupted and repeated."""
+    path = f"{home}/{_JOURNAL}"
+    try:
+        stored = read_stored(path)
+        if stored is None:
+            return False
+        leaving, arriving, directories, stale = (
+            relative_paths(stored[key]) for key in ("leaving", "arriving", "directories", "stale")
+        )
+    except (ValueError, KeyError, TypeError):
+        raise damaged(path) from None
+    if os.path.exists(f"{home}/{_RECORD}"):
+        _undo(home, leaving, arriving, directories)
+    else:
+        prune(home, stale)
+    os.unlink(path)
+    return True
+
+
+def discard_work(home: str) -> None:
+    """Only after `settle`: until then it holds the old version."""
+    # On NFS a library that is still in use cannot go yet, so what stays is moved out of the next switch's way.
+    shutil.rmtree(f"{home}/{WORK}", ignore_errors=True)
+    if os.path.lexists(f"{home}/{WORK}"):
+        make_directories(f"{home}/{_SPENT}")
+        os.rename(f"{home}/{WORK}", f"{home}/{_SPENT}/{os.urandom(8).hex()}")
+    shutil.rmtree(f"{home}/{_SPENT}", ignore_errors=True)
+
+
+def prune(home: str, directories: list[str]) -> None:
+    for name in sorted(directories, reverse=True):
+        remove_empty(f"{home}/{name}")
+
+
+def _undo(home: str, leaving: list[str], arriving: list[str], directories: list[str]) -> None:
+    if os.path.exists(f"{home}/{_CLEARED}"):
+        for name in arriving:
+            with suppress(FileNotFoundError, NotADirectoryError):
+                os.unlink(f"{home}/{name}")
+        prune(home, directories)
+        os.rmdir(f"{home}/{_CLEARED}")
+    for number, name in reversed(list(enumerate(leaving))):
+        if os.path.lexists(f"{home}/{WORK}/{number}"):
+            make_directories(os.path.dirname(f"{home}/{name}"))
+            os.rename(f"{home}/{WORK}/{number}", f"{home}/{name}")

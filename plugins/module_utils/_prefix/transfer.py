@@ -1,0 +1,138 @@
+"""One request at a time: opening a URL, reading it, and trying again."""
+
+from __future__ import annotations
+
+import os
+import re
+import ssl
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from http.client import HTTPException
+from typing import IO, TypeVar
+from urllib.error import HTTPError
+from urllib.parse import unquote, urlsplit
+
+from ansible.module_utils.urls import ConnectionError as UrlError
+from ansible.module_utils.urls import open_url
+
+from .._errors import Refusal, redact
+from .._plan.upstreams import Location
+from .site import Site
+
+T = TypeVar("T")
+
+TIMEOUT = 30
+_MAX_PAUSE = 8
+_CHUNK = 1 << 18
+
+
+class Transient(Refusal):
+    """Worth another try."""
+
+
+class NotFound(Refusal):
+    pass
+
+
+def shown(location: Location) -> str:
+    """Without the query, which in a signed link is a credential."""
+    return redact(location.url.partition("?")[0])
+
+
+def retry(site: Site, attempt: Callable[[], T]) -> T:
+    for number in range(site.retries):
+        try:
+            return attempt()
+        except Transient:
+            time.sleep(min(2**number, _MAX_PAUSE))
+    return attempt()
+
+
+@dataclass
+class Response:
+    location: Location
+    body: IO[bytes]
+    start: int  # the offset of the body's first byte: 0 where the server would not resume
+    length: int | None
+    downgraded: bool = False  # redirected from https to http
+
+    def chunks(self) -> Iterator[bytes]:
+        received = 0
+        while True:
+            try:
+                chunk = self.body.read(_CHUNK)
+            except (OSError, HTTPException) as error:
+                raise _unreachable(self.location, str(error)) from None
+            if not chunk:
+                break
+            received += len(chunk)
+            yield chunk
+        if self.length is not None and received < self.length:
+            raise _unreachable(self.location, f"the connection closed after {received} of {self.length} bytes")
+
+
+@contextmanager
+def request(site: Site, location: Location, offset: int = 0) -> Iterator[Response]:
+    response = _open_file(location) if location.url.startswith("file:") else _open_http(site, location, offset)
+    try:
+        yield response
+    finally:
+        response.body.close()
+
+
+def _open_file(location: Location) -> Response:
+    path = unquote(urlsplit(location.url).path)
+    if not os.path.isfile(path):
+        raise NotFound(f"{path} is no file on this host.", "Check the address, and that the mirror carries the file.")
+    return Response(location, open(path, "rb"), 0, os.path.getsize(path))
+
+
+def _open_http(site: Site, location: Location, offset: int) -> Response:
+    if site.ca_path and not os.path.exists(site.ca_path):
+        raise Refusal(f"ca_path {site.ca_path} is not on this host.", "Give the PEM file of your CA.")
+    try:
+        body = open_url(
+            location.url,
+            headers={"Range": f"bytes={offset}-"} if offset else {},
+            url_username=location.username,
+            url_password=location.password,
+            force_basic_auth=bool(location.username),
+            unredirected_headers=["Authorization"],
+            ca_path=site.ca_path,
+            decompress=False,
+            timeout=TIMEOUT,
+        )
+    except HTTPError as error:
+        if error.code == 416 and offset:
+            return _open_http(site, location, 0)
+        if error.code >= 500 or error.code in (408, 429):
+            raise _unreachable(location, f"HTTP {error.code}") from None
+        raise (NotFound if error.code == 404 else Refusal)(
+            f"Could not fetch {shown(location)}: HTTP {error.code}.",
+            "Check the address and its credentials, and that the mirror carries the file.",
+        ) from None
+    except (OSError, HTTPException, UrlError, ValueError) as error:
+        if isinstance(getattr(error, "reason", None), ssl.SSLCertVerificationError):
+            raise Refusal(
+                f"The certificate of {shown(location)} is not trusted: {error}.",
+                "For a private CA, give its PEM file as ca_path, or add it to the host's trust store.",
+            ) from None
+        raise _unreachable(location, str(error)) from None
+    resumed = re.match(r"bytes ([0-9]+)-", body.headers.get("Content-Range", "")) if body.status == 206 else None
+    start = int(resumed.group(1)) if resumed else 0
+    if offset and start not in (0, offset):
+        body.close()
+        return _open_http(site, location, 0)
+    length = body.headers.get("Content-Length", "")
+    downgraded = location.url.startswith("https:") and not body.geturl().startswith("https:")
+    return Response(location, body, start if offset else 0, int(length) if length.isdecimal() else None, downgraded)
+
+
+def _unreachable(location: Location, detail: str) -> Transient:
+    detail = re.sub(r"\?\S+", "", redact(detail))
+    return Transient(
+        f"Could not fetch {shown(location)}: {detail}.",
+        "Check the address or gpufleet_mirror, and this host's network and proxy. The next run resumes.",
+    )

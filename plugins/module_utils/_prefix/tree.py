@@ -1,0 +1,228 @@
+"""The files of one owner in a prefix: staged, switched in as a whole, checked and removed."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace as changed
+
+from .._errors import Refusal
+from .._probe.prefix_records import CUDNN, DIRECTORY, TOOLKIT, Installed, record_path
+from . import journal
+from .disk import Lock, explained, is_inside, make_directories, remove_empty, require_room
+from .file_list import Record, read_record, write_record
+from .journal import WORK, Moves
+from .site import Site
+
+_TITLES = {TOOLKIT: "CUDA Toolkit", CUDNN: "cuDNN"}
+# Its length is the number of directories that were made from home upwards, in case the run is killed.
+_LEVELS = f"{WORK}/levels"
+
+
+def interrupted(home: str) -> bool:
+    """Whether a run is at work there or was killed. Entering `staging` waits for it, or cleans up after it."""
+    return os.path.lexists(f"{home}/{WORK}")
+
+
+@contextmanager
+def staging(site: Site, home: str, needed_bytes: int) -> Iterator[str]:
+    home = os.path.realpath(home)
+    with explained(f"install into {home}"), _locked(site, home) as lock:
+        require_room(home, needed_bytes)
+        try:
+            make_directories(f"{home}/{WORK}/staged")
+            with open(f"{home}/{_LEVELS}", "wb") as file:
+                file.truncate(max(lock.levels - 1, 0))
+            yield f"{home}/{WORK}/staged"
+        finally:
+            journal.settle(home)
+            journal.discard_work(home)
+
+
+def switch(site: Site, staged: str, home: str, owner: str, installed: Installed, replace: Collection[str] = ()) -> None:
+    root = os.path.realpath(home)
+    with explained(f"install into {home}"):
+        old = read_record(root, owner)
+        ours = _present(root, old) if old else []
+        layout = _Layout(root, owner, {*ours, *(name for path in replace if (name := locate(root, path)))})
+        layout.add(staged, "")
+        moves = layout.moves
+        made_before = old.directories if old else []
+        moves.stale = [name for name in made_before if name not in layout.needed]
+        record = Record(
+            installed,
+            {name: os.lstat(path).st_size for name, path in moves.arriving.items()},
+            sorted({*made_before, *moves.directories}),
+            max(old.levels if old else 0, _size(f"{root}/{_LEVELS}") or 0),
+        )
+        try:
+            journal.carry_out(root, moves, record, os.path.relpath(record_path(root, owner), root))
+        finally:
+            journal.settle(root)
+    site.changes.append(describe(home, owner, old.installed if old else None, installed))
+
+
+def describe(home: str, owner: str, old: Installed | None, new: Installed) -> str:
+    """The line that `switch` reports, for a dry run to report the same."""
+    title = f"{_TITLES[owner]} {new.version}".strip()
+    if old == new:
+        return f"repair {title} in {home}"
+    instead = f", in place of {old.version}" if old and old.version != new.version else ""
+    return f"install {title} into {home}{instead}"
+
+
+def recorded(home: str, owner: str) -> Record | None:
+    with explained(f"read {record_path(home, owner)}"):
+        return read_record(home, owner)
+
+
+def missing(home: str, owner: str) -> list[str]:
+    """Paths below home."""
+    record = recorded(home, owner)
+    return [name for name, size in record.files.items() if _size(f"{home}/{name}") != size] if record else []
+
+
+def remove(site: Site, home: str, owner: str) -> bool:
+    root = os.path.realpath(home)
+    record = recorded(root, owner)
+    if not site.dry and (record or interrupted(root)):
+        with explained(f"remove {_TITLES[owner]} from {home}"), _locked(site, root) as lock:
+            record = read_record(root, owner)
+            if record:
+                _delete(root, owner, record)
+                lock.levels = max(lock.levels, record.levels + 1)
+    elif record:
+        require_room(root, 0)
+    if record:
+        site.changes.append(f"remove {_TITLES[owner]} {record.installed.version} from {home}")
+    return record is not None
+
+
+def locate(root: str, name: str) -> str | None:
+    """A file's path with its directory's links resolved. None if it is not there, or lies outside the real `root`."""
+    directory, base = os.path.split(os.path.normpath(os.path.join(root, name)))
+    path = os.path.join(os.path.realpath(directory), base)
+    is_file = os.path.islink(path) or os.path.isfile(path)
+    return os.path.relpath(path, root) if is_file and is_inside(path, root) else None
+
+
+def _present(root: str, record: Record) -> list[str]:
+    return [found for name in record.files if (found := locate(root, name))]
+
+
+def _size(path: str) -> int | None:
+    try:
+        return os.lstat(path).st_size
+    except OSError:
+        return None
+
+
+@contextmanager
+def _locked(site: Site, home: str) -> Iterator[Lock]:
+    require_room(f"{home}/{DIRECTORY}", 0)
+    with Lock(f"{home}/{DIRECTORY}/lock", site.lock_timeout) as lock:
+        lock.levels = max(lock.levels, (_size(f"{home}/{_LEVELS}") or 0) + 1)
+        if journal.settle(home):
+            site.warnings.append(f"Cleaned up after a run that was interrupted in {home}.")
+        journal.discard_work(home)
+        yield lock
+
+
+def _delete(root: str, owner: str, record: Record) -> None:
+    """The record goes last, so that the next run finishes an interrupted removal."""
+    other = CUDNN if owner == TOOLKIT else TOOLKIT
+    heir = read_record(root, other)
+    for name in _present(root, record):
+        with suppress(FileNotFoundError):
+            os.unlink(f"{root}/{name}")
+    for name in sorted(record.directories, reverse=True):
+        if os.path.realpath(f"{root}/{name}") == f"{root}/{name}":
+            remove_empty(f"{root}/{name}")
+    if heir:
+        # Directories that the other's files keep alive go when those do.
+        kept = [name for name in record.directories if os.path.isdir(f"{root}/{name}")]
+        inherited = changed(
+            heir, directories=sorted({*heir.directories, *kept}), levels=max(heir.levels, record.levels)
+        )
+        if inherited != heir:
+            write_record(record_path(root, other), inherited)
+    os.unlink(record_path(root, owner))
+
+
+class _Layout:
+    """Works out where each staged file goes, and refuses before anything has moved."""
+
+    def __init__(self, root: str, owner: str, leaving: set[str]) -> None:
+        self.root = root
+        self.owner = owner
+        self.leaving = leaving
+        self.moves = Moves(sorted(leaving))
+        self.needed: set[str] = set()
+        self._new: set[str] = set()
+
+    def add(self, staged: str, below: str) -> None:
+        for base in sorted(os.listdir(staged)):
+            source, name = os.path.join(staged, base), os.path.join(below, base)
+            if name == DIRECTORY:
+                raise Refusal(f"The files to install hold {DIRECTORY}, where records are kept.", "Leave it out.")
+            if os.path.isdir(source) and not os.path.islink(source):
+                self.add(source, self._directory(name))
+            else:
+                self._file(source, name)
+
+    def _is_free(self, name: str) -> bool:
+        return name in self.leaving or os.path.dirname(name) in self._new or not os.path.lexists(f"{self.root}/{name}")
+
+    def _directory(self, name: str) -> str:
+        path = f"{self.root}/{name}"
+        if name in self.moves.arriving:
+            raise self._in_the_way(name)
+        if self._is_free(name):
+            if name not in self._new:
+                self._new.add(name)
+                self.moves.directories.append(name)
+        elif os.path.islink(path):
+            return self._follow(path)
+        elif not os.path.isdir(path):
+            raise self._in_the_way(name)
+        self.needed.add(name)
+        return name
+
+    def _follow(self, link: str) -> str:
+        target = os.path.realpath(link)
+        if not is_inside(target, self.root) or os.path.islink(target):  # a loop resolves to a link
+            raise Refusal(
+                f"{link} is a link to {target}, which is no directory inside {self.root}.",
+                "Choose the prefix that really holds the files, or make it a directory.",
+            )
+        name = ""
+        for part in filter(None, target[len(self.root) :].split("/")):
+            name = self._directory(os.path.join(name, part))
+        return name
+
+    def _file(self, source: str, name: str) -> None:
+        path = f"{self.root}/{name}"
+        if name in self.moves.arriving or name in self.needed:
+            raise self._in_the_way(name)
+        if not self._is_free(name):
+            if os.path.islink(source) and os.path.islink(path) and os.readlink(source) == os.readlink(path):
+                return  # someone else's, and just what we need
+            if not self._empties(name):
+                raise self._in_the_way(name)
+            self.moves.leaving.append(name)
+        self.moves.arriving[name] = source
+
+    def _empties(self, name: str) -> bool:
+        """Whether it is a directory with nothing but files that leave."""
+        path = f"{self.root}/{name}"
+        if os.path.islink(path) or not os.path.isdir(path):
+            return False
+        inside = (f"{name}/{base}" for base in os.listdir(path))
+        return all(child in self.leaving or self._empties(child) for child in inside)
+
+    def _in_the_way(self, name: str) -> Refusal:
+        return Refusal(
+            f"{self.root}/{name} is in the way, and is no file of the {_TITLES[self.owner]} that we installed.",
+            "Move it away, or choose another prefix.",
+        )
