@@ -14,7 +14,7 @@ from typing import Any
 
 import yaml
 
-from . import hardware, images, real_cuda
+from . import downloads, hardware, images, real_cuda
 from .cache import discard, locked
 from .host import Host
 from .mirror import Mirror
@@ -86,7 +86,7 @@ class Lab:
         )
         self.mirror.clear()
         if not self.real:
-            roots = [*([real_cuda.repository()] if self.real_cuda else []), tree.stand_ins()]
+            roots = [*([real_cuda.repository()] if self.real_cuda else []), downloads.folder(), tree.stand_ins()]
             run("ip", "netns", "add", self.namespace.name)
             run("nsenter", f"--net={self.namespace}", "ip", "link", "set", "lo", "up")
             self.mirror.start(self.namespace, roots)

@@ -118,10 +118,18 @@ fabric-manager:
   before_remove: systemctl disable --now nvidia-fabricmanager.service || true
 
 gcc:
-  files: {/usr/bin/gcc: "#!/bin/sh\necho 'gcc (stand-in) <GCC>'\n"}
+  files:
+    /usr/bin/gcc<SUFFIX>: |
+      #!/bin/sh
+      v=<GCC>
+      case "$1" in -dumpversion) echo "${v%%.*}" ;; -dumpfullversion) echo $v ;; *) echo "gcc (stand-in) $v" ;; esac
 
 g++:
-  files: {/usr/bin/g++: "#!/bin/sh\necho 'g++ (stand-in) <GCC>'\n"}
+  files:
+    /usr/bin/g++<SUFFIX>: |
+      #!/bin/sh
+      v=<GCC>
+      case "$1" in -dumpversion) echo "${v%%.*}" ;; -dumpfullversion) echo $v ;; *) echo "g++ (stand-in) $v" ;; esac
 
 pin:
   files:

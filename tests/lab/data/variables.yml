@@ -14,6 +14,38 @@ all:
   DKMS_NAME: nvidia
   KO_NAME: nvidia
   SMI_FOLDER: /usr/bin
+  SUFFIX: ""
+  NVCC_PROGRAM: |
+    #!/bin/sh
+    # Checks its arguments as nvcc does, and compiles nothing.
+    fatal() { echo "nvcc fatal   : $*" >&2; exit 1; }
+    here=$(dirname "$(readlink -f "$0")")
+    PATH=$here:$PATH out=a.out source= compiler=${NVCC_CCBIN:-g++}
+    set -- $NVCC_PREPEND_FLAGS "$@" $NVCC_APPEND_FLAGS
+    while [ $# -gt 0 ]; do
+      case "$1" in
+        --version|-V)
+          echo "nvcc: NVIDIA (R) Cuda compiler driver"
+          echo "Cuda compilation tools, release <X>.<Y>, V<NVCC>"
+          echo "Build cuda_<X>.<Y>.r<X>.<Y>/compiler.0_0"
+          exit ;;
+        -arch=sm_*) case " <SM> " in *" ${1#*_} "*) ;; *) fatal "Unsupported gpu architecture '${1#*=}'" ;; esac ;;
+        -ccbin|--compiler-bindir) shift; compiler=$1 ;;
+        -ccbin=*|--compiler-bindir=*) compiler=${1#*=} ;;
+        -o) shift; out=$1 ;;
+        -*) fatal "Unknown option '$1'" ;;
+        *) source=$1 ;;
+      esac
+      shift
+    done
+    [ -f "$source" ] || fatal "No input files specified"
+    [ ! -d "$compiler" ] || compiler=$compiler/g++
+    command -v "$compiler" >/dev/null || fatal "Failed to preprocess host compiler properties."
+    limit=$(sed -n 's/^#if __GNUC__ > //p' "$here/../include/crt/host_config.h" 2>/dev/null)
+    [ -z "$limit" ] || [ "$("$compiler" -dumpversion)" -le "$limit" ] ||
+      fatal "unsupported GNU version! gcc versions later than $limit are not supported!"
+    [ -e "$here/../include/cuda_runtime.h" ] || fatal "cuda_runtime.h: No such file or directory"
+    echo "stand-in program" >"$out"
 deb:
   DEB: "1"
   BASE: bookworm

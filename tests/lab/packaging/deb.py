@@ -18,12 +18,12 @@ from .spec import File, Link, Package
 MTIME = 1_700_000_000
 
 
-def _tar(files: dict[str, File | Link]) -> memoryview:
+def tar(files: dict[str, File | Link], top: str = "./") -> memoryview:
     buffer = io.BytesIO()
     folders = {str(parent) for path in files for parent in PurePosixPath(path).parents} | {"/"}
-    with tarfile.open(fileobj=buffer, mode="w", format=tarfile.GNU_FORMAT) as tar:
-        for path in sorted({*folders, *files}):
-            info, item, content = tarfile.TarInfo(f".{path}"), files.get(path), b""
+    with tarfile.open(fileobj=buffer, mode="w", format=tarfile.GNU_FORMAT) as archive:
+        for path in sorted({*folders, *files} - (set() if top else {"/"})):
+            info, item, content = tarfile.TarInfo(top + path[1:]), files.get(path), b""
             info.mtime, info.mode = MTIME, 0o755
             if item is None:
                 info.type = tarfile.DIRTYPE
@@ -32,7 +32,7 @@ def _tar(files: dict[str, File | Link]) -> memoryview:
             else:
                 content = item.read()
                 info.size, info.mode = len(content), item.mode
-            tar.addfile(info, io.BytesIO(content))
+            archive.addfile(info, io.BytesIO(content))
     return buffer.getbuffer()
 
 
@@ -58,10 +58,10 @@ def _control_files(package: Package, control: str) -> dict[str, File | Link]:
     return files
 
 
-def _build(package: Package, maintainer: str, root: Path, folder: str) -> str:
+def build(package: Package, maintainer: str, root: Path, folder: str) -> str:
     """Write one package and return its stanza for the index."""
     arch = "all" if package.arch == "all" else "amd64"
-    data = _tar(package.files)
+    data = tar(package.files)
     fields = {
         "Package": package.name,
         "Source": package.source,
@@ -74,7 +74,7 @@ def _build(package: Package, maintainer: str, root: Path, folder: str) -> str:
         "Description": package.description,
     }
     control = "".join(f"{key}: {value}\n" for key, value in fields.items() if value)
-    members = {"debian-binary": memoryview(b"2.0\n"), "control.tar": _tar(_control_files(package, control))}
+    members = {"debian-binary": memoryview(b"2.0\n"), "control.tar": tar(_control_files(package, control))}
     chunks: list[bytes | memoryview] = [b"!<arch>\n"]
     for name, member in {**members, "data.tar": data}.items():
         chunks += [f"{name:<16}{MTIME:<12}{0:<6}{0:<6}{100644:<8}{len(member):<10}`\n".encode(), member]
@@ -93,7 +93,7 @@ def repository(root: Path, repo: dict[str, Any], packages: list[Package], signer
     suite = repo.get("suite")
     stanzas: dict[str, str] = defaultdict(str)
     for package in packages:
-        stanza = _build(package, repo["maintainer"], root, f"pool/{suite}" if suite else ".")
+        stanza = build(package, repo["maintainer"], root, f"pool/{suite}" if suite else ".")
         if not package.unlisted:
             stanzas[package.component] += stanza
     release = {**repo["release"], "Date": formatdate(usegmt=True)}

@@ -10,7 +10,7 @@ from pathlib import Path
 from ..cache import cached
 from ..system import run, write
 
-OWNERS = ("nvidia", "distro", "epel")
+OWNERS = ("nvidia", "distro", "epel", "cuda-local-deb", "cuda-local-rpm", "cudnn-local-deb", "cudnn-local-rpm")
 
 
 @contextmanager

@@ -73,7 +73,7 @@ def _section(package: Package, number: int) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _build(batch: list[Package], vendor: str, out: Path) -> None:
+def build(batch: list[Package], vendor: str, out: Path) -> None:
     """One rpmbuild run. A postfix on each path, which rpm strips, lets two packages ship the same file."""
     with tempfile.TemporaryDirectory() as folder:
         top = Path(folder)
@@ -135,7 +135,7 @@ def repository(root: Path, repo: dict[str, Any], packages: list[Package], signer
         batches[seen[package.name]].append(package)
         seen[package.name] += 1
     for batch in batches.values():
-        _build(batch, repo["vendor"], root)
+        build(batch, repo["vendor"], root)
     signer.sign_rpms(sorted(root.glob("*.rpm")))
     run("createrepo_c", "--no-database", root)
     if "module" in repo:

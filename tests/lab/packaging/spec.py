@@ -77,12 +77,14 @@ def _package(name: str, entry: dict[str, Any], variables: dict[str, str], parts:
     return package
 
 
-def _rows(group: dict[str, Any], repo_variables: dict[str, str], repo: str) -> Iterator[dict[str, str]]:
+def _rows(group: dict[str, Any], repo: dict[str, Any], name: str) -> Iterator[dict[str, str]]:
+    holds = repo.get("holds")
     for row in group.get("each", [{}]):
-        if repo not in row.get("in", [repo]):
+        if name not in row.get("in", [name]) or (holds and row.get("V") not in holds):
             continue
+        moved = {"V": holds[row["V"]]} if holds else {}
         for variant in group.get("variants", [{}]):
-            variables = {**repo_variables, **group.get("vars", {}), **row, **variant}
+            variables = {**repo["vars"], **group.get("vars", {}), **row, **moved, **variant}
             variables.update(zip(("X", "Y", "Z"), variables.get("V", "").split("."), strict=False))
             variables["B"] = variables["X"]
             yield variables
@@ -102,8 +104,8 @@ def packages(repos: dict[str, Any]) -> dict[str, list[Package]]:
     found: dict[str, dict[tuple[str, str], Package]] = defaultdict(dict)
     for path in sorted((DATA / "packages").glob("*.yml")):
         for group in load(f"packages/{path.name}"):
-            for repo in group["repos"]:
-                for variables in _rows(group, repos[repo]["vars"], repo):
+            for repo in filter(repos.__contains__, group["repos"]):
+                for variables in _rows(group, repos[repo], repo):
                     for name, own in group["packages"].items():
                         entry = {**group.get("defaults", {}), **own}
                         wanted = variables.get(entry["if"]) if "if" in entry else True

@@ -49,36 +49,14 @@
     cuda-compiler-<S>: {depends: cuda-nvcc-<S> (>= <NVCC>)}
     cuda-minimal-build-<S>: {depends: "cuda-compiler-<S> (>= <V>), cuda-cudart-<DEV>-<S> (>= <RT>)"}
     cuda-libraries-<S>: {depends: "cuda-cudart-<S> (>= <RT>), libcublas-<S> (>= <BLAS>)"}
-    cuda-libraries-<DEV>-<S>: {depends: "cuda-cudart-<DEV>-<S> (>= <RT>), libcublas-<DEV>-<S> (>= <BLAS>)"}
+    cuda-libraries-<DEV>-<S>:
+      depends: cuda-cudart-<DEV>-<S> (>= <RT>), cuda-cccl-<S> (>= <CCCL>), libcublas-<DEV>-<S> (>= <BLAS>)
     cuda-tools-<S>: {depends: cuda-command-line-tools-<S> (>= <V>)}
     cuda-command-line-tools-<S>: {}
     cuda-nvcc-<S>:
       version: <NVCC>-1
       depends: cuda-cudart-<DEV>-<S>, cuda-crt-<S> (>= <NVCC>), <NVVM>-<S> (>= <NVCC>), <COMPILER>
-      files:
-        <HOME>/bin/nvcc: |
-          #!/bin/sh
-          # Checks its arguments as nvcc does, and compiles nothing.
-          fatal() { echo "nvcc fatal   : $*" >&2; exit 1; }
-          out=a.out source=
-          while [ $# -gt 0 ]; do
-            case "$1" in
-              --version|-V)
-                echo "nvcc: NVIDIA (R) Cuda compiler driver"
-                echo "Cuda compilation tools, release <X>.<Y>, V<NVCC>"
-                echo "Build cuda_<X>.<Y>.r<X>.<Y>/compiler.0_0"
-                exit ;;
-              -arch=sm_*) case " <SM> " in *" ${1#*_} "*) ;; *) fatal "Unsupported gpu architecture '${1#*=}'" ;; esac ;;
-              -o) shift; out=$1 ;;
-              -*) fatal "Unknown option '$1'" ;;
-              *) source=$1 ;;
-            esac
-            shift
-          done
-          [ -f "$source" ] || fatal "No input files specified"
-          command -v g++ >/dev/null || fatal "Failed to preprocess host compiler properties."
-          [ -e <HOME>/include/cuda_runtime.h ] || fatal "cuda_runtime.h: No such file or directory"
-          echo "stand-in program" >"$out"
+      files: {<HOME>/bin/nvcc: <NVCC_PROGRAM>}
     cuda-crt-<S>: {version: <NVCC>-1, files: {<TARGET>/include/crt/host_config.h: ""}}
     <NVVM>-<S>: {version: <NVCC>-1}
     cuda-cccl-<S>: {version: <CCCL>-1}

@@ -33,3 +33,12 @@
     gcc: {version: <GCC>-1, parts: [gcc]}
     g++: {version: <GCC>-1, depends: gcc, parts: [g++]}
     build-essential: {version: "12.9", depends: "gcc, g++, make"}
+
+# Older compilers, for older toolkits.
+- repos: [noble]
+  each: [{V: 11.4.0}, {V: 12.3.0}]
+  vars: {GCC: <V>, SUFFIX: -<X>}
+  defaults: {version: <V>-1, component: universe}
+  packages:
+    gcc-<X>: {parts: [gcc]}
+    g++-<X>: {depends: gcc-<X> (= <V>-1), parts: [g++]}
