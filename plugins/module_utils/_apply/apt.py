@@ -8,6 +8,7 @@ from functools import cached_property
 
 from .._catalog.packages import INDEXED_NAMES, is_driver_package
 from .._errors import Refusal
+from .._plan.requests import Build
 from .._plan.transaction import Available, Change, Request
 from .._probe.machine import Machine
 from .apt_view import SHIELD, SHIELD_FILE, AptView
@@ -58,6 +59,17 @@ def parse_requirements(output: str) -> dict[str, list[set[str]]]:
     return requirements
 
 
+def parse_builds(output: str) -> list[Build]:
+    records = (
+        dict(re.findall(r"^(Package|Version|Depends): (.*)$", text, re.MULTILINE)) for text in output.split("\n\n")
+    )
+    return [
+        Build(row["Package"], row["Version"], dict(re.findall(r"([^\s,|]+) \(>?= ([^)]+)\)", row.get("Depends", ""))))
+        for row in records
+        if "Version" in row
+    ]
+
+
 class Apt:
     hold_plugin: str | None = None
 
@@ -90,6 +102,11 @@ class Apt:
                 )
             ]
         return self._index
+
+    def builds(self, suffix: str) -> list[Build]:
+        cache = ("apt-cache", "-c", self._view.config)
+        names = [name for name in self._shell.require(*cache, "pkgnames").split() if name.endswith(suffix)]
+        return parse_builds(self._shell.require(*cache, "--all-versions", "show", *names)) if names else []
 
     def with_dkms(self, request: Request) -> Request:
         return request
@@ -142,7 +159,7 @@ class Apt:
 
     def execute(self, request: Request, changes: list[Change]) -> None:
         self._finish_interrupted()
-        if request.install:
+        if request.install and not self._stage.local:
             self._view.publish()
         no_surprises = () if any(change.new is None for change in changes) or request.moves_held else ("--no-remove",)
         result = self._apt_get(request, *no_surprises)

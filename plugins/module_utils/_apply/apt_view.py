@@ -15,7 +15,7 @@ from .._plan.upstreams import is_nvidia_repository, read_location
 from .._probe.machine import Machine
 from .keys import verified_key
 from .ledger import File, text_file, write_file
-from .manager import Stage
+from .manager import LocalRepository, Stage
 from .shell import Transient, unreachable
 
 NVIDIA_SOURCES = "/etc/apt/sources.list.d/gpufleet-nvidia.sources"
@@ -65,6 +65,8 @@ class AptView:
         lines += ['APT::Get::List-Cleanup "false";', 'Acquire::http::Timeout "30";', 'Acquire::Retries "0";']
         write_file(self.config, File("\n".join([*lines, ""]).encode()))
         self._write_credentials("")
+        if stage.local:
+            self._stage_local(stage.local)
 
     def _path(self, name: str) -> str:
         return f"{self._stage.scratch}/{name}"
@@ -75,7 +77,7 @@ class AptView:
             return False
         stale = not self._needs
         self._needs |= {source, None}
-        if source == "nvidia" and self._stage.upstreams.add_repository:
+        if source == "nvidia" and self._stage.upstreams.add_repository and not self._stage.local:
             self._stage_nvidia()
             stale = True
         if stale:
@@ -114,9 +116,9 @@ class AptView:
     def _sources(self) -> dict[str, list[Source]]:
         return {path: parse_sources(path, text) for path, text in self._texts.items()}
 
-    def _stage_nvidia(self) -> None:
-        """The view gets one entry, with a key that we checked. The host gets one only if it has none."""
-        stage, machine = self._stage, Machine()
+    def _take_out_nvidia(self) -> dict[Source, str]:
+        """Drops the host's entries for NVIDIA's repository from the view. Returns those that could serve."""
+        stage = self._stage
         system, architecture = stage.system, stage.architecture
         urls: dict[Source, str] = {}
         for path, sources in self._sources().items():
@@ -125,6 +127,19 @@ class AptView:
             self._texts[path] = without(self._texts[path], list(found), [row for row in sources if row not in found])
             if path != NVIDIA_SOURCES or "nvidia" not in stage.upstreams.mirrors:
                 urls.update(found)
+        return urls
+
+    def _stage_local(self, local: LocalRepository) -> None:
+        self._take_out_nvidia()
+        write_file(self._path("nvidia.gpg"), File(local.key))
+        self._nvidia_url = f"file:{local.directory}"  # as apt prints it
+        self._texts[NVIDIA_SOURCES] = stanza(self._nvidia_url, "/", (), self._path("nvidia.gpg"))
+
+    def _stage_nvidia(self) -> None:
+        """The view gets one entry, with a key that we checked. The host gets one only if it has none."""
+        stage, machine = self._stage, Machine()
+        system, architecture = stage.system, stage.architecture
+        urls = self._take_out_nvidia()
         reused = next(
             (row for row, url in urls.items() if row.binary and stage.upstreams.serves(url, system, architecture)), None
         )
@@ -205,6 +220,11 @@ class AptView:
             return
         errors = [line for line in result.stderr.splitlines() if line.startswith(("E:", "W: GPG", "W: OpenPGP"))]
         ours = [line for line in errors if self._nvidia_url and self._nvidia_url in line]
+        if ours and self._stage.local:
+            raise Refusal(
+                "apt does not accept the installer's repository:\n" + "\n".join(ours) + "\n",
+                "Download the installer again from NVIDIA.",
+            )
         if any(re.search(r"NO_PUBKEY|Missing key|EXPKEYSIG", line) for line in ours):
             raise Refusal(
                 f"{self._nvidia_url} is not signed with the expected key:\n" + "\n".join(ours) + "\n",

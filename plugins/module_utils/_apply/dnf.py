@@ -13,6 +13,7 @@ from typing import Any
 
 from .._catalog.packages import DNF_MODULE, INDEXED_NAMES, VERSIONLOCK_PLUGIN
 from .._errors import Refusal
+from .._plan.requests import Build
 from .._plan.transaction import Available, Change, Request
 from .._probe.machine import Machine, which
 from . import dnf_query
@@ -102,6 +103,10 @@ class Dnf:
         ]
         return self._index
 
+    def builds(self, suffix: str) -> list[Build]:
+        answer = self._ask("builds", suffix=suffix, **self._with_repositories(_FROZEN, unlocked=True))
+        return [Build(*row) for row in answer["builds"]]
+
     def with_dkms(self, request: Request) -> Request:
         offered = {row.name for row in self.index(None)}
         if self._shell.run("rpm", "--query", "dkms").status == 0:
@@ -176,7 +181,9 @@ class Dnf:
             if result.status and "GPG" in result.stdout + result.stderr:
                 raise Refusal(
                     f"A package is not signed with the expected key:\n{result.problem}\n",
-                    "Check gpufleet_mirror and gpufleet_repo_key_fingerprint.",
+                    "Download the installer again from NVIDIA."
+                    if self._stage.local
+                    else "Check gpufleet_mirror and gpufleet_repo_key_fingerprint.",
                 )
             if result.status:
                 raise unreachable("the packages", result.stderr.strip()[-1500:])
@@ -223,12 +230,16 @@ class Dnf:
         self._edit_locks(set(names), [])
 
     def new_keys(self) -> list[str]:
-        names = [f"gpg-pubkey-{fingerprint[-8:].lower()}" for fingerprint in self._view.fingerprints]
+        names = map(rpm_key_name, self._view.fingerprints)
         return [name for name in names if self._shell.run("rpm", "--query", name).status]
 
     def forget_keys(self, keys: Iterable[str]) -> None:
         for name in keys:
             self._shell.run("rpm", "--erase", "--allmatches", name)  # fails where dnf never came to import it
+
+
+def rpm_key_name(fingerprint: str) -> str:
+    return f"gpg-pubkey-{fingerprint[-8:].lower()}"
 
 
 def _locked_name(line: str) -> str:

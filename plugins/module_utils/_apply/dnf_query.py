@@ -58,6 +58,15 @@ def _index(base: Any, question: Dict[str, Any]) -> Dict[str, Any]:
     }
 
 
+def _builds(base: Any, question: Dict[str, Any]) -> Dict[str, Any]:
+    builds = []
+    for package in sorted(base.sack.query().available().filter(name__glob="*" + question["suffix"]), reverse=True):
+        needs = (re.fullmatch(r"([^\s(]+)\S* >?= (\S+)", str(wanted)) for wanted in package.requires)
+        if package.arch != "src":
+            builds.append([package.name, package.evr, {found.group(1): found.group(2) for found in needs if found}])
+    return {"builds": builds}
+
+
 def _download(base: Any, question: Dict[str, Any]) -> Dict[str, Any]:
     package = max(base.sack.query().available().filter(name=question["name"]))
     package.repo.pkgdir = question["directory"]
@@ -110,7 +119,13 @@ def main() -> None:
     import dnf
 
     question = json.load(sys.stdin)
-    handlers = {"index": _index, "download": _download, "simulate": _simulate, "requirements": _requirements}
+    handlers = {
+        "index": _index,
+        "builds": _builds,
+        "download": _download,
+        "simulate": _simulate,
+        "requirements": _requirements,
+    }
     try:
         answer = handlers[question["ask"]](_open(question), question)
     except dnf.exceptions.LockError as error:

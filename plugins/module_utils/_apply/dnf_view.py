@@ -9,14 +9,15 @@ import tarfile
 
 from .._catalog.packages import RPM_DRIVER_GLOBS
 from .._plan.openpgp import armor, split_keys
-from .._plan.upstreams import Repository, is_nvidia_repository, read_location
+from .._plan.upstreams import Location, Repository, is_nvidia_repository, read_location
 from .._probe.machine import Machine
 from .keys import verified_key
 from .ledger import File, text_file, write_file
-from .manager import Stage
+from .manager import LocalRepository, Stage
 
 NVIDIA_REPO = "/etc/yum.repos.d/gpufleet-nvidia.repo"
 _NVIDIA_ID = "gpufleet-nvidia"
+_LOCAL_ID = "gpufleet-local"
 _KEYS = "/etc/pki/rpm-gpg"
 _NVIDIA_KEY = f"{_KEYS}/RPM-GPG-KEY-gpufleet-nvidia"
 _DIRECTORIES = ("/etc/yum.repos.d", "/etc/yum/repos.d", "/etc/distro.repos.d")
@@ -55,6 +56,8 @@ class DnfView:
                 if not os.path.lexists(self._path(path)):
                     os.symlink(path, self._path(path))
                     self._repos.update(parse_repos(machine.read(path)))
+        if stage.local:
+            self._stage_local(stage.local)
 
     def _path(self, host_path: str) -> str:
         return f"{self.directory}/{os.path.basename(host_path)}"
@@ -63,6 +66,17 @@ class DnfView:
         self.fingerprints += split_keys(key)
         write_file(self._path(name), File(armor(key)))
         return self._path(name)
+
+    def _stage_local(self, local: LocalRepository) -> None:
+        self.nvidia_id, self.nvidia_url = _LOCAL_ID, f"file://{local.directory}"
+        repository = Repository(Location(self.nvidia_url), (), None)
+        text = _definition(_LOCAL_ID, repository, self._stage_key(local.key, "local.key"))
+        write_file(self._path(f"{_LOCAL_ID}.repo"), text_file(text))
+        self.options += [(name, "enabled", "0") for name in self._nvidia_entries()]
+        # Hosts that need an installer often reach no repository, and may need none.
+        self.options += [(name, "skip_if_unavailable", "1") for name in self._repos]
+        self.options.append((_LOCAL_ID, "skip_if_unavailable", "0"))
+        self._stage.litter.append(f"/var/cache/dnf/{_LOCAL_ID}*")
 
     def stage_nvidia(self) -> None:
         stage, machine = self._stage, Machine()

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from .._catalog.packages import is_driver_package
 from .._errors import Refusal
+from .._plan.openpgp import split_keys
 from .._plan.record import DRIVER, SHARED
 from .._plan.transaction import Change, Request, Rules, check_transaction, unneeded
 from .._probe.machine import Machine
@@ -14,7 +15,7 @@ from .._probe.model import Host, Package
 from .._probe.packages import read_packages
 from .apt import Apt
 from .apt_view import NVIDIA_SOURCES, VENDOR_KEYRING, host_sources
-from .dnf import Dnf
+from .dnf import Dnf, rpm_key_name
 from .ledger import Ledger
 from .manager import Manager, Stage
 
@@ -25,10 +26,20 @@ class Installer:
         self.stage = stage
         self.ledger = ledger
         self.shell = stage.shell
-        self.manager: Manager = Dnf(stage) if stage.system.family == "el" else Apt(stage)
+        self.manager = self._new_manager()
         self.packages: Sequence[Package] = host.packages  # in a dry run, as they would be by now
         self.downloads: dict[str, int] = {}  # what a dry run would fetch
         self._released: set[str] = set()
+
+    def _new_manager(self) -> Manager:
+        return Dnf(self.stage) if self.stage.system.family == "el" else Apt(self.stage)
+
+    def unstage(self) -> None:
+        """Forgets the staged repositories, and the index that came from them."""
+        self.stage.close()
+        self.stage.files.clear()
+        self.stage.local = None
+        self.manager = self._new_manager()
 
     @property
     def names(self) -> set[str]:
@@ -103,13 +114,26 @@ class Installer:
         if wanted:
             entry.wanted = dict(wanted)
             entry.pending = {**entry.pending, "packages": "install", **(pending or {})}
-        if before:
-            before()
-        if request.moves_held and any(change.old for change in changes):
-            self.release(component)
-        self._transact(request, changes)
+        try:
+            if before:
+                before()
+            if request.moves_held and any(change.old for change in changes):
+                self.release(component)
+            self._transact(request, changes)
+        finally:
+            self._forget_local_keys()
         gone = {change.name for change in changes if change.new is None}
         entry.packages = [name for name in entry.packages if name not in gone]
+
+    def _forget_local_keys(self) -> None:
+        """rpm checks signatures only against imported keys. One that the host had before is not in the record."""
+        if not self.stage.local:
+            return
+        shared = self.ledger.record.entry(SHARED)
+        keys = set(map(rpm_key_name, split_keys(self.stage.local.key))).intersection(shared.rpm_keys)
+        if not self.ledger.dry:
+            self.manager.forget_keys(keys)
+        shared.rpm_keys = sorted(set(shared.rpm_keys) - keys)
 
     def finish(self, component: str) -> None:
         pending = self.ledger.record.entry(component).pending

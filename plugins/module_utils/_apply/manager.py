@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import glob
+import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Mapping
@@ -10,10 +12,19 @@ from functools import cached_property
 from typing import Protocol
 
 from .._catalog.systems import OperatingSystem
+from .._plan.requests import Build
 from .._plan.transaction import Available, Change, Request
 from .._plan.upstreams import Upstreams
-from .ledger import File
+from .ledger import File, write_file
 from .shell import Shell
+
+
+@dataclass(frozen=True)
+class LocalRepository:
+    """An unpacked installer."""
+
+    directory: str
+    key: bytes
 
 
 @dataclass
@@ -27,6 +38,8 @@ class Stage:
     warnings: list[str]
     shield_driver: bool  # the host's driver came from elsewhere, and NVIDIA's repository must not move it
     files: dict[str, File | None] = field(default_factory=dict)  # None: ours, and no longer wanted
+    local: LocalRepository | None = None  # takes the place of NVIDIA's network repository
+    litter: list[str] = field(default_factory=list)  # patterns for what the tools cache about the scratch directory
 
     @cached_property
     def scratch(self) -> str:
@@ -34,7 +47,10 @@ class Stage:
 
     def close(self) -> None:
         if "scratch" in self.__dict__:
-            shutil.rmtree(self.scratch, ignore_errors=True)
+            shutil.rmtree(self.__dict__.pop("scratch"), ignore_errors=True)
+        while self.litter:
+            for path in glob.glob(self.litter.pop()):
+                shutil.rmtree(path, ignore_errors=True) if os.path.isdir(path) else write_file(path, None)
 
 
 class Manager(Protocol):
@@ -44,6 +60,9 @@ class Manager(Protocol):
 
     def index(self, source: str | None) -> list[Available]:
         """A fresh index, with the repositories that `source` needs staged. None needs only the host's own."""
+
+    def builds(self, suffix: str) -> list[Build]:
+        """From the last index: every version of the packages whose names end so."""
 
     def with_dkms(self, request: Request) -> Request:
         """Stages what dkms needs."""

@@ -48,7 +48,8 @@ DNF_MODULE = "nvidia-driver"
 _DRIVER_NAME = re.compile(r"nvidia|^cuda-drivers|^libcuda1|^libcudadebugger|^libnv(cuvid|optix)|^libxnvctrl")
 # Every package that a plan may ask the index about.
 INDEXED_NAMES = (
-    _DRIVER_NAME.pattern + r"|^cuda-(toolkit|compat)|^libcudnn|^linux-headers-|^kernel.*-devel|^dkms$|^epel-release$"
+    _DRIVER_NAME.pattern
+    + r"|^cuda-(toolkit|compat|compiler|libraries)|^libcudnn|^linux-headers-|^kernel.*-devel|^dkms$|^epel-release$"
 )
 # What a routine `dnf upgrade` must not take from NVIDIA on a host whose driver came from elsewhere.
 RPM_DRIVER_GLOBS = (
@@ -95,6 +96,28 @@ def is_kernel_package(name: str) -> bool:
 def toolkit_package(series: str) -> str:
     """Never `cuda` or `cuda-X-Y`, which pull a driver."""
     return "cuda-toolkit-" + series.replace(".", "-")
+
+
+def toolkit_packages(family: str, series: str) -> dict[str, str]:
+    """The meta package of each component. Never `cuda-runtime-X-Y`, which pulls a driver."""
+    suffix = series_suffix(series)
+    return {
+        "full": toolkit_package(series),
+        "compiler": f"cuda-compiler{suffix}",
+        "runtime": f"cuda-libraries{suffix}",
+        "development": f"cuda-libraries-{'devel' if family == 'el' else 'dev'}{suffix}",
+    }
+
+
+def series_suffix(series: str) -> str:
+    """How the names of a toolkit's own packages end. The config-common packages end otherwise."""
+    return "-" + series.replace(".", "-")
+
+
+def installer_repository(name: str) -> str | None:
+    """The distribution, as in ubuntu2404, of a package that is a local-repository installer."""
+    found = re.fullmatch(r"cuda-repo-([a-z0-9-]+?)-[0-9]+-[0-9]+-local|cudnn-local-repo-([a-z0-9]+)-[0-9.]+", name)
+    return (found.group(1) or found.group(2)) if found else None
 
 
 def compat_package(series: str) -> str:

@@ -3,15 +3,26 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 from .._catalog import packages as names
 from .._catalog.systems import OperatingSystem
+from .._errors import Refusal
 from .._probe.model import Package
-from .._version import agree, major, series, upstream
+from .._version import agree, major, numbers, series, upstream
 from .cudnn_choice import CudnnChoice
 from .driver_choice import DriverChoice
 from .transaction import Available, Request
+
+
+@dataclass(frozen=True)
+class Build:
+    """One version of a package in the index."""
+
+    name: str
+    version: str
+    floors: Mapping[str, str]  # the lowest version of each dependency that has one
 
 
 def _driver_releases(index: Iterable[Available], source: str, branch: int) -> dict[str, dict[str, str]]:
@@ -99,9 +110,37 @@ def toolkit_versions(index: Iterable[Available]) -> list[str]:
     return [upstream(row.version) for row in index if re.fullmatch(r"cuda-toolkit-[0-9]+-[0-9]+", row.name)]
 
 
-def toolkit_request(index: Iterable[Available], version: str) -> Request:
-    name = names.toolkit_package(series(version))
-    return Request({name: next(row.version for row in index if row.name == name and upstream(row.version) == version)})
+def toolkit_request(index: Iterable[Available], version: str, metas: Sequence[str] = ()) -> Request:
+    """The whole toolkit, unless `metas` names some of its meta packages."""
+    rows = [row for row in index if agree(upstream(row.version), version)]
+    install: dict[str, str | None] = {}
+    for name in metas or [names.toolkit_package(series(version))]:
+        install[name] = next((row.version for row in rows if row.name == name), None)
+        if install[name] is None:
+            raise Refusal(f"The repository has no {name} of CUDA {version}.", "Choose another version or method.")
+    return Request(install)
+
+
+def release_pins(builds: Sequence[Build], metas: Iterable[str], version: str) -> dict[str, str]:
+    """The build of each package in a release. Only the meta packages' >= dependencies tell which that is."""
+    pins: dict[str, str] = {}
+    floors: dict[str, tuple[int, ...]] = {}
+    waiting = [(name, version) for name in metas]
+    while waiting:
+        name, text = waiting.pop()
+        floor = numbers(upstream(text))
+        fitting = [row for row in builds if row.name == name and numbers(upstream(row.version)) >= floor]
+        if fitting and floor > floors.get(name, ()):
+            build = min(fitting, key=lambda row: numbers(upstream(row.version)))
+            pins[name], floors[name] = build.version, floor
+            waiting += build.floors.items()
+    return pins
+
+
+def pinned(request: Request, pins: Mapping[str, str], have: set[str]) -> Request:
+    """Installed packages are named one by one, as >= dependencies would leave those of a later release in place."""
+    present = {name: version for name, version in pins.items() if name in have}
+    return Request({**present, **request.install}, pins=pins, moves_held=bool(present))
 
 
 def cudnn_versions(index: Iterable[Available], cuda_major: int) -> list[str]:
