@@ -1,0 +1,250 @@
+"""The toolkit and cuDNN in a conda environment."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from .._catalog.redistributables import FULL, implied
+from .._errors import Refusal
+from .._probe.prefix_records import CUDNN, TOOLKIT, Installed, record_path
+from .._version import agree, major, series
+from .conda_removal import delete_environment, remove_conda
+from .conda_state import (
+    METAPACKAGES,
+    SIGNS,
+    TITLES,
+    Package,
+    Record,
+    is_damaged,
+    name_in,
+    other,
+    read_packages,
+    read_record,
+    register,
+    requested,
+    require_place,
+    write_record,
+)
+from .conda_tool import call, environment_path, find_tool, hide
+from .site import Site
+from .tree import staging
+
+__all__ = ["ensure_conda", "environment_path", "remove_conda"]
+
+_FILES = {TOOLKIT: "bin/nvcc", CUDNN: "include/cudnn.h"}
+
+
+@dataclass(frozen=True)
+class _Job:
+    specs: list[str]  # the first one tells the version
+    components: tuple[str, ...]
+    damaged: list[Package]
+
+
+def ensure_conda(
+    site: Site,
+    *,
+    owner: str,
+    environment: str,
+    version: str,
+    cuda_major: int | None,
+    components: Sequence[str],
+    channel: str,
+    executable: str | None,
+) -> None:
+    if not re.fullmatch(r"[0-9]+(\.[0-9]+)*", version):
+        raise Refusal(f"{version!r} is no version.", "Give one such as 12.9.")
+    if not re.fullmatch(r"[^\s-]\S*", channel):
+        raise Refusal("The conda channel is neither a name nor a URL.", "Give one such as conda-forge.")
+    if "static" in components:
+        raise Refusal("conda's cuDNN has no static libraries.", "Leave static out, or use method archive.")
+    home = environment_path(environment, executable)
+    job = _job(home, owner, version, cuda_major, components)
+    if job is None:
+        return
+    tool = find_tool(executable)
+    require_place(home)
+    if site.dry:
+        _foretell(site, tool, home, job, channel)
+        site.changes.append(f"install {TITLES[owner]} {version} in the conda environment {home}")
+        return
+    discard = False
+    try:
+        with staging(site, home, 0):  # for its lock
+            if job := _job(home, owner, version, cuda_major, components):
+                try:
+                    _install(site, tool, home, owner, job, channel)
+                except Refusal:
+                    discard = _give_up(home, owner)
+                    raise
+    finally:
+        if discard:
+            delete_environment(home)
+
+
+def _cuda_of(packages: Mapping[str, Package]) -> Package | None:
+    return packages.get("cuda-version") or packages.get("cudatoolkit") or packages.get("cuda-cudart")
+
+
+def _job(home: str, owner: str, version: str, cuda_major: int | None, components: Sequence[str]) -> _Job | None:
+    record, packages = read_record(home, owner) or Record(), read_packages(home)
+    have, ours = record.installed, record.added(packages)
+    _refuse_foreign(home, owner, packages, ours)
+    wanted = implied(components) if owner == TOOLKIT else {"runtime", "headers"}
+    damaged, same = [], False
+    if have and agree(have.version, version) and cuda_major in (None, have.cuda_major):
+        same = wanted <= implied(have.components) and record.before is None and ours == set(record.packages)
+        version, wanted = have.version, wanted | implied(have.components)
+        damaged = [packages[name] for name in sorted(ours) if is_damaged(home, packages[name])]
+    if owner == CUDNN:
+        specs = [f"cudnn={version}"]
+    else:
+        specs = [f"{METAPACKAGES[name]}={version}" for name in ([FULL] if FULL in wanted else sorted(wanted))]
+    first = packages.get(name_in(specs[0]))
+    if same and not damaged and first and first.version == version:
+        return None
+    if owner == CUDNN:
+        specs += _cuda_pin(home, packages, ours, cuda_major)
+    else:
+        _refuse_other_cuda(home, packages, ours, version)
+    return _Job(specs, (FULL,) if FULL in wanted else tuple(sorted(wanted)), damaged)
+
+
+def _refuse_foreign(home: str, owner: str, packages: Mapping[str, Package], ours: set[str]) -> None:
+    signs = [name for name in SIGNS[owner] if name in packages]
+    foreign = [f"{name} {packages[name].version}" for name in signs if name not in ours]
+    if not ours and os.path.exists(f"{home}/{_FILES[owner]}"):
+        foreign.append(_FILES[owner])
+    if foreign:
+        raise Refusal(
+            f"{home} holds a {TITLES[owner]} that this collection did not install ({foreign[0]}).",
+            "Choose another environment, or remove it the way it was installed.",
+        )
+
+
+def _cuda_pin(home: str, packages: Mapping[str, Package], ours: set[str], cuda_major: int | None) -> list[str]:
+    """Keeps the solver from moving the environment's CUDA to suit cuDNN."""
+    cuda = _cuda_of(packages)
+    if cuda is None or (cuda.name in ours and cuda_major not in (None, major(cuda.version))):
+        return [f"cuda-version={cuda_major}"] if cuda_major else []
+    if cuda_major not in (None, major(cuda.version)):
+        raise Refusal(
+            f"{home} holds CUDA {series(cuda.version)}, which a cuDNN for CUDA {cuda_major} cannot work with.",
+            f"Ask for a cuDNN for CUDA {major(cuda.version)}, or choose another environment.",
+        )
+    return [f"{cuda.name}={series(cuda.version)}"]
+
+
+def _refuse_other_cuda(home: str, packages: Mapping[str, Package], ours: set[str], version: str) -> None:
+    cuda, cudnn = _cuda_of(packages), read_record(home, CUDNN)
+    if cuda is None or agree(series(cuda.version), version):
+        return
+    if cudnn and cudnn.installed and major(cuda.version) != major(version):
+        raise Refusal(
+            f"{home} holds cuDNN for CUDA {major(cuda.version)}, which cannot work with CUDA {version}.",
+            "Remove that cuDNN first, or choose another environment.",
+        )
+    if cuda.name not in ours and not (cudnn and cuda.name in cudnn.packages):
+        raise Refusal(
+            f"The packages in {home} are built for CUDA {series(cuda.version)}, and {version} would replace them.",
+            f"Ask for CUDA {series(cuda.version)}, or choose another environment.",
+        )
+
+
+def _solve(
+    site: Site, tool: str, arguments: Sequence[str], channel: str, variables: Mapping[str, str] | None = None
+) -> object:
+    trust = dict.fromkeys(("CONDA_SSL_VERIFY", "MAMBA_SSL_VERIFY"), site.ca_path) if site.ca_path else {}
+    return call(
+        tool,
+        [arguments[0], "--override-channels", f"--channel={channel}", *arguments[1:]],
+        {**trust, **(variables or {})},
+        f"Make sure that the channel {hide(channel, channel)} can be reached and has this version (conda-forge has"
+        " the toolkit from 12.0), or choose another channel, version or environment.",
+        channel,
+    )
+
+
+def _foretell(site: Site, tool: str, home: str, job: _Job, channel: str) -> None:
+    # Even a dry run of the tool keeps the channel's index, so it gets a cache that we throw away.
+    with tempfile.TemporaryDirectory() as scratch:
+        exists = os.path.exists(f"{home}/conda-meta/history")
+        command = ["install", f"--prefix={home}"] if exists else ["create", f"--prefix={scratch}/environment"]
+        caches = {"CONDA_PKGS_DIRS": f"{scratch}/pkgs", "XDG_CACHE_HOME": scratch}
+        answer = _solve(site, tool, [*command, "--dry-run", *job.specs], channel, caches)
+    for row in answer.get("actions", {}).get("FETCH", []) if isinstance(answer, dict) else []:
+        site.downloads[row.get("fn") or row["name"]] = int(row.get("size") or 0)
+
+
+def _install(site: Site, tool: str, home: str, owner: str, job: _Job, channel: str) -> None:
+    record, before = read_record(home, owner) or Record(), read_packages(home)
+    record = replace(
+        record,
+        packages=tuple(sorted(record.added(before))),
+        asked=tuple(sorted({*record.asked, *({name_in(spec) for spec in job.specs} - requested(home))})),
+        made=record.made or not os.path.isdir(f"{home}/conda-meta"),
+        before=tuple(sorted(before)),
+    )
+    write_record(home, owner, record)
+    if record.made:
+        # This file makes an environment. `create` would refuse the folder for our lock in it, or wipe it.
+        os.makedirs(f"{home}/conda-meta", exist_ok=True)
+        os.chmod(f"{home}/conda-meta", 0o755)
+        os.close(os.open(f"{home}/conda-meta/history", os.O_CREAT | os.O_WRONLY, 0o644))
+        register(home, present=True)
+    try:
+        if job.damaged:
+            exact = [f"{package.name}={package.version}={package.build}" for package in job.damaged]
+            record = replace(record, asked=tuple(sorted({*record.asked, *_unasked(home, job.damaged)})))
+            write_record(home, owner, record)
+            _solve(site, tool, ["install", f"--prefix={home}", "--force-reinstall", *exact], channel)
+        _solve(site, tool, ["install", f"--prefix={home}", *job.specs], channel)
+    finally:
+        _scrub_history(home, channel)
+    after = read_packages(home)
+    first, cuda = after.get(name_in(job.specs[0])), _cuda_of(after)
+    if first is None:
+        raise Refusal(f"{tool} did not install {job.specs[0]}.", "Name a working conda, mamba or micromamba.")
+    cuda_major = major(first.version) if owner == TOOLKIT else major(cuda.version) if cuda else None
+    installed = Installed(first.version, "conda", cuda_major, job.components)
+    write_record(home, owner, Record(installed, tuple(sorted(record.added(after))), record.asked, record.made))
+    _forget_lost(home, other(owner), after)
+    site.changes.append(f"install {TITLES[owner]} {first.version} in the conda environment {home}")
+
+
+def _unasked(home: str, packages: Sequence[Package]) -> set[str]:
+    return {package.name for package in packages} - requested(home)
+
+
+def _forget_lost(home: str, owner: str, packages: Mapping[str, Package]) -> None:
+    """The solver may drop a dependency that this owner had added, which must not look like damage."""
+    with contextlib.suppress(Refusal):
+        if record := read_record(home, owner):
+            write_record(home, owner, replace(record, packages=tuple(sorted(record.added(packages)))))
+
+
+def _scrub_history(home: str, channel: str) -> None:
+    """The tools write their command line there, for all to read."""
+    if hide(channel, channel) != channel:
+        with open(f"{home}/conda-meta/history", "r+", encoding="utf-8", errors="surrogateescape") as file:
+            text = hide(file.read(), channel)
+            file.seek(0)
+            file.write(text)
+            file.truncate()
+
+
+def _give_up(home: str, owner: str) -> bool:
+    """After a failure. Returns whether nothing is left but an empty environment of our making."""
+    record, packages = read_record(home, owner), read_packages(home)
+    if record is None:
+        return False
+    if record.installed or record.added(packages):
+        write_record(home, owner, replace(record, packages=tuple(sorted(record.added(packages))), before=None))
+        return False
+    os.unlink(record_path(home, owner))
+    return record.made and not packages

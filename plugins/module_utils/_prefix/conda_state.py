@@ -1,0 +1,152 @@
+"""What a conda environment holds, and which of it we added."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import json
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from .._catalog.redistributables import COMPILER, DEVELOPMENT, FULL, RUNTIME
+from .._errors import Refusal
+from .._probe.machine import Machine
+from .._probe.prefix_records import CUDNN, DIRECTORY, FORMAT, TOOLKIT, Installed, record_path
+from .conda_tool import may_write
+
+TITLES = {TOOLKIT: "CUDA Toolkit", CUDNN: "cuDNN"}
+# Never `cuda`, which brings a driver's packages on some channels.
+METAPACKAGES = {
+    FULL: "cuda-toolkit",
+    COMPILER: "cuda-compiler",
+    RUNTIME: "cuda-libraries",
+    DEVELOPMENT: "cuda-libraries-dev",
+}
+SIGNS = {TOOLKIT: ("cuda", "cudatoolkit", "cuda-nvcc", *METAPACKAGES.values()), CUDNN: ("cudnn", "libcudnn")}
+
+
+@dataclass(frozen=True)
+class Package:
+    name: str
+    version: str
+    build: str
+    path: str
+
+    def details(self) -> Any:
+        try:
+            with open(self.path, "rb") as file:
+                return json.load(file)
+        except (OSError, ValueError) as error:
+            raise Refusal(f"{self.path} cannot be read: {error}.", "Mend the environment with conda.") from None
+
+
+@dataclass(frozen=True)
+class Record:
+    installed: Installed | None = None
+    packages: tuple[str, ...] = ()  # the names that we added
+    asked: tuple[str, ...] = ()  # the names that we put in the environment's history
+    made: bool = False  # the environment is ours
+    before: tuple[str, ...] | None = None  # while the tool runs: the names that were there, in case we are killed
+
+    def added(self, present: Iterable[str]) -> set[str]:
+        return {name for name in present if name in self.packages or not (self.before is None or name in self.before)}
+
+
+def other(owner: str) -> str:
+    return CUDNN if owner == TOOLKIT else TOOLKIT
+
+
+def require_place(home: str) -> None:
+    if not may_write(home):
+        raise Refusal(f"This user may not write to {home}.", "Run as its owner, or choose another environment.")
+    names = set(os.listdir(home)) if os.path.isdir(home) else set()
+    if names - {DIRECTORY} and "conda-meta" not in names:
+        raise Refusal(f"{home} holds files, and is no conda environment.", "Choose a new path, or an environment.")
+
+
+def read_packages(home: str) -> dict[str, Package]:
+    found = {}
+    for path in glob.glob(f"{glob.escape(home)}/conda-meta/*-*-*.json"):
+        name, version, build = os.path.basename(path).removesuffix(".json").rsplit("-", 2)
+        found[name] = Package(name, version, build, path)
+    return found
+
+
+def is_damaged(home: str, package: Package) -> bool:
+    files = package.details().get("files", [])
+    return any(not os.path.lexists(f"{home}/{file}") for file in files if not file.endswith(".pyc"))
+
+
+def name_in(spec: str) -> str:
+    return re.split(r"[\s=<>!~\[]", spec.rpartition("::")[2].strip())[0]
+
+
+def needed_by(roots: Iterable[str], packages: Mapping[str, Package]) -> set[str]:
+    """With the roots themselves."""
+    found: set[str] = set()
+    waiting = list(roots)
+    while waiting:
+        if (name := waiting.pop()) in packages and name not in found:
+            found.add(name)
+            waiting += map(name_in, packages[name].details().get("depends", []))
+    return found
+
+
+def requested(home: str) -> set[str]:
+    """The names that anyone asked the tool for."""
+    names: set[str] = set()
+    for action, specs in re.findall(r"(?m)^# (\w+) specs: (.*)", Machine().read(f"{home}/conda-meta/history")):
+        listed = {name_in(spec) for _, spec in re.findall(r"(['\"])(.*?)\1", specs)}
+        names = names - listed if action == "remove" else names | listed
+    return names
+
+
+def read_record(home: str, owner: str) -> Record | None:
+    path = record_path(home, owner)
+    if not os.path.lexists(path):
+        return None
+    try:
+        stored = json.loads(Machine().read(path))
+        if stored["format"] > FORMAT:
+            raise Refusal(f"{path} is from a newer version of this collection.", "Update the collection.")
+        installed = stored["installed"]
+        if installed and installed["method"] != "conda":
+            raise Refusal(
+                f"{home} holds a {owner} that was installed by method {installed['method']}.",
+                "Remove it by that method first, or choose another environment.",
+            )
+        ours = stored["conda"]
+        return Record(
+            installed and Installed(**{**installed, "components": tuple(installed["components"])}),
+            tuple(ours["packages"]),
+            tuple(ours["asked"]),
+            bool(ours["made"]),
+            None if ours["before"] is None else tuple(ours["before"]),
+        )
+    except (ValueError, KeyError, TypeError):
+        raise Refusal(f"The record {path} cannot be read.", "Restore it, or remove the environment.") from None
+
+
+def write_record(home: str, owner: str, record: Record) -> None:
+    ours = asdict(record)
+    path = record_path(home, owner)
+    with open(f"{path}.new", "w", encoding="utf-8") as file:
+        json.dump({"format": FORMAT, "installed": ours.pop("installed"), "conda": ours}, file, indent=1)
+        file.flush()
+        os.fchmod(file.fileno(), 0o644)
+        os.fsync(file.fileno())
+    os.replace(f"{path}.new", path)
+
+
+def register(home: str, *, present: bool) -> None:
+    """`env list` and our facts find environments by this list, which is no more than a hint to either."""
+    path = os.path.expanduser("~/.conda/environments.txt")
+    lines = Machine().read(path).splitlines()
+    if (home in lines) != present:
+        with contextlib.suppress(OSError):
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            with open(path, "w", encoding="utf-8") as file:
+                file.writelines(f"{line}\n" for line in [*lines, home] if present or line != home)

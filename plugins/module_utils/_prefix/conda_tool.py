@@ -1,0 +1,104 @@
+"""Finds and calls conda, mamba or micromamba."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .._errors import Refusal, redact, tail
+from .._probe.machine import Machine
+
+_PROGRAMS = ("mamba", "conda", "micromamba")  # the first two share their environments
+_SECRETS = re.compile(r"(?<=://)([^/\s]+)@|/t/([^/\s]+)")
+
+
+def find_tool(executable: str | None) -> str:
+    names = [os.path.expanduser(executable)] if executable else _PROGRAMS
+    found = next(filter(None, map(shutil.which, names)), None)
+    if found is None:
+        raise Refusal(
+            f"{executable} is no program on this host." if executable else "No conda, mamba or micromamba is on PATH.",
+            "Give the full path of one: the PATH of a task lacks what `conda init` adds to a shell.",
+        )
+    return os.path.abspath(found)
+
+
+def environment_path(environment: str, executable: str | None) -> str:
+    """Where the tool has this environment, or would make it. Asking the tool would take a second."""
+    given = os.path.expanduser(environment)
+    if os.path.isabs(given):
+        return os.path.normpath(given)
+    if not re.fullmatch(r"[^/\s:#.-][^/\s:#]*", given):
+        raise Refusal(f"{environment!r} is no name of a conda environment.", "Give a plain name, or an absolute path.")
+    root = _root(find_tool(executable))
+    if given in ("base", "root"):
+        return root
+    folders = [*_configured_folders(root), f"{root}/envs", os.path.expanduser("~/.conda/envs")]
+    existing = (folder for folder in folders if os.path.isdir(f"{folder}/{given}/conda-meta"))
+    return f"{next(existing, None) or next(filter(may_write, folders), folders[-1])}/{given}"
+
+
+def _root(tool: str) -> str:
+    beside = os.path.dirname(os.path.dirname(os.path.realpath(tool)))
+    if "micromamba" not in os.path.basename(tool) and os.path.isdir(f"{beside}/conda-meta"):
+        return beside
+    old = os.path.expanduser("~/micromamba")
+    data = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
+    return os.environ.get("MAMBA_ROOT_PREFIX") or (old if os.path.isdir(old) else f"{data}/mamba")
+
+
+def _configured_folders(root: str) -> list[str]:
+    found = (os.environ.get("CONDA_ENVS_PATH") or os.environ.get("CONDA_ENVS_DIRS") or "").split(":")
+    for path in ("~/.mambarc", "~/.condarc", f"{root}/.condarc"):
+        text = Machine().read(os.path.expanduser(path))
+        if listed := re.search(r"(?m)^envs_dirs:[ \t]*(?:\[(.*)\]|((?:\n[ \t]*- .*)+))", text):
+            found += listed.group(1).split(",") if listed.group(1) else re.findall(r"- ([^#\n]*)", listed.group(0))
+    folders = (os.path.expanduser(os.path.expandvars(folder.strip(" \"'"))) for folder in found)
+    return [os.path.normpath(folder) for folder in folders if os.path.isabs(folder)]
+
+
+def may_write(path: str) -> bool:
+    """There, or where it would be made."""
+    while not os.path.lexists(path):
+        path = os.path.dirname(path)
+    return os.path.isdir(path) and os.access(path, os.W_OK)
+
+
+def hide(text: str, channel: str) -> str:
+    """A channel's URL may hold a password, or a token after /t/."""
+    for login, token in _SECRETS.findall(channel):
+        text = text.replace(f"{login}@", "********@") if login else text.replace(f"/t/{token}", "/t/********")
+    return redact(text)
+
+
+def call(tool: str, arguments: Sequence[str], variables: Mapping[str, str], fix: str, channel: str = "") -> Any:
+    """Returns what the tool says in JSON, or None."""
+    try:
+        done = subprocess.run(
+            [tool, arguments[0], "--yes", "--quiet", "--json", *arguments[1:]],
+            env={**os.environ, **variables},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            umask=0o022,
+            check=False,
+        )
+    except OSError as error:
+        raise Refusal(
+            f"{tool} cannot be run: {error.strerror}.", "Name a working conda, mamba or micromamba."
+        ) from None
+    answer = None
+    with contextlib.suppress(ValueError):
+        answer = json.loads(done.stdout)
+    if done.returncode:
+        said = answer.get("message") or answer.get("solver_problems") if isinstance(answer, dict) else None
+        log = tail(hide(f"{said or done.stdout}\n{done.stderr}", channel))[-2000:]
+        raise Refusal(f"{os.path.basename(tool)} {arguments[0]} failed with status {done.returncode}:\n{log}\n", fix)
+    return answer

@@ -1,0 +1,131 @@
+"""The toolkit from a runfile: NVIDIA's own by version, or the user's."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .._catalog.runfiles import Runfile, find_runfile
+from .._catalog.systems import NVIDIA_IN_CHINA, UPSTREAMS
+from .._errors import Refusal
+from .._plan.upstreams import Location
+from .._probe.prefix_records import TOOLKIT, Installed
+from .._version import agree, major, numbers, series
+from .disk import explained, require_room
+from .download import Download, as_download, fetch, foretell, obtain, read_checksum
+from .runfile_payload import assemble, extract, read_version, require_runfile
+from .site import Check, Site
+from .toolkit_home import Work, foresee, refuse_foreign, refuse_other_major, settle, work_left
+from .toolkit_layout import finish
+from .tree import staging, switch
+
+_GROWTH = 3  # an estimate; the payload of 10.0 is unpacked twice
+
+
+@dataclass(frozen=True)
+class _Origin:
+    file: Download | str
+    name: str
+    release: str | None  # as the catalog or the name has it
+
+
+def ensure_toolkit_runfile(
+    site: Site,
+    *,
+    version: str | None,
+    home: str,
+    src: str | None,
+    checksum: str | None,
+    components: Sequence[str],
+    check: Check,
+) -> None:
+    source = (read_checksum(checksum) if checksum else _file_name(src)) if src else None
+    settle(site, home)
+    work = work_left(home, version, components, source)
+    while work is not None:
+        refuse_foreign(home, locked=False)
+        require_room(home, 0)  # before gigabytes are fetched
+        origin = _given(src, checksum) if src else _from_catalog(site, work.version, checksum)
+        # A src may have any name, so only a dry run, which knows no more, goes by it.
+        if origin.release and (site.dry or not src):
+            _accept(origin.release, version, origin.name, home, check)
+        if site.dry and isinstance(origin.file, Download):
+            foretell(site, [origin.file])
+            foresee(site, home, _expected(origin.release or version, work, source), 0)
+            return
+        path = (
+            fetch(site, [origin.file])[0] if isinstance(origin.file, Download) else obtain(site, origin.file, checksum)
+        )
+        with explained(f"read {path}"):
+            require_runfile(path, origin.name)
+            needed = _GROWTH * os.path.getsize(path)
+        if site.dry:
+            foresee(site, home, _expected(origin.release or version, work, source), needed)
+            return
+        with staging(site, home, needed) as staged:
+            planned, work = work, work_left(home, version, components, source)
+            if work == planned:  # or else another host was here while we waited
+                refuse_foreign(home, locked=True)
+                found, held = _stage(path, origin.name, staged, origin.release, planned)
+                _accept(found, version, origin.name, home, check)
+                finish(staged, home, found, site.architecture)
+                switch(site, staged, home, TOOLKIT, Installed(found, "runfile", major(found), held, source))
+                return
+
+
+def _expected(release: str | None, work: Work, source: str | None) -> Installed:
+    return Installed(release or "", "runfile", major(release) if release else None, work.components, source)
+
+
+def _given(src: str, checksum: str | None) -> _Origin:
+    file, name = as_download(src, checksum) or src, _file_name(src)
+    named = re.match(r"cuda_([0-9]+\.[0-9]+\.[0-9]+)_", name)
+    return _Origin(file, name, named.group(1) if named else None)
+
+
+def _file_name(src: str) -> str:
+    return os.path.basename(re.split(r"[?#]", src)[0] if "://" in src else src)
+
+
+def _from_catalog(site: Site, version: str | None, checksum: str | None) -> _Origin:
+    if not version:
+        raise Refusal("A runfile needs a version or a src.", "Give one of them.")
+    runfile = find_runfile(version, site.architecture)
+    if runfile is None:
+        nearest = find_runfile(series(version), site.architecture)
+        raise Refusal(
+            f"The catalog has no checksum for the runfile of CUDA {version} on {site.architecture}.",
+            f"Give src and checksum, or use {f'version {nearest.release}' if nearest else 'another method'}.",
+        )
+    download = Download(_location(site, runfile), read_checksum(checksum) if checksum else runfile.sha256)
+    return _Origin(download, os.path.basename(runfile.path), runfile.release)
+
+
+def _location(site: Site, runfile: Runfile) -> Location:
+    """A user's mirror is asked for every runfile, since its hosts may reach nothing else."""
+    if runfile.host and site.nvidia.url in (UPSTREAMS["nvidia"], NVIDIA_IN_CHINA):
+        return Location(runfile.url)
+    return site.nvidia.below(runfile.path)
+
+
+def _accept(release: str, version: str | None, name: str, home: str, check: Check) -> None:
+    if version and not agree(release, version):
+        raise Refusal(f"{name} holds CUDA {release}, not {version}.", "Leave the version out, or give another src.")
+    refuse_other_major(home, release)
+    check(release, major(release))
+
+
+def _stage(path: str, name: str, staged: str, named: str | None, work: Work) -> tuple[str, tuple[str, ...]]:
+    with tempfile.TemporaryDirectory(prefix=".runfile-", dir=staged) as scratch:
+        held = tuple(assemble(extract(path, name, scratch), name, staged, work.components))
+    found = read_version(staged)
+    if found is None:
+        raise Refusal(f"The files in {name} tell no CUDA version.", "Give NVIDIA's runfile of the CUDA Toolkit.")
+    # The files of some releases give a date or a component's build in place of the update's number.
+    vague = len(numbers(found)) < 3 or (major(found) >= 11 and numbers(found)[2] > 9)
+    if vague:
+        found = named if named and series(named) == series(found) else series(found)
+    return found, held

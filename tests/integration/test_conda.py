@@ -1,0 +1,100 @@
+"""CUDA and cuDNN from conda-forge, with nothing faked. Fetches about 1.3 GB into micromamba's cache."""
+
+import os
+import platform
+import shutil
+import subprocess
+import time
+
+import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.upstreams import Location
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.conda import ensure_conda, remove_conda
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.site import Site
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("micromamba"), reason="needs micromamba on PATH")]
+
+WISHES = {"toolkit": ("12.9", ["compiler"]), "cudnn": ("9.10", ["runtime", "headers"])}
+PROGRAM = r"""
+#include <cstdio>
+#include <cudnn.h>
+__global__ void kernel() {}
+int main() { std::printf("%d %zu", CUDART_VERSION, cudnnGetVersion()); }
+"""
+
+
+@pytest.fixture(autouse=True)
+def own_home(tmp_path, monkeypatch):
+    """The package cache stays the user's, so that only the first run downloads."""
+    monkeypatch.setenv("MAMBA_ROOT_PREFIX", os.environ.get("MAMBA_ROOT_PREFIX", os.path.expanduser("~/.cache/mamba")))
+    monkeypatch.setenv("HOME", str(tmp_path))
+
+
+def new_site(dry=False):
+    return Site(dry, Location("file:///unused"), platform.machine())
+
+
+def ensure(home, owner, *, dry=False, version=None):
+    site = new_site(dry)
+    ensure_conda(
+        site,
+        owner=owner,
+        environment=str(home),
+        version=version or WISHES[owner][0],
+        cuda_major=12,
+        components=WISHES[owner][1],
+        channel="conda-forge",
+        executable="micromamba",
+    )
+    return site
+
+
+def remove(home, owner):
+    return remove_conda(new_site(), owner=owner, environment=str(home), executable="micromamba")
+
+
+def test_nvcc_builds_against_cudnn_and_removal_is_clean(tmp_path):
+    home = tmp_path / "cuda"
+    assert sum(ensure(home, "toolkit", dry=True).downloads.values()) > 10**8
+    assert not home.exists()
+    assert ensure(home, "toolkit").changes
+    assert ensure(home, "cudnn").changes
+
+    (tmp_path / "a.cu").write_text(PROGRAM)
+    build = ["nvcc", f"-I{home}/include", f"-L{home}/lib", "a.cu", "-lcudnn", "-o", "a"]
+    subprocess.run(["micromamba", "run", "-p", home, *build], cwd=tmp_path, check=True)
+    said = subprocess.check_output([tmp_path / "a"], env={"LD_LIBRARY_PATH": f"{home}/lib"}, text=True)
+    assert said.startswith("12090 910")
+
+    for owner in WISHES:
+        started = time.monotonic()
+        assert not ensure(home, owner).changes
+        assert time.monotonic() - started < 1
+
+    (home / "include/cudnn.h").unlink()
+    assert ensure(home, "cudnn").changes
+    assert (home / "include/cudnn.h").exists()
+
+    assert remove(home, "toolkit")
+    assert not (home / "bin/nvcc").exists()
+    assert not ensure(home, "cudnn").changes
+    assert remove(home, "cudnn")
+    assert not home.exists(), [str(path) for path in home.rglob("*") if not path.is_dir()][:20]
+    assert not remove(home, "cudnn")
+
+
+def test_a_users_environment_keeps_its_packages(tmp_path):
+    home = tmp_path / "mine"
+    create = ["micromamba", "create", "-qy", "-p", home, "--override-channels", "-c", "conda-forge", "zstd"]
+    subprocess.run(create, check=True)
+    before = sorted(home.glob("conda-meta/*.json"))
+    ensure(home, "cudnn")
+    remove(home, "cudnn")
+    assert sorted(home.glob("conda-meta/*.json")) == before
+    subprocess.run([home / "bin/zstd", "--version"], check=True)
+
+
+def test_a_version_that_does_not_exist_leaves_nothing(tmp_path):
+    with pytest.raises(Refusal, match="cuda-compiler"):
+        ensure(tmp_path / "cuda", "toolkit", version="12.7")
+    assert not (tmp_path / "cuda").exists()
