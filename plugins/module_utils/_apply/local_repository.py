@@ -50,12 +50,6 @@ def use_local_repository(installer: Installer, path: str) -> None:
     stage.local = LocalRepository(directory, b"".join(keys.values()))
 
 
-def use_network_repository(installer: Installer) -> None:
-    """Undoes `use_local_repository`, for a run that goes on to another component."""
-    if installer.stage.local:
-        installer.unstage()
-
-
 def _identify(stage: Stage, path: str, kind: str) -> tuple[str, int]:
     """The package's name and unpacked size, once it is known to be an installer for this host."""
     architecture = stage.architecture if kind == "rpm" else _DEB_ARCHITECTURES[stage.architecture]

@@ -3,7 +3,11 @@
 import re
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.apt import parse_requirements, parse_simulation
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.apt import (
+    parse_builds,
+    parse_requirements,
+    parse_simulation,
+)
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.packages import INDEXED_NAMES, is_driver_package
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.systems import find_system
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
@@ -12,6 +16,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.requests imp
     driver_request,
     header_meta_packages,
     kernel_headers,
+    release_pins,
 )
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.transaction import (
     Available,
@@ -132,3 +137,21 @@ def test_the_request_pins_libraries_that_lack_nvidia_in_their_name():
     ubuntus = Package("libxnvctrl0", "510.47.03-0ubuntu4")
     request = driver_request(index, "ubuntu", DriverChoice("580.95.05", "open", "nvidia"), [ubuntus])
     assert (request.pins["libxnvctrl0"], request.remove) == ("580.95.05-1", ())
+
+
+def test_a_release_is_pinned_by_the_highest_floor_that_its_metas_reach():
+    records = [
+        ("cuda-toolkit-13-0", "13.0.2-1", "cuda-nvcc-13-0 (>= 13.0.88)"),
+        ("cuda-toolkit-13-0", "13.0.1-1", "cuda-cudart-13-0 (>= 13.0.88), cuda-nvcc-13-0 (>= 13.0.48), cuda-cccl-13-0"),
+        ("cuda-nvcc-13-0", "13.0.88-1", ""),
+        ("cuda-nvcc-13-0", "13.0.48-2", "cuda-cudart-13-0 (>= 13.0.48), gcc (>= 4:6)"),
+        ("cuda-nvcc-13-0", "13.0.48-1", ""),
+        *(("cuda-cudart-13-0", f"13.0.{build}-1", "") for build in (96, 88, 48)),
+        ("cuda-cccl-13-0", "13.0.85-1", ""),
+    ]
+    output = "".join(f"Package: {name}\nVersion: {version}\nDepends: {needs}\n\n" for name, version, needs in records)
+    assert release_pins(parse_builds(output), ["cuda-toolkit-13-0"], "13.0.1") == {
+        "cuda-toolkit-13-0": "13.0.1-1",
+        "cuda-nvcc-13-0": "13.0.48-2",
+        "cuda-cudart-13-0": "13.0.88-1",
+    }
