@@ -45,6 +45,7 @@ docs: setup
 
 bench: setup
 	PYTHONPATH=build/collections $(VENV)/bin/python -m tests.bench.planner
+	PYTHONPATH=build/collections $(VENV)/bin/python -m tests.bench.archive
 	$(VENV)/bin/python -m tests.bench.facts
 	$(VENV)/bin/python -m tests.bench.report
 

@@ -29,7 +29,9 @@
 - name: Read the host again
   gpufleet.nvidia.nvidia_gpu_facts:
     timeout: "{{ gpufleet_facts_timeout | default(omit, true) }}"
-    search_paths: "{{ gpufleet_facts_search_paths | default(omit, true) }}"
+    search_paths: >-
+      {{ gpufleet_facts_search_paths | default([], true) if __stack_plan.prefixes | default([]) | length == 0
+         else [gpufleet_facts_search_paths | default([], true), __stack_plan.prefixes] | flatten }}
   register: __provision_reading
   ignore_errors: true
   when: not ansible_check_mode

@@ -7,7 +7,9 @@
     use_busy_gpus: "{{ gpufleet_verify_use_busy_gpus | default(omit) }}"
     python: "{{ gpufleet_verify_python | default(omit) }}"
     frameworks: "{{ gpufleet_verify_frameworks | default(omit) }}"
-    search_paths: "{{ gpufleet_facts_search_paths | default(omit) }}"
+    search_paths: >-
+      {{ gpufleet_facts_search_paths | default([], true) if __stack_plan.prefixes | default([]) | length == 0
+         else [gpufleet_facts_search_paths | default([], true), __stack_plan.prefixes] | flatten }}
     platform: "{{ gpufleet_platform | default('auto', true) }}"
   register: __verify_result
   # The closing table reports failures. A failed check need not also print the whole result.

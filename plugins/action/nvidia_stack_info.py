@@ -1,4 +1,4 @@
-"""The controller's part of nvidia_stack_info: variable names and pip requirements."""
+"""The controller's part of nvidia_stack_info: variable names, pip requirements and files on the controller."""
 
 from __future__ import annotations
 
@@ -6,9 +6,11 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
+from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._errors import Refusal
+from ..module_utils._errors import Refusal, redact
+from ..module_utils._plan.typed import read_switch
 from ..plugin_utils._frameworks import read_frameworks
 from ..plugin_utils._plain import plain
 from ..plugin_utils._variables import refuse_unknown_variables
@@ -21,6 +23,7 @@ class ActionModule(ActionBase):
         try:
             refuse_unknown_variables(task_vars or ())
             frameworks = read_frameworks(plain(arguments.get("framework")))
+            self._require_controller_files(plain([arguments.get("toolkit_version"), arguments.get("cudnn_version")]))
         except Refusal as refusal:
             return {**result, "changed": False, "failed": True, "msg": str(refusal)}
         arguments["framework"] = [{**asdict(wish), "releases": list(wish.releases)} for wish in frameworks]
@@ -28,3 +31,19 @@ class ActionModule(ActionBase):
             return {**result, **self._execute_module(module_args=arguments, task_vars=task_vars)}
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)
+
+    def _require_controller_files(self, value: Any) -> None:
+        """Now, since a missing one would otherwise show only after the driver and the toolkit are in."""
+        if (
+            isinstance(value, Mapping)
+            and value.get("src")
+            and not read_switch("remote_src", value.get("remote_src", True))
+        ):
+            try:
+                self._find_needle("files", str(value["src"]))
+            except AnsibleError:
+                raise Refusal(
+                    f"The controller has no file {redact(str(value['src']))}.", "Give its absolute path as src."
+                ) from None
+        for item in value.values() if isinstance(value, Mapping) else value if isinstance(value, list) else ():
+            self._require_controller_files(item)

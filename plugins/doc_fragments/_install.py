@@ -38,6 +38,19 @@ options:
     description: How often a failed download is tried again. At most 10.
     type: int
     default: 3
+  cache_dir:
+    description: Where archives and runfiles are kept, by checksum. C(/var/cache/gpufleet), or C(~/.cache/gpufleet).
+    type: path
+  ca_path:
+    description: A file on the host with a private CA, for downloads of archives and runfiles.
+    type: path
+  conda_channel:
+    description: The only channel that the method conda uses.
+    type: str
+    default: conda-forge
+  conda_executable:
+    description: conda, mamba or micromamba, where PATH has none or the wrong one.
+    type: path
 attributes:
   check_mode:
     description: Simulates the real transaction against a scratch copy of the repository settings.
@@ -50,7 +63,7 @@ attributes:
     support: full
     platforms: posix
 requirements:
-  - Python 3.9 or later, and root
+  - Python 3.9 or later, and root for packages
 """
 
     CHANGES = r"""

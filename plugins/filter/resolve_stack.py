@@ -113,10 +113,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ansible.errors import AnsibleFilterError
-from ansible.module_utils.parsing.convert_bool import boolean
 
 from ..module_utils._errors import Refusal
 from ..module_utils._plan.stack import Stack, resolve
+from ..module_utils._plan.typed import read_switch
 from ..module_utils._plan.wish import read_catalog, read_wish
 from ..module_utils._probe.model import Cudnn, Driver, Gpu, Host, Package, System, Toolkit
 from ..plugin_utils._frameworks import read_frameworks
@@ -126,13 +126,6 @@ _WISHES = ("driver", "kernel_modules", "source", "cuda", "cudnn", "platform", "a
 
 def _build(kind: Any, values: Mapping[str, Any] | None) -> Any:
     return kind(**{name: values[name] for name in kind.__dataclass_fields__ if values and name in values})
-
-
-def _switch(name: str, value: Any) -> bool:
-    try:
-        return bool(boolean(value or False))
-    except TypeError:
-        raise Refusal(f"{name} cannot be {value!r}.", "Use true or false.") from None
 
 
 def _host(facts: Mapping[str, Any]) -> Host:
@@ -170,8 +163,8 @@ def resolve_stack(
         wish = read_wish(
             tables,
             frameworks=read_frameworks(framework),
-            allow_replace=_switch("allow_replace", allow_replace),
-            compat=_switch("compat", compat),
+            allow_replace=read_switch("allow_replace", allow_replace),
+            compat=read_switch("compat", compat),
             **wishes,
         )
     except Refusal as conflict:

@@ -10,6 +10,7 @@ version_added: 0.1.0
 author: The gpufleet.nvidia contributors
 description:
   - Installs one toolkit beside any others, and never changes the driver.
+  - A toolkit that it installs gets C(env.sh) to source, and its own gcc where the system's is too new.
   - Puts the default toolkit's C(nvcc) on PATH in login shells, and sets no C(LD_LIBRARY_PATH).
 extends_documentation_fragment:
   - gpufleet.nvidia._install
@@ -30,10 +31,31 @@ options:
     choices: [present, absent]
     default: present
   method:
-    description: How to install it.
+    description:
+      - V(auto) is packages where the repository has the version and there is no O(prefix), else NVIDIA's
+        redistributable archives, else the runfile.
+      - Only packages need root.
     type: str
-    choices: [package]
-    default: package
+    choices: [auto, package, archive, runfile, conda]
+    default: auto
+  components:
+    description: The parts to install. V(development) is the libraries with their headers.
+    type: list
+    elements: str
+    choices: [full, compiler, runtime, development]
+    default: [full]
+  prefix:
+    description: The toolkit's own home, C(/usr/local/cuda-X.Y) by default. For conda, an environment's name or path.
+    type: str
+  src:
+    description: A runfile or a local-repository installer, as a URL or a path on the host. Method and version follow.
+    type: str
+  checksum:
+    description: The SHA-256 of O(src), as C(sha256:...). A URL needs one.
+    type: str
+  modulefiles:
+    description: A directory of MODULEPATH in which to list the toolkit as C(cuda/X.Y).
+    type: path
   default:
     description: Point C(/usr/local/cuda) at this toolkit. Otherwise only a host's first toolkit gets the link.
     type: bool
@@ -48,6 +70,13 @@ EXAMPLES = r"""
   gpufleet.nvidia.cuda_toolkit:
     version: "12.8"
     default: true
+
+- name: Put the compiler and libraries of CUDA 12.4 on a shared file system, without root
+  gpufleet.nvidia.cuda_toolkit:
+    version: "12.4"
+    prefix: /public/software/cuda-12.4
+    components: [compiler, development]
+    modulefiles: /public/modulefiles
 """
 
 RETURN = r"""
@@ -67,13 +96,28 @@ stack:
   type: dict
 """
 
-from ..module_utils._apply.session import COMPAT_OPTION, STATE_OPTION, VERSION_OPTION, Session, run_module
+from functools import partial
+
+from ..module_utils._apply.session import (
+    COMPAT_OPTION,
+    STATE_OPTION,
+    TOOLKIT_COMPONENTS_OPTION,
+    VERSION_OPTION,
+    Session,
+    run_module,
+)
 from ..module_utils._apply.toolkit import ensure_toolkit, remove_toolkits
+from ..module_utils._plan.placement import METHODS
 
 OPTIONS = {
     "version": VERSION_OPTION,
     "state": STATE_OPTION,
-    "method": {"type": "str", "choices": ["package"], "default": "package"},
+    "method": {"type": "str", "choices": list(METHODS["toolkit"]), "default": "auto"},
+    "components": TOOLKIT_COMPONENTS_OPTION,
+    "prefix": {"type": "str"},
+    "src": {"type": "str"},
+    "checksum": {"type": "str"},
+    "modulefiles": {"type": "path"},
     "default": {"type": "bool", "default": False},
     "driver_version": VERSION_OPTION,
     "compat": COMPAT_OPTION,
@@ -83,19 +127,19 @@ OPTIONS = {
 def converge(session: Session) -> None:
     params = session.params
     wish = session.wish(
-        cuda=params["version"],
+        cuda={key: params[key] for key in ("version", "method", "prefix", "src", "checksum", "components")},
         driver=params["driver_version"],
         allow_replace=True,
         compat=params["compat"],
         manage=("toolkit",),
     )
-    version = wish.only_toolkit
     if params["state"] == "absent":
-        session.remove(version, lambda installer: remove_toolkits(installer, version))
+        for entry in wish.toolkits:
+            session.remove(entry.version, partial(remove_toolkits, session, entry))
         return
     for toolkit, _ in session.plan(wish).toolkits:
         if toolkit:
-            ensure_toolkit(session.installer, toolkit, params["default"])
+            ensure_toolkit(session, toolkit, params["default"])
 
 
 def main() -> None:

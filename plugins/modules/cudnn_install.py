@@ -9,8 +9,9 @@ short_description: Install or remove cuDNN
 version_added: 0.1.0
 author: The gpufleet.nvidia contributors
 description:
-  - Installs cuDNN 8 or 9 for one CUDA major, holds it at that version, and never changes the driver.
-  - Packages allow one build of each cuDNN major on a host.
+  - Installs cuDNN for one toolkit, and never changes the driver or a file of the toolkit.
+  - Packages are held at their version, and allow one build of each cuDNN major on a host. Archives and conda
+    put a copy into one toolkit's home, and need no root.
 extends_documentation_fragment:
   - gpufleet.nvidia._install
   - gpufleet.nvidia._install.compat
@@ -37,10 +38,28 @@ options:
     choices: [present, absent]
     default: present
   method:
-    description: How to install it.
+    description:
+      - V(auto) follows the toolkit. For a packaged one it is packages, or an archive where they lack the version or
+        another build has their place.
     type: str
-    choices: [package]
-    default: package
+    choices: [auto, package, archive, conda]
+    default: auto
+  cuda_home:
+    description:
+      - The toolkit's home or the conda environment to install into. With O(state=absent) it is all that is needed.
+    type: str
+  src:
+    description:
+      - A URL or a path on the host, of an archive, NVIDIA's wheel, an unpacked folder or a local-repository installer.
+      - Method, version and CUDA major follow from it.
+    type: str
+  checksum:
+    description: The SHA-256 of O(src), as C(sha256:...). A URL needs one.
+    type: str
+  replace:
+    description: Replace a cuDNN that was copied into O(cuda_home) by hand.
+    type: bool
+    default: false
   components:
     description: What to install. The runtime always comes; the static libraries double the size.
     type: list
@@ -58,6 +77,11 @@ EXAMPLES = r"""
     version: "9.10"
     cuda_version: 12
     components: [runtime, headers, static]
+
+- name: Put a downloaded cuDNN into a toolkit on a shared file system
+  gpufleet.nvidia.cudnn_install:
+    src: /public/downloads/cudnn-10.0-linux-x64-v7.6.5.32.tgz
+    cuda_home: /public/software/cuda-10.0
 """
 
 RETURN = r"""
@@ -86,16 +110,20 @@ from ..module_utils._apply.session import (
     Session,
     run_module,
 )
-from ..module_utils._errors import Refusal
-from ..module_utils._plan.typed import AUTO, NONE
+from ..module_utils._plan.placement import METHODS
+from ..module_utils._plan.typed import AUTO
 from ..module_utils._version import major
 
 OPTIONS = {
     "version": VERSION_OPTION,
     "cuda_version": VERSION_OPTION,
     "state": STATE_OPTION,
-    "method": {"type": "str", "choices": ["package"], "default": "package"},
+    "method": {"type": "str", "choices": list(METHODS["cudnn"]), "default": "auto"},
     "components": CUDNN_COMPONENTS_OPTION,
+    "cuda_home": {"type": "str"},
+    "src": {"type": "str"},
+    "checksum": {"type": "str"},
+    "replace": {"type": "bool", "default": False},
     "driver_version": VERSION_OPTION,
     "compat": COMPAT_OPTION,
 }
@@ -103,24 +131,23 @@ OPTIONS = {
 
 def converge(session: Session) -> None:
     params = session.params
+    home = {"prefix": params["cuda_home"], "method": params["method"]}
     wish = session.wish(
-        cudnn=params["version"],
-        cuda=params["cuda_version"],
+        cudnn={**home, **{key: params[key] for key in ("version", "src", "checksum", "components", "replace")}},
+        cuda={"version": params["cuda_version"], **(home if params["cuda_home"] else {})},
         driver=params["driver_version"],
         allow_replace=True,
         compat=params["compat"],
         manage=("cudnn",),
     )
-    cuda = wish.only_toolkit
-    if wish.cudnn_by_toolkit:
-        raise Refusal("This module takes one cuDNN version.", "Give the toolkit in cuda_version, or use the role.")
     if params["state"] == "absent":
-        cuda_major = None if cuda in (AUTO, NONE) else major(cuda)
-        session.remove(wish.cudnn, lambda installer: remove_cudnn(installer, wish.cudnn, cuda_major))
+        cuda_major = next((major(entry.version) for entry in wish.toolkits if entry.version != AUTO), None)
+        where = wish.cudnn_placement.prefix, params["method"] == "package"
+        session.remove(wish.cudnn, lambda: remove_cudnn(session, wish.cudnn, cuda_major, *where))
         return
-    for _, cudnn in session.plan(wish).toolkits:
+    for toolkit, cudnn in session.plan(wish).toolkits:
         if cudnn:
-            ensure_cudnn(session.installer, cudnn, params["components"])
+            ensure_cudnn(session, cudnn, major(toolkit.version) if toolkit else None)
 
 
 def main() -> None:

@@ -115,7 +115,7 @@ def converge(session: Session) -> None:
         manage=("driver",),
     )
     if params["state"] == "absent":
-        reboot = session.remove(wish.driver, remove_driver)
+        reboot = session.remove(wish.driver, lambda: remove_driver(session.installer))
     else:
         choice = session.plan(wish).driver
         reboot = ensure_driver(session.installer, choice, session.kernel, wish.allow_replace) if choice else None

@@ -47,9 +47,18 @@ options:
     type: bool
     default: false
   toolkit_version:
-    description: A version, or a list of them whose first is the default toolkit.
+    description: As the variable C(cuda_toolkit_version), so a version, a mapping, or a list of them.
     type: raw
     default: auto
+  toolkit_components:
+    description: As O(gpufleet.nvidia.cuda_toolkit#module:components), for entries that name none.
+    type: list
+    elements: str
+    choices: [full, compiler, runtime, development]
+    default: [full]
+  modulefiles:
+    description: As O(gpufleet.nvidia.cuda_toolkit#module:modulefiles).
+    type: path
   toolkit_state:
     description: Whether the toolkits should be there.
     type: str
@@ -105,6 +114,11 @@ steps:
   description: For C(driver), C(toolkit) and C(cudnn), the options of each module call that has work to do.
   returned: success
   type: dict
+prefixes:
+  description: The directories that the wish names, as this host resolves them.
+  returned: success
+  type: list
+  elements: str
 download_bytes:
   description: The size of the packages that a run would fetch.
   returned: success
@@ -137,6 +151,7 @@ from ..module_utils._apply.session import (
     COMPAT_OPTION,
     CUDNN_COMPONENTS_OPTION,
     STATE_OPTION,
+    TOOLKIT_COMPONENTS_OPTION,
     VERSION_OPTION,
     Session,
     run_module,
@@ -152,6 +167,8 @@ OPTIONS = {
     "kernel": {"type": "str"},
     "allow_replace": {"type": "bool", "default": False},
     "toolkit_version": VERSION_OPTION,
+    "toolkit_components": TOOLKIT_COMPONENTS_OPTION,
+    "modulefiles": {"type": "path"},
     "toolkit_state": STATE_OPTION,
     "cudnn_version": VERSION_OPTION,
     "cudnn_state": STATE_OPTION,

@@ -9,7 +9,8 @@ from ..module_utils._errors import Refusal
 
 _PREFIX = "gpufleet_"
 _SUFFIXES = """
-    add_repository allow_reboot assume_gpus catalog facts_search_paths facts_timeout framework groups hosts
+    add_repository allow_reboot assume_gpus ca_path cache_dir catalog conda_channel conda_executable
+    facts_search_paths facts_timeout framework groups hosts
     lock_timeout mirror platform reboot_timeout repo_key_fingerprint report_cached report_dir report_fail_on
     report_formats report_groups report_title retries serial verify_checks verify_frameworks verify_python
     verify_skip verify_timeout verify_use_busy_gpus where

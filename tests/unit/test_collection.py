@@ -71,7 +71,7 @@ def test_the_compatibility_page_is_that_of_the_catalog():
 
 
 def test_layers_import_in_one_direction():
-    order = ["_catalog", "_probe", "_plan", "_apply"]
+    order = ["_catalog", "_probe", "_plan", "_prefix", "_apply"]
     for index, layer in enumerate(order):
         for path in (UTILS / layer).glob("*.py"):
             assert not set(re.findall(r"from \.\.(\w+)", path.read_text())) & set(order[index + 1 :]), path

@@ -1,36 +1,109 @@
-"""Brings cuDNN to present or absent."""
+"""Brings cuDNN to present or absent, by whichever method."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from .._catalog.packages import cudnn_packages
 from .._errors import Refusal
 from .._plan.cudnn_choice import CudnnChoice
+from .._plan.offer import newest_match
 from .._plan.record import cudnn_component
-from .._plan.requests import cudnn_request, cudnn_runtime_version
+from .._plan.requests import cudnn_request, cudnn_runtime_version, cudnn_versions
 from .._plan.transaction import Rules
 from .._plan.typed import AUTO
+from .._prefix import tree
+from .._prefix.conda import ensure_conda, remove_conda
+from .._prefix.cudnn_archive import ensure_cudnn_archive
+from .._prefix.cudnn_manifest import NoArchive
+from .._probe.machine import Machine
+from .._probe.prefix_records import CUDNN, read_installed
 from .._version import agree, major, upstream
-from .installer import Installer
+from .session import Session
 
 
-def ensure_cudnn(installer: Installer, choice: CudnnChoice, components: Sequence[str]) -> None:
+def ensure_cudnn(session: Session, choice: CudnnChoice, toolkit_major: int | None) -> str:
+    """Returns the version, which for an archive may be a fallback."""
+    usual = session.params.get("cudnn_components") or ("headers",)
+    components = list(dict.fromkeys(("runtime", *(choice.placement.components or usual))))
+    if choice.home is None:
+        if choice.method == "package":
+            _ensure_packages(session, choice, components)
+        return choice.version
+    record = read_installed(Machine(), choice.home, CUDNN)
+    if choice.installed and record is None:
+        session.ledger.warnings.append(
+            f"cuDNN {choice.version} in {choice.home} was put there by hand. It stays, unless `replace` is set for it."
+        )
+    elif choice.installed and record and record.source:
+        session.warn_of_missing(choice.home, CUDNN)
+    else:
+        return _ensure_files(session, choice, components, toolkit_major)
+    return choice.version
+
+
+def _ensure_files(session: Session, choice: CudnnChoice, components: list[str], toolkit_major: int | None) -> str:
+    site, placement, home = session.site, choice.placement, str(choice.home)
+    if choice.method == "conda":
+        conda = {"channel": session.params["conda_channel"], "executable": session.params["conda_executable"]}
+        ensure = partial(
+            ensure_conda,
+            site,
+            owner=CUDNN,
+            environment=home,
+            cuda_major=choice.cuda_major,
+            components=components,
+            **conda,
+        )
+    else:
+        ensure = partial(
+            ensure_cudnn_archive,
+            site,
+            cuda_home=home,
+            cuda_major=toolkit_major if placement.src else choice.cuda_major,
+            src=placement.src,
+            checksum=placement.checksum,
+            components=components,
+            replace=placement.replace,
+            check=partial(session.refuse_unfit_cudnn, toolkit_major=toolkit_major),
+            src_is_coming=site.dry and not placement.remote_src,
+        )
+    record = read_installed(Machine(), home, CUDNN)
+    versions = [choice.version, *choice.fallbacks]
+    if record and not choice.named and any(agree(record.version, version) for version in versions if version != AUTO):
+        versions = [record.version]
+    failures = []
+    for version in versions:
+        try:
+            ensure(version=None if version == AUTO else version)
+            return version
+        except NoArchive as failure:
+            failures.append(failure)
+    raise failures[0]
+
+
+def _ensure_packages(session: Session, choice: CudnnChoice, components: Sequence[str]) -> None:
+    if choice.version == AUTO:
+        raise Refusal("The name of src does not tell which cuDNN it is.", "Give the version too.")
     component = cudnn_component(choice.version, choice.cuda_major)
-    ours = component in installer.ledger.record.in_use
-    if choice.installed and (choice.installed.method != "package" or not (ours or choice.named)):
+    ours = component in session.ledger.record.in_use
+    if choice.installed and not (session.privileged and (ours or choice.named)):
         return
-    groups = cudnn_packages(installer.stage.system.family, major(choice.version), choice.cuda_major)
+    groups = cudnn_packages(session.system.family, major(choice.version), choice.cuda_major)
     members = {name for group in groups.values() for name in group}
-    components = ["runtime", *components]
 
-    if not choice.installed or any(groups[part][0] not in installer.names for part in components):
+    if not choice.installed or any(groups[part][0] not in session.installer.names for part in components):
+        installer = session.installer_for(choice.placement)
+        if installer is None:
+            return
         index = installer.manager.index("nvidia")
-        version = cudnn_runtime_version(installer.packages if choice.installed else index, choice)
-        if not any(row.version == version for row in index) or version is None:
+        offered = newest_match(cudnn_versions(index, choice.cuda_major), choice.version)
+        version = cudnn_runtime_version(installer.packages if choice.installed else index, choice) if offered else None
+        if version is None or not any(row.version == version for row in index):
             raise Refusal(
-                f"The repository no longer has cuDNN {choice.version}, so its missing components cannot be added.",
-                "Name another cudnn_version, or ask only for the components that are installed.",
+                f"The repository has no cuDNN {choice.version} for CUDA {choice.cuda_major} with these components.",
+                "Name another version, or ask only for the components that are installed.",
             )
         wanted = {"version": upstream(version), "cuda_major": str(choice.cuda_major)}
         request = cudnn_request(index, version, groups, components, installer.names)
@@ -39,30 +112,43 @@ def ensure_cudnn(installer: Installer, choice: CudnnChoice, components: Sequence
         removable = frozenset(members.intersection(installer.ledger.record.entry(component).packages))
         changes = installer.simulate(request, Rules(f"Installing cuDNN {choice.version}", removable=removable))
         installer.install(component, request, changes, wanted=wanted, roots=roots)
+        session.installer.packages = installer.packages
     # Later releases keep the package names and drop older GPUs, so a routine upgrade would break those.
-    installer.hold(component, members & installer.names)
-    installer.finish(component)
+    session.installer.hold(component, members & session.installer.names)
+    session.installer.finish(component)
 
 
-def remove_cudnn(installer: Installer, version: str, cuda_major: int | None) -> None:
-    """`auto` removes every cuDNN that we installed, for `cuda_major` if given."""
-    record = installer.ledger.record
+def remove_cudnn_from(session: Session, home: str) -> None:
+    record = read_installed(Machine(), home, CUDNN)
+    if record and record.method == "conda":
+        remove_conda(session.site, owner=CUDNN, environment=home, executable=session.params["conda_executable"])
+    else:
+        tree.remove(session.site, home, CUDNN)
+
+
+def remove_cudnn(session: Session, version: str, cuda_major: int | None, home: str | None, by_package: bool) -> None:
+    """Ours in `home`; or without one, every cuDNN of ours that the version and CUDA major leave open."""
+    ledger, record = session.ledger, session.ledger.record
 
     def named(release: str, cuda: object) -> bool:
         return (version == AUTO or agree(release, version)) and (cuda_major is None or str(cuda) == str(cuda_major))
 
-    for copy in installer.host.cudnn:
-        if not copy.version or not named(copy.version, copy.cuda_major):
+    for copy in session.host.cudnn:
+        if not copy.version or not named(copy.version, copy.cuda_major) or not copy.path.startswith(f"{home or ''}/"):
             continue
-        component = cudnn_component(copy.version, copy.cuda_major)
-        if copy.method != "package" or not record.entry(component).roots:
-            installer.ledger.warnings.append(f"cuDNN in {copy.path} was not installed by gpufleet.nvidia, so it stays.")
-            if copy.method == "package" and not record.entry(component).wanted and component in record.in_use:
-                installer.remove(component, *installer.plan_removal(component))
-    for component, entry in record.in_use.items():
-        if (
-            component.startswith("cudnn")
-            and entry.wanted
-            and named(entry.wanted["version"], entry.wanted["cuda_major"])
-        ):
-            installer.remove(component, *installer.plan_removal(component))
+        entry = record.entry(cudnn_component(copy.version, copy.cuda_major))
+        ours = (
+            entry.roots if copy.method == "package" else read_installed(Machine(), copy.path.rpartition("/")[0], CUDNN)
+        )
+        if not ours:
+            ledger.warnings.append(f"cuDNN in {copy.path} was not installed by gpufleet.nvidia, so it stays.")
+    for place in [home] if home else [] if by_package else [toolkit.path for toolkit in session.host.toolkits]:
+        installed = read_installed(Machine(), place, CUDNN)
+        if installed is None or named(installed.version, installed.cuda_major or cuda_major):
+            remove_cudnn_from(session, place)
+    for component, entry in record.in_use.items() if session.privileged and not home else ():
+        if not component.startswith("cudnn"):
+            continue
+        release, _, cuda = component.removeprefix("cudnn").partition("-cuda-")
+        if named(entry.wanted.get("version", release), cuda):
+            session.installer.remove(component, *session.installer.plan_removal(component))

@@ -7,11 +7,13 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
+from .._errors import redact
+from .._plan.placement import Placement
 from .._plan.stack import Stack
 from .._plan.typed import AUTO, NONE
-from .._plan.wish import Wish
-from .._probe.model import Host
-from .._version import major
+from .._plan.wish import CudnnWish, Wish
+from .._probe.model import Cudnn, Host
+from .._version import agree, major, numbers, series
 from .cudnn import ensure_cudnn, remove_cudnn
 from .driver import Reboot, ensure_driver, remove_driver
 from .session import Session
@@ -39,7 +41,8 @@ def rehearse(session: Session, wish: Wish, absent: set[str]) -> None:
     }
     session.result.update(
         steps=steps,
-        download_bytes=sum(session.installer.downloads.values()) if any(steps.values()) else 0,
+        prefixes=sorted(wish.prefixes),
+        download_bytes=session.download_bytes,
         skipped_because=None if any(steps.values()) else stack.skipped,
         after=_foreseen(session.host, stack, {name for name in absent if steps[name]}),
     )
@@ -69,43 +72,94 @@ def _driver(session: Session, wish: Wish, stack: Stack) -> Steps:
 
 
 def _driver_removal(session: Session, wish: Wish) -> Steps:
-    return _if_pending(session, partial(session.remove, wish.driver, remove_driver), state="absent", version=AUTO)
+    return _if_pending(
+        session,
+        partial(session.remove, wish.driver, lambda: remove_driver(session.installer)),
+        state="absent",
+        version=AUTO,
+    )
 
 
 def _toolkits(session: Session, wish: Wish, stack: Stack) -> Steps:
+    """A step names its entry in the wish, and not its src: credentials in a result would be logged."""
     steps = []
     for choice in (toolkit for toolkit, _ in stack.toolkits if toolkit and "toolkit" in wish.manage):
-        work = partial(ensure_toolkit, session.installer, choice, choice.wish.default)
-        version = choice.wish.version if choice.installed else choice.version
-        steps += _if_pending(session, work, state="present", version=version, default=choice.wish.default)
+        entry = choice.wish
+        # A patch release that nobody asked for must not become a pin.
+        version = entry.version if choice.installed or len(numbers(entry.version)) > 2 else series(choice.version)
+        work = partial(ensure_toolkit, session, choice, entry.default)
+        steps += _if_pending(
+            session, work, state="present", version=version, default=entry.default, **_options(entry.placement)
+        )
     return steps
+
+
+def _options(placement: Placement) -> dict[str, Any]:
+    options = {name: getattr(placement, name) for name in ("method", "prefix", "checksum")}
+    return {**options, "components": list(placement.components), "src": placement.src and redact(placement.src)}
 
 
 def _toolkit_removal(session: Session, wish: Wish) -> Steps:
     steps = []
     for entry in wish.toolkits:
-        work = partial(session.remove, entry.version, partial(remove_toolkits, version=entry.version))
-        steps += _if_pending(session, work, state="absent", version=entry.version, default=False)
+        work = partial(session.remove, entry.version, partial(remove_toolkits, session, entry))
+        where = _options(Placement(prefix=entry.placement.prefix))
+        steps += _if_pending(session, work, state="absent", version=entry.version, default=False, **where)
     return steps
 
 
 def _cudnn(session: Session, stack: Stack) -> Steps:
-    steps = []
-    for choice in dict.fromkeys(cudnn for _, cudnn in stack.toolkits if cudnn):
-        work = partial(ensure_cudnn, session.installer, choice, session.params["cudnn_components"])
-        steps += _if_pending(
-            session, work, state="present", version=choice.version, cuda_version=str(choice.cuda_major)
-        )
+    steps: Steps = []
+    done = []
+    for index, (toolkit, choice) in enumerate(stack.toolkits):
+        if choice is None or choice in done:
+            continue
+        done.append(choice)
+        taken = []
+        toolkit_major = major(toolkit.version) if toolkit else None
+        pending = _if_pending(session, lambda: taken.append(ensure_cudnn(session, choice, toolkit_major)))  # noqa: B023
+        stack.toolkits[index] = (toolkit, replace(choice, version=taken[0]))
+        placement = replace(choice.placement, method=choice.method or AUTO, prefix=choice.home)
+        step = {
+            "state": "present",
+            "version": taken[0],
+            "cuda_version": str(choice.cuda_major) if toolkit or not placement.src else AUTO,
+            "replace": placement.replace,
+            "remote_src": placement.remote_src,
+        }
+        steps += [{**step, **_options(placement)}] if pending else []
+    session.result["stack"] = stack.as_dict()
     return steps
 
 
 def _cudnn_removal(session: Session, wish: Wish) -> Steps:
-    named = [*wish.cudnn_by_toolkit, *((entry.version, entry.cudnn) for entry in wish.toolkits if entry.cudnn)]
+    for_all = wish.all_cudnn[0]
+    named: list[tuple[str, CudnnWish, str | None]] = [(cuda, cudnn, None) for cuda, cudnn in wish.cudnn_by_toolkit]
+    named += [
+        (entry.version, entry.cudnn or for_all, entry.placement.prefix)
+        for entry in wish.toolkits
+        if entry.cudnn or entry.placement.prefix
+    ]
+    if not wish.cudnn_by_toolkit and not any(entry.cudnn for entry in wish.toolkits):
+        named.append((AUTO, for_all, None))
     steps = []
-    for cuda, version in named or [(AUTO, wish.cudnn)]:
-        removal = partial(remove_cudnn, version=version, cuda_major=None if cuda == AUTO else major(cuda))
-        work = partial(session.remove, version, removal)
-        steps += _if_pending(session, work, state="absent", version=version, cuda_version=cuda)
+    for cuda, cudnn, toolkit_home in named:
+        home = cudnn.placement.prefix or toolkit_home
+        cuda_major = None if cuda == AUTO else major(cuda)
+        work = partial(
+            session.remove, cudnn.version, partial(remove_cudnn, session, cudnn.version, cuda_major, home, False)
+        )
+        where = _options(Placement(prefix=home))
+        steps += _if_pending(
+            session,
+            work,
+            state="absent",
+            version=cudnn.version,
+            cuda_version=cuda,
+            replace=False,
+            remote_src=True,
+            **where,
+        )
     return steps
 
 
@@ -132,10 +186,17 @@ def _foreseen(host: Host, stack: Stack, removed: set[str]) -> dict[str, Any]:
     toolkits = [toolkit for toolkit, _ in stack.toolkits if toolkit and not toolkit.installed]
     kept = [old for old in host.toolkits if "toolkit" not in removed and all(old.path != new.path for new in toolkits)]
     after["toolkits"] = [{"version": old.version} for old in kept] + [{"version": new.version} for new in toolkits]
-    copies = list(dict.fromkeys(cudnn.version for _, cudnn in stack.toolkits if cudnn and not cudnn.installed))
-    majors = {major(version) for version in copies}
-    stay = [
-        old.version for old in host.cudnn if old.version and "cudnn" not in removed and major(old.version) not in majors
-    ]
+    fresh = [cudnn for _, cudnn in stack.toolkits if cudnn and not cudnn.installed]
+    copies = ["?" if cudnn.version == AUTO else cudnn.version for cudnn in fresh]
+
+    def replaced(old: Cudnn) -> bool:
+        return any(
+            old.path.startswith(f"{new.home}/")
+            if new.home
+            else old.method == "package" and agree(str(old.version), str(major(new.version)))
+            for new in fresh
+        )
+
+    stay = [old.version for old in host.cudnn if "cudnn" not in removed and not replaced(old)]
     after["cudnn"] = [{"version": version} for version in (*stay, *copies)]
     return after

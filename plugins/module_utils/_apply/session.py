@@ -12,20 +12,30 @@ from typing import Any, NoReturn, TypeVar
 from ansible.module_utils.basic import AnsibleModule
 
 from .._catalog.packages import follows_driver_version
-from .._catalog.systems import find_system
+from .._catalog.systems import OperatingSystem, find_system
 from .._errors import Refusal, redact
 from .._plan import requests
 from .._plan.conflict import Unavailable
+from .._plan.cudnn_choice import refuse_unfit
+from .._plan.hardware import find_targets
+from .._plan.placement import COMPONENTS, Placement
 from .._plan.record import DRIVER, as_recorded, driver_is_half_done
 from .._plan.stack import Stack, resolve, supported_system
 from .._plan.typed import AUTO, NONE
 from .._plan.upstreams import read_upstreams
 from .._plan.wish import Wish, read_catalog, read_wish
+from .._prefix import tree
+from .._prefix.conda import environment_path
+from .._prefix.download import obtain
+from .._prefix.site import Site, default_cache
+from .._probe.cudnn import read_cudnn
 from .._probe.host import read_host
 from .._probe.machine import Machine
-from .._probe.model import Driver
+from .._probe.model import Driver, Toolkit
+from .._probe.toolkits import read_toolkits
 from .installer import Installer
 from .ledger import Ledger
+from .local_repository import use_local_repository
 from .locks import take_run_lock
 from .manager import Stage
 from .shell import Shell
@@ -44,14 +54,24 @@ COMMON_OPTIONS: dict[str, dict[str, Any]] = {
     "catalog": {"type": "dict"},
     "lock_timeout": {"type": "int", "default": 600},
     "retries": {"type": "int", "default": 3},
+    "cache_dir": {"type": "path"},
+    "ca_path": {"type": "path"},
+    "conda_channel": {"type": "str", "default": "conda-forge"},
+    "conda_executable": {"type": "path"},
 }
 STATE_OPTION = {"type": "str", "choices": ["present", "absent"], "default": "present"}
 COMPAT_OPTION = {"type": "bool", "default": False}
 VERSION_OPTION = {"type": "raw", "default": AUTO}
+TOOLKIT_COMPONENTS_OPTION = {
+    "type": "list",
+    "elements": "str",
+    "choices": list(COMPONENTS["toolkit"]),
+    "default": ["full"],
+}
 CUDNN_COMPONENTS_OPTION = {
     "type": "list",
     "elements": "str",
-    "choices": ["runtime", "headers", "static"],
+    "choices": list(COMPONENTS["cudnn"]),
     "default": ["runtime", "headers"],
 }
 
@@ -65,18 +85,17 @@ def _scrubbed(value: Any) -> Any:
 
 
 class DiscreetModule(AnsibleModule):
-    """Keeps the mirror's credentials out of logs and results.
+    """Keeps credentials in URLs out of logs and results.
 
     no_log would not do: it blanks every occurrence of the value, so a password of 580 would garble the plan.
     """
 
     def log(self, msg: str, log_args: Any = None) -> None:
-        mirror = str(self.params.get("mirror"))
-        super().log(redact(msg) if "@" not in mirror else "Invoked with credentials, so the arguments are not logged")
+        secret = any("@" in str(value) for value in self.params.values())
+        super().log("Invoked with credentials, so the arguments are not logged" if secret else msg)
 
     def _discreet(self, result: dict[str, Any]) -> dict[str, Any]:
-        if "@" in str(self.params.get("mirror")):
-            self.params["mirror"] = "********"
+        self.params.update({name: "********" for name, value in self.params.items() if "@" in str(value)})
         return dict(_scrubbed(result))
 
     def exit_json(self, **result: Any) -> NoReturn:  # type: ignore[misc]
@@ -88,8 +107,12 @@ class DiscreetModule(AnsibleModule):
 
 @dataclass(frozen=True)
 class IndexOffer:
-    installer: Installer
+    session: Session
     certain: bool = True
+
+    @property
+    def installer(self) -> Installer:
+        return self.session.installer
 
     def driver_versions(self, source: str, branch: int, kernel_modules: str) -> list[str]:
         family = self.installer.stage.system.family
@@ -116,6 +139,9 @@ class Session:
             take_run_lock(params["lock_timeout"])
         self.ledger = Ledger(dry)
         self.host = read_host(Machine())
+        self.privileged = os.geteuid() == 0
+        self._installers: list[Installer] = []
+        self._wish = Wish()
         self.result: dict[str, Any] = {}  # returned on failure too
 
     @property
@@ -125,11 +151,39 @@ class Session:
             raise Refusal("nvidia_driver_kernel is no kernel release.", "Write it as `uname -r` prints it.")
         return kernel or None
 
+    @property
+    def modulefiles(self) -> str | None:
+        directory = self.params.get("modulefiles")
+        if directory and not os.path.isabs(directory):
+            raise Refusal(f"The directory for modulefiles, {directory}, is not absolute.", "Give its whole path.")
+        return os.path.normpath(directory) if directory else None
+
+    @cached_property
+    def system(self) -> OperatingSystem:
+        return supported_system(self.host.system)
+
+    @cached_property
+    def site(self) -> Site:
+        params, ledger = self.params, self.ledger
+        return Site(
+            dry=ledger.dry,
+            nvidia=self._upstreams.base("nvidia"),
+            architecture=str(self.host.system.architecture),
+            cache=params["cache_dir"] or default_cache(),
+            ca_path=params["ca_path"] or None,
+            retries=params["retries"],
+            lock_timeout=params["lock_timeout"],
+            changes=ledger.changes,
+            warnings=ledger.warnings,
+        )
+
     @cached_property
     def installer(self) -> Installer:
-        system = supported_system(self.host.system)
-        if os.geteuid() != 0:
-            raise Refusal("Managing packages needs root.", "Set become: true.")
+        return self._new_installer()
+
+    def _new_installer(self) -> Installer:
+        if not self.privileged:
+            raise Refusal("Managing packages needs root.", "Set become: true, or give a prefix that this user owns.")
         if not self.host.packages:
             raise Refusal(
                 "The package database cannot be read.", "Mend it, so that `dpkg-query -W` or `rpm -qa` works."
@@ -138,13 +192,64 @@ class Session:
             follows_driver_version(package.name, package.version) for package in self.host.packages
         )
         architecture = str(self.host.system.architecture)
-        stage = Stage(self._shell, system, architecture, self._upstreams, self.ledger.warnings, from_elsewhere)
-        return Installer(self.host, stage, self.ledger)
+        stage = Stage(self._shell, self.system, architecture, self._upstreams, self.ledger.warnings, from_elsewhere)
+        self._installers.append(Installer(self.host, stage, self.ledger))
+        return self._installers[-1]
+
+    def installer_for(self, placement: Placement) -> Installer | None:
+        """One that sees a local-repository installer, if that is the src. None where a dry run has not got the file."""
+        if placement.src is None:
+            return self.installer
+        if self.ledger.dry and ("://" in placement.src or not placement.remote_src):
+            if "://" in placement.src and not placement.checksum:
+                raise Refusal("A URL as src needs a checksum.", "Give checksum: sha256:... beside it.")
+            self.ledger.changes.append(f"install from {placement.src.partition('?')[0].rpartition('/')[2]}")
+            return None
+        installer = self._new_installer()
+        installer.packages = self.installer.packages
+        use_local_repository(installer, obtain(self.site, placement.src, placement.checksum))
+        return installer
+
+    @property
+    def download_bytes(self) -> int:
+        sizes = [*(installer.downloads for installer in self._installers), self.site.downloads]
+        return sum(size for downloads in sizes for size in downloads.values())
+
+    def warn_of_missing(self, home: str, owner: str) -> None:
+        if gone := tree.missing(home, owner):
+            self.ledger.warnings.append(
+                f"{gone[0]} is missing from {home}. Give the src that it came from to repair it."
+            )
+
+    def refuse_unfit_cudnn(self, version: str, cuda_major: int | None, toolkit_major: int | None) -> None:
+        targets = find_targets(self.host, self._wish.assume_gpus, self.catalog, [])
+        refuse_unfit(self.catalog, targets, version, cuda_major, toolkit_major)
 
     def wish(self, **wishes: Any) -> Wish:
-        return read_wish(
+        """With its prefixes found on this host, which is then read there too."""
+        wish = read_wish(
             self.catalog, assume_gpus=self.params["assume_gpus"], platform=self.params["platform"], **wishes
         )
+        self._wish = wish = wish.with_placements(self._located)
+        if homes := wish.prefixes:
+            toolkits = read_toolkits(Machine(), self.host.packages, sorted(homes))
+            known = {toolkit.path for toolkit in self.host.toolkits}
+            toolkits = tuple(toolkit for toolkit in toolkits if toolkit.path in known or toolkit.path in homes)
+            # A cuda_home need not hold a toolkit.
+            places = (*toolkits, *(Toolkit(path=home) for home in homes - {toolkit.path for toolkit in toolkits}))
+            self.host = replace(self.host, toolkits=toolkits, cudnn=read_cudnn(Machine(), self.host.packages, places))
+        return wish
+
+    def _located(self, placement: Placement) -> Placement:
+        prefix, src = (path and os.path.expanduser(path) for path in (placement.prefix, placement.src))
+        if prefix and placement.method == "conda":
+            prefix = environment_path(prefix, self.params["conda_executable"])
+        prefix = prefix and os.path.realpath(prefix)
+        if prefix in ("/", "/usr", "/usr/local", os.path.expanduser("~")):
+            raise Refusal(
+                f"{prefix} is shared with other software.", "Give a directory of its own, such as /opt/cuda-12.9."
+            )
+        return replace(placement, prefix=prefix, src=src)
 
     def plan(self, wish: Wish) -> Stack:
         """Opens the package index only if something has to be installed."""
@@ -162,9 +267,14 @@ class Session:
 
         stack = resolve(host, wish, self.catalog)
         if isinstance(stack.conflict, Unavailable) or stack.adds(wish.manage):
-            if wish.allow_replace and "driver" in wish.manage and not (stack.driver and stack.driver.installed):
+            if (
+                self.privileged
+                and wish.allow_replace
+                and "driver" in wish.manage
+                and not (stack.driver and stack.driver.installed)
+            ):
                 self.installer.stage.shield_driver = False
-            stack = resolve(host, wish, self.catalog, lambda: IndexOffer(self.installer))
+            stack = resolve(host, wish, self.catalog, lambda: IndexOffer(self))
         if isinstance(stack.conflict, Unavailable) and not self._upstreams.add_repository:
             raise Refusal(
                 f"{stack.conflict.cause} Only the host's own repositories were asked.",
@@ -176,17 +286,18 @@ class Session:
         self.result["stack"] = stack.as_dict()
         return stack
 
-    def remove(self, version: str, removal: Callable[[Installer], T]) -> T | None:
+    def remove(self, version: str, removal: Callable[[], T]) -> T | None:
         """A system that we do not support has nothing of ours to remove."""
         if version == NONE or not find_system(self.host.system.distribution, self.host.system.release):
             return None
-        outcome = removal(self.installer)
-        self.installer.remove_repositories()
+        outcome = removal()
+        if self.privileged:
+            self.installer.remove_repositories()
         return outcome
 
     def close(self) -> None:
-        if "installer" in self.__dict__:
-            self.installer.stage.close()
+        for installer in self._installers:
+            installer.stage.close()
 
 
 def run_module(options: dict[str, Any], work: Callable[[Session], None], read_only: bool = False) -> NoReturn:

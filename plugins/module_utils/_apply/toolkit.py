@@ -1,81 +1,138 @@
-"""Brings a CUDA toolkit to present or absent, and looks after /usr/local/cuda."""
+"""Brings a CUDA toolkit to present or absent, by whichever method."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
+from functools import partial
 
 from .._catalog.packages import compat_package
+from .._catalog.runfiles import find_runfile
 from .._errors import Refusal
+from .._plan.offer import newest_match
 from .._plan.record import toolkit_component
-from .._plan.requests import toolkit_request
+from .._plan.requests import toolkit_versions
 from .._plan.toolkit_choice import ToolkitChoice
 from .._plan.transaction import Request, Rules
 from .._plan.typed import AUTO
-from .._probe.toolkits import DEFAULT_LINK
-from .._version import agree, series
+from .._plan.wish import ToolkitWish
+from .._prefix import tree
+from .._prefix.conda import ensure_conda, remove_conda
+from .._prefix.environment import ensure_environment, remove_environment
+from .._prefix.runfile import ensure_toolkit_runfile
+from .._prefix.toolkit_archive import NoManifest, ensure_toolkit_archive
+from .._probe.machine import Machine
+from .._probe.prefix_records import TOOLKIT, Installed, read_installed
+from .._version import agree, numbers, series
+from . import default_toolkit
+from .cudnn import remove_cudnn_from
+from .host_compiler import ensure_compiler
 from .installer import Installer
-from .ledger import link, text_file, write_file
-
-_ENVIRONMENT = "toolkit-environment"
-_PROFILE = "/etc/profile.d/gpufleet-cuda.sh"
-_PROFILE_TEXT = f"""\
-# No LD_LIBRARY_PATH: it would shadow the CUDA libraries that PyTorch and JAX bring.
-case ":$PATH:" in
-  *:{DEFAULT_LINK}/bin:*) ;;
-  *) export PATH="{DEFAULT_LINK}/bin:$PATH" ;;
-esac
-"""
+from .session import Session
+from .toolkit_packages import install_toolkit_packages, is_satisfied
 
 
-def _default_toolkit() -> str:
-    """Runtime libraries alone count too: programs find them through the link."""
-    return os.path.realpath(DEFAULT_LINK) if os.path.isdir(DEFAULT_LINK) else ""
+def _component(home: str) -> str:
+    """Its name in the host's record, which holds its packages: its own, or a compiler for it."""
+    name = home.removeprefix("/usr/local/")
+    return name if name.startswith("cuda-") and "/" not in name else toolkit_component(f"in-{home}")
 
 
-def ensure_toolkit(installer: Installer, choice: ToolkitChoice, make_default: bool) -> None:
-    ledger = installer.ledger
-    component = toolkit_component(series(choice.version))
-    # The packages move the link, so an interrupted run has to remember where it was.
-    earlier = ledger.record.entry(component).pending.get("default", _default_toolkit())
-    default = choice.path if make_default or not earlier else earlier
-    if default != earlier and os.path.isdir(DEFAULT_LINK) and not os.path.islink(DEFAULT_LINK):
-        raise Refusal(f"{DEFAULT_LINK} is a directory, so {choice.path} cannot be the default.", "Move it away first.")
+def ensure_toolkit(session: Session, choice: ToolkitChoice, make_default: bool) -> None:
+    ledger, home, component = session.ledger, choice.path, _component(choice.path)
+    components = choice.wish.placement.components or tuple(session.params.get("toolkit_components") or ("full",))
+    # The distribution's toolkit is on PATH as it is, and an environment is its owner's affair.
+    shared = session.privileged and home != "/usr" and (make_default or choice.method != "conda")
+    # Packages move the link, so an interrupted run has to remember where it was.
+    earlier = ledger.record.entry(component).pending.get("default", default_toolkit.current_default())
+    default = home if make_default or not earlier else earlier
+    if shared:
+        default_toolkit.require_movable(earlier, default)
 
-    if not choice.installed:
-        wanted = {"version": choice.version}
-        request = toolkit_request(installer.manager.index("nvidia"), choice.version)
-        roots = list(request.install)
-        request = installer.resumed(component, wanted, request)
-        changes = installer.simulate(request, Rules(f"Installing CUDA {choice.version}"))
-
-        def pin_earlier() -> None:
-            if earlier and not ledger.dry:
-                _select_alternative(installer, earlier)
-
-        installer.install(
-            component, request, changes, wanted=wanted, roots=roots, pending={"default": earlier}, before=pin_earlier
-        )
-        if not ledger.dry and not os.path.exists(f"{choice.path}/bin/nvcc"):
-            raise Refusal(
-                f"The packages of CUDA {choice.version} are installed, but {choice.path}/bin/nvcc is missing.",
-                "Run with state absent, then present again.",
-            )
+    record = read_installed(Machine(), home, TOOLKIT)
+    if choice.method == "package":
+        _ensure_packages(session, choice, components, earlier)
+    elif record or not choice.installed:
+        _ensure_files(session, choice, components, record)
     if choice.compat:
-        _ensure_compat(installer, component, series(choice.version))
-    if choice.path != "/usr":  # the distribution's toolkit is on PATH as it is
-        if default != earlier:
-            ledger.show(DEFAULT_LINK, f"link to {earlier}\n" if earlier else "", f"link to {default}\n")
-            ledger.act(f"make {default} the default toolkit", lambda: _point_default(installer, default))
-        elif not ledger.dry:
-            _restore_default(installer, earlier)
-        if default != choice.path and not os.path.exists(f"{default}/bin/nvcc"):
-            ledger.warnings.append(
-                f"{DEFAULT_LINK} stays {default}, which has no nvcc for PATH."
-                " To move it, give cuda_toolkit_version as a list."
-            )
-        ledger.put(_ENVIRONMENT, _PROFILE, text_file(_PROFILE_TEXT))
-    ledger.record.entry(component).pending.pop("default", None)
-    installer.finish(component)
+        _ensure_compat(session.installer, component, series(choice.version))
+
+    entry = ledger.record.entry(component)
+    if record or not choice.installed or entry.roots:
+        _ensure_usable(session, choice, components)
+    if shared:
+        default_toolkit.ensure_default(session.installer, earlier, default, home)
+    if session.privileged:
+        entry = ledger.record.entry(component)
+        if choice.method != "package" and (record or not choice.installed):
+            entry.wanted = {"version": series(choice.version), "home": home}
+        entry.pending.pop("default", None)
+        session.installer.finish(component)
+
+
+def _ensure_packages(session: Session, choice: ToolkitChoice, components: Sequence[str], earlier: str) -> None:
+    placement, component = choice.wish.placement, _component(choice.path)
+    exact = len(numbers(choice.wish.version)) > 2 and not placement.src
+    has_nvcc = os.path.exists(f"{choice.path}/bin/nvcc")
+    theirs = not session.ledger.record.entry(component).roots and choice.wish.version == AUTO and has_nvcc
+    if choice.installed and (
+        theirs or not session.privileged or is_satisfied(session.installer, choice.version, components, exact)
+    ):
+        return
+    installer = session.installer_for(placement)
+    if installer is None:
+        return
+    version = newest_match(toolkit_versions(installer.manager.index("nvidia")), choice.version)
+    if version is None:
+        raise Refusal(f"The repository has no CUDA {choice.version}.", "Check src, or name another version.")
+    pin_earlier = partial(default_toolkit.select_alternative, installer, earlier)
+    install_toolkit_packages(installer, component, version, components, exact, {"default": earlier}, pin_earlier)
+    session.installer.packages = installer.packages
+    if (
+        not session.ledger.dry
+        and {"full", "compiler"} & set(components)
+        and not os.path.exists(f"{choice.path}/bin/nvcc")
+    ):
+        raise Refusal(
+            f"The packages of CUDA {choice.version} are installed, but {choice.path}/bin/nvcc is missing.",
+            "Run with state absent, then present again.",
+        )
+
+
+def _ensure_files(session: Session, choice: ToolkitChoice, components: Sequence[str], record: Installed | None) -> None:
+    site, placement, home, version = session.site, choice.wish.placement, choice.path, choice.version
+    if choice.method == "conda":
+        conda = {"channel": session.params["conda_channel"], "executable": session.params["conda_executable"]}
+        ensure_conda(
+            site, owner=TOOLKIT, environment=home, version=version, cuda_major=None, components=components, **conda
+        )
+        return
+    if choice.installed and record and record.source and not placement.src:
+        session.warn_of_missing(home, TOOLKIT)
+        return
+
+    def check(found: str, _: int | None) -> None:
+        if not agree(found, version):
+            raise Refusal(f"src is CUDA {found}, and {version} is asked for.", "Correct the version.")
+
+    if choice.method == "archive":
+        try:
+            ensure_toolkit_archive(site, version=version, home=home, components=components)
+            return
+        except NoManifest:
+            if placement.method != AUTO or not find_runfile(version, site.architecture):
+                raise
+    source = {"src": placement.src, "checksum": placement.checksum}
+    ensure_toolkit_runfile(site, version=version, home=home, components=components, check=check, **source)
+
+
+def _ensure_usable(session: Session, choice: ToolkitChoice, components: Sequence[str]) -> None:
+    name, compiler = series(choice.version), {}
+    if choice.method != "conda" and {"full", "compiler"} & set(components):
+        limit = next((row.max_gcc for row in session.catalog.toolkits if row.version == name), None)
+        compiler = ensure_compiler(session, _component(choice.path), name, limit, fresh=not choice.installed)
+    folders = ["lib" if choice.method == "conda" else "lib64", *(["compat"] if choice.compat else [])]
+    ensure_environment(session.site, choice.path, name, folders, session.modulefiles, compiler)
 
 
 def _ensure_compat(installer: Installer, component: str, version: str) -> None:
@@ -90,52 +147,47 @@ def _ensure_compat(installer: Installer, component: str, version: str) -> None:
     installer.install(component, request, installer.simulate(request, Rules(f"Installing {name}")), roots=[name])
 
 
-def _select_alternative(installer: Installer, path: str) -> None:
-    """Manual mode, so that no later package takes the link. It fails harmlessly for a toolkit that is no package."""
-    installer.shell.run(
-        "alternatives" if installer.stage.system.family == "el" else "update-alternatives", "--set", "cuda", path
+def remove_toolkits(session: Session, wish: ToolkitWish) -> None:
+    """With a prefix, the one there. `auto` is every toolkit that we installed, and each takes its own cuDNN along."""
+    ledger, record, prefix = session.ledger, session.ledger.record, wish.placement.prefix
+
+    def recorded() -> dict[str, str]:
+        entries = ((name, entry.wanted) for name, entry in record.in_use.items() if name.startswith("cuda-"))
+        return {wanted.get("home", f"/usr/local/{name}"): wanted["version"] for name, wanted in entries if wanted}
+
+    def named(home: str, version: str | None) -> bool:
+        elsewhere = not prefix and wish.version != AUTO and not home.startswith("/usr/local/cuda-")
+        return (
+            home == (prefix or home) and not elsewhere and (wish.version == AUTO or agree(version or "0", wish.version))
+        )
+
+    found = {toolkit.path: toolkit.version for toolkit in session.host.toolkits}
+    ours = {home: version for home, version in found.items() if read_installed(Machine(), home, TOOLKIT)}
+    ours.update(recorded() if session.privileged else {})
+    ledger.warnings.extend(
+        f"CUDA in {home} was not installed by gpufleet.nvidia{'' if session.privileged else ' for this user'}, so it stays."
+        for home, version in found.items()
+        if home not in ours and named(home, version)
     )
+    going = [home for home, version in ours.items() if named(home, found.get(home) or version)]
+    earlier = default_toolkit.current_default()
+    for home in going:
+        _remove(session, home)
+    if session.privileged and (going or (wish.version == AUTO and not prefix)):
+        default_toolkit.tidy_default(session.installer, "" if earlier in going else earlier, last=not recorded())
 
 
-def _point_default(installer: Installer, path: str) -> None:
-    _select_alternative(installer, path)
-    if os.path.realpath(DEFAULT_LINK) != path:
-        if not os.path.lexists(DEFAULT_LINK):
-            installer.ledger.record.entry(_ENVIRONMENT).files[DEFAULT_LINK] = link(path).digest
-        write_file(DEFAULT_LINK, link(path))
-
-
-def _restore_default(installer: Installer, path: str) -> None:
-    if os.path.isdir(path) and _default_toolkit() != path:
-        _select_alternative(installer, path)
-        if _default_toolkit() != path:
-            write_file(DEFAULT_LINK, link(path))
-
-
-def remove_toolkits(installer: Installer, version: str) -> None:
-    """`auto` removes every toolkit that we installed."""
-    ledger, record = installer.ledger, installer.ledger.record
-
-    def ours() -> dict[str, str]:
-        return {
-            name: entry.wanted["version"]
-            for name, entry in record.in_use.items()
-            if name.startswith("cuda-") and entry.wanted
-        }
-
-    going = [name for name, release in ours().items() if version == AUTO or agree(release, version)]
-    for toolkit in installer.host.toolkits:
-        named = version == AUTO or agree(toolkit.version or "0", version)
-        if named and os.path.basename(toolkit.path) not in ours():
-            ledger.warnings.append(f"CUDA in {toolkit.path} was not installed by gpufleet.nvidia, so it stays.")
-    earlier = _default_toolkit()
-    for component in going:
-        installer.remove(component, *installer.plan_removal(component))
-        record.entry(component).pending.clear()
-    if going and earlier and not ledger.dry:
-        if os.path.basename(earlier) not in going:
-            _restore_default(installer, earlier)
-        if os.path.islink(DEFAULT_LINK) and not os.path.exists(DEFAULT_LINK):
-            write_file(DEFAULT_LINK, None)
-    if (going or version == AUTO) and not ours():
-        ledger.drop_all(_ENVIRONMENT)
+def _remove(session: Session, home: str) -> None:
+    site, component = session.site, _component(home)
+    has_packages = session.privileged and component in session.ledger.record.in_use
+    removal = session.installer.plan_removal(component) if has_packages else None  # it may refuse
+    remove_environment(site, home)
+    remove_cudnn_from(session, home)
+    record = read_installed(Machine(), home, TOOLKIT)
+    if record and record.method == "conda":
+        remove_conda(site, owner=TOOLKIT, environment=home, executable=session.params["conda_executable"])
+    elif record:
+        tree.remove(site, home, TOOLKIT)
+    if removal:
+        session.installer.remove(component, *removal)
+        session.ledger.record.entry(component).pending.clear()

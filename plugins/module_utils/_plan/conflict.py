@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from .._errors import Refusal
+from .placement import Placement
 from .wish import ToolkitWish, Wish
 
 Alternative = Mapping[str, Any]  # options of resolve_stack, with their new values
@@ -36,16 +37,29 @@ class Unavailable(Conflict):
     """The wish is sound, but the repository does not have it, or is not expected to."""
 
 
+def _sourceless(placement: Placement) -> Placement:
+    return replace(placement, src=None, checksum=None, version=None)
+
+
 def amended(wish: Wish, alternative: Alternative) -> Wish:
     changes = dict(alternative)
     if "cuda" in changes:
         versions = changes.pop("cuda")
         versions = [versions] if isinstance(versions, str) else versions
-        changes["toolkits"] = tuple(ToolkitWish(version) for version in versions if version != "none")
+        # An entry that only changes its version keeps its place; a src is of the old version.
+        same = len(versions) == len(wish.toolkits)
+        entries = wish.toolkits if same else [ToolkitWish(version) for version in versions]
+        changes["toolkits"] = tuple(
+            entry
+            if entry.version == version
+            else replace(entry, version=version, placement=_sourceless(entry.placement))
+            for entry, version in zip(entries, versions)
+            if version != "none"
+        )
     if "framework" in changes:
         changes["frameworks"] = changes.pop("framework")
     if "cudnn" in changes:
-        changes["cudnn_by_toolkit"] = ()
+        changes.update(cudnn_by_toolkit=(), cudnn_placement=Placement())
         changes["toolkits"] = tuple(replace(entry, cudnn=None) for entry in changes.get("toolkits", wish.toolkits))
     return replace(wish, **changes)
 

@@ -2,70 +2,151 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from .._catalog.catalog import Catalog
 from .._catalog.releases import CudnnRelease
+from .._errors import Refusal
 from .._probe.model import Cudnn
 from .._version import agree, major, numbers, series
 from .compatibility import cudnn_objection
 from .conflict import Conflict, Unavailable
 from .context import Context
+from .hardware import Target
 from .offer import listing, newest_match
+from .placement import Placement
 from .toolkit_choice import ToolkitChoice
 from .typed import AUTO, NONE
+from .wish import CudnnWish
 
 Builds = list[tuple[int, CudnnRelease]]  # CUDA major and release, the best first
 
 
+FIRST_ARCHIVE = (8, 5)  # of NVIDIA's redistributable manifests
+
+
 @dataclass(frozen=True)
 class CudnnChoice:
-    version: str
+    version: str  # auto where only the files of src can tell
     cuda_major: int
     named: bool
     installed: Cudnn | None = None
+    method: str | None = "package"
+    home: str | None = None  # where an archive or conda puts it
+    placement: Placement = Placement()
+    fallbacks: tuple[str, ...] = ()  # should NVIDIA have no archive of `version`
 
 
 def choose_cudnn(
-    context: Context, wanted: str, toolkit: ToolkitChoice | None, driver: str | None, earlier: list[CudnnChoice]
+    context: Context, wish: CudnnWish, toolkit: ToolkitChoice | None, driver: str | None, earlier: list[CudnnChoice]
 ) -> CudnnChoice | None:
     """`earlier` holds the choices for the toolkits before this one, since packages allow one build of each major."""
-    if wanted == NONE or (wanted == AUTO and not context.targets):
+    wanted, placement = wish.version, wish.placement
+    if wanted == NONE or (not wish.named and not context.targets):
         return None
-    named = wanted != AUTO
-    least = toolkit.wish.framework_cudnn if toolkit and not named else None
+    least = toolkit.wish.framework_cudnn if toolkit and not wish.named else None
     accepted = str(major(least)) if least else wanted  # any installed release of a framework's major will do
-    cuda_majors = [major(toolkit.version)] if toolkit else _runnable_majors(context, driver)
-    for choice in earlier:
+    cuda_majors = _cuda_majors(context, toolkit, driver, placement)
+    home = placement.prefix or (toolkit.path if toolkit and toolkit.path != "/usr" else None)
+    method = _method(context, placement, toolkit, home)
+    if method in ("archive", "conda") and home is None:
+        raise Refusal(f"cuDNN by {method} needs a place to go, and there is no toolkit.", "Give cuda_home or a prefix.")
+    packaged = [choice for choice in earlier if choice.method == "package"]
+    for choice in packaged if method in (AUTO, "package") else ():
         if choice.cuda_major in cuda_majors and (accepted == AUTO or agree(choice.version, accepted)):
             return choice
-    builds = _named_builds(context, wanted, cuda_majors) if named else _builds(context, cuda_majors)
-    if kept := _installed(context, accepted, named, cuda_majors, toolkit):
-        if toolkit and least and numbers(kept.version)[:2] < numbers(least)[:2]:
-            older = (
-                f"The installed cuDNN {kept.version} is older than the {series(least)} of {toolkit.wish.for_framework}."
-            )
-            if toolkit.wish.framework_loads_it:
-                raise Conflict(older, {"cudnn": series(least)})
-            context.warnings.append(f"{older} It stays, since the wheel brings its own.")
-        else:
-            context.reasons.append(f"cuDNN {kept.version} is installed and fits, so it stays.")
-        return kept
-    fresh = _for_framework(context, least, builds) if least else _fresh(context, wanted, builds)
-    if fresh is None:
+
+    builds = _builds(context, cuda_majors) if wanted == AUTO else _named_builds(context, wanted, cuda_majors)
+    place = home if method in ("archive", "conda") else None
+    by_files = placement.replace or (placement.src and place)  # the installer tells whether it is the very one
+    kept = None if by_files else _installed(context, accepted, wish.named, cuda_majors, place)
+    if kept:
+        _explain_kept(context, kept, toolkit, least)
+        return replace(kept, method=method if place else kept.method, home=place, placement=placement)
+    if placement.src:
+        context.reasons.append(f"cuDNN comes from {placement.src.partition('?')[0].rpartition('/')[2]}.")
+        return CudnnChoice(wanted, cuda_majors[0], True, method=method, home=place, placement=placement)
+
+    builds = _from(least, builds) if least else builds
+    if not builds:
+        context.warnings.append(f"No cuDNN {least or 'release'} fits this host's CUDA and GPUs, so none is installed.")
         return None
-    if rival := _rival(context, fresh, earlier):
-        cause = f"Packages allow one cuDNN {major(fresh.version)} on a host, and {rival} has that place."
-        if named:
-            raise Conflict(
-                cause, {"cudnn": AUTO}, advice="Remove the other, or map one toolkit to none in cudnn_version."
-            )
-        context.warnings.append(f"{cause} No cuDNN is installed for CUDA {fresh.cuda_major}.")
-        return None
-    why = "was asked for" if named else f"is the newest for CUDA {fresh.cuda_major} and the {context.gpu_names}"
+    fresh = _packaged(context, wanted, least, builds) if place is None else None
+    obstacle = _obstacle(context, fresh, wanted, builds, packaged) if place is None else None
+    if obstacle and (method == "package" or home is None):
+        raise obstacle
+    if obstacle:
+        context.reasons.append(f"{obstacle.cause} So this one goes into {home}, from NVIDIA's archive.")
+    if obstacle or fresh is None:
+        fresh = _unpackaged(context, wanted, least, builds, "archive" if obstacle else method, str(home))
+    if fresh:
+        _explain_fresh(context, fresh, toolkit, least)
+    return fresh and replace(fresh, placement=placement)
+
+
+def refuse_unfit(
+    catalog: Catalog, targets: tuple[Target, ...], version: str, cuda_major: int | None, toolkit_major: int | None
+) -> None:
+    """For a src whose name did not tell what it is."""
+    if cuda_major and toolkit_major and cuda_major != toolkit_major:
+        raise _other_major(cuda_major, toolkit_major)
+    row = next((row for row in catalog.cudnn if series(row.version) == series(version)), None)
+    if row and (cause := cudnn_objection(row, toolkit_major, targets)):
+        raise Refusal(cause, "Give a src that fits, or leave it out.")
+
+
+def _other_major(built_for: int, toolkit_major: int) -> Refusal:
+    return Refusal(
+        f"This cuDNN is built for CUDA {built_for}, and its toolkit is CUDA {toolkit_major}.",
+        f"Give the build for CUDA {toolkit_major} as src, or leave src out.",
+    )
+
+
+def _cuda_majors(
+    context: Context, toolkit: ToolkitChoice | None, driver: str | None, placement: Placement
+) -> list[int]:
+    if toolkit and placement.cuda_major not in (None, major(toolkit.version)):
+        raise _other_major(int(placement.cuda_major or 0), major(toolkit.version))
+    if toolkit or placement.cuda_major:
+        return [major(toolkit.version) if toolkit else int(placement.cuda_major or 0)]
+    majors = _runnable_majors(context, driver)
+    if not majors:
+        raise Conflict(f"Driver {driver} runs no CUDA on the {context.gpu_names}.", {"cudnn": NONE})
+    return majors
+
+
+def _method(context: Context, placement: Placement, toolkit: ToolkitChoice | None, home: str | None) -> str:
+    """auto: by package where that can be, and otherwise by archive."""
+    if placement.method != AUTO:
+        return placement.method
+    if toolkit and toolkit.method == "conda" and home == toolkit.path:
+        return "conda"
+    self_contained = toolkit and (toolkit.wish.placement.prefix or toolkit.method in ("archive", "runfile"))
+    # A copy in the toolkit would shadow a package.
+    inside = any(copy.path.startswith(f"{home}/") for copy in context.host.cudnn)
+    return "archive" if home and (placement.prefix or self_contained or inside) else AUTO
+
+
+def _explain_kept(context: Context, kept: CudnnChoice, toolkit: ToolkitChoice | None, least: str | None) -> None:
+    if not (toolkit and least and numbers(kept.version)[:2] < numbers(least)[:2]):
+        context.reasons.append(f"cuDNN {kept.version} is installed and fits, so it stays.")
+        return
+    older = f"The installed cuDNN {kept.version} is older than the {series(least)} of {toolkit.wish.for_framework}."
+    if toolkit.wish.framework_loads_it:
+        raise Conflict(older, {"cudnn": series(least)})
+    context.warnings.append(f"{older} It stays, since the wheel brings its own.")
+
+
+def _explain_fresh(context: Context, fresh: CudnnChoice, toolkit: ToolkitChoice | None, least: str | None) -> None:
+    why = "was asked for" if fresh.named else f"is the newest for CUDA {fresh.cuda_major} and the {context.gpu_names}"
     if toolkit and least:
         why = f"is the {'one' if agree(fresh.version, least) else 'nearest that fits'} for {toolkit.wish.for_framework}"
     context.reasons.append(f"cuDNN {fresh.version} {why}.")
-    return fresh
+    if fresh.method == "archive" and toolkit and toolkit.method == "package":
+        context.warnings.append(
+            f"NVIDIA's packages put {toolkit.path} on the loader's path, so its cuDNN can reach other programs too."
+            " Source each toolkit's env.sh to be sure which one loads."
+        )
 
 
 def _runnable_majors(context: Context, driver: str | None) -> list[int]:
@@ -97,23 +178,26 @@ def _named_builds(context: Context, wanted: str, cuda_majors: list[int]) -> Buil
     if known:
         objection = cudnn_objection(known[-1], cuda_majors[0] if cuda_majors else None, context.targets)
         cause = objection or f"The driver runs no CUDA that cuDNN {wanted} is built for."
-    packaged = [series(row.version) for _, row in builds if numbers(row.version) >= numbers(context.system.first_cudnn)]
-    raise Conflict(cause, {"cudnn": _nearest(wanted, packaged)}, {"cudnn": AUTO})
+    raise Conflict(cause, {"cudnn": _nearest(wanted, _obtainable(builds))}, {"cudnn": AUTO})
+
+
+def _obtainable(builds: Builds) -> list[str]:
+    return [series(row.version) for _, row in builds if numbers(row.version) >= FIRST_ARCHIVE]
 
 
 def _installed(
-    context: Context, accepted: str, named: bool, cuda_majors: list[int], toolkit: ToolkitChoice | None
+    context: Context, accepted: str, named: bool, cuda_majors: list[int], home: str | None
 ) -> CudnnChoice | None:
+    """In `home`, or with none in the system's directories."""
     for copy in sorted(context.host.cudnn, key=lambda copy: numbers(copy.version or ""), reverse=True):
-        in_reach = copy.path.startswith(("/usr/lib", *([toolkit.path + "/"] if toolkit else [])))
-        if not (copy.version and in_reach and cuda_majors) or copy.method in ("pip", "conda"):
+        if not copy.version or copy.method == "pip" or not copy.path.startswith(f"{home}/" if home else "/usr/lib"):
             continue
         if copy.cuda_major not in (*cuda_majors, None) or not (accepted == AUTO or agree(copy.version, accepted)):
             continue
         row = next((row for row in context.catalog.cudnn if series(row.version) == series(copy.version)), None)
         objection = row and cudnn_objection(row, None, context.targets)
         if not objection:
-            return CudnnChoice(copy.version, copy.cuda_major or cuda_majors[0], named, copy)
+            return CudnnChoice(copy.version, copy.cuda_major or cuda_majors[0], named, copy, copy.method)
         if not named and copy.method == "package":
             fitting = [series(row.version) for _, row in _builds(context, cuda_majors)]
             raise Conflict(
@@ -124,55 +208,77 @@ def _installed(
     return None
 
 
-def _for_framework(context: Context, least: str, builds: Builds) -> CudnnChoice | None:
-    """The framework's own, or else the next of the same major that these GPUs run and the repository has."""
-    builds = [
-        (cuda_major, row)
-        for cuda_major, row in reversed(builds)
-        if major(row.version) == major(least) and numbers(row.version)[:2] >= numbers(least)[:2]
-    ]
-    if not builds:
-        context.warnings.append(
-            f"No cuDNN {major(least)} from {series(least)} on fits this toolkit, so none is installed."
-        )
-        return None
-    offered = context.offer.cudnn_versions(builds[0][0])
-    for cuda_major, row in builds:
-        exact = newest_match(offered, least) if series(row.version) == series(least) else None
-        if version := exact or newest_match(offered, series(row.version)):
-            return CudnnChoice(version, cuda_major, named=False)
-    return _lacking(
-        context, least if agree(series(builds[0][1].version), least) else builds[0][1].version, builds, False
-    )
+def _from(least: str, builds: Builds) -> Builds:
+    """A framework's own release, then the later ones of its major."""
+    first = numbers(least)[:2]
+    return [pair for pair in reversed(builds) if first <= numbers(pair[1].version) < (first[0] + 1,)]
 
 
-def _fresh(context: Context, wanted: str, builds: Builds) -> CudnnChoice | None:
-    named = wanted != AUTO
-    if not named and not any(numbers(row.version) >= numbers(context.system.first_cudnn) for _, row in builds):
-        context.warnings.append(f"No cuDNN package for {context.system_name} fits this host, so none is installed.")
-        return None
+def _exactly(wanted: str, least: str | None, row: CudnnRelease) -> str | None:
+    """The release that was named, or that a framework was built with, if it is of this row's series."""
+    version = least or wanted
+    return version if len(numbers(version)) > 2 and series(version) == series(row.version) else None
+
+
+def _packaged(context: Context, wanted: str, least: str | None, builds: Builds) -> CudnnChoice | None:
     offered = {cuda_major: context.offer.cudnn_versions(cuda_major) for cuda_major in dict(builds)}
     for cuda_major, row in builds:
-        exact = named and len(numbers(wanted)) > 2
-        if version := newest_match(offered[cuda_major], wanted if exact else series(row.version)):
-            return CudnnChoice(version, cuda_major, named)
-    return _lacking(context, wanted if len(numbers(wanted)) > 2 else builds[0][1].version, builds, named)
+        exact = _exactly(wanted, least, row)
+        version = newest_match(offered[cuda_major], exact) if exact else None
+        if version is None and (least or not exact):
+            version = newest_match(offered[cuda_major], series(row.version))
+        if version:
+            return CudnnChoice(version, cuda_major, wanted != AUTO)
+    return None
 
 
-def _lacking(context: Context, version: str, builds: Builds, named: bool) -> CudnnChoice:
+def _obstacle(
+    context: Context, fresh: CudnnChoice | None, wanted: str, builds: Builds, earlier: list[CudnnChoice]
+) -> Conflict | None:
+    """Why it cannot be a package."""
+    if fresh:
+        rival = _rival(context, fresh, earlier)
+        cause = f"Packages allow one cuDNN {major(fresh.version)} on a host, and {rival} has that place."
+        return (
+            Conflict(cause, advice="Remove the other, or install this one by archive into a toolkit.")
+            if rival
+            else None
+        )
     cuda_major = builds[0][0]
-    lacking = f"The repository for {context.system_name} has no cuDNN {version} for CUDA {cuda_major}"
-    advice = "Unpack NVIDIA's archive of it into the toolkit yourself: this release installs packages only."
-    if not context.offer.certain:
-        context.warnings.append(f"{lacking}. {advice}")
-        return CudnnChoice(version, cuda_major, named)
     fitting = {series(row.version) for _, row in _builds(context, [cuda_major])}
     usable = [offered for offered in context.offer.cudnn_versions(cuda_major) if series(offered) in fitting]
-    raise Unavailable(
-        f"{lacking}{f', only {listing(usable)}' if usable else ''}.",
-        {"cudnn": _nearest(version, usable)},
-        advice=advice,
+    usable = usable if context.offer.certain else [*map(series, usable)]
+    return Unavailable(
+        f"The repository for {context.system_name} has no {'fitting cuDNN' if wanted == AUTO else f'cuDNN {wanted}'}"
+        f" for CUDA {cuda_major}.",
+        {"cudnn": _nearest(builds[0][1].version, usable)},
+        advice=f"Take one of {listing(usable)}, or install it by archive." if usable else "Install it by archive.",
     )
+
+
+def _unpackaged(
+    context: Context, wanted: str, least: str | None, builds: Builds, method: str, home: str
+) -> CudnnChoice | None:
+    cuda_major = builds[0][0]
+    rows = [
+        row
+        for cuda, row in builds
+        if cuda == cuda_major and (method == "conda" or numbers(row.version) >= FIRST_ARCHIVE)
+    ]
+    if not rows:
+        cause = f"NVIDIA has no public archive of cuDNN {series(builds[0][1].version)}."
+        advice = "Download it with a developer login, and give the file as src."
+        if wanted != AUTO:
+            nearest = _nearest(wanted, _obtainable(_builds(context, [cuda_major])))
+            raise Conflict(cause, {"cudnn": nearest}, advice=advice)
+        context.warnings.append(f"{cause} {advice}")
+        return None
+    exact = _exactly(wanted, least, rows[0])
+    fallbacks = () if exact and not least else tuple(series(row.version) for row in rows[0 if exact else 1 :])
+    version = exact or series(rows[0].version)
+    if method == "conda" and rows[0] == context.catalog.cudnn[-1] and len(numbers(wanted)) < 2 and not least:
+        version = str(major(version))  # no GPU bounds it, and a channel lags NVIDIA
+    return CudnnChoice(version, cuda_major, wanted != AUTO, method=method, home=home, fallbacks=fallbacks)
 
 
 def _rival(context: Context, fresh: CudnnChoice, earlier: list[CudnnChoice]) -> str | None:

@@ -21,7 +21,7 @@ from .hardware import find_targets
 from .offer import ExpectedOffer, Offer
 from .toolkit_choice import ToolkitChoice, choose_toolkit, least_series, warn_of_minor_compatibility
 from .typed import AUTO, NONE
-from .wish import ToolkitWish, Wish
+from .wish import Wish
 
 _BRANCHES_AHEAD = 200
 _MAX_ALTERNATIVES = 3
@@ -43,10 +43,8 @@ class Stack:
 
     def adds(self, manage: tuple[str, ...]) -> bool:
         """Whether a managed part of it is not installed yet."""
-        return bool(self.driver and not self.driver.installed) or any(
-            (toolkit and not toolkit.installed and "toolkit" in manage) or (cudnn and not cudnn.installed)
-            for toolkit, cudnn in self.toolkits
-        )
+        choices = [choice for pair in self.toolkits for choice in pair[0 if "toolkit" in manage else 1 :] if choice]
+        return bool(self.driver and not self.driver.installed) or any(not choice.installed for choice in choices)
 
     def as_dict(self) -> dict[str, Any]:
         driver = self.driver and {
@@ -139,15 +137,14 @@ def supported_system(system: System) -> OperatingSystem:
     return found
 
 
-def _named_cudnn(wish: Wish) -> list[str]:
-    versions = [wish.cudnn, *(cudnn for _, cudnn in wish.cudnn_by_toolkit), *(entry.cudnn for entry in wish.toolkits)]
-    return [version for version in versions if version and version not in (AUTO, NONE)]
-
-
 def _names_a_version(wish: Wish) -> bool:
+    for_all, *for_one = wish.all_cudnn
     return bool(
         ("toolkit" in wish.manage and wish.named_toolkits)
-        or ("cudnn" in wish.manage and (wish.cudnn not in (AUTO, NONE) or (wish.named_toolkits and _named_cudnn(wish))))
+        or (
+            "cudnn" in wish.manage
+            and (for_all.named or (wish.named_toolkits and any(cudnn.named for cudnn in for_one)))
+        )
     )
 
 
@@ -174,7 +171,9 @@ def _with_newer_releases(catalog: Catalog, wish: Wish, warnings: list[str]) -> C
             newer.append(f"CUDA {version}")
             row = CudaSeries(series(version + ".0"), catalog.toolkits[-1].driver)
             catalog = replace(catalog, toolkits=(*catalog.toolkits, row))
-    for version in sorted(_named_cudnn(wish), key=numbers):
+    for version in sorted(
+        (cudnn.version for cudnn in wish.all_cudnn if cudnn.version not in (AUTO, NONE)), key=numbers
+    ):
         newest = catalog.cudnn[-1]
         if _is_ahead(version, newest.version):
             newer.append(f"cuDNN {version}")
@@ -223,11 +222,11 @@ def _choose_libraries(context: Context, stack: Stack, driver: str | None) -> Non
     chosen: list[CudnnChoice] = []
     for entry in toolkits_for(stack.frameworks, wish.toolkits) or (None,):
         toolkit = choose_toolkit(context, entry, driver) if entry else None
-        wanted = wish.cudnn_for(entry or ToolkitWish(NONE), toolkit.version if toolkit else None)
+        wanted = wish.cudnn_for(entry, toolkit.version if toolkit else None)
         # With no toolkit to serve, `auto` means cuDNN only to someone who asked for cuDNN alone.
         alone = "toolkit" not in wish.manage
         cudnn = None
-        if "cudnn" in wish.manage and (toolkit or alone or wanted != AUTO):
+        if "cudnn" in wish.manage and (toolkit or alone or wanted.named):
             cudnn = choose_cudnn(context, wanted, toolkit, driver, chosen)
         if cudnn and cudnn not in chosen:
             chosen.append(cudnn)

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from .._catalog.releases import CudaSeries
+from .._catalog.runfiles import find_runfile
+from .._errors import Refusal
 from .._probe.model import Toolkit
 from .._version import agree, major, numbers, series, starts_with
 from .compatibility import branch_objection, runs_fully, toolkit_objection
@@ -24,10 +26,13 @@ class ToolkitChoice:
     wish: ToolkitWish
     installed: Toolkit | None = None
     compat: bool = False  # it runs through cuda-compat
+    method: str | None = "package"
 
     @property
     def path(self) -> str:
-        return self.installed.path if self.installed else f"/usr/local/cuda-{series(self.version)}"
+        if self.installed:
+            return self.installed.path
+        return self.wish.placement.prefix or f"/usr/local/cuda-{series(self.version)}"
 
 
 def least_series(context: Context, wished: ToolkitWish) -> CudaSeries:
@@ -51,7 +56,7 @@ def choose_toolkit(context: Context, wished: ToolkitWish, driver: str | None) ->
     installed = _installed(context, wished, driver)
     if installed and installed.version:
         context.reasons.append(f"CUDA {installed.version} is installed in {installed.path} and fits, so it stays.")
-        choice: ToolkitChoice | None = ToolkitChoice(installed.version, wished, installed)
+        choice: ToolkitChoice | None = ToolkitChoice(installed.version, wished, installed, method=installed.method)
     elif wished.version != AUTO:
         choice = _named(context, wished, driver)
     else:
@@ -59,9 +64,11 @@ def choose_toolkit(context: Context, wished: ToolkitWish, driver: str | None) ->
     row = _row(context, choice.version) if choice else None
     if choice is None or row is None:
         return choice
-    if not choice.installed and (compiler := _compiler(context, row)):
-        context.warnings.append(
-            f"The gcc {context.system.gcc} of {context.system_name} is too new for CUDA {row.version}: use {compiler}."
+    gcc = context.system.gcc
+    if not choice.installed and choice.method != "conda" and row.max_gcc and gcc and gcc > row.max_gcc:
+        context.reasons.append(
+            f"The gcc {gcc} of {context.system_name} is too new for CUDA {row.version},"
+            f" which gets gcc {row.max_gcc} or older for itself."
         )
     context.warnings.extend(
         f"CUDA {row.version} predates the {target}, so it builds for an older capability, which also runs there."
@@ -112,23 +119,25 @@ def _nearest(context: Context, wanted: str, choices: list[str]) -> Alternative:
     return {"cuda": versions if len(versions) > 1 else (versions or nearest or [NONE])[0]}
 
 
-def _compiler(context: Context, row: CudaSeries) -> str | None:
-    too_new = row.max_gcc and context.system.gcc and context.system.gcc > row.max_gcc
-    return f"gcc {row.max_gcc}, named in NVCC_CCBIN or with -ccbin" if too_new else None
-
-
-def _other_method(context: Context, row: CudaSeries) -> str:
-    method = "redistributable archives or runfile" if numbers(row.version) >= _FIRST_ARCHIVE else "runfile"
-    compiler = _compiler(context, row)
-    return (
-        f"Install CUDA {row.version} from NVIDIA's {method} into /usr/local/cuda-{row.version} yourself"
-        f"{f', with {compiler}' if compiler else ''}: this release installs packages only, and then keeps it."
-    )
-
-
 def _installed(context: Context, wished: ToolkitWish, driver: str | None) -> Toolkit | None:
+    prefix, method = wished.placement.prefix, wished.placement.method
+    claimed = {entry.placement.prefix for entry in context.wish.toolkits}
+    if prefix and "toolkit" not in context.wish.manage:  # a cuDNN has to fit whatever is in its cuda_home
+        there = next((toolkit for toolkit in context.host.toolkits if toolkit.path == prefix), None)
+        if there and there.version and wished.version != AUTO and not agree(there.version, wished.version):
+            raise Refusal(f"{prefix} holds CUDA {there.version}, not {wished.version}.", "Leave the CUDA version out.")
+        return there
+
+    def in_place(toolkit: Toolkit) -> bool:
+        if prefix:
+            return toolkit.path == prefix
+        at_home = toolkit.path == f"/usr/local/cuda-{series(str(toolkit.version))}"
+        return (
+            toolkit.method != "conda" and toolkit.path not in claimed and (at_home or method in (AUTO, toolkit.method))
+        )
+
     def fits(toolkit: Toolkit) -> bool:
-        if not toolkit.version or toolkit.method == "conda":
+        if not toolkit.version or not in_place(toolkit):
             return False
         if wished.version != AUTO and not starts_with(toolkit.version, wished.version):
             return False
@@ -152,29 +161,57 @@ def _named(context: Context, wished: ToolkitWish, driver: str | None) -> Toolkit
         raise Conflict(str(context.driver_objection(driver, least)), *ideas_for_driver(context, str(driver), least))
     rows.sort(key=lambda row: (not driver or runs_fully(driver, row), numbers(row.version)), reverse=True)
     if "toolkit" not in context.wish.manage:
-        return ToolkitChoice(rows[0].version, wished)
+        return ToolkitChoice(rows[0].version, wished, method=_likely_method(wished))
     derived = wished.for_framework if not context.wish.named_toolkits else None
     why = f"is the one for {derived}" if derived else "was asked for"
-    offered = context.offer.toolkit_versions()
+    by_package = _may_be_package(wished)
+    offered = context.offer.toolkit_versions() if by_package else []
     for row in rows:
         if version := newest_match(offered, max(wished.version, row.version, key=len)):
             context.reasons.append(f"CUDA {version} {why}.")
-            if numbers(newest_match(offered, row.version) or "") > numbers(version):
-                context.warnings.append(f"CUDA {version} pins the meta package; its components may be newer.")
             return _beside_the_others(context, ToolkitChoice(version, wished))
-    lacking = f"The repository for {context.system_name} has no CUDA {wished.version}"
-    if not context.offer.certain:
-        context.reasons.append(f"CUDA {rows[0].version} {why}.")
-        context.warnings.append(f"{lacking}. {_other_method(context, rows[0])}")
-        return ToolkitChoice(max(wished.version, rows[0].version, key=len), wished)
+    version = max(wished.version, rows[0].version, key=len)
+    if wished.placement.method != "package" or not by_package:
+        context.reasons.append(f"CUDA {version} {why}.")
+        return _by_other_method(context, wished, version)
     usable = [version for version in offered if any(agree(version, row.version) for row in runnable)]
     choices = [version for version in usable if series(version) == series(wished.version)] or [*map(series, usable)]
     raise Unavailable(
-        f"{lacking}{f' for {derived}' if derived else ''}{f', only {listing(choices)}' if choices else ''}.",
-        {"cuda": NONE} if derived else None,
+        f"The repository for {context.system_name} has no CUDA {wished.version}"
+        f"{f', only {listing(choices)}' if choices else ''}.",
         _nearest(context, wished.version, choices),
-        advice=_other_method(context, rows[0]),
+        advice="Leave method out, to get it from NVIDIA's archives or runfile.",
     )
+
+
+def _may_be_package(wished: ToolkitWish) -> bool:
+    """From the network repository."""
+    placement = wished.placement
+    return placement.method in (AUTO, "package") and not placement.prefix and not placement.src
+
+
+def _likely_method(wished: ToolkitWish) -> str:
+    """For a toolkit that is not ours to install, and is not there yet."""
+    if wished.placement.method != AUTO:
+        return wished.placement.method
+    return "archive" if wished.placement.prefix else "package"
+
+
+def _by_other_method(context: Context, wished: ToolkitWish, version: str) -> ToolkitChoice:
+    placement = wished.placement
+    method = placement.method
+    if method == AUTO:
+        method = "archive" if numbers(version) >= _FIRST_ARCHIVE else "runfile"
+        why = "Packages take no prefix" if placement.prefix else f"The repository for {context.system_name} lacks it"
+        source = "redistributable archives" if method == "archive" else "runfile"
+        context.reasons.append(f"{why}, so CUDA {version} comes from NVIDIA's {source}.")
+    if method == "runfile" and not placement.src and not find_runfile(version, str(context.host.system.architecture)):
+        raise Conflict(
+            f"The catalog has no checksum for a runfile of CUDA {version} on {context.host.system.architecture}.",
+            _nearest(context, wished.version, _packaged(context, context.toolkits)),
+            advice="Give the runfile as src, with its checksum.",
+        )
+    return _beside_the_others(context, ToolkitChoice(version, wished, method=method))
 
 
 def _automatic(context: Context, wished: ToolkitWish, driver: str | None) -> ToolkitChoice | None:
@@ -185,12 +222,12 @@ def _automatic(context: Context, wished: ToolkitWish, driver: str | None) -> Too
         builds = [row.cuda_majors for row in context.catalog.cudnn if agree(series(row.version), context.wish.cudnn)]
         rows = [row for row in rows if any(major(row.version) in majors for majors in builds)] or rows
     bound = f"the {context.gpu_names}" + (f" and driver {driver}" if driver else "")
-    if not _packaged(context, rows):
-        context.warnings.append(
-            f"No CUDA package for {context.system_name} fully fits {bound}, so none is installed."
-            + (f" {_other_method(context, rows[0])}" if rows else "")
-        )
+    if not rows:
+        context.warnings.append(f"No CUDA toolkit fully fits {bound}, so none is installed.")
         return None
+    if not _may_be_package(wished) or (wished.placement.method == AUTO and not _packaged(context, rows)):
+        context.reasons.append(f"CUDA {rows[0].version} is the newest for {bound}.")
+        return _by_other_method(context, wished, rows[0].version)
     offered = context.offer.toolkit_versions()
     for row in rows:
         if version := newest_match(offered, row.version):
@@ -205,10 +242,10 @@ def _automatic(context: Context, wished: ToolkitWish, driver: str | None) -> Too
 
 def _beside_the_others(context: Context, choice: ToolkitChoice) -> ToolkitChoice:
     for toolkit in context.host.toolkits:
-        if toolkit.path == choice.path and toolkit.method != "package":
+        if toolkit.path == choice.path and toolkit.method != choice.method:
             raise Conflict(
-                f"{toolkit.path} holds CUDA {toolkit.version}, which did not come from packages,"
-                f" and the packages of {choice.version} would overwrite it.",
+                f"{toolkit.path} holds CUDA {toolkit.version}, which did not come by the method {choice.method},"
+                f" and {choice.version} would overwrite it.",
                 _nearest(context, choice.version, [series(choice.version)]),
                 advice="Remove it first.",
             )

@@ -32,6 +32,13 @@ def read_word(name: str, value: object, choices: Sequence[str]) -> str:
     return word
 
 
+def read_switch(name: str, value: object) -> bool:
+    word = _clean(name, False if value is None else value)
+    if word not in ("true", "yes", "on", "1", "false", "no", "off", "0", ""):
+        raise Refusal(f"{name} cannot be {value!r}.", "Use true or false.")
+    return word in ("true", "yes", "on", "1")
+
+
 def read_list(name: str, value: object) -> list[object]:
     """A list, or one value, or the text that `-e` and INI inventories make of a list."""
     if isinstance(value, str) and len(value) <= MAX_TEXT and re.search(r"[,\[]", value):

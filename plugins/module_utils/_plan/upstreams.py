@@ -54,12 +54,12 @@ class Upstreams:
     fingerprints: Mapping[str, str]
     add_repository: bool = True
 
-    def _base(self, name: str) -> Location:
+    def base(self, name: str) -> Location:
         return self.mirrors.get(name) or Location(UPSTREAMS[name])
 
     def nvidia(self, system: OperatingSystem, architecture: str, at: Location | None = None) -> Repository:
         """`at` is where an entry that the host already has points."""
-        location = at or self._base("nvidia").below(nvidia_path(system, architecture))
+        location = at or self.base("nvidia").below(nvidia_path(system, architecture))
         fingerprint = self.fingerprints.get("nvidia", system.fingerprint)
         key_id = (fingerprint or "")[-8:]
         files = (
@@ -70,7 +70,7 @@ class Upstreams:
         return Repository(location, tuple(location.below(name) for name in files), fingerprint)
 
     def epel(self, system: OperatingSystem, architecture: str) -> Repository:
-        base = self._base("epel").below("pub/epel")
+        base = self.base("epel").below("pub/epel")
         return Repository(
             base.below(f"{system.release}/Everything/{architecture}"),
             (base.below(f"RPM-GPG-KEY-EPEL-{system.release}"),),

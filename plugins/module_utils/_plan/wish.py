@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 
 from .._catalog.catalog import Catalog
 from .._errors import Refusal
-from .._version import numbers, series, starts_with
+from .._version import agree, numbers, series, starts_with
+from .placement import KEYS, Placement, read_placement
 from .typed import (
     AUTO,
     MAX_ENTRIES,
@@ -24,9 +25,20 @@ PLATFORMS = ("auto", "linux", "container", "wsl2", "jetson")
 
 
 @dataclass(frozen=True)
+class CudnnWish:
+    version: str = AUTO
+    placement: Placement = Placement()
+
+    @property
+    def named(self) -> bool:
+        return self.version not in (AUTO, NONE) or self.placement.src is not None
+
+
+@dataclass(frozen=True)
 class ToolkitWish:
     version: str
-    cudnn: str | None = None  # None: as the wish's cuDNN says
+    cudnn: CudnnWish | None = None  # None: as the wish's cuDNN says
+    placement: Placement = Placement()
     default: bool = False
     for_framework: str | None = None  # the framework release that is built on this CUDA major
     framework_cudnn: str | None = None
@@ -52,7 +64,8 @@ class Wish:
     source: str = AUTO
     toolkits: tuple[ToolkitWish, ...] = (ToolkitWish(AUTO),)
     cudnn: str = AUTO
-    cudnn_by_toolkit: tuple[tuple[str, str], ...] = ()  # the most exact toolkit first
+    cudnn_placement: Placement = Placement()
+    cudnn_by_toolkit: tuple[tuple[str, CudnnWish], ...] = ()  # the most exact toolkit first
     frameworks: tuple[FrameworkWish, ...] = ()
     assume_gpus: tuple[str, ...] = ()
     platform: str = AUTO
@@ -65,15 +78,32 @@ class Wish:
         return tuple(toolkit for toolkit in self.toolkits if toolkit.version != AUTO)
 
     @property
-    def only_toolkit(self) -> str:
-        """For the modules, which take one toolkit at a time."""
-        if len(self.toolkits) > 1:
-            raise Refusal("This module takes one toolkit version.", "Loop over them, or use the role.")
-        return self.toolkits[0].version if self.toolkits else NONE
+    def all_cudnn(self) -> list[CudnnWish]:
+        own = (entry.cudnn for entry in self.toolkits if entry.cudnn)
+        return [CudnnWish(self.cudnn, self.cudnn_placement), *(cudnn for _, cudnn in self.cudnn_by_toolkit), *own]
 
-    def cudnn_for(self, toolkit: ToolkitWish, version: str | None) -> str:
+    @property
+    def prefixes(self) -> set[str]:
+        entries: list[ToolkitWish | CudnnWish] = [*self.toolkits, *self.all_cudnn]
+        return {entry.placement.prefix for entry in entries if entry.placement.prefix}
+
+    def with_placements(self, change: Callable[[Placement], Placement]) -> Wish:
+        def cudnn(wish: CudnnWish) -> CudnnWish:
+            return replace(wish, placement=change(wish.placement))
+
+        return replace(
+            self,
+            toolkits=tuple(
+                replace(entry, placement=change(entry.placement), cudnn=entry.cudnn and cudnn(entry.cudnn))
+                for entry in self.toolkits
+            ),
+            cudnn_placement=change(self.cudnn_placement),
+            cudnn_by_toolkit=tuple((cuda, cudnn(wish)) for cuda, wish in self.cudnn_by_toolkit),
+        )
+
+    def cudnn_for(self, toolkit: ToolkitWish | None, version: str | None) -> CudnnWish:
         mapped = (cudnn for cuda, cudnn in self.cudnn_by_toolkit if version and starts_with(version, series(cuda)))
-        return toolkit.cudnn or next(mapped, self.cudnn)
+        return (toolkit and toolkit.cudnn) or next(mapped, self.all_cudnn[0])
 
 
 def read_catalog(added: object) -> Catalog:
@@ -99,7 +129,8 @@ def read_wish(
     compat: bool = False,
     manage: tuple[str, ...] = COMPONENTS,
 ) -> Wish:
-    by_toolkit = cudnn if isinstance(cudnn, Mapping) else {}
+    by_toolkit = cudnn if isinstance(cudnn, Mapping) and not set(cudnn) & set(KEYS["cudnn"]) else {}
+    for_all = _cudnn(catalog, AUTO if by_toolkit else cudnn)
     if len(by_toolkit) > MAX_ENTRIES:
         raise Refusal(f"cudnn_version has {len(by_toolkit)} entries.", f"Give at most {MAX_ENTRIES}.")
     pairs = [(_cuda(catalog, "A key of cudnn_version", key), _cudnn(catalog, by_toolkit[key])) for key in by_toolkit]
@@ -111,7 +142,8 @@ def read_wish(
         kernel_modules=read_word("nvidia_driver_kernel_modules", kernel_modules, (AUTO, "open", "proprietary")),
         source=read_word("nvidia_driver_source", source, (AUTO, "nvidia", "distro", "runfile")),
         toolkits=_toolkits(catalog, cuda),
-        cudnn=AUTO if isinstance(cudnn, Mapping) else _cudnn(catalog, cudnn),
+        cudnn=for_all.version,
+        cudnn_placement=for_all.placement,
         cudnn_by_toolkit=tuple(sorted(pairs, key=lambda pair: -len(numbers(pair[0])))),
         assume_gpus=tuple(name for name in gpus if name.lower() not in ("", NONE)),
         platform=read_word("gpufleet_platform", platform, PLATFORMS),
@@ -126,9 +158,20 @@ def _cuda(catalog: Catalog, name: str, value: object) -> str:
     return read_cuda_version(name, value, {row.version for row in catalog.toolkits})
 
 
-def _cudnn(catalog: Catalog, value: object) -> str:
-    known = {series(row.version) for row in catalog.cudnn} if isinstance(value, float) else set()
-    return read_cudnn_version("cudnn_version", value, known)
+def _with_source(kind: str, version: str, placement: Placement) -> str:
+    if placement.version is None or version == NONE:
+        return version
+    if version != AUTO and not agree(version, placement.version):
+        raise Refusal(f"src is {kind} {placement.version}, and {version} is asked for.", "Leave the version out.")
+    return placement.version
+
+
+def _cudnn(catalog: Catalog, value: object) -> CudnnWish:
+    entry = value if isinstance(value, Mapping) else {"version": value}
+    placement = read_placement("cudnn", entry)
+    typed = entry.get("version", AUTO)
+    known = {series(row.version) for row in catalog.cudnn} if isinstance(typed, float) else set()
+    return CudnnWish(_with_source("cuDNN", read_cudnn_version("cudnn_version", typed, known), placement), placement)
 
 
 def _toolkits(catalog: Catalog, value: object) -> tuple[ToolkitWish, ...]:
@@ -140,34 +183,18 @@ def _toolkits(catalog: Catalog, value: object) -> tuple[ToolkitWish, ...]:
         return ()
     if len(versions) > 1 and (AUTO in versions or NONE in versions):
         raise Refusal("cuda_toolkit_version mixes auto or none with versions.", "List versions only.")
-    if len({series(version) for version in versions}) < len(versions):
+    if len({toolkit.placement.prefix or series(toolkit.version) for toolkit in toolkits}) < len(toolkits):
         raise Refusal(
-            f"cuda_toolkit_version names a series twice: {', '.join(versions)}.",
-            "Keep one entry for each series: its packages share one directory.",
+            f"cuda_toolkit_version names one directory twice: {', '.join(versions)}.",
+            "Keep one entry for each series, or give the second a prefix of its own.",
         )
     return tuple(toolkits)
 
 
-def _toolkit(catalog: Catalog, entry: object, default: bool) -> ToolkitWish:
-    if not isinstance(entry, Mapping):
-        return ToolkitWish(_cuda(catalog, "cuda_toolkit_version", entry), default=default)
-    _require_package_entry("cuda_toolkit_version", entry, ("version", "method", "cudnn"))
-    cudnn = entry.get("cudnn")
-    if isinstance(cudnn, Mapping):
-        _require_package_entry("cudnn", cudnn, ("version", "method"))
-        cudnn = cudnn.get("version", AUTO)
-    return ToolkitWish(
-        _cuda(catalog, "cuda_toolkit_version", entry.get("version", AUTO)),
-        _cudnn(catalog, cudnn) if "cudnn" in entry else None,
-        default,
-    )
-
-
-def _require_package_entry(name: str, entry: Mapping[object, object], keys: tuple[str, ...]) -> None:
-    read_word(f"The method of a {name} entry", entry.get("method"), ("package",))
-    unknown = [str(key) for key in entry if key not in keys]
-    if unknown:
-        raise Refusal(
-            f"A {name} entry has the key {unknown[0]!r}, and this release installs whole packages only.",
-            f"Use the keys {', '.join(keys)}.",
-        )
+def _toolkit(catalog: Catalog, value: object, default: bool) -> ToolkitWish:
+    entry = value if isinstance(value, Mapping) else {"version": value}
+    placement = read_placement("toolkit", entry)
+    version = _with_source("CUDA", _cuda(catalog, "cuda_toolkit_version", entry.get("version", AUTO)), placement)
+    if placement.src and version == AUTO:
+        raise Refusal("The name of src does not tell which CUDA it is.", "Give the version too.")
+    return ToolkitWish(version, _cudnn(catalog, entry["cudnn"]) if "cudnn" in entry else None, placement, default)

@@ -54,7 +54,7 @@ def _gcc_major(machine: Machine, path: Sequence[str]) -> int | None:
 def _has_compiler(machine: Machine, toolkit: ToolkitFacts) -> bool:
     return (
         toolkit.method in ("conda", "distro")
-        or machine.exists(f"{toolkit.path}/bin/gcc")
+        or any(machine.exists(f"{toolkit.path}/{folder}/gcc") for folder in ("bin", "nvvm/bin"))
         or bool(re.search("ccbin|compiler-bindir", machine.read(f"{toolkit.path}/bin/nvcc.profile")))
     )
 

@@ -8,11 +8,11 @@ import os
 import re
 from collections.abc import Sequence
 
-from .._catalog.packages import toolkit_package
 from .._version import numbers, upstream
 from .driver import read_loaded
 from .machine import Machine
 from .model import Package, Toolkit
+from .prefix_records import TOOLKIT, read_installed, record_path
 
 DEFAULT_LINK = "/usr/local/cuda"
 
@@ -31,6 +31,8 @@ def read_toolkits(machine: Machine, packages: tuple[Package, ...], search_paths:
         )
         for home in homes
         if machine.exists(f"{home}/bin/nvcc")
+        or machine.exists(record_path(home, TOOLKIT))
+        or _meta_version(home, versions)
     ]
     return tuple(sorted(found, key=lambda toolkit: (numbers(toolkit.version or ""), toolkit.path)))
 
@@ -40,10 +42,18 @@ def _packaged_series(home: str) -> str | None:
     return found.group(1) if found else None
 
 
+def _meta_version(home: str, versions: dict[str, str]) -> str | None:
+    """Meta packages carry the release; their components have numbers of their own."""
+    suffix = (_packaged_series(home) or "").replace(".", "-")
+    metas = (f"cuda-{part}-{suffix}" for part in ("toolkit", "compiler", "libraries"))
+    return next((upstream(versions[name]) for name in metas if name in versions), None)
+
+
 def toolkit_version(machine: Machine, home: str, versions: dict[str, str]) -> str | None:
     series = _packaged_series(home)
-    if series and toolkit_package(series) in versions:
-        return upstream(versions[toolkit_package(series)])
+    ours = read_installed(machine, home, TOOLKIT)
+    if known := (ours.version if ours else _meta_version(home, versions)):
+        return known
     try:
         release = str(json.loads(machine.read(f"{home}/version.json"))["cuda"]["version"])
         if re.fullmatch(r"[0-9]+(\.[0-9]+)+", release):
@@ -59,8 +69,12 @@ def toolkit_version(machine: Machine, home: str, versions: dict[str, str]) -> st
 
 def toolkit_method(machine: Machine, home: str, versions: dict[str, str]) -> str | None:
     series = _packaged_series(home)
-    if series and "cuda-nvcc-" + series.replace(".", "-") in versions:
+    if ours := read_installed(machine, home, TOOLKIT):
+        return ours.method
+    if series and ("cuda-nvcc-" + series.replace(".", "-") in versions or _meta_version(home, versions)):
         return "package"
+    if machine.exists(f"{home}/conda-meta"):
+        return "conda"
     old_uninstaller = machine.glob(glob.escape(home) + "/bin/uninstall_cuda_*.pl")  # up to CUDA 10.0
     return "runfile" if old_uninstaller or machine.exists(f"{home}/bin/cuda-uninstaller") else None
 

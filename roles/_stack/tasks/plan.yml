@@ -9,6 +9,8 @@
     kernel: "{{ nvidia_driver_kernel | default(omit, true) }}"
     allow_replace: "{{ nvidia_driver_allow_replace | default(omit) }}"
     toolkit_version: "{{ cuda_toolkit_version }}"
+    toolkit_components: "{{ cuda_toolkit_components | default(omit) }}"
+    modulefiles: "{{ cuda_toolkit_modulefiles | default(omit, true) }}"
     toolkit_state: "{{ cuda_toolkit_state | default(omit) }}"
     compat: "{{ cuda_toolkit_compat | default(omit) }}"
     cudnn_version: "{{ cudnn_version }}"

@@ -8,6 +8,10 @@ __stack_options:  # noqa: var-naming[no-role-prefix]
   catalog: "{{ gpufleet_catalog | default({}, true) }}"
   lock_timeout: "{{ gpufleet_lock_timeout | default(600) }}"
   retries: "{{ gpufleet_retries | default(3) }}"
+  cache_dir: "{{ gpufleet_cache_dir | default('', true) }}"
+  ca_path: "{{ gpufleet_ca_path | default('', true) }}"
+  conda_channel: "{{ gpufleet_conda_channel | default('conda-forge', true) }}"
+  conda_executable: "{{ gpufleet_conda_executable | default('', true) }}"
 
 # In check mode the planned driver is not there yet, and toolkit and cuDNN must still be checked against it.
 __stack_driver_version:  # noqa: var-naming[no-role-prefix]

@@ -6,7 +6,7 @@ argument_specs:
     author: The gpufleet.nvidia contributors
     description:
       - Installs toolkits side by side, puts C(nvcc) on PATH in login shells, and never changes the driver.
-      - Needs root, and no gathered facts.
+      - Needs no gathered facts, and root only for packages.
     examples: |
       - hosts: gpu_nodes
         become: true
@@ -15,9 +15,21 @@ argument_specs:
             cuda_toolkit_version: ["13.0", "12.9"]
     options:
       cuda_toolkit_version:
-        description: A version such as V(12.9), a list whose first is the default toolkit, V(auto) or V(none).
+        description:
+          - A version such as V(12.9), a list whose first is the default toolkit, V(auto) or V(none).
+          - An entry may be a mapping of C(version), C(method), C(prefix), C(src), C(checksum), C(components), C(cudnn).
         type: raw
         default: auto
+      cuda_toolkit_components:
+        description: The parts to install, for entries that name none.
+        type: list
+        elements: str
+        choices: [full, compiler, runtime, development]
+        default: [full]
+      cuda_toolkit_modulefiles:
+        description: A directory of MODULEPATH in which to list each toolkit as C(cuda/X.Y).
+        type: str
+        default: ""
       cuda_toolkit_compat:
         description: Add C(cuda-compat) for a toolkit that is too new for the driver, where NVIDIA allows that.
         type: bool
@@ -57,3 +69,16 @@ argument_specs:
         description: How often a failed download is tried again.
         type: int
         default: 3
+      gpufleet_cache_dir:
+        description: Where archives and runfiles are kept, by checksum.
+        type: str
+      gpufleet_ca_path:
+        description: A file on the host with a private CA, for downloads of archives and runfiles.
+        type: str
+      gpufleet_conda_channel:
+        description: The only channel that the method conda uses.
+        type: str
+        default: conda-forge
+      gpufleet_conda_executable:
+        description: The conda, mamba or micromamba to use.
+        type: str

@@ -3,6 +3,12 @@
   gpufleet.nvidia.cuda_toolkit:
     state: "{{ __cuda_toolkit_step.state }}"
     version: "{{ __cuda_toolkit_step.version }}"
+    method: "{{ __cuda_toolkit_step.method }}"
+    components: "{{ __cuda_toolkit_step.components or cuda_toolkit_components }}"
+    prefix: "{{ __cuda_toolkit_step.prefix or omit }}"
+    src: "{{ __cuda_toolkit_step.src | gpufleet.nvidia.with_credentials(cuda_toolkit_version) or omit }}"
+    checksum: "{{ __cuda_toolkit_step.checksum or omit }}"
+    modulefiles: "{{ cuda_toolkit_modulefiles or omit }}"
     default: "{{ __cuda_toolkit_step.default }}"
     compat: "{{ cuda_toolkit_compat }}"
     driver_version: "{{ __stack_driver_version }}"

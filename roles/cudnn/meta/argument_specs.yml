@@ -6,7 +6,7 @@ argument_specs:
     author: The gpufleet.nvidia contributors
     description:
       - Installs and holds cuDNN for the toolkit and the GPUs, and never changes the driver.
-      - Needs root, and no gathered facts.
+      - Needs no gathered facts, and root only for packages.
     examples: |
       - hosts: gpu_nodes
         become: true
@@ -15,7 +15,10 @@ argument_specs:
             cudnn_version: "9.10"
     options:
       cudnn_version:
-        description: A quoted version such as V(9.10), a mapping from toolkit to version, V(auto) or V(none).
+        description:
+          - A quoted version such as V(9.10), a mapping from toolkit to version, V(auto) or V(none).
+          - A version may be a mapping of C(version), C(method), C(prefix), C(src), C(checksum), C(components),
+            C(replace) and C(remote_src).
         type: raw
         default: auto
       cudnn_components:
@@ -59,3 +62,16 @@ argument_specs:
         description: How often a failed download is tried again.
         type: int
         default: 3
+      gpufleet_cache_dir:
+        description: Where archives and runfiles are kept, by checksum.
+        type: str
+      gpufleet_ca_path:
+        description: A file on the host with a private CA, for downloads of archives and runfiles.
+        type: str
+      gpufleet_conda_channel:
+        description: The only channel that the method conda uses.
+        type: str
+        default: conda-forge
+      gpufleet_conda_executable:
+        description: The conda, mamba or micromamba to use.
+        type: str

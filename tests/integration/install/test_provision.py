@@ -17,7 +17,13 @@ def test_impossible_wishes_fail_with_cause_and_fix_and_change_nothing(fleet):
     cases = {
         "cuda13": ("rocky", "v100", {"cuda_toolkit_version": 13.0}, "does not run on the V100", '"12.9"'),
         "nosuch": ("ubuntu", "h100", {"cuda_toolkit_version": 12.7}, "There is no CUDA 12.7", '"12.6"'),
-        "future": ("ubuntu", "h100", {"cudnn_version": "9.99"}, "has no cuDNN 9.99", "9.28.1.4"),
+        "future": (
+            "ubuntu",
+            "h100",
+            {"cudnn_version": {"version": "9.99", "method": "package"}},
+            "has no cuDNN 9.99",
+            "9.28.1.4",
+        ),
         "unquoted": ("ubuntu", "h100", {"cudnn_version": 9.10}, "YAML", '"9.10"'),
         "focal": ("ubuntu", "h100", {}, "ubuntu 20.04 is not supported", "Use Ubuntu 22.04"),
         "debkey": (

@@ -20,7 +20,7 @@ all:
     # Checks its arguments as nvcc does, and compiles nothing.
     fatal() { echo "nvcc fatal   : $*" >&2; exit 1; }
     here=$(dirname "$(readlink -f "$0")")
-    PATH=$here:$PATH out=a.out source= compiler=${NVCC_CCBIN:-g++}
+    PATH=$here/../nvvm/bin:$here:$PATH out=a.out source= compiler=${NVCC_CCBIN:-g++}
     set -- $NVCC_PREPEND_FLAGS "$@" $NVCC_APPEND_FLAGS
     while [ $# -gt 0 ]; do
       case "$1" in

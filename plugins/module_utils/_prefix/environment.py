@@ -1,0 +1,102 @@
+"""What makes a toolkit usable on its own: a script to source, a modulefile, and a compiler that it accepts."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shlex
+from pathlib import Path
+
+from .._errors import Refusal
+from .._probe.machine import Machine
+from .._probe.prefix_records import Installed, read_installed
+from . import tree
+from .site import Site
+
+OWNER = "environment"
+_HEADER = "# Managed by gpufleet.nvidia.\n"
+# nvcc puts this directory first on its own PATH. In bin, the links would be everyone's gcc.
+_COMPILER_FOLDER = "nvvm/bin"
+
+
+def _search_paths(home: str, folders: list[str]) -> list[tuple[str, str]]:
+    libraries = [("LD_LIBRARY_PATH", f"{home}/{folder}") for folder in folders]
+    return [("PATH", f"{home}/bin"), *libraries, ("CMAKE_PREFIX_PATH", home)]
+
+
+def script(home: str, folders: list[str]) -> str:
+    lines = [f"export {name}={shlex.quote(home)}" for name in ("CUDA_HOME", "CUDA_PATH")]
+    lines += [
+        f'export {name}={shlex.quote(path)}"${{{name}:+:${name}}}"' for name, path in _search_paths(home, folders)
+    ]
+    return _HEADER + "\n".join(lines) + "\n"
+
+
+def modulefile(home: str, version: str, folders: list[str]) -> str:
+    """In Tcl, which Lmod reads too."""
+
+    def word(text: str) -> str:
+        return '"' + re.sub(r'([\\"$\[\]{}])', r"\\\1", text) + '"'
+
+    lines = [f'module-whatis "CUDA Toolkit {version}"', "conflict cuda"]
+    lines += [f"setenv {name} {word(home)}" for name in ("CUDA_HOME", "CUDA_PATH")]
+    lines += [f"prepend-path {name} {word(path)}" for name, path in _search_paths(home, folders)]
+    return "#%Module1.0\n" + _HEADER + "\n".join(lines) + "\n"
+
+
+def ensure_environment(
+    site: Site, home: str, version: str, folders: list[str], modulefiles: str | None, compiler: dict[str, str]
+) -> None:
+    """`folders` are the library directories; `compiler` maps gcc and g++ to the ones that this toolkit takes."""
+    texts = {"env.sh": script(home, folders)}
+    links = {f"{_COMPILER_FOLDER}/{name}": target for name, target in compiler.items()}
+    listed = f"{modulefiles}/cuda/{version}" if modulefiles else None
+    if listed:
+        texts["modulefile"] = modulefile(home, version, folders)
+        if os.path.lexists(listed) and Machine().link(listed) != f"{home}/modulefile":
+            raise Refusal(f"{listed} is already another toolkit's modulefile.", "Remove it, or use another directory.")
+    machine, installed = Machine(), Installed(version, "archive", components=(*texts, *links), source=listed)
+    earlier = read_installed(machine, home, OWNER)
+    current = earlier == installed and all(
+        machine.read(f"{home}/{name}") == text.strip() for name, text in texts.items()
+    )
+    if not (current and all(machine.link(f"{home}/{name}") == target for name, target in links.items())):
+        if earlier and earlier.source != listed:
+            _unlist(site, home, earlier)
+        if not site.dry:
+            _write(site, home, texts, links, installed)
+        site.changes.append(f"write {', '.join(installed.components)} in {home}")
+    if listed and not os.path.lexists(listed):
+        site.changes.append(f"link {listed}")
+        if not site.dry:
+            os.makedirs(os.path.dirname(listed), exist_ok=True)
+            with contextlib.suppress(FileExistsError):  # another host that shares the directory was quicker
+                os.symlink(f"{home}/modulefile", listed)
+
+
+def _write(site: Site, home: str, texts: dict[str, str], links: dict[str, str], installed: Installed) -> None:
+    reported = len(site.changes)
+    with tree.staging(site, home, 1 << 16) as staged:
+        for name, text in texts.items():
+            Path(staged, name).write_text(text, encoding="utf-8")
+        for name, target in links.items():
+            Path(staged, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(staged, name).symlink_to(target)
+        tree.switch(site, staged, home, OWNER, installed)
+    del site.changes[reported:]
+
+
+def _unlist(site: Site, home: str, installed: Installed) -> None:
+    if installed.source and Machine().link(installed.source) == f"{home}/modulefile":
+        site.changes.append(f"remove {installed.source}")
+        if not site.dry:
+            os.unlink(installed.source)
+            with contextlib.suppress(OSError):
+                os.rmdir(os.path.dirname(installed.source))
+
+
+def remove_environment(site: Site, home: str) -> None:
+    if installed := read_installed(Machine(), home, OWNER):
+        _unlist(site, home, installed)
+        tree.remove(site, home, OWNER)
