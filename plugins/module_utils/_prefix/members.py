@@ -48,7 +48,7 @@ def _chunks(opener: Callable[[], IO[bytes] | None]) -> Iterator[bytes]:
 
 
 def plain(path: str) -> Generator[bytes, None, None]:
-    yield from _chunks(partial(open, path, "rb"))
+    yield from _chunks(lambda: open(path, "rb"))  # noqa: SIM115
 
 
 def gunzip(path: str) -> Generator[bytes, None, None]:

@@ -8,14 +8,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace as changed
 
 from .._errors import Refusal
-from .._probe.prefix_records import CUDNN, DIRECTORY, TOOLKIT, Installed, record_path
+from .._probe.prefix_records import CUDNN, DIRECTORY, ENVIRONMENT, TOOLKIT, Installed, record_path
 from . import journal
 from .disk import Lock, explained, is_inside, make_directories, remove_empty, require_room
 from .file_list import Record, read_record, write_record
 from .journal import WORK, Moves
 from .site import Site
 
-_TITLES = {TOOLKIT: "CUDA Toolkit", CUDNN: "cuDNN"}
+_TITLES = {TOOLKIT: "CUDA Toolkit", CUDNN: "cuDNN", ENVIRONMENT: "environment of CUDA"}
 # Its length is the number of directories that were made from home upwards, in case the run is killed.
 _LEVELS = f"{WORK}/levels"
 

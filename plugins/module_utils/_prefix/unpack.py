@@ -6,8 +6,8 @@ import os
 import posixpath
 import re
 import threading
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 
 from .._errors import Refusal
 from . import members
@@ -29,35 +29,65 @@ def is_web_page(start: bytes) -> bool:
 
 def unpack(path: str, into: str, rename: Callable[[str], str | None]) -> None:
     """`rename` gets each member's path, directories too, without a leading ./ or a closing slash."""
-    with explained(f"unpack {path}"):
+    destination = _Destination(path, os.path.realpath(into), rename)
+    with reading(path, skip=destination.root) as found:
         make_directories(into)
-        destination = _Destination(path, os.path.realpath(into), rename)
-        total = 0
+        for member in found:
+            destination.add(member)
+
+
+@contextmanager
+def reading(path: str, skip: str = "") -> Iterator[Iterator[Member]]:
+    """The members, within the limits. Damage that shows while the caller reads them is explained too."""
+    with explained(f"unpack {path}"):
         try:
-            with closing(_read(path, destination.root)) as found:
-                for count, member in enumerate(found, 1):
-                    total += max(member.size, 0)
-                    if count > MAX_MEMBERS or total > MAX_UNPACKED_BYTES:
-                        raise Refusal(
-                            f"{path} is over the limit of {MAX_MEMBERS} members"
-                            f" or {size_text(MAX_UNPACKED_BYTES)} unpacked.",
-                            "Check that it is the file you meant: none of NVIDIA's is that large.",
-                        )
-                    destination.add(member)
+            with closing(_read(path, skip)) as found:
+                yield _checked(path, found)
         except members.DAMAGE as error:
             raise Refusal(f"{path} is cut short or damaged: {error}.", _GET_AGAIN) from None
 
 
 def require_architecture(path: str, architecture: str) -> None:
     with explained(f"read {path}"), open(path, "rb") as file:
-        header = file.read(20)
-    name, fix = os.path.basename(path), f"Use NVIDIA's download for Linux on {architecture}."
+        require_elf(os.path.basename(path), file.read(20), architecture)
+
+
+def require_elf(name: str, header: bytes, architecture: str) -> None:
     if len(header) < 20 or not header.startswith(b"\x7fELF"):
-        raise Refusal(f"{name} is no Linux program or library.", fix)
-    machine = int.from_bytes(header[18:], "big" if header[5] == 2 else "little")
-    built_for = _ELF_MACHINES.get(machine, f"ELF machine {machine}")
+        raise Refusal(f"{name} is no Linux program or library.", f"Use NVIDIA's download for Linux on {architecture}.")
+    machine = int.from_bytes(header[18:20], "big" if header[5] == 2 else "little")
+    require_built_for(name, _ELF_MACHINES.get(machine, f"ELF machine {machine}"), architecture)
+
+
+def require_built_for(name: str, built_for: str, architecture: str) -> None:
     if built_for != architecture:
-        raise Refusal(f"{name} is built for {built_for}, and this host is {architecture}.", fix)
+        raise Refusal(
+            f"{name} is built for {built_for}, and this host is {architecture}.",
+            f"Use NVIDIA's download for Linux on {architecture}.",
+        )
+
+
+def _checked(path: str, found: Members) -> Iterator[Member]:
+    total = 0
+    for count, member in enumerate(found, 1):
+        total += max(member.size, 0)
+        if count > MAX_MEMBERS or total > MAX_UNPACKED_BYTES:
+            raise Refusal(
+                f"{path} is over the limit of {MAX_MEMBERS} members or {size_text(MAX_UNPACKED_BYTES)} unpacked.",
+                "Check that it is the file you meant: none of NVIDIA's is that large.",
+            )
+        _relative(path, member.name)
+        yield member
+
+
+def _relative(source: str, name: str) -> str:
+    if name.startswith("/") or ".." in name.split("/"):
+        raise _unsafe(source, f"{name!r}, which would land outside the prefix")
+    return posixpath.normpath(name)
+
+
+def _unsafe(source: str, what: str) -> Refusal:
+    return Refusal(f"{source} holds {what}.", "Use the archive as NVIDIA publishes it.")
 
 
 def _read(path: str, into: str) -> Members:
@@ -92,7 +122,7 @@ class _Destination:
         if place is None:
             return
         if member.kind == members.SPECIAL:
-            raise self._unsafe(f"{member.name!r}, which is a device or a pipe")
+            raise _unsafe(self.source, f"{member.name!r}, which is a device or a pipe")
         with _NAMES:
             if member.kind == members.DIRECTORY:
                 make_directories(self._real(place))
@@ -111,20 +141,15 @@ class _Destination:
                 raise EOFError(f"{member.name} is incomplete")
 
     def _place(self, name: str) -> str | None:
-        name = self._relative(name)
+        name = _relative(self.source, name)
         renamed = self.rename(name) if name != "." else None
-        place = self._relative(renamed) if renamed else "."
+        place = _relative(self.source, renamed) if renamed else "."
         return None if place == "." else place
-
-    def _relative(self, name: str) -> str:
-        if name.startswith("/") or ".." in name.split("/"):
-            raise self._unsafe(f"{name!r}, which would land outside the prefix")
-        return posixpath.normpath(name)
 
     def _real(self, place: str) -> str:
         path = os.path.realpath(os.path.join(self.root, place))
         if not is_inside(path, self.root):
-            raise self._unsafe(f"{place!r}, which would land outside the prefix")
+            raise _unsafe(self.source, f"{place!r}, which would land outside the prefix")
         return path
 
     def _clear(self, place: str) -> str:
@@ -140,14 +165,11 @@ class _Destination:
         # With .. only at the start of each link, no chain of links climbs higher than its text says.
         text = posixpath.normpath(member.link) if ".." in member.link.split("/") else member.link
         if text.startswith("/") or text.split("/").count("..") > os.path.relpath(path, self.root).count("/"):
-            raise self._unsafe(f"the link {member.name!r} to {member.link!r}, outside the prefix")
+            raise _unsafe(self.source, f"the link {member.name!r} to {member.link!r}, outside the prefix")
         return text
 
     def _original(self, member: Member) -> str:
         place = self._place(member.link)
         if place is None or not os.path.isfile(self._real(place)):
-            raise self._unsafe(f"the hard link {member.name!r} to {member.link!r}, which is not installed")
+            raise _unsafe(self.source, f"the hard link {member.name!r} to {member.link!r}, which is not installed")
         return self._real(place)
-
-    def _unsafe(self, what: str) -> Refusal:
-        return Refusal(f"{self.source} holds {what}.", "Use the archive as NVIDIA publishes it.")

@@ -1,0 +1,195 @@
+import base64
+import os
+import shutil
+import ssl
+import subprocess
+import threading
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.upstreams import Location
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix import download
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.download import (
+    Download,
+    fetch,
+    fetch_json,
+    foretell,
+    obtain,
+)
+
+from .conftest import LOGIN_PAGE, sha256, snapshot
+
+DATA = bytes(range(256)) * 40
+
+
+@pytest.fixture
+def file(server):
+    server.files["/a.tar.xz"] = DATA
+    return Download(Location(f"{server.url}/a.tar.xz"), sha256(DATA), len(DATA))
+
+
+def fetched(site, file):
+    return Path(fetch(site, [file])[0]).read_bytes()
+
+
+def ranges(server):
+    return [headers["Range"] for _, headers in server.requests]
+
+
+def test_a_file_is_cached_by_checksum(site, server, file):
+    paths = fetch(site, [file, file])
+    assert paths == [f"{site.cache}/{file.sha256}/a.tar.xz"] * 2
+    assert fetch(site, [Download(Location(f"{server.url}/elsewhere"), file.sha256)]) == paths[:1]
+    assert len(server.requests) == 1
+
+
+def test_a_damaged_cache_is_mended(site, file):
+    Path(fetch(site, [file])[0]).write_bytes(b"rot")
+    assert fetched(site, file) == DATA
+
+
+def test_downloads_run_together_and_keep_their_order(site, server):
+    server.files.update({f"/{number}": bytes([number]) for number in range(3)})
+    server.on_request = threading.Barrier(3, timeout=20).wait
+    paths = fetch(site, [Download(Location(server.url + name), sha256(data)) for name, data in server.files.items()])
+    assert [Path(path).read_bytes() for path in paths] == list(server.files.values())
+
+
+def test_a_cut_download_resumes(site, server, file):
+    server.faults += ["cut", 503, "cut"]
+    assert fetched(site, file) == DATA
+    assert ranges(server) == [None, "bytes=5120-", "bytes=5120-", "bytes=7680-"]
+
+
+def test_a_server_without_ranges_starts_again(site, server, file):
+    server.faults += ["cut", "no ranges"]
+    assert fetched(site, file) == DATA
+
+
+def test_retries_end_and_the_next_run_resumes(site, server, file):
+    server.faults += ["cut", 503, 503, 503]
+    with pytest.raises(Refusal, match="HTTP 503"):
+        fetch(site, [file])
+    assert fetched(site, file) == DATA
+    assert ranges(server) == [None] + ["bytes=5120-"] * 4
+
+
+@pytest.mark.parametrize("left", [b"wrong", DATA + b"more", DATA])
+def test_whatever_an_earlier_run_left(site, file, left):
+    os.makedirs(f"{site.cache}/{file.sha256}")
+    Path(site.cache, file.sha256, ".partial").write_bytes(left)
+    assert fetched(site, file) == DATA
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [(DATA[:-1], "has the checksum"), (DATA * 99, "has the checksum"), (LOGIN_PAGE, "HTML page"), (None, "HTTP 404")],
+    ids=["short", "long", "login", "absent"],
+)
+def test_a_wrong_file_is_refused_and_not_kept(site, server, file, tmp_path, body, message):
+    server.files["/a.tar.xz"] = body
+    with pytest.raises(Refusal, match=message):
+        fetch(site, [file])
+    assert (snapshot(tmp_path), len(server.requests)) == ({}, 1)
+
+
+def test_a_download_of_unknown_size_is_bounded(site, file, monkeypatch):
+    monkeypatch.setattr(download, "MAX_DOWNLOAD_BYTES", 100)
+    with pytest.raises(Refusal, match="over the limit"):
+        obtain(site, file.location.url, file.sha256)
+
+
+@pytest.mark.parametrize("call", [fetch, foretell])
+def test_free_space_comes_first(site, server, file, monkeypatch, call):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10))
+    with pytest.raises(Refusal, match="free space"):
+        call(site, [file])
+    assert not server.requests
+
+
+def test_foretelling_asks_and_writes_nothing(site, server, file):
+    foretell(site, [file])
+    assert (site.downloads, server.requests, os.path.exists(site.cache)) == ({"a.tar.xz": len(DATA)}, [], False)
+    site.downloads.clear()
+    fetch(site, [file])
+    foretell(site, [file])
+    assert not site.downloads
+
+
+def test_credentials_stay_with_their_host(site, serve):
+    first, second = serve(), serve()
+    first.files["/a"], second.files["/b"] = f"{second.url}/b", DATA
+    obtain(site, first.url.replace("//", "//me:p%40ss@") + "/a", f"sha256:{sha256(DATA).upper()}")
+    assert first.requests[0][1]["Authorization"] == "Basic " + base64.b64encode(b"me:p@ss").decode()
+    assert second.requests[0][1]["Authorization"] is None
+
+
+@pytest.mark.parametrize("login", ["me:secret@", "me:secret@x@", "me:secret/x@", "me:secret x@", "me:secret#x@"])
+@pytest.mark.parametrize("fault", [401, 503])
+def test_credentials_are_in_no_message(site, server, login, fault):
+    server.faults += [fault] * 9
+    with pytest.raises(Refusal) as refusal:
+        obtain(site, server.url.replace("//", f"//{login}") + "/a?token=secret", sha256(DATA))
+    assert "secret" not in str(refusal.value)
+
+
+def test_a_proxy_from_the_environment(site, serve, file, monkeypatch):
+    proxy = serve()
+    proxy.files[file.location.url] = DATA
+    monkeypatch.setenv("http_proxy", proxy.url)
+    assert fetched(site, file) == DATA
+    assert len(proxy.requests) == 1
+
+
+def test_a_private_ca(site, serve, tmp_path):
+    pem, key = tmp_path / "ca.pem", tmp_path / "key.pem"
+    options = "-x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=t -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(["openssl", "req", *options.split(), "-out", pem, "-keyout", key], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(pem, key)
+    secure, plain = serve(context), serve()
+    secure.files.update({"/a": DATA, "/m.json": f"{plain.url}/m.json"})
+    plain.files["/m.json"] = b"{}"
+    with pytest.raises(Refusal, match=r"not trusted.*ca_path"):
+        obtain(site, f"{secure.url}/a", sha256(DATA))
+    site.ca_path = str(pem)
+    assert Path(obtain(site, f"{secure.url}/a", sha256(DATA))).read_bytes() == DATA
+    with pytest.raises(Refusal, match="without TLS"):
+        fetch_json(site, Location(f"{secure.url}/m.json"))
+
+
+def test_manifests(site, server, monkeypatch):
+    monkeypatch.setattr(download, "MAX_MANIFEST_BYTES", 100)
+    server.files.update({"/good": b'{"a": 1}', "/login": LOGIN_PAGE, "/big": b" " * 101 + b"1", "/cut": b'{"a'})
+    server.faults.append("cut")
+    assert fetch_json(site, Location(f"{server.url}/good")) == {"a": 1}
+    assert fetch_json(site, Location(f"{server.url}/absent")) is None
+    assert fetch_json(site, site.nvidia.below("absent")) is None
+    for name, message in {"login": "HTML page", "big": "is over", "cut": "not JSON"}.items():
+        with pytest.raises(Refusal, match=message):
+            fetch_json(site, Location(f"{server.url}/{name}"))
+
+
+def test_sources_with_spaces_and_chinese_characters(site, server, tmp_path):
+    path = tmp_path / "下 载.tgz"
+    path.write_bytes(DATA)
+    assert obtain(site, str(path), None) == obtain(site, str(path), sha256(DATA)) == str(path)
+    assert obtain(site, f"file://{path}", sha256(DATA)).endswith(f"{sha256(DATA)}/下 载.tgz")
+    server.files["/%E4%B8%8B%20a?k=1"] = b"x"
+    assert obtain(site, f"{server.url}/下 a?k=1", sha256(b"x")).endswith("/下 a")
+
+
+def test_bad_sources(site, server, tmp_path):
+    (tmp_path / "a").write_bytes(DATA)
+    for src, checksum, message in [
+        (f"{server.url}/a", None, "has no checksum"),
+        (f"{server.url}/a", "md5:abc", "no SHA-256"),
+        (tmp_path / "absent", None, "not on this host"),
+        (tmp_path / "a", sha256(b""), "has the checksum"),
+        (tmp_path, sha256(b""), "is a folder"),
+    ]:
+        with pytest.raises(Refusal, match=message):
+            obtain(site, str(src), checksum)
+    assert not server.requests
