@@ -51,14 +51,14 @@ def ensure_conda(
     *,
     owner: str,
     environment: str,
-    version: str,
+    version: str | None,
     cuda_major: int | None,
     components: Sequence[str],
     channel: str,
     executable: str | None,
 ) -> None:
-    if not re.fullmatch(r"[0-9]+(\.[0-9]+)*", version):
-        raise Refusal(f"{version!r} is no version.", "Give one such as 12.9.")
+    if version is None or not re.fullmatch(r"[0-9]+(\.[0-9]+)*", version):
+        raise Refusal(f"Method conda needs a version of {TITLES[owner]}, and got {version!r}.", "Give it in numbers.")
     if not re.fullmatch(r"[^\s-]\S*", channel):
         raise Refusal("The conda channel is neither a name nor a URL.", "Give one such as conda-forge.")
     if "static" in components:
@@ -96,10 +96,11 @@ def _job(home: str, owner: str, version: str, cuda_major: int | None, components
     have, ours = record.installed, record.added(packages)
     _refuse_foreign(home, owner, packages, ours)
     wanted = implied(components) if owner == TOOLKIT else {"runtime", "headers"}
+    wanted |= implied(have.components if have else ())  # those of another version would hold the solver back
     damaged, same = [], False
     if have and agree(have.version, version) and cuda_major in (None, have.cuda_major):
         same = wanted <= implied(have.components) and record.before is None and ours == set(record.packages)
-        version, wanted = have.version, wanted | implied(have.components)
+        version = have.version
         damaged = [packages[name] for name in sorted(ours) if is_damaged(home, packages[name])]
     if owner == CUDNN:
         specs = [f"cudnn={version}"]
@@ -112,6 +113,8 @@ def _job(home: str, owner: str, version: str, cuda_major: int | None, components
         specs += _cuda_pin(home, packages, ours, cuda_major)
     else:
         _refuse_other_cuda(home, packages, ours, version)
+        if "cuda-version" in packages:  # replaces the pin that cuDNN left in the history
+            specs.append(f"cuda-version={series(version)}")
     return _Job(specs, (FULL,) if FULL in wanted else tuple(sorted(wanted)), damaged)
 
 

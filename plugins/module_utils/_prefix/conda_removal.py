@@ -26,6 +26,8 @@ from .conda_tool import call, environment_path, find_tool
 from .site import Site
 from .tree import staging
 
+_TRASH = (".c~", ".conda_trash", ".mamba_trash")  # what the tools rename and then fail to delete
+
 
 def remove_conda(site: Site, *, owner: str, environment: str, executable: str | None) -> bool:
     home = environment_path(environment, executable)
@@ -74,7 +76,8 @@ def delete_environment(home: str) -> None:
     for folder, folders, files in os.walk(home):
         if folder == home:
             folders[:] = [name for name in folders if name not in ("conda-meta", DIRECTORY)]
-        if files or any(os.path.islink(f"{folder}/{name}") for name in folders):
+        links = [name for name in folders if os.path.islink(f"{folder}/{name}")]
+        if any(not name.endswith(_TRASH) for name in files + links):
             return
     if not any(os.path.exists(record_path(home, owner)) for owner in TITLES):
         shutil.rmtree(home, ignore_errors=True)

@@ -99,6 +99,8 @@ def call(tool: str, arguments: Sequence[str], variables: Mapping[str, str], fix:
         answer = json.loads(done.stdout)
     if done.returncode:
         said = answer.get("message") or answer.get("solver_problems") if isinstance(answer, dict) else None
+        said = "\n".join(map(str, said)) if isinstance(said, list) else said
         log = tail(hide(f"{said or done.stdout}\n{done.stderr}", channel))[-2000:]
-        raise Refusal(f"{os.path.basename(tool)} {arguments[0]} failed with status {done.returncode}:\n{log}\n", fix)
+        command = " ".join([os.path.basename(tool), *(word for word in arguments if not word.startswith("-"))][:8])
+        raise Refusal(f"`{command}` failed with status {done.returncode}:\n{log}\n", fix)
     return answer

@@ -87,7 +87,7 @@ def names(home):
     return {path.name.rsplit("-", 2)[0] for path in home.glob("conda-meta/*.json")}
 
 
-def test_names_lead_to_paths(home, monkeypatch):
+def test_names_lead_to_paths(home):
     top = home.parent
     assert environment_path("/a/b/", "absent") == "/a/b"
     assert environment_path("ml", None) == f"{top}/.local/share/mamba/envs/ml"
@@ -154,6 +154,19 @@ def test_a_users_file_keeps_the_environment(home):
     (home / "notes").write_text("mine")
     remove(home)
     assert (home / "notes").exists()
+
+
+def test_condas_trash_does_not_keep_the_environment(home):
+    ensure(home)
+    (home / "lib.c~").symlink_to("lib64")
+    remove(home)
+    assert not home.exists()
+
+
+def test_another_version_frees_the_pins_of_the_old(home):
+    ensure(home)
+    ensure(home, version="12.8")
+    assert calls(home)[-1][-2:] == ["cuda-compiler=12.8", "cuda-version=12.8"]
 
 
 def test_the_next_run_knows_what_a_killed_one_added(home):
