@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import itertools
 import os
 import tarfile
 import threading
@@ -68,6 +69,31 @@ def snapshot(root):
         else path.read_bytes()
         for path in Path(root).rglob("*")
     }
+
+
+def fail_at(patch, step, failure, calls):
+    counter = itertools.count()
+
+    def failing(real):
+        return lambda *arguments, **options: failure() if next(counter) == step else real(*arguments, **options)
+
+    for name in calls:
+        patch.setattr(os, name, failing(getattr(os, name)))
+
+
+def killed(work, step):
+    """Whether the child process reached that change to the disk, and died there."""
+    child = os.fork()
+    if not child:
+        try:
+            fail_at(pytest.MonkeyPatch(), step, lambda: os._exit(9), ("rename", "unlink", "rmdir"))
+            work()
+            os._exit(0)
+        finally:
+            os._exit(1)
+    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    assert code in (0, 9)
+    return code == 9
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -1,6 +1,7 @@
 import json
 import multiprocessing
 import os
+import resource
 import shutil
 from dataclasses import replace as changed
 
@@ -10,7 +11,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.upstreams im
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix import cudnn_archive, cudnn_files, tree
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.prefix_records import Installed
 
-from .conftest import LOGIN_PAGE, elf, sha256, snapshot, tar_bytes, write_tree, zip_bytes
+from .conftest import LOGIN_PAGE, elf, killed, sha256, snapshot, tar_bytes, write_tree, zip_bytes
 
 REDIST = "/compute/cudnn/redist"
 TOOLKIT = {
@@ -260,3 +261,26 @@ def test_of_two_processes_one_does_the_job(ensure, saved, home, monkeypatch):
     for process in processes:
         process.join()
     assert (tree.missing(str(home), "cudnn"), os.listdir(home / ".gpufleet")) == ([], ["cudnn.json"])
+
+
+@pytest.mark.parametrize("step", [3, 6, 12, 17])
+def test_the_run_after_a_kill_finishes_the_job(ensure, saved, home, step):
+    ensure(src=saved(tar_bytes(OLD_TGZ), "old"))
+    src = saved(zip_bytes(WHEEL))
+    assert killed(lambda: ensure(src=src), step)
+    ensure(dry=True, src=src)
+    ensure(src=src)
+    assert (len(libraries(home)), installed(home).version) == (6, "9.10.2.21")
+    assert os.listdir(home / ".gpufleet") == ["cudnn.json"]
+
+
+def test_a_disk_that_fills_while_unpacking(ensure, saved, home):
+    before, limits = snapshot(home), resource.getrlimit(resource.RLIMIT_FSIZE)
+    src = saved(tar_bytes({**OLD_TGZ, "cuda/lib64/libcudnn.so.7.6.5": elf(body=bytes(9 << 20))}))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (8 << 20, limits[1]))
+    try:
+        with pytest.raises(Refusal, match="Free some space"):
+            ensure(src=src)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert snapshot(home) == before

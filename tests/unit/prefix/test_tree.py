@@ -10,7 +10,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Ref
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix import tree
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.prefix_records import Installed
 
-from .conftest import snapshot, write_tree
+from .conftest import fail_at, killed, snapshot, write_tree
 
 OLD = {"bin/nvcc": b"old", "lib64/a.so": b"a", "doc/gone": b"gone", "swap": b"file"}
 NEW = {"bin/nvcc": b"newer", "lib/b.so": b"b", "lib64": "lib", "swap/inner": b"directory"}
@@ -122,31 +122,6 @@ def test_the_wait_for_the_lock_ends(site, home):
         with pytest.raises(Refusal, match="Another run"):
             install(changed(site, lock_timeout=0), home, OLD)
         assert os.path.isdir(staged)
-
-
-def fail_at(patch, step, failure, calls):
-    counter = itertools.count()
-
-    def failing(real):
-        return lambda *arguments, **options: failure() if next(counter) == step else real(*arguments, **options)
-
-    for name in calls:
-        patch.setattr(os, name, failing(getattr(os, name)))
-
-
-def killed(work, step):
-    """Whether the child process reached that change to the disk, and died there."""
-    child = os.fork()
-    if not child:
-        try:
-            fail_at(pytest.MonkeyPatch(), step, lambda: os._exit(9), ("rename", "unlink", "rmdir"))
-            work()
-            os._exit(0)
-        finally:
-            os._exit(1)
-    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    assert code in (0, 9)
-    return code == 9
 
 
 def test_a_full_disk_at_any_step(site, home, monkeypatch):
