@@ -1,5 +1,6 @@
 """CUDA and cuDNN from conda-forge, with nothing faked. Fetches about 1.3 GB into micromamba's cache."""
 
+import json
 import os
 import platform
 import shutil
@@ -11,6 +12,8 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Ref
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.upstreams import Location
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.conda import ensure_conda, remove_conda
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.site import Site
+
+from tests.integration.install.fleet import Run, tool
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("micromamba"), reason="needs micromamba on PATH")]
 
@@ -98,3 +101,25 @@ def test_a_version_that_does_not_exist_leaves_nothing(tmp_path):
     with pytest.raises(Refusal, match="cuda-compiler"):
         ensure(tmp_path / "cuda", "toolkit", version="12.7")
     assert not (tmp_path / "cuda").exists()
+
+
+def test_the_roles_give_an_environment_its_toolkit_and_cudnn(tmp_path):
+    home = tmp_path / "env"
+    entry = {"version": "12.9", "method": "conda", "prefix": str(home), "components": ["compiler"], "cudnn": "9.10"}
+    play = {
+        "hosts": "localhost",
+        "gather_facts": False,
+        "roles": ["gpufleet.nvidia.cuda_toolkit", "gpufleet.nvidia.cudnn"],
+    }
+    (tmp_path / "play.yml").write_text(json.dumps([{**play, "vars": {"cuda_toolkit_version": entry}}]))
+
+    def run(**variables):
+        return Run(tool("ansible-playbook", tmp_path / "play.yml", "-e", json.dumps(variables))).succeeded().changed
+
+    assert run() == {"localhost": 2}
+    (tmp_path / "t.cu").write_text(PROGRAM)
+    build = f". {home}/env.sh && nvcc t.cu -I$CUDA_HOME/include -L$CUDA_HOME/lib -lcudnn -o t && ./t"
+    assert subprocess.run(["sh", "-c", build], cwd=tmp_path, capture_output=True, text=True).stdout == "12090 91002"
+    assert run() == {"localhost": 0}
+    run(cuda_toolkit_state="absent", cudnn_state="absent")
+    assert not home.exists()

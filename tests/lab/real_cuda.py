@@ -70,6 +70,10 @@ def _fill(package: Package, unpacked: Path) -> None:
         package.files[f"{CUDA_HOME}/bin/nvcc.profile"] = File(NVCC_PROFILE.encode())
 
 
+def cudnn_wheel() -> Path:
+    return next(cached("wheels", WHEELS, _download).glob("nvidia_cudnn*.whl"))
+
+
 def repository() -> Path:
     """A tree with only the ubuntu2404 repository, for the mirror to serve in front of the stand-ins."""
     wheels = cached("wheels", WHEELS, _download)

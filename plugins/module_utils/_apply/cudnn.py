@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from functools import partial
 
@@ -18,7 +19,7 @@ from .._prefix.conda import ensure_conda, remove_conda
 from .._prefix.cudnn_archive import ensure_cudnn_archive
 from .._prefix.cudnn_manifest import NoArchive
 from .._probe.machine import Machine
-from .._probe.prefix_records import CUDNN, read_installed
+from .._probe.prefix_records import CUDNN, is_ours, read_installed
 from .._version import agree, major, upstream
 from .session import Session
 
@@ -32,7 +33,7 @@ def ensure_cudnn(session: Session, choice: CudnnChoice, toolkit_major: int | Non
             _ensure_packages(session, choice, components)
         return choice.version
     record = read_installed(Machine(), choice.home, CUDNN)
-    if choice.installed and record is None:
+    if choice.installed and not is_ours(Machine(), choice.home, CUDNN) and not tree.interrupted(choice.home):
         session.ledger.warnings.append(
             f"cuDNN {choice.version} in {choice.home} was put there by hand. It stays, unless `replace` is set for it."
         )
@@ -45,6 +46,8 @@ def ensure_cudnn(session: Session, choice: CudnnChoice, toolkit_major: int | Non
 
 def _ensure_files(session: Session, choice: CudnnChoice, components: list[str], toolkit_major: int | None) -> str:
     site, placement, home = session.site, choice.placement, str(choice.home)
+    if choice.method != "conda" and os.path.isdir(f"{home}/conda-meta"):
+        raise Refusal(f"{home} is a conda environment, which takes no archive.", "Use the method conda.")
     if choice.method == "conda":
         conda = {"channel": session.params["conda_channel"], "executable": session.params["conda_executable"]}
         ensure = partial(
@@ -119,8 +122,7 @@ def _ensure_packages(session: Session, choice: CudnnChoice, components: Sequence
 
 
 def remove_cudnn_from(session: Session, home: str) -> None:
-    record = read_installed(Machine(), home, CUDNN)
-    if record and record.method == "conda":
+    if os.path.isdir(f"{home}/conda-meta"):
         remove_conda(session.site, owner=CUDNN, environment=home, executable=session.params["conda_executable"])
     else:
         tree.remove(session.site, home, CUDNN)

@@ -231,13 +231,22 @@ class Session:
             self.catalog, assume_gpus=self.params["assume_gpus"], platform=self.params["platform"], **wishes
         )
         self._wish = wish = wish.with_placements(self._located)
-        if homes := wish.prefixes:
-            toolkits = read_toolkits(Machine(), self.host.packages, sorted(homes))
-            known = {toolkit.path for toolkit in self.host.toolkits}
-            toolkits = tuple(toolkit for toolkit in toolkits if toolkit.path in known or toolkit.path in homes)
+        homes, machine = wish.prefixes, Machine()
+        interrupted = {home for home in (*homes, *machine.glob("/usr/local/cuda-*")) if tree.interrupted(home)}
+        for home in sorted(interrupted) if not self.ledger.dry else ():
+            if os.access(home, os.W_OK):
+                with tree.staging(self.site, home, 0):  # waits for another host, or restores what a kill left
+                    pass
+        if homes or interrupted:
+            known = {toolkit.path for toolkit in self.host.toolkits} | homes
+            found = read_toolkits(machine, self.host.packages, sorted(homes))
+            # Half-way through a switch, our own files look like someone else's.
+            toolkits = tuple(
+                row for row in found if row.path in known and (row.method or not tree.interrupted(row.path))
+            )
             # A cuda_home need not hold a toolkit.
             places = (*toolkits, *(Toolkit(path=home) for home in homes - {toolkit.path for toolkit in toolkits}))
-            self.host = replace(self.host, toolkits=toolkits, cudnn=read_cudnn(Machine(), self.host.packages, places))
+            self.host = replace(self.host, toolkits=toolkits, cudnn=read_cudnn(machine, self.host.packages, places))
         return wish
 
     def _located(self, placement: Placement) -> Placement:

@@ -22,7 +22,7 @@ from .._prefix.environment import ensure_environment, remove_environment
 from .._prefix.runfile import ensure_toolkit_runfile
 from .._prefix.toolkit_archive import NoManifest, ensure_toolkit_archive
 from .._probe.machine import Machine
-from .._probe.prefix_records import TOOLKIT, Installed, read_installed
+from .._probe.prefix_records import ENVIRONMENT, TOOLKIT, Installed, is_ours, read_installed
 from .._version import agree, numbers, series
 from . import default_toolkit
 from .cudnn import remove_cudnn_from
@@ -50,21 +50,22 @@ def ensure_toolkit(session: Session, choice: ToolkitChoice, make_default: bool) 
         default_toolkit.require_movable(earlier, default)
 
     record = read_installed(Machine(), home, TOOLKIT)
+    ours = not choice.installed or is_ours(Machine(), home, TOOLKIT)
     if choice.method == "package":
         _ensure_packages(session, choice, components, earlier)
-    elif record or not choice.installed:
+    elif ours:
         _ensure_files(session, choice, components, record)
     if choice.compat:
         _ensure_compat(session.installer, component, series(choice.version))
 
     entry = ledger.record.entry(component)
-    if record or not choice.installed or entry.roots:
+    if ours or entry.roots:
         _ensure_usable(session, choice, components)
     if shared:
         default_toolkit.ensure_default(session.installer, earlier, default, home)
-    if session.privileged:
+    if shared or (session.privileged and component in ledger.record.in_use):
         entry = ledger.record.entry(component)
-        if choice.method != "package" and (record or not choice.installed):
+        if choice.method != "package" and ours:
             entry.wanted = {"version": series(choice.version), "home": home}
         entry.pending.pop("default", None)
         session.installer.finish(component)
@@ -130,7 +131,8 @@ def _ensure_usable(session: Session, choice: ToolkitChoice, components: Sequence
     name, compiler = series(choice.version), {}
     if choice.method != "conda" and {"full", "compiler"} & set(components):
         limit = next((row.max_gcc for row in session.catalog.toolkits if row.version == name), None)
-        compiler = ensure_compiler(session, _component(choice.path), name, limit, fresh=not choice.installed)
+        fresh = read_installed(Machine(), choice.path, ENVIRONMENT) is None
+        compiler = ensure_compiler(session, _component(choice.path), name, limit, fresh)
     folders = ["lib" if choice.method == "conda" else "lib64", *(["compat"] if choice.compat else [])]
     ensure_environment(session.site, choice.path, name, folders, session.modulefiles, compiler)
 
@@ -162,10 +164,11 @@ def remove_toolkits(session: Session, wish: ToolkitWish) -> None:
         )
 
     found = {toolkit.path: toolkit.version for toolkit in session.host.toolkits}
-    ours = {home: version for home, version in found.items() if read_installed(Machine(), home, TOOLKIT)}
+    ours = {home: version for home, version in found.items() if is_ours(Machine(), home, TOOLKIT)}
     ours.update(recorded() if session.privileged else {})
+    whose = "" if session.privileged else " as this user"
     ledger.warnings.extend(
-        f"CUDA in {home} was not installed by gpufleet.nvidia{'' if session.privileged else ' for this user'}, so it stays."
+        f"CUDA in {home} was not installed by gpufleet.nvidia{whose}, so it stays."
         for home, version in found.items()
         if home not in ours and named(home, version)
     )
@@ -183,10 +186,9 @@ def _remove(session: Session, home: str) -> None:
     removal = session.installer.plan_removal(component) if has_packages else None  # it may refuse
     remove_environment(site, home)
     remove_cudnn_from(session, home)
-    record = read_installed(Machine(), home, TOOLKIT)
-    if record and record.method == "conda":
+    if os.path.isdir(f"{home}/conda-meta"):
         remove_conda(site, owner=TOOLKIT, environment=home, executable=session.params["conda_executable"])
-    elif record:
+    else:
         tree.remove(site, home, TOOLKIT)
     if removal:
         session.installer.remove(component, *removal)

@@ -50,6 +50,7 @@ _DRIVER_NAME = re.compile(r"nvidia|^cuda-drivers|^libcuda1|^libcudadebugger|^lib
 INDEXED_NAMES = (
     _DRIVER_NAME.pattern
     + r"|^cuda-(toolkit|compat|compiler|libraries)|^libcudnn|^linux-headers-|^kernel.*-devel|^dkms$|^epel-release$"
+    + r"|^g\+\+(-[0-9]+)?$|^gcc-c\+\+$"
 )
 # What a routine `dnf upgrade` must not take from NVIDIA on a host whose driver came from elsewhere.
 RPM_DRIVER_GLOBS = (

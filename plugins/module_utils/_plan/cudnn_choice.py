@@ -14,7 +14,7 @@ from .conflict import Conflict, Unavailable
 from .context import Context
 from .hardware import Target
 from .offer import listing, newest_match
-from .placement import Placement
+from .placement import ANYHOW, Placement
 from .toolkit_choice import ToolkitChoice
 from .typed import AUTO, NONE
 from .wish import CudnnWish
@@ -33,7 +33,7 @@ class CudnnChoice:
     installed: Cudnn | None = None
     method: str | None = "package"
     home: str | None = None  # where an archive or conda puts it
-    placement: Placement = Placement()
+    placement: Placement = ANYHOW
     fallbacks: tuple[str, ...] = ()  # should NVIDIA have no archive of `version`
 
 

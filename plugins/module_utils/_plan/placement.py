@@ -51,6 +51,9 @@ class Placement:
     cuda_major: int | None = None
 
 
+ANYHOW = Placement()
+
+
 def read_placement(kind: str, given: Mapping[object, object]) -> Placement:
     if unknown := [str(key) for key in given if key not in KEYS[kind]]:
         raise Refusal(f"A {kind} entry has the key {unknown[0][:40]!r}.", f"Use the keys {', '.join(KEYS[kind])}.")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from .._catalog.catalog import Catalog
 from .._errors import Refusal
 from .._version import agree, numbers, series, starts_with
-from .placement import KEYS, Placement, read_placement
+from .placement import ANYHOW, KEYS, Placement, read_placement
 from .typed import (
     AUTO,
     MAX_ENTRIES,
@@ -27,7 +27,7 @@ PLATFORMS = ("auto", "linux", "container", "wsl2", "jetson")
 @dataclass(frozen=True)
 class CudnnWish:
     version: str = AUTO
-    placement: Placement = Placement()
+    placement: Placement = ANYHOW
 
     @property
     def named(self) -> bool:
@@ -38,7 +38,7 @@ class CudnnWish:
 class ToolkitWish:
     version: str
     cudnn: CudnnWish | None = None  # None: as the wish's cuDNN says
-    placement: Placement = Placement()
+    placement: Placement = ANYHOW
     default: bool = False
     for_framework: str | None = None  # the framework release that is built on this CUDA major
     framework_cudnn: str | None = None
@@ -64,7 +64,7 @@ class Wish:
     source: str = AUTO
     toolkits: tuple[ToolkitWish, ...] = (ToolkitWish(AUTO),)
     cudnn: str = AUTO
-    cudnn_placement: Placement = Placement()
+    cudnn_placement: Placement = ANYHOW
     cudnn_by_toolkit: tuple[tuple[str, CudnnWish], ...] = ()  # the most exact toolkit first
     frameworks: tuple[FrameworkWish, ...] = ()
     assume_gpus: tuple[str, ...] = ()

@@ -10,11 +10,10 @@ from pathlib import Path
 
 from .._errors import Refusal
 from .._probe.machine import Machine
-from .._probe.prefix_records import Installed, read_installed
+from .._probe.prefix_records import ENVIRONMENT, Installed, read_installed
 from . import tree
 from .site import Site
 
-OWNER = "environment"
 _HEADER = "# Managed by gpufleet.nvidia.\n"
 # nvcc puts this directory first on its own PATH. In bin, the links would be everyone's gcc.
 _COMPILER_FOLDER = "nvvm/bin"
@@ -57,7 +56,7 @@ def ensure_environment(
         if os.path.lexists(listed) and Machine().link(listed) != f"{home}/modulefile":
             raise Refusal(f"{listed} is already another toolkit's modulefile.", "Remove it, or use another directory.")
     machine, installed = Machine(), Installed(version, "archive", components=(*texts, *links), source=listed)
-    earlier = read_installed(machine, home, OWNER)
+    earlier = read_installed(machine, home, ENVIRONMENT)
     current = earlier == installed and all(
         machine.read(f"{home}/{name}") == text.strip() for name, text in texts.items()
     )
@@ -83,7 +82,7 @@ def _write(site: Site, home: str, texts: dict[str, str], links: dict[str, str], 
         for name, target in links.items():
             Path(staged, name).parent.mkdir(parents=True, exist_ok=True)
             Path(staged, name).symlink_to(target)
-        tree.switch(site, staged, home, OWNER, installed)
+        tree.switch(site, staged, home, ENVIRONMENT, installed)
     del site.changes[reported:]
 
 
@@ -97,6 +96,6 @@ def _unlist(site: Site, home: str, installed: Installed) -> None:
 
 
 def remove_environment(site: Site, home: str) -> None:
-    if installed := read_installed(Machine(), home, OWNER):
+    if installed := read_installed(Machine(), home, ENVIRONMENT):
         _unlist(site, home, installed)
-        tree.remove(site, home, OWNER)
+        tree.remove(site, home, ENVIRONMENT)

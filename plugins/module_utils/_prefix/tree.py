@@ -132,7 +132,7 @@ def _locked(site: Site, home: str) -> Iterator[Lock]:
 def _delete(root: str, owner: str, record: Record) -> None:
     """The record goes last, so that the next run finishes an interrupted removal."""
     other = CUDNN if owner == TOOLKIT else TOOLKIT
-    heir = read_record(root, other)
+    heir = None if owner == ENVIRONMENT else read_record(root, other)
     for name in _present(root, record):
         with suppress(FileNotFoundError):
             os.unlink(f"{root}/{name}")

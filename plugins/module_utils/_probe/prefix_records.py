@@ -10,6 +10,7 @@ from .machine import Machine
 DIRECTORY = ".gpufleet"
 TOOLKIT = "toolkit"
 CUDNN = "cudnn"
+ENVIRONMENT = "environment"  # the script, the modulefile and the compiler's links
 FORMAT = 1
 
 
@@ -24,6 +25,11 @@ class Installed:
 
 def record_path(home: str, owner: str) -> str:
     return f"{home}/{DIRECTORY}/{owner}.json"
+
+
+def is_ours(machine: Machine, home: str, owner: str) -> bool:
+    """Also while a conda run is under way, or was killed."""
+    return machine.exists(record_path(home, owner))
 
 
 def read_installed(machine: Machine, home: str, owner: str) -> Installed | None:

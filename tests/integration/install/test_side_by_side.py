@@ -5,6 +5,7 @@ import hashlib
 
 import pytest
 
+from tests.lab import containers, downloads, real_cuda
 from tests.unit.prefix.stand_ins import make_runfile
 
 from .fleet import ABSENT, driver_versions
@@ -121,8 +122,7 @@ def test_a_second_build_of_cudnn_9_turns_to_an_archive(fleet):
 def test_a_file_on_the_controller_and_a_copy_made_by_hand(fleet, tmp_path):
     host = fleet.start("node", gpus=["a100"])
     home, name = "/opt/cuda-11.8", "cudnn-linux-x86_64-8.9.7.29_cuda11-archive.tar.xz"
-    fetch = f"import urllib.request as r, base64; print(base64.b64encode(r.urlopen('{fleet.mirror.url}/{REDIST}/{name}').read()).decode())"
-    data = base64.b64decode(host.run(f'python3 -c "{fetch}"').stdout)
+    data = (downloads.folder() / REDIST / name).read_bytes()
     (tmp_path / name).write_bytes(data)
     fleet.ensure(host, "cuda_toolkit", version="11.8", prefix=home)
     host.run(f"cd {home}; echo old | tee lib64/libcudnn.so.8.0.5 include/cudnn_old.h")
@@ -151,8 +151,7 @@ def test_a_src_behind_a_login_and_one_for_another_cuda(fleet):
     host = fleet.start("node", gpus=["a100"])
     fleet.ensure(host, "cuda_toolkit", version="12.4")
     url = f"{fleet.mirror.url}/{REDIST}/cudnn-linux-x86_64-9.10.2.21_cuda12-archive.tar.xz"
-    ask = f"import urllib.request as r, hashlib; print(hashlib.sha256(r.urlopen('{url}').read()).hexdigest())"
-    checksum = "sha256:" + host.run(f'python3 -c "{ask}"').stdout.strip()
+    checksum = hashlib.sha256((downloads.folder() / url.removeprefix(f"{fleet.mirror.url}/")).read_bytes()).hexdigest()
     fleet.refused(host, "cudnn_install", "built for CUDA 11", src=url.replace("cuda12", "cuda11"), checksum=checksum)
     fleet.refused(host, "cudnn_install", "checksum", src=url)
     fleet.mirror.require_auth("me", "s3cret")
@@ -160,3 +159,31 @@ def test_a_src_behind_a_login_and_one_for_another_cuda(fleet):
     run = fleet.play({"roles": ["gpufleet.nvidia.cudnn"]}, "-vvv", cudnn_version=source).succeeded()
     assert cudnn_in(host, "/usr/local/cuda-12.4") == ["12.4", "91002"]
     assert "s3cret" not in run.output + host.run("journalctl -a; cat /usr/local/cuda-12.4/.gpufleet/*.json").stdout
+
+
+def test_nvidias_real_wheel_installs_and_answers(fleet):
+    host = fleet.start("node")
+    wheel = real_cuda.cudnn_wheel()
+    containers.podman("cp", wheel, f"{host.container}:/var/tmp/{wheel.name}")
+    fleet.ensure(host, "cuda_toolkit", version="13.0", prefix="/opt/cuda")
+    fleet.ensure(host, "cudnn_install", src=f"/var/tmp/{wheel.name}", cuda_home="/opt/cuda")
+    assert cudnn_in(host, "/opt/cuda", "ops") == ["13.0", "92801"]
+    assert int(host.run("du -sm /opt/cuda/lib64/").stdout.split()[0]) > 100
+
+
+def test_a_toolkit_install_killed_half_way_is_finished_by_the_next_run(fleet):
+    host = fleet.start("node")
+    entry = {"version": "12.4", "prefix": "/opt/cuda", "cudnn": "9.1"}
+    fleet.play(ROLES, cuda_toolkit_version=entry).succeeded()
+    whole = digest(host, "/opt/cuda")
+    fleet.play(ROLES, cuda_toolkit_version=entry, **ABSENT).succeeded()
+    # Python dies once nvcc has been moved into place.
+    trap = (
+        "import os, sys\n"
+        "sys.addaudithook(lambda event, _: event == 'os.rename' and os.path.exists('/opt/cuda/bin/nvcc') and os._exit(9))\n"
+    )
+    host.write("/tmp/trap/sitecustomize.py", trap)
+    assert fleet.play({**ROLES, "environment": {"PYTHONPATH": "/tmp/trap"}}, cuda_toolkit_version=entry).status != 0
+    host.run("test -e /opt/cuda/bin/nvcc && ! test -e /opt/cuda/.gpufleet/toolkit.json")
+    fleet.play(ROLES, cuda_toolkit_version=entry).succeeded()
+    assert digest(host, "/opt/cuda") == whole

@@ -95,7 +95,8 @@ def parts(release, architecture):
     gcc = MAX_GCC.get(series, 15)
     crt = {"include/crt/host_config.h": f"#error -- gcc versions later than {gcc} are not supported!\n"}
     nvvm = {"nvvm/bin/cicc": "#!/bin/sh\n"}
-    nvcc = {"bin/nvcc": f"#!/bin/sh\necho 'Cuda compilation tools, release {series}, V{series}.99'\n"}
+    writes_output = 'while [ $# -gt 1 ]; do [ "$1" != -o ] || echo stand-in >"$2"; shift; done\n'
+    nvcc = {"bin/nvcc": f"#!/bin/sh\necho 'Cuda compilation tools, release {series}, V{series}.99'\n{writes_output}"}
     found = {
         "cuda_cudart": {
             **library("cudart"),
