@@ -6,6 +6,7 @@ import re
 
 # Greedy up to the last @ of the authority, because people leave an @ in a password unescaped.
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@")
+_QUERY = re.compile(r"(://[^\s?]*)\?[^\s'\"]+")  # signed links carry their secret there
 
 
 class Refusal(Exception):
@@ -18,7 +19,7 @@ class Refusal(Exception):
 
 
 def redact(text: str) -> str:
-    return _CREDENTIALS.sub("********@", text)
+    return _QUERY.sub(r"\1?********", _CREDENTIALS.sub("********@", text))
 
 
 def tail(output: str, lines: int = 12) -> str:

@@ -98,14 +98,14 @@ stack:
 
 from functools import partial
 
-from ..module_utils._apply.session import (
+from ..module_utils._apply.entry import (
     COMPAT_OPTION,
     STATE_OPTION,
     TOOLKIT_COMPONENTS_OPTION,
     VERSION_OPTION,
-    Session,
     run_module,
 )
+from ..module_utils._apply.session import Session
 from ..module_utils._apply.toolkit import ensure_toolkit, remove_toolkits
 from ..module_utils._plan.placement import METHODS
 

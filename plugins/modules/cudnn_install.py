@@ -102,17 +102,16 @@ stack:
 """
 
 from ..module_utils._apply.cudnn import ensure_cudnn, remove_cudnn
-from ..module_utils._apply.session import (
+from ..module_utils._apply.entry import (
     COMPAT_OPTION,
     CUDNN_COMPONENTS_OPTION,
     STATE_OPTION,
     VERSION_OPTION,
-    Session,
     run_module,
 )
+from ..module_utils._apply.session import Session
 from ..module_utils._plan.placement import METHODS
 from ..module_utils._plan.typed import AUTO
-from ..module_utils._version import major
 
 OPTIONS = {
     "version": VERSION_OPTION,
@@ -141,13 +140,12 @@ def converge(session: Session) -> None:
         manage=("cudnn",),
     )
     if params["state"] == "absent":
-        cuda_major = next((major(entry.version) for entry in wish.toolkits if entry.version != AUTO), None)
-        where = wish.cudnn_placement.prefix, params["method"] == "package"
-        session.remove(wish.cudnn, lambda: remove_cudnn(session, wish.cudnn, cuda_major, *where))
+        cuda = next((entry.version for entry in wish.toolkits), AUTO)
+        session.remove(wish.cudnn, lambda: remove_cudnn(session, wish.all_cudnn[0], cuda))
         return
     for toolkit, cudnn in session.plan(wish).toolkits:
         if cudnn:
-            ensure_cudnn(session, cudnn, major(toolkit.version) if toolkit else None)
+            ensure_cudnn(session, cudnn, cudnn.cuda_major if toolkit else None)
 
 
 def main() -> None:

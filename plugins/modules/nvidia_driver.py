@@ -93,7 +93,8 @@ next_step:
 """
 
 from ..module_utils._apply.driver import ensure_driver, remove_driver
-from ..module_utils._apply.session import STATE_OPTION, VERSION_OPTION, Session, run_module
+from ..module_utils._apply.entry import STATE_OPTION, VERSION_OPTION, run_module
+from ..module_utils._apply.session import Session
 
 OPTIONS = {
     "version": VERSION_OPTION,

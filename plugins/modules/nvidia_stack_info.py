@@ -146,16 +146,16 @@ after:
   type: dict
 """
 
-from ..module_utils._apply.rehearsal import rehearse
-from ..module_utils._apply.session import (
+from ..module_utils._apply.entry import (
     COMPAT_OPTION,
     CUDNN_COMPONENTS_OPTION,
     STATE_OPTION,
     TOOLKIT_COMPONENTS_OPTION,
     VERSION_OPTION,
-    Session,
     run_module,
 )
+from ..module_utils._apply.rehearsal import rehearse
+from ..module_utils._apply.session import Session
 from ..module_utils._plan.wish import COMPONENTS, FrameworkWish
 
 OPTIONS = {

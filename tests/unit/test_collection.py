@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.session import COMMON_OPTIONS
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.entry import COMMON_OPTIONS
 
 from tools.compatibility import page
 

@@ -14,13 +14,14 @@ from .._plan.record import cudnn_component
 from .._plan.requests import cudnn_request, cudnn_runtime_version, cudnn_versions
 from .._plan.transaction import Rules
 from .._plan.typed import AUTO
+from .._plan.wish import CudnnWish
 from .._prefix import tree
 from .._prefix.conda import ensure_conda, remove_conda
 from .._prefix.cudnn_archive import ensure_cudnn_archive
 from .._prefix.cudnn_manifest import NoArchive
 from .._probe.machine import Machine
 from .._probe.prefix_records import CUDNN, is_ours, read_installed
-from .._version import agree, major, upstream
+from .._version import agree, major, series, upstream
 from .session import Session
 
 
@@ -128,29 +129,37 @@ def remove_cudnn_from(session: Session, home: str) -> None:
         tree.remove(session.site, home, CUDNN)
 
 
-def remove_cudnn(session: Session, version: str, cuda_major: int | None, home: str | None, by_package: bool) -> None:
-    """Ours in `home`; or without one, every cuDNN of ours that the version and CUDA major leave open."""
-    ledger, record = session.ledger, session.ledger.record
+def remove_cudnn(session: Session, wish: CudnnWish, cuda: str) -> None:
+    """Ours in the wish's prefix. Without one, all of ours that its version and method and `cuda` leave open."""
+    ledger, home, method = session.ledger, wish.placement.prefix, wish.placement.method
+    if wish.placement.src and wish.version == AUTO and not home and cuda == AUTO:
+        raise Refusal("The name of src does not tell which cuDNN to remove.", "Give cuda_home or the version.")
+    cuda = str(wish.placement.cuda_major or AUTO) if cuda == AUTO else series(cuda)
+    toolkits = {**session.recorded_toolkits, **{row.path: row.version or "0" for row in session.host.toolkits}}
 
-    def named(release: str, cuda: object) -> bool:
-        return (version == AUTO or agree(release, version)) and (cuda_major is None or str(cuda) == str(cuda_major))
+    def named(release: str, cuda_major: object, came_by: str | None) -> bool:
+        of_cuda = cuda == AUTO or cuda_major is None or str(cuda_major) == str(major(cuda))
+        return (wish.version == AUTO or agree(release, wish.version)) and of_cuda and method in (AUTO, came_by)
 
     for copy in session.host.cudnn:
-        if not copy.version or not named(copy.version, copy.cuda_major) or not copy.path.startswith(f"{home or ''}/"):
-            continue
-        entry = record.entry(cudnn_component(copy.version, copy.cuda_major))
-        ours = (
-            entry.roots if copy.method == "package" else read_installed(Machine(), copy.path.rpartition("/")[0], CUDNN)
-        )
-        if not ours:
-            ledger.warnings.append(f"cuDNN in {copy.path} was not installed by gpufleet.nvidia, so it stays.")
-    for place in [home] if home else [] if by_package else [toolkit.path for toolkit in session.host.toolkits]:
+        place = copy.path.rpartition("/")[0]
+        if copy.version and named(copy.version, copy.cuda_major, copy.method) and home in (None, place):
+            entry = ledger.record.entry(cudnn_component(copy.version, copy.cuda_major))
+            if not (entry.roots if copy.method == "package" else is_ours(Machine(), place, CUDNN)):
+                ledger.warnings.append(f"cuDNN in {copy.path} was not installed by gpufleet.nvidia, so it stays.")
+    for place in (
+        [home] if home else [path for path, version in toolkits.items() if cuda == AUTO or agree(version, cuda)]
+    ):
         installed = read_installed(Machine(), place, CUDNN)
-        if installed is None or named(installed.version, installed.cuda_major or cuda_major):
+        if named(installed.version, installed.cuda_major, installed.method) if installed else home:
             remove_cudnn_from(session, place)
-    for component, entry in record.in_use.items() if session.privileged and not home else ():
-        if not component.startswith("cudnn"):
-            continue
-        release, _, cuda = component.removeprefix("cudnn").partition("-cuda-")
-        if named(entry.wanted.get("version", release), cuda):
+    # One package serves every toolkit of its CUDA major.
+    shared = cuda != AUTO and any(
+        major(version) == major(cuda) and not agree(version, cuda) for version in toolkits.values()
+    )
+    if home or shared or not session.privileged:
+        return
+    for component, entry in ledger.record.in_use.items():
+        release, _, cuda_major = component.removeprefix("cudnn").partition("-cuda-")
+        if component.startswith("cudnn") and named(entry.wanted.get("version", release), cuda_major, "package"):
             session.installer.remove(component, *session.installer.plan_removal(component))

@@ -21,8 +21,9 @@ esac
 
 
 def current_default() -> str:
-    """Runtime libraries alone count too: programs find them through the link."""
-    return os.path.realpath(DEFAULT_LINK) if os.path.isdir(DEFAULT_LINK) else ""
+    """Runtime libraries alone count too, and so does a file system that is not mounted just now."""
+    target = os.path.realpath(DEFAULT_LINK)
+    return target if os.path.isdir(target) or not target.startswith("/usr/local/") else ""
 
 
 def require_movable(earlier: str, default: str) -> None:
@@ -59,7 +60,7 @@ def ensure_default(installer: Installer, earlier: str, default: str, toolkit: st
         ledger.act(f"make {default} the default toolkit", move)
     elif not ledger.dry:
         restore_default(installer, earlier)
-    if default != toolkit and os.path.isdir(default) and not os.path.exists(f"{default}/bin/nvcc"):
+    if default != toolkit and (not ledger.dry or os.path.isdir(default)) and not os.path.exists(f"{default}/bin/nvcc"):
         ledger.warnings.append(
             f"{DEFAULT_LINK} stays {default}, which has no nvcc for PATH."
             " To move it, give cuda_toolkit_version as a list."
@@ -69,17 +70,18 @@ def ensure_default(installer: Installer, earlier: str, default: str, toolkit: st
 
 def restore_default(installer: Installer, path: str) -> None:
     """Packages move or delete the link as they come and go."""
-    if os.path.isdir(path) and current_default() != path:
+    if path and current_default() != path:
         select_alternative(installer, path)
         if current_default() != path:
             write_file(DEFAULT_LINK, link(path))
 
 
-def tidy_default(installer: Installer, earlier: str, last: bool) -> None:
-    """After a removal. `earlier` is empty if the default toolkit went; `last`, if no toolkit of ours is left."""
+def tidy_default(installer: Installer, earlier: str, removed: list[str], last: bool) -> None:
+    """After a removal. `last`: no toolkit of ours is left."""
     if not installer.ledger.dry:
-        restore_default(installer, earlier)
-        if os.path.islink(DEFAULT_LINK) and not os.path.exists(DEFAULT_LINK):
+        if earlier not in removed:
+            restore_default(installer, earlier)
+        elif os.path.islink(DEFAULT_LINK) and not os.path.exists(DEFAULT_LINK):
             write_file(DEFAULT_LINK, None)
             installer.ledger.record.entry(_ENVIRONMENT).files.pop(DEFAULT_LINK, None)
     if last:

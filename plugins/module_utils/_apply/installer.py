@@ -219,6 +219,8 @@ class Installer:
         needed = []
         if self.manager.hold_plugin and self.manager.held() - set(record.entry(component).holds):
             needed.append(self.manager.hold_plugin)
+        if any(name.startswith("cuda-") and name != component for name in record.in_use):  # its nvcc may use any
+            needed += [name for name in installed if name.startswith(("g++", "gcc-c++"))]
         modules = [path for path in Machine().glob("/var/lib/dkms/*/") if component != DRIVER or "/nvidia" not in path]
         if modules:
             needed += [name for name in installed if name.startswith(("dkms", "linux-headers-", "kernel-"))]

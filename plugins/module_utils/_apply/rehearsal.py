@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
-from .._errors import redact
+from .._errors import Refusal, redact
 from .._plan.placement import Placement
 from .._plan.stack import Stack
 from .._plan.typed import AUTO, NONE
@@ -103,7 +103,7 @@ def _toolkit_removal(session: Session, wish: Wish) -> Steps:
     steps = []
     for entry in wish.toolkits:
         work = partial(session.remove, entry.version, partial(remove_toolkits, session, entry))
-        where = _options(Placement(prefix=entry.placement.prefix))
+        where = _options(Placement(entry.placement.method, entry.placement.prefix))
         steps += _if_pending(session, work, state="absent", version=entry.version, default=False, **where)
     return steps
 
@@ -116,7 +116,7 @@ def _cudnn(session: Session, stack: Stack) -> Steps:
             continue
         done.append(choice)
         taken = []
-        toolkit_major = major(toolkit.version) if toolkit else None
+        toolkit_major = choice.cuda_major if toolkit else None
         pending = _if_pending(session, lambda: taken.append(ensure_cudnn(session, choice, toolkit_major)))  # noqa: B023
         stack.toolkits[index] = (toolkit, replace(choice, version=taken[0]))
         placement = replace(choice.placement, method=choice.method or AUTO, prefix=choice.home)
@@ -133,32 +133,36 @@ def _cudnn(session: Session, stack: Stack) -> Steps:
 
 
 def _cudnn_removal(session: Session, wish: Wish) -> Steps:
-    for_all = wish.all_cudnn[0]
-    named: list[tuple[str, CudnnWish, str | None]] = [(cuda, cudnn, None) for cuda, cudnn in wish.cudnn_by_toolkit]
-    named += [
-        (entry.version, entry.cudnn or for_all, entry.placement.prefix)
-        for entry in wish.toolkits
-        if entry.cudnn or entry.placement.prefix
-    ]
-    if not wish.cudnn_by_toolkit and not any(entry.cudnn for entry in wish.toolkits):
-        named.append((AUTO, for_all, None))
-    steps = []
-    for cuda, cudnn, toolkit_home in named:
-        home = cudnn.placement.prefix or toolkit_home
-        cuda_major = None if cuda == AUTO else major(cuda)
-        work = partial(
-            session.remove, cudnn.version, partial(remove_cudnn, session, cudnn.version, cuda_major, home, False)
+    """Of the toolkits that the wish names, and only where it names none, of all."""
+    entries = [entry for entry in wish.toolkits if entry.version != AUTO or entry.placement.prefix]
+    scopes = [(entry.version, wish.cudnn_for(entry, entry.version), entry.placement.prefix) for entry in entries]
+    scopes = scopes or [(cuda, cudnn, None) for cuda, cudnn in wish.cudnn_by_toolkit]
+    for_all = wish.cudnn_for(next(iter(wish.toolkits), None), None)
+    unnamed = [
+        row.version
+        for row in session.host.toolkits
+        if row.version
+        and not any(
+            row.path == entry.placement.prefix if entry.placement.prefix else agree(row.version, entry.version)
+            for entry in entries
         )
-        where = _options(Placement(prefix=home))
+    ]
+    steps = []
+    for cuda, cudnn, toolkit_home in scopes or [(AUTO, for_all, None)]:
+        if entries and not toolkit_home and all(major(version) != major(cuda) for version in unnamed):
+            cuda = str(major(cuda))  # so that the toolkits of this wish do not keep the packages for each other
+        if (
+            cudnn.placement.src
+            and cudnn.version == AUTO
+            and cuda == AUTO
+            and not (cudnn.placement.prefix or toolkit_home)
+        ):
+            raise Refusal("The name of src does not tell which cuDNN to remove.", "Give its prefix or its version.")
+        placement = Placement(cudnn.placement.method, cudnn.placement.prefix or toolkit_home)
+        removal = partial(remove_cudnn, session, CudnnWish(cudnn.version, placement), cuda)
+        step = {"version": cudnn.version, "cuda_version": cuda, "replace": False, "remote_src": True}
         steps += _if_pending(
-            session,
-            work,
-            state="absent",
-            version=cudnn.version,
-            cuda_version=cuda,
-            replace=False,
-            remote_src=True,
-            **where,
+            session, partial(session.remove, cudnn.version, removal), state="absent", **step, **_options(placement)
         )
     return steps
 

@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NoReturn, TypeVar
-
-from ansible.module_utils.basic import AnsibleModule
+from typing import Any, TypeVar
 
 from .._catalog.packages import follows_driver_version
 from .._catalog.systems import OperatingSystem, find_system
-from .._errors import Refusal, redact
+from .._errors import Refusal
 from .._plan import requests
 from .._plan.conflict import Unavailable
 from .._plan.cudnn_choice import refuse_unfit
 from .._plan.hardware import find_targets
-from .._plan.placement import COMPONENTS, Placement
+from .._plan.placement import Placement
 from .._plan.record import DRIVER, as_recorded, driver_is_half_done
 from .._plan.stack import Stack, resolve, supported_system
 from .._plan.typed import AUTO, NONE
@@ -44,65 +42,6 @@ T = TypeVar("T")
 
 MAX_RETRIES = 10
 MAX_LOCK_TIMEOUT = 86400
-
-COMMON_OPTIONS: dict[str, dict[str, Any]] = {
-    "mirror": {"type": "raw"},
-    "repo_key_fingerprint": {"type": "raw", "no_log": False},
-    "add_repository": {"type": "bool", "default": True},
-    "assume_gpus": {"type": "raw"},
-    "platform": {"type": "str"},
-    "catalog": {"type": "dict"},
-    "lock_timeout": {"type": "int", "default": 600},
-    "retries": {"type": "int", "default": 3},
-    "cache_dir": {"type": "path"},
-    "ca_path": {"type": "path"},
-    "conda_channel": {"type": "str", "default": "conda-forge"},
-    "conda_executable": {"type": "path"},
-}
-STATE_OPTION = {"type": "str", "choices": ["present", "absent"], "default": "present"}
-COMPAT_OPTION = {"type": "bool", "default": False}
-VERSION_OPTION = {"type": "raw", "default": AUTO}
-TOOLKIT_COMPONENTS_OPTION = {
-    "type": "list",
-    "elements": "str",
-    "choices": list(COMPONENTS["toolkit"]),
-    "default": ["full"],
-}
-CUDNN_COMPONENTS_OPTION = {
-    "type": "list",
-    "elements": "str",
-    "choices": list(COMPONENTS["cudnn"]),
-    "default": ["runtime", "headers"],
-}
-
-
-def _scrubbed(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _scrubbed(item) for key, item in value.items()}
-    if isinstance(value, (list, tuple)):
-        return [_scrubbed(item) for item in value]
-    return redact(value) if isinstance(value, str) else value
-
-
-class DiscreetModule(AnsibleModule):
-    """Keeps credentials in URLs out of logs and results.
-
-    no_log would not do: it blanks every occurrence of the value, so a password of 580 would garble the plan.
-    """
-
-    def log(self, msg: str, log_args: Any = None) -> None:
-        secret = any("@" in str(value) for value in self.params.values())
-        super().log("Invoked with credentials, so the arguments are not logged" if secret else msg)
-
-    def _discreet(self, result: dict[str, Any]) -> dict[str, Any]:
-        self.params.update({name: "********" for name, value in self.params.items() if "@" in str(value)})
-        return dict(_scrubbed(result))
-
-    def exit_json(self, **result: Any) -> NoReturn:  # type: ignore[misc]
-        super().exit_json(**self._discreet(result))
-
-    def fail_json(self, msg: str, **result: Any) -> NoReturn:  # type: ignore[misc]
-        super().fail_json(redact(msg), **self._discreet(result))
 
 
 @dataclass(frozen=True)
@@ -215,6 +154,15 @@ class Session:
         sizes = [*(installer.downloads for installer in self._installers), self.site.downloads]
         return sum(size for downloads in sizes for size in downloads.values())
 
+    @property
+    def recorded_toolkits(self) -> dict[str, str]:
+        """Their versions by home, wherever that is. Only root keeps this record."""
+        entries = (
+            (name, entry.wanted) for name, entry in self.ledger.record.in_use.items() if name.startswith("cuda-")
+        )
+        homes = {wanted.get("home", f"/usr/local/{name}"): wanted["version"] for name, wanted in entries if wanted}
+        return homes if self.privileged else {}
+
     def warn_of_missing(self, home: str, owner: str) -> None:
         if gone := tree.missing(home, owner):
             self.ledger.warnings.append(
@@ -307,34 +255,3 @@ class Session:
     def close(self) -> None:
         for installer in self._installers:
             installer.stage.close()
-
-
-def run_module(options: dict[str, Any], work: Callable[[Session], None], read_only: bool = False) -> NoReturn:
-    module = DiscreetModule(argument_spec={**options, **COMMON_OPTIONS}, supports_check_mode=True)
-    session, failure = None, None
-    try:
-        session = Session(module, dry=read_only or module.check_mode)
-        work(session)
-        session.ledger.save()
-    except Refusal as refusal:
-        failure = str(refusal)
-    except OSError as error:
-        failure = f"{error}. Fix: Mend that, such as a full or read-only disk, then run again."
-    finally:
-        if session:
-            session.close()
-
-    result: dict[str, Any] = {"changed": False}
-    if session:
-        ledger = session.ledger
-        notes = list(dict.fromkeys(ledger.warnings))
-        result.update(
-            session.result, changed=bool(ledger.changes) and not read_only, changes=ledger.changes, notes=notes
-        )
-        if module._diff and not read_only:
-            result["diff"] = ledger.diffs
-        for note in notes:
-            module.warn(redact(note))
-    if failure:
-        module.fail_json(failure, **result)
-    module.exit_json(**result)

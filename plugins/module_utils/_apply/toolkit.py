@@ -18,7 +18,7 @@ from .._plan.typed import AUTO
 from .._plan.wish import ToolkitWish
 from .._prefix import tree
 from .._prefix.conda import ensure_conda, remove_conda
-from .._prefix.environment import ensure_environment, remove_environment
+from .._prefix.environment import claim_modulefile, ensure_environment, linked_compiler, remove_environment
 from .._prefix.runfile import ensure_toolkit_runfile
 from .._prefix.toolkit_archive import NoManifest, ensure_toolkit_archive
 from .._probe.machine import Machine
@@ -51,6 +51,13 @@ def ensure_toolkit(session: Session, choice: ToolkitChoice, make_default: bool) 
 
     record = read_installed(Machine(), home, TOOLKIT)
     ours = not choice.installed or is_ours(Machine(), home, TOOLKIT)
+    if session.modulefiles and (ours or ledger.record.entry(component).roots):
+        claim_modulefile(session.site, session.modulefiles, series(choice.version), home)
+    if choice.installed and choice.wish.placement.method not in (AUTO, choice.method):
+        ledger.warnings.append(
+            f"CUDA {choice.version} in {home} came by another method than {choice.wish.placement.method}, and stays."
+            " Remove it first to change that."
+        )
     if choice.method == "package":
         _ensure_packages(session, choice, components, earlier)
     elif ours:
@@ -128,13 +135,17 @@ def _ensure_files(session: Session, choice: ToolkitChoice, components: Sequence[
 
 
 def _ensure_usable(session: Session, choice: ToolkitChoice, components: Sequence[str]) -> None:
-    name, compiler = series(choice.version), {}
-    if choice.method != "conda" and {"full", "compiler"} & set(components):
+    name, home = series(choice.version), choice.path
+    # Links that work stay: another host that shares the prefix may need them.
+    compiler = linked_compiler(home)
+    has_nvcc = {"full", "compiler"} & set(components) or os.path.exists(f"{home}/bin/nvcc")
+    if choice.method != "conda" and has_nvcc and not (compiler and all(map(os.path.exists, compiler.values()))):
         limit = next((row.max_gcc for row in session.catalog.toolkits if row.version == name), None)
-        fresh = read_installed(Machine(), choice.path, ENVIRONMENT) is None
-        compiler = ensure_compiler(session, _component(choice.path), name, limit, fresh)
-    folders = ["lib" if choice.method == "conda" else "lib64", *(["compat"] if choice.compat else [])]
-    ensure_environment(session.site, choice.path, name, folders, session.modulefiles, compiler)
+        fresh = bool(compiler) or read_installed(Machine(), home, ENVIRONMENT) is None
+        compiler = ensure_compiler(session, _component(home), name, limit, fresh)
+    folders = [f"{home}/{'lib' if choice.method == 'conda' else 'lib64'}"]
+    folders += [f"/usr/local/cuda-{name}/compat"] if choice.compat else []
+    ensure_environment(session.site, home, name, folders, session.modulefiles, compiler)
 
 
 def _ensure_compat(installer: Installer, component: str, version: str) -> None:
@@ -151,33 +162,31 @@ def _ensure_compat(installer: Installer, component: str, version: str) -> None:
 
 def remove_toolkits(session: Session, wish: ToolkitWish) -> None:
     """With a prefix, the one there. `auto` is every toolkit that we installed, and each takes its own cuDNN along."""
-    ledger, record, prefix = session.ledger, session.ledger.record, wish.placement.prefix
-
-    def recorded() -> dict[str, str]:
-        entries = ((name, entry.wanted) for name, entry in record.in_use.items() if name.startswith("cuda-"))
-        return {wanted.get("home", f"/usr/local/{name}"): wanted["version"] for name, wanted in entries if wanted}
+    ledger, prefix, method = session.ledger, wish.placement.prefix, wish.placement.method
+    found = {toolkit.path: toolkit for toolkit in session.host.toolkits}
 
     def named(home: str, version: str | None) -> bool:
-        elsewhere = not prefix and wish.version != AUTO and not home.startswith("/usr/local/cuda-")
-        return (
-            home == (prefix or home) and not elsewhere and (wish.version == AUTO or agree(version or "0", wish.version))
-        )
+        installed = read_installed(Machine(), home, TOOLKIT)
+        came_by = installed.method if installed else found[home].method if home in found else "package"
+        in_place = home == prefix if prefix else wish.version == AUTO or home.startswith("/usr/local/cuda-")
+        of_version = wish.version == AUTO or agree(version or "0", wish.version)
+        return in_place and of_version and (bool(prefix) or method in (AUTO, came_by))
 
-    found = {toolkit.path: toolkit.version for toolkit in session.host.toolkits}
-    ours = {home: version for home, version in found.items() if is_ours(Machine(), home, TOOLKIT)}
-    ours.update(recorded() if session.privileged else {})
+    versions = {**session.recorded_toolkits, **{home: toolkit.version for home, toolkit in found.items()}}
+    ours = {*session.recorded_toolkits, *(home for home in found if is_ours(Machine(), home, TOOLKIT))}
+    asked = [home for home, version in versions.items() if named(home, version)]
     whose = "" if session.privileged else " as this user"
     ledger.warnings.extend(
         f"CUDA in {home} was not installed by gpufleet.nvidia{whose}, so it stays."
-        for home, version in found.items()
-        if home not in ours and named(home, version)
+        for home in asked
+        if home not in ours
     )
-    going = [home for home, version in ours.items() if named(home, found.get(home) or version)]
+    going = [home for home in asked if home in ours]
     earlier = default_toolkit.current_default()
     for home in going:
         _remove(session, home)
     if session.privileged and (going or (wish.version == AUTO and not prefix)):
-        default_toolkit.tidy_default(session.installer, "" if earlier in going else earlier, last=not recorded())
+        default_toolkit.tidy_default(session.installer, earlier, going, last=not session.recorded_toolkits)
 
 
 def _remove(session: Session, home: str) -> None:

@@ -17,7 +17,7 @@ from .offer import listing, newest_match
 from .placement import ANYHOW, Placement
 from .toolkit_choice import ToolkitChoice
 from .typed import AUTO, NONE
-from .wish import CudnnWish
+from .wish import CudnnWish, ToolkitWish
 
 Builds = list[tuple[int, CudnnRelease]]  # CUDA major and release, the best first
 
@@ -46,6 +46,9 @@ def choose_cudnn(
         return None
     least = toolkit.wish.framework_cudnn if toolkit and not wish.named else None
     accepted = str(major(least)) if least else wanted  # any installed release of a framework's major will do
+    there = next((row for row in context.host.toolkits if row.path == placement.prefix and row.version), None)
+    if there and not (toolkit and toolkit.path == there.path):  # it has to fit the toolkit that it goes into
+        toolkit = ToolkitChoice(str(there.version), ToolkitWish(AUTO), there, method=there.method)
     cuda_majors = _cuda_majors(context, toolkit, driver, placement)
     home = placement.prefix or (toolkit.path if toolkit and toolkit.path != "/usr" else None)
     method = _method(context, placement, toolkit, home)
@@ -58,8 +61,15 @@ def choose_cudnn(
 
     builds = _builds(context, cuda_majors) if wanted == AUTO else _named_builds(context, wanted, cuda_majors)
     place = home if method in ("archive", "conda") else None
-    by_files = placement.replace or (placement.src and place)  # the installer tells whether it is the very one
+    by_files = place and (placement.replace or placement.src)  # the installer tells whether it is the very one
     kept = None if by_files else _installed(context, accepted, wish.named, cuda_majors, place)
+    inside = next((copy for copy in context.host.cudnn if copy.path.startswith(f"{home}/")), None)
+    own_place = placement.prefix or placement.method != AUTO or (toolkit and toolkit.wish.placement.prefix)
+    if place and not (kept or inside or own_place):  # a package that serves this toolkit is not to be shadowed
+        kept = _installed(context, accepted, wish.named, cuda_majors, None)
+        place = None if kept else place
+    if inside and method == "package":
+        context.warnings.append(f"cuDNN {inside.version} in {inside.path} shadows the package for that toolkit.")
     if kept:
         _explain_kept(context, kept, toolkit, least)
         return replace(kept, method=method if place else kept.method, home=place, placement=placement)

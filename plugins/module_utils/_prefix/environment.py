@@ -20,7 +20,7 @@ _COMPILER_FOLDER = "nvvm/bin"
 
 
 def _search_paths(home: str, folders: list[str]) -> list[tuple[str, str]]:
-    libraries = [("LD_LIBRARY_PATH", f"{home}/{folder}") for folder in folders]
+    libraries = [("LD_LIBRARY_PATH", folder) for folder in folders]
     return [("PATH", f"{home}/bin"), *libraries, ("CMAKE_PREFIX_PATH", home)]
 
 
@@ -36,12 +36,31 @@ def modulefile(home: str, version: str, folders: list[str]) -> str:
     """In Tcl, which Lmod reads too."""
 
     def word(text: str) -> str:
-        return '"' + re.sub(r'([\\"$\[\]{}])', r"\\\1", text) + '"'
+        quoted = re.sub(r'([\\"$\[\]{}])', r"\\\1", text)
+        # Lmod reads a Tcl file as Latin-1.
+        return '"' + re.sub("[\x80-\uffff]", lambda found: f"\\u{ord(found.group()):04x}", quoted) + '"'
 
     lines = [f'module-whatis "CUDA Toolkit {version}"', "conflict cuda"]
     lines += [f"setenv {name} {word(home)}" for name in ("CUDA_HOME", "CUDA_PATH")]
     lines += [f"prepend-path {name} {word(path)}" for name, path in _search_paths(home, folders)]
     return "#%Module1.0\n" + _HEADER + "\n".join(lines) + "\n"
+
+
+def linked_compiler(home: str) -> dict[str, str]:
+    installed = read_installed(Machine(), home, ENVIRONMENT)
+    names = [name for name in installed.components if name.startswith(_COMPILER_FOLDER)] if installed else []
+    return {os.path.basename(name): target for name in names if (target := Machine().link(f"{home}/{name}"))}
+
+
+def claim_modulefile(site: Site, modulefiles: str, version: str, home: str) -> None:
+    """Before the toolkit is installed, and in a dry run against the other toolkits of the wish too."""
+    listed, target = f"{modulefiles}/cuda/{version}", f"{home}/modulefile"
+    present = Machine().link(listed) if os.path.lexists(listed) else target
+    if present != target or site.claimed.setdefault(listed, target) != target:
+        raise Refusal(
+            f"{listed} is another toolkit's modulefile, so {home} cannot have it.",
+            "List one of the two in another directory, or remove the other toolkit first.",
+        )
 
 
 def ensure_environment(
@@ -53,8 +72,6 @@ def ensure_environment(
     listed = f"{modulefiles}/cuda/{version}" if modulefiles else None
     if listed:
         texts["modulefile"] = modulefile(home, version, folders)
-        if os.path.lexists(listed) and Machine().link(listed) != f"{home}/modulefile":
-            raise Refusal(f"{listed} is already another toolkit's modulefile.", "Remove it, or use another directory.")
     machine, installed = Machine(), Installed(version, "archive", components=(*texts, *links), source=listed)
     earlier = read_installed(machine, home, ENVIRONMENT)
     current = earlier == installed and all(

@@ -26,6 +26,7 @@ class Site:
     lock_timeout: int = 600
     changes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    claimed: dict[str, str] = field(default_factory=dict)  # modulefiles of this run, with their targets
     downloads: dict[str, int] = field(default_factory=dict)  # bytes by file, that a dry run would fetch
 
 

@@ -19,6 +19,7 @@
         src: "{{ __cudnn_src }}"
         dest: "{{ __cudnn_folder.path }}/"
         mode: "0700"
+        local_follow: false
       changed_when: false
       check_mode: false
       when: not __cudnn_step.remote_src

@@ -29,12 +29,11 @@ def digest(host, home):
 def cudnn_in(host, home, user="root"):
     """As a program would find it after sourcing the toolkit's script."""
     host.write("/tmp/ask.py", "import ctypes, ctypes.util, sys\nprint(ctypes.CDLL(sys.argv[1]).cudnnGetVersion())\n")
+    name = host.run(f"cd '{home}/lib64' && ls libcudnn.so.[89] || echo libcudnn.so.9").stdout.strip()
     host.write(
-        "/tmp/ask.sh", f". '{home}/env.sh'; nvcc --version | grep -o 'release [0-9.]*'; python3 /tmp/ask.py $1\n"
+        "/tmp/ask.sh", f". '{home}/env.sh'; nvcc --version | grep -o 'release [0-9.]*'; python3 /tmp/ask.py {name}\n"
     )
-    return host.run(
-        f"su {user} -c 'sh /tmp/ask.sh libcudnn.so.9 || sh /tmp/ask.sh libcudnn.so.8' 2>/dev/null | uniq"
-    ).stdout.split()[1:]
+    return host.run(f"su {user} -c 'sh /tmp/ask.sh'").stdout.split()[1:]
 
 
 def test_three_toolkits_by_three_methods_each_with_its_own_cudnn(fleet, tmp_path):
@@ -180,10 +179,34 @@ def test_a_toolkit_install_killed_half_way_is_finished_by_the_next_run(fleet):
     # Python dies once nvcc has been moved into place.
     trap = (
         "import os, sys\n"
-        "sys.addaudithook(lambda event, _: event == 'os.rename' and os.path.exists('/opt/cuda/bin/nvcc') and os._exit(9))\n"
+        "arrived = lambda event: event == 'os.rename' and os.path.exists('/opt/cuda/bin/nvcc')\n"
+        "sys.addaudithook(lambda event, _: arrived(event) and os._exit(9))\n"
     )
     host.write("/tmp/trap/sitecustomize.py", trap)
     assert fleet.play({**ROLES, "environment": {"PYTHONPATH": "/tmp/trap"}}, cuda_toolkit_version=entry).status != 0
     host.run("test -e /opt/cuda/bin/nvcc && ! test -e /opt/cuda/.gpufleet/toolkit.json")
     fleet.play(ROLES, cuda_toolkit_version=entry).succeeded()
     assert digest(host, "/opt/cuda") == whole
+
+
+def test_removing_one_toolkit_leaves_the_others_their_cudnn_and_their_compiler(fleet):
+    host = fleet.start("node")
+    first, second = ({"version": "11.8", "prefix": f"/opt/{name}", "cudnn": "8.9"} for name in "ab")
+    twice = fleet.play(ROLES, cuda_toolkit_version=[first, second], cuda_toolkit_modulefiles="/opt/modules")
+    assert "another toolkit's modulefile" in twice.output and host.run("ls /opt").stdout == ""
+    fleet.play(ROLES, cuda_toolkit_version=["12.9", "12.8", first, second], cudnn_version="9.10").succeeded()
+    for options in ({"method": "runfile"}, {"method": "archive", "version": "12.9"}):
+        assert not fleet.ensure(host, "cuda_toolkit", state="absent", **options)["changed"]
+    assert not fleet.ensure(host, "cudnn_install", state="absent", method="conda")["changed"]
+    fleet.refused(host, "cudnn_install", "does not tell", state="absent", src="/tmp/cudnn.tgz")
+    assert not fleet.ensure(host, "cuda_toolkit", version="11.8", prefix="/opt/b", components=["runtime"])["changed"]
+
+    fleet.play(ROLES, cuda_toolkit_version=[{"prefix": "/opt/a", "version": "11.8"}, "12.8"], **ABSENT).succeeded()
+
+    assert host.run("ls /opt; /opt/b/nvvm/bin/g++ -dumpversion").stdout.split() == ["b", "11"]
+    assert [cudnn_in(host, home) for home in ("/opt/b", "/usr/local/cuda-12.9")] == [
+        ["11.8", "8907"],
+        ["12.9", "91002"],
+    ]
+    fleet.ensure(host, "cudnn_install", state="absent")
+    assert host.run("find /opt/b /usr/lib -name 'libcudnn*'").stdout == ""

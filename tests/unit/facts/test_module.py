@@ -69,4 +69,7 @@ def test_installers_ship_none_of_the_detail_code():
     probe = "ansible_collections.gpufleet.nvidia.plugins.module_utils._probe"
     code = f"import sys, {probe}.host; print(*(name.rpartition('.')[2] for name in sys.modules if '._probe.' in name))"
     shipped = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT / "build/collections", text=True)
-    assert " ".join(sorted(shipped.split())) == "cudnn driver host kernels machine model packages pci system toolkits"
+    assert (
+        " ".join(sorted(shipped.split()))
+        == "cudnn driver host kernels machine model packages pci prefix_records system toolkits"
+    )

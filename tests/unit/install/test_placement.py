@@ -133,9 +133,21 @@ def test_refusals(wishes, cause):
     assert cause in conflict.partition("Fix:")[0]
 
 
+def test_a_working_package_is_neither_shadowed_nor_moved():
+    package = {"version": "9.10.2", "path": "/usr/lib64", "cuda_major": 12, "method": "package"}
+    facts = running("580.95.05", "H100", toolkits=[toolkit("12.4.1", method="runfile")], cudnn=[package])
+    for cudnn in ("auto", "9.10", {"replace": True}):
+        assert places(facts, cudnn=cudnn) == [f"12.4.1 runfile {LOCAL}12.4; 9.10.2 package None"]
+
+
+def test_a_cudnn_fits_the_toolkit_in_its_own_prefix():
+    facts = running("580.95.05", "A100", toolkits=[toolkit("11.8.0"), toolkit("12.8.1", default=True)])
+    assert places(facts, cudnn={"prefix": f"{LOCAL}11.8"}) == [f"12.8.1 package {LOCAL}12.8; 9.10 archive {LOCAL}11.8"]
+
+
 def test_the_script_keeps_a_path_as_text(tmp_path):
     home = '/opt/it\'s $(x) "\u8f6f\u4ef6" `y`'
-    (tmp_path / "env.sh").write_text(script(home, ["lib64"]), encoding="utf-8")
+    (tmp_path / "env.sh").write_text(script(home, [f"{home}/lib64"]), encoding="utf-8")
     command = ["/bin/sh", "-c", '. ./env.sh; printf "%s\\n" "$CUDA_HOME" "$PATH" "$LD_LIBRARY_PATH"']
     output = subprocess.run(command, cwd=tmp_path, env={"PATH": "/bin"}, capture_output=True, check=True).stdout
     assert output.decode().splitlines() == [home, f"{home}/bin:/bin", f"{home}/lib64"]

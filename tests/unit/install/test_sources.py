@@ -63,6 +63,10 @@ def test_bad_mirrors_are_refused_without_being_quoted(mirror):
     assert "secret" not in str(refusal.value)
 
 
+def test_a_signed_link_is_not_shown():
+    assert redact("got https://m/a.tgz?token=s3cret&x=1 twice") == "got https://m/a.tgz?******** twice"
+
+
 def test_fingerprints_as_gpg_prints_them():
     typed = "eb69 3b30 35cd 5710 e231  e123 a4b4 6996 3bf8 63cc"
     assert read_upstreams(None, typed, True).fingerprints == {"nvidia": typed.replace(" ", "").upper()}

@@ -1,0 +1,107 @@
+"""Where a module meets Ansible: the options that they share, and results without secrets."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, NoReturn
+
+from ansible.module_utils.basic import AnsibleModule
+
+from .._errors import Refusal, redact
+from .._plan.placement import COMPONENTS
+from .._plan.typed import AUTO
+from .session import Session
+
+COMMON_OPTIONS: dict[str, dict[str, Any]] = {
+    "mirror": {"type": "raw"},
+    "repo_key_fingerprint": {"type": "raw", "no_log": False},
+    "add_repository": {"type": "bool", "default": True},
+    "assume_gpus": {"type": "raw"},
+    "platform": {"type": "str"},
+    "catalog": {"type": "dict"},
+    "lock_timeout": {"type": "int", "default": 600},
+    "retries": {"type": "int", "default": 3},
+    "cache_dir": {"type": "path"},
+    "ca_path": {"type": "path"},
+    "conda_channel": {"type": "str", "default": "conda-forge"},
+    "conda_executable": {"type": "path"},
+}
+STATE_OPTION = {"type": "str", "choices": ["present", "absent"], "default": "present"}
+COMPAT_OPTION = {"type": "bool", "default": False}
+VERSION_OPTION = {"type": "raw", "default": AUTO}
+TOOLKIT_COMPONENTS_OPTION = {
+    "type": "list",
+    "elements": "str",
+    "choices": list(COMPONENTS["toolkit"]),
+    "default": ["full"],
+}
+CUDNN_COMPONENTS_OPTION = {
+    "type": "list",
+    "elements": "str",
+    "choices": list(COMPONENTS["cudnn"]),
+    "default": ["runtime", "headers"],
+}
+
+
+def _is_secret(value: object) -> bool:
+    return "@" in str(value) or redact(str(value)) != str(value)
+
+
+def _scrubbed(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _scrubbed(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_scrubbed(item) for item in value]
+    return redact(value) if isinstance(value, str) else value
+
+
+class DiscreetModule(AnsibleModule):
+    """Keeps credentials in URLs out of logs and results.
+
+    no_log would not do: it blanks every occurrence of the value, so a password of 580 would garble the plan.
+    """
+
+    def log(self, msg: str, log_args: Any = None) -> None:
+        secret = any(map(_is_secret, self.params.values()))
+        super().log("Invoked with credentials, so the arguments are not logged" if secret else msg)
+
+    def _discreet(self, result: dict[str, Any]) -> dict[str, Any]:
+        self.params.update({name: "********" for name, value in self.params.items() if _is_secret(value)})
+        return dict(_scrubbed(result))
+
+    def exit_json(self, **result: Any) -> NoReturn:  # type: ignore[misc]
+        super().exit_json(**self._discreet(result))
+
+    def fail_json(self, msg: str, **result: Any) -> NoReturn:  # type: ignore[misc]
+        super().fail_json(redact(msg), **self._discreet(result))
+
+
+def run_module(options: dict[str, Any], work: Callable[[Session], None], read_only: bool = False) -> NoReturn:
+    module = DiscreetModule(argument_spec={**options, **COMMON_OPTIONS}, supports_check_mode=True)
+    session, failure = None, None
+    try:
+        session = Session(module, dry=read_only or module.check_mode)
+        work(session)
+        session.ledger.save()
+    except Refusal as refusal:
+        failure = str(refusal)
+    except OSError as error:
+        failure = f"{error}. Fix: Mend that, such as a full or read-only disk, then run again."
+    finally:
+        if session:
+            session.close()
+
+    result: dict[str, Any] = {"changed": False}
+    if session:
+        ledger = session.ledger
+        notes = list(dict.fromkeys(ledger.warnings))
+        result.update(
+            session.result, changed=bool(ledger.changes) and not read_only, changes=ledger.changes, notes=notes
+        )
+        if module._diff and not read_only:
+            result["diff"] = ledger.diffs
+        for note in notes:
+            module.warn(redact(note))
+    if failure:
+        module.fail_json(failure, **result)
+    module.exit_json(**result)
