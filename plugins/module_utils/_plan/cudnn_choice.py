@@ -50,7 +50,7 @@ def choose_cudnn(
     if there and not (toolkit and toolkit.path == there.path):  # it has to fit the toolkit that it goes into
         toolkit = ToolkitChoice(str(there.version), ToolkitWish(AUTO), there, method=there.method)
     cuda_majors = _cuda_majors(context, toolkit, driver, placement)
-    home = placement.prefix or (toolkit.path if toolkit and toolkit.path != "/usr" else None)
+    home = placement.prefix or _home_of(context, toolkit)
     method = _method(context, placement, toolkit, home)
     if method in ("archive", "conda") and home is None:
         raise Refusal(f"cuDNN by {method} needs a place to go, and there is no toolkit.", "Give cuda_home or a prefix.")
@@ -123,6 +123,14 @@ def _cuda_majors(
     if not majors:
         raise Conflict(f"Driver {driver} runs no CUDA on the {context.gpu_names}.", {"cudnn": NONE})
     return majors
+
+
+def _home_of(context: Context, toolkit: ToolkitChoice | None) -> str | None:
+    if toolkit is None or toolkit.path == "/usr":
+        return None
+    # A bare CUDA major says what to build on, and promises no toolkit.
+    coming = "toolkit" in context.wish.manage or toolkit.wish.placement.prefix or "." in toolkit.wish.version
+    return toolkit.path if toolkit.installed or coming else None
 
 
 def _method(context: Context, placement: Placement, toolkit: ToolkitChoice | None, home: str | None) -> str:
