@@ -210,3 +210,18 @@ def test_removing_one_toolkit_leaves_the_others_their_cudnn_and_their_compiler(f
     ]
     fleet.ensure(host, "cudnn_install", state="absent")
     assert host.run("find /opt/b /usr/lib -name 'libcudnn*'").stdout == ""
+
+
+def test_with_no_package_and_no_manifest_the_catalogs_runfile_is_asked_for(fleet):
+    host = fleet.start("node")
+    runfile = "/compute/cuda/12.2.2/local_installers/cuda_12.2.2_535.104.05_linux.run"
+    before = host.snapshot()
+    result = fleet.module(host, "cuda_toolkit", version="12.2")
+    assert result["failed"] and "cuda_12.2.2_535.104.05_linux.run" in result["msg"] and "Fix:" in result["msg"]
+    requests = fleet.mirror.requests()
+    assert requests.index("GET /compute/cuda/redist/redistrib_12.2.2.json") < requests.index(f"GET {runfile}")
+    assert host.snapshot() == before
+
+    fleet.mirror.clear()
+    fleet.refused(host, "cuda_toolkit", "12.2", version="12.2", method="archive")
+    assert f"GET {runfile}" not in fleet.mirror.requests()
