@@ -16,11 +16,14 @@ _SUFFIXES = """
     verify_skip verify_timeout verify_use_busy_gpus where
 """
 KNOWN = frozenset(_PREFIX + suffix for suffix in _SUFFIXES.split())
+_FAMILIES = ("gpufleet_upgrade_", "gpufleet_bundle", "gpufleet_uninstall_", "gpufleet_container_")
 _OTHERS = ("nvidia_driver_version", "cuda_toolkit_version", "cudnn_version")
 
 
 def refuse_unknown_variables(names: Iterable[object]) -> None:
     for name in (str(name) for name in names if str(name).startswith(_PREFIX) and name not in KNOWN):
+        if name.startswith(_FAMILIES):
+            continue
         known = {variable.removeprefix(_PREFIX): variable for variable in (*sorted(KNOWN), *_OTHERS)}
         (nearest,) = difflib.get_close_matches(name.removeprefix(_PREFIX)[:100], known, n=1, cutoff=0)
         raise Refusal(

@@ -62,7 +62,7 @@ def test_role_defaults_are_as_documented(role):
     documented = {name: option["default"] for name, option in entry["options"].items() if name.startswith(role)}
     assert documented == yaml.safe_load((ROOT / f"roles/{role}/defaults/main.yml").read_text())
     assert f"gpufleet.nvidia.{role}" in entry["examples"]
-    manual = (ROOT / "docs/provisioning.md").read_text()
+    manual = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
     assert [name for name in entry["options"] if f"`{name}`" not in manual] == []
 
 

@@ -9,7 +9,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-UPSTREAMS = {"nvidia": "https://developer.download.nvidia.com", "epel": "https://dl.fedoraproject.org"}
+UPSTREAMS = {
+    "nvidia": "https://developer.download.nvidia.com",
+    "epel": "https://dl.fedoraproject.org",
+    "container": "https://nvidia.github.io",
+    "runfile": "https://us.download.nvidia.com",
+}
+CONTAINER_FINGERPRINT = "C95B321B61E88C1809C4F759DDCAE044F796ECB0"
 NVIDIA_IN_CHINA = "https://developer.download.nvidia.cn"
 
 # NVIDIA also has arm64 and aarch64 directories, but they hold the Jetson set.

@@ -121,7 +121,7 @@ def read_upstreams(mirror: object, fingerprint: object, add_repository: bool) ->
 def _by_upstream(variable: str, value: object) -> dict[str, str]:
     given = value if isinstance(value, Mapping) else {"nvidia": value}
     if any(name not in UPSTREAMS for name in given):
-        raise Refusal(f"{variable} names an unknown upstream.", f"Use the keys {' and '.join(UPSTREAMS)}.")
+        raise Refusal(f"{variable} names an unknown upstream.", f"Use the keys {', '.join(UPSTREAMS)}.")
     texts = {name: str(text).strip() for name, text in given.items() if text}
     return {name: text for name, text in texts.items() if text.lower() not in ("", NONE)}
 

@@ -2,7 +2,7 @@
 __stack_options:  # noqa: var-naming[no-role-prefix]
   mirror: "{{ gpufleet_mirror | default('') }}"
   repo_key_fingerprint: "{{ gpufleet_repo_key_fingerprint | default('') }}"
-  add_repository: "{{ gpufleet_add_repository | default(true) }}"
+  add_repository: "{{ gpufleet_add_repository | default(nvidia_driver_add_repos | default(true)) }}"
   assume_gpus: "{{ gpufleet_assume_gpus | default([]) }}"
   platform: "{{ gpufleet_platform | default('auto', true) }}"
   catalog: "{{ gpufleet_catalog | default({}, true) }}"
@@ -12,6 +12,9 @@ __stack_options:  # noqa: var-naming[no-role-prefix]
   ca_path: "{{ gpufleet_ca_path | default('', true) }}"
   conda_channel: "{{ gpufleet_conda_channel | default('conda-forge', true) }}"
   conda_executable: "{{ gpufleet_conda_executable | default('', true) }}"
+
+__stack_may_reboot:  # noqa: var-naming[no-role-prefix]
+  "{{ gpufleet_allow_reboot | default(false) | bool and not nvidia_driver_skip_reboot | default(false) | bool }}"
 
 # In check mode the planned driver is not there yet, and toolkit and cuDNN must still be checked against it.
 __stack_driver_version:  # noqa: var-naming[no-role-prefix]

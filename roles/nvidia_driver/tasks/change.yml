@@ -18,7 +18,7 @@
       when:
         - __nvidia_driver_result.reboot_required
         - __nvidia_driver_result.reboot_safe
-        - gpufleet_allow_reboot | default(false) | bool
+        - __stack_may_reboot | bool
         - not ansible_check_mode
       block:
         - name: Reboot (several minutes on a large server)
