@@ -6,3 +6,7 @@ action_groups:
     - nvidia_driver
     - cuda_toolkit
     - cudnn_install
+    - nvidia_container_toolkit
+    - nvidia_uninstall
+    - nvidia_upgrade
+    - nvidia_bundle
