@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import glob
+import os
 import re
+import shutil
+import tempfile
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
@@ -10,6 +14,7 @@ from .._catalog.packages import INDEXED_NAMES, is_driver_package
 from .._errors import Refusal
 from .._plan.requests import Build
 from .._plan.transaction import Available, Change, Request
+from .._plan.upstreams import is_nvidia_repository
 from .._probe.machine import Machine
 from .apt_view import SHIELD, SHIELD_FILE, AptView
 from .ledger import File
@@ -93,15 +98,45 @@ class Apt:
             names = [
                 name for name in names if not name.startswith(("linux-modules-", "linux-objects-", "linux-signatures-"))
             ]
-            origins = self._view.origins()
-            output = self._shell.require(*cache, "madison", *names) if names else ""
-            self._index = [
-                Available(name, version, _origin(origins.get(site.rstrip("/"), "")))
-                for name, version, site in re.findall(
-                    r"^\s*(\S+) \|\s*(\S+) \| (\S+) .*Packages$", output, re.MULTILINE
-                )
-            ]
+            self._index = self.versions(names)
         return self._index
+
+    def versions(self, names: Iterable[str]) -> list[Available]:
+        wanted = dict.fromkeys(names)
+        if not wanted:
+            return []
+        output = self._shell.require("apt-cache", "-c", self._view.config, "-o", _OPTIONS[0], "madison", *wanted)
+        origins = {site: self._origin(site, field) for site, field in self._view.origins().items()}
+        return [
+            Available(name, version, origins.get(site.rstrip("/"), "other"))
+            for name, version, site in re.findall(r"^\s*(\S+) \|\s*(\S+) \| (\S+) .*Packages$", output, re.MULTILINE)
+            if name in wanted
+        ]
+
+    def _origin(self, site: str, field: str) -> str:
+        if is_nvidia_repository(site, self._stage.system, self._stage.architecture, "container"):
+            return "container"
+        if field == "NVIDIA":
+            return "nvidia"
+        return "distro" if field.startswith(("Ubuntu", "Debian")) else "other"
+
+    def fetch(self, versions: Mapping[str, str], directory: str) -> dict[str, str]:
+        offered = {row.name: row.version for row in self.versions(versions) if versions[row.name] == row.version}
+        if not offered:
+            return {}
+        os.makedirs(directory, exist_ok=True)
+        # Into a new folder: apt takes a file that is already there on its size alone.
+        with tempfile.TemporaryDirectory(prefix=".fetch-", dir=directory) as folder:
+
+            def attempt() -> None:
+                packages = (f"{name}={version}" for name, version in offered.items())
+                result = self._shell.run("apt-get", "-c", self._view.config, "download", *packages, cwd=folder)
+                if result.status:
+                    raise unreachable("the packages", result.stderr.strip()[-1500:])
+
+            self._shell.retry(attempt)
+            files = map(os.path.basename, glob.glob(f"{glob.escape(folder)}/*.deb"))
+            return {name.partition("_")[0]: shutil.move(f"{folder}/{name}", f"{directory}/{name}") for name in files}
 
     def builds(self, suffix: str) -> list[Build]:
         cache = ("apt-cache", "-c", self._view.config)
@@ -193,9 +228,3 @@ class Apt:
 
     def forget_keys(self, keys: Iterable[str]) -> None:
         """apt's keys are plain files."""
-
-
-def _origin(field: str) -> str:
-    if field == "NVIDIA":
-        return "nvidia"
-    return "distro" if field.startswith(("Ubuntu", "Debian")) else "other"

@@ -11,19 +11,23 @@ from collections.abc import Mapping
 from .._errors import Refusal
 from .._plan.apt_sources import Source, parse_sources, stanza, without
 from .._plan.openpgp import split_keys
-from .._plan.upstreams import is_nvidia_repository, read_location
+from .._plan.upstreams import DEB_ARCHITECTURES, VENDOR_REPOSITORIES, is_nvidia_repository, read_location
 from .._probe.machine import Machine
 from .keys import verified_key
 from .ledger import File, text_file, write_file
 from .manager import LocalRepository, Stage
 from .shell import Transient, unreachable
 
-NVIDIA_SOURCES = "/etc/apt/sources.list.d/gpufleet-nvidia.sources"
+_SOURCES = "/etc/apt/sources.list.d/gpufleet-{}.sources"
+NVIDIA_SOURCES = _SOURCES.format("nvidia")
+CONTAINER_SOURCES = _SOURCES.format("container")
 NON_FREE_SOURCES = "/etc/apt/sources.list.d/gpufleet-non-free.sources"
 # The path that cuda-keyring uses: apt stops altogether if someone adds the repository again under another key path.
 VENDOR_KEYRING = "/usr/share/keyrings/cuda-archive-keyring.gpg"
-_OWN_KEYRING = "/usr/share/keyrings/gpufleet-nvidia.gpg"
-_CREDENTIALS = "/etc/apt/auth.conf.d/gpufleet-nvidia.conf"
+CONTAINER_KEYRING = "/usr/share/keyrings/nvidia-container-toolkit-keyring.gpg"
+_VENDOR_KEYRINGS = {"nvidia": VENDOR_KEYRING, "container": CONTAINER_KEYRING}
+_OWN_KEYRING = "/usr/share/keyrings/gpufleet-{}.gpg"
+_CREDENTIALS = "/etc/apt/auth.conf.d/gpufleet-{}.conf"
 SHIELD = "/etc/apt/preferences.d/00-gpufleet-nvidia"
 SHIELD_FILE = text_file(
     "# Below the installed packages, so that an upgrade takes no part of this host's driver from NVIDIA.\n"
@@ -44,7 +48,8 @@ class AptView:
     def __init__(self, stage: Stage) -> None:
         self._stage = stage
         self._texts = host_sources()
-        self._nvidia_url: str | None = None
+        self._urls: list[str] = []  # the repositories that we cannot do without
+        self._logins = ""
         self._needs: set[str | None] = set()
         self.config = f"{stage.scratch}/apt.conf"
         os.chmod(stage.scratch, 0o755)  # apt downloads as the user _apt
@@ -77,8 +82,9 @@ class AptView:
             return False
         stale = not self._needs
         self._needs |= {source, None}
-        if source == "nvidia" and self._stage.upstreams.add_repository and not self._stage.local:
-            self._stage_nvidia()
+        replaced = source == "nvidia" and self._stage.local
+        if source in VENDOR_REPOSITORIES and self._stage.upstreams.add_repository and not replaced:
+            self._stage_vendor(source)
             stale = True
         if stale:
             self._refresh()
@@ -116,49 +122,49 @@ class AptView:
     def _sources(self) -> dict[str, list[Source]]:
         return {path: parse_sources(path, text) for path, text in self._texts.items()}
 
-    def _take_out_nvidia(self) -> dict[Source, str]:
+    def _take_out(self, name: str) -> dict[Source, str]:
         """Drops the host's entries for NVIDIA's repository from the view. Returns those that could serve."""
         stage = self._stage
         system, architecture = stage.system, stage.architecture
         urls: dict[Source, str] = {}
         for path, sources in self._sources().items():
-            found = {row: row.url({"x86_64": "amd64"}.get(architecture, "arm64")) for row in sources}
-            found = {row: url for row, url in found.items() if is_nvidia_repository(url, system, architecture)}
+            found = {row: row.url(DEB_ARCHITECTURES[architecture]) for row in sources}
+            found = {row: url for row, url in found.items() if is_nvidia_repository(url, system, architecture, name)}
             self._texts[path] = without(self._texts[path], list(found), [row for row in sources if row not in found])
-            if path != NVIDIA_SOURCES or "nvidia" not in stage.upstreams.mirrors:
+            if path != _SOURCES.format(name) or name not in stage.upstreams.mirrors:
                 urls.update(found)
         return urls
 
     def _stage_local(self, local: LocalRepository) -> None:
-        self._take_out_nvidia()
+        self._take_out("nvidia")
         write_file(self._path("nvidia.gpg"), File(local.key))
-        self._nvidia_url = f"file:{local.directory}"  # as apt prints it
-        self._texts[NVIDIA_SOURCES] = stanza(self._nvidia_url, "/", (), self._path("nvidia.gpg"))
+        self._urls.append(f"file:{local.directory}")  # as apt prints it
+        self._texts[NVIDIA_SOURCES] = stanza(self._urls[-1], "/", (), self._path("nvidia.gpg"))
 
-    def _stage_nvidia(self) -> None:
+    def _stage_vendor(self, name: str) -> None:
         """The view gets one entry, with a key that we checked. The host gets one only if it has none."""
         stage, machine = self._stage, Machine()
-        system, architecture = stage.system, stage.architecture
-        urls = self._take_out_nvidia()
-        reused = next(
-            (row for row, url in urls.items() if row.binary and stage.upstreams.serves(url, system, architecture)), None
-        )
-        at = read_location(urls[reused]) if reused and "nvidia" not in stage.upstreams.mirrors else None
-        repository = stage.upstreams.nvidia(system, architecture, at)
+        system, architecture, upstreams = stage.system, stage.architecture, stage.upstreams
+        sources, keyring = _SOURCES.format(name), _VENDOR_KEYRINGS[name]
+        urls = self._take_out(name)
+        usable = (row for row, url in urls.items() if row.binary and upstreams.serves(url, system, architecture, name))
+        reused = next(usable, None)
+        at = read_location(urls[reused]) if reused and name not in upstreams.mirrors else None
+        repository = upstreams.vendor(name, system, architecture, at)
         location = repository.location
 
         trusted = _trusted_keys(reused) if reused else []
-        key = verified_key(stage.shell, repository, [*trusted, machine.read_bytes(VENDOR_KEYRING)])
-        write_file(self._path("nvidia.gpg"), File(key))
-        self._texts[NVIDIA_SOURCES] = stanza(location.url + "/", "/", (), self._path("nvidia.gpg"))
-        self._nvidia_url = location.url
+        key = verified_key(stage.shell, repository, [*trusted, machine.read_bytes(keyring)])
+        write_file(self._path(f"{name}.gpg"), File(key))
+        self._texts[sources] = stanza(location.url + "/", "/", (), self._path(f"{name}.gpg"))
+        self._urls.append(location.url)
         credentials = ""
         if location.username:
             if re.search(r"\s", f"{location.username}{location.password}"):
                 raise Refusal("apt cannot use credentials with a space in them.", "Change those in gpufleet_mirror.")
             credentials = f"machine {location.url} login {location.username} password {location.password}\n"
             self._write_credentials(credentials)
-        if not stage.shield_driver:
+        if name == "nvidia" and not stage.shield_driver:
             stage.files[SHIELD] = None
         if reused:
             if not any(repository.fingerprint in split_keys(data) for data in trusted):
@@ -167,16 +173,14 @@ class AptView:
                     " so its `apt-get update` fails. Point its Signed-By at that key."
                 )
             return
-        present = split_keys(machine.read_bytes(VENDOR_KEYRING))
-        keyring = (
-            _OWN_KEYRING if os.path.exists(VENDOR_KEYRING) and repository.fingerprint not in present else VENDOR_KEYRING
-        )
         # In this order, so that an interrupted run never leaves an entry without its key.
-        if repository.fingerprint not in present:
+        if repository.fingerprint not in split_keys(machine.read_bytes(keyring)):
+            keyring = _OWN_KEYRING.format(name) if os.path.exists(keyring) else keyring
             stage.files[keyring] = File(key)
-        stage.files[_CREDENTIALS] = text_file(credentials, private=True) if credentials else None
-        stage.files[SHIELD] = SHIELD_FILE if stage.shield_driver else None
-        stage.files[NVIDIA_SOURCES] = text_file(stanza(location.url + "/", "/", (), keyring))
+        stage.files[_CREDENTIALS.format(name)] = text_file(credentials, private=True) if credentials else None
+        if name == "nvidia" and stage.shield_driver:
+            stage.files[SHIELD] = SHIELD_FILE
+        stage.files[sources] = text_file(stanza(location.url + "/", "/", (), keyring))
 
     def _stage_non_free(self) -> bool:
         """Debian's driver is outside main. Each archive entry gets a twin for the components that it lacks."""
@@ -199,8 +203,10 @@ class AptView:
             self._stage.files[NON_FREE_SOURCES] = text_file(text, private=bool(re.search(r"://[^/\s]*@", text)))
         return bool(stanzas)
 
-    def _write_credentials(self, ours: str) -> None:
-        write_file(self._path("auth.conf"), File(ours.encode() + Machine().read_bytes("/etc/apt/auth.conf"), 0o600))
+    def _write_credentials(self, more: str) -> None:
+        self._logins += more
+        logins = self._logins.encode() + Machine().read_bytes("/etc/apt/auth.conf")
+        write_file(self._path("auth.conf"), File(logins, 0o600))
 
     def _refresh(self) -> None:
         os.makedirs(self._path("sources.list.d"), exist_ok=True)
@@ -209,7 +215,7 @@ class AptView:
         try:
             self._stage.shell.retry(self._update)
         except Transient as failure:
-            if self._nvidia_url and self._nvidia_url in failure.cause:
+            if any(url in failure.cause for url in self._urls):
                 raise
             # Someone's dead PPA need not stop us; what we do need is missed soon enough.
             self._stage.warnings.append(failure.cause.strip())
@@ -219,15 +225,16 @@ class AptView:
         if result.status == 0:
             return
         errors = [line for line in result.stderr.splitlines() if line.startswith(("E:", "W: GPG", "W: OpenPGP"))]
-        ours = [line for line in errors if self._nvidia_url and self._nvidia_url in line]
-        if ours and self._stage.local:
+        ours = [line for line in errors if any(url in line for url in self._urls)]
+        if self._stage.local and any(self._stage.local.directory in line for line in ours):
             raise Refusal(
                 "apt does not accept the installer's repository:\n" + "\n".join(ours) + "\n",
                 "Download the installer again from NVIDIA.",
             )
         if any(re.search(r"NO_PUBKEY|Missing key|EXPKEYSIG", line) for line in ours):
+            url = next(url for url in self._urls if url in ours[0])
             raise Refusal(
-                f"{self._nvidia_url} is not signed with the expected key:\n" + "\n".join(ours) + "\n",
+                f"{url} is not signed with the expected key:\n" + "\n".join(ours) + "\n",
                 "Check gpufleet_mirror and any proxy. A mirror that signs with its own key must serve that key under"
                 " NVIDIA's file name, with its fingerprint in gpufleet_repo_key_fingerprint.",
             )

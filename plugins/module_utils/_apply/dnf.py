@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import inspect
 import json
+import os
 import re
 import shlex
+import shutil
+import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -15,12 +18,14 @@ from .._catalog.packages import DNF_MODULE, INDEXED_NAMES, VERSIONLOCK_PLUGIN
 from .._errors import Refusal
 from .._plan.requests import Build
 from .._plan.transaction import Available, Change, Request
+from .._plan.upstreams import VENDOR_REPOSITORIES
 from .._probe.machine import Machine, which
 from . import dnf_query
 from .dnf_view import DnfView, parse_repos
 from .ledger import File, write_file
 from .locks import pid_file_holder, record_lock_holder, wait_until_free
 from .manager import Stage
+from .rpm_signatures import badly_signed
 from .shell import Result, Transient, unreachable
 
 _PID_FILES = ("/var/lib/dnf/rpmdb_lock.pid", "/var/cache/dnf/metadata_lock.pid", "/var/cache/dnf/download_lock.pid")
@@ -29,6 +34,7 @@ _LOCKED = 200  # dnf's exit status under exit_on_lock
 _LOCK_ENTRY = re.compile(r"([\w.+-]+)-[0-9]+:[^-]+-[^-]+")
 # Every call after the refresh sees the same index as the simulation.
 _FROZEN = ("*", "metadata_expire", "-1")
+_ALL_STREAMS = ("*", "module_hotfixes", "1")  # lifts their filter, so that every branch shows
 
 
 class Dnf:
@@ -60,7 +66,7 @@ class Dnf:
             self._shell.require(*shlex.split(shebang.group(1)), "-I", "-c", inspect.getsource(dnf_query), stdin=text)
             answer: dict[str, Any] = json.loads(Machine().read(answer_path))
             if answer.get("failure") == "network":
-                raise unreachable("a package index", f"{answer['message']}{self._nvidia_address(answer['message'])}")
+                raise unreachable("a package index", f"{answer['message']}{self._addresses(answer['message'])}")
             if answer.get("failure") == "lock":
                 raise Transient(f"dnf is busy: {answer['message']}.", "Run again when it has finished.")
             if "failure" in answer:
@@ -72,8 +78,8 @@ class Dnf:
 
         return self._shell.retry(attempt)
 
-    def _nvidia_address(self, message: str) -> str:
-        return f" ({self._view.nvidia_url})" if self._view.nvidia_id and self._view.nvidia_id in message else ""
+    def _addresses(self, message: str) -> str:
+        return "".join(f" ({url})" for name, url in self._view.urls.items() if name in message)
 
     def _with_repositories(self, *options: tuple[str, str, str], unlocked: bool) -> dict[str, Any]:
         return {
@@ -84,24 +90,39 @@ class Dnf:
 
     def index(self, source: str | None) -> list[Available]:
         view = self._view
-        if source == "nvidia" and view.nvidia_id is None and self._stage.upstreams.add_repository:
-            view.stage_nvidia()
+        if source in VENDOR_REPOSITORIES and source not in view.ids and self._stage.upstreams.add_repository:
+            view.stage_vendor(source)
             self._index = None
         return self._refresh() if self._index is None else self._index
 
     def _refresh(self) -> list[Available]:
-        # Hotfixes lifts the streams' filter, so that every branch shows.
-        options = [("*", "module_hotfixes", "1")]
-        options += [(self._view.nvidia_id, "metadata_expire", "0")] if self._view.nvidia_id else []
-        answer = self._ask(
-            "index", names=INDEXED_NAMES, module=DNF_MODULE, **self._with_repositories(*options, unlocked=True)
-        )
-        self._streams = answer["streams"]
-        self._index = [
-            Available(name, version, "nvidia" if repo == self._view.nvidia_id else "other")
-            for name, version, repo in answer["packages"]
-        ]
+        fresh = [(name, "metadata_expire", "0") for name in self._view.ids.values()]
+        self._index = self._rows(INDEXED_NAMES, *fresh)
         return self._index
+
+    def _rows(self, pattern: str, *options: tuple[str, str, str]) -> list[Available]:
+        where = self._with_repositories(_ALL_STREAMS, *options, unlocked=True)
+        answer = self._ask("index", names=pattern, module=DNF_MODULE, **where)
+        self._streams = answer["streams"]
+        origins = dict.fromkeys(self._view.entries("container"), "container")
+        origins.update({name: upstream for upstream, name in self._view.ids.items()})
+        return [Available(name, version, origins.get(repo, "other")) for name, version, repo in answer["packages"]]
+
+    def versions(self, names: Iterable[str]) -> list[Available]:
+        return self._rows(f"^({'|'.join(map(re.escape, names))})$", _FROZEN)
+
+    def fetch(self, versions: Mapping[str, str], directory: str) -> dict[str, str]:
+        os.makedirs(directory, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".fetch-", dir=directory) as folder:
+            where = self._with_repositories(_ALL_STREAMS, _FROZEN, unlocked=True)
+            files = self._ask("fetch", versions=dict(versions), directory=folder, **where)["files"]
+            unvouched = [path for _, path, signed_index in files if not signed_index]
+            if bad := badly_signed(self._stage, unvouched, self._view.keys):
+                raise Refusal(
+                    f"{os.path.basename(bad[0])} is not signed with a key that this host trusts.",
+                    "Check gpufleet_mirror and gpufleet_repo_key_fingerprint.",
+                )
+            return {name: shutil.move(path, f"{directory}/{os.path.basename(path)}") for name, path, _ in files}
 
     def builds(self, suffix: str) -> list[Build]:
         answer = self._ask("builds", suffix=suffix, **self._with_repositories(_FROZEN, unlocked=True))

@@ -6,6 +6,7 @@ uses no newer syntax. It reads a question from standard input, and writes the an
 
 import json
 import re
+import shutil
 import sys
 from typing import Any, Dict, List
 
@@ -74,6 +75,21 @@ def _download(base: Any, question: Dict[str, Any]) -> Dict[str, Any]:
     return {"path": package.localPkg(), "version": package.evr}
 
 
+def _fetch(base: Any, question: Dict[str, Any]) -> Dict[str, Any]:
+    wanted, folder = question["versions"], question["directory"]
+    available = base.sack.query().available().filter(name=list(wanted), arch=[base.conf.basearch, "noarch"])
+    packages = {package.name: package for package in available if package.evr == wanted[package.name]}
+    for package in packages.values():
+        package.repo.pkgdir = folder
+    base.download_packages(list(packages.values()))
+    files = []
+    for name, package in packages.items():
+        path = package.localPkg()  # a repository on a file system is used in place
+        path = path if path.startswith(folder) else shutil.copy(path, folder)
+        files.append([name, path, package.repo.repo_gpgcheck])
+    return {"files": files}
+
+
 def _simulate(base: Any, question: Dict[str, Any]) -> Dict[str, Any]:
     from dnf.module.module_base import ModuleBase
 
@@ -123,6 +139,7 @@ def main() -> None:
         "index": _index,
         "builds": _builds,
         "download": _download,
+        "fetch": _fetch,
         "simulate": _simulate,
         "requirements": _requirements,
     }

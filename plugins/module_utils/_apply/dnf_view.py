@@ -15,11 +15,8 @@ from .keys import verified_key
 from .ledger import File, text_file, write_file
 from .manager import LocalRepository, Stage
 
-NVIDIA_REPO = "/etc/yum.repos.d/gpufleet-nvidia.repo"
-_NVIDIA_ID = "gpufleet-nvidia"
 _LOCAL_ID = "gpufleet-local"
 _KEYS = "/etc/pki/rpm-gpg"
-_NVIDIA_KEY = f"{_KEYS}/RPM-GPG-KEY-gpufleet-nvidia"
 _DIRECTORIES = ("/etc/yum.repos.d", "/etc/yum/repos.d", "/etc/distro.repos.d")
 _CODEREADY = re.compile(r"crb|powertools|codeready-builder-for-rhel-[0-9]+-(x86_64|aarch64|rhui)-rpms", re.IGNORECASE)
 
@@ -33,9 +30,16 @@ def parse_repos(text: str) -> dict[str, dict[str, str]]:
     return {name: dict(parser[name]) for name in parser.sections()}
 
 
+def _checks(repository: Repository, key_path: str) -> list[tuple[str, str]]:
+    """A signed index vouches for its packages by their checksums, as apt's does."""
+    checks = [("gpgcheck", "1")] if repository.signs_packages else [("repo_gpgcheck", "1"), ("gpgcheck", "0")]
+    return [*checks, ("gpgkey", f"file://{key_path}")]
+
+
 def _definition(name: str, repository: Repository, key_path: str) -> str:
     location = repository.location
-    text = f"[{name}]\nname={name}\nbaseurl={location.url}\nenabled=1\ngpgcheck=1\ngpgkey=file://{key_path}\n"
+    text = f"[{name}]\nname={name}\nbaseurl={location.url}\nenabled=1\n"
+    text += "".join(f"{option}={value}\n" for option, value in _checks(repository, key_path))
     return text + (f"username={location.username}\npassword={location.password}\n" if location.username else "")
 
 
@@ -44,8 +48,9 @@ class DnfView:
         self._stage = stage
         self.directory = f"{stage.scratch}/repos"
         self.options: list[tuple[str, str, str]] = []  # repository, option, value
-        self.nvidia_id: str | None = None
-        self.nvidia_url: str | None = None
+        self.ids: dict[str, str] = {}  # of the staged repositories, by upstream
+        self.urls: dict[str, str] = {}  # by id
+        self.keys: list[str] = []  # the staged key files
         self.fingerprints: list[str] = []
         self._repos: dict[str, dict[str, str]] = {}
         os.makedirs(self.directory)
@@ -65,63 +70,63 @@ class DnfView:
     def _stage_key(self, key: bytes, name: str) -> str:
         self.fingerprints += split_keys(key)
         write_file(self._path(name), File(armor(key)))
+        self.keys.append(self._path(name))
         return self._path(name)
 
     def _stage_local(self, local: LocalRepository) -> None:
-        self.nvidia_id, self.nvidia_url = _LOCAL_ID, f"file://{local.directory}"
-        repository = Repository(Location(self.nvidia_url), (), None)
+        self.ids["nvidia"], self.urls[_LOCAL_ID] = _LOCAL_ID, f"file://{local.directory}"
+        repository = Repository(Location(self.urls[_LOCAL_ID]), (), None)
         text = _definition(_LOCAL_ID, repository, self._stage_key(local.key, "local.key"))
         write_file(self._path(f"{_LOCAL_ID}.repo"), text_file(text))
-        self.options += [(name, "enabled", "0") for name in self._nvidia_entries()]
+        self.options += [(name, "enabled", "0") for name in self.entries("nvidia")]
         # Hosts that need an installer often reach no repository, and may need none.
         self.options += [(name, "skip_if_unavailable", "1") for name in self._repos]
         self.options.append((_LOCAL_ID, "skip_if_unavailable", "0"))
         self._stage.litter.append(f"/var/cache/dnf/{_LOCAL_ID}*")
 
-    def stage_nvidia(self) -> None:
+    def stage_vendor(self, upstream: str) -> None:
         stage, machine = self._stage, Machine()
         system, architecture, upstreams = stage.system, stage.architecture, stage.upstreams
-        has_mirror = "nvidia" in upstreams.mirrors
-        urls = self._nvidia_entries()
-        usable = [name for name in urls if upstreams.serves(urls[name], system, architecture)]
+        own = f"gpufleet-{upstream}"
+        own_file, own_key = f"/etc/yum.repos.d/{own}.repo", f"{_KEYS}/RPM-GPG-KEY-{own}"
+        has_mirror, shields = upstream in upstreams.mirrors, upstream == "nvidia" and stage.shield_driver
+        urls = self.entries(upstream)
+        usable = [name for name in urls if upstreams.serves(urls[name], system, architecture, upstream)]
         enabled = [name for name in urls if self._repos[name].get("enabled", "1").lower() in ("1", "yes", "true", "on")]
         # An entry that is switched off, as sites do to keep upgrades away, is used for this transaction only.
-        self.nvidia_id = min(usable, key=lambda name: (name == _NVIDIA_ID, name not in enabled), default=_NVIDIA_ID)
-        self.options += [(name, "enabled", "0") for name in enabled if name != self.nvidia_id]
+        chosen = self.ids[upstream] = min(usable, key=lambda name: (name == own, name not in enabled), default=own)
+        self.options += [(name, "enabled", "0") for name in enabled if name != chosen]
 
-        at = read_location(urls[self.nvidia_id]) if usable and not has_mirror else None
-        repository = upstreams.nvidia(system, architecture, at)
-        self.nvidia_url = repository.location.url
-        listed = re.findall(r"file://(\S+)", self._repos.get(self.nvidia_id, {}).get("gpgkey", ""))
+        at = read_location(urls[chosen]) if usable and not has_mirror else None
+        repository = upstreams.vendor(upstream, system, architecture, at)
+        self.urls[chosen] = repository.location.url
+        listed = re.findall(r"file://(\S+)", self._repos.get(chosen, {}).get("gpgkey", ""))
         key = verified_key(stage.shell, repository, map(machine.read_bytes, listed))
-        key_path = self._stage_key(key, "nvidia.key")
         # dnf would import whatever the entry's own gpgkey address serves.
-        for option, value in (
-            ("enabled", "1"),
-            ("gpgcheck", "1"),
-            ("gpgkey", f"file://{key_path}"),
-            ("skip_if_unavailable", "0"),
-        ):
-            self.options.append((self.nvidia_id, option, value))
-        if self.nvidia_id == _NVIDIA_ID and (has_mirror or not usable):
-            text = _definition(_NVIDIA_ID, repository, _NVIDIA_KEY)
-            text += f"excludepkgs={RPM_DRIVER_GLOBS}\n" if stage.shield_driver else ""
-            stage.files[_NVIDIA_KEY] = File(armor(key))
-            stage.files[NVIDIA_REPO] = text_file(text, private=bool(repository.location.username))
-            write_file(self._path(NVIDIA_REPO), stage.files[NVIDIA_REPO])
-        elif self.nvidia_id == _NVIDIA_ID and not stage.shield_driver and "excludepkgs" in self._repos[_NVIDIA_ID]:
-            text = machine.read(NVIDIA_REPO).replace(f"excludepkgs={RPM_DRIVER_GLOBS}", "")
-            stage.files[NVIDIA_REPO] = File(text.encode(), os.stat(NVIDIA_REPO).st_mode & 0o777)
-            write_file(self._path(NVIDIA_REPO), stage.files[NVIDIA_REPO])
+        checks = _checks(repository, self._stage_key(key, f"{upstream}.key"))
+        if chosen != own:  # an entry that checks the packages too goes on doing so
+            checks = [check for check in checks if check != ("gpgcheck", "0")]
+        self.options += [(chosen, *option) for option in (("enabled", "1"), *checks, ("skip_if_unavailable", "0"))]
+        if chosen == own and (has_mirror or not usable):
+            text = _definition(own, repository, own_key)
+            text += f"excludepkgs={RPM_DRIVER_GLOBS}\n" if shields else ""
+            stage.files[own_key] = File(armor(key))
+            stage.files[own_file] = text_file(text, private=bool(repository.location.username))
+            write_file(self._path(own_file), stage.files[own_file])
+        elif chosen == own and not shields and "excludepkgs" in self._repos[own]:
+            text = machine.read(own_file).replace(f"excludepkgs={RPM_DRIVER_GLOBS}", "")
+            stage.files[own_file] = File(text.encode(), os.stat(own_file).st_mode & 0o777)
+            write_file(self._path(own_file), stage.files[own_file])
 
-    def _nvidia_entries(self) -> dict[str, str]:
+    def entries(self, upstream: str) -> dict[str, str]:
+        """The addresses of the host's own entries for one of NVIDIA's repositories, by id."""
         system, architecture = self._stage.system, self._stage.architecture
         urls: dict[str, str] = {}
         for name, repo in self._repos.items():
             for url in re.findall(r"[^\s,]+", repo.get("baseurl", "")):
                 url = re.sub(r"\$\{?releasever(_major)?\}?", system.release, url)
                 url = re.sub(r"\$\{?(base)?arch\}?", architecture, url)
-                if is_nvidia_repository(url, system, architecture):
+                if is_nvidia_repository(url, system, architecture, upstream):
                     urls.setdefault(name, url)
         return urls
 

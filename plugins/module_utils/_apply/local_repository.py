@@ -14,12 +14,12 @@ from typing import IO
 from .._catalog.packages import installer_repository
 from .._errors import Refusal
 from .._plan.openpgp import split_keys
+from .._plan.upstreams import DEB_ARCHITECTURES
 from .._probe.machine import Machine, which
 from .installer import Installer
 from .manager import LocalRepository, Stage
 
 _MAGIC = {b"!<arch>\n": "deb", b"\xed\xab\xee\xdb": "rpm"}
-_DEB_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 _SPARE_BYTES = 256 << 20  # for the package indexes beside it
 _CHUNK = 1 << 20
 _CPIO_HEADER = 110
@@ -52,9 +52,12 @@ def use_local_repository(installer: Installer, path: str) -> None:
 
 def _identify(stage: Stage, path: str, kind: str) -> tuple[str, int]:
     """The package's name and unpacked size, once it is known to be an installer for this host."""
-    architecture = stage.architecture if kind == "rpm" else _DEB_ARCHITECTURES[stage.architecture]
+    architecture = stage.architecture if kind == "rpm" else DEB_ARCHITECTURES[stage.architecture]
     ours = stage.system.repository
-    fix = f"Give NVIDIA's cuda-repo-{ours}-*-local or cudnn-local-repo-{ours}-* {kind} file for {architecture}."
+    fix = (
+        f"Give NVIDIA's cuda-repo-{ours}-*-local, cudnn-local-repo-{ours}-* or nvidia-driver-local-repo-{ours}-*"
+        f" {kind} file for {architecture}."
+    )
     with open(path, "rb") as file:
         start = file.read(8)
     found = next((name for magic, name in _MAGIC.items() if start.startswith(magic)), None)
@@ -76,7 +79,7 @@ def _identify(stage: Stage, path: str, kind: str) -> tuple[str, int]:
     name, built_for, size = fields
     repository = installer_repository(name)
     if repository is None:
-        raise Refusal(f"{path} is the package {name}, which is no local-repository installer of CUDA or cuDNN.", fix)
+        raise Refusal(f"{path} is the package {name}, which is no local-repository installer.", fix)
     if repository != ours:
         raise Refusal(f"{name} is for another distribution: {repository}, where this host needs {ours}.", fix)
     if built_for != architecture:

@@ -61,6 +61,15 @@ class Manager(Protocol):
     def index(self, source: str | None) -> list[Available]:
         """A fresh index, with the repositories that `source` needs staged. None needs only the host's own."""
 
+    def versions(self, names: Iterable[str]) -> list[Available]:
+        """After `index`: the rows of these exact names, also of those that the index leaves out."""
+
+    def fetch(self, versions: Mapping[str, str], directory: str) -> dict[str, str]:
+        """After `index`: downloads exactly these packages, checked by signature, and returns their paths by name.
+
+        They may be installed, held or in another stream. Those that no repository has are left out.
+        """
+
     def builds(self, suffix: str) -> list[Build]:
         """From the last index: every version of the packages whose names end so."""
 

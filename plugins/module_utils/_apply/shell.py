@@ -45,12 +45,17 @@ class Shell:
         self.retries = retries
         self.lock_timeout = lock_timeout
 
-    def run(self, program: str, *arguments: str, stdin: str | None = None) -> Result:
+    def run(self, program: str, *arguments: str, stdin: str | None = None, cwd: str | None = None) -> Result:
         path = which(program)
         if path is None:
             return Result(127, "", f"{program}: command not found")
         status, stdout, stderr = self._module.run_command(
-            [path, *arguments], data=stdin, environ_update=_ENVIRONMENT, expand_user_and_vars=False, umask=0o022
+            [path, *arguments],
+            data=stdin,
+            cwd=cwd,
+            environ_update=_ENVIRONMENT,
+            expand_user_and_vars=False,
+            umask=0o022,
         )
         return Result(status, stdout, stderr)
 

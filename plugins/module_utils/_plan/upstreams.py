@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
 from .._catalog.systems import (
+    CONTAINER_FINGERPRINT,
     EPEL_FINGERPRINTS,
     NVIDIA_IN_CHINA,
     REPOSITORY_ARCHITECTURES,
@@ -18,6 +19,8 @@ from .._errors import Refusal
 from .typed import NONE
 
 MAX_URL = 1000
+VENDOR_REPOSITORIES = ("nvidia", "container")
+DEB_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 # Nothing that apt's or dnf's files would read as syntax.
 _URL = re.compile(r"(https?://|file://)(?:([^/\s]+)@)?([A-Za-z0-9._~:/%+=\[\]-]+)", re.IGNORECASE)
@@ -38,6 +41,7 @@ class Repository:
     location: Location
     key_urls: tuple[Location, ...]
     fingerprint: str | None
+    signs_packages: bool = True  # False: an rpm repository that signs its index instead
 
     def required_fingerprint(self) -> str:
         if self.fingerprint is None:
@@ -69,6 +73,14 @@ class Upstreams:
         )
         return Repository(location, tuple(location.below(name) for name in files), fingerprint)
 
+    def container(self, system: OperatingSystem, architecture: str, at: Location | None = None) -> Repository:
+        location = at or self.base("container").below(vendor_path("container", system, architecture))
+        key = replace(location, url=location.url.rpartition("/stable/")[0] + "/gpgkey")
+        return Repository(location, (key,), self.fingerprints.get("container", CONTAINER_FINGERPRINT), False)
+
+    def vendor(self, name: str, system: OperatingSystem, architecture: str, at: Location | None = None) -> Repository:
+        return (self.nvidia if name == "nvidia" else self.container)(system, architecture, at)
+
     def epel(self, system: OperatingSystem, architecture: str) -> Repository:
         base = self.base("epel").below("pub/epel")
         return Repository(
@@ -77,14 +89,21 @@ class Upstreams:
             self.fingerprints.get("epel", EPEL_FINGERPRINTS[system.release]),
         )
 
-    def serves(self, url: str, system: OperatingSystem, architecture: str) -> bool:
+    def serves(self, url: str, system: OperatingSystem, architecture: str, name: str = "nvidia") -> bool:
         """Whether an entry for NVIDIA's repository will do: any will, unless the user named a mirror."""
-        wanted = self.nvidia(system, architecture).location.url
-        return "nvidia" not in self.mirrors or _comparable(url) == _comparable(wanted)
+        wanted = self.vendor(name, system, architecture).location.url
+        return name not in self.mirrors or _comparable(url) == _comparable(wanted)
 
 
 def nvidia_path(system: OperatingSystem, architecture: str) -> str:
     return f"compute/cuda/repos/{system.repository}/{REPOSITORY_ARCHITECTURES[architecture]}"
+
+
+def vendor_path(name: str, system: OperatingSystem, architecture: str) -> str:
+    if name == "nvidia":
+        return nvidia_path(system, architecture)
+    tree = f"rpm/{architecture}" if system.family == "el" else f"deb/{DEB_ARCHITECTURES[architecture]}"
+    return f"libnvidia-container/stable/{tree}"
 
 
 def _comparable(url: str) -> str:
@@ -92,8 +111,8 @@ def _comparable(url: str) -> str:
     return "/".join(part for part in re.sub(r":(80|443)(?=/)", "", bare).split("/") if part not in ("", "."))
 
 
-def is_nvidia_repository(url: str, system: OperatingSystem, architecture: str) -> bool:
-    return _comparable(url).endswith(nvidia_path(system, architecture))
+def is_nvidia_repository(url: str, system: OperatingSystem, architecture: str, name: str = "nvidia") -> bool:
+    return _comparable(url).endswith(vendor_path(name, system, architecture))
 
 
 def read_location(text: str) -> Location | None:
@@ -138,5 +157,5 @@ def _mirror(name: str, text: str) -> Location:
             f" {MAX_URL} characters. Percent-encode spaces and signs, in a password too.",
         )
     # People paste the repository's own address.
-    url = re.sub(r"/compute/cuda/repos(/.*)?$|/pub/epel$", "", location.url)
+    url = re.sub(r"/(compute/cuda/repos|libnvidia-container)(/.*)?$|/pub/epel$", "", location.url)
     return Location(url, location.username, location.password)
