@@ -77,8 +77,13 @@ def _download(base: Any, question: Dict[str, Any]) -> Dict[str, Any]:
 
 def _fetch(base: Any, question: Dict[str, Any]) -> Dict[str, Any]:
     wanted, folder = question["versions"], question["directory"]
-    available = base.sack.query().available().filter(name=list(wanted), arch=[base.conf.basearch, "noarch"])
-    packages = {package.name: package for package in available if package.evr == wanted[package.name]}
+    available = base.sack.query().available().filter(arch=[base.conf.basearch, "noarch"])
+    packages = {
+        name: package
+        for package in available.filter(evr=list(wanted.values()))
+        for name in (package.name, _identity(package))
+        if wanted.get(name) == package.evr
+    }
     for package in packages.values():
         package.repo.pkgdir = folder
     base.download_packages(list(packages.values()))
