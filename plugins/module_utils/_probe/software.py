@@ -6,6 +6,7 @@ import glob
 import re
 from collections.abc import Sequence
 
+from .cdi import is_stale
 from .cudnn_search import find_cudnn
 from .loader import Loader
 from .login import read_login
@@ -17,7 +18,6 @@ from .toolkit_search import find_nvcc, find_toolkits
 from .toolkits import has_compat
 
 _IN_WHEELS = ("libcudnn.so", "libcudart.so", "libcublas.so", "libnvJitLink.so")
-_CDI_DRIVER_FILE = re.compile(r"""hostPath"?:\s*["']?(/[^\s"',]*\.so\.[0-9]{3}\.[0-9.]+)""")
 
 
 def read_software(
@@ -67,4 +67,4 @@ def _stale_cdi_specs(machine: Machine) -> tuple[str, ...]:
     # For the same device, a generated spec under /run wins over one under /etc.
     specs = machine.glob("/run/cdi/*nvidia*") or machine.glob("/etc/cdi/*nvidia*")
     specs = [path for path in specs if path.endswith((".yaml", ".json"))]
-    return tuple(path for path in specs if not all(map(machine.exists, _CDI_DRIVER_FILE.findall(machine.read(path)))))
+    return tuple(path for path in specs if is_stale(machine, path))
