@@ -53,10 +53,10 @@ def write(path: Path, content: str | bytes, mode: int = 0o644) -> None:
     path.chmod(mode)
 
 
-def install_tools() -> None:
+def install_tools(tools: dict[str, str] = TOOLS) -> None:
     if os.geteuid():
         raise LabError("The lab makes network namespaces and mounts, so it must run as root.")
-    missing = [package for tool, package in TOOLS.items() if not (shutil.which(tool) or Path(tool).is_file())]
+    missing = [package for tool, package in tools.items() if not (shutil.which(tool) or Path(tool).is_file())]
     if not missing:
         return
     say(f"installing {' '.join(missing)}")

@@ -1,0 +1,1 @@
+"""A QEMU machine with real firmware, kernels and NVIDIA's real driver. It needs no KVM."""
