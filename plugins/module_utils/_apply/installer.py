@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from .._catalog.packages import is_driver_package
 from .._errors import Refusal
@@ -16,8 +16,17 @@ from .._probe.packages import read_packages
 from .apt import Apt
 from .apt_view import NVIDIA_SOURCES, VENDOR_KEYRING, host_sources
 from .dnf import Dnf, rpm_key_name
-from .ledger import Ledger
+from .ledger import File, Ledger
 from .manager import Manager, Stage
+
+
+@dataclass(frozen=True)
+class Planned:
+    """A transaction that a dry run has foretold."""
+
+    request: Request
+    changes: list[Change]
+    files: dict[str, dict[str, File | None]]  # the package manager's settings, by the component that owns them
 
 
 class Installer:
@@ -29,6 +38,8 @@ class Installer:
         self.manager = self._new_manager()
         self.packages: Sequence[Package] = host.packages  # in a dry run, as they would be by now
         self.downloads: dict[str, int] = {}  # what a dry run would fetch
+        self.planned: list[Planned] = []
+        self.drains_first = False  # a dry run for later, when the jobs that have the GPUs open have ended
         self._released: set[str] = set()
 
     def _new_manager(self) -> Manager:
@@ -90,10 +101,10 @@ class Installer:
         try:
             shared = ledger.record.entry(SHARED)
             shared.rpm_keys = sorted({*shared.rpm_keys, *keys})
-            for owner, files in ((SHARED, self.stage.files), (DRIVER, self.manager.driver_files(request))):
-                for path, file in files.items():
-                    ledger.put(owner, path, file) if file else ledger.drop(owner, path)
+            files = {SHARED: dict(self.stage.files), DRIVER: self.manager.driver_files(request)}
+            ledger.put_all(files)
             if ledger.dry:
+                self.planned.append(Planned(request, changes, files))
                 self.downloads.update(self.manager.download_sizes(request, changes))
             else:
                 ledger.save()

@@ -7,7 +7,7 @@ import copy
 import hashlib
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from .._plan.record import Record, load_record
@@ -125,6 +125,12 @@ class Ledger:
         entry.files[path] = file.digest
         self._write(path, file)
         return True
+
+    def put_all(self, files: Mapping[str, Mapping[str, File | None]]) -> None:
+        """By component and path. None drops the file."""
+        for component, own in files.items():
+            for path, file in own.items():
+                self.put(component, path, file) if file else self.drop(component, path)
 
     def drop(self, component: str, path: str) -> None:
         """Takes back a file of ours, unless someone has made it theirs."""
