@@ -9,12 +9,14 @@
     - name: Check the host selection
       gpufleet.nvidia.check_selection:
       run_once: true
+      delegate_to: localhost
 
     - name: Check gpufleet_groups
       ansible.builtin.assert:
         that: none | gpufleet.nvidia.gpu_groups(gpufleet_groups | default(none)) | length > 0
         quiet: true
       run_once: true
+      delegate_to: localhost
 
     - name: Read the hosts
       ansible.builtin.import_role:
@@ -32,8 +34,10 @@
         {{ __group_facts | gpufleet.nvidia.gpu_groups(gpufleet_groups | default(none))
            if __group_choice.selected or __group_choice.unread else [] }}
       changed_when: false
+      when: __gpufleet_is_linux | default(true)
 
     - name: Print the groups
       gpufleet.nvidia.print_lines:
         lines: "{{ groups | gpufleet.nvidia.group_table(ansible_play_hosts_all, gpufleet_groups | default(none)) }}"
       run_once: true
+      delegate_to: localhost

@@ -11,8 +11,9 @@
       gpufleet.nvidia.print_lines:
         lines: >-
           {{ ansible_play_hosts_all | map('extract', hostvars, '__provision_outcome') | map('default', none)
-             | gpufleet.nvidia.plan_summary(ansible_play_hosts_all) }}
+             | gpufleet.nvidia.plan_summary(ansible_play_hosts_all, hostvars=hostvars) }}
       run_once: true
+      delegate_to: localhost
 
     - name: Set the exit status
       ansible.builtin.import_tasks: tasks/fail_hosts.yml

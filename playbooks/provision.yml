@@ -28,8 +28,9 @@
       gpufleet.nvidia.print_lines:
         lines: >-
           {{ ansible_play_hosts_all | map('extract', hostvars, '__provision_outcome') | map('default', none)
-             | gpufleet.nvidia.provision_table(ansible_play_hosts_all, check_mode=ansible_check_mode) }}
+             | gpufleet.nvidia.provision_table(ansible_play_hosts_all, check_mode=ansible_check_mode, hostvars=hostvars) }}
       run_once: true
+      delegate_to: localhost
 
     - name: Set the exit status
       ansible.builtin.import_tasks: tasks/fail_hosts.yml

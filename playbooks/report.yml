@@ -14,12 +14,14 @@
     - name: Check the host selection
       gpufleet.nvidia.check_selection:
       run_once: true
+      delegate_to: localhost
       tags: always
 
     - name: Check the report's options
       gpufleet.nvidia.fleet_report:
         validate_only: true
       run_once: true
+      delegate_to: localhost
 
     - name: Report from cached facts
       when: gpufleet_report_cached | default(false) | bool
@@ -27,6 +29,7 @@
         - name: Make the report from cached facts
           gpufleet.nvidia.fleet_report:
           run_once: true
+          delegate_to: localhost
 
         # Skipping the next task would still start a worker process for each host.
         - name: Leave the hosts alone
@@ -43,3 +46,4 @@
       gpufleet.nvidia.fleet_report:
         readings: __select_reading
       run_once: true
+      delegate_to: localhost

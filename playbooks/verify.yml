@@ -15,13 +15,15 @@
 
     - name: Show the result
       gpufleet.nvidia.print_lines:
-        lines: "{{ __verify_results | gpufleet.nvidia.verify_table(ansible_play_hosts_all, __verify_unread) }}"
+        lines: >-
+          {{ __verify_results | gpufleet.nvidia.verify_table(ansible_play_hosts_all, __verify_unread, hostvars) }}
       vars:
         __verify_results: >-
           {{ ansible_play_hosts_all | map('extract', hostvars, '__verify_result') | map('default', none) | list }}
         __verify_unread: >-
           {{ ansible_play_hosts_all | map('extract', hostvars, '__gpufleet_unread') | map('default', none) | list }}
       run_once: true
+      delegate_to: localhost
 
     - name: Fail the hosts that have a fault or were not reached
       ansible.builtin.fail:

@@ -22,4 +22,8 @@
       plan: "{{ __stack_plan }}"
       deselected: "{{ not __gpufleet_selected | default(true) and not __gpufleet_unread | default({}) }}"
       unreachable: "{{ __gpufleet_unread.status | default('') == 'unreachable' }}"
-      error: "{{ __gpufleet_unread.message | default('') }}"
+      skipped: "{{ __gpufleet_unread.message if __plan_unfit else __stack_plan | gpufleet.nvidia.skip_reason }}"
+      error: "{{ '' if __plan_unfit else __gpufleet_unread.message | default('') }}"
+  vars:
+    __plan_unfit: "{{ __gpufleet_unread.status | default('') == 'skipped' }}"
+  when: __gpufleet_is_linux | default(true)

@@ -16,6 +16,7 @@ from ..plugin_utils._report.fleet import summarise
 from ..plugin_utils._report.hosts import Host, describe_host
 from ..plugin_utils._report.options import read_options
 from ..plugin_utils._report.text import render_text
+from ..plugin_utils._skips import not_linux
 from ..plugin_utils._table import counted, name_some
 
 
@@ -74,6 +75,8 @@ class ActionModule(ControllerAction):
                 reading = from_result(variables.get(register) or {})
             else:
                 reading = from_facts(variables["ansible_facts"].get("nvidia_gpu"), "It has no cached GPU facts.")
+            if reading.facts is None and (reason := not_linux(hostvars[name])):
+                reading = Reading("skipped", message=reason)
             host = describe_host(name, groups[name], reading)
 
             if where_is_the_plays:

@@ -42,5 +42,6 @@ RETURN:
         description: Whether the host was read and matches.
         type: bool
       unread:
-        description: Empty, or the C(status) (V(unreachable) or V(failed)) and C(message) of a host that was not read.
+        description: >-
+          Empty, or for a host that was not read its C(message) and C(status), V(unreachable), V(failed) or V(skipped).
         type: dict

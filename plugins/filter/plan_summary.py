@@ -21,6 +21,9 @@ options:
     type: list
     elements: str
     required: true
+  hostvars:
+    description: Ansible's C(hostvars), from which Windows hosts and network devices are told.
+    type: raw
 """
 
 EXAMPLES = r"""
@@ -45,6 +48,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from ..plugin_utils._outcomes import Outcome, by_host, error, trouble, versions
+from ..plugin_utils._skips import advice
 from ..plugin_utils._table import counted, describe_gpus, printable
 
 _WIDTH = 120
@@ -65,8 +69,8 @@ def _entries(outcome: Outcome) -> list[tuple[str, str]]:
     entries = [("GPUs", describe_gpus(plan["gpus"])), ("Has", _stack(plan["before"]))] if "before" in plan else []
     if problem := trouble(outcome):
         return [*entries, (problem.capitalize(), error(outcome) or "no answer")]
-    if plan["skipped_because"]:
-        return [*entries, ("Skipped", plan["skipped_because"])]
+    if reason := outcome.get("skipped") or plan["skipped_because"]:
+        return [*entries, ("Skipped", advice(reason) or reason)]
     stack, changes = plan["stack"], any(plan["steps"].values())
     entries.append(("Gets", _stack(plan["after"]) if changes else "no change"))
     if changes and plan["after"] == plan["before"] and plan["changes"]:
@@ -81,9 +85,9 @@ def _entries(outcome: Outcome) -> list[tuple[str, str]]:
     return [*entries, ("Reboot", _REBOOT[plan["reboot_required"]])]
 
 
-def plan_summary(outcomes: Iterable[Any], hosts: Iterable[str]) -> list[str]:
+def plan_summary(outcomes: Iterable[Any], hosts: Iterable[str], hostvars: Any = None) -> list[str]:
     folded: dict[tuple[tuple[str, str], ...], list[str]] = {}
-    for host, outcome in by_host(outcomes, hosts):
+    for host, outcome in by_host(outcomes, hosts, hostvars):
         folded.setdefault(tuple(_entries(outcome)), []).append(host)
     lines = []
     for entries, names in folded.items():

@@ -30,6 +30,9 @@ options:
     description: Whether nothing was changed for real.
     type: bool
     default: false
+  hostvars:
+    description: Ansible's C(hostvars), from which Windows hosts and network devices are told.
+    type: raw
 """
 
 EXAMPLES = r"""
@@ -53,15 +56,16 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..plugin_utils._outcomes import Outcome, by_host, error, trouble, versions
+from ..plugin_utils._skips import advice
 from ..plugin_utils._table import describe_gpus, name_some, printable, render_table
 
 
 def _result(outcome: Outcome, check_mode: bool) -> str:
     if problem := trouble(outcome):
         return problem
-    plan = outcome["plan"]
-    if plan["skipped_because"]:
-        return f"skipped: {plan['skipped_because'].rstrip('.')}"
+    plan = outcome.get("plan") or {}
+    if reason := outcome.get("skipped") or plan["skipped_because"]:
+        return f"skipped: {reason.rstrip('.')}"
     if (outcome.get("driver") or {}).get("reboot_required"):
         return "would need a reboot" if check_mode else "needs a reboot"
     if not any(plan["steps"].values()):
@@ -82,14 +86,17 @@ def _row(host: str, outcome: Outcome, check_mode: bool) -> list[str]:
 def _remarks(outcome: Outcome) -> list[str]:
     plan, driver = outcome.get("plan") or {}, outcome.get("driver") or {}
     remarks = [*plan.get("notes", ()), *driver.get("notes", ()), driver.get("next_step"), error(outcome)]
+    remarks.append(advice(outcome.get("skipped")))
     for framework in (plan.get("stack") or {}).get("frameworks", ()):
         index = f", from {framework['pip_index']}" if framework["pip_index"] else ""
         remarks.append(f"Planned for {framework['name']} {framework['version']} with CUDA {framework['cuda']}{index}.")
     return list(dict.fromkeys(str(remark).strip() for remark in remarks if remark))
 
 
-def provision_table(outcomes: Iterable[Any], hosts: Iterable[str], check_mode: bool = False) -> list[str]:
-    pairs = by_host(outcomes, hosts)
+def provision_table(
+    outcomes: Iterable[Any], hosts: Iterable[str], check_mode: bool = False, hostvars: Any = None
+) -> list[str]:
+    pairs = by_host(outcomes, hosts, hostvars)
     hosts_by_remark: dict[str, list[str]] = {}
     for host, outcome in pairs:
         for remark in _remarks(outcome):

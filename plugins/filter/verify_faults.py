@@ -34,7 +34,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 _value:
-  description: One line for each fault. Empty for a sound host, and for one whose task was skipped.
+  description: One line for each fault. Empty for a sound host, a skipped task, and a host without Python 3.9.
   type: list
   elements: str
 """
@@ -44,12 +44,15 @@ from typing import Any
 
 from ..module_utils._errors import redact
 from ..plugin_utils._plain import plain
+from ..plugin_utils._skips import lacks_python
 
 
 def verify_faults(result: Any, unread: Any = None) -> list[str]:
     if unread:
-        return [plain(unread["message"])]
+        return [] if unread.get("status") == "skipped" else [plain(unread["message"])]
     result = result or {}
+    if lacks_python(result):
+        return []
     if "failures" in result or result.get("skipped"):
         return list(plain(result.get("failures", [])))
     return [redact(str(plain(result.get("msg") or "The host gave no result."))).removeprefix("Task failed: ").strip()]

@@ -10,7 +10,7 @@ author: The gpufleet.nvidia contributors
 description:
   - Gives one row for each host. Failures and the reasons for skips come above it, once for all hosts that share them.
   - Flags each GPU that copies at less than 60% of the median of its model, over all the hosts given.
-positional: hosts, unread
+positional: hosts, unread, hostvars
 options:
   _input:
     description: For each host the registered result of M(gpufleet.nvidia.cuda_verify), or null.
@@ -26,6 +26,9 @@ options:
     description: For each host the C(unread) of P(gpufleet.nvidia.host_selection#filter), or null.
     type: list
     elements: raw
+  hostvars:
+    description: Ansible's C(hostvars), from which Windows hosts and network devices are told.
+    type: raw
 """
 
 EXAMPLES = r"""
@@ -52,6 +55,7 @@ from statistics import median_high
 from typing import Any
 
 from ..plugin_utils._plain import plain
+from ..plugin_utils._skips import advice, lacks_python, not_linux
 from ..plugin_utils._table import name_some, printable, render_table
 from .verify_faults import verify_faults
 
@@ -112,15 +116,33 @@ def _verdict(result: Mapping[str, Any], unread: Mapping[str, Any], slow: bool) -
     return "passed" if used_gpu else "passed, no GPU used"
 
 
-def verify_table(results: Iterable[Any], hosts: Iterable[str], unread: Iterable[Any] | None = None) -> list[str]:
+def _skip_reason(host: str, result: Mapping[str, Any], unread: Mapping[str, Any], hostvars: Any) -> str | None:
+    if unread.get("status") == "skipped":
+        return str(unread["message"])
+    return not_linux(hostvars[host]) if result.get("skipped") and hostvars is not None else lacks_python(result)
+
+
+def verify_table(
+    results: Iterable[Any], hosts: Iterable[str], unread: Iterable[Any] | None = None, hostvars: Any = None
+) -> list[str]:
     entries = zip(hosts, results, chain(unread or (), repeat(None)))
     read = [(str(host), plain(result) or {}, plain(problem) or {}) for host, result, problem in entries]
-    read = [(host, result, problem) for host, result, problem in read if problem or not result.get("skipped")]
+    reasons = {host: _skip_reason(host, result, problem, hostvars) for host, result, problem in read}
+    read = [
+        (host, result, problem)
+        for host, result, problem in read
+        if problem or reasons[host] or not result.get("skipped")
+    ]
     slow = _slow_gpus({host: result for host, result, _ in read})
 
     hosts_by_remark: dict[str, list[str]] = {}
     rows = []
     for host, result, problem in read:
+        if reason := reasons[host]:
+            if remark := advice(reason):
+                hosts_by_remark.setdefault(remark, []).append(host)
+            rows.append([host, "-", "-", "-", f"skipped: {reason.rstrip('.')}"])
+            continue
         for remark in (*verify_faults(result, problem), *slow.get(host, ()), *_skips(result)):
             hosts_by_remark.setdefault(remark, []).append(host)
         rates = [_span(result, key) for key in _DIRECTIONS]

@@ -6,17 +6,24 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ._plain import plain
+from ._skips import not_linux
 
 Outcome = Mapping[str, Any]
 
 
-def by_host(outcomes: Iterable[Any], hosts: Iterable[str]) -> list[tuple[str, Outcome]]:
-    pairs = [(str(host), plain(outcome) or {}) for host, outcome in zip(hosts, outcomes)]
+def by_host(outcomes: Iterable[Any], hosts: Iterable[str], hostvars: Any = None) -> list[tuple[str, Outcome]]:
+    def without_outcome(host: str) -> Outcome:
+        reason = hostvars is not None and not_linux(hostvars[host])
+        return {"skipped": reason} if reason else {}
+
+    pairs = [(str(host), plain(outcome) or without_outcome(host)) for host, outcome in zip(hosts, outcomes)]
     return [(host, outcome) for host, outcome in pairs if not outcome.get("deselected")]
 
 
 def trouble(outcome: Outcome) -> str | None:
     plan = outcome.get("plan") or {}
+    if outcome.get("skipped"):
+        return None
     if not outcome or outcome.get("unreachable") or plan.get("unreachable"):
         return "unreachable"
     return "failed" if outcome.get("error") or plan.get("failed") else None

@@ -9,11 +9,12 @@ from typing import Any
 from ..module_utils._errors import Refusal, redact
 from ._plain import plain
 from ._query import Query
+from ._skips import lacks_python
 
 
 @dataclass(frozen=True)
 class Reading:
-    status: str  # read, unreachable or failed
+    status: str  # read, unreachable, failed or skipped
     facts: dict[str, Any] | None = None
     message: str | None = None
 
@@ -29,6 +30,8 @@ def from_facts(facts: object, if_missing: str) -> Reading:
 
 def from_result(result: Mapping[str, Any]) -> Reading:
     """From the task's own result, because a fact cache still has facts of a host that is down."""
+    if reason := lacks_python(result):
+        return Reading("skipped", message=reason)
     if result.get("unreachable") or result.get("failed"):
         message = redact(str(plain(result.get("msg") or "No reason was given."))).removeprefix("Task failed: ").strip()
         return Reading("unreachable" if result.get("unreachable") else "failed", message=message)

@@ -66,7 +66,7 @@ class Fleet:
 
     @property
     def unread(self) -> list[Host]:
-        return [host for host in self.hosts if not host.was_read]
+        return [host for host in self.hosts if not host.was_read and host.status != "skipped"]
 
     @property
     def pending_reboots(self) -> list[Host]:

@@ -9,10 +9,11 @@ from typing import Any
 
 from ...module_utils._version import numbers
 from .._reading import Reading
+from .._skips import PYTHON_FIX, advice
 from .._table import describe_gpus, model_of
 
 SEVERITIES = ("error", "warning", "info")
-STATUSES = ("unreachable", "failed", "error", "warning", "ok", "no GPU")  # the worst first
+STATUSES = ("unreachable", "failed", "error", "warning", "ok", "no GPU", "skipped")  # the worst first
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ def _read_host(name: str, groups: Sequence[str], reading: Reading, facts: Mappin
 
 _UNREAD_FIXES = {
     "unreachable": "Check that the host is up and that Ansible can log in to it.",
-    "failed": "Run gpufleet.nvidia.nvidia_gpu_facts on the host with -vvv. It needs Python 3.9 or newer there.",
+    "failed": "Run gpufleet.nvidia.nvidia_gpu_facts on the host with -vvv.",
 }
 
 
@@ -120,6 +121,9 @@ def describe_host(name: str, groups: Sequence[str], reading: Reading) -> Host:
             return _read_host(name, groups, reading, reading.facts)
         except (AttributeError, KeyError, OverflowError, TypeError, ValueError):  # one host must not cost the report
             reading = Reading("failed", message="Its facts do not have the shape that nvidia_gpu_facts gives them.")
+    if reading.status == "skipped":  # a Linux host may well have GPUs that the report then lacks
+        told = (Problem("warning", "python_unusable", reading.message or "", PYTHON_FIX),)
+        return Host(name, groups, reading, reading.status, told if advice(reading.message) else ())
     code = "unreachable" if reading.status == "unreachable" else "facts_not_read"
     problem = Problem("error", code, reading.message or "", _UNREAD_FIXES[reading.status])
     return Host(name, groups, reading, reading.status, (problem,))

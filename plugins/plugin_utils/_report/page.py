@@ -114,10 +114,11 @@ def _ended(fleet: Fleet) -> list[Html]:
 
 def _host_row(host: Host) -> Html:
     state = host.driver_state if host.driver_state not in ("ready", "absent") else ""
+    reason = (" ", _muted(host.reading.message or "")) if host.status == "skipped" else ()
     return tag(
         "tr",
         tag("td", host.name),
-        tag("td", _badge(host.status), data_sort=str(STATUSES.index(host.status))),
+        tag("td", _badge(host.status), *reason, data_sort=str(STATUSES.index(host.status))),
         tag("td", host.gpus),
         tag("td", host.driver, *((" ", _muted(state)) if state else ())),
         tag("td", ", ".join(host.toolkits)),

@@ -31,6 +31,8 @@ def render_text(fleet: Fleet) -> list[str]:
         "Unlike their group": list(dict.fromkeys(difference.host for difference in fleet.differences)),
         **{f"Driver {ended.branch} is past end of life": ended.hosts for ended in fleet.ended_branches},
     }
+    for host in (host for host in fleet.hosts if host.status == "skipped"):
+        notes.setdefault(f"Skipped ({str(host.reading.message).rstrip('.')})", []).append(host.name)
     lines += [f"{label}: {name_some(names)}" for label, names in notes.items() if names]
 
     for total in fleet.problems:

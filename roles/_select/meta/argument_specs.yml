@@ -5,7 +5,7 @@ argument_specs:
     version_added: 0.1.0
     description:
       - Refuses C(gpufleet_hosts) or C(gpufleet_serial) in the inventory, and a bad O(gpufleet_where).
-      - Sets C(__gpufleet_selected) on each host. Where it is absent, the host is selected.
+      - Sets C(__gpufleet_selected) on each host. Windows hosts and network devices are never selected.
       - A host whose facts could not be read is not selected, and C(__gpufleet_unread) holds its C(status) and C(message).
     options:
       gpufleet_where:

@@ -3,6 +3,7 @@
   gpufleet.nvidia.nvidia_gpu_facts:
     timeout: "{{ gpufleet_facts_timeout | default(omit, true) }}"
     search_paths: "{{ gpufleet_facts_search_paths | default(omit, true) }}"
+  when: __gpufleet_is_linux
   register: __select_reading
   # The closing table lists the hosts that could not be read.
   ignore_unreachable: true

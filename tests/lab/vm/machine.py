@@ -63,7 +63,10 @@ class VirtualMachine:
         run(
             *("nsenter", f"--net={self._lab.namespace}", "qemu-system-x86_64", "-daemonize", "-nodefaults"),
             *("-machine", "q35,smm=on", "-accel", "tcg", "-smp", "1", "-m", "2G", "-display", "none"),
-            *("-global", "driver=cfi.pflash01,property=secure,value=" + ("on" if "secboot" in firmware.name else "off")),
+            *(
+                "-global",
+                "driver=cfi.pflash01,property=secure,value=" + ("on" if "secboot" in firmware.name else "off"),
+            ),
             *("-drive", f"if=pflash,format=raw,readonly=on,file={firmware}"),
             *("-drive", f"if=pflash,format=raw,file={self._folder}/variables.fd"),
             *("-drive", f"if=virtio,cache=unsafe,file={self._folder}/root.qcow2"),

@@ -1,0 +1,42 @@
+"""Hosts in an inventory on which our modules cannot run. They are skipped, with a reason."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+PYTHON_FIX = "Install Python 3.9 or newer there (on EL8, python3.12), or name it in ansible_python_interpreter."
+NO_PYTHON = "Its Python was not found."
+OLD_PYTHON = "Its Python is older than 3.9."
+
+_NETWORK_CONNECTIONS = ("network_cli", "httpapi", "netconf", "grpc")
+_NOT_FOUND = re.compile(r"python[\w.-]*: (No such file or directory|(command )?not found)")
+# Ours and Ansible's own checks; the oldest Pythons cannot even parse as far as those.
+_TOO_OLD = re.compile(r"requires (a minimum of )?Python|^SyntaxError: (invalid syntax|future feature)", re.MULTILINE)
+
+
+def not_linux(variables: Mapping[str, Any]) -> str | None:
+    """From how Ansible would connect, since the connection plugin may not even be installed."""
+    connection, shell = (
+        str(variables.get(name) or "").rpartition(".")[2] for name in ("ansible_connection", "ansible_shell_type")
+    )
+    if connection in ("winrm", "psrp") or shell in ("powershell", "cmd"):
+        return "Windows is not supported."
+    if connection in _NETWORK_CONNECTIONS or variables.get("ansible_network_os"):
+        return "It is a network device."
+    return None
+
+
+def lacks_python(result: Mapping[str, Any]) -> str | None:
+    if not result.get("failed") or result.get("unreachable"):
+        return None
+    output = "\n".join(str(result.get(key) or "") for key in ("module_stdout", "module_stderr"))
+    if result.get("rc") == 127 and _NOT_FOUND.search(output):
+        return NO_PYTHON
+    said_by_ansible = re.match(r".*(Ansible|ansible-core) requires (a minimum of )?Python", str(result.get("msg")))
+    return OLD_PYTHON if said_by_ansible or _TOO_OLD.search(output) else None
+
+
+def advice(reason: str | None) -> str | None:
+    return f"{reason} Fix: {PYTHON_FIX}" if reason in (NO_PYTHON, OLD_PYTHON) else None
