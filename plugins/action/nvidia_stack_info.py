@@ -7,30 +7,25 @@ from dataclasses import asdict
 from typing import Any
 
 from ansible.errors import AnsibleError
-from ansible.plugins.action import ActionBase
 
 from ..module_utils._errors import Refusal, redact
 from ..module_utils._plan.typed import read_switch
+from ..plugin_utils._bundle_push import BundleAction
 from ..plugin_utils._frameworks import read_frameworks
 from ..plugin_utils._plain import plain
 from ..plugin_utils._variables import refuse_unknown_variables
 
 
-class ActionModule(ActionBase):
-    def run(self, tmp: None = None, task_vars: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        result = super().run(tmp, task_vars)
-        arguments = dict(self._task.args)
+class ActionModule(BundleAction):
+    def call_module(self, arguments: dict[str, Any], task_vars: Mapping[str, Any] | None) -> dict[str, Any]:
         try:
             refuse_unknown_variables(task_vars or ())
             frameworks = read_frameworks(plain(arguments.get("framework")))
             self._require_controller_files(plain([arguments.get("toolkit_version"), arguments.get("cudnn_version")]))
         except Refusal as refusal:
-            return {**result, "changed": False, "failed": True, "msg": str(refusal)}
+            return {"changed": False, "failed": True, "msg": str(refusal)}
         arguments["framework"] = [{**asdict(wish), "releases": list(wish.releases)} for wish in frameworks]
-        try:
-            return {**result, **self._execute_module(module_args=arguments, task_vars=task_vars)}
-        finally:
-            self._remove_tmp_path(self._connection._shell.tmpdir)
+        return super().call_module(arguments, task_vars)
 
     def _require_controller_files(self, value: Any) -> None:
         """Now, since a missing one would otherwise show only after the driver and the toolkit are in."""

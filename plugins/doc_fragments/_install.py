@@ -9,8 +9,20 @@ options:
   mirror:
     description:
       - A URL that replaces C(https://developer.download.nvidia.com), V(china) for NVIDIA's copy there,
-        or a mapping with a URL for the upstreams C(nvidia) and C(epel).
+        or a mapping with a URL for the upstreams C(nvidia), C(epel), C(container) and C(runfile).
       - Credentials in the URL are kept out of logs, results and world-readable files.
+    type: raw
+  bundle:
+    description:
+      - The directory or URL of a bundle that M(gpufleet.nvidia.nvidia_bundle) made. No repository or mirror is asked.
+      - From a directory on the controller, each host is sent the files that it needs.
+      - Outside check mode, planning too copies those files to O(cache_dir), to check them before anything changes.
+    type: raw
+  proxy:
+    description: An HTTP proxy for every download, as a URL that may hold credentials.
+    type: str
+  no_proxy:
+    description: Hosts and domains that are reached without the proxy, as a list or with commas.
     type: raw
   repo_key_fingerprint:
     description:
@@ -42,7 +54,7 @@ options:
     description: Where archives and runfiles are kept, by checksum. C(/var/cache/gpufleet), or C(~/.cache/gpufleet).
     type: path
   ca_path:
-    description: A file on the host with a private CA, for downloads of archives and runfiles.
+    description: A file on the host with a private CA, which every download trusts beside the host's own.
     type: path
   conda_channel:
     description: The only channel that the method conda uses.

@@ -14,9 +14,10 @@ _SUFFIXES = """
     lock_timeout mirror platform reboot_timeout repo_key_fingerprint report_cached report_dir report_fail_on
     report_formats report_groups report_title retries serial verify_checks verify_frameworks verify_python
     verify_skip verify_timeout verify_use_busy_gpus where
+    bundle no_proxy proxy
 """
 KNOWN = frozenset(_PREFIX + suffix for suffix in _SUFFIXES.split())
-_FAMILIES = ("gpufleet_upgrade_", "gpufleet_bundle", "gpufleet_uninstall_", "gpufleet_container_")
+_FAMILIES = ("gpufleet_upgrade_", "gpufleet_bundle_", "gpufleet_uninstall_", "gpufleet_container_")
 _OTHERS = ("nvidia_driver_version", "cuda_toolkit_version", "cudnn_version")
 
 

@@ -138,6 +138,9 @@ class Apt:
             files = map(os.path.basename, glob.glob(f"{glob.escape(folder)}/*.deb"))
             return {name.partition("_")[0]: shutil.move(f"{folder}/{name}", f"{directory}/{name}") for name in files}
 
+    def prepare(self, versions: Mapping[str, str]) -> None:
+        """A repository's index is taken at its word."""
+
     def builds(self, suffix: str) -> list[Build]:
         cache = ("apt-cache", "-c", self._view.config)
         names = [name for name in self._shell.require(*cache, "pkgnames").split() if name.endswith(suffix)]

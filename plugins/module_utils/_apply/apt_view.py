@@ -6,7 +6,8 @@ import fcntl
 import os
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from urllib.parse import urlsplit
 
 from .._errors import Refusal
 from .._plan.apt_sources import Source, parse_sources, stanza, without
@@ -15,8 +16,8 @@ from .._plan.upstreams import DEB_ARCHITECTURES, VENDOR_REPOSITORIES, is_nvidia_
 from .._probe.machine import Machine
 from .keys import verified_key
 from .ledger import File, text_file, write_file
-from .manager import LocalRepository, Stage
-from .shell import Transient, unreachable
+from .manager import SITE_CA, LocalRepository, Stage
+from .shell import Result, Transient, unreachable
 
 _SOURCES = "/etc/apt/sources.list.d/gpufleet-{}.sources"
 NVIDIA_SOURCES = _SOURCES.format("nvidia")
@@ -28,6 +29,7 @@ CONTAINER_KEYRING = "/usr/share/keyrings/nvidia-container-toolkit-keyring.gpg"
 _VENDOR_KEYRINGS = {"nvidia": VENDOR_KEYRING, "container": CONTAINER_KEYRING}
 _OWN_KEYRING = "/usr/share/keyrings/gpufleet-{}.gpg"
 _CREDENTIALS = "/etc/apt/auth.conf.d/gpufleet-{}.conf"
+_CA_SETTING = "/etc/apt/apt.conf.d/50gpufleet-{}"
 SHIELD = "/etc/apt/preferences.d/00-gpufleet-nvidia"
 SHIELD_FILE = text_file(
     "# Below the installed packages, so that an upgrade takes no part of this host's driver from NVIDIA.\n"
@@ -45,16 +47,18 @@ def host_sources() -> dict[str, str]:
 
 
 class AptView:
-    def __init__(self, stage: Stage) -> None:
+    def __init__(self, stage: Stage, sources: Mapping[str, str] | None = None, settings: Sequence[str] = ()) -> None:
+        """With `sources` it starts from those, and from none of the host's lists."""
         self._stage = stage
-        self._texts = host_sources()
+        self._texts = dict(host_sources() if sources is None else sources)
         self._urls: list[str] = []  # the repositories that we cannot do without
         self._logins = ""
+        self._retry_options: tuple[str, ...] = ()
         self._needs: set[str | None] = set()
         self.config = f"{stage.scratch}/apt.conf"
         os.chmod(stage.scratch, 0o755)  # apt downloads as the user _apt
         os.makedirs(self._path("lists/partial"))
-        for name in _list_files(_LISTS):
+        for name in _list_files(_LISTS) if sources is None else ():
             shutil.copy2(f"{_LISTS}/{name}", self._path("lists"))
         directories = {
             "Etc::sourcelist": "sources.list",
@@ -68,7 +72,9 @@ class AptView:
         lines = [f'Dir::{option} "{self._path(name)}";' for option, name in directories.items()]
         lines += [f"#clear APT::Update::{hook};" for hook in _HOOKS]
         lines += ['APT::Get::List-Cleanup "false";', 'Acquire::http::Timeout "30";', 'Acquire::Retries "0";']
-        write_file(self.config, File("\n".join([*lines, ""]).encode()))
+        if not stage.bundle and (ca := stage.staged_ca()):
+            lines.append(f'Acquire::https::CaInfo "{ca}";')
+        write_file(self.config, File("\n".join([*lines, *settings, ""]).encode()))
         self._write_credentials("")
         if stage.local:
             self._stage_local(stage.local)
@@ -153,8 +159,8 @@ class AptView:
         repository = upstreams.vendor(name, system, architecture, at)
         location = repository.location
 
-        trusted = _trusted_keys(reused) if reused else []
-        key = verified_key(stage.shell, repository, [*trusted, machine.read_bytes(keyring)])
+        trusted = trusted_keys(reused) if reused else []
+        key = verified_key(stage, repository, [*trusted, machine.read_bytes(keyring)])
         write_file(self._path(f"{name}.gpg"), File(key))
         self._texts[sources] = stanza(location.url + "/", "/", (), self._path(f"{name}.gpg"))
         self._urls.append(location.url)
@@ -178,6 +184,9 @@ class AptView:
             keyring = _OWN_KEYRING.format(name) if os.path.exists(keyring) else keyring
             stage.files[keyring] = File(key)
         stage.files[_CREDENTIALS.format(name)] = text_file(credentials, private=True) if credentials else None
+        if stage.keeps_ca(name):
+            setting = f'Acquire::https::{urlsplit(location.url).hostname}::CaInfo "{SITE_CA}";\n'
+            stage.files[_CA_SETTING.format(name)] = text_file(setting)
         if name == "nvidia" and stage.shield_driver:
             stage.files[SHIELD] = SHIELD_FILE
         stage.files[sources] = text_file(stanza(location.url + "/", "/", (), keyring))
@@ -220,10 +229,16 @@ class AptView:
             # Someone's dead PPA need not stop us; what we do need is missed soon enough.
             self._stage.warnings.append(failure.cause.strip())
 
+    def _run_update(self) -> Result:
+        strict = ("-o", "APT::Update::Error-Mode=any")
+        return self._stage.shell.run("apt-get", "-c", self.config, *strict, *self._retry_options, "update")
+
     def _update(self) -> None:
-        result = self._stage.shell.run("apt-get", "-c", self.config, "-o", "APT::Update::Error-Mode=any", "update")
+        result = self._run_update()
         if result.status == 0:
             return
+        # A caching proxy would go on serving the half of an index that it caught.
+        self._retry_options = ("-o", "Acquire::http::No-Cache=true")
         errors = [line for line in result.stderr.splitlines() if line.startswith(("E:", "W: GPG", "W: OpenPGP"))]
         ours = [line for line in errors if any(url in line for url in self._urls)]
         if self._stage.local and any(self._stage.local.directory in line for line in ours):
@@ -246,7 +261,7 @@ def _list_files(directory: str) -> list[str]:
     return [name for name in names if "_" in name and os.path.isfile(f"{directory}/{name}")]
 
 
-def _trusted_keys(source: Source) -> list[bytes]:
+def trusted_keys(source: Source) -> list[bytes]:
     machine = Machine()
     if "BEGIN PGP" in source.signed_by:
         return [source.signed_by.encode()]

@@ -10,7 +10,7 @@ import shlex
 import shutil
 import tempfile
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -35,6 +35,19 @@ _LOCK_ENTRY = re.compile(r"([\w.+-]+)-[0-9]+:[^-]+-[^-]+")
 # Every call after the refresh sees the same index as the simulation.
 _FROZEN = ("*", "metadata_expire", "-1")
 _ALL_STREAMS = ("*", "module_hotfixes", "1")  # lifts their filter, so that every branch shows
+
+
+@dataclass(frozen=True)
+class Rpm:
+    spelled: str  # name-[epoch:]version-release.arch
+    name: str
+    source: str
+    repository: str
+    location: str
+    url: str
+    algorithm: str
+    checksum: str
+    size: int
 
 
 class Dnf:
@@ -85,7 +98,7 @@ class Dnf:
         return {
             "reposdir": [self._view.directory],
             "repo_options": [*self._view.options, *options],
-            "without_plugins": ["versionlock"] if unlocked else [],
+            "without_plugins": [*self._view.without_plugins, *(["versionlock"] if unlocked else [])],
         }
 
     def index(self, source: str | None) -> list[Available]:
@@ -117,12 +130,20 @@ class Dnf:
             where = self._with_repositories(_ALL_STREAMS, _FROZEN, unlocked=True)
             files = self._ask("fetch", versions=dict(versions), directory=folder, **where)["files"]
             unvouched = [path for _, path, signed_index in files if not signed_index]
-            if bad := badly_signed(self._stage, unvouched, self._view.keys):
+            if bad := badly_signed(self._stage, unvouched, [*self._view.keys, *self._view.host_keys]):
                 raise Refusal(
                     f"{os.path.basename(bad[0])} is not signed with a key that this host trusts.",
                     "Check gpufleet_mirror and gpufleet_repo_key_fingerprint.",
                 )
             return {name: shutil.move(path, f"{directory}/{os.path.basename(path)}") for name, path, _ in files}
+
+    def prepare(self, versions: Mapping[str, str]) -> None:
+        """A repository's index is taken at its word."""
+
+    def locate(self, names: Iterable[str]) -> list[Rpm]:
+        """Packages by their spelling, with or without the architecture."""
+        where = self._with_repositories(_ALL_STREAMS, _FROZEN, unlocked=True)
+        return [Rpm(*row) for row in self._ask("locate", names=list(names), **where)["packages"]]
 
     def builds(self, suffix: str) -> list[Build]:
         answer = self._ask("builds", suffix=suffix, **self._with_repositories(_FROZEN, unlocked=True))
@@ -190,6 +211,7 @@ class Dnf:
         arguments = [f"--setopt=reposdir={self._view.directory}", *flags]
         for repo, option, value in (*self._view.options, _FROZEN):
             arguments.append(f"--setopt={repo}.{option}={value}")
+        arguments += [f"--disableplugin={name}" for name in self._view.without_plugins]
         if request.moves_held:
             arguments.append("--disableplugin=versionlock")
         if any(change.new is None for change in changes):

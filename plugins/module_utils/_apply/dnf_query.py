@@ -95,6 +95,24 @@ def _fetch(base: Any, question: Dict[str, Any]) -> Dict[str, Any]:
     return {"files": files}
 
 
+def _row(package: Any) -> List[Any]:
+    algorithm, checksum = package.returnIdSum()
+    place = [package.reponame, package.location, package.remote_location() or ""]
+    return [str(package), package.name, package.sourcerpm or "", *place, algorithm, checksum, package.downloadsize]
+
+
+def _locate(base: Any, question: Dict[str, Any]) -> Dict[str, Any]:
+    names = set(question["names"])
+    native = (base.conf.basearch, "noarch")
+    return {
+        "packages": [
+            _row(package)
+            for package in base.sack.query().available()
+            if str(package) in names or (f"{package.name}-{package.evr}" in names and package.arch in native)
+        ]
+    }
+
+
 def _simulate(base: Any, question: Dict[str, Any]) -> Dict[str, Any]:
     from dnf.module.module_base import ModuleBase
 
@@ -145,6 +163,7 @@ def main() -> None:
         "builds": _builds,
         "download": _download,
         "fetch": _fetch,
+        "locate": _locate,
         "simulate": _simulate,
         "requirements": _requirements,
     }

@@ -13,11 +13,12 @@ from .._plan.upstreams import Location, Repository, is_nvidia_repository, read_l
 from .._probe.machine import Machine
 from .keys import verified_key
 from .ledger import File, text_file, write_file
-from .manager import LocalRepository, Stage
+from .manager import SITE_CA, LocalRepository, Stage
 
 _LOCAL_ID = "gpufleet-local"
 _KEYS = "/etc/pki/rpm-gpg"
 _DIRECTORIES = ("/etc/yum.repos.d", "/etc/yum/repos.d", "/etc/distro.repos.d")
+_DISTRIBUTION_KEY = re.compile(r"RPM-GPG-KEY-((Rocky|AlmaLinux)(-[0-9]+)?|rockyofficial|redhat-release)")
 _CODEREADY = re.compile(r"crb|powertools|codeready-builder-for-rhel-[0-9]+-(x86_64|aarch64|rhui)-rpms", re.IGNORECASE)
 
 
@@ -43,8 +44,19 @@ def _definition(name: str, repository: Repository, key_path: str) -> str:
     return text + (f"username={location.username}\npassword={location.password}\n" if location.username else "")
 
 
+def _key_files(repos: dict[str, dict[str, str]], release: str) -> list[str]:
+    """The keys that the host's own entries trust. rpm gets one only when it first installs a package signed with it."""
+    urls = " ".join(repo.get("gpgkey", "") for repo in repos.values())
+    paths = re.findall(r"file://([^\s,]+)", re.sub(r"\$\{?releasever(_major)?\}?", release, urls))
+    # A closed site may have removed its entries.
+    paths += [path for path in Machine().glob(f"{_KEYS}/*") if _DISTRIBUTION_KEY.fullmatch(os.path.basename(path))]
+    return [path for path in dict.fromkeys(paths) if os.path.isfile(path)]
+
+
 class DnfView:
-    def __init__(self, stage: Stage) -> None:
+    without_plugins: tuple[str, ...] = ()
+
+    def __init__(self, stage: Stage, with_host_repositories: bool = True) -> None:
         self._stage = stage
         self.directory = f"{stage.scratch}/repos"
         self.options: list[tuple[str, str, str]] = []  # repository, option, value
@@ -55,17 +67,30 @@ class DnfView:
         self._repos: dict[str, dict[str, str]] = {}
         os.makedirs(self.directory)
         machine = Machine()
-        configured = parse_repos(machine.read("/etc/dnf/dnf.conf")).get("main", {}).get("reposdir", "")
-        for directory in re.findall(r"[^\s,]+", configured) or _DIRECTORIES:
+        settings = parse_repos(machine.read("/etc/dnf/dnf.conf"))
+        main = settings.pop("main", {})
+        files: dict[str, str] = {}
+        for directory in re.findall(r"[^\s,]+", main.get("reposdir", "")) or _DIRECTORIES:
             for path in machine.glob(f"{directory}/*.repo"):
-                if not os.path.lexists(self._path(path)):
-                    os.symlink(path, self._path(path))
-                    self._repos.update(parse_repos(machine.read(path)))
+                files.setdefault(self._path(path), path)
+        repos = {name: repo for path in files.values() for name, repo in parse_repos(machine.read(path)).items()}
+        self.host_keys = _key_files(repos, stage.system.release)
+        if with_host_repositories:
+            self._repos = repos
+            for link, path in files.items():
+                os.symlink(path, link)
+            self._trust_ca(*(name for name in repos if "sslcacert" not in {**main, **repos[name]}))
+        else:
+            self.options += [(name, "enabled", "0") for name in settings]
         if stage.local:
             self._stage_local(stage.local)
 
     def _path(self, host_path: str) -> str:
         return f"{self.directory}/{os.path.basename(host_path)}"
+
+    def _trust_ca(self, *names: str) -> None:
+        if ca := self._stage.staged_ca():
+            self.options += [(name, "sslcacert", ca) for name in names]
 
     def _stage_key(self, key: bytes, name: str) -> str:
         self.fingerprints += split_keys(key)
@@ -101,14 +126,17 @@ class DnfView:
         repository = upstreams.vendor(upstream, system, architecture, at)
         self.urls[chosen] = repository.location.url
         listed = re.findall(r"file://(\S+)", self._repos.get(chosen, {}).get("gpgkey", ""))
-        key = verified_key(stage.shell, repository, map(machine.read_bytes, listed))
+        key = verified_key(stage, repository, map(machine.read_bytes, listed))
         # dnf would import whatever the entry's own gpgkey address serves.
         checks = _checks(repository, self._stage_key(key, f"{upstream}.key"))
         if chosen != own:  # an entry that checks the packages too goes on doing so
             checks = [check for check in checks if check != ("gpgcheck", "0")]
         self.options += [(chosen, *option) for option in (("enabled", "1"), *checks, ("skip_if_unavailable", "0"))]
+        if chosen == own:
+            self._trust_ca(own)
         if chosen == own and (has_mirror or not usable):
             text = _definition(own, repository, own_key)
+            text += f"sslcacert={SITE_CA}\n" if stage.keeps_ca(upstream) else ""
             text += f"excludepkgs={RPM_DRIVER_GLOBS}\n" if shields else ""
             stage.files[own_key] = File(armor(key))
             stage.files[own_file] = text_file(text, private=bool(repository.location.username))
@@ -140,6 +168,7 @@ class DnfView:
 
     def stage_epel_from_package(self, rpm_path: str) -> None:
         """Its definition and key are used ahead of time; dnf checks the package's signature before it installs any."""
+        self._trust_ca("epel")
         # From a pipe to a pipe is the one way that every rpm2archive agrees on.
         archive = self._path("epel.tar")
         self._stage.shell.require("sh", "-c", 'rpm2archive - < "$1" | cat > "$2"', "sh", rpm_path, archive)
@@ -153,6 +182,7 @@ class DnfView:
                     self._stage_key(b"".join(split_keys(content.read()).values()), member.name)
 
     def stage_epel_from_upstream(self) -> None:
+        self._trust_ca("epel")
         repository = self._stage.upstreams.epel(self._stage.system, self._stage.architecture)
-        key_path = self._stage_key(verified_key(self._stage.shell, repository), "epel.key")
+        key_path = self._stage_key(verified_key(self._stage, repository), "epel.key")
         write_file(self._path("epel.repo"), text_file(_definition("epel", repository, key_path), private=True))

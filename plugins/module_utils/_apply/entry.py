@@ -14,6 +14,9 @@ from .session import Session
 
 COMMON_OPTIONS: dict[str, dict[str, Any]] = {
     "mirror": {"type": "raw"},
+    "bundle": {"type": "raw"},
+    "proxy": {"type": "str"},
+    "no_proxy": {"type": "raw"},
     "repo_key_fingerprint": {"type": "raw", "no_log": False},
     "add_repository": {"type": "bool", "default": True},
     "assume_gpus": {"type": "raw"},
@@ -102,6 +105,10 @@ def run_module(options: dict[str, Any], work: Callable[[Session], None], read_on
             result["diff"] = ledger.diffs
         for note in notes:
             module.warn(redact(note))
+    if session and (bundle := session.bundle) and bundle.opened:
+        result["bundle"] = {"wanted": sorted(bundle.wanted), "expected": sorted(bundle.expected)}
+        if failure and "bundle" not in failure:
+            failure += " Only the bundle was asked: if it lacks something, build it again for this host."
     if failure:
         module.fail_json(failure, **result)
     module.exit_json(**result)

@@ -15,6 +15,8 @@ from .._probe.model import Host, Package
 from .._probe.packages import read_packages
 from .apt import Apt
 from .apt_view import NVIDIA_SOURCES, VENDOR_KEYRING, host_sources
+from .bundle_apt import BundleApt
+from .bundle_dnf import BundleDnf
 from .dnf import Dnf, rpm_key_name
 from .ledger import File, Ledger
 from .manager import Manager, Stage
@@ -43,6 +45,8 @@ class Installer:
         self._released: set[str] = set()
 
     def _new_manager(self) -> Manager:
+        if bundle := self.stage.bundle:
+            return (BundleDnf if self.stage.system.family == "el" else BundleApt)(self.stage, bundle)
         return Dnf(self.stage) if self.stage.system.family == "el" else Apt(self.stage)
 
     def unstage(self) -> None:

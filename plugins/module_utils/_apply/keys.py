@@ -11,14 +11,18 @@ from ansible.module_utils.urls import ConnectionError as UrlError
 from ansible.module_utils.urls import open_url
 
 from .._errors import Refusal
+from .._plan.bundle_manifest import REBUILD, Item
 from .._plan.openpgp import split_keys
 from .._plan.upstreams import Location, Repository
-from .shell import Shell, Transient, unreachable
+from .._prefix.bundle import Bundle
+from .._prefix.transfer import refuse_untrusted
+from .manager import Stage
+from .shell import Transient, unreachable
 
 MAX_KEY_BYTES = 1 << 20
 
 
-def verified_key(shell: Shell, repository: Repository, at_hand: Iterable[bytes] = ()) -> bytes:
+def verified_key(stage: Stage, repository: Repository, at_hand: Iterable[bytes] = ()) -> bytes:
     """The one key with the expected fingerprint; any other in the same file is dropped."""
     fingerprint = repository.required_fingerprint()
     for data in at_hand:
@@ -27,7 +31,7 @@ def verified_key(shell: Shell, repository: Repository, at_hand: Iterable[bytes] 
     failures = []
     for location in repository.key_urls:
         try:
-            keys = split_keys(shell.retry(partial(_download, location)))
+            keys = split_keys(stage.shell.retry(partial(_download, location, stage.staged_ca())))
         except Transient:
             raise
         except Refusal as failure:
@@ -44,7 +48,23 @@ def verified_key(shell: Shell, repository: Repository, at_hand: Iterable[bytes] 
     raise failures[0]
 
 
-def _download(location: Location) -> bytes:
+def bundled_key(stage: Stage, bundle: Bundle, role: str) -> bytes:
+    repository = stage.upstreams.repository(role, stage.system, stage.architecture)
+    fingerprint = repository.required_fingerprint()
+    for data in bundle.keys(role):
+        if key := split_keys(data).get(fingerprint):
+            return key
+    raise Refusal(
+        f"The bundle's key for {role} is not the one with fingerprint {fingerprint}.",
+        f"{REBUILD} If it was built with gpufleet_repo_key_fingerprint, set that here too.",
+    )
+
+
+def not_as_signed(item: Item) -> Refusal:
+    return Refusal(f"The bundle's file {item.path} does not have the checksum that its repository gives it.", REBUILD)
+
+
+def _download(location: Location, ca_path: str | None) -> bytes:
     try:
         response = open_url(
             location.url,
@@ -52,15 +72,18 @@ def _download(location: Location) -> bytes:
             url_password=location.password,
             force_basic_auth=bool(location.username),
             unredirected_headers=["Authorization"],
+            ca_path=ca_path,
             timeout=30,
         )
         return bytes(response.read(MAX_KEY_BYTES))
     except HTTPError as error:
-        if error.code in (401, 403, 404):
+        if error.code in (401, 403, 404, 407):
             raise Refusal(
                 f"Could not fetch {location.url}: HTTP {error.code}.",
-                "Check the address and the credentials in gpufleet_mirror, and that the mirror carries the key file.",
+                "Check the address and the credentials in gpufleet_mirror and gpufleet_proxy,"
+                " and that the mirror carries the key file.",
             ) from None
         raise unreachable(location.url, str(error)) from None
     except (OSError, HTTPException, UrlError, ValueError) as error:
+        refuse_untrusted(location, error)
         raise unreachable(location.url, str(error)) from None

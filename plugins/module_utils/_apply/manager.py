@@ -15,8 +15,17 @@ from .._catalog.systems import OperatingSystem
 from .._plan.requests import Build
 from .._plan.transaction import Available, Change, Request
 from .._plan.upstreams import Upstreams
+from .._prefix.bundle import Bundle
+from .._prefix.network import trusted_certificates
 from .ledger import File, write_file
 from .shell import Shell
+
+SITE_CA = "/etc/gpufleet/ca.pem"
+
+
+class _Certificates(File):
+    def __str__(self) -> str:
+        return "(the private CA, and the host's own)\n"
 
 
 @dataclass(frozen=True)
@@ -40,6 +49,24 @@ class Stage:
     files: dict[str, File | None] = field(default_factory=dict)  # None: ours, and no longer wanted
     local: LocalRepository | None = None  # takes the place of NVIDIA's network repository
     litter: list[str] = field(default_factory=list)  # patterns for what the tools cache about the scratch directory
+    ca_path: str | None = None
+    bundle: Bundle | None = None  # takes the place of every repository
+
+    @cached_property
+    def certificates(self) -> File | None:
+        return _Certificates(trusted_certificates(self.ca_path)) if self.ca_path else None
+
+    def staged_ca(self) -> str | None:
+        path = f"{self.scratch}/ca.pem"
+        write_file(path, self.certificates)
+        return path if self.certificates else None
+
+    def keeps_ca(self, upstream: str) -> bool:
+        """An entry that stays on the host needs the CA too, or the host's own updates would fail on it."""
+        mirror = self.upstreams.mirrors.get(upstream)
+        if keeps := bool(self.certificates and mirror and mirror.url.startswith("https:")):
+            self.files[SITE_CA] = self.certificates
+        return keeps
 
     @cached_property
     def scratch(self) -> str:
@@ -69,6 +96,9 @@ class Manager(Protocol):
 
         They may be installed, held or in another stream. Those that no repository has are left out.
         """
+
+    def prepare(self, versions: Mapping[str, str]) -> None:
+        """What a dry run calls in place of `fetch`: a bundle then checks these packages, and has them sent."""
 
     def builds(self, suffix: str) -> list[Build]:
         """From the last index: every version of the packages whose names end so."""

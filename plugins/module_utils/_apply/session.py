@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import re
+import tempfile
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -13,6 +15,7 @@ from .._catalog.packages import follows_driver_version
 from .._catalog.systems import OperatingSystem, find_system
 from .._errors import Refusal
 from .._plan import requests
+from .._plan.bundle_manifest import system_name
 from .._plan.conflict import Unavailable
 from .._plan.cudnn_choice import refuse_unfit
 from .._plan.hardware import find_targets
@@ -23,8 +26,10 @@ from .._plan.typed import AUTO, NONE
 from .._plan.upstreams import read_upstreams
 from .._plan.wish import Wish, read_catalog, read_wish
 from .._prefix import tree
+from .._prefix.bundle import Bundle, read_address
 from .._prefix.conda import environment_path
 from .._prefix.download import obtain
+from .._prefix.network import proxy_environment, trusted_certificates
 from .._prefix.site import Site, default_cache
 from .._probe.cudnn import read_cudnn
 from .._probe.host import read_host
@@ -73,6 +78,10 @@ class Session:
         self.catalog = read_catalog(params["catalog"])
         self._upstreams = read_upstreams(params["mirror"], params["repo_key_fingerprint"], params["add_repository"])
         self._shell = Shell(module, params["retries"], params["lock_timeout"])
+        self._address, self._check_mode = read_address(params["bundle"]), module.check_mode
+        self.bundle: Bundle | None = None  # there once the site is
+        self._temporary = ExitStack()
+        os.environ.update(proxy_environment(params["proxy"], params["no_proxy"]))
         os.umask(0o022)
         if not dry and os.geteuid() == 0:
             take_run_lock(params["lock_timeout"])
@@ -104,17 +113,30 @@ class Session:
     @cached_property
     def site(self) -> Site:
         params, ledger = self.params, self.ledger
-        return Site(
+        site = Site(
             dry=ledger.dry,
             nvidia=self._upstreams.base("nvidia"),
             architecture=str(self.host.system.architecture),
             cache=params["cache_dir"] or default_cache(),
-            ca_path=params["ca_path"] or None,
+            ca_path=self._ca_file(),
             retries=params["retries"],
             lock_timeout=params["lock_timeout"],
             changes=ledger.changes,
             warnings=ledger.warnings,
         )
+        if self._address:
+            site.supply = self.bundle = Bundle(self._address, site, system_name(self.host.system), self._check_mode)
+            self._temporary.callback(self.bundle.close)
+        return site
+
+    def _ca_file(self) -> str | None:
+        path: str = self.params["ca_path"] or ""
+        if not os.path.isfile(path):  # refused by the download that needs it
+            return path or None
+        file = self._temporary.enter_context(tempfile.NamedTemporaryFile(prefix="gpufleet-", suffix=".pem"))  # noqa: SIM115
+        file.write(trusted_certificates(path))
+        file.flush()
+        return file.name
 
     @cached_property
     def installer(self) -> Installer:
@@ -130,8 +152,9 @@ class Session:
         from_elsewhere = self.ledger.record.entry(DRIVER).wanted.get("source") != "nvidia" and any(
             follows_driver_version(package.name, package.version) for package in self.host.packages
         )
-        architecture = str(self.host.system.architecture)
+        architecture = self.site.architecture
         stage = Stage(self._shell, self.system, architecture, self._upstreams, self.ledger.warnings, from_elsewhere)
+        stage.ca_path, stage.bundle = self.params["ca_path"] or None, self.bundle
         self._installers.append(Installer(self.host, stage, self.ledger))
         return self._installers[-1]
 
@@ -232,7 +255,7 @@ class Session:
             ):
                 self.installer.stage.shield_driver = False
             stack = resolve(host, wish, self.catalog, lambda: IndexOffer(self))
-        if isinstance(stack.conflict, Unavailable) and not self._upstreams.add_repository:
+        if isinstance(stack.conflict, Unavailable) and not self._upstreams.add_repository and not self._address:
             raise Refusal(
                 f"{stack.conflict.cause} Only the host's own repositories were asked.",
                 "Enable a repository that has it, or set gpufleet_add_repository: true.",
@@ -255,3 +278,4 @@ class Session:
     def close(self) -> None:
         for installer in self._installers:
             installer.stage.close()
+        self._temporary.close()

@@ -89,6 +89,9 @@ class Upstreams:
             self.fingerprints.get("epel", EPEL_FINGERPRINTS[system.release]),
         )
 
+    def repository(self, name: str, system: OperatingSystem, architecture: str) -> Repository:
+        return self.epel(system, architecture) if name == "epel" else self.vendor(name, system, architecture)
+
     def serves(self, url: str, system: OperatingSystem, architecture: str, name: str = "nvidia") -> bool:
         """Whether an entry for NVIDIA's repository will do: any will, unless the user named a mirror."""
         wanted = self.vendor(name, system, architecture).location.url

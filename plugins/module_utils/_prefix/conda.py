@@ -67,6 +67,11 @@ def ensure_conda(
     job = _job(home, owner, version, cuda_major, components)
     if job is None:
         return
+    if site.supply and not re.match(r"/|\w+://", channel):
+        raise Refusal(
+            "A bundle holds no conda packages.",
+            "Give gpufleet_conda_channel the path or URL of a channel at your site, or use another method.",
+        )
     tool = find_tool(executable)
     require_place(home)
     if site.dry:

@@ -15,8 +15,8 @@ from . import tree
 from .cudnn_files import COMPONENTS, Contents, complete_names, component_of
 from .cudnn_manifest import find_archive
 from .disk import explained, is_inside, require_room
-from .download import Download, as_download, fetch, file_name, foretell, obtain, read_checksum
-from .site import Check, Site
+from .download import as_download, fetch, file_name, foretell, obtain, read_checksum
+from .site import Check, Download, Site
 
 # Bytes unpacked for each byte of a compressed tar, which does not tell its size: an estimate.
 _GROWTH, _GROWTH_WITH_STATIC = 1.5, 3.0

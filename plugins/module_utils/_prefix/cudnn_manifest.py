@@ -9,8 +9,8 @@ from typing import Any
 from .._catalog.releases import CUDNN_RELEASES
 from .._errors import Refusal
 from .._version import agree, numbers, series
-from .download import Download, fetch_json, read_checksum
-from .site import Site
+from .download import fetch_json, read_checksum
+from .site import Download, Site
 from .transfer import shown
 
 _REDIST = "compute/cudnn/redist"
@@ -87,7 +87,8 @@ def _archive(site: Site, version: str, variant: str, entry: Any) -> Archive:
         raise ValueError
     # The last part of the version can differ between the builds of one release.
     named = re.search(r"-([0-9]+(?:\.[0-9]+){3})_cuda", path)
-    download = Download(site.nvidia.below(f"{_REDIST}/{path}"), read_checksum(entry["sha256"]), int(entry["size"]))
+    location = site.nvidia.below(f"{_REDIST}/{path}")
+    download = Download(location, read_checksum(entry["sha256"]), int(entry["size"]), listed=True)
     return Archive(named.group(1) if named else version, int(re.findall(r"cuda([0-9]+)", variant)[0]), download)
 
 

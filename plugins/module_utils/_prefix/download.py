@@ -8,7 +8,6 @@ import os
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
@@ -16,7 +15,7 @@ from urllib.parse import quote, unquote, urlsplit
 from .._errors import Refusal
 from .._plan.upstreams import Location
 from .disk import Lock, explained, require_room, size_text
-from .site import Site
+from .site import Download, Site
 from .transfer import NotFound, request, retry, shown
 from .unpack import is_web_page
 
@@ -26,22 +25,20 @@ MAX_MANIFEST_BYTES = 4 * 10**6
 _PARTIAL = ".partial"
 
 
-@dataclass(frozen=True)
-class Download:
-    location: Location
-    sha256: str
-    size: int | None = None
-
-
 def fetch(site: Site, downloads: Sequence[Download]) -> list[str]:
     """The path of each in the cache, in the same order."""
+    if site.supply and not _are_local(downloads):
+        return site.supply.fetch(downloads)
     with explained(f"download to {site.cache}"):
         _require_room(site, downloads)
         with ThreadPoolExecutor(PARALLEL) as pool:
-            return list(pool.map(partial(_fetch_one, site), downloads))
+            return list(pool.map(partial(_fetch_patiently, site), downloads))
 
 
 def foretell(site: Site, downloads: Sequence[Download]) -> None:
+    if site.supply and not _are_local(downloads):
+        site.supply.foretell(downloads)
+        return
     with explained(f"read {site.cache}"):
         _require_room(site, downloads)
         for download in downloads:
@@ -49,10 +46,19 @@ def foretell(site: Site, downloads: Sequence[Download]) -> None:
                 site.downloads[file_name(download.location)] = download.size or 0
 
 
+def _are_local(downloads: Sequence[Download]) -> bool:
+    """A src on this host's own disk."""
+    return all(download.location.url.startswith("file:") and download.size is None for download in downloads)
+
+
+def read_whole(site: Site, location: Location, limit: int) -> bytes:
+    with explained(f"read {shown(location)}"):
+        return retry(site, partial(_read_manifest, site, location, limit))
+
+
 def fetch_json(site: Site, location: Location) -> Any | None:
     try:
-        with explained(f"read {shown(location)}"):
-            data = retry(site, partial(_read_manifest, site, location))
+        data = (site.supply.read if site.supply else partial(read_whole, site))(location, MAX_MANIFEST_BYTES)
     except NotFound:
         return None
     try:
@@ -118,6 +124,10 @@ def _cached(site: Site, download: Download) -> str | None:
         return None
 
 
+def is_cached(site: Site, download: Download) -> bool:
+    return _cached(site, download) is not None
+
+
 def _size(path: str) -> int:
     try:
         return os.path.getsize(path)
@@ -131,12 +141,25 @@ def _require_room(site: Site, downloads: Sequence[Download]) -> None:
         require_room(site.cache, sum(max(size - _size(f"{folder}/{_PARTIAL}"), 0) for folder, size in sizes.items()))
 
 
-def _hash(path: str) -> hashlib._Hash:
-    digest = hashlib.sha256()
+def file_digest(path: str, algorithm: str = "sha256") -> str:
+    return str(_hash(path, algorithm).hexdigest())
+
+
+def _hash(path: str, algorithm: str = "sha256") -> Any:
+    digest = hashlib.new(algorithm)
     with open(path, "rb") as file:
         while chunk := file.read(1 << 20):
             digest.update(chunk)
     return digest
+
+
+class _Mismatch(Refusal):
+    pass
+
+
+def _fetch_patiently(site: Site, download: Download) -> str:
+    passing = (NotFound, _Mismatch) if download.listed else ()
+    return retry(site, partial(_fetch_one, site, download), passing)
 
 
 def _fetch_one(site: Site, download: Download) -> str:
@@ -198,22 +221,22 @@ def _mismatch(name: str, path: str, found: str, wanted: str) -> Refusal:
                 f"{name} is an HTML page, most likely a login, and not the file with checksum {wanted}.",
                 "Log in and download the file in a browser, then give it as src.",
             )
-    return Refusal(
+    return _Mismatch(
         f"{name} has the checksum {found}, and not {wanted}.",
         "Check the checksum. If it is right, the file is damaged or cut short: get it again, or mend the mirror.",
     )
 
 
-def _read_manifest(site: Site, location: Location) -> bytes:
+def _read_manifest(site: Site, location: Location, limit: int) -> bytes:
     data = bytearray()
     with request(site, location) as response:
         if response.downgraded:  # a manifest has no checksum, so TLS is all that vouches for it
             raise Refusal(f"{shown(location)} redirects to an address without TLS.", "Mend the mirror.")
         for chunk in response.chunks():
             data += chunk
-            if len(data) > MAX_MANIFEST_BYTES:
+            if len(data) > limit:
                 raise Refusal(
-                    f"{shown(location)} is over {size_text(MAX_MANIFEST_BYTES)}, and so no manifest.",
+                    f"{shown(location)} is over {size_text(limit)}, and so no manifest.",
                     "Check gpufleet_mirror.",
                 )
     return bytes(data)

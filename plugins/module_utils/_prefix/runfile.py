@@ -15,9 +15,9 @@ from .._plan.upstreams import Location
 from .._probe.prefix_records import TOOLKIT, Installed
 from .._version import agree, major, numbers, series
 from .disk import explained, require_room
-from .download import Download, as_download, fetch, foretell, obtain, read_checksum
+from .download import as_download, fetch, foretell, obtain, read_checksum
 from .runfile_payload import assemble, extract, read_version, require_runfile
-from .site import Check, Site
+from .site import Check, Download, Site
 from .toolkit_home import Work, foresee, refuse_foreign, refuse_other_major, settle, work_left
 from .toolkit_layout import finish
 from .tree import staging, switch

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from .._plan.upstreams import Location
 
@@ -13,6 +14,24 @@ def default_cache() -> str:
     if os.geteuid() == 0:
         return "/var/cache/gpufleet"
     return os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "gpufleet")
+
+
+@dataclass(frozen=True)
+class Download:
+    location: Location
+    sha256: str
+    size: int | None = None
+    listed: bool = False  # by the server itself, so if it is missing or differs the server may be synchronising
+
+
+class Supply(Protocol):
+    """Takes the place of the network."""
+
+    def fetch(self, downloads: Sequence[Download]) -> list[str]: ...
+
+    def foretell(self, downloads: Sequence[Download]) -> None: ...
+
+    def read(self, location: Location, limit: int) -> bytes: ...
 
 
 @dataclass
@@ -28,6 +47,7 @@ class Site:
     warnings: list[str] = field(default_factory=list)
     claimed: dict[str, str] = field(default_factory=dict)  # modulefiles of this run, with their targets
     downloads: dict[str, int] = field(default_factory=dict)  # bytes by file, that a dry run would fetch
+    supply: Supply | None = None
 
 
 # Called with a version and a CUDA major, as far as they are known, once files have told them. It may refuse.

@@ -15,8 +15,8 @@ from .._catalog.runfiles import releases_of
 from .._errors import Refusal
 from .._probe.prefix_records import TOOLKIT, Installed
 from .._version import major, numbers, series
-from .download import Download, fetch, fetch_json, foretell
-from .site import Site
+from .download import fetch, fetch_json, foretell
+from .site import Download, Site
 from .toolkit_home import foresee, refuse_foreign, refuse_other_major, settle, work_left
 from .toolkit_layout import add_part, finish, runs_programs
 from .tree import staging, switch
@@ -106,7 +106,7 @@ def _part(site: Site, name: str, entry: Any, whole: bool) -> Part:
     path, sha256, size = entry["relative_path"], entry["sha256"], int(entry["size"])
     if not _RELATIVE_PATH.fullmatch(path) or not re.fullmatch(r"[0-9a-f]{64}", sha256):
         raise ValueError(f"bad path or checksum of {name}")
-    return Part(name, Download(site.nvidia.below(f"{MANIFESTS}/{path}"), sha256, size), size, whole)
+    return Part(name, Download(site.nvidia.below(f"{MANIFESTS}/{path}"), sha256, size, listed=True), size, whole)
 
 
 def _install(site: Site, staged: str, home: str, parts: list[Part], installed: Installed) -> None:

@@ -41,11 +41,11 @@ def shown(location: Location) -> str:
     return redact(location.url.partition("?")[0])
 
 
-def retry(site: Site, attempt: Callable[[], T]) -> T:
+def retry(site: Site, attempt: Callable[[], T], passing: tuple[type[Refusal], ...] = (Transient,)) -> T:
     for number in range(site.retries):
         try:
             return attempt()
-        except Transient:
+        except passing:
             time.sleep(min(2**number, _MAX_PAUSE))
     return attempt()
 
@@ -114,11 +114,7 @@ def _open_http(site: Site, location: Location, offset: int) -> Response:
             "Check the address and its credentials, and that the mirror carries the file.",
         ) from None
     except (OSError, HTTPException, UrlError, ValueError) as error:
-        if isinstance(getattr(error, "reason", None), ssl.SSLCertVerificationError):
-            raise Refusal(
-                f"The certificate of {shown(location)} is not trusted: {error}.",
-                "For a private CA, give its PEM file as ca_path, or add it to the host's trust store.",
-            ) from None
+        refuse_untrusted(location, error)
         raise _unreachable(location, str(error)) from None
     resumed = re.match(r"bytes ([0-9]+)-", body.headers.get("Content-Range", "")) if body.status == 206 else None
     start = int(resumed.group(1)) if resumed else 0
@@ -128,6 +124,14 @@ def _open_http(site: Site, location: Location, offset: int) -> Response:
     length = body.headers.get("Content-Length", "")
     downgraded = location.url.startswith("https:") and not body.geturl().startswith("https:")
     return Response(location, body, start if offset else 0, int(length) if length.isdecimal() else None, downgraded)
+
+
+def refuse_untrusted(location: Location, error: Exception) -> None:
+    if isinstance(getattr(error, "reason", None), ssl.SSLCertVerificationError):
+        raise Refusal(
+            f"The certificate of {shown(location)} is not trusted: {error}.",
+            "For a private CA, give its PEM file as gpufleet_ca_path, or add it to the host's trust store.",
+        ) from None
 
 
 def _unreachable(location: Location, detail: str) -> Transient:

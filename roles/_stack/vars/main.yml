@@ -1,6 +1,9 @@
 ---
 __stack_options:  # noqa: var-naming[no-role-prefix]
   mirror: "{{ gpufleet_mirror | default('') }}"
+  bundle: "{{ gpufleet_bundle | default('', true) }}"
+  proxy: "{{ gpufleet_proxy | default('', true) }}"
+  no_proxy: "{{ gpufleet_no_proxy | default('', true) }}"
   repo_key_fingerprint: "{{ gpufleet_repo_key_fingerprint | default('') }}"
   add_repository: "{{ gpufleet_add_repository | default(nvidia_driver_add_repos | default(true)) }}"
   assume_gpus: "{{ gpufleet_assume_gpus | default([]) }}"

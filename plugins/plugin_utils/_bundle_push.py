@@ -1,0 +1,110 @@
+"""Sends a host the files of a bundle on the controller: the module says which it needs, and is called again."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import secrets
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from ansible.plugins.action import ActionBase
+
+from ..module_utils._errors import Refusal
+from ..module_utils._plan.bundle_manifest import MANIFEST, MAX_MANIFEST_BYTES, REBUILD, read_manifest
+from ..module_utils._prefix.bundle import inbox_name
+
+
+def controller_directory(value: object) -> str | None:
+    text = str(value or "").strip().rstrip("/").removesuffix(f"/{MANIFEST}")
+    path = os.path.abspath(os.path.expanduser(text))
+    return path if text and os.path.isfile(f"{path}/{MANIFEST}") else None
+
+
+def manifest_bytes(directory: str) -> bytes:
+    with open(f"{directory}/{MANIFEST}", "rb") as file:
+        return file.read(MAX_MANIFEST_BYTES + 1)
+
+
+class BundleAction(ActionBase):
+    """The action of every module that installs. Without a bundle on the controller it is Ansible's usual one."""
+
+    _supports_async = True
+
+    def run(self, tmp: None = None, task_vars: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        return {**super().run(tmp, task_vars), **self.call_module(dict(self._task.args), task_vars)}
+
+    def call_module(self, arguments: dict[str, Any], task_vars: Mapping[str, Any] | None) -> dict[str, Any]:
+        in_background = bool(self._task.async_val and not self._connection.has_native_async)
+        try:
+            if directory := controller_directory(arguments.get("bundle")):
+                return self._push(directory, arguments, task_vars, in_background)
+            return dict(self._execute_module(module_args=arguments, task_vars=task_vars, wrap_async=in_background))
+        finally:
+            if not in_background:
+                self._remove_tmp_path(self._connection._shell.tmpdir)
+
+    def _push(
+        self, directory: str, arguments: dict[str, Any], task_vars: Mapping[str, Any] | None, in_background: bool
+    ) -> dict[str, Any]:
+        # Not in the login's home, which is often small or shared.
+        inbox, sent = f"/var/tmp/gpufleet-inbox-{secrets.token_hex(8)}", set[str]()
+        done: dict[str, Any] = {"changed": False}
+        try:
+            manifest = manifest_bytes(directory)
+            digest = hashlib.sha256(manifest).hexdigest()
+            arguments = {**arguments, "bundle": {"path": directory, "inbox": inbox, "manifest": digest}}
+            while True:
+                result = self._execute_module(module_args=arguments, task_vars=task_vars, wrap_async=in_background)
+                result, asked = _after(done, result), result.get("bundle") or {}
+                done = {key: result[key] for key in ("changed", "changes", "diff") if key in result}
+                wanted = set(asked.get("wanted", ())) - sent
+                files = _files(directory, manifest, {*wanted, *asked.get("expected", ())})
+                if not wanted:
+                    return result
+                if not sent:
+                    self._shell("mkdir", "-m", "755", inbox)
+                sent |= wanted
+                for sha256 in sorted(wanted):
+                    self._transfer_file(f"{directory}/{files[sha256]}", f"{inbox}/{inbox_name(files[sha256], sha256)}")
+                self._shell("chmod", "-R", "a+rX", inbox)
+        except OSError as error:
+            return {**done, "failed": True, "bundle": {}, "msg": f"The bundle cannot be read: {error}. Fix: {REBUILD}"}
+        except Refusal as refusal:
+            return {**done, "failed": True, "bundle": {}, "msg": str(refusal)}
+        finally:
+            if sent:
+                self._low_level_execute_command(shlex.join(["rm", "-rf", inbox]), sudoable=False)
+
+    def _shell(self, *command: str) -> None:
+        result = self._low_level_execute_command(shlex.join(command), sudoable=False)
+        if result["rc"]:
+            raise Refusal(
+                f"The bundle's files cannot be put on this host: {(result['stderr'] or result['stdout']).strip()}",
+                "Make room in /var/tmp, or serve the bundle from a URL.",
+            )
+
+
+def _after(done: Mapping[str, Any], result: Mapping[str, Any]) -> dict[str, Any]:
+    """A module may have changed something before it came to a file that it lacked."""
+    if not done["changed"]:
+        return dict(result)
+    lists = {key: [*done[key], *result.get(key, ())] for key in ("changes", "diff") if key in done}
+    return {**result, **lists, "changed": True}
+
+
+def _files(directory: str, manifest: bytes, digests: set[str]) -> dict[str, str]:
+    """Paths by checksum. A host gets nothing that the manifest does not list."""
+    files = {hashlib.sha256(manifest).hexdigest(): MANIFEST}
+    if digests <= set(files):
+        return files
+    sections = read_manifest(manifest, f"{directory}/{MANIFEST}").values()
+    for item in (item for section in sections for item in section.files if item.sha256 in digests):
+        path = f"{directory}/{item.path}"
+        if not os.path.isfile(path) or os.path.getsize(path) != item.size:
+            raise Refusal(f"The bundle's file {item.path} is missing or damaged.", REBUILD)
+        files.setdefault(item.sha256, item.path)
+    if not digests <= set(files):
+        raise Refusal("The host asks for a file that the bundle does not list.", "Run again once it is built.")
+    return files
