@@ -10,9 +10,18 @@ from .packaging import spec
 from .system import LabError
 
 NVIDIA = "10de"
+CONNECTX_7 = {"vendor": "15b3", "device": "1021", "class": "020700"}
 
 
-def describe(host: str, gpus: Sequence[str], nvswitch: bool, nouveau: str | None, secure_boot: bool) -> dict[str, Any]:
+def describe(
+    host: str,
+    gpus: Sequence[str],
+    nvswitch: bool,
+    nouveau: str | None,
+    secure_boot: bool,
+    vfio: Sequence[int] = (),
+    lazy_nodes: bool = False,
+) -> dict[str, Any]:
     known = spec.load("hardware.yml")
     if unknown := set(gpus) - set(known["gpus"]):
         raise LabError(f"Unknown GPU {', '.join(sorted(unknown))}. Choose from {', '.join(known['gpus'])}.")
@@ -26,19 +35,27 @@ def describe(host: str, gpus: Sequence[str], nvswitch: bool, nouveau: str | None
             "class": "030200",
             "numa_node": 2 * index // len(gpus),
             "uuid": f"GPU-{uuid.uuid5(uuid.NAMESPACE_DNS, f'{host}.{index}')}",
+            "vfio": index in vfio,
         }
         for index, model in enumerate(gpus)
     ]
-    if nvswitch and not (cards and "switch" in cards[0]):
-        raise LabError("Only v100, a100 and h100 boards have NVSwitches on the PCI bus.")
+    board = cards[0] if nvswitch and cards else {}
+    if nvswitch and not {"switches", "bridges"} & set(board):
+        raise LabError("Only v100, a100, h100 and b200 boards have NVSwitches.")
     switches = [
-        {"address": f"0000:{7 + index:02x}:00.0", "vendor": NVIDIA, "device": cards[0]["switch"], "class": "068000"}
-        for index in range(int(cards[0]["switches"]) if nvswitch else 0)
+        {"address": f"0000:{7 + index:02x}:00.0", "vendor": NVIDIA, "device": board["switch"], "class": "068000"}
+        for index in range(int(board.get("switches", 0)))
+    ]
+    bridges = [
+        {**CONNECTX_7, "address": f"0000:06:00.{index}", "manages_switches": index < 2}
+        for index in range(int(board.get("bridges", 0)))
     ]
     return {
         "gpus": cards,
         "switches": switches,
+        "bridges": bridges,
         "others": known["others"],
         "nouveau": nouveau,
         "secure_boot": secure_boot,
+        "lazy_nodes": lazy_nodes,
     }

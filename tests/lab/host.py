@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shlex
 import subprocess
 import time
 from pathlib import Path
@@ -32,6 +33,10 @@ class Host:
     def settings(self) -> Any:
         """Its os, and the address and port of its sshd."""
         return json.loads((self._folder / "host.json").read_text())
+
+    @property
+    def uses_rpm(self) -> bool:
+        return bool(self.settings["os"].startswith("rocky"))
 
     @property
     def kernel(self) -> str:
@@ -95,6 +100,12 @@ class Host:
         argv = ["sh", "-c", 'mkdir -p "$(dirname "$0")" && cat >"$0"', str(path)]
         containers.podman("exec", "-i", self.container, *argv, input=text)
 
+    def enrol(self, certificate: str) -> None:
+        """What a person does at the boot console. `certificate` is PEM text, or a PEM or DER file on the host."""
+        pem = "-----BEGIN" in certificate
+        path = "/dev/stdin" if pem else shlex.quote(certificate)
+        self.run(f"sh /usr/lib/lab/guest/run.sh secure_boot {path}", input=certificate if pem else None)
+
     def reboot(self) -> None:
         ask = "cat /proc/sys/kernel/random/boot_id"
         before, deadline = self.run(ask).stdout, time.monotonic() + BOOT_TIMEOUT
@@ -107,7 +118,7 @@ class Host:
 
     def snapshot(self) -> dict[str, Any]:
         """`packages` (name to version), `holds`, and `files` (path to hash or link target)."""
-        manager = "rpm" if self.settings["os"] == "rocky" else "dpkg"
+        manager = "rpm" if self.uses_rpm else "dpkg"
         return dict(json.loads(self.run(f"sh /usr/lib/lab/guest/run.sh snapshot {manager}").stdout))
 
     def stop(self) -> None:

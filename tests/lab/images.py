@@ -19,6 +19,7 @@ STAND_INS = {
     "debian": ("bookworm", "debian.sh"),
     "debian13": ("trixie", "debian.sh"),
     "rocky": ("trixie", "rocky.sh"),
+    "rocky10": ("trixie", "rocky10.sh"),
 }
 # OS -> the image that LAB_REAL=1 pulls, and the script that makes a server of it.
 VENDOR_IMAGES = {
@@ -26,6 +27,7 @@ VENDOR_IMAGES = {
     "debian": ("docker.io/library/debian:12", "real-apt.sh"),
     "debian13": ("docker.io/library/debian:13", "real-apt.sh"),
     "rocky": ("docker.io/library/rockylinux:9", "real-dnf.sh"),
+    "rocky10": ("docker.io/rockylinux/rockylinux:10", "real-dnf.sh"),
 }
 LOCAL_CAS = Path("/usr/local/share/ca-certificates")
 

@@ -112,10 +112,12 @@ class Lab:
         nvswitch: bool = False,
         nouveau: str | None = None,
         secure_boot: bool = False,
+        vfio: Sequence[int] = (),
+        lazy_nodes: bool = False,
     ) -> Host:
         """Boot a fresh host and add it to the inventory. Several threads may call this at once."""
         host = Host(self, _checked(name))
-        devices = hardware.describe(name, gpus, nvswitch, nouveau, secure_boot)
+        devices = hardware.describe(name, gpus, nvswitch, nouveau, secure_boot, vfio, lazy_nodes)
         image = images.image(os, vendor=self.real, compiler=self.real_cuda)
         with locked(f"lab-{self.name}"):
             if name in self.hosts:
@@ -151,7 +153,7 @@ class Lab:
             "gpufleet_platform": "linux",
         }
         if not self.real:
-            shared.update(gpufleet_mirror=self.mirror.url, gpufleet_repo_key_fingerprint=self.mirror.fingerprint)
+            shared.update(gpufleet_mirror=self.mirror.urls, gpufleet_repo_key_fingerprint=self.mirror.fingerprints)
         if self.real_cuda:  # The real cudnnCreate needs a real GPU.
             shared["gpufleet_verify_skip"] = ["cudnn_handle"]
         with locked(f"lab-{self.name}"):

@@ -30,6 +30,15 @@ class Mirror:
     def epel_fingerprint(self) -> str:
         return keys.fingerprint("epel")
 
+    @property
+    def urls(self) -> dict[str, str]:
+        """For gpufleet_mirror. EPEL comes with the distribution's epel-release, which names the mirror already."""
+        return dict.fromkeys(("nvidia", "container", "runfile"), self.url)
+
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        return {upstream: keys.fingerprint(upstream) for upstream in ("nvidia", "container")}
+
     def start(self, namespace: Path, roots: list[Path]) -> None:
         self.heal()
         server = [sys.executable, "-I", HERE / "server.py", tree.MIRROR_PORT, self._folder, *roots]

@@ -15,6 +15,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+NVIDIA_PATHS = ("/compute/", "/tesla/", "/libnvidia-container/")
+
 
 class Handler(SimpleHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
@@ -30,7 +32,7 @@ class Handler(SimpleHTTPRequestHandler):
             if re.search(rule["pattern"], path) and self.failures[rule["id"]] != rule["times"]:
                 self.failures[rule["id"]] += 1
                 return int(rule["status"])
-        if rules["auth"] and path.startswith("/compute/") and self.headers["Authorization"] != rules["auth"]:
+        if rules["auth"] and path.startswith(NVIDIA_PATHS) and self.headers["Authorization"] != rules["auth"]:
             return 401
         return 0
 

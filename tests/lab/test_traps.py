@@ -4,55 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterator
-from typing import Any
 
-import pytest
-
-from tests.lab import Host, Lab
+from tests.lab import Lab
+from tests.lab.by_hand import APT, HEADERS, Start, add_apt_repository, download, failure, would_install
 from tests.lab.containers import podman
-
-Start = Callable[..., Host]
-APT = "apt-get install -y --no-install-recommends"
-HEADERS = "linux-headers-$(uname -r)"
-
-
-@pytest.fixture(scope="module")
-def lab() -> Iterator[Lab]:
-    with Lab(f"traps-{os.getpid()}") as running:
-        yield running
-
-
-@pytest.fixture
-def start(lab: Lab) -> Iterator[Start]:
-    def fresh(**options: Any) -> Host:
-        return lab.start("node", **options)
-
-    yield fresh
-    lab.mirror.heal()
-    for host in lab.hosts.values():
-        host.stop()
-
-
-def download(lab: Lab, path: str) -> str:
-    url = f"{lab.mirror.url}/compute/cuda/repos/{path}"
-    return f"python3 -c \"import urllib.request as r; r.urlretrieve('{url}', '/tmp/download')\""
-
-
-def add_apt_repository(lab: Lab, host: Host, distro: str) -> None:
-    host.run(f"{download(lab, f'{distro}/x86_64/cuda-keyring_1.1-1_all.deb')} && dpkg -i /tmp/download")
-    host.run("apt-get update")
-
-
-def would_install(host: Host, packages: str) -> dict[str, str]:
-    plan = host.run(f"apt-get install --simulate {packages}").stdout
-    return dict(re.findall(r"^Inst (\S+) (?:\[\S+\] )?\((\S+)", plan, re.MULTILINE))
-
-
-def failure(host: Host, command: str) -> str:
-    done = host.run(command, check=False)
-    assert done.returncode != 0, done.stdout
-    return f"{done.returncode}: {done.stdout}{done.stderr}"
 
 
 def test_apt_names_and_pins_mislead(lab: Lab, start: Start) -> None:

@@ -73,7 +73,7 @@ class Fleet:
         return self.provision(*flags, playbook=path, **variables)
 
     def module(self, host, name, *flags, **options):
-        lab = {"mirror": self.mirror.url, "repo_key_fingerprint": self.mirror.fingerprint, "platform": "linux"}
+        lab = {"mirror": self.mirror.urls, "repo_key_fingerprint": self.mirror.fingerprints, "platform": "linux"}
         return self._call(host, name, {**lab, "retries": 0, **options}, flags)
 
     def facts(self, host):
@@ -121,4 +121,4 @@ def driver_versions(host):
 
 
 def upgrade_everything(host):
-    host.run("dnf -y upgrade" if host.settings["os"] == "rocky" else "apt-get update && apt-get -y dist-upgrade")
+    host.run("dnf -y upgrade" if host.uses_rpm else "apt-get update && apt-get -y dist-upgrade")

@@ -1,5 +1,6 @@
 ---
 # first, last: the driver branches that drive the GPU. switch, switches: its NVSwitch's PCI id, and how many a board has.
+# bridges: its switches are not on the PCI bus, and are managed through this many ConnectX-7 functions.
 gpus:
   k80:
     {name: Tesla K80, device: 102d, architecture: Kepler, capability: "3.7", memory: 11441,
@@ -21,7 +22,7 @@ gpus:
      memory: 81559, flavours: [open, proprietary], first: 525, mig: Disabled, switch: 22a3, switches: 4}
   b200:
     {name: NVIDIA B200, device: "2901", architecture: Blackwell, capability: "10.0", memory: 183359,
-     flavours: [open], first: 570, mig: Disabled}
+     flavours: [open], first: 570, mig: Disabled, bridges: 4}
 
 # On every host: a host bridge, the management controller's display, and a network card.
 others:

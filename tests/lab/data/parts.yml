@@ -2,8 +2,12 @@
 kernel-image:
   files:
     /boot/vmlinuz-<KERNEL>: stand-in kernel
-    /boot/config-<KERNEL>: "CONFIG_MODULES=y\n"
+    /boot/config-<KERNEL>: <KERNEL_CONFIG>
     /lib/modules/<KERNEL>/kernel/drivers/gpu/drm/nouveau/nouveau.ko: "@module nouveau 1.4.0 open <KERNEL> distribution"
+    /lib/modules/<KERNEL>/kernel/drivers/infiniband/ib_core.ko: "@module ib_core 1 open <KERNEL> distribution"
+    /lib/modules/<KERNEL>/kernel/drivers/infiniband/ib_umad.ko: "@module ib_umad 1 open <KERNEL> distribution"
+    /lib/modules/<KERNEL>/kernel/drivers/infiniband/mlx5_ib.ko: "@module mlx5_ib 1 open <KERNEL> distribution"
+    /lib/modules/<KERNEL>/kernel/drivers/net/mlx5_core.ko: "@module mlx5_core 1 open <KERNEL> distribution"
     /lib/modules/<KERNEL>/modules.order: ""
     /lib/modules/<KERNEL>/modules.builtin: ""
     /lib/modules/<KERNEL>/modules.builtin.modinfo: ""
@@ -15,7 +19,18 @@ kernel-headers:
   files:
     <HEADERS>/Makefile: "modules:\n\t@sh /usr/lib/lab/guest/run.sh kobuild <KERNEL> $(M) $(NV_VERSION) $(NV_FLAVOUR)\n"
     <HEADERS>/include/config/kernel.release: "<KERNEL>\n"
-    <HEADERS>/.config: "CONFIG_MODULES=y\n"
+    <HEADERS>/.config: <KERNEL_CONFIG>
+    <HEADERS>/Module.symvers: <PEER_MEMORY>
+    # As the kernel's program: a PKCS#7 signature, its descriptor and a mark are appended to the module.
+    <HEADERS>/scripts/sign-file: |
+      #!/bin/bash
+      set -e
+      signature=$(mktemp)
+      trap 'rm -f "$signature"' EXIT
+      openssl cms -sign -binary -noattr -nocerts -outform DER -md "$1" -inkey "$2" -signer "$3" -in "$4" -out "$signature"
+      size=$(stat -c %s "$signature")
+      printf -v length '\\x%02x\\x%02x' $((size / 256)) $((size % 256))
+      printf "\0\0\2\0\0\0\0\0\0\0$length~Module signature appended~\n" | cat "$signature" - >>"$4"
 
 header-hooks:
   files: {/lib/modules/<KERNEL>/build: -> <HEADERS>}
@@ -42,10 +57,10 @@ module-source:
       AUTOINSTALL=yes
       MAKE[0]="'make' modules KERNEL_UNAME=${kernelver}"
       CLEAN=true
-      BUILT_MODULE_NAME=(nvidia nvidia-modeset nvidia-drm nvidia-uvm)
-      DEST_MODULE_NAME=(<KO_NAME> <KO_NAME>-modeset <KO_NAME>-drm <KO_NAME>-uvm)
-      DEST_MODULE_LOCATION=(/updates/dkms /updates/dkms /updates/dkms /updates/dkms)
-      STRIP=(no no no no)
+      BUILT_MODULE_NAME=(nvidia nvidia-modeset nvidia-drm nvidia-uvm nvidia-peermem)
+      DEST_MODULE_NAME=(<KO_NAME> <KO_NAME>-modeset <KO_NAME>-drm <KO_NAME>-uvm <KO_NAME>-peermem)
+      DEST_MODULE_LOCATION=(/updates/dkms /updates/dkms /updates/dkms /updates/dkms /updates/dkms)
+      STRIP=(no no no no no)
 
 dkms-deb:
   after_install: /usr/lib/dkms/common.postinst <DKMS_NAME> <V> /usr/share/<DKMS_NAME> "" "$2"
@@ -77,6 +92,9 @@ libnvidia-ml:
 
 smi:
   files: {<SMI_FOLDER>/nvidia-smi: "@guest smi"}
+
+modprobe:
+  files: {/usr/bin/nvidia-modprobe: "@guest nodes"}
 
 persistenced:
   files:
@@ -117,6 +135,10 @@ fabric-manager:
   after_install: systemctl daemon-reload || true
   before_remove: systemctl disable --now nvidia-fabricmanager.service || true
 
+# Not the real library's path: it only tells the stand-in Fabric Manager which driver it fits.
+fmdrv:
+  files: {/usr/lib/lab/fmdrv-version: <V>}
+
 gcc:
   files:
     /usr/bin/gcc<SUFFIX>: |
@@ -148,14 +170,14 @@ pin:
 
 epel-release:
   files:
-    /etc/pki/rpm-gpg/RPM-GPG-KEY-EPEL-9: "@copy keys epel.asc"
+    /etc/pki/rpm-gpg/RPM-GPG-KEY-EPEL-<EL>: "@copy keys epel.asc"
     /etc/yum.repos.d/epel.repo: |
       [epel]
-      name=Extra Packages for Enterprise Linux 9 - $basearch
-      baseurl=<MIRROR>/pub/epel/9/Everything/$basearch/
+      name=Extra Packages for Enterprise Linux <EL> - $basearch
+      baseurl=<MIRROR>/pub/epel/<EL>/Everything/$basearch/
       enabled=1
       gpgcheck=1
-      gpgkey=file:///etc/pki/rpm-gpg/RPM-GPG-KEY-EPEL-9
+      gpgkey=file:///etc/pki/rpm-gpg/RPM-GPG-KEY-EPEL-<EL>
 
 cudnn-library:
   files:

@@ -47,6 +47,28 @@ rhel9:
       enabled=1
       gpgcheck=1
       gpgkey=<MIRROR>/compute/cuda/repos/rhel9/x86_64/D42D0685.pub
+rhel10:
+  path: compute/cuda/repos/rhel10/x86_64
+  format: rpm
+  key: nvidia
+  vendor: NVIDIA
+  vars: {EL: "10"}
+  files: {CDF6BA43.pub: "@copy keys nvidia.asc"}
+
+container-deb:
+  path: libnvidia-container/stable/deb/amd64
+  format: deb
+  key: container
+  maintainer: NVIDIA CORPORATION <cudatools@nvidia.com>
+  release: {Origin: https://nvidia.github.io/libnvidia-container}
+  files: {../../../gpgkey: "@copy keys container.asc"}
+# NVIDIA's entry for it has repo_gpgcheck=1 and gpgcheck=0: only the index can be relied on to be signed.
+container-rpm:
+  path: libnvidia-container/stable/rpm/x86_64
+  format: rpm
+  key: container
+  vendor: NVIDIA CORPORATION
+  unsigned_packages: "1"
 
 noble:
   path: ubuntu
@@ -56,7 +78,8 @@ noble:
   components: [main, restricted, universe, multiverse]
   maintainer: Ubuntu Developers <ubuntu-devel-discuss@lists.ubuntu.com>
   release: {Origin: Ubuntu, Label: Ubuntu, Suite: noble, Version: "24.04"}
-  vars: {FLAVOUR: generic, META_SOURCE: linux-meta}
+  vars: {FLAVOUR: generic, META_SOURCE: linux-meta, GCC: 13.2.0, GCC_MAJOR: "13",
+         KERNEL_CC: x86_64-linux-gnu-gcc-<GCC_MAJOR>, PEER_MEMORY: ib_register_peer_memory_client}
 bookworm:
   path: debian
   format: deb
@@ -65,7 +88,7 @@ bookworm:
   components: [main, contrib, non-free, non-free-firmware]
   maintainer: Debian stand-in <distro@lab.invalid>
   release: {Origin: Debian, Label: Debian, Suite: oldstable, Version: "12"}
-  vars: {FLAVOUR: amd64, META_SOURCE: linux-signed-amd64}
+  vars: {FLAVOUR: amd64, META_SOURCE: linux-signed-amd64, GCC: 12.2.0, GCC_MAJOR: "12", KERNEL_CC: gcc-12}
 trixie:
   path: debian
   format: deb
@@ -74,12 +97,18 @@ trixie:
   components: [main, contrib, non-free, non-free-firmware]
   maintainer: Debian stand-in <distro@lab.invalid>
   release: {Origin: Debian, Label: Debian, Suite: stable, Version: "13"}
-  vars: {FLAVOUR: amd64, META_SOURCE: linux-signed-amd64, BASE: trixie}
+  vars: {FLAVOUR: amd64, META_SOURCE: linux-signed-amd64, BASE: trixie, GCC: 14.2.0, GCC_MAJOR: "14",
+         KERNEL_CC: x86_64-linux-gnu-gcc-14}
 
-baseos: {path: pub/rocky/9/BaseOS/x86_64/os, format: rpm, key: distro, vendor: Rocky Enterprise Software Foundation}
-appstream: {path: pub/rocky/9/AppStream/x86_64/os, format: rpm, key: distro, vendor: Rocky Enterprise Software Foundation}
-crb: {path: pub/rocky/9/CRB/x86_64/os, format: rpm, key: distro, vendor: Rocky Enterprise Software Foundation}
-extras: {path: pub/rocky/9/extras/x86_64/os, format: rpm, key: distro, vendor: Rocky Enterprise Software Foundation}
+baseos:
+  path: pub/rocky/9/BaseOS/x86_64/os
+  format: rpm
+  key: distro
+  vendor: &rocky Rocky Enterprise Software Foundation
+  vars: &el9 {RELEASE: "9.5", GCC: 11.5.0, GCC_CODE: "110500"}
+appstream: {path: pub/rocky/9/AppStream/x86_64/os, format: rpm, key: distro, vendor: *rocky, vars: *el9}
+crb: {path: pub/rocky/9/CRB/x86_64/os, format: rpm, key: distro, vendor: *rocky}
+extras: {path: pub/rocky/9/extras/x86_64/os, format: rpm, key: distro, vendor: *rocky}
 epel:
   path: pub/epel/9/Everything/x86_64
   format: rpm
@@ -88,3 +117,20 @@ epel:
   files:
     ../../../RPM-GPG-KEY-EPEL-9: "@copy keys epel.asc"
     ../../../epel-release-latest-9.noarch.rpm: -> epel-release-9-10.el9.noarch.rpm
+
+baseos10:
+  path: pub/rocky/10/BaseOS/x86_64/os
+  format: rpm
+  key: distro
+  vendor: *rocky
+  vars: &el10 {EL: "10", RELEASE: "10.0", GCC: 14.2.1, GCC_CODE: "140201"}
+appstream10: {path: pub/rocky/10/AppStream/x86_64/os, format: rpm, key: distro, vendor: *rocky, vars: *el10}
+crb10: {path: pub/rocky/10/CRB/x86_64/os, format: rpm, key: distro, vendor: *rocky, vars: *el10}
+extras10: {path: pub/rocky/10/extras/x86_64/os, format: rpm, key: distro, vendor: *rocky, vars: *el10}
+epel10:
+  path: pub/epel/10/Everything/x86_64
+  format: rpm
+  key: epel
+  vendor: Fedora Project
+  vars: *el10
+  files: {../../../RPM-GPG-KEY-EPEL-10: "@copy keys epel.asc"}

@@ -15,6 +15,16 @@ all:
   KO_NAME: nvidia
   SMI_FOLDER: /usr/bin
   SUFFIX: ""
+  PEER_MEMORY: ""  # the symbol that nvidia-peermem needs: Ubuntu's kernels have it, others get it from OFED
+  GCC_CODE: <GCC_MAJOR>0200
+  KERNEL_CC: gcc
+  KERNEL_CONFIG: |
+    CONFIG_CC_VERSION_TEXT="<KERNEL_CC> (stand-in) <GCC>"
+    CONFIG_CC_IS_GCC=y
+    CONFIG_GCC_VERSION=<GCC_CODE>
+    CONFIG_MODULES=y
+    CONFIG_MODULE_SIG=y
+    CONFIG_MODULE_SIG_HASH="sha512"
   NVCC_PROGRAM: |
     #!/bin/sh
     # Checks its arguments as nvcc does, and compiles nothing.
@@ -60,3 +70,4 @@ rpm:
   INCLUDE: /usr/include
   DEV: devel
   COMPILER: gcc-c++
+  EL: "9"

@@ -7,7 +7,7 @@ from pathlib import Path
 from ..cache import cached
 from ..packaging import keys, spec, tree
 from ..packaging.payload import Payloads
-from . import archives, installers
+from . import archives, installers, runfiles
 
 
 def folder() -> Path:
@@ -15,6 +15,7 @@ def folder() -> Path:
         payloads = Payloads({"keys": keys.folder()})
         archives.build(out, payloads)
         installers.build(out, payloads)
+        runfiles.build(out, payloads)
 
-    data = [spec.DATA / "archives.yml", spec.DATA / "installers.yml"]
+    data = [spec.DATA / name for name in ("archives.yml", "installers.yml", "runfiles.yml")]
     return cached("downloads", [*data, Path(__file__).parent, tree.stand_ins()], build)

@@ -9,9 +9,7 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-from . import initramfs, machine
-
-SECURE_BOOT = Path("/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c")
+from . import initramfs, machine, secure_boot
 
 
 def _cover(target: str, text: str) -> None:
@@ -35,6 +33,11 @@ def _plug_in(device: dict[str, str]) -> None:
     vendor, model, sub_vendor, sub_model, kind = (ids[name].upper() for name in names)
     alias = f"v0000{vendor}d0000{model}sv0000{sub_vendor}sd0000{sub_model}bc{kind[:2]}sc{kind[2:4]}i{kind[4:]}"
     machine.put(folder / "modalias", f"pci:{alias}\n")
+    if device["vendor"] == "15b3":
+        role = b"SMDL=SW_MNG" if device.get("manages_switches") else b"MODL=CX755106A"
+        fields = b"VA" + bytes([len(role)]) + role
+        (folder / "vpd").write_bytes(b"\x82\x0a\x00ConnectX-7\x90" + bytes([len(fields), 0]) + fields + b"\x78")
+        (folder / "vpd").chmod(0o600)
 
 
 def _nouveau_binds(hardware: Any, kernel: str) -> bool:
@@ -50,8 +53,9 @@ def _nouveau_binds(hardware: Any, kernel: str) -> bool:
 def _load_modules(hardware: Any, kernel: str) -> None:
     machine.save({"nouveau": {"depends": []}} if _nouveau_binds(hardware, kernel) else {})
     wanted = ["nvidia"] if hardware["gpus"] else []
+    wanted += ["mlx5_core"] if hardware["bridges"] else []
     for conf in sorted(Path("/etc/modules-load.d").glob("*.conf")):
-        wanted += re.findall(r"^nvidia\S*", conf.read_text(), re.MULTILINE) if conf.exists() else []
+        wanted += re.findall(r"^\w\S*", conf.read_text(), re.MULTILINE) if conf.exists() else []
     for name in wanted:
         subprocess.run(["modprobe", "-q", "-b", name], check=False)
 
@@ -61,10 +65,9 @@ def main(argv: list[str]) -> int:
     for folder in ("/sys/bus/pci", "/sys/module", "/sys/firmware", "/proc/driver"):
         subprocess.run(["mount", "-t", "tmpfs", "-o", "mode=755", "lab", folder], check=True)
     _cover("/proc/sys/kernel/random/boot_id", f"{uuid.uuid4()}\n")
-    for device in (*hardware["gpus"], *hardware["switches"], *hardware["others"]):
+    for device in (*hardware["gpus"], *hardware["switches"], *hardware["bridges"], *hardware["others"]):
         _plug_in(device)
-    SECURE_BOOT.parent.mkdir(parents=True)
-    SECURE_BOOT.write_bytes(bytes([6, 0, 0, 0, hardware["secure_boot"]]))
+    secure_boot.show()
     if hardware["simulated_kernel"]:
         kernel = _newest_kernel()
         _cover("/proc/sys/kernel/osrelease", f"{kernel}\n")  # shim.c reads the same file

@@ -4,9 +4,25 @@ from __future__ import annotations
 
 import os
 import sys
+from pathlib import Path
 from typing import NoReturn
 
 from . import machine
+
+FMDRV = Path("/usr/lib/lab/fmdrv-version")
+
+
+def _check_fabric(version: str, driver: str) -> None:
+    if not machine.has_nvswitch():
+        sys.exit("request to query NVSwitch device information failed: NV_WARN_NOTHING_TO_DO")
+    if version != driver:
+        sys.exit(f"fabric manager version {version} does not match the driver's, {driver}")
+    if machine.hardware()["bridges"]:
+        for module in {"ib_umad", "mlx5_ib"} - set(machine.loaded()):
+            sys.exit(f'Kernel module "{module}" has not been loaded, fabric manager cannot be started')
+        for program in ("/usr/sbin/ibstat", "/opt/nvidia/nvlsm/sbin/nvlsm"):
+            if not Path(program).exists():
+                sys.exit(f"{program}: command not found")
 
 
 def main(argv: list[str]) -> NoReturn:
@@ -14,10 +30,8 @@ def main(argv: list[str]) -> NoReturn:
     if not driver:
         sys.exit(f"{argv[0]} failed to initialize. Check syslog for more details.")
     if argv[0] == "nv-fabricmanager":
-        if not machine.hardware()["switches"]:
-            sys.exit("request to query NVSwitch device information failed: NV_WARN_NOTHING_TO_DO")
-        if argv[1] not in ("any", driver["version"]):
-            sys.exit(f"fabric manager version {argv[1]} does not match the driver's, {driver['version']}")
+        _check_fabric(FMDRV.read_text() if argv[1] == "fmdrv" else argv[1], driver["version"])
+    machine.create_nodes(machine.gpu_nodes(machine.loaded()))
     os.set_inheritable(os.open("/dev/nvidiactl", os.O_RDWR), True)
     if os.fork():
         sys.exit(0)

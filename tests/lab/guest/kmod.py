@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 import subprocess
 import sys
+from pathlib import Path
 
-from . import machine
+from . import machine, mig, secure_boot
 
 REAL_MODPROBE = "/usr/lib/lab/real/modprobe"
 ONLY_ASKS = re.compile(r"--(show|dry-run|set-version|resolve-alias|dump|version|help).*|-[a-z]*[cSnDRVh].*")
@@ -21,7 +23,7 @@ def _output(*argv: str) -> str:
     return subprocess.run(argv, stdout=subprocess.PIPE, text=True, check=False).stdout
 
 
-def _insert(path: str) -> None:
+def _insert(path: str, options: list[str]) -> None:
     info = dict(re.findall(r"^(\w+): *(.*)$", _output("/usr/sbin/modinfo", path), re.MULTILINE))
     name, modules, hardware = info["name"], machine.loaded(), machine.hardware()
     if name in modules:
@@ -29,16 +31,17 @@ def _insert(path: str) -> None:
     module = {
         "version": info["version"],
         "flavour": "proprietary" if info["license"] == "NVIDIA" else "open",
-        "depends": [other.replace("-", "_") for other in info["depends"].split()],
+        "depends": [other.replace("-", "_") for other in info["depends"].split(",") if other],
+        "options": dict(word.partition("=")[::2] for word in options),
     }
-    reason = ""
+    reason, stub = "", name == "nvidia_peermem" and "ib_core" not in module["depends"]
     if os.geteuid():
         reason = "Operation not permitted"
-    elif hardware["secure_boot"] and "signer" not in info:
+    elif hardware["secure_boot"] and not secure_boot.accepts(Path(path)):
         reason = "Key was rejected by service"
     elif any(other not in modules for other in module["depends"]):
         reason = "Unknown symbol in module, or unknown parameter (see dmesg)"
-    elif any(modules[other]["version"] != module["version"] for other in module["depends"]):
+    elif stub or any(modules[other]["version"] != module["version"] for other in module["depends"] if "nv" in other):
         reason = "Invalid argument"
     elif name == "nvidia" and ("nouveau" in modules or not machine.driven_gpus({name: module})):
         reason = "No such device"
@@ -47,14 +50,17 @@ def _insert(path: str) -> None:
     machine.save({**modules, name: module})
 
 
-def _load(name: str, flags: list[str]) -> None:
-    plan = subprocess.run([REAL_MODPROBE, "--show-depends", *flags, name], capture_output=True, text=True, check=False)
+def _load(name: str, flags: list[str], options: list[str]) -> None:
+    plan = subprocess.run(
+        [REAL_MODPROBE, "--show-depends", *flags, name, *options], capture_output=True, text=True, check=False
+    )
     if plan.returncode:
         raise RefusedError(plan.stderr.strip().removeprefix("modprobe: ") or f"FATAL: Module {name} not found.")
     for line in plan.stdout.splitlines():
         action, _, rest = line.partition(" ")
         if action == "insmod":
-            _insert(rest.split()[0])
+            path, *given = shlex.split(rest)
+            _insert(path, given)
         elif action == "install" and subprocess.run(["sh", "-c", rest], check=False).returncode:
             raise RefusedError(f"ERROR: could not insert '{name.replace('-', '_')}': Invalid argument")
 
@@ -68,6 +74,8 @@ def _remove(name: str) -> bool:
     if busy or machine.users(name, modules) or machine.open_handles(name):
         return False
     del modules[name]
+    if name == "nvidia":
+        mig.forget()
     machine.save(modules)
     return True
 
@@ -86,11 +94,11 @@ def _unload(name: str, flags: list[str]) -> None:
     if not _remove(name):
         raise RefusedError(f"FATAL: Module {name} is in use.")
     # Like the real one, take the dependencies along when nothing else uses them.
-    while module["depends"]:
-        name = module["depends"][0]
-        module = machine.loaded()[name]
-        if not _remove(name):
-            break
+    pending = list(module["depends"])
+    for other in pending:
+        module = machine.loaded().get(other)
+        if module and _remove(other):
+            pending += module["depends"]
 
 
 def _modprobe(argv: list[str]) -> None:
@@ -106,7 +114,7 @@ def _modprobe(argv: list[str]) -> None:
                 _unload(name.replace("-", "_"), flags)
         else:
             for name in names if "a" in letters else names[:1]:
-                _load(name, flags)
+                _load(name, flags, [word for word in argv if "=" in word and not word.startswith("-")])
     except RefusedError:
         if "q" in letters:
             sys.exit(1)

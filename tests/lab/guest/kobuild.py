@@ -2,31 +2,49 @@
 
 from __future__ import annotations
 
+import os
+import re
+import shutil
 import struct
+import subprocess
 import sys
 from pathlib import Path
 
 MODULES = ("nvidia", "nvidia-modeset", "nvidia-drm", "nvidia-uvm", "nvidia-peermem")
-FAIL_FLAG = Path("/etc/lab/fail-dkms-build")
+FAIL_FLAG = Path("/etc/lab/fail-dkms-build")  # empty, or the driver versions and kernels that it hits
+OFED = Path("/usr/src/ofa_kernel")
+NEEDS = {
+    "nvidia-modeset": ["nvidia"],
+    "nvidia-drm": ["nvidia-modeset"],
+    "nvidia-uvm": ["nvidia"],
+    "nvidia-peermem": ["nvidia", "ib_core"],
+    "ib_umad": ["ib_core"],
+    "mlx5_ib": ["mlx5_core", "ib_core"],
+}
 
 
-def kernel_module(name: str, version: str, flavour: str, kernel: str, signer: str = "") -> bytes:
-    needs = {"nouveau": "", "nvidia": "", "nvidia-drm": "nvidia-modeset"}.get(name, "nvidia")
+def kernel_module(
+    name: str, version: str, flavour: str, kernel: str, signer: str = "", peer_memory: bool = True
+) -> bytes:
+    """`signer` stands for a key that is built into the kernel. Without `peer_memory`, nvidia-peermem is a stub."""
+    needs = NEEDS.get(name, []) if peer_memory or name != "nvidia-peermem" else []
     info = {
         "version": version,
         "license": "Dual MIT/GPL" if flavour == "open" else "NVIDIA",
-        "depends": needs,
+        "depends": ",".join(needs),
         "name": name.replace("-", "_"),
         "vermagic": f"{kernel} SMP preempt mod_unload modversions ",
         **({"signer": signer} if signer else {}),
     }
-    # depmod finds dependencies by symbol: each module exports one, and leaves that of its dependency undefined.
-    undefined = struct.pack("<IBBHQQ", 1, 0x10, 0, 0, 0, 0) if needs else b""
+    # depmod finds dependencies by symbol: each module exports one, and leaves those of its dependencies undefined.
+    strings = "".join(f"\0{other}_symbol" for other in needs).encode() + b"\0"
+    starts = (strings.index(f"\0{other}_symbol".encode()) + 1 for other in needs)
+    undefined = b"".join(struct.pack("<IBBHQQ", start, 0x10, 0, 0, 0, 0) for start in starts)
     sections = {
         ".modinfo": (1, "".join(f"{key}={value}\0" for key, value in info.items()).encode()),
         "__ksymtab_strings": (1, f"{name}_symbol\0".encode()),
         ".symtab": (2, bytes(24) + undefined),
-        ".strtab": (3, f"\0{needs}_symbol\0".encode()),
+        ".strtab": (3, strings),
     }
     names = "".join(f"\0{section}" for section in (*sections, ".shstrtab")).encode() + b"\0"
     sections[".shstrtab"] = (3, names)
@@ -42,12 +60,28 @@ def kernel_module(name: str, version: str, flavour: str, kernel: str, signer: st
     return b"\x7fELF\2\1\1" + bytes(9) + header + body + headers
 
 
+def _compiler_error(config: str) -> str:
+    """As NVIDIA's Makefile: $CC, else the compiler that the kernel names if it is there, else the default one."""
+    named, built_by = re.findall(r'^CONFIG_CC_VERSION_TEXT="(\S+) .* (\d+)\.', config, re.MULTILINE)[0]
+    compiler = os.environ.get("CC") or (named if shutil.which(named) else "gcc")
+    if not shutil.which(compiler):
+        return f"/bin/sh: 1: {compiler}: not found"
+    if int(subprocess.check_output([compiler, "-dumpversion"])) < int(built_by):
+        return f"{compiler}: error: unrecognized command-line option '-fmin-function-alignment=16'"
+    return ""
+
+
 def main(argv: list[str]) -> int:
     kernel, folder, version, flavour = argv
-    if FAIL_FLAG.exists():
-        print(f"{folder}/nvidia/nv.c:1:1: error: this driver does not compile for {kernel}", file=sys.stderr)
+    headers = Path("/lib/modules", kernel, "build")
+    error = _compiler_error((headers / ".config").read_text())
+    if FAIL_FLAG.exists() and {version, kernel} & set(FAIL_FLAG.read_text().split() or [version]):
+        error = f"{folder}/nvidia/nv.c:1:1: error: this driver does not compile for {kernel}"
+    if error:
+        print(error, file=sys.stderr)
         return 1
+    peer_memory = OFED.is_dir() or "ib_register_peer_memory_client" in (headers / "Module.symvers").read_text()
     for name in MODULES:
-        Path(folder, f"{name}.ko").write_bytes(kernel_module(name, version, flavour, kernel))
+        Path(folder, f"{name}.ko").write_bytes(kernel_module(name, version, flavour, kernel, peer_memory=peer_memory))
         print(f"  LD [M]  {folder}/{name}.ko")
     return 0

@@ -13,8 +13,29 @@ HARDWARE = Path("/var/lib/lab/hardware.json")
 STATE = Path("/run/lab")
 DEVICES = Path("/sys/bus/pci/devices")
 PROC = Path("/proc/driver/nvidia")
+KEPT_MIG_MODE = Path("/var/lib/lab/mig-mode")  # Ampere keeps the mode in the GPU
+MIG_MODE, MIG_INSTANCES = STATE / "mig-mode", STATE / "mig-instances.json"
+UVM_NODES = {"nvidia-uvm", "nvidia-uvm-tools"}
+# Some lines of /proc/driver/nvidia/params, with their defaults. Those without one hold text.
+PARAMETERS = {
+    "ModifyDeviceFiles": "1",
+    "DeviceFileUID": "0",
+    "DeviceFileGID": "0",
+    "DeviceFileMode": "438",
+    "EnableMSI": "1",
+    "EnablePCIeGen3": "0",
+    "EnableStreamMemOPs": "0",
+    "RmProfilingAdminOnly": "1",
+    "PreserveVideoMemoryAllocations": "0",
+    "NvLinkDisable": "0",
+    "EnableGpuFirmware": "18",
+    "CreateImexChannel0": "0",
+    "RegistryDwords": "",
+    "TemporaryFilePath": "",
+}
+SHOWN_AS = {"NVreg_RestrictProfilingToAdminUsers": "RmProfilingAdminOnly"}
 
-Modules = dict[str, dict[str, Any]]  # name -> version, flavour, depends
+Modules = dict[str, dict[str, Any]]  # name -> version, flavour, depends, options
 
 
 def hardware() -> Any:
@@ -37,7 +58,24 @@ def drives(module: dict[str, Any], gpu: dict[str, str]) -> bool:
 
 
 def driven_gpus(modules: Modules) -> list[dict[str, str]]:
-    return [gpu for gpu in hardware()["gpus"] if "nvidia" in modules and drives(modules["nvidia"], gpu)]
+    free = [gpu for gpu in hardware()["gpus"] if not gpu["vfio"]]
+    return [gpu for gpu in free if "nvidia" in modules and drives(modules["nvidia"], gpu)]
+
+
+def has_nvswitch() -> bool:
+    return bool(hardware()["switches"] or hardware()["bridges"])
+
+
+def runs(daemon: str) -> bool:
+    pid = STATE / daemon
+    return pid.exists() and Path("/proc", pid.read_text()).exists()
+
+
+def mig_layout() -> dict[str, list[dict[str, Any]]]:
+    """The UUIDs of the GPUs in MIG mode, each with its GPU instances. mig.py writes them."""
+    modes = [uuid for file in (KEPT_MIG_MODE, MIG_MODE) if file.exists() for uuid in file.read_text().split()]
+    instances = json.loads(MIG_INSTANCES.read_text()) if MIG_INSTANCES.exists() else {}
+    return {uuid: instances.get(uuid, []) for uuid in modes}
 
 
 def users(name: str, modules: Modules) -> list[str]:
@@ -65,14 +103,18 @@ def save(modules: Modules) -> None:
     _show_modules(modules)
     _show_bindings(modules, gpus)
     _show_driver(modules, gpus)
-    _show_device_nodes(modules, gpus)
+    _show_device_nodes(modules)
     _tell_libcuda(modules, gpus)
 
 
 def _tell_libcuda(modules: Modules, gpus: list[dict[str, str]]) -> None:
     lines = [f"module {modules['nvidia']['version']}"] if "nvidia" in modules else []
-    lines += ["nvswitch"] if hardware()["switches"] else []
-    lines += ["gpu {uuid} {capability} {memory} {name}".format(**gpu) for gpu in gpus]
+    lines += ["nvswitch"] if has_nvswitch() else []
+    layout = mig_layout()
+    for gpu in gpus:
+        parts = [part["uuid"] for instance in layout.get(gpu["uuid"], []) for part in instance["compute"]]
+        for uuid in parts if gpu["uuid"] in layout else [gpu["uuid"]]:
+            lines.append("gpu {} {capability} {memory} {name}".format(uuid, **gpu))
     put(STATE / "cuda", "".join(f"{line}\n" for line in lines))
 
 
@@ -96,6 +138,7 @@ def _show_bindings(modules: Modules, driven: list[dict[str, str]]) -> None:
         link = DEVICES / gpu["address"] / "driver"
         link.unlink(missing_ok=True)
         driver = "nvidia" if gpu in driven else "nouveau" if "nouveau" in modules else None
+        driver = "vfio-pci" if gpu["vfio"] else driver
         if driver:
             (DEVICES.parent / "drivers" / driver).mkdir(parents=True, exist_ok=True)
             link.symlink_to(f"../../../../bus/pci/drivers/{driver}")
@@ -113,6 +156,7 @@ def _show_driver(modules: Modules, gpus: list[dict[str, str]]) -> None:
         banner = f"x86_64 Kernel Module  {version}"
     compiler = "GCC version:  gcc version 12.2.0 (GCC) "
     put(PROC / "version", f"NVRM version: NVIDIA UNIX {banner}  Mon Jun  1 12:00:00 UTC 2026\n{compiler}\n")
+    put(PROC / "params", _parameters(modules["nvidia"]["options"]))
     for minor, gpu in enumerate(gpus):
         put(
             PROC / "gpus" / gpu["address"] / "information",
@@ -123,13 +167,31 @@ def _show_driver(modules: Modules, gpus: list[dict[str, str]]) -> None:
         (PROC.parent / "nvidia-nvswitch/devices" / switch["address"]).mkdir(parents=True)
 
 
-def _show_device_nodes(modules: Modules, gpus: list[dict[str, str]]) -> None:
-    wanted = {f"nvidia{minor}" for minor in range(len(gpus))} | ({"nvidiactl"} if gpus else set())
-    wanted |= {"nvidia-uvm", "nvidia-uvm-tools"} if "nvidia_uvm" in modules else set()
-    present = {node.name for node in Path("/dev").glob("nvidia*")}
-    for name in present - wanted:
+def _parameters(options: dict[str, str]) -> str:
+    """The module ignores a parameter that it does not know."""
+    given = {SHOWN_AS.get(name, name.removeprefix("NVreg_")): value for name, value in options.items()}
+    values = {name: given.get(name, default) for name, default in PARAMETERS.items()}
+    return "".join(
+        f"{name}: {int(value, 0)}\n" if PARAMETERS[name] else f'{name}: "{value}"\n' for name, value in values.items()
+    )
+
+
+def gpu_nodes(modules: Modules) -> set[str]:
+    count = len(driven_gpus(modules))
+    return {f"nvidia{minor}" for minor in range(count)} | ({"nvidiactl"} if count else set())
+
+
+def create_nodes(names: set[str]) -> None:
+    for node in (Path("/dev", name) for name in names):
+        if not node.exists() and not os.geteuid():
+            # The numbers of /dev/null: it can be opened, and never reaches a GPU of the machine underneath.
+            os.mknod(node, stat.S_IFCHR, os.makedev(1, 3))
+            node.chmod(0o666)
+
+
+def _show_device_nodes(modules: Modules) -> None:
+    wanted = gpu_nodes(modules) | (UVM_NODES if "nvidia_uvm" in modules else set())
+    for name in {node.name for node in Path("/dev").glob("nvidia*")} - wanted:
         Path("/dev", name).unlink()
-    for name in wanted - present:
-        # The numbers of /dev/null: it can be opened, and never reaches a GPU of the machine underneath.
-        os.mknod(f"/dev/{name}", stat.S_IFCHR, os.makedev(1, 3))
-        os.chmod(f"/dev/{name}", 0o666)
+    if not hardware()["lazy_nodes"]:
+        create_nodes(wanted)

@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from . import machine
+from . import machine, mig
 
 NATIVE_CUDA = {"535": "12.2", "550": "12.4", "570": "12.8", "580": "13.0", "590": "13.1", "595": "13.2", "620": "13.5"}
 NOT_LOADED = (
@@ -24,7 +24,7 @@ GPU_XML = """\
 \t\t\t<pending_mig>{mig}</pending_mig>
 \t\t</mig_mode>
 \t\t<mig_devices>
-\t\t\tNone
+\t\t\t{mig_devices}
 \t\t</mig_devices>
 \t\t<uuid>{uuid}</uuid>
 \t\t<minor_number>{index}</minor_number>
@@ -32,6 +32,10 @@ GPU_XML = """\
 \t\t\t<pci_device_id>{pci_id}</pci_device_id>
 \t\t\t<pci_bus_id>{bus}</pci_bus_id>
 \t\t</pci>
+\t\t<fabric>
+\t\t\t<state>{fabric_state}</state>
+\t\t\t<status>{fabric_status}</status>
+\t\t</fabric>
 \t\t<fb_memory_usage>
 \t\t\t<total>{memory} MiB</total>
 \t\t\t<used>0 MiB</used>
@@ -56,6 +60,7 @@ FIELDS = {
     "compute_mode": "Default",
     "persistence_mode": "{persistence_mode}",
     "mig.mode.current": "{mig}",
+    "mig.mode.pending": "{mig}",
     "memory.total": "{memory} MiB",
     "memory.free": "{memory} MiB",
     "memory.used": "0 MiB",
@@ -70,13 +75,23 @@ def _library_version() -> str:
     return ""
 
 
+def _fabric(gpu: dict[str, str]) -> dict[str, str]:
+    """From Hopper on, a GPU registers with Fabric Manager."""
+    if not machine.has_nvswitch() or float(gpu["capability"]) < 9:
+        return {"fabric_state": "N/A", "fabric_status": "N/A"}
+    if machine.runs("fabric-manager"):
+        return {"fabric_state": "Completed", "fabric_status": "Success"}
+    return {"fabric_state": "In Progress", "fabric_status": "N/A"}
+
+
 def _describe(gpus: list[dict[str, str]], version: str) -> list[dict[str, str]]:
-    daemon = machine.STATE / "persistence-mode"
-    persistent = daemon.exists() and Path("/proc", daemon.read_text()).exists()
+    persistent, partitioned = machine.runs("persistence-mode"), machine.mig_layout()
     return [
         {
-            "mig": "N/A",
             **gpu,
+            **_fabric(gpu),
+            "mig": "Enabled" if gpu["uuid"] in partitioned else gpu.get("mig", "N/A"),
+            "mig_devices": "".join(mig.DEVICE_XML.format(**device) for device in mig.devices(gpu)) or "None",
             "index": str(index),
             "count": str(len(gpus)),
             "version": version,
@@ -121,6 +136,11 @@ def _jobs(gpu: dict[str, str]) -> list[str]:
     return pids
 
 
+def _listing(gpu: dict[str, str]) -> str:
+    parts = ("\n  MIG {name:<11} Device {index:>2}: (UUID: {uuid})".format(**device) for device in mig.devices(gpu))
+    return "GPU {index}: {name} (UUID: {uuid})".format(**gpu) + "".join(parts)
+
+
 def _answer(argv: list[str]) -> tuple[int, str]:
     library, modules = _library_version(), machine.loaded()
     if not library:
@@ -132,6 +152,17 @@ def _answer(argv: list[str]) -> tuple[int, str]:
         short = ".".join(library.split(".")[:2])
         return 18, f"Failed to initialize NVML: Driver/library version mismatch\nNVML library version: {short}"
     gpus, cuda = _describe(machine.driven_gpus(modules), version), NATIVE_CUDA[version.split(".")[0]]
+    machine.create_nodes(machine.gpu_nodes(modules))
+    if "-i" in argv[:-1]:
+        at = argv.index("-i")
+        named, argv = set(argv[at + 1].upper().split(",")), argv[:at] + argv[at + 2 :]
+        gpus = [gpu for gpu in gpus if named & {gpu[key].upper() for key in ("index", "uuid", "bus", "address")}]
+        if not gpus:
+            return 6, "No devices were found"
+    if argv[:1] == ["mig"]:
+        return 0, mig.command(gpus, argv[1:])
+    if argv in (["-mig", "0"], ["-mig", "1"]):
+        return 0, "\n".join([*(mig.set_mode(gpu, argv[1] == "1", bool(_jobs(gpu))) for gpu in gpus), "All done."])
     options = dict(word.partition("=")[::2] for word in argv)
     if not argv:
         rows = ["{index:>3}  {name:<24} {bus}  0MiB / {memory}MiB".format(**gpu) for gpu in gpus]
@@ -139,7 +170,7 @@ def _answer(argv: list[str]) -> tuple[int, str]:
     if set(options) == {"-q", "-x"}:
         return 0, _xml(gpus, version, cuda)
     if argv in (["-L"], ["--list-gpus"]):
-        return 0, "\n".join("GPU {index}: {name} (UUID: {uuid})".format(**gpu) for gpu in gpus)
+        return 0, "\n".join(map(_listing, gpus))
     if set(options) == {"--query-gpu", "--format"}:
         return _csv(gpus, options["--query-gpu"].split(","), options["--format"])
     if set(options) == {"--query-compute-apps", "--format"} and options["--query-compute-apps"] == "gpu_uuid,pid":
@@ -148,6 +179,9 @@ def _answer(argv: list[str]) -> tuple[int, str]:
 
 
 def main(argv: list[str]) -> int:
-    status, text = _answer(argv)
+    try:
+        status, text = _answer(argv)
+    except mig.FailedError as failure:
+        status, text = failure.args
     print(text)  # Failures go to standard output too.
     return status

@@ -10,7 +10,8 @@ from pathlib import Path
 from ..cache import cached
 from ..system import run, write
 
-OWNERS = ("nvidia", "distro", "epel", "cuda-local-deb", "cuda-local-rpm", "cudnn-local-deb", "cudnn-local-rpm")
+_INSTALLERS = (f"{product}-local-{kind}" for product in ("cuda", "cudnn", "driver") for kind in ("deb", "rpm"))
+OWNERS = ("nvidia", "distro", "epel", "container", *_INSTALLERS)
 
 
 @contextmanager

@@ -3,6 +3,7 @@
  *
  * /run/lab/cuda        written by guest/machine.py: "module VERSION", "nvswitch", "gpu UUID MAJOR.MINOR MIB NAME"
  * /etc/lab/cuda-fault  "CALL EFFECT [UUID]". The effect is an error number, hang, crash, wrong or slow
+ * /etc/lab/cuda-fault-VERSION  the same, only while that version of the module is loaded
  * $LAB_ROOT            is put before these paths
  *
  * With -include cuda.h, NVIDIA's header names the symbols and checks their types. */
@@ -34,7 +35,7 @@ static struct gpu { char uuid[64], name[96]; int major, minor; size_t mib; } gpu
 static int count, started, branch, wrong;
 /* One allocation, at an address that the CPU cannot use and that does not fit 32 bits. */
 static const CUdeviceptr BASE = 0xf00dULL << 48;
-static char *memory;
+static char *memory, version[32];
 static size_t allocated;
 
 static FILE *state(const char *path, const char *mode)
@@ -46,9 +47,10 @@ static FILE *state(const char *path, const char *mode)
 
 static int fault(const char *call)
 {
-    char name[64], effect[16], uuid[64] = "";
-    FILE *file = state("/etc/lab/cuda-fault", "r");
-    if (!file)
+    char name[64], effect[16], uuid[64] = "", path[64];
+    snprintf(path, sizeof path, "/etc/lab/cuda-fault-%s", version);
+    FILE *file = state(path, "r");
+    if (!file && !(file = state("/etc/lab/cuda-fault", "r")))
         return 0;
     int fields = fscanf(file, "%63s %15s %63s", name, effect, uuid);
     fclose(file);
@@ -107,7 +109,7 @@ static int fabric_manager_runs(void)
 
 CUresult cuInit(unsigned int flags)
 {
-    char line[256], version[32] = "";
+    char line[256];
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
     int nvswitch = 0;
     FILE *file = state("/run/lab/cuda", "r");

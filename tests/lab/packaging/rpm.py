@@ -136,7 +136,8 @@ def repository(root: Path, repo: dict[str, Any], packages: list[Package], signer
         seen[package.name] += 1
     for batch in batches.values():
         build(batch, repo["vendor"], root)
-    signer.sign_rpms(sorted(root.glob("*.rpm")))
+    if not repo.get("unsigned_packages"):
+        signer.sign_rpms(sorted(root.glob("*.rpm")))
     run("createrepo_c", "--no-database", root)
     if "module" in repo:
         write(root / "modules.yaml", _modules(repo["module"], packages))

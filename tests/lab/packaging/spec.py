@@ -62,19 +62,19 @@ def fill(value: Any, variables: dict[str, str]) -> Any:
     return re.sub(r"<([A-Z_]+)>", lambda match: fill(variables[match[1]], variables), value)
 
 
-def _package(name: str, entry: dict[str, Any], variables: dict[str, str], parts: dict[str, Any]) -> Package:
+def package(name: str, entry: dict[str, Any], variables: dict[str, str], parts: dict[str, Any]) -> Package:
     variables = {**variables, **entry.get("vars", {})}
     pieces = fill([*(parts[part] for part in entry.get("parts", [])), entry], variables)
     entry = pieces[-1]
     plain = {key: entry[key] for key in ("arch", "source", "component", "description", "streams") if key in entry}
-    package = Package(fill(name, variables), entry["version"], unlisted=bool(entry.get("unlisted")), **plain)
+    made = Package(fill(name, variables), entry["version"], unlisted=bool(entry.get("unlisted")), **plain)
     for key in RELATIONS:
-        package.relations[key] = [item.strip() for item in entry.get(key, "").split(",") if item.strip()]
+        made.relations[key] = [item.strip() for item in entry.get(key, "").split(",") if item.strip()]
     for key in SCRIPTS:
-        package.scripts[key] = "\n".join(piece[key] for piece in pieces if key in piece)
+        made.scripts[key] = "\n".join(piece[key] for piece in pieces if key in piece)
     for piece in pieces:
-        package.recipes.update(piece.get("files", {}))
-    return package
+        made.recipes.update(piece.get("files", {}))
+    return made
 
 
 def _rows(group: dict[str, Any], repo: dict[str, Any], name: str) -> Iterator[dict[str, str]]:
@@ -82,12 +82,19 @@ def _rows(group: dict[str, Any], repo: dict[str, Any], name: str) -> Iterator[di
     for row in group.get("each", [{}]):
         if name not in row.get("in", [name]) or (holds and row.get("V") not in holds):
             continue
-        moved = {"V": holds[row["V"]]} if holds else {}
+        moved = {"V": holds[row["V"]], **repo.get("row", {})} if holds else {}
         for variant in group.get("variants", [{}]):
             variables = {**repo["vars"], **group.get("vars", {}), **row, **moved, **variant}
             variables.update(zip(("X", "Y", "Z"), variables.get("V", "").split("."), strict=False))
             variables["B"] = variables["X"]
             yield variables
+
+
+def _wanted(entry: dict[str, Any], variables: dict[str, str]) -> bool:
+    def is_set(name: str) -> bool:
+        return bool(fill(variables.get(name, ""), variables))
+
+    return all(map(is_set, entry.get("if", "").split())) and not any(map(is_set, entry.get("unless", "").split()))
 
 
 def repositories(mirror_url: str) -> dict[str, Any]:
@@ -108,8 +115,7 @@ def packages(repos: dict[str, Any]) -> dict[str, list[Package]]:
                 for variables in _rows(group, repos[repo], repo):
                     for name, own in group["packages"].items():
                         entry = {**group.get("defaults", {}), **own}
-                        wanted = variables.get(entry["if"]) if "if" in entry else True
-                        if wanted and not variables.get(entry.get("unless", "")):
-                            package = _package(name, entry, variables, parts)
-                            found[repo].setdefault((package.name, package.version), package)
+                        if _wanted(entry, variables):
+                            made = package(name, entry, variables, parts)
+                            found[repo].setdefault((made.name, made.version), made)
     return {repo: list(by_key.values()) for repo, by_key in found.items()}

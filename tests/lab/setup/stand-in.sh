@@ -20,5 +20,5 @@ apt_host() {
     printf 'Types: deb\nURIs: %s\nSuites: %s\nComponents: %s\nSigned-By: %s\n' \
         "$MIRROR/$1" "$2" "$3" "/usr/share/keyrings/$4" >"/etc/apt/sources.list.d/$1.sources"
     cd "/run/mirror/$1/pool/$2"
-    dpkg -i initramfs-tools_*.deb "$(ls linux-image-[0-9]* | head -n 1)" "$(ls linux-image-"$5"_* | head -n 1)"
+    dpkg -i initramfs-tools_*.deb "$(ls -v linux-image-[0-9]* | head -n 1)" "$(ls linux-image-"$5"_* | head -n 1)"
 }

@@ -16,7 +16,7 @@
     nvidia-installer-cleanup: {version: <SUPPORT>, source: nvidia-support, component: contrib}
     nvidia-support: {version: <SUPPORT>, source: "", component: contrib}
     nvidia-kernel-common: {version: <SUPPORT>, source: nvidia-support, component: contrib}
-    nvidia-modprobe: {version: <LOADER>, source: "", component: contrib}
+    nvidia-modprobe: {version: <LOADER>, source: "", component: contrib, parts: [modprobe]}
     nvidia-legacy-check: {depends: nvidia-installer-cleanup}
     update-glx: {version: 1.2.2, source: glx-alternatives, component: contrib}
     glx-alternative-nvidia:
@@ -93,4 +93,5 @@
           install nvidia-modeset modprobe nvidia ; modprobe -i <KO_NAME>-modeset $CMDLINE_OPTS
           install nvidia-drm modprobe nvidia-modeset ; modprobe -i <KO_NAME>-drm $CMDLINE_OPTS
           install nvidia-uvm modprobe nvidia ; modprobe -i <KO_NAME>-uvm $CMDLINE_OPTS
+          install nvidia-peermem modprobe nvidia ; modprobe -i <KO_NAME>-peermem $CMDLINE_OPTS
           remove nvidia modprobe -r -i nvidia-drm nvidia-modeset nvidia-uvm nvidia

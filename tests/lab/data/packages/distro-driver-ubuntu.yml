@@ -89,6 +89,7 @@
       files:
         /lib/modules/<KERNEL>/kernel/nvidia-580srv<O>/nvidia.ko: "@module nvidia <SIGNED>"
         /lib/modules/<KERNEL>/kernel/nvidia-580srv<O>/nvidia-uvm.ko: "@module nvidia-uvm <SIGNED>"
+        /lib/modules/<KERNEL>/kernel/nvidia-580srv<O>/nvidia-peermem.ko: "@module nvidia-peermem <SIGNED>"
       after_install: depmod -a <KERNEL>
       after_remove: depmod -a <KERNEL>
     linux-modules-nvidia-580-server<O>-generic: {unless: OLD, depends: linux-modules-nvidia-580-server<O>-<KERNEL>}

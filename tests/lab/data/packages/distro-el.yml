@@ -1,7 +1,11 @@
 ---
-# Rocky 9 and EPEL. Packages without files name programs that the Debian underneath supplies.
-- repos: [baseos]
-  each: &kernels [{V: 5.14.0-503.14.1.el9_5}, {V: 5.14.0-503.15.1.el9_5}]
+# Rocky 9 and 10, and EPEL. Packages without files name programs that the Debian underneath supplies.
+- repos: [baseos, baseos10]
+  each: &kernels
+    - {V: 5.14.0-503.14.1.el9_5, in: &nine [baseos, appstream]}
+    - {V: 5.14.0-503.15.1.el9_5, in: *nine}
+    - {V: 6.12.0-55.12.1.el10_0, in: &ten [baseos10, appstream10]}
+    - {V: 6.12.0-55.14.1.el10_0, in: *ten}
   vars: &vars {KERNEL: <V>.x86_64, HEADERS: /usr/src/kernels/<KERNEL>}
   defaults: {version: <V>}
   packages:
@@ -13,7 +17,7 @@
       files: {/lib/modules/<KERNEL>/build: -> <HEADERS>, /lib/modules/<KERNEL>/vmlinuz: stand-in kernel}
       after_install: dracut --force --kver <KERNEL>
 
-- repos: [appstream]
+- repos: [appstream, appstream10]
   each: *kernels
   vars: *vars
   defaults: {version: <V>}
@@ -25,16 +29,21 @@
     kernel-devel-matched: {depends: "kernel-core (= <V>), kernel-devel (= <V>)"}
     kernel-headers: {}
 
-- repos: [baseos]
+- repos: [baseos, baseos10]
   packages:
-    rocky-release: {version: 9.5-1.2.el9, arch: all, provides: "system-release, system-release(releasever) (= 9)"}
-    bash: {version: 5.1.8-9.el9, provides: /bin/sh}
-    kmod: {version: 28-10.el9}
-    make: {version: "1:4.3-8.el9"}
-    dracut: {version: 057-70.el9, files: {/usr/bin/dracut: "@guest initramfs dracut"}}
-    dnf-plugins-core: {version: 4.3.0-16.el9, arch: all, provides: dnf-command(config-manager)}
+    rocky-release:
+      version: <RELEASE>-1.2.el<EL>
+      arch: all
+      provides: system-release, system-release(releasever) (= <EL>)
+    bash: {version: 5.1.8-9.el<EL>, provides: /bin/sh}
+    libibumad: {version: 51.0-1.el<EL>}
+    infiniband-diags: {version: 51.0-1.el<EL>, depends: libibumad, files: {/usr/sbin/ibstat: "#!/bin/sh\n"}}
+    kmod: {version: 28-10.el<EL>}
+    make: {version: "1:4.3-8.el<EL>"}
+    dracut: {version: 057-70.el<EL>, files: {/usr/bin/dracut: "@guest initramfs dracut"}}
+    dnf-plugins-core: {version: 4.3.0-16.el<EL>, arch: all, provides: dnf-command(config-manager)}
     python3-dnf-plugin-versionlock:
-      version: 4.3.0-16.el9
+      version: 4.3.0-16.el<EL>
       arch: all
       provides: dnf-command(versionlock), dnf-plugin-versionlock
       files:
@@ -43,28 +52,27 @@
         /usr/lib/python3/dist-packages/dnf-plugins/versionlock.py: >-
           @copy trixie root/usr/lib/python3/dist-packages/dnf-plugins/versionlock.py
 
-- repos: [appstream]
-  vars: {GCC: 11.5.0}
+- repos: [appstream, appstream10]
   packages:
-    gcc: {version: <GCC>-2.el9, depends: "make, kernel-headers", parts: [gcc]}
-    gcc-c++: {version: <GCC>-2.el9, depends: gcc, parts: [g++]}
-    elfutils-libelf-devel: {version: 0.191-4.el9}
+    gcc: {version: <GCC>-2.el<EL>, depends: "make, kernel-headers", parts: [gcc]}
+    gcc-c++: {version: <GCC>-2.el<EL>, depends: gcc, parts: [g++]}
+    elfutils-libelf-devel: {version: 0.191-4.el<EL>}
 
 # No vendor's package: it stands for whatever an EPEL package needs from CRB.
-- repos: [crb]
+- repos: [crb, crb10]
   packages:
-    lab-crb-dependency: {version: 1-1.el9, arch: all}
+    lab-crb-dependency: {version: 1-1.el<EL>, arch: all}
 
-- repos: [extras, epel]
-  each: [{R: "7", in: [extras]}, {R: "10", in: [epel]}]
+- repos: [extras, epel, extras10, epel10]
+  each: [{R: "7", in: [extras, extras10]}, {R: "10", in: [epel, epel10]}]
   packages:
-    epel-release: {version: 9-<R>.el9, arch: all, parts: [epel-release]}
+    epel-release: {version: <EL>-<R>.el<EL>, arch: all, parts: [epel-release]}
 
 # Left to itself, dnf meets the kernel-devel-matched requirement with the newest one, which brings a new kernel.
-- repos: [epel]
+- repos: [epel, epel10]
   packages:
     dkms:
-      version: 3.2.2-1.el9
+      version: 3.2.2-1.el<EL>
       arch: all
       depends: gcc, make, kmod, elfutils-libelf-devel, lab-crb-dependency, (kernel-devel-matched if kernel-core)
       parts: [dkms]

@@ -21,7 +21,7 @@
     libcuda1: {recommends: <ANY_MODULE>, parts: [libcuda]}
     libnvidia-ml1: {parts: [libnvidia-ml]}
     libnvidia-cfg1: {}
-    nvidia-modprobe: {source: ""}
+    nvidia-modprobe: {source: "", parts: [modprobe]}
     nvidia-persistenced: {source: "", depends: libnvidia-cfg1, parts: [persistenced, start-persistenced]}
     nvidia-driver-cuda:
       depends: >-

@@ -1,7 +1,9 @@
 ---
 # NVIDIA's driver for Ubuntu. S is the branch suffix that package names lose at 590.
+# The nvidia-open meta packages begin at 560, and the pinning packages at 570.
 - repos: [ubuntu2404]
   each: &releases
+    - {V: 550.163.01, R: 0ubuntu1, S: "-550", OLD_DAEMON: "1", EARLY: "1"}
     - {V: 570.211.01, R: 0ubuntu1, S: "-570", OLD_DAEMON: "1"}
     - {V: 580.95.05, R: 0ubuntu1, S: "-580"}
     - {V: 580.126.20, R: 1ubuntu1, S: "-580"}
@@ -9,7 +11,7 @@
     - {V: 590.48.01, R: 0ubuntu1, S: ""}
     - {V: 595.71.05, R: 1ubuntu1, S: ""}
     - {V: 620.70.06, R: 1ubuntu1, S: "", OPEN_ONLY: "1"}
-  vars: &vars {FULL: <V>-<R>, SAME: (= <FULL>)}
+  vars: &vars {FULL: <V>-<R>, SAME: (= <FULL>), EARLY: ""}
   defaults: {version: <FULL>, source: nvidia-graphics-drivers<S>}
   packages:
     nvidia-firmware<S>: {parts: [firmware]}
@@ -43,7 +45,7 @@
       replaces: nvidia-smi
       parts: [smi]
     nvidia-utils: {unless: S, depends: libnvidia-compute <SAME>}
-    nvidia-compute-utils-570:
+    nvidia-compute-utils<S>:
       if: OLD_DAEMON
       depends: libnvidia-compute<S> <SAME>
       provides: nvidia-persistenced
@@ -52,7 +54,7 @@
       parts: [persistenced, start-persistenced]
     nvidia-compute-utils-<B>: {if: S, depends: "libnvidia-compute<S> <SAME>, nvidia-persistenced (>= <V>)"}
     nvidia-persistenced: {unless: OLD_DAEMON, source: "", parts: [persistenced, start-persistenced]}
-    nvidia-modprobe: {source: ""}
+    nvidia-modprobe: {source: "", parts: [modprobe]}
     nvidia-dkms: {if: OPEN_ONLY, description: Transitional package, depends: nvidia-dkms-open <SAME>}
     nvidia-driver: {if: OPEN_ONLY, description: Transitional package, depends: nvidia-driver-open <SAME>}
     cuda-drivers: {if: OPEN_ONLY, source: "", description: Transitional package, depends: nvidia-open (>= <V>)}
@@ -60,7 +62,7 @@
 - repos: [ubuntu2404]
   each: *releases
   variants:
-    - {KIND: open, O: -open, META: nvidia-open, OPEN_ONLY: ""}
+    - {KIND: open, O: -open, META: nvidia-open, OPEN_ONLY: "", NO_META: <EARLY>}
     - {KIND: proprietary, O: "", META: cuda-drivers}
   vars: *vars
   defaults: {version: <FULL>, source: nvidia-graphics-drivers<S>, unless: OPEN_ONLY}
@@ -81,8 +83,16 @@
       depends: >-
         nvidia-dkms<S><O> <SAME>, libnvidia-compute<S> <SAME>, libnvidia-gl<S> <SAME>, libnvidia-cfg1<S> <SAME>,
         nvidia-utils<S> <SAME>, nvidia-compute-utils-<B> <SAME> | nvidia-persistenced (>= <V>)
-    <META>-<B>: {if: S, source: <META>, depends: nvidia-driver<S><O> (>= <V>) | nvidia-driver<S>-server<O>}
-    <META>: {source: <META>, depends: nvidia-driver<S><O> (>= <V>)}
+    nvidia-headless<S><O>:
+      if: EARLY
+      depends: >-
+        nvidia-dkms<S><O> <SAME>, libnvidia-compute<S> <SAME>, libnvidia-cfg1<S> <SAME>, nvidia-compute-utils<S> <SAME>
+    <META>-<B>:
+      if: S
+      unless: NO_META
+      source: <META>
+      depends: nvidia-driver<S><O> (>= <V>) | nvidia-driver<S>-server<O>
+    <META>: {unless: OPEN_ONLY NO_META, source: <META>, depends: nvidia-driver<S><O> (>= <V>)}
 
 - repos: [ubuntu2404]
   each: *releases
@@ -95,5 +105,5 @@
     replaces: nvidia-driver-pinning
     parts: [pin]
   packages:
-    nvidia-driver-pinning-<B>: {version: <B>-1, vars: {PATTERN: <B>*}}
+    nvidia-driver-pinning-<B>: {version: <B>-1, unless: EARLY, vars: {PATTERN: <B>*}}
     nvidia-driver-pinning-<V>: {version: <V>-<R>, unless: OLD_DAEMON, vars: {PATTERN: <V>-*}}

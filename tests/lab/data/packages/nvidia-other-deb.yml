@@ -22,6 +22,7 @@
 # Fabric Manager loses its branch suffix at 580, and gets a version of its own at 620.
 - repos: [ubuntu2404, debian12, debian13]
   each:
+    - {V: 550.163.01, S: "-550", in: [ubuntu2404]}
     - {V: 570.211.01, S: "-570", in: [ubuntu2404, debian12]}
     - {V: 580.95.05, in: [ubuntu2404, debian12]}
     - {V: 580.126.20, in: [ubuntu2404]}
@@ -39,7 +40,7 @@
       parts: [fabric-manager]
     libnvidia-nscq<S>: {}
 - repos: [ubuntu2404, debian12, debian13]
-  each: [{V: 620.70.06, FOR_DRIVER: any}]
+  each: [{V: 620.70.06, FOR_DRIVER: fmdrv}]
   packages:
     nvidia-fabricmanager: {version: 620-1, description: Transitional package, depends: nvidia-fabricmanager-direct}
     nvidia-fabricmanager-direct:
@@ -47,5 +48,5 @@
       depends: libnvidia-fmdrv1
       conflicts: nvidia-fabricmanager (<< 620)
       parts: [fabric-manager]
-    libnvidia-fmdrv1: {version: <V>-1}
+    libnvidia-fmdrv1: {version: <V>-1, parts: [fmdrv]}
     libnvidia-nscq: {version: <V>-1}
