@@ -1,0 +1,190 @@
+"""Brings NVIDIA's Container Toolkit to present or absent."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from .._catalog.systems import find_system
+from .._errors import Refusal
+from .._plan.container_wish import PACKAGES, ContainerWish
+from .._plan.hardware import find_targets
+from .._plan.record import SHARED
+from .._plan.transaction import Available, Request, Rules
+from .._plan.typed import AUTO
+from .._plan.wish import read_wish
+from .._probe.cdi import gpu_specs
+from .._probe.machine import Machine, which
+from .._version import numbers, starts_with, upstream
+from . import container_engines as engines
+from .apt_view import CONTAINER_KEYRING, CONTAINER_SOURCES, host_sources
+from .cdi import CDI, GENERATED, ensure_cdi
+from .container_configs import Edit, component, containerd_edit, docker_edit
+from .installer import Installer
+from .ledger import write_file
+from .session import Session
+
+TOOLKIT = "container-toolkit"  # in the host's record
+_PROGRAMS = {"docker": "dockerd", "containerd": "containerd", "podman": "podman"}
+_ALLOW = "set nvidia_container_toolkit_allow_restart: true"
+
+
+def converge_container_toolkit(session: Session, wish: ContainerWish, state: str) -> None:
+    session.result["restart_required"] = []
+    if state == "absent":
+        session.remove(AUTO, lambda: remove_container_toolkit(session.installer, wish.allow_restart))
+    elif not why_not_here(session, wish):
+        session.result["restart_required"] = _ensure(session.installer, wish)
+
+
+def why_not_here(session: Session, wish: ContainerWish) -> str | None:
+    shared = {name: session.params[name] for name in ("assume_gpus", "platform")}
+    host, general = session.host, read_wish(session.catalog, **shared)
+    platform = host.system.platform if general.platform == AUTO else general.platform
+    if platform == "jetson":
+        return "A Jetson gets its container toolkit from JetPack."
+    if not find_system(host.system.distribution, host.system.release):
+        return f"{host.system.distribution or 'This system'} {host.system.release or ''}".strip() + " is not supported."
+    has_gpus = find_targets(host, general.assume_gpus, session.catalog, []) or Machine().exists("/dev/dxg")
+    return None if has_gpus or wish.version != AUTO else "No NVIDIA GPU."
+
+
+def _ensure(installer: Installer, wish: ContainerWish) -> list[str]:
+    """Returns the engines that still need a restart."""
+    ledger = installer.ledger
+    runtimes = {*wish.runtimes, *(name for name in wish.if_installed if which(_PROGRAMS[name]))}
+    edits = _edits(installer, wish, runtimes)  # any refusal comes before the packages
+    if _ensure_packages(installer, wish, runtimes):
+        edits = _edits(installer, wish, runtimes)
+    owed = []
+    for edit in edits:
+        had = dict(ledger.record.entry(component(edit.engine)).wanted)
+        old = engines.apply_edit(installer, edit)
+        if not engines.owes_restart(installer, edit.engine):
+            continue
+        if wish.allow_restart:
+            engines.restart(installer, edit, old, had)
+        else:
+            owed.append(edit.engine)
+            ledger.warnings.append(
+                f"{edit.engine} needs a restart to take up the container toolkit's settings."
+                f" Run `systemctl restart {edit.engine}` when its containers may stop, or {_ALLOW}."
+            )
+    if "podman" in runtimes or gpu_specs(Machine()):
+        ensure_cdi(installer)
+    return owed
+
+
+def _edits(installer: Installer, wish: ContainerWish, runtimes: set[str]) -> list[Edit]:
+    """An engine that is no longer wanted loses what we added."""
+    known = [name for name in engines.ENGINES if name in runtimes or component(name) in installer.ledger.record.in_use]
+    return [_edit(installer, name, wish, name in runtimes) for name in known]
+
+
+def _edit(installer: Installer, engine: str, wish: ContainerWish, wanted: bool) -> Edit:
+    if engine == "docker":
+        return docker_edit(installer, wanted, wish.as_default)
+    return containerd_edit(installer, wanted, wish.as_default, named=engine in wish.runtimes)
+
+
+def _ensure_packages(installer: Installer, wish: ContainerWish, runtimes: set[str]) -> bool:
+    record = installer.ledger.record
+    have = {row.name: upstream(row.version) for row in installer.packages if row.name in PACKAGES and row.configured}
+    fits = PACKAGES[0] in have and (wish.version == AUTO or starts_with(have[PACKAGES[0]], wish.version))
+    installs = not fits or record.unfinished(TOOLKIT)
+    if installs:
+        # NVIDIA's packages reload systemd, which can take the GPUs from running containers.
+        if have and not wish.allow_restart and (users := engines.gpu_containers()):
+            raise Refusal(
+                f"Changing the container toolkit may take the GPUs from {users}.", f"Drain the node first, or {_ALLOW}."
+            )
+        begun = record.entry(TOOLKIT).wanted.get("version") if record.unfinished(TOOLKIT) else None
+        kept = begun or have.get(PACKAGES[1], AUTO)
+        build = _choose(installer.manager.index("container"), kept if wish.version == AUTO else wish.version)
+        versions = dict.fromkeys(PACKAGES, build)
+        request = Request(versions, pins=versions, source="container", moves_held=bool(have))
+        request = request if wish.version == AUTO else installer.with_hold_plugin(request)
+        changes = installer.simulate(request, Rules(f"Installing container toolkit {upstream(build)}"))
+
+        def note_restart() -> None:
+            if PACKAGES[0] not in have and "docker" in runtimes:  # it looks for the hook of --gpus as it starts
+                engines.owe_restart(installer, "docker")
+
+        wanted = {"version": upstream(build)}
+        installer.install(TOOLKIT, request, changes, wanted=wanted, roots=PACKAGES[:1], before=note_restart)
+        installer.finish(TOOLKIT)
+    if wish.version == AUTO:
+        installer.release(TOOLKIT)  # so that security updates arrive
+    else:
+        installer.hold(TOOLKIT, installer.names.intersection(PACKAGES))
+    return installs
+
+
+def _choose(index: Sequence[Available], version: str) -> str:
+    builds = set.intersection(*({row.version for row in index if row.name == name} for name in PACKAGES))
+    offered = sorted((build for build in builds if "~" not in build), key=numbers, reverse=True)
+    if found := [build for build in offered if version == AUTO or starts_with(upstream(build), version)]:
+        return found[0]
+    if not offered:
+        raise Refusal(
+            "No repository has the container toolkit.",
+            "Check the container entry of gpufleet_mirror, or set gpufleet_add_repository: true.",
+        )
+    raise Refusal(
+        f"The repository has no container toolkit {version}.",
+        f"Set nvidia_container_toolkit_version to one of {', '.join(map(upstream, offered[:5]))}.",
+    )
+
+
+def detach_engines(installer: Installer, allow_restart: bool, packages_go: bool) -> None:
+    """Takes the runtime out of the engines, before its program goes."""
+    ledger = installer.ledger
+    ours = [name for name in engines.ENGINES if component(name) in ledger.record.in_use]
+    known = [name for name in engines.ENGINES if name in ours or (packages_go and which(_PROGRAMS[name]))]
+    edits = [_edit(installer, name, ContainerWish(), wanted=False) for name in known]
+    dependent = [edit.engine for edit in edits if packages_go and engines.runs_by_nvidia(installer, edit)]
+    if packages_go and (users := engines.gpu_containers()):
+        raise Refusal(f"The container toolkit cannot be removed while it runs {users}.", "Drain the node first.")
+    for edit in edits:
+        if packages_go and edit.stays_default:
+            raise Refusal(
+                f"Someone made nvidia the default runtime of {edit.engine}, which would then start no container.",
+                f"Take that out of {edit.path}, restart {edit.engine}, and run again.",
+            )
+        if edit.engine in dependent and not allow_restart:
+            raise Refusal(
+                f"{edit.engine} runs with nvidia as its default runtime, and would start no container without it.",
+                f"Stop {edit.engine} first, or {_ALLOW}.",
+            )
+    for edit in edits:
+        entry = ledger.record.entry(component(edit.engine))
+        had = dict(entry.wanted)
+        old = engines.apply_edit(installer, replace(edit, ours={}))
+        if edit.engine in dependent:
+            engines.restart(installer, edit, old, had)
+        entry.pending.clear()  # a runtime that is only listed does no harm
+
+
+def remove_container_toolkit(installer: Installer, allow_restart: bool) -> None:
+    ledger, record = installer.ledger, installer.ledger.record
+    ours = bool(record.entry(TOOLKIT).roots)
+    if not ours and PACKAGES[0] in installer.names:
+        ledger.warnings.append("The container toolkit was not installed by gpufleet.nvidia, so it stays.")
+    removal = installer.plan_removal(TOOLKIT) if TOOLKIT in record.in_use else None  # it may refuse
+    detach_engines(installer, allow_restart, packages_go=ours)
+    if ours and GENERATED in gpu_specs(Machine()):
+        ledger.act(f"remove {GENERATED}", lambda: write_file(GENERATED, None))
+    ledger.drop_all(CDI)
+    if removal:
+        installer.remove(TOOLKIT, *removal)
+        _remove_repository(installer)
+
+
+def _remove_repository(installer: Installer) -> None:
+    files = installer.ledger.record.entry(SHARED).files
+    if any(CONTAINER_KEYRING in text for path, text in host_sources().items() if path != CONTAINER_SOURCES):
+        files.pop(CONTAINER_KEYRING, None)  # someone else's entry has come to use it
+    # The entry goes before its key.
+    for path in sorted(files, key=lambda path: not path.endswith((".sources", ".repo"))):
+        if path == CONTAINER_KEYRING or "gpufleet-container" in path:
+            installer.ledger.drop(SHARED, path)
