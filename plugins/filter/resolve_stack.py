@@ -25,9 +25,29 @@ options:
     type: str
     default: auto
   source:
-    description: V(nvidia), V(distro) or V(auto).
+    description: V(nvidia), V(distro), V(runfile) or V(auto).
     type: str
     default: auto
+  compute_only:
+    description: V(true), V(false) or V(auto), as C(nvidia_driver_compute_only).
+    type: raw
+    default: auto
+  prebuilt:
+    description: V(true), V(false) or V(auto), as C(nvidia_driver_prebuilt).
+    type: raw
+    default: auto
+  fabric_manager:
+    description: V(true), V(false) or V(auto), as C(nvidia_driver_fabric_manager).
+    type: raw
+    default: auto
+  site_key:
+    description: Whether C(nvidia_driver_signing_key) will be given, so that Secure Boot takes any source.
+    type: bool
+    default: false
+  take_over:
+    description: Whether packages may take the place of a runfile driver, as C(nvidia_driver_take_over).
+    type: bool
+    default: false
   cuda:
     description: A version, a list of them, V(auto) or V(none), as C(cuda_toolkit_version).
     type: raw
@@ -118,10 +138,12 @@ from ..module_utils._errors import Refusal
 from ..module_utils._plan.stack import Stack, resolve
 from ..module_utils._plan.typed import read_switch
 from ..module_utils._plan.wish import read_catalog, read_wish
-from ..module_utils._probe.model import Cudnn, Driver, Gpu, Host, Package, System, Toolkit
+from ..module_utils._probe.model import Cudnn, Driver, Gpu, Host, System, Toolkit
 from ..plugin_utils._frameworks import read_frameworks
 
-_WISHES = ("driver", "kernel_modules", "source", "cuda", "cudnn", "platform", "assume_gpus")
+_WISHES: tuple[str, ...] = ("driver", "kernel_modules", "source", "cuda", "cudnn", "platform", "assume_gpus")
+_WISHES += ("compute_only", "prebuilt", "fabric_manager")
+_SWITCHES = ("allow_replace", "compat", "site_key", "take_over")
 
 
 def _build(kind: Any, values: Mapping[str, Any] | None) -> Any:
@@ -129,11 +151,9 @@ def _build(kind: Any, values: Mapping[str, Any] | None) -> Any:
 
 
 def _host(facts: Mapping[str, Any]) -> Host:
-    fabric_manager = (facts.get("driver") or {}).get("fabric_manager_version")
     return Host(
         system=_build(System, facts["host"]),
         gpus=tuple(_build(Gpu, gpu) for gpu in facts["gpus"]),
-        packages=(Package("nvidia-fabricmanager", fabric_manager),) if fabric_manager else (),
         nvswitch=bool(facts.get("nvswitch")),
         driver=_build(Driver, facts.get("driver")),
         toolkits=tuple(
@@ -147,8 +167,6 @@ def resolve_stack(
     facts: Any,
     *,
     framework: Any = None,
-    allow_replace: Any = False,
-    compat: Any = False,
     catalog: Any = None,
     **wishes: Any,
 ) -> dict[str, Any]:
@@ -156,17 +174,12 @@ def resolve_stack(
         raise AnsibleFilterError(
             "resolve_stack needs ansible_facts['nvidia_gpu']. Fix: Run gpufleet.nvidia.nvidia_gpu_facts first."
         )
-    if unknown := sorted(set(wishes) - set(_WISHES)):
+    if unknown := sorted(set(wishes) - {*_WISHES, *_SWITCHES}):
         raise AnsibleFilterError(f"resolve_stack has no option {unknown[0]!r}. Fix: See its options with ansible-doc.")
     try:
         tables = read_catalog(catalog)
-        wish = read_wish(
-            tables,
-            frameworks=read_frameworks(framework),
-            allow_replace=read_switch("allow_replace", allow_replace),
-            compat=read_switch("compat", compat),
-            **wishes,
-        )
+        wishes.update({name: read_switch(name, wishes[name]) for name in _SWITCHES if name in wishes})
+        wish = read_wish(tables, frameworks=read_frameworks(framework), **wishes)
     except Refusal as conflict:
         return Stack(conflict=conflict).as_dict()
     return resolve(_host(facts), wish, tables).as_dict()

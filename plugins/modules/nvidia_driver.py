@@ -9,40 +9,27 @@ short_description: Install or remove the NVIDIA driver
 version_added: 0.1.0
 author: The gpufleet.nvidia contributors
 description:
-  - Installs the driver that fits the host's GPUs, with kernel headers and DKMS, and holds it at one version.
-  - Blocks nouveau, loads the module where that works without a reboot, and starts the persistence daemon.
-  - Never reboots, never changes the kernel, and leaves an installed driver in place unless O(allow_replace) is set.
-  - A host with no NVIDIA GPU is left alone unless O(assume_gpus) is set.
+  - Installs the driver that fits the host's GPUs and holds it at one version, with Fabric Manager where there is an
+    NVSwitch, and with a module for both the running and the next kernel.
+  - Blocks nouveau, loads the module where that works without a reboot, and starts the services.
+  - Never reboots, never changes the kernel, and leaves an installed driver in place unless O(allow_replace) or
+    O(take_over) is set.
+  - A host with no NVIDIA GPU is left alone unless O(assume_gpus) is set. So is the driver of DGX OS, a vGPU guest,
+    a Jetson, WSL2, a container and a node of the GPU Operator.
 extends_documentation_fragment:
   - gpufleet.nvidia._install
   - gpufleet.nvidia._install.changes
+  - gpufleet.nvidia._driver
 options:
   version:
     description: A branch such as V(580), a full version, V(auto), or V(none) to leave the driver alone.
     type: raw
-    default: auto
-  kernel_modules:
-    description: V(open), V(proprietary) or V(auto).
-    type: str
-    default: auto
-  source:
-    description: V(nvidia) for NVIDIA's repository, V(distro) for Ubuntu's or Debian's packages, or V(auto).
-    type: str
     default: auto
   state:
     description: V(absent) removes what this collection installed, and refuses while the GPUs are in use.
     type: str
     choices: [present, absent]
     default: present
-  kernel:
-    description: An installed kernel to build for in place of the running one. The module is then not loaded.
-    type: str
-  allow_replace:
-    description:
-      - Replace an installed driver that does not meet the other options. Refused while the GPUs are in use.
-      - There is no rollback.
-    type: bool
-    default: false
 """
 
 EXAMPLES = r"""
@@ -92,34 +79,23 @@ next_step:
   type: str
 """
 
-from ..module_utils._apply.driver import ensure_driver, remove_driver
+from ..module_utils._apply.driver import remove_driver
+from ..module_utils._apply.driver_entry import DRIVER_OPTIONS, apply_driver
 from ..module_utils._apply.entry import STATE_OPTION, VERSION_OPTION, run_module
 from ..module_utils._apply.session import Session
+from ..module_utils._plan.driver_settings import driver_wishes
 
-OPTIONS = {
-    "version": VERSION_OPTION,
-    "kernel_modules": {"type": "str", "default": "auto"},
-    "source": {"type": "str", "default": "auto"},
-    "state": STATE_OPTION,
-    "kernel": {"type": "str"},
-    "allow_replace": {"type": "bool", "default": False},
-}
+OPTIONS = {"version": VERSION_OPTION, "state": STATE_OPTION, **DRIVER_OPTIONS}
 
 
 def converge(session: Session) -> None:
     params = session.params
-    wish = session.wish(
-        driver=params["version"],
-        kernel_modules=params["kernel_modules"],
-        source=params["source"],
-        allow_replace=params["allow_replace"],
-        manage=("driver",),
-    )
+    wish = session.wish(driver=params["version"], manage=("driver",), **driver_wishes(params))
     if params["state"] == "absent":
         reboot = session.remove(wish.driver, lambda: remove_driver(session.installer))
     else:
         choice = session.plan(wish).driver
-        reboot = ensure_driver(session.installer, choice, session.kernel, wish.allow_replace) if choice else None
+        reboot = apply_driver(session, choice) if choice else None
     session.result.update(
         reboot_required=reboot is not None,
         reboot_safe=reboot is None or reboot.safe,

@@ -103,6 +103,10 @@ ansible_facts:
             platform: {type: str, description: "V(linux), V(container), V(wsl2) or V(jetson)."}
             jetson_release: {type: str, description: The Jetson Linux release., sample: 36.4.3}
             secure_boot: {type: bool, description: Whether Secure Boot is on.}
+            dkms_key_enrolled: {type: bool, description: Under Secure Boot - whether it trusts what DKMS signs.}
+            driver_owner:
+              type: str
+              description: V(dgx), V(vgpu) or V(gpu_operator) where the driver is not this collection's to manage.
         gpus:
           description: NVIDIA GPUs, ordered by bus id.
           type: list

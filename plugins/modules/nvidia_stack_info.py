@@ -15,6 +15,7 @@ description:
 extends_documentation_fragment:
   - gpufleet.nvidia._install
   - gpufleet.nvidia._install.compat
+  - gpufleet.nvidia._driver
 options:
   manage:
     description: The parts to rehearse. The versions of the others only bound the choice.
@@ -31,21 +32,6 @@ options:
     type: str
     choices: [present, absent]
     default: present
-  kernel_modules:
-    description: As O(gpufleet.nvidia.nvidia_driver#module:kernel_modules).
-    type: str
-    default: auto
-  source:
-    description: As O(gpufleet.nvidia.nvidia_driver#module:source).
-    type: str
-    default: auto
-  kernel:
-    description: As O(gpufleet.nvidia.nvidia_driver#module:kernel).
-    type: str
-  allow_replace:
-    description: As O(gpufleet.nvidia.nvidia_driver#module:allow_replace).
-    type: bool
-    default: false
   toolkit_version:
     description: As the variable C(cuda_toolkit_version), so a version, a mapping, or a list of them.
     type: raw
@@ -146,6 +132,7 @@ after:
   type: dict
 """
 
+from ..module_utils._apply.driver_entry import DRIVER_OPTIONS
 from ..module_utils._apply.entry import (
     COMPAT_OPTION,
     CUDNN_COMPONENTS_OPTION,
@@ -156,16 +143,14 @@ from ..module_utils._apply.entry import (
 )
 from ..module_utils._apply.rehearsal import rehearse
 from ..module_utils._apply.session import Session
+from ..module_utils._plan.driver_settings import driver_wishes
 from ..module_utils._plan.wish import COMPONENTS, FrameworkWish
 
 OPTIONS = {
     "manage": {"type": "list", "elements": "str", "choices": list(COMPONENTS), "default": list(COMPONENTS)},
     "driver_version": VERSION_OPTION,
     "driver_state": STATE_OPTION,
-    "kernel_modules": {"type": "str", "default": "auto"},
-    "source": {"type": "str", "default": "auto"},
-    "kernel": {"type": "str"},
-    "allow_replace": {"type": "bool", "default": False},
+    **DRIVER_OPTIONS,
     "toolkit_version": VERSION_OPTION,
     "toolkit_components": TOOLKIT_COMPONENTS_OPTION,
     "modulefiles": {"type": "path"},
@@ -183,8 +168,6 @@ def describe(session: Session) -> None:
     manage = tuple(params["manage"])
     wish = session.wish(
         driver=params["driver_version"],
-        kernel_modules=params["kernel_modules"],
-        source=params["source"],
         cuda=params["toolkit_version"],
         cudnn=params["cudnn_version"],
         # The action plugin has matched the requirements, since hosts have no `packaging`.
@@ -192,8 +175,8 @@ def describe(session: Session) -> None:
             FrameworkWish(**{**entry, "releases": tuple(entry["releases"])}) for entry in params["framework"] or ()
         ),
         compat=params["compat"],
-        allow_replace=params["allow_replace"] and "driver" in manage,
         manage=manage,
+        **driver_wishes(params if "driver" in manage else {**params, "allow_replace": False, "take_over": False}),
     )
     rehearse(session, wish, {name for name in manage if params[f"{name}_state"] == "absent"})
 

@@ -2,141 +2,201 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import os
 
 from .._catalog.packages import is_dkms_package
 from .._errors import Refusal
 from .._plan.driver_choice import DriverChoice
-from .._plan.record import DRIVER
-from .._probe.driver import IN_TREE_DRIVERS, read_loaded
-from .._probe.kernels import installed_kernels, module_path, next_boot_kernel
+from .._plan.driver_requests import kernel_meta_packages
+from .._plan.driver_settings import DriverSettings
+from .._plan.record import DRIVER, is_our_driver
+from .._probe.driver import read_loaded
+from .._probe.kernels import module_path, next_boot_kernel
 from .._probe.machine import Machine
-from .._probe.pci import read_pci
-from . import kernel_module
-from .driver_packages import driver_packages, install_driver_packages, install_headers
+from . import kernel_module, kernel_needs, module_settings, services
+from .cdi import refresh_cdi
+from .device_nodes import ensure_device_nodes
+from .driver_activation import Reboot, activate, boot_gap, reboot_for
+from .driver_packages import driver_packages, install_driver_packages
+from .driver_runfile import install_runfile
+from .fabric import ensure_fabric_service, install_fabric
 from .installer import Installer
-from .persistence import ensure_persistence, reload_systemd, stop_persistence
+from .module_signing import signing_files
+from .persistence import ensure_persistence
+from .take_over import remove_runfile_driver
 
 
-@dataclass(frozen=True)
-class Reboot:
-    reason: str
-    safe: bool = True  # False: it would end a job, or come up with no driver
+def ensure_driver(
+    installer: Installer, choice: DriverChoice, settings: DriverSettings, runfile: str = ""
+) -> Reboot | None:
+    """Returns the reboot that is left to do, if any. A driver that someone else set up gets only what it lacks."""
+    ledger, host = installer.ledger, installer.host
+    kernels = kernel_needs.target_kernels(installer, settings.kernel)
+    live = kernels[0] == host.system.kernel and bool(host.gpus)
+    idle = host.driver.loaded_version is None
+    if choice.source is None and not module_path(Machine(), kernels[0]):
+        return None  # loaded from a container, or by hand
+    ours = not choice.installed or is_our_driver(ledger.record, host.driver)
+    unserved = _install(installer, choice, settings, runfile)
+    _hold(installer, choice, ours)
 
-
-def ensure_driver(installer: Installer, choice: DriverChoice, target: str | None, allow_replace: bool) -> Reboot | None:
-    """Returns the reboot that is left to do, if any."""
-    ledger, running = installer.ledger, str(installer.host.system.kernel)
-    kernel = target or running
-    if kernel != running and kernel not in installed_kernels(Machine()):
-        raise Refusal(
-            f"nvidia_driver_kernel names {kernel}, which is not installed.",
-            f"Install that kernel first, or name one of: {', '.join(installed_kernels(Machine())) or running}.",
-        )
-    if not choice.installed:
-        install_driver_packages(installer, choice, kernel, allow_replace)
-    members = driver_packages(installer)
-    by_dkms = any(is_dkms_package(package.name, package.version) for package in members)
-    prebuilt = choice.installed and any(name.startswith("linux-modules-nvidia-") for name in installer.names)
-    if choice.source == "runfile" or prebuilt or not by_dkms:
-        # Prebuilt modules move with the kernel: a hold would leave the next kernel without one.
-        if installer.host.driver.state == "ready" or not module_path(Machine(), running):
-            return None
-        return _activate(installer, choice, allow_replace=False)
-
-    entry = ledger.record.entry(DRIVER)
-    ours = bool(entry.roots) or not choice.installed
-    installer.hold(DRIVER, {package.name for package in members})
-    idle = installer.host.driver.loaded_version is None
-    if not choice.installed or idle or target:
-        if choice.installed and not kernel_module.has_module(kernel, choice.version):
-            install_headers(installer, kernel)
-        kernel_module.build_module(installer, kernel, choice.version)
+    failure = None
+    for kernel in (kernel for kernel in kernels if kernel not in unserved and _is_by_dkms(installer, choice)):
+        try:
+            kernel_module.build_module(installer, kernel, choice.version)
+        except Refusal as refusal:
+            if kernel == kernels[0]:
+                raise
+            failure = refusal  # the running kernel still gets its driver
     installer.finish(DRIVER)
-    # A driver that someone else set up, and that runs, gets no settings from us.
     if ours or idle:
-        kernel_module.block_nouveau(installer, kernel)
-        kernel_module.rebuild_initramfs(installer)
-    live = kernel == running and bool(installer.host.gpus)
-    reboot = _activate(installer, choice, allow_replace) if live else None
-    if live and reboot is None and (gap := _next_boot_gap(installer, choice)):
-        ledger.warnings.append(gap)
-    if ours:
-        ensure_persistence(installer, start=live and reboot is None, just_installed=not choice.installed)
-    return reboot
+        kernel_module.block_nouveau(installer, kernels[0])
+    if not idle and host.driver.loaded_version != choice.version:
+        kernel_module.outdate_initramfs(installer, kernels[-1])
+    kernel_module.rebuild_initramfs(installer)
 
-
-def _activate(installer: Installer, choice: DriverChoice, allow_replace: bool) -> Reboot | None:
-    ledger, shell, machine = installer.ledger, installer.shell, Machine()
-    pending = ledger.record.entry(DRIVER).pending
-    loaded = read_loaded(machine)
-    if loaded and (loaded.version, loaded.flavour) == (choice.version, choice.kernel_modules or loaded.flavour):
-        pending.pop("reload", None)
-        return None
-    if loaded:
-        stale = _reboot(installer, choice, f"Module {loaded.version} is loaded and {choice.version} is installed")
-        if not (allow_replace or "reload" in pending) or kernel_module.busy_with():
-            return stale
-        stop_persistence(installer)
-        if not ledger.dry and not kernel_module.unload(shell):
-            return stale
-        ledger.changes.append(f"unload module {loaded.version}")
-
-    for name in sorted(
-        {str(gpu.kernel_driver) for gpu in read_pci(machine)[0] if gpu.kernel_driver in IN_TREE_DRIVERS}
-    ):
-        module = "nouveau" if name == "nouveau" else "nova_core"
-        in_use = machine.read(f"/sys/module/{module}/refcnt") not in ("", "0")
-        if in_use or (not ledger.dry and shell.run("modprobe", "-r", module).status):
-            return _reboot(installer, choice, f"{module} is in use and holds the GPUs")
-        ledger.changes.append(f"unload {module}")
-    ledger.act("load the kernel module", lambda: kernel_module.load(shell))
-    pending.pop("reload", None)
+    cause = activate(installer, choice, settings.allow_replace and _is_by_dkms(installer, choice)) if live else None
+    _serve(installer, choice, settings, ours, loaded=live and cause is None)
+    if failure:
+        raise failure
+    if live and cause is None and module_settings.reload_is_owed(installer):
+        cause = "The loaded module has other parameters than it is given now"
+    gap = _next_boot_gap(installer, choice, kernels, unserved) if live or not settings.kernel else None
+    if cause:
+        return reboot_for(cause, gap)
+    ledger.warnings += [gap] if gap else []
     return None
 
 
-def _next_boot_gap(installer: Installer, choice: DriverChoice) -> str | None:
-    kernel = next_boot_kernel(Machine())
-    # A dry run has built nothing, and cannot tell which kernels the packages will build for.
-    foretold = installer.ledger.dry and (not choice.installed or kernel == installer.host.system.kernel)
-    if kernel is None or foretold or kernel_module.has_module(kernel, choice.version):
-        return None
-    return (
-        f"The next boot's kernel {kernel} has no module of driver {choice.version}."
-        f" Run again with nvidia_driver_kernel: {kernel} before you reboot."
+def _is_by_dkms(installer: Installer, choice: DriverChoice) -> bool:
+    if choice.prebuilt or not choice.installed:
+        return not choice.prebuilt
+    if choice.source == "runfile":
+        return os.path.exists(f"/usr/src/nvidia-{choice.version}/dkms.conf") and "dkms" in installer.names
+    return any(is_dkms_package(package.name, package.version) for package in installer.packages)
+
+
+def _install(installer: Installer, choice: DriverChoice, settings: DriverSettings, runfile: str) -> list[str]:
+    """All packages, and the files that a build or a load must find. Returns the kernels that get no module."""
+    ledger, kernels = installer.ledger, kernel_needs.target_kernels(installer, settings.kernel)
+    signing = signing_files(installer, settings)
+    by_dkms = _is_by_dkms(installer, choice)
+
+    def configure() -> None:
+        for path, file in signing.items() if by_dkms else ():
+            ledger.put(DRIVER, path, file)
+        module_settings.put_parameters(installer, choice, settings.module_parameters, kernels[0])
+        if by_dkms and not (
+            choice.installed and all(kernel_module.has_module(name, choice.version) for name in kernels)
+        ):
+            kernel_needs.choose_compiler(installer, choice, kernels)
+
+    if not choice.installed and choice.source == "runfile":
+        unserved = install_runfile(installer, choice, settings, configure, runfile)
+    elif not choice.installed:
+        unserved = install_driver_packages(installer, choice, settings, configure)
+    else:
+        if choice.source:
+            install_fabric(installer, choice)
+        configure()
+        vital = installer.host.driver.loaded_version is None or settings.kernel is not None
+        if by_dkms or (choice.prebuilt and installer.stage.system.family == "ubuntu"):
+            unserved = kernel_needs.install_kernel_needs(installer, choice, kernels, vital)
+        else:
+            unserved = [name for name in kernels if not kernel_module.has_module(name, choice.version)]
+            if vital and kernels[0] in unserved:
+                raise _not_rebuilt(choice, kernels[0])
+    if by_dkms:
+        kernel_needs.note_missing_metas(installer)
+    return unserved
+
+
+def _not_rebuilt(choice: DriverChoice, kernel: str) -> Refusal:
+    way = "nvidia_driver_take_over: true" if choice.source == "runfile" else "nvidia_driver_prebuilt: false"
+    return Refusal(
+        f"Driver {choice.version} has no module for kernel {kernel}, and is not set up for DKMS to build one.",
+        f"Install the module for that kernel as the others were, or move to DKMS packages with {way}.",
     )
 
 
-def _reboot(installer: Installer, choice: DriverChoice, cause: str) -> Reboot:
-    if gap := _next_boot_gap(installer, choice):
-        return Reboot(f"{cause}, so a reboot is needed. {gap}", safe=False)
-    if jobs := kernel_module.busy_with(kernel_module.DAEMONS):
-        return Reboot(f"{cause}. The GPUs are in use by {jobs}: drain this host, then reboot it.", safe=False)
-    return Reboot(f"{cause}. Reboot this host, or set gpufleet_allow_reboot: true.")
+def _hold(installer: Installer, choice: DriverChoice, ours: bool) -> None:
+    names, warnings = {package.name for package in driver_packages(installer)}, installer.ledger.warnings
+    if choice.prebuilt and ours:
+        # A newer kernel's modules are of a newer driver, so either both move or neither.
+        metas = kernel_meta_packages(installer.packages)
+        installer.hold(DRIVER, {*names, *metas})
+        if metas:
+            warnings.append(
+                f"Kernel updates are held back ({', '.join(metas)}), as a new kernel would boot with no module."
+                " Install one by its full name and run again to give it its module."
+            )
+    elif choice.source == "runfile" or _is_by_dkms(installer, choice):
+        installer.hold(DRIVER, names)
+    elif choice.prebuilt and installer.stage.system.family == "el":
+        warnings.append(
+            "The modules are precompiled, so dnf holds back kernel updates that have none yet, security fixes too."
+            " To move to DKMS, set nvidia_driver_prebuilt: false with nvidia_driver_allow_replace: true."
+        )
+
+
+def _serve(installer: Installer, choice: DriverChoice, settings: DriverSettings, ours: bool, loaded: bool) -> None:
+    """What runs on top of the module, in the order in which it must start."""
+    module_settings.ensure_fabric_modules(installer, choice, loaded)
+    if ours:
+        ensure_persistence(installer, choice, settings.persistence, start=loaded)
+    ensure_fabric_service(installer, choice, start=loaded)
+    if ours or settings.device_nodes is not None:
+        ensure_device_nodes(installer, settings.device_nodes is not False, loaded)
+    if loaded:
+        services.start_gpu_services(installer)
+    if not choice.installed or kernel_module.LOAD in installer.ledger.changes:
+        refresh_cdi(installer)
+    module_settings.ensure_peermem(installer, settings.peermem, loaded)
+
+
+def _next_boot_gap(installer: Installer, choice: DriverChoice, kernels: list[str], unserved: list[str]) -> str | None:
+    ledger, kernel = installer.ledger, next_boot_kernel(Machine())
+    if kernel is None:
+        return None
+    # A dry run has built nothing.
+    coming = kernel in kernels and kernel not in unserved and not kernel_module.has_module(kernel, choice.version)
+    if ledger.dry and coming:
+        return None
+    gap = boot_gap(installer, choice, kernel)
+    if gap and kernel not in kernels:
+        return f"{gap} Run again without nvidia_driver_kernel before you reboot."
+    if gap and kernel in unserved and (choice.prebuilt or _is_by_dkms(installer, choice)):
+        return f"{gap} {kernel_needs.unserved_kernel(installer, choice, kernel)}"
+    return gap
 
 
 def remove_driver(installer: Installer) -> Reboot | None:
-    ledger, machine = installer.ledger, Machine()
-    entry = ledger.record.entry(DRIVER)
-    if not entry.roots and installer.host.driver.state != "absent":
+    ledger, driver = installer.ledger, installer.host.driver
+    entry, ours = ledger.record.entry(DRIVER), is_our_driver(ledger.record, driver)
+    if not ours and driver.state != "absent":
         ledger.warnings.append("The driver was not installed by gpufleet.nvidia, so it stays.")
     if DRIVER not in ledger.record.in_use:
         return None
     request, changes = installer.plan_removal(DRIVER)
     reboot = None
-    if entry.roots and read_loaded(machine):
-        kernel_module.require_idle_gpus("removed")
-        stop_persistence(installer)
+    if ours and read_loaded(Machine()):
+        services.require_idle_gpus("removed")
+        services.stop_gpu_services(installer)
         if ledger.dry or kernel_module.unload(installer.shell):
             ledger.changes.append("unload the kernel module")
         else:
             reboot = Reboot("The removed driver's module is still loaded. Reboot this host to be rid of it.")
-    if kernel_module.BLACKLIST in entry.files:
+    elif any("fabric" in change.name for change in changes):
+        services.require_idle_gpus("left without Fabric Manager")
+    if ours and driver.source == "runfile":
+        remove_runfile_driver(installer)
+    if kernel_module.BLACKLIST in entry.files or module_settings.PARAMETERS in entry.files:
         entry.pending["initramfs"] = str(installer.host.system.kernel)
-    if any(path.startswith("/etc/systemd/") for path in entry.files):
+    if any(path.startswith(services.SYSTEM) and ".wants" not in path for path in entry.files):
         entry.pending["systemd"] = "reload"
-    entry.pending.pop("reload", None)
+    for step in ("reload", "services", "restore", "header_metas"):
+        entry.pending.pop(step, None)
     installer.remove(DRIVER, request, changes)
     kernel_module.rebuild_initramfs(installer)
-    reload_systemd(installer)
+    services.reload_systemd(installer)
     return reboot

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
 from functools import partial
 
 from .._errors import Refusal, tail
 from .._plan.record import DRIVER
-from .._probe.driver import gpu_users
-from .._probe.kernels import next_boot_kernel, read_module
+from .._probe.kernels import module_path, next_boot_kernel, read_module
 from .._probe.machine import Machine, which
 from .._version import upstream
 from .installer import Installer
@@ -17,14 +17,21 @@ from .shell import Shell
 
 BLACKLIST = "/etc/modprobe.d/gpufleet-nouveau.conf"
 _BLACKLIST_TEXT = "blacklist nouveau\nblacklist nova_core\noptions nouveau modeset=0\n"
-_PERSISTENCE = "nvidia-persist"  # the kernel cuts process names short
-DAEMONS = (_PERSISTENCE, "nv-fabricmanage", "nv-hostengine", "dcgm-exporter", "nvidia-imex", "nvidia-powerd")
+LOAD = "load the kernel module"  # as the ledger reports it
 _UNLOAD_ORDER = ("nvidia_drm", "nvidia_modeset", "nvidia_peermem", "nvidia_uvm", "nvidia")
 
 
 def has_module(kernel: str, version: str) -> bool:
     module = read_module(Machine(), kernel)
     return module is not None and module.version in (version, None)
+
+
+def resolves(shell: Shell, kernel: str) -> bool:
+    """Debian's module has another name, and is found only through an alternative. A rule can also switch it off."""
+    result = shell.run("modprobe", "--set-version", kernel, "--show-depends", "nvidia")
+    return result.status == 0 and bool(
+        re.search(r"^(insmod \S*/|install .*modprobe .*)nvidia", result.stdout, re.MULTILINE)
+    )
 
 
 def build_error(version: str) -> str:
@@ -64,6 +71,15 @@ def block_nouveau(installer: Installer, kernel: str) -> None:
         installer.ledger.put(DRIVER, BLACKLIST, file)
 
 
+def outdate_initramfs(installer: Installer, kernel: str) -> None:
+    """One that is older than the module may hold the module before it, and load that at every boot."""
+    machine = Machine()
+    built = machine.changed_at(module_path(machine, kernel) or "/none")
+    images = (machine.changed_at(path) for path in (f"/boot/initramfs-{kernel}.img", f"/boot/initrd.img-{kernel}"))
+    if built and any(image and image < built for image in images):
+        installer.ledger.record.entry(DRIVER).pending.setdefault("initramfs", kernel)
+
+
 def rebuild_initramfs(installer: Installer) -> None:
     """Where one is pending: nouveau loads from there, long before /etc is read."""
     pending, shell = installer.ledger.record.entry(DRIVER).pending, installer.shell
@@ -90,17 +106,6 @@ def _dracut(shell: Shell, kernel: str) -> None:
         os.replace(draft, image)
     finally:
         write_file(draft, None)
-
-
-def busy_with(ignored: tuple[str, ...] = (_PERSISTENCE,)) -> str:
-    """The processes that have a GPU open, in words."""
-    users = [f"{name} (pid {pid})" for pid, name in gpu_users(Machine()).items() if not name.startswith(ignored)]
-    return ", ".join(users[:8])
-
-
-def require_idle_gpus(action: str) -> None:
-    if users := busy_with():
-        raise Refusal(f"The driver cannot be {action} while its GPUs are in use by {users}.", "Drain the node first.")
 
 
 def unload(shell: Shell) -> bool:

@@ -2,73 +2,65 @@
 
 from __future__ import annotations
 
-import os
 import re
 
+from .._plan.driver_choice import DriverChoice
 from .._plan.record import DRIVER
-from .._probe.machine import Machine
+from .._probe.machine import Machine, which
+from . import services
 from .installer import Installer
-from .ledger import link, text_file
+from .ledger import text_file
+from .services import PERSISTENCE, SYSTEM
 
-_UNIT = "nvidia-persistenced.service"
-_SYSTEM = "/etc/systemd/system"
+_OWN_UNIT = f"{SYSTEM}/{PERSISTENCE}"
+_OVERRIDE = f"{_OWN_UNIT}.d/gpufleet.conf"
+_UNIT_TEXT = """[Unit]
+Description=NVIDIA Persistence Daemon
+
+[Service]
+Type=forking
+ExecStart={program} --verbose
+
+[Install]
+WantedBy=multi-user.target
+"""
 
 
-def _has_systemd() -> bool:
-    return os.path.isdir("/run/systemd/system")  # false in a chroot or an image build
-
-
-def _active(installer: Installer) -> bool:
-    return _has_systemd() and installer.shell.run("systemctl", "is-active", "--quiet", _UNIT).status == 0
-
-
-def ensure_persistence(installer: Installer, start: bool, just_installed: bool) -> None:
+def ensure_persistence(installer: Installer, choice: DriverChoice, wanted: bool, start: bool) -> None:
     """Enabled everywhere, but started only with a loaded driver: without one it exits."""
-    ledger, shell, machine = installer.ledger, installer.shell, Machine()
-    units = [f"{directory}/{_UNIT}" for directory in (_SYSTEM, "/usr/lib/systemd/system", "/lib/systemd/system")]
-    unit = next(filter(machine.exists, units), None)
-    if ledger.dry and just_installed:
-        ledger.changes.append(f"enable {_UNIT}")
+    ledger = installer.ledger
+    entry, daemon = ledger.record.entry(DRIVER), which("nvidia-persistenced")
+    if not wanted or (choice.source != "runfile" and _OWN_UNIT in entry.files):
+        _take_back(installer)
+    if not wanted:
+        services.reload_systemd(installer)
         return
-    if unit is None or machine.resolve(unit) == os.devnull:
-        ledger.warnings.append(f"{_UNIT} is missing or masked, so the GPUs run without persistence mode.")
+    if choice.source == "runfile" and daemon and ledger.current(_OWN_UNIT) is None:  # a runfile brings no unit
+        ledger.put(DRIVER, _OWN_UNIT, text_file(_UNIT_TEXT.format(program=daemon)))
+    if ledger.dry and not choice.installed:
+        ledger.changes.append(f"enable {PERSISTENCE}")
+        return
+    unit = services.unit_file(PERSISTENCE)
+    if unit is None:
+        ledger.warnings.append(f"{PERSISTENCE} is missing or masked, so the GPUs run without persistence mode.")
         return
 
-    # Ubuntu's unit turns persistence mode off, and has no [Install] section for `systemctl enable` to use.
-    pending = ledger.record.entry(DRIVER).pending
-    files = {}
-    command = re.search(r"^ExecStart=(.*--no-persistence-mode.*)$", machine.read(unit), re.MULTILINE)
-    if command:
+    # Ubuntu's unit turns persistence mode off.
+    if command := re.search(r"^ExecStart=(.*--no-persistence-mode.*)$", Machine().read(unit), re.MULTILINE):
         persistent = command.group(1).replace("--no-persistence-mode", "--persistence-mode")
-        files[f"{_SYSTEM}/{_UNIT}.d/gpufleet.conf"] = text_file(f"[Service]\nExecStart=\nExecStart={persistent}\n")
-    if not machine.exists(f"{_SYSTEM}/multi-user.target.wants/{_UNIT}"):
-        files[f"{_SYSTEM}/multi-user.target.wants/{_UNIT}"] = link(unit)
-    for path, file in files.items():
-        if ledger.would_change(path, file):
-            pending["systemd"] = "reload"
-            ledger.put(DRIVER, path, file)
-    reconfigured = reload_systemd(installer)
-
-    def restart() -> None:
-        shell.run("systemctl", "reset-failed", _UNIT)  # the package may have tried it before the module was there
-        shell.require("systemctl", "restart", _UNIT)
-
-    if start and _has_systemd() and (reconfigured or not _active(installer)):
-        ledger.act(f"start {_UNIT}", restart)
+        override = text_file(f"[Service]\nExecStart=\nExecStart={persistent}\n")
+        if ledger.would_change(_OVERRIDE, override):
+            entry.pending["systemd"] = "reload"
+            ledger.put(DRIVER, _OVERRIDE, override)
+    services.enable(installer, PERSISTENCE, unit)
+    reconfigured = services.reload_systemd(installer)
+    if start and (reconfigured or not services.active_units(installer, [PERSISTENCE])):
+        services.start(installer, PERSISTENCE)
 
 
-def reload_systemd(installer: Installer) -> bool:
-    """Only after a unit changed: a reload can take the GPUs from running containers."""
-    pending = installer.ledger.record.entry(DRIVER).pending
-    if "systemd" not in pending:
-        return False
-    if _has_systemd():
-        installer.ledger.act("reload systemd", lambda: installer.shell.require("systemctl", "daemon-reload"))
-    del pending["systemd"]
-    installer.ledger.save()
-    return True
-
-
-def stop_persistence(installer: Installer) -> None:
-    if _active(installer):
-        installer.ledger.act(f"stop {_UNIT}", lambda: installer.shell.require("systemctl", "stop", _UNIT))
+def _take_back(installer: Installer) -> None:
+    entry = installer.ledger.record.entry(DRIVER)
+    if _OWN_UNIT in entry.files or _OVERRIDE in entry.files:
+        entry.pending["systemd"] = "reload"
+    for path in (services.wants_link(PERSISTENCE), _OVERRIDE, f"{_OWN_UNIT}.d", _OWN_UNIT):
+        installer.ledger.drop(DRIVER, path)

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from .._errors import Refusal, redact
+from .._plan.conflict import Unsupported
 from .._plan.placement import Placement
 from .._plan.stack import Stack
 from .._plan.typed import AUTO, NONE
@@ -15,7 +16,9 @@ from .._plan.wish import CudnnWish, Wish
 from .._probe.model import Cudnn, Host
 from .._version import agree, major, numbers, series
 from .cudnn import ensure_cudnn, remove_cudnn
-from .driver import Reboot, ensure_driver, remove_driver
+from .driver import remove_driver
+from .driver_activation import Reboot
+from .driver_entry import PLAIN_DRIVER_OPTIONS, apply_driver
 from .session import Session
 from .toolkit import ensure_toolkit, remove_toolkits
 
@@ -32,7 +35,11 @@ def rehearse(session: Session, wish: Wish, absent: set[str]) -> None:
         present = replace(present, toolkits=())
     if "cudnn" in absent:
         present = replace(present, manage=tuple(name for name in wish.manage if name != "cudnn"))
-    stack = session.plan(present)
+    try:
+        stack = session.plan(present)
+    except Unsupported as refusal:  # one host of a mixed inventory
+        stack = Stack(skipped=f"{refusal.cause} {refusal.fix}")
+        session.result["stack"] = stack.as_dict()
     session.result["reboot_required"] = False
     steps = {
         "driver": _driver_removal(session, wish) if "driver" in absent else _driver(session, wish, stack),
@@ -59,16 +66,19 @@ def _driver(session: Session, wish: Wish, stack: Stack) -> Steps:
     choice = stack.driver
     if choice is None:
         return []
+    options = {name: session.params[name] for name in PLAIN_DRIVER_OPTIONS if session.params.get(name) is not None}
     exact = {"version": choice.version, "kernel_modules": choice.kernel_modules, "source": choice.source}
 
     def work() -> Reboot | None:
-        reboot = ensure_driver(session.installer, choice, session.kernel, wish.allow_replace)
+        reboot = apply_driver(session, choice)
         # Whether a module lets go of the GPUs is known only by trying.
         unloads = any(change.startswith("unload") for change in session.ledger.changes)
         session.result["reboot_required"] = True if reboot else None if unloads else False
         return reboot
 
-    return _if_pending(session, work, state="present", **({"version": AUTO} if choice.installed else exact))
+    return _if_pending(
+        session, work, state="present", **{**options, **({"version": AUTO} if choice.installed else exact)}
+    )
 
 
 def _driver_removal(session: Session, wish: Wish) -> Steps:

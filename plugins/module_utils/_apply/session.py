@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -18,7 +17,10 @@ from .._plan import requests
 from .._plan.bundle_manifest import system_name
 from .._plan.conflict import Unavailable
 from .._plan.cudnn_choice import refuse_unfit
+from .._plan.driver_requests import driver_versions
+from .._plan.driver_settings import read_driver_settings
 from .._plan.hardware import find_targets
+from .._plan.offer import DriverKind
 from .._plan.placement import Placement
 from .._plan.record import DRIVER, as_recorded, driver_is_half_done
 from .._plan.stack import Stack, resolve, supported_system
@@ -36,6 +38,7 @@ from .._probe.host import read_host
 from .._probe.machine import Machine
 from .._probe.model import Driver, Toolkit
 from .._probe.toolkits import read_toolkits
+from .._probe.wsl import with_windows_gpus
 from .installer import Installer
 from .ledger import Ledger
 from .local_repository import use_local_repository
@@ -58,9 +61,8 @@ class IndexOffer:
     def installer(self) -> Installer:
         return self.session.installer
 
-    def driver_versions(self, source: str, branch: int, kernel_modules: str) -> list[str]:
-        family = self.installer.stage.system.family
-        return requests.driver_versions(self.installer.manager.index(source), family, source, branch, kernel_modules)
+    def driver_versions(self, kind: DriverKind) -> list[str]:
+        return driver_versions(self.installer.manager.index(kind.source), self.installer.stage.system.family, kind)
 
     def toolkit_versions(self) -> list[str]:
         return requests.toolkit_versions(self.installer.manager.index("nvidia"))
@@ -94,10 +96,7 @@ class Session:
 
     @property
     def kernel(self) -> str | None:
-        kernel = (self.params.get("kernel") or "").strip()
-        if not re.fullmatch(r"[\w.+~-]{0,128}", kernel):
-            raise Refusal("nvidia_driver_kernel is no kernel release.", "Write it as `uname -r` prints it.")
-        return kernel or None
+        return read_driver_settings(self.params).kernel if self.params.get("kernel") else None
 
     @property
     def modulefiles(self) -> str | None:
@@ -203,6 +202,8 @@ class Session:
         )
         self._wish = wish = wish.with_placements(self._located)
         homes, machine = wish.prefixes, Machine()
+        if "wsl2" in (self.host.system.platform, wish.platform):
+            self.host = with_windows_gpus(Machine(timeout=60), self.host)
         interrupted = {home for home in (*homes, *machine.glob("/usr/local/cuda-*")) if tree.interrupted(home)}
         for home in sorted(interrupted) if not self.ledger.dry else ():
             if os.access(home, os.W_OK):
@@ -244,12 +245,14 @@ class Session:
             wish = replace(
                 wish, driver=wanted["version"], kernel_modules=wanted["kernel_modules"], source=wanted["source"]
             )
+        if resumes and wish.driver == entry.wanted["version"]:  # half a driver does not tell its shape
+            wish = replace(wish, compute_only="compute_only" in entry.wanted, prebuilt="prebuilt" in entry.wanted)
 
         stack = resolve(host, wish, self.catalog)
         if isinstance(stack.conflict, Unavailable) or stack.adds(wish.manage):
             if (
                 self.privileged
-                and wish.allow_replace
+                and (wish.allow_replace or wish.take_over)
                 and "driver" in wish.manage
                 and not (stack.driver and stack.driver.installed)
             ):

@@ -9,48 +9,15 @@ import re
 
 from .._version import upstream
 
-# For each family, source and flavour: sets of packages, of which the first that the index has whole is taken.
-# Each names the kernel module package too, so that the resolver cannot pick the other flavour.
-_DRIVER_SETS = {
-    ("ubuntu", "nvidia", "open"): (
-        "nvidia-open-{branch} nvidia-dkms-{branch}-open",
-        "nvidia-open nvidia-dkms-open",
-        "nvidia-driver-{branch}-open nvidia-dkms-{branch}-open",
-    ),
-    ("ubuntu", "nvidia", "proprietary"): ("cuda-drivers-{branch} nvidia-dkms-{branch}", "cuda-drivers nvidia-dkms"),
-    ("ubuntu", "distro", "open"): ("nvidia-driver-{branch}-server-open nvidia-dkms-{branch}-server-open",),
-    ("ubuntu", "distro", "proprietary"): ("nvidia-driver-{branch}-server nvidia-dkms-{branch}-server",),
-    ("debian", "nvidia", "open"): (
-        "nvidia-open nvidia-kernel-open-dkms",
-        "nvidia-driver nvidia-driver-cuda nvidia-kernel-open-dkms",
-    ),
-    ("debian", "nvidia", "proprietary"): ("cuda-drivers nvidia-kernel-dkms",),
-    ("debian", "distro", "open"): ("nvidia-driver nvidia-open-kernel-dkms nvidia-smi libcuda1",),
-    ("debian", "distro", "proprietary"): (
-        "nvidia-driver nvidia-kernel-dkms nvidia-smi libcuda1",
-        "nvidia-tesla-{branch}-driver nvidia-tesla-{branch}-kernel-dkms nvidia-tesla-{branch}-smi"
-        " libnvidia-tesla-{branch}-cuda1",
-    ),
-    ("el", "nvidia", "open"): (
-        "nvidia-open kmod-nvidia-open-dkms",
-        "nvidia-driver nvidia-driver-cuda kmod-nvidia-open-dkms",
-    ),
-    ("el", "nvidia", "proprietary"): (
-        "cuda-drivers kmod-nvidia-latest-dkms",
-        "nvidia-driver nvidia-driver-cuda kmod-nvidia-latest-dkms",
-    ),
-}
-
-PERSISTENCE_DAEMON = "nvidia-persistenced"
 VERSIONLOCK_PLUGIN = "python3-dnf-plugin-versionlock"
 DNF_MODULE = "nvidia-driver"
 
-_DRIVER_NAME = re.compile(r"nvidia|^cuda-drivers|^libcuda1|^libcudadebugger|^libnv(cuvid|optix)|^libxnvctrl")
+_DRIVER_NAME = re.compile(r"nvidia|^cuda-drivers|^libcuda1|^libcudadebugger|^libnv(cuvid|optix)|^libxnvctrl|^libnvsdm")
 # Every package that a plan may ask the index about.
 INDEXED_NAMES = (
     _DRIVER_NAME.pattern
     + r"|^cuda-(toolkit|compat|compiler|libraries)|^libcudnn|^linux-headers-|^kernel.*-devel|^dkms$|^epel-release$"
-    + r"|^g\+\+(-[0-9]+)?$|^gcc-c\+\+$"
+    + r"|^g(\+\+|cc)(-[0-9]+)?$|^gcc-c\+\+$|^nvlsm$"
 )
 # What a routine `dnf upgrade` must not take from NVIDIA on a host whose driver came from elsewhere.
 RPM_DRIVER_GLOBS = (
@@ -60,16 +27,11 @@ RPM_DRIVER_GLOBS = (
 
 _DRIVER_VERSION = re.compile(r"[0-9]{3}\.[0-9]{2,3}(\.[0-9]+)?")
 _DRIVER_TOOL = re.compile(r"nvidia-(settings|modprobe|persistenced|xconfig|detect|libXNVCtrl)|libxnvctrl")
+_COMPANIONS = {"fabric": "fabric-?manager(?!-dev)|fmdrv", "nscq": "nscq", "nvsdm": "nvsdm(?!-dev)", "imex": "imex"}
+_OWN_VERSION = re.compile(r"nvidia-(fabricmanager|imex)(-direct)?|nvidia-driver-pinning-.*")
+_PREBUILT_MODULE = re.compile(r"linux-(modules|objects)-nvidia-[0-9]{3}|kmod-nvidia-[0-9]{3}\.")
+_DESKTOP = re.compile(r"nvidia-(tesla-[0-9]+-)?driver(-[0-9]+)?(-server)?(-open)?|libnvidia-gl(-[0-9]+.*)?")
 _KERNEL = re.compile(r"linux-(image|modules)-|kernel(-64k|-rt|-debug|-uek)?(-core|-modules.*)?$")
-
-
-def driver_sets(family: str, source: str, kernel_modules: str, branch: int) -> list[list[str]]:
-    return [names.format(branch=branch).split() for names in _DRIVER_SETS.get((family, source, kernel_modules), ())]
-
-
-def dnf_streams(kernel_modules: str, branch: int) -> tuple[str, str]:
-    """The branch's own stream, and the rolling one that may carry it instead."""
-    return (f"{branch}-open", "open-dkms") if kernel_modules == "open" else (f"{branch}-dkms", "latest-dkms")
 
 
 def is_driver_package(name: str, version: str) -> bool:
@@ -86,12 +48,33 @@ def is_dkms_package(name: str, version: str) -> bool:
     return "dkms" in name.replace("no-dkms", "") and is_driver_package(name, version)
 
 
-def is_fabric_package(name: str) -> bool:
-    return bool(re.search("fabric-?manager|nscq|imex|fmdrv", name))
+def companion_of(name: str) -> str | None:
+    """Which of the programs around an NVSwitch a package is part of."""
+    if not name.startswith(("nvidia-", "libnv")):
+        return None
+    return next((kind for kind, pattern in _COMPANIONS.items() if re.search(pattern, name)), None)
+
+
+def is_prebuilt_module(name: str) -> bool:
+    return bool(_PREBUILT_MODULE.match(name))
+
+
+def is_desktop_package(name: str, version: str) -> bool:
+    return bool(_DESKTOP.fullmatch(name)) and is_driver_package(name, version)
+
+
+def goes_with_its_driver(name: str, version: str) -> bool:
+    """Whether it is of no use under another driver version, unless that one's set names it too."""
+    return follows_driver_version(name, version) or is_prebuilt_module(name) or bool(_OWN_VERSION.fullmatch(name))
+
+
+def belongs_to_driver(name: str, version: str) -> bool:
+    """The set that is held together."""
+    return is_driver_package(name, version) or goes_with_its_driver(name, version) or name == "nvlsm"
 
 
 def is_kernel_package(name: str) -> bool:
-    return bool(_KERNEL.match(name))
+    return bool(_KERNEL.match(name)) and not is_prebuilt_module(name)
 
 
 def toolkit_package(series: str) -> str:
@@ -117,7 +100,9 @@ def series_suffix(series: str) -> str:
 
 def installer_repository(name: str) -> str | None:
     """The distribution, as in ubuntu2404, of a package that is a local-repository installer."""
-    found = re.fullmatch(r"cuda-repo-([a-z0-9-]+?)-[0-9]+-[0-9]+-local|cudnn-local-repo-([a-z0-9]+)-[0-9.]+", name)
+    found = re.fullmatch(
+        r"cuda-repo-([a-z0-9-]+?)-[0-9]+-[0-9]+-local|(?:cudnn|nvidia-driver)-local-repo-([a-z0-9]+)-[0-9.]+", name
+    )
     return (found.group(1) or found.group(2)) if found else None
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from .._errors import Refusal
 from .placement import Placement
+from .typed import AUTO
 from .wish import ToolkitWish, Wish
 
 Alternative = Mapping[str, Any]  # options of resolve_stack, with their new values
@@ -17,6 +18,10 @@ _VARIABLES = {
     "kernel_modules": "nvidia_driver_kernel_modules",
     "source": "nvidia_driver_source",
     "allow_replace": "nvidia_driver_allow_replace",
+    "take_over": "nvidia_driver_take_over",
+    "prebuilt": "nvidia_driver_prebuilt",
+    "fabric_manager": "nvidia_driver_fabric_manager",
+    "compute_only": "nvidia_driver_compute_only",
     "cuda": "cuda_toolkit_version",
     "compat": "cuda_toolkit_compat",
     "cudnn": "cudnn_version",
@@ -35,6 +40,10 @@ class Conflict(Refusal):
 
 class Unavailable(Conflict):
     """The wish is sound, but the repository does not have it, or is not expected to."""
+
+
+class Unsupported(Refusal):
+    """A system that we do not install on. A play over a mixed inventory passes it by."""
 
 
 def _sourceless(placement: Placement) -> Placement:
@@ -56,6 +65,8 @@ def amended(wish: Wish, alternative: Alternative) -> Wish:
             for entry, version in zip(entries, versions)
             if version != "none"
         )
+    if "driver" in changes or "source" in changes:
+        changes["driver_src"] = False
     if "framework" in changes:
         changes["frameworks"] = changes.pop("framework")
     if "cudnn" in changes:
@@ -65,7 +76,7 @@ def amended(wish: Wish, alternative: Alternative) -> Wish:
 
 
 def as_options(alternative: Alternative) -> dict[str, Any]:
-    options = dict(alternative)
+    options: dict[str, Any] = {name: AUTO if value is None else value for name, value in alternative.items()}
     if "framework" in options:
         options["framework"] = [framework.text for framework in options["framework"]]
     return options

@@ -6,15 +6,22 @@ from dataclasses import dataclass, replace
 
 from .._catalog.releases import OPEN_BY_DEFAULT_FROM, Branch, CudaSeries
 from .._errors import Refusal
+from .._probe.driver import mixed_packages
 from .._version import major, numbers, starts_with
+from . import driver_origin as origin
 from .compatibility import branch_objection, flavour_objection, runs_fully
 from .conflict import Alternative, Conflict, Unavailable
 from .context import Context
-from .offer import listing, newest_match
+from .offer import DriverKind, listing, newest_match
 from .toolkit_choice import ideas_for_driver
 from .typed import AUTO, NONE
 
-_SOURCE_NAMES = {"nvidia": "NVIDIA's repository", "distro": "the distribution's packages"}
+_SOURCE_NAMES = {
+    "nvidia": "NVIDIA's repository",
+    "distro": "the distribution's packages",
+    "runfile": "NVIDIA's runfile",
+}
+_PACKAGED = ("nvidia", "distro")
 
 
 @dataclass(frozen=True)
@@ -23,10 +30,19 @@ class DriverChoice:
     kernel_modules: str | None
     source: str | None
     installed: bool = False
+    compute_only: bool = False
+    prebuilt: bool = False  # modules that the vendor built, and no DKMS
+    fabric: str | None = None
+    takes_over: bool = False  # from a runfile or mixed install
 
     @property
     def branch(self) -> int:
         return major(self.version)
+
+    @property
+    def kind(self) -> DriverKind:
+        source, flavour = str(self.source), str(self.kernel_modules)
+        return DriverKind(source, self.branch, flavour, self.compute_only, self.prebuilt, self.fabric)
 
 
 def choose_driver(context: Context, toolkits: list[CudaSeries]) -> DriverChoice:
@@ -35,26 +51,49 @@ def choose_driver(context: Context, toolkits: list[CudaSeries]) -> DriverChoice:
     version = driver.installed_version or driver.loaded_version
     if version is None:
         return _fresh(context, toolkits)
-    kept = DriverChoice(version, driver.kernel_modules, driver.source, installed=True)
+    kept = DriverChoice(
+        version,
+        driver.kernel_modules,
+        driver.source,
+        installed=True,
+        prebuilt=origin.has_prebuilt_modules(context),
+        fabric=origin.fabric(context),
+    )
+    mixed = mixed_packages(driver, context.host.packages)
+    if wish.take_over and (mixed or (kept.source == "runfile" and wish.source != "runfile")):
+        return replace(_fresh(context, toolkits, kept), takes_over=True)
+    if mixed:
+        raise Conflict(
+            f"Driver {version} was installed from two sources that overwrite each other's files:"
+            f" {'a runfile and ' if kept.source == 'runfile' else ''}the packages {', '.join(mixed[:4])}.",
+            {"take_over": True},
+            {"driver": NONE},
+        )
     objection = _objection_to_keeping(context, kept, toolkits)
     if objection is None:
         context.reasons.append(f"Driver {version} is installed and fits, so it stays.")
+        if kept.source == "runfile" and wish.source == AUTO:
+            context.warnings.append(
+                f"Driver {version} came from a runfile, and stays as it is. To move it to packages, set"
+                " nvidia_driver_take_over: true. To keep it and end this warning, set nvidia_driver_source: runfile."
+            )
         return kept
-    if kept.source not in _SOURCE_NAMES:
+    if kept.source not in _PACKAGED and not kept.source == wish.source == "runfile":
         raise Conflict(
-            f"{objection.cause} It did not come from packages, so it cannot be replaced safely.",
+            f"{objection.cause} It did not come from packages, so it is not replaced unasked.",
             *objection.ideas,
+            {"take_over": True} if kept.source == "runfile" else None,
             advice="Remove it with its own uninstaller first.",
         )
-    if context.host.system.secure_boot and driver.loaded_version:
+    if wish.source == "runfile" and kept.source in _PACKAGED:
         raise Conflict(
-            f"{objection.cause} Secure Boot is on, and may reject the module that would replace it.",
+            f"{objection.cause} A runfile would overwrite the packages' files.",
             *objection.ideas,
-            advice="Replace it by hand with a signed one.",
+            advice="Remove the packages first, with the playbook gpufleet.nvidia.uninstall.",
         )
     if not wish.allow_replace:
         raise Conflict(objection.cause, *objection.ideas, {"allow_replace": True})
-    source = str(kept.source) if wish.source == AUTO else wish.source
+    source = str(kept.source) if wish.source == AUTO and not wish.prebuilt else wish.source
     return _fresh(replace(context, wish=replace(wish, source=source)), toolkits, kept)
 
 
@@ -64,18 +103,22 @@ def fixed_driver(context: Context) -> str | None:
     named = None if wish.driver in (AUTO, NONE) else wish.driver
     # Under a mismatch the libraries, and after a reboot the module too, are the installed version.
     present = driver.installed_version or driver.loaded_version
-    if not present or not wish.allow_replace:
+    taken_over = wish.take_over and driver.source == "runfile"
+    if not present or not (wish.allow_replace or taken_over):
         return present or named
     if "driver" not in wish.manage:  # a module is told which driver an earlier step brings
         return named or present
-    locked_in = driver.source not in _SOURCE_NAMES or (context.host.system.secure_boot and driver.loaded_version)
-    return present if locked_in or context.platform != "linux" or wish.driver == NONE else named
+    signed = origin.dkms_modules_load(context) or (context.system.family, driver.source) == ("ubuntu", "distro")
+    ours = context.platform == "linux" and not context.host.system.driver_owner and wish.driver != NONE
+    return named if ours and signed and (driver.source in _PACKAGED or taken_over) else present
 
 
 def likely_driver(context: Context, toolkits: list[CudaSeries]) -> str | None:
     """The branch that `auto` would take on this host when fresh."""
+    wish = context.wish
+    source = AUTO if wish.source == "runfile" else wish.source
     try:
-        quiet = replace(context.quiet, wish=replace(context.wish, driver=AUTO))
+        quiet = replace(context.quiet, wish=replace(wish, driver=AUTO, source=source, driver_src=False, site_key=True))
         return _fresh(quiet, toolkits).version if context.targets else None
     except Refusal:
         return None
@@ -93,6 +136,9 @@ def _objection_to_keeping(context: Context, kept: DriverChoice, toolkits: list[C
                 f"Driver {kept.version} ({kept.kernel_modules or 'unknown modules'}, source {kept.source or 'unknown'})"
             )
             return Conflict(f"{installed} is installed, and {wanted} is asked for.", {option: AUTO})
+    if wish.prebuilt not in (None, kept.prebuilt) and context.host.packages:
+        has = "has" if kept.prebuilt else "has no"
+        return Conflict(f"Driver {kept.version} is installed, and {has} prebuilt modules.", {"prebuilt": None})
     # A GPU that this very version runs outranks the catalog.
     proven = context.host.driver.loaded_version == kept.version
     if not (proven and any(gpu.kernel_driver == "nvidia" for gpu in context.host.gpus)):
@@ -109,7 +155,10 @@ def _objection_to_keeping(context: Context, kept: DriverChoice, toolkits: list[C
 
 def _fresh(context: Context, toolkits: list[CudaSeries], replaced: DriverChoice | None = None) -> DriverChoice:
     wish = context.wish
-    sources = _sources(context)
+    prebuilt = origin.takes_prebuilt(context)
+    sources = origin.sources(context, prebuilt)
+    compute_only = origin.is_compute_only(context, replaced is not None)
+    shape = DriverKind("", 0, "", compute_only, prebuilt, origin.fabric(context))
     branches = _fitting_branches(context, toolkits)
     # A supported branch from any source beats an ended one from NVIDIA.
     attempts = [(row, source) for source in sources for row in branches if row.supported]
@@ -119,21 +168,24 @@ def _fresh(context: Context, toolkits: list[CudaSeries], replaced: DriverChoice 
     attempts.sort(key=lambda attempt: (attempt[0].branch in partial, attempt[0].branch != present))
     for row, source in attempts:
         for flavour in _flavours(context, row.branch, replaced):
-            offered = context.offer.driver_versions(source, row.branch, flavour)
-            version = newest_match(offered, str(row.branch) if wish.driver == AUTO else wish.driver)
+            offered = _offered(context, replace(shape, source=source, branch=row.branch, kernel_modules=flavour))
+            wanted = str(row.branch) if wish.driver == AUTO else wish.driver
+            # Who only changes where a driver comes from expects no other version.
+            same = replaced and wish.driver == AUTO and wish.take_over and replaced.version in offered
+            version = replaced.version if replaced and same else newest_match(offered, wanted)
             if version:
-                choice = DriverChoice(version, flavour, source)
+                choice = DriverChoice(version, flavour, source, False, compute_only, prebuilt, shape.fabric)
                 _explain(context, choice, row, toolkits)
                 return choice
-    raise _unavailable(context, sources, toolkits)
+    raise _unavailable(context, sources, shape, toolkits)
 
 
-def _sources(context: Context) -> list[str]:
-    source = context.wish.source
-    possible = ["nvidia", "distro"] if context.system.distro_branches else ["nvidia"]
-    if source != AUTO and source not in possible:
-        raise Conflict(f"This release has no driver source {source} for {context.system_name}.", {"source": AUTO})
-    return possible if source == AUTO else [source]
+def _offered(context: Context, kind: DriverKind) -> list[str]:
+    """An installer is taken at its name's word, until it is opened."""
+    wish = context.wish
+    if wish.driver_src or kind.source == "runfile":
+        return [wish.driver] if major(wish.driver) == kind.branch else []
+    return context.offer.driver_versions(kind)
 
 
 def _flavours(context: Context, branch: int, replaced: DriverChoice | None = None) -> list[str]:
@@ -176,7 +228,7 @@ def _fitting_branches(context: Context, toolkits: list[CudaSeries]) -> list[Bran
     return supported + [row for row in reversed(fitting) if not row.supported]
 
 
-def _unavailable(context: Context, sources: list[str], toolkits: list[CudaSeries]) -> Unavailable:
+def _unavailable(context: Context, sources: list[str], shape: DriverKind, toolkits: list[CudaSeries]) -> Unavailable:
     wish = context.wish
     offered = [
         version
@@ -184,11 +236,14 @@ def _unavailable(context: Context, sources: list[str], toolkits: list[CudaSeries
         if not branch_objection(row.branch, context.targets)
         for source in sources
         for flavour in _flavours(context, row.branch)
-        for version in context.offer.driver_versions(source, row.branch, flavour)
+        for version in _offered(context, replace(shape, source=source, branch=row.branch, kernel_modules=flavour))
     ]
     ideas: list[Alternative] = [
         {option: AUTO} for option in ("source", "kernel_modules") if getattr(wish, option) != AUTO
     ]
+    ideas += [{"compute_only": False}] if shape.compute_only else []
+    ideas += [{"prebuilt": False}] if shape.prebuilt else []
+    needs = " with signed modules" * shape.prebuilt + " with a Fabric Manager" * bool(shape.fabric)
     if wish.driver != AUTO:
         in_branch = [version for version in offered if major(version) == major(wish.driver)]
         offered = in_branch or offered
@@ -210,7 +265,7 @@ def _unavailable(context: Context, sources: list[str], toolkits: list[CudaSeries
         offered if len({major(version) for version in offered}) == 1 else (str(major(version)) for version in offered)
     )
     return Unavailable(
-        f"There is no driver {wanted} for the {context.gpu_names} on {context.system_name}"
+        f"There is no driver {wanted}{needs} for the {context.gpu_names} on {context.system_name}"
         f" in {' or '.join(_SOURCE_NAMES[source] for source in sources)}{f', only {has}' if has else ''}.",
         *ideas,
         advice="" if offered or not context.offer.certain else "Check that the mirror is complete.",
@@ -235,5 +290,8 @@ def _explain(context: Context, choice: DriverChoice, row: Branch, toolkits: list
     context.reasons.append(forced or f"The kernel modules are the {choice.kernel_modules} ones, {origin}.")
     if not row.supported:
         context.warnings.append(f"NVIDIA does not list driver {row.branch} as supported, so expect no security fixes.")
-    if context.host.system.secure_boot:
-        context.warnings.append("Secure Boot is on: the module loads only if the key that DKMS signs with is enrolled.")
+    if choice.prebuilt:
+        why = ", which Secure Boot trusts" if context.host.system.secure_boot else ""
+        context.reasons.append(f"They come prebuilt and signed by Ubuntu{why}.")
+    if choice.fabric:
+        context.reasons.append("Fabric Manager comes at the driver's version, for the NVSwitches.")

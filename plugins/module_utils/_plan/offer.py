@@ -10,13 +10,28 @@ from .._catalog.catalog import Catalog
 from .._catalog.systems import OperatingSystem
 from .._version import agree, numbers, series
 
+NVSWITCH = "nvswitch"
+NVLINK5 = "nvlink5"  # from B200 on, the switches are managed over InfiniBand
+
+
+@dataclass(frozen=True)
+class DriverKind:
+    """All that a repository has to carry at one version."""
+
+    source: str
+    branch: int
+    kernel_modules: str
+    compute_only: bool = False
+    prebuilt: bool = False
+    fabric: str | None = None
+
 
 class Offer(Protocol):
     @property
     def certain(self) -> bool:
         """False where it is only an expectation."""
 
-    def driver_versions(self, source: str, branch: int, kernel_modules: str) -> list[str]: ...
+    def driver_versions(self, kind: DriverKind) -> list[str]: ...
 
     def toolkit_versions(self) -> list[str]: ...
 
@@ -31,8 +46,9 @@ class ExpectedOffer:
     catalog: Catalog
     certain: bool = False
 
-    def driver_versions(self, source: str, branch: int, kernel_modules: str) -> list[str]:
-        there = branch >= self.system.first_branch if source == "nvidia" else branch in self.system.distro_branches
+    def driver_versions(self, kind: DriverKind) -> list[str]:
+        system, branch = self.system, kind.branch
+        there = branch >= system.first_branch if kind.source == "nvidia" else branch in system.distro_branches
         return [str(branch)] if there else []
 
     def toolkit_versions(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""How and where a toolkit or cuDNN is to be installed."""
+"""How and where a driver, toolkit or cuDNN is to be installed."""
 
 from __future__ import annotations
 
@@ -21,6 +21,12 @@ KEYS = {
 _RELEASE = r"(?P<version>[0-9]+(?:\.[0-9]+){1,3})"
 # NVIDIA's file names, and the method that each is for.
 _NAMES = {
+    "driver": (
+        ("package", rf"nvidia-driver-local-repo-[a-z0-9]+-{_RELEASE}.*\.(deb|rpm)"),
+        ("runfile", rf"NVIDIA-Linux-\w+-{_RELEASE}.*\.run"),
+        ("package", r".*\.(deb|rpm)"),
+        ("runfile", r".*"),
+    ),
     "toolkit": (
         ("package", rf"cuda-repo-\w+-[0-9]+-[0-9]+-local[_-]{_RELEASE}.*\.(deb|rpm)"),
         ("runfile", rf"cuda_{_RELEASE}_.*linux.*"),
@@ -77,6 +83,15 @@ def read_placement(kind: str, given: Mapping[object, object]) -> Placement:
         remote_src=remote_src,
         version=named.get("version"),
         cuda_major=int(named["cuda"]) if "cuda" in named else None,
+    )
+
+
+def read_driver_placement(src: object, checksum: object) -> Placement:
+    """A checksum alone is that of NVIDIA's runfile."""
+    path = _read_path("nvidia_driver_src", src)
+    method, named = _follow_from("driver", path, AUTO, True) if path else (AUTO, {})
+    return Placement(
+        method, src=path, checksum=_read_checksum(checksum, path or "runfile"), version=named.get("version")
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from .._catalog.gpus import generation_of
-from .._probe.driver import IN_TREE_DRIVERS
+from .._probe.driver import IN_TREE_DRIVERS, mixed_packages
 from .._probe.survey_model import GpuFacts, Survey, own_gpus
 from .._version import major
 from .problems_model import ERROR, WARNING, Problem, describe
@@ -110,16 +110,13 @@ def _in_tree_driver(survey: Survey) -> Iterator[Problem]:
 
 
 def _installation(survey: Survey) -> Iterator[Problem]:
-    # Fabric Manager and its libraries rightly come as packages beside a runfile driver.
-    beside = ("fabric", "fmdrv", "nscq", "imex", "nvsdm")
-    names = sorted({row.name for row in survey.driver_packages if not any(word in row.name for word in beside)})
-    if survey.driver.source == "runfile" and names:
+    if names := mixed_packages(survey.driver, survey.driver_packages):
+        sources = "a runfile and from packages" if survey.driver.source == "runfile" else "NVIDIA and the distribution"
         yield Problem(
             "driver_mixed_install",
             WARNING,
-            f"The driver was installed both from a runfile and from packages ({_some(names)}), which overwrite"
-            " each other's files.",
-            "Drain the host, run `nvidia-uninstall`, then reinstall the packages and reboot.",
+            f"The driver was installed both from {sources} ({_some(names)}), which overwrite each other's files.",
+            "Drain the host, then run gpufleet.nvidia.provision with nvidia_driver_take_over: true.",
         )
     unfinished = sorted({row.name for row in survey.driver_packages if not row.configured})
     if unfinished:

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from .._errors import Refusal
 from .._probe.model import Driver, Host
 from .._version import major
+from .driver_choice import DriverChoice
 
 FORMAT = 1
 DRIVER = "driver"
@@ -82,6 +83,22 @@ def cudnn_component(version: str, cuda_major: int | None) -> str:
     return f"cudnn{major(version)}-cuda-{cuda_major}"
 
 
+def wanted_driver(choice: DriverChoice) -> dict[str, str]:
+    shape = {name: "true" for name in ("compute_only", "prebuilt") if getattr(choice, name)}
+    return {
+        "version": choice.version,
+        "kernel_modules": str(choice.kernel_modules),
+        "source": str(choice.source),
+        **shape,
+    }
+
+
+def is_our_driver(record: Record, driver: Driver) -> bool:
+    entry = record.entry(DRIVER)
+    by_runfile = (entry.wanted.get("source"), entry.wanted.get("version")) == ("runfile", driver.installed_version)
+    return by_runfile if driver.source == "runfile" else bool(entry.roots)
+
+
 def driver_is_half_done(driver: Driver, record: Record) -> bool:
     """False once someone has finished the job by hand, with this driver or another."""
     entry = record.entry(DRIVER)
@@ -95,7 +112,7 @@ def driver_is_half_done(driver: Driver, record: Record) -> bool:
 def as_recorded(host: Host, record: Record) -> Host:
     """What an interrupted run left half installed does not count, and our own driver's source needs no guess."""
     driver, wanted = host.driver, record.entry(DRIVER).wanted
-    if wanted and wanted["version"] == driver.installed_version:
+    if wanted and wanted["version"] == driver.installed_version and driver.source != "runfile":
         driver = replace(driver, source=wanted["source"])
     return replace(
         host,

@@ -1,4 +1,4 @@
-"""From a choice and a package index to the packages to ask for."""
+"""From a choice of toolkit or cuDNN and a package index to the packages to ask for."""
 
 from __future__ import annotations
 
@@ -7,12 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from .._catalog import packages as names
-from .._catalog.systems import OperatingSystem
 from .._errors import Refusal
 from .._probe.model import Package
-from .._version import agree, major, numbers, series, upstream
+from .._version import agree, numbers, series, upstream
 from .cudnn_choice import CudnnChoice
-from .driver_choice import DriverChoice
 from .transaction import Available, Request
 
 
@@ -23,87 +21,6 @@ class Build:
     name: str
     version: str
     floors: Mapping[str, str]  # the lowest version of each dependency that has one
-
-
-def _driver_releases(index: Iterable[Available], source: str, branch: int) -> dict[str, dict[str, str]]:
-    """For each driver version of one source: its packages, with their full versions."""
-    rival = "distro" if source == "nvidia" else "nvidia"
-    releases: dict[str, dict[str, str]] = {}
-    for row in index:
-        if (
-            row.origin != rival
-            and names.is_driver_package(row.name, row.version)
-            and major(upstream(row.version)) == branch
-        ):
-            releases.setdefault(upstream(row.version), {}).setdefault(row.name, row.version)
-    return releases
-
-
-def _whole_set(members: dict[str, str], family: str, source: str, flavour: str, branch: int) -> list[str]:
-    sets = names.driver_sets(family, source, flavour, branch)
-    return next((wanted for wanted in sets if all(name in members for name in wanted)), [])
-
-
-def driver_versions(index: Iterable[Available], family: str, source: str, branch: int, flavour: str) -> list[str]:
-    releases = _driver_releases(index, source, branch)
-    return [version for version, members in releases.items() if _whole_set(members, family, source, flavour, branch)]
-
-
-def driver_request(index: Iterable[Available], family: str, choice: DriverChoice, old: Sequence[Package]) -> Request:
-    """`old` is the driver that this one may replace."""
-    source, flavour = str(choice.source), str(choice.kernel_modules)
-    members = _driver_releases(index, source, choice.branch)[choice.version]
-    wanted = _whole_set(members, family, source, flavour, choice.branch)
-
-    def carries_over(package: Package) -> bool:
-        name = package.name
-        if name in wanted or name not in members:
-            return name in wanted
-        if names.is_dkms_package(name, package.version):
-            return False
-        if flavour == "proprietary":
-            return "open" not in name.split("-")
-        return not name.startswith("cuda-drivers") and f"{name}-open" not in members
-
-    # Named one by one: >= dependencies would leave a newer package behind, and apt downgrades none unasked.
-    moved = [package.name for package in old if carries_over(package)]
-    return Request(
-        install={name: members[name] for name in (*wanted, *moved)},
-        remove=tuple(
-            package.name
-            for package in old
-            if package.name not in moved and names.follows_driver_version(package.name, package.version)
-        ),
-        # The metas depend with >=, so without pins the newest driver would arrive under an old name.
-        pins=members,
-        source=source,
-        streams=names.dnf_streams(flavour, choice.branch),
-        moves_held=bool(old),
-    )
-
-
-def kernel_headers(system: OperatingSystem, kernel: str, installed: Sequence[Package]) -> dict[str, str | None]:
-    if system.family != "el":
-        return {f"linux-headers-{kernel}": None}
-    release, _, variant = kernel.partition("+")  # 5.14.0-503.el9.aarch64+64k
-    version = re.sub(r"\.(x86_64|aarch64)$", "", release)
-    devel = f"kernel-{variant}-devel" if variant else "kernel-devel"
-    if system.release == "8" or any(package.name == f"{devel}-matched" for package in installed):
-        return {devel: version}
-    # Exact, since dkms would otherwise pull the newest kernel-devel-matched, and a new kernel with it.
-    return {devel: version, f"{devel}-matched": version}
-
-
-def header_meta_packages(installed: Sequence[Package]) -> list[str]:
-    """One for each kernel meta package, so that the next kernel arrives with its headers."""
-    have = {package.name for package in installed}
-    images = (re.fullmatch(r"linux-image-((?!extra|unsigned)[a-z][\w.-]*)", name) for name in have)
-    return sorted({f"linux-headers-{found.group(1)}" for found in images if found} - have)
-
-
-def persistence_daemon(request: Request, family: str) -> list[str]:
-    """Where it is a package apart. On Ubuntu it is otherwise inside the driver's own packages."""
-    return [names.PERSISTENCE_DAEMON] if family != "ubuntu" or names.PERSISTENCE_DAEMON in request.pins else []
 
 
 def toolkit_versions(index: Iterable[Available]) -> list[str]:

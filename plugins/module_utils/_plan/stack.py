@@ -12,7 +12,7 @@ from .._catalog.systems import REPOSITORY_ARCHITECTURES, SUPPORTED, OperatingSys
 from .._errors import Refusal
 from .._probe.model import Host, System
 from .._version import major, numbers, series
-from .conflict import Alternative, Conflict, amended, as_options, describe
+from .conflict import Alternative, Conflict, Unsupported, amended, as_options, describe
 from .context import Context
 from .cudnn_choice import CudnnChoice, choose_cudnn
 from .driver_choice import DriverChoice, choose_driver, fixed_driver, likely_driver
@@ -23,6 +23,11 @@ from .toolkit_choice import ToolkitChoice, choose_toolkit, least_series, warn_of
 from .typed import AUTO, NONE
 from .wish import Wish
 
+_OWNERS = {
+    "dgx": "DGX OS brings its own driver, and updates it with the system",
+    "vgpu": "This host has a vGPU driver, which has to match the one on the other side of the hypervisor",
+    "gpu_operator": "The GPU Operator runs this node's driver from a container",
+}
 _BRANCHES_AHEAD = 200
 _MAX_ALTERNATIVES = 3
 _MAX_STEPS = 8  # changes to one wish, on the way to one that resolves
@@ -34,7 +39,6 @@ class Stack:
     toolkits: list[tuple[ToolkitChoice | None, CudnnChoice | None]] = field(default_factory=list)
     frameworks: list[FrameworkChoice] = field(default_factory=list)
     image: str | None = None
-    fabric_manager: bool = False
     skipped: str | None = None
     reasons: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -52,7 +56,7 @@ class Stack:
             "version": self.driver.version if "." in self.driver.version else None,
             "kernel_modules": self.driver.kernel_modules,
             "source": self.driver.source,
-            "fabric_manager": self.fabric_manager,
+            "fabric_manager": self.driver.fabric is not None,
         }
         return {
             "driver": driver,
@@ -111,6 +115,8 @@ def resolve(host: Host, wish: Wish, catalog: Catalog, open_offer: Callable[[], O
 
 def _attempt(host: Host, wish: Wish, catalog: Catalog, open_offer: Callable[[], Offer] | None) -> Stack:
     stack = Stack()
+    if (host.system.platform if wish.platform == AUTO else wish.platform) == "jetson":
+        return Stack(skipped="This is a Jetson, whose driver, CUDA and cuDNN come from JetPack.")
     try:
         targets = find_targets(host, wish.assume_gpus, catalog, stack.warnings)
         if not targets and not _names_a_version(wish):
@@ -128,12 +134,12 @@ def _attempt(host: Host, wish: Wish, catalog: Catalog, open_offer: Callable[[], 
 def supported_system(system: System) -> OperatingSystem:
     found = find_system(system.distribution, system.release)
     if found is None:
-        raise Refusal(
+        raise Unsupported(
             f"{system.distribution or 'This system'} {system.release or ''}".strip() + " is not supported.",
             f"Use {SUPPORTED}, or leave this host out.",
         )
     if system.architecture not in REPOSITORY_ARCHITECTURES:
-        raise Refusal(f"The {system.architecture} architecture is not supported.", "Use an x86_64 or Arm server.")
+        raise Unsupported(f"The {system.architecture} architecture is not supported.", "Use an x86_64 or Arm server.")
     return found
 
 
@@ -190,23 +196,18 @@ def _choose(context: Context, stack: Stack) -> None:
     stack.frameworks = [choose_framework(context, entry) for entry in wish.frameworks if context.targets]
     wheels = [choice.toolkit for choice in stack.frameworks]
     needed += wheels
-    platform = context.platform
-    if platform == "jetson":
-        raise Refusal("This is a Jetson, whose stack comes from JetPack.", "Leave this host out.")
+    platform, owner = context.platform, context.host.system.driver_owner
     if "driver" in wish.manage and wish.driver != NONE and context.targets:
-        if platform == "linux":
-            stack.driver = choose_driver(context, needed)
-        else:
+        if platform != "linux":
             context.reasons.append(
                 f"On platform {platform} the driver belongs to the machine outside."
                 " For an image build, set gpufleet_platform: linux."
             )
-    stack.fabric_manager = context.host.nvswitch
-    if stack.driver and stack.fabric_manager and not any("fabric" in package.name for package in context.host.packages):
-        context.warnings.append(
-            "This host has an NVSwitch, so CUDA needs Fabric Manager at the driver's version."
-            " This release does not install it."
-        )
+        elif owner:
+            why = _OWNERS.get(owner, f"The driver belongs to {owner}")
+            context.warnings.append(f"{why}, so it is left alone. nvidia_driver_version: none ends this warning.")
+        else:
+            stack.driver = choose_driver(context, needed)
     driver = stack.driver.version if stack.driver else fixed_driver(context) or likely_driver(context, needed)
     if "toolkit" in wish.manage or "cudnn" in wish.manage:
         _choose_libraries(context, stack, driver)

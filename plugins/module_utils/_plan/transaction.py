@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from .._catalog.packages import follows_driver_version, is_driver_package, is_kernel_package
+from .._catalog.packages import follows_driver_version, is_driver_package, is_kernel_package, is_prebuilt_module
 from .._errors import Refusal
 from .._version import upstream
 
@@ -69,7 +69,11 @@ def check_transaction(changes: Iterable[Change], rules: Rules) -> None:
     start = f"{rules.subject} would"
     if found := [change for change in changes if is_kernel_package(change.name)]:
         raise Refusal(f"{start} change the kernel: {_some(found)}.", "Update the kernel and reboot, then run again.")
-    driver = [change for change in changes if is_driver_package(change.name, change.new or change.old or "")]
+    driver = [
+        change
+        for change in changes
+        if is_driver_package(change.name, change.new or change.old or "") or is_prebuilt_module(change.name)
+    ]
     if rules.driver_version is None:
         if found := [change for change in driver if change.new or change.name not in rules.removable]:
             raise Refusal(

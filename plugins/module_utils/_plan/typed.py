@@ -39,6 +39,16 @@ def read_switch(name: str, value: object) -> bool:
     return word in ("true", "yes", "on", "1")
 
 
+def read_optional_switch(name: str, value: object) -> bool | None:
+    """None for `auto`."""
+    if value is None or _clean(name, value) in ("", AUTO):
+        return None
+    try:
+        return read_switch(name, value)
+    except Refusal as refusal:
+        raise Refusal(refusal.cause, "Use auto, true or false.") from None
+
+
 def read_list(name: str, value: object) -> list[object]:
     """A list, or one value, or the text that `-e` and INI inventories make of a list."""
     if isinstance(value, str) and len(value) <= MAX_TEXT and re.search(r"[,\[]", value):

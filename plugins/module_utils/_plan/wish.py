@@ -17,6 +17,7 @@ from .typed import (
     read_cudnn_version,
     read_driver_version,
     read_list,
+    read_optional_switch,
     read_word,
 )
 
@@ -62,6 +63,12 @@ class Wish:
     driver: str = AUTO
     kernel_modules: str = AUTO
     source: str = AUTO
+    driver_src: bool = False  # the user brings the driver's installer
+    compute_only: bool | None = None
+    prebuilt: bool | None = None
+    fabric_manager: bool | None = None
+    site_key: bool = False  # the user brings a key to sign modules with
+    take_over: bool = False
     toolkits: tuple[ToolkitWish, ...] = (ToolkitWish(AUTO),)
     cudnn: str = AUTO
     cudnn_placement: Placement = ANYHOW
@@ -120,6 +127,12 @@ def read_wish(
     driver: object = AUTO,
     kernel_modules: object = AUTO,
     source: object = AUTO,
+    driver_placement: Placement = ANYHOW,
+    compute_only: object = AUTO,
+    prebuilt: object = AUTO,
+    fabric_manager: object = AUTO,
+    site_key: bool = False,
+    take_over: bool = False,
     cuda: object = AUTO,
     cudnn: object = AUTO,
     frameworks: tuple[FrameworkWish, ...] = (),
@@ -137,10 +150,19 @@ def read_wish(
     if any(key in (AUTO, NONE) for key, _ in pairs):
         raise Refusal("A key of cudnn_version is no toolkit version.", 'Write it as {"12.9": "9.10", "13": "9"}.')
     gpus = [str(name).strip() for name in read_list("gpufleet_assume_gpus", assume_gpus or [])]
+    version = _with_source("driver", read_driver_version("nvidia_driver_version", driver), driver_placement)
+    if driver_placement.src and version != NONE and len(numbers(version)) < 2:
+        raise Refusal("The name of nvidia_driver_src does not tell which driver it is.", "Give the full version too.")
     return Wish(
-        driver=read_driver_version("nvidia_driver_version", driver),
+        driver=version,
         kernel_modules=read_word("nvidia_driver_kernel_modules", kernel_modules, (AUTO, "open", "proprietary")),
-        source=read_word("nvidia_driver_source", source, (AUTO, "nvidia", "distro", "runfile")),
+        source=_driver_source(source, driver_placement),
+        driver_src=driver_placement.src is not None,
+        compute_only=read_optional_switch("nvidia_driver_compute_only", compute_only),
+        prebuilt=read_optional_switch("nvidia_driver_prebuilt", prebuilt),
+        fabric_manager=read_optional_switch("nvidia_driver_fabric_manager", fabric_manager),
+        site_key=site_key,
+        take_over=take_over,
         toolkits=_toolkits(catalog, cuda),
         cudnn=for_all.version,
         cudnn_placement=for_all.placement,
@@ -152,6 +174,18 @@ def read_wish(
         compat=compat,
         manage=manage,
     )
+
+
+def _driver_source(value: object, placement: Placement) -> str:
+    source = read_word("nvidia_driver_source", value, (AUTO, "nvidia", "distro", "runfile"))
+    follows = {"package": "nvidia", "runfile": "runfile"}.get(placement.method)
+    if follows and source not in (AUTO, follows):
+        raise Refusal(
+            f"nvidia_driver_src is of the source {follows}, and {source} is asked for.", "Leave the source out."
+        )
+    if placement.checksum and not follows and source != "runfile":
+        raise Refusal("nvidia_driver_checksum belongs to no file.", "Give nvidia_driver_src, or the source runfile.")
+    return follows or source
 
 
 def _cuda(catalog: Catalog, name: str, value: object) -> str:

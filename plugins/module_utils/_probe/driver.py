@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable
 
-from .._catalog.packages import follows_driver_version, is_dkms_package
+from .._catalog.packages import companion_of, follows_driver_version, is_dkms_package
 from .._catalog.releases import max_cuda_version
 from .._version import numbers, upstream
 from .kernels import KernelModule, module_path, next_boot_kernel, read_module
@@ -15,6 +16,7 @@ from .model import Driver, Gpu, Package, System
 IN_TREE_DRIVERS = ("nouveau", "nova_core", "NovaCore")
 _LIBRARIES = ("/usr/lib/*-linux-gnu/libnvidia-ml.so.1", "/usr/lib64/libnvidia-ml.so.1", "/usr/lib/libnvidia-ml.so.1")
 _PREBUILT_MODULE = re.compile(r"linux-modules-nvidia-|a?kmod-nvidia|nvidia-open-kmod")
+_CORE = re.compile(r"libnvidia-(compute|ml)|libcuda1|nvidia-(driver-cuda|utils|kernel-common)|(kmod-)?nvidia.*dkms")
 _OTHER_RPM_VENDORS = re.compile(r"akmod-nvidia|xorg-x11-drv-nvidia|nvidia-open-kmod|kmod-nvidia-open(-[0-9].*)?$")
 
 
@@ -53,7 +55,7 @@ def read_driver(machine: Machine, system: System, gpus: tuple[Gpu, ...], package
         loaded_version=loaded.version if loaded else None,
         installed_version=installed,
         kernel_modules=_flavour(loaded if state == "ready" else None, on_disk, dkms),
-        source="runfile" if by_runfile else _source(members),
+        source="runfile" if by_runfile else _source([row for row in members if not companion_of(row.name)]),
         max_cuda_version=max_cuda_version(running) if running else None,
         reboot_required=state == "mismatch" or blocked,
         next_boot_ok=next_boot_ok,
@@ -82,16 +84,27 @@ def _flavour(loaded: KernelModule | None, on_disk: KernelModule | None, dkms: li
 def _source(members: list[Package]) -> str | None:
     if not members:
         return None
-    if any(_OTHER_RPM_VENDORS.match(package.name) for package in members):
-        return "distro"
+    return "distro" if any(map(_by_distro, members)) else "nvidia"
+
+
+def _by_distro(package: Package) -> bool:
     # NVIDIA's Ubuntu packages share names with Ubuntu's own, whose revisions name the release: 0ubuntu0.24.04.1.
-    by_distro = (
-        re.search(r"^Debian |debian\.(org|net)", package.maintainer)
+    return bool(
+        _OTHER_RPM_VENDORS.match(package.name)
+        or re.search(r"^Debian |debian\.(org|net)", package.maintainer)
         or ("ubuntu.com" in package.maintainer and not re.search(r"-[01]ubuntu1$", package.version))
         or re.search(r"-[0-9]{3}-server", package.name)
-        for package in members
     )
-    return "distro" if any(by_distro) else "nvidia"
+
+
+def mixed_packages(driver: Driver, packages: Iterable[Package]) -> list[str]:
+    """The packages of a driver that came from two sources. Empty for one from a single source."""
+    # Fabric Manager and its libraries rightly come as packages beside a runfile driver.
+    members = [row for row in packages if follows_driver_version(row.name, row.version) and not companion_of(row.name)]
+    if driver.source == "runfile":
+        return sorted({row.name for row in members})
+    core = [row for row in members if _CORE.match(row.name) and not _OTHER_RPM_VENDORS.match(row.name)]
+    return sorted({row.name for row in core}) if len(set(map(_by_distro, core))) > 1 else []
 
 
 def gpu_users(machine: Machine) -> dict[int, str]:

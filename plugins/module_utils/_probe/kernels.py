@@ -65,3 +65,16 @@ def _inspect(machine: Machine, path: str, _changed_at: float | None) -> KernelMo
     info = dict(re.findall(r"^(version|license|signer):[ \t]*(\S.*?)\s*$", text, re.MULTILINE))
     flavour = {"NVIDIA": "proprietary", "Dual MIT/GPL": "open"}.get(info.get("license", ""))
     return KernelModule(info.get("version"), flavour, info.get("signer"))
+
+
+def kernel_gcc(machine: Machine, kernel: str) -> int | None:
+    """The major version of the compiler that built it."""
+    config = machine.read(f"/boot/config-{kernel}") or machine.read(f"/lib/modules/{kernel}/build/.config")
+    found = re.search(r"^CONFIG_GCC_VERSION=([0-9]+)[0-9]{4}$", config, re.MULTILINE)
+    return int(found.group(1)) if found else None
+
+
+def default_gcc(machine: Machine) -> int | None:
+    output = machine.run("cc", "-dumpversion") or machine.run("gcc", "-dumpversion")
+    found = re.match(r"[0-9]+", output.text if output else "")
+    return int(found.group()) if found else None

@@ -13,6 +13,8 @@ class System:
     kernel: str | None = None
     platform: str | None = None
     secure_boot: bool | None = None
+    dkms_key_enrolled: bool | None = None  # read only under Secure Boot
+    driver_owner: str | None = None
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from . import smi_text
 from .machine import Machine, which
 from .smi_xml import Log, parse_log
 from .survey_model import GpuFacts, GpuFault
+from .wsl import WSL_SMI
 
-_WSL_SMI = "/usr/lib/wsl/lib/nvidia-smi"  # often not on root's PATH
 _BEFORE_NVLINK = ("fermi", "kepler", "maxwell")
 
 
@@ -25,7 +25,7 @@ class Answer:
 
 def ask_smi(machine: Machine, bus_ids: Sequence[str]) -> Answer | None:
     """None where there is no nvidia-smi."""
-    program = which("nvidia-smi") or machine.root + _WSL_SMI
+    program = which("nvidia-smi") or machine.root + WSL_SMI
     output = machine.run(program, "-q", "-x")
     if output is None:
         return None

@@ -5,23 +5,30 @@ from __future__ import annotations
 import os
 import re
 
+from . import signing
 from .machine import Machine
 from .model import System
 
-_SECURE_BOOT = "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
+_DRIVER_OWNERS = {
+    "dgx": ("/etc/dgx-release",),
+    "vgpu": ("/usr/bin/nvidia-gridd", "/usr/bin/nvidia-vgpu-mgr"),
+    "gpu_operator": ("/run/nvidia/driver/usr/bin/nvidia-smi", "/run/nvidia/nvidia-driver.pid"),
+}
 
 
 def read_system(machine: Machine) -> System:
     text = machine.read("/etc/os-release") or machine.read("/usr/lib/os-release")
     release = {key: value.strip().strip("\"'") for key, value in re.findall(r"^(\w+)=(.*)$", text, re.MULTILINE)}
-    uname = os.uname()
+    uname, secure_boot = os.uname(), signing.secure_boot(machine)
     return System(
         distribution=release.get("ID"),
         release=release.get("VERSION_ID"),
         architecture=uname.machine,
         kernel=uname.release,
         platform=_platform(machine, uname.release),
-        secure_boot=_secure_boot(machine),
+        secure_boot=secure_boot,
+        dkms_key_enrolled=signing.dkms_key_enrolled(machine, release.get("ID")) if secure_boot else None,
+        driver_owner=next((name for name, marks in _DRIVER_OWNERS.items() if any(map(machine.exists, marks))), None),
     )
 
 
@@ -33,10 +40,3 @@ def _platform(machine: Machine, kernel: str) -> str:
     if any(machine.exists(marker) for marker in ("/.dockerenv", "/run/.containerenv", "/run/systemd/container")):
         return "container"
     return "linux"
-
-
-def _secure_boot(machine: Machine) -> bool | None:
-    if not machine.exists(_SECURE_BOOT):
-        return False
-    variable = machine.read_bytes(_SECURE_BOOT)  # four bytes of attributes, then the value
-    return variable[4] == 1 if len(variable) > 4 else None

@@ -3,12 +3,27 @@
   module_defaults:
     group/gpufleet.nvidia.install: "{{ __stack_options }}"
     gpufleet.nvidia.nvidia_driver:
-      state: "{{ __stack_plan.steps.driver[0].state }}"
-      version: "{{ __stack_plan.steps.driver[0].version }}"
-      kernel_modules: "{{ __stack_plan.steps.driver[0].kernel_modules | default('auto') }}"
-      source: "{{ __stack_plan.steps.driver[0].source | default('auto') }}"
-      kernel: "{{ nvidia_driver_kernel }}"
-      allow_replace: "{{ nvidia_driver_allow_replace }}"
+      state: "{{ __nvidia_driver_step.state }}"
+      version: "{{ __nvidia_driver_step.version }}"
+      kernel_modules: "{{ __nvidia_driver_step.kernel_modules | default('auto') }}"
+      source: "{{ __nvidia_driver_step.source | default('auto') }}"
+      compute_only: "{{ __nvidia_driver_step.compute_only | default('auto') }}"
+      prebuilt: "{{ __nvidia_driver_step.prebuilt | default('auto') }}"
+      fabric_manager: "{{ __nvidia_driver_step.fabric_manager | default('auto') }}"
+      checksum: "{{ __nvidia_driver_step.checksum | default('') }}"
+      kernel: "{{ __nvidia_driver_step.kernel | default('') }}"
+      module_parameters: "{{ __nvidia_driver_step.module_parameters | default('auto') }}"
+      peermem: "{{ __nvidia_driver_step.peermem | default('auto') }}"
+      persistence: "{{ __nvidia_driver_step.persistence | default(true) }}"
+      device_nodes: "{{ __nvidia_driver_step.device_nodes | default('auto') }}"
+      allow_replace: "{{ __nvidia_driver_step.allow_replace | default(false) }}"
+      take_over: "{{ __nvidia_driver_step.take_over | default(false) }}"
+      # These may be secret, so the plan does not carry them.
+      src: "{{ nvidia_driver_src }}"
+      signing_key: "{{ nvidia_driver_signing_key }}"
+      signing_certificate: "{{ nvidia_driver_signing_certificate }}"
+  vars:
+    __nvidia_driver_step: "{{ __stack_plan.steps.driver[0] }}"
   block:
     - name: Install or remove the driver (3 to 10 minutes to build its kernel module)
       gpufleet.nvidia.nvidia_driver:

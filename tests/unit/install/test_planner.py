@@ -120,7 +120,7 @@ def test_choices(facts, wishes, expected):
             "uninstaller",
         ),
         (
-            running("570.211.01", "H100", secure_boot=True),
+            running("570.211.01", "H100", source="nvidia", secure_boot=True),
             {"driver": 580, "allow_replace": True},
             "Secure Boot",
             "auto",
@@ -146,7 +146,6 @@ def test_conflicts_name_the_cause_and_the_fix(facts, wishes, cause, fix):
         (running("535.261.03", "A100"), {"cuda": "13.0", "compat": True}, "/usr/local/cuda-13.0/compat"),
         (host("L4", system="rocky 9"), {"cuda": "11.7"}, "predates the L4"),
         (host("K80"), {}, "does not list driver 470"),
-        (host("H100", nvswitch=True), {}, "Fabric Manager"),
     ],
 )
 def test_warnings(facts, wishes, warning):

@@ -12,12 +12,12 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.packages 
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.systems import find_system
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.driver_choice import DriverChoice
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.requests import (
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.driver_requests import (
     driver_request,
     header_meta_packages,
     kernel_headers,
-    release_pins,
 )
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.requests import release_pins
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.transaction import (
     Available,
     Change,

@@ -1,0 +1,123 @@
+"""A new driver from NVIDIA's .run file, with its module under DKMS."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+
+from .._catalog.releases import FIRST_OPEN_BRANCH, OPEN_BY_DEFAULT_FROM
+from .._errors import Refusal, tail
+from .._plan.driver_choice import DriverChoice
+from .._plan.driver_requests import header_meta_packages
+from .._plan.driver_settings import DriverSettings
+from .._plan.record import DRIVER, wanted_driver
+from .._plan.transaction import Request, Rules
+from .._prefix.disk import require_room
+from .._probe.machine import Machine
+from .._probe.signing import dkms_pair
+from . import kernel_module, services
+from .fabric import missing_fabric
+from .installer import Installer
+from .kernel_needs import own_compiler, target_kernels, unserved_kernel, with_kernel_needs, with_what_fits
+
+_LOG = "/var/log/nvidia-installer.log"
+_NOUVEAU = "/sys/module/nouveau/refcnt"
+_SKIPS_LOAD_FROM = 550  # an older installer insists on loading its module
+_UNPACKED_TIMES = 5  # the file's size, with room for the build
+
+
+def check_runfile(installer: Installer, path: str, version: str) -> None:
+    header = Machine().read_bytes(path, 1 << 16)
+    architecture = installer.stage.architecture
+    if not header.startswith(b"#!") or f"Linux-{architecture} {version}".encode() not in header:
+        raise Refusal(
+            f"{path} is not NVIDIA's driver {version} for {architecture}.",
+            f"Give NVIDIA-Linux-{architecture}-{version}.run. The toolkit's runfile is another file.",
+        )
+    require_room(installer.stage.scratch, os.path.getsize(path) * _UNPACKED_TIMES)
+    result = installer.shell.run("sh", path, "--check")
+    if result.status:
+        raise Refusal(f"{path} is damaged or cut short:\n{result.problem}\n", "Download it again from NVIDIA.")
+
+
+def install_runfile(
+    installer: Installer, choice: DriverChoice, settings: DriverSettings, configure: Callable[[], None], path: str
+) -> list[str]:
+    """Returns the kernels that get no module."""
+    ledger, kernels = installer.ledger, target_kernels(installer, settings.kernel)
+    replacing = installer.host.driver.source == "runfile" and installer.host.driver.loaded_version
+    if replacing and not installer.drains_first:
+        services.require_idle_gpus("replaced")
+    live = kernels[0] == installer.host.system.kernel
+    if choice.branch < _SKIPS_LOAD_FROM and live and Machine().read(_NOUVEAU) not in ("", "0"):
+        raise Refusal(
+            f"nouveau is in use, and the installer of driver {choice.version} cannot work beside it.",
+            "Blacklist nouveau and reboot, or take the driver from packages.",
+        )
+    fabric = missing_fabric(installer, choice)
+    request = installer.with_hold_plugin(fabric) if fabric else Request(source="distro")
+    tools = {name: None for name in ("dkms", "gcc", "make") if name not in installer.names}
+    request, unserved = with_kernel_needs(
+        installer, choice, replace(request, install={**request.install, **tools}), kernels
+    )
+    if kernels[0] in unserved:
+        raise unserved_kernel(installer, choice, kernels[0])
+    request = installer.resumed(DRIVER, wanted_driver(choice), installer.manager.with_dkms(request))
+    rules = Rules(f"Preparing for driver {choice.version}", choice.version, frozenset(request.remove))
+    request, changes = with_what_fits(installer, request, rules, header_meta_packages(installer.packages))
+
+    def make_way() -> None:
+        if replacing and not ledger.dry:
+            services.require_idle_gpus("replaced")
+            services.stop_gpu_services(installer)
+            if not kernel_module.unload(installer.shell):
+                kernel_module.load(installer.shell)
+                services.start_gpu_services(installer)
+                raise Refusal("The loaded module does not let go.", "Stop what `lsmod` shows as using it.")
+        configure()
+
+    if changes:
+        installer.install(DRIVER, request, changes, before=make_way)
+    else:
+        make_way()
+    entry = ledger.record.entry(DRIVER)
+    entry.wanted, entry.pending["packages"] = wanted_driver(choice), "install"
+    entry.pending.update({"reload": choice.version} if replacing else {})
+    ledger.act(f"run the installer of driver {choice.version}", lambda: _run(installer, choice, kernels[0], path))
+    return unserved
+
+
+def _run(installer: Installer, choice: DriverChoice, kernel: str, path: str) -> None:
+    scratch, system = installer.stage.scratch, installer.host.system
+    flags = [
+        "--silent",
+        "--dkms",
+        f"--kernel-name={kernel}",
+        "--no-nouveau-check",
+        "--no-x-check",
+        f"--tmpdir={scratch}",
+    ]
+    if choice.branch >= _SKIPS_LOAD_FROM:
+        flags.append("--skip-module-load")
+    elif kernel == system.kernel and os.path.exists(_NOUVEAU):
+        installer.shell.require("modprobe", "-r", "nouveau")
+    if choice.branch >= OPEN_BY_DEFAULT_FROM:
+        flags.append(f"--kernel-module-type={choice.kernel_modules}")
+    elif choice.branch >= FIRST_OPEN_BRANCH and choice.kernel_modules == "open":
+        flags.append("--kernel-module-build-directory=kernel-open")
+    if choice.compute_only:
+        flags.append("--no-opengl-files")
+    if system.secure_boot:
+        key, certificate = dkms_pair(Machine(), system.distribution)
+        flags += [f"--module-signing-secret-key={key}", f"--module-signing-public-key={certificate}"]
+    compiler = own_compiler(installer, kernel)
+    result = installer.shell.run(
+        "env", f"TMPDIR={scratch}", *([f"CC={compiler}"] if compiler else []), "sh", path, *flags
+    )
+    if result.status:
+        raise Refusal(
+            f"The installer of driver {choice.version} failed:\n{result.problem}\n"
+            f"The end of {_LOG}:\n{tail(Machine().read(_LOG))}\n",
+            "Do not reboot. Mend that, or choose a driver that supports this kernel; then run again.",
+        )

@@ -1,0 +1,216 @@
+"""What each kernel needs for its module: headers and its own compiler, or a prebuilt package."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from .._catalog.driver_sets import prebuilt_module
+from .._errors import Refusal
+from .._plan.driver_choice import DriverChoice
+from .._plan.driver_requests import header_meta_packages, headers_request
+from .._plan.record import DRIVER
+from .._plan.transaction import Change, Request, Rules
+from .._probe.kernels import default_gcc, installed_kernels, kernel_gcc, next_boot_kernel
+from .._probe.machine import Machine, which
+from .._probe.packages import read_packages
+from .installer import Installer
+from .kernel_module import build_error, has_module, module_failure
+from .ledger import text_file
+
+# DKMS reads this after the module's own dkms.conf, for each kernel.
+_COMPILER_CHOICE = r"""gpufleet_gcc=gcc-$(sed -n 's/^CONFIG_GCC_VERSION=\([0-9]*\)[0-9]\{4\}$/\1/p' \
+    "/lib/modules/$kernelver/build/.config" 2>/dev/null)
+if command -v "$gpufleet_gcc" >/dev/null; then
+    MAKE[0]="${MAKE[0]} CC=$gpufleet_gcc"
+fi
+"""
+
+
+@dataclass(frozen=True)
+class DriverTransaction:
+    """Simulated and checked."""
+
+    request: Request
+    changes: list[Change]
+    unserved: list[str]  # the kernels for which no repository has what it takes
+    roots: tuple[str, ...] = ()
+
+
+def target_kernels(installer: Installer, named: str | None) -> list[str]:
+    """The first is the one that the driver cannot do without."""
+    machine, running = Machine(), str(installer.host.system.kernel)
+    if named not in (None, running, *installed_kernels(machine)):
+        raise Refusal(
+            f"nvidia_driver_kernel names {named}, which is not installed.",
+            f"Install that kernel first, or name one of: {', '.join(installed_kernels(machine)) or running}.",
+        )
+    return [named] if named else list(dict.fromkeys([running, next_boot_kernel(machine) or running]))
+
+
+def unserved_kernel(installer: Installer, choice: DriverChoice, kernel: str) -> Refusal:
+    newer = next_boot_kernel(Machine())
+    move = "Update the kernel and reboot"
+    if newer and newer != kernel == installer.host.system.kernel:
+        move = f"Run with nvidia_driver_kernel: {newer} and reboot into that kernel, which is installed"
+    if choice.prebuilt:
+        return Refusal(
+            f"No enabled repository has prebuilt modules of driver {choice.version} for kernel {kernel}.",
+            f"{move}, move to the driver that has them, or set nvidia_driver_prebuilt: false to build with DKMS.",
+        )
+    return Refusal(
+        f"No enabled repository has the headers of kernel {kernel}, so its module cannot be built.",
+        f"{move}, or enable the archive that still has them (the vault on Rocky and Alma, the snapshots of Debian"
+        " and Ubuntu). In a container or chroot, name the image's kernel in nvidia_driver_kernel.",
+    )
+
+
+def with_kernel_needs(
+    installer: Installer, choice: DriverChoice, request: Request, kernels: Sequence[str]
+) -> tuple[Request, list[str]]:
+    """Also returns the kernels for which no repository has them."""
+    index = installer.manager.index(None)
+    install: dict[str, str | None]
+    if choice.prebuilt:
+        names = {kernel: _prebuilt_name(installer, choice, kernel) for kernel in kernels}
+        offered = {row.name for row in installer.manager.versions(names.values())}
+        install = {name: None for name in names.values() if name in offered}
+        unserved = [kernel for kernel, name in names.items() if name not in offered]
+    else:
+        ready = [kernel for kernel in kernels if _has_headers(kernel)]
+        install, unserved = headers_request(index, installer.stage.system, kernels, installer.packages, ready)
+        offered = {row.name for row in index}
+        install.update({name: None for name in _missing_compilers(installer, kernels) if name in offered})
+    remove = tuple(name for name in request.remove if name not in install)
+    return replace(request, install={**request.install, **install}, remove=remove), unserved
+
+
+def _prebuilt_name(installer: Installer, choice: DriverChoice, kernel: str) -> str:
+    stems = (re.match(r"linux-modules-nvidia-[0-9]+(-server)?(-open)?-", name) for name in sorted(installer.names))
+    stem = next(filter(None, stems), None) if choice.installed else None
+    return stem.group() + kernel if stem else prebuilt_module(str(choice.kernel_modules), choice.branch, kernel)
+
+
+def _has_headers(kernel: str) -> bool:
+    return os.path.exists(f"/lib/modules/{kernel}/build/Makefile")
+
+
+def own_compiler(installer: Installer, kernel: str) -> str | None:
+    """The gcc that built a kernel, where the system's is older and would not know its flags."""
+    machine, system = Machine(), installer.stage.system
+    needed = kernel_gcc(machine, kernel) if system.family != "el" else None
+    return f"gcc-{needed}" if needed and needed > (default_gcc(machine) or system.gcc or needed) else None
+
+
+def _missing_compilers(installer: Installer, kernels: Sequence[str]) -> list[str]:
+    return [name for kernel in kernels if (name := own_compiler(installer, kernel)) and not which(name)]
+
+
+def choose_compiler(installer: Installer, choice: DriverChoice, kernels: Sequence[str]) -> None:
+    """For NVIDIA's module alone. The system's default stays."""
+    if choice.prebuilt or not any(own_compiler(installer, kernel) for kernel in kernels):
+        return
+    ledger = installer.ledger
+    for module in ("nvidia", "nvidia-srv" if choice.source == "distro" else "nvidia-open"):
+        path = f"/etc/dkms/{module}.conf"
+        if ledger.current(path) is None or path in ledger.record.entry(DRIVER).files:
+            ledger.put(DRIVER, path, text_file(_COMPILER_CHOICE))
+
+
+def with_what_fits(
+    installer: Installer, request: Request, rules: Rules, optional: list[str]
+) -> tuple[Request, list[Change]]:
+    """Adds the optional packages that pass the rules; a header meta package may pull a kernel, for one."""
+    offered = {row.name for row in installer.manager.index(None)}
+    optional = [name for name in optional if name in offered]
+
+    def attempt(names: list[str]) -> tuple[Request, list[Change]]:
+        wider = replace(request, install={**request.install, **{name: request.pins.get(name) for name in names}})
+        return wider, installer.simulate(wider, rules) if wider.install else []
+
+    try:
+        return attempt(optional)
+    except Refusal:
+        if not optional:
+            raise
+    best, fitting = attempt([]), list[str]()
+    for name in optional:
+        try:
+            best = attempt([*fitting, name])
+            fitting.append(name)
+        except Refusal as refusal:
+            installer.ledger.warnings.append(f"{name} is left out. {refusal.cause.strip()}")
+    return best
+
+
+def _missing_metas(installer: Installer) -> str:
+    """With the newest kernel, since another one is a reason to try again."""
+    metas = header_meta_packages(installer.packages)
+    return " ".join([*metas, *installed_kernels(Machine())[-1:]]) if metas else ""
+
+
+def note_missing_metas(installer: Installer) -> None:
+    """So that later runs stay off the network."""
+    pending = installer.ledger.record.entry(DRIVER).pending
+    if missing := _missing_metas(installer):
+        pending["header_metas"] = missing
+        names = ", ".join(header_meta_packages(installer.packages))
+        installer.ledger.warnings.append(f"A later kernel gets no module until {names} is installed.")
+    else:
+        pending.pop("header_metas", None)
+
+
+def install_kernel_needs(installer: Installer, choice: DriverChoice, kernels: Sequence[str], vital: bool) -> list[str]:
+    """For an installed driver. Returns the kernels that stay without. `vital` is whether the first may not."""
+    lacking = [kernel for kernel in kernels if not has_module(kernel, choice.version)]
+    tried = installer.ledger.record.entry(DRIVER).pending.get("header_metas") == _missing_metas(installer)
+    metas = [] if choice.prebuilt or (tried and not lacking) else header_meta_packages(installer.packages)
+    equipped = all(map(_has_headers, lacking)) and not _missing_compilers(installer, lacking)
+    if not metas and (not lacking or (equipped and not choice.prebuilt)):
+        return []
+
+    request, unserved = with_kernel_needs(installer, choice, Request(source="distro"), lacking)
+    if vital and kernels[0] in unserved:
+        raise unserved_kernel(installer, choice, kernels[0])
+    rules = Rules(f"Serving kernel {' and '.join(lacking or kernels)}", choice.version if choice.prebuilt else None)
+    try:
+        request, changes = with_what_fits(installer, request, rules, metas)
+    except Refusal as refusal:
+        if vital and kernels[0] in lacking:
+            raise
+        installer.ledger.warnings.append(refusal.cause.strip())
+        return lacking
+    try:
+        if changes:
+            choose_compiler(installer, choice, kernels)
+            _install_or_take_back(installer, choice, request, changes, lacking)
+    except Refusal as refusal:
+        if lacking:
+            raise
+        installer.ledger.warnings.append(refusal.cause.strip())
+    return unserved
+
+
+def _install_or_take_back(
+    installer: Installer, choice: DriverChoice, request: Request, changes: list[Change], kernels: Sequence[str]
+) -> None:
+    """Headers build the module as they arrive. Left half configured by a failure, they would stop all of apt."""
+    try:
+        installer.install(DRIVER, request, changes)
+    except Refusal as failure:
+        present = {package.name: package for package in read_packages(Machine(), installer.host.system) or ()}
+        arrived = tuple(change.name for change in changes if change.old is None and change.name in present)
+        if all(present[name].configured for name in arrived):
+            raise
+        log = build_error(choice.version)
+        installer.manager.execute(
+            Request(remove=arrived), [Change(name, present[name].version, None) for name in arrived]
+        )
+        if not log:
+            raise
+        failed = next(
+            (kernel for kernel in kernels if not has_module(kernel, choice.version)), "that an upgrade brings"
+        )
+        raise module_failure(failed, choice.version, log) from failure

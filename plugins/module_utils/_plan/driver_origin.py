@@ -1,0 +1,86 @@
+"""Where a new driver may come from on this host, and in which shape."""
+
+from __future__ import annotations
+
+from .._catalog.packages import is_desktop_package, is_prebuilt_module
+from .._version import major, numbers
+from .conflict import Conflict
+from .context import Context
+from .offer import NVLINK5, NVSWITCH
+from .typed import AUTO
+
+_FIRST_NVLINK5_CAPABILITY = 10
+
+
+def has_prebuilt_modules(context: Context) -> bool:
+    return any(is_prebuilt_module(package.name) for package in context.host.packages)
+
+
+def dkms_modules_load(context: Context) -> bool:
+    system = context.host.system
+    return not system.secure_boot or bool(system.dkms_key_enrolled) or context.wish.site_key
+
+
+def takes_prebuilt(context: Context) -> bool:
+    wish, ubuntu = context.wish, context.system.family == "ubuntu"
+    possible = ubuntu and wish.source in (AUTO, "distro")
+    if wish.prebuilt and not possible:
+        where = f"the source {wish.source}" if ubuntu else context.system_name
+        raise Conflict(
+            f"Prebuilt modules come from Ubuntu's own packages, and {where} has none.",
+            {"source": "distro"} if ubuntu else None,
+            {"prebuilt": None},
+        )
+    if wish.prebuilt or (possible and wish.prebuilt is None and has_prebuilt_modules(context)):
+        return True
+    if dkms_modules_load(context):
+        return False
+    if possible and wish.prebuilt is None:
+        return True
+    raise Conflict(
+        "Secure Boot is on, and would reject the module: no key that DKMS signs with is enrolled.",
+        {"source": "distro", "prebuilt": True} if ubuntu else None,
+        {"driver": AUTO} if wish.driver != AUTO and context.host.driver.installed_version else None,
+        advice=enrolment_steps("KEY.der") + " Then set nvidia_driver_signing_key and nvidia_driver_signing_certificate."
+        " This makes a pair: `openssl req -new -x509 -newkey rsa:2048 -nodes -days 36500 -subj /CN=gpu-modules/"
+        " -addext extendedKeyUsage=codeSigning -keyout KEY.pem -outform DER -out KEY.der`.",
+    )
+
+
+def enrolment_steps(certificate: str) -> str:
+    return f"Enrol a key: run `mokutil --import {certificate}`, reboot, and confirm at the host's console."
+
+
+def sources(context: Context, prebuilt: bool) -> list[str]:
+    wish = context.wish
+    if wish.source == "runfile" and (wish.driver == AUTO or len(numbers(wish.driver)) < 2):
+        raise Conflict(
+            "A runfile is one exact version, and there is no index to choose it from.",
+            {"source": AUTO},
+            advice="Give the full nvidia_driver_version with nvidia_driver_checksum, or the file as nvidia_driver_src.",
+        )
+    possible = ["nvidia", "distro"] if context.system.distro_branches else ["nvidia"]
+    if wish.source not in (AUTO, "runfile", *possible):
+        raise Conflict(f"{context.system_name} has no driver source {wish.source}.", {"source": AUTO})
+    return ["distro"] if prebuilt else possible if wish.source == AUTO else [wish.source]
+
+
+def is_compute_only(context: Context, replacing: bool) -> bool:
+    """Unless told, a replacement keeps the shape of the driver before it."""
+    if context.wish.compute_only is not None:
+        return context.wish.compute_only
+    packages = context.host.packages
+    from_packages = replacing and bool(packages) and context.host.driver.source != "runfile"
+    return from_packages and not any(is_desktop_package(row.name, row.version) for row in packages)
+
+
+def fabric(context: Context) -> str | None:
+    wanted, host = context.wish.fabric_manager, context.host
+    if wanted and host.gpus and not host.nvswitch:
+        raise Conflict("This host has no NVSwitch, and Fabric Manager fails without one.", {"fabric_manager": None})
+    if not (host.nvswitch if wanted is None else wanted):
+        return None
+    capabilities = (
+        major(row.generation.capability) if row.known else _FIRST_NVLINK5_CAPABILITY for row in context.targets
+    )
+    return NVLINK5 if max(capabilities) >= _FIRST_NVLINK5_CAPABILITY else NVSWITCH

@@ -1,0 +1,186 @@
+"""From a choice of driver and a package index to the packages to ask for."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+
+from .._catalog import driver_sets as sets
+from .._catalog import packages as names
+from .._catalog.systems import OperatingSystem
+from .._errors import Refusal
+from .._probe.model import Package
+from .._version import major, upstream
+from .driver_choice import DriverChoice
+from .offer import NVLINK5, DriverKind
+from .transaction import Available, Request
+
+Members = dict[str, str]  # the packages of one driver version, with their full versions
+
+
+def _rows_of(index: Iterable[Available], source: str) -> list[Available]:
+    rival = "nvidia" if source == "distro" else "distro"
+    return [row for row in index if row.origin != rival]
+
+
+def _releases(index: Iterable[Available], source: str, branch: int) -> dict[str, Members]:
+    releases: dict[str, Members] = {}
+    for row in _rows_of(index, source):
+        if names.is_driver_package(row.name, row.version) and major(upstream(row.version)) == branch:
+            releases.setdefault(upstream(row.version), {}).setdefault(row.name, row.version)
+    return releases
+
+
+def _whole_set(members: Members, family: str, kind: DriverKind) -> list[str]:
+    known = sets.driver_sets(family, kind.source, kind.kernel_modules, kind.branch, kind.compute_only, kind.prebuilt)
+    return next((wanted for wanted in known if all(name in members for name in wanted)), [])
+
+
+def _companion(members: Members, companion: str, branch: int) -> str | None:
+    return next((name for name in sets.companion_names(companion, branch) if name in members), None)
+
+
+def driver_versions(index: Iterable[Available], family: str, kind: DriverKind) -> list[str]:
+    return [
+        version
+        for version, members in _releases(index, kind.source, kind.branch).items()
+        if _whole_set(members, family, kind) and (not kind.fabric or _companion(members, "fabric", kind.branch))
+    ]
+
+
+def _companions(members: Members, family: str, choice: DriverChoice, old: Sequence[Package]) -> dict[str, str | None]:
+    """Fabric Manager with what it needs, and the successors of the companions that the host has."""
+    wanted = {"fabric", "nscq"} if choice.fabric else set()
+    wanted |= {"nvsdm"} if choice.fabric == NVLINK5 else set()
+    wanted |= {kind for package in old if (kind := names.companion_of(package.name))}
+    install: dict[str, str | None] = {}
+    for companion in sorted(wanted):
+        if name := _companion(members, companion, choice.branch):
+            install[name] = members[name]
+            install.update({sets.SERVICE_OF_LIBRARY[name]: None} if name in sets.SERVICE_OF_LIBRARY else {})
+        elif companion == "fabric" and choice.fabric:
+            raise Refusal(
+                f"This host has NVSwitches, and no repository has a Fabric Manager for driver {choice.version}.",
+                "Move to a driver version that has one. If it runs elsewhere, set nvidia_driver_fabric_manager: false.",
+            )
+    return {**install, **dict.fromkeys(sets.nvlink5_packages(family) if choice.fabric == NVLINK5 else ())}
+
+
+def fabric_request(
+    index: Iterable[Available], family: str, choice: DriverChoice, installed: Sequence[Package]
+) -> Request:
+    """For a driver that stays as it is."""
+    source = "distro" if choice.source == "distro" else "nvidia"
+    members = _releases(index, source, choice.branch).get(choice.version, {})
+    old = [package for package in installed if names.companion_of(package.name) in ("fabric", "nscq", "nvsdm")]
+    install = _companions(members, family, choice, old)
+    have = {package.name for package in installed}
+    return Request(
+        install={name: version for name, version in install.items() if version or name not in have},
+        remove=tuple(row.name for row in old if row.name not in install and row.name not in members),
+        pins={name: version for name, version in members.items() if name in install or name not in have},
+        source=source,
+        streams=() if choice.prebuilt else sets.dnf_streams(choice.kernel_modules or "open", choice.branch),
+        moves_held=bool(old),
+    )
+
+
+def driver_request(
+    index: Iterable[Available], family: str, choice: DriverChoice, installed: Sequence[Package]
+) -> Request:
+    """All of the driver but what depends on the kernel. It takes the place of any driver among `installed`."""
+    index, kind = list(index), choice.kind
+    members = _releases(index, kind.source, kind.branch).get(choice.version, {})
+    wanted = _whole_set(members, family, kind)
+    if not wanted:
+        raise Refusal(
+            f"The repository has no whole set of driver {choice.version} with {kind.kernel_modules} modules.",
+            "Choose other kernel modules, or another version.",
+        )
+    old = [package for package in installed if names.belongs_to_driver(package.name, package.version)]
+    # Named one by one: >= dependencies would leave a newer package behind, and apt downgrades none unasked.
+    moved = [package.name for package in old if _carries_over(package, members, kind)]
+    install: dict[str, str | None] = {name: members[name] for name in (*wanted, *moved)}
+    install.update(_companions(members, family, choice, old))
+    offered = {row.name for row in index} if kind.source == "nvidia" else ()
+    install.update(dict.fromkeys([name for name in sets.pinning_packages(choice.version) if name in offered][:1]))
+    have = {package.name for package in installed}
+    return Request(
+        # What has a version of its own is left at it.
+        install={name: version for name, version in install.items() if version or name not in have},
+        remove=tuple(
+            row.name for row in old if row.name not in install and names.goes_with_its_driver(row.name, row.version)
+        ),
+        # The metas depend with >=, so without pins the newest driver would arrive under an old name.
+        pins=members,
+        source=kind.source,
+        streams=sets.dnf_streams(kind.kernel_modules, kind.branch),
+        moves_held=bool(old),
+    )
+
+
+def _carries_over(package: Package, members: Members, kind: DriverKind) -> bool:
+    name = package.name
+    if name not in members or names.is_dkms_package(name, package.version):
+        return False
+    if kind.prebuilt and re.match(r"nvidia-(driver|headless)-[0-9]", name):  # these would bring DKMS back
+        return False
+    if kind.kernel_modules == "proprietary":
+        return "open" not in name.split("-")
+    return not name.startswith("cuda-drivers") and f"{name}-open" not in members
+
+
+def persistence_daemon(request: Request, family: str, branch: int) -> list[str]:
+    """Where it is a package apart. Ubuntu's own sets have it inside."""
+    names = sets.persistence_packages(branch)
+    return names[:1] if family != "ubuntu" else [name for name in names if name in request.pins][:1]
+
+
+def kernel_headers(system: OperatingSystem, kernel: str, installed: Sequence[Package]) -> dict[str, str | None]:
+    if system.family != "el":
+        return {f"linux-headers-{kernel}": None}
+    release, _, variant = kernel.partition("+")  # 5.14.0-503.el9.aarch64+64k
+    version = re.sub(r"\.(x86_64|aarch64)$", "", release)
+    devel = f"kernel-{variant}-devel" if variant else "kernel-devel"
+    if system.release == "8" or any(package.name == f"{devel}-matched" for package in installed):
+        return {devel: version}
+    # Exact, since dkms would otherwise pull the newest kernel-devel-matched, and a new kernel with it.
+    return {devel: version, f"{devel}-matched": version}
+
+
+def headers_request(
+    index: Iterable[Available],
+    system: OperatingSystem,
+    kernels: Sequence[str],
+    installed: Sequence[Package],
+    with_headers: Collection[str] = (),
+) -> tuple[dict[str, str | None], list[str]]:
+    """The packages for the kernels that lack headers, and the kernels whose headers no repository has."""
+    offered = {(row.name, version) for row in index for version in (row.version, None)}
+    install: dict[str, str | None] = {}
+    gone = []
+    for kernel in kernels:
+        (name, version), *matched = kernel_headers(system, kernel, installed).items()
+        install.update(pair for pair in matched if pair in offered)  # there can be only one: the last kernel's
+        if kernel in with_headers:
+            continue
+        if (name, version) not in offered:
+            gone.append(kernel)
+        elif name in install:  # on EL, the headers of all kernels share a name
+            install[f"{name}-{version}"] = None
+        else:
+            install[name] = version
+    return install, gone
+
+
+def kernel_meta_packages(installed: Sequence[Package]) -> list[str]:
+    """Through these, an upgrade brings the next kernel."""
+    return sorted(
+        row.name for row in installed if re.fullmatch(r"linux-image-(?!extra|unsigned)[a-z][\w.-]*", row.name)
+    )
+
+
+def header_meta_packages(installed: Sequence[Package]) -> list[str]:
+    """One for each kernel meta package, so that the next kernel arrives with its headers."""
+    metas = {name.replace("image", "headers", 1) for name in kernel_meta_packages(installed)}
+    return sorted(metas - {package.name for package in installed})
