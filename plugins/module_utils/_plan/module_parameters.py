@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import ast
+import contextlib
+import json
 import re
 import shlex
 from collections.abc import Iterator, Mapping
@@ -26,6 +29,8 @@ def read_module_parameters(value: object) -> Parameters | None:
         return {}
     if len(str(value)) > MAX_TEXT:
         raise Refusal(f"{_NAME} is longer than {MAX_TEXT} characters.", "Give only the parameters.")
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):  # from -e or an INI inventory
+        value = _as_data(value.strip())
     parameters: Parameters = {}
     for module, name, text in _triples(value):
         if module.replace("_", "-") not in _MODULES:
@@ -39,6 +44,13 @@ def read_module_parameters(value: object) -> Parameters | None:
     if sum(map(len, parameters.values())) > MAX_PARAMETERS:
         raise Refusal(f"{_NAME} has too many parameters.", f"Give at most {MAX_PARAMETERS}.")
     return parameters
+
+
+def _as_data(text: str) -> object:
+    for read in (json.loads, ast.literal_eval):
+        with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return read(text)
+    raise Refusal(f"{_NAME} is text that looks like a mapping or a list, and is none.", _FIX)
 
 
 def _triples(value: object) -> Iterator[tuple[str, str, str]]:
@@ -56,7 +68,7 @@ def _triples(value: object) -> Iterator[tuple[str, str, str]]:
 def _as_text(value: object) -> str:
     if not isinstance(value, (str, int)):
         raise Refusal(f"{_NAME} has {str(value)[:40]!r} where a number or a text belongs.", _FIX)
-    return value.strip() if isinstance(value, str) else str(int(value))
+    return value.strip().rstrip(", ") if isinstance(value, str) else str(int(value))
 
 
 def _from_text(text: str) -> Iterator[tuple[str, str, str]]:
@@ -70,7 +82,7 @@ def _from_text(text: str) -> Iterator[tuple[str, str, str]]:
             name, equals, value = word.partition("=")
             if not equals:
                 raise Refusal(f"{_NAME} has {word[:40]!r} where name=value belongs.", _FIX)
-            yield module, name, value.rstrip(",")
+            yield module, name, value.strip().rstrip(", ")
 
 
 def modprobe_options(parameters: Parameters, file_name: str = "nvidia") -> str:

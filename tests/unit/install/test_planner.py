@@ -154,9 +154,7 @@ def test_warnings(facts, wishes, warning):
 
 
 def test_no_warning_where_there_is_nothing_to_do_about_it():
-    with_fabric_manager = running("580.95.05", "H100", nvswitch=True)
-    with_fabric_manager["driver"]["fabric_manager_version"] = "580.95.05"
-    assert resolve_stack(with_fabric_manager)["warnings"] == []
+    assert resolve_stack(running("580.95.05", "H100", nvswitch=True))["warnings"] == []
     assert "compat:" not in str(resolve_stack(host("K80", system="rocky 8"), cuda="11.8")["warnings"])
 
 
