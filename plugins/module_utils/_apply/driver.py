@@ -149,8 +149,7 @@ def _serve(installer: Installer, choice: DriverChoice, settings: DriverSettings,
         ensure_device_nodes(installer, settings.device_nodes is not False, loaded)
     if loaded:
         services.start_gpu_services(installer)
-    if not choice.installed or kernel_module.LOAD in installer.ledger.changes:
-        refresh_cdi(installer)
+    refresh_cdi(installer)
     module_settings.ensure_peermem(installer, settings.peermem, loaded)
 
 
