@@ -10,3 +10,6 @@ action_groups:
     - nvidia_uninstall
     - nvidia_upgrade
     - nvidia_bundle
+  stack:
+    - nvidia_stack_info
+    - nvidia_upgrade

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Any
 
 from ansible.errors import AnsibleError
@@ -11,7 +10,7 @@ from ansible.errors import AnsibleError
 from ..module_utils._errors import Refusal, redact
 from ..module_utils._plan.typed import read_switch
 from ..plugin_utils._bundle_push import BundleAction
-from ..plugin_utils._frameworks import read_frameworks
+from ..plugin_utils._frameworks import frameworks_for_host
 from ..plugin_utils._plain import plain
 from ..plugin_utils._variables import refuse_unknown_variables
 
@@ -20,11 +19,10 @@ class ActionModule(BundleAction):
     def call_module(self, arguments: dict[str, Any], task_vars: Mapping[str, Any] | None) -> dict[str, Any]:
         try:
             refuse_unknown_variables(task_vars or ())
-            frameworks = read_frameworks(plain(arguments.get("framework")))
+            arguments["framework"] = frameworks_for_host(plain(arguments.get("framework")))
             self._require_controller_files(plain([arguments.get("toolkit_version"), arguments.get("cudnn_version")]))
         except Refusal as refusal:
             return {"changed": False, "failed": True, "msg": str(refusal)}
-        arguments["framework"] = [{**asdict(wish), "releases": list(wish.releases)} for wish in frameworks]
         return super().call_module(arguments, task_vars)
 
     def _require_controller_files(self, value: Any) -> None:

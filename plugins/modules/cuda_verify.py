@@ -141,36 +141,12 @@ failures:
   elements: str
 """
 
-import os
-
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._errors import Refusal
-from ..module_utils._verify.model import FRAMEWORKS, KINDS, Options, sum_up
+from ..module_utils._verify.model import Options, sum_up
+from ..module_utils._verify.options import ARGUMENT_SPEC, refuse_bad_options
 from ..module_utils._verify.run import verify_host
-
-ARGUMENT_SPEC = {
-    "checks": {"type": "list", "elements": "str", "choices": list(KINDS), "default": list(KINDS)},
-    "skip": {"type": "list", "elements": "str", "choices": list(KINDS), "default": []},
-    "timeout": {"type": "float", "default": 60},
-    "use_busy_gpus": {"type": "bool", "default": False},
-    "python": {"type": "path"},
-    "frameworks": {"type": "list", "elements": "str", "choices": list(FRAMEWORKS), "default": []},
-    "search_paths": {"type": "list", "elements": "path", "default": []},
-    "platform": {"type": "str", "choices": ["auto", "linux", "container", "wsl2", "jetson"], "default": "auto"},
-}
-
-
-def refuse_bad_options(options: Options) -> None:
-    if not 0 < options.timeout <= 86400:
-        raise Refusal(f"timeout is {options.timeout}.", "Give it in seconds, above 0 and up to 86400.")
-    if not options.checks:
-        raise Refusal("checks is empty.", f"Leave it out, or choose from {', '.join(KINDS)}.")
-    if options.python and not os.path.isabs(options.python):
-        raise Refusal(f"python is {options.python}.", "Give the interpreter's absolute path on the host.")
-    only_frameworks = all(kind.startswith("framework") for kind in options.checks)
-    if (options.frameworks or only_frameworks) and not options.python:
-        raise Refusal("Frameworks cannot be checked without an interpreter.", "Set python to its path on the host.")
 
 
 def main() -> None:

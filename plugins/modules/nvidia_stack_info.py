@@ -16,6 +16,7 @@ extends_documentation_fragment:
   - gpufleet.nvidia._install
   - gpufleet.nvidia._install.compat
   - gpufleet.nvidia._driver
+  - gpufleet.nvidia._wishes
 options:
   manage:
     description: The parts to rehearse. The versions of the others only bound the choice.
@@ -23,51 +24,21 @@ options:
     elements: str
     choices: [driver, toolkit, cudnn]
     default: [driver, toolkit, cudnn]
-  driver_version:
-    description: As O(gpufleet.nvidia.nvidia_driver#module:version).
-    type: raw
-    default: auto
   driver_state:
     description: Whether the driver should be there.
     type: str
     choices: [present, absent]
     default: present
-  toolkit_version:
-    description: As the variable C(cuda_toolkit_version), so a version, a mapping, or a list of them.
-    type: raw
-    default: auto
-  toolkit_components:
-    description: As O(gpufleet.nvidia.cuda_toolkit#module:components), for entries that name none.
-    type: list
-    elements: str
-    choices: [full, compiler, runtime, development]
-    default: [full]
-  modulefiles:
-    description: As O(gpufleet.nvidia.cuda_toolkit#module:modulefiles).
-    type: path
   toolkit_state:
     description: Whether the toolkits should be there.
     type: str
     choices: [present, absent]
     default: present
-  cudnn_version:
-    description: A version, or a mapping from toolkit to version.
-    type: raw
-    default: auto
   cudnn_state:
     description: Whether cuDNN should be there.
     type: str
     choices: [present, absent]
     default: present
-  cudnn_components:
-    description: As O(gpufleet.nvidia.cudnn_install#module:components).
-    type: list
-    elements: str
-    choices: [runtime, headers, static]
-    default: [runtime, headers]
-  framework:
-    description: Pip requirements for PyTorch, TensorFlow or JAX, one or a list, such as V(torch==2.8).
-    type: raw
 """
 
 EXAMPLES = r"""
@@ -132,53 +103,25 @@ after:
   type: dict
 """
 
-from ..module_utils._apply.driver_entry import DRIVER_OPTIONS
-from ..module_utils._apply.entry import (
-    COMPAT_OPTION,
-    CUDNN_COMPONENTS_OPTION,
-    STATE_OPTION,
-    TOOLKIT_COMPONENTS_OPTION,
-    VERSION_OPTION,
-    run_module,
-)
+from ..module_utils._apply.entry import STATE_OPTION, run_module
 from ..module_utils._apply.rehearsal import rehearse
 from ..module_utils._apply.session import Session
-from ..module_utils._plan.driver_settings import driver_wishes
-from ..module_utils._plan.wish import COMPONENTS, FrameworkWish
+from ..module_utils._apply.stack_entry import WISH_OPTIONS, stack_wish
+from ..module_utils._plan.wish import COMPONENTS
 
 OPTIONS = {
+    **WISH_OPTIONS,
     "manage": {"type": "list", "elements": "str", "choices": list(COMPONENTS), "default": list(COMPONENTS)},
-    "driver_version": VERSION_OPTION,
     "driver_state": STATE_OPTION,
-    **DRIVER_OPTIONS,
-    "toolkit_version": VERSION_OPTION,
-    "toolkit_components": TOOLKIT_COMPONENTS_OPTION,
-    "modulefiles": {"type": "path"},
     "toolkit_state": STATE_OPTION,
-    "cudnn_version": VERSION_OPTION,
     "cudnn_state": STATE_OPTION,
-    "cudnn_components": CUDNN_COMPONENTS_OPTION,
-    "compat": COMPAT_OPTION,
-    "framework": {"type": "raw"},
 }
 
 
 def describe(session: Session) -> None:
     params = session.params
     manage = tuple(params["manage"])
-    wish = session.wish(
-        driver=params["driver_version"],
-        cuda=params["toolkit_version"],
-        cudnn=params["cudnn_version"],
-        # The action plugin has matched the requirements, since hosts have no `packaging`.
-        frameworks=tuple(
-            FrameworkWish(**{**entry, "releases": tuple(entry["releases"])}) for entry in params["framework"] or ()
-        ),
-        compat=params["compat"],
-        manage=manage,
-        **driver_wishes(params if "driver" in manage else {**params, "allow_replace": False, "take_over": False}),
-    )
-    rehearse(session, wish, {name for name in manage if params[f"{name}_state"] == "absent"})
+    rehearse(session, stack_wish(session, manage), {name for name in manage if params[f"{name}_state"] == "absent"})
 
 
 def main() -> None:

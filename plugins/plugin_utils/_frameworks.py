@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import re
 import unicodedata
+from dataclasses import asdict
 from functools import lru_cache
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -97,3 +98,8 @@ def _matches(release: FrameworkRelease, bounds: SpecifierSet) -> bool:
                 return False
             bounds = SpecifierSet(",".join(str(other) for other in bounds if other != bound))
     return any(bounds.contains(f"{release.series}.{patch}") for patch in patches)
+
+
+def frameworks_for_host(value: object) -> list[dict[str, object]]:
+    """Matched here, since hosts have no `packaging`."""
+    return [{**asdict(wish), "releases": list(wish.releases)} for wish in read_frameworks(value)]

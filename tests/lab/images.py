@@ -18,6 +18,7 @@ STAND_INS = {
     "ubuntu": ("bookworm", "ubuntu.sh"),
     "debian": ("bookworm", "debian.sh"),
     "debian13": ("trixie", "debian.sh"),
+    "slurm": ("bookworm", "debian.sh"),  # with Debian's Slurm, for schedulers/
     "rocky": ("trixie", "rocky.sh"),
     "rocky10": ("trixie", "rocky10.sh"),
 }
@@ -96,4 +97,6 @@ def image(os: str, vendor: bool = False, compiler: bool = False) -> Image:
     layers: tuple[Path, ...] = (bootstrap.debian(suite),)
     if compiler and os == "ubuntu":
         layers = _layer("compiler", layers, "compiler.sh", {}, online=True)
+    if os == "slurm":
+        layers = _layer("slurm-daemons", layers, "slurm.sh", {"setup": HERE / "schedulers/setup"}, online=True)
     return Image(_layer(os, layers, script, mounts, online=False), real=False)

@@ -47,7 +47,7 @@ def test_every_module_and_filter_has_examples(module_docs):
         assert yaml.safe_load(doc["examples"]), name
 
 
-@pytest.mark.parametrize("name", ["nvidia_driver", "cuda_toolkit", "cudnn_install", "nvidia_stack_info"])
+@pytest.mark.parametrize("name", ["nvidia_driver", "cuda_toolkit", "cudnn_install", "nvidia_stack_info", "nvidia_upgrade"])
 def test_options_are_as_documented(module_docs, name):
     def essentials(options):
         return {key: [option.get(field) for field in ("type", "default", "choices")] for key, option in options.items()}
@@ -71,7 +71,7 @@ def test_the_compatibility_page_is_that_of_the_catalog():
 
 
 def test_layers_import_in_one_direction():
-    order = ["_catalog", "_probe", "_plan", "_prefix", "_apply"]
+    order = ["_catalog", "_probe", "_plan", "_prefix", "_apply", "_upgrade"]
     for index, layer in enumerate(order):
         for path in (UTILS / layer).glob("*.py"):
             assert not set(re.findall(r"from \.\.(\w+)", path.read_text())) & set(order[index + 1 :]), path

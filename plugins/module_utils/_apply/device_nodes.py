@@ -73,10 +73,12 @@ def ensure_device_nodes(installer: Installer, wanted: bool, loaded: bool) -> Non
     ledger.put(DRIVER, _UNIT_PATH, text_file(_UNIT_TEXT))
     services.enable(installer, UNIT, _UNIT_PATH)
     if loaded and (new or LOAD in ledger.changes or not os.path.exists("/dev/nvidiactl")):
-        ledger.act("create the device files", lambda: _create(installer))
+        ledger.act("create the device files", lambda: create_device_nodes(installer))
 
 
-def _create(installer: Installer) -> None:
+def create_device_nodes(installer: Installer) -> None:
+    if not os.path.exists(_SCRIPT_PATH):
+        return
     result = installer.shell.run("sh", _SCRIPT_PATH)
     if result.status:  # as from a login that may not open the GPUs
         installer.ledger.warnings.append(f"{_SCRIPT_PATH} failed, and runs again at the next boot: {result.problem}")

@@ -18,17 +18,17 @@ from .apt_view import NVIDIA_SOURCES, VENDOR_KEYRING, host_sources
 from .bundle_apt import BundleApt
 from .bundle_dnf import BundleDnf
 from .dnf import Dnf, rpm_key_name
-from .ledger import File, Ledger
+from .ledger import Ledger, Setting
 from .manager import Manager, Stage
 
 
 @dataclass(frozen=True)
 class Planned:
-    """A transaction that a dry run has foretold."""
+    """A transaction, for an upgrade to run later what its dry run has foretold."""
 
     request: Request
     changes: list[Change]
-    files: dict[str, dict[str, File | None]]  # the package manager's settings, by the component that owns them
+    settings: list[Setting]  # what the package manager and the packages' scripts must find
 
 
 class Installer:
@@ -100,15 +100,14 @@ class Installer:
         With `wanted` it installs the component itself, which counts as unfinished until `finish`.
         """
         ledger = self.ledger
-        restore = ledger.savepoint()
+        restore, settled = ledger.savepoint(), len(ledger.settings)
         keys = self.manager.new_keys()
         try:
             shared = ledger.record.entry(SHARED)
             shared.rpm_keys = sorted({*shared.rpm_keys, *keys})
-            files = {SHARED: dict(self.stage.files), DRIVER: self.manager.driver_files(request)}
-            ledger.put_all(files)
+            for owner, files in ((SHARED, self.stage.files), (DRIVER, self.manager.driver_files(request))):
+                ledger.put_all((owner, path, file) for path, file in files.items())
             if ledger.dry:
-                self.planned.append(Planned(request, changes, files))
                 self.downloads.update(self.manager.download_sizes(request, changes))
             else:
                 ledger.save()
@@ -132,6 +131,7 @@ class Installer:
         try:
             if before:
                 before()
+            self.planned.append(Planned(request, changes, ledger.settings[settled:]))
             if request.moves_held and any(change.old for change in changes):
                 self.release(component)
             self._transact(request, changes)

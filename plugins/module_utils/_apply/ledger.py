@@ -7,8 +7,9 @@ import copy
 import hashlib
 import os
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Optional
 
 from .._plan.record import Record, load_record
 from .._probe.machine import Machine
@@ -39,6 +40,9 @@ class File:
         if self.is_link:
             return f"link to {self.data.decode()}\n"
         return "(binary)\n" if b"\0" in self.data else self.data.decode("utf-8", "replace")
+
+
+Setting = tuple[str, str, Optional[File]]  # a component, a path, and what goes there: None drops it
 
 
 def text_file(text: str, private: bool = False) -> File:
@@ -87,7 +91,8 @@ class Ledger:
         stored = read_file(RECORD_PATH)
         self.record = load_record(stored.data.decode("utf-8", "replace"), RECORD_PATH) if stored else Record()
         self._saved = self.record.dumps()
-        self._foretold: dict[str, File | None] = {}
+        self.foretold: dict[str, File | None] = {}
+        self.settings: list[Setting] = []  # each put and drop that had something to do
         self._undo: list[tuple[str, File | None]] = []
 
     def act(self, change: str, action: Callable[[], object]) -> None:
@@ -108,7 +113,7 @@ class Ledger:
         _remove_if_empty(os.path.dirname(RECORD_PATH))
 
     def current(self, path: str) -> File | None:
-        return self._foretold[path] if path in self._foretold else read_file(path)
+        return self.foretold[path] if path in self.foretold else read_file(path)
 
     def would_change(self, path: str, file: File) -> bool:
         present = self.current(path)
@@ -123,19 +128,20 @@ class Ledger:
         if not os.path.isdir(os.path.dirname(path)):
             entry.files[os.path.dirname(path)] = _DIRECTORY
         entry.files[path] = file.digest
+        self.settings.append((component, path, file))
         self._write(path, file)
         return True
 
-    def put_all(self, files: Mapping[str, Mapping[str, File | None]]) -> None:
-        """By component and path. None drops the file."""
-        for component, own in files.items():
-            for path, file in own.items():
-                self.put(component, path, file) if file else self.drop(component, path)
+    def put_all(self, settings: Iterable[Setting]) -> None:
+        for component, path, file in settings:
+            self.put(component, path, file) if file else self.drop(component, path)
 
     def drop(self, component: str, path: str) -> None:
         """Takes back a file of ours, unless someone has made it theirs."""
         entry = self.record.entry(component)
         present, digest = self.current(path), entry.files.get(path)
+        if digest:
+            self.settings.append((component, path, None))
         if digest == _DIRECTORY:
             if not self.dry:
                 _remove_if_empty(path)
@@ -157,7 +163,7 @@ class Ledger:
         self.show(path, str(present or ""), str(file or ""))
         self.act(f"{'write' if file else 'remove'} {path}", lambda: write_file(path, file))
         if self.dry:
-            self._foretold[path] = file
+            self.foretold[path] = file
 
     def savepoint(self) -> Callable[[], None]:
         """Returns the way back to the files and the record as they are now."""

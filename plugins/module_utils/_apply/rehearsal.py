@@ -27,7 +27,7 @@ Steps = list[dict[str, Any]]
 
 def rehearse(session: Session, wish: Wish, absent: set[str]) -> None:
     """Leaves in the result the module calls that have work to do."""
-    session.result.update(gpus=[asdict(gpu) for gpu in session.host.gpus], before=_inventory(session.host))
+    session.result.update(gpus=[asdict(gpu) for gpu in session.host.gpus], before=inventory(session.host))
     present = wish
     if "driver" in absent:
         present = replace(present, driver=NONE, allow_replace=False)
@@ -51,7 +51,7 @@ def rehearse(session: Session, wish: Wish, absent: set[str]) -> None:
         prefixes=sorted(wish.prefixes),
         download_bytes=session.download_bytes,
         skipped_because=None if any(steps.values()) else stack.skipped,
-        after=_foreseen(session.host, stack, {name for name in absent if steps[name]}),
+        after=foreseen(session.host, stack, {name for name in absent if steps[name]}),
     )
 
 
@@ -177,7 +177,7 @@ def _cudnn_removal(session: Session, wish: Wish) -> Steps:
     return steps
 
 
-def _inventory(host: Host) -> dict[str, Any]:
+def inventory(host: Host) -> dict[str, Any]:
     """In the shape of the facts, as far as a summary needs it."""
     driver = host.driver
     return {
@@ -190,8 +190,8 @@ def _inventory(host: Host) -> dict[str, Any]:
     }
 
 
-def _foreseen(host: Host, stack: Stack, removed: set[str]) -> dict[str, Any]:
-    after = _inventory(host)
+def foreseen(host: Host, stack: Stack, removed: set[str]) -> dict[str, Any]:
+    after = inventory(host)
     if stack.driver or "driver" in removed:
         after["driver"] = {
             "installed_version": stack.driver and stack.driver.version,

@@ -31,16 +31,18 @@ _PART_OF_THE_DRIVER = ("nvidia-persist", "nv-fabricmanage")  # the kernel cuts p
 DAEMONS = (*_PART_OF_THE_DRIVER, "nv-hostengine", "dcgm-exporter", "nvidia-imex", "nvidia-powerd")
 
 
-def busy_with(ignored: tuple[str, ...] = _PART_OF_THE_DRIVER) -> str:
-    """The processes that have a GPU open, in words, but for the services that we can stop and start again."""
-    machine = Machine()
-    users = [
-        f"{name} (pid {pid})"
+def gpu_jobs(machine: Machine, ignored: tuple[str, ...]) -> dict[int, str]:
+    """The processes that have a GPU open, but for the services that we can stop and start again."""
+    return {
+        pid: name
         for pid, name in gpu_users(machine).items()
         if not name.startswith(ignored)
         and not any(f"/{unit}" in machine.read(f"/proc/{pid}/cgroup") for unit in GPU_SERVICES)
-    ]
-    return ", ".join(users[:8])
+    }
+
+
+def busy_with(ignored: tuple[str, ...] = _PART_OF_THE_DRIVER) -> str:
+    return ", ".join([f"{name} (pid {pid})" for pid, name in gpu_jobs(Machine(), ignored).items()][:8])
 
 
 def require_idle_gpus(action: str) -> None:
@@ -107,7 +109,8 @@ def reload_systemd(installer: Installer) -> bool:
 def stop_gpu_services(installer: Installer) -> list[str]:
     """Returns those to start again. The record keeps them too, for a run that is cut short."""
     pending = installer.ledger.record.entry(DRIVER).pending
-    active = [unit for unit in active_units(installer, GPU_SERVICES) if f"stop {unit}" not in installer.ledger.changes]
+    foretold = installer.ledger.changes if installer.ledger.dry else []
+    active = [unit for unit in active_units(installer, GPU_SERVICES) if f"stop {unit}" not in foretold]
     units = [unit for unit in GPU_SERVICES if unit in (*active, *pending.get("services", "").split())]
     if units:
         pending["services"] = " ".join(units)

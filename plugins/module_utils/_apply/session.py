@@ -90,7 +90,7 @@ class Session:
         self.ledger = Ledger(dry)
         self.host = read_host(Machine())
         self.privileged = os.geteuid() == 0
-        self._installers: list[Installer] = []
+        self.installers: list[Installer] = []
         self._wish = Wish()
         self.result: dict[str, Any] = {}  # returned on failure too
 
@@ -154,8 +154,13 @@ class Session:
         architecture = self.site.architecture
         stage = Stage(self._shell, self.system, architecture, self._upstreams, self.ledger.warnings, from_elsewhere)
         stage.ca_path, stage.bundle = self.params["ca_path"] or None, self.bundle
-        self._installers.append(Installer(self.host, stage, self.ledger))
-        return self._installers[-1]
+        self.installers.append(Installer(self.host, stage, self.ledger))
+        return self.installers[-1]
+
+    def read_again(self) -> None:
+        """After changes that no installer of this session knows of."""
+        self.host = read_host(Machine())
+        self.installer = self._new_installer()
 
     def installer_for(self, placement: Placement) -> Installer | None:
         """One that sees a local-repository installer, if that is the src. None where a dry run has not got the file."""
@@ -167,13 +172,13 @@ class Session:
             self.ledger.changes.append(f"install from {placement.src.partition('?')[0].rpartition('/')[2]}")
             return None
         installer = self._new_installer()
-        installer.packages = self.installer.packages
+        installer.packages, installer.drains_first = self.installer.packages, self.installer.drains_first
         use_local_repository(installer, obtain(self.site, placement.src, placement.checksum))
         return installer
 
     @property
     def download_bytes(self) -> int:
-        sizes = [*(installer.downloads for installer in self._installers), self.site.downloads]
+        sizes = [*(installer.downloads for installer in self.installers), self.site.downloads]
         return sum(size for downloads in sizes for size in downloads.values())
 
     @property
@@ -279,6 +284,6 @@ class Session:
         return outcome
 
     def close(self) -> None:
-        for installer in self._installers:
+        for installer in self.installers:
             installer.stage.close()
         self._temporary.close()

@@ -16,6 +16,32 @@ __stack_options:  # noqa: var-naming[no-role-prefix]
   conda_channel: "{{ gpufleet_conda_channel | default('conda-forge', true) }}"
   conda_executable: "{{ gpufleet_conda_executable | default('', true) }}"
 
+__stack_wishes:  # noqa: var-naming[no-role-prefix]
+  driver_version: "{{ nvidia_driver_version }}"
+  kernel_modules: "{{ nvidia_driver_kernel_modules | default(omit, true) }}"
+  source: "{{ nvidia_driver_source | default(omit, true) }}"
+  compute_only: "{{ nvidia_driver_compute_only | default(omit) }}"
+  prebuilt: "{{ nvidia_driver_prebuilt | default(omit) }}"
+  fabric_manager: "{{ nvidia_driver_fabric_manager | default(omit) }}"
+  src: "{{ nvidia_driver_src | default(omit, true) }}"
+  checksum: "{{ nvidia_driver_checksum | default(omit, true) }}"
+  kernel: "{{ nvidia_driver_kernel | default(omit, true) }}"
+  signing_key: "{{ nvidia_driver_signing_key | default(omit, true) }}"
+  signing_certificate: "{{ nvidia_driver_signing_certificate | default(omit, true) }}"
+  module_parameters: "{{ nvidia_driver_module_parameters | default(omit) }}"
+  peermem: "{{ nvidia_driver_peermem | default(omit) }}"
+  persistence: "{{ nvidia_driver_persistence | default(omit) }}"
+  device_nodes: "{{ nvidia_driver_device_nodes | default(omit) }}"
+  allow_replace: "{{ nvidia_driver_allow_replace | default(omit) }}"
+  take_over: "{{ nvidia_driver_take_over | default(omit) }}"
+  toolkit_version: "{{ cuda_toolkit_version }}"
+  toolkit_components: "{{ cuda_toolkit_components | default(omit) }}"
+  modulefiles: "{{ cuda_toolkit_modulefiles | default(omit, true) }}"
+  compat: "{{ cuda_toolkit_compat | default(omit) }}"
+  cudnn_version: "{{ cudnn_version }}"
+  cudnn_components: "{{ cudnn_components | default(omit) }}"
+  framework: "{{ gpufleet_framework | default(omit) }}"
+
 __stack_may_reboot:  # noqa: var-naming[no-role-prefix]
   "{{ gpufleet_allow_reboot | default(false) | bool and not nvidia_driver_skip_reboot | default(false) | bool }}"
 

@@ -1,0 +1,39 @@
+"""The options that name a whole stack, and the wish that they make."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._plan.driver_settings import driver_wishes
+from .._plan.wish import COMPONENTS, FrameworkWish, Wish
+from .driver_entry import DRIVER_OPTIONS
+from .entry import COMPAT_OPTION, CUDNN_COMPONENTS_OPTION, TOOLKIT_COMPONENTS_OPTION, VERSION_OPTION
+from .session import Session
+
+WISH_OPTIONS: dict[str, dict[str, Any]] = {
+    "driver_version": VERSION_OPTION,
+    **DRIVER_OPTIONS,
+    "toolkit_version": VERSION_OPTION,
+    "toolkit_components": TOOLKIT_COMPONENTS_OPTION,
+    "modulefiles": {"type": "path"},
+    "cudnn_version": VERSION_OPTION,
+    "cudnn_components": CUDNN_COMPONENTS_OPTION,
+    "compat": COMPAT_OPTION,
+    "framework": {"type": "raw"},
+}
+
+
+def stack_wish(session: Session, manage: tuple[str, ...] = COMPONENTS) -> Wish:
+    params = session.params
+    return session.wish(
+        driver=params["driver_version"],
+        cuda=params["toolkit_version"],
+        cudnn=params["cudnn_version"],
+        # The action plugin has matched the requirements, since hosts have no `packaging`.
+        frameworks=tuple(
+            FrameworkWish(**{**entry, "releases": tuple(entry["releases"])}) for entry in params["framework"] or ()
+        ),
+        compat=params["compat"],
+        manage=manage,
+        **driver_wishes(params if "driver" in manage else {**params, "allow_replace": False, "take_over": False}),
+    )

@@ -1,0 +1,74 @@
+"""The processes and modules that stand in the way of a switch."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pwd
+import re
+import signal
+import time
+from collections.abc import Iterable
+
+from .._apply.services import DAEMONS, gpu_jobs
+from .._apply.shell import Shell
+from .._probe.machine import Machine
+from .words import some
+
+OWN_MODULES = ("nvidia", "nvidia_uvm", "nvidia_modeset", "nvidia_drm", "nvidia_peermem")
+_GRACE = 15  # seconds between SIGTERM and SIGKILL
+
+
+def gpu_holders(machine: Machine) -> list[int]:
+    """Less NVIDIA's daemons, which we stop ourselves."""
+    return list(gpu_jobs(machine, DAEMONS))
+
+
+def file_holders(machine: Machine, paths: Iterable[str]) -> list[int]:
+    """The processes that run one of these programs, or have one of these libraries loaded."""
+    real = {machine.resolve(path) for path in paths}
+    if not real:
+        return []
+    return [
+        int(maps.split("/")[2])
+        for maps in machine.glob("/proc/[0-9]*/maps")
+        if not real.isdisjoint(re.findall(r" (/.*)$", machine.read(maps), re.MULTILINE))
+    ]
+
+
+def describe(machine: Machine, pids: Iterable[int]) -> str:
+    def one(pid: int) -> str:
+        details = [f"pid {pid}"]
+        with contextlib.suppress(OSError, KeyError):
+            details.append(f"user {pwd.getpwuid(os.stat(f'{machine.root}/proc/{pid}').st_uid).pw_name}")
+        details += re.findall(r"/([^/\n]+\.service)$", machine.read(f"/proc/{pid}/cgroup"), re.MULTILINE)[-1:]
+        return f"{machine.read(f'/proc/{pid}/comm')} ({', '.join(details)})"
+
+    return some(map(one, pids))
+
+
+def kill(pids: list[int]) -> None:
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        for pid in pids:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, number)
+        deadline = time.monotonic() + _GRACE
+        while (pids := [pid for pid in pids if Machine().link(f"/proc/{pid}/exe")]) and time.monotonic() < deadline:
+            time.sleep(0.2)
+
+
+def loaded_modules(shell: Shell) -> dict[str, list[str]]:
+    """NVIDIA's, each with the modules that use it."""
+    rows = (line.split() for line in shell.run("lsmod").stdout.splitlines())
+    return {row[0]: ",".join(row[3:4]).split(",") if row[3:] else [] for row in rows if row and row[0] in OWN_MODULES}
+
+
+def reboot_cause(machine: Machine, shell: Shell) -> str | None:
+    """Why the module will not unload even when no process has a GPU open, where that shows beforehand."""
+    others = sorted({user for users in loaded_modules(shell).values() for user in users} - set(OWN_MODULES))
+    if others:
+        return f"the kernel module {others[0]} uses the driver"
+    consoles = (machine.read(path) for path in machine.glob("/sys/class/graphics/fb[0-9]*/name"))
+    if any(name.startswith("nvidia-drm") for name in consoles):
+        return "the console is on nvidia_drm"
+    return None

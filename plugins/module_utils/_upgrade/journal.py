@@ -1,0 +1,114 @@
+"""A node's upgrade on disk, written ahead of each step: where it comes from, where it goes, and how far it is."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from .._apply.ledger import File, read_file, write_file
+from .._errors import Refusal
+
+FORMAT = 1
+PATH = "/var/lib/gpufleet/upgrade.json"
+
+# The phases, in order. From DRAINING to RETURNING the node may be out of service.
+PREPARED, DRAINING, SWITCHING, REBOOTING = "prepared", "draining", "switching", "rebooting"
+CHECKING, RETURNING, CLOSED = "checking", "returning", "closed"
+PHASES = (PREPARED, DRAINING, SWITCHING, REBOOTING, CHECKING, RETURNING, CLOSED)
+UPGRADED, ROLLED_BACK, UNCHANGED = "upgraded", "rolled back", "unchanged"
+
+
+@dataclass
+class Side:
+    """The node before or after, as far as the upgrade touches it."""
+
+    versions: dict[str, Any]  # of driver, toolkits and cuDNN, in the shape of the facts
+    packages: dict[str, str | None]  # None: not installed
+    automatic: list[str]  # what apt may remove once nothing needs it
+    holds: list[str]
+    entries: dict[str, dict[str, Any]]  # of the install record, by component
+    files: dict[str, dict[str, Any] | None]  # None: there is no such file
+    default_toolkit: str
+    kernels: list[str] = field(default_factory=list)  # those that have the driver's module
+    choices: dict[str, Any] | None = None  # of a side that the node has never been on: the installers complete it
+
+    @property
+    def driver(self) -> tuple[str | None, str | None]:
+        return self.versions["driver"]["installed_version"], self.versions["driver"]["kernel_modules"]
+
+
+@dataclass
+class Baseline:
+    """What worked before, and so has to work after."""
+
+    faults: list[str] = field(default_factory=list)  # the checks that failed already
+    gpus: int = 0
+    modules: list[str] = field(default_factory=list)
+    mig: dict[str, list[list[Any]]] = field(default_factory=dict)
+    units: list[str] = field(default_factory=list)  # NVIDIA's, that we stopped
+    services: list[str] = field(default_factory=list)  # the user's, likewise
+
+
+@dataclass
+class Journal:
+    before: Side
+    after: Side
+    reloads: bool  # the kernel module has to be replaced
+    drains: bool
+    scheduler: str
+    asked: str  # a digest of the wishes
+    basis: str  # a digest of the node as it was planned
+    stash: dict[str, list[str]] = field(default_factory=dict)  # "name version" -> path and SHA-256
+    baseline: Baseline = field(default_factory=Baseline)
+    phase: str = PREPARED
+    is_rollback: bool = False  # `after` is where an earlier upgrade came from
+    undoing: bool = False
+    reboots: bool = False
+    boot_id: str = ""  # of the boot that asked for a reboot
+    owner: dict[str, Any] | None = None
+    began: float = 0
+    waits_until: float = 0
+    outcome: str | None = None
+    error: str | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self.phase not in (PREPARED, CLOSED)
+
+    @property
+    def goal(self) -> Side:
+        return self.before if self.undoing else self.after
+
+    def enter(self, phase: str) -> None:
+        self.phase = phase
+        self.save()
+
+    def save(self) -> None:
+        # Private: it holds copies of files with a mirror's credentials.
+        write_file(PATH, File(self.dumps().encode(), 0o600))
+
+    def dumps(self) -> str:
+        return json.dumps({"format": FORMAT, **asdict(self)}, indent=1, sort_keys=True) + "\n"
+
+
+def read_journal() -> Journal | None:
+    file = read_file(PATH)
+    return load_journal(file.data.decode("utf-8", "replace")) if file else None
+
+
+def load_journal(text: str) -> Journal:
+    try:
+        stored = json.loads(text)
+        if (number := stored.pop("format")) > FORMAT:
+            raise Refusal(
+                f"{PATH} has format {number}, from a newer release of gpufleet.nvidia.", "Upgrade the collection."
+            )
+        PHASES.index(stored["phase"])
+        sides = {name: Side(**stored[name]) for name in ("before", "after")}
+        return Journal(**{**stored, **sides, "baseline": Baseline(**stored["baseline"])})
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise Refusal(
+            f"The upgrade's journal {PATH} is damaged ({error}).",
+            "Check the node with the playbook verify, then move the file away. That gives up its way back.",
+        ) from error

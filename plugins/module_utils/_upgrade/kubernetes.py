@@ -1,0 +1,94 @@
+"""A node as kubectl sees it."""
+
+from __future__ import annotations
+
+import json
+import time
+from typing import Any
+
+from .._errors import Refusal, tail
+from .scheduler import Tool, no_longer_drained, timed_out, wait_for
+
+_KEY = "gpufleet.nvidia/upgrade"  # of the annotation with the reason, and of the taint
+_MANAGER = "gpufleet-upgrade"
+_SERVICES = {"ReplicaSet", "StatefulSet", "ReplicationController", "DaemonSet", "Node"}
+
+
+def is_ours(node: dict[str, Any]) -> bool:
+    """By who set the field: an annotation would outlast someone's uncordon, and claim their next cordon."""
+    return bool(node["spec"].get("unschedulable")) and any(
+        row.get("manager") == _MANAGER and "f:unschedulable" in row.get("fieldsV1", {}).get("f:spec", {})
+        for row in node["metadata"].get("managedFields", ())
+    )
+
+
+def unfinished_jobs(pods: list[dict[str, Any]]) -> list[str]:
+    """The pods whose work an eviction would lose: all but those that simply start again elsewhere."""
+    return [
+        "pod {namespace}/{name}".format(**pod["metadata"])
+        for pod in pods
+        if pod.get("status", {}).get("phase") not in ("Succeeded", "Failed")
+        and not any(
+            owner.get("controller") and owner["kind"] in _SERVICES
+            for owner in pod["metadata"].get("ownerReferences", ())
+        )
+    ]
+
+
+class KubernetesNode:
+    def __init__(self, tool: Tool, name: str, evict_daemonsets: bool) -> None:
+        self._tool, self._name, self._evict_daemonsets = tool, name, evict_daemonsets
+
+    def _get(self, *arguments: str) -> Any:
+        output = self._tool.ask("get", *arguments, "--output=json", "--request-timeout=60s")
+        try:
+            return json.loads(output)
+        except ValueError:
+            raise Refusal("kubectl did not answer in JSON.", "Check gpufleet_upgrade_scheduler_command.") from None
+
+    def _node(self) -> Any:
+        return self._get("node", self._name, "--show-managed-fields")
+
+    def _cordon(self, reason: str | None) -> None:
+        patch = {"metadata": {"annotations": {_KEY: reason}}, "spec": {"unschedulable": True if reason else None}}
+        self._tool.ask(
+            "patch", "node", self._name, "--type=merge", f"--field-manager={_MANAGER}", "-p", json.dumps(patch)
+        )
+
+    def drained_by_others(self) -> str | None:
+        node = self._node()
+        return "cordoned" if node["spec"].get("unschedulable") and not is_ours(node) else None
+
+    def take_out(self, reason: str) -> bool:
+        node = self._node()
+        noted = node["metadata"].get("annotations", {}).get(_KEY)
+        if node["spec"].get("unschedulable") and (not is_ours(node) or noted == reason):
+            return False
+        self._cordon(reason)
+        return True
+
+    def empty(self, deadline: float) -> None:
+        def remaining() -> list[str]:
+            if not self._node()["spec"].get("unschedulable"):
+                raise no_longer_drained(self._name)
+            pods = self._get("pods", "--all-namespaces", f"--field-selector=spec.nodeName={self._name}")
+            return unfinished_jobs(pods["items"])
+
+        wait_for(remaining, deadline)
+        patience = f"--timeout={max(round(deadline - time.monotonic()), 10)}s"  # 0 would be for ever
+        status, _, errors = self._tool.attempt(
+            "drain", self._name, "--ignore-daemonsets", "--delete-emptydir-data", patience
+        )
+        if status:
+            raise timed_out(f"pods that could not be evicted:\n{tail(errors, 5)}")
+        if self._evict_daemonsets:
+            self._tool.ask("taint", "node", self._name, f"{_KEY}:NoExecute", "--overwrite")
+
+    def put_back(self) -> bool:
+        node = self._node()
+        tainted = any(taint["key"] == _KEY for taint in node["spec"].get("taints", ()))
+        if tainted:
+            self._tool.ask("taint", "node", self._name, f"{_KEY}:NoExecute-")
+        if is_ours(node):
+            self._cordon(None)
+        return tainted or is_ours(node)

@@ -1,0 +1,164 @@
+"""Brings named packages to exact versions from files, with no repository, from whatever state they are in."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from .._apply.apt import parse_simulation
+from .._apply.installer import Installer
+from .._apply.shell import Result
+from .._errors import Refusal
+from .._probe.machine import Machine
+from .._probe.model import Package
+from .._probe.packages import read_packages
+from .stash import Files, paths_of
+from .words import some
+
+_KEEP_CONFIGURATION = ("--force-confdef", "--force-confold")
+
+
+def identity(package: Package) -> str:
+    """As a transaction names it: on EL, the headers of several kernels coexist under one name."""
+    return f"{package.name}-{package.version}" if re.fullmatch(r"kernel.*-devel", package.name) else package.name
+
+
+def installed_versions(packages: Iterable[Package]) -> dict[str, str]:
+    return {identity(package): package.version for package in packages}
+
+
+def differences(packages: Sequence[Package], wanted: Mapping[str, str | None]) -> tuple[dict[str, str], list[str]]:
+    """What has to arrive, and what has to go. A package that an interruption left half there arrives again."""
+    found: dict[str, list[Package]] = {}
+    for package in packages:
+        found.setdefault(identity(package), []).append(package)
+    arriving = {
+        name: version
+        for name, version in wanted.items()
+        if version and [(row.version, row.configured) for row in found.get(name, ())] != [(version, True)]
+    }
+    return arriving, sorted(name for name, version in wanted.items() if version is None and name in found)
+
+
+class Packages:
+    def __init__(self, installer: Installer, stash: Files) -> None:
+        self._installer, self._shell, self._stash = installer, installer.shell, stash
+        self._uses_rpm = installer.stage.system.family == "el"
+
+    def _read(self) -> Sequence[Package]:
+        packages = read_packages(Machine(), self._installer.host.system)
+        if not packages:
+            raise Refusal("The package database cannot be read.", "Mend it, then run again.")
+        self._installer.packages = packages
+        return packages
+
+    def rehearse(self, wanted: Mapping[str, str | None]) -> None:
+        """Proves that the files are enough, and that nothing else has to go."""
+        arriving, going = differences(self._read(), wanted)
+        self._installer.manager.wait_for_locks()
+        if self._uses_rpm and arriving:
+            self._dnf(wanted, "--setopt=tsflags=test", "install", *paths_of(self._stash, arriving))
+        elif not self._uses_rpm and (arriving or going):
+            changes = parse_simulation(self._apt(arriving, going, "--simulate"))
+            if others := [str(change) for change in changes if change.name not in wanted]:
+                raise Refusal(
+                    f"The switch would also change {some(others)}.", "Remove that if it can go, then run again."
+                )
+
+    def move(self, wanted: Mapping[str, str | None]) -> None:
+        self._installer.manager.wait_for_locks()
+        self._move_rpms(wanted) if self._uses_rpm else self._move_debs(wanted)
+        arriving, going = differences(self._read(), wanted)
+        if arriving or going:
+            raise Refusal(
+                f"The package manager did not bring {some([*arriving, *going])} to the planned version.",
+                "Look in its log, mend that, then run again.",
+            )
+
+    def _move_debs(self, wanted: Mapping[str, str | None]) -> None:
+        if Machine().glob("/var/lib/dpkg/updates/[0-9]*"):  # apt does nothing while dpkg's journal is open
+            self._shell.run("dpkg", *_KEEP_CONFIGURATION, "--configure", "--pending")
+        # apt would configure a broken package before it replaces it, and so fail as it did the first time.
+        if broken := [row.name for row in self._read() if not row.configured and row.name in wanted]:
+            paths_of(self._stash, differences(self._installer.packages, wanted)[0])
+            self._shell.run("dpkg", "--force-depends", "--force-remove-reinstreq", "--force-hold", "--remove", *broken)
+        arriving, going = differences(self._read(), wanted)
+        if arriving or going:
+            self.rehearse(wanted)
+            self._apt(arriving, going)
+        if gone := [name for name, version in wanted.items() if version is None and name in broken]:
+            self._shell.run("dpkg", "--purge", *gone)
+
+    def _apt(self, arriving: Mapping[str, str], going: Sequence[str], *flags: str) -> str:
+        nothing = f"{self._installer.stage.scratch}/nothing"
+        os.makedirs(nothing, exist_ok=True)
+        options = [
+            *(f"Dir::Etc::{name}={os.devnull}" for name in ("sourcelist", "preferences")),
+            *(f"Dir::Etc::{name}={nothing}" for name in ("sourceparts", "preferencesparts")),
+            *(f"Dpkg::Options::={option}" for option in _KEEP_CONFIGURATION),
+            f"DPkg::Lock::Timeout={self._shell.lock_timeout}",
+            "Dir::Cache::pkgcache=",
+            "Dir::Cache::srcpkgcache=",
+            "APT::Cmd::Pattern-Only=true",
+            "APT::Get::AutomaticRemove=false",
+            "APT::Sandbox::User=root",
+            "Dpkg::Use-Pty=0",
+        ]
+        flags += ("--yes", "--purge", "--no-install-recommends", "--allow-downgrades")
+        flags += ("--ignore-hold", "--allow-change-held-packages")
+        targets = [*paths_of(self._stash, arriving), *(f"{name}-" for name in going)]
+        return _output(
+            "apt", self._shell.run("apt-get", *(f"-o{text}" for text in options), *flags, "install", *targets)
+        )
+
+    def _move_rpms(self, wanted: Mapping[str, str | None]) -> None:
+        arriving, _ = differences(self._read(), wanted)
+        paths = paths_of(self._stash, arriving)
+        # An interrupted rpm lists two versions. With only the other one listed, dnf replaces it again.
+        for row in self._installer.packages:
+            if arriving.get(identity(row)) == row.version:
+                self._shell.require(
+                    "rpm", "--erase", "--justdb", "--nodeps", "--noscripts", f"{row.name}-{row.version}"
+                )
+        if paths:
+            self._dnf(wanted, "install", *paths)
+        if going := differences(self._read(), wanted)[1]:
+            self._dnf(wanted, "remove", *going)
+
+    def _dnf(self, wanted: Mapping[str, str | None], *arguments: str) -> None:
+        # Signatures were checked at the download, and the files against their digests since.
+        others = sorted({row.name for row in self._installer.packages if identity(row) not in wanted})
+        changing = {row.name for row in self._installer.packages if identity(row) in wanted}
+        options = ["install_weak_deps=0", "clean_requirements_on_remove=0", "localpkg_gpgcheck=0"]
+        options.append("protected_packages=" + ",".join(name for name in others if name not in changing))
+        flags = ("--assumeyes", "--noplugins", "--disablerepo=*", "--allowerasing")
+        _output("dnf", self._shell.run("dnf", *flags, *(f"--setopt={text}" for text in options), *arguments))
+
+    def automatic(self, names: Iterable[str]) -> list[str]:
+        return [] if self._uses_rpm else sorted(set(self._shell.require("apt-mark", "showauto").split()) & set(names))
+
+    def mark_automatic(self, names: Sequence[str]) -> None:
+        """apt takes every file that it is given for a package that the user wants."""
+        if names and not self._uses_rpm:
+            self._shell.require("apt-mark", "auto", *names)
+
+    def files(self, names: Sequence[str]) -> list[str]:
+        query = ("rpm", "--query", "--list") if self._uses_rpm else ("dpkg-query", "--listfiles")
+        return _paths(self._shell.run(*query, *names).stdout) if names else []
+
+    def edited(self, names: Sequence[str]) -> list[str]:
+        """Their files that differ from the package's."""
+        verify = ("rpm", "--verify", "--nodeps", "--noscripts") if self._uses_rpm else ("dpkg", "--verify")
+        output = self._shell.run(*verify, *names).stdout if names else ""
+        return re.findall(r"^..5\S* +(?:\w +)?(/.*)$", output, re.MULTILINE)
+
+
+def _paths(output: str) -> list[str]:
+    return [line for line in output.splitlines() if line.startswith("/")]
+
+
+def _output(program: str, result: Result) -> str:
+    if result.status:
+        raise Refusal(f"{program} failed:\n{result.problem}\n", "Mend that, then run again.")
+    return result.stdout

@@ -1,0 +1,69 @@
+"""What the user allows an upgrade to do."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._errors import Refusal
+from .._plan.typed import NONE, read_list, read_word
+from .._plan.wish import PLATFORMS
+from .._verify.model import Options
+from .._verify.options import read_options
+
+SCHEDULERS = (NONE, "slurm", "kubernetes", "tasks")
+NO_WAY_BACK, UNVERIFIED = "no_way_back", "unverified"
+MAX_DRAIN_TIMEOUT = 30 * 86400
+
+
+@dataclass(frozen=True)
+class Policy:
+    run: dict[str, Any]  # id, controller, host and pid; `follows` is the id of a run that is known to be gone
+    asked: str = ""  # a digest of the wishes
+    scheduler: str | None = None  # None: the user has not said
+    drain_timeout: int = 3600
+    accept: tuple[str, ...] = ()
+    services: tuple[str, ...] = ()
+    kill: bool = False
+    allow_reboot: bool = False
+    always_reboot: bool = False
+    rollback: bool = False
+    unlock: bool = False
+    verify: Options = field(default_factory=Options)
+
+
+def read_policy(params: Mapping[str, Any], asked: str) -> Policy:
+    if not 0 <= params["drain_timeout"] <= MAX_DRAIN_TIMEOUT:
+        raise Refusal(
+            f"gpufleet_upgrade_drain_timeout cannot be {params['drain_timeout']}.",
+            f"Give 0 to {MAX_DRAIN_TIMEOUT} seconds.",
+        )
+    if params["always_reboot"] and not params["allow_reboot"]:
+        raise Refusal(
+            "gpufleet_upgrade_always_reboot is set, and a reboot is not allowed.", "Set gpufleet_allow_reboot: true."
+        )
+    accepted = read_list("gpufleet_upgrade_accept", params["accept"] or [])
+    scheduler = params["scheduler"]
+    return Policy(
+        run=params["run"],
+        asked=asked,
+        scheduler=read_word("gpufleet_upgrade_scheduler", scheduler, SCHEDULERS) if scheduler else None,
+        accept=tuple(read_word("gpufleet_upgrade_accept", word, (NONE, NO_WAY_BACK, UNVERIFIED)) for word in accepted),
+        services=tuple(map(_unit, read_list("gpufleet_upgrade_services", params["services"] or []))),
+        verify=read_options(
+            {**params["verify"], "platform": read_word("gpufleet_platform", params["platform"], PLATFORMS)}
+        ),
+        **{
+            name: params[name]
+            for name in ("drain_timeout", "kill", "allow_reboot", "always_reboot", "rollback", "unlock")
+        },
+    )
+
+
+def _unit(value: object) -> str:
+    name = str(value).strip().strip("\"'")
+    if not re.fullmatch(r"\w[\w.@:\\-]{0,200}", name):
+        raise Refusal(f"gpufleet_upgrade_services has {value!r}, which is no unit.", "Give names, without wildcards.")
+    return name

@@ -1,0 +1,227 @@
+"""All that can be known and fetched before any node is drained."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from collections import Counter
+from typing import Any
+
+from .._apply.installer import Installer
+from .._apply.ledger import Ledger
+from .._apply.rehearsal import inventory
+from .._apply.session import Session
+from .._errors import Refusal
+from .._plan.wish import Wish
+from .._prefix.disk import require_room
+from .._probe.machine import Machine
+from . import holders, lease
+from .health import known_faults
+from .journal import CLOSED, ROLLED_BACK, UPGRADED, Journal, Side, read_journal
+from .packages import Packages, installed_versions
+from .policy import NO_WAY_BACK, Policy
+from .sides import capture
+from .stash import Stash
+from .target import find_target
+from .words import some
+
+_SCHEDULER_DAEMONS = {"slurmd": "slurm", "kubelet": "kubernetes", "k3s-agent": "kubernetes", "pbs_mom": "tasks"}
+_UNPACKED = 3  # a package's files against its own size, roughly
+_BUILD_BYTES = 500_000_000
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def basis(session: Session, side: Side) -> str:
+    have = installed_versions(session.host.packages)
+    packages = {name: have.get(name) for name in side.packages}
+    return digest([session.host.system.kernel, packages, Ledger(dry=True).record.dumps()])
+
+
+def replaced_files(installer: Installer, journal: Journal) -> list[str]:
+    return Packages(installer, {}).files([name for name, version in journal.before.packages.items() if version])
+
+
+def require_reboot_allowed(session: Session, journal: Journal, policy: Policy) -> None:
+    cause = holders.reboot_cause(Machine(), session.installer.shell) if journal.reloads else None
+    if cause and not policy.allow_reboot:
+        raise Refusal(f"This node needs a reboot for the switch: {cause}.", "Set gpufleet_allow_reboot: true.")
+    journal.reboots = journal.reloads and (bool(cause) or policy.always_reboot)
+
+
+def prepare(session: Session, policy: Policy, wish: Wish) -> None:
+    ledger, host, earlier = session.ledger, session.host, read_journal()
+    before = inventory(host)
+    session.result.update(before=before, after=before, work=None)
+    if earlier:
+        lease.require_free(earlier, policy)
+    if earlier and earlier.is_open:
+        journal = _resumed(session, earlier, policy)
+    else:
+        session.ledger = Ledger(dry=True)
+        session.ledger.warnings = ledger.warnings
+        try:
+            planned = _planned(session, policy, wish, earlier, ledger)
+        finally:
+            session.ledger = ledger
+        if planned is None:
+            return
+        journal = planned
+    gpus = Counter(gpu.pci_device_id for gpu in host.gpus)
+    system = host.system
+    kind = [system.distribution, system.release, system.architecture, host.nvswitch, gpus, journal.after.versions]
+    session.result.update(
+        work="resume" if journal.is_open else "rollback" if journal.is_rollback else "upgrade",
+        before=journal.before.versions,
+        after=(journal.before if _turns_back(journal, policy) else journal.goal).versions,
+        kind=digest(kind)[:12],
+        busy=bool(holders.gpu_holders(Machine())),
+        drains=journal.drains,
+        reboots=journal.reboots,
+    )
+    lease.take(journal, policy)
+    ledger.act("prepare the upgrade", journal.save)
+
+
+def _turns_back(journal: Journal, policy: Policy) -> bool:
+    return policy.rollback and not journal.is_rollback
+
+
+def _resumed(session: Session, journal: Journal, policy: Policy) -> Journal:
+    if (policy.scheduler or "none") != journal.scheduler:
+        raise Refusal(
+            f"An unfinished upgrade took this node out of service with the scheduler {journal.scheduler}.",
+            f"Run again with gpufleet_upgrade_scheduler: {journal.scheduler}.",
+        )
+    if not policy.rollback and (policy.asked != journal.asked or journal.is_rollback):
+        session.result["incomplete"] = (
+            "This run only saw an interrupted one with other wishes to its end. Fix: Run again for the new ones."
+        )
+    return journal
+
+
+def _planned(session: Session, policy: Policy, wish: Wish, earlier: Journal | None, real: Ledger) -> Journal | None:
+    after = _way_back(session, earlier) if policy.rollback else find_target(session, wish)
+    if after is None:
+        return None
+    installer = session.installer
+    twice = Counter(package.name for package in session.host.packages)
+    if names := [name for name in after.packages if twice[name] > 1]:
+        raise Refusal(
+            f"{some(names)} is installed twice, as for a second architecture, and only one copy could be put back.",
+            "Remove the 32-bit or the older copy first.",
+        )
+    reloads = bool(after.choices["driver"]) if after.choices else bool(earlier and earlier.reloads)
+    journal = Journal(
+        before=capture(installer, after, session.ledger.foretold),
+        after=after,
+        reloads=reloads,
+        drains=reloads,
+        scheduler=_scheduler(policy),
+        asked=policy.asked,
+        basis=basis(session, after),
+        is_rollback=policy.rollback,
+    )
+    journal.drains = reloads or bool(holders.file_holders(Machine(), replaced_files(installer, journal)))
+    require_reboot_allowed(session, journal, policy)
+    journal.baseline.faults = known_faults(policy, reloads)
+    real.warnings.extend(f"The {fault} fails already." for fault in journal.baseline.faults)
+    session.result["download_bytes"] = session.download_bytes
+    _require_room(session, reloads)
+
+    stash = Stash(session.site.cache, earlier.stash if earlier else {})
+    try:
+        _fill(session, stash, journal, policy, real.dry)
+    except (Refusal, OSError):
+        if not real.dry:
+            stash.prune(earlier.stash if earlier else {})
+        raise
+    if not real.dry:
+        journal.save()
+        stash.prune(journal.stash)
+    return journal
+
+
+def _scheduler(policy: Policy) -> str:
+    if policy.scheduler is None:
+        for name in map(Machine().read, Machine().glob("/proc/[0-9]*/comm")):
+            if name in _SCHEDULER_DAEMONS:
+                raise Refusal(
+                    f"{name} runs on this node, and could start a job in the middle of the switch.",
+                    f"Set gpufleet_upgrade_scheduler: {_SCHEDULER_DAEMONS[name]}, or none if you drain it yourself.",
+                )
+    return policy.scheduler or "none"
+
+
+def _way_back(session: Session, earlier: Journal | None) -> Side | None:
+    if earlier and earlier.is_rollback and earlier.outcome != ROLLED_BACK:
+        now, back = earlier.before, earlier.after
+    elif earlier and not earlier.is_rollback and (earlier.phase, earlier.outcome) == (CLOSED, UPGRADED):
+        now, back = earlier.after, earlier.before
+    else:
+        session.result["skipped_because"] = "No upgrade to roll back."
+        return None
+    have = installed_versions(session.host.packages)
+    by_others = session.installer.manager.held() - session.ledger.record.holds
+    for name, version in now.packages.items():
+        if have.get(name) != version or name in by_others:
+            raise Refusal(
+                f"{name} has been {'held' if name in by_others else 'changed'} since the upgrade.",
+                "Undo that, or leave gpufleet_upgrade_rollback out and name the version that you want.",
+            )
+    return back
+
+
+def _require_room(session: Session, reloads: bool) -> None:
+    size = session.download_bytes
+    needs = [(session.site.cache, 2 * size), ("/usr", _UNPACKED * size)]
+    if reloads:
+        images = Machine().glob("/boot/init*")
+        needs += [("/var/lib", _BUILD_BYTES), ("/boot", max(map(_size, images), default=0))]
+    totals: dict[int, int] = {}
+    for path, needed in needs:
+        existing = next(folder for folder in _upwards(path) if os.path.exists(folder))
+        device = os.stat(existing).st_dev
+        totals[device] = totals.get(device, 0) + needed
+        require_room(path, totals[device])
+
+
+def _size(path: str) -> int:
+    return os.lstat(path).st_size
+
+
+def _upwards(path: str) -> list[str]:
+    return [path] if path == os.path.dirname(path) else [path, *_upwards(os.path.dirname(path))]
+
+
+def _present(packages: dict[str, Any]) -> dict[str, str]:
+    return {name: version for name, version in packages.items() if version}
+
+
+def _fill(session: Session, stash: Stash, journal: Journal, policy: Policy, dry: bool) -> None:
+    """A rollback asks no repository: what the upgrade left in the stash is all that there is."""
+    installer = session.installer
+    if journal.is_rollback:
+        stash.lacks(_present(journal.before.packages))  # the way back from the way back, as far as it is there
+        if missing := stash.lacks(_present(journal.after.packages)):
+            raise Refusal(f"The node has no copy of {some(missing)}.", "Upgrade to a version that a repository has.")
+    else:
+        old = _present(journal.before.packages)
+        if stash.lacks(old):
+            installer.manager.index(session.host.driver.source if journal.reloads else "nvidia")
+            installer.manager.prepare(old)  # so that a bundle's files come in one go
+        for each in session.installers:
+            arriving = {change.name: change.new for plan in each.planned for change in plan.changes if change.new}
+            if not dry and (missing := stash.fill(each.manager, arriving, dry)):
+                raise Refusal(f"The repository no longer has {some(missing)}.", "Run again once it is whole.")
+        if missing := stash.fill(installer.manager, old, dry):
+            cause = f"There is no way back: no repository has {some(missing)}."
+            if NO_WAY_BACK not in policy.accept:
+                raise Refusal(cause, f"Put that on the mirror, or add {NO_WAY_BACK} to gpufleet_upgrade_accept.")
+            session.ledger.warnings.append(f"{cause} If the upgrade fails, the node stays drained.")
+    journal.stash = stash.files
+    if not dry:
+        Packages(installer, stash.files).rehearse(journal.after.packages)

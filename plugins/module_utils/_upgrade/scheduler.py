@@ -1,0 +1,75 @@
+"""What Slurm and Kubernetes have in common, for us. The scheduler itself remembers whether a drain is ours."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+from .._errors import Refusal, tail
+from .words import some
+
+MARK = "gpufleet upgrade"
+_TRIES = 3
+_LONGEST_PAUSE = 15
+
+
+class Node(Protocol):
+    def drained_by_others(self) -> str | None:
+        """Their reason."""
+
+    def take_out(self, reason: str) -> bool:
+        """Leaves someone else's drain as it is. Returns whether anything changed."""
+
+    def empty(self, deadline: float) -> None: ...
+
+    def put_back(self) -> bool:
+        """Only from a drain of ours. Returns whether anything changed."""
+
+
+class Tool:
+    def __init__(self, module: Any, command: Sequence[str]) -> None:
+        self._module, self.command = module, list(command)
+
+    def attempt(self, *arguments: str, command: Sequence[str] = ()) -> tuple[int, str, str]:
+        try:
+            status, output, errors = self._module.run_command(
+                [*(command or self.command), *arguments], expand_user_and_vars=False, handle_exceptions=False
+            )
+        except OSError as error:
+            raise Refusal(
+                f"{self.command[0]} does not run: {error.strerror}.",
+                "Set gpufleet_upgrade_scheduler_host to a host that has it, or gpufleet_upgrade_scheduler_command.",
+            ) from error
+        return status, output, errors
+
+    def ask(self, *arguments: str) -> str:
+        """A controller that restarts in the hours of a drain is no reason to give up."""
+        for number in range(_TRIES):
+            time.sleep(number * 2)
+            status, output, errors = self.attempt(*arguments)
+            if status == 0:
+                return output
+            if "not found" in output + errors:
+                break
+        raise Refusal(
+            f"`{' '.join([self.command[0], *arguments[:3]])}` failed: {tail(output + errors, 4)}\n",
+            "Check gpufleet_upgrade_node_name, and that this command works on gpufleet_upgrade_scheduler_host.",
+        )
+
+
+def wait_for(remaining: Callable[[], list[str]], deadline: float) -> None:
+    pause = 1.0
+    while work := remaining():
+        if time.monotonic() >= deadline:
+            raise timed_out(f"still running: {some(work)}")
+        time.sleep(min(pause, max(deadline - time.monotonic(), 0)))
+        pause = min(pause * 1.3, _LONGEST_PAUSE)
+
+
+def timed_out(detail: str) -> Refusal:
+    return Refusal(f"The drain timed out, with {detail}.", "Run again later, or raise gpufleet_upgrade_drain_timeout.")
+
+
+def no_longer_drained(name: str) -> Refusal:
+    return Refusal(f"Someone has put {name} back in service during its drain.", "Run again when it may be drained.")

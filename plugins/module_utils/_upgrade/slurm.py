@@ -1,0 +1,72 @@
+"""A node as scontrol sees it."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from .._errors import Refusal
+from .scheduler import MARK, Tool, no_longer_drained, wait_for
+
+_OUT = {"DRAIN", "DRAINING", "DRAINED", "DOWN", "FAIL"}
+_BUSY = {"ALLOCATED", "MIXED", "COMPLETING"}
+
+
+@dataclass(frozen=True)
+class State:
+    is_out: bool
+    is_busy: bool
+    reason: str
+
+    @property
+    def is_ours(self) -> bool:
+        return self.is_out and self.reason.startswith(MARK)
+
+
+def parse_node(text: str, name: str) -> State:
+    state = re.search(r"^\s*State=(\S+)", text, re.MULTILINE)
+    if state is None or re.findall(r"^NodeName=(\S+)", text, re.MULTILINE) != [name]:
+        raise Refusal(f"Slurm has no single node called {name}.", "Set gpufleet_upgrade_node_name.")
+    flags = set(re.findall(r"[A-Z_]+", state.group(1)))
+    reason = re.search(r"^\s*Reason=(.*?)(?: \[[^\[\]]*@[^\[\]]*\])?\s*$", text, re.MULTILINE)
+    allocated = re.search(r"^\s*CPUAlloc=[1-9]", text, re.MULTILINE)
+    return State(bool(flags & _OUT), bool(flags & _BUSY or allocated), reason.group(1) if reason else "")
+
+
+class SlurmNode:
+    def __init__(self, tool: Tool, name: str) -> None:
+        self._tool, self._name = tool, name
+
+    def _state(self) -> State:
+        return parse_node(self._tool.ask("show", "node", self._name), self._name)
+
+    def drained_by_others(self) -> str | None:
+        state = self._state()
+        return (state.reason or "no reason given") if state.is_out and not state.is_ours else None
+
+    def take_out(self, reason: str) -> bool:
+        state = self._state()
+        if state.is_out and (not state.is_ours or state.reason == reason):
+            return False
+        self._tool.ask("update", f"NodeName={self._name}", "State=DRAIN", f"Reason={reason}")
+        return True
+
+    def empty(self, deadline: float) -> None:
+        def remaining() -> list[str]:
+            state = self._state()
+            if not state.is_out:
+                raise no_longer_drained(self._name)
+            return self._jobs() if state.is_busy else []
+
+        wait_for(remaining, deadline)
+
+    def _jobs(self) -> list[str]:
+        command = [re.sub(r"scontrol$", "squeue", word) for word in self._tool.command]
+        status, output, _ = self._tool.attempt("-ah", "-w", self._name, "-o", "job %i of %u", command=command)
+        return (output.splitlines() if status == 0 else []) or ["a job"]
+
+    def put_back(self) -> bool:
+        if not self._state().is_ours:
+            return False
+        self._tool.ask("update", f"NodeName={self._name}", "State=RESUME")
+        return True

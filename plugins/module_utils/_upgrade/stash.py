@@ -1,0 +1,98 @@
+"""The package files of both sides, kept on the node: between drain and return nothing may need the network."""
+
+from __future__ import annotations
+
+import glob
+import hashlib
+import os
+import shutil
+from collections.abc import Mapping
+
+from .._apply.manager import Manager
+from .._errors import Refusal
+from .._prefix.disk import remove_empty
+from .._probe.machine import Machine
+from .words import some
+
+_APT_CACHE = "/var/cache/apt/archives"
+Files = dict[str, list[str]]
+
+
+def _digest(path: str) -> str | None:
+    digest = hashlib.sha256()
+    try:
+        with open(path, "rb") as file:
+            while block := file.read(1 << 20):
+                digest.update(block)
+            os.fsync(file.fileno())  # the way back has to outlast a power cut
+    except OSError:
+        return None
+    return digest.hexdigest()
+
+
+def _in_apt_cache(name: str, version: str) -> str | None:
+    stem = glob.escape(f"{name}_{version.replace(':', '%3a')}_")
+    return next((path for path in glob.glob(f"{_APT_CACHE}/{stem}*.deb") if not path.endswith("_i386.deb")), None)
+
+
+class Stash:
+    def __init__(self, cache: str, earlier: Files) -> None:
+        self.directory = f"{cache}/upgrade"
+        self.files: Files = {}
+        self._earlier = earlier
+
+    def _reuse(self, name: str, version: str) -> bool:
+        key = f"{name} {version}"
+        if key not in self.files and key in self._earlier and _digest(self._earlier[key][0]) == self._earlier[key][1]:
+            self.files[key] = self._earlier[key]
+        return key in self.files
+
+    def lacks(self, versions: Mapping[str, str]) -> list[str]:
+        """Takes over what an earlier upgrade left, and returns the rest."""
+        return [f"{name} {version}" for name, version in sorted(versions.items()) if not self._reuse(name, version)]
+
+    def fill(self, manager: Manager, versions: Mapping[str, str], dry: bool) -> list[str]:
+        """Returns what is nowhere to be had. Repositories drop old versions, so copies on the node count too."""
+        wanted = {name: version for name, version in versions.items() if not self._reuse(name, version)}
+        if not wanted:
+            return []
+        if dry:
+            offered = {(row.name, row.version) for row in manager.versions(wanted)}
+            paths = {name: "" for name, version in wanted.items() if (name, version) in offered}
+        else:
+            paths = manager.fetch(wanted, self.directory)
+        for name in wanted.keys() - paths.keys():
+            if cached := _in_apt_cache(name, wanted[name]):
+                if not dry:
+                    os.makedirs(self.directory, exist_ok=True)
+                paths[name] = cached if dry else shutil.copy(cached, self.directory)
+        if not dry:
+            self.files.update({f"{name} {wanted[name]}": [path, str(_digest(path))] for name, path in paths.items()})
+        return [f"{name} {version}" for name, version in sorted(wanted.items()) if name not in paths]
+
+    def prune(self, kept: Files) -> None:
+        paths = {path for path, _ in kept.values()}
+        for path in {path for path, _ in self._earlier.values()} - paths:  # the cache may have been elsewhere
+            if os.path.exists(path):
+                os.unlink(path)
+        for path in {*Machine().glob(f"{self.directory}/*"), *Machine().glob(f"{self.directory}/.fetch-*")} - paths:
+            shutil.rmtree(path) if os.path.isdir(path) else os.unlink(path)
+        remove_empty(self.directory, levels=2)
+
+
+def require_intact(files: Files) -> None:
+    for path, digest in files.values():
+        if _digest(path) != digest:
+            raise Refusal(
+                f"{path} is missing or damaged.",
+                "Keep cache cleaners away from that directory. Name the version that you want, and run again.",
+            )
+
+
+def paths_of(files: Files, versions: Mapping[str, str]) -> list[str]:
+    keys = [f"{name} {version}" for name, version in sorted(versions.items())]
+    if missing := [key for key in keys if key not in files]:
+        raise Refusal(
+            f"The node has no copy of {some(missing)}.", "Install a working driver with the role nvidia_driver."
+        )
+    return [files[key][0] for key in keys]

@@ -1,0 +1,211 @@
+"""A prepared node's way out of service and back. Each step says in `next` what the playbook has to do."""
+
+from __future__ import annotations
+
+import signal
+import time
+
+from .._apply.cdi import refresh_cdi
+from .._apply.rehearsal import inventory
+from .._apply.services import start_gpu_services
+from .._apply.session import Session
+from .._errors import Refusal
+from .._probe.driver import gpu_users
+from .._probe.host import read_host
+from .._probe.machine import Machine
+from . import health, holders, lease, switch
+from .journal import (
+    CHECKING,
+    CLOSED,
+    DRAINING,
+    PREPARED,
+    REBOOTING,
+    RETURNING,
+    ROLLED_BACK,
+    SWITCHING,
+    UNCHANGED,
+    UPGRADED,
+    read_journal,
+)
+from .policy import Policy
+from .prepare import basis, replaced_files, require_reboot_allowed
+from .stash import require_intact
+
+DRAIN, ADVANCE, WAIT, REBOOT, RETURN, STAY = "drain", "advance", "wait", "reboot", "return", "stay"
+_ONE_WAIT = 30  # seconds; the controller calls again, and a controller that was killed does not
+_LAST_PROCESSES = 60  # seconds for them to end, once a scheduler has said that the jobs have
+
+
+def _boot_id() -> str:
+    return Machine().read("/proc/sys/kernel/random/boot_id")
+
+
+class Steps:
+    def __init__(self, session: Session, policy: Policy) -> None:
+        self._session, self._policy = session, policy
+        self._journal = lease.renew(read_journal(), policy)
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a lost connection must not stop dpkg half-way
+
+    def run(self, step: str) -> None:
+        journal = self._journal
+        steps = {"begin": self._begin, "advance": self._advance, "cancel": self._cancel, "finish": self._finish}
+        following = steps[step]()
+        if following == STAY:
+            journal.owner = None
+        journal.save()
+        self._session.ledger.changes.append(f"{step} the upgrade")
+        self._session.result.update(next=following, outcome=journal.outcome, error=journal.error, drains=journal.drains)
+        self._session.result["now"] = inventory(read_host(Machine()))
+        if journal.drains and journal.began:
+            self._session.result["seconds_out"] = round(time.time() - journal.began)
+
+    def _begin(self) -> str:
+        session, journal, policy = self._session, self._journal, self._policy
+        if journal.phase == PREPARED:
+            if basis(session, journal.after) != journal.basis:
+                raise Refusal("The node's kernel or packages have changed since it was planned.", "Run again.")
+            require_intact(journal.stash)
+            require_reboot_allowed(session, journal, policy)
+            journal.drains = journal.reloads or bool(self._holders())
+            journal.phase, journal.began = DRAINING, time.time()
+        elif journal.phase == DRAINING and (policy.rollback != journal.is_rollback or policy.asked != journal.asked):
+            return self._cancel()
+        elif policy.rollback and not journal.is_rollback and not journal.undoing and journal.outcome != UNCHANGED:
+            journal.phase, journal.undoing, journal.outcome, journal.error = SWITCHING, True, None, None
+        elif journal.phase == REBOOTING and _boot_id() == journal.boot_id:
+            journal.phase = SWITCHING  # jobs may have come since, and a reboot may no longer be allowed
+        if journal.phase == RETURNING:
+            return RETURN
+        journal.waits_until = 0
+        return DRAIN if journal.drains else ADVANCE
+
+    def _holders(self) -> list[int]:
+        machine = Machine()
+        if self._journal.reloads:
+            return holders.gpu_holders(machine)
+        return holders.file_holders(machine, replaced_files(self._session.installer, self._journal))
+
+    def _is_clear(self) -> bool:
+        """False where it is worth asking again."""
+        journal, policy, shell = self._journal, self._policy, self._session.installer.shell
+        if not journal.waits_until:
+            scheduled = journal.scheduler in ("slurm", "kubernetes")
+            patience = min(policy.drain_timeout, _LAST_PROCESSES) if scheduled else policy.drain_timeout
+            journal.waits_until = time.time() + patience
+            units = [unit for unit in policy.services if shell.run("systemctl", "is-active", unit).status == 0]
+            journal.baseline.services = list(dict.fromkeys([*journal.baseline.services, *units]))
+            journal.save()
+            if units:
+                shell.require("systemctl", "stop", *units)
+        pause = time.time() + _ONE_WAIT
+        while pids := self._holders():
+            if time.time() >= journal.waits_until:
+                if policy.kill:
+                    self._session.ledger.warnings.append(f"Killed {holders.describe(Machine(), pids)}.")
+                    holders.kill(pids)
+                if pids := self._holders():
+                    what = "A GPU is" if journal.reloads else "Files that would be replaced are"
+                    raise Refusal(
+                        f"{what} still in use by {holders.describe(Machine(), pids)}.",
+                        "End that, name its unit in gpufleet_upgrade_services, raise gpufleet_upgrade_drain_timeout,"
+                        " or set gpufleet_upgrade_kill: true.",
+                    )
+            elif time.time() >= pause:
+                return False
+            else:
+                time.sleep(1)
+        return True
+
+    def _advance(self) -> str:
+        session, journal = self._session, self._journal
+        if journal.phase in (PREPARED, RETURNING, CLOSED):
+            raise Refusal(f"The upgrade is {journal.phase}, so it cannot advance.", "Keep to the order of the steps.")
+        if journal.phase in (DRAINING, SWITCHING) and journal.drains and not self._is_clear():
+            return WAIT
+        if journal.phase == DRAINING:
+            self._let_go()
+            journal.enter(SWITCHING)
+        while True:
+            try:
+                return self._reach_goal()
+            except health.Unchecked as doubt:
+                session.result["stuck"] = str(doubt)
+                return STAY
+            # Whatever went wrong, a slip of ours included, the node is better off as it was.
+            except Exception as failure:
+                text = str(failure) if isinstance(failure, (Refusal, OSError)) else repr(failure)
+                if journal.undoing:
+                    journal.phase = SWITCHING
+                    session.result["stuck"] = f"The node could not be restored: {text}"
+                    return STAY
+                journal.undoing, journal.error = True, text
+                journal.enter(SWITCHING)
+
+    def _let_go(self) -> None:
+        """Before any package moves, so that a module that will not unload costs nothing."""
+        journal, policy, installer = self._journal, self._policy, self._session.installer
+        if not journal.reloads:
+            return
+        if not journal.baseline.modules:  # else an interrupted run has noted them, and may have unloaded them since
+            health.note_gpus(journal.baseline, installer.shell, policy)
+            journal.save()
+        if not switch.unload(installer, journal):
+            if not policy.allow_reboot:
+                users = holders.describe(Machine(), gpu_users(Machine()))
+                raise Refusal(
+                    f"The kernel module does not unload{f': it is in use by {users}' if users else ''}.",
+                    "Name what uses it in gpufleet_upgrade_services, or set gpufleet_allow_reboot: true.",
+                )
+            journal.reboots = True
+
+    def _reach_goal(self) -> str:
+        session, journal, policy = self._session, self._journal, self._policy
+        if journal.phase == SWITCHING:
+            if journal.reloads and not (journal.undoing and switch.runs(journal.goal)):
+                switch.unload(session.installer, journal)
+            switch.install(session, journal)
+            loaded = switch.activate(session, journal)
+            if not loaded or (journal.reboots and not journal.undoing):
+                if not policy.allow_reboot:
+                    raise Refusal("Only a reboot can load the module now.", "Set gpufleet_allow_reboot: true.")
+                switch.require_bootable(session.installer, journal.goal)
+                journal.phase, journal.boot_id = REBOOTING, _boot_id()
+                return REBOOT
+        elif journal.phase == REBOOTING and _boot_id() == journal.boot_id:
+            raise Refusal("The node did not reboot.", "Look at what keeps it from shutting down.")
+        elif not switch.activate(session, journal):
+            raise Refusal(
+                f"Driver {journal.goal.driver[0]} does not run after a reboot.",
+                "Look for another module in the initramfs.",
+            )
+        journal.enter(CHECKING)
+        if journal.reloads:
+            switch.bring_up(session.installer, journal)
+            refresh_cdi(session.installer)
+        session.result["checks"] = health.require_healthy(journal, session.installer.shell, policy)
+        self._start_services()
+        forward, back = (ROLLED_BACK, UNCHANGED) if journal.is_rollback else (UPGRADED, ROLLED_BACK)
+        journal.phase, journal.outcome = RETURNING, back if journal.undoing else forward
+        return RETURN
+
+    def _start_services(self) -> None:
+        if units := self._journal.baseline.services:
+            self._session.installer.shell.require("systemctl", "start", *units)
+
+    def _cancel(self) -> str:
+        """Gives up where no package has moved yet."""
+        journal = self._journal
+        if journal.phase == DRAINING:
+            if journal.baseline.modules:
+                switch.bring_up(self._session.installer, journal)
+            else:
+                start_gpu_services(self._session.installer, journal.baseline.units)
+            self._start_services()
+            journal.phase, journal.outcome = RETURNING, UNCHANGED
+        return RETURN if journal.phase == RETURNING else STAY
+
+    def _finish(self) -> None:
+        journal = self._journal
+        if journal.phase != RETURNING:
+            raise Refusal(f"The upgrade is {journal.phase}, so it cannot finish.", "Keep to the order of the steps.")
+        journal.phase, journal.owner = CLOSED, None

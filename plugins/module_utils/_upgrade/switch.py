@@ -1,0 +1,142 @@
+"""Moves a drained node to a side, and brings its GPUs up there. Every part may be run again."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, cast
+
+from .._apply import kernel_module
+from .._apply.device_nodes import create_device_nodes
+from .._apply.driver_activation import boot_gap
+from .._apply.driver_entry import apply_driver
+from .._apply.installer import Installer
+from .._apply.manager import Manager
+from .._apply.services import start_gpu_services, stop_gpu_services
+from .._apply.session import Session
+from .._apply.toolkit import ensure_toolkit
+from .._errors import Refusal
+from .._plan.driver_choice import DriverChoice
+from .._plan.placement import Placement
+from .._plan.record import DRIVER
+from .._plan.toolkit_choice import ToolkitChoice
+from .._plan.transaction import Available
+from .._plan.wish import ToolkitWish
+from .._probe.driver import read_loaded
+from .._probe.kernels import installed_kernels, next_boot_kernel
+from .._probe.machine import Machine
+from .._probe.model import Toolkit
+from . import mig
+from .journal import Journal, Side
+from .sides import put_on
+
+
+class _Offline:
+    """A package manager to which no repository has anything."""
+
+    def __init__(self, manager: Manager) -> None:
+        self._manager = manager
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("simulate", "download", "fetch", "builds", "with_dkms"):
+            raise Refusal("The node needs a package that was not planned, and is drained.", "Run again.")
+        return getattr(self._manager, name)
+
+    def index(self, source: str | None) -> list[Available]:
+        return []
+
+    def versions(self, names: Iterable[str]) -> list[Available]:
+        return []
+
+
+def offline_installer(session: Session) -> Installer:
+    """For the node as it is now."""
+    session.read_again()
+    session.installer.manager = cast(Manager, _Offline(session.installer.manager))
+    return session.installer
+
+
+def runs(side: Side) -> bool:
+    loaded = read_loaded(Machine())
+    version, flavour = side.driver
+    return loaded is not None and loaded.version == version and flavour in (None, loaded.flavour)
+
+
+def stop_services(installer: Installer, journal: Journal) -> None:
+    journal.baseline.units = list(dict.fromkeys([*journal.baseline.units, *stop_gpu_services(installer)]))
+    journal.save()
+
+
+def unload(installer: Installer, journal: Journal) -> bool:
+    stop_services(installer, journal)
+    return kernel_module.unload(installer.shell)
+
+
+def install(session: Session, journal: Journal) -> None:
+    """Packages, settings and the kernel module on disk."""
+    side, installer = journal.goal, offline_installer(session)
+    changed = put_on(installer, side, journal.stash)
+    session.ledger.changes.append("go back to the earlier packages" if journal.undoing else "switch the packages")
+    if not journal.reloads:
+        return
+    installer, running = offline_installer(session), str(session.host.system.kernel)
+    version, others = str(side.driver[0]), {*side.kernels, next_boot_kernel(Machine()) or running} - {running}
+    # A side that the node was on had no module for a kernel that came since, and need not have one now.
+    for kernel in [running, *sorted(others.intersection(installed_kernels(Machine())))] if not side.choices else []:
+        try:
+            kernel_module.build_module(installer, kernel, version)
+        except Refusal as failure:
+            if kernel == running:
+                raise
+            session.ledger.warnings.append(str(failure))
+    if any(path.startswith("/etc/modprobe.d/") for path in changed):
+        session.ledger.record.entry(DRIVER).pending["initramfs"] = running
+        kernel_module.rebuild_initramfs(installer)
+    if any(path.startswith("/etc/systemd/") for path in changed):
+        installer.shell.run("systemctl", "daemon-reload")
+
+
+def activate(session: Session, journal: Journal) -> bool:
+    """Returns whether the side's driver runs. If not, only a reboot can load it."""
+    side, installer = journal.goal, offline_installer(session)
+    # A package's script, or a monitor's nvidia-smi, may have loaded the other module meanwhile.
+    if journal.reloads and read_loaded(Machine()) and not runs(side):
+        unload(installer, journal)
+        installer = offline_installer(session)
+    if side.choices:
+        _complete(session, side.choices)
+    elif journal.reloads and not read_loaded(Machine()):
+        kernel_module.load(installer.shell)
+    return not journal.reloads or runs(side)
+
+
+def _complete(session: Session, choices: dict[str, Any]) -> None:
+    if choices["driver"]:
+        apply_driver(session, DriverChoice(**{**choices["driver"], "installed": True}))
+    for row in choices["toolkits"]:
+        wish = ToolkitWish(row["asked"], placement=Placement(components=tuple(row["components"])))
+        choice = ToolkitChoice(row["version"], wish, compat=row["compat"])
+        ensure_toolkit(
+            session, replace(choice, installed=Toolkit(row["version"], choice.path, "package")), row["default"]
+        )
+
+
+def require_bootable(installer: Installer, side: Side) -> None:
+    kernel = next_boot_kernel(Machine())
+    if kernel and (gap := boot_gap(installer, DriverChoice(str(side.driver[0]), None, None), kernel)):
+        raise Refusal(f"A reboot would leave the node with no driver. {gap}", "Mend that, then run again.")
+
+
+def bring_up(installer: Installer, journal: Journal) -> None:
+    """What ran on the GPUs before: modules, services and the MIG layout."""
+    baseline = journal.baseline
+    for name in baseline.modules:
+        installer.shell.run("modprobe", name)  # the comparison with before tells of one that matters
+    if lost := mig.without_mode(baseline.mig):
+        stop_services(installer, journal)  # the mode changes only on a GPU that nobody has open
+        for index in lost:
+            mig.enable(index)
+    start_gpu_services(installer, baseline.units)
+    mig.restore_layout(baseline.mig)
+    if read_loaded(Machine()):
+        create_device_nodes(installer)

@@ -1,0 +1,179 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: nvidia_upgrade
+short_description: One step of a node's upgrade, with a way back
+version_added: 0.1.0
+author: The gpufleet.nvidia contributors
+description:
+  - The node's side of the playbook C(gpufleet.nvidia.upgrade), which calls the steps in order and drains between them.
+  - Moves driver, toolkit and cuDNN packages up or down. Only O(step=prepare) uses the network.
+  - Keeps a journal in C(/var/lib/gpufleet/upgrade.json), from which a later run finishes or undoes the upgrade.
+  - O(allow_replace) is always on.
+extends_documentation_fragment:
+  - gpufleet.nvidia._install
+  - gpufleet.nvidia._install.compat
+  - gpufleet.nvidia._driver
+  - gpufleet.nvidia._wishes
+options:
+  step:
+    description:
+      - V(prepare) plans, checks, and downloads the new packages and the old. It alone runs in check mode.
+      - V(begin) comes before the drain. V(advance) switches and verifies, and on a failure goes back.
+      - V(cancel) gives up where no package has moved yet. V(finish) comes after the return to service.
+    type: str
+    choices: [prepare, begin, advance, cancel, finish]
+    required: true
+  scheduler:
+    description: Who drains the node, of V(slurm), V(kubernetes), V(tasks) and V(none). Needed where one runs on it.
+    type: str
+  task_files:
+    description: For O(scheduler=tasks), the files C(drain) and C(resume) that the controller must have.
+    type: dict
+  drain_timeout:
+    description: Seconds to wait for the processes that have a GPU open. At most 60 after Slurm or Kubernetes.
+    type: int
+    default: 3600
+  kill:
+    description: End those processes once that time is up.
+    type: bool
+    default: false
+  services:
+    description: Units of the site to stop for the switch, and to start after it.
+    type: raw
+  accept:
+    description: The risks to take, of V(no_way_back) and V(unverified).
+    type: raw
+  allow_reboot:
+    description: Ask for a reboot where the module does not unload.
+    type: bool
+    default: false
+  always_reboot:
+    description: Ask for a reboot after every change of the driver.
+    type: bool
+    default: false
+  rollback:
+    description: Go back to where the last upgrade came from, whatever the versions in the other options.
+    type: bool
+    default: false
+  unlock:
+    description: Take the node from another run.
+    type: bool
+    default: false
+  verify:
+    description: Options of M(gpufleet.nvidia.cuda_verify).
+    type: dict
+    default: {}
+  run:
+    description: Who asks. The action plugin sets it.
+    type: dict
+"""
+
+EXAMPLES = r"""
+- name: Download what driver 595 needs, and the way back from it
+  gpufleet.nvidia.nvidia_upgrade:
+    step: prepare
+    driver_version: 595
+    scheduler: slurm
+  register: plan
+"""
+
+RETURN = r"""
+work:
+  description: V(upgrade), V(rollback), V(resume), or null where there is nothing to do.
+  returned: for prepare
+  type: str
+before:
+  description: The versions of C(driver), C(toolkits) and C(cudnn) that the node starts from.
+  returned: for prepare
+  type: dict
+after:
+  description: The same, as the upgrade would leave them.
+  returned: for prepare
+  type: dict
+kind:
+  description: Equal for the nodes that one canary stands for.
+  returned: for prepare, with work to do
+  type: str
+drains:
+  description: Whether the node has to be out of service.
+  returned: with work to do
+  type: bool
+next:
+  description: What the caller does now, of V(drain), V(advance), V(reboot), V(return) and V(stay).
+  returned: for the later steps
+  type: str
+outcome:
+  description: V(upgraded), V(rolled back), V(unchanged), or null while that is open.
+  returned: for the later steps
+  type: str
+error:
+  description: Why the node went back, or null.
+  returned: for the later steps
+  type: str
+stuck:
+  description: Why the node has to stay out of service.
+  returned: where it has to
+  type: str
+seconds_out:
+  description: The time since the drain began.
+  returned: for the later steps, with a drain
+  type: int
+"""
+
+from ..module_utils._apply.entry import run_module
+from ..module_utils._apply.session import Session
+from ..module_utils._apply.stack_entry import WISH_OPTIONS, stack_wish
+from ..module_utils._errors import Refusal
+from ..module_utils._upgrade.lease import Held
+from ..module_utils._upgrade.policy import read_policy
+from ..module_utils._upgrade.prepare import digest, prepare
+from ..module_utils._upgrade.steps import Steps
+
+_SWITCH = {"type": "bool", "default": False}
+OPTIONS = {
+    **WISH_OPTIONS,
+    "step": {"type": "str", "choices": ["prepare", "begin", "advance", "cancel", "finish"], "required": True},
+    "scheduler": {"type": "str"},
+    "task_files": {"type": "dict"},
+    "drain_timeout": {"type": "int", "default": 3600},
+    "kill": _SWITCH,
+    "services": {"type": "raw"},
+    "accept": {"type": "raw"},
+    "allow_reboot": _SWITCH,
+    "always_reboot": _SWITCH,
+    "rollback": _SWITCH,
+    "unlock": _SWITCH,
+    "verify": {"type": "dict", "default": {}},
+    "run": {"type": "dict"},
+}
+
+
+def take_step(session: Session) -> None:
+    params = session.params
+    params["allow_replace"] = True
+    if not session.privileged:
+        raise Refusal("An upgrade needs root.", "Set become: true.")
+    wish = stack_wish(session)
+    policy = read_policy(params, asked=digest(wish))
+    if params["step"] == "prepare":
+        try:
+            prepare(session, policy, wish)
+        except Held as held:
+            session.result["held_by"] = held.owner
+            raise
+    elif session.ledger.dry:
+        raise Refusal("Only the step prepare runs in check mode.", "Leave the others out there.")
+    else:
+        Steps(session, policy).run(params["step"])
+
+
+def main() -> None:
+    run_module(OPTIONS, take_step)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,130 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: scheduler_node
+short_description: Drain a Slurm or Kubernetes node, or return it to service
+version_added: 0.1.0
+author: The gpufleet.nvidia contributors
+description:
+  - Runs C(scontrol) or C(kubectl) on the host of the task, which need not be the node.
+  - A node that someone else has drained or cordoned keeps their reason, and is never returned to service.
+  - No job is ended. On Kubernetes, the pods of Deployments and StatefulSets are evicted as their disruption budgets
+    allow, and all other pods but those of DaemonSets are waited for.
+options:
+  scheduler:
+    description: Whose node it is.
+    type: str
+    choices: [slurm, kubernetes]
+    required: true
+  name:
+    description: The node's name in the scheduler.
+    type: str
+    required: true
+  state:
+    description:
+      - V(known) only checks that the scheduler has the node. V(closed) keeps new work off it.
+      - V(drained) also waits until it is empty. V(in_service) undoes both.
+    type: str
+    choices: [known, closed, drained, in_service]
+    required: true
+  reason:
+    description: Shown after C(gpufleet upgrade), as Slurm's reason or in the annotation C(gpufleet.nvidia/upgrade).
+    type: str
+    default: ""
+  timeout:
+    description: Seconds to wait for the node to be empty. It stays closed if they run out.
+    type: int
+    default: 3600
+  command:
+    description: In place of C(scontrol) or C(kubectl), with any arguments. A list, or words as a shell splits them.
+    type: raw
+  evict_daemonsets:
+    description: On Kubernetes, also taint a drained node C(NoExecute), so that the device plugin and its like leave.
+    type: bool
+    default: false
+attributes:
+  check_mode:
+    description: Only checks that the scheduler has the node.
+    support: partial
+    details: It does not tell what would change.
+"""
+
+EXAMPLES = r"""
+- name: Wait up to a day for the node's jobs
+  gpufleet.nvidia.scheduler_node:
+    scheduler: slurm
+    name: gpu07
+    state: drained
+    timeout: 86400
+  delegate_to: head
+  become: true
+"""
+
+RETURN = r"""
+drained_by_others:
+  description: The reason with which someone else took the node out of service, or null.
+  returned: success
+  type: str
+"""
+
+import re
+import shlex
+import time
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._errors import Refusal
+from ..module_utils._upgrade.kubernetes import KubernetesNode
+from ..module_utils._upgrade.scheduler import MARK, Node, Tool
+from ..module_utils._upgrade.slurm import SlurmNode
+
+OPTIONS = {
+    "scheduler": {"type": "str", "choices": ["slurm", "kubernetes"], "required": True},
+    "name": {"type": "str", "required": True},
+    "state": {"type": "str", "choices": ["known", "closed", "drained", "in_service"], "required": True},
+    "reason": {"type": "str", "default": ""},
+    "timeout": {"type": "int", "default": 3600},
+    "command": {"type": "raw"},
+    "evict_daemonsets": {"type": "bool", "default": False},
+}
+_LONGEST_REASON = 200
+
+
+def find_node(module: Any) -> Node:
+    params = module.params
+    name, command, is_slurm = params["name"].strip(), params["command"], params["scheduler"] == "slurm"
+    # Slurm would take a list or a range, and drain all of it.
+    if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,252}", name) or name.upper() == "ALL":
+        raise Refusal(f"{name[:40]!r} is not the name of one node.", "Set gpufleet_upgrade_node_name.")
+    try:
+        words = [str(word) for word in command] if isinstance(command, list) else shlex.split(str(command or ""))
+    except ValueError as error:
+        raise Refusal(f"gpufleet_upgrade_scheduler_command cannot be read: {error}.", "Give it as a list.") from error
+    tool = Tool(module, words or ["scontrol" if is_slurm else "kubectl"])
+    return SlurmNode(tool, name) if is_slurm else KubernetesNode(tool, name, params["evict_daemonsets"])
+
+
+def main() -> None:
+    module = AnsibleModule(OPTIONS, supports_check_mode=True)
+    state, changed = "known" if module.check_mode else module.params["state"], False
+    # One line, and without the brackets and quotes that scontrol's own output uses.
+    detail = " ".join(re.sub(r"[^\w.,:;()/+-]", " ", module.params["reason"]).split())
+    try:
+        node = find_node(module)
+        if state == "in_service":
+            changed = node.put_back()
+        elif state != "known":
+            changed = node.take_out(f"{MARK}: {detail}"[:_LONGEST_REASON].strip(": "))
+        if state == "drained":
+            node.empty(time.monotonic() + module.params["timeout"])
+        module.exit_json(changed=changed, drained_by_others=node.drained_by_others())
+    except Refusal as refusal:
+        module.fail_json(msg=str(refusal), changed=changed)
+
+
+if __name__ == "__main__":
+    main()

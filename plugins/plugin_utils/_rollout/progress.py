@@ -1,0 +1,82 @@
+"""A run's own count of its failures, across batches. It is kept in files, since each task is a process of its own."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from .._table import counted, name_some
+from .batches import BATCH, RESUMED, Batch
+
+Report = dict[str, Any]
+
+
+class Progress:
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+
+    def _write(self, name: str, value: object) -> None:
+        draft = self._directory / f"draft-{os.getpid()}"
+        draft.write_text(json.dumps(value))
+        draft.replace(self._directory / name)
+
+    def _read(self, name: str) -> Any:
+        try:
+            return json.loads((self._directory / name).read_text())
+        except FileNotFoundError:
+            return None
+
+    def start(self, reports: Mapping[str, Report], batches: list[Batch], budget: int) -> None:
+        shutil.rmtree(self._directory, ignore_errors=True)
+        for folder in ("unsettled", "reports"):
+            (self._directory / folder).mkdir(parents=True)
+        order = [(host, number, batch.role) for number, batch in enumerate(batches) for host in batch.hosts]
+        places = {host: [index, number, role] for index, (host, number, role) in enumerate(order)}
+        refused = [host for host, report in reports.items() if report.get("error")]
+        self._write("gate", {"budget": budget, "refused": refused, "places": places})
+        self._write("plans", reports)
+
+    def stopped_because(self, batch: float = float("inf")) -> str | None:
+        """A node of an earlier batch that never reported has dropped out of the run, and counts as failed."""
+        gate = self._read("gate")
+        notes = (self._read(f"unsettled/{path.name}") for path in sorted((self._directory / "unsettled").iterdir()))
+        failed = [
+            note["host"] for note in notes if note and (note["failed"] or gate["places"][note["host"]][1] < batch)
+        ]
+        if first := [host for host in failed if gate["places"][host][2] != BATCH]:
+            return f"{name_some(first)} went first and failed"
+        failed += gate["refused"]
+        if len(failed) > gate["budget"]:
+            return (
+                f"{counted(len(failed), 'node')} failed ({name_some(failed)}),"
+                f" and gpufleet_upgrade_max_failures allows {gate['budget']}"
+            )
+        return None
+
+    def admit(self, host: str) -> bool:
+        index, batch, role = self._read("gate")["places"][host]
+        if role != RESUMED and self.stopped_because(batch):
+            return False
+        self._write(f"unsettled/{index}", {"host": host, "failed": False})
+        return True
+
+    def record(self, host: str, report: Report) -> None:
+        index = self._read("gate")["places"][host][0]
+        self._write(f"reports/{index}", report)
+        if report["error"]:
+            self._write(f"unsettled/{index}", {"host": host, "failed": True})
+        else:
+            (self._directory / f"unsettled/{index}").unlink()
+
+    def reports(self) -> dict[str, Report]:
+        reports: dict[str, Report] = self._read("plans")
+        for host, (index, _, _) in self._read("gate")["places"].items():
+            if news := self._read(f"reports/{index}"):
+                reports[host].update(news, notes=[*reports[host]["notes"], *news["notes"]])
+            elif self._read(f"unsettled/{index}"):
+                reports[host].update(outcome="lost", error="The node dropped out of the run. Fix: Run again.")
+        return reports

@@ -1,0 +1,16 @@
+---
+- name: Reboot (several minutes on a large server)
+  ansible.builtin.reboot:
+    reboot_timeout: "{{ gpufleet_reboot_timeout | default(1800) }}"
+  become: true
+  ignore_unreachable: true  # the next task fails then
+
+- name: Verify after the reboot, or go back
+  gpufleet.nvidia.nvidia_upgrade:
+    step: advance
+  become: true
+  register: __upgrade_last
+
+- name: Reboot once more, into the earlier driver
+  ansible.builtin.include_tasks: reboot.yml
+  when: __upgrade_last.next == 'reboot'

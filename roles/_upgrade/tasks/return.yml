@@ -1,0 +1,29 @@
+---
+- name: Return to service, or say why not
+  vars:
+    __upgrade_is_fit: "{{ __upgrade_last.next | default('') == 'return' }}"
+  block:
+    - name: Tell the scheduler
+      gpufleet.nvidia.scheduler_node:
+        state: "{{ 'in_service' if __upgrade_is_fit | bool else 'closed' }}"
+        reason: "failed: {{ __upgrade_last.stuck | default(__upgrade_failures | first | default('')) }}"
+      delegate_to: "{{ __upgrade_scheduler_host }}"
+      become: "{{ __upgrade_scheduler == 'slurm' }}"
+      register: __upgrade_service
+      when: __upgrade_begun.drains and __upgrade_by_command | bool
+
+    - name: Resume with the site's tasks
+      ansible.builtin.include_tasks: "{{ __upgrade_task_files.resume }}"
+      when: __upgrade_begun.drains and __upgrade_scheduler == 'tasks' and __upgrade_is_fit | bool
+
+    - name: Close the journal
+      gpufleet.nvidia.nvidia_upgrade:
+        step: finish
+      become: true
+      register: __upgrade_finished
+      when: __upgrade_is_fit | bool
+
+  rescue:
+    - name: Keep the error for the table
+      ansible.builtin.set_fact:
+        __upgrade_failures: "{{ __upgrade_failures + [ansible_failed_result.msg | default('A task failed.')] }}"

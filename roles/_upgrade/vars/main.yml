@@ -1,0 +1,40 @@
+---
+__upgrade_scheduler: >-
+  {{ gpufleet_upgrade_scheduler | default('tasks' if gpufleet_upgrade_drain_tasks | default('') else '')
+     | string | trim | lower }}
+
+__upgrade_options:
+  scheduler: "{{ __upgrade_scheduler }}"
+  drain_timeout: "{{ gpufleet_upgrade_drain_timeout | default(3600) }}"
+  accept: "{{ gpufleet_upgrade_accept | default([]) }}"
+  services: "{{ gpufleet_upgrade_services | default([]) }}"
+  kill: "{{ gpufleet_upgrade_kill | default(false) }}"
+  allow_reboot: "{{ __stack_may_reboot }}"
+  always_reboot: "{{ gpufleet_upgrade_always_reboot | default(false) }}"
+  rollback: "{{ gpufleet_upgrade_rollback | default(false) }}"
+  unlock: "{{ gpufleet_upgrade_unlock | default(false) }}"
+  task_files: "{{ __upgrade_task_files }}"
+  verify:
+    checks: "{{ gpufleet_verify_checks | default(omit) }}"
+    skip: "{{ gpufleet_verify_skip | default(omit) }}"
+    timeout: "{{ gpufleet_verify_timeout | default(omit) }}"
+    python: "{{ gpufleet_verify_python | default(omit) }}"
+    frameworks: "{{ gpufleet_verify_frameworks | default(omit) }}"
+    search_paths: "{{ gpufleet_facts_search_paths | default([], true) }}"
+
+__upgrade_node:
+  scheduler: "{{ __upgrade_scheduler }}"
+  name: "{{ gpufleet_upgrade_node_name | default(inventory_hostname, true) }}"
+  timeout: "{{ __upgrade_options.drain_timeout }}"
+  command: "{{ gpufleet_upgrade_scheduler_command | default('') }}"
+  evict_daemonsets: "{{ gpufleet_upgrade_evict_daemonsets | default(false) }}"
+
+__upgrade_by_command: "{{ __upgrade_scheduler in ['slurm', 'kubernetes'] }}"
+__upgrade_scheduler_host: >-
+  {{ gpufleet_upgrade_scheduler_host
+     | default('localhost' if __upgrade_scheduler == 'kubernetes' else inventory_hostname, true) }}
+
+# Relative to where Ansible was started, and not to this collection.
+__upgrade_task_files:
+  drain: "{{ gpufleet_upgrade_drain_tasks | default('', true) | expanduser | realpath }}"
+  resume: "{{ gpufleet_upgrade_resume_tasks | default('', true) | expanduser | realpath }}"

@@ -1,0 +1,6 @@
+"""Real schedulers for a lab's hosts: Debian's Slurm, and conda-forge's kube-apiserver."""
+
+from .kubernetes import Kubernetes
+from .slurm import Slurm
+
+__all__ = ["Kubernetes", "Slurm"]

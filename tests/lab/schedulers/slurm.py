@@ -1,0 +1,108 @@
+"""slurmctld, and one slurmd for each node, on a lab host of the os `slurm`.
+
+The daemons stay off the nodes because those run two Debian releases, whose Slurms cannot talk to each other.
+A job reaches its node over SSH, and holds a GPU there.
+"""
+
+from __future__ import annotations
+
+import re
+import shlex
+import time
+from collections.abc import Callable, Sequence
+
+from ..lab import Lab
+from ..system import LabError, run
+
+_FIRST_PORT = 17001
+_LOG = "/var/log/slurm/slurmctld.log"
+_SETTINGS = f"""\
+ClusterName=lab
+SlurmctldHost={{head}}(127.0.0.1)
+SlurmUser=root
+AuthType=auth/munge
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+MpiDefault=none
+MailProg=/bin/true
+SlurmdParameters=config_overrides
+StateSaveLocation=/var/lib/slurm/slurmctld
+SlurmdSpoolDir=/var/lib/slurm/slurmd/%n
+SlurmdPidFile=/run/slurmd-%n.pid
+SlurmctldLogFile={_LOG}
+SlurmdLogFile=/var/log/slurm/slurmd-%n.log
+MinJobAge=86400
+PartitionName=gpu Nodes=ALL Default=YES State=UP
+"""
+
+
+def wait_until(what: str, condition: Callable[[], object], timeout: float = 180) -> None:
+    deadline = time.monotonic() + timeout
+    while not condition():
+        if time.monotonic() > deadline:
+            raise LabError(f"Gave up waiting for {what}.")
+        time.sleep(0.5)
+
+
+class Slurm:
+    """Methods take the inventory's names. Slurm knows each node as slurm-NAME."""
+
+    def __init__(self, lab: Lab, head: str = "head") -> None:
+        self._lab, self.head = lab, lab.hosts[head]
+        self.variables = {
+            "gpufleet_upgrade_scheduler": "slurm",
+            "gpufleet_upgrade_scheduler_host": head,
+            "gpufleet_upgrade_node_name": "slurm-{{ inventory_hostname }}",
+        }
+
+    def start(self, nodes: Sequence[str]) -> None:
+        # Slurm's lookups find no address at all in a network that has only 127.0.0.1.
+        run("nsenter", f"--net={self._lab.namespace}", "ip", "address", "replace", "127.0.0.3/8", "dev", "lo")
+        lines = [
+            f"NodeName=slurm-{node} NodeHostname={self.head.name} NodeAddr=127.0.0.1 Port={port} CPUs=1\n"
+            for port, node in enumerate(nodes, _FIRST_PORT)
+        ]
+        self.head.write("/etc/slurm/slurm.conf", "".join(lines) + _SETTINGS.format(head=self.head.name))
+        self.head.write("/etc/slurm/cgroup.conf", "CgroupPlugin=cgroup/v1\n")  # unused; v2 would want a scope each
+        self.head.write("/root/.ssh/key", self._lab.ssh_key.read_text())
+        daemons = "".join(f"; systemd-run --unit=slurmd-{node} slurmd -D -N slurm-{node}" for node in nodes)
+        self.head.run(f"set -e; chmod 600 /root/.ssh/key; systemd-run --unit=controller slurmctld -D{daemons}")
+        wait_until("Slurm's nodes", lambda: self.head.run("sinfo -ho %T", check=False).stdout.split() == ["idle"])
+
+    def submit(self, node: str) -> str:
+        """A job that holds a GPU until `finish`, and fails if the driver changes under it. Returns its id."""
+        host = self._lab.hosts[node]
+        work = (
+            "exec </dev/nvidia0; driver() { cat /proc/driver/nvidia/version; ls /usr/lib*/{,*/}libcuda.so.*; };"
+            ' first=$(driver); touch /run/job; while [ -e /run/job ]; do sleep 1; done; [ "$first" = "$(driver)" ]'
+        )
+        login = "ssh -i /root/.ssh/key -o StrictHostKeyChecking=no -p {port} {address}".format(**host.settings)
+        script = f"#!/bin/sh\nexec {login} {shlex.quote(work)}\n"
+        job = self.head.run(f"sbatch --parsable -o /tmp/job.log -w slurm-{node}", input=script).stdout.strip()
+        wait_until("the job to start", lambda: host.run("test -e /run/job", check=False).returncode == 0)
+        return job
+
+    def finish(self, node: str, job: str) -> str:
+        """Lets the job end. Returns Slurm's verdict."""
+        self._lab.hosts[node].run("rm -f /run/job")
+        wait_until("the job to end", lambda: self.job_state(job) not in ("RUNNING", "COMPLETING"))
+        return self.job_state(job)
+
+    def job_state(self, job: str) -> str:
+        return self.head.run(f"squeue -h -t all -j {job} -o %T").stdout.strip()
+
+    def drained(self) -> dict[str, str]:
+        """The reason of each node that takes no jobs."""
+        rows = self.head.run("sinfo -hNR -o '%N %1000E'").stdout.splitlines()
+        return {row.split()[0].removeprefix("slurm-"): row.partition(" ")[2].strip() for row in rows}
+
+    def update(self, node: str, settings: str) -> None:
+        self.head.run(f"scontrol update NodeName=slurm-{node} {settings}")
+
+    def history(self) -> list[tuple[str, bool]]:
+        """From slurmctld's log, since `forget`: each node that left service (True) or came back."""
+        found = re.findall(r"update_node: node slurm-(\S+) state set to (\S+)", self.head.run(f"cat {_LOG}").stdout)
+        return [(node, "DRAIN" in state) for node, state in found]
+
+    def forget(self) -> None:
+        self.head.run(f": >{_LOG}")
