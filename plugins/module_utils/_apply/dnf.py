@@ -41,13 +41,13 @@ _ALL_STREAMS = ("*", "module_hotfixes", "1")  # lifts their filter, so that ever
 class Rpm:
     spelled: str  # name-[epoch:]version-release.arch
     name: str
-    source: str
     repository: str
     location: str
     url: str
     algorithm: str
     checksum: str
     size: int
+    metadata: str  # the folder with dnf's copy of the repository's index
 
 
 class Dnf:
@@ -140,10 +140,10 @@ class Dnf:
     def prepare(self, versions: Mapping[str, str]) -> None:
         """A repository's index is taken at its word."""
 
-    def locate(self, names: Iterable[str]) -> list[Rpm]:
-        """Packages by their spelling, with or without the architecture."""
+    def locate(self, names: Iterable[str], along: Iterable[str] = ()) -> list[Rpm]:
+        """Packages by their spelling, with or without the architecture, and those of `along` that share a source."""
         where = self._with_repositories(_ALL_STREAMS, _FROZEN, unlocked=True)
-        return [Rpm(*row) for row in self._ask("locate", names=list(names), **where)["packages"]]
+        return [Rpm(*row) for row in self._ask("locate", names=list(names), along=list(along), **where)["packages"]]
 
     def builds(self, suffix: str) -> list[Build]:
         answer = self._ask("builds", suffix=suffix, **self._with_repositories(_FROZEN, unlocked=True))
@@ -160,6 +160,10 @@ class Dnf:
                 "The driver needs dkms, which no enabled repository has, and gpufleet_add_repository is false.",
                 "Enable EPEL and CRB, or your site's copies of them.",
             )
+        return self._stage_dkms(request)
+
+    def _stage_dkms(self, request: Request) -> Request:
+        offered = {row.name for row in self.index(None)}
         self._view.enable_codeready()
         if "dkms" not in offered and not self._view.enable_epel():
             if "epel-release" in offered and "epel" not in self._stage.upstreams.mirrors:

@@ -5,10 +5,14 @@ uses no newer syntax. It reads a question from standard input, and writes the an
 """
 
 import json
+import os
 import re
 import shutil
 import sys
 from typing import Any, Dict, List
+
+# All that any dnf 4 may ask a repository for.
+_METADATA = ("primary", "filelists", "modules", "updateinfo", "prestodelta", "group", "group_gz")
 
 
 def _identity(package: Any) -> str:
@@ -32,6 +36,10 @@ def _open(question: Dict[str, Any]) -> Any:
         base.fill_sack(load_system_repo=True, load_available_repos=False)
         return base
     base.conf.reposdir = question["reposdir"]
+    root = question.get("empty_root")
+    if root:
+        base.conf.installroot, base.conf.cachedir, base.conf.persistdir = root, f"{root}/cache", f"{root}/lib"
+        base.conf.module_platform_id, base.conf.zchunk = question["platform"], False
     base.init_plugins(disabled_glob=question["without_plugins"])
     base.pre_configure_plugins()
     base.read_all_repos()
@@ -41,8 +49,11 @@ def _open(question: Dict[str, Any]) -> Any:
                 repo.enable() if value == "1" else repo.disable()
             else:
                 setattr(repo, option, value)
+    for repo in base.repos.iter_enabled() if root else ():
+        for kind in _METADATA:
+            repo.add_metadata_type_to_download(kind)
     base.configure_plugins()
-    base.fill_sack()
+    base.fill_sack(load_system_repo=not root)
     return base
 
 
@@ -98,19 +109,23 @@ def _fetch(base: Any, question: Dict[str, Any]) -> Dict[str, Any]:
 def _row(package: Any) -> List[Any]:
     algorithm, checksum = package.returnIdSum()
     place = [package.reponame, package.location, package.remote_location() or ""]
-    return [str(package), package.name, package.sourcerpm or "", *place, algorithm, checksum, package.downloadsize]
+    metadata = os.path.dirname(package.repo.get_metadata_path("primary"))
+    return [str(package), package.name, *place, algorithm, checksum, package.downloadsize, metadata]
 
 
 def _locate(base: Any, question: Dict[str, Any]) -> Dict[str, Any]:
     names = set(question["names"])
     native = (base.conf.basearch, "noarch")
-    return {
-        "packages": [
-            _row(package)
-            for package in base.sack.query().available()
-            if str(package) in names or (f"{package.name}-{package.evr}" in names and package.arch in native)
-        ]
+    available = base.sack.query().available()
+    found = {
+        package
+        for package in available
+        if str(package) in names or (f"{package.name}-{package.evr}" in names and package.arch in native)
     }
+    builds = {(package.sourcerpm, package.evr) for package in found}
+    along = available.filter(name=question["along"], arch=list(native))
+    found.update(package for package in along if (package.sourcerpm, package.evr) in builds)
+    return {"packages": sorted(map(_row, found))}
 
 
 def _simulate(base: Any, question: Dict[str, Any]) -> Dict[str, Any]:

@@ -1,0 +1,32 @@
+"""What apt and dnf have in common when they gather packages for other hosts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Protocol
+
+from .._apply.keys import verified_key
+from .._apply.manager import Manager, Stage
+from .._catalog.packages import is_kernel_package
+from .._plan.bundle_manifest import Archive
+from .._plan.openpgp import armor
+from .._plan.transaction import Request
+from .shelf import Shelf
+
+
+class Collector(Manager, Protocol):
+    def gather(self, request: Request) -> None:
+        """Notes all that a host with nothing installed would need for it."""
+
+    def store(self, shelf: Shelf) -> list[Archive]: ...
+
+
+def is_carried(name: str) -> bool:
+    """Headers may depend on their kernel, which the host has and we never install."""
+    return not is_kernel_package(name) and not name.startswith("linux-firmware")
+
+
+def store_keys(stage: Stage, shelf: Shelf, archives: Iterable[Archive], at_hand: list[bytes]) -> None:
+    for role in sorted({archive.role for archive in archives} - {"distro"}):
+        repository = stage.upstreams.repository(role, stage.system, stage.architecture)
+        shelf.add_key(role, armor(verified_key(stage, repository, at_hand)), repository.key_urls[0].url)

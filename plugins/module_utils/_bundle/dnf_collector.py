@@ -1,0 +1,70 @@
+"""dnf, resolving for a host that has nothing installed."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from .._apply.dnf import Dnf, Rpm
+from .._apply.manager import Stage
+from .._catalog.packages import INDEXED_NAMES
+from .._plan.bundle_manifest import Archive
+from .._plan.transaction import Request
+from .._plan.upstreams import VENDOR_REPOSITORIES
+from .._probe.machine import Machine
+from .collector import is_carried, store_keys
+from .shelf import Offered, Shelf, slug
+
+
+class DnfCollector(Dnf):
+    def __init__(self, stage: Stage, installed: Iterable[str]) -> None:
+        super().__init__(stage)
+        self._installed = [name for name in installed if not re.search(f"{INDEXED_NAMES}|cuda", name)]
+        self._wanted: set[str] = set()
+        self._sees_dkms = False
+
+    def _with_repositories(self, *options: tuple[str, str, str], unlocked: bool) -> dict[str, Any]:
+        root = {"empty_root": f"{self._stage.scratch}/root", "platform": f"platform:el{self._stage.system.release}"}
+        return {**super()._with_repositories(*options, unlocked=True), **root}
+
+    def with_dkms(self, request: Request) -> Request:
+        """Without epel-release, which would give a closed host one more repository that it cannot reach."""
+        if not self._sees_dkms and self._stage.upstreams.add_repository:
+            self._stage_dkms(request)
+            self._sees_dkms = True
+        return request
+
+    def gather(self, request: Request) -> None:
+        self._wanted.update(self._arriving[tuple(self.simulate(request))])
+
+    def _archive(self, name: str, top: str) -> Archive:
+        roles = {entry: role for role in VENDOR_REPOSITORIES for entry in self._view.entries(role)}
+        roles.update({"epel": "epel", **{entry: role for role, entry in self._view.ids.items()}})
+        return (
+            Archive(f"{top}/{roles[name]}", roles[name])
+            if name in roles
+            else Archive(f"{top}/distro/{slug(name)}", "distro")
+        )
+
+    def store(self, shelf: Shelf) -> list[Archive]:
+        # Also what is built along with a wanted package and installed here: glibc moves only with its language packs.
+        rpms = [rpm for rpm in self.locate(self._wanted, self._installed) if is_carried(rpm.name)]
+        archives = {name: self._archive(name, shelf.system) for name in sorted({rpm.repository for rpm in rpms})}
+        used = shelf.add_packages(self, (_offered(rpm, archives[rpm.repository]) for rpm in rpms))
+        archives = {name: archive for name, archive in archives.items() if archive.path in used}
+        urls = {rpm.repository: rpm.url.removesuffix(rpm.location).rstrip("/") for rpm in rpms}
+        for name, archive in archives.items():
+            folder = next(rpm.metadata for rpm in rpms if rpm.repository == name)
+            for file in sorted(os.listdir(folder)):
+                shelf.add_index(f"{archive.path}/repodata/{file}", f"{folder}/{file}", f"{urls[name]}/repodata/{file}")
+        keys = [Machine().read_bytes(path) for path in (*self._view.keys, *self._view.host_keys)]
+        store_keys(self._stage, shelf, archives.values(), keys)
+        return list(archives.values())
+
+
+def _offered(rpm: Rpm, archive: Archive) -> Offered:
+    version = rpm.spelled.removeprefix(f"{rpm.name}-").rpartition(".")[0]
+    sha256 = rpm.checksum if rpm.algorithm == "sha256" else ""
+    return Offered(rpm.name, version, archive.path, rpm.location, rpm.url, rpm.size, sha256, rpm.spelled)
