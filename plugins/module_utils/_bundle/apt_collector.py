@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 from .._apply.apt import Apt
@@ -70,6 +70,9 @@ class AptCollector(Apt):
 
     def gather(self, request: Request) -> None:
         self._wanted.update((change.name, change.new) for change in self.simulate(request))
+
+    def carry(self, versions: Mapping[str, str | None]) -> None:
+        self._wanted.update(versions.items())
 
     def _debs(self, listing: PackageList) -> Iterator[Deb]:
         """Also what is built along with a wanted package and installed here: libc6 moves only with libc-bin."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Protocol
 
 from .._apply.keys import verified_key
@@ -17,6 +17,9 @@ from .shelf import Shelf
 class Collector(Manager, Protocol):
     def gather(self, request: Request) -> None:
         """Notes all that a host with nothing installed would need for it."""
+
+    def carry(self, versions: Mapping[str, str | None]) -> None:
+        """Notes these alone."""
 
     def store(self, shelf: Shelf) -> list[Archive]: ...
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .._apply.dnf import Dnf, Rpm
@@ -38,6 +38,9 @@ class DnfCollector(Dnf):
 
     def gather(self, request: Request) -> None:
         self._wanted.update(self._arriving[tuple(self.simulate(request))])
+
+    def carry(self, versions: Mapping[str, str | None]) -> None:
+        self._wanted.update(f"{name}-{version}" for name, version in versions.items())
 
     def _archive(self, name: str, top: str) -> Archive:
         roles = {entry: role for role in VENDOR_REPOSITORIES for entry in self._view.entries(role)}

@@ -48,3 +48,24 @@ __stack_may_reboot:  # noqa: var-naming[no-role-prefix]
 # In check mode the planned driver is not there yet, and toolkit and cuDNN must still be checked against it.
 __stack_driver_version:  # noqa: var-naming[no-role-prefix]
   "{{ __stack_plan.steps.driver | map(attribute='version') | first | default('auto') }}"
+
+# All that decides which files a host needs.
+__stack_wishes:  # noqa: var-naming[no-role-prefix]
+  nvidia_driver_version: "{{ nvidia_driver_version }}"
+  nvidia_driver_kernel_modules: "{{ nvidia_driver_kernel_modules | default('auto') }}"
+  nvidia_driver_source: "{{ nvidia_driver_source | default('auto') }}"
+  nvidia_driver_compute_only: "{{ nvidia_driver_compute_only | default('auto') }}"
+  nvidia_driver_prebuilt: "{{ nvidia_driver_prebuilt | default('auto') }}"
+  nvidia_driver_fabric_manager: "{{ nvidia_driver_fabric_manager | default('auto') }}"
+  nvidia_driver_src: "{{ nvidia_driver_src | default('', true) }}"
+  nvidia_driver_checksum: "{{ nvidia_driver_checksum | default('', true) }}"
+  nvidia_driver_kernel: "{{ nvidia_driver_kernel | default('', true) }}"
+  signs_modules: "{{ nvidia_driver_signing_certificate | default('', true) | length > 0 }}"
+  cuda_toolkit_version: "{{ cuda_toolkit_version }}"
+  cuda_toolkit_components: "{{ cuda_toolkit_components | default([]) }}"
+  cuda_toolkit_compat: "{{ cuda_toolkit_compat | default(false) }}"
+  cudnn_version: "{{ cudnn_version }}"
+  cudnn_components: "{{ cudnn_components | default([]) }}"
+  gpufleet_framework: "{{ gpufleet_framework | default([]) }}"
+  gpufleet_assume_gpus: "{{ gpufleet_assume_gpus | default([]) }}"
+  gpufleet_platform: "{{ gpufleet_platform | default('auto', true) }}"

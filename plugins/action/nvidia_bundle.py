@@ -1,0 +1,96 @@
+"""The controller's part of nvidia_bundle: the orders for the builder, and the directory that its files go to."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from ansible.plugins.action import ActionBase
+
+from ..module_utils._errors import Refusal, redact
+from ..module_utils._plan.bundle_manifest import Section, read_section
+from ..module_utils._plan.typed import read_switch
+from ..module_utils._prefix.disk import explained, size_text
+from ..plugin_utils._bundle.directory import Directory
+from ..plugin_utils._bundle.nodes import orders_by_system, read_nodes, read_stacks
+from ..plugin_utils._plain import plain
+
+_OWN = ("dest", "tar", "nodes", "wishes", "stacks", "present", "packages")
+
+
+class ActionModule(ActionBase):
+    def run(self, tmp: None = None, task_vars: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        result = {"changed": False, **super().run(tmp, task_vars)}
+        arguments = self._task.args
+        try:
+            with explained("write the bundle"):
+                directory = Directory(str(arguments.get("dest") or "gpufleet-bundle"))
+                tar = arguments.get("tar") and directory.check_tar_path(str(arguments["tar"]))
+                if arguments.get("nodes"):
+                    result.update(self._build(directory, task_vars))
+                if tar and not result.get("failed"):
+                    result["changed"] |= directory.pack(tar, self._task.check_mode)
+                summary = [_summary(name, section) for name, section in directory.sections().items()]
+                return {**result, "dest": directory.path, "tar": tar or None, "summary": summary}
+        except Refusal as refusal:
+            return {**result, "failed": True, "msg": redact(str(refusal))}
+        finally:
+            self._remove_tmp_path(self._connection._shell.tmpdir)
+
+    def _build(self, directory: Directory, task_vars: Mapping[str, Any] | None) -> dict[str, Any]:
+        arguments, dry = self._task.args, bool(self._task.check_mode)
+        warnings: list[str] = []
+        nodes, stacks = read_nodes(arguments["nodes"], warnings), read_stacks(arguments.get("stacks"))
+        orders, intact = orders_by_system(nodes, plain(arguments.get("wishes") or {}), stacks), directory.intact()
+        work = {
+            "orders": orders,
+            "have": {item.sha256: item.size for item in intact.values()},
+            "present": read_switch("gpufleet_bundle_present", arguments.get("present", True)),
+            "packages": _read_packages(arguments.get("packages")),
+            "looks_only": dry,
+        }
+        shared = {name: value for name, value in arguments.items() if name not in (*_OWN, "bundle")}
+        result = dict(self._execute_module(module_args={**shared, "work": work}, task_vars=task_vars))
+        result.pop("invocation", None)
+        for warning in warnings:
+            self._display.warning(warning)
+        if result.get("failed"):
+            return result
+        if "section" not in result:
+            raise Refusal(
+                f"This host is {result['system']}, and the bundle is for {', '.join(orders) or 'no host'}.",
+                "Build on a host of the same distribution, release and architecture. A container will do.",
+            )
+        section, outbox = _checked(result.pop("section")), result.pop("outbox")
+        if dry:
+            differs = section != directory.sections().get(result["system"])
+            return {**result, "changed": differs or result["download_bytes"] > 0}
+
+        def pull(sha256: str, path: str) -> None:
+            self._connection.fetch_file(f"{outbox}/{sha256}", path)
+
+        changed = directory.update(result["system"], section, intact, pull)
+        self._execute_module("ansible.legacy.file", {"path": outbox, "state": "absent"}, task_vars=task_vars)
+        return {**result, "changed": changed}
+
+
+def _checked(stored: object) -> Section:
+    try:
+        return read_section(plain(stored))
+    except (ValueError, KeyError, TypeError) as error:
+        raise Refusal(f"The builder lists a file that no bundle can hold ({error}).", "Use another builder.") from None
+
+
+def _read_packages(value: object) -> list[str]:
+    listed = value if isinstance(value, list) else [value or ""]
+    names = [name for entry in listed for name in re.findall(r"[^\s,'\"\[\]]+", str(entry))]
+    if not all(re.fullmatch(r"\w[\w.+-]{0,199}", name) for name in names):
+        raise Refusal("gpufleet_bundle_packages holds something that is no package's name.", "Give a list of names.")
+    return names
+
+
+def _summary(name: str, section: Section) -> str:
+    size = size_text(sum(item.size for item in section.files))
+    kernels = f"; kernels {', '.join(section.kernels)}" if section.kernels else ""
+    return f"{name}: {len(section.files)} files, {size}: {', '.join(section.stacks) or 'no stack'}{kernels}"

@@ -1,0 +1,193 @@
+"""From the stacks that hosts will get to the packages and files that a bundle has to hold."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+from .._apply.cudnn import ensure_cudnn_files
+from .._apply.driver_entry import runfile_download
+from .._apply.session import IndexOffer, Session
+from .._apply.toolkit import ensure_toolkit_files
+from .._catalog import packages as names
+from .._catalog.driver_sets import prebuilt_module
+from .._errors import Refusal
+from .._plan import driver_requests, requests
+from .._plan.cudnn_choice import CudnnChoice
+from .._plan.driver_choice import DriverChoice
+from .._plan.offer import NVLINK5, newest_match
+from .._plan.placement import Placement
+from .._plan.stack import resolve
+from .._plan.toolkit_choice import ToolkitChoice
+from .._plan.transaction import Request
+from .._prefix.download import as_download, foretell
+from .._version import major, numbers, series
+from .collector import Collector
+from .order import Order
+
+
+class Contents:
+    def __init__(self, session: Session, collector: Collector) -> None:
+        self.stacks: dict[str, None] = {}
+        self.kernels: dict[str, None] = {}
+        self._session = session
+        self._system = session.system
+        self._collector = collector
+        self._gathered: set[str] = set()
+
+    def add(self, order: Order, present: bool) -> None:
+        try:
+            self._add_stack(order)
+        except Refusal as refusal:
+            raise Refusal(f"For {order.name}: {refusal.cause}", refusal.fix) from refusal
+        more = [("", replace(order, wish=wish)) for wish in order.variants()]
+        for what, other in (*more, *(order.present() if present else ())):
+            try:
+                self._add_stack(other)
+            except Refusal as refusal:
+                if what:
+                    self._warn(f"The bundle cannot hold {what}, which {order.name} has now. {refusal.cause.strip()}")
+
+    def add_named(self, packages: Iterable[str]) -> None:
+        self._collector.index("nvidia")
+        for name in packages:
+            self._gather(Request({name: None}))
+
+    def _warn(self, text: str) -> None:
+        self._session.ledger.warnings.append(text)
+
+    def _gather(self, request: Request) -> None:
+        if request.install and repr(request) not in self._gathered:
+            self._collector.gather(request)
+            self._gathered.add(repr(request))
+
+    def _gather_offered(self, wanted: Iterable[str]) -> None:
+        offered = {row.name for row in self._collector.index(None)}
+        for name in (name for name in wanted if name in offered):
+            self._gather(Request({name: None}, source="distro"))
+
+    def _add_stack(self, order: Order) -> None:
+        stack = resolve(order.host, order.wish, self._session.catalog, lambda: IndexOffer(self._session))
+        if stack.conflict:
+            raise stack.conflict
+        if stack.driver and not stack.driver.installed:
+            self._add_driver(order, stack.driver)
+        for toolkit, cudnn in stack.toolkits:
+            if toolkit and not toolkit.installed:
+                self._add_toolkit(order, toolkit)
+            if toolkit and toolkit.compat:
+                self._gather(Request({names.compat_package(series(toolkit.version)): None}))
+            if cudnn and not cudnn.installed:
+                self._add_cudnn(order, cudnn, cudnn.cuda_major if toolkit else None)
+        if self.stacks and self._collector.hold_plugin:
+            self._gather(Request({self._collector.hold_plugin: None}))
+
+    def _add_src(self, placement: Placement) -> bool:
+        """Returns whether there is one. A path is on the hosts already."""
+        if placement.src and (download := as_download(placement.src, placement.checksum)):
+            foretell(self._session.site, [download])
+        return placement.src is not None
+
+    def _add_driver(self, order: Order, choice: DriverChoice) -> None:
+        collector, family = self._collector, self._system.family
+        if choice.fabric == NVLINK5:
+            collector.index("nvidia")
+        if not self._add_src(order.settings.placement) and choice.source == "runfile":
+            foretell(self._session.site, [runfile_download(self._session, choice, order.settings.placement)])
+        if choice.source == "runfile" and choice.fabric:
+            self._gather(driver_requests.fabric_request(collector.index("nvidia"), family, choice, ()))
+        if choice.source == "runfile" or order.settings.placement.src:
+            request = Request(dict.fromkeys(("dkms", "gcc", "make")), source="distro")
+        else:
+            request = driver_requests.driver_request(collector.index(choice.source), family, choice, ())
+            offered = {row.name for row in collector.index(None)}
+            daemon = offered.intersection(driver_requests.persistence_daemon(request, family, choice.branch))
+            request = replace(request, install={**request.install, **{name: request.pins.get(name) for name in daemon}})
+        self._add_kernels(order, choice, request)
+        self._gather(collector.with_dkms(request))
+        self.stacks[f"driver {choice.version} ({choice.kernel_modules})"] = None
+
+    def _add_kernels(self, order: Order, choice: DriverChoice, driver: Request) -> None:
+        collector, system = self._collector, self._system
+        for kernel in order.kernels:
+            if choice.prebuilt:
+                name = prebuilt_module(str(choice.kernel_modules), choice.branch, kernel)
+                what, gone = f"prebuilt modules of driver {choice.version} for", not collector.versions([name])
+                request = replace(driver, install={**driver.install, name: None})
+            else:
+                install, lacking = driver_requests.headers_request(collector.index(None), system, [kernel], ())
+                what, gone, request = "the headers of", bool(lacking), Request(install, source="distro")
+            cause = f"No repository of the builder has {what} kernel {kernel}."
+            if gone and kernel == order.kernels[0]:
+                raise Refusal(
+                    cause,
+                    "Enable the archive that still has them there (the vault on Rocky and Alma, the snapshots of"
+                    " Debian and Ubuntu), or update the host's kernel.",
+                )
+            if gone:
+                self._warn(f"{cause} {order.name} boots that kernel next.")
+                continue
+            self._gather(request)
+            self.kernels[kernel] = None
+            if system.family != "el" and not choice.prebuilt:
+                self._gather_offered(self._likely_with(kernel))
+
+    def _likely_with(self, kernel: str) -> list[str]:
+        """Facts tell neither a host's kernel meta package, nor which gcc built its kernel."""
+        flavour = re.sub(r"^[^-]+-([0-9]+-)?", "", kernel)
+        metas = [f"linux-headers-{flavour}", f"linux-headers-{flavour}-hwe-{self._system.release}"]
+        usual = self._system.gcc if self._system.family == "ubuntu" else None
+        return metas + ([f"gcc-{usual + step}" for step in (1, 2)] if usual else [])
+
+    def _in_scratch(self, placement: Placement) -> Placement:
+        return replace(placement, prefix=f"{self._session.installer.stage.scratch}/home")
+
+    def _add_toolkit(self, order: Order, choice: ToolkitChoice) -> None:
+        placement, version = choice.wish.placement, choice.version
+        components = placement.components or order.toolkit_components
+        if choice.method == "conda":
+            self._warn(f"A bundle holds no conda packages, so CUDA {version} is left out.")
+            return
+        if not self._add_src(placement):
+            if choice.method == "package":
+                version = self._add_toolkit_packages(choice, components)
+            else:
+                there = replace(choice, wish=replace(choice.wish, placement=self._in_scratch(placement)))
+                ensure_toolkit_files(self._session, there, components, None)
+        limit = next((row.max_gcc for row in self._session.catalog.toolkits if row.version == series(version)), None)
+        offered = {row.name for row in self._collector.index(None)}
+        older = [f"g++-{number}" for number in range(limit or 0, 4, -1) if f"g++-{number}" in offered]
+        self._gather_offered(["g++", "gcc-c++", *(older[:1] if (limit or 0) < (self._system.gcc or 99) else ())])
+        self.stacks[f"CUDA {version}"] = None
+
+    def _add_toolkit_packages(self, choice: ToolkitChoice, components: tuple[str, ...]) -> str:
+        index = self._collector.index("nvidia")
+        version = newest_match(requests.toolkit_versions(index), choice.version) or choice.version
+        metas = names.toolkit_packages(self._system.family, series(version))
+        roots = [metas["full"]] if "full" in components else [metas[part] for part in components]
+        request = requests.toolkit_request(index, version, roots)
+        if len(numbers(choice.wish.version)) > 2:
+            builds = self._collector.builds(names.series_suffix(series(version)))
+            request = requests.pinned(request, requests.release_pins(builds, metas.values(), version), set())
+        self._gather(request)
+        # Hosts learn from this one which toolkits there are.
+        self._collector.carry(requests.toolkit_request(index, version).install)
+        return version
+
+    def _add_cudnn(self, order: Order, choice: CudnnChoice, toolkit_major: int | None) -> None:
+        components = list(dict.fromkeys(("runtime", *(choice.placement.components or order.cudnn_components))))
+        version = choice.version
+        if choice.method == "conda":
+            self._warn(f"A bundle holds no conda packages, so cuDNN {version} is left out.")
+            return
+        if not self._add_src(choice.placement):
+            if choice.method == "package":
+                index = self._collector.index("nvidia")
+                groups = names.cudnn_packages(self._system.family, major(version), choice.cuda_major)
+                build = str(requests.cudnn_runtime_version(index, choice))
+                self._gather(requests.cudnn_request(index, build, groups, components, set()))
+            else:
+                there = replace(choice, home=self._in_scratch(choice.placement).prefix)
+                version = ensure_cudnn_files(self._session, there, components, toolkit_major)
+        self.stacks[f"cuDNN {version} for CUDA {choice.cuda_major}"] = None
