@@ -138,29 +138,12 @@ from ..module_utils._errors import Refusal
 from ..module_utils._plan.stack import Stack, resolve
 from ..module_utils._plan.typed import read_switch
 from ..module_utils._plan.wish import read_catalog, read_wish
-from ..module_utils._probe.model import Cudnn, Driver, Gpu, Host, System, Toolkit
+from ..module_utils._probe.from_facts import host_from_facts
 from ..plugin_utils._frameworks import read_frameworks
 
 _WISHES: tuple[str, ...] = ("driver", "kernel_modules", "source", "cuda", "cudnn", "platform", "assume_gpus")
 _WISHES += ("compute_only", "prebuilt", "fabric_manager")
 _SWITCHES = ("allow_replace", "compat", "site_key", "take_over")
-
-
-def _build(kind: Any, values: Mapping[str, Any] | None) -> Any:
-    return kind(**{name: values[name] for name in kind.__dataclass_fields__ if values and name in values})
-
-
-def _host(facts: Mapping[str, Any]) -> Host:
-    return Host(
-        system=_build(System, facts["host"]),
-        gpus=tuple(_build(Gpu, gpu) for gpu in facts["gpus"]),
-        nvswitch=bool(facts.get("nvswitch")),
-        driver=_build(Driver, facts.get("driver")),
-        toolkits=tuple(
-            _build(Toolkit, toolkit) for toolkit in facts.get("toolkits") or () if toolkit.get("nvcc", True)
-        ),
-        cudnn=tuple(_build(Cudnn, copy) for copy in facts.get("cudnn") or ()),
-    )
 
 
 def resolve_stack(
@@ -182,7 +165,7 @@ def resolve_stack(
         wish = read_wish(tables, frameworks=read_frameworks(framework), **wishes)
     except Refusal as conflict:
         return Stack(conflict=conflict).as_dict()
-    return resolve(_host(facts), wish, tables).as_dict()
+    return resolve(host_from_facts(facts), wish, tables).as_dict()
 
 
 class FilterModule:

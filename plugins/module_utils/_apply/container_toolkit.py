@@ -100,7 +100,7 @@ def _ensure_packages(installer: Installer, wish: ContainerWish, runtimes: set[st
             )
         begun = record.entry(TOOLKIT).wanted.get("version") if record.unfinished(TOOLKIT) else None
         kept = begun or have.get(PACKAGES[1], AUTO)
-        build = _choose(installer.manager.index("container"), kept if wish.version == AUTO else wish.version)
+        build = choose_build(installer.manager.index("container"), kept if wish.version == AUTO else wish.version)
         versions = dict.fromkeys(PACKAGES, build)
         request = Request(versions, pins=versions, source="container", moves_held=bool(have))
         request = request if wish.version == AUTO else installer.with_hold_plugin(request)
@@ -120,7 +120,7 @@ def _ensure_packages(installer: Installer, wish: ContainerWish, runtimes: set[st
     return installs
 
 
-def _choose(index: Sequence[Available], version: str) -> str:
+def choose_build(index: Sequence[Available], version: str) -> str:
     builds = set.intersection(*({row.version for row in index if row.name == name} for name in PACKAGES))
     offered = sorted((build for build in builds if "~" not in build), key=numbers, reverse=True)
     if found := [build for build in offered if version == AUTO or starts_with(upstream(build), version)]:

@@ -41,11 +41,11 @@ def ensure_cudnn(session: Session, choice: CudnnChoice, toolkit_major: int | Non
     elif choice.installed and record and record.source:
         session.warn_of_missing(choice.home, CUDNN)
     else:
-        return _ensure_files(session, choice, components, toolkit_major)
+        return ensure_cudnn_files(session, choice, components, toolkit_major)
     return choice.version
 
 
-def _ensure_files(session: Session, choice: CudnnChoice, components: list[str], toolkit_major: int | None) -> str:
+def ensure_cudnn_files(session: Session, choice: CudnnChoice, components: list[str], toolkit_major: int | None) -> str:
     site, placement, home = session.site, choice.placement, str(choice.home)
     if choice.method != "conda" and os.path.isdir(f"{home}/conda-meta"):
         raise Refusal(f"{home} is a conda environment, which takes no archive.", "Use the method conda.")

@@ -8,6 +8,7 @@ from .._catalog.driver_sets import runfile_path
 from .._errors import Refusal
 from .._plan.driver_choice import DriverChoice
 from .._plan.driver_settings import DriverSettings, read_driver_settings
+from .._plan.placement import Placement
 from .._prefix.download import as_download, fetch, foretell, obtain
 from .._prefix.site import Download
 from .driver import ensure_driver
@@ -53,22 +54,25 @@ def apply_driver(session: Session, choice: DriverChoice) -> Reboot | None:
     return reboot
 
 
+def runfile_download(session: Session, choice: DriverChoice, placement: Placement) -> Download:
+    download = as_download(placement.src, placement.checksum) if placement.src else None
+    path = runfile_path(choice.version, session.site.architecture)
+    location = session.installer.stage.upstreams.base("runfile").below(path)
+    if placement.checksum is None:
+        raise Refusal(
+            f"No manifest has the checksum of {location.url}.",
+            "Download it once, and give what `sha256sum` prints as nvidia_driver_checksum.",
+        )
+    return download or Download(location, placement.checksum)
+
+
 def _runfile(session: Session, choice: DriverChoice, settings: DriverSettings) -> str:
     """Its path, checked. Empty where a dry run has not got the file."""
     site, placement = session.site, settings.placement
     if placement.src and "://" not in placement.src:
         path = obtain(site, placement.src, placement.checksum)
     else:
-        download = as_download(placement.src, placement.checksum) if placement.src else None
-        location = session.installer.stage.upstreams.base("runfile").below(
-            runfile_path(choice.version, site.architecture)
-        )
-        if placement.checksum is None:
-            raise Refusal(
-                f"No manifest has the checksum of {location.url}.",
-                "Download it once, and give what `sha256sum` prints as nvidia_driver_checksum.",
-            )
-        download = download or Download(location, placement.checksum)
+        download = runfile_download(session, choice, placement)
         if site.dry:
             foretell(site, [download])
             return ""

@@ -61,7 +61,7 @@ def ensure_toolkit(session: Session, choice: ToolkitChoice, make_default: bool) 
     if choice.method == "package":
         _ensure_packages(session, choice, components, earlier)
     elif ours:
-        _ensure_files(session, choice, components, record)
+        ensure_toolkit_files(session, choice, components, record)
     if choice.compat:
         _ensure_compat(session.installer, component, series(choice.version))
 
@@ -107,7 +107,9 @@ def _ensure_packages(session: Session, choice: ToolkitChoice, components: Sequen
         )
 
 
-def _ensure_files(session: Session, choice: ToolkitChoice, components: Sequence[str], record: Installed | None) -> None:
+def ensure_toolkit_files(
+    session: Session, choice: ToolkitChoice, components: Sequence[str], record: Installed | None
+) -> None:
     site, placement, home, version = session.site, choice.wish.placement, choice.path, choice.version
     if choice.method == "conda":
         conda = {"channel": session.params["conda_channel"], "executable": session.params["conda_executable"]}

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
+from .._apply.container_toolkit import choose_build
 from .._apply.cudnn import ensure_cudnn_files
 from .._apply.driver_entry import runfile_download
 from .._apply.session import IndexOffer, Session
@@ -14,6 +15,7 @@ from .._catalog import packages as names
 from .._catalog.driver_sets import prebuilt_module
 from .._errors import Refusal
 from .._plan import driver_requests, requests
+from .._plan.container_wish import PACKAGES as CONTAINER_PACKAGES
 from .._plan.cudnn_choice import CudnnChoice
 from .._plan.driver_choice import DriverChoice
 from .._plan.offer import NVLINK5, newest_match
@@ -22,7 +24,7 @@ from .._plan.stack import resolve
 from .._plan.toolkit_choice import ToolkitChoice
 from .._plan.transaction import Request
 from .._prefix.download import as_download, foretell
-from .._version import major, numbers, series
+from .._version import major, numbers, series, upstream
 from .collector import Collector
 from .order import Order
 
@@ -39,6 +41,7 @@ class Contents:
     def add(self, order: Order, present: bool) -> None:
         try:
             self._add_stack(order)
+            self._add_container_toolkit(order)
         except Refusal as refusal:
             raise Refusal(f"For {order.name}: {refusal.cause}", refusal.fix) from refusal
         more = [("", replace(order, wish=wish)) for wish in order.variants()]
@@ -50,8 +53,10 @@ class Contents:
                     self._warn(f"The bundle cannot hold {what}, which {order.name} has now. {refusal.cause.strip()}")
 
     def add_named(self, packages: Iterable[str]) -> None:
-        self._collector.index("nvidia")
-        for name in packages:
+        """Last, when every repository in use is staged."""
+        plugin = self._collector.hold_plugin
+        self._collector.index(None if self.stacks else "nvidia")
+        for name in (*packages, *([plugin] if plugin else ())):
             self._gather(Request({name: None}))
 
     def _warn(self, text: str) -> None:
@@ -80,8 +85,13 @@ class Contents:
                 self._gather(Request({names.compat_package(series(toolkit.version)): None}))
             if cudnn and not cudnn.installed:
                 self._add_cudnn(order, cudnn, cudnn.cuda_major if toolkit else None)
-        if self.stacks and self._collector.hold_plugin:
-            self._gather(Request({self._collector.hold_plugin: None}))
+
+    def _add_container_toolkit(self, order: Order) -> None:
+        if order.container_toolkit:
+            build = choose_build(self._collector.index("container"), order.container_toolkit)
+            versions = dict.fromkeys(CONTAINER_PACKAGES, build)
+            self._gather(Request(versions, pins=versions, source="container"))
+            self.stacks[f"container toolkit {upstream(build)}"] = None
 
     def _add_src(self, placement: Placement) -> bool:
         """Returns whether there is one. A path is on the hosts already."""

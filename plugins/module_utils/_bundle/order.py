@@ -7,14 +7,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .._catalog.catalog import Catalog
+from .._plan.container_wish import read_container_version
 from .._plan.driver_settings import DriverSettings, driver_wishes, read_driver_settings
 from .._plan.placement import COMPONENTS, Placement
 from .._plan.typed import AUTO, NONE, read_list, read_switch, read_word
 from .._plan.wish import FrameworkWish, ToolkitWish, Wish, read_wish
 from .._probe.from_facts import host_from_facts
 from .._probe.model import Driver, Host
-from .._version import series
 
+_CONTAINERS = "gpufleet_container_toolkit"
 _DRIVER = ("kernel_modules", "source", "compute_only", "prebuilt", "fabric_manager", "src", "checksum", "kernel")
 # The roles' variables that decide which files a host needs.
 WISHES = (
@@ -25,6 +26,8 @@ WISHES = (
     "cuda_toolkit_compat",
     "cudnn_version",
     "cudnn_components",
+    _CONTAINERS,
+    "nvidia_container_toolkit_version",
     "gpufleet_framework",
     "gpufleet_assume_gpus",
     "gpufleet_platform",
@@ -40,6 +43,7 @@ class Order:
     settings: DriverSettings
     toolkit_components: tuple[str, ...]
     cudnn_components: tuple[str, ...]
+    container_toolkit: str | None  # its version
 
     def variants(self) -> Iterator[Wish]:
         """Facts do not tell the shape of an installed driver, which a replacement keeps."""
@@ -75,10 +79,9 @@ class Order:
                 yield f"CUDA {toolkit.version}", replace(self, host=bare, wish=wish)
         for copy in host.cudnn:
             if copy.version and copy.cuda_major and copy.method == "package":
-                beside = [row for row in host.toolkits if series(row.version or "0").startswith(f"{copy.cuda_major}.")]
                 placement = replace(packaged, cuda_major=copy.cuda_major)
                 wish = replace(nothing, cudnn=copy.version, cudnn_placement=placement, manage=("cudnn",))
-                yield f"cuDNN {copy.version}", replace(self, host=replace(bare, toolkits=tuple(beside)), wish=wish)
+                yield f"cuDNN {copy.version}", replace(self, host=bare, wish=wish)
 
 
 def _components(kind: str, name: str, value: object, usual: tuple[str, ...]) -> tuple[str, ...]:
@@ -107,6 +110,7 @@ def read_order(catalog: Catalog, given: Mapping[str, Any]) -> Order:
     )
     settings, system = read_driver_settings(options), facts["host"]
     kernels = [settings.kernel] if settings.kernel else [system.get("kernel"), system.get("next_boot_kernel")]
+    container = read_container_version(wishes.get("nvidia_container_toolkit_version"))
     return Order(
         given["name"],
         host_from_facts(facts),
@@ -115,4 +119,5 @@ def read_order(catalog: Catalog, given: Mapping[str, Any]) -> Order:
         settings,
         _components("toolkit", "cuda_toolkit_components", wishes.get("cuda_toolkit_components"), ("full",)),
         _components("cudnn", "cudnn_components", wishes.get("cudnn_components"), ("runtime", "headers")),
+        container if container != AUTO or read_switch(_CONTAINERS, wishes.get(_CONTAINERS)) else None,
     )

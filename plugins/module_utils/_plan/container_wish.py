@@ -47,7 +47,7 @@ def read_container_wish(params: Mapping[str, Any]) -> ContainerWish:
     detect = AUTO in words or (bool(words) and all(word.startswith("!") for word in words))
     allowed = [runtime for runtime in RUNTIMES if f"!{runtime}" not in words]
     return ContainerWish(
-        version=_read_version(params["version"]),
+        version=read_container_version(params["version"]),
         runtimes=tuple(runtime for runtime in allowed if runtime in words),
         if_installed=tuple(allowed) if detect else (),
         as_default=params["set_as_default_runtime"],
@@ -55,7 +55,7 @@ def read_container_wish(params: Mapping[str, Any]) -> ContainerWish:
     )
 
 
-def _read_version(value: object) -> str:
+def read_container_version(value: object) -> str:
     name = "nvidia_container_toolkit_version"
     if isinstance(value, float) and re.search(r"\.[0-9]$", str(value)):
         raise Refusal(f"{name} is the number {value}, which YAML also makes of {value}0.", f'Quote it: "{value}0".')

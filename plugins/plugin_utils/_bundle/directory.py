@@ -44,7 +44,9 @@ class Directory:
 
     def update(self, system: str, section: Section, intact: dict[str, Item], pull: Callable[[str, str], None]) -> bool:
         """`pull` brings the builder's file with a checksum to a path. Returns whether anything changed."""
-        new = [item for item in section.files if intact.get(item.path) is None or intact[item.path].sha256 != item.sha256]
+        new = [
+            item for item in section.files if intact.get(item.path) is None or intact[item.path].sha256 != item.sha256
+        ]
         if not new and self.sections().get(system) == section:
             return False
         incoming, at_hand = f"{self.path}/{_INCOMING}/{system}", {item.sha256: path for path, item in intact.items()}
@@ -109,7 +111,9 @@ class Directory:
     def _is_packed(self, path: str, top: str, names: list[str]) -> bool:
         try:
             with tarfile.open(path, "r:") as archive:
-                manifest = archive.getnames() == [f"{top}/{name}" for name in names] and archive.extractfile(f"{top}/{MANIFEST}")
+                manifest = archive.getnames() == [f"{top}/{name}" for name in names] and archive.extractfile(
+                    f"{top}/{MANIFEST}"
+                )
                 return bool(manifest and manifest.read() == manifest_bytes(self.path))
         except (OSError, tarfile.TarError):
             return False

@@ -66,6 +66,8 @@ __stack_wishes:  # noqa: var-naming[no-role-prefix]
   cuda_toolkit_compat: "{{ cuda_toolkit_compat | default(false) }}"
   cudnn_version: "{{ cudnn_version }}"
   cudnn_components: "{{ cudnn_components | default([]) }}"
+  gpufleet_container_toolkit: "{{ gpufleet_container_toolkit | default(false) }}"
+  nvidia_container_toolkit_version: "{{ nvidia_container_toolkit_version | default('auto') }}"
   gpufleet_framework: "{{ gpufleet_framework | default([]) }}"
   gpufleet_assume_gpus: "{{ gpufleet_assume_gpus | default([]) }}"
   gpufleet_platform: "{{ gpufleet_platform | default('auto', true) }}"
