@@ -25,7 +25,7 @@ from .manager import Stage
 
 _SETTINGS = (
     *PLAIN_LISTS,
-    'Acquire::CompressionTypes::Order { "uncompressed"; };',
+    'Acquire::IndexTargets::deb::Packages::CompressionTypes "uncompressed";',
     'Acquire::By-Hash "false";',
     # A bundle is a snapshot, and outlives the week for which Debian signs an index.
     'Acquire::Check-Valid-Until "false";',

@@ -12,7 +12,7 @@ from .._plan.bundle_manifest import REBUILD, Archive, Item
 from .._plan.transaction import Available, Change, Request
 from .._prefix.bundle import Bundle
 from .._prefix.download import file_digest
-from .dnf import Dnf
+from .dnf import Dnf, Rpm
 from .dnf_view import DnfView
 from .keys import bundled_key, not_as_signed
 from .ledger import text_file, write_file
@@ -79,12 +79,12 @@ class BundleDnf(Dnf):
     def with_dkms(self, request: Request) -> Request:
         return request
 
-    def _supply(self, names: Iterable[str], dry: bool) -> list[Item]:
+    def _supply(self, rpms: Iterable[Rpm], dry: bool) -> list[Item]:
         """Checks the packages as dnf will, so that a bad one shows before anything has changed."""
         view, bundle = self._view, self._bundle
         held = {name: bundle.section.below(archive, "package") for name, archive in view.archives.items()}
         found = {}
-        for rpm in self.locate(names):
+        for rpm in rpms:
             if rpm.repository in held:
                 item = held[rpm.repository].get(os.path.normpath(rpm.location))
                 if item is None:
@@ -107,12 +107,11 @@ class BundleDnf(Dnf):
         return list(found)
 
     def download_sizes(self, request: Request, changes: list[Change]) -> dict[str, int]:
-        sizes = super().download_sizes(request, changes)
-        self._supply(sizes, dry=True)
-        return sizes
+        self._supply(self._arriving[tuple(changes)].values(), dry=True)
+        return super().download_sizes(request, changes)
 
     def download(self, request: Request, changes: list[Change]) -> None:
-        self._used.update(self._supply(self._arriving[tuple(changes)], dry=False))
+        self._used.update(self._supply(self._arriving[tuple(changes)].values(), dry=False))
         super().download(request, changes)
 
     def execute(self, request: Request, changes: list[Change]) -> None:
@@ -121,10 +120,10 @@ class BundleDnf(Dnf):
         self._used.clear()
 
     def prepare(self, versions: Mapping[str, str]) -> None:
-        self._supply(_spelled(versions), dry=True)
+        self._supply(self.locate(_spelled(versions)), dry=True)
 
     def fetch(self, versions: Mapping[str, str], directory: str) -> dict[str, str]:
-        self._supply(_spelled(versions), dry=False)
+        self._supply(self.locate(_spelled(versions)), dry=False)
         return super().fetch(versions, directory)
 
 

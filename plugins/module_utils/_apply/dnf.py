@@ -58,7 +58,7 @@ class Dnf:
         self._shell = stage.shell
         self._index: list[Available] | None = None
         self._streams: list[str] = []
-        self._arriving: dict[tuple[Change, ...], dict[str, int]] = {}  # exact names, with their sizes
+        self._arriving: dict[tuple[Change, ...], dict[str, Rpm]] = {}  # by exact name
 
     @cached_property
     def _view(self) -> DnfView:
@@ -195,11 +195,11 @@ class Dnf:
             **(self._with_repositories(_FROZEN, unlocked=request.moves_held) if request.install else {}),
         )
         changes = [Change(*row) for row in answer["changes"]]
-        self._arriving[tuple(changes)] = answer["arriving"]
+        self._arriving[tuple(changes)] = {row[0]: Rpm(*row) for row in answer["arriving"]}
         return changes
 
     def download_sizes(self, request: Request, changes: list[Change]) -> dict[str, int]:
-        return self._arriving[tuple(changes)]
+        return {name: rpm.size for name, rpm in self._arriving[tuple(changes)].items()}
 
     def _dnf(self, *arguments: str) -> Result:
         options = ["install_weak_deps=0", "clean_requirements_on_remove=0", "exit_on_lock=1"]

@@ -148,7 +148,7 @@ def _simulate(base: Any, question: Dict[str, Any]) -> Dict[str, Any]:
     ]
     return {
         "changes": changes + [[name, version, None] for name, version in sorted(going.items())],
-        "arriving": {str(package): package.downloadsize for package in base.transaction.install_set},
+        "arriving": sorted(map(_row, base.transaction.install_set)),
     }
 
 
