@@ -6,6 +6,7 @@
   tasks:
     - name: Plan
       ansible.builtin.import_tasks: tasks/plan_host.yml
+      check_mode: true  # or a bundle's packages would be copied to the hosts
 
     - name: Show the plans  # noqa: run-once[task]
       gpufleet.nvidia.print_lines:

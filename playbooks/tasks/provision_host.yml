@@ -6,6 +6,20 @@
       ansible.builtin.set_fact:
         __provision_outcome: "{{ __provision_outcome | combine({'unreachable': true}) }}"
 
+    - name: Find the hosts that the bundle has failed  # noqa: run-once[task]
+      ansible.builtin.set_fact:
+        __provision_lacking: >-
+          {{ ansible_play_hosts_all | zip(ansible_play_hosts_all | map('extract', hostvars, '__stack_plan'))
+             | selectattr('1.bundle', 'defined') | selectattr('1', 'failed') | map('first') | list }}
+      run_once: true
+
+    - name: Change no host from a bundle that is incomplete
+      ansible.builtin.fail:
+        msg: >-
+          Not changed, since the bundle does not serve {{ __provision_lacking[:5] | join(', ') }}.
+          Fix: Mend the bundle, or leave those hosts out.
+      when: __stack_plan.bundle is defined and __provision_lacking | length > 0
+
     - name: Driver
       ansible.builtin.import_role:
         name: gpufleet.nvidia.nvidia_driver

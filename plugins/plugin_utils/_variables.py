@@ -14,7 +14,8 @@ _SUFFIXES = """
     lock_timeout mirror platform reboot_timeout repo_key_fingerprint report_cached report_dir report_fail_on
     report_formats report_groups report_title retries serial verify_checks verify_frameworks verify_python
     verify_skip verify_timeout verify_use_busy_gpus where
-    bundle bundle_dir bundle_for bundle_packages bundle_present bundle_stacks bundle_tar no_proxy proxy
+    bundle bundle_dir bundle_for bundle_packages bundle_present bundle_stacks bundle_tar
+    container_toolkit no_proxy proxy
     upgrade_accept upgrade_always_reboot upgrade_drain_tasks upgrade_drain_timeout upgrade_evict_daemonsets upgrade_kill
     upgrade_max_failures upgrade_node_name upgrade_resume_tasks upgrade_rollback upgrade_scheduler
     upgrade_scheduler_command upgrade_scheduler_host upgrade_services upgrade_unlock

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import base64
 import json
+import os
+import signal
 import subprocess
 import sys
 import uuid
@@ -49,8 +51,13 @@ class Mirror:
             open(errors, "w") as stderr,
             subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=stderr) as process,
         ):
-            if not process.stdout or not process.stdout.readline():
+            if not process.stdout or not (pid := process.stdout.readline()):
                 raise LabError(f"The mirror did not start:\n{errors.read_text()}")
+        (self._folder / "server.pid").write_bytes(pid)
+
+    def stop(self) -> None:
+        """For good: the hosts can then reach nothing."""
+        os.kill(int((self._folder / "server.pid").read_text()), signal.SIGKILL)
 
     def requests(self) -> list[str]:
         """Every request since the start or the last clear(), as "METHOD path"."""

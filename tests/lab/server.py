@@ -6,6 +6,7 @@ Usage: server.py PORT STATE_FOLDER ROOT...   (a path is served from the first ro
 from __future__ import annotations
 
 import json
+import os
 import re
 import sys
 import threading
@@ -61,5 +62,5 @@ if __name__ == "__main__":
     Handler.state, Handler.roots = Path(sys.argv[2]), sys.argv[3:]
     ThreadingHTTPServer.request_queue_size = 128
     with ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Handler) as server:
-        print("ready", flush=True)
+        print(os.getpid(), flush=True)
         server.serve_forever()

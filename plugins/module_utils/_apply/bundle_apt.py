@@ -141,5 +141,8 @@ class BundleApt(Apt):
         self._bundle.prepare(self._items(versions.items()))
 
     def fetch(self, versions: Mapping[str, str], directory: str) -> dict[str, str]:
-        self._bundle.lay_out(self._bundle.obtain(self._items(versions.items())), self._view.tree)
-        return super().fetch(versions, directory)
+        items = self._items(versions.items())
+        self._bundle.lay_out(self._bundle.obtain(items), self._view.tree)
+        paths = super().fetch(versions, directory)
+        self._bundle.discard(items)
+        return paths

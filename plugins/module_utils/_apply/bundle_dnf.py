@@ -123,8 +123,10 @@ class BundleDnf(Dnf):
         self._supply(self.locate(_spelled(versions)), dry=True)
 
     def fetch(self, versions: Mapping[str, str], directory: str) -> dict[str, str]:
-        self._supply(self.locate(_spelled(versions)), dry=False)
-        return super().fetch(versions, directory)
+        items = self._supply(self.locate(_spelled(versions)), dry=False)
+        paths = super().fetch(versions, directory)
+        self._bundle.discard(items)
+        return paths
 
 
 def _spelled(versions: Mapping[str, str]) -> list[str]:

@@ -28,6 +28,8 @@ from .._version import major, numbers, series, upstream
 from .collector import Collector
 from .order import Order
 
+_FOR_A_KERNEL = re.compile(r"-[0-9]+\.[0-9]+\.[0-9]+-")  # prebuilt modules, of which each kernel has its own
+
 
 class Contents:
     def __init__(self, session: Session, collector: Collector) -> None:
@@ -44,7 +46,7 @@ class Contents:
             self._add_container_toolkit(order)
         except Refusal as refusal:
             raise Refusal(f"For {order.name}: {refusal.cause}", refusal.fix) from refusal
-        more = [("", replace(order, wish=wish)) for wish in order.variants()]
+        more = [("", other) for other in order.variants()]
         for what, other in (*more, *(order.present() if present else ())):
             try:
                 self._add_stack(other)
@@ -116,6 +118,8 @@ class Contents:
             request = replace(request, install={**request.install, **{name: request.pins.get(name) for name in daemon}})
         self._add_kernels(order, choice, request)
         self._gather(collector.with_dkms(request))
+        if order.has_driver:  # facts do not tell which of its packages, and each needs a successor and a way back
+            collector.carry({name: version for name, version in request.pins.items() if not _FOR_A_KERNEL.search(name)})
         self.stacks[f"driver {choice.version} ({choice.kernel_modules})"] = None
 
     def _add_kernels(self, order: Order, choice: DriverChoice, driver: Request) -> None:

@@ -14,6 +14,7 @@ from .._plan.typed import AUTO, NONE, read_list, read_switch, read_word
 from .._plan.wish import FrameworkWish, ToolkitWish, Wish, read_wish
 from .._probe.from_facts import host_from_facts
 from .._probe.model import Driver, Host
+from .._version import major
 
 _CONTAINERS = "gpufleet_container_toolkit"
 _DRIVER = ("kernel_modules", "source", "compute_only", "prebuilt", "fabric_manager", "src", "checksum", "kernel")
@@ -44,14 +45,29 @@ class Order:
     toolkit_components: tuple[str, ...]
     cudnn_components: tuple[str, ...]
     container_toolkit: str | None  # its version
+    has_driver: bool
 
-    def variants(self) -> Iterator[Wish]:
-        """Facts do not tell the shape of an installed driver, which a replacement keeps."""
+    def variants(self) -> Iterator[Order]:
+        """What else the same wishes may lead to on a host that has a driver."""
         wish, driver = self.wish, self.host.driver
-        if driver.installed_version and wish.compute_only is None:
-            yield replace(wish, compute_only=True)
+        if not driver.installed_version or wish.driver == NONE:
+            return
+        order = self
+        if wish.driver == str(major(driver.installed_version)):  # upgrade takes the newest release of a branch
+            order = self._without_driver(wish)
+            yield order
         if driver.source == "distro" and self.host.system.distribution == "ubuntu" and wish.prebuilt is None:
-            yield from (replace(wish, prebuilt=True, compute_only=only) for only in (False, True))
+            yield replace(order, wish=replace(order.wish, prebuilt=True))
+
+    def _without_driver(self, wish: Wish) -> Order:
+        """But with its source and its kind of modules, unless the wish names others."""
+        driver = self.host.driver
+        source = driver.source if wish.source == AUTO and driver.source in ("nvidia", "distro") else wish.source
+        modules = (
+            driver.kernel_modules if wish.kernel_modules == AUTO and driver.kernel_modules else wish.kernel_modules
+        )
+        wish = replace(wish, source=str(source), kernel_modules=str(modules), manage=("driver",))
+        return replace(self, host=replace(self.host, driver=Driver()), wish=wish)
 
     def present(self) -> Iterator[tuple[str, Order]]:
         """Each thing that the host has from packages, as an order for a host that lacks it."""
@@ -61,17 +77,12 @@ class Order:
         )
         if driver.installed_version and driver.source in ("nvidia", "distro"):
             wish = replace(
-                nothing,
-                driver=driver.installed_version,
-                kernel_modules=driver.kernel_modules or AUTO,
-                source=driver.source,
-                fabric_manager=self.wish.fabric_manager,
-                site_key=True,
+                nothing, driver=driver.installed_version, fabric_manager=self.wish.fabric_manager, site_key=True
             )
-            order = replace(self, wish=wish, settings=DriverSettings())
-            fresh = replace(host, driver=Driver())
-            for number, shape in enumerate((wish, *order.variants())):
-                yield "" if number else f"driver {wish.driver}", replace(order, host=fresh, wish=shape)
+            order = replace(self._without_driver(wish), settings=DriverSettings())
+            yield f"driver {wish.driver}", order
+            if driver.source == "distro" and host.system.distribution == "ubuntu":
+                yield "", replace(order, wish=replace(order.wish, prebuilt=True))
         bare, packaged = replace(host, toolkits=(), cudnn=()), Placement("package")
         for toolkit in host.toolkits:
             if toolkit.version and toolkit.method == "package" and toolkit.path != "/usr":
@@ -108,16 +119,17 @@ def read_order(catalog: Catalog, given: Mapping[str, Any]) -> Order:
         compat=read_switch("cuda_toolkit_compat", wishes.get("cuda_toolkit_compat")),
         **driver,
     )
-    settings, system = read_driver_settings(options), facts["host"]
+    settings, system, host = read_driver_settings(options), facts["host"], host_from_facts(facts)
     kernels = [settings.kernel] if settings.kernel else [system.get("kernel"), system.get("next_boot_kernel")]
     container = read_container_version(wishes.get("nvidia_container_toolkit_version"))
     return Order(
         given["name"],
-        host_from_facts(facts),
+        host,
         tuple(dict.fromkeys(filter(None, kernels))),
         wish,
         settings,
         _components("toolkit", "cuda_toolkit_components", wishes.get("cuda_toolkit_components"), ("full",)),
         _components("cudnn", "cudnn_components", wishes.get("cudnn_components"), ("runtime", "headers")),
         container if container != AUTO or read_switch(_CONTAINERS, wishes.get(_CONTAINERS)) else None,
+        bool(host.driver.installed_version),
     )

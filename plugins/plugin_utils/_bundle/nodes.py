@@ -17,7 +17,7 @@ from ...module_utils._errors import Refusal
 from ...module_utils._plan.bundle_manifest import system_name
 from ...module_utils._plan.typed import MAX_ENTRIES, read_list, read_switch
 from ...module_utils._probe.from_facts import host_from_facts
-from .._frameworks import read_frameworks
+from .._frameworks import frameworks_for_host
 from .._plain import plain
 from .._report.data import FORMAT as REPORT_FORMAT
 from .._table import name_some
@@ -152,7 +152,6 @@ def orders_by_system(
             alike.setdefault(repr((node.facts, merged)), (node, merged, []))[2].append(node.name)
     orders: dict[str, list[dict[str, Any]]] = {}
     for node, merged, names in alike.values():
-        frameworks = read_frameworks(merged.get("gpufleet_framework"))
-        merged["gpufleet_framework"] = [{**asdict(wish), "releases": list(wish.releases)} for wish in frameworks]
+        merged["gpufleet_framework"] = frameworks_for_host(merged.get("gpufleet_framework"))
         orders.setdefault(node.system, []).append({"name": name_some(names), "facts": node.facts, "wishes": merged})
     return orders

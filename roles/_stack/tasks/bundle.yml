@@ -4,7 +4,7 @@
     __bundle_host:
       name: "{{ inventory_hostname }}"
       facts: "{{ __select_reading.ansible_facts.nvidia_gpu | default({}) }}"
-      wishes: "{{ __stack_wishes }}"
+      wishes: "{{ __stack_bundle_wishes }}"
   when: __gpufleet_selected | default(true) or __gpufleet_unread | default({}) | length > 0
   no_log: true  # a src may hold a password
 
@@ -33,7 +33,7 @@
     - name: Resolve and download (some GB for each stack)
       gpufleet.nvidia.nvidia_bundle:
         nodes: "{{ gpufleet_bundle_for if gpufleet_bundle_for | default('', true) else __bundle_hosts }}"
-        wishes: "{{ __stack_wishes }}"
+        wishes: "{{ __stack_bundle_wishes }}"
         stacks: "{{ gpufleet_bundle_stacks | default(omit) }}"
         present: "{{ gpufleet_bundle_present | default(omit) }}"
         packages: "{{ gpufleet_bundle_packages | default(omit) }}"

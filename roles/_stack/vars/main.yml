@@ -49,8 +49,8 @@ __stack_may_reboot:  # noqa: var-naming[no-role-prefix]
 __stack_driver_version:  # noqa: var-naming[no-role-prefix]
   "{{ __stack_plan.steps.driver | map(attribute='version') | first | default('auto') }}"
 
-# All that decides which files a host needs.
-__stack_wishes:  # noqa: var-naming[no-role-prefix]
+# All that decides which files a host needs, by the names that a bundle's stacks use.
+__stack_bundle_wishes:  # noqa: var-naming[no-role-prefix]
   nvidia_driver_version: "{{ nvidia_driver_version }}"
   nvidia_driver_kernel_modules: "{{ nvidia_driver_kernel_modules | default('auto') }}"
   nvidia_driver_source: "{{ nvidia_driver_source | default('auto') }}"
