@@ -47,7 +47,9 @@ def test_every_module_and_filter_has_examples(module_docs):
         assert yaml.safe_load(doc["examples"]), name
 
 
-@pytest.mark.parametrize("name", ["nvidia_driver", "cuda_toolkit", "cudnn_install", "nvidia_stack_info", "nvidia_upgrade"])
+@pytest.mark.parametrize(
+    "name", ["nvidia_driver", "cuda_toolkit", "cudnn_install", "nvidia_stack_info", "nvidia_upgrade"]
+)
 def test_options_are_as_documented(module_docs, name):
     def essentials(options):
         return {key: [option.get(field) for field in ("type", "default", "choices")] for key, option in options.items()}

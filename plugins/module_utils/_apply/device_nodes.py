@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 
+from .._errors import tail
 from .._plan.record import DRIVER
+from .._probe.machine import Machine
 from . import services
 from .installer import Installer
 from .kernel_module import LOAD
@@ -12,7 +14,8 @@ from .ledger import HEADER, File, text_file
 
 UNIT = "gpufleet-nvidia-devices.service"
 _UNIT_PATH = f"{services.SYSTEM}/{UNIT}"
-_SCRIPT_PATH = "/usr/local/sbin/gpufleet-nvidia-devices"
+_SCRIPT_PATH = "/usr/libexec/gpufleet-nvidia-devices"
+_TIMEOUT = 300
 _UNIT_TEXT = f"""[Unit]
 Description=NVIDIA device files, and the GPU services ahead of any job
 After=systemd-modules-load.service {services.PERSISTENCE} {services.FABRIC_MANAGER}
@@ -23,7 +26,7 @@ Before=docker.service containerd.service crio.service
 Type=oneshot
 RemainAfterExit=yes
 ExecStart={_SCRIPT_PATH}
-TimeoutStartSec=300
+TimeoutStartSec={_TIMEOUT}
 
 [Install]
 WantedBy=multi-user.target
@@ -79,6 +82,7 @@ def ensure_device_nodes(installer: Installer, wanted: bool, loaded: bool) -> Non
 def create_device_nodes(installer: Installer) -> None:
     if not os.path.exists(_SCRIPT_PATH):
         return
-    result = installer.shell.run("sh", _SCRIPT_PATH)
-    if result.status:  # as from a login that may not open the GPUs
-        installer.ledger.warnings.append(f"{_SCRIPT_PATH} failed, and runs again at the next boot: {result.problem}")
+    result = Machine(timeout=_TIMEOUT).run("sh", _SCRIPT_PATH)  # nvidia-smi can hang on a sick GPU
+    if result and result.status != 0:  # as from a login that may not open the GPUs
+        problem = tail(result.errors) or "It did not end in time."
+        installer.ledger.warnings.append(f"{_SCRIPT_PATH} failed, and runs again at the next boot: {problem}")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from .._catalog.packages import is_dkms_package
+from .._catalog.packages import is_dkms_package, is_prebuilt_module
 from .._errors import Refusal
 from .._plan.driver_choice import DriverChoice
 from .._plan.driver_requests import kernel_meta_packages
@@ -106,7 +106,7 @@ def _install(installer: Installer, choice: DriverChoice, settings: DriverSetting
             unserved = [name for name in kernels if not kernel_module.has_module(name, choice.version)]
             if vital and kernels[0] in unserved:
                 raise _not_rebuilt(choice, kernels[0])
-    if by_dkms:
+    if by_dkms and not choice.installed:
         kernel_needs.note_missing_metas(installer)
     return unserved
 
@@ -131,7 +131,7 @@ def _hold(installer: Installer, choice: DriverChoice, ours: bool) -> None:
                 " Install one by its full name and run again to give it its module."
             )
     elif choice.source == "runfile" or _is_by_dkms(installer, choice):
-        installer.hold(DRIVER, names)
+        installer.hold(DRIVER, {name for name in names if not is_prebuilt_module(name)})
     elif choice.prebuilt and installer.stage.system.family == "el":
         warnings.append(
             "The modules are precompiled, so dnf holds back kernel updates that have none yet, security fixes too."
@@ -149,6 +149,7 @@ def _serve(installer: Installer, choice: DriverChoice, settings: DriverSettings,
         ensure_device_nodes(installer, settings.device_nodes is not False, loaded)
     if loaded:
         services.start_gpu_services(installer)
+        module_settings.warn_of_overruled(installer, settings.module_parameters)
     refresh_cdi(installer)
     module_settings.ensure_peermem(installer, settings.peermem, loaded)
 
@@ -193,7 +194,7 @@ def remove_driver(installer: Installer) -> Reboot | None:
         entry.pending["initramfs"] = str(installer.host.system.kernel)
     if any(path.startswith(services.SYSTEM) and ".wants" not in path for path in entry.files):
         entry.pending["systemd"] = "reload"
-    for step in ("reload", "services", "restore", "header_metas"):
+    for step in ("reload", "services", "modules", "restore", "header_metas"):
         entry.pending.pop(step, None)
     installer.remove(DRIVER, request, changes)
     kernel_module.rebuild_initramfs(installer)

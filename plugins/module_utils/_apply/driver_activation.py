@@ -7,10 +7,8 @@ from dataclasses import dataclass
 from .._plan.driver_choice import DriverChoice
 from .._plan.record import DRIVER
 from .._probe.driver import IN_TREE_DRIVERS, read_loaded
-from .._probe.kernels import read_module
 from .._probe.machine import Machine
 from .._probe.pci import read_pci
-from .._probe.signing import signature
 from . import kernel_module, services
 from .installer import Installer
 from .module_settings import RELOAD_OWED
@@ -30,7 +28,6 @@ def activate(installer: Installer, choice: DriverChoice, may_unload: bool) -> st
     if loaded and (loaded.version, loaded.flavour) == (choice.version, choice.kernel_modules or loaded.flavour):
         pending.pop("reload", None)
         return None
-    had_peermem = machine.exists("/sys/module/nvidia_peermem")
     if loaded:
         stale = f"Module {loaded.version} is loaded and {choice.version} is installed"
         if not (may_unload or "reload" in pending) or (services.busy_with() and not installer.drains_first):
@@ -48,8 +45,6 @@ def activate(installer: Installer, choice: DriverChoice, may_unload: bool) -> st
             return f"{module} is in use and holds the GPUs"
         ledger.changes.append(f"unload {module}")
     ledger.act(kernel_module.LOAD, lambda: kernel_module.load(shell))
-    if had_peermem and not ledger.dry and shell.run("modprobe", "nvidia-peermem").status:
-        ledger.warnings.append("nvidia-peermem was loaded before, and does not load with this driver.")
     ledger.drop(DRIVER, RELOAD_OWED)
     pending.pop("reload", None)
     return None
@@ -57,17 +52,12 @@ def activate(installer: Installer, choice: DriverChoice, may_unload: bool) -> st
 
 def boot_gap(installer: Installer, choice: DriverChoice, kernel: str) -> str | None:
     """Why a boot of this kernel would have no driver."""
-    machine, system = Machine(), installer.host.system
-    module = read_module(machine, kernel)
-    if module is None or module.version not in (choice.version, None):
+    if not kernel_module.has_module(kernel, choice.version):
         return f"The next boot's kernel {kernel} has no module of driver {choice.version}."
     if not kernel_module.resolves(installer.shell, kernel):
         return f"`modprobe nvidia` does not lead to the module of kernel {kernel}. Look for it in /etc/modprobe.d."
-    if system.secure_boot:
-        loaded = read_loaded(machine)
-        in_use = read_module(machine, str(system.kernel)) if loaded and loaded.version == choice.version else None
-        if signature(machine, module, in_use) in ("unsigned", "not_enrolled"):
-            return f"Secure Boot would reject the module of kernel {kernel}. Set nvidia_driver_signing_key."
+    if kernel_module.is_rejected(installer.host.system, kernel):
+        return f"Secure Boot would reject the module of kernel {kernel}. Set nvidia_driver_signing_key."
     return None
 
 

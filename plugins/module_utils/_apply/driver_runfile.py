@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from dataclasses import replace
 
 from .._catalog.releases import FIRST_OPEN_BRANCH, OPEN_BY_DEFAULT_FROM
 from .._errors import Refusal, tail
@@ -14,10 +13,11 @@ from .._plan.driver_settings import DriverSettings
 from .._plan.record import DRIVER, wanted_driver
 from .._plan.transaction import Request, Rules
 from .._prefix.disk import require_room
+from .._probe.driver import library_version
 from .._probe.machine import Machine
 from .._probe.signing import dkms_pair
 from . import kernel_module, services
-from .fabric import missing_fabric
+from .fabric import install_fabric, missing_fabric, plan_fabric
 from .installer import Installer
 from .kernel_needs import own_compiler, target_kernels, unserved_kernel, with_kernel_needs, with_what_fits
 
@@ -55,36 +55,42 @@ def install_runfile(
             f"nouveau is in use, and the installer of driver {choice.version} cannot work beside it.",
             "Blacklist nouveau and reboot, or take the driver from packages.",
         )
-    fabric = missing_fabric(installer, choice)
-    request = installer.with_hold_plugin(fabric) if fabric else Request(source="distro")
-    tools = {name: None for name in ("dkms", "gcc", "make") if name not in installer.names}
-    request, unserved = with_kernel_needs(
-        installer, choice, replace(request, install={**request.install, **tools}), kernels
-    )
+    if fabric := missing_fabric(installer, choice):  # refused now, and installed once its driver is there
+        plan_fabric(installer, choice, fabric)
+    tools = Request({name: None for name in ("dkms", "gcc", "make") if name not in installer.names}, source="distro")
+    request, unserved = with_kernel_needs(installer, choice, tools, kernels)
     if kernels[0] in unserved:
         raise unserved_kernel(installer, choice, kernels[0])
-    request = installer.resumed(DRIVER, wanted_driver(choice), installer.manager.with_dkms(request))
-    rules = Rules(f"Preparing for driver {choice.version}", choice.version, frozenset(request.remove))
+    request = installer.manager.with_dkms(request)
+    rules = Rules(f"Preparing for driver {choice.version}")
     request, changes = with_what_fits(installer, request, rules, header_meta_packages(installer.packages))
+    if changes:
+        installer.install(DRIVER, request, changes)
+    configure()
 
-    def make_way() -> None:
+    entry = ledger.record.entry(DRIVER)
+    before = entry.wanted
+    try:
         if replacing and not ledger.dry:
             services.require_idle_gpus("replaced")
             services.stop_gpu_services(installer)
             if not kernel_module.unload(installer.shell):
+                raise Refusal("The loaded module does not let go.", "Stop what `lsmod` shows as using it.")
+        entry.wanted, entry.pending["packages"] = wanted_driver(choice), "install"
+        entry.pending.update({"reload": choice.version} if replacing else {})
+        ledger.act(f"run the installer of driver {choice.version}", lambda: _run(installer, choice, kernels[0], path))
+    except Refusal:
+        # The installer builds the new module before it removes the old driver.
+        old = installer.host.driver.installed_version
+        if old and library_version(Machine()) == old:
+            entry.wanted = before
+            entry.pending = {step: value for step, value in entry.pending.items() if step not in ("packages", "reload")}
+            if replacing:
                 kernel_module.load(installer.shell)
                 services.start_gpu_services(installer)
-                raise Refusal("The loaded module does not let go.", "Stop what `lsmod` shows as using it.")
-        configure()
-
-    if changes:
-        installer.install(DRIVER, request, changes, before=make_way)
-    else:
-        make_way()
-    entry = ledger.record.entry(DRIVER)
-    entry.wanted, entry.pending["packages"] = wanted_driver(choice), "install"
-    entry.pending.update({"reload": choice.version} if replacing else {})
-    ledger.act(f"run the installer of driver {choice.version}", lambda: _run(installer, choice, kernels[0], path))
+            ledger.save()
+        raise
+    install_fabric(installer, choice)
     return unserved
 
 

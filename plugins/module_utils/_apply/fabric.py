@@ -8,7 +8,7 @@ from .._plan.driver_choice import DriverChoice
 from .._plan.driver_requests import fabric_request
 from .._plan.offer import NVLINK5
 from .._plan.record import DRIVER
-from .._plan.transaction import Request, Rules
+from .._plan.transaction import Change, Request, Rules
 from .._probe.fabric import read_fabric_manager
 from .._probe.machine import Machine
 from . import services
@@ -47,17 +47,25 @@ def missing_fabric(installer: Installer, choice: DriverChoice) -> Request | None
     return fabric_request(index, family, choice, whole)
 
 
+def plan_fabric(installer: Installer, choice: DriverChoice, request: Request) -> tuple[Request, list[Change]]:
+    request = installer.with_hold_plugin(request)
+    rules = Rules(f"Installing Fabric Manager {choice.version}", choice.version, frozenset(request.remove))
+    return request, installer.simulate(request, rules)
+
+
 def install_fabric(installer: Installer, choice: DriverChoice) -> None:
     """Beside a driver that stays."""
     request = missing_fabric(installer, choice)
     if request is None:
         return
-    rules = Rules(f"Installing Fabric Manager {choice.version}", choice.version, frozenset(request.remove))
-    changes = installer.simulate(installer.with_hold_plugin(request), rules)
-    if services.active_units(installer, [FABRIC_MANAGER]) and (jobs := services.busy_with(services.DAEMONS)):
-        installer.ledger.warnings.append(f"Fabric Manager is not changed while the GPUs are in use by {jobs}.")
+    request, changes = plan_fabric(installer, choice, request)
+    # Its package may start the service, and reload systemd.
+    if not installer.drains_first and (jobs := services.busy_with(services.DAEMONS)):
+        installer.ledger.warnings.append(
+            f"Fabric Manager {choice.version} is not installed while the GPUs are in use by {jobs}."
+        )
         return
-    installer.install(DRIVER, installer.with_hold_plugin(request), changes)
+    installer.install(DRIVER, request, changes)
 
 
 def ensure_fabric_service(installer: Installer, choice: DriverChoice, start: bool) -> None:

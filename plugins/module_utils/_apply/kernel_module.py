@@ -8,8 +8,11 @@ from functools import partial
 
 from .._errors import Refusal, tail
 from .._plan.record import DRIVER
+from .._probe.driver import module_users, read_loaded
 from .._probe.kernels import module_path, next_boot_kernel, read_module
 from .._probe.machine import Machine, which
+from .._probe.model import System
+from .._probe.signing import dkms_key_enrolled, signature
 from .._version import upstream
 from .installer import Installer
 from .ledger import text_file, write_file
@@ -18,20 +21,39 @@ from .shell import Shell
 BLACKLIST = "/etc/modprobe.d/gpufleet-nouveau.conf"
 _BLACKLIST_TEXT = "blacklist nouveau\nblacklist nova_core\noptions nouveau modeset=0\n"
 LOAD = "load the kernel module"  # as the ledger reports it
-_UNLOAD_ORDER = ("nvidia_drm", "nvidia_modeset", "nvidia_peermem", "nvidia_uvm", "nvidia")
+
+
+class BuildFailure(Refusal):
+    """The driver does not compile for a kernel."""
 
 
 def has_module(kernel: str, version: str) -> bool:
     module = read_module(Machine(), kernel)
-    return module is not None and module.version in (version, None)
+    return module is not None and module.version == version
+
+
+def has_headers(kernel: str) -> bool:
+    return os.path.exists(f"/lib/modules/{kernel}/build/Makefile")
 
 
 def resolves(shell: Shell, kernel: str) -> bool:
     """Debian's module has another name, and is found only through an alternative. A rule can also switch it off."""
-    result = shell.run("modprobe", "--set-version", kernel, "--show-depends", "nvidia")
-    return result.status == 0 and bool(
-        re.search(r"^(insmod \S*/|install .*modprobe .*)nvidia", result.stdout, re.MULTILINE)
-    )
+    ask = ("modprobe", "--set-version", kernel, "--show-depends")
+    steps = shell.run(*ask, "nvidia").stdout
+    if rule := re.search(r"^install .*modprobe (?:-\S+ )*(nvidia[\w-]*)", steps, re.MULTILINE):
+        steps = shell.run(*ask, "--ignore-install", rule.group(1)).stdout
+    return bool(re.search(r"^insmod \S*/nvidia[\w-]*\.ko", steps, re.MULTILINE))
+
+
+def is_rejected(system: System, kernel: str) -> bool:
+    """Whether Secure Boot would refuse this kernel's module."""
+    machine = Machine()
+    module = read_module(machine, kernel) if system.secure_boot else None
+    if module is None:
+        return False
+    loaded = read_loaded(machine)
+    in_use = read_module(machine, str(system.kernel)) if loaded and loaded.version == module.version else None
+    return signature(machine, module, in_use) in ("unsigned", "not_enrolled")
 
 
 def build_error(version: str) -> str:
@@ -43,22 +65,33 @@ def build_error(version: str) -> str:
 def build_module(installer: Installer, kernel: str, version: str) -> None:
     """A package manager's success proves little: scriptlets swallow a failed build, or build for another kernel."""
 
+    system = installer.host.system
+    signs_anew = (
+        has_module(kernel, version)
+        and has_headers(kernel)
+        and is_rejected(system, kernel)
+        and dkms_key_enrolled(Machine(), system.distribution)
+    )
+
     def build() -> None:
         sources = [os.path.basename(os.path.dirname(path)) for path in Machine().glob("/usr/src/nvidia*/dkms.conf")]
         problem = f"/usr/src has no DKMS source of {version}.\n"
         for name, _, release in (source.rpartition("-") for source in sources):
             if upstream(release) == version:
-                result = installer.shell.run("dkms", "install", "--force", "-m", name, "-v", release, "-k", kernel)
+                which_one = ("--force", "-m", name, "-v", release, "-k", kernel)
+                if signs_anew:  # DKMS signs as it builds, and `install` would take the old build
+                    installer.shell.run("dkms", "build", *which_one)
+                result = installer.shell.run("dkms", "install", *which_one)
                 problem = build_error(release) or result.problem + "\n"
         if not has_module(kernel, version):
             raise module_failure(kernel, version, problem)
 
-    if not has_module(kernel, version):
+    if signs_anew or not has_module(kernel, version):
         installer.ledger.act(f"build the kernel module for {kernel}", build)
 
 
-def module_failure(kernel: str, version: str, detail: str) -> Refusal:
-    return Refusal(
+def module_failure(kernel: str, version: str, detail: str) -> BuildFailure:
+    return BuildFailure(
         f"The module of driver {version} did not build for kernel {kernel}. {detail}",
         "Do not reboot. Choose a driver that supports this kernel, or mend the compiler; then run again.",
     )
@@ -109,9 +142,14 @@ def _dracut(shell: Shell, kernel: str) -> None:
 
 
 def unload(shell: Shell) -> bool:
-    for name in _UNLOAD_ORDER:
+    """With every module that stands on it. If it stays, those are put back."""
+    users = module_users(Machine())
+    for name in (*users, "nvidia"):
         shell.run("modprobe", "-r", name)
-    return not Machine().exists("/proc/driver/nvidia/version")
+    stays = Machine().exists("/proc/driver/nvidia/version")
+    for name in reversed(users) if stays else ():
+        shell.run("modprobe", name)
+    return not stays
 
 
 def load(shell: Shell) -> None:

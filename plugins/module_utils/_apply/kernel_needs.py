@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 
 from .._catalog.driver_sets import prebuilt_module
 from .._errors import Refusal
@@ -17,8 +17,9 @@ from .._probe.kernels import default_gcc, installed_kernels, kernel_gcc, next_bo
 from .._probe.machine import Machine, which
 from .._probe.packages import read_packages
 from .installer import Installer
-from .kernel_module import build_error, has_module, module_failure
+from .kernel_module import BuildFailure, build_error, has_headers, has_module, module_failure
 from .ledger import text_file
+from .shell import Transient
 
 # DKMS reads this after the module's own dkms.conf, for each kernel.
 _COMPILER_CHOICE = r"""gpufleet_gcc=gcc-$(sed -n 's/^CONFIG_GCC_VERSION=\([0-9]*\)[0-9]\{4\}$/\1/p' \
@@ -79,7 +80,7 @@ def with_kernel_needs(
         install = {name: None for name in names.values() if name in offered}
         unserved = [kernel for kernel, name in names.items() if name not in offered]
     else:
-        ready = [kernel for kernel in kernels if _has_headers(kernel)]
+        ready = [kernel for kernel in kernels if has_headers(kernel)]
         install, unserved = headers_request(index, installer.stage.system, kernels, installer.packages, ready)
         offered = {row.name for row in index}
         install.update({name: None for name in _missing_compilers(installer, kernels) if name in offered})
@@ -91,10 +92,6 @@ def _prebuilt_name(installer: Installer, choice: DriverChoice, kernel: str) -> s
     stems = (re.match(r"linux-modules-nvidia-[0-9]+(-server)?(-open)?-", name) for name in sorted(installer.names))
     stem = next(filter(None, stems), None) if choice.installed else None
     return stem.group() + kernel if stem else prebuilt_module(str(choice.kernel_modules), choice.branch, kernel)
-
-
-def _has_headers(kernel: str) -> bool:
-    return os.path.exists(f"/lib/modules/{kernel}/build/Makefile")
 
 
 def own_compiler(installer: Installer, kernel: str) -> str | None:
@@ -145,51 +142,56 @@ def with_what_fits(
     return best
 
 
-def _missing_metas(installer: Installer) -> str:
-    """With the newest kernel, since another one is a reason to try again."""
-    metas = header_meta_packages(installer.packages)
-    return " ".join([*metas, *installed_kernels(Machine())[-1:]]) if metas else ""
+def _attempt_at_metas(installer: Installer) -> str:
+    """Another day, or another kernel, is a reason to try again."""
+    return " ".join([*header_meta_packages(installer.packages), *installed_kernels(Machine())[-1:], str(date.today())])
 
 
-def note_missing_metas(installer: Installer) -> None:
-    """So that later runs stay off the network."""
-    pending = installer.ledger.record.entry(DRIVER).pending
-    if missing := _missing_metas(installer):
-        pending["header_metas"] = missing
-        names = ", ".join(header_meta_packages(installer.packages))
-        installer.ledger.warnings.append(f"A later kernel gets no module until {names} is installed.")
-    else:
-        pending.pop("header_metas", None)
+def note_missing_metas(installer: Installer, tried: bool = True) -> None:
+    """So that the next run stays off the network."""
+    pending, missing = installer.ledger.record.entry(DRIVER).pending, header_meta_packages(installer.packages)
+    pending.pop("header_metas", None)
+    if missing:
+        installer.ledger.warnings.append(f"A later kernel gets no module until {', '.join(missing)} is installed.")
+        pending.update({"header_metas": _attempt_at_metas(installer)} if tried else {})
 
 
 def install_kernel_needs(installer: Installer, choice: DriverChoice, kernels: Sequence[str], vital: bool) -> list[str]:
     """For an installed driver. Returns the kernels that stay without. `vital` is whether the first may not."""
     lacking = [kernel for kernel in kernels if not has_module(kernel, choice.version)]
-    tried = installer.ledger.record.entry(DRIVER).pending.get("header_metas") == _missing_metas(installer)
+    tried = installer.ledger.record.entry(DRIVER).pending.get("header_metas") == _attempt_at_metas(installer)
     metas = [] if choice.prebuilt or (tried and not lacking) else header_meta_packages(installer.packages)
-    equipped = all(map(_has_headers, lacking)) and not _missing_compilers(installer, lacking)
-    if not metas and (not lacking or (equipped and not choice.prebuilt)):
-        return []
+    waiting = [
+        kernel
+        for kernel in lacking
+        if choice.prebuilt or not has_headers(kernel) or _missing_compilers(installer, [kernel])
+    ]
+    unserved, reached = list[str](), True
+    try:
+        if metas or waiting:
+            unserved = _serve(installer, choice, waiting, metas, kernels[0] if vital else None)
+    except Refusal as refusal:
+        if (vital and kernels[0] in waiting) or (waiting and isinstance(refusal, BuildFailure)):
+            raise
+        installer.ledger.warnings.append(refusal.cause.strip())
+        unserved, reached = waiting, not isinstance(refusal, Transient)
+    if not choice.prebuilt:
+        note_missing_metas(installer, reached)
+    return unserved
 
-    request, unserved = with_kernel_needs(installer, choice, Request(source="distro"), lacking)
-    if vital and kernels[0] in unserved:
-        raise unserved_kernel(installer, choice, kernels[0])
-    rules = Rules(f"Serving kernel {' and '.join(lacking or kernels)}", choice.version if choice.prebuilt else None)
-    try:
-        request, changes = with_what_fits(installer, request, rules, metas)
-    except Refusal as refusal:
-        if vital and kernels[0] in lacking:
-            raise
-        installer.ledger.warnings.append(refusal.cause.strip())
-        return lacking
-    try:
-        if changes:
-            choose_compiler(installer, choice, kernels)
-            _install_or_take_back(installer, choice, request, changes, lacking)
-    except Refusal as refusal:
-        if lacking:
-            raise
-        installer.ledger.warnings.append(refusal.cause.strip())
+
+def _serve(
+    installer: Installer, choice: DriverChoice, kernels: Sequence[str], metas: list[str], vital: str | None
+) -> list[str]:
+    request, unserved = with_kernel_needs(installer, choice, Request(source="distro"), kernels)
+    if vital in unserved:
+        raise unserved_kernel(installer, choice, str(vital))
+    subject = f"Serving kernel {' and '.join(kernels)}" if kernels else "Preparing for later kernels"
+    request, changes = with_what_fits(
+        installer, request, Rules(subject, choice.version if choice.prebuilt else None), metas
+    )
+    if changes:
+        _install_or_take_back(installer, choice, request, changes, kernels)
     return unserved
 
 

@@ -7,15 +7,16 @@ from functools import partial
 
 from .._errors import Refusal
 from .._plan.driver_choice import DriverChoice
-from .._plan.module_parameters import Parameters, in_effect, modprobe_options
+from .._plan.module_parameters import Parameters, in_effect, modprobe_options, overruled
 from .._plan.offer import NVLINK5
 from .._plan.record import DRIVER
 from .._probe.machine import Machine
 from .installer import Installer
 from .ledger import text_file
 
-PARAMETERS = "/etc/modprobe.d/gpufleet-nvidia.conf"
+PARAMETERS = "/etc/modprobe.d/zz-gpufleet-nvidia.conf"  # the last value wins, and the vendors' files set some too
 RELOAD_OWED = "/run/gpufleet-nvidia.reload"  # a reboot clears it
+_LOADED = "/proc/driver/nvidia/params"
 _PEERMEM = "/etc/modules-load.d/gpufleet-nvidia-peermem.conf"
 _NVLINK5 = "/etc/modules-load.d/gpufleet-nvlink5.conf"
 
@@ -29,7 +30,7 @@ def _file_name(installer: Installer, choice: DriverChoice) -> str:
 
 
 def _loaded_with(parameters: Parameters) -> bool:
-    return in_effect(parameters, Machine().read("/proc/driver/nvidia/params"))
+    return in_effect(parameters, Machine().read(_LOADED))
 
 
 def put_parameters(installer: Installer, choice: DriverChoice, parameters: Parameters | None, kernel: str) -> None:
@@ -47,6 +48,14 @@ def put_parameters(installer: Installer, choice: DriverChoice, parameters: Param
 
 def reload_is_owed(installer: Installer) -> bool:
     return installer.ledger.current(RELOAD_OWED) is not None
+
+
+def warn_of_overruled(installer: Installer, parameters: Parameters | None) -> None:
+    names = overruled(parameters, Machine().read(_LOADED)) if parameters else []
+    if names and not reload_is_owed(installer):
+        installer.ledger.warnings.append(
+            f"The loaded module has another {names[0]} than {PARAMETERS} gives it. Look at the kernel's command line."
+        )
 
 
 def ensure_peermem(installer: Installer, wanted: bool | None, loaded: bool) -> None:

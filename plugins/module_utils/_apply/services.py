@@ -8,7 +8,7 @@ from functools import partial
 
 from .._errors import Refusal
 from .._plan.record import DRIVER
-from .._probe.driver import gpu_users
+from .._probe.driver import gpu_users, module_users
 from .._probe.machine import Machine
 from .installer import Installer
 from .ledger import link
@@ -114,6 +114,8 @@ def stop_gpu_services(installer: Installer) -> list[str]:
     units = [unit for unit in GPU_SERVICES if unit in (*active, *pending.get("services", "").split())]
     if units:
         pending["services"] = " ".join(units)
+    if users := module_users(Machine()):  # an unload follows, and takes these along
+        pending["modules"] = " ".join(dict.fromkeys([*pending.get("modules", "").split(), *reversed(users)]))
     for unit in reversed(active):
         installer.ledger.act(f"stop {unit}", partial(installer.shell.require, "systemctl", "stop", unit))
     return units
@@ -122,6 +124,11 @@ def stop_gpu_services(installer: Installer) -> list[str]:
 def start_gpu_services(installer: Installer, units: Iterable[str] = ()) -> None:
     """These, and those that the record has as stopped by us."""
     pending = installer.ledger.record.entry(DRIVER).pending
+    for name in pending.get("modules", "").split() if not installer.ledger.dry else ():
+        if installer.shell.run("modprobe", name).status:
+            installer.ledger.warnings.append(
+                f"The module {name} was loaded before, and does not load with this driver."
+            )
     stopped = {*units, *pending.get("services", "").split()}
     wanted = [unit for unit in GPU_SERVICES if unit in stopped]
     active = active_units(installer, wanted)
@@ -129,3 +136,4 @@ def start_gpu_services(installer: Installer, units: Iterable[str] = ()) -> None:
         if unit not in active and unit_file(unit):
             start(installer, unit)
     pending.pop("services", None)
+    pending.pop("modules", None)

@@ -29,7 +29,7 @@ _DRIVER_VERSION = re.compile(r"[0-9]{3}\.[0-9]{2,3}(\.[0-9]+)?")
 _DRIVER_TOOL = re.compile(r"nvidia-(settings|modprobe|persistenced|xconfig|detect|libXNVCtrl)|libxnvctrl")
 _COMPANIONS = {"fabric": "fabric-?manager(?!-dev)|fmdrv", "nscq": "nscq", "nvsdm": "nvsdm(?!-dev)", "imex": "imex"}
 _OWN_VERSION = re.compile(r"nvidia-(fabricmanager|imex)(-direct)?|nvidia-driver-pinning-.*")
-_PREBUILT_MODULE = re.compile(r"linux-(modules|objects)-nvidia-[0-9]{3}|kmod-nvidia-[0-9]{3}\.")
+_PREBUILT_MODULE = re.compile(r"linux-modules-nvidia-[0-9]{3}|kmod-nvidia-[0-9]{3}\.")
 _DESKTOP = re.compile(r"nvidia-(tesla-[0-9]+-)?driver(-[0-9]+)?(-server)?(-open)?|libnvidia-gl(-[0-9]+.*)?")
 _KERNEL = re.compile(r"linux-(image|modules)-|kernel(-64k|-rt|-debug|-uek)?(-core|-modules.*)?$")
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from .._catalog.packages import is_desktop_package, is_prebuilt_module
 from .._version import major, numbers
 from .conflict import Conflict
@@ -13,7 +15,10 @@ _FIRST_NVLINK5_CAPABILITY = 10
 
 
 def has_prebuilt_modules(context: Context) -> bool:
-    return any(is_prebuilt_module(package.name) for package in context.host.packages)
+    """Of the installed driver: those of an earlier one are often left behind."""
+    version = context.host.driver.installed_version
+    names = (package.name for package in context.host.packages if is_prebuilt_module(package.name))
+    return bool(version) and any(re.search(rf"nvidia-{major(str(version))}[.-]", name) for name in names)
 
 
 def dkms_modules_load(context: Context) -> bool:

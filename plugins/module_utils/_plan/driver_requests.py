@@ -125,6 +125,8 @@ def _carries_over(package: Package, members: Members, kind: DriverKind) -> bool:
         return False
     if kind.prebuilt and re.match(r"nvidia-(driver|headless)-[0-9]", name):  # these would bring DKMS back
         return False
+    if (name, kind.source, kind.kernel_modules) == ("nvidia-kernel-support", "distro", "open"):
+        return False  # with it, Debian's alternatives lead `modprobe nvidia` to the proprietary module
     if kind.kernel_modules == "proprietary":
         return "open" not in name.split("-")
     return not name.startswith("cuda-drivers") and f"{name}-open" not in members

@@ -18,6 +18,7 @@ Parameters = dict[str, dict[str, str]]  # by module
 
 _NAME = "nvidia_driver_module_parameters"
 _MODULES = ("nvidia", "nvidia-uvm", "nvidia-modeset", "nvidia-drm", "nvidia-peermem")
+_SHOWN_AS = {"RmProfilingAdminOnly": "RestrictProfilingToAdminUsers"}
 _FIX = 'Write it as {NVreg_EnableGpuFirmware: 0}, as {nvidia-drm: {modeset: 1}}, or as "NVreg_EnableGpuFirmware=0".'
 
 
@@ -98,7 +99,18 @@ def modprobe_options(parameters: Parameters, file_name: str = "nvidia") -> str:
     return "".join(lines)
 
 
+def _shown(loaded: str) -> dict[str, str]:
+    """The parameters in the text of /proc/driver/nvidia/params."""
+    rows = re.findall(r"^(\w+): (.*)$", loaded, re.MULTILINE)
+    return {f"NVreg_{_SHOWN_AS.get(name, name)}": value.strip('"') for name, value in rows}
+
+
 def in_effect(parameters: Parameters, loaded: str) -> bool:
-    """Whether the text of /proc/driver/nvidia/params proves that the loaded module has them all."""
-    shown = {f"NVreg_{name}": value.strip('"') for name, value in re.findall(r"^(\w+): (.*)$", loaded, re.MULTILINE)}
-    return set(parameters) == {"nvidia"} and parameters["nvidia"].items() <= shown.items()
+    """Whether the loaded module is seen to have them all."""
+    return set(parameters) == {"nvidia"} and parameters["nvidia"].items() <= _shown(loaded).items()
+
+
+def overruled(parameters: Parameters, loaded: str) -> list[str]:
+    """Those that it is seen to have another number for."""
+    shown, wanted = _shown(loaded), parameters.get("nvidia", {})
+    return [name for name, value in wanted.items() if value.isdigit() and shown.get(name, value) != value]

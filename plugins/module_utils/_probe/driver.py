@@ -16,7 +16,9 @@ from .model import Driver, Gpu, Package, System
 IN_TREE_DRIVERS = ("nouveau", "nova_core", "NovaCore")
 _LIBRARIES = ("/usr/lib/*-linux-gnu/libnvidia-ml.so.1", "/usr/lib64/libnvidia-ml.so.1", "/usr/lib/libnvidia-ml.so.1")
 _PREBUILT_MODULE = re.compile(r"linux-modules-nvidia-|a?kmod-nvidia|nvidia-open-kmod")
-_CORE = re.compile(r"libnvidia-(compute|ml)|libcuda1|nvidia-(driver-cuda|utils|kernel-common)|(kmod-)?nvidia.*dkms")
+_CORE = re.compile(
+    r"libnvidia-(compute|ml|gl)|libcuda1|nvidia-(driver-(cuda|libs)|utils|kernel-common)|(kmod-)?nvidia.*dkms"
+)
 _OTHER_RPM_VENDORS = re.compile(r"akmod-nvidia|xorg-x11-drv-nvidia|nvidia-open-kmod|kmod-nvidia-open(-[0-9].*)?$")
 
 
@@ -99,12 +101,21 @@ def _by_distro(package: Package) -> bool:
 
 def mixed_packages(driver: Driver, packages: Iterable[Package]) -> list[str]:
     """The packages of a driver that came from two sources. Empty for one from a single source."""
-    # Fabric Manager and its libraries rightly come as packages beside a runfile driver.
-    members = [row for row in packages if follows_driver_version(row.name, row.version) and not companion_of(row.name)]
+    # Only those that hold a module or a library count: firmware, tools and Fabric Manager lie beside any driver.
+    core = [row for row in packages if _CORE.match(row.name) and follows_driver_version(row.name, row.version)]
     if driver.source == "runfile":
-        return sorted({row.name for row in members})
-    core = [row for row in members if _CORE.match(row.name) and not _OTHER_RPM_VENDORS.match(row.name)]
+        return sorted({row.name for row in core})
+    core = [row for row in core if not _OTHER_RPM_VENDORS.match(row.name)]
     return sorted({row.name for row in core}) if len(set(map(_by_distro, core))) > 1 else []
+
+
+def module_users(machine: Machine) -> list[str]:
+    """The loaded modules that stand on NVIDIA's, such as nvidia_peermem or gdrdrv, in an order that unloads them."""
+    used_by = dict(re.findall(r"^(\w+) \S+ \S+ (\S+)", machine.read("/proc/modules"), re.MULTILINE))
+    found = ["nvidia"]
+    for name in found:
+        found += [user for user in used_by.get(name, "").split(",") if user in used_by and user not in found]
+    return [name for name in used_by if name in found[1:]]  # the kernel lists the last one loaded first
 
 
 def gpu_users(machine: Machine) -> dict[int, str]:

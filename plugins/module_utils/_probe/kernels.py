@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from .._version import numbers
+from .grub import default_entry
 from .machine import Machine
 
 # Debian calls it nvidia-current, nvidia-current-open or nvidia-tesla-470.
@@ -18,6 +19,7 @@ class KernelModule:
     version: str | None
     flavour: str | None
     signer: str | None = None
+    key_id: str | None = None  # the serial number of the signer's certificate
 
 
 def installed_kernels(machine: Machine) -> list[str]:
@@ -30,18 +32,12 @@ def installed_kernels(machine: Machine) -> list[str]:
 def next_boot_kernel(machine: Machine) -> str | None:
     """GRUB's default entry where it names a kernel; else the newest, which GRUB lists first."""
     kernels = installed_kernels(machine)
-    entry = _default_entry(machine)
+    entry = default_entry(machine)
+    if re.fullmatch(r"[0-9]{1,4}", entry) and machine.glob("/boot/loader/entries/*.conf"):  # EL lists the newest first
+        kernels = kernels[: max(len(kernels) - int(entry), 0)] or kernels
     # An entry is a title or an id. The kernel's name ends either, or comes before the id's "-advanced-UUID".
     chosen = [kernel for kernel in kernels if re.search(re.escape(kernel) + r"($|-advanced|[ )])", entry)]
     return (chosen or kernels)[-1] if kernels else None
-
-
-def _default_entry(machine: Machine) -> str:
-    settings = "\n".join(map(machine.read, ["/etc/default/grub", *machine.glob("/etc/default/grub.d/*.cfg")]))
-    default = ["saved", *re.findall(r"""^GRUB_DEFAULT=["']?([^"'\n]*)""", settings, re.MULTILINE)][-1].strip()
-    environment = machine.read("/boot/grub2/grubenv") or machine.read("/boot/grub/grubenv")
-    saved = dict(re.findall(r"^(\w+)=(.+)$", environment, re.MULTILINE))
-    return str(saved.get("next_entry") or (saved.get("saved_entry", "") if default == "saved" else default))
 
 
 def module_path(machine: Machine, kernel: str) -> str | None:
@@ -62,9 +58,9 @@ def _inspect(machine: Machine, path: str, _changed_at: float | None) -> KernelMo
     """Once for each state of the file: modinfo has to unpack tens of megabytes."""
     output = machine.run("modinfo", machine.root + path)
     text = output.text if output else ""
-    info = dict(re.findall(r"^(version|license|signer):[ \t]*(\S.*?)\s*$", text, re.MULTILINE))
+    info = dict(re.findall(r"^(version|license|signer|sig_key):[ \t]*(\S.*?)\s*$", text, re.MULTILINE))
     flavour = {"NVIDIA": "proprietary", "Dual MIT/GPL": "open"}.get(info.get("license", ""))
-    return KernelModule(info.get("version"), flavour, info.get("signer"))
+    return KernelModule(info.get("version"), flavour, info.get("signer"), info.get("sig_key"))
 
 
 def kernel_gcc(machine: Machine, kernel: str) -> int | None:

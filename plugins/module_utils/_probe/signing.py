@@ -62,12 +62,16 @@ def dkms_key_enrolled(machine: Machine, distribution: str | None) -> bool | None
 
 def signature(machine: Machine, module: KernelModule, in_use: KernelModule | None) -> str | None:
     """accepted, unsigned or not_enrolled. `in_use` is a module file that the kernel has taken."""
-    if (in_use and in_use.signer == module.signer) or _DISTRIBUTIONS.search(module.signer or ""):
+    if (in_use and (in_use.signer, in_use.key_id) == (module.signer, module.key_id)) or _DISTRIBUTIONS.search(
+        module.signer or ""
+    ):
         return "accepted"
     if module.signer is None:
         return "unsigned"
-    # A certificate holds its subject as plain text.
-    if any(module.signer.encode() in machine.read_bytes(path) for path in (*_OWNER_KEYS, _FIRMWARE_KEYS, "/proc/keys")):
+    # A certificate holds its subject as plain text. All the keys that DKMS makes have one name, so the serial counts.
+    name, serial = module.signer.encode(), bytes.fromhex("".join(re.findall(r"\b[0-9A-F]{2}\b", module.key_id or "")))
+    namesakes = [data for data in map(machine.read_bytes, (*_OWNER_KEYS, _FIRMWARE_KEYS)) if name in data]
+    if any(serial in data for data in namesakes) or (not namesakes and name in machine.read_bytes("/proc/keys")):
         return "accepted"
     return None if _only_for_root(machine) else "not_enrolled"
 

@@ -64,6 +64,7 @@ argument_specs:
           kernels, readable by root alone.
         type: str
         default: ""
+        no_log: true
       nvidia_driver_signing_certificate:
         description: Its certificate, as PEM text or a path on the host. Under Secure Boot it must be enrolled.
         type: str

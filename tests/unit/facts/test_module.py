@@ -71,5 +71,5 @@ def test_installers_ship_none_of_the_detail_code():
     shipped = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT / "build/collections", text=True)
     assert (
         " ".join(sorted(shipped.split()))
-        == "cudnn driver host kernels machine model packages pci prefix_records signing system toolkits"
+        == "cudnn driver grub host kernels machine model packages pci prefix_records signing system toolkits"
     )

@@ -3,6 +3,10 @@
 import time
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.driver import module_users
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.kernels import KernelModule
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.signing import signature
 
 from .hosts import B200, DRIVER, H100, K80, KERNEL, LIB, V100, bus, gpu_xml, loader_cache, log_xml
 
@@ -61,6 +65,62 @@ def test_boot_default(host, default, environment, kernel):
     host.write("/etc/default/grub", f"GRUB_DEFAULT={default}\n")
     host.write("/boot/grub/grubenv", f"# GRUB Environment Block\n{environment}\n####")
     assert host.facts()["host"]["next_boot_kernel"] == kernel
+
+
+GRUB_MENU = f"""function load_video {{
+  insmod all_video
+}}
+menuentry 'Ubuntu' $menuentry_id_option 'gnulinux-simple-1a' {{
+\tlinux\t/boot/vmlinuz-{NEXT_KERNEL} root=UUID=1a ro
+}}
+submenu 'Advanced options for Ubuntu' $menuentry_id_option 'gnulinux-advanced-1a' {{
+\tmenuentry 'Ubuntu, with Linux {NEXT_KERNEL}' {{
+\t\tlinux\t/boot/vmlinuz-{NEXT_KERNEL} root=UUID=1a ro
+\t}}
+\tmenuentry 'Ubuntu, with Linux {NEXT_KERNEL} (recovery mode)' {{
+\t\tlinux\t/boot/vmlinuz-{NEXT_KERNEL} root=UUID=1a ro single
+\t}}
+\tmenuentry 'Ubuntu, with Linux {KERNEL}' {{
+\t\tlinux\t/boot/vmlinuz-{KERNEL} root=UUID=1a ro
+\t}}
+}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("default", "menu", "kernel"),
+    [
+        ('"1>2"', GRUB_MENU, KERNEL),
+        ('"1> 2"', GRUB_MENU, KERNEL),
+        ('"Advanced options for Ubuntu>2"', GRUB_MENU, KERNEL),
+        ('"1>1"', GRUB_MENU, NEXT_KERNEL),
+        ('"1>9"', GRUB_MENU, NEXT_KERNEL),
+        ("0", GRUB_MENU.replace(NEXT_KERNEL, KERNEL, 1), KERNEL),
+        ("1", "insmod blscfg\nblscfg\n", KERNEL),
+        ("0", "insmod blscfg\nblscfg\n", NEXT_KERNEL),
+    ],
+    ids=lambda value: value[:32],
+)
+def test_boot_default_by_position(host, default, menu, kernel):
+    host.kernel(KERNEL)
+    host.kernel(NEXT_KERNEL)
+    host.write("/etc/default/grub", f"GRUB_DEFAULT={default}\n")
+    host.write("/boot/grub/grub.cfg", menu)
+    if "blscfg" in menu:
+        host.write("/boot/loader/entries/0123abcd.conf", "")
+    assert host.facts()["host"]["next_boot_kernel"] == kernel
+
+
+def test_a_key_with_the_name_of_an_enrolled_one_is_not_enrolled(host):
+    host.write("/sys/firmware/efi/mok-variables/MokListRT", b"\x02\x02\x1a\x2b DKMS module signing key")
+    modules = [KernelModule(DRIVER, "open", "DKMS module signing key", serial) for serial in ("1A:2B", "3C:4D")]
+    assert [signature(Machine(str(host.root)), module, None) for module in modules] == ["accepted", "not_enrolled"]
+
+
+def test_modules_that_stand_on_the_driver_unload_first(host):
+    rows = ("gdrdrv 1 0 -", "nvidia_drm 1 0 -", "nvidia_modeset 1 1 nvidia_drm,", "nvidia 1 2 gdrdrv,nvidia_modeset,")
+    host.write("/proc/modules", "".join(f"{row} Live 0x0\n" for row in ("ext4 1 1 -", *rows, "drm 1 1 nvidia,")))
+    assert module_users(Machine(str(host.root))) == ["gdrdrv", "nvidia_drm", "nvidia_modeset"]
 
 
 def test_module_built_only_for_the_next_kernel(host):

@@ -97,8 +97,16 @@ def test_mixed_sources_are_refused_until_taken_over(source, packages):
 
 def test_what_rightly_lies_beside_a_driver_is_no_mix():
     assert plan("nvidia-fabricmanager 580.95.05-1", "libnvidia-nscq 580.95.05-1", source="runfile").conflict is None
+    beside = ("nvidia-fabricmanager-dev-570 570.211.01-1", "nvidia-firmware-535-535.104.05 535.104.05-0ubuntu1")
+    assert plan(*beside, source="runfile").conflict is None
     leftover = f"nvidia-firmware-535-535.104.05 535.104.05-0ubuntu0.24.04.1 {UBUNTU}"
     assert plan("nvidia-dkms-580-open 580.95.05-0ubuntu1", leftover).conflict is None
+
+
+def test_leftovers_of_prebuilt_modules_do_not_make_a_driver_prebuilt():
+    leftovers = [f"linux-{part}-6.8.0-31-generic 6.8.0-31.31" for part in ("objects-nvidia-580", "modules-nvidia-535")]
+    assert not plan("nvidia-dkms-580-open 580.95.05-0ubuntu1", *leftovers).driver.prebuilt
+    assert not plan(*leftovers, source=None).driver.prebuilt
 
 
 @pytest.mark.parametrize(

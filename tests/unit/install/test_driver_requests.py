@@ -131,3 +131,12 @@ def test_headers_for_two_kernels_of_one_name():
         {"kernel-devel": old, f"kernel-devel-{new}": None, "kernel-devel-matched": new},
         kernels[:1],
     )
+
+
+def test_debians_open_modules_push_out_the_alternative_of_the_proprietary_ones():
+    shared = "nvidia-driver nvidia-smi libcuda1 nvidia-kernel-support nvidia-kernel-dkms"
+    rows = [Available(name, "535.261.03-1", "distro") for name in (*shared.split(), "nvidia-open-kernel-dkms")]
+    request = driver_request(
+        rows, "debian", DriverChoice("535.261.03", "open", "distro"), installed("535.261.03", shared)
+    )
+    assert set(request.remove) == {"nvidia-kernel-support", "nvidia-kernel-dkms"}
