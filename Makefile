@@ -44,10 +44,7 @@ docs: setup
 	PYTHONPATH=build/collections $(VENV)/bin/python tools/compatibility.py >docs/compatibility.md
 
 bench: setup
-	PYTHONPATH=build/collections $(VENV)/bin/python -m tests.bench.planner
-	PYTHONPATH=build/collections $(VENV)/bin/python -m tests.bench.archive
-	$(VENV)/bin/python -m tests.bench.facts
-	$(VENV)/bin/python -m tests.bench.report
+	$(VENV)/bin/python -m tests.bench $(ARGS)
 
 setup: $(VENV)/.installed $(COLLECTION)/galaxy.yml
 

@@ -12,7 +12,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
+from . import ROOT
+
 CAPTURE = ROOT.parent / "shared/captures/smi-xml/8x-b200_580.105.08.xml"
 PACKAGE = "ansible_collections/gpufleet/nvidia/plugins"
 RUNS = 21
@@ -78,7 +79,6 @@ def build_host(directory):
 
 
 def main():
-    sys.path.insert(0, str(ROOT / "build/collections"))
     with tempfile.TemporaryDirectory() as directory:
         host, size = build_host(Path(directory))
         environment = {**os.environ, "PYTHONPATH": directory, "PATH": f"{host.bin}:{os.environ['PATH']}"}

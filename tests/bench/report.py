@@ -8,16 +8,13 @@ import time
 from itertools import cycle
 from pathlib import Path
 
-from tests.unit.report.stand_ins import ROOT, StandIns
-
-sys.path.insert(0, str(ROOT / "build" / "collections"))
-
 from ansible.plugins.loader import cache_loader
 from ansible.release import __version__ as core_version
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._report.files import RENDERERS, write_files
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._report.text import render_text
 
 from tests.unit.report.sample import DOWN, fleet_of, sample_hosts
+from tests.unit.report.stand_ins import StandIns
 
 SIZES = (1250, 2500, 5000)
 

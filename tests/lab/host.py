@@ -121,6 +121,16 @@ class Host:
         manager = "rpm" if self.uses_rpm else "dpkg"
         return dict(json.loads(self.run(f"sh /usr/lib/lab/guest/run.sh snapshot {manager}").stdout))
 
+    def save_disk(self) -> Path:
+        """What has been written to it, for `Lab.start` to boot copies from."""
+        layer = self._lab.folder / "disks" / self.name
+        layer.mkdir(parents=True)
+        run("cp", "--archive", self._folder / "root", layer)
+        return layer
+
+    def copy_in(self, file: Path, path: str) -> None:
+        run("cp", file, f"{self._folder}/merged{path}")
+
     def stop(self) -> None:
         """Remove the host and its disk."""
         containers.podman("rm", "--force", "--ignore", "--time=0", self.container)

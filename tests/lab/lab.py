@@ -114,11 +114,14 @@ class Lab:
         secure_boot: bool = False,
         vfio: Sequence[int] = (),
         lazy_nodes: bool = False,
+        disk: Path | None = None,
     ) -> Host:
-        """Boot a fresh host and add it to the inventory. Several threads may call this at once."""
+        """Boot a host, fresh or from `Host.save_disk`, and add it to the inventory. Several threads may call this."""
         host = Host(self, _checked(name))
         devices = hardware.describe(name, gpus, nvswitch, nouveau, secure_boot, vfio, lazy_nodes)
         image = images.image(os, vendor=self.real, compiler=self.real_cuda)
+        if disk:
+            image = images.Image((*image.layers, disk), image.real)
         with locked(f"lab-{self.name}"):
             if name in self.hosts:
                 raise LabError(f"Lab {self.name} already has a host called {name}.")
