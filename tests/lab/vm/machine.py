@@ -47,7 +47,7 @@ class VirtualMachine:
         self._serve_archive()
         self._power_on(OVMF / f"OVMF_{code}.fd")
         host = {"ansible_host": CLOSED_ADDRESS, "ansible_port": SSH_PORT, "ansible_timeout": 120}
-        write(self._folder / "variables.json", json.dumps({**host, "gpufleet_platform": ""}))
+        write(self._folder / "variables.json", json.dumps({**host, "gpufleet_platform": "auto"}))
         self._lab.write_inventory()
         self.wait()
         return self
@@ -69,7 +69,8 @@ class VirtualMachine:
             ),
             *("-drive", f"if=pflash,format=raw,readonly=on,file={firmware}"),
             *("-drive", f"if=pflash,format=raw,file={self._folder}/variables.fd"),
-            *("-drive", f"if=virtio,cache=unsafe,file={self._folder}/root.qcow2"),
+            *("-drive", f"if=none,id=root,cache=unsafe,file={self._folder}/root.qcow2"),
+            *("-device", "virtio-blk-pci,drive=root,bootindex=1"),  # OVMF shows GRUB no disk without an index
             *("-drive", f"if=none,id=esp,format=raw,readonly=on,file=fat:{self._disk.folder}/esp"),
             *("-device", "virtio-blk-pci,drive=esp,bootindex=0"),
             *("-netdev", f"user,id=net,ipv6=off,hostfwd=tcp:{CLOSED_ADDRESS}:{SSH_PORT}-10.0.2.15:22"),

@@ -13,7 +13,8 @@ echo 0123456789abcdef0123456789abcdef >/etc/machine-id
 rm -f /usr/sbin/policy-rc.d
 systemctl enable systemd-networkd.service lab-gpu.service
 systemctl mask getty.target systemd-networkd-wait-online.service apt-daily.timer apt-daily-upgrade.timer \
-    dpkg-db-backup.timer fstrim.timer e2scrub_all.timer e2scrub_reap.service keyboard-setup.service
+    dpkg-db-backup.timer fstrim.timer e2scrub_all.timer e2scrub_reap.service keyboard-setup.service \
+    systemd-binfmt.service proc-sys-fs-binfmt_misc.automount
 
 # update-grub needs a disk to probe. The next kernel package runs it, and replaces this file.
 mkdir -p /boot/grub
