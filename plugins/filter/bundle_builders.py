@@ -40,10 +40,11 @@ from typing import Any
 from ansible.errors import AnsibleFilterError
 
 from ..module_utils._errors import Refusal
-from ..plugin_utils._bundle.nodes import read_nodes
 
 
 def bundle_builders(hosts: list[Any], nodes: Any = None) -> list[str]:
+    from ..plugin_utils._bundle.nodes import read_nodes
+
     try:
         candidates = read_nodes(hosts, [])
         wanted = {node.system for node in (read_nodes(nodes, []) if nodes else candidates)}

@@ -135,11 +135,6 @@ from typing import Any
 from ansible.errors import AnsibleFilterError
 
 from ..module_utils._errors import Refusal
-from ..module_utils._plan.stack import Stack, resolve
-from ..module_utils._plan.typed import read_switch
-from ..module_utils._plan.wish import read_catalog, read_wish
-from ..module_utils._probe.from_facts import host_from_facts
-from ..plugin_utils._frameworks import read_frameworks
 
 _WISHES: tuple[str, ...] = ("driver", "kernel_modules", "source", "cuda", "cudnn", "platform", "assume_gpus")
 _WISHES += ("compute_only", "prebuilt", "fabric_manager")
@@ -153,6 +148,13 @@ def resolve_stack(
     catalog: Any = None,
     **wishes: Any,
 ) -> dict[str, Any]:
+    # Ansible imports every filter of a collection to find one.
+    from ..module_utils._plan.stack import Stack, resolve
+    from ..module_utils._plan.typed import read_switch
+    from ..module_utils._plan.wish import read_catalog, read_wish
+    from ..module_utils._probe.from_facts import host_from_facts
+    from ..plugin_utils._frameworks import read_frameworks
+
     if not isinstance(facts, Mapping) or "host" not in facts or "gpus" not in facts:
         raise AnsibleFilterError(
             "resolve_stack needs ansible_facts['nvidia_gpu']. Fix: Run gpufleet.nvidia.nvidia_gpu_facts first."

@@ -103,6 +103,7 @@ after:
   type: dict
 """
 
+from ..module_utils import _compile_once  # noqa: F401  pylint: disable=unused-import
 from ..module_utils._apply.entry import STATE_OPTION, run_module
 from ..module_utils._apply.rehearsal import rehearse
 from ..module_utils._apply.session import Session

@@ -12,8 +12,7 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._errors import Refusal
-from ..module_utils._plan.bundle_manifest import MANIFEST, MAX_MANIFEST_BYTES, REBUILD, read_manifest
-from ..module_utils._prefix.bundle import inbox_name
+from ..module_utils._plan.bundle_manifest import MANIFEST, MAX_MANIFEST_BYTES, REBUILD, inbox_name, read_manifest
 
 
 def controller_directory(value: object) -> str | None:

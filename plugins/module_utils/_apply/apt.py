@@ -9,6 +9,7 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from .._catalog.packages import INDEXED_NAMES, is_driver_package
 from .._errors import Refusal
@@ -16,11 +17,13 @@ from .._plan.requests import Build
 from .._plan.transaction import Available, Change, Request
 from .._plan.upstreams import is_nvidia_repository
 from .._probe.machine import Machine
-from .apt_view import SHIELD, SHIELD_FILE, AptView
 from .ledger import File
 from .locks import record_lock_holder, wait_until_free
 from .manager import Stage
 from .shell import Result, unreachable
+
+if TYPE_CHECKING:
+    from .apt_view import AptView
 
 _LOCKS = ("/var/lib/dpkg/lock-frontend", "/var/lib/dpkg/lock", "/var/cache/apt/archives/lock")
 _OPTIONS = (
@@ -85,6 +88,8 @@ class Apt:
 
     @cached_property
     def _view(self) -> AptView:
+        from .apt_view import AptView
+
         self.wait_for_locks()
         return AptView(self._stage)
 
@@ -150,6 +155,8 @@ class Apt:
         return request
 
     def driver_files(self, request: Request) -> dict[str, File | None]:
+        from .apt_view import SHIELD, SHIELD_FILE
+
         if not any(is_driver_package(name, version) for name, version in request.pins.items()):
             return {}
         return {SHIELD: SHIELD_FILE if request.source == "distro" else None}

@@ -16,9 +16,6 @@ from .._plan.transaction import Rules
 from .._plan.typed import AUTO
 from .._plan.wish import CudnnWish
 from .._prefix import tree
-from .._prefix.conda import ensure_conda, remove_conda
-from .._prefix.cudnn_archive import ensure_cudnn_archive
-from .._prefix.cudnn_manifest import NoArchive
 from .._probe.machine import Machine
 from .._probe.prefix_records import CUDNN, is_ours, read_installed
 from .._version import agree, major, series, upstream
@@ -46,10 +43,14 @@ def ensure_cudnn(session: Session, choice: CudnnChoice, toolkit_major: int | Non
 
 
 def ensure_cudnn_files(session: Session, choice: CudnnChoice, components: list[str], toolkit_major: int | None) -> str:
+    from .._prefix.cudnn_manifest import NoArchive
+
     site, placement, home = session.site, choice.placement, str(choice.home)
     if choice.method != "conda" and os.path.isdir(f"{home}/conda-meta"):
         raise Refusal(f"{home} is a conda environment, which takes no archive.", "Use the method conda.")
     if choice.method == "conda":
+        from .._prefix.conda import ensure_conda
+
         conda = {"channel": session.params["conda_channel"], "executable": session.params["conda_executable"]}
         ensure = partial(
             ensure_conda,
@@ -61,6 +62,8 @@ def ensure_cudnn_files(session: Session, choice: CudnnChoice, components: list[s
             **conda,
         )
     else:
+        from .._prefix.cudnn_archive import ensure_cudnn_archive
+
         ensure = partial(
             ensure_cudnn_archive,
             site,
@@ -124,6 +127,8 @@ def _ensure_packages(session: Session, choice: CudnnChoice, components: Sequence
 
 def remove_cudnn_from(session: Session, home: str) -> None:
     if os.path.isdir(f"{home}/conda-meta"):
+        from .._prefix.conda import remove_conda
+
         remove_conda(session.site, owner=CUDNN, environment=home, executable=session.params["conda_executable"])
     else:
         tree.remove(session.site, home, CUDNN)

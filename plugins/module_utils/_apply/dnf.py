@@ -20,7 +20,6 @@ from .._plan.requests import Build
 from .._plan.transaction import Available, Change, Request
 from .._plan.upstreams import VENDOR_REPOSITORIES
 from .._probe.machine import Machine, which
-from . import dnf_query
 from .dnf_view import DnfView, parse_repos
 from .ledger import File, write_file
 from .locks import pid_file_holder, record_lock_holder, wait_until_free
@@ -68,6 +67,8 @@ class Dnf:
         wait_until_free(lambda: pid_file_holder(_PID_FILES) or record_lock_holder(_RPM_LOCKS), self._shell.lock_timeout)
 
     def _ask(self, ask: str, **question: Any) -> dict[str, Any]:
+        from . import dnf_query
+
         shebang = re.match(r"#!(.+)", Machine().read(which("dnf") or "")[:200])
         if not shebang:
             raise Refusal("This host has no dnf 4.", "Install the dnf package.")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import configparser
 import os
 import re
-import tarfile
 
 from .._catalog.packages import RPM_DRIVER_GLOBS
 from .._plan.openpgp import armor, split_keys
@@ -168,6 +167,8 @@ class DnfView:
 
     def stage_epel_from_package(self, rpm_path: str) -> None:
         """Its definition and key are used ahead of time; dnf checks the package's signature before it installs any."""
+        import tarfile
+
         self._trust_ca("epel")
         # From a pipe to a pipe is the one way that every rpm2archive agrees on.
         archive = self._path("epel.tar")

@@ -18,7 +18,6 @@ from .cdi import refresh_cdi
 from .device_nodes import ensure_device_nodes
 from .driver_activation import Reboot, activate, boot_gap, reboot_for
 from .driver_packages import driver_packages, install_driver_packages
-from .driver_runfile import install_runfile
 from .fabric import ensure_fabric_service, install_fabric
 from .installer import Installer
 from .module_signing import signing_files
@@ -92,6 +91,8 @@ def _install(installer: Installer, choice: DriverChoice, settings: DriverSetting
             kernel_needs.choose_compiler(installer, choice, kernels)
 
     if not choice.installed and choice.source == "runfile":
+        from .driver_runfile import install_runfile
+
         unserved = install_runfile(installer, choice, settings, configure, runfile)
     elif not choice.installed:
         unserved = install_driver_packages(installer, choice, settings, configure)

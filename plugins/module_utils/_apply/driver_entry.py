@@ -9,11 +9,9 @@ from .._errors import Refusal
 from .._plan.driver_choice import DriverChoice
 from .._plan.driver_settings import DriverSettings, read_driver_settings
 from .._plan.placement import Placement
-from .._prefix.download import as_download, fetch, foretell, obtain
 from .._prefix.site import Download
 from .driver import ensure_driver
 from .driver_activation import Reboot
-from .driver_runfile import check_runfile
 from .session import Session
 
 _AUTO = {"type": "raw", "default": "auto"}
@@ -55,6 +53,8 @@ def apply_driver(session: Session, choice: DriverChoice) -> Reboot | None:
 
 
 def runfile_download(session: Session, choice: DriverChoice, placement: Placement) -> Download:
+    from .._prefix.download import as_download
+
     download = as_download(placement.src, placement.checksum) if placement.src else None
     path = runfile_path(choice.version, session.site.architecture)
     location = session.installer.stage.upstreams.base("runfile").below(path)
@@ -68,6 +68,9 @@ def runfile_download(session: Session, choice: DriverChoice, placement: Placemen
 
 def _runfile(session: Session, choice: DriverChoice, settings: DriverSettings) -> str:
     """Its path, checked. Empty where a dry run has not got the file."""
+    from .._prefix.download import fetch, foretell, obtain
+    from .driver_runfile import check_runfile
+
     site, placement = session.site, settings.placement
     if placement.src and "://" not in placement.src:
         path = obtain(site, placement.src, placement.checksum)

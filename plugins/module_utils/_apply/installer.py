@@ -7,17 +7,11 @@ from dataclasses import dataclass, replace
 
 from .._catalog.packages import is_driver_package
 from .._errors import Refusal
-from .._plan.openpgp import split_keys
 from .._plan.record import DRIVER, SHARED
 from .._plan.transaction import Change, Request, Rules, check_transaction, unneeded
 from .._probe.machine import Machine
 from .._probe.model import Host, Package
 from .._probe.packages import read_packages
-from .apt import Apt
-from .apt_view import NVIDIA_SOURCES, VENDOR_KEYRING, host_sources
-from .bundle_apt import BundleApt
-from .bundle_dnf import BundleDnf
-from .dnf import Dnf, rpm_key_name
 from .ledger import Ledger, Setting
 from .manager import Manager, Stage
 
@@ -46,8 +40,17 @@ class Installer:
 
     def _new_manager(self) -> Manager:
         if bundle := self.stage.bundle:
+            from .bundle_apt import BundleApt
+            from .bundle_dnf import BundleDnf
+
             return (BundleDnf if self.stage.system.family == "el" else BundleApt)(self.stage, bundle)
-        return Dnf(self.stage) if self.stage.system.family == "el" else Apt(self.stage)
+        if self.stage.system.family == "el":
+            from .dnf import Dnf
+
+            return Dnf(self.stage)
+        from .apt import Apt
+
+        return Apt(self.stage)
 
     def unstage(self) -> None:
         """Forgets the staged repositories, and the index that came from them."""
@@ -144,6 +147,9 @@ class Installer:
         """rpm checks signatures only against imported keys. One that the host had before is not in the record."""
         if not self.stage.local:
             return
+        from .._plan.openpgp import split_keys
+        from .dnf import rpm_key_name
+
         shared = self.ledger.record.entry(SHARED)
         keys = set(map(rpm_key_name, split_keys(self.stage.local.key))).intersection(shared.rpm_keys)
         if not self.ledger.dry:
@@ -258,6 +264,8 @@ class Installer:
 
     def remove_repositories(self) -> None:
         """Once nothing of ours is left to need them."""
+        from .apt_view import NVIDIA_SOURCES, VENDOR_KEYRING, host_sources
+
         ledger, record = self.ledger, self.ledger.record
         if any(entry.packages for name, entry in record.in_use.items() if name != SHARED):
             return

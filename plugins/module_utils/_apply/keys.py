@@ -4,20 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import partial
-from http.client import HTTPException
-from urllib.error import HTTPError
-
-from ansible.module_utils.urls import ConnectionError as UrlError
-from ansible.module_utils.urls import open_url
+from typing import TYPE_CHECKING
 
 from .._errors import Refusal
 from .._plan.bundle_manifest import REBUILD, Item
 from .._plan.openpgp import split_keys
 from .._plan.upstreams import Location, Repository
-from .._prefix.bundle import Bundle
-from .._prefix.transfer import refuse_untrusted
 from .manager import Stage
 from .shell import Transient, unreachable
+
+if TYPE_CHECKING:
+    from .._prefix.bundle import Bundle
 
 MAX_KEY_BYTES = 1 << 20
 
@@ -65,6 +62,14 @@ def not_as_signed(item: Item) -> Refusal:
 
 
 def _download(location: Location, ca_path: str | None) -> bytes:
+    from http.client import HTTPException
+    from urllib.error import HTTPError
+
+    from ansible.module_utils.urls import ConnectionError as UrlError
+    from ansible.module_utils.urls import open_url
+
+    from .._prefix.transfer import refuse_untrusted
+
     try:
         response = open_url(
             location.url,

@@ -9,16 +9,18 @@ import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from .._catalog.systems import OperatingSystem
 from .._plan.requests import Build
 from .._plan.transaction import Available, Change, Request
 from .._plan.upstreams import Upstreams
-from .._prefix.bundle import Bundle
 from .._prefix.network import trusted_certificates
 from .ledger import File, write_file
 from .shell import Shell
+
+if TYPE_CHECKING:
+    from .._prefix.bundle import Bundle
 
 SITE_CA = "/etc/gpufleet/ca.pem"
 

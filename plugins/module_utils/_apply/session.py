@@ -8,13 +8,12 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from .._catalog.packages import follows_driver_version
 from .._catalog.systems import OperatingSystem, find_system
 from .._errors import Refusal
 from .._plan import requests
-from .._plan.bundle_manifest import system_name
 from .._plan.conflict import Unavailable
 from .._plan.cudnn_choice import refuse_unfit
 from .._plan.driver_requests import driver_versions
@@ -28,9 +27,6 @@ from .._plan.typed import AUTO, NONE
 from .._plan.upstreams import read_upstreams
 from .._plan.wish import Wish, read_catalog, read_wish
 from .._prefix import tree
-from .._prefix.bundle import Bundle, read_address
-from .._prefix.conda import environment_path
-from .._prefix.download import obtain
 from .._prefix.network import proxy_environment, trusted_certificates
 from .._prefix.site import Site, default_cache
 from .._probe.cudnn import read_cudnn
@@ -41,10 +37,12 @@ from .._probe.toolkits import read_toolkits
 from .._probe.wsl import with_windows_gpus
 from .installer import Installer
 from .ledger import Ledger
-from .local_repository import use_local_repository
 from .locks import take_run_lock
 from .manager import Stage
 from .shell import Shell
+
+if TYPE_CHECKING:
+    from .._prefix.bundle import Bundle
 
 T = TypeVar("T")
 
@@ -80,7 +78,11 @@ class Session:
         self.catalog = read_catalog(params["catalog"])
         self._upstreams = read_upstreams(params["mirror"], params["repo_key_fingerprint"], params["add_repository"])
         self._shell = Shell(module, params["retries"], params["lock_timeout"])
-        self._address, self._check_mode = read_address(params["bundle"]), module.check_mode
+        self._address, self._check_mode = None, module.check_mode
+        if params["bundle"]:
+            from .._prefix.bundle import read_address
+
+            self._address = read_address(params["bundle"])
         self.bundle: Bundle | None = None  # there once the site is
         self._temporary = ExitStack()
         os.environ.update(proxy_environment(params["proxy"], params["no_proxy"]))
@@ -124,6 +126,9 @@ class Session:
             warnings=ledger.warnings,
         )
         if self._address:
+            from .._plan.bundle_manifest import system_name
+            from .._prefix.bundle import Bundle
+
             site.supply = self.bundle = Bundle(self._address, site, system_name(self.host.system), self._check_mode)
             self._temporary.callback(self.bundle.close)
         return site
@@ -171,6 +176,9 @@ class Session:
                 raise Refusal("A URL as src needs a checksum.", "Give checksum: sha256:... beside it.")
             self.ledger.changes.append(f"install from {placement.src.partition('?')[0].rpartition('/')[2]}")
             return None
+        from .._prefix.download import obtain
+        from .local_repository import use_local_repository
+
         installer = self._new_installer()
         installer.packages, installer.drains_first = self.installer.packages, self.installer.drains_first
         use_local_repository(installer, obtain(self.site, placement.src, placement.checksum))
@@ -229,6 +237,8 @@ class Session:
     def _located(self, placement: Placement) -> Placement:
         prefix, src = (path and os.path.expanduser(path) for path in (placement.prefix, placement.src))
         if prefix and placement.method == "conda":
+            from .._prefix.conda import environment_path
+
             prefix = environment_path(prefix, self.params["conda_executable"])
         prefix = prefix and os.path.realpath(prefix)
         if prefix in ("/", "/usr", "/usr/local", os.path.expanduser("~")):

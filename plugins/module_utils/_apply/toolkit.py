@@ -17,10 +17,7 @@ from .._plan.transaction import Request, Rules
 from .._plan.typed import AUTO
 from .._plan.wish import ToolkitWish
 from .._prefix import tree
-from .._prefix.conda import ensure_conda, remove_conda
 from .._prefix.environment import claim_modulefile, ensure_environment, linked_compiler, remove_environment
-from .._prefix.runfile import ensure_toolkit_runfile
-from .._prefix.toolkit_archive import NoManifest, ensure_toolkit_archive
 from .._probe.machine import Machine
 from .._probe.prefix_records import ENVIRONMENT, TOOLKIT, Installed, is_ours, read_installed
 from .._version import agree, numbers, series
@@ -112,6 +109,8 @@ def ensure_toolkit_files(
 ) -> None:
     site, placement, home, version = session.site, choice.wish.placement, choice.path, choice.version
     if choice.method == "conda":
+        from .._prefix.conda import ensure_conda
+
         conda = {"channel": session.params["conda_channel"], "executable": session.params["conda_executable"]}
         ensure_conda(
             site, owner=TOOLKIT, environment=home, version=version, cuda_major=None, components=components, **conda
@@ -120,6 +119,9 @@ def ensure_toolkit_files(
     if choice.installed and record and record.source and not placement.src:
         session.warn_of_missing(home, TOOLKIT)
         return
+
+    from .._prefix.runfile import ensure_toolkit_runfile
+    from .._prefix.toolkit_archive import NoManifest, ensure_toolkit_archive
 
     def check(found: str, _: int | None) -> None:
         if not agree(found, version):
@@ -198,6 +200,8 @@ def _remove(session: Session, home: str) -> None:
     remove_environment(site, home)
     remove_cudnn_from(session, home)
     if os.path.isdir(f"{home}/conda-meta"):
+        from .._prefix.conda import remove_conda
+
         remove_conda(site, owner=TOOLKIT, environment=home, executable=session.params["conda_executable"])
     else:
         tree.remove(site, home, TOOLKIT)

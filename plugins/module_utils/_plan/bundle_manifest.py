@@ -84,6 +84,10 @@ class Section:
         return {item.path[len(top) :]: item for item in self.files if item.kind == kind and item.path.startswith(top)}
 
 
+def inbox_name(path: str, sha256: str) -> str:
+    return f"{sha256[:16]}-{path.rpartition('/')[2]}"
+
+
 def system_name(system: System) -> str:
     known = find_system(system.distribution, system.release)
     return f"{system.distribution}-{known.release if known else system.release}-{system.architecture}".lower()

@@ -13,7 +13,7 @@ from functools import cached_property
 from urllib.parse import quote
 
 from .._errors import Refusal, redact
-from .._plan.bundle_manifest import MANIFEST, MAX_MANIFEST_BYTES, REBUILD, Item, Section, read_manifest
+from .._plan.bundle_manifest import MANIFEST, MAX_MANIFEST_BYTES, REBUILD, Item, Section, inbox_name, read_manifest
 from .._plan.typed import NONE
 from .._plan.upstreams import Location, read_location
 from .disk import explained, require_room
@@ -31,10 +31,6 @@ class Address:
     shown: str
     location: Location
     pushed: Download | None = None  # the manifest, where the controller sends files into `location`
-
-
-def inbox_name(path: str, sha256: str) -> str:
-    return f"{sha256[:16]}-{os.path.basename(path)}"
 
 
 def _folder(path: str) -> Location:

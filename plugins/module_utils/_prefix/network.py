@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import ssl
 
 from .._errors import Refusal
 from .._plan.typed import NONE
@@ -43,6 +42,8 @@ def trusted_certificates(ca_path: str) -> bytes:
     data = machine.read_bytes(ca_path)
     private = _CERTIFICATE.findall(data)  # and no key that the file may hold
     if not private and data.startswith(b"\x30\x82"):
+        import ssl
+
         private = [ssl.DER_cert_to_PEM_cert(data).encode()]
     if not private:
         raise Refusal(f"ca_path {ca_path} holds no certificate that can be read.", "Give the PEM file of your CA.")

@@ -4,18 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-import ssl
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from http.client import HTTPException
 from typing import IO, TypeVar
-from urllib.error import HTTPError
 from urllib.parse import unquote, urlsplit
-
-from ansible.module_utils.urls import ConnectionError as UrlError
-from ansible.module_utils.urls import open_url
 
 from .._errors import Refusal, redact
 from .._plan.upstreams import Location
@@ -59,6 +53,8 @@ class Response:
     downgraded: bool = False  # redirected from https to http
 
     def chunks(self) -> Iterator[bytes]:
+        from http.client import HTTPException
+
         received = 0
         while True:
             try:
@@ -90,6 +86,12 @@ def _open_file(location: Location) -> Response:
 
 
 def _open_http(site: Site, location: Location, offset: int) -> Response:
+    from http.client import HTTPException
+    from urllib.error import HTTPError
+
+    from ansible.module_utils.urls import ConnectionError as UrlError
+    from ansible.module_utils.urls import open_url
+
     if site.ca_path and not os.path.exists(site.ca_path):
         raise Refusal(f"ca_path {site.ca_path} is not on this host.", "Give the PEM file of your CA.")
     try:
@@ -127,6 +129,8 @@ def _open_http(site: Site, location: Location, offset: int) -> Response:
 
 
 def refuse_untrusted(location: Location, error: Exception) -> None:
+    import ssl
+
     if isinstance(getattr(error, "reason", None), ssl.SSLCertVerificationError):
         raise Refusal(
             f"The certificate of {shown(location)} is not trusted: {error}.",

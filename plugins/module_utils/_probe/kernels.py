@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from functools import lru_cache
 
 from .._version import numbers
 from .grub import default_entry
@@ -20,6 +19,10 @@ class KernelModule:
     flavour: str | None
     signer: str | None = None
     key_id: str | None = None  # the serial number of the signer's certificate
+
+
+# Once for each state of the file: modinfo has to unpack tens of megabytes.
+_inspected: dict[tuple[str, float | None], KernelModule] = {}
 
 
 def installed_kernels(machine: Machine) -> list[str]:
@@ -50,12 +53,16 @@ def module_path(machine: Machine, kernel: str) -> str | None:
 
 def read_module(machine: Machine, kernel: str) -> KernelModule | None:
     path = module_path(machine, kernel)
-    return _inspect(machine, path, machine.changed_at(path)) if path else None
+    if not path:
+        return None
+    state = machine.root + path, machine.changed_at(path)
+    module = _inspected.get(state) or _inspect(machine, path)
+    if module.version:
+        _inspected[state] = module
+    return module
 
 
-@lru_cache(maxsize=8)
-def _inspect(machine: Machine, path: str, _changed_at: float | None) -> KernelModule:
-    """Once for each state of the file: modinfo has to unpack tens of megabytes."""
+def _inspect(machine: Machine, path: str) -> KernelModule:
     output = machine.run("modinfo", machine.root + path)
     text = output.text if output else ""
     info = dict(re.findall(r"^(version|license|signer|sig_key):[ \t]*(\S.*?)\s*$", text, re.MULTILINE))
