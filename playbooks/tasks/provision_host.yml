@@ -32,6 +32,11 @@
       ansible.builtin.import_role:
         name: gpufleet.nvidia.cudnn
 
+    - name: Container toolkit
+      ansible.builtin.include_role:
+        name: gpufleet.nvidia.nvidia_container_toolkit
+      when: __stack_plan.steps.container | default([]) | length > 0
+
   rescue:
     - name: Keep the error for the table
       ansible.builtin.set_fact:
@@ -65,6 +70,7 @@
     __provision_news:
       unreachable: false
       driver: "{{ __nvidia_driver_result }}"
+      containers: "{{ __nvidia_container_toolkit_result }}"
       facts: "{{ __provision_reading.ansible_facts.nvidia_gpu | default({}) }}"
       checks: "{{ __verify_result.summary | default('') }}"
       error: "{{ __provision_outcome.error or __verify_result | gpufleet.nvidia.verify_faults | join(' ') }}"

@@ -12,6 +12,7 @@ from ..module_utils._plan.typed import read_switch
 from ..plugin_utils._bundle_push import BundleAction
 from ..plugin_utils._frameworks import frameworks_for_host
 from ..plugin_utils._plain import plain
+from ..plugin_utils._role_variables import with_container_variables, with_role_variables
 from ..plugin_utils._variables import refuse_unknown_variables
 
 
@@ -19,6 +20,9 @@ class ActionModule(BundleAction):
     def call_module(self, arguments: dict[str, Any], task_vars: Mapping[str, Any] | None) -> dict[str, Any]:
         try:
             refuse_unknown_variables(task_vars or ())
+            if task_vars and task_vars.get("ansible_role_name") == "gpufleet.nvidia._stack":
+                arguments = with_role_variables(arguments, task_vars, self._templar.template)
+                arguments = with_container_variables(arguments, task_vars, self._templar.template)
             arguments["framework"] = frameworks_for_host(plain(arguments.get("framework")))
             self._require_controller_files(plain([arguments.get("toolkit_version"), arguments.get("cudnn_version")]))
         except Refusal as refusal:

@@ -14,6 +14,7 @@ from ..module_utils._probe.machine import Machine
 from ..plugin_utils._frameworks import frameworks_for_host
 from ..plugin_utils._plain import plain
 from ..plugin_utils._remote import RescuableAction
+from ..plugin_utils._role_variables import with_role_variables
 
 
 def _this_run() -> dict[str, Any]:
@@ -48,6 +49,9 @@ def _require_task_files(arguments: Mapping[str, Any]) -> None:
 class ActionModule(RescuableAction):
     def call_module(self, arguments: dict[str, Any], task_vars: Mapping[str, Any] | None) -> dict[str, Any]:
         _require_task_files(arguments)
+        if task_vars and task_vars.get("ansible_role_name") == "gpufleet.nvidia._upgrade":
+            arguments = with_role_variables(arguments, task_vars, self._templar.template)
+            arguments.pop("driver_state", None)
         run = _this_run()
         arguments.update(framework=frameworks_for_host(plain(arguments.get("framework"))), run=run)
         result = super().call_module(dict(arguments), task_vars)

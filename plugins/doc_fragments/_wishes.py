@@ -33,6 +33,9 @@ options:
     elements: str
     choices: [runtime, headers, static]
     default: [runtime, headers]
+  by_family:
+    description: For C(ubuntu), C(debian) or C(el), a C(driver_version), C(source) or C(kernel_modules) of its own.
+    type: dict
   framework:
     description: Pip requirements for PyTorch, TensorFlow or JAX, one or a list, such as V(torch==2.8).
     type: raw

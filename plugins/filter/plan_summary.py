@@ -75,6 +75,8 @@ def _entries(outcome: Outcome) -> list[tuple[str, str]]:
     entries.append(("Gets", _stack(plan["after"]) if changes else "no change"))
     if changes and plan["after"] == plan["before"] and plan["changes"]:
         entries.append(("Mends", ", ".join(plan["changes"])))
+    for step in plan["steps"].get("container", ()):
+        entries.append(("Containers", f"the toolkit is {'set up' if step['state'] == 'present' else 'removed'}"))
     entries += [("Why", reason) for reason in stack["reasons"]]
     entries += [("Warning", note) for note in plan["notes"]]
     entries += [

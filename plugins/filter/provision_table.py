@@ -16,7 +16,8 @@ options:
     description:
       - For each host a mapping, or null where it was not reached.
       - C(plan) is the result of M(gpufleet.nvidia.nvidia_stack_info), C(driver) that of
-        M(gpufleet.nvidia.nvidia_driver), C(facts) the GPU facts after the changes, C(checks) the summary of
+        M(gpufleet.nvidia.nvidia_driver), C(containers) that of M(gpufleet.nvidia.nvidia_container_toolkit),
+        C(facts) the GPU facts after the changes, C(checks) the summary of
         M(gpufleet.nvidia.cuda_verify), and C(error) what failed.
     type: list
     elements: raw
@@ -57,7 +58,7 @@ from typing import Any
 
 from ..plugin_utils._outcomes import Outcome, by_host, error, trouble, versions
 from ..plugin_utils._skips import advice
-from ..plugin_utils._table import describe_gpus, name_some, printable, render_table
+from ..plugin_utils._table import describe_gpus, folded_remarks, render_table
 
 
 def _result(outcome: Outcome, check_mode: bool) -> str:
@@ -68,6 +69,8 @@ def _result(outcome: Outcome, check_mode: bool) -> str:
         return f"skipped: {reason.rstrip('.')}"
     if (outcome.get("driver") or {}).get("reboot_required"):
         return "would need a reboot" if check_mode else "needs a reboot"
+    if owed := (outcome.get("containers") or plan).get("restart_required"):
+        return f"{'would need' if check_mode else 'needs'} a restart of {' and '.join(owed)}"
     if not any(plan["steps"].values()):
         return "ok"
     if check_mode:
@@ -83,27 +86,22 @@ def _row(host: str, outcome: Outcome, check_mode: bool) -> list[str]:
     return [host, describe_gpus(plan.get("gpus") or ()), *versions(state), result]
 
 
-def _remarks(outcome: Outcome) -> list[str]:
+def _remarks(outcome: Outcome) -> list[str | None]:
     plan, driver = outcome.get("plan") or {}, outcome.get("driver") or {}
     remarks = [*plan.get("notes", ()), *driver.get("notes", ()), driver.get("next_step"), error(outcome)]
+    remarks += (outcome.get("containers") or {}).get("notes", ())
     remarks.append(advice(outcome.get("skipped")))
     for framework in (plan.get("stack") or {}).get("frameworks", ()):
         index = f", from {framework['pip_index']}" if framework["pip_index"] else ""
         remarks.append(f"Planned for {framework['name']} {framework['version']} with CUDA {framework['cuda']}{index}.")
-    return list(dict.fromkeys(str(remark).strip() for remark in remarks if remark))
+    return remarks
 
 
 def provision_table(
     outcomes: Iterable[Any], hosts: Iterable[str], check_mode: bool = False, hostvars: Any = None
 ) -> list[str]:
     pairs = by_host(outcomes, hosts, hostvars)
-    hosts_by_remark: dict[str, list[str]] = {}
-    for host, outcome in pairs:
-        for remark in _remarks(outcome):
-            hosts_by_remark.setdefault(remark, []).append(host)
-    lines = []
-    for remark, names in hosts_by_remark.items():
-        lines += [printable(f"{name_some(names)}:"), *(f"  {printable(line)}" for line in remark.splitlines()), ""]
+    lines = folded_remarks((host, _remarks(outcome)) for host, outcome in pairs)
     header = ["HOST", "GPUS", "DRIVER", "CUDA", "CUDNN", "RESULT"]
     return lines + render_table(header, (_row(host, outcome, check_mode) for host, outcome in pairs))
 

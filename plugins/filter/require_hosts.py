@@ -30,6 +30,8 @@ def require_hosts(pattern: Any, groups: Mapping[str, Sequence[str]], within_limi
         return "all"  # these need no inventory
 
     given = plain(pattern)
+    if given is None:
+        raise AnsibleFilterError("gpufleet_hosts is not set. Fix: name the hosts with -e gpufleet_hosts=PATTERN.")
     parts = [str(part).strip() for part in (given if isinstance(given, list) else [given]) if part is not None]
     if not parts or not all(parts) or isinstance(given, (dict, bool)):
         raise AnsibleFilterError(f"gpufleet_hosts is {given!r}. Fix: give a group, a host or a pattern, such as all.")

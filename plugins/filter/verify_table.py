@@ -56,7 +56,7 @@ from typing import Any
 
 from ..plugin_utils._plain import plain
 from ..plugin_utils._skips import advice, lacks_python, not_linux
-from ..plugin_utils._table import name_some, printable, render_table
+from ..plugin_utils._table import folded_remarks, render_table
 from .verify_faults import verify_faults
 
 _SLOW_SHARE = 0.6  # half the lanes, or the PCIe generation before, gives about 0.5
@@ -135,22 +135,17 @@ def verify_table(
     ]
     slow = _slow_gpus({host: result for host, result, _ in read})
 
-    hosts_by_remark: dict[str, list[str]] = {}
+    remarks: list[tuple[str, Iterable[str | None]]] = []
     rows = []
     for host, result, problem in read:
         if reason := reasons[host]:
-            if remark := advice(reason):
-                hosts_by_remark.setdefault(remark, []).append(host)
+            remarks.append((host, [advice(reason)]))
             rows.append([host, "-", "-", "-", f"skipped: {reason.rstrip('.')}"])
             continue
-        for remark in (*verify_faults(result, problem), *slow.get(host, ()), *_skips(result)):
-            hosts_by_remark.setdefault(remark, []).append(host)
+        remarks.append((host, (*verify_faults(result, problem), *slow.get(host, ()), *_skips(result))))
         rates = [_span(result, key) for key in _DIRECTIONS]
         rows.append([host, result.get("summary", "-"), *rates, _verdict(result, problem, host in slow)])
-    lines = []
-    for remark, names in hosts_by_remark.items():
-        lines += [printable(f"{name_some(names)}:"), *(f"  {printable(line)}" for line in remark.splitlines()), ""]
-    return lines + render_table(["HOST", "CHECKS", "TO GPU GB/S", "FROM GPU GB/S", "RESULT"], rows)
+    return folded_remarks(remarks) + render_table(["HOST", "CHECKS", "TO GPU GB/S", "FROM GPU GB/S", "RESULT"], rows)
 
 
 class FilterModule:

@@ -39,6 +39,9 @@ options:
     type: str
     choices: [present, absent]
     default: present
+  container_toolkit:
+    description: The options of M(gpufleet.nvidia.nvidia_container_toolkit), where that is to be rehearsed too.
+    type: dict
 """
 
 EXAMPLES = r"""
@@ -68,7 +71,7 @@ stack:
   returned: with state present
   type: dict
 steps:
-  description: For C(driver), C(toolkit) and C(cudnn), the options of each module call that has work to do.
+  description: For C(driver), C(toolkit), C(cudnn) and C(container), the options of each call that has work to do.
   returned: success
   type: dict
 prefixes:
@@ -104,10 +107,12 @@ after:
 """
 
 from ..module_utils import _compile_once  # noqa: F401  pylint: disable=unused-import
+from ..module_utils._apply.container_toolkit import rehearse_container_toolkit
 from ..module_utils._apply.entry import STATE_OPTION, run_module
 from ..module_utils._apply.rehearsal import rehearse
 from ..module_utils._apply.session import Session
 from ..module_utils._apply.stack_entry import WISH_OPTIONS, stack_wish
+from ..module_utils._plan import container_wish
 from ..module_utils._plan.wish import COMPONENTS
 
 OPTIONS = {
@@ -116,6 +121,7 @@ OPTIONS = {
     "driver_state": STATE_OPTION,
     "toolkit_state": STATE_OPTION,
     "cudnn_state": STATE_OPTION,
+    "container_toolkit": {"type": "dict", "options": container_wish.OPTIONS},
 }
 
 
@@ -123,6 +129,8 @@ def describe(session: Session) -> None:
     params = session.params
     manage = tuple(params["manage"])
     rehearse(session, stack_wish(session, manage), {name for name in manage if params[f"{name}_state"] == "absent"})
+    if params["container_toolkit"] is not None:
+        rehearse_container_toolkit(session, params["container_toolkit"])
 
 
 def main() -> None:

@@ -68,5 +68,17 @@ def name_some(names: Sequence[str], limit: int = 4) -> str:
     return ", ".join(names[:limit]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
+def folded_remarks(remarks_by_host: Iterable[tuple[str, Iterable[str | None]]]) -> list[str]:
+    """Each remark once, under the hosts that share it."""
+    hosts_by_remark: dict[str, list[str]] = {}
+    for host, remarks in remarks_by_host:
+        for remark in dict.fromkeys(str(remark).strip() for remark in remarks if remark):
+            hosts_by_remark.setdefault(remark, []).append(host)
+    lines = []
+    for remark, names in hosts_by_remark.items():
+        lines += [printable(f"{name_some(names)}:"), *(f"  {printable(line)}" for line in remark.splitlines()), ""]
+    return lines
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -19,16 +19,14 @@ _SUFFIXES = """
     upgrade_accept upgrade_always_reboot upgrade_drain_tasks upgrade_drain_timeout upgrade_evict_daemonsets upgrade_kill
     upgrade_max_failures upgrade_node_name upgrade_resume_tasks upgrade_rollback upgrade_scheduler
     upgrade_scheduler_command upgrade_scheduler_host upgrade_services upgrade_unlock
+    uninstall_others
 """
 KNOWN = frozenset(_PREFIX + suffix for suffix in _SUFFIXES.split())
-_FAMILIES = ("gpufleet_uninstall_", "gpufleet_container_")
 _OTHERS = ("nvidia_driver_version", "cuda_toolkit_version", "cudnn_version")
 
 
 def refuse_unknown_variables(names: Iterable[object]) -> None:
     for name in (str(name) for name in names if str(name).startswith(_PREFIX) and name not in KNOWN):
-        if name.startswith(_FAMILIES):
-            continue
         known = {variable.removeprefix(_PREFIX): variable for variable in (*sorted(KNOWN), *_OTHERS)}
         (nearest,) = difflib.get_close_matches(name.removeprefix(_PREFIX)[:100], known, n=1, cutoff=0)
         raise Refusal(

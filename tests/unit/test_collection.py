@@ -48,7 +48,16 @@ def test_every_module_and_filter_has_examples(module_docs):
 
 
 @pytest.mark.parametrize(
-    "name", ["nvidia_driver", "cuda_toolkit", "cudnn_install", "nvidia_stack_info", "nvidia_upgrade"]
+    "name",
+    [
+        "nvidia_driver",
+        "cuda_toolkit",
+        "cudnn_install",
+        "nvidia_stack_info",
+        "nvidia_upgrade",
+        "nvidia_container_toolkit",
+        "nvidia_uninstall",
+    ],
 )
 def test_options_are_as_documented(module_docs, name):
     def essentials(options):

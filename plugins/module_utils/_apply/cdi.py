@@ -56,12 +56,12 @@ def refresh_cdi(installer: Installer) -> None:
     if not specs or not which("nvidia-ctk"):
         return
     coming = _coming_driver(installer)
-    for spec in specs:
+    for spec in (spec for spec in specs if f"generate {spec}" not in installer.ledger.changes):
         if coming and any(not path.endswith(f".so.{coming}") for path in driver_files(machine, spec)):
             installer.ledger.changes.append(f"generate {spec}")
         elif not is_stale(machine, spec):
             continue
-        elif _driver_answers(machine):
+        elif _driver_answers(installer):
             _generate(installer, spec)
         elif spec.startswith("/etc/") and library_version(machine):
             _refresh_at_boot(installer)
@@ -73,11 +73,14 @@ def ensure_cdi(installer: Installer) -> None:
     _refresh_at_boot(installer)
     if gpu_specs(machine):
         refresh_cdi(installer)
-    elif _driver_answers(machine) or _coming_driver(installer):
+    elif _driver_answers(installer) or _coming_driver(installer):
         _generate(installer, GENERATED)
 
 
-def _driver_answers(machine: Machine) -> bool:
+def _driver_answers(installer: Installer) -> bool:
+    if installer.ledger.dry and "load the kernel module" in installer.ledger.changes:
+        return True
+    machine = Machine()
     loaded = read_loaded(machine)
     return library_version(machine) in (None, loaded.version) if loaded else machine.exists("/dev/dxg")  # WSL2
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from .._catalog.systems import find_system
 from .._errors import Refusal
-from .._plan.container_wish import PACKAGES, ContainerWish
+from .._plan.container_wish import PACKAGES, ContainerWish, read_container_wish
 from .._plan.hardware import find_targets
 from .._plan.record import SHARED
 from .._plan.transaction import Available, Request, Rules
@@ -35,6 +36,18 @@ def converge_container_toolkit(session: Session, wish: ContainerWish, state: str
         session.remove(AUTO, lambda: remove_container_toolkit(session.installer, wish.allow_restart))
     elif not why_not_here(session, wish):
         session.result["restart_required"] = _ensure(session.installer, wish)
+
+
+def rehearse_container_toolkit(session: Session, options: Mapping[str, Any]) -> None:
+    """Adds its step to the rehearsal of the stack."""
+    ledger, result, wish = session.ledger, session.result, read_container_wish(options)
+    before = len(ledger.changes), ledger.record.dumps()
+    converge_container_toolkit(session, wish, options["state"])
+    pending = before != (len(ledger.changes), ledger.record.dumps())
+    result["steps"]["container"] = [{**options, "version": wish.version}] if pending else []
+    result["download_bytes"] = session.download_bytes
+    if pending or not why_not_here(session, wish):
+        result["skipped_because"] = None
 
 
 def why_not_here(session: Session, wish: ContainerWish) -> str | None:
@@ -166,17 +179,22 @@ def detach_engines(installer: Installer, allow_restart: bool, packages_go: bool)
 
 
 def remove_container_toolkit(installer: Installer, allow_restart: bool) -> None:
+    if TOOLKIT in installer.ledger.record.in_use:
+        installer.plan_removal(TOOLKIT)  # it may refuse
+    detach_engines(installer, allow_restart, packages_go=bool(installer.ledger.record.entry(TOOLKIT).roots))
+    remove_detached(installer)
+
+
+def remove_detached(installer: Installer) -> None:
     ledger, record = installer.ledger, installer.ledger.record
     ours = bool(record.entry(TOOLKIT).roots)
     if not ours and PACKAGES[0] in installer.names:
         ledger.warnings.append("The container toolkit was not installed by gpufleet.nvidia, so it stays.")
-    removal = installer.plan_removal(TOOLKIT) if TOOLKIT in record.in_use else None  # it may refuse
-    detach_engines(installer, allow_restart, packages_go=ours)
     if ours and GENERATED in gpu_specs(Machine()):
         ledger.act(f"remove {GENERATED}", lambda: write_file(GENERATED, None))
     ledger.drop_all(CDI)
-    if removal:
-        installer.remove(TOOLKIT, *removal)
+    if TOOLKIT in record.in_use:
+        installer.remove(TOOLKIT, *installer.plan_removal(TOOLKIT))
         _remove_repository(installer)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from typing import Any, NoReturn
 
 from ansible.module_utils.basic import AnsibleModule
@@ -79,10 +80,15 @@ class DiscreetModule(AnsibleModule):
         super().fail_json(redact(msg), **self._discreet(result))
 
 
-def run_module(options: dict[str, Any], work: Callable[[Session], None], read_only: bool = False) -> NoReturn:
+def run_module(
+    options: dict[str, Any], work: Callable[[Session], None], read_only: bool = False, dry_first: bool = False
+) -> NoReturn:
     module = DiscreetModule(argument_spec={**options, **COMMON_OPTIONS}, supports_check_mode=True)
     session, failure = None, None
     try:
+        if dry_first and not module.check_mode:  # so that a refusal half-way comes before any change
+            with closing(Session(module, dry=True)) as rehearsal:
+                work(rehearsal)
         session = Session(module, dry=read_only or module.check_mode)
         work(session)
         session.ledger.save()

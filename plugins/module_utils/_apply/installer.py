@@ -37,6 +37,7 @@ class Installer:
         self.planned: list[Planned] = []
         self.drains_first = False  # a dry run for later, when the jobs that have the GPUs open have ended
         self._released: set[str] = set()
+        self._gone: set[str] = set()  # by a dry run, so the package manager still sees them
 
     def _new_manager(self) -> Manager:
         if bundle := self.stage.bundle:
@@ -72,7 +73,7 @@ class Installer:
         )
 
     def simulate(self, request: Request, rules: Rules) -> list[Change]:
-        changes = self.manager.simulate(request)
+        changes = [row for row in self.manager.simulate(request) if row.new or row.name not in self._gone]
         check_transaction(
             changes, replace(rules, held_by_others=frozenset(self.manager.held() - self.ledger.record.holds))
         )
@@ -181,6 +182,7 @@ class Installer:
             )
         if ledger.dry:
             changed = {change.name for change in changes}
+            self._gone = (self._gone - changed) | {change.name for change in changes if change.new is None}
             kept = [package for package in self.packages if package.name not in changed]
             self.packages = [*kept, *(Package(change.name, change.new) for change in changes if change.new)]
         else:
@@ -214,7 +216,10 @@ class Installer:
         record = self.ledger.record
         entry = record.entry(component)
         self.manager.wait_for_locks()
-        requirements = self.manager.requirements()
+        installed = self.manager.requirements().items()
+        requirements = {
+            name: [row - self._gone for row in needs] for name, needs in installed if name not in self._gone
+        }
         requirements["(the host)"] = [{name} for name in self._needed_unasked(component, requirements)]
         going = unneeded({*entry.packages, *record.entry(SHARED).packages}, requirements)
         if stuck := sorted(set(entry.roots).intersection(requirements) - going):
@@ -238,7 +243,7 @@ class Installer:
         """What the host relies on although no package says so."""
         record = self.ledger.record
         needed = []
-        if self.manager.hold_plugin and self.manager.held() - set(record.entry(component).holds):
+        if self.manager.hold_plugin and self.manager.held() - self._released - set(record.entry(component).holds):
             needed.append(self.manager.hold_plugin)
         if any(name.startswith("cuda-") and name != component for name in record.in_use):  # its nvcc may use any
             needed += [name for name in installed if name.startswith(("g++", "gcc-c++"))]

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from .._catalog.systems import find_system
+from .._errors import Refusal
 from .._plan.driver_settings import driver_wishes
 from .._plan.wish import COMPONENTS, FrameworkWish, Wish
 from .driver_entry import DRIVER_OPTIONS
@@ -20,11 +22,23 @@ WISH_OPTIONS: dict[str, dict[str, Any]] = {
     "cudnn_components": CUDNN_COMPONENTS_OPTION,
     "compat": COMPAT_OPTION,
     "framework": {"type": "raw"},
+    "by_family": {"type": "dict"},
 }
+
+
+def _for_this_family(session: Session) -> dict[str, Any]:
+    by_family, allowed = session.params["by_family"] or {}, {"driver_version", "source", "kernel_modules"}
+    if set(by_family) - {"ubuntu", "debian", "el"} or not all(
+        isinstance(options, dict) and set(options) <= allowed for options in by_family.values()
+    ):
+        raise Refusal("by_family has another shape than it takes.", "Write it as {ubuntu: {driver_version: 580}}.")
+    system = find_system(session.host.system.distribution, session.host.system.release)
+    return dict(by_family.get(system.family, {})) if system else {}
 
 
 def stack_wish(session: Session, manage: tuple[str, ...] = COMPONENTS) -> Wish:
     params = session.params
+    params.update(_for_this_family(session))
     return session.wish(
         driver=params["driver_version"],
         cuda=params["toolkit_version"],

@@ -1,0 +1,110 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: nvidia_uninstall
+short_description: Remove all that this collection put on a host
+version_added: 0.1.0
+author: The gpufleet.nvidia contributors
+description:
+  - Removes the container toolkit, cuDNN, the toolkits and the driver, then holds, repositories, records and cache.
+  - Rehearses all of it first, so that a refusal comes before any change. It refuses while the GPUs are in use.
+  - Makes no network request, and never reboots.
+extends_documentation_fragment:
+  - gpufleet.nvidia._install
+  - gpufleet.nvidia._install.changes
+options:
+  others:
+    description:
+      - Also remove the packages of drivers, CUDA, cuDNN and the container toolkit that someone else installed.
+      - One that other software depends on stays. Check mode lists the rest in RV(others).
+    type: bool
+    default: false
+  allow_restart:
+    description: Restart a container engine whose default runtime is C(nvidia). Otherwise such a host is refused.
+    type: bool
+    default: false
+"""
+
+EXAMPLES = r"""
+- name: Find out which older packages would go too
+  gpufleet.nvidia.nvidia_uninstall:
+    others: true
+  check_mode: true
+  register: removal
+
+- name: Remove only what this collection installed
+  gpufleet.nvidia.nvidia_uninstall:
+"""
+
+RETURN = r"""
+changes:
+  description: What was done, or in check mode would be, in order.
+  returned: always
+  type: list
+  elements: str
+notes:
+  description: The warnings of this run.
+  returned: always
+  type: list
+  elements: str
+removed:
+  description: The packages of ours that went, each with its version.
+  returned: success
+  type: list
+  elements: str
+others:
+  description: Likewise, those that someone else had installed.
+  returned: success
+  type: list
+  elements: str
+reboot_required:
+  description: Whether the module of a removed driver is still loaded.
+  returned: success
+  type: bool
+"""
+
+import os
+from contextlib import suppress
+
+from ..module_utils._apply.entry import run_module
+from ..module_utils._apply.session import Session
+from ..module_utils._apply.uninstall import uninstall
+from ..module_utils._catalog.systems import find_system
+from ..module_utils._errors import Refusal
+from ..module_utils._upgrade import journal
+
+OPTIONS = {"others": {"type": "bool", "default": False}, "allow_restart": {"type": "bool", "default": False}}
+
+
+def remove(session: Session) -> None:
+    system = session.host.system
+    session.result.update(removed=[], others=[], reboot_required=False)
+    if not find_system(system.distribution, system.release):
+        session.ledger.warnings.append("This system is not supported, so nothing is removed.")
+        return
+    upgrade = journal.read_journal() if session.privileged else None
+    if upgrade and upgrade.is_open:
+        raise Refusal(
+            "An upgrade of this host is unfinished, and may have taken it from its scheduler.",
+            "Run the playbook upgrade again to finish it.",
+        )
+    uninstall(session, session.params["others"], session.params["allow_restart"])
+    if upgrade:
+        session.ledger.act(f"remove {journal.PATH}", forget_upgrade)
+
+
+def forget_upgrade() -> None:
+    os.unlink(journal.PATH)
+    with suppress(OSError):
+        os.rmdir(os.path.dirname(journal.PATH))
+
+
+def main() -> None:
+    run_module(OPTIONS, remove, dry_first=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,9 @@
+---
+galaxy_info:
+  author: The gpufleet.nvidia contributors
+  description: Give Docker, containerd and Podman the GPUs.
+  license: GPL-3.0-or-later
+  min_ansible_version: "2.16"
+dependencies:
+  - role: gpufleet.nvidia._stack
+    __stack_manage: [container]
