@@ -23,7 +23,7 @@ endif
 test: lint unit molecule integration
 
 test-slow: setup
-	$(PYTEST_ON_LABS) -m slow tests/integration $(ARGS)
+	$(PYTEST_ON_LABS) --dist loadgroup -m slow tests/integration $(ARGS)
 
 lint: setup
 	$(VENV)/bin/ruff check

@@ -27,7 +27,10 @@ class ActionModule(ControllerAction):
         step, host, results = arguments["step"], str(task_vars["inventory_hostname"]), plain(arguments["results"])
         progress = Progress(Path(constants.DEFAULT_LOCAL_TMP, "gpufleet-rollout"))
         if step == "admit":
-            return {"admitted": progress.admit(host)}
+            admitted = progress.admit(host)
+            if admitted:  # the play's strategy names a task only once it has ended, which can be hours later
+                show([f"{host}: starting; its drain and its switch may each take long"])
+            return {"admitted": admitted}
         if step == "record":
             progress.record(host, reports.ended(**results))
             return {}

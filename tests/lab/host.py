@@ -28,6 +28,7 @@ class Host:
         self.container = f"gpufleet-{lab.name}.{name}"
         self._lab = lab
         self._folder = lab.folder / "hosts" / name
+        self.disk = self._folder / "merged"  # for a test that polls a file: `run` is costly
 
     @property
     def settings(self) -> Any:
@@ -114,6 +115,11 @@ class Host:
             if time.monotonic() > deadline:
                 raise LabError(f"{self.name} did not come back from its reboot.")
             time.sleep(0.3)
+        self.wait()
+
+    def cut_power(self) -> None:
+        """Kill all that runs on it, and boot it again."""
+        containers.podman("restart", "--time=0", self.container)
         self.wait()
 
     def snapshot(self) -> dict[str, Any]:

@@ -68,6 +68,9 @@ def reboot_cause(machine: Machine, shell: Shell) -> str | None:
     others = sorted({user for users in loaded_modules(shell).values() for user in users} - set(OWN_MODULES))
     if others:
         return f"the kernel module {others[0]} uses the driver"
+    for name in ("nouveau", "nova_core"):
+        if machine.read(f"/sys/module/{name}/refcnt") not in ("", "0") and not machine.exists("/proc/driver/nvidia"):
+            return f"{name} is in use and holds the GPUs"
     consoles = (machine.read(path) for path in machine.glob("/sys/class/graphics/fb[0-9]*/name"))
     if any(name.startswith("nvidia-drm") for name in consoles):
         return "the console is on nvidia_drm"

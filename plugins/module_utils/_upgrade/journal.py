@@ -80,6 +80,10 @@ class Journal:
     def goal(self) -> Side:
         return self.before if self.undoing else self.after
 
+    def serves(self, rollback: bool, asked: str) -> bool:
+        """Whether it set out to do what a run asks for."""
+        return rollback == self.is_rollback and (rollback or asked == self.asked)
+
     def enter(self, phase: str) -> None:
         self.phase = phase
         self.save()

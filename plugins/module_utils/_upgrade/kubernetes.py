@@ -15,11 +15,14 @@ _SERVICES = {"ReplicaSet", "StatefulSet", "ReplicationController", "DaemonSet", 
 
 
 def is_ours(node: dict[str, Any]) -> bool:
-    """By who set the field: an annotation would outlast someone's uncordon, and claim their next cordon."""
-    return bool(node["spec"].get("unschedulable")) and any(
-        row.get("manager") == _MANAGER and "f:unschedulable" in row.get("fieldsV1", {}).get("f:spec", {})
-        for row in node["metadata"].get("managedFields", ())
-    )
+    """Our annotation outlasts someone's uncordon, so who set the field counts too, where the server tracks that."""
+    metadata = node["metadata"]
+    setters = {
+        row.get("manager")
+        for row in metadata.get("managedFields", ())
+        if "f:unschedulable" in row.get("fieldsV1", {}).get("f:spec", {})
+    }
+    return bool(node["spec"].get("unschedulable")) and _KEY in metadata.get("annotations", {}) and setters <= {_MANAGER}
 
 
 def unfinished_jobs(pods: list[dict[str, Any]]) -> list[str]:

@@ -12,13 +12,14 @@ from .._apply.installer import Installer
 from .._apply.ledger import Ledger
 from .._apply.rehearsal import inventory
 from .._apply.session import Session
+from .._catalog.packages import is_dkms_package
 from .._errors import Refusal
 from .._plan.wish import Wish
 from .._prefix.disk import require_room
 from .._probe.machine import Machine
 from . import holders, lease
 from .health import known_faults
-from .journal import CLOSED, ROLLED_BACK, UPGRADED, Journal, Side, read_journal
+from .journal import CLOSED, ROLLED_BACK, UNCHANGED, UPGRADED, Journal, Side, read_journal
 from .packages import Packages, installed_versions
 from .policy import NO_WAY_BACK, Policy
 from .sides import capture
@@ -96,9 +97,10 @@ def _resumed(session: Session, journal: Journal, policy: Policy) -> Journal:
             f"An unfinished upgrade took this node out of service with the scheduler {journal.scheduler}.",
             f"Run again with gpufleet_upgrade_scheduler: {journal.scheduler}.",
         )
-    if not policy.rollback and (policy.asked != journal.asked or journal.is_rollback):
+    given_up = (journal.undoing or journal.outcome == UNCHANGED) and not journal.error
+    if not _turns_back(journal, policy) and (given_up or not journal.serves(policy.rollback, policy.asked)):
         session.result["incomplete"] = (
-            "This run only saw an interrupted one with other wishes to its end. Fix: Run again for the new ones."
+            "This run only ends an interrupted one, which does not lead where you ask. Fix: Run again."
         )
     return journal
 
@@ -172,6 +174,10 @@ def _way_back(session: Session, earlier: Journal | None) -> Side | None:
                 f"{name} has been {'held' if name in by_others else 'changed'} since the upgrade.",
                 "Undo that, or leave gpufleet_upgrade_rollback out and name the version that you want.",
             )
+    kernel = session.host.system.kernel
+    builds = any(version and is_dkms_package(name, version) for name, version in back.packages.items())
+    if builds and not os.path.exists(f"/lib/modules/{kernel}/build/Makefile"):
+        raise Refusal(f"The earlier driver's module needs the headers of kernel {kernel}.", "Install them first.")
     return back
 
 

@@ -62,13 +62,16 @@ def wait_for(remaining: Callable[[], list[str]], deadline: float) -> None:
     pause = 1.0
     while work := remaining():
         if time.monotonic() >= deadline:
-            raise timed_out(f"still running: {some(work)}")
+            raise timed_out(some(work))
         time.sleep(min(pause, max(deadline - time.monotonic(), 0)))
         pause = min(pause * 1.3, _LONGEST_PAUSE)
 
 
 def timed_out(detail: str) -> Refusal:
-    return Refusal(f"The drain timed out, with {detail}.", "Run again later, or raise gpufleet_upgrade_drain_timeout.")
+    return Refusal(
+        f"The drain timed out. It was waiting for {detail}.",
+        "Run again later, or raise gpufleet_upgrade_drain_timeout.",
+    )
 
 
 def no_longer_drained(name: str) -> Refusal:

@@ -121,7 +121,7 @@ def put_on(installer: Installer, side: Side, stash: Files) -> list[str]:
     packages.move(side.packages)
     packages.mark_automatic(side.automatic)
     have = installed_versions(installer.packages)
-    if missing := {name: have[name] for name in set(side.holds) - manager.held() if name in have}:
+    if missing := {name: have[name] for name in sorted(set(side.holds) - manager.held()) if name in have}:
         manager.hold(missing)
     default_toolkit.restore_default(installer, side.default_toolkit)
     return changed + _write(side, side.files)

@@ -68,7 +68,7 @@ class Steps:
             require_reboot_allowed(session, journal, policy)
             journal.drains = journal.reloads or bool(self._holders())
             journal.phase, journal.began = DRAINING, time.time()
-        elif journal.phase == DRAINING and (policy.rollback != journal.is_rollback or policy.asked != journal.asked):
+        elif journal.phase == DRAINING and not journal.serves(policy.rollback, policy.asked):
             return self._cancel()
         elif policy.rollback and not journal.is_rollback and not journal.undoing and journal.outcome != UNCHANGED:
             journal.phase, journal.undoing, journal.outcome, journal.error = SWITCHING, True, None, None
@@ -95,8 +95,7 @@ class Steps:
             units = [unit for unit in policy.services if shell.run("systemctl", "is-active", unit).status == 0]
             journal.baseline.services = list(dict.fromkeys([*journal.baseline.services, *units]))
             journal.save()
-            if units:
-                shell.require("systemctl", "stop", *units)
+            self._tell_services("stop")
         pause = time.time() + _ONE_WAIT
         while pids := self._holders():
             if time.time() >= journal.waits_until:
@@ -161,6 +160,8 @@ class Steps:
     def _reach_goal(self) -> str:
         session, journal, policy = self._session, self._journal, self._policy
         if journal.phase == SWITCHING:
+            if journal.undoing:
+                self._tell_services("stop")  # a reboot has started them again
             if journal.reloads and not (journal.undoing and switch.runs(journal.goal)):
                 switch.unload(session.installer, journal)
             switch.install(session, journal)
@@ -183,14 +184,14 @@ class Steps:
             switch.bring_up(session.installer, journal)
             refresh_cdi(session.installer)
         session.result["checks"] = health.require_healthy(journal, session.installer.shell, policy)
-        self._start_services()
+        self._tell_services("start")
         forward, back = (ROLLED_BACK, UNCHANGED) if journal.is_rollback else (UPGRADED, ROLLED_BACK)
         journal.phase, journal.outcome = RETURNING, back if journal.undoing else forward
         return RETURN
 
-    def _start_services(self) -> None:
+    def _tell_services(self, verb: str) -> None:
         if units := self._journal.baseline.services:
-            self._session.installer.shell.require("systemctl", "start", *units)
+            self._session.installer.shell.require("systemctl", verb, *units)
 
     def _cancel(self) -> str:
         """Gives up where no package has moved yet."""
@@ -200,7 +201,7 @@ class Steps:
                 switch.bring_up(self._session.installer, journal)
             else:
                 start_gpu_services(self._session.installer, journal.baseline.units)
-            self._start_services()
+            self._tell_services("start")
             journal.phase, journal.outcome = RETURNING, UNCHANGED
         return RETURN if journal.phase == RETURNING else STAY
 

@@ -11,6 +11,7 @@ from .._apply.device_nodes import create_device_nodes
 from .._apply.driver_activation import boot_gap
 from .._apply.driver_entry import apply_driver
 from .._apply.installer import Installer
+from .._apply.kernel_needs import target_kernels
 from .._apply.manager import Manager
 from .._apply.services import start_gpu_services, stop_gpu_services
 from .._apply.session import Session
@@ -75,12 +76,19 @@ def unload(installer: Installer, journal: Journal) -> bool:
 def install(session: Session, journal: Journal) -> None:
     """Packages, settings and the kernel module on disk."""
     side, installer = journal.goal, offline_installer(session)
-    changed = put_on(installer, side, journal.stash)
+    version, running = str(side.driver[0]), str(session.host.system.kernel)
+    try:
+        changed = put_on(installer, side, journal.stash)
+    except Refusal as failure:
+        if journal.reloads and "dkms" in failure.cause and (log := kernel_module.build_error(version)):
+            kernels = target_kernels(installer, None)
+            failed = next((name for name in kernels if not kernel_module.has_module(name, version)), running)
+            raise kernel_module.module_failure(failed, version, log) from failure
+        raise
     session.ledger.changes.append("go back to the earlier packages" if journal.undoing else "switch the packages")
     if not journal.reloads:
         return
-    installer, running = offline_installer(session), str(session.host.system.kernel)
-    version, others = str(side.driver[0]), {*side.kernels, next_boot_kernel(Machine()) or running} - {running}
+    installer, others = offline_installer(session), {*side.kernels, next_boot_kernel(Machine()) or running} - {running}
     # A side that the node was on had no module for a kernel that came since, and need not have one now.
     for kernel in [running, *sorted(others.intersection(installed_kernels(Machine())))] if not side.choices else []:
         try:

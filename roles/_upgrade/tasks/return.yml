@@ -10,7 +10,10 @@
       delegate_to: "{{ __upgrade_scheduler_host }}"
       become: "{{ __upgrade_scheduler == 'slurm' }}"
       register: __upgrade_service
-      when: __upgrade_begun.drains and __upgrade_by_command | bool
+      when:
+        - __upgrade_begun.drains and __upgrade_by_command | bool
+        # A node that answers with a refusal may be another run's by now.
+        - __upgrade_last is not failed or __upgrade_last.lost is defined
 
     - name: Resume with the site's tasks
       ansible.builtin.include_tasks: "{{ __upgrade_task_files.resume }}"

@@ -15,17 +15,21 @@ APT_INSTALL = "apt-get update && apt-get install -y --no-install-recommends"
 ABSENT = {"nvidia_driver_state": "absent", "cuda_toolkit_state": "absent", "cudnn_state": "absent"}
 
 
-def tool(name, *arguments, cwd=None, **environment):
+def environment(**variables):
+    return {
+        **os.environ,
+        "ANSIBLE_COLLECTIONS_PATH": str(ROOT / "build/collections"),
+        "ANSIBLE_INJECT_FACT_VARS": "false",
+        "ANSIBLE_NOCOLOR": "1",
+        "ANSIBLE_FORKS": "10",
+        **variables,
+    }
+
+
+def tool(name, *arguments, cwd=None, **variables):
     return subprocess.run(
         [Path(sys.executable).with_name(name), *map(str, arguments)],
-        env={
-            **os.environ,
-            "ANSIBLE_COLLECTIONS_PATH": str(ROOT / "build/collections"),
-            "ANSIBLE_INJECT_FACT_VARS": "false",
-            "ANSIBLE_NOCOLOR": "1",
-            "ANSIBLE_FORKS": "10",
-            **environment,
-        },
+        env=environment(**variables),
         cwd=cwd,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,

@@ -2,5 +2,6 @@
 
 from .kubernetes import Kubernetes
 from .slurm import Slurm
+from .waiting import wait_until
 
-__all__ = ["Kubernetes", "Slurm"]
+__all__ = ["Kubernetes", "Slurm", "wait_until"]

@@ -13,7 +13,7 @@ from typing import Any
 
 from ..cache import cached
 from ..system import run, write
-from .slurm import wait_until
+from .waiting import wait_until
 
 PACKAGES = ("kubernetes-server=1.34", "kubernetes-client=1.34", "etcd")
 
@@ -99,7 +99,7 @@ class Kubernetes:
         )
         wait_until("kube-apiserver", lambda: not run(*self.command, "get", "ns/default", check=False).returncode)
         for node in self._nodes:
-            self.create("v1", "Node", f"k8s-{node}")
+            self.create("v1", "Node", f"k8s-{node}", {"labels": {"kubernetes.io/hostname": node}})
 
     def kubectl(self, *arguments: str, **options: Any) -> str:
         return run(*self.command, *arguments, **options).stdout

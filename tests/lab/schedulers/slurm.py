@@ -6,13 +6,14 @@ A job reaches its node over SSH, and holds a GPU there.
 
 from __future__ import annotations
 
+import itertools
 import re
 import shlex
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from ..lab import Lab
-from ..system import LabError, run
+from ..system import run
+from .waiting import wait_until
 
 _FIRST_PORT = 17001
 _LOG = "/var/log/slurm/slurmctld.log"
@@ -34,14 +35,6 @@ SlurmdLogFile=/var/log/slurm/slurmd-%n.log
 MinJobAge=86400
 PartitionName=gpu Nodes=ALL Default=YES State=UP
 """
-
-
-def wait_until(what: str, condition: Callable[[], object], timeout: float = 180) -> None:
-    deadline = time.monotonic() + timeout
-    while not condition():
-        if time.monotonic() > deadline:
-            raise LabError(f"Gave up waiting for {what}.")
-        time.sleep(0.5)
 
 
 class Slurm:
@@ -69,6 +62,10 @@ class Slurm:
         self.head.run(f"set -e; chmod 600 /root/.ssh/key; systemd-run --unit=controller slurmctld -D{daemons}")
         wait_until("Slurm's nodes", lambda: self.head.run("sinfo -ho %T", check=False).stdout.split() == ["idle"])
 
+    def _login(self, node: str) -> str:
+        settings = self._lab.hosts[node].settings
+        return f"ssh -i /root/.ssh/key -o StrictHostKeyChecking=no -p {settings['port']} {settings['address']}"
+
     def submit(self, node: str) -> str:
         """A job that holds a GPU until `finish`, and fails if the driver changes under it. Returns its id."""
         host = self._lab.hosts[node]
@@ -76,8 +73,7 @@ class Slurm:
             "exec </dev/nvidia0; driver() { cat /proc/driver/nvidia/version; ls /usr/lib*/{,*/}libcuda.so.*; };"
             ' first=$(driver); touch /run/job; while [ -e /run/job ]; do sleep 1; done; [ "$first" = "$(driver)" ]'
         )
-        login = "ssh -i /root/.ssh/key -o StrictHostKeyChecking=no -p {port} {address}".format(**host.settings)
-        script = f"#!/bin/sh\nexec {login} {shlex.quote(work)}\n"
+        script = f"#!/bin/sh\nexec {self._login(node)} {shlex.quote(work)}\n"
         job = self.head.run(f"sbatch --parsable -o /tmp/job.log -w slurm-{node}", input=script).stdout.strip()
         wait_until("the job to start", lambda: host.run("test -e /run/job", check=False).returncode == 0)
         return job
@@ -87,6 +83,11 @@ class Slurm:
         self._lab.hosts[node].run("rm -f /run/job")
         wait_until("the job to end", lambda: self.job_state(job) not in ("RUNNING", "COMPLETING"))
         return self.job_state(job)
+
+    def finish_when_draining(self, node: str, after: int) -> None:
+        """In the background, and that many seconds later."""
+        wait = f"until sinfo -hn slurm-{node} -o %T | grep -q draining; do sleep 2; done; sleep {after}"
+        self.head.run(f"systemd-run sh -c {shlex.quote(f'{wait}; {self._login(node)} rm /run/job')}")
 
     def job_state(self, job: str) -> str:
         return self.head.run(f"squeue -h -t all -j {job} -o %T").stdout.strip()
@@ -101,8 +102,12 @@ class Slurm:
 
     def history(self) -> list[tuple[str, bool]]:
         """From slurmctld's log, since `forget`: each node that left service (True) or came back."""
-        found = re.findall(r"update_node: node slurm-(\S+) state set to (\S+)", self.head.run(f"cat {_LOG}").stdout)
+        log = (self.head.disk / _LOG[1:]).read_text()
+        found = re.findall(r"update_node: node slurm-(\S+) state set to (\S+)", log)
         return [(node, "DRAIN" in state) for node, state in found]
+
+    def most_out(self) -> int:
+        return max(itertools.accumulate(1 if out else -1 for _, out in self.history()))
 
     def forget(self) -> None:
         self.head.run(f": >{_LOG}")

@@ -1,0 +1,127 @@
+"""Batches, the failure budget and the closing table."""
+
+import random
+
+import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._rollout import reports
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._rollout.batches import (
+    make_batches,
+    read_budget,
+    read_sizes,
+)
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._rollout.progress import Progress
+
+
+def stack(driver):
+    return {"driver": {"installed_version": driver, "kernel_modules": "open"}, "toolkits": [], "cudnn": []}
+
+
+def plan(kind="h100", work="upgrade", busy=False):
+    answer = {"work": work, "kind": kind, "busy": busy, "before": stack("580.1"), "after": stack("590.1")}
+    return reports.planned(answer, {}, {})
+
+
+@pytest.mark.parametrize(
+    ("typed", "sizes"),
+    [(4, [4]), (" 4", [4]), ("10%", [5]), ("1%", [1]), (0, [50]), ([1, "50%"], [1, 25]), ("[2, '10 %']", [2, 5])],
+)
+def test_sizes_are_read_as_people_type_them(typed, sizes):
+    assert read_sizes(typed, 50) == sizes
+
+
+@pytest.mark.parametrize("typed", [-1, "few", "", None, True, 1.5, "101%", {"a": 1}, [], "1e3"])
+def test_bad_amounts_are_refused(typed):
+    for read in (read_sizes, read_budget):
+        with pytest.raises(Refusal, match="Fix: Give a count"):
+            read(typed, 10)
+
+
+def test_a_share_of_failures_is_rounded_down():
+    assert [read_budget(typed, 19) for typed in ("5%", "10%", "3", 0)] == [0, 1, 3, 0]
+
+
+def test_every_node_goes_once_and_after_a_canary_of_its_kind():
+    chance = random.Random(7)
+    for _ in range(200):
+        plans = {
+            f"n{number}": plan(chance.choice("abc"), chance.choice(["upgrade"] * 9 + ["resume"]), chance.random() < 0.5)
+            for number in range(chance.randrange(30))
+        }
+        sizes = [chance.randint(1, 5) for _ in range(chance.randint(1, 3))]
+        batches = make_batches(plans, sizes)
+        assert sorted(host for batch in batches for host in batch.hosts) == sorted(plans)
+        assert [batch.role for batch in batches] == sorted(
+            (batch.role for batch in batches), key=["interrupted", "canary", "batch"].index
+        )
+        canaries = [plans[host] for batch in batches if batch.role == "canary" for host in batch.hosts]
+        fresh = [row for row in plans.values() if row["work"] == "upgrade"]
+        assert sorted(row["kind"] for row in canaries) == sorted({row["kind"] for row in fresh})
+        for canary in canaries:
+            assert canary["busy"] == all(row["busy"] for row in fresh if row["kind"] == canary["kind"])
+        for number, batch in enumerate(batch for batch in batches if batch.role == "batch"):
+            assert len(batch.hosts) <= sizes[min(number, len(sizes) - 1)]
+
+
+@pytest.fixture
+def start(tmp_path):
+    def start(budget, size=1, **others):
+        plans = {**{name: plan() for name in "abcde"}, **others}
+        progress = Progress(tmp_path / "run")
+        progress.start(plans, make_batches({name: row for name, row in plans.items() if row["work"]}, [size]), budget)
+        return progress
+
+    return start
+
+
+def take(progress, hosts, failing=""):
+    """Returns those that were let in."""
+    admitted = ""
+    for host in hosts:
+        if progress.admit(host):
+            admitted += host
+            progress.record(host, {"error": "No." if host in failing else None, "notes": [], "outcome": "unchanged"})
+    return admitted
+
+
+def test_the_budget_is_for_the_whole_run(start):
+    assert take(start(budget=1), "abcde", failing="bd") == "abcd"
+    assert take(start(budget=2), "abcde", failing="bd") == "abcde"
+    assert take(start(budget=0, size=4), "abcde", failing="b") == "ab"
+
+
+def test_a_canary_has_no_budget(start):
+    assert take(start(budget=9), "abcde", failing="a") == "a"
+
+
+def test_a_refused_node_counts_and_an_interrupted_one_is_still_finished(start):
+    others = {"x": reports.planned({"failed": True, "msg": "No room."}, {}, {}), "y": plan(work="resume")}
+    assert take(start(budget=0, **others), "yabcde") == "y"
+    assert take(start(budget=1, **others), "yabcde") == "yabcde"
+
+
+def test_a_node_that_never_reports_counts_once_its_batch_is_over(start):
+    progress = start(budget=0, size=2)
+    assert take(progress, "a") == "a"
+    assert progress.admit("b")
+    assert take(progress, "cde") == "c"
+    lines = reports.closing_table(progress.reports(), progress.stopped_because(), check_mode=False)
+    assert "The rollout stopped: 1 node failed (b), and gpufleet_upgrade_max_failures allows 0." in lines
+    assert [line.split() for line in lines[-4::3]] == [
+        ["b", "580.1", "open", "?", "lost", "-"],
+        ["e", "580.1", "open", "580.1", "open", "not", "started", "-"],
+    ]
+
+
+def test_a_node_that_was_not_returned_is_a_failure_whatever_it_says():
+    begun, last = {"next": "drain", "drains": True}, {"next": "return", "outcome": "upgraded"}
+    report = reports.ended(begun, last, {}, {}, ["scontrol failed."])
+    assert (report["outcome"], report["error"], report["out"]) == ("failed", "scontrol failed.", True)
+
+
+def test_hosts_that_were_left_out_have_no_row_and_unfit_ones_no_error():
+    assert reports.planned({"skipped": True}, {}, {}) is None
+    old = reports.planned({"failed": True, "rc": 127, "module_stdout": "/usr/bin/python3: not found"}, {}, {})
+    assert (old["outcome"], old["error"]) == ("skipped: Its Python was not found", None)
+    unread = reports.planned({"skipped": True}, {}, {"status": "unreachable", "message": "No route."})
+    assert (unread["outcome"], unread["error"]) == ("unreachable", "No route.")
