@@ -21,6 +21,7 @@ class Mirror:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self.own_files = folder / "served"  # what a test puts here is served too
         self._log = folder / "requests.log"
         self._rules = folder / "rules.json"
 
@@ -43,7 +44,7 @@ class Mirror:
 
     def start(self, namespace: Path, roots: list[Path]) -> None:
         self.heal()
-        server = [sys.executable, "-I", HERE / "server.py", tree.MIRROR_PORT, self._folder, *roots]
+        server = [sys.executable, "-I", HERE / "server.py", tree.MIRROR_PORT, self._folder, self.own_files, *roots]
         # setsid --fork: the server outlives `up`, and is nobody's child to wait for.
         command = ["setsid", "--fork", "nsenter", f"--net={namespace}", *map(str, server)]
         errors = self._folder / "server.err"
@@ -71,6 +72,10 @@ class Mirror:
         rules = json.loads(self._rules.read_text())
         rules["failures"].append({"id": uuid.uuid4().hex, "pattern": pattern, "times": times, "status": status})
         self._save(rules)
+
+    def cut(self, pattern: str) -> None:
+        """Close the connection after half of each such file, until heal()."""
+        self.fail(pattern, status=200)
 
     def require_auth(self, user: str, password: str) -> None:
         """Ask for basic authentication on NVIDIA's paths."""

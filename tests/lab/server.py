@@ -26,6 +26,7 @@ class Handler(SimpleHTTPRequestHandler):
     roots: list[str]
     failures: Counter[str] = Counter()  # noqa: RUF012 - shared by all requests on purpose
     lock = threading.Lock()
+    cuts = False
 
     def _refusal(self, path: str) -> int:
         rules = json.loads((self.state / "rules.json").read_text())
@@ -44,7 +45,8 @@ class Handler(SimpleHTTPRequestHandler):
             with open(self.state / "requests.log", "a") as log:
                 log.write(f"{self.command} {path}\n")
             status = self._refusal(path)
-        if not status:
+        self.cuts = status == 200
+        if status in (0, 200):
             self.directory = next((root for root in self.roots if Path(root + path).exists()), self.roots[-1])
             return super().send_head()
         self.send_response(status)
@@ -53,6 +55,14 @@ class Handler(SimpleHTTPRequestHandler):
         self.send_header("Content-Length", "0")
         self.end_headers()
         return None
+
+    def copyfile(self, source: Any, outputfile: Any) -> None:
+        if not self.cuts:
+            super().copyfile(source, outputfile)
+            return
+        rest = source.read()
+        outputfile.write(rest[: len(rest) // 2])
+        self.close_connection = True
 
     def log_message(self, format: str, *args: Any) -> None:
         """requests.log has what tests need."""
