@@ -25,6 +25,7 @@ class Bench:
         tools, core = self.path(TOOLS), Path(ansible.__file__).parent
         shutil.copytree(ROOT / "plugins", tools / PACKAGE.replace(".", "/") / "plugins")
         shutil.copytree(core / "module_utils", tools / "ansible/module_utils")
+        (tools / "ansible/__init__.py").touch()
         run("gcc", "-shared", "-fPIC", "-o", tools / "trip.so", HERE / "trip.c")
         self.host.run(f"echo {TOOLS}/trip.so >>/etc/ld.so.preload")
 
