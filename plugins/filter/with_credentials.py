@@ -35,14 +35,19 @@ _value:
 """
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
-from ..module_utils._errors import redact
+from ..module_utils._errors import Refusal, redact
+from ..module_utils._plan.flow import as_data
 from ..plugin_utils._plain import plain
 
 
 def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        with suppress(Refusal):
+            yield from _texts(as_data("src", value))
+    elif isinstance(value, str):
         yield value.strip()
     elif isinstance(value, (Mapping, list)):
         for item in value.values() if isinstance(value, Mapping) else value:

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 @lru_cache(maxsize=4096)
 def numbers(version: str) -> tuple[int, ...]:
-    return tuple(int(part) for part in re.findall(r"[0-9]+", version))
+    return tuple(int(part) for part in re.findall(r"[0-9]{1,64}", version))
 
 
 @lru_cache(maxsize=4096)

@@ -13,7 +13,7 @@ from packaging.specifiers import SpecifierSet
 
 from ..module_utils._catalog.frameworks import FRAMEWORK_NAMES, FrameworkRelease, releases_of
 from ..module_utils._errors import Refusal
-from ..module_utils._plan.typed import MAX_ENTRIES, MAX_TEXT, NONE
+from ..module_utils._plan.typed import MAX_ENTRIES, MAX_TEXT, UNSET
 from ..module_utils._plan.wish import FrameworkWish
 from ..module_utils._version import numbers, series
 
@@ -33,7 +33,7 @@ def read_frameworks(value: object) -> tuple[FrameworkWish, ...]:
         )
     texts = (unicodedata.normalize("NFKC", str(entry)).strip().lower() for entry in entries if entry)
     texts = (text[1:-1] if text.startswith("[") and text.endswith("]") else text for text in texts)
-    wishes = [_read(part.strip(" \r\"'")) for text in texts if text not in ("", NONE) for part in _BETWEEN.split(text)]
+    wishes = [_read(part.strip(" \r\"'")) for text in texts if text not in UNSET for part in _BETWEEN.split(text)]
     names = [wish.name for wish in wishes]
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise Refusal(f"gpufleet_framework names {twice} twice.", f'Join its bounds, as in "{twice}>=2.4,<2.9".')

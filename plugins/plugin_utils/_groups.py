@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..module_utils._errors import Refusal
+from ..module_utils._plan.flow import as_data
 from ..module_utils._version import series
 from ._query import Query
 from ._table import model_of
@@ -73,7 +74,7 @@ def _own_queries(own: object) -> dict[str, Query]:
 
 
 def groups_of(facts: object, own: object = None) -> list[str]:
-    queries = _own_queries(own or {})
+    queries = _own_queries(as_data("gpufleet_groups", own) or {})
     if not facts:
         return ["gpu_unknown"]
     if not isinstance(facts, Mapping) or "count" not in facts:

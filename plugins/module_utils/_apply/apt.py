@@ -74,7 +74,7 @@ def parse_builds(output: str) -> list[Build]:
     return [
         Build(row["Package"], row["Version"], dict(re.findall(r"([^\s,|]+) \(>?= ([^)]+)\)", row.get("Depends", ""))))
         for row in records
-        if "Version" in row
+        if "Package" in row and "Version" in row
     ]
 
 

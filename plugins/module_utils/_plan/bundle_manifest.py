@@ -11,6 +11,7 @@ from typing import Any
 from .._catalog.systems import find_system
 from .._errors import Refusal
 from .._probe.model import System
+from .._stored import DAMAGE
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -114,7 +115,7 @@ def read_manifest(data: bytes, where: str) -> dict[str, Section]:
                 "Upgrade the collection.",
             )
         return {name: read_section(section) for name, section in stored["systems"].items()}
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+    except DAMAGE as error:
         raise Refusal(f"{where} is damaged, or no bundle's manifest ({error!r}).", REBUILD) from None
 
 

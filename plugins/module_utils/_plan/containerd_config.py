@@ -43,7 +43,7 @@ class Dump:
             name, equals, value = line.strip().partition(" = ")
             if header := _HEADER.match(line + "\n"):
                 table = _key(header.group(1))
-            elif equals and value not in _EMPTY and (table or name != "imports"):
+            elif equals and _key(name) and value not in _EMPTY and (table or name != "imports"):
                 settings[(*table, *_key(name))] = value
         return cls(settings)
 
@@ -90,7 +90,7 @@ def with_ours(text: str, dump: Dump, as_default: bool) -> str:
     """`text` has no lines of ours, and `dump` is what containerd makes of it."""
     text += "\n" if text and not text.endswith("\n") else ""
     blank = not re.search(r"^[ \t]*[^#\s]", text, re.MULTILINE)
-    stated = re.search(r"^[ \t]*version[ \t]*=[ \t]*([0-9]+)", _HEADER.split(text)[0], re.MULTILINE)
+    stated = re.search(r"^[ \t]*version[ \t]*=[ \t]*([0-9]{1,4})", _HEADER.split(text)[0], re.MULTILINE)
     version = int(stated.group(1)) if stated else 2 if blank else 1
     section = ("plugins", _PLUGINS.get(version, _NEWEST_PLUGIN), "containerd")
     headers = {_key(found.group(1)): found for found in _HEADER.finditer(text)}

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import ast
-import contextlib
-import json
 import re
 import shlex
 from collections.abc import Iterator, Mapping
 
 from .._errors import Refusal
+from .flow import as_data
 from .typed import AUTO, NONE
 
 MAX_PARAMETERS = 64
@@ -30,10 +28,8 @@ def read_module_parameters(value: object) -> Parameters | None:
         return {}
     if len(str(value)) > MAX_TEXT:
         raise Refusal(f"{_NAME} is longer than {MAX_TEXT} characters.", "Give only the parameters.")
-    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):  # from -e or an INI inventory
-        value = _as_data(value.strip())
     parameters: Parameters = {}
-    for module, name, text in _triples(value):
+    for module, name, text in _triples(as_data(_NAME, value)):
         if module.replace("_", "-") not in _MODULES:
             raise Refusal(f"{_NAME} names the module {module[:40]!r}.", f"Use one of {', '.join(_MODULES)}.")
         if not re.fullmatch(r"[A-Za-z]\w{0,80}", name, re.ASCII) or not re.fullmatch(r"[\w.,;:=/+ -]+", text, re.ASCII):
@@ -45,13 +41,6 @@ def read_module_parameters(value: object) -> Parameters | None:
     if sum(map(len, parameters.values())) > MAX_PARAMETERS:
         raise Refusal(f"{_NAME} has too many parameters.", f"Give at most {MAX_PARAMETERS}.")
     return parameters
-
-
-def _as_data(text: str) -> object:
-    for read in (json.loads, ast.literal_eval):
-        with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return read(text)
-    raise Refusal(f"{_NAME} is text that looks like a mapping or a list, and is none.", _FIX)
 
 
 def _triples(value: object) -> Iterator[tuple[str, str, str]]:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, replace
 
 from .._errors import Refusal
 from .._probe.model import Driver, Host
+from .._stored import DAMAGE, checked
 from .._version import major
 from .driver_choice import DriverChoice
 
@@ -25,11 +26,6 @@ class Entry:
     displaced: dict[str, str] = field(default_factory=dict)  # path -> the text that was there before
     rpm_keys: list[str] = field(default_factory=list)
     pending: dict[str, str] = field(default_factory=dict)  # steps begun and not finished
-
-    def __post_init__(self) -> None:
-        for spec in fields(self):
-            if not isinstance(getattr(self, spec.name), dict if str(spec.type).startswith("dict") else list):
-                raise TypeError(f"{spec.name} is of the wrong type")
 
 
 @dataclass
@@ -67,8 +63,8 @@ def load_record(text: str, path: str) -> Record:
                 f"{path} has format {stored['format']}, from a newer release of gpufleet.nvidia.",
                 "Upgrade the collection.",
             )
-        return Record({name: Entry(**entry) for name, entry in stored["components"].items()})
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        return Record({name: checked(Entry(**entry)) for name, entry in stored["components"].items()})
+    except DAMAGE as error:
         raise Refusal(
             f"The install record {path} is damaged ({error}).",
             "Restore it from a backup, or move it away; what it listed is then treated as installed by someone else.",
@@ -112,8 +108,8 @@ def driver_is_half_done(driver: Driver, record: Record) -> bool:
 def as_recorded(host: Host, record: Record) -> Host:
     """What an interrupted run left half installed does not count, and our own driver's source needs no guess."""
     driver, wanted = host.driver, record.entry(DRIVER).wanted
-    if wanted and wanted["version"] == driver.installed_version and driver.source != "runfile":
-        driver = replace(driver, source=wanted["source"])
+    if wanted and wanted.get("version") == driver.installed_version and driver.source != "runfile":
+        driver = replace(driver, source=wanted.get("source"))
     return replace(
         host,
         driver=Driver() if driver_is_half_done(driver, record) else driver,

@@ -7,12 +7,15 @@ import unicodedata
 from collections.abc import Collection, Sequence
 
 from .._errors import Refusal
+from .flow import as_data
 
 AUTO = "auto"
 NONE = "none"
+UNSET = ("", NONE, "false", "no", "off", "null")  # as text, what YAML would have made nothing of
 MAX_TEXT = 200
 MAX_ENTRIES = 16
 
+_TRUE = ("true", "yes", "on", "1", "y", "t")  # as the options of Ansible's modules
 _PREFIX = r"(?:nvidia[- _]?)?(?:driver|cudnn|cuda(?:[- _]?toolkit)?|cu)?[- _=]*[rv]?\s*"
 _VERSION = re.compile(_PREFIX + r"([0-9]{1,4}(?:[._-][0-9]{1,4}){0,3})(?:\.[x*])?")
 
@@ -34,9 +37,9 @@ def read_word(name: str, value: object, choices: Sequence[str]) -> str:
 
 def read_switch(name: str, value: object) -> bool:
     word = _clean(name, False if value is None else value)
-    if word not in ("true", "yes", "on", "1", "false", "no", "off", "0", ""):
+    if word not in (*_TRUE, "false", "no", "off", "0", "n", "f", ""):
         raise Refusal(f"{name} cannot be {value!r}.", "Use true or false.")
-    return word in ("true", "yes", "on", "1")
+    return word in _TRUE
 
 
 def read_optional_switch(name: str, value: object) -> bool | None:
@@ -51,8 +54,9 @@ def read_optional_switch(name: str, value: object) -> bool | None:
 
 def read_list(name: str, value: object) -> list[object]:
     """A list, or one value, or the text that `-e` and INI inventories make of a list."""
-    if isinstance(value, str) and len(value) <= MAX_TEXT and re.search(r"[,\[]", value):
-        value = [item for item in value.strip().strip("[]").split(",") if item.strip()]
+    value = as_data(name, value)
+    if isinstance(value, str) and "," in value:
+        value = [item.strip() for item in value.split(",") if item.strip()]
     entries = list(value) if isinstance(value, (list, tuple)) else [value]
     if len(entries) > MAX_ENTRIES:
         raise Refusal(f"{name} has {len(entries)} entries.", f"Give at most {MAX_ENTRIES}.")
@@ -62,7 +66,7 @@ def read_list(name: str, value: object) -> list[object]:
 def _read_version(name: str, value: object, example: str) -> str:
     # YAML reads `no` as False, and an INI inventory reads `None` as None.
     text = NONE if value is None or value is False else _clean(name, value) or AUTO
-    if text in (AUTO, NONE, "false", "no"):
+    if text in (AUTO, *UNSET):
         return AUTO if text == AUTO else NONE
     found = _VERSION.fullmatch(text)
     if not found:

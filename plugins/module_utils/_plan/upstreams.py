@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 from .._catalog.systems import (
     CONTAINER_FINGERPRINT,
@@ -16,7 +16,8 @@ from .._catalog.systems import (
     OperatingSystem,
 )
 from .._errors import Refusal
-from .typed import NONE
+from .flow import as_data
+from .typed import UNSET
 
 MAX_URL = 1000
 VENDOR_REPOSITORIES = ("nvidia", "container")
@@ -118,9 +119,17 @@ def is_nvidia_repository(url: str, system: OperatingSystem, architecture: str, n
     return _comparable(url).endswith(vendor_path(name, system, architecture))
 
 
+def can_be_split(url: str) -> bool:
+    """Whether urllib takes its host and its port."""
+    try:
+        return urlsplit(url).port != 0
+    except ValueError:
+        return False
+
+
 def read_location(text: str) -> Location | None:
     found = _URL.fullmatch(text.strip()) if len(text) <= MAX_URL else None
-    if not found:
+    if not found or not can_be_split(found.group(1) + found.group(3)):
         return None
     url = found.group(1).lower() + re.sub(r"(/\.?)+$", "", found.group(3))
     if not found.group(2):
@@ -141,11 +150,12 @@ def read_upstreams(mirror: object, fingerprint: object, add_repository: bool) ->
 
 
 def _by_upstream(variable: str, value: object) -> dict[str, str]:
+    value = as_data(variable, value)
     given = value if isinstance(value, Mapping) else {"nvidia": value}
     if any(name not in UPSTREAMS for name in given):
         raise Refusal(f"{variable} names an unknown upstream.", f"Use the keys {', '.join(UPSTREAMS)}.")
     texts = {name: str(text).strip() for name, text in given.items() if text}
-    return {name: text for name, text in texts.items() if text.lower() not in ("", NONE)}
+    return {name: text for name, text in texts.items() if text.lower() not in UNSET}
 
 
 def _mirror(name: str, text: str) -> Location:

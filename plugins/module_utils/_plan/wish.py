@@ -8,11 +8,13 @@ from dataclasses import dataclass, replace
 from .._catalog.catalog import Catalog
 from .._errors import Refusal
 from .._version import agree, numbers, series, starts_with
+from .flow import as_data
 from .placement import ANYHOW, KEYS, Placement, read_placement
 from .typed import (
     AUTO,
     MAX_ENTRIES,
     NONE,
+    UNSET,
     read_cuda_version,
     read_cudnn_version,
     read_driver_version,
@@ -114,6 +116,7 @@ class Wish:
 
 
 def read_catalog(added: object) -> Catalog:
+    added = as_data("gpufleet_catalog", added)
     if not added:
         return Catalog()
     if not isinstance(added, Mapping):
@@ -142,6 +145,7 @@ def read_wish(
     compat: bool = False,
     manage: tuple[str, ...] = COMPONENTS,
 ) -> Wish:
+    cudnn = as_data("cudnn_version", cudnn)
     by_toolkit = cudnn if isinstance(cudnn, Mapping) and not set(cudnn) & set(KEYS["cudnn"]) else {}
     for_all = _cudnn(catalog, AUTO if by_toolkit else cudnn)
     if len(by_toolkit) > MAX_ENTRIES:
@@ -167,7 +171,7 @@ def read_wish(
         cudnn=for_all.version,
         cudnn_placement=for_all.placement,
         cudnn_by_toolkit=tuple(sorted(pairs, key=lambda pair: -len(numbers(pair[0])))),
-        assume_gpus=tuple(name for name in gpus if name.lower() not in ("", NONE)),
+        assume_gpus=tuple(name for name in gpus if name.lower() not in UNSET),
         platform=read_word("gpufleet_platform", platform, PLATFORMS),
         frameworks=frameworks,
         allow_replace=allow_replace,
@@ -209,6 +213,7 @@ def _cudnn(catalog: Catalog, value: object) -> CudnnWish:
 
 
 def _toolkits(catalog: Catalog, value: object) -> tuple[ToolkitWish, ...]:
+    value = as_data("cuda_toolkit_version", value)
     entries = read_list("cuda_toolkit_version", value)
     is_list = entries != [value]
     toolkits = [_toolkit(catalog, entry, is_list and index == 0) for index, entry in enumerate(entries)]

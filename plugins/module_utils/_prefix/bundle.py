@@ -14,7 +14,7 @@ from urllib.parse import quote
 
 from .._errors import Refusal, redact
 from .._plan.bundle_manifest import MANIFEST, MAX_MANIFEST_BYTES, REBUILD, Item, Section, inbox_name, read_manifest
-from .._plan.typed import NONE
+from .._plan.typed import UNSET
 from .._plan.upstreams import Location, read_location
 from .disk import explained, require_room
 from .download import PARALLEL, fetch, is_cached, read_whole
@@ -45,7 +45,7 @@ def read_address(value: object) -> Address | None:
             return Address(path, _folder(path))
         return Address(path, inbox, Download(inbox.below(inbox_name(MANIFEST, digest)), digest))
     text = str(value or "").strip().rstrip("/").removesuffix(f"/{MANIFEST}")
-    if text.lower() in ("", NONE, "false"):
+    if text.lower() in UNSET:
         return None
     if text.endswith((".tar", ".tgz", ".tar.gz")) and not os.path.isdir(text):
         raise Refusal("gpufleet_bundle names a tar file.", "Unpack it with `tar -xf`, and name the directory.")

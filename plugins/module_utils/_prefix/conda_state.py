@@ -9,12 +9,12 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
 
 from .._catalog.redistributables import COMPILER, DEVELOPMENT, FULL, RUNTIME
 from .._errors import Refusal
 from .._probe.machine import Machine
-from .._probe.prefix_records import CUDNN, DIRECTORY, FORMAT, TOOLKIT, Installed, record_path
+from .._probe.prefix_records import CUDNN, DIRECTORY, FORMAT, TOOLKIT, Installed, as_installed, record_path
+from .._stored import DAMAGE, checked
 from .conda_tool import may_write
 
 TITLES = {TOOLKIT: "CUDA Toolkit", CUDNN: "cuDNN"}
@@ -35,11 +35,11 @@ class Package:
     build: str
     path: str
 
-    def details(self) -> Any:
+    def listed(self, key: str) -> list[str]:
         try:
             with open(self.path, "rb") as file:
-                return json.load(file)
-        except (OSError, ValueError) as error:
+                return [str.strip(entry) for entry in json.load(file).get(key, [])]
+        except (OSError, *DAMAGE) as error:
             raise Refusal(f"{self.path} cannot be read: {error}.", "Mend the environment with conda.") from None
 
 
@@ -76,7 +76,7 @@ def read_packages(home: str) -> dict[str, Package]:
 
 
 def is_damaged(home: str, package: Package) -> bool:
-    files = package.details().get("files", [])
+    files = package.listed("files")
     return any(not os.path.lexists(f"{home}/{file}") for file in files if not file.endswith(".pyc"))
 
 
@@ -91,7 +91,7 @@ def needed_by(roots: Iterable[str], packages: Mapping[str, Package]) -> set[str]
     while waiting:
         if (name := waiting.pop()) in packages and name not in found:
             found.add(name)
-            waiting += map(name_in, packages[name].details().get("depends", []))
+            waiting += map(name_in, packages[name].listed("depends"))
     return found
 
 
@@ -119,14 +119,15 @@ def read_record(home: str, owner: str) -> Record | None:
                 "Remove it by that method first, or choose another environment.",
             )
         ours = stored["conda"]
-        return Record(
-            installed and Installed(**{**installed, "components": tuple(installed["components"])}),
+        record = Record(
+            None if installed is None else as_installed(installed),
             tuple(ours["packages"]),
             tuple(ours["asked"]),
             bool(ours["made"]),
             None if ours["before"] is None else tuple(ours["before"]),
         )
-    except (ValueError, KeyError, TypeError):
+        return checked(record)
+    except DAMAGE:
         raise Refusal(f"The record {path} cannot be read.", "Restore it, or remove the environment.") from None
 
 

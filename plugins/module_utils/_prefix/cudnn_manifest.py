@@ -8,6 +8,7 @@ from typing import Any
 
 from .._catalog.releases import CUDNN_RELEASES
 from .._errors import Refusal
+from .._stored import DAMAGE
 from .._version import agree, numbers, series
 from .download import fetch_json, read_checksum
 from .site import Download, Site
@@ -77,7 +78,7 @@ def _archives(site: Site, name: str) -> list[Archive]:
         if "relative_path" in builds:
             builds = {builds["relative_path"]: builds}
         return [_archive(site, manifest["cudnn"]["version"], variant, entry) for variant, entry in builds.items()]
-    except (KeyError, TypeError, ValueError, AttributeError, IndexError, Refusal):
+    except (*DAMAGE, Refusal):
         raise Refusal(f"{shown(location)} is no cuDNN manifest.", f"Mend the mirror, or {_BY_HAND}.") from None
 
 

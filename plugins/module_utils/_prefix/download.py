@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 from .._errors import Refusal
-from .._plan.upstreams import Location
+from .._plan.upstreams import Location, can_be_split
 from .disk import Lock, explained, require_room, size_text
 from .site import Download, Site
 from .transfer import NotFound, request, retry, shown
@@ -90,7 +90,7 @@ def as_download(src: str, checksum: str | None) -> Download | None:
     if "://" not in src:
         return None
     found = re.fullmatch(r"(https?|file)://(?:([^/\s]+)@)?([^/?#@\s]*)(/[^#]*)(#.*)?", src.strip(), re.IGNORECASE)
-    if not found or not re.fullmatch(r"(\[[^\]]+\]|[^:\[\]]*)(:[0-9]+)?", found.group(3)):
+    if not found or not can_be_split(f"//{found.group(3)}"):
         # Not quoted back: it may hold a password that we could not tell from the rest.
         raise Refusal("src is no usable URL.", "Use http://, https:// or file://, and percent-encode a password.")
     username, _, password = (found.group(2) or "").partition(":")

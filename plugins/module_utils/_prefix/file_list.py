@@ -8,7 +8,8 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from .._errors import Refusal
-from .._probe.prefix_records import FORMAT, Installed, record_path
+from .._probe.prefix_records import FORMAT, Installed, as_installed, record_path
+from .._stored import DAMAGE
 
 
 @dataclass(frozen=True)
@@ -25,12 +26,10 @@ def read_record(home: str, owner: str) -> Record | None:
         stored = read_stored(path)
         if stored is None:
             return None
-        installed = Installed(**{**stored["installed"], "components": tuple(stored["installed"]["components"])})
-        if not isinstance(installed.version, str):
-            raise TypeError
+        installed = as_installed(stored["installed"])
         files = {name: int(stored["files"][name]) for name in relative_paths(stored["files"])}
         return Record(installed, files, relative_paths(stored["directories"]), int(stored["levels"]))
-    except (ValueError, KeyError, TypeError):
+    except DAMAGE:
         raise damaged(path) from None
 
 

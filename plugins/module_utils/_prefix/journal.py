@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from .._probe.prefix_records import DIRECTORY
+from .._stored import DAMAGE
 from .disk import make_directories, remove_empty
 from .file_list import Record, damaged, read_stored, relative_paths, store, write_record
 
@@ -58,7 +59,7 @@ def settle(home: str) -> bool:
         leaving, arriving, directories, stale = (
             relative_paths(stored[key]) for key in ("leaving", "arriving", "directories", "stale")
         )
-    except (ValueError, KeyError, TypeError):
+    except DAMAGE:
         raise damaged(path) from None
     if os.path.exists(f"{home}/{_RECORD}"):
         _undo(home, leaving, arriving, directories)

@@ -6,7 +6,7 @@ import os
 import re
 
 from .._errors import Refusal
-from .._plan.typed import NONE
+from .._plan.typed import UNSET
 from .._plan.upstreams import MAX_URL, read_location
 from .._probe.machine import Machine
 
@@ -18,7 +18,7 @@ def proxy_environment(proxy: object, no_proxy: object) -> dict[str, str]:
     """Unlike a task's `environment`, which is on a command line, these show only to root and to their own user."""
     variables = {}
     text = str(proxy or "").strip()
-    if text.lower() not in ("", NONE):
+    if text.lower() not in UNSET:
         url = text if "://" in text else f"http://{text}"
         location = read_location(url)
         if location is None or not re.fullmatch(r"https?://[^/]+", location.url):

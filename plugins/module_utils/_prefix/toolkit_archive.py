@@ -14,6 +14,7 @@ from .._catalog.redistributables import MANIFESTS, OLDEST_MANIFEST, PLATFORMS, e
 from .._catalog.runfiles import releases_of
 from .._errors import Refusal
 from .._probe.prefix_records import TOOLKIT, Installed
+from .._stored import DAMAGE
 from .._version import major, numbers, series
 from .download import fetch, fetch_json, foretell
 from .site import Download, Site
@@ -89,7 +90,7 @@ def choose_parts(site: Site, release: str, manifest: Any, components: Sequence[s
             _part(site, name, offered[name].get(f"cuda{major(release)}", offered[name]), whole)
             for name, whole in select(offered, components).items()
         ]
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+    except DAMAGE as error:
         raise Refusal(
             f"The manifest of CUDA {release} at {site.nvidia.url} is not in NVIDIA's format ({error!r}).",
             "Copy it to the mirror again, or use method runfile.",

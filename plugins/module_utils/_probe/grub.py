@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from .machine import Machine
 
 _MAX_DEPTH = 8
+_DEFAULT = re.compile(r"""^[ \t]*(?:export[ \t]+)?GRUB_DEFAULT=["']?([^"'#\n]*)""", re.MULTILINE)
 
 
 @dataclass
@@ -20,7 +21,7 @@ class _Entry:
 def default_entry(machine: Machine) -> str:
     """A title or an id, or where the default is a position in the menu, the path of that entry's kernel."""
     settings = "\n".join(map(machine.read, ["/etc/default/grub", *machine.glob("/etc/default/grub.d/*.cfg")]))
-    default = ["saved", *re.findall(r"""^GRUB_DEFAULT=["']?([^"'\n]*)""", settings, re.MULTILINE)][-1].strip()
+    default = ["saved", *_DEFAULT.findall(settings)][-1].strip()
     environment = machine.read("/boot/grub2/grubenv") or machine.read("/boot/grub/grubenv")
     saved = dict(re.findall(r"^(\w+)=(.+)$", environment, re.MULTILINE))
     entry = str(saved.get("next_entry") or (saved.get("saved_entry", "") if default == "saved" else default)) or "0"

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass
+from typing import Any
 
+from .._stored import DAMAGE, checked
 from .machine import Machine
 
 DIRECTORY = ".gpufleet"
@@ -23,6 +25,10 @@ class Installed:
     source: str | None = None  # of a src: its sha256 where one was given, or else its file name
 
 
+def as_installed(stored: Any) -> Installed:
+    return checked(Installed(**{**stored, "components": tuple(stored["components"])}))
+
+
 def record_path(home: str, owner: str) -> str:
     return f"{home}/{DIRECTORY}/{owner}.json"
 
@@ -36,11 +42,6 @@ def read_installed(machine: Machine, home: str, owner: str) -> Installed | None:
     """None also for a record that cannot be read; whoever writes there refuses it with the reason."""
     try:
         stored = json.loads(machine.read(record_path(home, owner)))
-        installed = stored["installed"]
-        return (
-            Installed(**{**installed, "components": tuple(installed["components"])})
-            if stored["format"] <= FORMAT
-            else None
-        )
-    except (ValueError, KeyError, TypeError):
+        return as_installed(stored["installed"]) if stored["format"] <= FORMAT else None
+    except DAMAGE:
         return None

@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Sequence
 
+from .._stored import DAMAGE
 from .._version import numbers, upstream
 from .driver import read_loaded
 from .machine import Machine
@@ -58,12 +59,12 @@ def toolkit_version(machine: Machine, home: str, versions: dict[str, str]) -> st
         release = str(json.loads(machine.read(f"{home}/version.json"))["cuda"]["version"])
         if re.fullmatch(r"[0-9]+(\.[0-9]+)+", release):
             return re.sub(r"\.[0-9]{8}$", "", release)  # some releases put a date in the third place
-    except (ValueError, KeyError, TypeError):
+    except DAMAGE:
         pass
     found = re.search(r"CUDA Version ([0-9]+(?:\.[0-9]+)+)", machine.read(f"{home}/version.txt"))
     if found:
         return found.group(1)
-    found = re.search(r"#define CUDA_VERSION\s+([0-9]+)", machine.read(f"{home}/include/cuda.h"))
+    found = re.search(r"#define CUDA_VERSION\s+([0-9]{1,9})\b", machine.read(f"{home}/include/cuda.h"))
     return f"{int(found.group(1)) // 1000}.{int(found.group(1)) % 1000 // 10}" if found else series
 
 

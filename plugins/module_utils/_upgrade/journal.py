@@ -8,6 +8,7 @@ from typing import Any
 
 from .._apply.ledger import File, read_file, write_file
 from .._errors import Refusal
+from .._stored import DAMAGE, checked
 
 FORMAT = 1
 PATH = "/var/lib/gpufleet/upgrade.json"
@@ -109,9 +110,9 @@ def load_journal(text: str) -> Journal:
                 f"{PATH} has format {number}, from a newer release of gpufleet.nvidia.", "Upgrade the collection."
             )
         PHASES.index(stored["phase"])
-        sides = {name: Side(**stored[name]) for name in ("before", "after")}
-        return Journal(**{**stored, **sides, "baseline": Baseline(**stored["baseline"])})
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        sides = {name: checked(Side(**stored[name])) for name in ("before", "after")}
+        return checked(Journal(**{**stored, **sides, "baseline": checked(Baseline(**stored["baseline"]))}))
+    except DAMAGE as error:
         raise Refusal(
             f"The upgrade's journal {PATH} is damaged ({error}).",
             "Check the node with the playbook verify, then move the file away. That gives up its way back.",

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import json
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from .._errors import Refusal, tail
+from .._stored import DAMAGE
 from .scheduler import Tool, no_longer_drained, timed_out, wait_for
 
 _KEY = "gpufleet.nvidia/upgrade"  # of the annotation with the reason, and of the taint
@@ -38,16 +41,24 @@ def unfinished_jobs(pods: list[dict[str, Any]]) -> list[str]:
     ]
 
 
+@contextmanager
+def _as_kubectl_answers() -> Iterator[None]:
+    try:
+        yield
+    except DAMAGE as error:
+        raise Refusal(
+            f"kubectl's answer is not the JSON that was asked for ({error!r}).",
+            "Check gpufleet_upgrade_scheduler_command and gpufleet_upgrade_node_name.",
+        ) from error
+
+
 class KubernetesNode:
     def __init__(self, tool: Tool, name: str, evict_daemonsets: bool) -> None:
         self._tool, self._name, self._evict_daemonsets = tool, name, evict_daemonsets
 
     def _get(self, *arguments: str) -> Any:
         output = self._tool.ask("get", *arguments, "--output=json", "--request-timeout=60s")
-        try:
-            return json.loads(output)
-        except ValueError:
-            raise Refusal("kubectl did not answer in JSON.", "Check gpufleet_upgrade_scheduler_command.") from None
+        return json.loads(output)
 
     def _node(self) -> Any:
         return self._get("node", self._name, "--show-managed-fields")
@@ -58,10 +69,12 @@ class KubernetesNode:
             "patch", "node", self._name, "--type=merge", f"--field-manager={_MANAGER}", "-p", json.dumps(patch)
         )
 
+    @_as_kubectl_answers()
     def drained_by_others(self) -> str | None:
         node = self._node()
         return "cordoned" if node["spec"].get("unschedulable") and not is_ours(node) else None
 
+    @_as_kubectl_answers()
     def take_out(self, reason: str) -> bool:
         node = self._node()
         noted = node["metadata"].get("annotations", {}).get(_KEY)
@@ -70,6 +83,7 @@ class KubernetesNode:
         self._cordon(reason)
         return True
 
+    @_as_kubectl_answers()
     def empty(self, deadline: float) -> None:
         def remaining() -> list[str]:
             if not self._node()["spec"].get("unschedulable"):
@@ -87,6 +101,7 @@ class KubernetesNode:
         if self._evict_daemonsets:
             self._tool.ask("taint", "node", self._name, f"{_KEY}:NoExecute", "--overwrite")
 
+    @_as_kubectl_answers()
     def put_back(self) -> bool:
         node = self._node()
         tainted = any(taint["key"] == _KEY for taint in node["spec"].get("taints", ()))

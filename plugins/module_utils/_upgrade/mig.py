@@ -12,8 +12,8 @@ from .._probe.machine import Machine
 Layout = dict[str, list[list[Any]]]
 
 _PATIENCE = 300  # seconds for one call of nvidia-smi
-_GPU_INSTANCE = re.compile(r"^\|\s*(\d+)\s+MIG \S+\s+(\d+)\s+(\d+)\s+(\d+):\d+", re.MULTILINE)
-_COMPUTE_INSTANCE = re.compile(r"^\|\s*(\d+)\s+(\d+)\s+MIG \S+\s+(\d+)\s+(\d+)", re.MULTILINE)
+_GPU_INSTANCE = re.compile(r"^\|\s*(\d{1,4})\s+MIG \S+\s+(\d{1,4})\s+(\d{1,4})\s+(\d{1,4}):\d+", re.MULTILINE)
+_COMPUTE_INSTANCE = re.compile(r"^\|\s*(\d{1,4})\s+(\d{1,4})\s+MIG \S+\s+(\d{1,4})\s+(\d{1,4})", re.MULTILINE)
 
 
 def _smi(*arguments: str, may_be_empty: bool = False) -> str:

@@ -8,7 +8,6 @@ from .faults import (
     connection_dropped,
     disk_fills_half_way,
     dpkg_half_configured,
-    killed_half_way,
     lock_held,
     server_errors,
 )

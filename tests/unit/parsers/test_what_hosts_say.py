@@ -82,6 +82,10 @@ FILES = {
     "/etc/default/grub": (kernels.next_boot_kernel, f'GRUB_DEFAULT="Advanced>Linux {KERNEL}"\n'),
     "/boot/grub/grubenv": (kernels.next_boot_kernel, f"# GRUB\nsaved_entry=abc-{KERNEL}\nnext_entry=\n####"),
     f"/boot/config-{KERNEL}": (lambda host: kernels.kernel_gcc(host, KERNEL), "CONFIG_GCC_VERSION=130200\n"),
+    "/boot/grub/grub.cfg": (
+        kernels.next_boot_kernel,
+        f"submenu 'a' {{\nmenuentry 'b' {{\n linux /v-{KERNEL}\n}}\n}}\n",
+    ),
     "/etc/os-release": (system.read_system, 'ID=ubuntu\nVERSION_ID="24.04"\n'),
     "/etc/profile": (login.read_login, 'f() {\n A=1\n}\nexport PATH="/a${PATH:+:${PATH}}" LD_LIBRARY_PATH=${B:-/b}\n'),
     "/etc/dkms/framework.conf": (

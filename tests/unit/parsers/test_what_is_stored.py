@@ -104,7 +104,10 @@ TEXTS = {
         bundle_manifest.dump_manifest({"ubuntu-24.04-x86_64": SECTION}).decode(),
     ),
     "daemon.json": (docker, '{"runtimes": {"kata": {"path": "k"}}, "default-runtime": "kata", "mtu": 1500}'),
-    "toolkit manifest": (toolkit_manifest, json.dumps({"cuda_cudart": {"linux-x86_64": ARCHIVE}})),
+    "toolkit manifest": (
+        toolkit_manifest,
+        json.dumps({name: {"linux-x86_64": ARCHIVE} for name in ("cuda_cudart", "libcublas")}),
+    ),
 }
 FILES = {
     "prefix record, for facts": (

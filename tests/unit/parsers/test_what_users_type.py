@@ -1,12 +1,15 @@
 """Whatever a variable holds, its reader gives a value or a refusal."""
 
+import json
 import random
 from urllib.parse import quote, urlsplit
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import redact
+import yaml
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal, redact
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan import typed
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.container_wish import read_container_wish
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.flow import as_data
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.module_parameters import read_module_parameters
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.placement import read_driver_placement
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.upstreams import read_location, read_upstreams
@@ -122,3 +125,27 @@ def test_any_password_reads_back_and_is_never_shown():
         for location in (read_location(url), as_download(url, DIGEST).location):
             assert (location.url, location.password) == ("https://mirror.example/nvidia", password)
         assert "secret" not in redact(f"Could not fetch {url}: HTTP 503")
+
+
+def test_a_list_or_a_mapping_reads_back_from_json_python_and_yaml():
+    def data(depth):
+        if depth > 3 or (depth and rng.random() < 0.5):
+            return rng.choice(
+                ["9.10", "a b", "https://u:p@m:81/a?b=c", "x, y", "[z]", "k: v", "it's", "\u8f6f", "", True, None]
+            )
+        items = [data(depth + 1) for _ in range(rng.randrange(4))]
+        return items if rng.random() < 0.5 else {f"12.{number}": item for number, item in enumerate(items)}
+
+    rng = random.Random(3)
+    for _ in range(300):
+        value = data(0)
+        inline = yaml.safe_dump(value, default_flow_style=True, allow_unicode=True, width=10**6)
+        for text in (json.dumps(value), json.dumps(value, separators=",:"), repr(value), inline):
+            assert as_data("name", text) == value
+    assert as_data("name", "{12: 9.10, 13: [a,b,]}") == {"12": "9.10", "13": ["a", "b"]}
+
+
+@pytest.mark.parametrize("text", ["[12.4,", "{a}", "[a] b", "['a]", "[a,,b]", "{a: 1 b: 2}", "[" * 9 + "]" * 9])
+def test_half_a_list_is_refused(text):
+    with pytest.raises(Refusal, match="name starts as a list"):
+        as_data("name", text)
