@@ -10,7 +10,7 @@
 - name: Provision
   hosts: *hosts
   gather_facts: false
-  serial: "{{ gpufleet_serial | default(0) }}"
+  serial: "{{ gpufleet_serial | default(0) | gpufleet.nvidia.as_list('gpufleet_serial') or 0 }}"
   become: true
   vars:
     __stack_shared_plan: true

@@ -24,7 +24,7 @@
       delegate_to: localhost
 
     - name: Report from cached facts
-      when: gpufleet_report_cached | default(false) | bool
+      when: gpufleet_report_cached | default(false) | gpufleet.nvidia.as_switch('gpufleet_report_cached')
       block:
         - name: Make the report from cached facts
           gpufleet.nvidia.fleet_report:

@@ -49,8 +49,8 @@
   gpufleet.nvidia.nvidia_gpu_facts:
     timeout: "{{ gpufleet_facts_timeout | default(omit, true) }}"
     search_paths: >-
-      {{ gpufleet_facts_search_paths | default([], true) if __stack_plan.prefixes | default([]) | length == 0
-         else [gpufleet_facts_search_paths | default([], true), __stack_plan.prefixes] | flatten }}
+      {{ gpufleet_facts_search_paths | default([]) | gpufleet.nvidia.as_list('gpufleet_facts_search_paths')
+         + __stack_plan.prefixes | default([]) }}
   register: __provision_reading
   ignore_errors: true
   when: not ansible_check_mode

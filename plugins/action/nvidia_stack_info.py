@@ -7,6 +7,7 @@ from typing import Any
 
 from ansible.errors import AnsibleError
 
+from ..module_utils._plan.flow import as_data
 from ..module_utils._errors import Refusal, redact
 from ..module_utils._plan.typed import read_switch
 from ..plugin_utils._bundle_push import BundleAction
@@ -24,7 +25,8 @@ class ActionModule(BundleAction):
                 arguments = with_role_variables(arguments, task_vars, self._templar.template)
                 arguments = with_container_variables(arguments, task_vars, self._templar.template)
             arguments["framework"] = frameworks_for_host(plain(arguments.get("framework")))
-            self._require_controller_files(plain([arguments.get("toolkit_version"), arguments.get("cudnn_version")]))
+            for option, name in (("toolkit_version", "cuda_toolkit_version"), ("cudnn_version", "cudnn_version")):
+                self._require_controller_files(as_data(name, plain(arguments.get(option))))
         except Refusal as refusal:
             return {"changed": False, "failed": True, "msg": str(refusal)}
         return super().call_module(arguments, task_vars)

@@ -36,6 +36,11 @@ class Host:
         return json.loads((self._folder / "host.json").read_text())
 
     @property
+    def root(self) -> Path:
+        """Its disk, as this machine sees it."""
+        return self._folder / "merged"
+
+    @property
     def uses_rpm(self) -> bool:
         return bool(self.settings["os"].startswith("rocky"))
 

@@ -52,12 +52,17 @@ def read_optional_switch(name: str, value: object) -> bool | None:
         raise Refusal(refusal.cause, "Use auto, true or false.") from None
 
 
-def read_list(name: str, value: object) -> list[object]:
+def split_list(name: str, value: object) -> list[object]:
     """A list, or one value, or the text that `-e` and INI inventories make of a list."""
     value = as_data(name, value)
-    if isinstance(value, str) and "," in value:
-        value = [item.strip() for item in value.split(",") if item.strip()]
-    entries = list(value) if isinstance(value, (list, tuple)) else [value]
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",") if item.strip()]
+    return list(value) if isinstance(value, (list, tuple)) else [] if value is None else [value]
+
+
+def read_list(name: str, value: object) -> list[object]:
+    """Here nothing is an entry too, which its reader takes for `auto` or `none`."""
+    entries = [value] if value is None or not str(value).strip() else split_list(name, value)
     if len(entries) > MAX_ENTRIES:
         raise Refusal(f"{name} has {len(entries)} entries.", f"Give at most {MAX_ENTRIES}.")
     return entries

@@ -215,7 +215,7 @@ def _cudnn(catalog: Catalog, value: object) -> CudnnWish:
 def _toolkits(catalog: Catalog, value: object) -> tuple[ToolkitWish, ...]:
     value = as_data("cuda_toolkit_version", value)
     entries = read_list("cuda_toolkit_version", value)
-    is_list = entries != [value]
+    is_list = isinstance(value, (list, tuple)) or (isinstance(value, str) and "," in value)
     toolkits = [_toolkit(catalog, entry, is_list and index == 0) for index, entry in enumerate(entries)]
     versions = [toolkit.version for toolkit in toolkits]
     if versions == [NONE]:

@@ -35,15 +35,20 @@ __stack_wishes:  # noqa: var-naming[no-role-prefix]
   allow_replace: "{{ nvidia_driver_allow_replace | default(omit) }}"
   take_over: "{{ nvidia_driver_take_over | default(omit) }}"
   toolkit_version: "{{ cuda_toolkit_version }}"
-  toolkit_components: "{{ cuda_toolkit_components | default(omit) }}"
+  toolkit_components: >-
+    {{ cuda_toolkit_components | gpufleet.nvidia.as_list('cuda_toolkit_components')
+       if cuda_toolkit_components is defined else omit }}
   modulefiles: "{{ cuda_toolkit_modulefiles | default(omit, true) }}"
   compat: "{{ cuda_toolkit_compat | default(omit) }}"
   cudnn_version: "{{ cudnn_version }}"
-  cudnn_components: "{{ cudnn_components | default(omit) }}"
+  cudnn_components: >-
+    {{ cudnn_components | gpufleet.nvidia.as_list('cudnn_components')
+       if cudnn_components is defined else omit }}
   framework: "{{ gpufleet_framework | default(omit) }}"
 
 __stack_may_reboot:  # noqa: var-naming[no-role-prefix]
-  "{{ gpufleet_allow_reboot | default(false) | bool and not nvidia_driver_skip_reboot | default(false) | bool }}"
+  "{{ gpufleet_allow_reboot | default(false) | gpufleet.nvidia.as_switch('gpufleet_allow_reboot')
+      and not nvidia_driver_skip_reboot | default(false) | bool }}"
 
 # In check mode the planned driver is not there yet, and toolkit and cuDNN must still be checked against it.
 __stack_driver_version:  # noqa: var-naming[no-role-prefix]

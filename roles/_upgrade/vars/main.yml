@@ -15,12 +15,19 @@ __upgrade_options:
   unlock: "{{ gpufleet_upgrade_unlock | default(false) }}"
   task_files: "{{ __upgrade_task_files }}"
   verify:
-    checks: "{{ gpufleet_verify_checks | default(omit) }}"
-    skip: "{{ gpufleet_verify_skip | default(omit) }}"
+    checks: >-
+      {{ gpufleet_verify_checks | gpufleet.nvidia.as_list('gpufleet_verify_checks')
+         if gpufleet_verify_checks is defined else omit }}
+    skip: >-
+      {{ gpufleet_verify_skip | gpufleet.nvidia.as_list('gpufleet_verify_skip')
+         if gpufleet_verify_skip is defined else omit }}
     timeout: "{{ gpufleet_verify_timeout | default(omit) }}"
     python: "{{ gpufleet_verify_python | default(omit) }}"
-    frameworks: "{{ gpufleet_verify_frameworks | default(omit) }}"
-    search_paths: "{{ gpufleet_facts_search_paths | default([], true) }}"
+    frameworks: >-
+      {{ gpufleet_verify_frameworks | gpufleet.nvidia.as_list('gpufleet_verify_frameworks')
+         if gpufleet_verify_frameworks is defined else omit }}
+    search_paths: >-
+      {{ gpufleet_facts_search_paths | default([]) | gpufleet.nvidia.as_list('gpufleet_facts_search_paths') }}
 
 __upgrade_node:
   scheduler: "{{ __upgrade_scheduler }}"

@@ -21,10 +21,10 @@ argument_specs:
         type: raw
         default: auto
       cuda_toolkit_components:
-        description: The parts to install, for entries that name none.
-        type: list
-        elements: str
-        choices: [full, compiler, runtime, development]
+        description: >-
+          The parts to install, for entries that name none.
+          A list of V(full), V(compiler), V(runtime), V(development).
+        type: raw
         default: [full]
       cuda_toolkit_modulefiles:
         description: A directory of MODULEPATH in which to list each toolkit as C(cuda/X.Y).

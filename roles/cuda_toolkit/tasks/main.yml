@@ -4,7 +4,9 @@
     state: "{{ __cuda_toolkit_step.state }}"
     version: "{{ __cuda_toolkit_step.version }}"
     method: "{{ __cuda_toolkit_step.method }}"
-    components: "{{ __cuda_toolkit_step.components or cuda_toolkit_components }}"
+    components: >-
+      {{ __cuda_toolkit_step.components
+         or cuda_toolkit_components | gpufleet.nvidia.as_list('cuda_toolkit_components') }}
     prefix: "{{ __cuda_toolkit_step.prefix or omit }}"
     src: "{{ __cuda_toolkit_step.src | gpufleet.nvidia.with_credentials(cuda_toolkit_version) or omit }}"
     checksum: "{{ __cuda_toolkit_step.checksum or omit }}"

@@ -22,10 +22,10 @@ argument_specs:
         type: raw
         default: auto
       cudnn_components:
-        description: What to install. The static libraries double the size.
-        type: list
-        elements: str
-        choices: [runtime, headers, static]
+        description: >-
+          What to install. The static libraries double the size.
+          A list of V(runtime), V(headers), V(static).
+        type: raw
         default: [runtime, headers]
       cudnn_state:
         description: V(absent) removes what this collection installed, and nothing else.

@@ -30,7 +30,8 @@
         version: "{{ __cudnn_step.version }}"
         cuda_version: "{{ __cudnn_step.cuda_version }}"
         method: "{{ __cudnn_step.method }}"
-        components: "{{ __cudnn_step.components or cudnn_components }}"
+        components: >-
+          {{ __cudnn_step.components or cudnn_components | gpufleet.nvidia.as_list('cudnn_components') }}
         cuda_home: "{{ __cudnn_step.prefix or omit }}"
         src: "{{ (__cudnn_src if __cudnn_step.remote_src else __cudnn_copy) or omit }}"
         checksum: "{{ __cudnn_step.checksum or omit }}"

@@ -30,7 +30,7 @@ class Bench:
         self.host.run(f"echo {TOOLS}/trip.so >>/etc/ld.so.preload")
 
     def path(self, on_host):
-        return self._disk / "merged" / on_host.lstrip("/")
+        return self.host.root / on_host.lstrip("/")
 
     def call(self, module, **options):
         lab = {"mirror": self.mirror.urls, "repo_key_fingerprint": self.mirror.fingerprints, "platform": "linux"}

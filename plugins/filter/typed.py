@@ -1,0 +1,27 @@
+"""Variables as `-e name=value` and INI inventories leave them, for options that Ansible would read otherwise."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ansible.errors import AnsibleFilterError
+
+from ..module_utils._errors import Refusal
+from ..module_utils._plan.typed import read_switch, split_list
+from ..plugin_utils._plain import plain
+
+
+def _filter(read: Callable[[str, Any], Any]) -> Callable[[Any, str], Any]:
+    def apply(value: Any, name: str) -> Any:
+        try:
+            return read(name, plain(value))
+        except Refusal as refusal:
+            raise AnsibleFilterError(str(refusal)) from None
+
+    return apply
+
+
+class FilterModule:
+    def filters(self) -> dict[str, Callable[..., Any]]:
+        return {"as_list": _filter(split_list), "as_switch": _filter(read_switch)}
