@@ -7,8 +7,8 @@ from typing import Any
 
 from ansible.errors import AnsibleError
 
-from ..module_utils._plan.flow import as_data
 from ..module_utils._errors import Refusal, redact
+from ..module_utils._plan.flow import as_data
 from ..module_utils._plan.typed import read_switch
 from ..plugin_utils._bundle_push import BundleAction
 from ..plugin_utils._frameworks import frameworks_for_host

@@ -1,11 +1,12 @@
 /* Preloaded into a host's programs: springs a fault at one exact step. /run/trip holds "kill PATTERN" or
- * "fill PATTERN". The first program to rename or link a file to a matching name kills its process group, or fills the disk. */
+ * "fill PATTERN". The first program to rename, link or unlink a matching name kills its process group, or fills the disk. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <signal.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static void fill(void)
@@ -25,7 +26,7 @@ static void pass(const char *name)
     if (file >= 0) {
         ssize_t length = read(file, order, sizeof order - 1);
         close(file);
-        if (length > 5 && fnmatch(order + 5, name, 0) == 0 && unlink("/run/trip") == 0)
+        if (length > 5 && fnmatch(order + 5, name, 0) == 0 && syscall(SYS_unlinkat, AT_FDCWD, "/run/trip", 0) == 0)
             order[0] == 'k' ? (void)kill(0, SIGKILL) : fill();
     }
     errno = saved;
@@ -42,3 +43,5 @@ WRAP(rename, (const char *from, const char *to), from, to)
 WRAP(renameat, (int here, const char *from, int there, const char *to), here, from, there, to)
 WRAP(link, (const char *from, const char *to), from, to)
 WRAP(symlink, (const char *from, const char *to), from, to)
+WRAP(unlink, (const char *to), to)
+WRAP(unlinkat, (int there, const char *to, int flags), there, to, flags)

@@ -19,7 +19,7 @@ from .._plan.upstreams import is_nvidia_repository
 from .._probe.machine import Machine
 from .ledger import File
 from .locks import record_lock_holder, wait_until_free
-from .manager import Stage
+from .manager import Stage, require_room_to_unpack
 from .shell import Result, unreachable
 
 if TYPE_CHECKING:
@@ -46,6 +46,11 @@ def parse_simulation(output: str) -> list[Change]:
         before = changes[name].old if name in changes else old or None
         changes[name] = Change(name, before, new if step == "Inst" else None)
     return list(changes.values())
+
+
+def parse_growth(output: str) -> int:
+    found = re.search(r"^After this operation, ([0-9]{1,9}(?:\.[0-9]+)?) ([kMG]?)B of additional", output, re.MULTILINE)
+    return int(float(found[1]) * 1000 ** " kMG".index(found[2] or " ")) if found else 0
 
 
 def parse_requirements(output: str) -> dict[str, list[set[str]]]:
@@ -199,6 +204,7 @@ class Apt:
             result = self._apt_get(request, "--download-only")
             if result.status:
                 raise unreachable("the packages", result.stderr.strip()[-1500:])
+            require_room_to_unpack(parse_growth(result.stdout))
 
         self._shell.retry(attempt)
 

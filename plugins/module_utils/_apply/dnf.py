@@ -23,7 +23,7 @@ from .._probe.machine import Machine, which
 from .dnf_view import DnfView, parse_repos
 from .ledger import File, write_file
 from .locks import pid_file_holder, record_lock_holder, wait_until_free
-from .manager import Stage
+from .manager import Stage, require_room_to_unpack
 from .rpm_signatures import badly_signed
 from .shell import Result, Transient, unreachable
 
@@ -58,6 +58,7 @@ class Dnf:
         self._index: list[Available] | None = None
         self._streams: list[str] = []
         self._arriving: dict[tuple[Change, ...], dict[str, Rpm]] = {}  # by exact name
+        self._growth: dict[tuple[Change, ...], int] = {}
 
     @cached_property
     def _view(self) -> DnfView:
@@ -197,6 +198,7 @@ class Dnf:
         )
         changes = [Change(*row) for row in answer["changes"]]
         self._arriving[tuple(changes)] = {row[0]: Rpm(*row) for row in answer["arriving"]}
+        self._growth[tuple(changes)] = answer["growth"]
         return changes
 
     def download_sizes(self, request: Request, changes: list[Change]) -> dict[str, int]:
@@ -238,6 +240,7 @@ class Dnf:
 
         if self._arriving[tuple(changes)]:
             self._shell.retry(attempt)
+            require_room_to_unpack(self._growth[tuple(changes)])
 
     def execute(self, request: Request, changes: list[Change]) -> None:
         def check(result: Result) -> None:

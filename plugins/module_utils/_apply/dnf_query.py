@@ -149,6 +149,8 @@ def _simulate(base: Any, question: Dict[str, Any]) -> Dict[str, Any]:
     return {
         "changes": changes + [[name, version, None] for name, version in sorted(going.items())],
         "arriving": sorted(map(_row, base.transaction.install_set)),
+        "growth": sum(package.installsize for package in base.transaction.install_set)
+        - sum(package.installsize for package in base.transaction.remove_set),
     }
 
 

@@ -85,7 +85,8 @@ class Installer:
         if not self.ledger.record.unfinished(component) or entry.wanted != wanted or self.stage.system.family == "el":
             return request
         whole = {package.name for package in self.packages if package.configured}
-        rest = {name: request.pins.get(name) for name in entry.packages if name not in whole}
+        going = entry.pending.get("going", "").split()
+        rest = {name: request.pins.get(name) for name in entry.packages if name not in whole and name not in going}
         return replace(request, install={**rest, **request.install})
 
     def install(
@@ -129,9 +130,11 @@ class Installer:
             arriving |= {change.name for change in changes if change.new and is_driver_package(change.name, change.new)}
         entry.packages = sorted({*entry.packages, *arriving})
         entry.roots = sorted(set(entry.packages) & {*roots, *entry.roots})
+        gone = {change.name for change in changes if change.new is None}
         if wanted:
             entry.wanted = dict(wanted)
-            entry.pending = {**entry.pending, "packages": "install", **(pending or {})}
+            gone |= set(entry.pending.get("going", "").split()) - self.names - arriving
+            entry.pending = {**entry.pending, "packages": "install", "going": " ".join(sorted(gone)), **(pending or {})}
         try:
             if before:
                 before()
@@ -141,7 +144,8 @@ class Installer:
             self._transact(request, changes)
         finally:
             self._forget_local_keys()
-        gone = {change.name for change in changes if change.new is None}
+        if wanted:
+            del entry.pending["going"]
         entry.packages = [name for name in entry.packages if name not in gone]
 
     def _forget_local_keys(self) -> None:
@@ -159,7 +163,8 @@ class Installer:
 
     def finish(self, component: str) -> None:
         pending = self.ledger.record.entry(component).pending
-        pending.pop("replaces", None)
+        for step in ("replaces", "going"):
+            pending.pop(step, None)
         if pending.pop("packages", None) and not self.ledger.changes:
             self.ledger.changes.append(f"finish the interrupted install of {component}")
         self.ledger.save()
@@ -263,8 +268,8 @@ class Installer:
         ledger.drop_all(component)
         shared.packages = sorted({*shared.packages, *entry.packages} - set(request.remove))
         entry.packages, entry.roots, entry.wanted = [], [], {}
-        entry.pending.pop("packages", None)
-        entry.pending.pop("replaces", None)
+        for step in ("packages", "replaces", "going"):
+            entry.pending.pop(step, None)
         ledger.save()
 
     def remove_repositories(self) -> None:

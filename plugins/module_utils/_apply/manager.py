@@ -15,6 +15,7 @@ from .._catalog.systems import OperatingSystem
 from .._plan.requests import Build
 from .._plan.transaction import Available, Change, Request
 from .._plan.upstreams import Upstreams
+from .._prefix.disk import require_room
 from .._prefix.network import trusted_certificates
 from .ledger import File, write_file
 from .shell import Shell
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from .._prefix.bundle import Bundle
 
 SITE_CA = "/etc/gpufleet/ca.pem"
+_SCRATCH = "/var/tmp/gpufleet-stage-"
+_SPARE_BYTES = 100 * 10**6  # for a file beside its old version, the database, and what scripts write
 
 
 class _Certificates(File):
@@ -72,7 +75,10 @@ class Stage:
 
     @cached_property
     def scratch(self) -> str:
-        return tempfile.mkdtemp(prefix="gpufleet-", dir="/var/tmp")
+        for path in glob.glob(f"{_SCRATCH}*-*"):  # what a killed run left may be an installer of gigabytes
+            if not os.path.exists(f"/proc/{path.removeprefix(_SCRATCH).partition('-')[0]}"):
+                shutil.rmtree(path, ignore_errors=True)
+        return tempfile.mkdtemp(prefix=f"{_SCRATCH}{os.getpid()}-")
 
     def close(self) -> None:
         if "scratch" in self.__dict__:
@@ -80,6 +86,11 @@ class Stage:
         while self.litter:
             for path in glob.glob(self.litter.pop()):
                 shutil.rmtree(path, ignore_errors=True) if os.path.isdir(path) else write_file(path, None)
+
+
+def require_room_to_unpack(added_bytes: int) -> None:
+    """apt looks only at its downloads, and rpm only once the services that use the old files are stopped."""
+    require_room("/usr", max(added_bytes, 0) + _SPARE_BYTES)
 
 
 class Manager(Protocol):

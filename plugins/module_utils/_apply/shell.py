@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -74,7 +75,9 @@ class Shell:
         return attempt()
 
 
-def unreachable(what: str, detail: str) -> Transient:
+def unreachable(what: str, detail: str) -> Refusal:
+    if re.search(r"No space left|enough free space|Failed writing|quota exceeded|[Dd]isk is full", detail):
+        return Refusal(f"There is no room for {what}:\n{detail}\n", "Free some space under /var, then run again.")
     return Transient(
         f"Could not fetch {what}:\n{detail}\n",
         "Check gpufleet_mirror, and this host's network and proxy. If a mirror is synchronising, run again later.",

@@ -13,6 +13,7 @@ from typing import Any
 
 from .._errors import Refusal, redact, tail
 from .._probe.machine import Machine
+from .._stored import DAMAGE
 
 _PROGRAMS = ("mamba", "conda", "micromamba")  # the first two share their environments
 _SECRETS = re.compile(r"(?<=://)([^/\s]+)@|/t/([^/\s]+)")
@@ -79,9 +80,10 @@ def hide(text: str, channel: str) -> str:
 
 def call(tool: str, arguments: Sequence[str], variables: Mapping[str, str], fix: str, channel: str = "") -> Any:
     """Returns what the tool says in JSON, or None."""
+    quiet = [] if "mamba" in os.path.basename(tool) else ["--quiet"]  # mamba would keep its errors to itself too
     try:
         done = subprocess.run(
-            [tool, arguments[0], "--yes", "--quiet", "--json", *arguments[1:]],
+            [tool, arguments[0], "--yes", *quiet, "--json", *arguments[1:]],
             env={**os.environ, **variables},
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -98,9 +100,14 @@ def call(tool: str, arguments: Sequence[str], variables: Mapping[str, str], fix:
     with contextlib.suppress(ValueError):
         answer = json.loads(done.stdout)
     if done.returncode:
-        said = answer.get("message") or answer.get("solver_problems") if isinstance(answer, dict) else None
-        said = "\n".join(map(str, said)) if isinstance(said, list) else said
-        log = tail(hide(f"{said or done.stdout}\n{done.stderr}", channel))[-2000:]
+        log = tail(hide(f"{_complaint(answer) or done.stdout}\n{done.stderr}", channel))[-2000:]
         command = " ".join([os.path.basename(tool), *(word for word in arguments if not word.startswith("-"))][:8])
         raise Refusal(f"`{command}` failed with status {done.returncode}:\n{log}\n", fix)
     return answer
+
+
+def _complaint(answer: Any) -> str:
+    with contextlib.suppress(*DAMAGE):
+        logged = [row["message"] for row in answer.get("log_history", ()) if row["level"] in ("error", "critical")]
+        return str(answer.get("message") or "\n".join(answer.get("solver_problems") or logged))
+    return ""

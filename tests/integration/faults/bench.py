@@ -17,6 +17,7 @@ PACKAGE = "ansible_collections.gpufleet.nvidia"
 class Bench:
     def __init__(self, fleet, os, gpus):
         self.fleet, self.mirror = fleet, fleet.mirror
+        self.plan = None  # of an upgrade that is prepared
         self._disk = fleet.lab.folder / "hosts/node"
         self._disk.mkdir(parents=True)
         run("mount", "-t", "tmpfs", "-o", f"size={DISK}", "gpufleet-lab", self._disk)

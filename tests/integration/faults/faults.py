@@ -11,7 +11,7 @@ fcntl.flock(file, fcntl.LOCK_EX)
 open("/run/holding", "w").close()
 time.sleep(3600)
 """
-NO_ROOM = "no space|free space|MiB free|disk.* full|more space|not enough"
+NO_ROOM = "no space|no room|free space|MiB free|disk.* full|more space|not enough"
 FETCH = "could not fetch|download"
 
 
@@ -39,6 +39,13 @@ def connection_dropped(bench, way):
 @contextmanager
 def disk_full(bench, way):
     bench.leave_free(0)
+    yield NO_ROOM
+
+
+@contextmanager
+def disk_nearly_full(bench, way):
+    """The packages can be fetched, and a real driver or toolkit could not be unpacked."""
+    bench.leave_free(60 << 20)
     yield NO_ROOM
 
 
@@ -72,7 +79,8 @@ def dpkg_half_configured(bench, way):
     yield None
 
 
-# These have to stop a run before it changes anything.
-BEFORE_ANY_CHANGE = (lock_held, disk_full, server_errors, connection_dropped)
+OF_SERVERS = (server_errors, connection_dropped)
+# These have to stop a run before it changes anything. The servers' come first, while nothing is cached.
+BEFORE_ANY_CHANGE = (*OF_SERVERS, disk_full, disk_nearly_full, lock_held)
 HALF_WAY = (killed_half_way, disk_fills_half_way)
 FAULTS = (*BEFORE_ANY_CHANGE, *HALF_WAY, dpkg_half_configured)

@@ -21,7 +21,8 @@ def published(bench, path):
 
 
 def toolkit_runfile(bench, release):
-    file = make_runfile(bench.mirror.own_files, release)
+    made = list(bench.mirror.own_files.glob(f"cuda_{release}_*"))
+    file = made[0] if made else make_runfile(bench.mirror.own_files, release)
     return _source(bench, file, file.name)
 
 

@@ -5,9 +5,10 @@ import re
 import pytest
 
 from tests.integration.install.conftest import fleet  # noqa: F401
+from tests.integration.install.fleet import ROOT
 
 from .bench import Bench
-from .faults import BEFORE_ANY_CHANGE, FAULTS, HALF_WAY
+from .faults import BEFORE_ANY_CHANGE, FAULTS, HALF_WAY, OF_SERVERS
 from .ways import WAYS
 
 OURS = "nvidia|cuda|cudnn"
@@ -20,6 +21,12 @@ LITTER = (
     "find /etc /usr/lib/x86_64-linux-gnu /usr/lib64 /usr/local /usr/bin /opt /var/tmp /var/lib/gpufleet -maxdepth 4"
 )
 LITTER += r" -path '/var/tmp/gpufleet-*' -o -name '.gpufleet*~' -o -path '*/.gpufleet/work' -o -name '*.dpkg-new'"
+
+
+def snapshot(bench):
+    found = bench.host.snapshot()
+    found["files"].pop("/var/lib/gpufleet/upgrade.json", None)  # it notes the attempt
+    return found
 
 
 def require_works(bench, state):
@@ -46,21 +53,25 @@ def require_named(result, cause):
 def test_the_old_state_works_and_a_rerun_converges(fleet, name):  # noqa: F811
     """Faults that leave the host as it was share the rerun of the next one."""
     way = WAYS[name]
-    bench, states = Bench(fleet, way.os, way.gpus), list(way.states)
-    first = states[0].ask(bench)
-    assert not first["failed"], first["msg"]
-    before, owes_rerun = bench.host.snapshot(), False
+    bench, states, owes_rerun = Bench(fleet, way.os, way.gpus), [], False
 
     for fault in (fault for fault in FAULTS if fault not in way.left_out):
         print("Fault:", fault.__name__)
+        if len(states) < 2:
+            states = list(way.states)
+            first = states[0].ask(bench)
+            assert not first["failed"], first["msg"]
+            before = snapshot(bench)
         old, new = states[:2]
+        if fault not in OF_SERVERS:
+            new.prepare(bench)
         with fault(bench, way) as cause:
             result = new.ask(bench)
         bench.heal()
         print(result.get("msg"))
         if fault in BEFORE_ANY_CHANGE:
-            require_named(result, f"(?s)(?=.*Fix:).*?(?i:{cause})")
-            assert bench.host.snapshot() == before
+            require_named(result, f"(?si)(?=.*Fix:).*?({cause})")
+            assert snapshot(bench) == before
             require_works(bench, old)
             owes_rerun = True
             continue
@@ -74,3 +85,16 @@ def test_the_old_state_works_and_a_rerun_converges(fleet, name):  # noqa: F811
 
     if owes_rerun:
         require_converged(bench, states[1], states[1].ask(bench))
+
+
+def test_every_module_that_writes_has_a_row():
+    modules = {path.stem: path.read_text() for path in (ROOT / "plugins/modules").glob("*.py")}
+    writing = {name for name, text in modules.items() if "run_module(" in text and not name.endswith("_info")}
+    assert {name.partition(",")[0] for name in WAYS} == writing
+
+
+def test_the_tests_that_cells_refer_to_exist():
+    references = {reason for way in WAYS.values() for reason in way.left_out.values() if "::" in reason}
+    assert references
+    for path, name in (reference.split("::") for reference in references):
+        assert f"def {name}(" in (ROOT / path).read_text()

@@ -7,7 +7,9 @@ from . import sources
 from .faults import (
     connection_dropped,
     disk_fills_half_way,
+    disk_nearly_full,
     dpkg_half_configured,
+    killed_half_way,
     lock_held,
     server_errors,
 )
@@ -21,11 +23,12 @@ HOME = "/opt/gpu"
 class State:
     ask: Callable  # takes the bench, and returns a module's result
     proof: str  # a shell command that succeeds where this state works
+    prepare: Callable = lambda bench: None  # what happens before a fault that is no server's
 
 
 @dataclass(frozen=True)
 class Way:
-    """A host starts in the first state, and each fault strikes on its way to the next."""
+    """A host starts in the first state, and each fault strikes on its way to the next. After the last comes the first."""
 
     os: str
     states: list[State]
@@ -36,7 +39,6 @@ class Way:
     in_place: bool = False
     left_out: dict = field(default_factory=dict)  # for a fault, the reason or the test that has it
     gpus: tuple = ("a100",)
-    nvswitch: bool = False
 
 
 def asking(module, more=lambda bench: {}, **options):
@@ -44,7 +46,7 @@ def asking(module, more=lambda bench: {}, **options):
 
 
 NO_DPKG = {dpkg_half_configured: "The host has no dpkg."}
-NO_PACKAGE = {dpkg_half_configured: "It installs no package."}
+NO_PACKAGE = dict.fromkeys((dpkg_half_configured, disk_nearly_full), "It installs no package.")
 NO_DOWNLOAD = dict.fromkeys((server_errors, connection_dropped), "It asks no server.")
 REPOSITORIES = "tests/integration/install/test_repositories.py"
 
@@ -132,6 +134,65 @@ def in_prefix(states, downloads, half_way, in_place=False, **covered):
     return Way("ubuntu", states, f"{HOME}/.gpufleet/lock", downloads, half_way, in_place, {**NO_PACKAGE, **covered})
 
 
+def uninstall(os, lock, left_out):
+    def install(bench):
+        return ((result := driver(NEW).ask(bench))["failed"] and result) or bench.call("cuda_toolkit", version="13.0")
+
+    installed = State(install, f"{driver_works(NEW)} && /usr/local/cuda/bin/nvcc --version")
+    gone = State(
+        asking("nvidia_uninstall"), "! ls -d /usr/bin/nvidia-smi /usr/local/cuda* /var/lib/gpufleet 2>&- | grep ."
+    )
+    left_out = {**NO_DOWNLOAD, disk_nearly_full: "Removing is how to make room.", **left_out}
+    return Way(os, [installed, gone], lock, "", LIBRARY, True, left_out)
+
+
+def bundle(series):
+    """Written to the builder's own disk, so that both fill up together."""
+
+    def build(bench):
+        wishes = {"cuda_toolkit_version": series, "cudnn_version": "none"}
+        dest = str(bench.path("/srv/bundle"))
+        options = {"nodes": [{"os": "ubuntu 24.04"}], "wishes": wishes, "dest": dest, "lock_timeout": 1}
+        return bench.fleet.module(bench.host, "nvidia_bundle", **options)
+
+    files = "(item for system in json.load(open('manifest.json'))['systems'].values() for item in system['files'])"
+    listing = f"import json; [print(item['sha256'], item['path'], sep='  ') for item in {files}]"
+    check = f'cd /srv/bundle && python3 -c "{listing}" >/run/sums && sha256sum --quiet -c /run/sums'
+    return State(build, f"{check} && grep cuda-toolkit-{series.replace('.', '-')}_ /run/sums")
+
+
+def upgrade(version):
+    """The steps as the playbook takes them, with no scheduler."""
+    run = {"id": "matrix", "controller": "matrix", "host": "matrix", "pid": 1}
+    options = {"driver_version": version, "toolkit_version": "none", "cudnn_version": "none", "run": run}
+
+    def prepare(bench):
+        bench.plan = bench.plan or bench.call("nvidia_upgrade", step="prepare", **options)
+
+    def ask(bench):
+        prepare(bench)
+        plan, bench.plan = bench.plan, None
+        if plan["failed"] or not plan["work"]:
+            return plan
+        result = bench.call("nvidia_upgrade", step="begin", **options)
+        if result.get("next") in ("drain", "advance"):
+            result = bench.call("nvidia_upgrade", step="advance", **options)
+        last = bench.call("nvidia_upgrade", step="cancel", **options) if result["failed"] else result
+        if last.get("next") == "return":
+            bench.call("nvidia_upgrade", step="finish", **options)
+        if error := result.get("stuck") or result.get("error"):
+            return {"failed": True, "msg": error}
+        return result
+
+    return State(ask, driver_works(version), prepare)
+
+
+def upgrades(os, lock, left_out):
+    cut = "tests/integration/upgrade/test_fleet.py::test_a_power_cut_in_the_package_manager_is_finished_or_undone"
+    left_out = {killed_half_way: cut, **left_out}
+    return Way(os, [driver(OLD), upgrade(NEW), upgrade(OLD)], lock, PACKAGES, LIBRARY, True, left_out)
+
+
 WAYS = {
     **on_both("nvidia_driver, packages", driver_packages),
     **on_both("nvidia_driver, local repository", driver_local_repository),
@@ -142,6 +203,7 @@ WAYS = {
         r"\.run$",
         "/usr/lib/*/libnvidia-ml.so.1",
         True,
+        NO_PACKAGE,
     ),
     **on_both("cuda_toolkit, package", toolkit_packages),
     "cuda_toolkit, runfile": in_prefix(
@@ -177,4 +239,15 @@ WAYS = {
         in_place=True,
     ),
     **on_both("nvidia_container_toolkit", container_toolkit),
+    **on_both("nvidia_uninstall", uninstall),
+    **on_both("nvidia_upgrade", upgrades),
+    "nvidia_bundle": Way(
+        "ubuntu",
+        [bundle(series) for series in ("12.6", "12.8", "12.9")],
+        DPKG_LOCK,
+        PACKAGES,
+        "*/cuda-nvcc*.deb",
+        False,
+        NO_PACKAGE,
+    ),
 }

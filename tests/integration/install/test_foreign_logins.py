@@ -15,7 +15,9 @@ WISHES = {
     "nvidia_driver_module_parameters": {"NVreg_EnableGpuFirmware": 0},
     "gpufleet_container_toolkit": True,
 }
-CLOSED = "find /etc /opt /usr/local /usr/share/keyrings /var/lib/gpufleet /var/lib/apt/lists -type l -o ! -perm -o=r -print"
+CLOSED = (
+    "find /etc /opt /usr/local /usr/share/keyrings /var/lib/gpufleet /var/lib/apt/lists -type l -o ! -perm -o=r -print"
+)
 
 
 @pytest.mark.parametrize(

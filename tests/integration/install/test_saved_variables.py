@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 
 import pytest
 import yaml
@@ -55,12 +54,14 @@ CHOSEN = {
     "gpufleet_upgrade_max_failures": "10%",
     "gpufleet_upgrade_scheduler": "none",
     "gpufleet_upgrade_services": ["a.service", "b"],
-    "gpufleet_verify_checks": ["nvcc", "cudnn"],
+    "gpufleet_verify_checks": ["toolkit", "cudnn"],
     "gpufleet_verify_frameworks": [],
     "gpufleet_verify_skip": ["cudnn"],
     "gpufleet_verify_timeout": 90.5,
     "gpufleet_where": "count >= `1` && host.distribution == 'ubuntu'",
-    **dict.fromkeys(("nvidia_driver_state", "cuda_toolkit_state", "cudnn_state", "nvidia_container_toolkit_state"), "present"),
+    **dict.fromkeys(
+        ("nvidia_driver_state", "cuda_toolkit_state", "cudnn_state", "nvidia_container_toolkit_state"), "present"
+    ),
 }
 # As text, every one of these would be true to Python and to Jinja.
 OFF = """
@@ -96,7 +97,9 @@ def clean_yaml(folder, variables):
 
 def yaml_from_windows(folder, variables):
     """With a byte-order mark and CRLF, booleans in quotes, and numbers without."""
-    texts = {name: typed(value, ("False", "Y")) if isinstance(value, bool) else value for name, value in variables.items()}
+    texts = {
+        name: typed(value, ("False", "Y")) if isinstance(value, bool) else value for name, value in variables.items()
+    }
     text = re.sub(r"'(580|13\.0|12\.4|13|12)'", r"\1", yaml.safe_dump(texts, allow_unicode=True, sort_keys=False))
     (folder / "group_vars/gpu.yml").write_text(text, encoding="utf-8-sig", newline="\r\n")
     return ["-e", json.dumps(ONLY_WITH_E)]

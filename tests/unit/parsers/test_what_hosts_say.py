@@ -61,6 +61,7 @@ OUTPUTS = {
         apt.parse_builds,
         "Package: a\nVersion: 1\nDepends: b (>= 2), c (= 3) | d\n\nPackage: b\nVersion: 2\n",
     ),
+    "apt sizes": (apt.parse_growth, "After this operation, 12.5 MB of additional disk space will be used.\n"),
     "dpkg relations": (apt.parse_requirements, "a\tinstalled\tv (= 1)\t,b | c\nb\tconfig-files\t\t,\n"),
     "package versions": (package, "libcudnn8 8.9.7.29-1+cuda12.2", "nvidia-driver 3:580.95.05-1.el9"),
     "dnf repositories": (parse_repos, "[DEFAULT]\na=1\n[cuda]\nname = c\nbaseurl=http://a\n  http://b\n; c\n"),
@@ -244,3 +245,16 @@ def test_the_kernel_that_grub_names_is_found_among_lookalikes(tmp_path):
         )
         (tmp_path / "boot/grub/grubenv").write_text(f"saved_entry={entry if saved else names[0]}\n")
         assert kernels.next_boot_kernel(Machine(str(tmp_path))) == name
+
+
+@pytest.mark.parametrize(
+    ("said", "size"),
+    [
+        ("7012 MB of additional", 7012 * 10**6),
+        ("24.5 GB of additional", 245 * 10**8),
+        ("512 B of additional", 512),
+        ("3 MB", 0),
+    ],
+)
+def test_the_room_that_apt_asks_for(said, size):
+    assert apt.parse_growth(f"Need to get 9 MB of archives.\nAfter this operation, {said} disk space will be\n") == size
