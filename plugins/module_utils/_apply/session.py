@@ -254,6 +254,9 @@ class Session:
         if self.kernel not in (None, host.system.kernel) and not host.driver.installed_version:
             host = replace(host, driver=Driver())  # in an image build, a loaded module is the build machine's
         entry = record.entry(DRIVER)
+        if wish.source == entry.wanted.get("source") == "runfile" and record.unfinished(DRIVER):
+            # Until its module has loaded, nothing tells whether the installer came to its end.
+            host = host if host.driver.state == "ready" else replace(host, driver=Driver())
         resumes = entry.pending.get("packages") == "replace" and driver_is_half_done(self.host.driver, record)
         if resumes and wish.driver == AUTO:
             wanted = entry.wanted
