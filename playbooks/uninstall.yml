@@ -42,7 +42,7 @@
 - name: Uninstall
   hosts: *hosts
   gather_facts: false
-  serial: "{{ gpufleet_serial | default(0) }}"
+  serial: "{{ gpufleet_serial | default(0) | gpufleet.nvidia.as_list('gpufleet_serial') or 0 }}"
   module_defaults: *options
   tasks:
     - name: Change the hosts that passed

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -30,6 +31,8 @@ def require_hosts(pattern: Any, groups: Mapping[str, Sequence[str]], within_limi
         return "all"  # these need no inventory
 
     given = plain(pattern)
+    if isinstance(given, str) and re.fullmatch(r"\s*\[[^\[\]:]*\]\s*", given):  # a list from -e; IPv6 has colons
+        given = re.findall(r"""[^\s,'"\[\]]+""", given)
     if given is None:
         raise AnsibleFilterError("gpufleet_hosts is not set. Fix: name the hosts with -e gpufleet_hosts=PATTERN.")
     parts = [str(part).strip() for part in (given if isinstance(given, list) else [given]) if part is not None]

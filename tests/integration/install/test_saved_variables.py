@@ -56,7 +56,7 @@ CHOSEN = {
     "gpufleet_upgrade_services": ["a.service", "b"],
     "gpufleet_verify_checks": ["toolkit", "cudnn"],
     "gpufleet_verify_frameworks": [],
-    "gpufleet_verify_skip": ["cudnn"],
+    "gpufleet_verify_skip": ["toolkit"],
     "gpufleet_verify_timeout": 90.5,
     "gpufleet_where": "count >= `1` && host.distribution == 'ubuntu'",
     **dict.fromkeys(
@@ -134,7 +134,9 @@ def test_every_playbook_says_the_same(fleet, tmp_path):
         (tmp_path / "group_vars/gpu.yml").unlink(missing_ok=True)
         arguments = ["-i", "lab.yml", "-i", "hosts.ini", "--check", "--diff", *save(tmp_path, variables)]
         playbooks = [f"gpufleet.nvidia.{name}" for name in PLAYBOOKS]
-        return Run(tool("ansible-playbook", *arguments, *playbooks, cwd=tmp_path)).succeeded().output
+        output = Run(tool("ansible-playbook", *arguments, *playbooks, cwd=tmp_path)).succeeded().output
+        (tmp_path / f"{save.__name__}.log").write_text(output)
+        return output
 
     clean = said(clean_yaml)
     for shown in ("one_gpu", "11.8", "proprietary", "/opt/cuda 12", "9.10", "libcudnn9-static", "modeset=1", "1.17.8"):
