@@ -15,6 +15,7 @@ from ...module_utils._bundle.order import WISHES
 from ...module_utils._catalog.systems import REPOSITORY_ARCHITECTURES, SUPPORTED, find_system
 from ...module_utils._errors import Refusal
 from ...module_utils._plan.bundle_manifest import system_name
+from ...module_utils._plan.flow import as_data
 from ...module_utils._plan.typed import MAX_ENTRIES, read_list, read_switch
 from ...module_utils._probe.from_facts import host_from_facts
 from .._frameworks import frameworks_for_host
@@ -62,7 +63,7 @@ def _load(text: str) -> Any:
     path = f"{path}/report.json" if os.path.isdir(path) else path
     try:
         if text.lstrip().startswith(("[", "{")):  # as -e and INI inventories leave a list
-            return plain(yaml.safe_load(text))
+            return as_data("gpufleet_bundle_for", text)
         if os.path.getsize(path) > MAX_FILE_BYTES:
             raise Refusal(f"{path} is over {MAX_FILE_BYTES // 10**6} MB.", "Narrow the report with gpufleet_where.")
         with open(path, encoding="utf-8-sig") as file:
@@ -127,10 +128,7 @@ def _refuse_unknown(what: str, given: Mapping[str, Any], own: Iterable[str] = ()
 
 
 def read_stacks(given: object) -> list[Mapping[str, Any]]:
-    try:
-        value = plain(yaml.safe_load(given) if isinstance(given, str) else given) or {}
-    except (yaml.YAMLError, RecursionError):
-        value = None
+    value = as_data("gpufleet_bundle_stacks", plain(given)) or {}
     stacks = [value] if isinstance(value, Mapping) else value
     if not isinstance(stacks, list) or len(stacks) > MAX_ENTRIES or not all(isinstance(row, Mapping) for row in stacks):
         raise Refusal(

@@ -3,11 +3,12 @@
 import subprocess
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.filter.resolve_stack import _host, resolve_stack
+from ansible_collections.gpufleet.nvidia.plugins.filter.resolve_stack import resolve_stack
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.catalog import Catalog
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.stack import resolve
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.wish import read_wish
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.environment import script
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.from_facts import host_from_facts
 
 from .hosts import host, running, toolkit
 
@@ -16,7 +17,7 @@ LOCAL = "/usr/local/cuda-"
 
 
 def places(facts, **wishes):
-    stack = resolve(_host(facts), read_wish(Catalog(), **wishes), Catalog())
+    stack = resolve(host_from_facts(facts), read_wish(Catalog(), **wishes), Catalog())
     assert stack.conflict is None
     return [
         f"{cuda.version} {cuda.method} {cuda.path}"

@@ -6,6 +6,7 @@ from urllib.parse import quote, urlsplit
 
 import pytest
 import yaml
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._bundle.order import read_order
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal, redact
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan import typed
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.container_wish import read_container_wish
@@ -17,8 +18,14 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.wish import 
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.bundle import read_address
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.download import as_download, file_name
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.network import proxy_environment
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._bundle.nodes import (
+    orders_by_system,
+    read_nodes,
+    read_stacks,
+)
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._frameworks import read_frameworks
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._groups import groups_of
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migrants import translated
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._query import Query
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._report.options import read_options
 
@@ -35,6 +42,13 @@ ADDED = {
     "drivers": [{"branch": 630, "supported": True, "long_term": False}],
     "toolkits": [{"version": "13.6", "driver": "630"}],
     "cudnn": [{"version": "9.31.0.1", "cuda_majors": [13], "min_capability": "7.5", "max_capability": "12.1"}],
+}
+NODE = {
+    "os": "Rocky Linux 9.5",
+    "kernel": "5.14.0-503.el9.x86_64",
+    "gpus": "H100",
+    "nvswitch": "yes",
+    "cudnn_version": 9,
 }
 EXPRESSIONS = [
     "count >= `4` && gpus[?contains(name, 'H100')] || !nvswitch",
@@ -56,6 +70,11 @@ def container(name):
 def report(name):
     usual = {"formats": None, "fail_on": "never", "groups": None, "dir": ".", "title": ""}
     return lambda value: read_options({**usual, name: value}, ["gpu"])
+
+
+def orders(nodes, stacks=None):
+    by_system = orders_by_system(read_nodes(nodes, []), {}, read_stacks(stacks))
+    return [read_order(CATALOG, order) for listed in by_system.values() for order in listed]
 
 
 def opened(location):
@@ -92,6 +111,28 @@ READERS = {
     ),
     "container toolkit version": (container("version"), "v1.20.1-1"),
     "container runtimes": (container("runtimes"), "docker, !podman", ["auto"]),
+    "a bundle's hosts": (
+        orders,
+        [NODE],
+        str([NODE]),
+        {
+            "format": 1,
+            "hosts": [{"name": "a", "facts": {**facts(count=1), "host": {**FACTS["host"], "architecture": "x86_64"}}}],
+        },
+    ),
+    "a bundle's stacks": (
+        lambda value: orders([NODE], value),
+        [{"cudnn_version": "9.10"}],
+        "[{cuda_toolkit_version: 12.4}]",
+    ),
+    "migrants' variables": (
+        lambda value: isinstance(value, dict) and translated({}, value),
+        {
+            "nvidia_driver_package_version": "3:580.95.05-1",
+            "nvidia_driver_branch": 580,
+            "nvidia_driver_skip_reboot": "no",
+        },
+    ),
     "report formats": (report("formats"), "[json, CSV]"),
     "report threshold": (report("fail_on"), "Warnings"),
     "JMESPath": (lambda value: Query(value, "gpufleet_where").matches(FACTS), *EXPRESSIONS),
@@ -149,3 +190,8 @@ def test_a_list_or_a_mapping_reads_back_from_json_python_and_yaml():
 def test_half_a_list_is_refused(text):
     with pytest.raises(Refusal, match="name starts as a list"):
         as_data("name", text)
+
+
+def test_a_version_in_a_bundles_stacks_keeps_its_zero():
+    assert read_stacks("[{cudnn_version: 9.10}]") == [{"cudnn_version": "9.10"}]
+    assert read_nodes("[{os: debian 12, cudnn_version: 9.10}]", [])[0].wishes == {"cudnn_version": "9.10"}
