@@ -83,4 +83,5 @@ def cudnn_request(
     present = [name for group in groups.values() for name in group if name in have]
     gone = tuple(name for name in present if name not in offered and name not in wanted)
     install = {name: version for name in (*wanted, *present) if name not in gone}
-    return Request(install, remove=gone, pins=install, moves_held=True)
+    pins = {name: version for group in groups.values() for name in group if name in offered}  # static needs headers
+    return Request(install, remove=gone, pins={**pins, **install}, moves_held=True)
