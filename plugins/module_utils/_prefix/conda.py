@@ -20,6 +20,7 @@ from .conda_state import (
     TITLES,
     Package,
     Record,
+    is_cut_short,
     is_damaged,
     name_in,
     other,
@@ -99,7 +100,7 @@ def _cuda_of(packages: Mapping[str, Package]) -> Package | None:
 def _job(home: str, owner: str, version: str, cuda_major: int | None, components: Sequence[str]) -> _Job | None:
     record, packages = read_record(home, owner) or Record(), read_packages(home)
     have, ours = record.installed, record.added(packages)
-    _refuse_foreign(home, owner, packages, ours)
+    _refuse_foreign(home, owner, packages, ours, interrupted=record.before is not None)
     wanted = implied(components) if owner == TOOLKIT else {"runtime", "headers"}
     wanted |= implied(have.components if have else ())  # those of another version would hold the solver back
     damaged, same = [], False
@@ -123,10 +124,10 @@ def _job(home: str, owner: str, version: str, cuda_major: int | None, components
     return _Job(specs, (FULL,) if FULL in wanted else tuple(sorted(wanted)), damaged)
 
 
-def _refuse_foreign(home: str, owner: str, packages: Mapping[str, Package], ours: set[str]) -> None:
+def _refuse_foreign(home: str, owner: str, packages: Mapping[str, Package], ours: set[str], interrupted: bool) -> None:
     signs = [name for name in SIGNS[owner] if name in packages]
     foreign = [f"{name} {packages[name].version}" for name in signs if name not in ours]
-    if not ours and os.path.exists(f"{home}/{_FILES[owner]}"):
+    if not ours and not interrupted and os.path.exists(f"{home}/{_FILES[owner]}"):
         foreign.append(_FILES[owner])
     if foreign:
         raise Refusal(
@@ -205,6 +206,9 @@ def _install(site: Site, tool: str, home: str, owner: str, job: _Job, channel: s
         os.chmod(f"{home}/conda-meta", 0o755)
         os.close(os.open(f"{home}/conda-meta/history", os.O_CREAT | os.O_WRONLY, 0o644))
         register(home, present=True)
+    for name in record.packages:
+        if is_cut_short(before[name]):
+            os.unlink(before[name].path)
     try:
         if job.damaged:
             exact = [f"{package.name}={package.version}={package.build}" for package in job.damaged]

@@ -75,8 +75,22 @@ def read_packages(home: str) -> dict[str, Package]:
     return found
 
 
+def is_cut_short(package: Package) -> bool:
+    """The tools write a package's record in place, and then fail on what a full disk or a kill left of it."""
+    try:
+        json.loads(Machine().read_bytes(package.path, os.path.getsize(package.path)))
+    except DAMAGE:
+        return os.access(package.path, os.R_OK)
+    return False
+
+
 def is_damaged(home: str, package: Package) -> bool:
-    files = package.listed("files")
+    try:
+        files = package.listed("files")
+    except Refusal:
+        if is_cut_short(package):
+            return True
+        raise
     return any(not os.path.lexists(f"{home}/{file}") for file in files if not file.endswith(".pyc"))
 
 
