@@ -2,6 +2,7 @@
 
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import yaml
@@ -127,19 +128,20 @@ def test_every_playbook_says_the_same(fleet, tmp_path):
     inventory = yaml.safe_load(fleet.lab.inventory.read_text())
     variables = {**VARIABLES, **{name: inventory["all"]["vars"].pop(name) for name in OF_THE_LAB}}
     (tmp_path / "lab.yml").write_text(yaml.safe_dump(inventory))
-    (tmp_path / "group_vars").mkdir()
 
     def said(save):
-        (tmp_path / "hosts.ini").write_text("[gpu]\nnode\n")
-        (tmp_path / "group_vars/gpu.yml").unlink(missing_ok=True)
-        arguments = ["-i", "lab.yml", "-i", "hosts.ini", "--check", "--diff", *save(tmp_path, variables)]
-        playbooks = [f"gpufleet.nvidia.{name}" for name in PLAYBOOKS]
-        output = Run(tool("ansible-playbook", *arguments, *playbooks, cwd=tmp_path)).succeeded().output
-        (tmp_path / f"{save.__name__}.log").write_text(output)
-        return output
+        folder = tmp_path / save.__name__
+        (folder / "group_vars").mkdir(parents=True)
+        (folder / "hosts.ini").write_text("[gpu]\nnode\n")
+        arguments = ["-i", tmp_path / "lab.yml", "-i", "hosts.ini", "--check", "--diff", *save(folder, variables)]
+        run = Run(tool("ansible-playbook", *arguments, *(f"gpufleet.nvidia.{name}" for name in PLAYBOOKS), cwd=folder))
+        (folder / "output").write_text(run.output)
+        return run.succeeded().output.replace(str(folder), "")
 
-    clean = said(clean_yaml)
+    ways = (clean_yaml, key_value, ini_from_windows, yaml_from_windows)
+    with ThreadPoolExecutor() as pool:
+        clean, *others = pool.map(said, ways)
     for shown in ("one_gpu", "11.8", "proprietary", "/opt/cuda 12", "9.10", "libcudnn9-static", "modeset=1", "1.17.8"):
         assert shown in clean
-    for save in (key_value, ini_from_windows, yaml_from_windows):
-        assert said(save).splitlines() == clean.splitlines(), save.__name__
+    for save, output in zip(ways[1:], others):
+        assert output.splitlines() == clean.splitlines(), save.__name__
