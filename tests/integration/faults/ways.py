@@ -28,7 +28,7 @@ class State:
 
 @dataclass(frozen=True)
 class Way:
-    """A host starts in the first state, and each fault strikes on its way to the next. After the last comes the first."""
+    """Each fault strikes a host on its way from one state to the next. After the last it starts again."""
 
     os: str
     states: list[State]
@@ -59,7 +59,8 @@ def on_both(name, make):
 
 
 def driver_works(version):
-    return f"nvidia-smi | grep -F {version} && systemctl is-active nvidia-persistenced && modinfo nvidia | grep -F {version}"
+    running = f"nvidia-smi | grep -F {version} && systemctl is-active nvidia-persistenced"
+    return f"{running} && modinfo nvidia | grep -F {version}"
 
 
 def driver(version, path=None):

@@ -10,7 +10,11 @@ from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._rollout.batches i
 
 from . import damage
 
-SCONTROL = "NodeName=n1 Arch=x86_64\n   CPUAlloc={cpus} CPUTot=8\n   State={state} ThreadsPerCore=1\n   Reason={reason} [root@2026-01-01T00:00:00]\n"
+SCONTROL = """NodeName=n1 Arch=x86_64
+   CPUAlloc={cpus} CPUTot=8
+   State={state} ThreadsPerCore=1
+   Reason={reason} [root@2026-01-01T00:00:00]
+"""
 GPU_INSTANCE = "|   {}  MIG 1g.10gb         {}        {}          {}:1     |\n"
 COMPUTE_INSTANCE = "|   {}      {}       MIG 1g.10gb          {}         {}          0:1     |\n"
 MANAGED = {"manager": "gpufleet-upgrade", "fieldsV1": {"f:spec": {"f:unschedulable": {}}}}
