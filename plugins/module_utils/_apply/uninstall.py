@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -32,7 +33,7 @@ _UNLOAD = "unload the kernel module"
 _SHARED_FILE_SYSTEMS = re.compile(
     r"nfs4?|cifs|smb3|lustre|gpfs|beegfs|ceph|wekafs|panfs|ocfs2|gfs2|virtiofs|9p|fuse\..+"
 )
-_CACHED = re.compile(r"[0-9a-f]{64}|upgrade")
+_CACHED = re.compile(r"[0-9a-f]{64}|upgrade|bundle-outbox")
 
 
 def uninstall(session: Session, others: bool, allow_restart: bool) -> None:
@@ -134,14 +135,16 @@ def _empty_cache(session: Session) -> None:
     """gpufleet_cache_dir may hold other things too, or serve other hosts."""
     cache = session.site.cache
     ours = [path for path in Machine().directories(cache) if _CACHED.fullmatch(os.path.basename(path))]
+    ours += filter(os.path.isdir, [f"{cache}/bundle/{os.uname().nodename}"])
     if not ours or _on_shared_storage(os.path.realpath(cache)):
         return
 
     def empty() -> None:
         for path in ours:
             shutil.rmtree(path)
-        if not session.params["cache_dir"] and not os.listdir(cache):
-            os.rmdir(cache)
+        for folder in (f"{cache}/bundle", *[cache] * (not session.params["cache_dir"])):
+            with suppress(OSError):
+                os.rmdir(folder)
 
     session.ledger.act(f"remove the downloads in {cache}", empty)
 

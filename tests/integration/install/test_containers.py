@@ -6,7 +6,7 @@ import pytest
 
 from tests.lab.engines import DOCKER_SETTINGS, add_engines
 
-from .fleet import driver_versions
+from .fleet import JOB, driver_versions
 
 pytestmark = pytest.mark.slow
 
@@ -141,3 +141,13 @@ def test_the_cdi_specification_follows_the_driver(fleet):
     host.reboot()
     assert spec_versions(host, "/run/cdi/nvidia.yaml") == new
     assert not fleet.ensure(host, MODULE, runtimes="podman")["changed"]
+
+
+def test_a_container_keeps_its_gpus(fleet):
+    host = fleet.start("node", gpus=["h100"])
+    fleet.ensure(host, "nvidia_driver")
+    fleet.ensure(host, MODULE, version="1.17")
+    host.run(JOB.replace("--unit=job", "--unit=docker-0123abcd"))  # as the cgroup of a container is named
+    fleet.refused(host, MODULE, "sleep", "Drain", version="1.20")
+    fleet.refused(host, MODULE, "sleep", "Drain", state="absent", allow_restart=True)
+    assert fleet.ensure(host, MODULE)["changes"] == ["release 4 holds"]

@@ -89,3 +89,20 @@ def test_packages_of_others_go_only_on_request_and_are_shown_first(fleet):
     assert shown == set(theirs) - set(after["packages"]) >= {"cuda-toolkit-12-8", "cuda-drivers-570", "cuda-keyring"}
     assert (driver_versions(host), loaded(host), after["holds"]) == (set(), None, [])
     assert "site-tool" in after["packages"] and "Other software needs cuda-cudart-12-8" in run.remarks("node")
+
+
+def test_after_an_upgrade(fleet):
+    host = fleet.start("node", gpus=["h100"])
+    fleet.ensure(host, "nvidia_driver", version=570)
+    fleet.provision(
+        "-e", "gpufleet_hosts=all", playbook="gpufleet.nvidia.upgrade", nvidia_driver_branch=580
+    ).succeeded()
+    assert loaded(host)[0].startswith("580.")
+
+    host.run("""sed -i '/"phase"/s/closed/returning/' /var/lib/gpufleet/upgrade.json""")
+    fleet.refused(host, "nvidia_uninstall", "upgrade of this host is unfinished")
+    host.run("""sed -i '/"phase"/s/returning/closed/' /var/lib/gpufleet/upgrade.json""")
+    host.run("test -d /var/cache/gpufleet/upgrade && mkdir /var/cache/gpufleet/site")
+    fleet.ensure(host, "nvidia_uninstall")
+    assert (driver_versions(host), host.snapshot()["holds"]) == (set(), [])
+    assert host.run("test ! -e /var/lib/gpufleet && ls /var/cache/gpufleet").stdout == "site\n"
