@@ -1,5 +1,6 @@
 """Runs the collection against lab hosts as a user would, and reads what it prints."""
 
+import hashlib
 import json
 import os
 import re
@@ -8,6 +9,8 @@ import sys
 from pathlib import Path
 
 import yaml
+
+from tests.lab import downloads
 
 ROOT = Path(__file__).resolve().parents[3]
 JOB = "systemd-run --unit=job sh -c 'exec sleep 600 </dev/nvidia0'; sleep 1"
@@ -96,6 +99,32 @@ class Fleet:
         assert not result["failed"], result["msg"]
         return result
 
+    def converge(self, host, **options):
+        """Installs a driver. Before, --check changes nothing; after, a run changes nothing and makes no request."""
+        before = host.snapshot(), loaded(host)
+        assert self.ensure(host, "nvidia_driver", "--check", "--diff", **options)["changed"]
+        assert (host.snapshot(), loaded(host)) == before
+        result = self.ensure(host, "nvidia_driver", **options)
+        assert result["changed"]
+        self.settled(host, **options)
+        return result
+
+    def settled(self, host, **options):
+        before = host.snapshot()
+        self.mirror.clear()
+        result = self.ensure(host, "nvidia_driver", **options)
+        assert (result["changed"], result["changes"], self.mirror.requests()) == (False, [], [])
+        assert host.snapshot() == before
+        return result
+
+    def problems(self, host):
+        return [problem["code"] for problem in self.facts(host)["problems"]]
+
+    def download(self, path):
+        """The options src and checksum for a file of the mirror."""
+        digest = hashlib.sha256((downloads.folder() / path).read_bytes()).hexdigest()
+        return {"src": f"{self.mirror.url}/{path}", "checksum": f"sha256:{digest}"}
+
     def refused(self, host, name, *words, **options):
         """It fails with a fix and these words, and leaves the host as it was."""
         before = host.snapshot()
@@ -122,6 +151,30 @@ def driver_versions(host):
         re.match(r"(?:\d:)?(\d{3}\.[\d.]+)-", packages[name]) for name in packages if re.search("nvidia|cuda", name)
     )
     return {found.group(1) for found in versions if found}
+
+
+def driver_set(host):
+    """The installed packages that go with a driver, whatever their version looks like."""
+    packages = host.snapshot()["packages"]
+    return {name: packages[name] for name in packages if re.search("nvidia|libcuda1|cuda-drivers|nvlsm", name)}
+
+
+def kernels(host):
+    return host.run("ls /boot | sed -n s/^vmlinuz-//p").stdout.split()
+
+
+def cuda_status(host):
+    """What cuInit returns."""
+    return int(host.run("python3 -c \"import ctypes; print(ctypes.CDLL('libcuda.so.1').cuInit(0))\"").stdout)
+
+
+def runfile(version):
+    return f"tesla/{version}/NVIDIA-Linux-x86_64-{version}.run"
+
+
+def add_kernel(host):
+    """The distribution's newer one, without its headers."""
+    host.run("dnf -y upgrade kernel" if host.uses_rpm else f"{APT_INSTALL} linux-image-generic")
 
 
 def upgrade_everything(host):

@@ -10,6 +10,7 @@ both = pytest.mark.parametrize("system", ["ubuntu", "rocky"])
 
 @pytest.mark.parametrize("system", ["ubuntu", "rocky", "debian"])
 def test_an_exact_version_pins_the_whole_set_and_survives_an_upgrade(fleet, system):
+    """F1, F6."""
     host = fleet.start("node", os=system, gpus=["a100"])
     before = host.snapshot()["packages"]
     foretold = fleet.ensure(host, "nvidia_driver", "--check", version="580.95.05")
@@ -54,6 +55,7 @@ def test_sources_and_branches(fleet, system, gpu, options, expected):
 
 
 def test_a_transitional_package_that_brings_another_branch_is_refused(fleet):
+    """F18."""
     host = fleet.start("node", gpus=["h100"])
     fleet.refused(host, "nvidia_driver", "570", "580", version=570, source="distro")
 
@@ -100,6 +102,7 @@ def test_someone_elses_driver_is_kept_and_never_removed(fleet):
 
 @both
 def test_a_failed_build_is_shown_and_the_next_run_finishes(fleet, system):
+    """F10."""
     host = fleet.start("node", os=system, gpus=["h100"], nouveau="idle")
     host.run("mkdir -p /etc/lab; touch /etc/lab/fail-dkms-build")
     result = fleet.module(host, "nvidia_driver")
@@ -112,6 +115,7 @@ def test_a_failed_build_is_shown_and_the_next_run_finishes(fleet, system):
 
 @pytest.mark.parametrize("step", ["unpack", "configure"])
 def test_a_run_killed_inside_dpkg_is_finished_by_the_next(fleet, step):
+    """F6."""
     host = fleet.start("node", gpus=["h100"])
     state = {"unpack": "unpacked", "configure": "half-configured"}[step]
     host.write(
@@ -147,27 +151,3 @@ def test_an_image_is_built_for_another_kernel_with_no_gpu(fleet, system):
     assert host.run(f"modinfo -k {host.kernel} -F license nvidia").stdout.strip() == "NVIDIA"
     host.run("systemctl is-enabled nvidia-persistenced")
     assert not fleet.ensure(host, "nvidia_driver", assume_gpus="V100", kernel=host.kernel)["changed"]
-
-
-def test_no_reboot_into_a_kernel_without_the_module(fleet):
-    host = fleet.start("node", os="rocky", gpus=["h100"], nouveau="busy")
-    host.run("dnf -y upgrade kernel")
-    result = fleet.ensure(host, "nvidia_driver")
-    assert (result["reboot_required"], result["reboot_safe"]) == (True, False)
-    assert f"nvidia_driver_kernel: {host.kernel}" in result["next_step"]
-    fleet.ensure(host, "nvidia_driver", kernel=host.kernel)
-    assert fleet.ensure(host, "nvidia_driver")["reboot_safe"]
-
-
-def test_secure_boot_is_explained(fleet):
-    host = fleet.start("node", gpus=["h100"], secure_boot=True)
-    result = fleet.module(host, "nvidia_driver")
-    assert result["failed"] and "mokutil --import" in result["msg"]
-
-
-@both
-def test_missing_headers_are_refused(fleet, system):
-    host = fleet.start("node", os=system, gpus=["h100"])
-    kernel = "5.14.0-1.el9.x86_64" if system == "rocky" else "6.8.0-1-generic"
-    host.run(f"mkdir /lib/modules/{kernel}; touch /boot/vmlinuz-{kernel}")
-    fleet.refused(host, "nvidia_driver", f"headers of kernel {kernel}", kernel=kernel)

@@ -1,10 +1,6 @@
 """Local-repository installers, exact releases and components, on apt and dnf hosts."""
 
-import hashlib
-
 import pytest
-
-from tests.lab import downloads
 
 from .fleet import driver_versions, upgrade_everything
 
@@ -19,11 +15,6 @@ CUDNN = {
     "ubuntu": "compute/cudnn/9.3.0/local_installers/cudnn-local-repo-ubuntu2404-9.3.0_1.0-1_amd64.deb",
     "rocky": "compute/cudnn/9.3.0/local_installers/cudnn-local-repo-rhel9-9.3.0-1.0-1.x86_64.rpm",
 }
-
-
-def source(fleet, path):
-    digest = hashlib.sha256((downloads.folder() / path).read_bytes()).hexdigest()
-    return {"src": f"{fleet.mirror.url}/{path}", "checksum": f"sha256:{digest}"}
 
 
 def fetch(fleet, host, path, target):
@@ -46,7 +37,7 @@ def test_local_installers_leave_no_repository_key_or_driver(fleet, system):
     host = fleet.start("node", os=system, gpus=["h100"])
     fresh = host.snapshot()
     cuda = {"version": "12.8", "src": fetch(fleet, host, CUDA[system], f"/root/安 装.{CUDA[system][-3:]}")}
-    cudnn = {"version": "9.3.0", **source(fleet, CUDNN[system])}
+    cudnn = {"version": "9.3.0", **fleet.download(CUDNN[system])}
     assert fleet.ensure(host, "cuda_toolkit", "--check", **cuda)["changed"]
     assert host.snapshot() == fresh
 
@@ -77,7 +68,7 @@ def test_an_installer_stands_in_for_a_repository_that_the_host_has(fleet, system
     fleet.ensure(host, "nvidia_driver", version="580")
     driver = driver_versions(host)
     fleet.mirror.clear()
-    fleet.ensure(host, "cuda_toolkit", version="12.8", **source(fleet, CUDA[system]))
+    fleet.ensure(host, "cuda_toolkit", version="12.8", **fleet.download(CUDA[system]))
     assert network_requests(fleet) == []
     assert driver_versions(host) == driver
 
@@ -104,7 +95,7 @@ def test_a_file_that_is_no_installer_for_the_host_is_refused(fleet, system):
 
 def test_an_installer_for_another_release_of_the_family_is_refused(fleet):
     host = fleet.start("node", os="debian")
-    fleet.refused(host, "cuda_toolkit", "ubuntu2404", "debian12", version="12.8", **source(fleet, CUDA["ubuntu"]))
+    fleet.refused(host, "cuda_toolkit", "ubuntu2404", "debian12", version="12.8", **fleet.download(CUDA["ubuntu"]))
 
 
 @both
@@ -166,5 +157,5 @@ def test_a_repacked_installer_needs_its_own_key_and_this_architecture(fleet):
 def test_an_installer_needs_no_other_repository(fleet, system):
     host = fleet.start("node", os=system)
     fleet.mirror.fail("^/(ubuntu|pub)/", status=404)
-    fleet.ensure(host, "cuda_toolkit", version="12.8", components=["runtime"], **source(fleet, CUDA[system]))
+    fleet.ensure(host, "cuda_toolkit", version="12.8", components=["runtime"], **fleet.download(CUDA[system]))
     assert releases(host, "cuda-cudart-12-8") == ["12.8.90"]

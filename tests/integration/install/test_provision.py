@@ -94,7 +94,7 @@ def test_plan_folds_equal_hosts_and_provision_then_does_what_it_said(fleet):
 @pytest.mark.slow
 def test_provision_fails_a_host_that_installs_and_does_not_work(fleet):
     fleet.start("node", gpus=["h100"], nvswitch=True)
-    run = fleet.provision(cuda_toolkit_version="none")
+    run = fleet.provision(cuda_toolkit_version="none", nvidia_driver_fabric_manager=False)
     assert run.status != 0 and run.rows["node"][-1] == "failed"
     assert "802" in run.remarks("node") and "Fabric Manager" in run.remarks("node")
 
@@ -169,6 +169,7 @@ def test_roles_work_alone_for_an_ordinary_user(fleet, system):
 @pytest.mark.slow
 @pytest.mark.parametrize("system", ["ubuntu", "rocky"])
 def test_a_reboot_happens_only_when_allowed(fleet, system):
+    """F16."""
     host = fleet.start("node", os=system, gpus=["h100"], nouveau="busy")
     boot = host.run("cat /proc/sys/kernel/random/boot_id").stdout
     for changed in (1, 0):

@@ -26,6 +26,7 @@ def entries(host):
     ],
 )
 def test_an_existing_apt_entry_is_reused_and_outlives_us(fleet, path, text):
+    """F13."""
     host = fleet.start("node", gpus=["h100"])
     download(host, f"{fleet.mirror.url}/{UBUNTU}/3bf863cc.pub", "/etc/apt/nv.asc")
     host.write(f"/etc/apt/{path}", text.format(url=fleet.mirror.url, path=UBUNTU))
@@ -38,6 +39,7 @@ def test_an_existing_apt_entry_is_reused_and_outlives_us(fleet, path, text):
 
 
 def test_cuda_keyring_installed_after_us_does_not_break_apt(fleet):
+    """F13."""
     host = fleet.start("node", gpus=["h100"])
     fleet.ensure(host, "cuda_toolkit")
     host.run("apt-get install -y cuda-keyring && apt-get update -o APT::Update::Error-Mode=any")
@@ -85,6 +87,7 @@ def test_a_mirror_that_fails_briefly_is_retried_and_one_that_stays_down_leaves_n
     ("system", "lock"), [("ubuntu", "/var/lib/dpkg/lock-frontend"), ("rocky", "/var/lib/rpm/.rpm.lock")]
 )
 def test_a_held_lock_is_waited_for_but_not_for_ever(fleet, system, lock):
+    """F23."""
     host = fleet.start("node", os=system, gpus=["h100"])
     host.write(
         "/root/hold.py",
@@ -110,3 +113,17 @@ def test_el10_asks_for_the_fingerprint(fleet):
     host = fleet.start("node", os="rocky", gpus=["h100"])
     host.run("sed -i --follow-symlinks 's/^VERSION_ID=.*/VERSION_ID=10.0/' /etc/os-release")
     fleet.refused(host, "nvidia_driver", "rhel10", "gpufleet_repo_key_fingerprint", repo_key_fingerprint="")
+
+
+@pytest.mark.parametrize("fault", ["stale key", "listed twice"])
+def test_an_entry_that_already_breaks_apt_is_named_and_nothing_changes(fleet, fault):
+    """F13."""
+    host = fleet.start("node", gpus=["h100"])
+    url = f"{fleet.mirror.url}/{UBUNTU}"
+    if fault == "stale key":
+        download(host, f"{fleet.mirror.url}/libnvidia-container/gpgkey", "/etc/apt/nv.asc")
+    else:
+        download(host, f"{url}/3bf863cc.pub", "/etc/apt/nv.asc")
+        host.write("/etc/apt/sources.list.d/cuda_old.list", f"deb {url}/ /\n")
+    host.write("/etc/apt/sources.list.d/cuda.list", f"deb [signed-by=/etc/apt/nv.asc] {url}/ /\n")
+    fleet.refused(host, "nvidia_driver", "/etc/apt/sources.list.d/cuda")

@@ -54,6 +54,7 @@ def test_a_runfile_toolkit_keeps_its_link_and_its_files(fleet, system):
 
 
 def test_a_toolkit_leaves_the_distributions_driver_alone_now_and_at_the_next_upgrade(fleet):
+    """F19."""
     host = fleet.start("node", os="debian", gpus=["a100"])
     host.run("sed -i '/^Components/s/$/ contrib non-free non-free-firmware/' /etc/apt/sources.list.d/*.sources")
     host.run(

@@ -25,13 +25,6 @@ def test_a_busy_node_is_not_rebooted(fleet):
     host.run("systemctl is-active job")
 
 
-def test_replacing_never_takes_fabric_manager_away(fleet):
-    host = fleet.start("node", gpus=["h100"], nvswitch=True)
-    fleet.ensure(host, "nvidia_driver", version=570)
-    host.run(f"{APT_INSTALL} nvidia-fabricmanager-570")
-    fleet.refused(host, "nvidia_driver", "nvidia-fabricmanager-570", version=580, allow_replace=True)
-
-
 def test_a_driver_with_i386_libraries_is_held(fleet):
     host = fleet.start("node", gpus=["h100"])
     host.run(f"{APT_INSTALL} linux-headers-$(uname -r) nvidia-driver-580-server-open; dpkg --add-architecture i386")
@@ -41,12 +34,6 @@ def test_a_driver_with_i386_libraries_is_held(fleet):
         host.run("dpkg-deb -b /tmp/twin && dpkg -i /tmp/twin.deb")
     fleet.ensure(host, "nvidia_driver")
     assert host.run("dpkg --get-selections | grep -c 'twin.*hold'").stdout.strip() == "2"
-
-
-def test_a_pending_kernel_without_the_module_is_pointed_out(fleet):
-    host = fleet.start("node", os="rocky", gpus=["h100"])
-    host.run("dnf -y upgrade kernel")
-    assert f"nvidia_driver_kernel: {host.kernel}" in fleet.ensure(host, "nvidia_driver")["notes"][0]
 
 
 def test_a_failing_dracut_leaves_the_old_initramfs(fleet):

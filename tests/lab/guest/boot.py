@@ -65,6 +65,7 @@ def main(argv: list[str]) -> int:
     for folder in ("/sys/bus/pci", "/sys/module", "/sys/firmware", "/proc/driver"):
         subprocess.run(["mount", "-t", "tmpfs", "-o", "mode=755", "lab", folder], check=True)
     _cover("/proc/sys/kernel/random/boot_id", f"{uuid.uuid4()}\n")
+    _cover("/proc/devices", Path("/proc/devices").read_text())
     for device in (*hardware["gpus"], *hardware["switches"], *hardware["bridges"], *hardware["others"]):
         _plug_in(device)
     secure_boot.show()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shutil
 import stat
 from pathlib import Path
@@ -15,6 +16,7 @@ DEVICES = Path("/sys/bus/pci/devices")
 PROC = Path("/proc/driver/nvidia")
 KEPT_MIG_MODE = Path("/var/lib/lab/mig-mode")  # Ampere keeps the mode in the GPU
 MIG_MODE, MIG_INSTANCES = STATE / "mig-mode", STATE / "mig-instances.json"
+MAJORS = {"nvidia": 195, "nvidia_uvm": 510}
 UVM_NODES = {"nvidia-uvm", "nvidia-uvm-tools"}
 # Some lines of /proc/driver/nvidia/params, with their defaults. Those without one hold text.
 PARAMETERS = {
@@ -190,6 +192,9 @@ def create_nodes(names: set[str]) -> None:
 
 
 def _show_device_nodes(modules: Modules) -> None:
+    others = re.sub(r".* nvidia.*\n", "", (STATE / "devices").read_text())
+    ours = "".join(f"{major} {name.replace('_', '-')}\n" for name, major in MAJORS.items() if name in modules)
+    put(STATE / "devices", others.replace("\nBlock devices", f"{ours}\nBlock devices"))  # boot.py mounts it
     wanted = gpu_nodes(modules) | (UVM_NODES if "nvidia_uvm" in modules else set())
     for name in {node.name for node in Path("/dev").glob("nvidia*")} - wanted:
         Path("/dev", name).unlink()
