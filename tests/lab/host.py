@@ -17,7 +17,7 @@ from .system import LabError, run, write
 if TYPE_CHECKING:
     from .lab import Lab
 
-BOOT_TIMEOUT = 90
+BOOT_TIMEOUT = 240
 # The mounts over /sys and /proc, the device nodes, and finding out who has them open.
 CAPABILITIES = "SYS_ADMIN,MKNOD,SYS_PTRACE,AUDIT_WRITE"
 

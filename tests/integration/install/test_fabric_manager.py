@@ -29,6 +29,11 @@ def test_a_working_driver_gets_the_fabric_manager_of_its_version(fleet, wrong, p
     add_apt_repository(fleet.lab, host, "debian12")
     host.run(f"{APT} nvidia-driver-pinning-580.95.05 && {APT} {HEADERS} nvidia-open {wrong} && modprobe nvidia")
     assert cuda_status(host) == 802 and problem in fleet.problems(host)
+    host.run(JOB)
+    before = driver_set(host)
+    assert "in use by sleep" in " ".join(fleet.ensure(host, "nvidia_driver")["notes"])
+    assert (driver_set(host), fabric_pid(host)) == (before, "0")
+    host.run("systemctl stop job")
     fleet.converge(host)
     assert (cuda_status(host), driver_versions(host)) == (0, {"580.95.05"})
     assert "nvidia-fabricmanager" in host.snapshot()["holds"]

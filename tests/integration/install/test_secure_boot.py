@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.lab.by_hand import make_signing_key
+from tests.lab.by_hand import APT, HEADERS, add_apt_repository, make_signing_key
 
 from .fleet import (
     add_kernel,
@@ -77,6 +77,18 @@ def test_with_no_enrolled_key_nothing_changes_and_dkms_own_key_will_do(fleet):
     host.run(f"mkdir -p /var/lib/dkms; mv {key} /var/lib/dkms/mok.key; mv {certificate} /var/lib/dkms/mok.pub")
     fleet.converge(host)
     assert cuda_status(host) == 0
+
+
+def test_a_module_that_is_rejected_is_signed_anew_once_there_is_a_key(fleet):
+    """F11."""
+    host = fleet.start("node", os="debian", gpus=["h100"], secure_boot=True)
+    add_apt_repository(fleet.lab, host, "debian12")
+    host.run(f"{APT} nvidia-driver-pinning-580 && {APT} {HEADERS} nvidia-open")
+    assert "mokutil --import" in fleet.module(host, "nvidia_driver")["msg"]
+    key, certificate = make_signing_key(host)
+    host.enrol(certificate)
+    fleet.converge(host, signing_key=key, signing_certificate=certificate)
+    assert host.run("modinfo -F signer nvidia").stdout == "Site module key\n" and cuda_status(host) == 0
 
 
 def test_a_runfile_is_signed_with_the_site_key(fleet):

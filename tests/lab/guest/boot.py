@@ -50,6 +50,14 @@ def _nouveau_binds(hardware: Any, kernel: str) -> bool:
     return not all(re.search(r"^\s*blacklist\s+nouveau\s*$", text, re.MULTILINE) for text in configurations)
 
 
+def _dkms_service(kernel: str) -> None:
+    """EL's dkms.service builds what a kernel with headers still lacks."""
+    served = any(Path("/lib/modules", kernel).rglob("nvidia.ko*"))
+    equipped = all(map(os.path.exists, ("/etc/redhat-release", "/usr/sbin/dkms", f"/lib/modules/{kernel}/build")))
+    if equipped and not served:
+        subprocess.run(["dkms", "autoinstall", "--kernelver", kernel], check=False)
+
+
 def _load_modules(hardware: Any, kernel: str) -> None:
     machine.save({"nouveau": {"depends": []}} if _nouveau_binds(hardware, kernel) else {})
     wanted = ["nvidia"] if hardware["gpus"] else []
@@ -72,6 +80,7 @@ def main(argv: list[str]) -> int:
     if hardware["simulated_kernel"]:
         kernel = _newest_kernel()
         _cover("/proc/sys/kernel/osrelease", f"{kernel}\n")  # shim.c reads the same file
+        _dkms_service(kernel)
         _load_modules(hardware, kernel)
     else:
         machine.save({})
