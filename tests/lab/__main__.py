@@ -16,6 +16,7 @@ import yaml
 
 from . import Lab, LabError
 from .containers import PODMAN
+from .packaging import keys
 from .system import say
 
 DEMO_HOSTS = {
@@ -79,6 +80,16 @@ def requests(options: argparse.Namespace) -> int:
     return 0
 
 
+def stop_mirror(options: argparse.Namespace) -> int:
+    Lab.attach(options.name).mirror.stop()
+    return 0
+
+
+def fingerprint(options: argparse.Namespace) -> int:
+    print(keys.fingerprint(options.owner))
+    return 0
+
+
 def demo(options: argparse.Namespace) -> int:
     if not options.command:
         raise LabError("Give the command to run: demo -- COMMAND...")
@@ -98,6 +109,8 @@ def main(argv: list[str]) -> int:
         (shell, ["name", "host"], "open a shell on a host, or run the command after --"),
         (snapshot, ["name"], "print every host's packages, holds and files as JSON"),
         (requests, ["name"], "print the mirror's log"),
+        (stop_mirror, ["name"], "stop the mirror, so that the hosts reach nothing"),
+        (fingerprint, ["owner"], "print the fingerprint of the key that stands in for an owner's, such as epel"),
         (demo, [], "run the command after -- with ANSIBLE_INVENTORY set to three hosts, then remove them"),
     ):
         parsers[action] = actions.add_parser(action.__name__, help=text)

@@ -62,7 +62,7 @@ class Host:
             "ListenAddress {address}:{port}\nAuthorizedKeysFile /etc/ssh/lab_authorized_keys\n".format(**self.settings)
             + "PasswordAuthentication no\nKbdInteractiveAuthentication no\nPermitRootLogin prohibit-password\n",
         )
-        if image.real:
+        if image.online:
             containers.share_name_service(root)
         else:
             write(root / "etc/hosts", "127.0.0.1 localhost\n")
@@ -76,7 +76,7 @@ class Host:
             "--dns=none",
             f"--name={self.container}",
             f"--hostname={self.name}",
-            f"--network={'host' if image.real else f'ns:{self._lab.namespace}'}",
+            f"--network={'host' if image.online else f'ns:{self._lab.namespace}'}",
             f"--cap-add={CAPABILITIES}",
             "--systemd=always",
             "--restart=always",  # A reboot ends the container.

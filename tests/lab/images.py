@@ -37,6 +37,11 @@ LOCAL_CAS = Path("/usr/local/share/ca-certificates")
 class Image:
     layers: tuple[Path, ...]
     real: bool  # a real distribution on this machine's network, without the simulated kernel
+    closed: bool = False  # but in the lab's network
+
+    @property
+    def online(self) -> bool:
+        return self.real and not self.closed
 
 
 def _layer(name: str, below: tuple[Path, ...], script: str, mounts: dict[str, Path], online: bool) -> tuple[Path, ...]:

@@ -8,6 +8,7 @@ import signal
 import socket
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from os import kill
 from pathlib import Path
 from typing import Any
@@ -115,17 +116,17 @@ class Lab:
         vfio: Sequence[int] = (),
         lazy_nodes: bool = False,
         disk: Path | None = None,
+        closed: bool = False,
     ) -> Host:
         """Boot a host, fresh or from `Host.save_disk`, and add it to the inventory. Several threads may call this."""
         host = Host(self, _checked(name))
         devices = hardware.describe(name, gpus, nvswitch, nouveau, secure_boot, vfio, lazy_nodes)
         image = images.image(os, vendor=self.real, compiler=self.real_cuda)
-        if disk:
-            image = images.Image((*image.layers, disk), image.real)
+        image = replace(image, layers=(*image.layers, *([disk] if disk else ())), closed=closed)
         with locked(f"lab-{self.name}"):
             if name in self.hosts:
                 raise LabError(f"Lab {self.name} already has a host called {name}.")
-            host.reserve(os, OPEN_ADDRESS if image.real else CLOSED_ADDRESS, self._free_port(image.real))
+            host.reserve(os, OPEN_ADDRESS if image.online else CLOSED_ADDRESS, self._free_port(image.online))
         host.boot(image, devices)
         variables = {"ansible_host": host.settings["address"], "ansible_port": host.settings["port"]}
         if self.real:  # It runs on this machine's kernel, so the driver is built for the distribution's.

@@ -51,7 +51,7 @@ class Shelf:
 
     def __init__(self, site: Site, system: str, have: Mapping[str, int], looks_only: bool) -> None:
         self.system = system
-        self.outbox = f"{site.cache}/bundle-outbox"
+        self.outbox = f"{site.cache}/bundle-for-{system}"
         self.items: dict[str, Item] = {}
         self.fetched_bytes = 0
         self._site = replace(site, supply=None)

@@ -98,7 +98,7 @@ def _from_facts(name: str, entry: Mapping[str, Any]) -> Node | None:
 def _from_entry(name: str, entry: Mapping[str, Any]) -> Node | None:
     _refuse_unknown(f"{name} of gpufleet_bundle_for", entry, _ENTRY_KEYS)
     found = re.fullmatch(
-        r"([a-z]+?)(?: ?linux)?[ _:-]*([0-9]{1,2})\.?([0-9]{2})?[0-9.]*", str(entry.get("os")).strip().lower()
+        r"([a-z]+?)(?: ?linux)?[ _:-]*([0-9]{1,2})\.?([0-9]{2})?[0-9.]*( .*)?", str(entry.get("os")).strip().lower()
     )
     distribution = found and _DISTRIBUTIONS.get(found.group(1), found.group(1))
     release = found and ".".join(filter(None, found.group(2, 3)))

@@ -5,7 +5,9 @@
       name: "{{ inventory_hostname }}"
       facts: "{{ __select_reading.ansible_facts.nvidia_gpu | default({}) }}"
       wishes: "{{ __stack_bundle_wishes }}"
-  when: __gpufleet_selected | default(true) or __gpufleet_unread | default({}) | length > 0
+  when:
+    - __gpufleet_is_linux | default(true)
+    - __gpufleet_selected | default(true) or __gpufleet_unread | default({}) | length > 0
   no_log: true  # a src may hold a password
 
 - name: Build on one host of each system

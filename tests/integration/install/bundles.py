@@ -20,6 +20,10 @@ def run(fleet, hosts, *flags, playbook="gpufleet.nvidia.provision", **variables)
     return fleet.provision("-e", extra, *flags, playbook=playbook)
 
 
+def await_port(host, port):
+    host.run(f"for try in $(seq 300); do (: </dev/tcp/127.0.0.1/{port}) && exit; sleep 0.1; done; false")
+
+
 def manifest(directory):
     return json.loads((directory / "manifest.json").read_text())
 
@@ -35,11 +39,9 @@ def packages_asked_for(fleet):
 
 def rewrite(directory, path, data, bless=True):
     """With `bless`, the manifest is edited to match."""
-    old = hashlib.sha256((directory / path).read_bytes()).hexdigest()
     (directory / path).write_bytes(data)
     stored = manifest(directory)
     for item in (item for system in stored["systems"].values() for item in system["files"]):
         if bless and item["path"] == path:
             item.update(sha256=hashlib.sha256(data).hexdigest(), size=len(data))
     (directory / "manifest.json").write_text(json.dumps(stored))
-    return old, hashlib.sha256(data).hexdigest()

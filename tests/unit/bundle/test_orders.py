@@ -1,0 +1,154 @@
+"""What a bundle is for, as people write it, and the site's proxy and CA."""
+
+import importlib
+import json
+from pathlib import Path
+
+import pytest
+import yaml
+from ansible_collections.gpufleet.nvidia.plugins.filter.bundle_builders import bundle_builders
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._bundle.order import WISHES, read_order
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.catalog import Catalog
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.network import (
+    proxy_environment,
+    trusted_certificates,
+)
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._bundle.nodes import (
+    orders_by_system,
+    read_nodes,
+    read_stacks,
+)
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._bundle_push import BundleAction
+
+ROOT = Path(__file__).resolve().parents[3]
+ENTRY = {"os": "ubuntu 24.04", "kernel": "6.8.0-51-generic", "gpus": "H100"}
+
+
+def reported(name, distribution="ubuntu", release="24.04", **more):
+    system = {"distribution": distribution, "release": release, "architecture": "x86_64", "kernel": "6.8.0-51-generic"}
+    gpus = [{"pci_device_id": "2330", "uuid": f"GPU-{name}-{number}"} for number in range(8)]
+    return {"name": name, "facts": {"host": {**system, "next_boot_kernel": "6.8.0-52-generic"}, "gpus": gpus, **more}}
+
+
+def orders(nodes, stacks=None, **wishes):
+    by_system = orders_by_system(read_nodes(nodes, []), wishes, read_stacks(stacks))
+    return [read_order(Catalog(), json.loads(json.dumps(order))) for rows in by_system.values() for order in rows]
+
+
+@pytest.mark.parametrize(
+    ("given", "system"),
+    [
+        ({"os": "Ubuntu 24.04.1 LTS"}, "ubuntu-24.04-x86_64"),
+        ({"os": "ubuntu2204", "architecture": "ARM64"}, "ubuntu-22.04-aarch64"),
+        ({"os": "Rocky Linux 9.5", "architecture": "amd64"}, "rocky-9-x86_64"),
+        ({"os": "rhel10"}, "rhel-10-x86_64"),
+        ({"os": "AlmaLinux 8.10"}, "almalinux-8-x86_64"),
+        ({"os": "debian-12"}, "debian-12-x86_64"),
+    ],
+)
+def test_a_system_as_people_write_it(given, system):
+    assert [node.system for node in read_nodes([{**ENTRY, **given}], [])] == [system]
+
+
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        ([{**ENTRY, "os": "ubuntu"}], "no supported system"),
+        ([{**ENTRY, "os": "centos 7"}], "no supported system"),
+        ([{**ENTRY, "kernel": ""}], "no usable kernel"),
+        ([{**ENTRY, "kernel": "6.8 --purge"}], "no usable kernel"),
+        ([{**ENTRY, "architecture": "ppc64le"}], "architecture"),
+        ([{**ENTRY, "gpu": "H100"}], "the key 'gpu'"),
+        ([{"name": "a", "facts": {"gpus": 3}}], "facts of a"),
+        (["node1"], "describes no hosts"),
+        ({"format": 2, "hosts": []}, "format"),
+        ("/no/such/report.json", "cannot be read"),
+        ("[" * 5000, "cannot be read"),
+    ],
+)
+def test_bad_nodes_are_refused(given, words):
+    with pytest.raises(Refusal, match=words):
+        read_nodes(given, [])
+
+
+def test_a_report_a_file_and_text_give_the_same_nodes(tmp_path):
+    hosts, warnings = [reported("a"), {"name": "down", "facts": None}, reported("old", release="20.04")], []
+    (tmp_path / "report.json").write_text("\ufeff" + json.dumps({"format": 1, "hosts": hosts}))
+    assert [node.name for node in read_nodes(str(tmp_path), warnings)] == ["a"]
+    assert "down, old" in warnings[0]
+    (tmp_path / "nodes.yml").write_text(yaml.safe_dump([ENTRY]))
+    assert read_nodes(str(tmp_path / "nodes.yml"), []) == read_nodes(str([ENTRY]), []) == read_nodes(ENTRY, [])
+
+
+def test_like_hosts_make_one_order_for_each_stack():
+    hosts = [*(reported(f"n{number}") for number in range(500)), {**reported("x"), "wishes": {"cudnn_version": "9.1"}}]
+    made = orders(hosts, "[{nvidia_driver_version: 570}, {}]", nvidia_driver_version=580)
+    assert [(order.wish.driver, order.wish.cudnn) for order in made] == [
+        ("570", "auto"),
+        ("580", "auto"),
+        ("570", "9.1"),
+        ("580", "9.1"),
+    ]
+    assert made[0].kernels == ("6.8.0-51-generic", "6.8.0-52-generic")
+
+
+@pytest.mark.parametrize("stacks", ["580", [580], [{"driver": 580}], [{}] * 17, "{"])
+def test_bad_stacks_are_refused(stacks):
+    with pytest.raises(Refusal, match="gpufleet_bundle_stacks"):
+        read_stacks(stacks)
+
+
+def test_a_host_with_a_driver_gets_it_and_the_newest_of_its_branch():
+    driver = {"installed_version": "580.95.05", "kernel_modules": "proprietary", "source": "nvidia"}
+    toolkits = [{"version": "12.9.1", "method": "package"}, {"version": "11.8.0", "method": "runfile"}]
+    (order,) = orders([reported("a", driver=driver, toolkits=toolkits)], nvidia_driver_version=580)
+    (newest,) = order.variants()
+    assert (newest.wish.driver, newest.wish.kernel_modules, newest.host.driver.state) == (
+        "580",
+        "proprietary",
+        "absent",
+    )
+    assert [what for what, _ in order.present()] == ["driver 580.95.05", "CUDA 12.9.1"]
+
+
+def test_each_system_gets_its_first_host_as_builder():
+    hosts = [{"name": "down", "facts": {}}, reported("b"), reported("a"), reported("r", "rocky", "9.5")]
+    assert sorted(bundle_builders(hosts)) == ["b", "r"]
+    assert bundle_builders(hosts, [ENTRY]) == ["b"]
+    with pytest.raises(Exception, match="can build for almalinux-9-x86_64"):
+        bundle_builders(hosts, [{**ENTRY, "os": "alma 9"}])
+
+
+def test_the_playbook_hands_over_every_wish():
+    handed = yaml.safe_load((ROOT / "roles/_stack/vars/main.yml").read_text())["__stack_bundle_wishes"]
+    assert set(handed) == {*WISHES, "signs_modules"}
+
+
+def test_every_module_that_installs_can_be_sent_a_bundle():
+    group = yaml.safe_load((ROOT / "meta/runtime.yml").read_text())["action_groups"]["install"]
+    for name in set(group) - {"nvidia_bundle"}:
+        action = importlib.import_module(f"ansible_collections.gpufleet.nvidia.plugins.action.{name}")
+        assert issubclass(action.ActionModule, BundleAction), name
+
+
+def test_proxies():
+    assert proxy_environment("", None) == proxy_environment("none", []) == {}
+    variables = proxy_environment(" me:p%40ss@proxy:3128/ ", "['*.corp', 'localhost'], 10.0.0.1")
+    assert variables["https_proxy"] == variables["HTTP_PROXY"] == "http://me:p%40ss@proxy:3128"
+    assert variables["no_proxy"] == ".corp,localhost,10.0.0.1"
+    for wrong in ("socks5://me:secret@proxy", "http://me:secret x@proxy", "http://me:secret@proxy/path"):
+        with pytest.raises(Refusal, match="gpufleet_proxy") as refusal:
+            proxy_environment(wrong, None)
+        assert "secret" not in str(refusal.value)
+
+
+def test_a_private_ca_joins_the_hosts_own_without_its_key(tmp_path):
+    certificate = b"-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----"
+    (tmp_path / "ca.pem").write_bytes(b"-----BEGIN PRIVATE KEY-----\nBBBB\n-----END PRIVATE KEY-----\n" + certificate)
+    trusted = trusted_certificates(str(tmp_path / "ca.pem"))
+    assert trusted.startswith(certificate) and b"PRIVATE" not in trusted and trusted.count(b"BEGIN") > 1
+    (tmp_path / "ca.pem").write_text("<html>")
+    for name, words in (("ca.pem", "holds no certificate"), ("absent", "not on this host")):
+        with pytest.raises(Refusal, match=words):
+            trusted_certificates(str(tmp_path / name))
