@@ -19,6 +19,7 @@ from ...module_utils._plan.flow import as_data
 from ...module_utils._plan.typed import MAX_ENTRIES, read_list, read_switch
 from ...module_utils._probe.from_facts import host_from_facts
 from .._frameworks import frameworks_for_host
+from .._migrants import translated
 from .._plain import plain
 from .._report.data import FORMAT as REPORT_FORMAT
 from .._table import name_some
@@ -28,6 +29,11 @@ _ENTRY_KEYS = ("name", "os", "architecture", "kernel", "gpus", "nvswitch", "secu
 _ARCHITECTURES = {"amd64": "x86_64", "x64": "x86_64", "arm64": "aarch64", "sbsa": "aarch64"}
 _DISTRIBUTIONS = {"alma": "almalinux", "rockylinux": "rocky", "redhat": "rhel"}
 _GPU_FACTS = ("pci_device_id", "name", "compute_capability", "kernel_driver")
+_MIGRATED = {
+    "driver_version": "nvidia_driver_version",
+    "source": "nvidia_driver_source",
+    "kernel_modules": "nvidia_driver_kernel_modules",
+}
 _FORMS = "Give the path of a report.json, or a list such as [{os: ubuntu 24.04, kernel: 6.8.0-51-generic, gpus: H100}]."
 
 
@@ -140,13 +146,22 @@ def read_stacks(given: object) -> list[Mapping[str, Any]]:
     return stacks
 
 
+def _with_migrants(node: Node, wishes: dict[str, Any]) -> dict[str, Any]:
+    """Other roles' variables, as provision would read them on this node."""
+    system = find_system(node.facts["host"]["distribution"], node.facts["host"]["release"])
+    ours = {option: wishes[name] for option, name in _MIGRATED.items() if name in wishes}
+    options = translated(ours, wishes.pop("migrants", {}))
+    options.update(options.get("by_family", {}).get(system and system.family, {}))
+    return {**wishes, **{name: options[option] for option, name in _MIGRATED.items() if option in options}}
+
+
 def orders_by_system(
     nodes: Iterable[Node], wishes: Mapping[str, Any], stacks: Iterable[Mapping[str, Any]]
 ) -> dict[str, list[dict[str, Any]]]:
     alike: dict[str, tuple[Node, dict[str, Any], list[str]]] = {}
     for node in nodes:
         for stack in stacks:
-            merged = {**wishes, **node.wishes, **stack}
+            merged = {**_with_migrants(node, {**wishes, **node.wishes}), **stack}
             alike.setdefault(repr((node.facts, merged)), (node, merged, []))[2].append(node.name)
     orders: dict[str, list[dict[str, Any]]] = {}
     for node, merged, names in alike.values():

@@ -230,7 +230,7 @@ def test_a_web_server_and_a_path_on_the_host_serve_every_method_and_the_result_c
     assert len(packages) == len(set(packages)) > 10 and not [path for path in served if "rocky" in path]
 
     present = {name: loaded(host)[0] for name, host in site.lab.hosts.items()}
-    wishes = {"nvidia_driver_version": 595, "cuda_toolkit_version": "none", "cuda_toolkit_components": "compiler"}
+    wishes = {"nvidia_driver_branch": 595, "cuda_toolkit_version": "none", "cuda_toolkit_components": "compiler"}
     build(site, gpufleet_bundle_dir=str(bundle), **wishes).succeeded()
     for name, system in manifest(bundle)["systems"].items():
         stacks = " ".join(system["stacks"])

@@ -93,6 +93,12 @@ def test_like_hosts_make_one_order_for_each_stack():
     assert made[0].kernels == ("6.8.0-51-generic", "6.8.0-52-generic")
 
 
+def test_other_roles_variables_count_where_ours_are_open():
+    hosts, migrants = [reported("u"), reported("r", "rocky", "9")], {"nvidia_driver_ubuntu_branch": 570}
+    assert [order.wish.driver for order in orders(hosts, migrants=migrants)] == ["570", "auto"]
+    assert [order.wish.driver for order in orders(hosts, migrants=migrants, nvidia_driver_version=580)] == ["580"] * 2
+
+
 @pytest.mark.parametrize("stacks", ["580", [580], [{"driver": 580}], [{}] * 17, "{"])
 def test_bad_stacks_are_refused(stacks):
     with pytest.raises(Refusal, match="gpufleet_bundle_stacks"):
@@ -122,7 +128,7 @@ def test_each_system_gets_its_first_host_as_builder():
 
 def test_the_playbook_hands_over_every_wish():
     handed = yaml.safe_load((ROOT / "roles/_stack/vars/main.yml").read_text())["__stack_bundle_wishes"]
-    assert set(handed) == {*WISHES, "signs_modules"}
+    assert set(handed) == {*WISHES, "signs_modules", "migrants"}
 
 
 def test_every_module_that_installs_can_be_sent_a_bundle():
