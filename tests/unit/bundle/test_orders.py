@@ -64,7 +64,7 @@ def test_a_system_as_people_write_it(given, system):
         (["node1"], "describes no hosts"),
         ({"format": 2, "hosts": []}, "format"),
         ("/no/such/report.json", "cannot be read"),
-        ("[" * 5000, "cannot be read"),
+        ("[" * 5000, "8 levels"),
     ],
 )
 def test_bad_nodes_are_refused(given, words):
