@@ -41,7 +41,7 @@ options:
     type: str
   catalog:
     description: Rows to add to the catalog, under the keys C(gpus), C(drivers), C(toolkits) and C(cudnn).
-    type: dict
+    type: raw
   lock_timeout:
     description: Seconds to wait, each time, for another program's package lock. At most 86400.
     type: int

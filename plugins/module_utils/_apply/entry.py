@@ -22,7 +22,7 @@ COMMON_OPTIONS: dict[str, dict[str, Any]] = {
     "add_repository": {"type": "bool", "default": True},
     "assume_gpus": {"type": "raw"},
     "platform": {"type": "str"},
-    "catalog": {"type": "dict"},
+    "catalog": {"type": "raw"},
     "lock_timeout": {"type": "int", "default": 600},
     "retries": {"type": "int", "default": 3},
     "cache_dir": {"type": "path"},

@@ -53,7 +53,7 @@ argument_specs:
         type: str
       gpufleet_catalog:
         description: Rows to add to the catalog.
-        type: dict
+        type: raw
       gpufleet_lock_timeout:
         description: Seconds to wait for another program's package lock.
         type: int

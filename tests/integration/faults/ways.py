@@ -137,7 +137,8 @@ def in_prefix(states, downloads, half_way, in_place=False, **covered):
 
 def uninstall(os, lock, left_out):
     def install(bench):
-        return ((result := driver(NEW).ask(bench))["failed"] and result) or bench.call("cuda_toolkit", version="13.0")
+        result = driver(NEW).ask(bench)
+        return result if result["failed"] else bench.call("cuda_toolkit", version="13.0")
 
     installed = State(install, f"{driver_works(NEW)} && /usr/local/cuda/bin/nvcc --version")
     gone = State(
