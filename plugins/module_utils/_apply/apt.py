@@ -17,7 +17,7 @@ from .._plan.requests import Build
 from .._plan.transaction import Available, Change, Request
 from .._plan.upstreams import is_nvidia_repository
 from .._probe.machine import Machine
-from .ledger import File
+from .ledger import File, write_file
 from .locks import record_lock_holder, wait_until_free
 from .manager import Stage, require_room_to_unpack
 from .shell import Result, unreachable
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from .apt_view import AptView
 
 _LOCKS = ("/var/lib/dpkg/lock-frontend", "/var/lib/dpkg/lock", "/var/cache/apt/archives/lock")
+_JOURNAL = "/var/lib/dpkg/updates/[0-9]*"
 _OPTIONS = (
     "APT::Cmd::Pattern-Only=true",  # or a missing name with dots is tried as a regular expression
     "APT::Get::AutomaticRemove=false",
@@ -178,8 +179,16 @@ class Apt:
         packages += [f"{name}-" for name in request.remove]
         return self._shell.run("apt-get", "-c", self._view.config, *arguments, "install", *packages)
 
+    def _as_dpkg_has_it(self) -> tuple[str, ...]:
+        """apt does not read dpkg's journal, and would remove again what a killed run has removed."""
+        if not Machine().glob(_JOURNAL):
+            return ()
+        path = f"{self._stage.scratch}/status"
+        write_file(path, File(self._shell.require("dpkg-query", "--status").encode("utf-8", "replace")))
+        return (f"-oDir::State::status={path}", "-oDir::Cache::pkgcache=", "-oDir::Cache::srcpkgcache=")
+
     def simulate(self, request: Request) -> list[Change]:
-        result = self._apt_get(request, "--simulate")
+        result = self._apt_get(request, "--simulate", *(() if request.install else self._as_dpkg_has_it()))
         if result.status:
             raise Refusal(
                 f"apt finds no way to {'install' if request.install else 'remove'}"
@@ -194,7 +203,7 @@ class Apt:
 
     def _finish_interrupted(self) -> None:
         # apt does nothing while dpkg's journal is open. What this cannot configure yet, the transaction will.
-        if Machine().glob("/var/lib/dpkg/updates/[0-9]*"):
+        if Machine().glob(_JOURNAL):
             self._shell.run("dpkg", "--force-confdef", "--force-confold", "--configure", "--pending")
 
     def download(self, request: Request, changes: list[Change]) -> None:
