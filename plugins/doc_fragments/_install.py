@@ -86,6 +86,14 @@ attributes:
     support: full
 """
 
+    INDEX = r"""
+options:
+  index_read_at:
+    description:
+      - As M(gpufleet.nvidia.nvidia_stack_info) returns it. For an hour after, the package index is not refreshed again.
+    type: int
+"""
+
     COMPAT = r"""
 options:
   compat:

@@ -16,6 +16,7 @@ extends_documentation_fragment:
   - gpufleet.nvidia._install
   - gpufleet.nvidia._install.compat
   - gpufleet.nvidia._install.changes
+  - gpufleet.nvidia._install.index
   - gpufleet.nvidia._install.driver_version
 options:
   version:
@@ -100,6 +101,7 @@ from functools import partial
 
 from ..module_utils._apply.entry import (
     COMPAT_OPTION,
+    INDEX_OPTIONS,
     STATE_OPTION,
     TOOLKIT_COMPONENTS_OPTION,
     VERSION_OPTION,
@@ -121,6 +123,7 @@ OPTIONS = {
     "default": {"type": "bool", "default": False},
     "driver_version": VERSION_OPTION,
     "compat": COMPAT_OPTION,
+    **INDEX_OPTIONS,
 }
 
 

@@ -16,6 +16,7 @@ extends_documentation_fragment:
   - gpufleet.nvidia._install
   - gpufleet.nvidia._install.compat
   - gpufleet.nvidia._install.changes
+  - gpufleet.nvidia._install.index
   - gpufleet.nvidia._install.driver_version
 options:
   version:
@@ -105,6 +106,7 @@ from ..module_utils._apply.cudnn import ensure_cudnn, remove_cudnn
 from ..module_utils._apply.entry import (
     COMPAT_OPTION,
     CUDNN_COMPONENTS_OPTION,
+    INDEX_OPTIONS,
     STATE_OPTION,
     VERSION_OPTION,
     run_module,
@@ -125,6 +127,7 @@ OPTIONS = {
     "replace": {"type": "bool", "default": False},
     "driver_version": VERSION_OPTION,
     "compat": COMPAT_OPTION,
+    **INDEX_OPTIONS,
 }
 
 

@@ -16,6 +16,7 @@ description:
 extends_documentation_fragment:
   - gpufleet.nvidia._install
   - gpufleet.nvidia._install.changes
+  - gpufleet.nvidia._install.index
 options:
   state:
     description: V(absent) removes what this collection installed and added, and nothing else.
@@ -79,13 +80,15 @@ skipped_because:
 """
 
 from ..module_utils._apply.container_toolkit import converge_container_toolkit, why_not_here
-from ..module_utils._apply.entry import run_module
+from ..module_utils._apply.entry import INDEX_OPTIONS, run_module
 from ..module_utils._apply.session import Session
-from ..module_utils._plan.container_wish import OPTIONS, read_container_wish
+from ..module_utils._plan import container_wish
+
+OPTIONS = {**container_wish.OPTIONS, **INDEX_OPTIONS}
 
 
 def converge(session: Session) -> None:
-    wish, state = read_container_wish(session.params), session.params["state"]
+    wish, state = container_wish.read_container_wish(session.params), session.params["state"]
     session.result["skipped_because"] = why_not_here(session, wish) if state == "present" else None
     converge_container_toolkit(session, wish, state)
 

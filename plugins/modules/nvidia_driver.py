@@ -19,6 +19,7 @@ description:
 extends_documentation_fragment:
   - gpufleet.nvidia._install
   - gpufleet.nvidia._install.changes
+  - gpufleet.nvidia._install.index
   - gpufleet.nvidia._driver
 options:
   version:
@@ -81,11 +82,11 @@ next_step:
 
 from ..module_utils._apply.driver import remove_driver
 from ..module_utils._apply.driver_entry import DRIVER_OPTIONS, apply_driver
-from ..module_utils._apply.entry import STATE_OPTION, VERSION_OPTION, run_module
+from ..module_utils._apply.entry import INDEX_OPTIONS, STATE_OPTION, VERSION_OPTION, run_module
 from ..module_utils._apply.session import Session
 from ..module_utils._plan.driver_settings import driver_wishes
 
-OPTIONS = {"version": VERSION_OPTION, "state": STATE_OPTION, **DRIVER_OPTIONS}
+OPTIONS = {"version": VERSION_OPTION, "state": STATE_OPTION, **DRIVER_OPTIONS, **INDEX_OPTIONS}
 
 
 def converge(session: Session) -> None:

@@ -42,6 +42,12 @@ options:
   container_toolkit:
     description: The options of M(gpufleet.nvidia.nvidia_container_toolkit), where that is to be rehearsed too.
     type: dict
+  keep_index:
+    description:
+      - Where there is work to do, leave the refreshed package index on the host, as C(apt-get update) would.
+      - Not in check mode.
+    type: bool
+    default: false
 """
 
 EXAMPLES = r"""
@@ -74,6 +80,10 @@ steps:
   description: For C(driver), C(toolkit), C(cudnn) and C(container), the options of each call that has work to do.
   returned: success
   type: dict
+index_read_at:
+  description: When the index that was kept was refreshed, by the host's clock, or null. For the modules that install.
+  returned: success
+  type: int
 prefixes:
   description: The directories that the wish names, as this host resolves them.
   returned: success
@@ -107,7 +117,6 @@ after:
 """
 
 from ..module_utils import _compile_once  # noqa: F401  pylint: disable=unused-import
-from ..module_utils._apply.container_toolkit import rehearse_container_toolkit
 from ..module_utils._apply.entry import STATE_OPTION, run_module
 from ..module_utils._apply.rehearsal import rehearse
 from ..module_utils._apply.session import Session
@@ -121,6 +130,7 @@ OPTIONS = {
     "driver_state": STATE_OPTION,
     "toolkit_state": STATE_OPTION,
     "cudnn_state": STATE_OPTION,
+    "keep_index": {"type": "bool", "default": False},
     "container_toolkit": {"type": "dict", "options": container_wish.OPTIONS},
 }
 
@@ -130,7 +140,11 @@ def describe(session: Session) -> None:
     manage = tuple(params["manage"])
     rehearse(session, stack_wish(session, manage), {name for name in manage if params[f"{name}_state"] == "absent"})
     if params["container_toolkit"] is not None:
+        from ..module_utils._apply.container_toolkit import rehearse_container_toolkit
+
         rehearse_container_toolkit(session, params["container_toolkit"])
+    keeps = params["keep_index"] and any(session.result["steps"].values())
+    session.result["index_read_at"] = session.keep_index() if keeps else None
 
 
 def main() -> None:

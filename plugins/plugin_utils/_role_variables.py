@@ -28,17 +28,20 @@ def _options_of(role: str) -> list[str]:
     return [name for name in specs["argument_specs"]["main"]["options"] if name.startswith(_PREFIXES)]
 
 
+# On import, which Ansible does once, before it forks for each host.
+_KNOWN = (*(name for role in ROLES for name in _options_of(role)), *HONOURED)
+
+
 def refuse_unknown_role_variables(names: Iterable[object]) -> None:
     """All at once, since a migrant brings several."""
-    known = [*(name for role in ROLES for name in _options_of(role)), *HONOURED]
-    unknown = sorted(name for name in map(str, names) if name.startswith(_PREFIXES) and name not in known)
+    unknown = sorted(name for name in map(str, names) if name.startswith(_PREFIXES) and name not in _KNOWN)
     if not unknown:
         return
 
     def fix(name: str) -> str:
         if name in REPLACED:
             return f"In place of {name}, use {REPLACED[name]}."
-        (nearest,) = difflib.get_close_matches(name[:100], known, n=1, cutoff=0)
+        (nearest,) = difflib.get_close_matches(name[:100], _KNOWN, n=1, cutoff=0)
         return f"For {name}, did you mean {nearest}?"
 
     fixes = [fix(name) for name in unknown[:_MAX_NAMED]]

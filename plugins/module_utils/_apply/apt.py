@@ -112,6 +112,9 @@ class Apt:
             self._index = self.versions(names)
         return self._index
 
+    def keep_index(self) -> bool:
+        return "_view" in self.__dict__ and self._view.publish()
+
     def versions(self, names: Iterable[str]) -> list[Available]:
         wanted = dict.fromkeys(names)
         if not wanted:

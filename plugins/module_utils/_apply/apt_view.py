@@ -112,18 +112,19 @@ class AptView:
         entries.append(Machine().read("/etc/apt/preferences") + "\n")
         write_file(self._path("preferences"), File("\n".join(entries).encode()))
 
-    def publish(self) -> None:
+    def publish(self) -> bool:
         """Hands the lists to the host, to spare it the download. Skipped while someone else refreshes them."""
         os.makedirs(_LISTS, exist_ok=True)
         with open(f"{_LISTS}/lock", "ab") as lock:
             try:
                 fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except OSError:
-                return
+                return False
             # Release files last: apt does not look behind one that is up to date.
             for name in sorted(_list_files(self._path("lists")), key=lambda name: "Release" in name):
                 shutil.copy2(self._path(f"lists/{name}"), f"{_LISTS}/gpufleet~")
                 os.replace(f"{_LISTS}/gpufleet~", f"{_LISTS}/{name}")
+        return True
 
     def _sources(self) -> dict[str, list[Source]]:
         return {path: parse_sources(path, text) for path, text in self._texts.items()}
@@ -221,6 +222,8 @@ class AptView:
         os.makedirs(self._path("sources.list.d"), exist_ok=True)
         for path, text in self._texts.items():
             write_file(self._path(path.removeprefix("/etc/apt/")), File(text.encode(), 0o600))
+        if self._stage.index_is_fresh and self._has_every_list():
+            return
         try:
             self._stage.shell.retry(self._update)
         except Transient as failure:
@@ -228,6 +231,14 @@ class AptView:
                 raise
             # Someone's dead PPA need not stop us; what we do need is missed soon enough.
             self._stage.warnings.append(failure.cause.strip())
+
+    def _has_every_list(self) -> bool:
+        """Someone's own `apt-get update` drops the lists of a repository that the host has no entry for yet."""
+        targets = ("indextargets", "--no-release-info", "--format", "$(FILENAME)", "Created-By: Packages")
+        paths = self._stage.shell.require("apt-get", "-c", self.config, *targets).split()
+        present = {name.partition("_Packages")[0] for name in _list_files(self._path("lists"))}
+        wanted = {os.path.basename(path).partition("_Packages")[0] for path in paths}
+        return all(name in present or name.endswith("_binary-all") for name in wanted)
 
     def _run_update(self) -> Result:
         strict = ("-o", "APT::Update::Error-Mode=any")

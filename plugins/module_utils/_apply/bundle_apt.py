@@ -55,8 +55,9 @@ class BundleView(AptView):
         self._needs.add(None)
         return True
 
-    def publish(self) -> None:
+    def publish(self) -> bool:
         """The host has no use for lists of a repository that goes away."""
+        return False
 
     def _site(self, archive: Archive) -> str:
         return f"file:{self.tree}/{quote(archive.path)}"

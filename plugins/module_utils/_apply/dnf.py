@@ -56,6 +56,7 @@ class Dnf:
         self._stage = stage
         self._shell = stage.shell
         self._index: list[Available] | None = None
+        self._refreshed: set[str] = set()
         self._streams: list[str] = []
         self._arriving: dict[tuple[Change, ...], dict[str, Rpm]] = {}  # by exact name
         self._growth: dict[tuple[Change, ...], int] = {}
@@ -111,9 +112,14 @@ class Dnf:
         return self._refresh() if self._index is None else self._index
 
     def _refresh(self) -> list[Available]:
-        fresh = [(name, "metadata_expire", "0") for name in self._view.ids.values()]
-        self._index = self._rows(INDEXED_NAMES, *fresh)
+        ours = self._view.ids.values()
+        ages = [(name, "metadata_expire", "-1" if name in self._refreshed else "0") for name in ours]
+        self._index = self._rows(INDEXED_NAMES, *([_FROZEN] if self._stage.index_is_fresh else ages))
+        self._refreshed.update(ours)
         return self._index
+
+    def keep_index(self) -> bool:
+        return self._index is not None  # in dnf's own cache
 
     def _rows(self, pattern: str, *options: tuple[str, str, str]) -> list[Available]:
         where = self._with_repositories(_ALL_STREAMS, *options, unlocked=True)

@@ -32,6 +32,7 @@ COMMON_OPTIONS: dict[str, dict[str, Any]] = {
 }
 STATE_OPTION = {"type": "str", "choices": ["present", "absent"], "default": "present"}
 COMPAT_OPTION = {"type": "bool", "default": False}
+INDEX_OPTIONS = {"index_read_at": {"type": "int"}}
 VERSION_OPTION = {"type": "raw", "default": AUTO}
 TOOLKIT_COMPONENTS_OPTION = {
     "type": "list",

@@ -56,6 +56,7 @@ class Stage:
     litter: list[str] = field(default_factory=list)  # patterns for what the tools cache about the scratch directory
     ca_path: str | None = None
     bundle: Bundle | None = None  # takes the place of every repository
+    index_is_fresh: bool = False  # this run's plan has just refreshed it, and kept it
 
     @cached_property
     def certificates(self) -> File | None:
@@ -100,6 +101,9 @@ class Manager(Protocol):
 
     def index(self, source: str | None) -> list[Available]:
         """A fresh index, with the repositories that `source` needs staged. None needs only the host's own."""
+
+    def keep_index(self) -> bool:
+        """Leaves what `index` has fetched where the next module finds it. Returns whether there is any."""
 
     def versions(self, names: Iterable[str]) -> list[Available]:
         """After `index`: the rows of these exact names, also of those that the index leaves out."""

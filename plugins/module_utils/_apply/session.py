@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -48,6 +49,7 @@ T = TypeVar("T")
 
 MAX_RETRIES = 10
 MAX_LOCK_TIMEOUT = 86400
+MAX_INDEX_AGE = 3600
 
 
 @dataclass(frozen=True)
@@ -144,7 +146,16 @@ class Session:
 
     @cached_property
     def installer(self) -> Installer:
-        return self._new_installer()
+        installer = self._new_installer()
+        age = time.time() - (self.params.get("index_read_at") or 0)
+        installer.stage.index_is_fresh = 0 <= age <= MAX_INDEX_AGE and not self.bundle
+        return installer
+
+    def keep_index(self) -> int | None:
+        """For the modules that follow a plan, as their index_read_at."""
+        if self._check_mode or self.bundle or "installer" not in self.__dict__:
+            return None
+        return int(time.time()) if self.installer.manager.keep_index() else None
 
     def _new_installer(self) -> Installer:
         if not self.privileged:

@@ -1,4 +1,4 @@
 ---
 - name: Plan, unless the playbook has
-  ansible.builtin.include_tasks: plan.yml
+  ansible.builtin.include_tasks: alone.yml
   when: __stack_shared_plan is not defined

@@ -14,6 +14,7 @@
     default: "{{ __cuda_toolkit_step.default }}"
     compat: "{{ cuda_toolkit_compat }}"
     driver_version: "{{ __stack_driver_version }}"
+    index_read_at: "{{ __stack_plan.index_read_at | default(0, true) }}"
   module_defaults:
     group/gpufleet.nvidia.install: "{{ __stack_options }}"
   loop: "{{ __stack_plan.steps.toolkit }}"

@@ -38,6 +38,7 @@
         replace: "{{ __cudnn_step.replace }}"
         compat: "{{ cuda_toolkit_compat | default(omit) }}"
         driver_version: "{{ __stack_driver_version }}"
+        index_read_at: "{{ __stack_plan.index_read_at | default(0, true) }}"
       module_defaults:
         group/gpufleet.nvidia.install: "{{ __stack_options }}"
 

@@ -18,6 +18,7 @@
       device_nodes: "{{ __nvidia_driver_step.device_nodes | default('auto') }}"
       allow_replace: "{{ __nvidia_driver_step.allow_replace | default(false) }}"
       take_over: "{{ __nvidia_driver_step.take_over | default(false) }}"
+      index_read_at: "{{ __stack_plan.index_read_at | default(0, true) }}"
       # These may be secret, so the plan does not carry them.
       src: "{{ nvidia_driver_src }}"
       signing_key: "{{ nvidia_driver_signing_key }}"
