@@ -17,7 +17,7 @@ from . import kernel_module, kernel_needs, module_settings, services
 from .cdi import refresh_cdi
 from .device_nodes import ensure_device_nodes
 from .driver_activation import Reboot, activate, boot_gap, reboot_for
-from .driver_packages import driver_packages, install_driver_packages
+from .driver_packages import driver_packages, install_driver_packages, restore_driver_packages
 from .fabric import ensure_fabric_service, install_fabric
 from .installer import Installer
 from .module_signing import signing_files
@@ -79,6 +79,8 @@ def _install(installer: Installer, choice: DriverChoice, settings: DriverSetting
     """All packages, and the files that a build or a load must find. Returns the kernels that get no module."""
     ledger, kernels = installer.ledger, kernel_needs.target_kernels(installer, settings.kernel)
     signing = signing_files(installer, settings)
+    if choice.installed:
+        restore_driver_packages(installer, choice)
     by_dkms = _is_by_dkms(installer, choice)
 
     def configure() -> None:

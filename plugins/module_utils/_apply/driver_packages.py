@@ -1,8 +1,9 @@
-"""A new driver from packages, in one transaction with all that it needs."""
+"""A driver from packages, in one transaction with all that it needs."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from .._catalog.packages import belongs_to_driver, companion_of, follows_driver_version, is_driver_package
 from .._errors import Refusal
@@ -107,3 +108,28 @@ def install_driver_packages(
         entry.packages = sorted({*entry.packages, *(package.name for package in driver_packages(installer))})
         entry.roots = sorted({*entry.roots, *plan.roots})
     return plan.unserved
+
+
+def restore_driver_packages(installer: Installer, choice: DriverChoice) -> None:
+    """Puts back what someone has removed from our own driver. It only adds, and a host that works is not failed."""
+    entry = installer.ledger.record.entry(DRIVER)
+    recorded = tuple(map(entry.wanted.get, ("version", "kernel_modules", "source")))
+    # Fabric Manager has its own rules.
+    gone = sorted(
+        name for name in set(entry.roots).intersection(entry.packages) - installer.names if not companion_of(name)
+    )
+    if not gone or recorded != (choice.version, choice.kernel_modules, choice.source):
+        return
+    shape = replace(choice, compute_only="compute_only" in entry.wanted, fabric=None)
+    try:
+        whole = driver_request(installer.manager.index(choice.source), installer.stage.system.family, shape, ())
+        if not set(gone) <= set(whole.pins):
+            raise Refusal("The repository no longer has them.", "")
+        request = replace(whole, install={name: whole.pins[name] for name in gone})
+        changes = installer.simulate(request, Rules("Putting them back", choice.version))
+        if moved := [change.name for change in changes if change.old]:
+            raise Refusal(f"Putting them back would change {', '.join(moved[:6])}.", "")
+    except Refusal as refusal:
+        installer.ledger.warnings.append(f"Driver {choice.version} has lost {', '.join(gone)}. {refusal.cause}")
+        return
+    installer.install(DRIVER, request, changes)
