@@ -13,7 +13,7 @@ TOOLS = {
     "ubuntu": {
         "release": "apt-mark unhold",
         "held": "apt-mark showhold | grep",
-        "remove": "apt-get -y --allow-change-held-packages remove",
+        "remove": "apt-get -y --ignore-hold --allow-change-held-packages remove",
         "smi": "nvidia-utils-580",
         "kernel": "apt-get update && apt-get -y --no-install-recommends install linux-image-generic-hwe-24.04",
     },
@@ -33,7 +33,7 @@ DRIFTS = {
     "profile": ("rm /etc/profile.d/gpufleet-cuda.sh", "bash -lc 'nvcc --version'"),
     "persistence": ("systemctl stop nvidia-persistenced", "systemctl is-active nvidia-persistenced"),
     "fabric": ("systemctl disable --now nvidia-fabricmanager", "systemctl is-active nvidia-fabricmanager"),
-    "unloaded": (f"{STOP}; modprobe -r nvidia-uvm nvidia-drm nvidia-modeset nvidia", "lsmod | grep '^nvidia '"),
+    "unloaded": (f"{STOP}; rmmod nvidia_uvm nvidia", "lsmod | grep '^nvidia '"),
     "smi-package": ("{remove} {smi}", "nvidia-smi"),
     "nvcc-package": ("{remove} cuda-nvcc-13-0", "/usr/local/cuda/bin/nvcc --version"),
     "cudnn-package": ("{remove} libcudnn9-headers-cuda-13", "find /usr/include -name 'cudnn*.h' | grep ."),
