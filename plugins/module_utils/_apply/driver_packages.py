@@ -115,9 +115,8 @@ def restore_driver_packages(installer: Installer, choice: DriverChoice) -> None:
     entry = installer.ledger.record.entry(DRIVER)
     recorded = tuple(map(entry.wanted.get, ("version", "kernel_modules", "source")))
     # Fabric Manager has its own rules.
-    gone = sorted(
-        name for name in set(entry.roots).intersection(entry.packages) - installer.names if not companion_of(name)
-    )
+    missing = {name for name in set(entry.packages) - installer.names if not companion_of(name)}
+    gone = sorted(missing.intersection(entry.roots))
     if not gone or recorded != (choice.version, choice.kernel_modules, choice.source):
         return
     shape = replace(choice, compute_only="compute_only" in entry.wanted, fabric=None)
@@ -125,7 +124,7 @@ def restore_driver_packages(installer: Installer, choice: DriverChoice) -> None:
         whole = driver_request(installer.manager.index(choice.source), installer.stage.system.family, shape, ())
         if not set(gone) <= set(whole.pins):
             raise Refusal("The repository no longer has them.", "")
-        request = replace(whole, install={name: whole.pins[name] for name in gone})
+        request = replace(whole, install={name: whole.pins[name] for name in sorted(missing) if name in whole.pins})
         changes = installer.simulate(request, Rules("Putting them back", choice.version))
         if moved := [change.name for change in changes if change.old]:
             raise Refusal(f"Putting them back would change {', '.join(moved[:6])}.", "")

@@ -34,7 +34,7 @@ DRIFTS = {
     "persistence": ("systemctl stop nvidia-persistenced", "systemctl is-active nvidia-persistenced"),
     "fabric": ("systemctl disable --now nvidia-fabricmanager", "systemctl is-active nvidia-fabricmanager"),
     "unloaded": (f"{STOP}; rmmod nvidia_uvm nvidia", "lsmod | grep '^nvidia '"),
-    "smi-package": ("{remove} {smi}", "nvidia-smi"),
+    "smi-package": ("{remove} {smi}", "nvidia-smi && systemctl is-active nvidia-persistenced"),
     "nvcc-package": ("{remove} cuda-nvcc-13-0", "/usr/local/cuda/bin/nvcc --version"),
     "cudnn-package": ("{remove} libcudnn9-headers-cuda-13", "find /usr/include -name 'cudnn*.h' | grep ."),
     "kernel": ("{kernel}", f"modinfo -k {NEWEST_KERNEL} nvidia"),
