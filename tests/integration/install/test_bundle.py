@@ -17,7 +17,7 @@ from tests.lab.packaging import keys as lab_keys
 from .bundles import BUNDLE, KERNELS, await_port, files, keys, manifest, packages_asked_for, rewrite, run
 from .fleet import Fleet, loaded
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("bundle")]
 both = pytest.mark.parametrize("system", ["ubuntu", "rocky"])
 WISHES = {
     "cuda_toolkit_version": ["13.0", {"version": "12.4", "prefix": "/opt/cuda-12.4", "cudnn": "9.1"}],
