@@ -33,6 +33,8 @@ class Cost:
 class Runner:
     def __init__(self, lab):
         self._lab = lab
+        self._config = lab.folder / "ansible.cfg"  # empty, so that the user's own does not count
+        self._config.touch()
 
     def play(self, name, *tasks):
         path = self._lab.folder / f"{name}.yml"
@@ -52,7 +54,8 @@ class Runner:
         program = os.path.join(os.path.dirname(sys.executable), "ansible-playbook")
         command = [program, "-i", self._inventory(hosts, names), f"--forks={FORKS}", playbook]
         paths = os.pathsep.join(filter(None, (str(COLLECTIONS), os.environ.get("ANSIBLE_COLLECTIONS_PATH"))))
-        environment = {**os.environ, "ANSIBLE_COLLECTIONS_PATH": paths, "ANSIBLE_NOCOLOR": "1"}
+        settings = {"ANSIBLE_CONFIG": str(self._config), "ANSIBLE_COLLECTIONS_PATH": paths, "ANSIBLE_NOCOLOR": "1"}
+        environment = {**os.environ, **settings}
         with tempfile.TemporaryFile("w+") as log:
             started = time.perf_counter()
             process = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
