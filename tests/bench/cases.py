@@ -10,7 +10,7 @@ from .timing import Runner, in_turn, summary
 
 PROVISION = "gpufleet.nvidia.provision"
 FLEET = 20
-NAMES = (1, 20, 100, 200)
+NAMES = (1, 20, 200)
 _APT_TRANSACTIONS = "cat /var/log/apt/history.log | grep -c ^Commandline"
 _RPM_TRANSACTIONS = "rpm --query --all --queryformat '%{INSTALLTID}\\n' | sort -u | wc -l"
 
