@@ -250,6 +250,6 @@ WAYS = {
         PACKAGES,
         "*/cuda-nvcc*.deb",
         False,
-        NO_PACKAGE,
+        {**NO_PACKAGE, lock_held: "The builder's package database is only read."},
     ),
 }

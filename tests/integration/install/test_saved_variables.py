@@ -86,8 +86,7 @@ PLAYBOOKS = ("group", "report", "verify", "plan", "provision", "upgrade", "unins
 
 def typed(value, words=("no", "yes")):
     if isinstance(value, (list, dict)):
-        # Nobody quotes a version on the command line.
-        return re.sub(r"'([0-9.]+)'", r"\1", yaml.safe_dump(value, default_flow_style=True, width=10**6).strip())
+        return yaml.safe_dump(value, default_flow_style=True, width=10**6).strip()
     return words[value] if isinstance(value, bool) else str(value)
 
 
@@ -113,7 +112,8 @@ def ini_from_windows(folder, variables):
 
 
 def key_value(folder, variables):
-    return [f'--extra-vars={name}="{typed(value)}"' for name, value in {**variables, **ONLY_WITH_E}.items()]
+    pairs = (f'--extra-vars={name}="{typed(value)}"' for name, value in {**variables, **ONLY_WITH_E}.items())
+    return [re.sub(r"'([0-9.]+)'", r"\1", pair) for pair in pairs]  # nobody quotes a version there
 
 
 def test_no_variable_is_left_out():
