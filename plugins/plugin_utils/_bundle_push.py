@@ -59,14 +59,14 @@ class BundleAction(ActionBase):
                 result, asked = _after(done, result), result.get("bundle") or {}
                 done = {key: result[key] for key in ("changed", "changes", "diff") if key in result}
                 wanted = set(asked.get("wanted", ())) - sent
-                files = _files(directory, manifest, {*wanted, *asked.get("expected", ())})
+                checksums = _checksums(directory, manifest, {*wanted, *asked.get("expected", ())})
                 if not wanted:
                     return result
                 if not sent:
                     self._shell("mkdir", "-m", "755", inbox)
                 sent |= wanted
-                for sha256 in sorted(wanted):
-                    self._transfer_file(f"{directory}/{files[sha256]}", f"{inbox}/{inbox_name(files[sha256], sha256)}")
+                for path in sorted(wanted):
+                    self._transfer_file(f"{directory}/{path}", f"{inbox}/{inbox_name(path, checksums[path])}")
                 self._shell("chmod", "-R", "a+rX", inbox)
         except OSError as error:
             return {**done, "failed": True, "bundle": {}, "msg": f"The bundle cannot be read: {error}. Fix: {REBUILD}"}
@@ -93,17 +93,17 @@ def _after(done: Mapping[str, Any], result: Mapping[str, Any]) -> dict[str, Any]
     return {**result, **lists, "changed": True}
 
 
-def _files(directory: str, manifest: bytes, digests: set[str]) -> dict[str, str]:
-    """Paths by checksum. A host gets nothing that the manifest does not list."""
-    files = {hashlib.sha256(manifest).hexdigest(): MANIFEST}
-    if digests <= set(files):
-        return files
+def _checksums(directory: str, manifest: bytes, paths: set[str]) -> dict[str, str]:
+    """By path. A host gets nothing that the manifest does not list."""
+    checksums = {MANIFEST: hashlib.sha256(manifest).hexdigest()}
+    if paths <= set(checksums):
+        return checksums
     sections = read_manifest(manifest, f"{directory}/{MANIFEST}").values()
-    for item in (item for section in sections for item in section.files if item.sha256 in digests):
+    for item in (item for section in sections for item in section.files if item.path in paths):
         path = f"{directory}/{item.path}"
         if not os.path.isfile(path) or os.path.getsize(path) != item.size:
             raise Refusal(f"The bundle's file {item.path} is missing or damaged.", REBUILD)
-        files.setdefault(item.sha256, item.path)
-    if not digests <= set(files):
+        checksums[item.path] = item.sha256
+    if not paths <= set(checksums):
         raise Refusal("The host asks for a file that the bundle does not list.", "Run again once it is built.")
-    return files
+    return checksums

@@ -74,7 +74,7 @@ class Bundle:
         self.system = system
         self.looks_only = looks_only
         self.opened = False
-        self.wanted: set[str] = set()  # checksums of the files that the controller has to send
+        self.wanted: set[str] = set()  # the paths of the files that the controller has to send
         self.expected: set[str] = set()  # and of those that it only has to have
         self._given = site
 
@@ -114,7 +114,7 @@ class Bundle:
             return read_whole(self._site, location, MAX_MANIFEST_BYTES)
         except NotFound as failure:
             if pushed:
-                self.wanted.add(pushed.sha256)
+                self.wanted.add(MANIFEST)
                 raise self._not_pushed() from None
             raise Refusal(
                 f"There is no bundle at {self.address.shown}. {failure.cause}",
@@ -136,7 +136,7 @@ class Bundle:
             return fetch(self._site, [self._download(item)])[0]
         except Refusal as failure:
             if isinstance(failure, NotFound) and self.address.pushed:
-                self.wanted.add(item.sha256)
+                self.wanted.add(item.path)
                 return None
             raise self._damaged(item, failure.cause) from None
 
@@ -161,7 +161,7 @@ class Bundle:
             return {item: path for item, path in self._take_all(items).items() if path}
         for item in items:
             if self.address.pushed:
-                self.expected.add(item.sha256)
+                self.expected.add(item.path)
             elif (size := self._size(item)) not in (item.size, None):
                 raise self._damaged(item, f"It has {size} bytes, and not {item.size}.")
         return {}

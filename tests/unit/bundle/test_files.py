@@ -203,11 +203,11 @@ def test_a_host_asks_the_controller_for_only_what_it_lacks(directory, tmp_path):
         _, bundle = opened(address, tmp_path)
         with pytest.raises(NotPushed):
             bundle.obtain(bundle.section.files[:1])
-        assert bundle.wanted == {sha256(wanted)}
+        assert bundle.wanted == {path}
         (inbox / inbox_name(path, sha256(wanted))).write_bytes(wanted)
     _, bundle = opened(address, tmp_path)
     assert list(bundle.prepare(bundle.section.files[:2])) == [bundle.section.files[0]]
-    assert bundle.wanted == {sha256(b"signed")}
+    assert bundle.wanted == {"a/InRelease"}
     assert read_address({**address, "path": directory.path}).pushed is None  # a shared file system
 
 
