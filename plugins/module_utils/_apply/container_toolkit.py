@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -196,6 +198,9 @@ def remove_detached(installer: Installer) -> None:
     if TOOLKIT in record.in_use:
         installer.remove(TOOLKIT, *installer.plan_removal(TOOLKIT))
         _remove_repository(installer)
+    if ours and not ledger.dry:
+        with suppress(OSError):
+            os.rmdir("/etc/nvidia-container-runtime")  # rpm may leave it behind, empty
 
 
 def _remove_repository(installer: Installer) -> None:

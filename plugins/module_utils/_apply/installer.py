@@ -188,7 +188,8 @@ class Installer:
         if ledger.dry:
             changed = {change.name for change in changes}
             self._gone = (self._gone - changed) | {change.name for change in changes if change.new is None}
-            kept = [package for package in self.packages if package.name not in changed]
+            # dnf names kernel headers with their version.
+            kept = [row for row in self.packages if changed.isdisjoint((row.name, f"{row.name}-{row.version}"))]
             self.packages = [*kept, *(Package(change.name, change.new) for change in changes if change.new)]
         else:
             self.packages = read_packages(Machine(), self.host.system) or ()

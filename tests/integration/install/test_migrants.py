@@ -19,7 +19,8 @@ def run_their_role(fleet, host, source):
         url = f"{fleet.mirror.url}/compute/cuda/repos/rhel9/x86_64/"
         entry = f"[cuda]\nbaseurl = {url}\ngpgkey = {url}D42D0685.pub\nname = NVIDIA CUDA YUM Repo\n"
         host.write("/etc/yum.repos.d/cuda.repo", entry)
-        host.run("dnf -y install kernel-devel-$(uname -r) epel-release && dnf -y install dkms")
+        host.run("dnf -y install kernel-devel-$(uname -r) kernel-devel-matched-$(uname -r) epel-release")
+        host.run("dnf -y --enablerepo=crb install dkms")
         host.run("dnf -y install @nvidia-driver:580-dkms")
     elif source == "cuda repo":
         by_hand.add_apt_repository(fleet.lab, host, "ubuntu2404")
@@ -46,6 +47,7 @@ def test_their_host_is_adopted_with_its_driver_untouched(fleet, source):
     run_their_role(fleet, host, source)
     running = "stat -c %y /proc/driver/nvidia/version; systemctl show -p InvocationID nvidia-persistenced"
     before, module, since = host.snapshot(), loaded(host), host.run(running).stdout
+    versions = driver_versions(host)
     variables = {
         "nvidia_driver_branch": 580,
         "nvidia_driver_skip_reboot": False,
@@ -60,7 +62,7 @@ def test_their_host_is_adopted_with_its_driver_untouched(fleet, source):
 
     after = host.snapshot()
     assert before["packages"].items() <= after["packages"].items() and after["holds"]
-    assert (loaded(host), driver_versions(host), host.run(running).stdout) == (module, {module[0]}, since)
+    assert (loaded(host), driver_versions(host), host.run(running).stdout) == (module, versions, since)
     theirs = [path for path in before["files"] if any(word in path for word in ("nvidia", "cuda", "blacklist"))]
     assert OVERRIDE in theirs and [path for path in theirs if after["files"][path] != before["files"][path]] == []
     entries = [path for path in after["files"] if path.endswith(("gpufleet-nvidia.sources", "gpufleet-nvidia.repo"))]

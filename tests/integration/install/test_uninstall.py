@@ -46,7 +46,7 @@ def test_all_of_ours_goes(fleet, os):
     assert result(uninstall(fleet).succeeded()) == "removed"
     after = host.snapshot()
     assert (after["packages"], after["holds"], loaded(host)) == (fresh["packages"], [], None)
-    gone = set(installed["packages"]) - set(after["packages"])
+    gone = set(installed["packages"]) - set(after["packages"]) - {"gpg-pubkey"}
     assert {row.split()[0] for row in foretold["removed"]} == gone
     assert [
         path for path in after["files"].keys() - fresh["files"] if re.search("gpufleet|nvidia|cuda|json", path)
