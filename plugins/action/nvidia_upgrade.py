@@ -51,7 +51,6 @@ class ActionModule(RescuableAction):
         _require_task_files(arguments)
         if task_vars and task_vars.get("ansible_role_name") == "gpufleet.nvidia._upgrade":
             arguments = with_role_variables(arguments, task_vars, self._templar.template)
-            arguments.pop("driver_state", None)
         run = _this_run()
         arguments.update(framework=frameworks_for_host(plain(arguments.get("framework"))), run=run)
         result = super().call_module(dict(arguments), task_vars)

@@ -68,7 +68,9 @@ def _package_state(name: str, value: object) -> Options:
             f"{name} is latest, and a running driver is never moved unasked.",
             "Remove it, and run the playbook gpufleet.nvidia.upgrade with nvidia_driver_version.",
         )
-    return {"driver_state": state}
+    if state == "absent":  # it may be left over from clearing the other role's driver, and must not take ours
+        raise Refusal(f"{name} is absent.", "Remove it. To remove the driver, use nvidia_driver_state: absent.")
+    return {}
 
 
 def _suffix(name: str, value: object) -> Options:
@@ -123,7 +125,7 @@ _TRANSLATED: dict[str, tuple[str | None, Callable[[str, Any], Options]]] = {
 _FOR_CONTAINERS = ("nvidia_container_toolkit_configure_docker", "nvidia_container_toolkit_restart_docker")
 HONOURED = (*_TRANSLATED, *_FOR_CONTAINERS)
 # An option at one of these has not been chosen, so a migrant's variable may.
-_UNCHOSEN = ("", AUTO, "present", "true", "yes")
+_UNCHOSEN = ("", AUTO, "true", "yes")
 
 
 def translated(arguments: Mapping[str, Any], given: Mapping[str, Any]) -> Options:

@@ -107,3 +107,26 @@ def test_refusals(config, text, words):
 def test_dockers_own_containerd_is_passed_over(config):
     config.write_text('disabled_plugins = ["cri"]\n')
     assert edit(named=False).new is None
+
+
+def test_a_default_set_by_hand_keeps_its_runtime_and_its_options(config):
+    config.write_text(KUBERNETES)
+    config.write_bytes(edit().new.replace(b"  snapshotter", b'  default_runtime_name = "nvidia"\n  snapshotter'))
+    assert edit().new is None
+    assert (edit(wanted=False).new, edit(wanted=False).stays_default) == (None, True)
+
+
+@pytest.mark.parametrize("wanted", [True, False])
+def test_settings_added_to_a_file_that_we_began_keep_working(config, wanted):
+    config.write_bytes(edit().new + f'[{CRI}.registry]\n  config_path = "/site"\n'.encode())
+    config.write_bytes(edit(wanted).new)
+    assert effective(config)["registry"]["config_path"] == "/site"
+
+
+def test_the_default_of_another_engine_refuses_removal(config, monkeypatch):
+    monkeypatch.setattr(container_configs, "_OTHER_ENGINES", [str(config)])
+    config.write_text('[crio.runtime]\n# default_runtime = "nvidia"\n')
+    container_configs.refuse_other_engines()
+    config.write_text('[crio.runtime]\ndefault_runtime = "nvidia"\n')
+    with pytest.raises(Refusal, match="default runtime"):
+        container_configs.refuse_other_engines()

@@ -33,10 +33,11 @@ done
 [ "$found" ] || nvidia-ctk cdi generate --output={GENERATED} || status=1
 exit $status
 """
+# Not after NVIDIA's unit: in 1.19.0 that one comes after multi-user.target, which would make a cycle.
 _UNIT_TEXT = f"""\
 [Unit]
 Description=Bring the CDI specifications in step with the NVIDIA driver
-After=systemd-modules-load.service gpufleet-nvidia-devices.service nvidia-persistenced.service {_VENDOR_UNIT}
+After=systemd-modules-load.service gpufleet-nvidia-devices.service nvidia-persistenced.service
 Before=docker.service containerd.service podman-restart.service kubelet.service slurmd.service
 
 [Service]

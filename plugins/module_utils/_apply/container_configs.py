@@ -15,6 +15,11 @@ from .installer import Installer
 
 DOCKER_CONFIG = "/etc/docker/daemon.json"
 CONTAINERD_CONFIG = "/etc/containerd/config.toml"
+_OTHER_ENGINES = (
+    "/etc/crio/crio.conf",
+    "/etc/crio/crio.conf.d/*",
+    "/var/lib/rancher/*/agent/etc/containerd/config.toml",
+)
 _BY_HAND = "Configure it with `nvidia-ctk runtime configure`, or leave {} out of nvidia_container_toolkit_runtimes."
 
 
@@ -74,16 +79,33 @@ def containerd_edit(installer: Installer, wanted: bool, as_default: bool, named:
         )
     if wanted and before.serves_kubernetes:
         new = containerd_config.with_ours(theirs, before, as_default)
+    # From the text too: the dump of containerd 2.0 does not show what a file of version 2 sets.
+    by_hand = before.default == "nvidia" or containerd_config.names_nvidia_as_default(theirs)
+    if by_hand and not wanted and not before.runtime("nvidia"):
+        new = text  # the CRI plugin does not start with a default runtime that it lacks
     shown = (containerd_config.our_part(text), containerd_config.our_part(new))
-    if shown[1] and shown[0] != shown[1]:
-        cause, fix = f"The nvidia runtime cannot be merged into {path}", _BY_HAND.format("containerd")
+    if shown[0] != shown[1] and which("containerd"):
+        cause, fix = f"The nvidia runtime cannot be changed in {path}", _BY_HAND.format("containerd")
+        now = (
+            before if text == theirs else _dump(installer, path, text, f"{path} is broken", "Mend it, then run again.")
+        )
         after = _dump(installer, path, new, cause, fix)
-        default = "nvidia" if as_default else before.default
-        if not after.runtime("nvidia") or (after.others, after.default) != (before.others, default):
+        default = "nvidia" if as_default and wanted else before.default
+        if (shown[1] and not after.runtime("nvidia")) or (after.others, after.default) != (now.others, default):
             raise Refusal(f"{cause}: containerd would then run with other settings, as where an import wins.", fix)
-    was, stays = (before.default == "nvidia" or "default_runtime_name" in part for part in shown)
+    was, stays = (by_hand or "default_runtime_name" in part for part in shown)
     data = None if shown[0] == shown[1] else new.encode("utf-8", "surrogateescape")
     return Edit("containerd", path, data, shown, {"runtime": "added"} if shown[1] else {}, was, stays)
+
+
+def refuse_other_engines() -> None:
+    """Those that we do not configure, and that would start no container without the toolkit."""
+    machine = Machine()
+    for path in (path for pattern in _OTHER_ENGINES for path in machine.glob(pattern)):
+        if containerd_config.names_nvidia_as_default(machine.read(path)):
+            raise Refusal(
+                f"{path} makes nvidia the default runtime.", "Change that, restart its engine, and run again."
+            )
 
 
 def _dump(installer: Installer, path: str, text: str, cause: str, fix: str) -> Dump:

@@ -22,7 +22,7 @@ from .._version import numbers, starts_with, upstream
 from . import container_engines as engines
 from .apt_view import CONTAINER_KEYRING, CONTAINER_SOURCES, host_sources
 from .cdi import CDI, GENERATED, ensure_cdi
-from .container_configs import Edit, component, containerd_edit, docker_edit
+from .container_configs import Edit, component, containerd_edit, docker_edit, refuse_other_engines
 from .installer import Installer
 from .ledger import write_file
 from .session import Session
@@ -154,6 +154,8 @@ def choose_build(index: Sequence[Available], version: str) -> str:
 def detach_engines(installer: Installer, allow_restart: bool, packages_go: bool) -> None:
     """Takes the runtime out of the engines, before its program goes."""
     ledger = installer.ledger
+    if packages_go:
+        refuse_other_engines()
     ours = [name for name in engines.ENGINES if component(name) in ledger.record.in_use]
     known = [name for name in engines.ENGINES if name in ours or (packages_go and which(_PROGRAMS[name]))]
     edits = [_edit(installer, name, ContainerWish(), wanted=False) for name in known]

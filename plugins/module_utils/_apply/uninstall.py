@@ -47,7 +47,7 @@ def uninstall(session: Session, others: bool, allow_restart: bool) -> None:
         raise Refusal(f"Nothing is removed while the GPUs are in use by {users}.", "Drain the node first.")
     above_driver = [name for name, version in theirs.items() if not is_part_of_driver(name, version)]
 
-    toolkit_goes = PACKAGES[0] in theirs or bool(ledger.record.entry(container_toolkit.TOOLKIT).roots)
+    toolkit_goes = not theirs.keys().isdisjoint(PACKAGES) or bool(ledger.record.entry(container_toolkit.TOOLKIT).roots)
     container_toolkit.detach_engines(installer, allow_restart, toolkit_goes)
     # Between the stages, since theirs may need ours and ours theirs.
     for stage in (

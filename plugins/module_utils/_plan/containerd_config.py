@@ -20,6 +20,8 @@ _BLOCK = re.compile(f"^{re.escape(_BEGIN)}.*?^{re.escape(_END)}", re.MULTILINE |
 _DEFAULT_LINE = 'default_runtime_name = "nvidia"  # gpufleet.nvidia'
 _MARKED = re.compile(rf"^([ \t]*){re.escape(_DEFAULT_LINE)}(?: replaced: (.*))?\n", re.MULTILINE)
 _HEADER = re.compile(r"""^[ \t]*\[+((?:"[^"\n]*"|'[^'\n]*'|[\w. \t-])+)\]+[ \t]*(?:#.*)?\r?\n""", re.MULTILINE)
+_SETTING = re.compile(r"^[ \t]*[^#\s]", re.MULTILINE)
+_VERSION = "version = 2\n"
 _PLUGINS = {1: "cri", 2: "io.containerd.grpc.v1.cri"}
 _NEWEST_PLUGIN = "io.containerd.cri.v1.runtime"
 _EMPTY = ('""', "''", "false", "0", "[]")
@@ -78,7 +80,15 @@ class Dump:
 
 
 def without_ours(text: str) -> str:
-    return _MARKED.sub(lambda found: f"{found[1]}{found[2]}\n" if found[2] else "", _BLOCK.sub("", text))
+    theirs = _MARKED.sub(lambda found: f"{found[1]}{found[2]}\n" if found[2] else "", _BLOCK.sub("", text))
+    # Settings that someone added to a file that we began are of the version that we gave it.
+    inherits = f"{_BEGIN}{_VERSION}" in text and _SETTING.search(theirs)
+    return _VERSION + theirs if inherits else theirs
+
+
+def names_nvidia_as_default(text: str) -> bool:
+    """Also in the settings of CRI-O."""
+    return bool(re.search(r"""^[ \t]*default_runtime(_name)?[ \t]*=[ \t]*["']nvidia""", text, re.MULTILINE))
 
 
 def our_part(text: str) -> str:
@@ -89,7 +99,7 @@ def our_part(text: str) -> str:
 def with_ours(text: str, dump: Dump, as_default: bool) -> str:
     """`text` has no lines of ours, and `dump` is what containerd makes of it."""
     text += "\n" if text and not text.endswith("\n") else ""
-    blank = not re.search(r"^[ \t]*[^#\s]", text, re.MULTILINE)
+    blank = not _SETTING.search(text)
     stated = re.search(r"^[ \t]*version[ \t]*=[ \t]*([0-9]{1,4})", _HEADER.split(text)[0], re.MULTILINE)
     version = int(stated.group(1)) if stated else 2 if blank else 1
     section = ("plugins", _PLUGINS.get(version, _NEWEST_PLUGIN), "containerd")
@@ -107,10 +117,10 @@ def with_ours(text: str, dump: Dump, as_default: bool) -> str:
             block += _tables((*section, "runtimes", "runc"), dump.runtime("runc"))
         # The default's settings, above all SystemdCgroup, which has to agree with the kubelet's.
         models = (dump.runtime(name) for name in (dump.default, "runc"))
-        model = next((found for found in models if _RUNC in found.get(("runtime_type",), _RUNC)), {})
+        model = next((found for found in models if found and _RUNC in found.get(("runtime_type",), _RUNC)), {})
         settings = {("runtime_type",): f'"{_RUNC}"', **model, ("options", "BinaryName"): f'"{RUNTIME_PROGRAM}"'}
         block += _tables((*section, "runtimes", "nvidia"), settings)
-    return text + (_BEGIN + "version = 2\n" * blank + block + _END if block else "")
+    return text + (_BEGIN + _VERSION * blank + block + _END if block else "")
 
 
 def _with_default(text: str, start: int) -> str:
