@@ -23,6 +23,7 @@ from .._plan.record import DRIVER
 from .._plan.toolkit_choice import ToolkitChoice
 from .._plan.transaction import Available
 from .._plan.wish import ToolkitWish
+from .._prefix.environment import remove_environment
 from .._probe.driver import read_loaded
 from .._probe.kernels import installed_kernels, next_boot_kernel
 from .._probe.machine import Machine
@@ -77,6 +78,9 @@ def install(session: Session, journal: Journal) -> None:
     """Packages, settings and the kernel module on disk."""
     side, installer = journal.goal, offline_installer(session)
     version, running = str(side.driver[0]), str(session.host.system.kernel)
+    for name, entry in side.entries.items():
+        if name.startswith("cuda-") and not entry["roots"]:  # a toolkit that goes, with files that no package owns
+            remove_environment(session.site, f"/usr/local/{name}")
     try:
         changed = put_on(installer, side, journal.stash)
     except Refusal as failure:

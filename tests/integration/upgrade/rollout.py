@@ -12,7 +12,7 @@ from pathlib import Path
 
 import yaml
 
-from tests.integration.install.fleet import Fleet, driver_versions, environment, loaded
+from tests.integration.install.fleet import Fleet, environment
 from tests.lab import Lab
 from tests.lab.schedulers import wait_until
 
@@ -104,19 +104,13 @@ def provisioned(name, folder, hosts, **wishes):
 
 
 def state(host):
-    """All that a rollback has to put back."""
+    """All that a rollback has to put back. Flat, so that a failure shows just what differs."""
     snapshot = host.snapshot()
     for path in (JOURNAL, "/etc/dnf/plugins/versionlock.list"):  # the holds are compared, in any order
         snapshot["files"].pop(path, None)
-    units = host.run("systemctl is-active nvidia-persistenced nvidia-fabricmanager", check=False).stdout
-    automatic = None if host.uses_rpm else host.run("apt-mark showauto").stdout
-    return {
-        **snapshot,
-        "loaded": loaded(host),
-        "units": units,
-        "dkms": host.run("dkms status").stdout,
-        "auto": automatic,
-    }
+    live = "cat /proc/driver/nvidia/version; systemctl is-active nvidia-persistenced nvidia-fabricmanager; dkms status"
+    live += "" if host.uses_rpm else "; apt-mark showauto"
+    return {**snapshot["packages"], **snapshot["files"], "holds": snapshot["holds"], "live": host.run(live).stdout}
 
 
 def journal(host):
@@ -126,11 +120,12 @@ def journal(host):
 
 def wholly(host):
     """The one version of its packages, its modules on disk and the running one."""
-    modules = re.findall(r"^nvidia\S*/([\d.]+)", host.run("dkms status").stdout, re.MULTILINE)
-    snapshot = host.snapshot()
-    assert not [version for version in snapshot["packages"].values() if "(" in version]
-    assert [hold for hold in snapshot["holds"] if "dkms" in hold]
-    (version,) = {*driver_versions(host), *modules, loaded(host)[0]}
+    found = state(host)
+    assert not [version for version in found.values() if re.search(r"^\S+ \([a-z-]+\)$", str(version))]
+    assert [hold for hold in found["holds"] if "dkms" in hold]
+    assert "Kernel Module" in found["live"]
+    parts = [text for name, text in found.items() if re.match(r"[^/]*(nvidia|cuda-drivers)|live", name)]
+    (version,) = set(re.findall(r"\b\d{3}\.\d+\.\d+", " ".join(parts)))
     return version
 
 

@@ -92,7 +92,8 @@ def test_across_the_renaming_and_back_with_a_job_running(fleet, slurm, hosts, up
     upgrade(ALL, "-e", "gpufleet_serial=100%", gpufleet_upgrade_rollback=True).ends(
         **dict.fromkeys(NODES, "rolled back")
     )
-    assert {name: state(hosts[name]) for name in NODES} == before
+    for name in NODES:
+        assert state(hosts[name]) == before[name]
     assert hosts["u2"].run(MIG).stdout == layout
     assert slurm.drained() == {"r3": "bad DIMM"}
     assert fleet.mirror.requests() == []

@@ -113,7 +113,8 @@ def test_libraries_need_a_drain_only_where_a_replaced_file_is_in_use(fleet, host
     assert fleet.provision(cuda_toolkit_version="12.9", cudnn_version="9.14").succeeded().changed == both(0)
 
     Rollout(fleet, BOTH, **tasks, gpufleet_upgrade_rollback=True).ends(**both("rolled back"))
-    assert {name: state(host) for name, host in hosts.items()} == before
+    for name, host in hosts.items():
+        assert state(host) == before[name]
     hosts["apt"].run("systemctl stop job")
 
 
