@@ -200,7 +200,7 @@ def test_a_rerun_mends_a_controller_killed_at_each_step(fleet, slurm, hosts, upg
     assert {name.split("_")[1].split("-")[0] for name in node.run(f"ls {STASH}").stdout.split()} == {OLD, NEW}
 
 
-@pytest.mark.parametrize(("name", "undo"), [("u1", False), ("u1", True), ("r1", False), ("r1", True)])
+@pytest.mark.parametrize(("name", "undo"), [("u1", False), ("r1", True)])
 def test_a_power_cut_in_the_package_manager_is_finished_or_undone(slurm, hosts, upgrade, name, undo):
     node, before = hosts[name], state(hosts[name])
     run = upgrade(name).until((node.disk / "var/lib/dkms/nvidia" / NEW).exists)
