@@ -87,8 +87,8 @@ class Packages:
         if arriving or going:
             self.rehearse(wanted)
             self._apt(arriving, going)
-        if gone := [name for name, version in wanted.items() if version is None and name in broken]:
-            self._shell.run("dpkg", "--purge", *gone)
+        if gone := [name for name, version in wanted.items() if version is None]:
+            self._shell.run("dpkg", "--purge", *gone)  # an interruption leaves them removed, with their settings
 
     def _apt(self, arriving: Mapping[str, str], going: Sequence[str], *flags: str) -> str:
         nothing = f"{self._installer.stage.scratch}/nothing"
