@@ -1,9 +1,9 @@
 ---
-__upgrade_scheduler: >-
+__upgrade_scheduler: >-  # noqa: var-naming[no-role-prefix]
   {{ gpufleet_upgrade_scheduler | default('tasks' if gpufleet_upgrade_drain_tasks | default('') else '')
      | string | trim | lower }}
 
-__upgrade_options:
+__upgrade_options:  # noqa: var-naming[no-role-prefix]
   scheduler: "{{ __upgrade_scheduler }}"
   drain_timeout: "{{ gpufleet_upgrade_drain_timeout | default(3600) }}"
   accept: "{{ gpufleet_upgrade_accept | default([]) }}"
@@ -29,19 +29,20 @@ __upgrade_options:
     search_paths: >-
       {{ gpufleet_facts_search_paths | default([]) | gpufleet.nvidia.as_list('gpufleet_facts_search_paths') }}
 
-__upgrade_node:
+__upgrade_node:  # noqa: var-naming[no-role-prefix]
   scheduler: "{{ __upgrade_scheduler }}"
   name: "{{ gpufleet_upgrade_node_name | default(inventory_hostname, true) }}"
   timeout: "{{ __upgrade_options.drain_timeout }}"
   command: "{{ gpufleet_upgrade_scheduler_command | default('') }}"
   evict_daemonsets: "{{ gpufleet_upgrade_evict_daemonsets | default(false) }}"
 
-__upgrade_by_command: "{{ __upgrade_scheduler in ['slurm', 'kubernetes'] }}"
-__upgrade_scheduler_host: >-
+__upgrade_by_command:  # noqa: var-naming[no-role-prefix]
+  "{{ __upgrade_scheduler in ['slurm', 'kubernetes'] }}"
+__upgrade_scheduler_host: >-  # noqa: var-naming[no-role-prefix]
   {{ gpufleet_upgrade_scheduler_host
      | default('localhost' if __upgrade_scheduler == 'kubernetes' else inventory_hostname, true) }}
 
 # Relative to where Ansible was started, and not to this collection.
-__upgrade_task_files:
+__upgrade_task_files:  # noqa: var-naming[no-role-prefix]
   drain: "{{ gpufleet_upgrade_drain_tasks | default('', true) | expanduser | realpath }}"
   resume: "{{ gpufleet_upgrade_resume_tasks | default('', true) | expanduser | realpath }}"

@@ -125,7 +125,7 @@ def wholly(host):
     assert [hold for hold in found["holds"] if "dkms" in hold]
     assert "Kernel Module" in found["live"]
     parts = [text for name, text in found.items() if re.match(r"[^/]*(nvidia|cuda-drivers)|live", name)]
-    (version,) = set(re.findall(r"\b\d{3}\.\d+\.\d+", " ".join(parts)))
+    (version,) = set(re.findall(r"(?<![-\d])\d{3}\.\d+\.\d+", " ".join(parts)))
     return version
 
 
