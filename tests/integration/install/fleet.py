@@ -83,8 +83,8 @@ class Fleet:
         lab = {"mirror": self.mirror.urls, "repo_key_fingerprint": self.mirror.fingerprints, "platform": "linux"}
         return self._call(host, name, {**lab, "retries": 0, **options}, flags)
 
-    def facts(self, host):
-        return self._call(host, "nvidia_gpu_facts", {"timeout": 60}, ())["ansible_facts"]["nvidia_gpu"]
+    def facts(self, host, timeout=60):
+        return self._call(host, "nvidia_gpu_facts", {"timeout": timeout}, ())["ansible_facts"]["nvidia_gpu"]
 
     def _call(self, host, name, options, flags):
         arguments = json.dumps(options)

@@ -2,7 +2,10 @@
 cp -r /run/setup/files/. /
 chmod 755 /etc/initramfs-tools/hooks/lab-gpu /usr/lib/lab/show-gpu /usr/lib/lab/precompiled
 dpkg --install /tmp/linux-image-*.deb
+lsinitramfs "/boot/initrd.img-$KERNEL" | grep nouveau.ko
 rm -rf /tmp/*.deb /var/lib/apt/lists/* /var/cache/apt/*.bin /etc/apt/apt.conf.d/99mmdebstrap
+# Debian's driver packages would rebuild the initramfs three times, and hide it if the role did not.
+: >/var/lib/dpkg/triggers/update-initramfs
 echo "deb $ARCHIVE bookworm main" >/etc/apt/sources.list
 
 echo node >/etc/hostname
