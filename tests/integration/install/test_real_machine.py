@@ -54,11 +54,11 @@ def install_and_reboot(fleet, machine, kernel):
 
 def mend_a_kernel_without_headers(fleet, machine, kernel):
     facts = fleet.facts(machine, PATIENCE)
-    assert (facts["system"]["secure_boot"], facts["driver"]["next_boot_ok"]) == (False, True)
+    assert (facts["host"]["secure_boot"], facts["driver"]["next_boot_ok"]) == (False, True)
 
     machine.run("apt-get update && apt-get install -y --no-install-recommends linux-image-amd64")
     facts = fleet.facts(machine, PATIENCE)
-    assert (facts["system"]["next_boot_kernel"], facts["driver"]["next_boot_ok"]) == (kernel, False)
+    assert (facts["host"]["next_boot_kernel"], facts["driver"]["next_boot_ok"]) == (kernel, False)
 
     machine.hide_gpu()
     fleet.play(ROLE, **WISHES, gpufleet_assume_gpus=["a100"]).succeeded()
@@ -84,7 +84,7 @@ def test_secure_boot_is_detected_and_an_unsigned_install_is_refused(fleet):
     machine = VirtualMachine(fleet.lab).start(secure_boot=True)
     unsigned = machine.run("insmod /usr/lib/lab/modules/$(uname -r)/nvidia-current.ko", check=False)
     assert "Key was rejected by service" in unsigned.stderr
-    assert fleet.facts(machine, PATIENCE)["system"]["secure_boot"] is True
+    assert fleet.facts(machine, PATIENCE)["host"]["secure_boot"] is True
     before, boot = machine.snapshot(), machine.boot_id
 
     run = fleet.play(ROLE, **WISHES, gpufleet_allow_reboot=True)

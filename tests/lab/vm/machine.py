@@ -22,7 +22,7 @@ TOOLS = {
     str(OVMF / "OVMF_VARS_4M.ms.fd"): "ovmf",
 }
 SSH_PORT = 2200
-BOOT_TIMEOUT = 900
+BOOT_TIMEOUT = 1800
 BOOT_ID = "cat /proc/sys/kernel/random/boot_id"
 
 
