@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from itertools import cycle
+from pathlib import Path
 
 import yaml
 
@@ -56,6 +57,7 @@ class Runner:
         paths = os.pathsep.join(filter(None, (str(COLLECTIONS), os.environ.get("ANSIBLE_COLLECTIONS_PATH"))))
         settings = {"ANSIBLE_CONFIG": str(self._config), "ANSIBLE_COLLECTIONS_PATH": paths, "ANSIBLE_NOCOLOR": "1"}
         environment = {**os.environ, **settings}
+        Path("/proc/self/clear_refs").write_text("5")  # or the child would start from this process's peak memory
         with tempfile.TemporaryFile("w+") as log:
             started = time.perf_counter()
             process = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
