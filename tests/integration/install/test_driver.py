@@ -90,7 +90,7 @@ def test_a_loaded_driver_is_replaced_only_on_request_and_only_when_idle(fleet, s
 
 def test_someone_elses_driver_is_kept_and_never_removed(fleet):
     host = fleet.start("node", gpus=["h100"])
-    host.run(f"{APT_INSTALL} linux-headers-$(uname -r) nvidia-driver-580-server-open && modprobe nvidia")
+    host.run(f"{APT_INSTALL} linux-headers-{{$(uname -r),generic}} nvidia-driver-580-server-open && modprobe nvidia")
     before = host.snapshot()
     fleet.mirror.clear()
     result = fleet.ensure(host, "nvidia_driver")
