@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 SCENARIOS := ubuntu rocky debian
 COLLECTION := build/collections/ansible_collections/gpufleet/nvidia
+PINNED := tests/unit/released/interface.txt
 PYTEST_ON_LABS := $(VENV)/bin/pytest -n 2
 PROVISION := ansible-playbook gpufleet.nvidia.provision $(ARGS)
 
@@ -11,7 +12,7 @@ export MOLECULE_GLOB := molecule/*/molecule.yml
 # An inventory of the user's own may rely on injected facts; the tests must not.
 test test-slow molecule integration: export ANSIBLE_INJECT_FACT_VARS := false
 
-.PHONY: run test test-slow lint unit integration molecule docs bench setup
+.PHONY: run test test-slow lint unit integration molecule docs release-check bench setup
 
 run: setup
 ifdef INVENTORY
@@ -41,18 +42,29 @@ integration: setup
 molecule: setup
 	set -e; for scenario in $(or $(SCENARIO),$(SCENARIOS)); do molecule test -s $$scenario; done
 
+release-check: $(VENV)/.release-tools
+	$(VENV)/bin/python tools/release_check.py $(ARGS)
+
 docs: setup
+	$(VENV)/bin/python tools/changelog.py >CHANGELOG.md
 	PYTHONPATH=build/collections $(VENV)/bin/python tools/compatibility.py >docs/compatibility.md
+	$(VENV)/bin/python tools/role_tables.py
+	PYTHONPATH=build/collections $(VENV)/bin/python tools/interface.py >build/interface.txt
+	LC_ALL=C sort -u -o $(PINNED) $(PINNED) build/interface.txt
 
 bench: setup
 	$(VENV)/bin/python -m tests.bench $(ARGS)
 
 setup: $(VENV)/.installed $(COLLECTION)/galaxy.yml
 
-$(VENV)/.installed: requirements-dev.txt requirements.txt
+$(VENV)/.installed: requirements-dev.txt requirements.txt meta/ee-requirements.txt
 	$(PYTHON) -c 'import ensurepip' || { apt-get update; apt-get install -y python3-venv; }
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet -r requirements-dev.txt
+	touch $@
+
+$(VENV)/.release-tools: requirements-release.txt | setup
+	$(VENV)/bin/pip install --quiet -r $<
 	touch $@
 
 # Ansible finds a collection only under ansible_collections/<namespace>/<name>.

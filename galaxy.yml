@@ -1,7 +1,7 @@
 ---
 namespace: gpufleet
 name: nvidia
-version: 0.1.0
+version: 0.2.0
 readme: README.md
 authors:
   - The gpufleet.nvidia contributors
@@ -20,5 +20,5 @@ build_ignore:
   - tools
   - Makefile
   - pyproject.toml
-  - requirements-dev.txt
+  - requirements-*.txt
   - "*__pycache__*"

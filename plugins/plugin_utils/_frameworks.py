@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 import re
 import unicodedata
 from dataclasses import asdict
 from functools import lru_cache
 
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.specifiers import SpecifierSet
-
 from ..module_utils._catalog.frameworks import FRAMEWORK_NAMES, FrameworkRelease, releases_of
 from ..module_utils._errors import Refusal
 from ..module_utils._plan.typed import MAX_ENTRIES, MAX_TEXT, UNSET
 from ..module_utils._plan.wish import FrameworkWish
 from ..module_utils._version import numbers, series
+
+with contextlib.suppress(ImportError):  # ansible-core depends on it, but ansible-test imports plugins without
+    from packaging.requirements import InvalidRequirement, Requirement
+    from packaging.specifiers import SpecifierSet
 
 _ALIASES = {"pytorch": "torch", "tf": "tensorflow", "tensorflow-gpu": "tensorflow", "jaxlib": "jax"}
 # A comma before a digit or an operator is inside a requirement; one before a name is between two.

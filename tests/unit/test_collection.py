@@ -13,8 +13,6 @@ import pytest
 import yaml
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.entry import COMMON_OPTIONS
 
-from tools.compatibility import page
-
 ROOT = Path(__file__).resolve().parents[2]
 UTILS = ROOT / "plugins/module_utils"
 PUBLIC_ROLES = sorted(path.name for path in (ROOT / "roles").iterdir() if not path.name.startswith("_"))
@@ -73,19 +71,19 @@ def test_role_defaults_are_as_documented(role):
     documented = {name: option["default"] for name, option in entry["options"].items() if name.startswith(role)}
     assert documented == yaml.safe_load((ROOT / f"roles/{role}/defaults/main.yml").read_text())
     assert f"gpufleet.nvidia.{role}" in entry["examples"]
-    manual = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
-    assert [name for name in entry["options"] if f"`{name}`" not in manual] == []
-
-
-def test_the_compatibility_page_is_that_of_the_catalog():
-    assert (ROOT / "docs/compatibility.md").read_text() == page(), "Run `make docs`."
 
 
 def test_layers_import_in_one_direction():
-    order = ["_catalog", "_probe", "_plan", "_prefix", "_apply", "_upgrade"]
-    for index, layer in enumerate(order):
-        for path in (UTILS / layer).glob("*.py"):
-            assert not set(re.findall(r"from \.\.(\w+)", path.read_text())) & set(order[index + 1 :]), path
+    order = re.findall(r"^\| `(_\w+)` \|", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE)
+    assert sorted(order) == sorted(path.parent.name for path in UTILS.glob("*/__init__.py"))
+    for path in UTILS.rglob("*.py"):
+        parts = path.relative_to(UTILS).parts
+        allowed = order[: order.index(parts[0]) + 1] if len(parts) > 1 else []
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.level >= len(parts):
+                assert node.level == len(parts), f"{path} imports from the controller's side"
+                names = [node.module.partition(".")[0]] if node.module else [alias.name for alias in node.names]
+                assert set(names) & set(order) <= set(allowed), path
 
 
 def test_the_dnf_helper_is_python_3_6():

@@ -6,7 +6,7 @@ argument_specs:
     author: The gpufleet.nvidia contributors
     description:
       - Installs NVIDIA's Container Toolkit and merges it into the engines' settings. It never changes the driver.
-      - Needs root, and no gathered facts. It also heeds the C(gpufleet_) variables of the role C(nvidia_driver).
+      - Needs root, and no gathered facts.
     examples: |
       - hosts: gpu_nodes
         become: true
@@ -15,29 +15,74 @@ argument_specs:
             nvidia_container_toolkit_allow_restart: true
     options:
       nvidia_container_toolkit_state:
-        description: V(absent) removes what this collection installed and added, and nothing else.
+        description: >-
+          V(absent) takes back our packages, repository and settings, also without C(gpufleet_container_toolkit).
         type: str
         choices: [present, absent]
         default: present
       nvidia_container_toolkit_version:
-        description: V(auto), or a quoted version such as V(1.20), which is then held.
+        description: >-
+          V(auto) keeps what is there or takes the newest, with no hold. V("1.20") or V(1.20.1) is installed and held.
         type: raw
         default: auto
       nvidia_container_toolkit_runtimes:
-        description: A list of V(docker), V(containerd) and V(podman); V(auto) for those that are installed; or V(none).
+        description: >-
+          V(auto) for those that are installed; a list of V(docker), V(containerd) and V(podman); V("!docker") to
+          leave one out; or V(none).
         type: raw
         default: auto
       nvidia_container_toolkit_set_as_default_runtime:
-        description: Make C(nvidia) the default runtime of Docker and containerd.
+        description: >-
+          Make C(nvidia) the default runtime of Docker and containerd, as Kubernetes needs without a RuntimeClass.
         type: bool
         default: false
       nvidia_container_toolkit_allow_restart:
-        description: Restart an engine whose settings have changed. Otherwise that is reported until it has happened.
+        description: Restart an engine whose settings changed. Without live-restore, Docker then stops its containers.
         type: bool
         default: false
+      gpufleet_assume_gpus:
+        description: Models or architectures to plan for where no GPU is present.
+        type: raw
+      gpufleet_platform:
+        description: Overrides the detected platform. V(linux) lets an image build in a container get a driver.
+        type: str
+      gpufleet_catalog:
+        description: Rows to add to the catalog, for GPUs and releases that are newer than it.
+        type: raw
       gpufleet_mirror:
-        description: A mapping whose key C(container) replaces C(https://nvidia.github.io).
+        description: >-
+          A URL that replaces C(https://developer.download.nvidia.com), V(china), or a mapping with a URL for
+          C(nvidia), C(epel), C(container) and C(runfile).
         type: raw
       gpufleet_repo_key_fingerprint:
-        description: A mapping whose key C(container) is the fingerprint of a mirror's own key.
+        description: >-
+          The fingerprint that the repository's key must have, or a mapping as for the mirror. For EL10, and for a
+          mirror with its own key.
         type: raw
+      gpufleet_add_repository:
+        description: With V(false), packages come only from the repositories that the host has enabled.
+        type: bool
+        default: true
+      gpufleet_bundle:
+        description: The path or URL of a bundle, which is then the only source.
+        type: raw
+      gpufleet_proxy:
+        description: The URL of a proxy for every download.
+        type: str
+      gpufleet_no_proxy:
+        description: The hosts to reach without it.
+        type: raw
+      gpufleet_ca_path:
+        description: A file on the host with a private CA, for every download.
+        type: str
+      gpufleet_cache_dir:
+        description: Where downloads are kept. C(/var/cache/gpufleet), or without root C(~/.cache/gpufleet).
+        type: str
+      gpufleet_lock_timeout:
+        description: Seconds to wait, each time, for another program's package lock. At most 86400.
+        type: int
+        default: 600
+      gpufleet_retries:
+        description: Further tries of a failed download. At most 10.
+        type: int
+        default: 3

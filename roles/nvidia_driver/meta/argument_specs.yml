@@ -105,41 +105,61 @@ argument_specs:
         type: str
         choices: [present, absent]
         default: present
-      gpufleet_allow_reboot:
-        description: Reboot where the module cannot be loaded otherwise.
-        type: bool
-        default: false
-      gpufleet_reboot_timeout:
-        description: Seconds to wait for the host to come back.
-        type: int
-        default: 1800
       gpufleet_framework:
         description: Pip requirements for PyTorch, TensorFlow or JAX, which choose the versions that are V(auto).
         type: raw
-      gpufleet_mirror:
-        description: A URL that replaces NVIDIA's download host, V(china), or a mapping for C(nvidia) and C(epel).
-        type: raw
-      gpufleet_repo_key_fingerprint:
-        description: The fingerprint that the repository's key must have. Needed on EL10.
-        type: raw
-      gpufleet_add_repository:
-        description: With V(false), packages come only from the repositories that the host has.
-        type: bool
-        default: true
       gpufleet_assume_gpus:
         description: Models or architectures to plan for where no GPU is present.
         type: raw
       gpufleet_platform:
-        description: Overrides the detected platform; V(linux) for an image build in a container.
+        description: Overrides the detected platform. V(linux) lets an image build in a container get a driver.
         type: str
       gpufleet_catalog:
-        description: Rows to add to the catalog.
+        description: Rows to add to the catalog, for GPUs and releases that are newer than it.
         type: raw
+      gpufleet_mirror:
+        description: >-
+          A URL that replaces C(https://developer.download.nvidia.com), V(china), or a mapping with a URL for
+          C(nvidia), C(epel), C(container) and C(runfile).
+        type: raw
+      gpufleet_repo_key_fingerprint:
+        description: >-
+          The fingerprint that the repository's key must have, or a mapping as for the mirror. For EL10, and for a
+          mirror with its own key.
+        type: raw
+      gpufleet_add_repository:
+        description: With V(false), packages come only from the repositories that the host has enabled.
+        type: bool
+        default: true
+      gpufleet_bundle:
+        description: The path or URL of a bundle, which is then the only source.
+        type: raw
+      gpufleet_proxy:
+        description: The URL of a proxy for every download.
+        type: str
+      gpufleet_no_proxy:
+        description: The hosts to reach without it.
+        type: raw
+      gpufleet_ca_path:
+        description: A file on the host with a private CA, for every download.
+        type: str
+      gpufleet_cache_dir:
+        description: Where downloads are kept. C(/var/cache/gpufleet), or without root C(~/.cache/gpufleet).
+        type: str
       gpufleet_lock_timeout:
-        description: Seconds to wait for another program's package lock.
+        description: Seconds to wait, each time, for another program's package lock. At most 86400.
         type: int
         default: 600
       gpufleet_retries:
-        description: How often a failed download is tried again.
+        description: Further tries of a failed download. At most 10.
         type: int
         default: 3
+      gpufleet_allow_reboot:
+        description: >-
+          Reboot where the driver needs it, no job runs and the next boot is sound. Otherwise that is reported.
+        type: bool
+        default: false
+      gpufleet_reboot_timeout:
+        description: Seconds for a host to come back.
+        type: int
+        default: 1800

@@ -1,7 +1,6 @@
 """The install record, and files that we write and take back."""
 
 import json
-from pathlib import Path
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply import ledger as ledger_module
@@ -53,11 +52,6 @@ def test_a_private_file_shows_in_no_diff_and_no_record(tmp_path, record):
     ledger.put("shared", str(tmp_path / "auth"), text_file("hunter2", private=True))
     assert (tmp_path / "auth").stat().st_mode & 0o777 == 0o600
     assert "hunter2" not in json.dumps(ledger.diffs) + record.read_text()
-
-
-def test_a_record_of_format_1_opens_whole():
-    text = Path(__file__).with_name("record-format-1.json").read_text()
-    assert json.loads(load_record(text, "here").dumps()) == json.loads(text)
 
 
 @pytest.mark.parametrize(

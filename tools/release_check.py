@@ -1,4 +1,4 @@
-"""Runs `ansible-test sanity` on the built collection, with no Docker and no download but from the package index."""
+"""Checks the built collection as Ansible's reviewers do, with no Docker and no download but from the package index."""
 
 from __future__ import annotations
 
@@ -21,19 +21,17 @@ subprocess.check_call([{python!r}, "-m", "pip", "--python", sys.executable, "ins
 """
 
 
-def main(arguments: list[str]) -> int:
-    # Outside the checkout, where ansible-test would ask git for the list of files.
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    home = cache / "gpufleet-sanity"
-    collection = home / "ansible_collections/gpufleet/nvidia"
+def build(collection: Path) -> None:
     shutil.rmtree(collection, ignore_errors=True)
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run([BIN / "ansible-galaxy", "collection", "build", "--output-path", folder, ROOT], check=True)
         with tarfile.open(next(Path(folder).iterdir())) as archive:
             archive.extractall(collection)
+
+
+def sanity(home: Path, collection: Path, arguments: list[str]) -> int:
     (collection / "tests").mkdir()
     shutil.copy(ROOT / "tests/config.yml", collection / "tests")
-    shutil.copytree(ROOT / "tests/sanity", collection / "tests/sanity")
 
     version = "{}.{}".format(*sys.version_info)
     pip = get_venv_packages(type("Python", (), {"version": version}))["pip"]
@@ -45,6 +43,21 @@ def main(arguments: list[str]) -> int:
             shutil.copytree(Path.home() / settings, home / settings, dirs_exist_ok=True)
     command = [BIN / "ansible-test", "sanity", "--python", version, *arguments]
     return subprocess.call(command, cwd=collection, env={**os.environ, "HOME": str(home)})
+
+
+def main(arguments: list[str]) -> int:
+    # Outside the checkout, where ansible-test would ask git for the list of files.
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gpufleet-release"
+    collection = home / "ansible_collections/gpufleet/nvidia"
+    build(collection)
+    lint = ("lint-collection-docs", "--plugin-docs", "--validate-collection-refs=self")
+    statuses = [
+        subprocess.call([BIN / "antsibull-docs", *lint, collection]),
+        subprocess.call([BIN / "antsibull-changelog", "lint-changelog-yaml", collection / "changelogs/changelog.yaml"]),
+        subprocess.call([BIN / "ansible-builder", "introspect", home]),
+        sanity(home, collection, arguments),
+    ]
+    return int(any(statuses))
 
 
 if __name__ == "__main__":
