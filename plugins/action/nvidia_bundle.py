@@ -46,6 +46,7 @@ class ActionModule(ActionBase):
         work = {
             "orders": orders,
             "have": {item.sha256: item.size for item in intact.values()},
+            "listed": {item.listed_as: item.sha256 for item in intact.values() if item.listed_as},
             "present": read_switch("gpufleet_bundle_present", arguments.get("present", True)),
             "packages": _read_packages(arguments.get("packages")),
             "looks_only": dry,

@@ -47,6 +47,8 @@ def host_sources() -> dict[str, str]:
 
 
 class AptView:
+    needs_every_index = False
+
     def __init__(self, stage: Stage, sources: Mapping[str, str] | None = None, settings: Sequence[str] = ()) -> None:
         """With `sources` it starts from those, and from none of the host's lists."""
         self._stage = stage
@@ -227,7 +229,7 @@ class AptView:
         try:
             self._stage.shell.retry(self._update)
         except Transient as failure:
-            if any(url in failure.cause for url in self._urls):
+            if self.needs_every_index or any(url in failure.cause for url in self._urls):
                 raise
             # Someone's dead PPA need not stop us; what we do need is missed soon enough.
             self._stage.warnings.append(failure.cause.strip())

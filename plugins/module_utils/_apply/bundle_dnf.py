@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from typing import Any
 from urllib.parse import quote
 
 from .._errors import Refusal
@@ -18,15 +19,15 @@ from .keys import bundled_key, not_as_signed
 from .ledger import text_file, write_file
 from .manager import Stage
 from .rpm_signatures import badly_signed
+from .shell import Result
 
 _ID = "gpufleet-bundle"
+# They ask Red Hat's or the cloud's servers at every start.
+_ONLINE_PLUGINS = ("subscription-manager", "product-id", "amazon-id")
 
 
 class BundleView(DnfView):
     """Each repository keeps its own metadata, and so its module streams. dnf is shown the packages that are there."""
-
-    # They ask Red Hat's or the cloud's servers at every start.
-    without_plugins = ("subscription-manager", "product-id", "amazon-id")
 
     def __init__(self, stage: Stage, bundle: Bundle) -> None:
         self.tree = f"{stage.scratch}/bundle"
@@ -73,6 +74,13 @@ class BundleDnf(Dnf):
     def _view(self) -> BundleView:
         return BundleView(self._stage, self._bundle)
 
+    def _with_repositories(self, *options: tuple[str, str, str], unlocked: bool) -> dict[str, Any]:
+        where = super()._with_repositories(*options, unlocked=unlocked)
+        return {**where, "without_plugins": [*where["without_plugins"], *_ONLINE_PLUGINS], "zchunk": False}
+
+    def _dnf(self, *arguments: str) -> Result:
+        return super()._dnf("--setopt=zchunk=0", *(f"--disableplugin={name}" for name in _ONLINE_PLUGINS), *arguments)
+
     def index(self, source: str | None) -> list[Available]:
         return self._refresh() if self._index is None else self._index
 
@@ -104,7 +112,14 @@ class BundleDnf(Dnf):
                 REBUILD,
             )
         bundle.lay_out(paths, view.tree)
+        for name in {rpm.repository for rpm in found.values()} - set(view.ids.values()) if not dry else ():
+            self._narrow_keys(name, [path for item, path in paths.items() if found[item].repository == name])
         return list(found)
+
+    def _narrow_keys(self, repository: str, paths: list[str]) -> None:
+        """dnf imports every key that a repository lists, for good."""
+        if key := next((key for key in self._view.host_keys if not badly_signed(self._stage, paths, [key])), None):
+            self._view.options.append((repository, "gpgkey", f"file://{key}"))
 
     def download_sizes(self, request: Request, changes: list[Change]) -> dict[str, int]:
         self._supply(self._arriving[tuple(changes)].values(), dry=True)

@@ -101,7 +101,7 @@ class Dnf:
         return {
             "reposdir": [self._view.directory],
             "repo_options": [*self._view.options, *options],
-            "without_plugins": [*self._view.without_plugins, *(["versionlock"] if unlocked else [])],
+            "without_plugins": ["versionlock"] if unlocked else [],
         }
 
     def index(self, source: str | None) -> list[Available]:
@@ -224,7 +224,6 @@ class Dnf:
         arguments = [f"--setopt=reposdir={self._view.directory}", *flags]
         for repo, option, value in (*self._view.options, _FROZEN):
             arguments.append(f"--setopt={repo}.{option}={value}")
-        arguments += [f"--disableplugin={name}" for name in self._view.without_plugins]
         if request.moves_held:
             arguments.append("--disableplugin=versionlock")
         if any(change.new is None for change in changes):

@@ -39,7 +39,8 @@ def _open(question: Dict[str, Any]) -> Any:
     root = question.get("empty_root")
     if root:
         base.conf.installroot, base.conf.cachedir, base.conf.persistdir = root, f"{root}/cache", f"{root}/lib"
-        base.conf.module_platform_id, base.conf.zchunk = question["platform"], False
+        base.conf.module_platform_id = question["platform"]
+    base.conf.zchunk = question.get("zchunk", base.conf.zchunk)
     base.init_plugins(disabled_glob=question["without_plugins"])
     base.pre_configure_plugins()
     base.read_all_repos()

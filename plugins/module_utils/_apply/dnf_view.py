@@ -43,9 +43,13 @@ def _definition(name: str, repository: Repository, key_path: str) -> str:
     return text + (f"username={location.username}\npassword={location.password}\n" if location.username else "")
 
 
+def _is_enabled(repo: dict[str, str]) -> bool:
+    return repo.get("enabled", "1").lower() in ("1", "yes", "true", "on")
+
+
 def _key_files(repos: dict[str, dict[str, str]], release: str) -> list[str]:
-    """The keys that the host's own entries trust. rpm gets one only when it first installs a package signed with it."""
-    urls = " ".join(repo.get("gpgkey", "") for repo in repos.values())
+    """The keys that the host's enabled entries trust. rpm gets one only when it first needs it."""
+    urls = " ".join(repo.get("gpgkey", "") for repo in repos.values() if _is_enabled(repo))
     paths = re.findall(r"file://([^\s,]+)", re.sub(r"\$\{?releasever(_major)?\}?", release, urls))
     # A closed site may have removed its entries.
     paths += [path for path in Machine().glob(f"{_KEYS}/*") if _DISTRIBUTION_KEY.fullmatch(os.path.basename(path))]
@@ -53,8 +57,6 @@ def _key_files(repos: dict[str, dict[str, str]], release: str) -> list[str]:
 
 
 class DnfView:
-    without_plugins: tuple[str, ...] = ()
-
     def __init__(self, stage: Stage, with_host_repositories: bool = True) -> None:
         self._stage = stage
         self.directory = f"{stage.scratch}/repos"
@@ -116,7 +118,7 @@ class DnfView:
         has_mirror, shields = upstream in upstreams.mirrors, upstream == "nvidia" and stage.shield_driver
         urls = self.entries(upstream)
         usable = [name for name in urls if upstreams.serves(urls[name], system, architecture, upstream)]
-        enabled = [name for name in urls if self._repos[name].get("enabled", "1").lower() in ("1", "yes", "true", "on")]
+        enabled = [name for name in urls if _is_enabled(self._repos[name])]
         # An entry that is switched off, as sites do to keep upgrades away, is used for this transaction only.
         chosen = self.ids[upstream] = min(usable, key=lambda name: (name == own, name not in enabled), default=own)
         self.options += [(name, "enabled", "0") for name in enabled if name != chosen]

@@ -34,15 +34,21 @@ class AptCollector(Apt):
     @cached_property
     def _view(self) -> AptView:
         write_file(self._status, File(b""))
-        os.makedirs(empty := f"{self._stage.scratch}/empty")
+        os.makedirs(pins := f"{self._stage.scratch}/pins")
+        # Those about NVIDIA's packages are for this host's own driver. The others keep foreign repositories out.
+        for path in Machine().glob("/etc/apt/preferences.d/*"):
+            if not re.search("nvidia|cuda", Machine().read(path), re.IGNORECASE):
+                os.symlink(path, f"{pins}/{os.path.basename(path)}")
         settings = (
             *PLAIN_LISTS,
             f'Dir::State::status "{self._status}";',
             f'Dir::State::extended_states "{self._status}.extended";',
-            f'Dir::Etc::preferencesparts "{empty}";',
+            f'Dir::Etc::preferencesparts "{pins}";',
             'APT::Immediate-Configure "false";',  # it finds no order for an empty root, and we want none
         )
-        return AptView(self._stage, host_sources(), settings)
+        view = AptView(self._stage, host_sources(), settings)
+        view.needs_every_index = True  # without its updates, a bundle would be older than the hosts
+        return view
 
     @cached_property
     def _installed(self) -> dict[str, dict[str, str]]:
@@ -68,8 +74,10 @@ class AptCollector(Apt):
         )
         write_file(self._status, File("\n".join(records).encode()))
 
-    def gather(self, request: Request) -> None:
-        self._wanted.update((change.name, change.new) for change in self.simulate(request))
+    def gather(self, request: Request) -> list[str]:
+        changes = self.simulate(request)
+        self._wanted.update((change.name, change.new) for change in changes)
+        return [change.name for change in changes]
 
     def carry(self, versions: Mapping[str, str | None]) -> None:
         self._wanted.update(versions.items())
@@ -125,6 +133,11 @@ class AptCollector(Apt):
             if archive.path in used:
                 components.setdefault(archive, set()).update(filter(None, [listing.component]))
                 _store_index(shelf, listing, archive)
+                if archive.role == "distro" and not listing.origin.startswith(("Ubuntu", "Debian")):
+                    self._stage.warnings.append(
+                        f"{lists[listing][0].name} comes from {plain_url(listing.site)}."
+                        " A host that lacks the key of that repository refuses the bundle."
+                    )
         keys = [Machine().read_bytes(f"{self._stage.scratch}/{role}.gpg") for role in VENDOR_REPOSITORIES]
         store_keys(self._stage, shelf, components, keys)
         return [Archive(row.path, row.role, row.suite, tuple(sorted(names))) for row, names in components.items()]

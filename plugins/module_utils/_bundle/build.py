@@ -28,7 +28,7 @@ def build(session: Session) -> None:
     stage.shield_driver = False  # the builder's own driver is not what this is about
     collector: Collector = DnfCollector(stage, installer.names) if stage.system.family == "el" else AptCollector(stage)
     installer.manager = collector
-    session.site.supply = shelf = Shelf(session.site, system, work["have"], work["looks_only"])
+    session.site.supply = shelf = Shelf(session.site, system, work["have"], work["listed"], work["looks_only"])
     contents = Contents(session, collector)
     for order in orders:
         contents.add(order, work["present"])

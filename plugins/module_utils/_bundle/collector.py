@@ -15,8 +15,8 @@ from .shelf import Shelf
 
 
 class Collector(Manager, Protocol):
-    def gather(self, request: Request) -> None:
-        """Notes all that a host with nothing installed would need for it."""
+    def gather(self, request: Request) -> list[str]:
+        """Notes all that a host with nothing installed would need for it, and returns their names."""
 
     def carry(self, versions: Mapping[str, str | None]) -> None:
         """Notes these alone."""

@@ -29,6 +29,8 @@ from .collector import Collector
 from .order import Order
 
 _FOR_A_KERNEL = re.compile(r"-[0-9]+\.[0-9]+\.[0-9]+-")  # prebuilt modules, of which each kernel has its own
+# What a server needs with gcc or a newer glibc because of what it has already, which an empty root does not show.
+_USUAL_ON_EL = ("gcc-plugin-annobin", "glibc-langpack-en", "glibc-minimal-langpack")
 
 
 class Contents:
@@ -38,7 +40,7 @@ class Contents:
         self._session = session
         self._system = session.system
         self._collector = collector
-        self._gathered: set[str] = set()
+        self._gathered: dict[str, list[str]] = {}
 
     def add(self, order: Order, present: bool) -> None:
         try:
@@ -58,16 +60,25 @@ class Contents:
         """Last, when every repository in use is staged."""
         plugin = self._collector.hold_plugin
         self._collector.index(None if self.stacks else "nvidia")
-        for name in (*packages, *([plugin] if plugin else ())):
+        usual = self._collector.versions(_USUAL_ON_EL) if self._system.family == "el" and self.stacks else ()
+        for name in (*packages, *([plugin] if plugin else ()), *sorted({row.name for row in usual})):
             self._gather(Request({name: None}))
 
     def _warn(self, text: str) -> None:
         self._session.ledger.warnings.append(text)
 
-    def _gather(self, request: Request) -> None:
+    def _gather(self, request: Request) -> list[str]:
         if request.install and repr(request) not in self._gathered:
-            self._collector.gather(request)
-            self._gathered.add(repr(request))
+            self._gathered[repr(request)] = self._collector.gather(request)
+        return self._gathered.get(repr(request), [])
+
+    def _carry_older(self, dependencies: Iterable[str]) -> None:
+        """A new driver may move those that NVIDIA builds too, such as dkms, and the way back needs the host's."""
+        rows = self._collector.versions(dependencies)
+        moving = {row.name for row in rows if row.origin == "nvidia"}
+        for row in rows:
+            if row.name in moving and not names.belongs_to_driver(row.name, row.version):
+                self._collector.carry({row.name: row.version})
 
     def _gather_offered(self, wanted: Iterable[str]) -> None:
         offered = {row.name for row in self._collector.index(None)}
@@ -117,9 +128,10 @@ class Contents:
             daemon = offered.intersection(driver_requests.persistence_daemon(request, family, choice.branch))
             request = replace(request, install={**request.install, **{name: request.pins.get(name) for name in daemon}})
         self._add_kernels(order, choice, request)
-        self._gather(collector.with_dkms(request))
+        needed = self._gather(collector.with_dkms(request))
         if order.has_driver:  # facts do not tell which of its packages, and each needs a successor and a way back
             collector.carry({name: version for name, version in request.pins.items() if not _FOR_A_KERNEL.search(name)})
+            self._carry_older(needed)
         self.stacks[f"driver {choice.version} ({choice.kernel_modules})"] = None
 
     def _add_kernels(self, order: Order, choice: DriverChoice, driver: Request) -> None:

@@ -27,7 +27,9 @@ class DnfCollector(Dnf):
 
     def _with_repositories(self, *options: tuple[str, str, str], unlocked: bool) -> dict[str, Any]:
         root = {"empty_root": f"{self._stage.scratch}/root", "platform": f"platform:el{self._stage.system.release}"}
-        return {**super()._with_repositories(*options, unlocked=True), **root}
+        # Without its updates, a bundle would be older than the hosts.
+        whole = ("*", "skip_if_unavailable", "0")
+        return {**super()._with_repositories(*options, whole, unlocked=True), **root, "zchunk": False}
 
     def with_dkms(self, request: Request) -> Request:
         """Without epel-release, which would give a closed host one more repository that it cannot reach."""
@@ -36,8 +38,10 @@ class DnfCollector(Dnf):
             self._sees_dkms = True
         return request
 
-    def gather(self, request: Request) -> None:
-        self._wanted.update(self._arriving[tuple(self.simulate(request))])
+    def gather(self, request: Request) -> list[str]:
+        arriving = self._arriving[tuple(self.simulate(request))]
+        self._wanted.update(arriving)
+        return [rpm.name for rpm in arriving.values()]
 
     def carry(self, versions: Mapping[str, str | None]) -> None:
         self._wanted.update(f"{name}-{version}" for name, version in versions.items())
@@ -69,5 +73,5 @@ class DnfCollector(Dnf):
 
 def _offered(rpm: Rpm, archive: Archive) -> Offered:
     version = rpm.spelled.removeprefix(f"{rpm.name}-").rpartition(".")[0]
-    sha256 = rpm.checksum if rpm.algorithm == "sha256" else ""
-    return Offered(rpm.name, version, archive.path, rpm.location, rpm.url, rpm.size, sha256, rpm.spelled)
+    sha256, other = (rpm.checksum, "") if rpm.algorithm == "sha256" else ("", f"{rpm.algorithm}:{rpm.checksum}")
+    return Offered(rpm.name, version, archive.path, rpm.location, rpm.url, rpm.size, sha256, rpm.spelled, other)

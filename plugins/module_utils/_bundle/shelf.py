@@ -40,22 +40,26 @@ class Offered:
     size: int
     sha256: str  # empty where the index has another kind of checksum
     spelled: str = ""
+    listed_as: str = ""
 
     def item(self, sha256: str) -> Item:
         path = f"{self.repository}/{os.path.normpath(self.location)}"
-        return Item(path, "package", sha256, self.size, plain_url(self.origin), self.spelled)
+        return Item(path, "package", sha256, self.size, plain_url(self.origin), self.spelled, self.listed_as)
 
 
 class Shelf:
     """Files wait in `outbox` under their checksums. With `looks_only` no package or archive is fetched."""
 
-    def __init__(self, site: Site, system: str, have: Mapping[str, int], looks_only: bool) -> None:
+    def __init__(
+        self, site: Site, system: str, have: Mapping[str, int], listed: Mapping[str, str], looks_only: bool
+    ) -> None:
         self.system = system
         self.outbox = f"{site.cache}/bundle-for-{system}"
         self.items: dict[str, Item] = {}
         self.fetched_bytes = 0
         self._site = replace(site, supply=None)
         self._have = dict(have)  # sizes by checksum
+        self._listed = listed  # checksums by `listed_as`
         self._looks_only = looks_only
 
     def _has(self, sha256: str) -> bool:
@@ -96,7 +100,8 @@ class Shelf:
         copies: dict[tuple[str, str], list[Offered]] = {}
         for copy in offered:
             copies.setdefault((copy.name, copy.version), []).append(copy)
-        taken = {key: (row, row.sha256) for key, rows in copies.items() for row in rows if self._has(row.sha256)}
+        known = ((key, row, self._listed.get(row.listed_as, row.sha256)) for key in copies for row in copies[key])
+        taken = {key: (row, sha256) for key, row, sha256 in known if self._has(sha256)}
         lacking = sorted(set(copies) - set(taken))
         size = sum(copies[key][0].size for key in lacking)
         require_room(self.outbox, size)

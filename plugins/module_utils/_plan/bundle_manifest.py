@@ -44,6 +44,7 @@ class Item:
     size: int
     origin: str  # the URL that it came from, without credentials
     name: str = ""  # of an rpm as dnf spells it, or of a file as its upstream has it
+    listed_as: str = ""  # its checksum in an index that has another kind than SHA-256
 
     def __post_init__(self) -> None:
         _require_path(self.path)

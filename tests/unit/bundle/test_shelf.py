@@ -1,0 +1,31 @@
+"""What a builder fetches."""
+
+import hashlib
+import os
+from pathlib import Path
+from types import SimpleNamespace
+
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._bundle.shelf import Offered, Shelf
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.upstreams import Location
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.site import Site
+
+
+def test_a_package_that_its_index_lists_by_sha512_is_fetched_once(tmp_path):
+    offered, fetched = Offered("a", "1-1", "s/container", "a.rpm", "https://me:x@h/a.rpm", 3, "", "a", "sha512:0f"), []
+
+    def fetch(versions, directory):
+        fetched.append(versions)
+        os.makedirs(directory)
+        Path(directory, "a.rpm").write_bytes(b"rpm")
+        return {"a": f"{directory}/a.rpm"}
+
+    def build(cache, earlier):
+        site = Site(True, Location("https://origin.invalid"), "x86_64", cache=str(tmp_path / cache))
+        have, listed = {item.sha256: item.size for item in earlier}, {item.listed_as: item.sha256 for item in earlier}
+        shelf = Shelf(site, "s", have, listed, looks_only=False)
+        shelf.add_packages(SimpleNamespace(fetch=fetch), [offered])
+        return list(shelf.items.values())
+
+    (item,) = build("first", [])
+    assert (item.sha256, item.origin) == (hashlib.sha256(b"rpm").hexdigest(), "https://h/a.rpm")
+    assert build("second", [item]) == [item] and fetched == [{"a": "1-1"}]
