@@ -37,12 +37,15 @@ class Progress:
         order = [(host, number, batch.role) for number, batch in enumerate(batches) for host in batch.hosts]
         places = {host: [index, number, role] for index, (host, number, role) in enumerate(order)}
         refused = [host for host, report in reports.items() if report.get("error")]
-        self._write("gate", {"budget": budget, "refused": refused, "places": places})
+        unserved = [host for host in refused if reports[host].get("unserved")]
+        self._write("gate", {"budget": budget, "refused": refused, "unserved": unserved, "places": places})
         self._write("plans", reports)
 
     def stopped_because(self, batch: float = float("inf")) -> str | None:
         """A node of an earlier batch that never reported has dropped out of the run, and counts as failed."""
         gate = self._read("gate")
+        if gate["unserved"]:
+            return f"the bundle does not serve {name_some(gate['unserved'])}"
         notes = (self._read(f"unsettled/{path.name}") for path in sorted((self._directory / "unsettled").iterdir()))
         failed = [
             note["host"] for note in notes if note and (note["failed"] or gate["places"][note["host"]][1] < batch)

@@ -31,7 +31,7 @@ def planned(plan: Result, scheduler: Result, unread: Result) -> Report | None:
     report.update(error=error, notes=list(plan.get("notes", ())), outcome=None)
     if error:
         reached = plan and not plan.get("lost") and unread.get("status") != "unreachable"
-        report.update(work=None, outcome="refused" if reached else "unreachable")
+        report.update(work=None, outcome="refused" if reached else "unreachable", unserved="bundle" in plan)
     elif not report["work"]:
         reason = plan.get("skipped_because")
         report["outcome"] = f"skipped: {reason.rstrip('.')}" if reason else "up to date"

@@ -100,6 +100,11 @@ def test_a_refused_node_counts_and_an_interrupted_one_is_still_finished(start):
     assert take(start(budget=1, **others), "yabcde") == "yabcde"
 
 
+def test_a_bundle_that_fails_one_node_has_no_budget(start):
+    unserved = reports.planned({"failed": True, "msg": "It lacks headers.", "bundle": {}}, {}, {})
+    assert take(start(budget=9, x=unserved, y=plan(work="resume")), "yabcde") == "y"
+
+
 def test_a_node_that_never_reports_counts_once_its_batch_is_over(start):
     progress = start(budget=0, size=2)
     assert take(progress, "a") == "a"
