@@ -205,7 +205,8 @@ def _choose(context: Context, stack: Stack) -> None:
             )
         elif owner:
             why = _OWNERS.get(owner, f"The driver belongs to {owner}")
-            context.warnings.append(f"{why}, so it is left alone. nvidia_driver_version: none ends this warning.")
+            context.reasons.append(f"{why}, so it is left alone.")
+            context.warnings.append(f"{context.reasons[-1]} nvidia_driver_version: none ends this warning.")
         else:
             stack.driver = choose_driver(context, needed)
     driver = stack.driver.version if stack.driver else fixed_driver(context) or likely_driver(context, needed)
