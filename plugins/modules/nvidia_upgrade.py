@@ -41,6 +41,13 @@ options:
     description: End those processes once that time is up.
     type: bool
     default: false
+  evict_daemonsets:
+    description: Whether the drain ends the pods of DaemonSets. If not, one of NVIDIA's with a GPU open is refused.
+    type: bool
+    default: false
+  was_in_service:
+    description: Whether the drain was ours. The journal keeps the first answer, and the later steps return it.
+    type: bool
   services:
     description: Units of the site to stop for the switch, and to start after it.
     type: raw
@@ -141,6 +148,8 @@ OPTIONS = {
     "task_files": {"type": "dict"},
     "drain_timeout": {"type": "int", "default": 3600},
     "kill": _SWITCH,
+    "evict_daemonsets": _SWITCH,
+    "was_in_service": {"type": "bool"},
     "services": {"type": "raw"},
     "accept": {"type": "raw"},
     "allow_reboot": _SWITCH,

@@ -26,7 +26,7 @@ options:
   state:
     description:
       - V(known) only checks that the scheduler has the node. V(closed) keeps new work off it.
-      - V(drained) also waits until it is empty. V(in_service) undoes both.
+      - V(drained) also waits until it is empty. V(in_service) undoes both, once the node reports in.
     type: str
     choices: [known, closed, drained, in_service]
     required: true
@@ -43,6 +43,10 @@ options:
     type: raw
   evict_daemonsets:
     description: On Kubernetes, also taint a drained node C(NoExecute), so that the device plugin and its like leave.
+    type: bool
+    default: false
+  was_in_service:
+    description: The drain was ours, so V(in_service) also lifts one whose reason Slurm itself has overwritten since.
     type: bool
     default: false
 attributes:
@@ -90,13 +94,23 @@ OPTIONS = {
     "timeout": {"type": "int", "default": 3600},
     "command": {"type": "raw"},
     "evict_daemonsets": {"type": "bool", "default": False},
+    "was_in_service": {"type": "bool", "default": False},
 }
 _LONGEST_REASON = 200
+_RETURN_SECONDS = 600  # for slurmd or kubelet to report in
+
+
+class QuietModule(AnsibleModule):
+    """The command may hold a token. no_log would blank its other words in every message too."""
+
+    def log(self, msg: str, log_args: Any = None) -> None:
+        super().log("Invoked; the arguments are not logged")
 
 
 def find_node(module: Any) -> Node:
     params = module.params
     name, command, is_slurm = params["name"].strip(), params["command"], params["scheduler"] == "slurm"
+    params["command"] = command and "********"
     # Slurm would take a list or a range, and drain all of it.
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,252}", name) or name.upper() == "ALL":
         raise Refusal(f"{name[:40]!r} is not the name of one node.", "Set gpufleet_upgrade_node_name.")
@@ -109,18 +123,21 @@ def find_node(module: Any) -> Node:
 
 
 def main() -> None:
-    module = AnsibleModule(OPTIONS, supports_check_mode=True)
+    module = QuietModule(OPTIONS, supports_check_mode=True)
     state, changed = "known" if module.check_mode else module.params["state"], False
     # One line, and without the brackets and quotes that scontrol's own output uses.
     detail = " ".join(re.sub(r"[^\w.,:;()/+-]", " ", module.params["reason"]).split())
     try:
         node = find_node(module)
+        if state in ("known", "drained"):
+            node.require_steady()
         if state == "in_service":
-            changed = node.put_back()
+            changed = node.put_back(module.params["was_in_service"], time.monotonic() + _RETURN_SECONDS)
         elif state != "known":
             changed = node.take_out(f"{MARK}: {detail}"[:_LONGEST_REASON].strip(": "))
         if state == "drained":
             node.empty(time.monotonic() + module.params["timeout"])
+            node.require_steady()
         module.exit_json(changed=changed, drained_by_others=node.drained_by_others())
     except Refusal as refusal:
         module.fail_json(msg=str(refusal), changed=changed)

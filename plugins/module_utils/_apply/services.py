@@ -27,8 +27,8 @@ GPU_SERVICES = (
     "nvidia-dcgm-exporter.service",
     "dcgm-exporter.service",
 )
-_PART_OF_THE_DRIVER = ("nvidia-persist", "nv-fabricmanage")  # the kernel cuts process names short
-DAEMONS = (*_PART_OF_THE_DRIVER, "nv-hostengine", "dcgm-exporter", "nvidia-imex", "nvidia-powerd")
+PART_OF_THE_DRIVER = ("nvidia-persist", "nv-fabricmanage")  # the kernel cuts process names short
+DAEMONS = (*PART_OF_THE_DRIVER, "nv-hostengine", "dcgm-exporter", "nvidia-imex", "nvidia-powerd")
 
 
 def gpu_jobs(machine: Machine, ignored: tuple[str, ...]) -> dict[int, str]:
@@ -41,7 +41,7 @@ def gpu_jobs(machine: Machine, ignored: tuple[str, ...]) -> dict[int, str]:
     }
 
 
-def busy_with(ignored: tuple[str, ...] = _PART_OF_THE_DRIVER) -> str:
+def busy_with(ignored: tuple[str, ...] = PART_OF_THE_DRIVER) -> str:
     return ", ".join([f"{name} (pid {pid})" for pid, name in gpu_jobs(Machine(), ignored).items()][:8])
 
 

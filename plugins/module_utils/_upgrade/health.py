@@ -19,8 +19,8 @@ _HARMLESS = ("driver", "toolkit", "cudnn")  # they give no GPU any work, so they
 _ACCEPT = f"Run from a login that may open the GPUs, or add {UNVERIFIED} to gpufleet_upgrade_accept."
 
 
-class Unchecked(Refusal):
-    """No verdict either way. That alone is no reason to go back."""
+class Halt(Refusal):
+    """The node stays as it is and out of service: this is no reason to go back, or going back would do harm."""
 
 
 def _name(check: Check) -> str:
@@ -53,7 +53,22 @@ def _driven_gpus() -> int:
     return sum(gpu.kernel_driver == "nvidia" for gpu in read_pci(Machine())[0])
 
 
-def note_gpus(baseline: Baseline, shell: Shell, policy: Policy) -> None:
+def _check(journal: Journal, policy: Policy) -> list[Check]:
+    return verify_host(replace(policy.verify, use_busy_gpus=journal.drains and journal.reloads))
+
+
+def note_baseline(journal: Journal, shell: Shell, policy: Policy) -> list[str]:
+    """Returns the faults that only the drained node shows."""
+    baseline = journal.baseline
+    failed = [_name(check) for check in _check(journal, policy) if check.status == FAILED]
+    if journal.reloads:
+        _note_gpus(baseline, shell, policy)
+    new = [fault for fault in failed if fault not in baseline.faults]
+    baseline.faults, baseline.is_noted = failed, True
+    return new
+
+
+def _note_gpus(baseline: Baseline, shell: Shell, policy: Policy) -> None:
     baseline.gpus, baseline.modules = _driven_gpus(), sorted(loaded_modules(shell))
     try:
         baseline.mig = mig.read_layout() if baseline.modules else {}
@@ -75,10 +90,10 @@ def _losses(baseline: Baseline, shell: Shell) -> list[str]:
 
 def require_healthy(journal: Journal, shell: Shell, policy: Policy) -> str:
     """Returns the count of the checks."""
-    options = replace(policy.verify, use_busy_gpus=journal.drains and journal.reloads)
-    checks = verify_host(options)
-    # A new driver has to work, whatever the old one did.
-    must_pass = ("driver",) if journal.reloads and not journal.undoing else ()
+    options, checks = policy.verify, _check(journal, policy)
+    # A new driver has to start and to run a kernel on some GPU, whatever the old one did.
+    passed = {check.kind for check in checks if check.status == PASSED}
+    must_pass = {"driver", "kernel"} - passed if journal.reloads and not journal.undoing else set()
     judged = [check for check in checks if check.kind in must_pass or _name(check) not in journal.baseline.faults]
     faults = [line.partition(" Fix: ")[0] for line in sum_up(judged)["failures"]]
     if journal.reloads and not faults:
@@ -88,5 +103,5 @@ def require_healthy(journal: Journal, shell: Shell, policy: Policy) -> str:
         raise Refusal("\n".join(faults), fix)
     reason = _unchecked(checks, options, "kernel") if journal.reloads and not journal.undoing else None
     if reason and UNVERIFIED not in policy.accept:
-        raise Unchecked(f"The new driver is in place, and cuda_verify could not check it. {reason}", _ACCEPT)
+        raise Halt(f"The new driver is in place, and cuda_verify could not check it. {reason}", _ACCEPT)
     return str(sum_up(checks)["summary"])

@@ -10,18 +10,28 @@ import signal
 import time
 from collections.abc import Iterable
 
-from .._apply.services import DAEMONS, gpu_jobs
+from .._apply.services import PART_OF_THE_DRIVER, gpu_jobs
 from .._apply.shell import Shell
 from .._probe.machine import Machine
 from .words import some
 
 OWN_MODULES = ("nvidia", "nvidia_uvm", "nvidia_modeset", "nvidia_drm", "nvidia_peermem")
+_DAEMONSETS = ("nvidia-device-p", "gpu-feature-dis", "dcgm-exporter", "nv-hostengine")  # as the kernel cuts them
 _GRACE = 15  # seconds between SIGTERM and SIGKILL
 
 
 def gpu_holders(machine: Machine) -> list[int]:
-    """Less NVIDIA's daemons, which we stop ourselves."""
-    return list(gpu_jobs(machine, DAEMONS))
+    """Less NVIDIA's services, which we stop ourselves."""
+    return list(gpu_jobs(machine, PART_OF_THE_DRIVER))
+
+
+def daemonset_holders(machine: Machine) -> list[int]:
+    """NVIDIA's own pods, which no drain ends."""
+    return [
+        pid
+        for pid, name in gpu_jobs(machine, PART_OF_THE_DRIVER).items()
+        if name.startswith(_DAEMONSETS) and "kubepods" in machine.read(f"/proc/{pid}/cgroup")
+    ]
 
 
 def file_holders(machine: Machine, paths: Iterable[str]) -> list[int]:

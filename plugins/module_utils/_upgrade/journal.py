@@ -44,6 +44,7 @@ class Baseline:
     """What worked before, and so has to work after."""
 
     faults: list[str] = field(default_factory=list)  # the checks that failed already
+    is_noted: bool = False  # on the drained node; before that there are only the faults that show beside jobs
     gpus: int = 0
     modules: list[str] = field(default_factory=list)
     mig: dict[str, list[list[Any]]] = field(default_factory=dict)
@@ -66,12 +67,14 @@ class Journal:
     is_rollback: bool = False  # `after` is where an earlier upgrade came from
     undoing: bool = False
     reboots: bool = False
-    boot_id: str = ""  # of the boot that asked for a reboot
+    boot_id: str = ""  # of the boot that asked for a reboot, or that passed the checks
     owner: dict[str, Any] | None = None
     began: float = 0
     waits_until: float = 0
     outcome: str | None = None
     error: str | None = None
+    was_in_service: bool | None = None  # as the scheduler said at the first drain
+    previous: str | None = None  # the journal of the last upgrade that succeeded, until this one has too
 
     @property
     def is_open(self) -> bool:

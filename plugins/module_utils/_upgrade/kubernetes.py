@@ -10,7 +10,7 @@ from typing import Any
 
 from .._errors import Refusal, tail
 from .._stored import DAMAGE
-from .scheduler import Tool, no_longer_drained, timed_out, wait_for
+from .scheduler import Tool, no_longer_drained, not_back, timed_out, wait_for
 
 _KEY = "gpufleet.nvidia/upgrade"  # of the annotation with the reason, and of the taint
 _MANAGER = "gpufleet-upgrade"
@@ -75,6 +75,9 @@ class KubernetesNode:
         return "cordoned" if node["spec"].get("unschedulable") and not is_ours(node) else None
 
     @_as_kubectl_answers()
+    def require_steady(self) -> None:
+        """Kubernetes reboots nothing by itself."""
+
     def take_out(self, reason: str) -> bool:
         node = self._node()
         noted = node["metadata"].get("annotations", {}).get(_KEY)
@@ -91,7 +94,7 @@ class KubernetesNode:
             pods = self._get("pods", "--all-namespaces", f"--field-selector=spec.nodeName={self._name}")
             return unfinished_jobs(pods["items"])
 
-        wait_for(remaining, deadline)
+        wait_for(remaining, deadline, timed_out)
         patience = f"--timeout={max(round(deadline - time.monotonic()), 10)}s"  # 0 would be for ever
         status, _, errors = self._tool.attempt(
             "drain", self._name, "--ignore-daemonsets", "--delete-emptydir-data", patience
@@ -102,11 +105,16 @@ class KubernetesNode:
             self._tool.ask("taint", "node", self._name, f"{_KEY}:NoExecute", "--overwrite")
 
     @_as_kubectl_answers()
-    def put_back(self) -> bool:
+    def _unready(self) -> list[str]:
+        conditions = self._node().get("status", {}).get("conditions", ())
+        return [f"Ready is {row['status']}" for row in conditions if row["type"] == "Ready" and row["status"] != "True"]
+
+    def put_back(self, was_in_service: bool, deadline: float) -> bool:
         node = self._node()
         tainted = any(taint["key"] == _KEY for taint in node["spec"].get("taints", ()))
         if tainted:
             self._tool.ask("taint", "node", self._name, f"{_KEY}:NoExecute-")
         if is_ours(node):
+            wait_for(self._unready, deadline, not_back)
             self._cordon(None)
         return tainted or is_ours(node)

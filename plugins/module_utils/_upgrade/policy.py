@@ -27,6 +27,8 @@ class Policy:
     accept: tuple[str, ...] = ()
     services: tuple[str, ...] = ()
     kill: bool = False
+    evict_daemonsets: bool = False
+    was_in_service: bool | None = None
     allow_reboot: bool = False
     always_reboot: bool = False
     rollback: bool = False
@@ -49,6 +51,8 @@ def read_policy(params: Mapping[str, Any], asked: str) -> Policy:
     return Policy(
         run=params["run"],
         asked=asked,
+        evict_daemonsets=params["evict_daemonsets"],
+        was_in_service=params["was_in_service"],
         scheduler=read_word("gpufleet_upgrade_scheduler", scheduler, SCHEDULERS) if scheduler else None,
         accept=tuple(read_word("gpufleet_upgrade_accept", word, (NONE, NO_WAY_BACK, UNVERIFIED)) for word in accepted),
         services=tuple(map(_unit, read_list("gpufleet_upgrade_services", params["services"] or []))),

@@ -14,12 +14,14 @@ from .._apply.rehearsal import inventory
 from .._apply.session import Session
 from .._catalog.packages import is_dkms_package
 from .._errors import Refusal
+from .._plan.typed import AUTO, NONE
 from .._plan.wish import Wish
 from .._prefix.disk import require_room
 from .._probe.machine import Machine
+from .._version import starts_with
 from . import holders, lease
 from .health import known_faults
-from .journal import CLOSED, ROLLED_BACK, UNCHANGED, UPGRADED, Journal, Side, read_journal
+from .journal import CLOSED, ROLLED_BACK, UNCHANGED, UPGRADED, Journal, Side, load_journal, read_journal
 from .packages import Packages, installed_versions
 from .policy import NO_WAY_BACK, Policy
 from .sides import capture
@@ -106,6 +108,9 @@ def _resumed(session: Session, journal: Journal, policy: Policy) -> Journal:
 
 
 def _planned(session: Session, policy: Policy, wish: Wish, earlier: Journal | None, real: Ledger) -> Journal | None:
+    previous = _last_success(earlier)
+    if policy.rollback and previous and _names_its_start(wish, previous):
+        earlier = previous
     after = _way_back(session, earlier) if policy.rollback else find_target(session, wish)
     if after is None:
         return None
@@ -126,25 +131,45 @@ def _planned(session: Session, policy: Policy, wish: Wish, earlier: Journal | No
         asked=policy.asked,
         basis=basis(session, after),
         is_rollback=policy.rollback,
+        previous=previous.dumps() if previous and not policy.rollback else None,
     )
     journal.drains = reloads or bool(holders.file_holders(Machine(), replaced_files(installer, journal)))
     require_reboot_allowed(session, journal, policy)
+    if reloads and not policy.evict_daemonsets and (pids := holders.daemonset_holders(Machine())):
+        raise Refusal(
+            f"A DaemonSet's {holders.describe(Machine(), pids)} has a GPU open, and no drain ends it.",
+            "Set gpufleet_upgrade_evict_daemonsets: true.",
+        )
     journal.baseline.faults = known_faults(policy, reloads)
     real.warnings.extend(f"The {fault} fails already." for fault in journal.baseline.faults)
     session.result["download_bytes"] = session.download_bytes
     _require_room(session, reloads)
 
-    stash = Stash(session.site.cache, earlier.stash if earlier else {})
+    older = previous.stash if previous else {}
+    known = {**older, **(earlier.stash if earlier else {})}
+    stash = Stash(session.site.cache, known)
     try:
         _fill(session, stash, journal, policy, real.dry)
     except (Refusal, OSError):
         if not real.dry:
-            stash.prune(earlier.stash if earlier else {})
+            stash.prune(known)
         raise
     if not real.dry:
         journal.save()
-        stash.prune(journal.stash)
+        stash.prune({**older, **journal.stash})
     return journal
+
+
+def _last_success(earlier: Journal | None) -> Journal | None:
+    if earlier and (earlier.phase, earlier.outcome) == (CLOSED, UPGRADED):
+        return earlier
+    return load_journal(earlier.previous) if earlier and earlier.previous else None
+
+
+def _names_its_start(wish: Wish, journal: Journal) -> bool:
+    """Unasked, a rollback of a rollout that stopped half-way would take the untouched nodes two versions back."""
+    old, new = (str(side.driver[0]) for side in (journal.before, journal.after))
+    return wish.driver not in (AUTO, NONE) and starts_with(old, wish.driver) and not starts_with(new, wish.driver)
 
 
 def _scheduler(policy: Policy) -> str:
@@ -165,6 +190,11 @@ def _way_back(session: Session, earlier: Journal | None) -> Side | None:
         now, back = earlier.after, earlier.before
     else:
         session.result["skipped_because"] = "No upgrade to roll back."
+        if (previous := _last_success(earlier)) and previous.before.driver[0] != previous.after.driver[0]:
+            session.ledger.warnings.append(
+                "The last upgrade left this node as it was. To undo the one before it, also set"
+                f" nvidia_driver_version: {previous.before.driver[0]}."
+            )
         return None
     have = installed_versions(session.host.packages)
     by_others = session.installer.manager.held() - session.ledger.record.holds

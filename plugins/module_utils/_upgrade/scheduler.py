@@ -18,13 +18,16 @@ class Node(Protocol):
     def drained_by_others(self) -> str | None:
         """Their reason."""
 
+    def require_steady(self) -> None:
+        """Refuses a node that the scheduler itself is about to reboot or to resume."""
+
     def take_out(self, reason: str) -> bool:
         """Leaves someone else's drain as it is. Returns whether anything changed."""
 
     def empty(self, deadline: float) -> None: ...
 
-    def put_back(self) -> bool:
-        """Only from a drain of ours. Returns whether anything changed."""
+    def put_back(self, was_in_service: bool, deadline: float) -> bool:
+        """Only from a drain of ours, and once the node reports in. Returns whether anything changed."""
 
 
 class Tool:
@@ -58,11 +61,11 @@ class Tool:
         )
 
 
-def wait_for(remaining: Callable[[], list[str]], deadline: float) -> None:
+def wait_for(remaining: Callable[[], list[str]], deadline: float, failure: Callable[[str], Refusal]) -> None:
     pause = 1.0
     while work := remaining():
         if time.monotonic() >= deadline:
-            raise timed_out(some(work))
+            raise failure(some(work))
         time.sleep(min(pause, max(deadline - time.monotonic(), 0)))
         pause = min(pause * 1.3, _LONGEST_PAUSE)
 
@@ -72,6 +75,10 @@ def timed_out(detail: str) -> Refusal:
         f"The drain timed out. It was waiting for {detail}.",
         "Run again later, or raise gpufleet_upgrade_drain_timeout.",
     )
+
+
+def not_back(detail: str) -> Refusal:
+    return Refusal(f"The scheduler does not take the node back: {detail}.", "Look at its slurmd or kubelet; run again.")
 
 
 def no_longer_drained(name: str) -> Refusal:

@@ -6,10 +6,14 @@ import re
 from dataclasses import dataclass
 
 from .._errors import Refusal
-from .scheduler import MARK, Tool, no_longer_drained, wait_for
+from .scheduler import MARK, Tool, no_longer_drained, not_back, timed_out, wait_for
 
 _OUT = {"DRAIN", "DRAINING", "DRAINED", "DOWN", "FAIL"}
 _BUSY = {"ALLOCATED", "MIXED", "COMPLETING"}
+_UNSTEADY = {"REBOOT_REQUESTED", "REBOOT_ISSUED", "POWER_DOWN", "POWERING_DOWN", "RESUME_AFTER"}
+_UNFIT = {"NOT_RESPONDING", "INVALID_REG", *_UNSTEADY}
+# What Slurm itself writes, over our reason too, when a node reboots or registers before its MIG layout is back.
+_OWN_REASONS = ("Node unexpectedly rebooted", "Not responding", "gres/gpu")
 
 
 @dataclass(frozen=True)
@@ -17,6 +21,7 @@ class State:
     is_out: bool
     is_busy: bool
     reason: str
+    flags: frozenset[str]
 
     @property
     def is_ours(self) -> bool:
@@ -28,9 +33,13 @@ def parse_node(text: str, name: str) -> State:
     if state is None or re.findall(r"^NodeName=(\S+)", text, re.MULTILINE) != [name]:
         raise Refusal(f"Slurm has no single node called {name}.", "Set gpufleet_upgrade_node_name.")
     flags = set(re.findall(r"[A-Z_]+", state.group(1)))
+    flags |= {"NOT_RESPONDING"} if "*" in state.group(1) else set()
+    flags |= {"RESUME_AFTER"} if re.search(r"\bResumeAfterTime=[0-9]", text) else set()
     reason = re.search(r"^\s*Reason=(.*?)(?: \[[^\[\]]*@[^\[\]]*\])?\s*$", text, re.MULTILINE)
     allocated = re.search(r"^\s*CPUAlloc=[1-9]", text, re.MULTILINE)
-    return State(bool(flags & _OUT), bool(flags & _BUSY or allocated), reason.group(1) if reason else "")
+    return State(
+        bool(flags & _OUT), bool(flags & _BUSY or allocated), reason.group(1) if reason else "", frozenset(flags)
+    )
 
 
 class SlurmNode:
@@ -43,6 +52,13 @@ class SlurmNode:
     def drained_by_others(self) -> str | None:
         state = self._state()
         return (state.reason or "no reason given") if state.is_out and not state.is_ours else None
+
+    def require_steady(self) -> None:
+        if pending := sorted(self._state().flags & _UNSTEADY):
+            raise Refusal(
+                f"Slurm has {pending[0]} pending for {self._name}, which could come in the middle of the switch.",
+                "Run again once that is over.",
+            )
 
     def take_out(self, reason: str) -> bool:
         state = self._state()
@@ -58,15 +74,26 @@ class SlurmNode:
                 raise no_longer_drained(self._name)
             return self._jobs() if state.is_busy else []
 
-        wait_for(remaining, deadline)
+        wait_for(remaining, deadline, timed_out)
 
     def _jobs(self) -> list[str]:
         command = [re.sub(r"scontrol$", "squeue", word) for word in self._tool.command]
         status, output, _ = self._tool.attempt("-ah", "-w", self._name, "-o", "job %i of %u", command=command)
         return (output.splitlines() if status == 0 else []) or ["a job"]
 
-    def put_back(self) -> bool:
-        if not self._state().is_ours:
+    def put_back(self, was_in_service: bool, deadline: float) -> bool:
+        def is_ours(state: State) -> bool:
+            return state.is_ours or (state.is_out and was_in_service and state.reason.startswith(_OWN_REASONS))
+
+        def obstacles(also: set[str]) -> list[str]:
+            state = self._state()
+            return [f"{flag} {state.reason}".strip() for flag in sorted(state.flags & (_UNFIT | also))]
+
+        if not is_ours(self._state()):
+            return False
+        wait_for(lambda: obstacles(set()), deadline, not_back)
+        if not is_ours(self._state()):
             return False
         self._tool.ask("update", f"NodeName={self._name}", "State=RESUME")
+        wait_for(lambda: obstacles(_OUT), deadline, not_back)
         return True

@@ -5,7 +5,6 @@ from __future__ import annotations
 import signal
 import time
 
-from .._apply.cdi import refresh_cdi
 from .._apply.rehearsal import inventory
 from .._apply.services import start_gpu_services
 from .._apply.session import Session
@@ -25,11 +24,12 @@ from .journal import (
     SWITCHING,
     UNCHANGED,
     UPGRADED,
+    load_journal,
     read_journal,
 )
 from .policy import Policy
 from .prepare import basis, replaced_files, require_reboot_allowed
-from .stash import require_intact
+from .stash import Stash, require_intact
 
 DRAIN, ADVANCE, WAIT, REBOOT, RETURN, STAY = "drain", "advance", "wait", "reboot", "return", "stay"
 _ONE_WAIT = 30  # seconds; the controller calls again, and a controller that was killed does not
@@ -49,13 +49,15 @@ class Steps:
     def run(self, step: str) -> None:
         journal = self._journal
         steps = {"begin": self._begin, "advance": self._advance, "cancel": self._cancel, "finish": self._finish}
+        if journal.was_in_service is None:
+            journal.was_in_service = self._policy.was_in_service
         following = steps[step]()
         if following == STAY:
             journal.owner = None
         journal.save()
         self._session.ledger.changes.append(f"{step} the upgrade")
         self._session.result.update(next=following, outcome=journal.outcome, error=journal.error, drains=journal.drains)
-        self._session.result["now"] = inventory(read_host(Machine()))
+        self._session.result.update(now=inventory(read_host(Machine())), was_in_service=bool(journal.was_in_service))
         if journal.drains and journal.began:
             self._session.result["seconds_out"] = round(time.time() - journal.began)
 
@@ -74,6 +76,8 @@ class Steps:
             journal.phase, journal.undoing, journal.outcome, journal.error = SWITCHING, True, None, None
         elif journal.phase == REBOOTING and _boot_id() == journal.boot_id:
             journal.phase = SWITCHING  # jobs may have come since, and a reboot may no longer be allowed
+        elif journal.phase == RETURNING and journal.reloads and journal.boot_id not in ("", _boot_id()):
+            journal.phase = CHECKING  # the verdict, and the MIG layout, were those of an earlier boot
         if journal.phase == RETURNING:
             return RETURN
         journal.waits_until = 0
@@ -127,8 +131,8 @@ class Steps:
         while True:
             try:
                 return self._reach_goal()
-            except health.Unchecked as doubt:
-                session.result["stuck"] = str(doubt)
+            except health.Halt as halt:
+                session.result["stuck"] = str(halt)
                 return STAY
             # Whatever went wrong, a slip of ours included, the node is better off as it was.
             except Exception as failure:
@@ -143,25 +147,33 @@ class Steps:
     def _let_go(self) -> None:
         """Before any package moves, so that a module that will not unload costs nothing."""
         journal, policy, installer = self._journal, self._policy, self._session.installer
-        if not journal.reloads:
-            return
-        if not journal.baseline.modules:  # else an interrupted run has noted them, and may have unloaded them since
-            health.note_gpus(journal.baseline, installer.shell, policy)
+        if not journal.baseline.is_noted:  # else an interrupted run may have unloaded the module since
+            faults = health.note_baseline(journal, installer.shell, policy)
+            self._session.ledger.warnings.extend(f"The {fault} fails already." for fault in faults)
             journal.save()
-        if not switch.unload(installer, journal):
-            if not policy.allow_reboot:
-                users = holders.describe(Machine(), gpu_users(Machine()))
-                raise Refusal(
-                    f"The kernel module does not unload{f': it is in use by {users}' if users else ''}.",
-                    "Name what uses it in gpufleet_upgrade_services, or set gpufleet_allow_reboot: true.",
-                )
-            journal.reboots = True
+        if journal.reloads and not switch.unload(installer, journal):
+            if policy.allow_reboot and not self._holders():
+                journal.reboots = True
+                return
+            users = holders.describe(Machine(), gpu_users(Machine()))
+            raise Refusal(
+                f"The kernel module does not unload{f': it is in use by {users}' if users else ''}.",
+                "Name what uses it in gpufleet_upgrade_services, or set gpufleet_allow_reboot: true.",
+            )
+
+    def _require_idle(self, action: str) -> None:
+        if self._journal.reloads and (pids := self._holders()):
+            raise health.Halt(
+                f"The node was not {action}, as {holders.describe(Machine(), pids)} has opened a GPU since the drain.",
+                "End that, or name its unit in gpufleet_upgrade_services; then run again.",
+            )
 
     def _reach_goal(self) -> str:
         session, journal, policy = self._session, self._journal, self._policy
         if journal.phase == SWITCHING:
             if journal.undoing:
                 self._tell_services("stop")  # a reboot has started them again
+                self._require_idle("taken back")
             if journal.reloads and not (journal.undoing and switch.runs(journal.goal)):
                 switch.unload(session.installer, journal)
             switch.install(session, journal)
@@ -169,24 +181,26 @@ class Steps:
             if not loaded or (journal.reboots and not journal.undoing):
                 if not policy.allow_reboot:
                     raise Refusal("Only a reboot can load the module now.", "Set gpufleet_allow_reboot: true.")
+                self._require_idle("rebooted")
                 switch.require_bootable(session.installer, journal.goal)
                 journal.phase, journal.boot_id = REBOOTING, _boot_id()
                 return REBOOT
         elif journal.phase == REBOOTING and _boot_id() == journal.boot_id:
             raise Refusal("The node did not reboot.", "Look at what keeps it from shutting down.")
-        elif not switch.activate(session, journal):
+        elif switch.booted_another(journal) or not switch.activate(session, journal):
             raise Refusal(
                 f"Driver {journal.goal.driver[0]} does not run after a reboot.",
                 "Look for another module in the initramfs.",
             )
         journal.enter(CHECKING)
         if journal.reloads:
+            self._tell_services("stop")  # MIG mode changes only on a GPU that nobody has open
             switch.bring_up(session.installer, journal)
-            refresh_cdi(session.installer)
         session.result["checks"] = health.require_healthy(journal, session.installer.shell, policy)
         self._tell_services("start")
         forward, back = (ROLLED_BACK, UNCHANGED) if journal.is_rollback else (UPGRADED, ROLLED_BACK)
         journal.phase, journal.outcome = RETURNING, back if journal.undoing else forward
+        journal.boot_id = _boot_id()
         return RETURN
 
     def _tell_services(self, verb: str) -> None:
@@ -210,3 +224,7 @@ class Steps:
         if journal.phase != RETURNING:
             raise Refusal(f"The upgrade is {journal.phase}, so it cannot finish.", "Keep to the order of the steps.")
         journal.phase, journal.owner = CLOSED, None
+        if journal.outcome == UPGRADED and journal.previous:
+            older, journal.previous = load_journal(journal.previous).stash, None
+            journal.save()
+            Stash(self._session.site.cache, older).prune(journal.stash)

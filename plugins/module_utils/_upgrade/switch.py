@@ -24,12 +24,13 @@ from .._plan.toolkit_choice import ToolkitChoice
 from .._plan.transaction import Available
 from .._plan.wish import ToolkitWish
 from .._prefix.environment import remove_environment
+from .._probe.cdi import gpu_specs, is_stale
 from .._probe.driver import read_loaded
 from .._probe.kernels import installed_kernels, next_boot_kernel
-from .._probe.machine import Machine
+from .._probe.machine import Machine, which
 from .._probe.model import Toolkit
 from . import mig
-from .journal import Journal, Side
+from .journal import CHECKING, REBOOTING, Journal, Side
 from .sides import put_on
 
 
@@ -103,7 +104,6 @@ def install(session: Session, journal: Journal) -> None:
             session.ledger.warnings.append(str(failure))
     if any(path.startswith("/etc/modprobe.d/") for path in changed):
         session.ledger.record.entry(DRIVER).pending["initramfs"] = running
-        kernel_module.rebuild_initramfs(installer)
     if any(path.startswith("/etc/systemd/") for path in changed):
         installer.shell.run("systemctl", "daemon-reload")
 
@@ -119,7 +119,16 @@ def activate(session: Session, journal: Journal) -> bool:
         _complete(session, side.choices)
     elif journal.reloads and not read_loaded(Machine()):
         kernel_module.load(installer.shell)
+    if journal.reloads:  # an image from before may hold the other module, and load that at the next boot
+        for kernel in target_kernels(installer, None):
+            kernel_module.outdate_initramfs(installer, kernel)
+        kernel_module.rebuild_initramfs(installer)
     return not journal.reloads or runs(side)
+
+
+def booted_another(journal: Journal) -> bool:
+    """Reloading would mend this boot only."""
+    return journal.phase == REBOOTING and read_loaded(Machine()) is not None and not runs(journal.goal)
 
 
 def _complete(session: Session, choices: dict[str, Any]) -> None:
@@ -152,3 +161,20 @@ def bring_up(installer: Installer, journal: Journal) -> None:
     mig.restore_layout(baseline.mig)
     if read_loaded(Machine()):
         create_device_nodes(installer)
+        _generate_cdi(installer, journal)
+    if baseline.mig:  # it has read the instances' UUIDs and device files at its start
+        installer.shell.run("systemctl", "try-restart", "slurmd.service")
+
+
+def _generate_cdi(installer: Installer, journal: Journal) -> None:
+    """Again where there is MIG: a specification lists the instances, and was made before they came back."""
+    machine, program = Machine(), which("nvidia-ctk")
+    for spec in (spec for spec in gpu_specs(machine) if journal.baseline.mig or is_stale(machine, spec)):
+        result = program and installer.shell.run("timeout", "120", program, "cdi", "generate", f"--output={spec}")
+        if result and result.status:
+            failure = Refusal(
+                f"nvidia-ctk could not generate {spec}:\n{result.problem}\n", "Mend that, then run again."
+            )
+            if journal.phase == CHECKING and not journal.undoing:
+                raise failure
+            installer.ledger.warnings.append(str(failure))

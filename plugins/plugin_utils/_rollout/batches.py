@@ -45,7 +45,8 @@ def make_batches(plans: Mapping[str, Mapping[str, Any]], sizes: list[int]) -> li
     resumed = [host for host, plan in plans.items() if plan["work"] == "resume"]  # they are out of service already
     fresh = [host for host, plan in plans.items() if plan["work"] != "resume"]
     canaries: dict[str, str] = {}
-    for host in sorted(fresh, key=lambda host: plans[host]["busy"]):  # all wait for a canary, so take an idle one
+    # All wait for a canary, so take an idle one, but not one that is idle because someone found it faulty.
+    for host in sorted(fresh, key=lambda host: (plans[host]["suspect"], plans[host]["busy"])):
         canaries.setdefault(plans[host]["kind"], host)
     chosen = set(canaries.values())
     batches = [Batch(RESUMED, resumed)] if resumed else []

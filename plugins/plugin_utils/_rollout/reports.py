@@ -28,6 +28,7 @@ def planned(plan: Result, scheduler: Result, unread: Result) -> Report | None:
     if reason := unread.get("message") if unread.get("status") == "skipped" else lacks_python(plan):
         return {**report, "error": None, "notes": [], "outcome": f"skipped: {reason.rstrip('.')}"}
     error = unread.get("message") or _failure(plan) or _failure(scheduler) or (None if plan else "It was not reached.")
+    report["suspect"] = bool(scheduler.get("drained_by_others"))
     report.update(error=error, notes=list(plan.get("notes", ())), outcome=None)
     if error:
         reached = plan and not plan.get("lost") and unread.get("status") != "unreachable"

@@ -6,6 +6,7 @@
     - name: Tell the scheduler
       gpufleet.nvidia.scheduler_node:
         state: "{{ 'in_service' if __upgrade_is_fit | bool else 'closed' }}"
+        was_in_service: "{{ __upgrade_last.was_in_service | default(false) }}"
         reason: "failed: {{ __upgrade_last.stuck | default(__upgrade_failures | first | default('')) }}"
       delegate_to: "{{ __upgrade_scheduler_host }}"
       become: "{{ __upgrade_scheduler == 'slurm' }}"

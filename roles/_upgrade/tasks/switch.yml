@@ -6,6 +6,7 @@
         state: drained
       delegate_to: "{{ __upgrade_scheduler_host }}"
       become: "{{ __upgrade_scheduler == 'slurm' }}"
+      register: __upgrade_drain
       when: __upgrade_begun.drains and __upgrade_by_command | bool
 
     - name: Drain with the site's tasks
@@ -15,6 +16,7 @@
     - name: Switch and verify, or go back (3 to 10 minutes for each module build)
       gpufleet.nvidia.nvidia_upgrade:
         step: advance
+        was_in_service: "{{ __upgrade_drain.drained_by_others | default('') is none }}"
       become: true
       register: __upgrade_last
 

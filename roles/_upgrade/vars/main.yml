@@ -9,6 +9,7 @@ __upgrade_options:  # noqa: var-naming[no-role-prefix]
   accept: "{{ gpufleet_upgrade_accept | default([]) }}"
   services: "{{ gpufleet_upgrade_services | default([]) }}"
   kill: "{{ gpufleet_upgrade_kill | default(false) }}"
+  evict_daemonsets: "{{ gpufleet_upgrade_evict_daemonsets | default(false) }}"
   allow_reboot: "{{ __stack_may_reboot }}"
   always_reboot: "{{ gpufleet_upgrade_always_reboot | default(false) }}"
   rollback: "{{ gpufleet_upgrade_rollback | default(false) }}"

@@ -4,7 +4,6 @@ import itertools
 
 import pytest
 
-from tests.integration.install.fleet import loaded
 from tests.lab.schedulers import Slurm
 
 from .rollout import NEW, OLD, STASH, Rollout, fault, journal, provisioned, state, wholly
@@ -206,7 +205,8 @@ def test_a_power_cut_in_the_package_manager_is_finished_or_undone(slurm, hosts, 
     run = upgrade(name).until((node.disk / "var/lib/dkms/nvidia" / NEW).exists)
     run.kill()
     node.cut_power()
-    assert loaded(node) is None
+    assert journal(node)["phase"] == "switching"
+    assert "installed" not in node.run(f"dkms status nvidia/{NEW}").stdout
     if not undo:
         upgrade(name).ends(**{name: "upgraded"})
         assert wholly(node) == NEW

@@ -154,6 +154,23 @@ def test_a_node_with_no_way_back_is_refused_unless_that_is_accepted(fleet, hosts
     assert NEW not in node.run(f"ls {STASH}").stdout
 
 
+def test_an_upgrade_that_got_nowhere_leaves_the_way_back_of_the_one_before(fleet, hosts):
+    node, before = hosts["dnf"], state(hosts["dnf"])
+    image = next(node.disk.glob("boot/initramfs-*.img"))
+    built = image.stat().st_mtime
+    Rollout(fleet, "dnf", nvidia_driver_version=590).ends(dnf="upgraded")
+    assert "stream=590" in (node.disk / "etc/dnf/modules.d/nvidia-driver.module").read_text()
+    assert image.stat().st_mtime > built
+    node.run(JOB)
+    Rollout(fleet, "dnf", nvidia_driver_version=595, gpufleet_upgrade_drain_timeout=0).ends(FAILED, dnf="unchanged")
+    node.run("systemctl stop job")
+    run = Rollout(fleet, "dnf", gpufleet_upgrade_rollback=True).ends(dnf="skipped: No upgrade to roll back")
+    assert f"also set nvidia_driver_version: {OLD}" in run.closing
+    fleet.mirror.fail(".")
+    Rollout(fleet, "dnf", gpufleet_upgrade_rollback=True, nvidia_driver_version=OLD).ends(dnf="rolled back")
+    assert state(node) == before
+
+
 def test_what_stands_in_the_way_is_found_before_any_drain(fleet, hosts, site_tasks):
     (tasks, calls), node = site_tasks, hosts["dnf"]
     before = state(node)

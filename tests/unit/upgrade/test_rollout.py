@@ -130,3 +130,8 @@ def test_hosts_that_were_left_out_have_no_row_and_unfit_ones_no_error():
     assert (old["outcome"], old["error"]) == ("skipped: Its Python was not found", None)
     unread = reports.planned({"skipped": True}, {}, {"status": "unreachable", "message": "No route."})
     assert (unread["outcome"], unread["error"]) == ("unreachable", "No route.")
+
+
+def test_a_node_that_someone_has_drained_is_the_last_choice_for_a_canary():
+    faulty = reports.planned({"work": "upgrade", "kind": "h100", "busy": False}, {"drained_by_others": "Xid 79"}, {})
+    assert make_batches({"faulty": faulty, "working": plan(busy=True)}, [1])[0].hosts == ["working"]

@@ -6,7 +6,7 @@ import pytest
 import yaml
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.kubernetes import is_ours, unfinished_jobs
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.slurm import parse_node
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.slurm import SlurmNode, parse_node
 from ansible_collections.gpufleet.nvidia.plugins.modules import scheduler_node
 
 
@@ -58,3 +58,48 @@ def test_pods_whose_work_would_be_lost_are_waited_for():
 
     pods = [*map(pod, ["Job", "PyTorchJob", "bare", "ReplicaSet", "DaemonSet", "Node"]), pod("MPIJob", "Succeeded")]
     assert unfinished_jobs(pods) == ["pod n/Job", "pod n/PyTorchJob", "pod n/bare"]
+
+
+class Scontrol:
+    """Answers with one state until RESUME, and with another after it."""
+
+    def __init__(self, *states):
+        self.states, self.resumed = states, False
+
+    def ask(self, verb, *_):
+        self.resumed |= verb == "update"
+        state, _, reason = self.states[self.resumed].partition(" ")
+        return f"NodeName=a\n State={state}\n" + (f" Reason={reason}\n" if reason else "")
+
+
+@pytest.mark.parametrize(
+    ("states", "was_in_service", "resumed", "refused"),
+    [
+        (("IDLE+DRAIN gres/gpu count reported lower than configured", "IDLE"), True, True, None),
+        (("IDLE+DRAIN gres/gpu count reported lower than configured",), False, False, None),
+        (("IDLE+DRAIN bad DIMM",), True, False, None),
+        (("IDLE+DRAIN+INVALID_REG gres/gpu count reported lower",), True, False, "INVALID_REG"),
+        (("DOWN+DRAIN+NOT_RESPONDING gpufleet upgrade",), True, False, "NOT_RESPONDING"),
+        (("IDLE+DRAIN+REBOOT_REQUESTED gpufleet upgrade",), True, False, "REBOOT_REQUESTED"),
+        (("IDLE+DRAIN gpufleet upgrade", "DOWN Node unexpectedly rebooted"), True, True, "unexpectedly"),
+    ],
+)
+def test_a_slurm_node_that_we_took_out_is_back_or_has_failed(states, was_in_service, resumed, refused):
+    tool = Scontrol(*states)
+    if refused:
+        with pytest.raises(Refusal, match=refused):
+            SlurmNode(tool, "a").put_back(was_in_service, deadline=0)
+    else:
+        assert SlurmNode(tool, "a").put_back(was_in_service, deadline=0) == resumed
+    assert tool.resumed == resumed
+
+
+def test_a_reboot_that_slurm_has_pending_is_refused():
+    with pytest.raises(Refusal, match="REBOOT_REQUESTED"):
+        SlurmNode(Scontrol("MIXED+DRAIN+REBOOT_REQUESTED Reboot ASAP"), "a").require_steady()
+
+
+def test_the_command_is_kept_out_of_the_result():
+    params = {"name": "a", "command": "kubectl --token=secret", "scheduler": "kubernetes", "evict_daemonsets": False}
+    scheduler_node.find_node(SimpleNamespace(params=params))
+    assert "secret" not in str(params)
