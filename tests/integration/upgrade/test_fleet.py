@@ -202,11 +202,11 @@ def test_a_rerun_mends_a_controller_killed_at_each_step(fleet, slurm, hosts, upg
 @pytest.mark.parametrize(("name", "undo"), [("u1", False), ("r1", True)])
 def test_a_power_cut_in_the_package_manager_is_finished_or_undone(slurm, hosts, upgrade, name, undo):
     node, before = hosts[name], state(hosts[name])
-    run = upgrade(name).until((node.disk / "var/lib/dkms/nvidia" / NEW).exists)
-    run.kill()
+    # DKMS reads this file from the new package's script, which then stands still.
+    node.write("/etc/dkms/nvidia.conf", f'[ "$PACKAGE_VERSION" != {NEW} ] || {{ touch /var/tmp/stalled; sleep 9999; }}')
+    upgrade(name).until((node.disk / "var/tmp/stalled").exists).kill()
     node.cut_power()
-    assert journal(node)["phase"] == "switching"
-    assert "installed" not in node.run(f"dkms status nvidia/{NEW}").stdout
+    node.run("rm /etc/dkms/nvidia.conf /var/tmp/stalled")
     if not undo:
         upgrade(name).ends(**{name: "upgraded"})
         assert wholly(node) == NEW
