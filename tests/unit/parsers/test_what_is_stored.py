@@ -98,7 +98,7 @@ def toolkit_manifest(text):
 
 
 TEXTS = {
-    "installed.json": (host_record, (Path(__file__).parents[1] / "install/record-format-1.json").read_text()),
+    "installed.json": (host_record, (Path(__file__).parents[1] / "released/install-record-1.json").read_text()),
     "bundle manifest": (
         lambda text: bundle_manifest.dump_manifest(bundle_manifest.read_manifest(text.encode(), "manifest.json")),
         bundle_manifest.dump_manifest({"ubuntu-24.04-x86_64": SECTION}).decode(),
