@@ -9,10 +9,9 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from ansible.plugins.action import ActionBase
-
 from ..module_utils._errors import Refusal
 from ..module_utils._plan.bundle_manifest import MANIFEST, MAX_MANIFEST_BYTES, REBUILD, inbox_name, read_manifest
+from ._quick_packing import QuickPacking
 
 
 def controller_directory(value: object) -> str | None:
@@ -26,7 +25,7 @@ def manifest_bytes(directory: str) -> bytes:
         return file.read(MAX_MANIFEST_BYTES + 1)
 
 
-class BundleAction(ActionBase):
+class BundleAction(QuickPacking):
     """The action of every module that installs. Without a bundle on the controller it is Ansible's usual one."""
 
     _supports_async = True
