@@ -135,6 +135,7 @@ def _hold(installer: Installer, choice: DriverChoice, ours: bool) -> None:
             )
     elif choice.source == "runfile" or _is_by_dkms(installer, choice):
         installer.hold(DRIVER, {name for name in names if not is_prebuilt_module(name)})
+        kernel_needs.hold_kernel_without_headers(installer)
     elif choice.prebuilt and installer.stage.system.family == "el":
         warnings.append(
             "The modules are precompiled, so dnf holds back kernel updates that have none yet, security fixes too."

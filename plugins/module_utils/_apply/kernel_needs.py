@@ -6,13 +6,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import partial
 
 from .._catalog.driver_sets import prebuilt_module
 from .._errors import Refusal
 from .._plan.driver_choice import DriverChoice
-from .._plan.driver_requests import header_meta_packages, headers_request
+from .._plan.driver_requests import header_meta_packages, headers_request, kernel_meta_packages
 from .._plan.record import DRIVER
-from .._plan.transaction import Change, Request, Rules
+from .._plan.transaction import CHANGES_KERNEL, Change, Request, Rules
 from .._probe.kernels import default_gcc, installed_kernels, kernel_gcc, next_boot_kernel
 from .._probe.machine import Machine, which
 from .._probe.packages import read_packages
@@ -154,6 +155,26 @@ def note_missing_metas(installer: Installer, tried: bool = True) -> None:
     if missing:
         installer.ledger.warnings.append(f"A later kernel gets no module until {', '.join(missing)} is installed.")
         pending.update({"header_metas": _attempt_at_metas(installer)} if tried else {})
+
+
+def hold_kernel_without_headers(installer: Installer) -> None:
+    """Debian 13's header meta package brings the newest kernel, so it can come only together with that one."""
+    ledger, missing = installer.ledger, header_meta_packages(installer.packages)
+    entry = ledger.record.entry(DRIVER)
+    for image in kernel_meta_packages(installer.packages):
+        headers = image.replace("image", "headers", 1)
+        pulls_kernel = any(
+            text.startswith(f"{headers} is left out.") and CHANGES_KERNEL in text for text in ledger.warnings
+        )
+        if headers in missing and (pulls_kernel or image in entry.holds):
+            installer.hold(DRIVER, {image})
+            ledger.warnings.append(
+                f"{image} is held, as its next kernel would boot with no module. Update both at once, with"
+                f" `apt-get install --allow-change-held-packages {image} {headers}`."
+            )
+        elif image in entry.holds:
+            ledger.act(f"release {image}", partial(installer.manager.release, [image]))
+            entry.holds.remove(image)
 
 
 def install_kernel_needs(installer: Installer, choice: DriverChoice, kernels: Sequence[str], vital: bool) -> list[str]:

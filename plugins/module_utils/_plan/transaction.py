@@ -10,6 +10,8 @@ from .._catalog.packages import follows_driver_version, is_driver_package, is_ke
 from .._errors import Refusal
 from .._version import upstream
 
+CHANGES_KERNEL = "change the kernel"
+
 
 @dataclass(frozen=True)
 class Available:
@@ -68,7 +70,7 @@ def check_transaction(changes: Iterable[Change], rules: Rules) -> None:
     changes = list(changes)
     start = f"{rules.subject} would"
     if found := [change for change in changes if is_kernel_package(change.name)]:
-        raise Refusal(f"{start} change the kernel: {_some(found)}.", "Update the kernel and reboot, then run again.")
+        raise Refusal(f"{start} {CHANGES_KERNEL}: {_some(found)}.", "Update the kernel and reboot, then run again.")
     driver = [
         change
         for change in changes

@@ -141,3 +141,16 @@ def test_precompiled_modules_that_lag_the_kernel_are_reported_and_give_way_to_dk
     fleet.converge(host, prebuilt=False, allow_replace=True)
     host.reboot()
     assert "kmod-nvidia-latest-dkms" in driver_set(host) and cuda_status(host) == 0
+
+
+def test_a_kernel_whose_headers_cannot_come_first_is_held_until_both_are_updated(fleet):
+    """F2. On Debian 13 the header meta package depends on the newest kernel."""
+    host = fleet.start("node", os="debian13", gpus=["h100"])
+    update = "apt-get install --allow-change-held-packages linux-image-amd64 linux-headers-amd64"
+    assert any(update in note for note in fleet.ensure(host, "nvidia_driver")["notes"])
+    assert "linux-image-amd64" in host.run("apt-mark showhold").stdout
+    host.run(f"{update} --yes; apt-mark hold linux-image-amd64")
+    assert fleet.ensure(host, "nvidia_driver")["changes"] == ["release linux-image-amd64"]
+    assert "linux-image-amd64" not in host.run("apt-mark showhold").stdout
+    host.reboot()
+    assert loaded(host)

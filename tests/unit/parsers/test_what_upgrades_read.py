@@ -25,6 +25,7 @@ POD = {
 KUBECTL = {
     "metadata": {"annotations": {}, "managedFields": [MANAGED]},
     "spec": {"unschedulable": True, "taints": [{"key": "k"}]},
+    "status": {"conditions": [{"type": "Ready", "status": "True"}]},
     "items": [POD],
 }
 
@@ -39,13 +40,13 @@ class Kubectl:
 
 def drain(answer):
     node = kubernetes.KubernetesNode(Kubectl(answer), "n1", False)
-    return node.drained_by_others(), node.take_out("reason"), node.put_back(), node.empty(time.monotonic())
+    return node.drained_by_others(), node.take_out("reason"), node.put_back(True, 0), node.empty(time.monotonic())
 
 
 def some_journal(name="a"):
     versions = {"driver": {"installed_version": "580.95.05", "kernel_modules": "open"}}
     side = journal.Side(versions, {name: "1", "b": None}, [name], [name], {"driver": {}}, {name: None}, "", ["6.8"])
-    baseline = journal.Baseline(["check"], 8, ["nvidia"], {"0:1a": [[19, 0, [0]]]}, ["u"], [name])
+    baseline = journal.Baseline(["check"], True, 8, ["nvidia"], {"0:1a": [[19, 0, [0]]]}, ["u"], [name])
     return journal.Journal(
         side, side, True, True, "slurm", "", "", {name: ["path", "sum"]}, baseline, began=1.5, error=name
     )
@@ -96,7 +97,7 @@ def test_no_reason_passes_for_a_nodes_state():
             rng.choice(["", "+DRAIN", "+CLOUD+DRAIN", "+POWERED_DOWN"]),
         )
         found = slurm.parse_node(SCONTROL.format(cpus=0, state=base + flags, reason=reason), "n1")
-        assert found == slurm.State("DRAIN" in flags, base == "MIXED", reason)
+        assert (found.is_out, found.is_busy, found.reason) == ("DRAIN" in flags, base == "MIXED", reason)
 
 
 def test_mig_listings_read_back_in_any_order():
