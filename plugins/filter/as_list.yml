@@ -2,7 +2,7 @@
 DOCUMENTATION:
   name: as_list
   short_description: Read a list that may have arrived as text
-  version_added: 0.1.0
+  version_added: 0.2.0
   author: The gpufleet.nvidia contributors
   description:
     - Takes a list, one value, values with commas between them, or a list in brackets as text.

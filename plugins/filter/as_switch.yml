@@ -2,7 +2,7 @@
 DOCUMENTATION:
   name: as_switch
   short_description: Read a boolean, and fail on anything else
-  version_added: 0.1.0
+  version_added: 0.2.0
   author: The gpufleet.nvidia contributors
   description:
     - Takes the words that a module's boolean option takes. Jinja's C(bool) makes false of V(y) and of every typo.

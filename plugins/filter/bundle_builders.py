@@ -5,7 +5,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 name: bundle_builders
 short_description: Choose one builder for each system of a bundle
-version_added: 0.1.0
+version_added: 0.2.0
 author: The gpufleet.nvidia contributors
 description:
   - Internal to the playbook C(gpufleet.nvidia.bundle). Fails where a system has no host to build on.

@@ -5,7 +5,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 name: skip_reason
 short_description: Say why the modules of this collection cannot run on a host
-version_added: 0.1.0
+version_added: 0.2.0
 author: The gpufleet.nvidia contributors
 description:
   - Tells Windows hosts and network devices by their connection variables.

@@ -5,7 +5,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 name: uninstall_table
 short_description: Render the tables of the uninstall playbook
-version_added: 0.1.0
+version_added: 0.2.0
 author: The gpufleet.nvidia contributors
 description:
   - Gives one row for each host. Errors, warnings and the packages that are not ours come above it.

@@ -75,7 +75,7 @@ def _slow_gpus(results: Mapping[str, Any]) -> dict[str, list[str]]:
                 by_model.setdefault(check["figures"]["name"], []).append((host, check))
     remarks: dict[str, list[str]] = {}
     for model, gpus in by_model.items():
-        usual = {key: median_high(check["figures"][key] for _, check in gpus) for key in _DIRECTIONS}
+        usual = {key: median_high(check["figures"][key] for __, check in gpus) for key in _DIRECTIONS}
         for host, check in gpus:
             rates = [
                 f"{check['figures'][key]:g} GB/s {words} against {usual[key]:g}"
@@ -133,7 +133,7 @@ def verify_table(
         for host, result, problem in read
         if problem or reasons[host] or not result.get("skipped")
     ]
-    slow = _slow_gpus({host: result for host, result, _ in read})
+    slow = _slow_gpus({host: result for host, result, __ in read})
 
     remarks: list[tuple[str, Iterable[str | None]]] = []
     rows = []

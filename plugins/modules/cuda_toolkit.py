@@ -7,7 +7,7 @@ DOCUMENTATION = r"""
 module: cuda_toolkit
 short_description: Install or remove a CUDA Toolkit
 version_added: 0.1.0
-author: The gpufleet.nvidia contributors
+author: The gpufleet.nvidia contributors (!UNKNOWN)
 description:
   - Installs one toolkit beside any others, and never changes the driver.
   - A toolkit that it installs gets C(env.sh) to source, and its own gcc where the system's is too new.
@@ -140,7 +140,7 @@ def converge(session: Session) -> None:
         for entry in wish.toolkits:
             session.remove(entry.version, partial(remove_toolkits, session, entry))
         return
-    for toolkit, _ in session.plan(wish).toolkits:
+    for toolkit, __ in session.plan(wish).toolkits:
         if toolkit:
             ensure_toolkit(session, toolkit, params["default"])
 

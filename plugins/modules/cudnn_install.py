@@ -7,7 +7,7 @@ DOCUMENTATION = r"""
 module: cudnn_install
 short_description: Install or remove cuDNN
 version_added: 0.1.0
-author: The gpufleet.nvidia contributors
+author: The gpufleet.nvidia contributors (!UNKNOWN)
 description:
   - Installs cuDNN for one toolkit, and never changes the driver or a file of the toolkit.
   - Packages are held at their version, and allow one build of each cuDNN major on a host. Archives and conda

@@ -1,3 +1,4 @@
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
 """Documentation of the action plugin of the same name."""
 
 from __future__ import annotations
@@ -6,7 +7,7 @@ DOCUMENTATION = r"""
 module: fleet_report
 short_description: Print and write a report on the GPUs of a play's hosts
 version_added: 0.1.0
-author: The gpufleet.nvidia contributors
+author: The gpufleet.nvidia contributors (!UNKNOWN)
 description:
   - This is the work behind the playbook C(gpufleet.nvidia.report). Run it once for the play.
   - Runs on the controller and contacts no host, so it never reports a change. In check mode it writes no file.

@@ -1,3 +1,4 @@
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
 """Documentation of the action plugin of the same name."""
 
 from __future__ import annotations
@@ -5,8 +6,8 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: fleet_rollout
 short_description: Order the nodes of an upgrade, and hold the run to its failure budget
-version_added: 0.1.0
-author: The gpufleet.nvidia contributors
+version_added: 0.2.0
+author: The gpufleet.nvidia contributors (!UNKNOWN)
 description:
   - The controller's side of the playbook C(gpufleet.nvidia.upgrade). It contacts no host.
   - Counts failures over the whole run, where Ansible's C(max_fail_percentage) counts them for each batch.

@@ -6,8 +6,8 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: nvidia_bundle
 short_description: Gather all that hosts without a network need
-version_added: 0.1.0
-author: The gpufleet.nvidia contributors
+version_added: 0.2.0
+author: The gpufleet.nvidia contributors (!UNKNOWN)
 description:
   - Runs on a builder, and writes a directory on the controller that the other modules take as O(bundle).
   - The builder has the distribution, release and architecture of the O(nodes) that it builds for, and passes over the

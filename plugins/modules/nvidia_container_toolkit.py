@@ -6,8 +6,8 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: nvidia_container_toolkit
 short_description: Give containers the GPUs, with NVIDIA's Container Toolkit
-version_added: 0.1.0
-author: The gpufleet.nvidia contributors
+version_added: 0.2.0
+author: The gpufleet.nvidia contributors (!UNKNOWN)
 description:
   - Installs the toolkit from NVIDIA's container repository, and never changes the driver or installs an engine.
   - Adds the runtime C(nvidia) to the configuration of Docker and containerd, and keeps all else that is there.

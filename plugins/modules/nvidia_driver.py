@@ -7,7 +7,7 @@ DOCUMENTATION = r"""
 module: nvidia_driver
 short_description: Install or remove the NVIDIA driver
 version_added: 0.1.0
-author: The gpufleet.nvidia contributors
+author: The gpufleet.nvidia contributors (!UNKNOWN)
 description:
   - Installs the driver that fits the host's GPUs and holds it at one version, with Fabric Manager where there is an
     NVSwitch, and with a module for both the running and the next kernel.

@@ -7,7 +7,7 @@ DOCUMENTATION = r"""
 module: nvidia_stack_info
 short_description: Rehearse a host's driver, toolkits and cuDNN without changing it
 version_added: 0.1.0
-author: The gpufleet.nvidia contributors
+author: The gpufleet.nvidia contributors (!UNKNOWN)
 description:
   - Chooses the stack against the real package index, and simulates every transaction that it needs.
   - Fails if any part cannot be installed. The roles call it first, so that a host gets all of its stack or none.

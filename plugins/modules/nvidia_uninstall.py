@@ -6,8 +6,8 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: nvidia_uninstall
 short_description: Remove all that this collection put on a host
-version_added: 0.1.0
-author: The gpufleet.nvidia contributors
+version_added: 0.2.0
+author: The gpufleet.nvidia contributors (!UNKNOWN)
 description:
   - Removes the container toolkit, cuDNN, the toolkits and the driver, then holds, repositories, records and cache.
   - Rehearses all of it first, so that a refusal comes before any change. It refuses while the GPUs are in use.

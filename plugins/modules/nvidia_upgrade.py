@@ -6,8 +6,8 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: nvidia_upgrade
 short_description: One step of a node's upgrade, with a way back
-version_added: 0.1.0
-author: The gpufleet.nvidia contributors
+version_added: 0.2.0
+author: The gpufleet.nvidia contributors (!UNKNOWN)
 description:
   - The node's side of the playbook C(gpufleet.nvidia.upgrade), which calls the steps in order and drains between them.
   - Moves driver, toolkit and cuDNN packages up or down. Only O(step=prepare) uses the network.

@@ -6,8 +6,8 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: scheduler_node
 short_description: Drain a Slurm or Kubernetes node, or return it to service
-version_added: 0.1.0
-author: The gpufleet.nvidia contributors
+version_added: 0.2.0
+author: The gpufleet.nvidia contributors (!UNKNOWN)
 description:
   - Runs C(scontrol) or C(kubectl) on the host of the task, which need not be the node.
   - A node that someone else has drained or cordoned keeps their reason, and is never returned to service.

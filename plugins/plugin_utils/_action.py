@@ -22,7 +22,7 @@ class ControllerAction(ActionBase):
 
     def run(self, tmp: None = None, task_vars: Mapping[str, Any] | None = None) -> dict[str, Any]:
         result = {"changed": False, **super().run(tmp, task_vars)}
-        _, arguments = self.validate_argument_spec(self.ARGUMENTS)
+        __, arguments = self.validate_argument_spec(self.ARGUMENTS)
         try:
             return {**result, **self.act(arguments, task_vars or {})}
         except Refusal as refusal:

@@ -103,7 +103,7 @@ _TRANSLATED: dict[str, tuple[str | None, Callable[[str, Any], Options]]] = {
     "nvidia_driver_rhel_branch": ("el", _branch),
     "nvidia_driver_package_version": (None, _package_version),
     "nvidia_driver_package_state": (None, _package_state),
-    "nvidia_driver_module_params": (None, lambda _, value: {"module_parameters": value} if value else {}),
+    "nvidia_driver_module_params": (None, lambda __, value: {"module_parameters": value} if value else {}),
     "nvidia_driver_persistence_mode_on": (None, lambda name, value: {"persistence": read_switch(name, value)}),
     "nvidia_driver_ubuntu_packages_suffix": ("ubuntu", _suffix),
     "nvidia_driver_ubuntu_install_from_cuda_repo": (

@@ -61,11 +61,11 @@ def parse_requirements(output: str) -> dict[str, list[set[str]]]:
     rows = [line.split("\t") for line in output.splitlines()]
     rows = [row for row in rows if len(row) == 4 and row[1] != "not-installed"]
     providers: dict[str, set[str]] = {}
-    for name, status, provides, _ in rows:
+    for name, status, provides, __ in rows:
         for capability in (name, *names(provides)) if status != "config-files" else ():
             providers.setdefault(capability, set()).add(name)
     requirements: dict[str, list[set[str]]] = {}
-    for name, status, _, depends in rows:
+    for name, status, __, depends in rows:
         clauses = depends.split(",") if status != "config-files" else []
         requirements.setdefault(name, []).extend(
             {provider for wanted in names(clause) for provider in providers.get(wanted, ())} for clause in clauses

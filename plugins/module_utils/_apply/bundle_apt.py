@@ -120,7 +120,7 @@ class BundleApt(Apt):
         for item, signed in found:
             if signed and signed != item.sha256:
                 raise not_as_signed(item)
-        return [item for item, _ in found]
+        return [item for item, __ in found]
 
     def _arriving(self, changes: list[Change]) -> list[Item]:
         return self._items((change.name, change.new) for change in changes)

@@ -165,6 +165,6 @@ def remove_cudnn(session: Session, wish: CudnnWish, cuda: str) -> None:
     if home or shared or not session.privileged:
         return
     for component, entry in ledger.record.in_use.items():
-        release, _, cuda_major = component.removeprefix("cudnn").partition("-cuda-")
+        release, __, cuda_major = component.removeprefix("cudnn").partition("-cuda-")
         if component.startswith("cudnn") and named(entry.wanted.get("version", release), cuda_major, "package"):
             session.installer.remove(component, *session.installer.plan_removal(component))

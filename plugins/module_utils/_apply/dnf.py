@@ -137,13 +137,13 @@ class Dnf:
         with tempfile.TemporaryDirectory(prefix=".fetch-", dir=directory) as folder:
             where = self._with_repositories(_ALL_STREAMS, _FROZEN, unlocked=True)
             files = self._ask("fetch", versions=dict(versions), directory=folder, **where)["files"]
-            unvouched = [path for _, path, signed_index in files if not signed_index]
+            unvouched = [path for __, path, signed_index in files if not signed_index]
             if bad := badly_signed(self._stage, unvouched, [*self._view.keys, *self._view.host_keys]):
                 raise Refusal(
                     f"{os.path.basename(bad[0])} is not signed with a key that this host trusts.",
                     "Check gpufleet_mirror and gpufleet_repo_key_fingerprint.",
                 )
-            return {name: shutil.move(path, f"{directory}/{os.path.basename(path)}") for name, path, _ in files}
+            return {name: shutil.move(path, f"{directory}/{os.path.basename(path)}") for name, path, __ in files}
 
     def prepare(self, versions: Mapping[str, str]) -> None:
         """A repository's index is taken at its word."""
@@ -212,7 +212,7 @@ class Dnf:
 
     def _dnf(self, *arguments: str) -> Result:
         options = ["install_weak_deps=0", "clean_requirements_on_remove=0", "exit_on_lock=1"]
-        for _ in range(self._shell.retries + 1):
+        for __ in range(self._shell.retries + 1):
             self.wait_for_locks()
             result = self._shell.run("dnf", "--assumeyes", *(f"--setopt={option}" for option in options), *arguments)
             if result.status != _LOCKED:

@@ -76,7 +76,7 @@ def build_module(installer: Installer, kernel: str, version: str) -> None:
     def build() -> None:
         sources = [os.path.basename(os.path.dirname(path)) for path in Machine().glob("/usr/src/nvidia*/dkms.conf")]
         problem = f"/usr/src has no DKMS source of {version}.\n"
-        for name, _, release in (source.rpartition("-") for source in sources):
+        for name, __, release in (source.rpartition("-") for source in sources):
             if upstream(release) == version:
                 which_one = ("--force", "-m", name, "-v", release, "-k", kernel)
                 if signs_anew:  # DKMS signs as it builds, and `install` would take the old build

@@ -25,7 +25,7 @@ def record_lock_holder(paths: Iterable[str]) -> str | None:
                 answer = fcntl.fcntl(file, fcntl.F_GETLK, struct.pack(_FLOCK, fcntl.F_WRLCK, 0, 0, 0, 0))
         except OSError:
             continue
-        kind, *_, pid = struct.unpack(_FLOCK, answer)
+        kind, *__, pid = struct.unpack(_FLOCK, answer)
         if kind != fcntl.F_UNLCK:
             return _describe(path, pid)
     return None

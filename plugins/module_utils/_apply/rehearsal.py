@@ -93,7 +93,7 @@ def _driver_removal(session: Session, wish: Wish) -> Steps:
 def _toolkits(session: Session, wish: Wish, stack: Stack) -> Steps:
     """A step names its entry in the wish, and not its src: credentials in a result would be logged."""
     steps = []
-    for choice in (toolkit for toolkit, _ in stack.toolkits if toolkit and "toolkit" in wish.manage):
+    for choice in (toolkit for toolkit, __ in stack.toolkits if toolkit and "toolkit" in wish.manage):
         entry = choice.wish
         # A patch release that nobody asked for must not become a pin.
         version = entry.version if choice.installed or len(numbers(entry.version)) > 2 else series(choice.version)
@@ -197,10 +197,10 @@ def foreseen(host: Host, stack: Stack, removed: set[str]) -> dict[str, Any]:
             "installed_version": stack.driver and stack.driver.version,
             "kernel_modules": stack.driver and stack.driver.kernel_modules,
         }
-    toolkits = [toolkit for toolkit, _ in stack.toolkits if toolkit and not toolkit.installed]
+    toolkits = [toolkit for toolkit, __ in stack.toolkits if toolkit and not toolkit.installed]
     kept = [old for old in host.toolkits if "toolkit" not in removed and all(old.path != new.path for new in toolkits)]
     after["toolkits"] = [{"version": old.version} for old in kept] + [{"version": new.version} for new in toolkits]
-    fresh = [cudnn for _, cudnn in stack.toolkits if cudnn and not cudnn.installed]
+    fresh = [cudnn for __, cudnn in stack.toolkits if cudnn and not cudnn.installed]
     copies = ["?" if cudnn.version == AUTO else cudnn.version for cudnn in fresh]
 
     def replaced(old: Cudnn) -> bool:

@@ -123,7 +123,7 @@ def ensure_toolkit_files(
     from .._prefix.runfile import ensure_toolkit_runfile
     from .._prefix.toolkit_archive import NoManifest, ensure_toolkit_archive
 
-    def check(found: str, _: int | None) -> None:
+    def check(found: str, __: int | None) -> None:
         if not agree(found, version):
             raise Refusal(f"src is CUDA {found}, and {version} is asked for.", "Correct the version.")
 

@@ -32,7 +32,7 @@ def is_satisfied(installer: Installer, version: str, components: Sequence[str], 
     wanted = record.entry(component).wanted
     if _PINS not in wanted or wanted["version"] != version:
         return False
-    pins = {name: build for name, _, build in (pin.partition("=") for pin in wanted[_PINS].split()) if name in have}
+    pins = {name: build for name, __, build in (pin.partition("=") for pin in wanted[_PINS].split()) if name in have}
     return all(have[name] == build for name, build in pins.items()) and set(pins) <= installer.manager.held()
 
 

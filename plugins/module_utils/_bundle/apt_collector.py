@@ -84,9 +84,9 @@ class AptCollector(Apt):
 
     def _debs(self, listing: PackageList) -> Iterator[Deb]:
         """Also what is built along with a wanted package and installed here: libc6 moves only with libc-bin."""
-        names = {*self._installed, *(name for name, _ in self._wanted)}
+        names = {*self._installed, *(name for name, __ in self._wanted)}
         debs = [
-            deb for deb, _ in read_debs(listing.file) if deb.name in names and deb.architecture in self._architectures
+            deb for deb, __ in read_debs(listing.file) if deb.name in names and deb.architecture in self._architectures
         ]
         builds = {_build(deb) for deb in debs if (deb.name, deb.version) in self._wanted}
         for deb in debs:

@@ -112,7 +112,7 @@ class Shelf:
             lacking = [key for key in lacking if key not in taken]
         for copy, sha256 in taken.values():
             self._list(copy.item(sha256))
-        return {copy.repository for copy, _ in taken.values()}
+        return {copy.repository for copy, __ in taken.values()}
 
     def _fetch_packages(
         self, manager: Manager, versions: Mapping[str, str], copies: Mapping[tuple[str, str], list[Offered]]

@@ -50,7 +50,7 @@ class Item:
         _require_path(self.path)
         _require(self.kind in _KINDS, self.kind)
         _require(re.fullmatch(r"[0-9a-f]{64}", self.sha256), self.sha256)
-        _require(type(self.size) is int and self.size >= 0, self.size)
+        _require(isinstance(self.size, int) and not isinstance(self.size, bool) and self.size >= 0, self.size)
         if self.name:
             _require_path(self.name)
 

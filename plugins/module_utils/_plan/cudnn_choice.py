@@ -200,7 +200,7 @@ def _named_builds(context: Context, wanted: str, cuda_majors: list[int]) -> Buil
 
 
 def _obtainable(builds: Builds) -> list[str]:
-    return [series(row.version) for _, row in builds if numbers(row.version) >= FIRST_ARCHIVE]
+    return [series(row.version) for __, row in builds if numbers(row.version) >= FIRST_ARCHIVE]
 
 
 def _installed(
@@ -217,7 +217,7 @@ def _installed(
         if not objection:
             return CudnnChoice(copy.version, copy.cuda_major or cuda_majors[0], named, copy, copy.method)
         if not named and copy.method == "package":
-            fitting = [series(row.version) for _, row in _builds(context, cuda_majors)]
+            fitting = [series(row.version) for __, row in _builds(context, cuda_majors)]
             raise Conflict(
                 f"The installed cuDNN does not fit. {objection}",
                 {"cudnn": _nearest(copy.version, fitting)},
@@ -263,7 +263,7 @@ def _obstacle(
             else None
         )
     cuda_major = builds[0][0]
-    fitting = {series(row.version) for _, row in _builds(context, [cuda_major])}
+    fitting = {series(row.version) for __, row in _builds(context, [cuda_major])}
     usable = [offered for offered in context.offer.cudnn_versions(cuda_major) if series(offered) in fitting]
     usable = usable if context.offer.certain else [*map(series, usable)]
     return Unavailable(

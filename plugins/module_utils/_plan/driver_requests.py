@@ -141,7 +141,7 @@ def persistence_daemon(request: Request, family: str, branch: int) -> list[str]:
 def kernel_headers(system: OperatingSystem, kernel: str, installed: Sequence[Package]) -> dict[str, str | None]:
     if system.family != "el":
         return {f"linux-headers-{kernel}": None}
-    release, _, variant = kernel.partition("+")  # 5.14.0-503.el9.aarch64+64k
+    release, __, variant = kernel.partition("+")  # 5.14.0-503.el9.aarch64+64k
     version = re.sub(r"\.(x86_64|aarch64)$", "", release)
     devel = f"kernel-{variant}-devel" if variant else "kernel-devel"
     if system.release == "8" or any(package.name == f"{devel}-matched" for package in installed):

@@ -35,7 +35,7 @@ def armor(key: bytes) -> bytes:
     checksum = 0xB704CE
     for byte in key:
         checksum ^= byte << 16
-        for _ in range(8):
+        for __ in range(8):
             checksum = (checksum << 1) ^ (0x1864CFB if checksum & 0x800000 else 0)
     lines = [
         *textwrap.wrap(base64.b64encode(key).decode(), 64),

@@ -92,7 +92,7 @@ def resolve(host: Host, wish: Wish, catalog: Catalog, open_offer: Callable[[], O
 
     def completed(idea: Alternative) -> Alternative | None:
         """The idea, with whatever else has to give."""
-        for _ in range(_MAX_STEPS):
+        for __ in range(_MAX_STEPS):
             further = _attempt(host, amended(wish, idea), catalog, open_offer).conflict
             if further is None:
                 return idea
@@ -212,7 +212,7 @@ def _choose(context: Context, stack: Stack) -> None:
     driver = stack.driver.version if stack.driver else fixed_driver(context) or likely_driver(context, needed)
     if "toolkit" in wish.manage or "cudnn" in wish.manage:
         _choose_libraries(context, stack, driver)
-    chosen = [series(toolkit.version) for toolkit, _ in stack.toolkits if toolkit]
+    chosen = [series(toolkit.version) for toolkit, __ in stack.toolkits if toolkit]
     for row in (row for row in wheels if row.version not in chosen):
         warn_of_minor_compatibility(context, driver, row)
     versions = [*(row.version for row in wheels), *chosen]

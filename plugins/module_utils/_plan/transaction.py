@@ -59,7 +59,7 @@ def _is_held(change: Change, holds: Iterable[str]) -> bool:
     """A hold is a name, or on dnf a pattern such as *nvidia*580*."""
     if change.old is None:
         return False
-    epoch, _, release = change.old.rpartition(":")
+    epoch, __, release = change.old.rpartition(":")
     spellings = (change.name, f"{change.name}-{release}", f"{change.name}-{epoch or 0}:{release}")
     return any(
         fnmatchcase(text, hold.removesuffix(".*")) or fnmatchcase(text, hold) for hold in holds for text in spellings

@@ -134,7 +134,7 @@ def read_location(text: str) -> Location | None:
     url = found.group(1).lower() + re.sub(r"(/\.?)+$", "", found.group(3))
     if not found.group(2):
         return Location(url)
-    username, _, password = found.group(2).partition(":")
+    username, __, password = found.group(2).partition(":")
     location = Location(url, unquote(username), unquote(password))
     return location if f"{location.username}{location.password}".isprintable() else None
 

@@ -89,7 +89,7 @@ class Wish:
     @property
     def all_cudnn(self) -> list[CudnnWish]:
         own = (entry.cudnn for entry in self.toolkits if entry.cudnn)
-        return [CudnnWish(self.cudnn, self.cudnn_placement), *(cudnn for _, cudnn in self.cudnn_by_toolkit), *own]
+        return [CudnnWish(self.cudnn, self.cudnn_placement), *(cudnn for __, cudnn in self.cudnn_by_toolkit), *own]
 
     @property
     def prefixes(self) -> set[str]:
@@ -151,7 +151,7 @@ def read_wish(
     if len(by_toolkit) > MAX_ENTRIES:
         raise Refusal(f"cudnn_version has {len(by_toolkit)} entries.", f"Give at most {MAX_ENTRIES}.")
     pairs = [(_cuda(catalog, "A key of cudnn_version", key), _cudnn(catalog, by_toolkit[key])) for key in by_toolkit]
-    if any(key in (AUTO, NONE) for key, _ in pairs):
+    if any(key in (AUTO, NONE) for key, __ in pairs):
         raise Refusal("A key of cudnn_version is no toolkit version.", 'Write it as {"12.9": "9.10", "13": "9"}.')
     gpus = [str(name).strip() for name in read_list("gpufleet_assume_gpus", assume_gpus or [])]
     version = _with_source("driver", read_driver_version("nvidia_driver_version", driver), driver_placement)

@@ -113,7 +113,7 @@ def requested(home: str) -> set[str]:
     """The names that anyone asked the tool for."""
     names: set[str] = set()
     for action, specs in re.findall(r"(?m)^# (\w+) specs: (.*)", Machine().read(f"{home}/conda-meta/history")):
-        listed = {name_in(spec) for _, spec in re.findall(r"(['\"])(.*?)\1", specs)}
+        listed = {name_in(spec) for __, spec in re.findall(r"(['\"])(.*?)\1", specs)}
         names = names - listed if action == "remove" else names | listed
     return names
 

@@ -75,7 +75,7 @@ def make_directories(path: str) -> int:
 
 def remove_empty(path: str, levels: int = 1) -> None:
     with suppress(OSError):
-        for _ in range(levels):
+        for __ in range(levels):
             os.rmdir(path)
             path = os.path.dirname(path)
 
@@ -104,7 +104,7 @@ class Lock:
             time.sleep(_POLL_SECONDS)
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, *__: object) -> None:
         with suppress(OSError):
             os.unlink(self.path)
         os.close(self._descriptor)

@@ -93,7 +93,7 @@ def as_download(src: str, checksum: str | None) -> Download | None:
     if not found or not can_be_split(f"//{found.group(3)}"):
         # Not quoted back: it may hold a password that we could not tell from the rest.
         raise Refusal("src is no usable URL.", "Use http://, https:// or file://, and percent-encode a password.")
-    username, _, password = (found.group(2) or "").partition(":")
+    username, __, password = (found.group(2) or "").partition(":")
     url = f"{found.group(1).lower()}://{found.group(3)}" + quote(found.group(4), safe="%/:=&?~+!$,;'@()*[]")
     location = Location(url, unquote(username), unquote(password)) if username else Location(url)
     if not checksum:

@@ -119,7 +119,7 @@ class _ReadAhead:
     def seek(self, position: int) -> None:
         if position < self._position:
             raise tarfile.ReadError("a header points backwards")
-        for _ in self.take(position - self._position):
+        for __ in self.take(position - self._position):
             pass
 
     def close(self) -> None:

@@ -112,7 +112,7 @@ def _point_pkg_config(staged: str, home: str) -> None:
         for path in glob.glob(f"{glob.escape(staged)}/{folder}/*.pc"):
             if not os.path.islink(path):
                 with open(path, "rb") as file:
-                    _replace(path, re.sub(rb"(?m)^cudaroot=.*", lambda _: root, file.read()))
+                    _replace(path, re.sub(rb"(?m)^cudaroot=.*", lambda __: root, file.read()))
 
 
 def _write_version(staged: str, release: str) -> None:

@@ -3,4 +3,4 @@
 import sys
 
 if sys.version_info < (3, 9):  # noqa: UP036
-    sys.exit("gpufleet.nvidia requires Python 3.9 or newer on the host.")
+    raise SystemExit("gpufleet.nvidia requires Python 3.9 or newer on the host.")

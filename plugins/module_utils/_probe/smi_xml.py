@@ -44,14 +44,14 @@ def parse_log(text: str) -> Log:
     """Each GPU is parsed apart, so that damage costs only the rest of that one."""
     head, *sections = re.split(r"(?=<gpu[ >])", _without_skipped(text))
     parsed = [_parse_section(section) for section in sections]
-    pairs = [(element, _gpu(element)) for element, _ in parsed if element is not None]
+    pairs = [(element, _gpu(element)) for element, __ in parsed if element is not None]
     pairs = [(element, gpu) for element, gpu in pairs if gpu.pci_bus_id or gpu.uuid or gpu.name]
     return Log(
         driver_version=_version(head, "kmd_version", "driver_version"),
         cuda_version=_version(head, "cuda_umd_version", "cuda_version"),
-        gpus=tuple(gpu for _, gpu in pairs),
+        gpus=tuple(gpu for __, gpu in pairs),
         faults=tuple(GpuFault(kind, gpu.pci_bus_id) for element, gpu in pairs for kind in _faults(element)),
-        complete="</nvidia_smi_log>" in text and all(whole for _, whole in parsed),
+        complete="</nvidia_smi_log>" in text and all(whole for __, whole in parsed),
     )
 
 
@@ -66,7 +66,7 @@ def _parse_section(section: str) -> tuple[Element | None, bool]:
     """As much of one <gpu> as is well-formed, and whether that was all of it."""
     builder = TreeBuilder()
     root = builder.start("root", {})
-    body, end, _ = section.partition("</gpu>")
+    body, end, __ = section.partition("</gpu>")
     # A value that was cut short must not pass for a smaller one.
     body = body + end if end else body[: body.rfind(">") + 1]
     body = re.sub(r"&(?!#?\w+;)", "&amp;", body.translate(_CONTROL_CHARACTERS))

@@ -20,6 +20,6 @@ def with_windows_gpus(machine: Machine, host: Host) -> Host:
     version = rows[0][2]
     return replace(
         host,
-        gpus=tuple(Gpu(name=name, compute_capability=capability) for name, capability, _ in rows),
+        gpus=tuple(Gpu(name=name, compute_capability=capability) for name, capability, __ in rows),
         driver=Driver("ready", version, version, source="windows"),
     )

@@ -114,6 +114,8 @@ def load_journal(text: str) -> Journal:
             )
         PHASES.index(stored["phase"])
         sides = {name: checked(Side(**stored[name])) for name in ("before", "after")}
+        if not all(isinstance(part, (str, type(None))) for side in sides.values() for part in side.driver):
+            raise TypeError("a driver is of the wrong type")
         return checked(Journal(**{**stored, **sides, "baseline": checked(Baseline(**stored["baseline"]))}))
     except DAMAGE as error:
         raise Refusal(

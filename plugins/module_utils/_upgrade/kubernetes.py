@@ -74,10 +74,10 @@ class KubernetesNode:
         node = self._node()
         return "cordoned" if node["spec"].get("unschedulable") and not is_ours(node) else None
 
-    @_as_kubectl_answers()
     def require_steady(self) -> None:
         """Kubernetes reboots nothing by itself."""
 
+    @_as_kubectl_answers()
     def take_out(self, reason: str) -> bool:
         node = self._node()
         noted = node["metadata"].get("annotations", {}).get(_KEY)
@@ -96,7 +96,7 @@ class KubernetesNode:
 
         wait_for(remaining, deadline, timed_out)
         patience = f"--timeout={max(round(deadline - time.monotonic()), 10)}s"  # 0 would be for ever
-        status, _, errors = self._tool.attempt(
+        status, __, errors = self._tool.attempt(
             "drain", self._name, "--ignore-daemonsets", "--delete-emptydir-data", patience
         )
         if status:
@@ -104,11 +104,11 @@ class KubernetesNode:
         if self._evict_daemonsets:
             self._tool.ask("taint", "node", self._name, f"{_KEY}:NoExecute", "--overwrite")
 
-    @_as_kubectl_answers()
     def _unready(self) -> list[str]:
         conditions = self._node().get("status", {}).get("conditions", ())
         return [f"Ready is {row['status']}" for row in conditions if row["type"] == "Ready" and row["status"] != "True"]
 
+    @_as_kubectl_answers()
     def put_back(self, was_in_service: bool, deadline: float) -> bool:
         node = self._node()
         tainted = any(taint["key"] == _KEY for taint in node["spec"].get("taints", ()))

@@ -113,7 +113,7 @@ class Packages:
         )
 
     def _move_rpms(self, wanted: Mapping[str, str | None]) -> None:
-        arriving, _ = differences(self._read(), wanted)
+        arriving, __ = differences(self._read(), wanted)
         paths = paths_of(self._stash, arriving)
         # An interrupted rpm lists two versions. With only the other one listed, dnf replaces it again.
         for row in self._installer.packages:

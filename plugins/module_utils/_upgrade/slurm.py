@@ -78,7 +78,7 @@ class SlurmNode:
 
     def _jobs(self) -> list[str]:
         command = [re.sub(r"scontrol$", "squeue", word) for word in self._tool.command]
-        status, output, _ = self._tool.attempt("-ah", "-w", self._name, "-o", "job %i of %u", command=command)
+        status, output, __ = self._tool.attempt("-ah", "-w", self._name, "-o", "job %i of %u", command=command)
         return (output.splitlines() if status == 0 else []) or ["a job"]
 
     def put_back(self, was_in_service: bool, deadline: float) -> bool:

@@ -71,8 +71,8 @@ class Stash:
         return [f"{name} {version}" for name, version in sorted(wanted.items()) if name not in paths]
 
     def prune(self, kept: Files) -> None:
-        paths = {path for path, _ in kept.values()}
-        for path in {path for path, _ in self._earlier.values()} - paths:  # the cache may have been elsewhere
+        paths = {path for path, __ in kept.values()}
+        for path in {path for path, __ in self._earlier.values()} - paths:  # the cache may have been elsewhere
             if os.path.exists(path):
                 os.unlink(path)
         for path in {*Machine().glob(f"{self.directory}/*"), *Machine().glob(f"{self.directory}/.fetch-*")} - paths:

@@ -74,7 +74,7 @@ class Children:
         """`step` is a file of jobs/ and a function in it, such as gpu.kernel."""
         module, function = step.split(".")
         output = self.command([interpreter, "-m", f"{_PACKAGE}.{module}", function, json.dumps(arguments)], environment)
-        _, marked, rest = output.text.rpartition(answer.MARK)
+        __, marked, rest = output.text.rpartition(answer.MARK)
         if output.status != 0 or not marked:
             return self.failure(output)
         said = json.loads(rest.splitlines()[0])

@@ -77,7 +77,7 @@ class Progress:
 
     def reports(self) -> dict[str, Report]:
         reports: dict[str, Report] = self._read("plans")
-        for host, (index, _, _) in self._read("gate")["places"].items():
+        for host, (index, __, __) in self._read("gate")["places"].items():
             if news := self._read(f"reports/{index}"):
                 reports[host].update(news, notes=[*reports[host]["notes"], *news["notes"]])
             elif self._read(f"unsettled/{index}"):

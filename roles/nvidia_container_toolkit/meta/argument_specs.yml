@@ -2,7 +2,7 @@
 argument_specs:
   main:
     short_description: Give Docker, containerd and Podman the GPUs
-    version_added: 0.1.0
+    version_added: 0.2.0
     author: The gpufleet.nvidia contributors
     description:
       - Installs NVIDIA's Container Toolkit and merges it into the engines' settings. It never changes the driver.

@@ -29,5 +29,6 @@ def serve(*steps: Callable[..., dict[str, Any]]) -> None:
         answer = {"error": str(error), "cuda_error": error.cuda_error}
     except Exception as error:
         answer = {"error": f"{type(error).__name__}: {error}"}
-    print(f"\n{MARK}{json.dumps(answer)}", flush=True)
+    sys.stdout.write(f"\n{MARK}{json.dumps(answer)}\n")
+    sys.stdout.flush()
     os._exit(0)  # the driver frees everything, and frameworks can hang in their exit handlers

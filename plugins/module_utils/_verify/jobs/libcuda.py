@@ -51,7 +51,7 @@ class Cuda:
         if status:
             text = c_char_p()
             self._status("cuGetErrorName", status, byref(text))  # the stub library leaves it null
-            named = f" ({text.value.decode()})" if text.value else ""
+            named = f" ({text.value.decode()})" if text.value is not None else ""
             raise JobError(f"{name} gave CUDA error {status}{named}", status)
 
     def get(self, name: str, *arguments: Any) -> int:
