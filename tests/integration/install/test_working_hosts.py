@@ -5,13 +5,15 @@ import pytest
 from .fleet import APT_INSTALL, JOB, driver_versions, loaded
 
 pytestmark = pytest.mark.slow
+UNPIN = "apt-get -y purge 'nvidia-driver-pinning-*'"
 
 
 def test_a_driver_installed_by_hand_after_our_failure_stays(fleet):
     host = fleet.start("node", os="debian", gpus=["h100"])
     host.run("mkdir -p /etc/lab; touch /etc/lab/fail-dkms-build")
     assert fleet.module(host, "nvidia_driver")["failed"]
-    host.run("rm /etc/lab/fail-dkms-build; dpkg --configure -a; apt-get -y dist-upgrade && modprobe nvidia")
+    host.run("rm /etc/lab/fail-dkms-build; dpkg --configure -a")
+    host.run(f"{UNPIN}; apt-get -y dist-upgrade && modprobe nvidia")
     fleet.ensure(host, "nvidia_driver")
     assert (loaded(host), driver_versions(host)) == (("620.70.06", "open"), {"620.70.06"})
 
@@ -19,7 +21,7 @@ def test_a_driver_installed_by_hand_after_our_failure_stays(fleet):
 def test_a_busy_node_is_not_rebooted(fleet):
     host = fleet.start("node", os="debian", gpus=["h100"])
     fleet.ensure(host, "nvidia_driver")
-    host.run(f"{JOB}; apt-mark unhold $(apt-mark showhold); {APT_INSTALL} nvidia-open libnvidia-ml1")
+    host.run(f"{JOB}; apt-mark unhold $(apt-mark showhold); {UNPIN}; {APT_INSTALL} nvidia-open libnvidia-ml1")
     run = fleet.provision(gpufleet_allow_reboot=True, cuda_toolkit_version="none").succeeded()
     assert run.rows["node"][-1] == "needs a reboot" and "in use by sleep" in run.remarks("node")
     host.run("systemctl is-active job")
