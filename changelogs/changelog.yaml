@@ -31,8 +31,14 @@ releases:
         - A variable that starts with a role's name and is not one of its own is an error.
         - The driver of DGX OS, a vGPU guest or the GPU Operator is left alone.
         - Playbooks and roles skip Jetson, Windows and unsupported systems with a reason, and do not fail on them.
+        - "``nvidia_driver_branch`` now applies wherever ``nvidia_driver_version`` is ``auto``."
+        - Hosts without Python 3.9 are skipped too, and the table gives the fix.
+        - A package install needs room in ``/usr`` for its growth plus 100 MB.
+        - NVIDIA's pinning package comes with its driver on apt hosts.
         - Facts ``host.driver_owner`` and ``host.dkms_key_enrolled``.
       bugfixes:
+        - A driver replacement that was killed is finished by the next run.
+        - Lists and mappings work as text from ``-e`` and INI inventories.
         - WSL2 gets a toolkit and cuDNN with ``auto``.
         - The next boot's kernel is found where ``GRUB_DEFAULT`` is a position in the menu.
         - Secure Boot counts as off where shim's validation is switched off.
