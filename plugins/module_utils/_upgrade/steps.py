@@ -147,6 +147,7 @@ class Steps:
     def _let_go(self) -> None:
         """Before any package moves, so that a module that will not unload costs nothing."""
         journal, policy, installer = self._journal, self._policy, self._session.installer
+        installer.manager.wait_for_locks()  # hours may have passed since the plan
         if not journal.baseline.is_noted:  # else an interrupted run may have unloaded the module since
             faults = health.note_baseline(journal, installer.shell, policy)
             self._session.ledger.warnings.extend(f"The {fault} fails already." for fault in faults)
