@@ -155,6 +155,7 @@ class AptView:
         stage, machine = self._stage, Machine()
         system, architecture, upstreams = stage.system, stage.architecture, stage.upstreams
         sources, keyring = _SOURCES.format(name), _VENDOR_KEYRINGS[name]
+        paths = {row: path for path, rows in self._sources().items() for row in rows}
         urls = self._take_out(name)
         usable = (row for row, url in urls.items() if row.binary and upstreams.serves(url, system, architecture, name))
         reused = next(usable, None)
@@ -178,8 +179,14 @@ class AptView:
         if reused:
             if not any(repository.fingerprint in split_keys(data) for data in trusted):
                 stage.warnings.append(
-                    f"The host's own entry for {location.url} lacks the key {repository.fingerprint},"
-                    " so its `apt-get update` fails. Point its Signed-By at that key."
+                    f"The host's own entry for {location.url} in {paths[reused]} lacks the key"
+                    f" {repository.fingerprint}, so its `apt-get update` fails. Point its Signed-By at that key."
+                )
+            twins = [row for row, url in urls.items() if url == urls[reused]]
+            if len({row.signed_by for row in twins}) > 1:
+                stage.warnings.append(
+                    f"The host lists {location.url} with different Signed-By values, which stops its own apt:"
+                    f" {', '.join(sorted({paths[row] for row in twins}))}. Keep one entry."
                 )
             return
         # In this order, so that an interrupted run never leaves an entry without its key.

@@ -116,7 +116,7 @@ def test_el10_asks_for_the_fingerprint(fleet):
 
 
 @pytest.mark.parametrize("fault", ["stale key", "listed twice"])
-def test_an_entry_that_already_breaks_apt_is_named_and_nothing_changes(fleet, fault):
+def test_an_entry_that_already_breaks_apt_is_named_and_left_as_it_is(fleet, fault):
     """F13."""
     host = fleet.start("node", gpus=["h100"])
     url = f"{fleet.mirror.url}/{UBUNTU}"
@@ -126,4 +126,7 @@ def test_an_entry_that_already_breaks_apt_is_named_and_nothing_changes(fleet, fa
         download(host, f"{url}/3bf863cc.pub", "/etc/apt/nv.asc")
         host.write("/etc/apt/sources.list.d/cuda_old.list", f"deb {url}/ /\n")
     host.write("/etc/apt/sources.list.d/cuda.list", f"deb [signed-by=/etc/apt/nv.asc] {url}/ /\n")
-    fleet.refused(host, "nvidia_driver", "/etc/apt/sources.list.d/cuda")
+    entries = host.run("tail /etc/apt/sources.list.d/*").stdout
+    notes = " ".join(fleet.ensure(host, "nvidia_driver")["notes"])
+    assert "/etc/apt/sources.list.d/cuda.list" in notes and ("cuda_old.list" in notes) == (fault == "listed twice")
+    assert loaded(host) and host.run("tail /etc/apt/sources.list.d/*").stdout == entries
