@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from .._catalog.packages import DNF_MODULE, INDEXED_NAMES, VERSIONLOCK_PLUGIN
+from .._catalog.packages import DNF_MODULE, INDEXED_NAMES, VERSIONLOCK_PLUGIN, companion_of
 from .._errors import Refusal
 from .._plan.requests import Build
 from .._plan.transaction import Available, Change, Request
@@ -252,9 +252,12 @@ class Dnf:
             if result.status:
                 raise Refusal(f"dnf failed:\n{result.problem}\n", "Mend that, then run again to finish the job.")
 
-        if self._arriving[tuple(changes)]:
-            check(self._install(request, changes))
         going = [change.name for change in changes if change.new is None]
+        if self._arriving[tuple(changes)]:
+            # Across NVIDIA's renames, Fabric Manager's successor has its files and need not say so.
+            for name in filter(companion_of, going):
+                self._shell.run("rpm", "--erase", "--nodeps", name)
+            check(self._install(request, changes))
         if left := [
             name for name in going if not request.install or self._shell.run("rpm", "--query", name).status == 0
         ]:

@@ -242,8 +242,10 @@ class Installer:
                 "Remove that yourself if it can go, then run again.",
             )
         request = Request(remove=tuple(sorted(going)), moves_held=True)
+        # What a dry run has only foretold to go is still there, and may need these.
+        together = replace(request, remove=tuple(sorted(going | (self._gone & dict(installed).keys()))))
         rules = Rules(f"Removing {component}", removable=frozenset(going))
-        return request, self.simulate(request, rules) if going else []
+        return request, self.simulate(together, rules) if going else []
 
     def _needed_unasked(self, component: str, installed: Iterable[str]) -> list[str]:
         """What the host relies on although no package says so."""

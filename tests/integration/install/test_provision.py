@@ -25,7 +25,6 @@ def test_impossible_wishes_fail_with_cause_and_fix_and_change_nothing(fleet):
             "9.28.1.4",
         ),
         "unquoted": ("ubuntu", "h100", {"cudnn_version": 9.10}, "YAML", '"9.10"'),
-        "focal": ("ubuntu", "h100", {}, "ubuntu 20.04 is not supported", "Use Ubuntu 22.04"),
         "debkey": (
             "ubuntu",
             "h100",
@@ -38,7 +37,7 @@ def test_impossible_wishes_fail_with_cause_and_fix_and_change_nothing(fleet):
         "rpmdead": ("rocky", "h100", dead, "Could not fetch http://127.0.0.1:9/", "Check gpufleet_mirror"),
     }
     hosts = {name: fleet.start(name, os=case[0], gpus=[case[1]]) for name, case in cases.items()}
-    hosts["focal"].run("sed -i --follow-symlinks s/24.04/20.04/ /etc/os-release")
+    fleet.start("focal", gpus=["h100"]).run("sed -i --follow-symlinks s/24.04/20.04/ /etc/os-release")
     fleet.start("plain")
     before = {name: host.snapshot() for name, host in hosts.items()}
 
@@ -52,6 +51,7 @@ def test_impossible_wishes_fail_with_cause_and_fix_and_change_nothing(fleet):
         assert run.rows[name][-1] == "failed"
         assert hosts[name].snapshot() == before[name], name
     assert run.rows["gone"][-1] == "unreachable"
+    assert run.rows["focal"][-1].startswith("skipped: ubuntu 20.04 is not supported")
     assert run.rows["plain"] == ["none", "-", "-", "-", "skipped: No NVIDIA GPU"]
 
 
