@@ -34,11 +34,13 @@ releases:
         - "``nvidia_driver_branch`` now applies wherever ``nvidia_driver_version`` is ``auto``."
         - Hosts without Python 3.9 are skipped too, and the table gives the fix.
         - A package install needs room in ``/usr`` for its growth plus 100 MB.
+        - A first ``provision`` refreshes the package index once, and a run with nothing to change is faster.
         - NVIDIA's pinning package comes with its driver on apt hosts.
         - Facts ``host.driver_owner`` and ``host.dkms_key_enrolled``.
       bugfixes:
         - A driver replacement that was killed is finished by the next run.
         - Lists and mappings work as text from ``-e`` and INI inventories.
+        - A package that was removed from a driver of ours is put back.
         - WSL2 gets a toolkit and cuDNN with ``auto``.
         - The next boot's kernel is found where ``GRUB_DEFAULT`` is a position in the menu.
         - Secure Boot counts as off where shim's validation is switched off.

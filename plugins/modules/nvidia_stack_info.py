@@ -42,6 +42,12 @@ options:
   container_toolkit:
     description: The options of M(gpufleet.nvidia.nvidia_container_toolkit), where that is to be rehearsed too.
     type: dict
+    suboptions:
+      state: {description: Whether it should be there., type: str, choices: [present, absent], default: present}
+      version: {description: Its version., type: raw, default: auto}
+      runtimes: {description: The engines to set up., type: raw, default: auto}
+      set_as_default_runtime: {description: Whether C(nvidia) becomes their default., type: bool, default: false}
+      allow_restart: {description: Whether an engine may be restarted., type: bool, default: false}
   keep_index:
     description:
       - Where there is work to do, leave the refreshed package index on the host, as C(apt-get update) would.
