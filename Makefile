@@ -12,7 +12,7 @@ export MOLECULE_GLOB := molecule/*/molecule.yml
 # An inventory of the user's own may rely on injected facts; the tests must not.
 test test-slow test-versions molecule integration: export ANSIBLE_INJECT_FACT_VARS := false
 
-.PHONY: run test test-slow test-versions lint unit integration molecule docs release-check bench setup
+.PHONY: run test test-slow test-gpu test-versions lint unit integration molecule docs release-check bench setup
 
 run: setup
 ifdef INVENTORY
@@ -27,6 +27,10 @@ test-slow: setup
 	$(PYTEST_ON_LABS) --dist loadgroup -m slow tests/integration $(ARGS)
 	$(if $(ARGS),,molecule test -s fleet)
 	$(if $(ARGS),,molecule test -s airgap)
+
+# For a machine with a real GPU. It installs nothing, and needs no lab, network or root.
+test-gpu:
+	$(PYTHON) -B -m tests.gpu $(ARGS)
 
 # The oldest and the newest of Python and ansible-core, each in an environment of its own. Needs micromamba.
 test-versions: setup
