@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from .._catalog.packages import is_driver_package
@@ -150,6 +150,23 @@ class Installer:
         if wanted:
             del entry.pending["going"]
         entry.packages = [name for name in entry.packages if name not in gone]
+
+    def reinstall(self, names: Collection[str], source: str | None) -> None:
+        """Installed packages, at exactly their versions: all of them or none. `source` is that of `Manager.index`."""
+        from .reinstall import fetch_again, unpack_again
+
+        versions = {package.name: package.version for package in self.packages if package.name in names}
+        if not versions:
+            return
+        self.manager.index(source)
+        paths = fetch_again(self, versions)
+        if gone := [f"{name} {version}" for name, version in sorted(versions.items()) if name not in paths]:
+            where = "the bundle lacks" if self.stage.bundle else "no repository has"
+            raise Refusal(
+                f"A package has to be installed again, and {where} {', '.join(gone)}.",
+                "Put that version on the mirror or in the bundle, or move to another one with the playbook upgrade.",
+            )
+        unpack_again(self, paths)
 
     def _forget_local_keys(self) -> None:
         """rpm checks signatures only against imported keys. One that the host had before is not in the record."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from functools import partial
 
 from .._catalog.packages import follows_driver_version, is_driver_package
 from .._errors import Refusal
@@ -12,6 +11,7 @@ from .._plan.record import DRIVER
 from .._plan.transaction import Change
 from . import kernel_module
 from .installer import Installer
+from .reinstall import fetch_again, unpack_again
 
 UNINSTALLER = "/usr/bin/nvidia-uninstall"
 
@@ -27,9 +27,7 @@ def fetch_overwritten(installer: Installer, choice: DriverChoice, changes: list[
         for package in installer.packages
         if is_driver_package(package.name, package.version) and package.name not in changed
     }
-    if installer.ledger.dry or not staying:
-        return dict.fromkeys(staying, "")
-    paths = installer.manager.fetch(staying, f"{installer.stage.scratch}/overwritten")
+    paths = fetch_again(installer, staying)
     if gone := [
         name for name, version in staying.items() if name not in paths and follows_driver_version(name, version)
     ]:
@@ -56,11 +54,5 @@ def remove_runfile_driver(installer: Installer) -> None:
 
 
 def restore_overwritten(installer: Installer, paths: dict[str, str]) -> None:
-    command: tuple[str, ...] = ("dpkg", "--force-confdef", "--force-confold", "--force-confmiss", "--install")
-    if installer.stage.system.family == "el":
-        command = ("rpm", "--upgrade", "--replacepkgs")
-    if paths:
-        installer.ledger.act(
-            f"reinstall {len(paths)} packages", partial(installer.shell.require, *command, *paths.values())
-        )
+    unpack_again(installer, paths, with_settings=True)
     installer.ledger.record.entry(DRIVER).pending.pop("restore", None)
