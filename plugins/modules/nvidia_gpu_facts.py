@@ -101,6 +101,7 @@ ansible_facts:
             distribution: {type: str, description: C(ID) of os-release., sample: ubuntu}
             release: {type: str, description: C(VERSION_ID) of os-release., sample: "24.04"}
             architecture: {type: str, description: The CPU's architecture., sample: x86_64}
+            glibc: {type: str, description: By its package or else the system's usual one., sample: "2.39"}
             kernel: {type: str, description: The running kernel.}
             next_boot_kernel: {type: str, description: The kernel that the next boot starts.}
             platform: {type: str, description: "V(linux), V(container), V(wsl2) or V(jetson)."}
@@ -185,6 +186,11 @@ ansible_facts:
             method: {type: str, description: "V(package), V(distro), V(runfile), V(conda) or V(archive)."}
             default: {type: bool, description: Whether C(/usr/local/cuda) is this one or else a login shell's nvcc.}
             nvcc: {type: str, description: The compiler. Null where only the libraries are installed.}
+            managed: {type: bool, description: Whether this collection installed it.}
+            system_wide:
+              description: Whether it is the host's own, which a plan may keep. False for a conda environment, and for a
+                toolkit that only a search path or the install record leads to.
+              type: bool
             max_gcc: {type: int, description: The newest gcc that its nvcc accepts.}
         cudnn:
           description: Copies of cuDNN, ordered by path.

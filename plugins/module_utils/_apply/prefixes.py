@@ -9,10 +9,9 @@ from dataclasses import replace
 from .._errors import Refusal
 from .._plan.placement import Placement
 from .._prefix import tree
-from .._probe.cudnn import read_cudnn
+from .._probe.host import with_software
 from .._probe.machine import Machine
-from .._probe.model import Host, Toolkit
-from .._probe.toolkits import read_toolkits
+from .._probe.model import Host
 
 
 def located(placement: Placement, conda_executable: str | None) -> Placement:
@@ -37,10 +36,8 @@ def with_prefixes(host: Host, homes: Set[str], restore: Callable[[str], None]) -
         restore(home)
     if not homes and not interrupted:
         return host
-    known = {toolkit.path for toolkit in host.toolkits} | homes
-    found = read_toolkits(machine, host.packages, sorted(homes))
+    host = with_software(machine, host, sorted(homes))
     # Half-way through a switch, our own files look like someone else's.
-    toolkits = tuple(row for row in found if row.path in known and (row.method or not tree.interrupted(row.path)))
-    # A cuda_home need not hold a toolkit.
-    places = (*toolkits, *(Toolkit(path=home) for home in homes - {toolkit.path for toolkit in toolkits}))
-    return replace(host, toolkits=toolkits, cudnn=read_cudnn(machine, host.packages, places))
+    unclaimed = [row for row in host.toolkits if row.method == "archive" and not row.managed]
+    halves = [row for row in unclaimed if tree.interrupted(row.path)]
+    return replace(host, toolkits=tuple(row for row in host.toolkits if row not in halves))

@@ -13,6 +13,7 @@ from .compatibility import cudnn_objection
 from .conflict import Conflict, Unavailable
 from .context import Context
 from .hardware import Target
+from .installed import is_unpacked_by_others
 from .offer import listing, newest_match
 from .placement import ANYHOW, Placement
 from .toolkit_choice import ToolkitChoice
@@ -126,7 +127,7 @@ def _cuda_majors(
 
 
 def _home_of(context: Context, toolkit: ToolkitChoice | None) -> str | None:
-    if toolkit is None or toolkit.path == "/usr":
+    if toolkit is None or toolkit.path in ("/usr", "/usr/local"):
         return None
     # A bare CUDA major says what to build on, and promises no toolkit.
     coming = "toolkit" in context.wish.manage or toolkit.wish.placement.prefix or "." in toolkit.wish.version
@@ -139,7 +140,9 @@ def _method(context: Context, placement: Placement, toolkit: ToolkitChoice | Non
         return placement.method
     if toolkit and toolkit.method == "conda" and home == toolkit.path:
         return "conda"
-    self_contained = toolkit and (toolkit.wish.placement.prefix or toolkit.method in ("archive", "runfile"))
+    theirs = toolkit and toolkit.installed and is_unpacked_by_others(toolkit.installed)
+    by_files = toolkit and toolkit.method in ("archive", "runfile") and not theirs
+    self_contained = toolkit and (toolkit.wish.placement.prefix or by_files)
     # A copy in the toolkit would shadow a package.
     inside = any(copy.path.startswith(f"{home}/") for copy in context.host.cudnn)
     return "archive" if home and (placement.prefix or self_contained or inside) else AUTO
@@ -208,7 +211,7 @@ def _installed(
 ) -> CudnnChoice | None:
     """In `home`, or with none in the system's directories."""
     for copy in sorted(context.host.cudnn, key=lambda copy: numbers(copy.version or ""), reverse=True):
-        if not copy.version or copy.method == "pip" or not copy.path.startswith(f"{home}/" if home else "/usr/lib"):
+        if not copy.version or not copy.path.startswith(f"{home}/" if home else "/usr/lib"):
             continue
         if copy.cuda_major not in (*cuda_majors, None) or not (accepted == AUTO or agree(copy.version, accepted)):
             continue

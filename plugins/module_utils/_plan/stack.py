@@ -18,6 +18,7 @@ from .cudnn_choice import CudnnChoice, choose_cudnn
 from .driver_choice import DriverChoice, choose_driver, fixed_driver, likely_driver
 from .framework_choice import FrameworkChoice, choose_framework, toolkits_for
 from .hardware import find_targets
+from .installed import with_installed_only
 from .offer import ExpectedOffer, Offer
 from .toolkit_choice import ToolkitChoice, choose_toolkit, least_series, warn_of_minor_compatibility
 from .typed import AUTO, NONE
@@ -85,6 +86,7 @@ class Stack:
 
 def resolve(host: Host, wish: Wish, catalog: Catalog, open_offer: Callable[[], Offer] | None = None) -> Stack:
     """Without `open_offer`, the repositories are taken to hold what the catalog expects."""
+    host = with_installed_only(host, wish.prefixes)
     stack = _attempt(host, wish, catalog, open_offer)
     conflict = stack.conflict
     if not isinstance(conflict, Conflict):

@@ -13,6 +13,7 @@ from .._version import agree, major, numbers, series, starts_with
 from .compatibility import branch_objection, runs_fully, toolkit_objection
 from .conflict import Alternative, Conflict, Unavailable
 from .context import Context
+from .installed import is_unpacked_by_others
 from .offer import listing, newest_match
 from .typed import AUTO, NONE
 from .wish import ToolkitWish
@@ -131,10 +132,8 @@ def _installed(context: Context, wished: ToolkitWish, driver: str | None) -> Too
     def in_place(toolkit: Toolkit) -> bool:
         if prefix:
             return toolkit.path == prefix
-        at_home = toolkit.path == f"/usr/local/cuda-{series(str(toolkit.version))}"
-        return (
-            toolkit.method != "conda" and toolkit.path not in claimed and (at_home or method in (AUTO, toolkit.method))
-        )
+        by_method = method == AUTO or (method == toolkit.method and not is_unpacked_by_others(toolkit))
+        return toolkit.system_wide and toolkit.path not in claimed and (_at_home(toolkit) or by_method)
 
     def fits(toolkit: Toolkit) -> bool:
         if not toolkit.version or not in_place(toolkit):
@@ -150,7 +149,11 @@ def _installed(context: Context, wished: ToolkitWish, driver: str | None) -> Too
         return not objection
 
     fitting = [toolkit for toolkit in context.host.toolkits if fits(toolkit)]
-    return max(fitting, key=lambda toolkit: (toolkit.default, numbers(toolkit.version or "")), default=None)
+    return max(fitting, key=lambda row: (row.default, _at_home(row), numbers(row.version or "")), default=None)
+
+
+def _at_home(toolkit: Toolkit) -> bool:
+    return toolkit.path == f"/usr/local/cuda-{series(str(toolkit.version))}"
 
 
 def _named(context: Context, wished: ToolkitWish, driver: str | None) -> ToolkitChoice:
@@ -242,9 +245,14 @@ def _automatic(context: Context, wished: ToolkitWish, driver: str | None) -> Too
 
 def _beside_the_others(context: Context, choice: ToolkitChoice) -> ToolkitChoice:
     for toolkit in context.host.toolkits:
-        if toolkit.path == choice.path and toolkit.method != choice.method:
+        if toolkit.path == choice.path and (toolkit.method != choice.method or is_unpacked_by_others(toolkit)):
+            origin = (
+                "someone else unpacked"
+                if toolkit.method == choice.method
+                else f"did not come by the method {choice.method}"
+            )
             raise Conflict(
-                f"{toolkit.path} holds CUDA {toolkit.version}, which did not come by the method {choice.method},"
+                f"{toolkit.path} holds CUDA {toolkit.version}, which {origin},"
                 f" and {choice.version} would overwrite it.",
                 _nearest(context, choice.version, [series(choice.version)]),
                 advice="Remove it first.",

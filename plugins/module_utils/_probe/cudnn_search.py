@@ -7,13 +7,13 @@ import os
 import re
 from collections.abc import Sequence
 
+from .._catalog.packages import cudnn_runtime
 from .._version import agree, major, numbers
-from .cudnn import packaged_cudnn
 from .loader import Loader
 from .machine import Machine
-from .model import Package
+from .model import Cudnn, Package, Toolkit
+from .prefix_records import CUDNN, read_installed
 from .prefixes import conda_version, unique
-from .survey_model import CudnnFacts, ToolkitFacts
 
 _WHEEL = "/lib*/python3*/*-packages/nvidia/cudnn/lib"
 _SYSTEM_DIRECTORY = re.compile(r"(/usr)?/lib(64|/[^/]+-linux-gnu)?")
@@ -24,17 +24,19 @@ def find_cudnn(
     machine: Machine,
     packages: tuple[Package, ...],
     prefixes: Sequence[str],
-    toolkits: Sequence[ToolkitFacts],
+    toolkits: Sequence[Toolkit],
     loader: Loader,
-) -> tuple[CudnnFacts, ...]:
-    homes = [*prefixes, *(toolkit.path for toolkit in toolkits)]
+    wheels: bool,
+) -> tuple[Cudnn, ...]:
+    homes = [home for home in prefixes if home != "/usr"]
     # The prefixes come first, so that a toolkit's lib64 keeps that name instead of its link's target.
-    directories = [f"{home}/{name}" for home in homes for name in ("lib64", "lib") if home != "/usr"]
-    directories += [path for home in (*homes, "/usr") for path in machine.glob(glob.escape(home) + _WHEEL)]
+    directories = [f"{home}/{name}" for home in homes for name in ("lib64", "lib")]
+    if wheels:
+        directories += [path for home in (*homes, "/usr") for path in machine.glob(glob.escape(home) + _WHEEL)]
     directories += unique(machine, loader.directories())
-    packaged = packaged_cudnn(packages)
+    packaged = [build for row in packages if "cudnn" in row.name and (build := cudnn_runtime(row.name, row.version))]
 
-    copies: dict[str, CudnnFacts] = {}
+    copies: dict[str, Cudnn] = {}
     for directory in dict.fromkeys(directories):
         for file, named_version in _libraries(machine, directory).items():
             if file in copies:
@@ -43,11 +45,46 @@ def find_cudnn(
             headers = [version for version in _header_versions(machine, place) if agree(version, named_version)]
             method, recorded_version, cuda_major = _origin(machine, place, named_version, packaged, toolkits)
             known = [version for version in (named_version, *headers, recorded_version) if version]
-            version = max((".".join(version.split(".")[:3]) for version in known), key=lambda v: len(numbers(v)))
+            version = max(map(_release, known), key=lambda release: len(numbers(release)))
             loaded = loader.find(f"libcudnn.so.{major(version)}")
             default = loaded is not None and _stands_for(machine, loaded, file)
-            copies[file] = CudnnFacts(version, place, cuda_major, method, bool(headers), default)
-    return tuple(sorted(copies.values(), key=lambda copy: (copy.path, numbers(copy.version or ""))))
+            copies[file] = Cudnn(version, place, cuda_major, method, bool(headers), default)
+    found = list(copies.values())
+    found += _without_library(machine, homes, packaged, found)
+    return tuple(sorted(found, key=lambda copy: (copy.path, numbers(copy.version or ""))))
+
+
+def as_we_installed(machine: Machine, copies: Sequence[Cudnn]) -> tuple[Cudnn, ...]:
+    """For installing. Our record of a prefix has the whole version, and says what belongs there."""
+    found = []
+    for copy in copies:
+        ours = read_installed(machine, os.path.dirname(copy.path), CUDNN)
+        found.append(Cudnn(ours.version, copy.path, ours.cuda_major, ours.method) if ours else copy)
+    return tuple(dict.fromkeys(found))
+
+
+def _release(version: str) -> str:
+    return ".".join(version.split(".")[:3])
+
+
+def _without_library(
+    machine: Machine, homes: Sequence[str], packaged: list[tuple[str, int]], found: Sequence[Cudnn]
+) -> list[Cudnn]:
+    """What a package or our record says is there. It is damaged, which is not the same as not installed."""
+    held = {os.path.dirname(copy.path) for copy in found}
+    gone = [
+        (ours.version, f"{home}/{'lib' if ours.method == 'conda' else 'lib64'}", ours.cuda_major, ours.method)
+        for home in homes
+        if home not in held and (ours := read_installed(machine, home, CUDNN))
+    ]
+    majors = {major(copy.version or "0") for copy in found if _SYSTEM_DIRECTORY.fullmatch(copy.path)}
+    multiarch = f"/usr/lib/{os.uname().machine}-linux-gnu"
+    system = multiarch if machine.exists(multiarch) and not machine.exists("/usr/lib64/libc.so.6") else "/usr/lib64"
+    gone += [(version, system, cuda, "package") for version, cuda in packaged if major(version) not in majors]
+    return [
+        Cudnn(_release(version), path, cuda, method, bool(_header_versions(machine, path)), default=False)
+        for version, path, cuda, method in gone
+    ]
 
 
 def _libraries(machine: Machine, directory: str) -> dict[str, str]:
@@ -88,7 +125,7 @@ def _origin(
     directory: str,
     version: str,
     packaged: list[tuple[str, int]],
-    toolkits: Sequence[ToolkitFacts],
+    toolkits: Sequence[Toolkit],
 ) -> tuple[str, str | None, int | None]:
     """The method, the version that it recorded, and the CUDA major."""
     home = os.path.dirname(directory)
@@ -98,6 +135,9 @@ def _origin(
         records = machine.glob(glob.escape(home.removesuffix("/nvidia/cudnn")) + "/nvidia_cudnn_cu*.dist-info")
         wheel = re.search(r"_cu([0-9]+)-([0-9]+(?:\.[0-9]+)*)[^/]*$", records[-1]) if records else None
         return ("pip", wheel.group(2), int(wheel.group(1))) if wheel else ("pip", None, None)
+    ours = read_installed(machine, home, CUDNN)
+    if ours and agree(ours.version, version):
+        return ours.method, ours.version, ours.cuda_major
     by_conda = conda_version(machine, home, "libcudnn", "cudnn")
     if by_conda and agree(by_conda, version):
         cuda = conda_version(machine, home, "cuda-version", "cudatoolkit", "cuda-cudart")

@@ -12,14 +12,18 @@ def _build(kind: Any, values: Mapping[str, Any] | None) -> Any:
     return kind(**{name: values[name] for name in kind.__dataclass_fields__ if values and name in values})
 
 
+def _toolkit(facts: Mapping[str, Any]) -> Any:
+    """Older facts, from a cache or a report, do not say where a toolkit was found."""
+    assumed = {"nvcc": f"{facts.get('path')}/bin/nvcc", "system_wide": facts.get("method") != "conda"}
+    return _build(Toolkit, {**assumed, **facts})
+
+
 def host_from_facts(facts: Mapping[str, Any]) -> Host:
     return Host(
         system=_build(System, facts["host"]),
         gpus=tuple(_build(Gpu, gpu) for gpu in facts["gpus"]),
         nvswitch=bool(facts.get("nvswitch")),
         driver=_build(Driver, facts.get("driver")),
-        toolkits=tuple(
-            _build(Toolkit, toolkit) for toolkit in facts.get("toolkits") or () if toolkit.get("nvcc", True)
-        ),
+        toolkits=tuple(map(_toolkit, facts.get("toolkits") or ())),
         cudnn=tuple(_build(Cudnn, copy) for copy in facts.get("cudnn") or ()),
     )

@@ -3,28 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from .cudnn import read_cudnn
+from .cudnn_search import as_we_installed
 from .driver import read_driver
 from .machine import Machine
 from .model import Host
 from .packages import read_packages
 from .pci import read_pci
-from .system import read_system
-from .toolkits import read_toolkits
+from .software_search import find_software
+from .system import read_system, with_glibc
 
 
-def read_host(machine: Machine, search_paths: Sequence[str] = ()) -> Host:
+def read_host(machine: Machine) -> Host:
+    return with_software(machine, read_without_software(machine))
+
+
+def read_without_software(machine: Machine) -> Host:
     system = read_system(machine)
     gpus, nvswitch = read_pci(machine)
     packages = read_packages(machine, system) or ()
-    toolkits = read_toolkits(machine, packages, search_paths)
     return Host(
-        system=system,
+        system=with_glibc(system, packages),
         gpus=gpus,
         nvswitch=nvswitch,
         driver=read_driver(machine, system, gpus, packages),
-        toolkits=toolkits,
-        cudnn=read_cudnn(machine, packages, toolkits),
         packages=packages,
     )
+
+
+def with_software(machine: Machine, host: Host, homes: Sequence[str] = ()) -> Host:
+    found = find_software(machine, host.packages, homes=homes)
+    return replace(host, toolkits=found.toolkits, cudnn=as_we_installed(machine, found.cudnn))

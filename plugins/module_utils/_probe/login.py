@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 
 from .machine import Machine
-from .survey_model import PathEntry
+from .model import PathEntry
 
 _FILES = ("/etc/environment", "/etc/profile", "/etc/profile.d/*.sh", "/etc/bash.bashrc", "/etc/bashrc")
 _DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"

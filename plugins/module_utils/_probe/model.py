@@ -15,6 +15,7 @@ class System:
     secure_boot: bool | None = None
     dkms_key_enrolled: bool | None = None  # read only under Secure Boot
     driver_owner: str | None = None
+    glibc: str | None = None
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Gpu:
     numa_node: int | None = None
     mig_mode: str | None = None
     mig_devices: tuple[dict[str, object], ...] = ()
+    virtualization: str | None = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,10 @@ class Toolkit:
     path: str = ""
     method: str | None = None
     default: bool = False
+    nvcc: str | None = None
+    max_gcc: int | None = None
+    managed: bool | None = None  # installed by this collection
+    system_wide: bool = True  # the host's own, and not one that only those who name its prefix get
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,14 @@ class Cudnn:
     path: str = ""
     cuda_major: int | None = None
     method: str | None = None
+    headers: bool | None = None
+    default: bool | None = None
+
+
+@dataclass(frozen=True)
+class PathEntry:
+    directory: str
+    set_in: str
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterable, Sequence
 
 from .machine import Machine
+from .prefix_records import DIRECTORY as RECORDS
 
 _USUAL = (
     "/usr/local/cuda*",
@@ -15,6 +16,7 @@ _USUAL = (
     "/opt/cudnn*",
     "/opt/nvidia/cud*",
     "/opt/nvidia/hpc_sdk/*/*/cuda",
+    "/opt/nvidia/hpc_sdk/*/*/cuda/[0-9]*",
 )
 _CONDA_NAMES = ("*conda*", "*forge*", "*mamba*", ".conda", ".local/share/mamba")
 _DEPTH = 3
@@ -22,17 +24,26 @@ _MOST_DIRECTORIES = 5000  # for each search path, which may be a whole file serv
 _NO_PREFIXES = ("pkgs", "bin", "include", "lib", "lib64", "share", "proc", "sys", "dev")
 
 
-def find_prefixes(machine: Machine, search_paths: Sequence[str]) -> list[str]:
-    """With links resolved. Other users' homes are left alone: they are many, and often on a file server."""
+def system_prefixes(machine: Machine, nvcc_on_path: Sequence[str]) -> list[str]:
+    """With links resolved."""
+    on_path = [os.path.dirname(os.path.dirname(nvcc)) for nvcc in nvcc_on_path]
+    return unique(machine, ["/usr/local", *machine.glob("/usr/local/cuda-*"), *_matching(machine, _USUAL), *on_path])
+
+
+def conda_prefixes(machine: Machine) -> list[str]:
+    """Other users' homes are left alone: they are many, and often on a file server."""
     home = os.path.expanduser("~")
-    conda_roots = [f"{parent}/{name}" for parent in ("/opt", "/usr/local", glob.escape(home)) for name in _CONDA_NAMES]
+    roots = [f"{parent}/{name}" for parent in ("/opt", "/usr/local", glob.escape(home)) for name in _CONDA_NAMES]
     registered = machine.read(f"{home}/.conda/environments.txt").replace("\0", "").splitlines()
-    found = [path.strip() for path in registered if path.startswith("/")]
-    for pattern in (*_USUAL, *conda_roots):
-        found += [prefix for path in machine.glob(pattern) for prefix in _walk(machine, path, 2)]
-    for path in search_paths:
-        found += _walk(machine, os.path.abspath(path), _DEPTH)
-    return unique(machine, ["/usr/local", *found])
+    return [*(path.strip() for path in registered if path.startswith("/")), *_matching(machine, roots)]
+
+
+def prefixes_below(machine: Machine, search_paths: Sequence[str]) -> list[str]:
+    return [prefix for path in search_paths for prefix in _walk(machine, os.path.abspath(path), _DEPTH)]
+
+
+def _matching(machine: Machine, patterns: Sequence[str]) -> list[str]:
+    return [prefix for pattern in patterns for path in machine.glob(pattern) for prefix in _walk(machine, path, 2)]
 
 
 def unique(machine: Machine, paths: Iterable[str]) -> list[str]:
@@ -44,7 +55,7 @@ def _walk(machine: Machine, top: str, depth: int) -> list[str]:
     for remaining in range(depth, -1, -1):
         below = []
         for path in level[:budget]:
-            if any(machine.exists(f"{path}/{name}") for name in ("bin", "lib", "lib64")):
+            if any(machine.exists(f"{path}/{name}") for name in ("bin", "lib", "lib64", RECORDS)):
                 found.append(path)
             if machine.exists(f"{path}/conda-meta"):
                 found += machine.directories(f"{path}/envs")

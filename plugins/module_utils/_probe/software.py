@@ -1,4 +1,4 @@
-"""Toolkits and cuDNN from the wide search, and the evidence on whether programs get the right ones."""
+"""Toolkits and cuDNN for the facts, and the evidence on whether programs get the right ones."""
 
 from __future__ import annotations
 
@@ -7,37 +7,33 @@ import re
 from collections.abc import Sequence
 
 from .cdi import is_stale
-from .cudnn_search import find_cudnn
-from .loader import Loader
-from .login import read_login
 from .machine import Machine
 from .model import Package
-from .prefixes import find_prefixes
+from .software_search import find_software
 from .survey_model import CudnnFacts, SoftwareEvidence, ToolkitFacts
-from .toolkit_search import find_nvcc, find_toolkits
 from .toolkits import has_compat
 
 _IN_WHEELS = ("libcudnn.so", "libcudart.so", "libcublas.so", "libnvJitLink.so")
 
 
 def read_software(
-    machine: Machine, packages: tuple[Package, ...], search_paths: Sequence[str]
+    machine: Machine, packages: tuple[Package, ...], search_paths: Sequence[str], thorough: bool
 ) -> tuple[tuple[ToolkitFacts, ...], tuple[CudnnFacts, ...], SoftwareEvidence]:
-    login = read_login(machine)
-    loader = Loader(machine, [entry.directory for entry in login.library_path])
-    prefixes = find_prefixes(machine, search_paths)
-    on_path = find_nvcc(machine, login.path)
-    toolkits = find_toolkits(machine, packages, prefixes, on_path)
+    """Unless `thorough`, it leaves out conda's environments, wheels and the evidence."""
+    found = find_software(machine, packages, search_paths=search_paths, environments=thorough)
+    toolkits, login = found.toolkits, found.login
+    if not thorough:
+        return toolkits, found.cudnn, SoftwareEvidence()
     evidence = SoftwareEvidence(
         with_compat=tuple(toolkit.path for toolkit in toolkits if has_compat(machine, toolkit.path)),
         gcc_major=_gcc_major(machine, login.path) if toolkits else None,
         with_own_compiler=tuple(row.path for row in toolkits if login.names_compiler or _has_compiler(machine, row)),
-        login_nvcc=next(iter(on_path), None),
+        login_nvcc=next(iter(found.nvcc_on_path), None),
         cuda_on_library_path=tuple(entry for entry in login.library_path if _holds_cuda(machine, entry.directory)),
-        libcuda=loader.find("libcuda.so.1"),
+        libcuda=found.loader.find("libcuda.so.1"),
         stale_cdi_specs=_stale_cdi_specs(machine),
     )
-    return toolkits, find_cudnn(machine, packages, prefixes, toolkits, loader), evidence
+    return toolkits, found.cudnn, evidence
 
 
 def _gcc_major(machine: Machine, path: Sequence[str]) -> int | None:

@@ -11,7 +11,7 @@ from .boot import read_boot
 from .driver import library_version
 from .fabric import read_fabric_manager
 from .gpus import add_answer, read_gpus
-from .host import read_host
+from .host import read_without_software
 from .jetson import jetson_release, with_integrated_gpu
 from .kernels import next_boot_kernel, read_module
 from .machine import Machine
@@ -19,17 +19,15 @@ from .model import Host
 from .other_gpus import read_other_gpus
 from .smi import ask_smi
 from .software import read_software
-from .survey_model import CudnnFacts, DriverFacts, Survey, SystemFacts, ToolkitFacts, Usage, known_fields
+from .survey_model import DriverFacts, Survey, SystemFacts, Usage, known_fields
 
 
 def survey_host(machine: Machine, subsets: Collection[str], search_paths: Sequence[str] = ()) -> Survey:
     # nvidia-smi comes last, so that a hang costs no other fact.
     early = machine.with_half_the_time()
-    host = read_host(early, search_paths)
-    survey = _without_smi(early, host)
-    if "software" in subsets:
-        toolkits, cudnn, evidence = read_software(early, host.packages, search_paths)
-        survey = replace(survey, toolkits=toolkits, cudnn=cudnn, software=evidence)
+    host = read_without_software(early)
+    toolkits, cudnn, evidence = read_software(early, host.packages, search_paths, thorough="software" in subsets)
+    survey = replace(_without_smi(early, host), toolkits=toolkits, cudnn=cudnn, software=evidence)
     if survey.system.platform == "jetson":
         survey = _as_jetson(machine, survey)
     # As root, nvidia-smi would load a module that is installed. With none installed, it has nothing to load.
@@ -58,11 +56,6 @@ def _without_smi(machine: Machine, host: Host) -> Survey:
             fabric_manager_version=fabric_manager.version,
             fabric_manager_running=fabric_manager.running,
         ),
-        toolkits=tuple(
-            ToolkitFacts(**{"method": "archive", **known_fields(toolkit)}, nvcc=f"{toolkit.path}/bin/nvcc")
-            for toolkit in host.toolkits
-        ),
-        cudnn=tuple(CudnnFacts(**known_fields(copy)) for copy in host.cudnn),
         driver_packages=tuple(row for row in host.packages if follows_driver_version(row.name, row.version)),
         has_fabric_manager=fabric_manager.installed,
         boot=read_boot(machine, system, host.driver, on_disk),

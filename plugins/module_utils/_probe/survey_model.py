@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, fields
 from typing import Any
 
-from .model import Cudnn, Driver, Gpu, Package, System, Toolkit
+from .model import Cudnn, Driver, Gpu, Package, PathEntry, System, Toolkit
 
 
 def known_fields(record: Any) -> dict[str, Any]:
@@ -38,7 +38,6 @@ class GpuFacts(Gpu):
     serial: str | None = None
     vbios_version: str | None = None
     persistence_mode: str | None = None
-    virtualization: str | None = None
     ecc_mode: str | None = None
     power_limit_w: float | None = None
     pcie_max_generation: int | None = None
@@ -74,16 +73,9 @@ class DriverFacts(Driver):
     fabric_manager_running: bool | None = None
 
 
-@dataclass(frozen=True)
-class ToolkitFacts(Toolkit):
-    nvcc: str | None = None
-    max_gcc: int | None = None
-
-
-@dataclass(frozen=True)
-class CudnnFacts(Cudnn):
-    headers: bool | None = None
-    default: bool | None = None
+# One search serves the facts and the installers.
+ToolkitFacts = Toolkit
+CudnnFacts = Cudnn
 
 
 @dataclass(frozen=True)
@@ -102,12 +94,6 @@ class BootEvidence:
     signature: str | None = None  # accepted, unsigned or not_enrolled; read only under Secure Boot
     running_kernel_has_module: bool | None = None
     booted_another_copy: bool = False  # the module on disk was there at boot, yet another version is loaded
-
-
-@dataclass(frozen=True)
-class PathEntry:
-    directory: str
-    set_in: str
 
 
 @dataclass(frozen=True)

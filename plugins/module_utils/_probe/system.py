@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import re
+from dataclasses import replace
 
+from .._catalog.glibc import usual_glibc
 from . import signing
 from .machine import Machine
-from .model import System
+from .model import Package, System
 
 _DRIVER_OWNERS = {
     "dgx": ("/etc/dgx-release",),
@@ -30,6 +32,13 @@ def read_system(machine: Machine) -> System:
         dkms_key_enrolled=signing.dkms_key_enrolled(machine, release.get("ID")) if secure_boot else None,
         driver_owner=next((name for name, marks in _DRIVER_OWNERS.items() if any(map(machine.exists, marks))), None),
     )
+
+
+def with_glibc(system: System, packages: tuple[Package, ...]) -> System:
+    """By its package, whose version is that of the headers that nvcc compiles against."""
+    versions = (row.version for row in packages if row.name in ("libc6", "glibc"))
+    found = re.match(r"(?:[0-9]+:)?([0-9]+\.[0-9]+)", next(versions, ""))
+    return replace(system, glibc=found.group(1) if found else usual_glibc(system.distribution, system.release))
 
 
 def _platform(machine: Machine, kernel: str) -> str:

@@ -11,13 +11,15 @@ from dataclasses import replace
 from .._catalog.releases import CUDA_SERIES
 from .._version import agree, numbers, series, upstream
 from .machine import Machine
-from .model import Package
+from .model import Package, Toolkit
+from .prefix_records import TOOLKIT, is_ours, read_installed
 from .prefixes import conda_version, unique
-from .survey_model import ToolkitFacts
-from .toolkits import DEFAULT_LINK, toolkit_method, toolkit_version
+from .recorded import RecordedHome
+from .toolkits import DEFAULT_LINK, meta_version, toolkit_method, toolkit_version
 
 _DISTRO_PACKAGE = "nvidia-cuda-toolkit"
 _DISTRO_HOMES = ("/usr", "/usr/lib/nvidia-cuda-toolkit", "/usr/lib/cuda")
+_SDK_LAUNCHER = "/compilers/bin/nvcc"  # the HPC SDK's, which starts the nvcc of one of its toolkits
 _CHUNK = 1 << 20
 _LARGEST_NVCC = 64 * _CHUNK
 
@@ -31,22 +33,35 @@ def _real_nvcc(machine: Machine, path: str) -> str:
     """Behind links, and behind the one-line scripts that stand in for them: nvcc breaks when called by a link."""
     start = machine.read_bytes(path, 4096).decode("utf-8", "replace")
     called = re.findall(r"(?<![^\s\"'])/[^\s\"'$\0]*/bin/nvcc\b", start) if start.startswith("#!") else []
-    return machine.resolve(next(filter(machine.exists, called), path))
+    real = machine.resolve(next(filter(machine.exists, called), path))
+    if real.endswith(_SDK_LAUNCHER):
+        sdk = real.removesuffix(_SDK_LAUNCHER)
+        toolkits = machine.glob(f"{glob.escape(sdk)}/cuda/[0-9]*/bin/nvcc")
+        newest_first = sorted(toolkits, key=lambda nvcc: numbers(nvcc.split("/")[-3]), reverse=True)
+        return next(iter(unique(machine, [f"{sdk}/cuda/bin/nvcc", *newest_first])), real)
+    return real
 
 
 def find_toolkits(
-    machine: Machine, packages: tuple[Package, ...], prefixes: Sequence[str], on_path: Sequence[str]
-) -> tuple[ToolkitFacts, ...]:
+    machine: Machine,
+    packages: tuple[Package, ...],
+    homes: Sequence[str],
+    system_homes: Sequence[str],
+    recorded: Sequence[RecordedHome],
+    on_path: Sequence[str],
+) -> tuple[Toolkit, ...]:
     versions = {package.name: package.version for package in packages if "cuda" in package.name}
-    homes = unique(machine, [*prefixes, *(os.path.dirname(os.path.dirname(nvcc)) for nvcc in on_path)])
+    ours = {machine.resolve(home.path): home for home in recorded if home.owner == TOOLKIT}
     found = []
     if _DISTRO_PACKAGE in versions and machine.exists("/usr/bin/nvcc"):
         # 12.0.140~12.0.1-4 is nvcc's build, then the release.
         release = re.match(r"[^~-]*~([0-9.]+)", versions[_DISTRO_PACKAGE])
         version = release.group(1) if release else upstream(versions[_DISTRO_PACKAGE])
-        found.append(ToolkitFacts(version, "/usr", "distro", nvcc="/usr/bin/nvcc"))
+        found.append(Toolkit(version, "/usr", "distro", nvcc="/usr/bin/nvcc", managed=False))
         homes = [home for home in homes if home not in _DISTRO_HOMES]
-    found += [toolkit for home in homes if (toolkit := _toolkit(machine, home, versions, homes))]
+    for home in homes:
+        if toolkit := _toolkit(machine, home, versions, homes, ours.get(home)):
+            found.append(replace(toolkit, system_wide=home in system_homes and toolkit.method != "conda"))
 
     linked = [toolkit for toolkit in found if toolkit.path == machine.resolve(DEFAULT_LINK)]
     first = [toolkit for toolkit in found if toolkit.nvcc and _real_nvcc(machine, toolkit.nvcc) in on_path[:1]]
@@ -55,20 +70,25 @@ def find_toolkits(
     return tuple(sorted(found, key=lambda toolkit: (numbers(toolkit.version or ""), toolkit.path)))
 
 
-def _toolkit(machine: Machine, home: str, versions: dict[str, str], homes: list[str]) -> ToolkitFacts | None:
+def _toolkit(
+    machine: Machine, home: str, versions: dict[str, str], homes: Sequence[str], recorded: RecordedHome | None
+) -> Toolkit | None:
     nvcc = f"{home}/bin/nvcc" if machine.exists(f"{home}/bin/nvcc") else None
-    owner = os.path.dirname(os.path.dirname(_real_nvcc(machine, nvcc))) if nvcc else home
-    if owner != home and owner in homes and not machine.exists(f"{home}/include/cuda.h"):
-        return None  # only a way to another toolkit's compiler
+    if installed := read_installed(machine, home, TOOLKIT):
+        return Toolkit(installed.version, home, installed.method, nvcc=nvcc, managed=True)
+    if nvcc and _leads_elsewhere(machine, home, homes):
+        return None
     runtimes = machine.glob(glob.escape(home) + "/lib*/libcudart.so.*")
-    if not nvcc and not runtimes:
+    begun = is_ours(machine, home, TOOLKIT)
+    claimed = begun or meta_version(home, versions)
+    if not (nvcc or runtimes or claimed):
         return None
     by_conda = conda_version(machine, home, "cuda-toolkit", "cuda", "cudatoolkit")
     if by_conda or conda_version(machine, home, "cuda-nvcc", "cuda-nvcc-tools"):
         # The components' own numbers agree with the release's only as far as the series.
         component = conda_version(machine, home, "cuda-version", "cuda-nvcc", "cuda-nvcc-tools")
-        return ToolkitFacts(by_conda or series(component or ""), home, "conda", nvcc=nvcc)
-    if not nvcc and not any(machine.exists(f"{home}/{name}") for name in ("version.json", "version.txt")):
+        return Toolkit(by_conda or series(component or ""), home, "conda", nvcc=nvcc, managed=begun)
+    if not (nvcc or claimed or recorded or any(machine.exists(f"{home}/version.{end}") for end in ("json", "txt"))):
         return None  # a program's own copy of the runtime
     version = toolkit_version(machine, home, versions) or _built_series(machine, home, runtimes)
     packaged = any(
@@ -76,7 +96,17 @@ def _toolkit(machine: Machine, home: str, versions: dict[str, str], homes: list[
         for name in versions
     )
     method = toolkit_method(machine, home, versions) or ("package" if packaged else "archive")
-    return ToolkitFacts(version, home, method, nvcc=nvcc)
+    managed = begun or bool(recorded and recorded.packaged and method == "package")
+    return Toolkit(version, home, method, nvcc=nvcc, managed=managed)
+
+
+def _leads_elsewhere(machine: Machine, home: str, homes: Sequence[str]) -> bool:
+    """Whether it is only a way to another toolkit's compiler."""
+    owner = os.path.dirname(os.path.dirname(_real_nvcc(machine, f"{home}/bin/nvcc")))
+    if owner == home or owner not in homes:
+        return False
+    header = f"{home}/include/cuda.h"
+    return not machine.exists(header) or machine.resolve(header).startswith(f"{owner}/")
 
 
 def _built_series(machine: Machine, home: str, runtimes: list[str]) -> str | None:
@@ -94,7 +124,7 @@ def _built_series(machine: Machine, home: str, runtimes: list[str]) -> str | Non
     return named.group(1) if named else None
 
 
-def _max_gcc(machine: Machine, toolkit: ToolkitFacts) -> int | None:
+def _max_gcc(machine: Machine, toolkit: Toolkit) -> int | None:
     """The toolkit's own header decides, and knows releases that the catalog does not."""
     home = glob.escape(toolkit.path)
     headers = machine.glob(f"{home}/include/crt/host_config.h") or machine.glob(f"{home}/targets/*/include/crt/host_c*")

@@ -1,41 +1,18 @@
-"""CUDA toolkits on disk."""
+"""What the files and packages of one toolkit say about it."""
 
 from __future__ import annotations
 
 import glob
 import json
-import os
 import re
-from collections.abc import Sequence
 
 from .._stored import DAMAGE
 from .._version import numbers, upstream
 from .driver import read_loaded
 from .machine import Machine
-from .model import Package, Toolkit
-from .prefix_records import TOOLKIT, read_installed, record_path
+from .prefix_records import TOOLKIT, read_installed
 
 DEFAULT_LINK = "/usr/local/cuda"
-
-
-def read_toolkits(machine: Machine, packages: tuple[Package, ...], search_paths: Sequence[str]) -> tuple[Toolkit, ...]:
-    patterns = ["/usr/local/cuda*", "/opt/cuda*"]
-    patterns += [
-        glob.escape(os.path.abspath(path).rstrip("/")) + below for path in search_paths for below in ("", "/*")
-    ]
-    homes = {machine.resolve(path) for pattern in patterns for path in machine.glob(pattern)}
-    default = machine.resolve(DEFAULT_LINK)
-    versions = {package.name: package.version for package in packages}
-    found = [
-        Toolkit(
-            toolkit_version(machine, home, versions), home, toolkit_method(machine, home, versions), home == default
-        )
-        for home in homes
-        if machine.exists(f"{home}/bin/nvcc")
-        or machine.exists(record_path(home, TOOLKIT))
-        or _meta_version(home, versions)
-    ]
-    return tuple(sorted(found, key=lambda toolkit: (numbers(toolkit.version or ""), toolkit.path)))
 
 
 def _packaged_series(home: str) -> str | None:
@@ -43,7 +20,7 @@ def _packaged_series(home: str) -> str | None:
     return found.group(1) if found else None
 
 
-def _meta_version(home: str, versions: dict[str, str]) -> str | None:
+def meta_version(home: str, versions: dict[str, str]) -> str | None:
     """Meta packages carry the release; their components have numbers of their own."""
     suffix = (_packaged_series(home) or "").replace(".", "-")
     metas = (f"cuda-{part}-{suffix}" for part in ("toolkit", "compiler", "libraries"))
@@ -53,7 +30,7 @@ def _meta_version(home: str, versions: dict[str, str]) -> str | None:
 def toolkit_version(machine: Machine, home: str, versions: dict[str, str]) -> str | None:
     series = _packaged_series(home)
     ours = read_installed(machine, home, TOOLKIT)
-    if known := (ours.version if ours else _meta_version(home, versions)):
+    if known := (ours.version if ours else meta_version(home, versions)):
         return known
     try:
         release = str(json.loads(machine.read(f"{home}/version.json"))["cuda"]["version"])
@@ -72,7 +49,7 @@ def toolkit_method(machine: Machine, home: str, versions: dict[str, str]) -> str
     series = _packaged_series(home)
     if ours := read_installed(machine, home, TOOLKIT):
         return ours.method
-    if series and ("cuda-nvcc-" + series.replace(".", "-") in versions or _meta_version(home, versions)):
+    if series and ("cuda-nvcc-" + series.replace(".", "-") in versions or meta_version(home, versions)):
         return "package"
     if machine.exists(f"{home}/conda-meta"):
         return "conda"

@@ -69,7 +69,7 @@ def test_installers_ship_none_of_the_detail_code():
     probe = "ansible_collections.gpufleet.nvidia.plugins.module_utils._probe"
     code = f"import sys, {probe}.host; print(*(name.rpartition('.')[2] for name in sys.modules if '._probe.' in name))"
     shipped = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT / "build/collections", text=True)
-    assert (
-        " ".join(sorted(shipped.split()))
-        == "cudnn driver grub host kernels machine model packages pci prefix_records signing system toolkits"
+    assert " ".join(sorted(shipped.split())) == (
+        "cudnn_search driver grub host kernels loader login machine model packages pci prefix_records prefixes"
+        " recorded signing software_search system toolkit_search toolkits"
     )

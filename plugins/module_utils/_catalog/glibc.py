@@ -1,0 +1,47 @@
+"""The C library of each system, and the toolkits whose headers clash with it.
+
+Sources, read 2026-12: the distributions' package indexes; NVIDIA/cuda-samples issue 378 and
+ggml-org/llama.cpp issue 23205. glibc declares C23's new math functions as it gains them, in a form that
+contradicts the declarations in older toolkits, and nvcc includes both in every CUDA source.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from .._version import numbers
+from .systems import find_system
+
+_OF_SYSTEM = {
+    ("ubuntu", "22.04"): "2.35",
+    ("ubuntu", "24.04"): "2.39",
+    ("ubuntu", "26.04"): "2.43",
+    ("debian", "12"): "2.36",
+    ("debian", "13"): "2.41",
+    ("el", "8"): "2.28",
+    ("el", "9"): "2.34",
+    ("el", "10"): "2.39",
+}
+
+
+@dataclass(frozen=True)
+class GlibcLimit:
+    glibc: str  # from this release on,
+    first_cuda: str  # nvcc works only from this series on
+    function: str  # one that clashes, as the compiler's error names it
+
+
+GLIBC_LIMITS = (GlibcLimit("2.41", "13.0", "cospi"), GlibcLimit("2.43", "13.2", "rsqrt"))
+
+
+def usual_glibc(distribution: str | None, release: str | None) -> str | None:
+    system = find_system(distribution, release)
+    return _OF_SYSTEM.get((system.family, system.release)) if system else None
+
+
+def glibc_limit(glibc: str | None, cuda: str | None) -> GlibcLimit | None:
+    """The strictest limit that this toolkit breaks, if any."""
+    if not glibc or not cuda:
+        return None
+    in_force = (limit for limit in reversed(GLIBC_LIMITS) if numbers(glibc) >= numbers(limit.glibc))
+    return next((limit for limit in in_force if numbers(cuda)[:2] < numbers(limit.first_cuda)), None)

@@ -1,0 +1,49 @@
+"""The homes that this host's install record names. They are read wherever they are, with no search path."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from .._stored import DAMAGE
+from .machine import Machine
+from .prefix_records import CUDNN, TOOLKIT
+
+RECORD_PATH = "/var/lib/gpufleet/installed.json"
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class RecordedHome:
+    path: str  # it may be gone
+    owner: str  # toolkit or cudnn
+    version: str | None
+    packaged: bool = False
+
+
+def recorded_homes(machine: Machine) -> tuple[RecordedHome, ...] | None:
+    """None for a record that is there and cannot be read."""
+    if not machine.exists(RECORD_PATH):
+        return ()
+    try:
+        stored = json.loads(machine.read(RECORD_PATH))
+        if stored["format"] > FORMAT:
+            return None
+        return tuple(home for name, entry in sorted(stored["components"].items()) if (home := _home(name, entry)))
+    except DAMAGE:
+        return None
+
+
+def _home(component: str, entry: Any) -> RecordedHome | None:
+    wanted = entry.get("wanted") or {}
+    path, version = wanted.get("home"), wanted.get("version")
+    version = version if isinstance(version, str) else None
+    if isinstance(path, str) and path.startswith("/") and "\0" not in path:
+        return RecordedHome(path, CUDNN if component.startswith(CUDNN) else TOOLKIT, version)
+    # cuda-compat or a compiler beside someone else's toolkit does not make that toolkit ours.
+    metas = [name for name in entry.get("roots") or () if re.match(r"cuda-(?!compat-)", name)]
+    if metas and re.fullmatch(r"cuda-[0-9]+\.[0-9]+", component):
+        return RecordedHome(f"/usr/local/{component}", TOOLKIT, version, packaged=True)
+    return None
