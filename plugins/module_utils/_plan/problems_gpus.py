@@ -37,6 +37,19 @@ _FINDINGS = {
     ),
     "uncorrected_errors": ("gpu_memory_errors", WARNING, "There were uncorrectable memory errors on {gpus}.", _RESET),
     "reset_required": ("gpu_reset_required", WARNING, "The driver asks for a reset of {gpus}.", _RESET),
+    "imex_recovery": (
+        "gpu_imex_recovery_required",
+        WARNING,
+        "The driver asks for a recovery of the IMEX domain of {gpus}.",
+        "Drain the nodes of that domain. Find the one that failed with `nvidia-imex-ctl -N` and"
+        " `journalctl -u nvidia-imex`, then restart nvidia-imex.",
+    ),
+    "unknown_recovery": (
+        "gpu_recovery_required",
+        WARNING,
+        "The driver asks for a recovery action for {gpus}.",
+        "Drain the host, and read GPU Recovery Action in `nvidia-smi -q` and the Xid lines of `dmesg`.",
+    ),
     "inforom_corrupt": (
         "gpu_inforom_corrupt",
         WARNING,

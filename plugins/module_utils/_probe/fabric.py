@@ -35,7 +35,16 @@ def _running(machine: Machine) -> bool | None:
     if machine.exists("/run/systemd/system"):
         output = machine.run("systemctl", "is-active", "nvidia-fabricmanager")
         state = output.text.strip() if output else None
-    # It may also run from a container, as under the GPU Operator. The kernel keeps 15 letters of a name.
-    if state == "active" or any(machine.read(path) == "nv-fabricmanage" for path in machine.glob("/proc/[0-9]*/comm")):
+    # It may also run from a container, as under the GPU Operator.
+    if state == "active" or any(_is_fabric_manager(machine, process) for process in machine.glob("/proc/[0-9]*")):
         return True
     return False if state else None
+
+
+def _is_fabric_manager(machine: Machine, process: str) -> bool:
+    """Any job can take its name, of which the kernel keeps 15 letters."""
+    if machine.read(f"{process}/comm") != "nv-fabricmanage":
+        return False
+    program = machine.link(f"{process}/exe")  # only root may read it
+    by_root = not re.search(r"^Uid:\s+[1-9]", machine.read(f"{process}/status"), re.MULTILINE)
+    return by_root and (program is None or "bin/nv-fabricmanager" in program)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from .._catalog.gpus import generation_of
 from . import smi_text
 from .machine import Machine, which
+from .smi_processes import gpu_count, only_one_gpu, without_processes
 from .smi_xml import Log, parse_log
 from .survey_model import GpuFacts, GpuFault
 from .wsl import WSL_SMI
@@ -29,10 +30,16 @@ def ask_smi(machine: Machine, bus_ids: Sequence[str]) -> Answer | None:
     output = machine.run(program, "-q", "-x")
     if output is None:
         return None
-    text = f"{output.text}\n{output.errors}"
-    log, lost = parse_log(output.text), smi_text.lost_gpus(text)
+    text = without_processes(output.text, len(bus_ids))
+    if text is None:
+        text, log = _ask_past_the_names(machine, program, output.text, bus_ids)
+    else:
+        log = parse_log(text)
+    text += f"\n{output.errors}"
+    lost = smi_text.lost_gpus(text)
     if lost and not log.gpus:
-        log = _ask_each(machine, program, [bus_id for bus_id in bus_ids if bus_id not in lost])
+        # Older drivers say nothing about any GPU while one is lost, unless asked for a healthy one alone.
+        log = _joined(_ask_each(machine, program, [bus_id for bus_id in bus_ids if bus_id not in lost]))
 
     failure = None
     if output.status is None or not any(gpu.uuid for gpu in log.gpus):
@@ -54,10 +61,22 @@ def _ask(machine: Machine, program: str, *arguments: str) -> str:
     return "" if output is None or output.status is None else output.text
 
 
-def _ask_each(machine: Machine, program: str, bus_ids: Sequence[str]) -> Log:
-    """Older drivers say nothing about any GPU while one is lost, unless asked for a healthy one alone."""
-    logs = [parse_log(_ask(machine, program, "-q", "-x", "-i", bus_id)) for bus_id in bus_ids]
-    logs = [log for log in logs if log.gpus]
+def _ask_each(machine: Machine, program: str, gpus: Sequence[str]) -> list[str]:
+    return [only_one_gpu(_ask(machine, program, "-q", "-x", "-i", gpu)) for gpu in gpus]
+
+
+def _ask_past_the_names(machine: Machine, program: str, whole: str, bus_ids: Sequence[str]) -> tuple[str, Log]:
+    """In the answer for a single GPU, no process can pass for another GPU."""
+    count, start = gpu_count(whole) or len(bus_ids), only_one_gpu(whole)
+    answers = _ask_each(machine, program, bus_ids or [str(index) for index in range(count)])
+    text, log = "\n".join([start, *answers]), _joined(answers)
+    if not log.gpus:
+        log = parse_log(start)
+    return text, replace(log, complete=log.complete and len(log.gpus) + len(smi_text.lost_gpus(text)) >= count)
+
+
+def _joined(answers: Sequence[str]) -> Log:
+    logs = [log for log in map(parse_log, answers) if log.gpus]
     if not logs:
         return Log()
     gpus = tuple(gpu for log in logs for gpu in log.gpus)

@@ -7,11 +7,11 @@ import re
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 
+from .smi_processes import split_gpus
 from .smi_text import bus_id, leading_version
 from .survey_model import GpuFacts, GpuFault, Usage
 
-# Most of the bytes, and the only place for text that users control: command lines, which can break the XML.
-_SKIPPED = ("supported_clocks", "processes", "accounted_processes")
+_SKIPPED = ("supported_clocks", "accounted_processes")  # most of the bytes
 _EXCUSE = re.compile(
     r"\[?(N/A|Not (Supported|Found|Available)|Unknown Error|Insufficient Permissions|GPU is lost|GPU requires reset"
     r"|Requested functionality|Function Not Found|Uninitialized|Invalid Argument)",
@@ -41,8 +41,8 @@ class Log:
 
 
 def parse_log(text: str) -> Log:
-    """Each GPU is parsed apart, so that damage costs only the rest of that one."""
-    head, *sections = re.split(r"(?=<gpu[ >])", _without_skipped(text))
+    """For text without the processes. Each GPU is parsed apart, so that damage costs only the rest of that one."""
+    head, *sections = split_gpus(_without_skipped(text))
     parsed = [_parse_section(section) for section in sections]
     pairs = [(element, _gpu(element)) for element, __ in parsed if element is not None]
     pairs = [(element, gpu) for element, gpu in pairs if gpu.pci_bus_id or gpu.uuid or gpu.name]
@@ -175,6 +175,7 @@ def _faults(gpu: Element) -> list[str]:
         "retired_pages/pending_retirement",
         "retired_pages/pending_blacklist",
     )
+    action = _word(gpu, "gpu_recovery_action") or "none"
     found = {
         "uncorrected_errors": any(_integer(gpu, f"ecc_errors/volatile/{counter}") for counter in _ERROR_COUNTERS),
         "remap_failed": _word(gpu, "remapped_rows/remapped_row_failure") == "yes"
@@ -184,7 +185,9 @@ def _faults(gpu: Element) -> list[str]:
         # Single readings fail on sound GPUs too, a fan's for one.
         "unreadable": all("Unknown Error" in (gpu.findtext(path) or "") for path in _VITAL_SIGNS),
         "reset_required": any(_word(gpu, path) == "yes" for path in asks_for_reset)
-        or bool(re.search("reset|reboot|drain", _word(gpu, "gpu_recovery_action") or ""))
+        or bool(re.search("reset|reboot|drain", action))
         or _says(gpu, "GPU requires reset"),
+        "imex_recovery": "imex" in action,
+        "unknown_recovery": action != "none" and not re.search("reset|reboot|drain|imex", action),
     }
     return [kind for kind, present in found.items() if present]
