@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from .._errors import Refusal
 from .scheduler import MARK, Tool, no_longer_drained, not_back, timed_out, wait_for
+from .slurm_power import require_no_power_saving
 
 _OUT = {"DRAIN", "DRAINING", "DRAINED", "DOWN", "FAIL"}
 _BUSY = {"ALLOCATED", "MIXED", "COMPLETING"}
@@ -65,26 +66,7 @@ class SlurmNode:
                 f"Slurm has {pending[0]} pending for {self._name}, which could come in the middle of the switch.",
                 "Run again once that is over.",
             )
-        if self._may_be_powered_down():
-            raise Refusal(
-                f"Slurm's power saving may switch {self._name} off once it is drained, in the middle of the switch.",
-                "Add the node by its name to SuspendExcNodes, or DRAIN to SuspendExcStates.",
-            )
-
-    def _may_be_powered_down(self) -> bool:
-        settings = dict(
-            re.findall(r"^(Suspend\w+) += (?!\(null\))(\S+)", self._tool.ask("show", "config"), re.MULTILINE)
-        )
-        if "SuspendProgram" not in settings or not settings.get("SuspendTime", "").isdigit():
-            return False
-        partitions = re.findall(r"^\s*Partitions=(\S+)", self._tool.ask("show", "node", self._name), re.MULTILINE)
-        # An entry with a count spares some of its nodes, and does not say which.
-        ranges = [part for part in re.split(r",(?![^\[]*\])", settings.get("SuspendExcNodes", "")) if ":" not in part]
-        return not (
-            "DRAIN" in settings.get("SuspendExcStates", "").upper().split(",")
-            or {*"".join(partitions).split(",")} & {*settings.get("SuspendExcParts", "-").split(",")}
-            or (any(ranges) and self._name in self._tool.ask("show", "hostnames", ",".join(ranges)).split())
-        )
+        require_no_power_saving(self._tool, self._name)
 
     def take_out(self, reason: str) -> bool:
         state = self._state()

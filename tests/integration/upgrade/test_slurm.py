@@ -62,6 +62,18 @@ def test_power_saving_has_to_spare_the_node(slurm):
         assert ("power saving" in answer, "SUCCESS" in answer) == (refused, not refused), answer
 
 
+def test_power_saving_for_one_partition_alone(slurm):
+    settings = (
+        slurm.head.run("cat /etc/slurm/slurm.conf").stdout + "SuspendProgram=/bin/true\nResumeProgram=/bin/true\n"
+    )
+    cases = {"Nodes=gpu1 SuspendTime=9000": True, 'Nodes="" SuspendTime=9000': False}
+    for partition, refused in cases.items():
+        slurm.head.write("/etc/slurm/slurm.conf", f"{settings}PartitionName=saving {partition}\n")
+        slurm.head.run("systemctl restart controller")
+        answer = slurm.ask("known")
+        assert ("may switch gpu1 off" in answer, "SUCCESS" in answer) == (refused, not refused), answer
+
+
 def test_slurmd_and_a_oneshot_are_started_again(slurm):
     node = slurm.fleet.start("gpu1", gpus=["h100"])
     slurm.fleet.provision("--limit=gpu1", nvidia_driver_version=OLD, **ONLY_A_DRIVER).succeeded()

@@ -1,0 +1,71 @@
+"""Slurm's power saving, which may switch a node off as soon as its drain has left it idle."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+
+from .._errors import Refusal
+from .._probe.machine import Machine
+from .scheduler import Tool
+
+_GLOBAL = "GLOBAL"  # a partition that has no time of its own
+_DEEPEST_INCLUDE = 5
+_SPARE_IT = "Add the node by its name to SuspendExcNodes, or DRAIN to SuspendExcStates."
+
+
+def require_no_power_saving(tool: Tool, node: str) -> None:
+    settings = dict(re.findall(r"^(\w+) += (?!\(null\))(\S+)", tool.ask("show", "config"), re.MULTILINE))
+    if "SuspendProgram" not in settings:
+        return
+    listed = re.findall(r"^\s*Partitions=(\S+)", tool.ask("show", "node", node), re.MULTILINE)
+    partitions = [name for names in listed for name in names.split(",")]
+    if _is_spared(tool, node, partitions, settings):
+        return
+    times = {name: _suspend_time(tool, name, settings.get("SLURM_CONF", "")) for name in partitions}
+    # Slurm takes the longest time of the node's partitions, and the global one only where none has its own.
+    own = [time for time in times.values() if time not in (None, _GLOBAL)]
+    if all(str(time).isdigit() for time in own or [settings.get("SuspendTime")]):
+        raise Refusal(
+            f"Slurm's power saving may switch {node} off once it is drained, in the middle of the switch.", _SPARE_IT
+        )
+    if not own and (unknown := [name for name, time in times.items() if time is None]):
+        raise Refusal(
+            f"Slurm has a SuspendProgram, and does not show whether power saving is on for the partition {unknown[0]}.",
+            f"{_SPARE_IT} Or set gpufleet_upgrade_scheduler_host to the host of slurmctld, which has slurm.conf.",
+        )
+
+
+def _is_spared(tool: Tool, node: str, partitions: list[str], settings: dict[str, str]) -> bool:
+    # An entry with a count spares some of its nodes, and does not say which.
+    ranges = [part for part in re.split(r",(?![^\[]*\])", settings.get("SuspendExcNodes", "")) if ":" not in part]
+    return (
+        "DRAIN" in settings.get("SuspendExcStates", "").upper().split(",")
+        or not {*partitions}.isdisjoint(settings.get("SuspendExcParts", "").split(","))
+        or (any(ranges) and node in tool.ask("show", "hostnames", ",".join(ranges)).split())
+    )
+
+
+def _suspend_time(tool: Tool, partition: str, settings_file: str) -> str | None:
+    """Slurm 22.05 obeys a partition's time, and does not show it."""
+    if shown := re.search(r"\bSuspendTime=(\S+)", tool.ask("show", "partition", partition)):
+        return shown.group(1)
+    default = _GLOBAL
+    for line in _lines(settings_file, os.path.dirname(settings_file), _DEEPEST_INCLUDE):
+        values = {key.lower(): value for key, value in re.findall(r'(\w+)\s*=\s*"?([^\s"]+)', line)}
+        if values.get("partitionname") == partition:
+            return str(values.get("suspendtime", default))
+        if values.get("partitionname", "").upper() == "DEFAULT":
+            default = values.get("suspendtime", default)
+    return None
+
+
+def _lines(path: str, directory: str, depth: int) -> Iterator[str]:
+    for line in re.sub(r"\\\s*\n", " ", re.sub(r"#.*", "", Machine().read(path))).splitlines():
+        included = re.fullmatch(r"\s*include\s+(\S+)\s*", line, re.IGNORECASE)
+        if included is None:
+            yield line
+        elif depth:
+            for file in Machine().glob(os.path.join(directory, included.group(1))):
+                yield from _lines(file, directory, depth - 1)
