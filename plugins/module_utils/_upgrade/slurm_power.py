@@ -26,7 +26,7 @@ def require_no_power_saving(tool: Tool, node: str) -> None:
     times = {name: _suspend_time(tool, name, settings.get("SLURM_CONF", "")) for name in partitions}
     # Slurm takes the longest time of the node's partitions, and the global one only where none has its own.
     own = [time for time in times.values() if time not in (None, _GLOBAL)]
-    if all(str(time).isdigit() for time in own or [settings.get("SuspendTime")]):
+    if all(str(time).isdigit() for time in own or [settings.get("SuspendTime", "")]):
         raise Refusal(
             f"Slurm's power saving may switch {node} off once it is drained, in the middle of the switch.", _SPARE_IT
         )
