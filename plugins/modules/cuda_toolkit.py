@@ -27,9 +27,12 @@ options:
     type: raw
     default: auto
   state:
-    description: V(absent) removes that toolkit if this collection installed it; with O(version=auto), all such.
+    description:
+      - V(absent) removes that toolkit if this collection installed it; with O(version=auto), all such.
+      - V(repaired) only puts back the missing and damaged files of what this collection installed in O(prefix).
+        V(present) does that too.
     type: str
-    choices: [present, absent]
+    choices: [present, absent, repaired]
     default: present
   method:
     description:
@@ -111,13 +114,15 @@ from ..module_utils._apply.entry import (
     VERSION_OPTION,
     run_module,
 )
+from ..module_utils._apply.prefix_repair import repair_named
 from ..module_utils._apply.session import Session
 from ..module_utils._apply.toolkit import ensure_toolkit, remove_toolkits
 from ..module_utils._plan.placement import METHODS
+from ..module_utils._probe.prefix_records import TOOLKIT
 
 OPTIONS = {
     "version": VERSION_OPTION,
-    "state": STATE_OPTION,
+    "state": {**STATE_OPTION, "choices": ["present", "absent", "repaired"]},
     "method": {"type": "str", "choices": list(METHODS["toolkit"]), "default": "auto"},
     "components": TOOLKIT_COMPONENTS_OPTION,
     "prefix": {"type": "str"},
@@ -133,6 +138,9 @@ OPTIONS = {
 
 def converge(session: Session) -> None:
     params = session.params
+    if params["state"] == "repaired":
+        repair_named(session, params["prefix"], TOOLKIT)
+        return
     wish = session.wish(
         cuda={key: params[key] for key in ("version", "method", "prefix", "src", "checksum", "components")},
         driver=params["driver_version"],

@@ -34,9 +34,12 @@ options:
     type: raw
     default: auto
   state:
-    description: V(absent) removes that cuDNN if this collection installed it; with O(version=auto), all such.
+    description:
+      - V(absent) removes that cuDNN if this collection installed it; with O(version=auto), all such.
+      - V(repaired) only puts back the missing and damaged files of what this collection installed in O(cuda_home).
+        V(present) does that too.
     type: str
-    choices: [present, absent]
+    choices: [present, absent, repaired]
     default: present
   method:
     description:
@@ -115,14 +118,16 @@ from ..module_utils._apply.entry import (
     VERSION_OPTION,
     run_module,
 )
+from ..module_utils._apply.prefix_repair import repair_named
 from ..module_utils._apply.session import Session
 from ..module_utils._plan.placement import METHODS
 from ..module_utils._plan.typed import AUTO
+from ..module_utils._probe.prefix_records import CUDNN
 
 OPTIONS = {
     "version": VERSION_OPTION,
     "cuda_version": VERSION_OPTION,
-    "state": STATE_OPTION,
+    "state": {**STATE_OPTION, "choices": ["present", "absent", "repaired"]},
     "method": {"type": "str", "choices": list(METHODS["cudnn"]), "default": "auto"},
     "components": CUDNN_COMPONENTS_OPTION,
     "cuda_home": {"type": "str"},
@@ -137,6 +142,9 @@ OPTIONS = {
 
 def converge(session: Session) -> None:
     params = session.params
+    if params["state"] == "repaired":
+        repair_named(session, params["cuda_home"], CUDNN)
+        return
     home = {"prefix": params["cuda_home"], "method": params["method"]}
     wish = session.wish(
         cudnn={**home, **{key: params[key] for key in ("version", "src", "checksum", "components", "replace")}},

@@ -19,7 +19,8 @@ from .._prefix import tree
 from .._probe.machine import Machine
 from .._probe.prefix_records import CUDNN, is_ours, read_installed
 from .._version import agree, major, series, upstream
-from .session import Session
+from .prefix_repair import repair, report_replaced
+from .session import CUDNN_IN, Session
 
 
 def ensure_cudnn(session: Session, choice: CudnnChoice, toolkit_major: int | None) -> str:
@@ -35,11 +36,20 @@ def ensure_cudnn(session: Session, choice: CudnnChoice, toolkit_major: int | Non
         session.ledger.warnings.append(
             f"cuDNN {choice.version} in {choice.home} was put there by hand. It stays, unless `replace` is set for it."
         )
-    elif choice.installed and record and record.source:
-        session.warn_of_missing(choice.home, CUDNN)
+        return choice.version
+    version, changes = choice.version, len(session.ledger.changes)
+    if choice.installed and record and record.source:
+        repair(session, choice.home, CUDNN)
     else:
-        return ensure_cudnn_files(session, choice, components, toolkit_major)
-    return choice.version
+        version = ensure_cudnn_files(session, choice, components, toolkit_major)
+    if not choice.placement.replace:
+        report_replaced(session, choice.home, CUDNN)
+    # An earlier release did not record it. Inside a recorded toolkit it is found anyway, which spares a step.
+    if session.privileged and (len(session.ledger.changes) > changes or choice.home not in session.recorded_toolkits):
+        installed = read_installed(Machine(), choice.home, CUDNN)
+        entry = session.ledger.record.entry(CUDNN_IN + choice.home)
+        entry.wanted = {"version": installed.version if installed else version, "home": choice.home}
+    return version
 
 
 def ensure_cudnn_files(session: Session, choice: CudnnChoice, components: list[str], toolkit_major: int | None) -> str:
@@ -75,15 +85,19 @@ def ensure_cudnn_files(session: Session, choice: CudnnChoice, components: list[s
             replace=placement.replace,
             check=partial(session.refuse_unfit_cudnn, toolkit_major=toolkit_major),
             src_is_coming=site.dry and not placement.remote_src,
+            seen=placement.seen,
         )
     record = read_installed(Machine(), home, CUDNN)
     versions = [choice.version, *choice.fallbacks]
-    if record and not choice.named and any(agree(record.version, version) for version in versions if version != AUTO):
+    fits = record and any(agree(record.version, version) for version in versions if version != AUTO)
+    if record and (choice.installed or (fits and not choice.named)):
         versions = [record.version]
-    failures = []
+    failures: list[Refusal] = []
     for version in versions:
         try:
             ensure(version=None if version == AUTO else version)
+            if failures:
+                session.explain(f"{failures[0].cause} So cuDNN {version} is taken.", f"cuDNN {choice.version} is the")
             return version
         except NoArchive as failure:
             failures.append(failure)
@@ -132,6 +146,8 @@ def remove_cudnn_from(session: Session, home: str) -> None:
         remove_conda(session.site, owner=CUDNN, environment=home, executable=session.params["conda_executable"])
     else:
         tree.remove(session.site, home, CUDNN)
+    if session.privileged:
+        session.ledger.record.entry(CUDNN_IN + home).wanted = {}
 
 
 def remove_cudnn(session: Session, wish: CudnnWish, cuda: str) -> None:
@@ -152,11 +168,12 @@ def remove_cudnn(session: Session, wish: CudnnWish, cuda: str) -> None:
             entry = ledger.record.entry(cudnn_component(copy.version, copy.cuda_major))
             if not (entry.roots if copy.method == "package" else is_ours(Machine(), place, CUDNN)):
                 ledger.warnings.append(f"cuDNN in {copy.path} was not installed by gpufleet.nvidia, so it stays.")
-    for place in (
-        [home] if home else [path for path, version in toolkits.items() if cuda == AUTO or agree(version, cuda)]
-    ):
+    places = [path for path, version in toolkits.items() if cuda == AUTO or agree(version, cuda)]
+    places += [path for path in session.recorded_cudnn if path not in toolkits and "." not in cuda]
+    for place in [home] if home else places:
         installed = read_installed(Machine(), place, CUDNN)
-        if named(installed.version, installed.cuda_major, installed.method) if installed else home:
+        is_gone = place in session.recorded_cudnn and not is_ours(Machine(), place, CUDNN) and wish.version == AUTO
+        if named(installed.version, installed.cuda_major, installed.method) if installed else home or is_gone:
             remove_cudnn_from(session, place)
     # One package serves every toolkit of its CUDA major.
     shared = cuda != AUTO and any(
@@ -166,5 +183,6 @@ def remove_cudnn(session: Session, wish: CudnnWish, cuda: str) -> None:
         return
     for component, entry in ledger.record.in_use.items():
         release, __, cuda_major = component.removeprefix("cudnn").partition("-cuda-")
-        if component.startswith("cudnn") and named(entry.wanted.get("version", release), cuda_major, "package"):
+        is_packaged = component.startswith("cudnn") and not component.startswith(CUDNN_IN)
+        if is_packaged and named(entry.wanted.get("version", release), cuda_major, "package"):
             session.installer.remove(component, *session.installer.plan_removal(component))

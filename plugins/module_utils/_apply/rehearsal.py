@@ -14,11 +14,13 @@ from .._plan.stack import Stack
 from .._plan.typed import AUTO, NONE
 from .._plan.wish import CudnnWish, Wish
 from .._probe.model import Cudnn, Host
+from .._probe.prefix_records import CUDNN, TOOLKIT
 from .._version import agree, major, numbers, series
 from .cudnn import ensure_cudnn, remove_cudnn
 from .driver import remove_driver
 from .driver_activation import Reboot
 from .driver_entry import PLAIN_DRIVER_OPTIONS, apply_driver
+from .prefix_repair import homes_with_records, repair_named
 from .session import Session
 from .toolkit import ensure_toolkit, remove_toolkits
 
@@ -37,7 +39,9 @@ def rehearse(session: Session, wish: Wish, absent: set[str]) -> None:
         present = replace(present, manage=tuple(name for name in wish.manage if name != "cudnn"))
     try:
         stack = session.plan(present)
-    except Unsupported as refusal:  # one host of a mixed inventory
+    except Unsupported as refusal:
+        if not absent.issuperset(wish.manage):  # only a removal has nothing to do on such a system
+            raise
         stack = Stack(skipped=f"{refusal.cause} {refusal.fix}")
         session.result["stack"] = stack.as_dict()
     session.result["reboot_required"] = False
@@ -46,6 +50,9 @@ def rehearse(session: Session, wish: Wish, absent: set[str]) -> None:
         "toolkit": _toolkit_removal(session, wish) if "toolkit" in absent else _toolkits(session, wish, stack),
         "cudnn": _cudnn_removal(session, wish) if "cudnn" in absent else _cudnn(session, stack),
     }
+    for owner, is_wanted in ((TOOLKIT, bool(wish.toolkits)), (CUDNN, wish.cudnn != NONE)):
+        if is_wanted and owner in wish.manage and not absent & {TOOLKIT, owner} and not stack.skipped:
+            steps[owner] += _repairs(session, stack, owner)
     session.result.update(
         steps=steps,
         prefixes=sorted(wish.prefixes),
@@ -108,6 +115,21 @@ def _options(placement: Placement) -> dict[str, Any]:
     return {**options, "components": list(placement.components), "src": placement.src and redact(placement.src)}
 
 
+def _repairs(session: Session, stack: Stack, owner: str) -> Steps:
+    """Of what earlier runs put into prefixes that this one does not name."""
+    if owner == TOOLKIT:
+        served = {toolkit.path for toolkit, __ in stack.toolkits if toolkit}
+        step: dict[str, Any] = {"default": False}
+    else:
+        served = {cudnn.home for __, cudnn in stack.toolkits if cudnn and cudnn.home}
+        step = {"cuda_version": AUTO, "replace": False, "remote_src": True}
+    steps = []
+    for home in (home for home in homes_with_records(session, owner) if home not in served):
+        work = partial(repair_named, session, home, owner)
+        steps += _if_pending(session, work, state="repaired", version=AUTO, **step, **_options(Placement(prefix=home)))
+    return steps
+
+
 def _toolkit_removal(session: Session, wish: Wish) -> Steps:
     steps = []
     for entry in wish.toolkits:
@@ -136,6 +158,8 @@ def _cudnn(session: Session, stack: Stack) -> Steps:
             "replace": placement.replace,
             "remote_src": placement.remote_src,
         }
+        if not placement.remote_src:  # for the controller, which checks the file
+            step["architecture"] = session.site.architecture
         steps += [{**step, **_options(placement)}] if pending else []
     session.result["stack"] = stack.as_dict()
     return steps

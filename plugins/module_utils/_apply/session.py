@@ -21,12 +21,12 @@ from .._plan.driver_requests import driver_versions
 from .._plan.driver_settings import read_driver_settings
 from .._plan.hardware import find_targets
 from .._plan.offer import DriverKind
-from .._plan.placement import Placement
+from .._plan.placement import ANYHOW, Placement
 from .._plan.record import DRIVER, as_recorded, driver_is_half_done
 from .._plan.stack import Stack, resolve, supported_system
 from .._plan.typed import AUTO, NONE
 from .._plan.upstreams import read_upstreams
-from .._plan.wish import Wish, read_catalog, read_wish
+from .._plan.wish import CudnnWish, ToolkitWish, Wish, read_catalog, read_wish
 from .._prefix import tree
 from .._prefix.network import proxy_environment, trusted_certificates
 from .._prefix.site import Site, default_cache
@@ -49,6 +49,7 @@ T = TypeVar("T")
 MAX_RETRIES = 10
 MAX_LOCK_TIMEOUT = 86400
 MAX_INDEX_AGE = 3600
+CUDNN_IN = "cudnn-in-"  # before a home, the name of its cuDNN in the host's record
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,8 @@ class Session:
         self.host = read_host(Machine())
         self.privileged = os.geteuid() == 0
         self.installers: list[Installer] = []
-        self._wish = Wish()
+        self._wish, self._driver_placement = Wish(), ANYHOW
+        self._stack: Stack | None = None
         self.result: dict[str, Any] = {}  # returned on failure too
 
     @property
@@ -125,6 +127,7 @@ class Session:
             lock_timeout=params["lock_timeout"],
             changes=ledger.changes,
             warnings=ledger.warnings,
+            takes_notes=not self._check_mode and (not ledger.dry or bool(params.get("keep_index"))),
         )
         if self._address:
             from .._plan.bundle_manifest import system_name
@@ -181,12 +184,15 @@ class Session:
         """One that sees a local-repository installer, if that is the src. None where a dry run has not got the file."""
         if placement.src is None:
             return self.installer
+        from .._prefix.download import as_download, foretell, obtain
+
         if self.ledger.dry and ("://" in placement.src or not placement.remote_src):
             if "://" in placement.src and not placement.checksum:
                 raise Refusal("A URL as src needs a checksum.", "Give checksum: sha256:... beside it.")
+            if download := as_download(placement.src, placement.checksum):
+                foretell(self.site, [download])
             self.ledger.changes.append(f"install from {placement.src.partition('?')[0].rpartition('/')[2]}")
             return None
-        from .._prefix.download import obtain
         from .local_repository import use_local_repository
 
         installer = self._new_installer()
@@ -208,11 +214,18 @@ class Session:
         homes = {wanted.get("home", f"/usr/local/{name}"): wanted["version"] for name, wanted in entries if wanted}
         return homes if self.privileged else {}
 
-    def warn_of_missing(self, home: str, owner: str) -> None:
-        if gone := tree.missing(home, owner):
-            self.ledger.warnings.append(
-                f"{gone[0]} is missing from {home}. Give the src that it came from to repair it."
-            )
+    @property
+    def recorded_cudnn(self) -> list[str]:
+        """The homes into which we put one."""
+        names = self.ledger.record.in_use if self.privileged else ()
+        return [name.removeprefix(CUDNN_IN) for name in names if name.startswith(CUDNN_IN)]
+
+    def explain(self, reason: str, outdated: str) -> None:
+        """Where the sources lead elsewhere than the planner expected. It replaces the reasons that hold `outdated`."""
+        if self._stack:
+            reasons = [reason if outdated in earlier else earlier for earlier in self._stack.reasons]
+            self._stack.reasons[:] = reasons if reason in reasons else [*reasons, reason]
+            self.result["stack"] = self._stack.as_dict()
 
     def refuse_unfit_cudnn(self, version: str, cuda_major: int | None, toolkit_major: int | None) -> None:
         targets = find_targets(self.host, self._wish.assume_gpus, self.catalog, [])
@@ -224,6 +237,7 @@ class Session:
             self.catalog, assume_gpus=self.params["assume_gpus"], platform=self.params["platform"], **wishes
         )
         self._wish = wish = wish.with_placements(lambda place: located(place, self.params["conda_executable"]))
+        self._driver_placement = wishes.get("driver_placement", ANYHOW)
         if "wsl2" in (self.host.system.platform, wish.platform):
             self.host = with_windows_gpus(Machine(timeout=60), self.host)
         self.host = with_prefixes(self.host, wish.prefixes, self._restore)
@@ -236,6 +250,11 @@ class Session:
 
     def plan(self, wish: Wish) -> Stack:
         """Opens the package index only if something has to be installed."""
+        entries: list[ToolkitWish | CudnnWish] = [*wish.toolkits, *wish.all_cudnn]
+        if wish.driver_src or any(entry.placement.src for entry in entries):
+            from .sources import with_installers_read
+
+            wish = with_installers_read(wish, self._driver_placement)
         record = self.ledger.record
         host = as_recorded(self.host, record)
         if self.kernel not in (None, host.system.kernel) and not host.driver.installed_version:
@@ -271,7 +290,7 @@ class Session:
         if stack.conflict:
             raise stack.conflict
         self.ledger.warnings += stack.warnings
-        self.result["stack"] = stack.as_dict()
+        self._stack, self.result["stack"] = stack, stack.as_dict()
         return stack
 
     def remove(self, version: str, removal: Callable[[], T]) -> T | None:

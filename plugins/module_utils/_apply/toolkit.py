@@ -25,6 +25,7 @@ from . import default_toolkit
 from .cudnn import remove_cudnn_from
 from .host_compiler import ensure_compiler
 from .installer import Installer
+from .prefix_repair import repair, report_replaced
 from .session import Session
 from .toolkit_packages import install_toolkit_packages, is_satisfied
 
@@ -55,10 +56,13 @@ def ensure_toolkit(session: Session, choice: ToolkitChoice, make_default: bool) 
             f"CUDA {choice.version} in {home} came by another method than {choice.wish.placement.method}, and stays."
             " Remove it first to change that."
         )
+    if choice.compat:
+        _require_compat(session.installer, series(choice.version))
     if choice.method == "package":
         _ensure_packages(session, choice, components, earlier)
     elif ours:
         ensure_toolkit_files(session, choice, components, record)
+        report_replaced(session, home, TOOLKIT)
     if choice.compat:
         _ensure_compat(session.installer, component, series(choice.version))
 
@@ -67,7 +71,7 @@ def ensure_toolkit(session: Session, choice: ToolkitChoice, make_default: bool) 
         _ensure_usable(session, choice, components)
     if shared:
         default_toolkit.ensure_default(session.installer, earlier, default, home)
-    if shared or (session.privileged and component in ledger.record.in_use):
+    if shared or (session.privileged and (component in ledger.record.in_use or (ours and choice.method == "conda"))):
         entry = ledger.record.entry(component)
         if choice.method != "package" and ours:
             entry.wanted = {"version": series(choice.version), "home": home}
@@ -117,8 +121,10 @@ def ensure_toolkit_files(
         )
         return
     if choice.installed and record and record.source and not placement.src:
-        session.warn_of_missing(home, TOOLKIT)
+        repair(session, home, TOOLKIT)
         return
+    if placement.src:  # it may hold another update than the one that is installed
+        version = choice.wish.version
 
     from .._prefix.runfile import ensure_toolkit_runfile
     from .._prefix.toolkit_archive import NoManifest, ensure_toolkit_archive
@@ -127,15 +133,23 @@ def ensure_toolkit_files(
         if not agree(found, version):
             raise Refusal(f"src is CUDA {found}, and {version} is asked for.", "Correct the version.")
 
-    if choice.method == "archive":
-        try:
-            ensure_toolkit_archive(site, version=version, home=home, components=components)
-            return
-        except NoManifest:
-            if placement.method != AUTO or not find_runfile(version, site.architecture):
-                raise
     source = {"src": placement.src, "checksum": placement.checksum}
-    ensure_toolkit_runfile(site, version=version, home=home, components=components, check=check, **source)
+    from_runfile = partial(
+        ensure_toolkit_runfile, site, version=version, home=home, components=components, check=check, **source
+    )
+    if choice.method != "archive":
+        from_runfile()
+        return
+    try:
+        ensure_toolkit_archive(site, version=version, home=home, components=components)
+    except NoManifest as lack:
+        if placement.method != AUTO or not find_runfile(version, site.architecture):
+            raise
+        session.explain(f"{lack.cause} So it comes from NVIDIA's runfile.", f"CUDA {version} comes from")
+        try:
+            from_runfile()
+        except Refusal as refusal:
+            raise type(refusal)(f"{lack.cause} Its runfile was tried next. {refusal.cause}", refusal.fix) from None
 
 
 def _ensure_usable(session: Session, choice: ToolkitChoice, components: Sequence[str]) -> None:
@@ -152,12 +166,17 @@ def _ensure_usable(session: Session, choice: ToolkitChoice, components: Sequence
     ensure_environment(session.site, home, name, folders, session.modulefiles, compiler)
 
 
+def _require_compat(installer: Installer, version: str) -> None:
+    name = compat_package(version)
+    if name not in installer.names and not any(row.name == name for row in installer.manager.index("nvidia")):
+        raise Refusal(f"The repository has no {name}.", "Set cuda_toolkit_compat: false, and choose an older toolkit.")
+
+
 def _ensure_compat(installer: Installer, component: str, version: str) -> None:
     name = compat_package(version)
     if name in installer.names:
         return
-    if not any(row.name == name for row in installer.manager.index("nvidia")):
-        raise Refusal(f"The repository has no {name}.", "Set cuda_toolkit_compat: false, and choose an older toolkit.")
+    installer.manager.index("nvidia")
     request = Request({name: None})
     entry = installer.ledger.record.entry(component)
     entry.wanted = entry.wanted or {"version": version}
@@ -177,7 +196,13 @@ def remove_toolkits(session: Session, wish: ToolkitWish) -> None:
         return in_place and of_version and (bool(prefix) or method in (AUTO, came_by))
 
     versions = {**session.recorded_toolkits, **{home: toolkit.version for home, toolkit in found.items()}}
-    ours = {*session.recorded_toolkits, *(home for home in found if is_ours(Machine(), home, TOOLKIT))}
+    # One that only PATH leads to may be another host's, on shared storage.
+    near = [
+        home
+        for home in found
+        if home in (prefix, default_toolkit.current_default()) or home.startswith(("/usr/local/", "/opt/"))
+    ]
+    ours = {*session.recorded_toolkits, *(home for home in near if is_ours(Machine(), home, TOOLKIT))}
     asked = [home for home, version in versions.items() if named(home, version)]
     whose = "" if session.privileged else " as this user"
     ledger.warnings.extend(
@@ -190,7 +215,10 @@ def remove_toolkits(session: Session, wish: ToolkitWish) -> None:
     for home in going:
         _remove(session, home)
     if session.privileged and (going or (wish.version == AUTO and not prefix)):
-        default_toolkit.tidy_default(session.installer, earlier, going, last=not session.recorded_toolkits)
+        left = [
+            home for home in session.recorded_toolkits if home == earlier or not os.path.isdir(f"{home}/conda-meta")
+        ]
+        default_toolkit.tidy_default(session.installer, earlier, going, last=not left)
 
 
 def _remove(session: Session, home: str) -> None:

@@ -14,6 +14,7 @@ from .._apply.manager import Manager
 from .._errors import Refusal
 from .._plan.bundle_manifest import Item
 from .._plan.upstreams import Location
+from .._prefix.confirm import confirm
 from .._prefix.disk import make_directories, require_room
 from .._prefix.download import fetch, file_digest, file_name, read_whole
 from .._prefix.site import Download, Site
@@ -137,13 +138,17 @@ class Shelf:
         paths = [] if self._looks_only else fetch(replace(self._site, cache=f"{self.outbox}/partial"), lacking)
         for download, path in zip(lacking, paths):
             self._keep(path, download.sha256, move=True)
-        sizes = {download.sha256: self._have.get(download.sha256, download.size or 0) for download in downloads}
+        told = {download.sha256: confirm(self._site, download) for download in lacking} if self._looks_only else {}
+        sizes = {**told, **self._have}
         self.fetched_bytes += sum(sizes[download.sha256] for download in lacking)
         for download in downloads:
             self._list(self._file(download.location, download.sha256, sizes[download.sha256]))
 
     def fetch(self, downloads: Sequence[Download]) -> list[str]:
         return fetch(self._site, downloads)
+
+    def origin_of(self, sha256: str) -> str | None:
+        return None
 
     def read(self, location: Location, limit: int) -> bytes:
         """One of NVIDIA's lists of archives, which the hosts will want to read too."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from urllib.parse import unquote
 
 from .._errors import Refusal, redact
+from .._stored import checked
 from .typed import AUTO, read_list, read_switch, read_word
 
 MAX_PATH = 1000
@@ -44,6 +45,18 @@ _NAMES = {
 }
 
 
+SEEN = "__seen"  # the key under which the action plugin tells of a src on the controller
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What a look into a src told."""
+
+    fingerprint: str
+    changed_at: float
+    release: str | None = None  # of a local-repository installer
+
+
 @dataclass(frozen=True)
 class Placement:
     method: str = AUTO
@@ -55,13 +68,14 @@ class Placement:
     remote_src: bool = True  # False: src lies on the controller
     version: str | None = None  # these two as the name of src tells them
     cuda_major: int | None = None
+    seen: Seen | None = None
 
 
 ANYHOW = Placement()
 
 
 def read_placement(kind: str, given: Mapping[object, object]) -> Placement:
-    if unknown := [str(key) for key in given if key not in KEYS[kind]]:
+    if unknown := [str(key) for key in given if key not in (*KEYS[kind], SEEN)]:
         raise Refusal(f"A {kind} entry has the key {unknown[0][:40]!r}.", f"Use the keys {', '.join(KEYS[kind])}.")
     method = read_word(f"The {kind}'s method", given.get("method"), METHODS[kind])
     prefix, src = (_read_path(key, given.get(key)) for key in ("prefix", "src"))
@@ -83,6 +97,7 @@ def read_placement(kind: str, given: Mapping[object, object]) -> Placement:
         remote_src=remote_src,
         version=named.get("version"),
         cuda_major=int(named["cuda"]) if "cuda" in named else None,
+        seen=_read_seen(given.get(SEEN)),
     )
 
 
@@ -93,6 +108,13 @@ def read_driver_placement(src: object, checksum: object) -> Placement:
     return Placement(
         method, src=path, checksum=_read_checksum(checksum, path or "runfile"), version=named.get("version")
     )
+
+
+def _read_seen(value: object) -> Seen | None:
+    try:
+        return checked(Seen(**value)) if isinstance(value, Mapping) else None
+    except TypeError:
+        raise Refusal(f"{SEEN} is the collection's own key.", "Leave it out.") from None
 
 
 def _read_path(key: str, value: object) -> str | None:

@@ -210,6 +210,10 @@ class Bundle:
         self.prepare(items)
         self._given.downloads.update({item.path: item.size for item in items})
 
+    def origin_of(self, sha256: str) -> str | None:
+        item = next((item for item in self.section.files if item.sha256 == sha256), None)
+        return self._given.nvidia.below(quote(item.path)).url if item else None
+
     def read(self, location: Location, limit: int) -> bytes:
         name = location.url.removeprefix(f"{self._given.nvidia.url}/")
         for item in self.section.files:

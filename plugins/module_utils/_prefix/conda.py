@@ -11,8 +11,10 @@ from dataclasses import dataclass, replace
 
 from .._catalog.redistributables import FULL, implied
 from .._errors import Refusal
+from .._probe.prefix_changes import DAMAGED, REPLACED
 from .._probe.prefix_records import CUDNN, TOOLKIT, Installed, record_path
 from .._version import agree, major, series
+from . import tree
 from .conda_removal import delete_environment
 from .conda_state import (
     METAPACKAGES,
@@ -33,7 +35,6 @@ from .conda_state import (
 )
 from .conda_tool import call, environment_path, find_tool, hide
 from .site import Site
-from .tree import staging
 
 _FILES = {TOOLKIT: "bin/nvcc", CUDNN: "include/cudnn.h"}
 
@@ -63,7 +64,7 @@ def ensure_conda(
     if "static" in components:
         raise Refusal("conda's cuDNN has no static libraries.", "Leave static out, or use method archive.")
     home = environment_path(environment, executable)
-    job = _job(home, owner, version, cuda_major, components)
+    job = _job(site, home, owner, version, cuda_major, components)
     if job is None:
         return
     if site.supply and not re.match(r"/|\w+://", channel):
@@ -75,14 +76,15 @@ def ensure_conda(
     require_place(home)
     if site.dry:
         _foretell(site, tool, home, job, channel)
+        tree.foresee_set_aside(site, home, owner)
         site.changes.append(f"install {TITLES[owner]} {version} in the conda environment {home}")
         return
     discard = False
     try:
-        with staging(site, home, 0):  # for its lock
-            if job := _job(home, owner, version, cuda_major, components):
+        with tree.staging(site, home, 0) as scratch:
+            if job := _job(site, home, owner, version, cuda_major, components, locked=True):
                 try:
-                    _install(site, tool, home, owner, job, channel)
+                    _install(site, tool, home, owner, job, channel, scratch)
                 except Refusal:
                     discard = _give_up(home, owner)
                     raise
@@ -95,7 +97,15 @@ def _cuda_of(packages: Mapping[str, Package]) -> Package | None:
     return packages.get("cuda-version") or packages.get("cudatoolkit") or packages.get("cuda-cudart")
 
 
-def _job(home: str, owner: str, version: str, cuda_major: int | None, components: Sequence[str]) -> _Job | None:
+def _job(
+    site: Site,
+    home: str,
+    owner: str,
+    version: str,
+    cuda_major: int | None,
+    components: Sequence[str],
+    locked: bool = False,
+) -> _Job | None:
     record, packages = read_record(home, owner) or Record(), read_packages(home)
     have, ours = record.installed, record.added(packages)
     _refuse_foreign(home, owner, packages, ours, interrupted=record.before is not None)
@@ -105,7 +115,8 @@ def _job(home: str, owner: str, version: str, cuda_major: int | None, components
     if have and agree(have.version, version) and cuda_major in (None, have.cuda_major):
         same = wanted <= implied(have.components) and record.before is None and ours == set(record.packages)
         version = have.version
-        damaged = [packages[name] for name in sorted(ours) if is_damaged(home, packages[name])]
+        broken = set(tree.broken(site, home, owner, locked))
+        damaged = [packages[name] for name in sorted(ours) if is_damaged(packages[name], broken)]
     if owner == CUDNN:
         specs = [f"cudnn={version}"]
     else:
@@ -188,7 +199,8 @@ def _foretell(site: Site, tool: str, home: str, job: _Job, channel: str) -> None
         site.downloads[row.get("fn") or row["name"]] = int(row.get("size") or 0)
 
 
-def _install(site: Site, tool: str, home: str, owner: str, job: _Job, channel: str) -> None:
+def _install(site: Site, tool: str, home: str, owner: str, job: _Job, channel: str, scratch: str) -> None:
+    changed = _changed_files(site, home, owner, job.damaged)
     record, before = read_record(home, owner) or Record(), read_packages(home)
     record = replace(
         record,
@@ -212,7 +224,11 @@ def _install(site: Site, tool: str, home: str, owner: str, job: _Job, channel: s
             exact = [f"{package.name}={package.version}={package.build}" for package in job.damaged]
             record = replace(record, asked=tuple(sorted({*record.asked, *_unasked(home, job.damaged)})))
             write_record(home, owner, record)
-            _solve(site, tool, ["install", f"--prefix={home}", "--force-reinstall", *exact], channel)
+            if changed:
+                tree.set_aside(site, home, changed)
+            # The tool's cache holds hard links to the environment's files, so it may share their damage.
+            fresh = {"CONDA_PKGS_DIRS": scratch, "CONDA_ALWAYS_SOFTLINK": "false", "MAMBA_ALWAYS_SOFTLINK": "false"}
+            _solve(site, tool, ["install", f"--prefix={home}", "--force-reinstall", *exact], channel, fresh)
         _solve(site, tool, ["install", f"--prefix={home}", *job.specs], channel)
     finally:
         _scrub_history(home, channel)
@@ -225,6 +241,18 @@ def _install(site: Site, tool: str, home: str, owner: str, job: _Job, channel: s
     write_record(home, owner, Record(installed, tuple(sorted(record.added(after))), record.asked, record.made))
     _forget_lost(home, other(owner), after)
     site.changes.append(f"install {TITLES[owner]} {first.version} in the conda environment {home}")
+    if broken := tree.broken(site, home, owner, locked=True):
+        raise Refusal(
+            f"{tool} left files in {home} missing or damaged: {tree.some(broken)}.",
+            f"Run `{os.path.basename(tool)} clean --all`, then run again.",
+        )
+
+
+def _changed_files(site: Site, home: str, owner: str, packages: Sequence[Package]) -> list[str]:
+    """Those that installing these packages again would overwrite."""
+    changed = tree.inspected(site, home, owner).named(DAMAGED, REPLACED)
+    listed = {name for package in packages if not is_cut_short(package) for name in package.listed("files")}
+    return [name for name in changed if name in listed and tree.locate(os.path.realpath(home), name)]
 
 
 def _unasked(home: str, packages: Sequence[Package]) -> set[str]:

@@ -84,14 +84,14 @@ def is_cut_short(package: Package) -> bool:
     return False
 
 
-def is_damaged(home: str, package: Package) -> bool:
+def is_damaged(package: Package, broken: set[str]) -> bool:
     try:
         files = package.listed("files")
     except Refusal:
         if is_cut_short(package):
             return True
         raise
-    return any(not os.path.lexists(f"{home}/{file}") for file in files if not file.endswith(".pyc"))
+    return not broken.isdisjoint(files)
 
 
 def name_in(spec: str) -> str:

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import glob
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from dataclasses import replace as changed
 
 from .._errors import Refusal
-from .._probe.prefix_records import CUDNN, DIRECTORY, TOOLKIT, Installed
+from .._plan.placement import Seen
+from .._probe.prefix_changes import REPLACED, is_library
+from .._probe.prefix_records import CUDNN, DIRECTORY, TOOLKIT, Installed, Record
 from .._version import agree, numbers
 from . import tree
 from .cudnn_files import COMPONENTS, Contents, complete_names, component_of
 from .cudnn_manifest import find_archive
 from .disk import explained, is_inside, require_room
 from .download import as_download, fetch, file_name, foretell, obtain, read_checksum
-from .site import Check, Download, Site
+from .site import Check, Download, Site, Source
+from .sources import as_source, is_unchanged, look_at
 
 # Bytes unpacked for each byte of a compressed tar, which does not tell its size: an estimate.
 _GROWTH, _GROWTH_WITH_STATIC = 1.5, 3.0
@@ -30,6 +33,7 @@ class _Wish:
     components: tuple[str, ...]
     source: str | None
     replace: bool
+    is_from_src: Callable[[Record], bool]  # whether a src of the recorded name still holds the same
 
     def is_met_by(self, installed: Installed) -> bool:
         return (
@@ -59,21 +63,33 @@ def ensure_cudnn_archive(
     replace: bool,
     check: Check,
     src_is_coming: bool = False,
+    seen: Seen | None = None,
 ) -> None:
+    """`seen` tells of a src that is coming from the controller."""
     if not components or not set(components) <= set(COMPONENTS):
         raise Refusal(f"cuDNN has no components {list(components)}.", f"Choose among {', '.join(COMPONENTS)}.")
     download = as_download(src, checksum) if src else None
     label = file_name(download.location) if download else os.path.basename(os.path.abspath(src or ""))
     source = (read_checksum(checksum) if checksum else label) if src else None
-    wish = _Wish(
-        cuda_home, version, cuda_major, tuple(name for name in COMPONENTS if name in components), source, replace
-    )
+    seen = (None if checksum else seen) if src_is_coming else look_at(src, checksum, cuda_home)
+    parts = tuple(name for name in COMPONENTS if name in components)
+
+    def is_from_src(record: Record) -> bool:
+        def release() -> str | None:
+            contents = Contents(label, site.architecture, parts)
+            contents.preview(str(src))
+            version, built_for = contents.release()
+            return version if built_for in (None, record.installed.cuda_major) else None
+
+        return is_unchanged(site, cuda_home, CUDNN, record, seen, (lambda: None) if src_is_coming else release)
+
+    wish = _Wish(cuda_home, version, cuda_major, parts, source, replace, is_from_src)
 
     with explained(f"install cuDNN into {cuda_home}"):
         if tree.interrupted(cuda_home) and not site.dry:
             with tree.staging(site, cuda_home, 0):
                 pass
-        state = _look(wish)
+        state = _look(site, wish)
         if state.done:
             return
         require_room(f"{cuda_home}/{DIRECTORY}", 0)
@@ -99,10 +115,21 @@ def ensure_cudnn_archive(
             needed = _estimate(wish, os.path.getsize(path)) if contents.size is None else contents.size
             require_room(cuda_home, needed)
             if not site.dry:
-                _install(site, wish, expected, contents, path, needed, check)
+                _install(site, wish, expected, contents, path, needed, check, as_source(src, seen))
                 return
         site.changes.append(tree.describe(cuda_home, CUDNN, state.installed, _identify(expected, contents, check)))
+        tree.foresee_set_aside(site, cuda_home, CUDNN)
         _report_replaced(site, wish, state)
+
+
+def check_source(
+    path: str, architecture: str, components: Sequence[str], version: str | None, cuda_major: int | None
+) -> None:
+    """What a dry run would refuse of a src, for one that lies on the controller."""
+    contents = Contents(os.path.basename(path), architecture, components)
+    contents.preview(path)
+    wish = _Wish("the toolkit", version, cuda_major, tuple(components), None, False, lambda __: True)
+    _identify(wish, contents, lambda *__: None)
 
 
 def _get(site: Site, download: Download | None, src: str, checksum: str | None) -> str:
@@ -114,10 +141,10 @@ def _estimate(wish: _Wish, compressed: int) -> int:
 
 
 def _install(
-    site: Site, wish: _Wish, expected: _Wish, contents: Contents, path: str, needed: int, check: Check
+    site: Site, wish: _Wish, expected: _Wish, contents: Contents, path: str, needed: int, check: Check, source: Source
 ) -> None:
     with tree.staging(site, wish.home, needed) as staged:
-        state = _look(wish, locked=True)
+        state = _look(site, wish, locked=True)
         if state.done:  # by another host, while we waited
             return
         contents.stage(path, staged)
@@ -126,7 +153,7 @@ def _install(
         if not told_version:
             raise Refusal(f"{contents.label} does not tell its version.", "Give NVIDIA's whole archive as src.")
         complete_names(staged, installed.version)
-        tree.switch(site, staged, wish.home, CUDNN, installed, state.hand_copied)
+        tree.switch(site, staged, wish.home, CUDNN, installed, state.hand_copied, source)
         _report_replaced(site, wish, state)
         if wish.source and told_major is None:
             site.warnings.append(
@@ -158,31 +185,43 @@ def _report_replaced(site: Site, wish: _Wish, state: _State) -> None:
         site.changes.append(f"remove the hand-copied cuDNN ({len(state.hand_copied)} files) from {wish.home}")
 
 
-def _look(wish: _Wish, locked: bool = False) -> _State:
+def _look(site: Site, wish: _Wish, locked: bool = False) -> _State:
     root = os.path.realpath(wish.home)
-    record, toolkit = tree.recorded(root, CUDNN), tree.recorded(root, TOOLKIT)
+    record = tree.recorded(root, CUDNN)
     # Half-way through a switch, our own files are in no record.
     found = _cudnn_files(root) if locked or not tree.interrupted(root) else []
     ours = {tree.locate(root, name) for name in record.files} if record else set()
     foreign = [name for name in found if name not in ours]
-    if foreign:
-        names = ", ".join(foreign[:3]) + (f" and {len(foreign) - 3} more" if len(foreign) > 3 else "")
-        if toolkit and not toolkit.files.keys().isdisjoint(foreign):
-            raise Refusal(f"The toolkit in {wish.home} has its own cuDNN: {names}.", "Use it, or another cuda_home.")
-        if root == "/usr" or glob.glob(f"{glob.escape(root)}/conda-meta/*cudnn-[0-9]*.json"):
-            raise Refusal(
-                f"{wish.home} has a cuDNN that belongs to a package manager: {names}.",
-                "Remove that package first, or choose another cuda_home.",
-            )
-        if not wish.replace:
-            raise Refusal(
-                f"{wish.home} has a cuDNN that was copied in by hand: {names}.",
-                "Set replace: true to have all of its files replaced, or choose another cuda_home.",
-            )
-    if record is None:
-        return _State(None, foreign, done=False)
-    done = not foreign and wish.is_met_by(record.installed) and not tree.missing(root, CUDNN)
-    return _State(record.installed, foreign, done)
+    broken = tree.broken(site, root, CUDNN, locked)
+    replaced = tree.inspected(site, root, CUDNN).named(REPLACED)
+    is_met = record is not None and wish.is_met_by(record.installed) and wish.is_from_src(record)
+    installed = record.installed if record else None
+    libraries = [name for name in replaced if is_library(name)]
+    if is_met and not wish.replace and not (broken and libraries):  # a repair would mix two releases
+        if foreign:
+            site.warnings.append(f"Copied into {wish.home} by hand, and so left alone: {tree.some(foreign)}.")
+        return _State(installed, [], done=not broken)
+    if foreign or libraries:
+        _require_replaceable(wish, root, [*libraries, *foreign], broken)
+    hand_copied = [*foreign, *replaced] if wish.replace else []
+    return _State(installed, hand_copied, done=is_met and not hand_copied and not broken)
+
+
+def _require_replaceable(wish: _Wish, root: str, theirs: list[str], broken: list[str]) -> None:
+    toolkit, names = tree.recorded(root, TOOLKIT), tree.some(theirs)
+    if toolkit and not toolkit.files.keys().isdisjoint(theirs):
+        raise Refusal(f"The toolkit in {wish.home} has its own cuDNN: {names}.", "Use it, or another cuda_home.")
+    if root == "/usr" or glob.glob(f"{glob.escape(root)}/conda-meta/*cudnn-[0-9]*.json"):
+        raise Refusal(
+            f"{wish.home} has a cuDNN that belongs to a package manager: {names}.",
+            "Remove that package first, or choose another cuda_home.",
+        )
+    if not wish.replace:
+        damage = f" Missing or damaged there: {tree.some(broken)}." if broken else ""
+        raise Refusal(
+            f"{wish.home} has a cuDNN that was copied in by hand: {names}.{damage}",
+            "Set replace: true to have all of its files replaced, or choose another cuda_home.",
+        )
 
 
 def _cudnn_files(root: str) -> list[str]:

@@ -8,12 +8,14 @@ import os
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 from .._errors import Refusal
 from .._plan.upstreams import Location, can_be_split
+from .confirm import confirm
 from .disk import Lock, explained, require_room, size_text
 from .site import Download, Site
 from .transfer import NotFound, request, retry, shown
@@ -36,14 +38,24 @@ def fetch(site: Site, downloads: Sequence[Download]) -> list[str]:
 
 
 def foretell(site: Site, downloads: Sequence[Download]) -> None:
+    """Refuses unless each can be had."""
     if site.supply and not _are_local(downloads):
         site.supply.foretell(downloads)
         return
     with explained(f"read {site.cache}"):
         _require_room(site, downloads)
-        for download in downloads:
-            if not _cached(site, download):
-                site.downloads[file_name(download.location)] = download.size or 0
+        with ThreadPoolExecutor(PARALLEL) as pool:
+            at_hand = list(pool.map(partial(_intact, site), downloads))
+            lacking = [download for download, path in zip(downloads, at_hand) if not path]
+            sizes = list(pool.map(partial(confirm, site), lacking))
+        _require_room(site, [replace(download, size=size) for download, size in zip(lacking, sizes)])
+        site.downloads.update({file_name(download.location): size for download, size in zip(lacking, sizes)})
+
+
+def find_by_checksum(site: Site, sha256: str) -> str | None:
+    """A src for a file that the cache or the bundle has."""
+    with explained(f"read {site.cache}"):
+        return _intact(site, Download(site.nvidia, sha256)) or (site.supply.origin_of(sha256) if site.supply else None)
 
 
 def _are_local(downloads: Sequence[Download]) -> bool:
@@ -76,13 +88,17 @@ def obtain(site: Site, src: str, checksum: str | None) -> str:
     if not os.path.isfile(src) and not os.path.isdir(src):
         raise Refusal(f"{src} is not on this host, or this user cannot see it.", "Copy it there, or correct src.")
     if checksum:
-        if os.path.isdir(src):
-            raise Refusal(f"{src} is a folder, which has no checksum.", "Leave checksum out.")
-        with explained(f"read {src}"):
-            wanted, found = read_checksum(checksum), _hash(src).hexdigest()
-            if found != wanted:
-                raise _mismatch(src, src, found, wanted)
+        require_checksum(src, checksum)
     return src
+
+
+def require_checksum(path: str, checksum: str) -> None:
+    if os.path.isdir(path):
+        raise Refusal(f"{path} is a folder, which has no checksum.", "Leave checksum out.")
+    with explained(f"read {path}"):
+        wanted, found = read_checksum(checksum), file_digest(path)
+        if found != wanted:
+            raise _mismatch(path, path, found, wanted)
 
 
 def as_download(src: str, checksum: str | None) -> Download | None:
@@ -122,6 +138,12 @@ def _cached(site: Site, download: Download) -> str | None:
         return next((os.path.join(folder, name) for name in os.listdir(folder) if not name.startswith(".")), None)
     except FileNotFoundError:
         return None
+
+
+def _intact(site: Site, download: Download) -> str | None:
+    """Read again, because a file that was damaged in the cache would otherwise fail every later run."""
+    path = _cached(site, download)
+    return path if path and file_digest(path) == read_checksum(download.sha256) else None
 
 
 def is_cached(site: Site, download: Download) -> bool:
@@ -165,8 +187,7 @@ def _fetch_patiently(site: Site, download: Download) -> str:
 def _fetch_one(site: Site, download: Download) -> str:
     folder, wanted = _folder(site, download), read_checksum(download.sha256)
     unfinished = f"{folder}/{_PARTIAL}"
-    # Read again, because a file that was damaged in the cache would otherwise fail every later run.
-    if (path := _cached(site, download)) and _hash(path).hexdigest() == wanted:
+    if path := _intact(site, download):
         return path
     with Lock(f"{folder}/.lock", site.lock_timeout):
         if path := _cached(site, download):

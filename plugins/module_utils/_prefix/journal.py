@@ -8,19 +8,24 @@ from __future__ import annotations
 
 import os
 import shutil
+import time
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from .._probe.prefix_records import DIRECTORY
+from .._probe.prefix_changes import stamp_of
+from .._probe.prefix_records import DIRECTORY, Record, relative_paths
 from .._stored import DAMAGE
 from .disk import make_directories, remove_empty
-from .file_list import Record, damaged, read_stored, relative_paths, store, write_record
+from .file_list import damaged, read_stored, store, write_record
 
 WORK = f"{DIRECTORY}/work"
+SET_ASIDE = f"{DIRECTORY}/set-aside"
 _SPENT = f"{DIRECTORY}/spent"
 _JOURNAL = f"{WORK}/journal.json"
 _RECORD = f"{WORK}/record.json"
 _CLEARED = f"{WORK}/cleared"  # while it exists, whatever lies at an arriving path is the new version's
+_COARSEST_CLOCK = 2.0  # seconds
 
 
 @dataclass
@@ -31,6 +36,7 @@ class Moves:
     arriving: dict[str, str] = field(default_factory=dict)  # the staged file for each
     directories: list[str] = field(default_factory=list)  # to make, parents first
     stale: list[str] = field(default_factory=list)  # directories to remove afterwards, if they are empty
+    aside: dict[str, str] = field(default_factory=dict)  # where those of `leaving` go that are not to be deleted
 
 
 def carry_out(home: str, moves: Moves, record: Record, record_name: str) -> None:
@@ -38,7 +44,7 @@ def carry_out(home: str, moves: Moves, record: Record, record_name: str) -> None
     leaving = [record_name, *moves.leaving] if os.path.exists(f"{home}/{record_name}") else moves.leaving
     write_record(f"{home}/{_RECORD}", record)
     lists = {"arriving": list(moves.arriving), "directories": moves.directories, "stale": moves.stale}
-    store(f"{home}/{_JOURNAL}", {"leaving": leaving, **lists})
+    store(f"{home}/{_JOURNAL}", {"leaving": leaving, **lists, "aside": moves.aside})
     for number, name in enumerate(leaving):
         os.rename(f"{home}/{name}", f"{home}/{WORK}/{number}")
     os.mkdir(f"{home}/{_CLEARED}")
@@ -46,7 +52,21 @@ def carry_out(home: str, moves: Moves, record: Record, record_name: str) -> None
         make_directories(f"{home}/{name}")
     for name, staged in moves.arriving.items():
         os.rename(staged, f"{home}/{name}")
+    # Only now, since a rename changes a file's ctime.
+    stamps = _stamps(home, moves.arriving, f"{home}/{_CLEARED}")
+    write_record(f"{home}/{_RECORD}", replace(record, stamps=stamps))
     os.rename(f"{home}/{_RECORD}", f"{home}/{record_name}")
+
+
+def _stamps(home: str, names: Iterable[str], clock: str) -> dict[str, str]:
+    """Returns once the file system's time has moved on, so that any later write shows. It touches the file `clock`."""
+    statuses = {name: os.lstat(f"{home}/{name}") for name in names}
+    newest = max((status.st_ctime_ns for status in statuses.values()), default=0)
+    deadline = time.monotonic() + _COARSEST_CLOCK
+    while os.stat(clock).st_ctime_ns <= newest and time.monotonic() < deadline:
+        time.sleep(0.002)
+        os.utime(clock)
+    return {name: stamp_of(status) for name, status in statuses.items()}
 
 
 def settle(home: str) -> bool:
@@ -59,11 +79,17 @@ def settle(home: str) -> bool:
         leaving, arriving, directories, stale = (
             relative_paths(stored[key]) for key in ("leaving", "arriving", "directories", "stale")
         )
+        aside = stored.get("aside", {})
+        kept = dict(zip(map(leaving.index, aside), relative_paths(list(aside.values()))))
     except DAMAGE:
         raise damaged(path) from None
     if os.path.exists(f"{home}/{_RECORD}"):
         _undo(home, leaving, arriving, directories)
     else:
+        for number, place in kept.items():
+            if os.path.lexists(f"{home}/{WORK}/{number}"):
+                make_directories(os.path.dirname(f"{home}/{place}"))
+                os.rename(f"{home}/{WORK}/{number}", f"{home}/{place}")
         prune(home, stale)
     os.unlink(path)
     return True

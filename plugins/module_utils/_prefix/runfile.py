@@ -7,17 +7,20 @@ import re
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 
 from .._catalog.runfiles import Runfile, find_runfile
 from .._catalog.systems import NVIDIA_IN_CHINA, UPSTREAMS
 from .._errors import Refusal
 from .._plan.upstreams import Location
-from .._probe.prefix_records import TOOLKIT, Installed
-from .._version import agree, major, numbers, series
+from .._probe.machine import Machine
+from .._probe.prefix_records import TOOLKIT, Installed, Record, is_ours
+from .._version import agree, major, series
 from .disk import explained, require_room
 from .download import as_download, fetch, foretell, obtain, read_checksum
-from .runfile_payload import assemble, extract, read_version, require_runfile
+from .runfile_payload import assemble, extract, is_vague, peek_version, read_version, require_runfile
 from .site import Check, Download, Site
+from .sources import as_source, is_unchanged, look_at
 from .toolkit_home import Work, foresee, refuse_foreign, refuse_other_major, settle, work_left
 from .toolkit_layout import finish
 from .tree import staging, switch
@@ -43,8 +46,15 @@ def ensure_toolkit_runfile(
     check: Check,
 ) -> None:
     source = (read_checksum(checksum) if checksum else _file_name(src)) if src else None
+    seen = look_at(src, checksum, home)
+    peeked = cache(partial(peek_version, str(src)))
+
+    def is_from_src(record: Record) -> bool:
+        same_name = source == record.installed.source
+        return not src or (same_name and is_unchanged(site, home, TOOLKIT, record, seen, peeked))
+
     settle(site, home)
-    work = work_left(home, version, components, source)
+    work = work_left(site, home, version, components, is_from_src)
     while work is not None:
         refuse_foreign(home, locked=False)
         require_room(home, 0)  # before gigabytes are fetched
@@ -63,16 +73,22 @@ def ensure_toolkit_runfile(
             require_runfile(path, origin.name)
             needed = _GROWTH * os.path.getsize(path)
         if site.dry:
-            foresee(site, home, _expected(origin.release or version, work, source), needed)
+            # Reading gigabytes is worth it only where the name is no guide.
+            is_doubtful = not origin.release or is_ours(Machine(), home, TOOLKIT)
+            if told := peeked() if is_doubtful else None:
+                _accept(told, version, origin.name, home, check)
+            release = max(told or "", origin.release or version or "", key=len)
+            foresee(site, home, _expected(release, work, source), needed)
             return
         with staging(site, home, needed) as staged:
-            planned, work = work, work_left(home, version, components, source)
+            planned, work = work, work_left(site, home, version, components, is_from_src, locked=True)
             if work == planned:  # or else another host was here while we waited
                 refuse_foreign(home, locked=True)
                 found, held = _stage(path, origin.name, staged, origin.release, planned)
                 _accept(found, version, origin.name, home, check)
                 finish(staged, home, found, site.architecture)
-                switch(site, staged, home, TOOLKIT, Installed(found, "runfile", major(found), held, source))
+                installed = Installed(found, "runfile", major(found), held, source)
+                switch(site, staged, home, TOOLKIT, installed, source=as_source(src, seen))
                 return
 
 
@@ -113,7 +129,7 @@ def _location(site: Site, runfile: Runfile) -> Location:
 
 def _accept(release: str, version: str | None, name: str, home: str, check: Check) -> None:
     if version and not agree(release, version):
-        raise Refusal(f"{name} holds CUDA {release}, not {version}.", "Leave the version out, or give another src.")
+        raise Refusal(f"{name} holds CUDA {release}, not {version}.", f"Ask for CUDA {release}, or give another src.")
     refuse_other_major(home, release)
     check(release, major(release))
 
@@ -124,8 +140,6 @@ def _stage(path: str, name: str, staged: str, named: str | None, work: Work) -> 
     found = read_version(staged)
     if found is None:
         raise Refusal(f"The files in {name} tell no CUDA version.", "Give NVIDIA's runfile of the CUDA Toolkit.")
-    # The files of some releases give a date or a component's build in place of the update's number.
-    vague = len(numbers(found)) < 3 or (major(found) >= 11 and numbers(found)[2] > 9)
-    if vague:
+    if is_vague(found):
         found = named if named and series(named) == series(found) else series(found)
     return found, held

@@ -8,20 +8,27 @@ only unpack itself, and place the files ourselves: that needs none of these, and
 from __future__ import annotations
 
 import glob
+import json
 import os
 import re
 import shutil
 import subprocess
+import tarfile
 from collections.abc import Sequence
+from contextlib import suppress
 
 from .._catalog.redistributables import FULL, essential, select
 from .._errors import Refusal, tail
 from .._probe.machine import Machine
 from .._probe.toolkits import toolkit_version
+from .._stored import DAMAGE
+from .._version import major, numbers, series
+from . import members
 from .toolkit_layout import add_part, open_to_all
 
 _HEADER = 1 << 16
 _INSTALLERS = ("bin/cuda-uninstaller", "install-linux.pl", "InstallUtils.pm", "uninstall_cuda.pl")
+_VERSION_FILES = ("builds/version.json", "builds/version.txt", "builds/cuda-toolkit/version.txt")
 _AGAIN = "Give NVIDIA's runfile of the CUDA Toolkit for Linux, whole, and make sure that the disk has room."
 
 
@@ -82,6 +89,37 @@ def assemble(payload: str, name: str, staged: str, components: Sequence[str]) ->
         if os.path.lexists(f"{staged}/{file}"):
             os.unlink(f"{staged}/{file}")
     return components
+
+
+def is_vague(version: str) -> bool:
+    """The files of some releases give a date or a component's build in place of the update's number."""
+    return len(numbers(version)) < 3 or (major(version) >= 11 and numbers(version)[2] > 9)
+
+
+def peek_version(runfile: str) -> str | None:
+    """Reads the payload as far as its version file, and writes and runs nothing. None where it does not tell."""
+    header = Machine().read_bytes(runfile, _HEADER)
+    start = re.search(rb"(?s)\n(?=\x1f\x8b\x08|\xfd7zXZ\0|[\w./][^\n]{256}ustar)", header)
+    if start is None:
+        return None
+    with suppress(OSError, *members.DAMAGE, *DAMAGE), open(runfile, "rb") as file:
+        file.seek(start.end())
+        with tarfile.open(fileobj=file, mode="r|*") as archive:
+            for member in archive:
+                if found := _version_in(archive, member):
+                    return series(found) if is_vague(found) else found
+    return None
+
+
+def _version_in(archive: tarfile.TarFile, member: tarfile.TarInfo) -> str | None:
+    name = os.path.normpath(member.name)
+    if inner := re.fullmatch(r"run_files/cuda-linux\.([0-9]+\.[0-9]+\.[0-9]+)-.*", name):
+        return inner[1]
+    file = archive.extractfile(member) if name in _VERSION_FILES and member.isfile() else None
+    text = file.read(_HEADER).decode("latin-1") if file else ""
+    told = json.loads(text)["cuda"]["version"] if text and name.endswith(".json") else text
+    found = re.search(r"[0-9]+(\.[0-9]+)+", told)
+    return found.group() if found else None
 
 
 def read_version(staged: str) -> str | None:

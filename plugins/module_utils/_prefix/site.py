@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from .._plan.upstreams import Location
+from .._probe.prefix_changes import Inspection
 
 
 def default_cache() -> str:
@@ -24,6 +25,17 @@ class Download:
     listed: bool = False  # by the server itself, so if it is missing or differs the server may be synchronising
 
 
+@dataclass(frozen=True)
+class Source:
+    """What a record keeps of a src, beside its name or checksum."""
+
+    fingerprint: str | None = None
+    path: str | None = None
+
+
+NO_SOURCE = Source()
+
+
 class Supply(Protocol):
     """Takes the place of the network."""
 
@@ -32,6 +44,9 @@ class Supply(Protocol):
     def foretell(self, downloads: Sequence[Download]) -> None: ...
 
     def read(self, location: Location, limit: int) -> bytes: ...
+
+    def origin_of(self, sha256: str) -> str | None:
+        """A URL under which `fetch` gives the file with this checksum."""
 
 
 @dataclass
@@ -48,6 +63,8 @@ class Site:
     claimed: dict[str, str] = field(default_factory=dict)  # modulefiles of this run, with their targets
     downloads: dict[str, int] = field(default_factory=dict)  # bytes by file, that a dry run would fetch
     supply: Supply | None = None
+    takes_notes: bool = False  # may note in a record what it had to hash, which is no change to report
+    inspections: dict[tuple[str, str], Inspection] = field(default_factory=dict)  # by home and owner
 
 
 # Called with a version and a CUDA major, as far as they are known, once files have told them. It may refuse.

@@ -43,7 +43,7 @@ class Part:
 
 def ensure_toolkit_archive(site: Site, *, version: str, home: str, components: Sequence[str]) -> None:
     settle(site, home)
-    work = work_left(home, version, components)
+    work = work_left(site, home, version, components)
     while work is not None:
         refuse_foreign(home, locked=False)
         refuse_other_major(home, version)
@@ -56,7 +56,7 @@ def ensure_toolkit_archive(site: Site, *, version: str, home: str, components: S
             foresee(site, home, installed, needed)
             return
         with staging(site, home, needed) as staged:
-            planned, work = work, work_left(home, version, components)
+            planned, work = work, work_left(site, home, version, components, locked=True)
             if work == planned:  # or else another host was here while we waited
                 refuse_foreign(home, locked=True)
                 _install(site, staged, home, parts, installed)

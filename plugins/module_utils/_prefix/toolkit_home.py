@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import glob
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from .._catalog.redistributables import FULL, implied
 from .._errors import Refusal
 from .._probe.machine import Machine
-from .._probe.prefix_records import CUDNN, TOOLKIT, Installed, read_installed
+from .._probe.prefix_records import CUDNN, TOOLKIT, Installed, Record, read_installed
 from .._version import agree, major
 from .disk import require_room
 from .site import Site
-from .tree import describe, interrupted, missing, recorded, staging
+from .tree import broken, describe, foresee_set_aside, interrupted, recorded, staging
 
 _SIGNS = ("bin/nvcc", "version.json", "version.txt", "lib64/libcudart.so*", "lib/libcudart.so*")
 
@@ -25,15 +25,22 @@ class Work:
     components: tuple[str, ...]
 
 
-def work_left(home: str, version: str | None, components: Sequence[str], source: str | None = None) -> Work | None:
+def work_left(
+    site: Site,
+    home: str,
+    version: str | None,
+    components: Sequence[str],
+    is_from_src: Callable[[Record], bool] = lambda __: True,
+    locked: bool = False,
+) -> Work | None:
     """None where the record satisfies the wish. Archives and the runfile give the same toolkit, so either will do."""
     if os.path.isdir(f"{home}/conda-meta"):
         raise Refusal(f"{home} is a conda environment.", "Use method conda there, or choose another prefix.")
     record = recorded(home, TOOLKIT)
-    have = record.installed if record else None
-    if have is None or (version and not agree(have.version, version)) or (source and source != have.source):
+    if record is None or (version and not agree(record.installed.version, version)) or not is_from_src(record):
         return Work(version, _shortest(components))
-    if implied(components) <= implied(have.components) and not missing(home, TOOLKIT):
+    have = record.installed
+    if implied(components) <= implied(have.components) and not broken(site, home, TOOLKIT, locked):
         return None
     return Work(have.version, _shortest([*have.components, *components]))
 
@@ -65,6 +72,7 @@ def foresee(site: Site, home: str, installed: Installed, needed_bytes: int) -> N
     """A dry run's stand-in for staging and switching."""
     require_room(home, needed_bytes)
     site.changes.append(describe(home, TOOLKIT, read_installed(Machine(), home, TOOLKIT), installed))
+    foresee_set_aside(site, home, TOOLKIT)
 
 
 def refuse_other_major(home: str, version: str) -> None:

@@ -6,9 +6,9 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from typing import IO, TypeVar
+from typing import IO, Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from .._errors import Refusal, redact
@@ -78,6 +78,30 @@ def request(site: Site, location: Location, offset: int = 0) -> Iterator[Respons
         response.body.close()
 
 
+@dataclass(frozen=True)
+class Glimpse:
+    size: int | None  # of the whole file
+    content_type: str
+    start: bytes
+
+
+def peek(site: Site, location: Location, length: int) -> Glimpse:
+    """Asks for the first `length` bytes, and with HEAD for none. A server that sends more is cut off."""
+    from http.client import HTTPException
+
+    if location.url.startswith("file:"):
+        with request(site, location) as response:
+            return Glimpse(response.length, "", response.body.read(length))
+    with closing(_send(site, location, *(("GET", f"0-{length - 1}") if length else ("HEAD", "")))) as body:
+        told = body.headers.get("Content-Range", "").rpartition("/")[2]
+        size = told if body.status == 206 else body.headers.get("Content-Length", "")
+        try:
+            start = body.read(length) if length else b""
+        except (OSError, HTTPException) as error:
+            raise _unreachable(location, str(error)) from None
+        return Glimpse(int(size) if size.isdecimal() else None, body.headers.get("Content-Type", ""), start)
+
+
 def _open_file(location: Location) -> Response:
     path = unquote(urlsplit(location.url).path)
     if not os.path.isfile(path):
@@ -85,7 +109,7 @@ def _open_file(location: Location) -> Response:
     return Response(location, open(path, "rb"), 0, os.path.getsize(path))
 
 
-def _open_http(site: Site, location: Location, offset: int) -> Response:
+def _send(site: Site, location: Location, method: str, span: str) -> Any:
     from http.client import HTTPException
     from urllib.error import HTTPError
 
@@ -95,9 +119,10 @@ def _open_http(site: Site, location: Location, offset: int) -> Response:
     if site.ca_path and not os.path.exists(site.ca_path):
         raise Refusal(f"ca_path {site.ca_path} is not on this host.", "Give the PEM file of your CA.")
     try:
-        body = open_url(
+        return open_url(
             location.url,
-            headers={"Range": f"bytes={offset}-"} if offset else {},
+            method=method,
+            headers={"Range": f"bytes={span}"} if span else {},
             url_username=location.username,
             url_password=location.password,
             force_basic_auth=bool(location.username),
@@ -107,8 +132,8 @@ def _open_http(site: Site, location: Location, offset: int) -> Response:
             timeout=TIMEOUT,
         )
     except HTTPError as error:
-        if error.code == 416 and offset:
-            return _open_http(site, location, 0)
+        if error.code == 416 and span:
+            return _send(site, location, method, "")
         if error.code >= 500 or error.code in (408, 429):
             raise _unreachable(location, f"HTTP {error.code}") from None
         raise (NotFound if error.code == 404 else Refusal)(
@@ -118,6 +143,10 @@ def _open_http(site: Site, location: Location, offset: int) -> Response:
     except (OSError, HTTPException, UrlError, ValueError) as error:
         refuse_untrusted(location, error)
         raise _unreachable(location, str(error)) from None
+
+
+def _open_http(site: Site, location: Location, offset: int) -> Response:
+    body = _send(site, location, "GET", f"{offset}-" if offset else "")
     resumed = re.match(r"bytes ([0-9]+)-", body.headers.get("Content-Range", "")) if body.status == 206 else None
     start = int(resumed.group(1)) if resumed else 0
     if offset and start not in (0, offset):

@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+import itertools
 import os
-from collections.abc import Collection, Iterator
+import time
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace as changed
+from typing import Any
 
 from .._errors import Refusal
-from .._probe.prefix_records import CUDNN, DIRECTORY, ENVIRONMENT, TOOLKIT, Installed, record_path
+from .._probe.machine import Machine
+from .._probe.prefix_changes import DAMAGED, MISSING, REPLACED, UNREADABLE, Inspection, inspect
+from .._probe.prefix_records import CUDNN, DIRECTORY, ENVIRONMENT, FORMAT, TOOLKIT, Installed, Record, record_path
 from . import journal
 from .disk import Lock, explained, is_inside, make_directories, remove_empty, require_room
-from .file_list import Record, read_record, write_record
+from .file_list import read_record, read_stored, store, write_record
 from .journal import WORK, Moves
-from .site import Site
+from .site import NO_SOURCE, Site, Source
 
-_TITLES = {TOOLKIT: "CUDA Toolkit", CUDNN: "cuDNN", ENVIRONMENT: "environment of CUDA"}
+TITLES = {TOOLKIT: "CUDA Toolkit", CUDNN: "cuDNN", ENVIRONMENT: "environment of CUDA"}
 # Its length is the number of directories that were made from home upwards, in case the run is killed.
 _LEVELS = f"{WORK}/levels"
+_NAMED = 5  # files in one message
 
 
 def interrupted(home: str) -> bool:
@@ -40,32 +46,87 @@ def staging(site: Site, home: str, needed_bytes: int) -> Iterator[str]:
             journal.discard_work(home)
 
 
-def switch(site: Site, staged: str, home: str, owner: str, installed: Installed, replace: Collection[str] = ()) -> None:
+def switch(
+    site: Site,
+    staged: str,
+    home: str,
+    owner: str,
+    installed: Installed,
+    replace: Collection[str] = (),
+    source: Source = NO_SOURCE,
+) -> None:
+    """Files that have changed are set aside. In a repair, those that the user has replaced stay, but for `replace`."""
+    from .contents import builds_of, digests_of
+
     root = os.path.realpath(home)
     with explained(f"install into {home}"):
-        old = read_record(root, owner)
-        ours = _present(root, old) if old else []
-        layout = _Layout(root, owner, {*ours, *(name for path in replace if (name := locate(root, path)))})
+        old, found = read_record(root, owner), inspect(Machine(), root, owner)
+        given_up = {name for path in replace if (name := locate(root, path))}
+        is_repair = old is not None and old.installed.version == installed.version
+        theirs = set(found.named(REPLACED)) - given_up if is_repair else set()
+        layout = _Layout(root, owner, {*(_present(root, old) if old else ()), *given_up} - theirs, theirs)
         layout.add(staged, "")
-        moves = layout.moves
+        moves, files = layout.moves, {**layout.moves.arriving, **layout.passed_over}
+        place = _aside_folder(root)
+        changed_files = (locate(root, name) for name in found.named(DAMAGED, REPLACED, UNREADABLE))
+        moves.aside = {name: f"{place}/{name}" for name in changed_files if name and name in layout.leaving}
         made_before = old.directories if old else []
         moves.stale = [name for name in made_before if name not in layout.needed]
         record = Record(
             installed,
-            {name: os.lstat(path).st_size for name, path in moves.arriving.items()},
+            {name: os.lstat(path).st_size for name, path in files.items()},
             sorted({*made_before, *moves.directories}),
             max(old.levels if old else 0, _size(f"{root}/{_LEVELS}") or 0),
+            digests_of(files),
+            builds_of(files),
+            fingerprint=source.fingerprint,
+            origin=source.path,
         )
         try:
             journal.carry_out(root, moves, record, os.path.relpath(record_path(root, owner), root))
         finally:
             journal.settle(root)
+    site.inspections.pop((root, owner), None)
     site.changes.append(describe(home, owner, old.installed if old else None, installed))
+    if moves.aside:
+        _report_set_aside(site, home, list(moves.aside), place)
+
+
+def set_aside(site: Site, home: str, names: Sequence[str]) -> None:
+    """For files that another program is about to overwrite. The caller holds the lock."""
+    place = _aside_folder(home)
+    for name in names:
+        make_directories(os.path.dirname(f"{home}/{place}/{name}"))
+        os.rename(f"{home}/{name}", f"{home}/{place}/{name}")
+    _report_set_aside(site, home, names, place)
+
+
+def _aside_folder(home: str) -> str:
+    """A new one below home, where no loader looks."""
+    name = f"{journal.SET_ASIDE}/{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}"
+    names = (f"{name}-{number}" if number else name for number in itertools.count())
+    return next(name for name in names if not os.path.lexists(f"{home}/{name}"))
+
+
+def _report_set_aside(site: Site, home: str, names: Sequence[str], place: str) -> None:
+    site.warnings.append(
+        f"Changed since the install, and now set aside in {home}/{place}: {some(names)}."
+        " Delete that directory when you no longer need it."
+    )
+
+
+def foresee_set_aside(site: Site, home: str, owner: str) -> None:
+    if names := inspected(site, home, owner).named(DAMAGED):
+        site.warnings.append(f"Damaged in {home}, and to be set aside in {journal.SET_ASIDE} there: {some(names)}.")
+
+
+def some(names: Sequence[str]) -> str:
+    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")
 
 
 def describe(home: str, owner: str, old: Installed | None, new: Installed) -> str:
     """The line that `switch` reports, for a dry run to report the same."""
-    title = f"{_TITLES[owner]} {new.version}".strip()
+    title = f"{TITLES[owner]} {new.version}".strip()
     if old == new:
         return f"repair {title} in {home}"
     instead = f", in place of {old.version}" if old and old.version != new.version else ""
@@ -77,25 +138,45 @@ def recorded(home: str, owner: str) -> Record | None:
         return read_record(home, owner)
 
 
-def missing(home: str, owner: str) -> list[str]:
-    """Paths below home."""
-    record = recorded(home, owner)
-    return [name for name, size in record.files.items() if _size(f"{home}/{name}") != size] if record else []
+def inspected(site: Site, home: str, owner: str, locked: bool = False) -> Inspection:
+    """Once in a run, and again under the lock. What had to be hashed is noted, so that no later run hashes it."""
+    root = os.path.realpath(home)
+    if locked or (root, owner) not in site.inspections:
+        before = Machine().changed_at(record_path(root, owner))
+        found = site.inspections[root, owner] = inspect(Machine(), root, owner)
+        if found.stamps and not locked:
+            amend(site, root, owner, before, stamps=found.stamps)
+    return site.inspections[root, owner]
+
+
+def broken(site: Site, home: str, owner: str, locked: bool = False) -> list[str]:
+    """The paths below home that need a repair."""
+    return inspected(site, home, owner, locked).named(MISSING, DAMAGED, UNREADABLE)
+
+
+def amend(site: Site, home: str, owner: str, read_at: float | None, **learned: Any) -> None:
+    """Adds to the record whose ctime is `read_at`, where that can be done at once. It only saves later runs work."""
+    path = record_path(home, owner)
+    if site.takes_notes and os.access(os.path.dirname(path), os.W_OK) and not interrupted(home):
+        with suppress(OSError, Refusal), Lock(f"{home}/{DIRECTORY}/lock", 0):
+            if Machine().changed_at(path) == read_at and (stored := read_stored(path)):
+                stamps = {**stored.get("stamps", {}), **learned.get("stamps", {})}
+                store(path, {**stored, **learned, "stamps": stamps, "format": FORMAT})
 
 
 def remove(site: Site, home: str, owner: str) -> bool:
     root = os.path.realpath(home)
     record = recorded(root, owner)
     if not site.dry and (record or interrupted(root)):
-        with explained(f"remove {_TITLES[owner]} from {home}"), _locked(site, root) as lock:
+        with explained(f"remove {TITLES[owner]} from {home}"), _locked(site, root) as lock:
             record = read_record(root, owner)
             if record:
-                _delete(root, owner, record)
+                _delete(site, root, owner, record)
                 lock.levels = max(lock.levels, record.levels + 1)
     elif record:
         require_room(root, 0)
     if record:
-        site.changes.append(f"remove {_TITLES[owner]} {record.installed.version} from {home}")
+        site.changes.append(f"remove {TITLES[owner]} {record.installed.version} from {home}")
     return record is not None
 
 
@@ -129,11 +210,17 @@ def _locked(site: Site, home: str) -> Iterator[Lock]:
         yield lock
 
 
-def _delete(root: str, owner: str, record: Record) -> None:
+def _delete(site: Site, root: str, owner: str, record: Record) -> None:
     """The record goes last, so that the next run finishes an interrupted removal."""
     other = CUDNN if owner == TOOLKIT else TOOLKIT
     heir = None if owner == ENVIRONMENT else read_record(root, other)
-    for name in _present(root, record):
+    theirs = inspect(Machine(), root, owner).named(REPLACED) if owner != ENVIRONMENT else []
+    if theirs:
+        site.warnings.append(f"Replaced or edited since the install, and so left in {root}: {some(theirs)}.")
+    paths = {f"{root}/{name}" for name in theirs}
+    # A file of the user's keeps the links by which programs find it.
+    going = [name for name in _present(root, record) if not paths or not _leads_to(f"{root}/{name}", paths)]
+    for name in going:
         with suppress(FileNotFoundError):
             os.unlink(f"{root}/{name}")
     for name in sorted(record.directories, reverse=True):
@@ -150,13 +237,23 @@ def _delete(root: str, owner: str, record: Record) -> None:
     os.unlink(record_path(root, owner))
 
 
+def _leads_to(path: str, targets: set[str]) -> bool:
+    for __ in range(8):
+        if path in targets or not os.path.islink(path):
+            break
+        path = os.path.normpath(os.path.join(os.path.dirname(path), os.readlink(path)))
+    return path in targets
+
+
 class _Layout:
     """Works out where each staged file goes, and refuses before anything has moved."""
 
-    def __init__(self, root: str, owner: str, leaving: set[str]) -> None:
+    def __init__(self, root: str, owner: str, leaving: set[str], theirs: set[str]) -> None:
         self.root = root
         self.owner = owner
         self.leaving = leaving
+        self.theirs = theirs
+        self.passed_over: dict[str, str] = {}  # the staged file for each of `theirs`
         self.moves = Moves(sorted(leaving))
         self.needed: set[str] = set()
         self._new: set[str] = set()
@@ -205,6 +302,9 @@ class _Layout:
         path = f"{self.root}/{name}"
         if name in self.moves.arriving or name in self.needed:
             raise self._in_the_way(name)
+        if name in self.theirs:
+            self.passed_over[name] = source
+            return
         if not self._is_free(name):
             if os.path.islink(source) and os.path.islink(path) and os.readlink(source) == os.readlink(path):
                 return  # someone else's, and just what we need
@@ -223,6 +323,6 @@ class _Layout:
 
     def _in_the_way(self, name: str) -> Refusal:
         return Refusal(
-            f"{self.root}/{name} is in the way, and is no file of the {_TITLES[self.owner]} that we installed.",
+            f"{self.root}/{name} is in the way, and is no file of the {TITLES[self.owner]} that we installed.",
             "Move it away, or choose another prefix.",
         )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from .._stored import DAMAGE, checked
@@ -13,7 +13,8 @@ DIRECTORY = ".gpufleet"
 TOOLKIT = "toolkit"
 CUDNN = "cudnn"
 ENVIRONMENT = "environment"  # the script, the modulefile and the compiler's links
-FORMAT = 1
+FORMAT = 2  # 1 knew only the files' sizes
+_LARGEST_RECORD = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,42 @@ class Installed:
     cuda_major: int | None = None
     components: tuple[str, ...] = ()
     source: str | None = None  # of a src: its sha256 where one was given, or else its file name
+
+
+@dataclass(frozen=True)
+class Record:
+    """The mappings are by path below home, with directory links resolved."""
+
+    installed: Installed
+    files: dict[str, int]  # sizes
+    directories: list[str]  # those that we made
+    levels: int  # how many directories we made from home upwards
+    digests: dict[str, str] = field(default_factory=dict)  # the sha256, or link: and the target
+    builds: dict[str, str] = field(default_factory=dict)  # the build IDs of ELF files
+    stamps: dict[str, str] = field(default_factory=dict)  # mtime and ctime, when the content was last known
+    fingerprint: str | None = None  # of a src without a checksum
+    origin: str | None = None  # the path of a src on the host, for a repair
+
+
+def as_record(stored: Any) -> Record:
+    files = {name: int(stored["files"][name]) for name in relative_paths(stored["files"])}
+    contents = {key: stored.get(key, {}) for key in ("digests", "builds", "stamps")}
+    source = {key: stored.get(key) for key in ("fingerprint", "origin")}
+    texts = [text for mapping in contents.values() for text in mapping.values()]
+    if {*map(type, texts), *(type(text) for text in source.values() if text is not None)} - {str}:
+        raise TypeError
+    directories = relative_paths(stored["directories"])
+    return Record(as_installed(stored["installed"]), files, directories, int(stored["levels"]), **contents, **source)
+
+
+def relative_paths(names: Any) -> list[str]:
+    """They will be deleted one day, so none may lead out of the prefix."""
+    if not isinstance(names, (list, dict)):
+        raise TypeError
+    joined = "/".join(["", *names, ""])
+    if any(part in joined for part in ("\0", "//", "/./", "/../")):
+        raise ValueError
+    return list(names)
 
 
 def as_installed(stored: Any) -> Installed:
@@ -38,10 +75,17 @@ def is_ours(machine: Machine, home: str, owner: str) -> bool:
     return machine.exists(record_path(home, owner))
 
 
+def read_json(machine: Machine, path: str) -> Any:
+    """Raises one of DAMAGE, also for a newer format."""
+    stored = json.loads(machine.read_bytes(path, _LARGEST_RECORD))
+    if stored["format"] > FORMAT:
+        raise ValueError
+    return stored
+
+
 def read_installed(machine: Machine, home: str, owner: str) -> Installed | None:
     """None also for a record that cannot be read; whoever writes there refuses it with the reason."""
     try:
-        stored = json.loads(machine.read(record_path(home, owner)))
-        return as_installed(stored["installed"]) if stored["format"] <= FORMAT else None
+        return as_installed(read_json(machine, record_path(home, owner))["installed"])
     except DAMAGE:
         return None

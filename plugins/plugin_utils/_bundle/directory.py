@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import shutil
 import tarfile
@@ -41,6 +42,14 @@ class Directory:
     def intact(self) -> dict[str, Item]:
         """By path. Read again, so that building mends a damaged file."""
         return {path: item for path, item in self._items().items() if self._is_intact(item)}
+
+    def require_intact(self) -> None:
+        """A build repairs only the systems that it is for."""
+        for system, section in self.sections().items():
+            if damaged := next((item for item in section.files if not self._is_intact(item)), None):
+                raise Refusal(
+                    f"The bundle's file {damaged.path} is missing or damaged.", f"Build it again for {system} too."
+                )
 
     def update(self, system: str, section: Section, intact: dict[str, Item], pull: Callable[[str, str], None]) -> bool:
         """`pull` brings the builder's file with a checksum to a path. Returns whether anything changed."""
@@ -94,8 +103,7 @@ class Directory:
         if dry:
             return True
         require_room(os.path.dirname(path), sum(item.size for item in items.values()))
-        if damaged := [item.path for item in items.values() if not self._is_intact(item)]:
-            raise Refusal(f"The bundle's file {damaged[0]} is missing or damaged.", "Build it again for that system.")
+        self.require_intact()
         make_directories(os.path.dirname(path))
         draft = f"{path}.{os.getpid()}~"
         try:
@@ -109,14 +117,23 @@ class Directory:
         return True
 
     def _is_packed(self, path: str, top: str, names: list[str]) -> bool:
+        """Reads all of it: a tar file has no checksum of its members."""
+        wanted = {path: item.sha256 for path, item in self._items().items()}
+        wanted[MANIFEST] = file_digest(f"{self.path}/{MANIFEST}")
         try:
             with tarfile.open(path, "r:") as archive:
-                manifest = archive.getnames() == [f"{top}/{name}" for name in names] and archive.extractfile(
-                    f"{top}/{MANIFEST}"
+                return archive.getnames() == [f"{top}/{name}" for name in names] and all(
+                    _member_digest(archive, member) == wanted[name] for name, member in zip(names, archive)
                 )
-                return bool(manifest and manifest.read() == manifest_bytes(self.path))
         except (OSError, tarfile.TarError):
             return False
+
+
+def _member_digest(archive: tarfile.TarFile, member: tarfile.TarInfo) -> str | None:
+    file, digest = archive.extractfile(member) if member.isfile() else None, hashlib.sha256()
+    while file and (chunk := file.read(1 << 20)):
+        digest.update(chunk)
+    return digest.hexdigest() if file else None
 
 
 def _without_owner(member: tarfile.TarInfo) -> tarfile.TarInfo:

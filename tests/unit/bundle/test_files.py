@@ -153,6 +153,27 @@ def test_the_tar_file_holds_the_bundle_and_is_written_only_when_it_differs(direc
             directory.check_tar_path(wrong)
 
 
+@pytest.mark.parametrize("content", CONTENTS.values())
+def test_a_damaged_member_of_the_tar_file_is_repaired(directory, tmp_path, content):
+    path = tmp_path / "site.tar"
+    directory.pack(str(path), dry=False)
+    sound = path.read_bytes()
+    path.write_bytes(sound.replace(content + b"\0", bytes(len(content) + 1)))
+    assert directory.pack(str(path), dry=True) and path.read_bytes() != sound
+    assert directory.pack(str(path), dry=False) and path.read_bytes() == sound
+
+
+def test_damage_in_a_system_that_was_not_built_again_is_no_success(directory):
+    update(directory, "b", {"b/x.rpm": b"rpm"})
+    directory.require_intact()
+    Path(directory.path, "b/x.rpm").write_bytes(b"rot")
+    assert not update(directory, "a", CONTENTS)
+    with pytest.raises(Refusal, match=r"b/x\.rpm is missing or damaged.*for b too"):
+        directory.require_intact()
+    assert update(directory, "b", {"b/x.rpm": b"rpm"})
+    directory.require_intact()
+
+
 @pytest.mark.parametrize("value", [None, "", " ", "none", "None", False])
 def test_no_bundle(value):
     assert read_address(value) is None

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._bundle.shelf import Offered, Shelf
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.upstreams import Location
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.site import Site
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.site import Download, Site
 
 
 def test_a_package_that_its_index_lists_by_sha512_is_fetched_once(tmp_path):
@@ -29,3 +29,15 @@ def test_a_package_that_its_index_lists_by_sha512_is_fetched_once(tmp_path):
     (item,) = build("first", [])
     assert (item.sha256, item.origin) == (hashlib.sha256(b"rpm").hexdigest(), "https://h/a.rpm")
     assert build("second", [item]) == [item] and fetched == [{"a": "1-1"}]
+
+
+def test_a_damaged_file_in_the_builders_cache_is_fetched_again(tmp_path):
+    (tmp_path / "a.run").write_bytes(b"runfile")
+    download = Download(Location((tmp_path / "a.run").as_uri()), hashlib.sha256(b"runfile").hexdigest())
+    site = Site(True, Location("https://origin.invalid"), "x86_64", cache=str(tmp_path / "cache"))
+    outbox = tmp_path / "cache/bundle-for-s"
+    for left in (outbox / download.sha256, outbox / "partial" / download.sha256 / "a.run"):
+        left.parent.mkdir(parents=True)
+        left.write_bytes(bytes(7))
+    Shelf(site, "s", {}, {}, looks_only=False).foretell([download])
+    assert (outbox / download.sha256).read_bytes() == b"runfile"

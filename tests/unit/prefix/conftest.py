@@ -4,6 +4,7 @@ import hashlib
 import io
 import itertools
 import os
+import re
 import tarfile
 import threading
 import zipfile
@@ -59,6 +60,12 @@ def write_tree(root, files):
     return root
 
 
+def without_stamps(path):
+    """A record notes when its files were written, which no two installs share."""
+    data = path.read_bytes()
+    return re.sub(rb'(?s)"stamps": {.*?}', b"", data) if path.parent.name == ".gpufleet" else data
+
+
 def snapshot(root):
     """In the form that write_tree takes, with None for a directory."""
     return {
@@ -66,7 +73,7 @@ def snapshot(root):
         if path.is_symlink()
         else None
         if path.is_dir()
-        else path.read_bytes()
+        else without_stamps(path)
         for path in Path(root).rglob("*")
     }
 
@@ -108,9 +115,10 @@ class _Handler(BaseHTTPRequestHandler):
         elif isinstance(body, str):
             self._answer(302, {"Location": body}, b"")
         elif self.headers["Range"] and fault != "no ranges":
-            start = int(self.headers["Range"][6:-1])
-            span = {"Content-Range": f"bytes {start}-{len(body) - 1}/{len(body)}"}
-            self._answer(206 if start < len(body) else 416, span, body[start:], fault)
+            first, last = self.headers["Range"][6:].split("-")
+            start, end = int(first), min(int(last or len(body)) + 1, len(body))
+            span = {"Content-Range": f"bytes {start}-{end - 1}/{len(body)}"}
+            self._answer(206 if start < len(body) else 416, span, body[start:end], fault)
         else:
             self._answer(200, {}, body, fault)
 

@@ -55,7 +55,7 @@ def ensure(site, home):
     write_tree(home, TOOLKIT)
 
     def ensure(dry=False, **options):
-        run = changed(site, dry=dry, changes=[])
+        run = changed(site, dry=dry, changes=[], inspections={})
         defaults = dict.fromkeys(("version", "cuda_major", "src", "checksum"))
         defaults.update(components=("headers", "runtime"), replace=False, check=lambda *_: None)
         cudnn_archive.ensure_cudnn_archive(run, **{"cuda_home": str(home), **defaults, **options})
@@ -98,7 +98,8 @@ def test_install_repeat_repair_change_and_remove(ensure, publish, server, site, 
     publish("8.9.7.29")
     before = snapshot(home)
     foreseen = ensure(dry=True, version="9.3", cuda_major=12)
-    assert (snapshot(home), len(site.downloads), len(server.requests)) == (before, 1, 1)
+    assert (snapshot(home), len(site.downloads)) == (before, 1)
+    assert [headers["Range"] for _, headers in server.requests] == [None, "bytes=0-511"]
     assert ensure(version="9.3", cuda_major=12) == foreseen == [f"install cuDNN 9.3.0.75 into {home}"]
     assert installed(home) == Installed("9.3.0.75", "archive", 12, ("runtime", "headers"))
     whole = snapshot(home)
@@ -177,7 +178,7 @@ def test_the_old_tgz_is_not_needed_twice(ensure, saved, home):
 def test_a_url_as_src(ensure, server, site, home):
     data = server.files["/a.tgz"] = tar_bytes(OLD_TGZ)
     options = {"src": f"{server.url}/a.tgz", "checksum": f"sha256:{sha256(data)}"}
-    assert (ensure(dry=True, **options), server.requests) == ([f"install cuDNN into {home}"], [])
+    assert (ensure(dry=True, **options), os.path.exists(site.cache)) == ([f"install cuDNN into {home}"], False)
     ensure(**options)
     assert installed(home).source == sha256(data)
     assert "does not tell which CUDA" in site.warnings[0]
@@ -245,7 +246,7 @@ def test_a_file_of_the_toolkit_is_never_replaced(ensure, saved, site, home):
         ensure(src=saved(zip_bytes(WHEEL)), replace=True)
 
 
-def test_of_two_processes_one_does_the_job(ensure, saved, home, monkeypatch):
+def test_of_two_processes_one_does_the_job(ensure, saved, site, home, monkeypatch):
     context, src, obtain = multiprocessing.get_context("fork"), saved(zip_bytes(WHEEL)), cudnn_archive.obtain
     both_have_looked, results = context.Barrier(2, timeout=20), context.Queue()
 
@@ -260,7 +261,7 @@ def test_of_two_processes_one_does_the_job(ensure, saved, home, monkeypatch):
     assert sorted(results.get(timeout=30) for _ in processes) == [0, 1]
     for process in processes:
         process.join()
-    assert (tree.missing(str(home), "cudnn"), os.listdir(home / ".gpufleet")) == ([], ["cudnn.json"])
+    assert (tree.broken(site, str(home), "cudnn", locked=True), os.listdir(home / ".gpufleet")) == ([], ["cudnn.json"])
 
 
 @pytest.mark.parametrize("step", [3, 6, 12, 17])

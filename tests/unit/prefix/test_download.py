@@ -4,6 +4,7 @@ import shutil
 import ssl
 import subprocess
 import threading
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -109,13 +110,31 @@ def test_free_space_comes_first(site, server, file, monkeypatch, call):
     assert not server.requests
 
 
-def test_foretelling_asks_and_writes_nothing(site, server, file):
+@pytest.mark.parametrize("faults", [[], ["no ranges"], [503]])
+def test_foretelling_confirms_a_file_where_head_is_refused_and_writes_nothing(site, server, file, faults):
+    server.faults += faults
+    foretell(site, [replace(file, size=None)])
+    assert (site.downloads, os.path.exists(site.cache)) == ({"a.tar.xz": len(DATA)}, False)
+    assert {headers["Range"] for _, headers in server.requests} == {"bytes=0-511"}
+
+
+def test_foretelling_trusts_the_cache_only_while_it_is_sound(site, server, file):
+    (path,) = fetch(site, [file])
+    server.files.clear()
+    server.requests.clear()
     foretell(site, [file])
-    assert (site.downloads, server.requests, os.path.exists(site.cache)) == ({"a.tar.xz": len(DATA)}, [], False)
-    site.downloads.clear()
-    fetch(site, [file])
-    foretell(site, [file])
-    assert not site.downloads
+    assert (site.downloads, server.requests) == ({}, [])
+    with open(path, "r+b") as cached:
+        cached.write(b"rot")
+    with pytest.raises(Refusal, match="HTTP 404"):
+        foretell(site, [file])
+
+
+@pytest.mark.parametrize(("body", "message"), [(None, "HTTP 404"), (LOGIN_PAGE, "HTML page"), (b"cut", "has 3 bytes")])
+def test_foretelling_refuses_what_the_download_would(site, server, file, body, message):
+    server.files["/a.tar.xz"] = body
+    with pytest.raises(Refusal, match=message):
+        foretell(site, [file])
 
 
 def test_credentials_stay_with_their_host(site, serve):

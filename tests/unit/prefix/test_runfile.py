@@ -94,7 +94,7 @@ def test_a_url_as_src(bench):
     with pytest.raises(Refusal, match="no checksum"):
         ensure(bench, url, dry=True)
     foretold = ensure(bench, url, checksum=digest(served), dry=True)
-    assert not bench.requests
+    assert (bench.requests, bench.fetched) == ([f"/{served.name}"], [])
     assert foretold.changes == ensure(bench, url, checksum=digest(served)).changes
 
 

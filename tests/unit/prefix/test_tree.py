@@ -62,7 +62,7 @@ def test_two_owners_leave_nothing_in_either_order(site, home, tmp_path, owners):
     install(site, home, {"lib64/cudnn": b"nn"}, owner="cudnn")
     assert (home / "targets/x/lib/cudnn").exists()
     tree.remove(site, str(home), owners[0])
-    assert tree.missing(str(home), owners[1]) == []
+    assert tree.broken(site, str(home), owners[1], locked=True) == []
     tree.remove(site, str(home), owners[1])
     assert snapshot(tmp_path) == {}
 
@@ -88,16 +88,16 @@ def test_foreign_files_go_only_on_request(site, home, theirs):
 
 
 def test_missing(site, home):
-    assert tree.missing(str(home), "toolkit") == []
+    assert tree.broken(site, str(home), "toolkit", locked=True) == []
     install(site, home, NEW)
     (home / "lib64").unlink()
     (home / "bin/nvcc").write_bytes(b"")
-    assert tree.missing(str(home), "toolkit") == ["bin/nvcc", "lib64"]
+    assert tree.broken(site, str(home), "toolkit", locked=True) == ["bin/nvcc", "lib64"]
 
 
 @pytest.mark.parametrize(
     ("edit", "message"),
-    [({"format": 2}, "newer"), ({"files": {"../x": 1}}, "damaged"), ({"installed": 3}, "damaged"), (None, "damaged")],
+    [({"format": 3}, "newer"), ({"files": {"../x": 1}}, "damaged"), ({"installed": 3}, "damaged"), (None, "damaged")],
 )
 def test_a_record_that_cannot_be_trusted(site, home, edit, message):
     install(site, home, OLD)
@@ -154,7 +154,7 @@ def test_a_kill_at_any_step_of_a_switch_and_of_its_undoing(site, home):
         if not killed(lambda: install(site, home, NEW, "2"), step):
             break
         committed = (record := tree.recorded(str(home), "toolkit")) and record.installed.version == "2"
-        assert tree.missing(str(home), "toolkit") == []
+        assert tree.broken(site, str(home), "toolkit", locked=True) == []
         killed(start, step % 11)
         start()
         if committed:

@@ -8,10 +8,12 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.upstreams import Location
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.site import Site
 
+from .conftest import without_stamps
+
 
 def snapshot(top):
     def content(path):
-        return os.readlink(path) if path.is_symlink() else path.read_bytes() if path.is_file() else None
+        return os.readlink(path) if path.is_symlink() else without_stamps(path) if path.is_file() else None
 
     return {str(path.relative_to(top)): content(path) for path in top.rglob("*")}
 
@@ -21,7 +23,7 @@ class Bench:
         self.top = top
         self.mirror = top / "mirror"
         self.home = top / "软件 dir" / "cuda"
-        self.requests = []
+        self.requests, self.fetched = [], []
         self.url = ""
 
     def site(self, dry=False, architecture="x86_64"):
@@ -38,6 +40,7 @@ def serving(top):
 
         def log_request(self, *_):
             bench.requests.append(self.path)
+            bench.fetched += [self.path] * (self.command == "GET")
 
         def log_message(self, *_):
             pass

@@ -42,6 +42,11 @@ def test_prefix_record(tmp_path):
     assert holds({"format": 1, **asdict(record)}, stored("prefix-record-1.json"))
 
 
+def test_prefix_record_with_content(tmp_path):
+    record = file_list.read_record(*in_prefix(tmp_path, "prefix-record-2.json"))
+    assert holds({"format": 2, **asdict(record)}, stored("prefix-record-2.json"))
+
+
 def test_conda_record(tmp_path):
     record = asdict(conda_state.read_record(*in_prefix(tmp_path, "conda-record-1.json")))
     assert holds({"format": 1, "installed": record["installed"], "conda": record}, stored("conda-record-1.json"))

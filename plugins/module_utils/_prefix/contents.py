@@ -1,0 +1,29 @@
+"""What a record says about the content of its files."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+
+from .._probe.elf import build_id
+from .._probe.file_damage import content_digest
+from .._probe.prefix_changes import LINK
+
+_MOST_THREADS = 4
+
+
+def digests_of(files: Mapping[str, str]) -> dict[str, str]:
+    def digest(path: str) -> str:
+        return LINK + os.readlink(path) if os.path.islink(path) else content_digest(path)
+
+    with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
+        return dict(zip(files, pool.map(digest, files.values())))
+
+
+def builds_of(files: Mapping[str, str]) -> dict[str, str]:
+    def build(path: str) -> str | None:
+        with open(path, "rb") as file:
+            return build_id(file.read(4096))
+
+    return {name: found for name, path in files.items() if not os.path.islink(path) and (found := build(path))}

@@ -1,0 +1,73 @@
+"""Whether a src is still the one that a record was made from, and where it can be had for a repair."""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+from collections.abc import Callable
+from pathlib import Path
+
+from .._plan.placement import Seen
+from .._probe.machine import Machine
+from .._probe.prefix_records import Record, record_path
+from .._probe.sources import fingerprint
+from .._version import agree
+from . import tree
+from .site import Site, Source
+
+
+def look_at(src: str | None, checksum: str | None, home: str) -> Seen | None:
+    """None where the checksum tells, and for a src that has been deleted since the install."""
+    found = fingerprint(src, os.path.realpath(home)) if src and not checksum and "://" not in src else None
+    return Seen(*found) if found else None
+
+
+def as_source(src: str | None, seen: Seen | None) -> Source:
+    return Source(seen.fingerprint if seen else None, os.path.abspath(src) if src and "://" not in src else None)
+
+
+def is_unchanged(
+    site: Site, home: str, owner: str, record: Record, seen: Seen | None, release: Callable[[], str | None]
+) -> bool:
+    """`release` reads it from the src. It is asked only for a record that has no fingerprint yet."""
+    if seen is None or record.fingerprint:
+        return seen is None or seen.fingerprint == record.fingerprint
+    written = Machine().changed_at(record_path(home, owner)) or 0
+    if seen.changed_at > written and not agree(release() or "0", record.installed.version):
+        return False
+    if not tree.inspected(site, home, owner).changes:
+        tree.amend(site, home, owner, written, fingerprint=seen.fingerprint)
+    return True
+
+
+def find_again(site: Site, home: str, owner: str, record: Record) -> tuple[str, str | None] | None:
+    """The src and checksum that give the recorded files: where the src lay, in the cache, or in the bundle."""
+    source, origin = record.installed.source or "", record.origin
+    checksum = source if re.fullmatch(r"[0-9a-f]{64}", source) else None
+    # A runfile is a program, and whoever can write the record could name any.
+    if origin and os.path.exists(origin) and is_protected(record_path(home, owner)):
+        if checksum and os.path.isfile(origin):
+            from .download import file_digest
+
+            if file_digest(origin) == checksum:
+                return origin, checksum
+        elif (seen := look_at(origin, None, home)) and seen.fingerprint == record.fingerprint and is_protected(origin):
+            return origin, None
+    if checksum:
+        from .download import find_by_checksum
+
+        if found := find_by_checksum(site, checksum):
+            return found, checksum
+    return None
+
+
+def is_protected(path: str) -> bool:
+    """Whether only root and this user can change what it names."""
+    for part in {part for form in (Path(path), Path(path).resolve()) for part in (form, *form.parents)}:
+        status = part.stat()
+        writers = stat.S_IWOTH | (stat.S_IWGRP if status.st_gid not in (0, os.getegid()) else 0)
+        is_sticky = stat.S_ISDIR(status.st_mode) and status.st_mode & stat.S_ISVTX
+        if status.st_uid not in (0, os.geteuid()) or (status.st_mode & writers and not is_sticky):
+            return False
+    return True

@@ -1,0 +1,156 @@
+"""Tells of a file that looks changed whether it is, and whether that is damage or the user's doing."""
+
+from __future__ import annotations
+
+import glob
+import hashlib
+import os
+import re
+import stat
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+
+from .._version import agree, series
+from .elf import MAGIC, is_whole, read_elf
+from .machine import Machine
+from .prefix_changes import DAMAGED, LINK, MISSING, REPLACED, UNREADABLE, Change, Inspection, is_library, stamp_of
+from .prefix_records import CUDNN, Record
+
+_CHUNK = 1 << 20
+_MOST_THREADS = 4
+_VERSION_HEADER = re.compile(r"(^|/)cudnn_version(_v[0-9]+)?\.h$")
+
+
+def examine(machine: Machine, home: str, owner: str, record: Record, suspects: Sequence[str]) -> Inspection:
+    files = _Files(machine, home, owner, record)
+    with ThreadPoolExecutor(_MOST_THREADS) as pool:
+        kinds = dict(zip(suspects, pool.map(files.judge, suspects)))
+    if owner == CUDNN and any(kind == REPLACED and is_library(name) for name, kind in kinds.items()):
+        # Whoever copies in another cuDNN may well delete the libraries of this one.
+        kinds = {name: kind for name, kind in kinds.items() if kind != MISSING}
+    stamps = {name: stamp for name, stamp in files.verified.items() if record.stamps.get(name) != stamp}
+    return Inspection([Change(owner, name, kind) for name, kind in sorted(kinds.items()) if kind], stamps)
+
+
+def content_digest(path: str) -> str:
+    digest = hashlib.sha256()
+    with open(path, "rb") as file:
+        while chunk := file.read(_CHUNK):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+class _Files:
+    def __init__(self, machine: Machine, home: str, owner: str, record: Record) -> None:
+        self.machine = machine
+        self.home = home
+        self.owner = owner
+        self.record = record
+        self.verified: dict[str, str] = {}
+
+    def judge(self, name: str) -> str | None:
+        """None for a file that is as we put it there, as far as the record tells."""
+        path = f"{self.machine.root}{self.home}/{name}"
+        try:
+            status = os.lstat(path)
+            if stat.S_ISLNK(status.st_mode):
+                return self._link(name, status, os.readlink(path))
+            if not stat.S_ISREG(status.st_mode):
+                return REPLACED if stat.S_ISDIR(status.st_mode) and self._was_link(name) else DAMAGED
+            return self._file(name, status, path)
+        except (FileNotFoundError, NotADirectoryError):
+            return MISSING
+        except PermissionError:
+            return UNREADABLE
+        except OSError:
+            return DAMAGED
+
+    def _was_link(self, name: str) -> bool:
+        return self.record.digests.get(name, "").startswith(LINK)
+
+    def _link(self, name: str, status: os.stat_result, target: str) -> str | None:
+        if self.record.digests.get(name) == LINK + target:
+            self.verified[name] = stamp_of(status)
+            return None
+        path = f"{self.home}/{name}"
+        leads_to = os.path.relpath(self.machine.resolve(path), self.machine.resolve(self.home))
+        if name not in self.record.digests and status.st_size == self.record.files[name]:
+            strays = self.owner == CUDNN and self.machine.exists(path) and leads_to not in self.record.files
+            if not strays:
+                return None
+        if not self.machine.exists(path):
+            return DAMAGED
+        return DAMAGED if is_library(name) and not is_whole(self.machine, path) else REPLACED
+
+    def _file(self, name: str, status: os.stat_result, path: str) -> str | None:
+        digest, resized = self.record.digests.get(name), status.st_size != self.record.files[name]
+        with open(path, "rb") as file:
+            start = file.read(4096)
+        if start.startswith(MAGIC) and self._is_other_build(name, status.st_size):
+            return REPLACED
+        if digest and not resized and content_digest(path) == digest:
+            self.verified[name] = stamp_of(status)
+            return None
+        if not digest and not resized:
+            return self._without_digest(name, start)
+        if start.startswith(MAGIC):
+            return REPLACED if self._has_other_release and self._ends_at(name, status.st_size) else DAMAGED
+        if name.endswith(".a"):
+            return REPLACED if self._has_other_release and start.startswith(b"!<arch>\n") else DAMAGED
+        return REPLACED if self._is_sound_text(name, status.st_size) else DAMAGED
+
+    def _without_digest(self, name: str, start: bytes) -> str | None:
+        """Of a file that has its old size, only plain damage shows."""
+        # Elsewhere, and under a name without a version, it may be a linker script.
+        must_be_elf = is_library(name) and (self.owner == CUDNN or re.fullmatch(r"lib(64)?/[^/]+\.so\.[0-9.]+", name))
+        must_have_content = is_library(name) or name.endswith((".h", ".hpp", ".a")) or "/bin/" in f"/{name}"
+        if (must_be_elf and not start.startswith(MAGIC)) or (must_have_content and start and not any(start)):
+            return DAMAGED
+        return REPLACED if _VERSION_HEADER.search(name) and self._has_other_release else None
+
+    def _ends_at(self, name: str, size: int) -> bool:
+        elf = read_elf(self.machine, f"{self.home}/{name}")
+        return elf is not None and elf.length == size
+
+    def _is_other_build(self, name: str, size: int) -> bool:
+        elf, build = read_elf(self.machine, f"{self.home}/{name}"), self.record.builds.get(name)
+        if elf and elf.build and build and elf.build != build:
+            return bool(elf.build.strip("0"))
+        return elf is not None and elf.length == size != self.record.files[name]
+
+    def _is_sound_text(self, name: str, size: int) -> bool:
+        if is_library(name) or name in self.record.builds or size > _CHUNK << 4:
+            return False
+        text = self.machine.read_bytes(f"{self.home}/{name}")
+        if not text.strip() or re.search(rb"[\0-\x08\x0e-\x1a]", text):
+            return False
+        if self._has_other_release:
+            return True
+        is_program = "/bin/" in f"/{name}" and "." not in os.path.basename(name)
+        if is_program and not text.startswith(b"#!"):
+            return False
+        if _VERSION_HEADER.search(name) and not self._cudnn_versions():
+            return False
+        # What is much shorter than it was, or ends in the middle of a line, was cut off.
+        before = self.record.files[name]
+        return size >= before or (size > before // 2 and text.endswith(b"\n"))
+
+    def _cudnn_versions(self) -> list[str]:
+        from .cudnn_search import header_version
+
+        headers = self.machine.glob(f"{glob.escape(self.home)}/include/cudnn*.h")
+        wanted = (path for path in headers if _VERSION_HEADER.search(path) or path.endswith("/cudnn.h"))
+        return [version for path in wanted if (version := header_version(self.machine.read(path)))]
+
+    @cached_property
+    def _has_other_release(self) -> bool:
+        """Whether the home's own files tell of one. Two builds of a library can differ as little as damage does."""
+        ours = self.record.installed.version
+        if self.owner == CUDNN:
+            named = self.machine.glob(f"{glob.escape(self.home)}/lib*/libcudnn.so.*.*.*")
+            told = [*self._cudnn_versions(), *(path.rpartition(".so.")[2] for path in named)]
+            return any(re.fullmatch(r"[0-9.]+", version) and not agree(version, ours) for version in told)
+        header = self.machine.read(f"{self.home}/include/cuda.h")
+        found = re.search(r"#define CUDA_VERSION\s+([0-9]{1,9})\b", header)
+        return bool(found and f"{int(found[1]) // 1000}.{int(found[1]) % 1000 // 10}" != series(ours))
