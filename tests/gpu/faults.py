@@ -1,0 +1,86 @@
+"""Faults that are planted from outside, in the checks' child processes and in a temporary directory.
+
+Each must fail the right check for the right reason. None of them reaches another program, or troubles a GPU.
+"""
+
+from __future__ import annotations
+
+import os
+import shlex
+from pathlib import Path
+
+from plugins.module_utils._plan.problems import diagnose
+from plugins.module_utils._verify.model import FAILED, Check
+
+from .facts import smi
+from .steps import NotRun, Trial, describe, environment, read_survey, require
+
+_PLANTED = Path(__file__).with_name("planted")
+
+
+def _verify_with(trial: Trial, fault: str, **options) -> list[Check]:
+    path = os.pathsep.join(filter(None, [str(_PLANTED), os.environ.get("PYTHONPATH")]))
+    with environment(PYTHONPATH=path, PLANTED_FAULT=fault):
+        return trial.verify(**options)
+
+
+def _found(checks: list[Check], kind: str, words: str, count: int = 1) -> str:
+    failed = [row for row in checks if (row.kind, row.status) == (kind, FAILED) and words in row.subject + row.reason]
+    require(len(failed) >= count, f"The {kind} check did not fail with {words!r}.\n{describe(checks)}")
+    return f"{kind} failed: {failed[0].reason}"
+
+
+def _script(path: Path, body: str) -> None:
+    path.parent.mkdir(parents=True)
+    path.write_text(f"#!/bin/sh\n{body}\n")
+    path.chmod(0o755)
+    if not os.access(path, os.X_OK):
+        raise NotRun("Nothing may be run from the temporary directory. Set TMPDIR to another.")
+
+
+def wrong_kernel(trial: Trial) -> str:
+    trial.need_a_gpu()
+    return _found(_verify_with(trial, "wrong_kernel", checks=["kernel"]), "kernel", "values wrong", len(trial.proven))
+
+
+def changed_bit(trial: Trial) -> str:
+    trial.need_a_gpu()
+    return _found(_verify_with(trial, "changed_bit", checks=["bandwidth"]), "bandwidth", "changed", len(trial.proven))
+
+
+def failing_start(trial: Trial) -> str:
+    return _found(_verify_with(trial, "failing_start", checks=["driver"]), "driver", "cuInit gave CUDA error")
+
+
+def hang(trial: Trial) -> str:
+    return _found(_verify_with(trial, "hang", checks=["driver"], timeout=1), "driver", "did not end")
+
+
+def blind_pytorch(trial: Trial) -> str:
+    if not trial.torch:
+        raise NotRun("No PyTorch has computed.")
+    checks = _verify_with(trial, "no_gpu", checks=["framework_gpu"], python=trial.torch, frameworks=["torch"])
+    return _found(checks, "framework_gpu", "torch")
+
+
+def broken_software(trial: Trial) -> str:
+    home = trial.folder / "cuda-12.8"
+    _script(home / "bin/nvcc", "echo 'nvcc fatal: planted' >&2; exit 1")
+    (home / "version.json").write_text('{"cuda": {"version": "12.8.1"}}')
+    (home / "lib64").mkdir()
+    (home / "lib64/libcudnn.so.9.10.2").write_bytes(bytes(4096))
+    (home / "lib64/libcudnn.so.9").symlink_to("libcudnn.so.9.10.2")
+    checks = trial.verify(checks=["toolkit", "cudnn"], search_paths=[str(home)])
+    return f"{_found(checks, 'toolkit', 'planted')}\n{_found(checks, 'cudnn', trial.folder.name)}"
+
+
+def lost_gpu(trial: Trial) -> str:
+    bus_id, folder = trial.gpus[0].pci_bus_id, trial.folder / "bin"
+    if not bus_id:
+        raise NotRun("The GPU is not on a PCI bus.")
+    complaint = f"Unable to determine the device handle for GPU{bus_id}: Unknown Error"
+    _script(folder / "nvidia-smi", f'echo "{complaint}"\nexec {shlex.quote(smi())} "$@"')
+    with environment(PATH=f"{folder}{os.pathsep}{os.environ.get('PATH', os.defpath)}"):
+        problems = {problem.code: problem.message for problem in diagnose(read_survey())}
+    require("gpu_lost" in problems, f"The facts have no gpu_lost, but {sorted(problems)}.")
+    return problems["gpu_lost"]
