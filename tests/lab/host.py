@@ -42,7 +42,7 @@ class Host:
 
     @property
     def uses_rpm(self) -> bool:
-        return bool(self.settings["os"].startswith("rocky"))
+        return bool(self.settings["os"].startswith(("rocky", "alma")))
 
     @property
     def kernel(self) -> str:

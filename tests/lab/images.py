@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from . import bootstrap, containers
+from . import bootstrap, containers, pythons
 from .cache import cached
 from .packaging import keys, tree
 from .system import HERE, LabError, run, write
@@ -20,7 +20,10 @@ STAND_INS = {
     "debian13": ("trixie", "debian.sh"),
     "slurm": ("bookworm", "debian.sh"),  # with Debian's Slurm, for schedulers/
     "rocky": ("trixie", "rocky.sh"),
+    "rocky8": ("trixie", "rocky8.sh"),
+    "rocky94": ("trixie", "rocky94.sh"),  # an earlier minor release than its repositories
     "rocky10": ("trixie", "rocky10.sh"),
+    "alma87": ("trixie", "alma87.sh"),
     "ubuntu-translated": ("bookworm", "ubuntu.sh"),
     "rocky-translated": ("trixie", "rocky.sh"),
 }
@@ -32,6 +35,7 @@ VENDOR_IMAGES = {
     "rocky": ("docker.io/library/rockylinux:9", "real-dnf.sh"),
     "rocky10": ("docker.io/rockylinux/rockylinux:10", "real-dnf.sh"),
 }
+EL8 = ("rocky8", "alma87")
 LOCAL_CAS = Path("/usr/local/share/ca-certificates")
 
 
@@ -97,10 +101,14 @@ def image(os: str, vendor: bool = False, compiler: bool = False) -> Image:
     if os not in STAND_INS:
         raise LabError(f"Unknown os {os!r}. Choose from {', '.join(STAND_INS)} or debian-real.")
     if vendor:
+        if os not in VENDOR_IMAGES:
+            raise LabError(f"There is no real image for {os}. Choose from {', '.join(VENDOR_IMAGES)}.")
         reference, script = VENDOR_IMAGES[os]
         return Image(_layer(f"{os}-vendor", (_pulled(reference),), script, {}, online=True), real=True)
     suite, script = STAND_INS[os]
     mounts = {"mirror": tree.stand_ins(), "keys": keys.folder()}
+    if os in EL8:
+        mounts["python"] = pythons.python(pythons.OF_EL8).parent
     layers: tuple[Path, ...] = (bootstrap.debian(suite),)
     if compiler and os == "ubuntu":
         layers = _layer("compiler", layers, "compiler.sh", {}, online=True)

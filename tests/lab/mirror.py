@@ -36,7 +36,7 @@ class Mirror:
 
     @property
     def urls(self) -> dict[str, str]:
-        """For gpufleet_mirror. EPEL comes with the distribution's epel-release, which names the mirror already."""
+        """For gpufleet_mirror. EPEL comes with epel-release, which names the mirror. The vault is tried on nvidia's."""
         return dict.fromkeys(("nvidia", "container", "runfile"), self.url)
 
     @property

@@ -9,6 +9,7 @@ from .cache import cached
 from .system import run
 
 OLDEST, NEWEST = "python=3.9", "python"
+OF_EL8 = "python=3.6"
 
 
 def python(wanted: str) -> Path:

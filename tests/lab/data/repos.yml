@@ -31,7 +31,7 @@ rhel9:
   format: rpm
   key: nvidia
   vendor: NVIDIA
-  module:
+  module: &streams
     name: nvidia-driver
     default: open-dkms
     profiles:
@@ -53,7 +53,17 @@ rhel10:
   key: nvidia
   vendor: NVIDIA
   vars: {EL: "10"}
+  borrows: {rhel9: [13.0.2, 13.2.2, 9.28.1.4]}
   files: {CDF6BA43.pub: "@copy keys nvidia.asc"}
+rhel8:
+  path: compute/cuda/repos/rhel8/x86_64
+  format: rpm
+  key: nvidia
+  vendor: NVIDIA
+  module: *streams
+  vars: {EL: "8"}
+  borrows: {rhel9: [580.196.07, 620.70.06, 12.9.1, 13.0.2, 9.10.2.21, 9.28.1.4]}
+  files: {D42D0685.pub: "@copy keys nvidia.asc"}
 
 container-deb:
   path: libnvidia-container/stable/deb/amd64
@@ -134,3 +144,26 @@ epel10:
   vendor: Fedora Project
   vars: *el10
   files: {../../../RPM-GPG-KEY-EPEL-10: "@copy keys epel.asc"}
+
+baseos8:
+  path: pub/rocky/8/BaseOS/x86_64/os
+  format: rpm
+  key: distro
+  vendor: *rocky
+  vars: &el8 {EL: "8", EIGHT: "1", RELEASE: "8.10", GCC: 8.5.0, GCC_CODE: "80500"}
+appstream8: {path: pub/rocky/8/AppStream/x86_64/os, format: rpm, key: distro, vendor: *rocky, vars: *el8}
+powertools8: {path: pub/rocky/8/PowerTools/x86_64/os, format: rpm, key: distro, vendor: *rocky, vars: *el8}
+extras8: {path: pub/rocky/8/extras/x86_64/os, format: rpm, key: distro, vendor: *rocky, vars: *el8}
+epel8:
+  path: pub/epel/8/Everything/x86_64
+  format: rpm
+  key: epel
+  vendor: Fedora Project
+  vars: *el8
+  files: {../../../RPM-GPG-KEY-EPEL-8: "@copy keys epel.asc"}
+
+# Earlier minor releases, as dl.rockylinux.org and repo.almalinux.org lay them out. kickstart has the first kernel.
+vault-baseos: {path: vault/rocky/9.4/BaseOS/x86_64/kickstart, format: rpm, key: distro, vendor: *rocky, vars: *el9}
+vault-first: {path: vault/rocky/9.4/AppStream/x86_64/kickstart, format: rpm, key: distro, vendor: *rocky, vars: *el9}
+vault-last: {path: vault/rocky/9.4/AppStream/x86_64/os, format: rpm, key: distro, vendor: *rocky, vars: *el9}
+vault-alma: {path: vault/8.7/BaseOS/x86_64/os, format: rpm, key: distro, vendor: AlmaLinux, vars: *el8}

@@ -25,6 +25,11 @@ def _folders() -> dict[str, Path]:
 def build_repositories(out: Path, only: str = "", edit: Callable[[spec.Package], None] | None = None) -> None:
     repos = spec.repositories(MIRROR_URL)
     packages = spec.packages(repos)
+    for name, repo in repos.items():
+        for lender, versions in repo.get("borrows", {}).items():
+            borrowed = spec.packages({lender: {**repo, "holds": dict(zip(versions, versions, strict=True))}})[lender]
+            own = {(package.name, package.version) for package in packages.get(name, ())}
+            packages.setdefault(name, []).extend(row for row in borrowed if (row.name, row.version) not in own)
     payloads = Payloads(_folders())
     with keys.signers() as signers:
         for name in [only] if only else repos:

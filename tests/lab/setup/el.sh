@@ -1,19 +1,20 @@
-# Sourced with $release, $codename and $kernel set.
+# Sourced with $release, $codename and $kernel set. $vault is the folder of a kernel that has left the repositories.
 . /run/setup/stand-in.sh
 major=${release%.*}
+: "${id:=rocky}" "${name:=Rocky Linux}" "${key_name:=Rocky-$major}"
 
 cat >/usr/lib/os-release <<END
-NAME="Rocky Linux"
+NAME="$name"
 VERSION="$release ($codename)"
-ID="rocky"
+ID="$id"
 ID_LIKE="rhel centos fedora"
 VERSION_ID="$release"
 PLATFORM_ID="platform:el$major"
-PRETTY_NAME="Rocky Linux $release ($codename)"
+PRETTY_NAME="$name $release ($codename)"
 END
-echo "Rocky Linux release $release ($codename)" >/etc/rocky-release
-ln -s rocky-release /etc/redhat-release
-ln -s rocky-release /etc/system-release
+echo "$name release $release ($codename)" >/etc/$id-release
+ln -s $id-release /etc/redhat-release
+ln -s $id-release /etc/system-release
 rm /etc/debian_version
 echo /usr/lib64 >/etc/ld.so.conf.d/lib64.conf
 
@@ -42,7 +43,7 @@ skip_if_unavailable=False
 END
 
 mkdir -p /etc/yum.repos.d /etc/pki/rpm-gpg
-key=/etc/pki/rpm-gpg/RPM-GPG-KEY-Rocky-$major
+key=/etc/pki/rpm-gpg/RPM-GPG-KEY-$key_name
 cp /run/keys/distro.asc $key
 repository() {
     printf '[%s]\nname=Rocky Linux $releasever - %s\nbaseurl=%s\ngpgcheck=1\nenabled=%s\ngpgkey=file://%s\n\n' \
@@ -51,7 +52,7 @@ repository() {
 {
     repository baseos BaseOS 1
     repository appstream AppStream 1
-    repository crb CRB 0
+    if [ $major = 8 ]; then repository powertools PowerTools 0; else repository crb CRB 0; fi
 } >/etc/yum.repos.d/rocky.repo
 repository extras extras 1 >/etc/yum.repos.d/rocky-extras.repo
 
@@ -60,5 +61,6 @@ mkdir -p /etc/rpm
 printf '%s\n' '%_dbpath /var/lib/rpm' '%__transaction_unshare %{nil}' >/etc/rpm/macros
 rpm --import $key
 cd /run/mirror/pub/rocky/$major/BaseOS/x86_64/os
-rpm -i rocky-release-* bash-* kmod-* dracut-* dnf-plugins-core-* kernel-*$kernel*
+rpm -i rocky-release-* bash-* kmod-* dracut-* dnf-plugins-core-*
+rpm -i ${vault:-.}/kernel-$kernel* ${vault:-.}/kernel-core-$kernel*
 test -f /boot/initramfs-*.img # rpm only warns of a failed scriptlet
