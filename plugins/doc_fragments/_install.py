@@ -9,7 +9,8 @@ options:
   mirror:
     description:
       - A URL that replaces C(https://developer.download.nvidia.com), V(china) for NVIDIA's copy there,
-        or a mapping with a URL for the upstreams C(nvidia), C(epel), C(container) and C(runfile).
+        or a mapping with a URL for the upstreams C(nvidia), C(epel), C(container), C(runfile) and C(vault).
+      - Without C(vault), the vault of Rocky or Alma is looked for at the URL for C(nvidia), and then at its own.
       - Credentials in the URL are kept out of logs, results and world-readable files.
     type: raw
   bundle:
@@ -27,7 +28,7 @@ options:
   repo_key_fingerprint:
     description:
       - The fingerprint that the key of NVIDIA's repository must have, or a mapping with the keys of O(mirror).
-      - Needed on EL10, and for a mirror that signs with its own key.
+      - Needed for a mirror that signs with its own key.
     type: raw
   add_repository:
     description: With V(false), no repository is added or enabled, and packages come from those that the host has.

@@ -9,7 +9,7 @@ import re
 import shlex
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -18,7 +18,7 @@ from .._catalog.packages import DNF_MODULE, INDEXED_NAMES, OPENSSH, OPENSSL, VER
 from .._errors import Refusal
 from .._plan.requests import Build
 from .._plan.transaction import Available, Change, Request
-from .._plan.upstreams import VENDOR_REPOSITORIES
+from .._plan.upstreams import VENDOR_REPOSITORIES, Location
 from .._probe.machine import Machine, which
 from .._version import series, upstream
 from . import versionlock
@@ -35,6 +35,8 @@ _LOCKED = 200  # dnf's exit status under exit_on_lock
 # Every call after the refresh sees the same index as the simulation.
 _FROZEN = ("*", "metadata_expire", "-1")
 _ALL_STREAMS = ("*", "module_hotfixes", "1")  # lifts their filter, so that every branch shows
+# No repository at that address. Rocky's vault answers 403 for the current release.
+_ABSENT = re.compile(r"Status code: 40[34]|Curl error \(37\)")
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ class Dnf:
         self._index: list[Available] | None = None
         self._refreshed: set[str] = set()
         self._streams: list[str] = []
+        self.from_vault: set[str] = set()  # kernel versions
+        self.vault_failures: list[str] = []
         self._arriving: dict[tuple[Change, ...], dict[str, Rpm]] = {}  # by exact name
         self._growth: dict[tuple[Change, ...], int] = {}
 
@@ -69,7 +73,7 @@ class Dnf:
     def wait_for_locks(self) -> None:
         wait_until_free(lambda: pid_file_holder(_PID_FILES) or record_lock_holder(_RPM_LOCKS), self._shell.lock_timeout)
 
-    def _ask(self, ask: str, **question: Any) -> dict[str, Any]:
+    def _ask(self, ask: str, may_be_absent: bool = False, **question: Any) -> dict[str, Any]:
         from . import dnf_query
 
         shebang = re.match(r"#!(.+)", Machine().read(which("dnf") or "")[:200])
@@ -83,6 +87,8 @@ class Dnf:
             self._shell.require(*shlex.split(shebang.group(1)), "-I", "-c", inspect.getsource(dnf_query), stdin=text)
             answer: dict[str, Any] = json.loads(Machine().read(answer_path))
             if answer.get("failure") == "network":
+                if may_be_absent and _ABSENT.search(answer["message"]):
+                    return {}
                 raise unreachable("a package index", f"{answer['message']}{self._addresses(answer['message'])}")
             if answer.get("failure") == "lock":
                 raise Transient(f"dnf is busy: {answer['message']}.", "Run again when it has finished.")
@@ -118,6 +124,30 @@ class Dnf:
         self._index = self._rows(INDEXED_NAMES, *([_FROZEN] if self._stage.index_is_fresh else ages))
         self._refreshed.update(ours)
         return self._index
+
+    def stage_vault(self, servers: Iterable[Iterable[Location]], name: str, version: str) -> bool:
+        """Adds to the index the headers of the first repository that has this package. Returns whether one has."""
+        for locations in servers:
+            try:
+                tried = (self._view.define_vault(location, version) for location in locations)
+                found = next((repo for repo in tried if self._offers(repo, name, version)), None)
+            except Transient as failure:  # the next server may answer
+                self.vault_failures.append(failure.cause.strip())
+                continue
+            if found:
+                self._view.options.append((found, "enabled", "1"))
+                self._index = self._rows(INDEXED_NAMES, _FROZEN)
+                self.from_vault.add(version)
+                self._stage.warnings.append(
+                    f"The headers of kernel {version} come from {self._view.urls[found]}, for this install only."
+                )
+                return True
+        return False
+
+    def _offers(self, repository: str, name: str, version: str) -> bool:
+        where = self._with_repositories(("*", "enabled", "0"), (repository, "enabled", "1"), unlocked=True)
+        answer = self._ask("locate", may_be_absent=True, names=[f"{name}-{version}"], along=[], **where)
+        return bool(answer.get("packages"))
 
     def keep_index(self) -> bool:
         return self._index is not None  # in dnf's own cache
@@ -238,6 +268,9 @@ class Dnf:
         if any(change.new is None for change in changes):
             arguments.append("--allowerasing")
         return self._dnf(*arguments, "install", *self._arriving[tuple(changes)])
+
+    def check_files(self, request: Request, changes: list[Change], gone: Collection[str]) -> None:
+        """rpm names a clash of files itself, before it changes any."""
 
     def download(self, request: Request, changes: list[Change]) -> None:
         def attempt() -> None:

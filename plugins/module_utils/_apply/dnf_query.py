@@ -4,7 +4,9 @@ This file's text runs under dnf's own interpreter, which is Python 3.6 on EL8: i
 uses no newer syntax. It reads a question from standard input, and writes the answer where that says.
 """
 
+import io
 import json
+import logging
 import os
 import re
 import shutil
@@ -200,12 +202,17 @@ def main() -> None:
         "simulate": _simulate,
         "requirements": _requirements,
     }
+    # Why a download failed, such as its HTTP status, is only logged.
+    log = io.StringIO()
+    listener = logging.StreamHandler(log)
+    listener.setLevel(logging.WARNING)
+    logging.getLogger("dnf").addHandler(listener)
     try:
         answer = handlers[question["ask"]](_open(question), question)
     except dnf.exceptions.LockError as error:
         answer = {"failure": "lock", "message": str(error)}
     except (dnf.exceptions.RepoError, dnf.exceptions.DownloadError) as error:
-        answer = {"failure": "network", "message": str(error)}
+        answer = {"failure": "network", "message": log.getvalue()[-1000:] + str(error)}
     except dnf.exceptions.Error as error:
         answer = {"failure": "other", "message": str(error)}
     with open(question["answer"], "w") as file:

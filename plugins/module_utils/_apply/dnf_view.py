@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import configparser
+import hashlib
 import os
 import re
 
 from .._catalog.packages import RPM_DRIVER_GLOBS
+from .._errors import Refusal
 from .._plan.openpgp import armor, split_keys
 from .._plan.upstreams import Location, Repository, is_nvidia_repository, read_location
 from .._probe.machine import Machine
-from .keys import verified_key
+from .keys import verified_key, verified_key_file
 from .ledger import File, text_file, write_file
 from .manager import SITE_CA, LocalRepository, Stage
 
@@ -18,7 +20,10 @@ _LOCAL_ID = "gpufleet-local"
 _KEYS = "/etc/pki/rpm-gpg"
 _DIRECTORIES = ("/etc/yum.repos.d", "/etc/yum/repos.d", "/etc/distro.repos.d")
 _DISTRIBUTION_KEY = re.compile(r"RPM-GPG-KEY-((Rocky|AlmaLinux)(-[0-9]+)?|rockyofficial|redhat-release)")
-_CODEREADY = re.compile(r"crb|powertools|codeready-builder-for-rhel-[0-9]+-(x86_64|aarch64|rhui)-rpms", re.IGNORECASE)
+# The clouds' RHUI have their own spellings. Debug, source and extended-support repositories are not meant.
+_CODEREADY = re.compile(
+    r"crb|powertools|(rhui-)?codeready-builder-for-rhel-[0-9]+(-x86_64|-aarch64)?(-rhui)?-rpms", re.IGNORECASE
+)
 
 
 def parse_repos(text: str) -> dict[str, dict[str, str]]:
@@ -127,7 +132,8 @@ class DnfView:
         repository = upstreams.vendor(upstream, system, architecture, at)
         self.urls[chosen] = repository.location.url
         listed = re.findall(r"file://(\S+)", self._repos.get(chosen, {}).get("gpgkey", ""))
-        key = verified_key(stage, repository, map(machine.read_bytes, listed))
+        key_file = verified_key_file(stage, repository, map(machine.read_bytes, listed))
+        key = b"".join(split_keys(key_file).values())
         # dnf would import whatever the entry's own gpgkey address serves.
         checks = _checks(repository, self._stage_key(key, f"{upstream}.key"))
         if chosen != own:  # an entry that checks the packages too goes on doing so
@@ -139,13 +145,39 @@ class DnfView:
             text = _definition(own, repository, own_key)
             text += f"sslcacert={SITE_CA}\n" if stage.keeps_ca(upstream) else ""
             text += f"excludepkgs={RPM_DRIVER_GLOBS}\n" if shields else ""
-            stage.files[own_key] = File(armor(key))
+            stage.files[own_key] = File(key_file)
             stage.files[own_file] = text_file(text, private=bool(repository.location.username))
             write_file(self._path(own_file), stage.files[own_file])
         elif chosen == own and not shields and "excludepkgs" in self._repos[own]:
             text = machine.read(own_file).replace(f"excludepkgs={RPM_DRIVER_GLOBS}", "")
             stage.files[own_file] = File(text.encode(), os.stat(own_file).st_mode & 0o777)
             write_file(self._path(own_file), stage.files[own_file])
+
+    def define_vault(self, location: Location, kernel_version: str) -> str:
+        """Returns its id. It is switched off, offers only that kernel's headers, and never reaches the host."""
+        name = f"gpufleet-vault-{hashlib.sha256(f'{location.url} {kernel_version}'.encode()).hexdigest()[:8]}"
+        text = _definition(name, Repository(location, (), None), " file://".join(self._vault_keys()))
+        text = text.replace("enabled=1", "enabled=0") + "skip_if_unavailable=0\n"
+        text += f"includepkgs=kernel*-devel-{kernel_version},kernel*-devel-matched-{kernel_version}\n"
+        write_file(self._path(f"{name}.repo"), text_file(text, private=True))
+        self._trust_ca(name)
+        self._stage.litter.append(f"/var/cache/dnf/{name}*")
+        self.urls[name] = location.url
+        return name
+
+    def _vault_keys(self) -> list[str]:
+        """The distribution's own, which the host came with."""
+        if fingerprint := self._stage.upstreams.fingerprints.get("vault"):
+            keys = [path for path in self.host_keys if fingerprint in split_keys(Machine().read_bytes(path))]
+        else:
+            keys = [path for path in self.host_keys if _DISTRIBUTION_KEY.fullmatch(os.path.basename(path))]
+            keys = keys or self.host_keys
+        if not keys:
+            raise Refusal(
+                f"This host has no key {fingerprint or 'of its distribution'} to check packages from the vault.",
+                f"Put the distribution's key back into {_KEYS}, or correct gpufleet_repo_key_fingerprint.",
+            )
+        return keys
 
     def entries(self, upstream: str) -> dict[str, str]:
         """The addresses of the host's own entries for one of NVIDIA's repositories, by id."""

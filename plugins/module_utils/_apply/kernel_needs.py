@@ -16,10 +16,12 @@ from .._plan.record import DRIVER
 from .._plan.transaction import CHANGES_KERNEL, Change, Request, Rules
 from .._probe.kernels import default_gcc, installed_kernels, kernel_gcc, next_boot_kernel
 from .._probe.machine import Machine, which
+from .._probe.model import System
 from .._probe.packages import read_packages
 from .installer import Installer
 from .kernel_module import BuildFailure, build_error, has_headers, has_module, module_failure
 from .ledger import text_file
+from .manager import Manager, Stage
 from .shell import Transient
 
 # DKMS reads this after the module's own dkms.conf, for each kernel.
@@ -52,6 +54,18 @@ def target_kernels(installer: Installer, named: str | None) -> list[str]:
     return [named] if named else list(dict.fromkeys([running, next_boot_kernel(machine) or running]))
 
 
+def other_source_of_headers(manager: Manager, stage: Stage, system: System) -> tuple[str, str]:
+    """What to add to a refusal for missing headers: to its cause, and as another choice in its fix."""
+    if stage.bundle:
+        return "", "build the bundle again for this kernel"
+    if stage.system.family != "el":
+        archives = "the vault on Rocky and Alma, the snapshots of Debian and Ubuntu"
+        return "", f"enable the archive that still has them ({archives})"
+    from .dnf_vault import why_not_from_vault
+
+    return why_not_from_vault(manager, stage, system)
+
+
 def unserved_kernel(installer: Installer, choice: DriverChoice, kernel: str) -> Refusal:
     newer = next_boot_kernel(Machine())
     move = "Update the kernel and reboot"
@@ -62,10 +76,10 @@ def unserved_kernel(installer: Installer, choice: DriverChoice, kernel: str) -> 
             f"No enabled repository has prebuilt modules of driver {choice.version} for kernel {kernel}.",
             f"{move}, move to the driver that has them, or set nvidia_driver_prebuilt: false to build with DKMS.",
         )
+    more, where = other_source_of_headers(installer.manager, installer.stage, installer.host.system)
     return Refusal(
-        f"No enabled repository has the headers of kernel {kernel}, so its module cannot be built.",
-        f"{move}, or enable the archive that still has them (the vault on Rocky and Alma, the snapshots of Debian"
-        " and Ubuntu). In a container or chroot, name the image's kernel in nvidia_driver_kernel.",
+        f"No enabled repository has the headers of kernel {kernel}, so its module cannot be built.{more}",
+        f"{move}, or {where}. In a container or chroot, name the image's kernel in nvidia_driver_kernel.",
     )
 
 
@@ -82,6 +96,11 @@ def with_kernel_needs(
         unserved = [kernel for kernel, name in names.items() if name not in offered]
     else:
         ready = [kernel for kernel in kernels if has_headers(kernel)]
+        if installer.stage.system.family == "el" and index:  # a drained node has none, and asks no server
+            from .dnf_vault import stage_vaults
+
+            stage_vaults(installer.manager, installer.stage, installer.host.system, kernels, installer.packages, ready)
+            index = installer.manager.index(None)
         install, unserved = headers_request(index, installer.stage.system, kernels, installer.packages, ready)
         offered = {row.name for row in index}
         install.update({name: None for name in _missing_compilers(installer, kernels) if name in offered})

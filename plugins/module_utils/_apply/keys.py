@@ -1,14 +1,16 @@
-"""Repository keys, checked by fingerprint before any use."""
+"""Repository keys, checked by fingerprint or digest before any use."""
 
 from __future__ import annotations
 
+import hashlib
+import re
 from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING
 
 from .._errors import Refusal
 from .._plan.bundle_manifest import REBUILD, Item
-from .._plan.openpgp import split_keys
+from .._plan.openpgp import armor, split_keys
 from .._plan.upstreams import Location, Repository
 from .manager import Stage
 from .shell import Transient, unreachable
@@ -17,42 +19,61 @@ if TYPE_CHECKING:
     from .._prefix.bundle import Bundle
 
 MAX_KEY_BYTES = 1 << 20
+# It names the program that exported the key, and NVIDIA's own digest leaves it out.
+_VERSION_LINE = re.compile(rb"^Version.*\n", re.MULTILINE)
 
 
-def verified_key(stage: Stage, repository: Repository, at_hand: Iterable[bytes] = ()) -> bytes:
-    """The one key with the expected fingerprint; any other in the same file is dropped."""
-    fingerprint = repository.required_fingerprint()
+def _expected_key(repository: Repository, data: bytes) -> bytes | None:
+    if repository.fingerprint:
+        return split_keys(data).get(repository.fingerprint)
+    text = _VERSION_LINE.sub(b"", data)
+    return b"".join(split_keys(text).values()) if hashlib.sha256(text).hexdigest() == repository.digest else None
+
+
+def _verified(stage: Stage, repository: Repository, at_hand: Iterable[bytes]) -> tuple[bytes, bytes]:
+    """The key, and the file that it is from."""
     for data in at_hand:
-        if key := split_keys(data).get(fingerprint):
-            return key
+        if key := _expected_key(repository, data):
+            return key, data
     failures = []
     for location in repository.key_urls:
         try:
-            keys = split_keys(stage.shell.retry(partial(_download, location, stage.staged_ca())))
+            data = stage.shell.retry(partial(_download, location, stage.staged_ca()))
         except Transient:
             raise
         except Refusal as failure:
             failures.append(failure)
             continue
-        if fingerprint in keys:
-            return keys[fingerprint]
+        if key := _expected_key(repository, data):
+            return key, data
+        keys = split_keys(data)
         raise Refusal(
             f"{location.url} holds {'the key ' + ', '.join(keys) if keys else 'no OpenPGP key'},"
-            f" and not the key with fingerprint {fingerprint}.",
+            f" and not the key {repository.expected_key}.",
             "Check gpufleet_mirror and any proxy. If the mirror signs with its own key, or the vendor has changed"
             " theirs, confirm the fingerprint with its owner and set gpufleet_repo_key_fingerprint.",
         )
     raise failures[0]
 
 
+def verified_key(stage: Stage, repository: Repository, at_hand: Iterable[bytes] = ()) -> bytes:
+    """The one key that is expected; any other in the same file is dropped."""
+    return _verified(stage, repository, at_hand)[0]
+
+
+def verified_key_file(stage: Stage, repository: Repository, at_hand: Iterable[bytes] = ()) -> bytes:
+    """That key as text which passes the same check later, without the network."""
+    key, data = _verified(stage, repository, at_hand)
+    return armor(key) if repository.fingerprint else _VERSION_LINE.sub(b"", data)
+
+
 def bundled_key(stage: Stage, bundle: Bundle, role: str) -> bytes:
     repository = stage.upstreams.repository(role, stage.system, stage.architecture)
-    fingerprint = repository.required_fingerprint()
     for data in bundle.keys(role):
-        if key := split_keys(data).get(fingerprint):
+        if key := _expected_key(repository, data):
             return key
     raise Refusal(
-        f"The bundle's key for {role} is not the one with fingerprint {fingerprint}.",
+        f"The bundle's key for {role} is not the key {repository.expected_key}.",
         f"{REBUILD} If it was built with gpufleet_repo_key_fingerprint, set that here too.",
     )
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from .._catalog.packages import companion_of
 from .._version import starts_with, upstream
+from .reinstall import fetch_again, unpack_again
 
 if TYPE_CHECKING:
     from .installer import Installer
@@ -58,6 +59,4 @@ def restore_files(installer: Installer, component: str) -> None:
         and not companion_of(package.name)
         and _DAMAGED.search(shell.run("rpm", "--verify", "--nodeps", "--noscripts", package.name).stdout)
     }
-    if files := damaged and installer.manager.fetch(damaged, f"{installer.stage.scratch}/damaged"):
-        reinstall = partial(shell.require, "rpm", "--upgrade", "--replacepkgs", *files.values())
-        installer.ledger.act(f"reinstall {', '.join(sorted(files))}", reinstall)
+    unpack_again(installer, fetch_again(installer, damaged))

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Protocol
 
-from .._apply.keys import verified_key
+from .._apply.keys import verified_key_file
 from .._apply.manager import Manager, Stage
 from .._catalog.packages import is_kernel_package
 from .._plan.bundle_manifest import Archive
-from .._plan.openpgp import armor
 from .._plan.transaction import Request
 from .shelf import Shelf
 
@@ -32,4 +31,4 @@ def is_carried(name: str) -> bool:
 def store_keys(stage: Stage, shelf: Shelf, archives: Iterable[Archive], at_hand: list[bytes]) -> None:
     for role in sorted({archive.role for archive in archives} - {"distro"}):
         repository = stage.upstreams.repository(role, stage.system, stage.architecture)
-        shelf.add_key(role, armor(verified_key(stage, repository, at_hand)), repository.key_urls[0].url)
+        shelf.add_key(role, verified_key_file(stage, repository, at_hand), repository.key_urls[0].url)

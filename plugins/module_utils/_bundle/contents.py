@@ -8,7 +8,9 @@ from dataclasses import replace
 
 from .._apply.container_toolkit import choose_build
 from .._apply.cudnn import ensure_cudnn_files
+from .._apply.dnf_vault import stage_vaults
 from .._apply.driver_entry import runfile_download
+from .._apply.kernel_needs import other_source_of_headers
 from .._apply.session import IndexOffer, Session
 from .._apply.toolkit import ensure_toolkit_files
 from .._catalog import packages as names
@@ -136,6 +138,9 @@ class Contents:
 
     def _add_kernels(self, order: Order, choice: DriverChoice, driver: Request) -> None:
         collector, system = self._collector, self._system
+        if system.family == "el":
+            for kernel in order.kernels:  # one at a time, since the bundle holds kernel-devel-matched for each
+                stage_vaults(collector, self._session.installer.stage, order.host.system, [kernel])
         for kernel in order.kernels:
             if choice.prebuilt:
                 name = prebuilt_module(str(choice.kernel_modules), choice.branch, kernel)
@@ -146,10 +151,10 @@ class Contents:
                 what, gone, request = "the headers of", bool(lacking), Request(install, source="distro")
             cause = f"No repository of the builder has {what} kernel {kernel}."
             if gone and kernel == order.kernels[0]:
+                more, where = other_source_of_headers(collector, self._session.installer.stage, order.host.system)
                 raise Refusal(
-                    cause,
-                    "Enable the archive that still has them there (the vault on Rocky and Alma, the snapshots of"
-                    " Debian and Ubuntu), or update the host's kernel.",
+                    f"{cause}{more}",
+                    f"Update the host's kernel, or for the builder {where}.",
                 )
             if gone:
                 self._warn(f"{cause} {order.name} boots that kernel next.")

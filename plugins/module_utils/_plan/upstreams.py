@@ -43,14 +43,11 @@ class Repository:
     key_urls: tuple[Location, ...]
     fingerprint: str | None
     signs_packages: bool = True  # False: an rpm repository that signs its index instead
+    digest: str | None = None  # of the key file, where no fingerprint is known
 
-    def required_fingerprint(self) -> str:
-        if self.fingerprint is None:
-            raise Refusal(
-                f"The fingerprint of the key for {self.location.url} is not in the catalog.",
-                "Confirm it with NVIDIA, and set gpufleet_repo_key_fingerprint.",
-            )
-        return self.fingerprint
+    @property
+    def expected_key(self) -> str:
+        return f"with fingerprint {self.fingerprint}" if self.fingerprint else f"file with sha256 {self.digest}"
 
 
 @dataclass(frozen=True)
@@ -72,7 +69,8 @@ class Upstreams:
             if system.key_file
             else [f"{key_id}.pub", f"{key_id.lower()}.pub", "cuda-archive-keyring.gpg"]
         )
-        return Repository(location, tuple(location.below(name) for name in files), fingerprint)
+        key_urls = tuple(location.below(name) for name in files)
+        return Repository(location, key_urls, fingerprint, digest=system.key_digest)
 
     def container(self, system: OperatingSystem, architecture: str, at: Location | None = None) -> Repository:
         location = at or self.base("container").below(vendor_path("container", system, architecture))

@@ -120,12 +120,12 @@ argument_specs:
       gpufleet_mirror:
         description: >-
           A URL that replaces C(https://developer.download.nvidia.com), V(china), or a mapping with a URL for
-          C(nvidia), C(epel), C(container) and C(runfile).
+          C(nvidia), C(epel), C(container), C(runfile) and C(vault).
         type: raw
       gpufleet_repo_key_fingerprint:
         description: >-
-          The fingerprint that the repository's key must have, or a mapping as for the mirror. For EL10, and for a
-          mirror with its own key.
+          The fingerprint that the repository's key must have, or a mapping as for the mirror. For a mirror
+          with its own key.
         type: raw
       gpufleet_add_repository:
         description: With V(false), packages come only from the repositories that the host has enabled.

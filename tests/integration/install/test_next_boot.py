@@ -105,9 +105,10 @@ def test_headers_that_left_the_mirror_give_the_choices(fleet, system):
     host.run(f"cp -a /lib/modules/{listed} /lib/modules/{gone}; rm -f /lib/modules/{gone}/build")
     host.run(f'cd /boot; for file in *{listed}*; do cp "$file" "${{file/{listed}/{gone}}}"; done')
     host.reboot()
-    fleet.refused(host, "nvidia_driver", f"headers of kernel {gone}", "vault", "Update the kernel")
+    site = {"mirror": {**fleet.mirror.urls, "vault": fleet.mirror.url}}
+    fleet.refused(host, "nvidia_driver", f"headers of kernel {gone}", "vault", "Update the kernel", **site)
     add_kernel(host)
-    fleet.refused(host, "nvidia_driver", f"headers of kernel {gone}", f"nvidia_driver_kernel: {host.kernel}")
+    fleet.refused(host, "nvidia_driver", f"headers of kernel {gone}", f"nvidia_driver_kernel: {host.kernel}", **site)
     fleet.ensure(host, "nvidia_driver", kernel=host.kernel)
     host.reboot()
     fleet.ensure(host, "nvidia_driver")

@@ -109,10 +109,10 @@ def test_rhel_gets_epel_from_its_upstream_with_a_checked_key(fleet):
     assert loaded(host)
 
 
-def test_el10_asks_for_the_fingerprint(fleet):
-    host = fleet.start("node", os="rocky", gpus=["h100"])
-    host.run("sed -i --follow-symlinks 's/^VERSION_ID=.*/VERSION_ID=10.0/' /etc/os-release")
-    fleet.refused(host, "nvidia_driver", "rhel10", "gpufleet_repo_key_fingerprint", repo_key_fingerprint="")
+def test_el10_takes_no_other_key_than_the_pinned_file(fleet):
+    host = fleet.start("node", os="rocky10", gpus=["h100"])
+    words = ("rhel10", "sha256 afbea87d", "gpufleet_repo_key_fingerprint")
+    fleet.refused(host, "nvidia_driver", *words, repo_key_fingerprint="")
 
 
 @pytest.mark.parametrize("fault", ["stale key", "listed twice"])
