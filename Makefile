@@ -25,6 +25,7 @@ test: lint unit molecule integration
 
 test-slow: setup
 	$(PYTEST_ON_LABS) --dist loadgroup -m slow tests/integration $(ARGS)
+	$(if $(ARGS),,molecule test -s stock)
 	$(if $(ARGS),,molecule test -s fleet)
 	$(if $(ARGS),,molecule test -s airgap)
 

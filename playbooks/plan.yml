@@ -3,6 +3,8 @@
   hosts: "{{ gpufleet_hosts | default('all') | gpufleet.nvidia.require_hosts(groups, ansible_play_batch) }}"
   gather_facts: false
   strategy: linear
+  vars:
+    __stack_verifies: true
   tasks:
     - name: Plan
       ansible.builtin.import_tasks: tasks/plan_host.yml

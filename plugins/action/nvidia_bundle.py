@@ -6,20 +6,19 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ansible.plugins.action import ActionBase
-
 from ..module_utils._errors import Refusal, redact
 from ..module_utils._plan.bundle_manifest import Section, read_section
 from ..module_utils._plan.typed import read_switch
 from ..module_utils._prefix.disk import explained, size_text
 from ..plugin_utils._bundle.directory import Directory
 from ..plugin_utils._bundle.nodes import orders_by_system, read_nodes, read_stacks
+from ..plugin_utils._host_python import HostAction
 from ..plugin_utils._plain import plain
 
 _OWN = ("dest", "tar", "nodes", "wishes", "stacks", "present", "packages")
 
 
-class ActionModule(ActionBase):
+class ActionModule(HostAction):
     def run(self, tmp: None = None, task_vars: Mapping[str, Any] | None = None) -> dict[str, Any]:
         result = {"changed": False, **super().run(tmp, task_vars)}
         arguments = self._task.args
@@ -31,6 +30,8 @@ class ActionModule(ActionBase):
                     result.update(self._build(directory, task_vars))
                 if tar and not result.get("failed"):
                     result["changed"] |= directory.pack(tar, self._task.check_mode)
+                if not (arguments.get("nodes") or result["changed"] or self._task.check_mode):
+                    directory.require_intact()  # not while other systems' builders may be at work
                 summary = [_summary(name, section) for name, section in directory.sections().items()]
                 return {**result, "dest": directory.path, "tar": tar or None, "summary": summary}
         except Refusal as refusal:

@@ -1,4 +1,4 @@
-"""The controller's part of nvidia_stack_info: variable names, pip requirements and files on the controller."""
+"""The controller's part of nvidia_stack_info: variable names, pip requirements, files, and a host without Python."""
 
 from __future__ import annotations
 
@@ -7,23 +7,31 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from ansible import context
 from ansible.errors import AnsibleError
 
 from ..module_utils._errors import Refusal, redact
 from ..module_utils._plan.flow import as_data
 from ..module_utils._plan.typed import read_switch
 from ..plugin_utils._bundle_push import BundleAction
+from ..plugin_utils._controller_files import described, with_files_checked
 from ..plugin_utils._frameworks import frameworks_for_host
+from ..plugin_utils._host_python import unserved
 from ..plugin_utils._plain import plain
+from ..plugin_utils._raw_host import RawHost
 from ..plugin_utils._role_variables import with_container_variables, with_role_variables
 from ..plugin_utils._variables import refuse_unknown_variables
 
+_ROLE = "gpufleet.nvidia._stack"
+
 
 class ActionModule(BundleAction):
+    _python_package: str | None = None  # that this task has installed, or would
+
     def call_module(self, arguments: dict[str, Any], task_vars: Mapping[str, Any] | None) -> dict[str, Any]:
         try:
             refuse_unknown_variables(task_vars or ())
-            if task_vars and task_vars.get("ansible_role_name") == "gpufleet.nvidia._stack":
+            if task_vars and task_vars.get("ansible_role_name") == _ROLE:
                 arguments = with_role_variables(arguments, task_vars, self._templar.template)
                 arguments = with_container_variables(arguments, task_vars, self._templar.template)
             arguments["framework"] = frameworks_for_host(plain(arguments.get("framework")))
@@ -33,7 +41,58 @@ class ActionModule(BundleAction):
                     arguments[option] = found
         except Refusal as refusal:
             return {"changed": False, "failed": True, "msg": str(refusal)}
-        return super().call_module(arguments, task_vars)
+        result = with_files_checked(super().call_module(arguments, task_vars), arguments)
+        return {**self._with_python_step(result, task_vars or {}), "interpreter": self.interpreter}
+
+    def without_python(
+        self, raw: RawHost, reason: str, arguments: Mapping[str, Any], task_vars: Mapping[str, Any]
+    ) -> dict[str, Any] | None:
+        """The module alone changes nothing. In a role, an EL8 host that gets anything gets a Python first."""
+        if task_vars.get("ansible_role_name") != _ROLE or self.python:
+            return super().without_python(raw, reason, arguments, task_vars)
+        from ..plugin_utils._python_package import PythonPackage
+        from ..plugin_utils._raw_plan import expected_stack, partial_plan, read_options
+
+        options = read_options(arguments)
+        stack = expected_stack(raw, options)
+        if stack.skipped:
+            return partial_plan(raw, stack) if raw.is_el8 else None
+        if not raw.is_el8:
+            return unserved(raw, reason, "The stack that was asked for cannot be installed without it.")
+        packages = PythonPackage(self._as_root, options)
+        package = packages.find()
+        if self._task.check_mode:
+            self._python_package = package
+            return partial_plan(raw, stack)
+        packages.install(package)
+        self._python_package, self.python = package, self.read_raw_host(reason).python
+        if not self.python:
+            raise Refusal(f"{package} is installed, and does not start.", f"Run `dnf reinstall {package}` there.")
+        return dict(self._execute_module(module_args=arguments, task_vars=task_vars))
+
+    def _as_root(self, command: str, stdin: bytes | None) -> Mapping[str, Any]:
+        command = f"{self._compute_environment_string()} {command}".strip()
+        return dict(self._low_level_execute_command(command, in_data=stdin))
+
+    def _with_python_step(self, result: dict[str, Any], task_vars: Mapping[str, Any]) -> dict[str, Any]:
+        package = self._python_package
+        if not package:
+            return result
+        note = f"{package} was installed, since the host had no Python 3.9. It stays when the stack is removed."
+        if self._task.check_mode:
+            note = (
+                f"{package} would be installed first, since the host has no Python 3.9. Until then its software cannot"
+                " be read, so the versions are those that a fresh host would get."
+            )
+        self._display.warning(f"{task_vars.get('inventory_hostname')}: {note}")
+        return {
+            **result,
+            # The playbook plan is in check mode for this task only, and reports no change.
+            "changed": not self._task.check_mode or bool(context.CLIARGS.get("check")),
+            "changes": [f"install {package}", *result.get("changes", ())],
+            "notes": [note, *result.get("notes", ())],
+            "steps": {"python": [{"state": "present", "package": package}], **result.get("steps", {})},
+        }
 
     def _with_controller_files(self, value: Any) -> Any:
         """Finds them now, since a missing one would otherwise show only after the driver and the toolkit are in."""
@@ -43,7 +102,7 @@ class ActionModule(BundleAction):
             return value
         found = {key: self._with_controller_files(item) for key, item in value.items()}
         if value.get("src") and not read_switch("remote_src", value.get("remote_src", True)):
-            found["src"] = self._controller_file(str(value["src"]).strip())
+            found.update(described(self._controller_file(str(value["src"]).strip())))
         return found
 
     def _controller_file(self, src: str) -> str:

@@ -59,4 +59,4 @@ class ActionModule(RescuableAction):
             result = super().call_module({**arguments, "run": {**run, "follows": owner["id"]}}, task_vars)
         while result.get("next") == "wait" and os.getppid() == run["pid"]:
             result = super().call_module(dict(arguments), task_vars)
-        return result
+        return {**result, "interpreter": self.interpreter}

@@ -6,18 +6,19 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..plugin_utils._filter import refusal_as_filter_error
-from ..plugin_utils._reading import from_result, where_query
+from ..plugin_utils._reading import facts_for, from_result, where_query
 
 
 def host_selection(result: Mapping[str, Any], where: str | None = None) -> dict[str, Any]:
     if result.get("skipped") and not result.get("unreachable") and not where:
         return {"selected": True, "unread": {}}
     reading = from_result(result)
-    if reading.facts is None:  # it may come back later in the run, and it may not match
-        return {"selected": False, "unread": {"status": reading.status, "message": reading.message}}
     with refusal_as_filter_error():
         query = where_query(where)
-        return {"selected": query is None or query.matches(reading.facts), "unread": {}}
+        facts = reading.facts or facts_for(query, result)
+        if facts is None:  # it may come back later in the run, and it may not match
+            return {"selected": False, "unread": {"status": reading.status, "message": reading.message}}
+        return {"selected": query is None or query.matches(facts), "unread": {}}
 
 
 class FilterModule:

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..module_utils._errors import Refusal
 from ..module_utils._plan.bundle_manifest import MANIFEST, MAX_MANIFEST_BYTES, REBUILD, inbox_name, read_manifest
-from ._quick_packing import QuickPacking
+from ._host_python import HostAction
 
 
 def controller_directory(value: object) -> str | None:
@@ -25,7 +25,7 @@ def manifest_bytes(directory: str) -> bytes:
         return file.read(MAX_MANIFEST_BYTES + 1)
 
 
-class BundleAction(QuickPacking):
+class BundleAction(HostAction):
     """The action of every module that installs. Without a bundle on the controller it is Ansible's usual one."""
 
     _supports_async = True

@@ -52,10 +52,12 @@ def _is_version(value: object) -> bool:
     return isinstance(value, str) and bool(re.fullmatch(r"[0-9]+(\.[0-9]+)*(-.*)?", value))
 
 
-def _reads_usage(node: object) -> bool:
-    return isinstance(node, dict) and (
-        (node["type"], node.get("value")) == ("field", "usage") or any(map(_reads_usage, node["children"]))
-    )
+def _fields(node: object) -> set[str]:
+    """The names that it reads. * stands for any."""
+    if not isinstance(node, dict):
+        return set()
+    own = {"field": node.get("value"), "value_projection": "*", "current": "*"}.get(node["type"])
+    return {name for child in node["children"] for name in _fields(child)} | ({own} if own else set())
 
 
 def _depth(node: object) -> int:
@@ -97,8 +99,12 @@ class Query:
             self._tree = _checked_tree(expression.strip())
         except Refusal as refusal:
             raise Refusal(f"{self._subject} {refusal.cause}", refusal.fix) from None
-        if origin == "gpufleet_where" and _reads_usage(self._tree):
+        if origin == "gpufleet_where" and "usage" in self.fields:
             raise Refusal(f"{self._subject} The playbooks do not gather usage.", "select by another fact.")
+
+    @property
+    def fields(self) -> set[str]:
+        return _fields(self._tree)
 
     def matches(self, facts: Mapping[str, Any]) -> bool:
         try:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-PYTHON_FIX = "Install Python 3.9 or newer there (on EL8, python3.12), or name it in ansible_python_interpreter."
+PYTHON_FIX = "Install Python 3.9 or newer there, or name it in ansible_python_interpreter."
 NO_PYTHON = "Its Python was not found."
 OLD_PYTHON = "Its Python is older than 3.9."
 
@@ -29,6 +29,7 @@ def not_linux(variables: Mapping[str, Any]) -> str | None:
 
 
 def lacks_python(result: Mapping[str, Any]) -> str | None:
+    """Never of a host with GPUs, for which our actions put a plain failure in place of the module's output."""
     if not result.get("failed") or result.get("unreachable"):
         return None
     output = "\n".join(str(result.get(key) or "") for key in ("module_stdout", "module_stderr"))

@@ -121,9 +121,12 @@ def describe_host(name: str, groups: Sequence[str], reading: Reading) -> Host:
             return _read_host(name, groups, reading, reading.facts)
         except (AttributeError, KeyError, OverflowError, TypeError, ValueError):  # one host must not cost the report
             reading = Reading("failed", message="Its facts do not have the shape that nvidia_gpu_facts gives them.")
-    if reading.status == "skipped":  # a Linux host may well have GPUs that the report then lacks
+    if reading.status == "skipped":  # it has no GPU, but may have toolkits that the report then lacks
         told = (Problem("warning", "python_unusable", reading.message or "", PYTHON_FIX),)
         return Host(name, groups, reading, reading.status, told if advice(reading.message) else ())
+    if reading.lacks_python:
+        message, __, fix = (reading.message or "").partition(" Fix: ")
+        return Host(name, groups, reading, reading.status, (Problem("error", "python_unusable", message, fix),))
     code = "unreachable" if reading.status == "unreachable" else "facts_not_read"
     problem = Problem("error", code, reading.message or "", _UNREAD_FIXES[reading.status])
     return Host(name, groups, reading, reading.status, (problem,))

@@ -3,6 +3,7 @@
   vars:
     __cudnn_src: "{{ __cudnn_step.src | gpufleet.nvidia.with_credentials([cudnn_version, cuda_toolkit_version]) }}"
     __cudnn_copy: "{{ __cudnn_folder.path | default('') }}/{{ __cudnn_src | basename }}"
+    ansible_python_interpreter: "{{ __stack_plan.interpreter }}"  # EL8's default is too old for copy and file too
   block:
     - name: Make room for the file from the controller
       ansible.builtin.tempfile:

@@ -40,6 +40,8 @@
         - name: Reboot (several minutes on a large server)
           ansible.builtin.reboot:
             reboot_timeout: "{{ gpufleet_reboot_timeout | default(1800) }}"
+          vars:
+            ansible_python_interpreter: "{{ __stack_plan.interpreter }}"  # EL8's default is too old
 
         - name: Finish after the reboot
           gpufleet.nvidia.nvidia_driver:

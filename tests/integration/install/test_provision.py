@@ -51,7 +51,7 @@ def test_impossible_wishes_fail_with_cause_and_fix_and_change_nothing(fleet):
         assert run.rows[name][-1] == "failed"
         assert hosts[name].snapshot() == before[name], name
     assert run.rows["gone"][-1] == "unreachable"
-    assert run.rows["focal"][-1].startswith("skipped: ubuntu 20.04 is not supported")
+    assert run.rows["focal"][-1] == "failed" and "ubuntu 20.04 is not supported" in run.remarks("focal")
     assert run.rows["plain"] == ["none", "-", "-", "-", "skipped: No NVIDIA GPU"]
 
 

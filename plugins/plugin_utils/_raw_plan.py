@@ -1,0 +1,84 @@
+"""The planner on the controller, for a host without Python: whether it gets anything, and about what."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+
+from ..module_utils._apply.entry import COMMON_OPTIONS
+from ..module_utils._apply.rehearsal import foreseen, inventory
+from ..module_utils._errors import Refusal
+from ..module_utils._plan.conflict import Unavailable, Unsupported
+from ..module_utils._plan.container_wish import read_container_wish
+from ..module_utils._plan.driver_settings import driver_wishes
+from ..module_utils._plan.stack import Stack, resolve
+from ..module_utils._plan.typed import AUTO
+from ..module_utils._plan.upstreams import read_upstreams
+from ..module_utils._plan.wish import FrameworkWish, read_catalog, read_wish
+from ..modules.nvidia_stack_info import OPTIONS
+from ._plain import plain
+from ._raw_host import RawHost
+
+
+def read_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """As the module would have them."""
+    given = plain({name: value for name, value in arguments.items() if not name.startswith("_ansible_")})
+    checked = ArgumentSpecValidator({**OPTIONS, **COMMON_OPTIONS}).validate(given)
+    if checked.error_messages:
+        raise Refusal(f"{checked.error_messages[0]}.", "Correct that variable.")
+    options: dict[str, Any] = checked.validated_parameters
+    read_upstreams(options["mirror"], options["repo_key_fingerprint"], options["add_repository"])
+    return options
+
+
+def expected_stack(raw: RawHost, options: Mapping[str, Any]) -> Stack:
+    """Refuses what is sure to be refused with a Python too. What is installed there is not known."""
+    options = {**options, **(options["by_family"] or {}).get("el", {})}
+    manage = tuple(name for name in options["manage"] if options[f"{name}_state"] == "present")
+    container = options["container_toolkit"]
+    container = read_container_wish(container) if container and container["state"] == "present" else None
+    if not manage and not container:
+        return Stack(skipped=None if raw.has_record else "This collection has installed nothing here.")
+    catalog = read_catalog(options["catalog"])
+    wish = read_wish(
+        catalog,
+        driver=options["driver_version"],
+        cuda=options["toolkit_version"],
+        cudnn=options["cudnn_version"],
+        frameworks=tuple(map(FrameworkWish.from_controller, options["framework"] or ())),
+        assume_gpus=options["assume_gpus"],
+        platform=options["platform"],
+        compat=options["compat"],
+        manage=manage,
+        **driver_wishes(options),
+    )
+    stack = resolve(raw.host, wish, catalog)
+    if conflict := stack.conflict:
+        is_fresh = "driver" in manage and not raw.has_driver and not raw.has_record and not wish.prefixes
+        if isinstance(conflict, Unsupported) or (is_fresh and not isinstance(conflict, Unavailable)):
+            raise conflict
+        return Stack()
+    return Stack() if stack.skipped and container and container.version != AUTO else stack
+
+
+def partial_plan(raw: RawHost, stack: Stack) -> dict[str, Any]:
+    """In the shape of nvidia_stack_info's result, with no step yet."""
+    return {
+        "changed": False,
+        "changes": [],
+        "notes": [],
+        "partial": True,
+        "stack": stack.as_dict(),
+        "steps": {"driver": [], "toolkit": [], "cudnn": []},
+        "index_read_at": None,
+        "prefixes": [],
+        "download_bytes": 0,
+        "reboot_required": None,
+        "skipped_because": stack.skipped,
+        "gpus": [asdict(gpu) for gpu in raw.host.gpus],
+        "before": inventory(raw.host),
+        "after": foreseen(raw.host, stack, set()),
+    }
