@@ -47,6 +47,16 @@
         __provision_failures: >-
           {{ ansible_failed_result.results | default([ansible_failed_result]) | select('failed') | list }}
 
+- name: Prove that it works
+  ansible.builtin.import_tasks: verify_host.yml
+  vars:
+    __verify_skip: "{{ __stack_plan.steps.verify[0].skip }}"
+  when:
+    - __stack_plan.steps.verify | default([]) | length > 0
+    - not ansible_check_mode or __stack_plan.steps.values() | select | list | length == 1
+    - __provision_outcome.error == ''
+    - not __nvidia_driver_result.reboot_required | default(false)
+
 - name: Read the host again
   gpufleet.nvidia.nvidia_gpu_facts:
     timeout: "{{ gpufleet_facts_timeout | default(omit, true) }}"
@@ -55,15 +65,7 @@
          + __stack_plan.prefixes | default([]) }}
   register: __provision_reading
   ignore_errors: true
-  when: not ansible_check_mode
-
-- name: Prove that it works
-  ansible.builtin.import_tasks: verify_host.yml
-  when:
-    - not ansible_check_mode
-    - __provision_outcome.error == ''
-    - not __nvidia_driver_result.reboot_required | default(false)
-    - __stack_plan.steps.values() | list | flatten | selectattr('state', '==', 'present') | list | length > 0
+  when: not ansible_check_mode or __verify_result is not skipped
 
 - name: Keep the outcome for the table
   ansible.builtin.set_fact:
@@ -75,4 +77,6 @@
       containers: "{{ __nvidia_container_toolkit_result }}"
       facts: "{{ __provision_reading.ansible_facts.nvidia_gpu | default({}) }}"
       checks: "{{ __verify_result.summary | default('') }}"
-      error: "{{ __provision_outcome.error or __verify_result | gpufleet.nvidia.verify_faults | join(' ') }}"
+      error: >-
+        {{ __provision_outcome.error
+           or __verify_result | gpufleet.nvidia.verify_faults(reading=__provision_reading) | join(' ') }}

@@ -5,8 +5,7 @@
       {{ gpufleet_verify_checks | gpufleet.nvidia.as_list('gpufleet_verify_checks')
          if gpufleet_verify_checks is defined else omit }}
     skip: >-
-      {{ gpufleet_verify_skip | gpufleet.nvidia.as_list('gpufleet_verify_skip')
-         if gpufleet_verify_skip is defined else omit }}
+      {{ __verify_skip | default(gpufleet_verify_skip | default([])) | gpufleet.nvidia.as_list('gpufleet_verify_skip') }}
     timeout: "{{ gpufleet_verify_timeout | default(omit) }}"
     use_busy_gpus: "{{ gpufleet_verify_use_busy_gpus | default(omit) }}"
     python: "{{ gpufleet_verify_python | default(omit) }}"

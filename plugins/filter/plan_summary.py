@@ -44,6 +44,7 @@ from typing import Any
 from ..plugin_utils._outcomes import Outcome, by_host, error, trouble, versions
 from ..plugin_utils._skips import advice
 from ..plugin_utils._table import counted, describe_gpus, printable
+from .verify_faults import told
 
 _WIDTH = 120
 _REBOOT = {True: "needed", False: "not needed", None: "only if the module that holds the GPUs does not unload"}
@@ -61,21 +62,29 @@ def _size(size: int) -> str:
 def _entries(outcome: Outcome) -> list[tuple[str, str]]:
     plan = outcome.get("plan") or {}
     entries = [("GPUs", describe_gpus(plan["gpus"])), ("Has", _stack(plan["before"]))] if "before" in plan else []
+    entries = entries[:1] if plan.get("partial") else entries
     if problem := trouble(outcome):
         return [*entries, (problem.capitalize(), error(outcome) or "no answer")]
     if reason := outcome.get("skipped") or plan["skipped_because"]:
         return [*entries, ("Skipped", advice(reason) or reason)]
-    stack, changes = plan["stack"], any(plan["steps"].values())
+    stack, changes = plan["stack"], any(steps for part, steps in plan["steps"].items() if part != "verify")
     entries.append(("Gets", _stack(plan["after"]) if changes else "no change"))
     if changes and plan["after"] == plan["before"] and plan["changes"]:
-        entries.append(("Mends", ", ".join(plan["changes"])))
+        entries.append(("Repairs", ", ".join(plan["changes"])))
     for step in plan["steps"].get("container", ()):
         entries.append(("Containers", f"the toolkit is {'set up' if step['state'] == 'present' else 'removed'}"))
+    if plan["steps"].get("verify") and not changes:
+        entries.append(("Checks", "the host is verified"))
+    entries += [
+        (row["severity"].capitalize(), told(row)) for row in plan.get("problems", ()) if row["severity"] != "info"
+    ]
     entries += [("Why", reason) for reason in stack["reasons"]]
     entries += [("Warning", note) for note in plan["notes"]]
     entries += [
         (label, stack[key]) for label, key in (("pip index", "pip_index"), ("Image", "container_image")) if stack[key]
     ]
+    if plan.get("partial"):
+        return [*entries, ("Python", f"{plan['steps']['python'][0]['package']} is installed first")]
     if changes:
         entries.append(("Download", _size(plan["download_bytes"]) if plan["download_bytes"] else "nothing"))
     return [*entries, ("Reboot", _REBOOT[plan["reboot_required"]])]

@@ -50,6 +50,7 @@ from typing import Any
 from ..plugin_utils._outcomes import Outcome, by_host, error, trouble, versions
 from ..plugin_utils._skips import advice, skipped
 from ..plugin_utils._table import describe_gpus, folded_remarks, render_table
+from .verify_faults import told
 
 
 def _result(outcome: Outcome, check_mode: bool) -> str:
@@ -62,11 +63,11 @@ def _result(outcome: Outcome, check_mode: bool) -> str:
         return "would need a reboot" if check_mode else "needs a reboot"
     if owed := (outcome.get("containers") or plan).get("restart_required"):
         return f"{'would need' if check_mode else 'needs'} a restart of {' and '.join(owed)}"
-    if not any(plan["steps"].values()):
-        return "ok"
-    if check_mode:
+    changes = any(steps for part, steps in plan["steps"].items() if part != "verify")
+    if changes and check_mode:
         return "would change"
-    return f"changed; checks: {outcome['checks']}" if outcome.get("checks") else "changed"
+    result = "changed" if changes else "ok"
+    return f"{result}; checks: {outcome['checks']}" if outcome.get("checks") else result
 
 
 def _row(host: str, outcome: Outcome, check_mode: bool) -> list[str]:
@@ -81,6 +82,8 @@ def _remarks(outcome: Outcome) -> list[str | None]:
     plan, driver = outcome.get("plan") or {}, outcome.get("driver") or {}
     remarks = [*plan.get("notes", ()), *driver.get("notes", ()), driver.get("next_step"), error(outcome)]
     remarks += (outcome.get("containers") or {}).get("notes", ())
+    problems = (outcome.get("facts") or plan).get("problems", ())
+    remarks += (told(problem) for problem in problems if problem["severity"] == "warning")
     remarks.append(advice(outcome.get("skipped")))
     for framework in (plan.get("stack") or {}).get("frameworks", ()):
         index = f", from {framework['pip_index']}" if framework["pip_index"] else ""

@@ -18,6 +18,11 @@ options:
   unread:
     description: The C(unread) of P(gpufleet.nvidia.host_selection#filter), where hosts were selected by their facts.
     type: raw
+  reading:
+    description:
+      - The registered result of M(gpufleet.nvidia.nvidia_gpu_facts), from after the checks.
+      - An earlier failure that these checks left out then counts too, and so does a reading that failed.
+    type: raw
 """
 
 EXAMPLES = r"""
@@ -34,12 +39,12 @@ EXAMPLES = r"""
 
 RETURN = r"""
 _value:
-  description: One line for each fault. Empty for a sound host, a skipped task, and a host without Python 3.9.
+  description: A line for each fault. Empty for a sound host, a skipped task, and a host with no GPU and no Python.
   type: list
   elements: str
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..plugin_utils._outcomes import task_message
@@ -47,15 +52,26 @@ from ..plugin_utils._plain import plain
 from ..plugin_utils._skips import lacks_python
 
 
-def verify_faults(result: Any, unread: Any = None) -> list[str]:
+def verify_faults(result: Any, unread: Any = None, reading: Any = None) -> list[str]:
     if unread:
         return [] if unread.get("status") == "skipped" else [plain(unread["message"])]
     result = result or {}
     if lacks_python(result):
         return []
     if "failures" in result or result.get("skipped"):
-        return list(plain(result.get("failures", [])))
+        return list(plain(result.get("failures", []))) or _left_over(plain(reading) or {}, "failures" in result)
     return [task_message(result, "The host gave no result.")]
+
+
+def _left_over(reading: Mapping[str, Any], was_checked: bool) -> list[str]:
+    if reading.get("failed"):
+        return [task_message(reading, "The host could not be read again.")]
+    problems = reading.get("ansible_facts", {}).get("nvidia_gpu", {}).get("problems", ()) if was_checked else ()
+    return [told(row) for row in problems if (row["code"], row["severity"]) == ("check_failed", "error")]
+
+
+def told(problem: Mapping[str, Any]) -> str:
+    return f"{problem['message']} Fix: {problem['fix']}"
 
 
 class FilterModule:

@@ -12,8 +12,10 @@ version_added: 0.1.0
 description:
   - Runs a kernel and times copies on each GPU, compiles with each toolkit, loads each cuDNN, and tries the
     frameworks of a Python environment. Each check runs in a child process with a deadline.
-  - Fails when a check fails. What cannot run on the host, or would disturb a job, is skipped with the reason.
-  - Needs neither root nor a toolkit, and writes only temporary files.
+  - Fails when a check fails, when the facts show an error, and on a GPU host where nothing could be checked.
+    What would disturb a job is skipped with the reason.
+  - Needs neither root nor a toolkit. As root it records the result on the host, where a failure stays a problem of
+    the facts until its check passes.
 author:
   - The gpufleet.nvidia contributors (!UNKNOWN)
 options:
@@ -65,11 +67,11 @@ attributes:
   check_mode:
     description: Can run in check mode.
     support: full
-    details: The checks run as they do without it.
+    details: The checks run as they do without it, and their result is not recorded.
   diff_mode:
     description: Returns what changed when in diff mode.
     support: N/A
-    details: Nothing is ever changed.
+    details: It never reports a change.
   platform:
     description: The systems that it runs on.
     support: N/A
@@ -141,6 +143,8 @@ failures:
   elements: str
 """
 
+import os
+
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._errors import Refusal
@@ -154,7 +158,7 @@ def main() -> None:
     options = Options(**{name: value for name, value in module.params.items() if value is not None})
     try:
         refuse_bad_options(options)
-        result = sum_up(verify_host(options))
+        result = sum_up(verify_host(options, record=os.geteuid() == 0 and not module.check_mode))
     except (Refusal, OSError) as error:
         message = str(error)
         if isinstance(error, OSError):

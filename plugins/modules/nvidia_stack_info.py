@@ -54,6 +54,11 @@ options:
       - Not in check mode.
     type: bool
     default: false
+  verify:
+    description:
+      - Options of M(gpufleet.nvidia.cuda_verify). With them, RV(steps) also says whether the host has to be verified.
+      - It has after a change, and where its facts show an error or a check has not passed since it booted.
+    type: dict
 attributes:
   diff_mode:
     description: Returns what changed when in diff mode.
@@ -93,6 +98,15 @@ steps:
   description: For C(driver), C(toolkit), C(cudnn) and C(container), the options of each call that has work to do.
   returned: success
   type: dict
+problems:
+  description: Of a host with nothing to change, as M(gpufleet.nvidia.nvidia_gpu_facts) gives them.
+  returned: with O(verify)
+  type: list
+  elements: dict
+interpreter:
+  description: The Python that ran the module. On EL8 that may be a newer one than Ansible's.
+  returned: success
+  type: str
 index_read_at:
   description: When the index that was kept was refreshed, by the host's clock, or null. For the modules that install.
   returned: success
@@ -145,19 +159,25 @@ OPTIONS = {
     "cudnn_state": STATE_OPTION,
     "keep_index": {"type": "bool", "default": False},
     "container_toolkit": {"type": "dict", "options": container_wish.OPTIONS},
+    "verify": {"type": "dict"},
 }
 
 
 def describe(session: Session) -> None:
     params = session.params
     manage = tuple(params["manage"])
-    rehearse(session, stack_wish(session, manage), {name for name in manage if params[f"{name}_state"] == "absent"})
+    wish = stack_wish(session, manage)
+    rehearse(session, wish, {name for name in manage if params[f"{name}_state"] == "absent"})
     if params["container_toolkit"] is not None:
         from ..module_utils._apply.container_toolkit import rehearse_container_toolkit
 
         rehearse_container_toolkit(session, params["container_toolkit"])
     keeps = params["keep_index"] and any(session.result["steps"].values())
     session.result["index_read_at"] = session.keep_index() if keeps else None
+    if params["verify"] is not None:
+        from ..module_utils._apply.verification import plan_verification
+
+        plan_verification(session, wish, params["verify"])
 
 
 def main() -> None:

@@ -68,12 +68,14 @@ reboot_required:
 
 import os
 from contextlib import suppress
+from functools import partial
 
 from ..module_utils._apply.entry import run_module
 from ..module_utils._apply.session import Session
 from ..module_utils._apply.uninstall import uninstall
 from ..module_utils._catalog.systems import find_system
 from ..module_utils._errors import Refusal
+from ..module_utils._probe import failed_checks
 from ..module_utils._upgrade import journal
 
 OPTIONS = {"others": {"type": "bool", "default": False}, "allow_restart": {"type": "bool", "default": False}}
@@ -92,14 +94,14 @@ def remove(session: Session) -> None:
             "Run the playbook upgrade again to finish it.",
         )
     uninstall(session, session.params["others"], session.params["allow_restart"])
-    if upgrade:
-        session.ledger.act(f"remove {journal.PATH}", forget_upgrade)
+    for path in filter(os.path.exists, (journal.PATH, failed_checks.PATH) if session.privileged else ()):
+        session.ledger.act(f"remove {path}", partial(forget, path))
 
 
-def forget_upgrade() -> None:
-    os.unlink(journal.PATH)
+def forget(path: str) -> None:
+    os.unlink(path)
     with suppress(OSError):
-        os.rmdir(os.path.dirname(journal.PATH))
+        os.rmdir(os.path.dirname(path))
 
 
 def main() -> None:

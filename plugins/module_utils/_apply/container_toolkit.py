@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from .._catalog.systems import find_system
 from .._errors import Refusal
 from .._plan.container_wish import PACKAGES, ContainerWish, read_container_wish
 from .._plan.hardware import find_targets
@@ -18,6 +17,7 @@ from .._plan.typed import AUTO
 from .._plan.wish import read_wish
 from .._probe.cdi import gpu_specs
 from .._probe.machine import Machine, which
+from .._probe.package_files import CONTAINER
 from .._version import numbers, starts_with, upstream
 from . import container_engines as engines
 from .apt_files import CONTAINER_KEYRING, CONTAINER_SOURCES, host_sources
@@ -25,6 +25,7 @@ from .cdi import CDI, GENERATED, ensure_cdi
 from .container_configs import Edit, component, containerd_edit, docker_edit, refuse_other_engines
 from .installer import Installer
 from .ledger import write_file
+from .repair import repair_packages
 from .session import Session
 
 TOOLKIT = "container-toolkit"  # in the host's record
@@ -38,6 +39,7 @@ def converge_container_toolkit(session: Session, wish: ContainerWish, state: str
         session.remove(AUTO, lambda: remove_container_toolkit(session.installer, wish.allow_restart))
     elif not why_not_here(session, wish):
         session.result["restart_required"] = _ensure(session.installer, wish)
+        repair_packages(session, CONTAINER)
 
 
 def rehearse_container_toolkit(session: Session, options: Mapping[str, Any]) -> None:
@@ -58,8 +60,6 @@ def why_not_here(session: Session, wish: ContainerWish) -> str | None:
     platform = host.system.platform if general.platform == AUTO else general.platform
     if platform == "jetson":
         return "A Jetson gets its container toolkit from JetPack."
-    if not find_system(host.system.distribution, host.system.release):
-        return f"{host.system.distribution or 'This system'} {host.system.release or ''}".strip() + " is not supported."
     has_gpus = find_targets(host, general.assume_gpus, session.catalog, []) or Machine().exists("/dev/dxg")
     return None if has_gpus or wish.version != AUTO else "No NVIDIA GPU."
 

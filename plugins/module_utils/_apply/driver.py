@@ -22,6 +22,7 @@ from .fabric import ensure_fabric_service, install_fabric
 from .installer import Installer
 from .module_signing import signing_files
 from .persistence import ensure_persistence
+from .repair import repair_driver_packages
 from .take_over import remove_runfile_driver
 
 
@@ -37,6 +38,8 @@ def ensure_driver(
         return None  # loaded from a container, or by hand
     ours = not choice.installed or is_our_driver(ledger.record, host.driver)
     unserved = _install(installer, choice, settings, runfile)
+    if choice.source not in (None, "runfile"):
+        repair_driver_packages(installer, str(choice.source), kernels[:1])
     _hold(installer, choice, ours)
 
     failure = None

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from .._plan.driver_choice import DriverChoice
 from .._plan.record import DRIVER
 from .._probe.driver import IN_TREE_DRIVERS, read_loaded
+from .._probe.kernel_image import boot_fault
+from .._probe.kernels import RELOAD_OWED
 from .._probe.machine import Machine
 from .._probe.pci import read_pci
 from . import kernel_module, services
 from .installer import Installer
-from .module_settings import RELOAD_OWED
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ def activate(installer: Installer, choice: DriverChoice, may_unload: bool) -> st
 
 def boot_gap(installer: Installer, choice: DriverChoice, kernel: str) -> str | None:
     """Why a boot of this kernel would have no driver."""
+    if fault := boot_fault(Machine(), kernel, installer.packages):
+        return f"{fault.cause} {fault.fix}"
     if not kernel_module.has_module(kernel, choice.version):
         return f"The next boot's kernel {kernel} has no module of driver {choice.version}."
     if not kernel_module.resolves(installer.shell, kernel):

@@ -10,12 +10,12 @@ from .._plan.driver_choice import DriverChoice
 from .._plan.module_parameters import Parameters, in_effect, modprobe_options, overruled
 from .._plan.offer import NVLINK5
 from .._plan.record import DRIVER
+from .._probe.kernels import RELOAD_OWED
 from .._probe.machine import Machine
 from .installer import Installer
 from .ledger import text_file
 
 PARAMETERS = "/etc/modprobe.d/zz-gpufleet-nvidia.conf"  # the last value wins, and the vendors' files set some too
-RELOAD_OWED = "/run/gpufleet-nvidia.reload"  # a reboot clears it
 _LOADED = "/proc/driver/nvidia/params"
 _PEERMEM = "/etc/modules-load.d/gpufleet-nvidia-peermem.conf"
 _NVLINK5 = "/etc/modules-load.d/gpufleet-nvlink5.conf"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from .._probe.survey_model import Survey
 from .problems_driver import driver_problems
+from .problems_files import check_problems, file_problems
 from .problems_gpus import fabric_problems, gpu_problems
 from .problems_model import SEVERITIES, Problem
 from .problems_software import software_problems
@@ -11,5 +12,6 @@ from .problems_software import software_problems
 
 def diagnose(survey: Survey) -> list[Problem]:
     """The worst first."""
-    problems = [*driver_problems(survey), *gpu_problems(survey), *fabric_problems(survey), *software_problems(survey)]
+    sources = (driver_problems, gpu_problems, fabric_problems, file_problems, software_problems, check_problems)
+    problems = [problem for source in sources for problem in source(survey)]
     return sorted(problems, key=lambda problem: SEVERITIES.index(problem.severity))

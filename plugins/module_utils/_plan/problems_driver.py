@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from .._catalog.gpus import generation_of
+from .._catalog.packages import is_prebuilt_module
 from .._probe.driver import IN_TREE_DRIVERS, mixed_packages
 from .._probe.survey_model import GpuFacts, Survey, own_gpus
 from .._version import major
-from .problems_model import ERROR, WARNING, Problem, describe
+from .problems_model import ERROR, WARNING, Problem, describe, some
 
 _SMI_FAILURES = {
     "timed_out": "did not answer in time",
@@ -20,6 +21,10 @@ _SMI_FAILURES = {
     "lost": "gives up at a lost GPU",
 }
 
+_GUEST_DRIVER = (
+    "This is a vGPU, which only the vGPU guest driver runs. Install the one that your cloud or hypervisor provides."
+)
+
 
 def driver_problems(survey: Survey) -> Iterator[Problem]:
     yield from _state(survey)
@@ -28,9 +33,20 @@ def driver_problems(survey: Survey) -> Iterator[Problem]:
     yield from _in_tree_driver(survey)
     yield from _installation(survey)
     if survey.driver.state != "absent":
+        yield from _tools(survey)
         yield from _fit(survey)
         yield from _next_boot(survey)
         yield from _secure_boot(survey)
+
+
+def _is_guest(survey: Survey) -> bool:
+    return any(gpu.virtualization == "vgpu" for gpu in survey.gpus)
+
+
+def _wrong_for_guest(survey: Survey) -> str | None:
+    if _is_guest(survey) and survey.driver.source in ("nvidia", "distro"):
+        return f"{_GUEST_DRIVER} Remove any ordinary driver first, with the playbook gpufleet.nvidia.uninstall."
+    return None
 
 
 def _state(survey: Survey) -> Iterator[Problem]:
@@ -40,7 +56,7 @@ def _state(survey: Survey) -> Iterator[Problem]:
             "driver_absent",
             ERROR,
             f"No NVIDIA driver is installed for {describe(gpus)}.",
-            "Run the playbook gpufleet.nvidia.provision.",
+            _GUEST_DRIVER if _is_guest(survey) else "Run the playbook gpufleet.nvidia.provision.",
         )
     elif driver.state == "not_loaded" and (gpus or survey.smi_failure):
         name = f"Driver {driver.installed_version}" if driver.installed_version else "A driver"
@@ -50,13 +66,16 @@ def _state(survey: Survey) -> Iterator[Problem]:
             "driver_mismatch",
             ERROR,
             f"The loaded module ({driver.loaded_version or 'unknown'}) and the libraries"
-            f" ({driver.installed_version or 'unknown'}) differ in version. Running jobs go on, new ones fail.",
+            f" ({driver.library_version or driver.installed_version or 'unknown'}) differ in version. Running jobs go"
+            " on, new ones fail.",
             _how_to_match(survey),
         )
     elif driver.state == "unresponsive":
         fix = "Look for NVRM and Xid lines in `dmesg`, then drain the host and reboot it."
         if survey.smi_failure == "timed_out":
             fix += " If it is only slow, start nvidia-persistenced or raise `timeout`."
+        if survey.smi_failure in ("no_devices", "not_loaded"):
+            fix = _wrong_for_guest(survey) or fix
         if survey.system.platform == "wsl2":
             fix = "Update NVIDIA's driver in Windows, then run `wsl --shutdown` there."
         yield Problem(
@@ -65,19 +84,43 @@ def _state(survey: Survey) -> Iterator[Problem]:
 
 
 def _how_to_load(survey: Survey) -> str:
+    if fix := _wrong_for_guest(survey):
+        return fix
     if survey.system.platform == "wsl2":
         return "Install NVIDIA's driver in Windows, and none inside WSL."
     if survey.system.platform == "jetson":
         return "Run `modprobe nvgpu`, and read `dmesg` if that fails."
     if survey.driver.reboot_required:
         return "Reboot."
+    if survey.boot.kernel_fault and survey.boot.has_module and survey.boot.running_kernel_has_module is False:
+        return "Clear this host's problem with the next boot, then reboot."
     if survey.boot.running_kernel_has_module is False:
         return f"Kernel {survey.system.kernel} has no module. {_build(survey, survey.system.kernel)}"
     hint = " Secure Boot is on, so the module's key has to be enrolled." if survey.system.secure_boot else ""
     return f"Clear this host's other errors, then run `modprobe nvidia`, and read `dmesg` if that fails.{hint}"
 
 
+def _stray_packages(survey: Survey) -> list[str]:
+    """Those whose libraries hide the ones of a runfile driver."""
+    driver = survey.driver
+    hidden = driver.source == "runfile" and driver.library_version not in (None, driver.installed_version)
+    return mixed_packages(driver, survey.driver_packages) if hidden else []
+
+
+def _how_to_unmix(survey: Survey) -> str:
+    take_over = "run gpufleet.nvidia.provision with nvidia_driver_take_over: true"
+    if stray := _stray_packages(survey):
+        command = "dnf remove" if survey.uses_rpm else "apt-get remove"
+        return (
+            f"Run `{command} {' '.join(stray)}` and `ldconfig`. Or drain the host and {take_over}, which moves"
+            f" driver {survey.driver.installed_version} to packages."
+        )
+    return f"Drain the host, then {take_over}."
+
+
 def _how_to_match(survey: Survey) -> str:
+    if _stray_packages(survey):
+        return _how_to_unmix(survey)
     if survey.boot.booted_another_copy:
         return (
             "A reboot alone will not help: the last one loaded an old copy of the module, most likely from the"
@@ -89,12 +132,13 @@ def _how_to_match(survey: Survey) -> str:
 
 
 def _build(survey: Survey, kernel: str | None) -> str:
-    debian = survey.system.distribution in ("ubuntu", "debian")
-    headers = f"linux-headers-{kernel}" if debian else f"kernel-devel-{kernel}"
-    return (
-        f"Install {headers} and run `dkms autoinstall -k {kernel}`, whose errors are in make.log under /var/lib/dkms."
-        " With prebuilt modules, install the module package for that kernel instead."
-    )
+    build = f"`dkms autoinstall -k {kernel}`, whose errors are in make.log under /var/lib/dkms."
+    if any(is_prebuilt_module(row.name) for row in survey.driver_packages):
+        return "Install the prebuilt modules for that kernel, or run the playbook gpufleet.nvidia.provision."
+    if kernel in survey.boot.kernels_with_headers:
+        return f"Build the module with {build}"
+    headers = f"kernel-devel-{kernel}" if survey.uses_rpm else f"linux-headers-{kernel}"
+    return f"Install {headers} and the headers' meta package, so that later kernels get theirs. Then run {build}"
 
 
 def _in_tree_driver(survey: Survey) -> Iterator[Problem]:
@@ -115,21 +159,33 @@ def _installation(survey: Survey) -> Iterator[Problem]:
         yield Problem(
             "driver_mixed_install",
             WARNING,
-            f"The driver was installed both from {sources} ({_some(names)}), which overwrite each other's files.",
-            "Drain the host, then run gpufleet.nvidia.provision with nvidia_driver_take_over: true.",
+            f"The driver was installed both from {sources} ({some(names)}), which overwrite each other's files.",
+            _how_to_unmix(survey),
         )
     unfinished = sorted({row.name for row in survey.driver_packages if not row.configured})
     if unfinished:
         yield Problem(
             "driver_half_installed",
             WARNING,
-            f"dpkg did not finish installing {_some(unfinished)}.",
+            f"dpkg did not finish installing {some(unfinished)}.",
             "Run `dpkg --configure -a`. A failed module build is the usual cause.",
         )
 
 
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+def _tools(survey: Survey) -> Iterator[Problem]:
+    """Of a driver that is installed on the host itself, and not in a container."""
+    driver, system = survey.driver, survey.system
+    if driver.state != "ready" or not own_gpus(survey.gpus) or system.driver_owner == "gpu_operator":
+        return
+    if any(row.part == "driver" for row in survey.files.packages):
+        return  # which names the files
+    fix = (
+        "Run its installer again." if driver.source == "runfile" else f"Install it at version {driver.loaded_version}."
+    )
+    if survey.lacks_smi:
+        yield Problem("smi_missing", WARNING, "nvidia-smi is missing, so the GPUs' health is unknown.", fix)
+    if survey.lacks_libcuda and (driver.library_version or driver.source) and system.platform == "linux":
+        yield Problem("libcuda_missing", ERROR, "The driver has no libcuda.so.1, so no CUDA program starts.", fix)
 
 
 def _fit(survey: Survey) -> Iterator[Problem]:
@@ -170,14 +226,18 @@ def _next_boot(survey: Survey) -> Iterator[Problem]:
     boot, driver = survey.boot, survey.driver
     kernel = survey.system.next_boot_kernel or survey.system.kernel
     libraries = driver.library_version or driver.installed_version
+    if boot.kernel_fault:
+        yield Problem("next_boot_kernel_broken", WARNING, boot.kernel_fault.cause, boot.kernel_fault.fix)
+    if boot.reload_reason and driver.reboot_required:
+        yield Problem("reboot_pending", WARNING, boot.reload_reason, "Drain the host and reboot it.")
     if boot.has_module is False:
         yield Problem(
             "next_boot_no_module",
             WARNING,
             f"The next boot starts kernel {kernel}, which has no NVIDIA module.",
-            f"{_build(survey, kernel)} Add the headers' meta package, so that later kernels get one.",
+            _build(survey, kernel),
         )
-    elif boot.module_version and libraries and boot.module_version != libraries:
+    elif boot.module_version and libraries and boot.module_version != libraries and not _stray_packages(survey):
         yield Problem(
             "next_boot_mismatch",
             WARNING,

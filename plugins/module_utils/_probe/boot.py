@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
-from .kernels import KernelModule, module_path, read_module
+from .kernel_image import boot_fault
+from .kernels import RELOAD_OWED, KernelModule, module_path, read_module
 from .machine import Machine
-from .model import Driver
+from .model import Driver, Package
 from .signing import signature
 from .survey_model import BootEvidence, SystemFacts
 
 
-def read_boot(machine: Machine, system: SystemFacts, driver: Driver, on_disk: KernelModule | None) -> BootEvidence:
+def read_boot(
+    machine: Machine, system: SystemFacts, driver: Driver, on_disk: KernelModule | None, packages: Iterable[Package]
+) -> BootEvidence:
     """`on_disk` is the running kernel's module."""
     if driver.installed_version is None:
         return BootEvidence()  # whatever is loaded came from elsewhere, such as a driver container
@@ -26,7 +30,20 @@ def read_boot(machine: Machine, system: SystemFacts, driver: Driver, on_disk: Ke
         signature=signature(machine, module, in_use) if module and module.version and system.secure_boot else None,
         running_kernel_has_module=on_disk is not None if system.next_boot_kernel or on_disk else None,
         booted_another_copy=replaced and _older_than_boot(machine, module_path(machine, system.kernel or "") or ""),
+        kernel_fault=boot_fault(machine, kernel, packages) if system.next_boot_kernel else None,
+        kernels_with_headers=tuple(
+            name for name in (system.kernel, kernel) if name and machine.exists(f"/lib/modules/{name}/build/Makefile")
+        ),
+        reload_reason=_reload_reason(machine, driver, in_use),
     )
+
+
+def _reload_reason(machine: Machine, driver: Driver, in_use: KernelModule | None) -> str | None:
+    if driver.loaded_version and machine.exists(RELOAD_OWED):
+        return "The loaded module has other parameters than it is given now."
+    if driver.state == "ready" and in_use and in_use.flavour not in (None, driver.kernel_modules):
+        return f"The {driver.kernel_modules} module is loaded, and the {in_use.flavour} one is installed."
+    return None
 
 
 def _older_than_boot(machine: Machine, path: str) -> bool:

@@ -39,16 +39,19 @@ def read_driver(machine: Machine, system: System, gpus: tuple[Gpu, ...], package
     by_runfile = machine.exists("/usr/bin/nvidia-uninstall")
 
     # Libraries alone are no driver: the distribution's CUDA packages pull them in.
-    installed = None
+    installed, libraries = None, library_version(machine)
     if loaded or on_disk or dkms or by_runfile or any(_PREBUILT_MODULE.match(package.name) for package in packages):
         packaged = max((upstream(package.version) for package in dkms or members), key=numbers, default=None)
-        installed = library_version(machine) or packaged or (on_disk.version if on_disk else None)
+        installed = libraries or packaged or (on_disk.version if on_disk else None)
+    # The loader prefers a package's newer libraries to a runfile's, and still the runfile is the driver.
+    if by_runfile and on_disk and on_disk.version and any(upstream(row.version) == libraries for row in members):
+        installed = on_disk.version
 
     if not loaded and not installed:
         return Driver()
     state = "not_loaded"
     if loaded:
-        state = "mismatch" if installed and installed != loaded.version else "ready"
+        state = "mismatch" if (libraries or installed) not in (None, loaded.version) else "ready"
     running = loaded.version if loaded else installed
     next_boot_ok = module_path(machine, next_kernel) is not None if next_kernel and installed else None
     blocked = state == "not_loaded" and any(gpu.kernel_driver in IN_TREE_DRIVERS for gpu in gpus)
@@ -59,7 +62,7 @@ def read_driver(machine: Machine, system: System, gpus: tuple[Gpu, ...], package
         kernel_modules=_flavour(loaded if state == "ready" else None, on_disk, dkms),
         source="runfile" if by_runfile else _source([row for row in members if not companion_of(row.name)]),
         max_cuda_version=max_cuda_version(running) if running else None,
-        reboot_required=state == "mismatch" or blocked,
+        reboot_required=(state == "mismatch" and installed != running) or blocked,
         next_boot_ok=next_boot_ok,
     )
 

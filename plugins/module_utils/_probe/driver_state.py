@@ -61,13 +61,14 @@ def add_boot(driver: DriverFacts, gpus: tuple[GpuFacts, ...], boot: BootEvidence
         or boot.module_version not in (None, wanted)
         or boot.signature in ("unsigned", "not_enrolled")
         or boot.booted_another_copy
+        or boot.kernel_fault is not None
         or any(_left_out(gpu, driver, boot) for gpu in own_gpus(gpus))
     )
     only_next_kernel = driver.state == "not_loaded" and boot.running_kernel_has_module is False
     return replace(
         driver,
         next_boot_ok=False if fails else boot.has_module,
-        reboot_required=(driver.reboot_required or only_next_kernel) and not fails,
+        reboot_required=(driver.reboot_required or only_next_kernel or bool(boot.reload_reason)) and not fails,
     )
 
 

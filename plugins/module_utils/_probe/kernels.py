@@ -9,6 +9,7 @@ from .._version import numbers
 from .grub import default_entry
 from .machine import Machine
 
+RELOAD_OWED = "/run/gpufleet-nvidia.reload"  # the loaded module has old parameters; a reboot clears it
 # Debian calls it nvidia-current, nvidia-current-open or nvidia-tesla-470.
 _MODULE = re.compile(r"^(\S*/nvidia(?:-current|-tesla(?:-[0-9]+)?|-srv)?(?:-open)?\.ko(?:\.\w+)?):", re.MULTILINE)
 

@@ -82,6 +82,12 @@ class Machine:
         except OSError:
             return None
 
+    def size(self, path: str) -> int:
+        try:
+            return os.stat(self.root + path).st_size
+        except (OSError, ValueError):
+            return 0
+
     def _names(self, directory: str) -> list[str]:
         try:
             return os.listdir(self.root + directory + "/")

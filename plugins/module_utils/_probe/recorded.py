@@ -25,15 +25,28 @@ class RecordedHome:
 
 def recorded_homes(machine: Machine) -> tuple[RecordedHome, ...] | None:
     """None for a record that is there and cannot be read."""
-    if not machine.exists(RECORD_PATH):
-        return ()
     try:
-        stored = json.loads(machine.read(RECORD_PATH))
-        if stored["format"] > FORMAT:
-            return None
-        return tuple(home for name, entry in sorted(stored["components"].items()) if (home := _home(name, entry)))
+        return tuple(home for name, entry in _components(machine) if (home := _home(name, entry)))
     except DAMAGE:
         return None
+
+
+def recorded_cudnn_packages(machine: Machine) -> list[str]:
+    """Those that hold the libraries."""
+    try:
+        roots = [root for __, entry in _components(machine) for root in entry.get("roots") or ()]
+        return [name for name in roots if re.fullmatch(r"libcudnn[0-9]+(-cuda-[0-9]+)?", name)]
+    except DAMAGE:
+        return []
+
+
+def _components(machine: Machine) -> list[tuple[str, Any]]:
+    if not machine.exists(RECORD_PATH):
+        return []
+    stored = json.loads(machine.read(RECORD_PATH))
+    if stored["format"] > FORMAT:
+        raise ValueError("it is from a newer release")
+    return sorted(stored["components"].items())
 
 
 def _home(component: str, entry: Any) -> RecordedHome | None:

@@ -10,31 +10,52 @@ from . import driver_state
 from .boot import read_boot
 from .driver import library_version
 from .fabric import read_fabric_manager
+from .failed_checks import PATH as FAILED_CHECKS
+from .failed_checks import read_failed_checks, still_counts
 from .gpus import add_answer, read_gpus
 from .host import read_without_software
+from .installed_files import read_files
 from .jetson import jetson_release, with_integrated_gpu
 from .kernels import next_boot_kernel, read_module
 from .machine import Machine
 from .model import Host
 from .other_gpus import read_other_gpus
+from .packages import uses_rpm
 from .smi import ask_smi
 from .software import read_software
-from .survey_model import DriverFacts, Survey, SystemFacts, Usage, known_fields
+from .survey_model import DriverFacts, Survey, SystemFacts, Usage, known_fields, own_gpus
 
 
-def survey_host(machine: Machine, subsets: Collection[str], search_paths: Sequence[str] = ()) -> Survey:
+def survey_host(
+    machine: Machine, subsets: Collection[str], search_paths: Sequence[str] = (), host: Host | None = None
+) -> Survey:
+    """`host` is a reading that the caller has just made."""
     # nvidia-smi comes last, so that a hang costs no other fact.
     early = machine.with_half_the_time()
-    host = read_without_software(early)
+    host = host or read_without_software(early)
     toolkits, cudnn, evidence = read_software(early, host.packages, search_paths, thorough="software" in subsets)
     survey = replace(_without_smi(early, host), toolkits=toolkits, cudnn=cudnn, software=evidence)
     if survey.system.platform == "jetson":
         survey = _as_jetson(machine, survey)
+    survey = _with_records(early, host, replace(survey, lacks_libcuda="software" in subsets and not evidence.libcuda))
     # As root, nvidia-smi would load a module that is installed. With none installed, it has nothing to load.
     if "devices" in subsets and _may_ask(survey):
         survey = _with_smi(machine, survey)
     gpus = tuple(replace(gpu, usage=(gpu.usage or Usage()) if "usage" in subsets else None) for gpu in survey.gpus)
-    return replace(survey, gpus=gpus, driver=driver_state.add_boot(survey.driver, gpus, survey.boot))
+    own = [gpu.pci_bus_id or gpu.uuid or "integrated" for gpu in own_gpus(gpus)]
+    return replace(
+        survey,
+        gpus=gpus,
+        driver=driver_state.add_boot(survey.driver, gpus, survey.boot),
+        failed_checks=tuple(row for row in survey.failed_checks if still_counts(machine, row, own, len(gpus))),
+    )
+
+
+def _with_records(machine: Machine, host: Host, survey: Survey) -> Survey:
+    files, failed = read_files(machine, host, survey.toolkits, survey.cudnn), read_failed_checks(machine)
+    if failed is None:
+        files = replace(files, unreadable=(*files.unreadable, FAILED_CHECKS))
+    return replace(survey, files=files, failed_checks=failed or (), uses_rpm=uses_rpm(machine, host.system))
 
 
 def _without_smi(machine: Machine, host: Host) -> Survey:
@@ -58,7 +79,7 @@ def _without_smi(machine: Machine, host: Host) -> Survey:
         ),
         driver_packages=tuple(row for row in host.packages if follows_driver_version(row.name, row.version)),
         has_fabric_manager=fabric_manager.installed,
-        boot=read_boot(machine, system, host.driver, on_disk),
+        boot=read_boot(machine, system, host.driver, on_disk, host.packages),
         gpus=read_gpus(machine, host.gpus),
     )
 
@@ -88,7 +109,7 @@ def _may_ask(survey: Survey) -> bool:
 def _with_smi(machine: Machine, survey: Survey) -> Survey:
     answer = ask_smi(machine, [gpu.pci_bus_id for gpu in survey.gpus if gpu.pci_bus_id])
     if answer is None:
-        return survey
+        return replace(survey, lacks_smi=True)
     driver = survey.driver
     if survey.system.platform == "wsl2":
         # Windows drives the GPU, and Linux driver packages have no part in it.

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
+from .failed_checks import FailedCheck
+from .installed_files import FileEvidence
+from .kernel_image import BootFault
 from .model import Cudnn, Driver, Gpu, Package, PathEntry, System, Toolkit
 
 
 def known_fields(record: Any) -> dict[str, Any]:
     """For laying one reading over another without losing what only the first one knew."""
-    values = {field.name: getattr(record, field.name) for field in fields(record)}
+    values = {each.name: getattr(record, each.name) for each in fields(record)}
     return {name: value for name, value in values.items() if value is not None}
 
 
@@ -94,6 +97,9 @@ class BootEvidence:
     signature: str | None = None  # accepted, unsigned or not_enrolled; read only under Secure Boot
     running_kernel_has_module: bool | None = None
     booted_another_copy: bool = False  # the module on disk was there at boot, yet another version is loaded
+    kernel_fault: BootFault | None = None
+    kernels_with_headers: tuple[str, ...] = ()  # of the running one and the next
+    reload_reason: str | None = None  # why a module that works has to be loaded again
 
 
 @dataclass(frozen=True)
@@ -101,6 +107,7 @@ class SoftwareEvidence:
     gcc_major: int | None = None
     with_compat: tuple[str, ...] = ()  # toolkits whose cuda-compat lifts the driver
     with_own_compiler: tuple[str, ...] = ()  # toolkits that do not use the system's gcc
+    with_patched_headers: tuple[str, ...] = ()  # toolkits that someone has made to fit a newer glibc
     login_nvcc: str | None = None  # with links resolved
     cuda_on_library_path: tuple[PathEntry, ...] = ()
     libcuda: str | None = None  # the file that the loader would take
@@ -118,8 +125,13 @@ class Survey:
     cudnn: tuple[CudnnFacts, ...] = ()
     # The rest is evidence for the diagnosis, and no fact.
     driver_packages: tuple[Package, ...] = ()
+    uses_rpm: bool = False
     smi_failure: str | None = None
+    lacks_smi: bool = False
+    lacks_libcuda: bool = False
     has_fabric_manager: bool | None = None
     faults: tuple[GpuFault, ...] = ()
     boot: BootEvidence = BootEvidence()
     software: SoftwareEvidence = SoftwareEvidence()
+    files: FileEvidence = field(default_factory=FileEvidence)
+    failed_checks: tuple[FailedCheck, ...] = ()

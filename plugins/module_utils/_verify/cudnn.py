@@ -8,21 +8,17 @@ from collections.abc import Sequence
 from .._probe.machine import Machine
 from .._probe.survey_model import CudnnFacts, ToolkitFacts
 from .._probe.toolkits import has_compat
-from .._version import agree, major, numbers
+from .._version import agree, numbers
 from .children import Children
 from .explain import failed
 from .gpus import not_passed
+from .history import cudnn_library
 from .model import FAILED, PASSED, Verdict
 from .ownership import foreign_code
 from .targets import Target
 
 _REINSTALL = "Remove the leftovers of other cuDNN versions there, install this one again and run `ldconfig`."
 _HANDLE_FIX = "Use a cuDNN that supports this GPU and whose CUDA major the driver runs, with that CUDA's cuBLAS."
-
-
-def _library(copy: CudnnFacts) -> str:
-    """By the name that programs ask for, so that a wrong or missing link shows."""
-    return f"{copy.path}/libcudnn.so.{major(copy.version or '0')}"
 
 
 def _environment(children: Children, copy: CudnnFacts, toolkits: Sequence[ToolkitFacts]) -> dict[str, str]:
@@ -38,18 +34,18 @@ def _environment(children: Children, copy: CudnnFacts, toolkits: Sequence[Toolki
 
 
 def check_version(children: Children, copy: CudnnFacts, toolkits: Sequence[ToolkitFacts]) -> Verdict:
-    if refusal := foreign_code(_library(copy)):
+    if refusal := foreign_code(cudnn_library(copy)):
         return refusal
-    outcome = children.job("cudnn.version", _environment(children, copy, toolkits), path=_library(copy))
+    outcome = children.job("cudnn.version", _environment(children, copy, toolkits), path=cudnn_library(copy))
     if outcome.error:
         return failed(outcome, _REINSTALL)
     version = outcome.figures["version"]
     if not agree(version, copy.version or ""):
-        return Verdict(FAILED, f"{_library(copy)} says that it is {version}.", _REINSTALL, outcome.figures)
+        return Verdict(FAILED, f"{cudnn_library(copy)} says that it is {version}.", _REINSTALL, outcome.figures)
     return Verdict(PASSED, f"It loads, and is {version}.", figures=outcome.figures)
 
 
 def check_handle(children: Children, copy: CudnnFacts, toolkits: Sequence[ToolkitFacts], target: Target) -> Verdict:
     environment = {**_environment(children, copy, toolkits), "CUDA_VISIBLE_DEVICES": target.selector}
-    outcome = children.job("cudnn.handle", environment, path=_library(copy))
+    outcome = children.job("cudnn.handle", environment, path=cudnn_library(copy))
     return not_passed(outcome, target, _HANDLE_FIX) if outcome.error else Verdict(PASSED, "It creates a handle.")

@@ -30,14 +30,16 @@ def check_frameworks(children: Children, options: Options, free: Sequence[Target
         subject = f"{name} in {python}"
         loaded = children.job("framework.load", _NO_GPU, python, name=name)
         if loaded.error:
-            yield failed(loaded, f"Install {name} in that environment. {_LIBRARY_PATH}").of("framework", subject)
+            yield failed(loaded, f"Install {name} in that environment. {_LIBRARY_PATH}").of(
+                "framework", subject, python
+            )
             yield Verdict(SKIPPED, "It does not import.").of("framework_gpu", subject)
             continue
         yield Verdict(PASSED, f"{name} {loaded.figures['version']} imports.", None, loaded.figures).of(
-            "framework", subject
+            "framework", subject, python
         )
         if options.wants("framework_gpu"):
-            yield (_compute(children, python, name, free) if free else no_gpu).of("framework_gpu", subject)
+            yield (_compute(children, python, name, free) if free else no_gpu).of("framework_gpu", subject, python)
 
 
 def _compute(children: Children, python: str, name: str, free: Sequence[Target]) -> Verdict:

@@ -11,6 +11,7 @@ KINDS = ("driver", "kernel", "bandwidth", "toolkit", "cudnn", "cudnn_handle", "f
 GPU_KINDS = ("kernel", "bandwidth", "cudnn_handle", "framework_gpu")  # those that give a GPU work
 FRAMEWORKS = ("torch", "tensorflow", "jax")
 PASSED, FAILED, SKIPPED = "passed", "failed", "skipped"
+IDLE_MIB = 256  # above what an idle driver holds, and below a job's context
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,8 @@ class Verdict:
     fix: str | None = None
     figures: dict[str, Any] = field(default_factory=dict)
 
-    def of(self, kind: str, subject: str) -> Check:
-        return Check(kind, subject, self.status, self.reason, self.fix, self.figures)
+    def of(self, kind: str, subject: str, place: str = "") -> Check:
+        return Check(kind, subject, self.status, self.reason, self.fix, self.figures, place)
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,12 @@ class Check:
     reason: str
     fix: str | None
     figures: dict[str, Any]
+    place: str = ""  # a GPU's bus id or a file's path, by which a later run knows the subject again
+
+    @property
+    def from_facts(self) -> bool:
+        """It repeats a problem of the facts."""
+        return "problem" in self.figures
 
 
 def sum_up(checks: Sequence[Check]) -> dict[str, Any]:
@@ -57,7 +64,7 @@ def sum_up(checks: Sequence[Check]) -> dict[str, Any]:
         if check.status == FAILED:
             subjects.setdefault((check.kind, check.reason, check.fix), []).append(check.subject)
     return {
-        "checks": [asdict(check) for check in checks],
+        "checks": [{key: value for key, value in asdict(check).items() if key != "place"} for check in checks],
         "passed": counts[PASSED] > 0 and not counts[FAILED],
         "summary": ", ".join(f"{counts[status]} {status}" for status in (PASSED, FAILED, SKIPPED) if counts[status]),
         "failures": [

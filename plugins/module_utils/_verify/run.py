@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from .._probe.login import read_login
@@ -11,8 +12,10 @@ from .._probe.machine import Machine
 from .._probe.survey import survey_host
 from .._probe.survey_model import Survey, own_gpus
 from .._version import numbers
+from . import history
 from .children import Children, side_by_side
 from .cudnn import check_handle, check_version
+from .findings import failed_by_facts
 from .frameworks import check_frameworks
 from .gpus import check_bandwidth, check_driver, check_kernel
 from .model import FAILED, GPU_KINDS, KINDS, PASSED, SKIPPED, Check, Options, Verdict
@@ -22,7 +25,8 @@ from .toolkits import check_toolkit
 _LEAST_READING_SECONDS = 20  # nvidia-smi needs this on a big host, however short a check's deadline is
 
 
-def verify_host(options: Options, root: str = "") -> list[Check]:
+def verify_host(options: Options, root: str = "", record: bool = False, allow_unchecked: bool = False) -> list[Check]:
+    """`record` needs root. With `allow_unchecked`, the caller judges a GPU host whose checks could not run."""
     machine = Machine(root, max(options.timeout, _LEAST_READING_SECONDS))
     needs_driver = options.wants("driver", *GPU_KINDS)
     survey = survey_host(
@@ -35,6 +39,13 @@ def verify_host(options: Options, root: str = "") -> list[Check]:
     with tempfile.TemporaryDirectory(prefix="gpufleet-verify-") as folder:
         run = _Run(machine, survey, options, Children(folder, options.timeout, library_path))
         checks = [*(run.gpus() if needs_driver else ()), *run.toolkits(), *run.cudnn(), *run.frameworks()]
+    checks += failed_by_facts(survey, options, checks)
+    checks += _failed_earlier(survey, options, checks)
+    if not allow_unchecked and (failure := _unchecked(survey, options, checks)):
+        checks.append(failure)
+    if record:
+        with suppress(OSError):  # on a full or read-only disk the result still counts, and the next run checks again
+            history.record(machine, survey, options, checks)
     # A check that ran only for the sake of another is shown where it failed.
     checks = [check for check in checks if options.wants(check.kind) or check.status == FAILED]
     for kind in KINDS:
@@ -45,6 +56,38 @@ def verify_host(options: Options, root: str = "") -> list[Check]:
         Verdict(SKIPPED, "Nothing of this kind is here.").of(kind, "this host") for kind in options.checks
     ]
     return sorted(checks, key=lambda check: KINDS.index(check.kind))
+
+
+def _failed_earlier(survey: Survey, options: Options, checks: Sequence[Check]) -> list[Check]:
+    """Of the checks that were asked for and could not run."""
+    return [
+        Verdict(
+            FAILED,
+            f"It could not run now, and it failed last time: {earlier.reason}",
+            earlier.fix,
+            {"problem": "check_failed"},
+        ).of(earlier.kind, earlier.subject, earlier.place)
+        for earlier in history.unresolved(survey, options, checks)
+        if options.wants(earlier.kind) and (not earlier.kind.startswith("framework") or earlier.place == options.python)
+    ]
+
+
+def _unchecked(survey: Survey, options: Options, checks: Sequence[Check]) -> Check | None:
+    """Unknown is not fine: a host with GPUs of its own has to pass something, and CUDA has to start on it."""
+    statuses = {check.status for check in checks}
+    wanted = [kind for kind in KINDS if options.wants(kind) and (options.python or not kind.startswith("framework"))]
+    if not own_gpus(survey.gpus) or FAILED in statuses or not wanted:
+        return None
+    driver = next((check for check in checks if check.kind == "driver"), None)
+    # A container sees all GPUs of its host, also where it only builds software.
+    if driver and driver.status == SKIPPED and not (survey.system.platform == "container" and PASSED in statuses):
+        fix = f"Clear that. If it is meant to be so, skip the checks driver, {', '.join(GPU_KINDS)}."
+        reason = f"The GPUs could not be checked. {driver.reason}"
+        return Verdict(FAILED, reason, fix, {"problem": "unchecked"}).of("driver", "this host")
+    if PASSED in statuses or "driver" in options.skip:
+        return None
+    reason = f"Nothing could be checked. {checks[0].reason if checks else 'Nothing of this kind is here.'}"
+    return Verdict(FAILED, reason, "Ask for the check driver too.", {"problem": "unchecked"}).of(wanted[0], "this host")
 
 
 class _Run:
@@ -67,7 +110,7 @@ class _Run:
 
         if self._options.wants("kernel"):
             verdicts = side_by_side(lambda target: check_kernel(self._children, target), targets)
-            yield from (verdict.of("kernel", target.subject) for target, verdict in zip(targets, verdicts))
+            yield from (target.check("kernel", verdict) for target, verdict in zip(targets, verdicts))
             ruled_out = {FAILED: Verdict(SKIPPED, "The GPU runs no kernel.")}
             targets = [
                 target if verdict.status == PASSED else replace(target, obstacle=ruled_out.get(verdict.status, verdict))
@@ -76,7 +119,7 @@ class _Run:
         self._free = [target for target in targets if not target.obstacle]
         if self._options.wants("bandwidth"):
             verdicts = side_by_side(lambda target: check_bandwidth(self._children, self._machine, target), targets)
-            yield from (verdict.of("bandwidth", target.subject) for target, verdict in zip(targets, verdicts))
+            yield from (target.check("bandwidth", verdict) for target, verdict in zip(targets, verdicts))
 
     def toolkits(self) -> Iterator[Check]:
         toolkits = self._survey.toolkits if self._options.wants("toolkit") else ()
@@ -85,15 +128,15 @@ class _Run:
         login = bool(toolkits) and read_login(self._machine).names_compiler
         verdicts = side_by_side(lambda toolkit: check_toolkit(self._children, toolkit, capabilities, login), toolkits)
         for toolkit, verdict in zip(toolkits, verdicts):
-            yield verdict.of("toolkit", f"CUDA {toolkit.version or '?'} in {toolkit.path}")
+            yield verdict.of("toolkit", f"CUDA {toolkit.version or '?'} in {toolkit.path}", toolkit.nvcc or "")
 
     def cudnn(self) -> Iterator[Check]:
         toolkits = self._survey.toolkits
         one_of_each = {target.gpu.compute_capability: target for target in reversed(self._free)}
         for copy in self._survey.cudnn if self._options.wants("cudnn", "cudnn_handle") else ():
-            subject = f"cuDNN {copy.version} in {copy.path}"
+            subject, library = f"cuDNN {copy.version} in {copy.path}", history.cudnn_library(copy)
             loaded = check_version(self._children, copy, toolkits)
-            yield loaded.of("cudnn", subject)
+            yield loaded.of("cudnn", subject, library)
             if loaded.status != PASSED:
                 yield Verdict(SKIPPED, "The cudnn check did not pass.").of("cudnn_handle", subject)
             elif not one_of_each:
@@ -101,7 +144,7 @@ class _Run:
             elif self._options.wants("cudnn_handle"):
                 for target in one_of_each.values():
                     verdict = check_handle(self._children, copy, toolkits, target)
-                    yield verdict.of("cudnn_handle", f"{subject} on {target.subject}")
+                    yield verdict.of("cudnn_handle", f"{subject} on {target.subject}", library)
 
     def frameworks(self) -> Iterator[Check]:
         if self._options.python and self._options.wants("framework", "framework_gpu"):

@@ -12,9 +12,9 @@ from .._probe.machine import Machine, which
 from .._probe.survey_model import GpuFacts, Survey, own_gpus
 from .._probe.wsl import WSL_SMI
 from .explain import GPU_FIX
-from .model import FAILED, SKIPPED, Verdict
+from .findings import from_problem
+from .model import FAILED, IDLE_MIB, SKIPPED, Check, Verdict
 
-_IDLE_MIB = 256  # above what an idle driver holds, and below a job's context
 _DAEMONS = ("nvidia-persiste", "nv-fabricmanage", "nv-hostengine", "nvidia-imex")  # as the kernel shortens them
 _HIDDEN = Verdict(SKIPPED, "This login may not open the GPU devices.")
 
@@ -27,14 +27,15 @@ class Target:
     obstacle: Verdict | None = None
     contended: bool = False  # a job may rightly keep us out
 
+    def check(self, kind: str, verdict: Verdict) -> Check:
+        return verdict.of(kind, self.subject, self.gpu.pci_bus_id or self.gpu.uuid or "integrated")
+
 
 def driver_obstacle(machine: Machine, survey: Survey) -> Verdict | None:
     """Why CUDA cannot start on this host, and whether that is a fault."""
     state = survey.driver.state
     if not own_gpus(survey.gpus):
         return Verdict(SKIPPED, "All GPUs belong to virtual machines." if survey.gpus else "This host has no GPU.")
-    if state == "absent":
-        return Verdict(SKIPPED, "No driver is installed.")
     if state == "hidden":
         return _HIDDEN
     if survey.system.platform == "container" and not machine.glob("/dev/nvidia[0-9]*"):
@@ -46,7 +47,7 @@ def driver_obstacle(machine: Machine, survey: Survey) -> Verdict | None:
     if state == "ready":
         return None
     problem = next(problem for problem in diagnose(survey) if problem.code == f"driver_{state}")
-    return Verdict(FAILED, problem.message, problem.fix)
+    return from_problem(problem)
 
 
 def find_targets(machine: Machine, survey: Survey, use_busy_gpus: bool) -> list[Target]:
@@ -92,8 +93,8 @@ def _claim(machine: Machine, survey: Survey, gpu: GpuFacts, processes: dict[str,
         return "A process is using the GPU."
     # A container is not shown other containers' processes, but it is shown their memory.
     used = gpu.usage.memory_used_mib if gpu.usage else None
-    if used is not None and used > _IDLE_MIB:
-        return f"More than {_IDLE_MIB} MiB of the GPU's memory are in use."
+    if used is not None and used > IDLE_MIB:
+        return f"More than {IDLE_MIB} MiB of the GPU's memory are in use."
     if mode.startswith("exclusive"):
         return "The GPU is in exclusive mode, where a check would lock out a job that starts meanwhile."
     if used is not None:

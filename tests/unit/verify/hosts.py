@@ -48,9 +48,9 @@ class CudaHost(FakeHost):
         self.library(directory, "libcudnn", version, version[0])
         self.write(f"{directory}/libcudnn.so.{version}", self._libraries.get(really or version, b"damaged"))
 
-    def verify(self, *checks, **options):
+    def verify(self, *checks, record=False, **options):
         options = {"search_paths": [str(self.software)], **({"checks": checks} if checks else {}), **options}
-        return sum_up(verify_host(Options(**options), str(self.root)))
+        return sum_up(verify_host(Options(**options), str(self.root), record))
 
 
 def statuses(result, kind):

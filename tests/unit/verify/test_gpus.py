@@ -105,7 +105,8 @@ def test_busy_gpus_are_used_on_request_and_may_have_no_room(host):
 
 def test_mig_is_checked_through_an_instance(host):
     host.with_gpus(extra=MIG).cuda_sees()
-    assert host.verify()["summary"] == "3 skipped"
+    [failure] = host.verify()["failures"]
+    assert "no GPU has an instance" in failure
     host.smi("GPU 0: H100 (UUID: GPU-0)\n  MIG 1g.10gb     Device  0: (UUID: MIG-abc)\n", call="-L")
     host.cuda_sees("MIG-abc")
     assert host.verify()["summary"] == "3 passed"
@@ -159,14 +160,21 @@ def damaged_libcuda(host):
     host.with_gpus().write(f"{LIB}/libcuda.so.1", "damaged")
 
 
-@pytest.mark.parametrize("state", [no_gpu, no_driver, for_guests, for_the_next_kernel, container])
-def test_what_cannot_run_is_neither_failed_nor_passed(host, state):
+@pytest.mark.parametrize("state", [no_gpu, for_guests])
+def test_a_host_without_gpus_of_its_own_is_neither_failed_nor_passed(host, state):
     state(host)
     result = host.verify()
     assert (result["summary"], result["passed"], result["failures"]) == ("3 skipped", False, [])
 
 
-@pytest.mark.parametrize("state", [not_loaded, after_a_kernel_update, mismatch, damaged_libcuda])
+@pytest.mark.parametrize("state", [for_the_next_kernel, container])
+def test_a_gpu_host_where_nothing_could_be_checked_fails(host, state):
+    state(host)
+    [failure] = host.verify()["failures"]
+    assert "could not be checked" in failure
+
+
+@pytest.mark.parametrize("state", [no_driver, not_loaded, after_a_kernel_update, mismatch, damaged_libcuda])
 def test_a_broken_driver_fails(host, state):
     state(host)
     assert host.verify()["summary"] == "1 failed, 2 skipped"

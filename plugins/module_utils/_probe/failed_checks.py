@@ -1,0 +1,42 @@
+"""The checks of cuda_verify that have failed on this host, and have not passed since."""
+
+from __future__ import annotations
+
+import glob
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .._stored import DAMAGE, checked
+from .machine import Machine
+
+PATH = "/var/lib/gpufleet/failed-checks.json"
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class FailedCheck:
+    kind: str
+    subject: str
+    reason: str
+    fix: str
+    place: str  # a GPU's bus id, the start of a file's path, or empty for the driver
+    gpus: int  # how many the host had
+
+
+def read_failed_checks(machine: Machine) -> tuple[FailedCheck, ...] | None:
+    """None where the file is there and cannot be read."""
+    if not machine.exists(PATH):
+        return ()
+    try:
+        stored = json.loads(machine.read(PATH))
+        return tuple(checked(FailedCheck(**row)) for row in stored["checks"]) if stored["format"] <= FORMAT else None
+    except DAMAGE:
+        return None
+
+
+def still_counts(machine: Machine, check: FailedCheck, own_gpus: Sequence[str | None], all_gpus: int) -> bool:
+    """Not once its subject was removed, or given to guests. A failed GPU that has left the bus is not repaired."""
+    if check.place.startswith("/"):
+        return bool(machine.glob(glob.escape(check.place) + "*"))
+    return all_gpus < check.gpus or (check.place in own_gpus if check.place else bool(own_gpus))

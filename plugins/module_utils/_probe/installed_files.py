@@ -1,0 +1,46 @@
+"""What is missing or changed of the installed packages and of the prefixes that have a record."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .machine import Machine
+from .model import Cudnn, Host, Toolkit
+from .package_files import DamagedPackage, damaged_packages
+from .packages import read_packages, uses_rpm
+from .prefix_changes import Change, find_changes
+from .prefix_records import CUDNN, TOOLKIT, is_ours
+from .recorded import RECORD_PATH, recorded_cudnn_packages, recorded_homes
+
+
+@dataclass(frozen=True)
+class FileEvidence:
+    packages: tuple[DamagedPackage, ...] = ()
+    prefixes: tuple[tuple[str, list[Change]], ...] = ()  # by home
+    gone: tuple[tuple[str, str], ...] = ()  # toolkit or cudnn, and where it was
+    unreadable: tuple[str, ...] = ()
+
+
+def read_files(machine: Machine, host: Host, toolkits: Sequence[Toolkit], cudnn: Sequence[Cudnn]) -> FileEvidence:
+    recorded, damaged = recorded_homes(machine), damaged_packages(machine, host, host.packages)
+    found = {TOOLKIT: {row.path for row in toolkits}, CUDNN: {os.path.dirname(row.path) for row in cudnn}}
+    homes = sorted({*found[TOOLKIT], *found[CUDNN], *(machine.resolve(home.path) for home in recorded or ())})
+    gone = [
+        (home.owner, f"in {home.path}")
+        for home in recorded or ()
+        if machine.resolve(home.path) not in found[home.owner] and not is_ours(machine, home.path, home.owner)
+    ]
+    if host.packages:
+        names = {package.name for package in host.packages}
+        gone += [(CUDNN, f"as package {name}") for name in recorded_cudnn_packages(machine) if name not in names]
+    unreadable = [RECORD_PATH] * (recorded is None)
+    unreadable += ["The package database"] * (damaged is None or _database_fails(machine, host))
+    prefixes = tuple((home, changes) for home in homes if (changes := find_changes(machine, home)))
+    return FileEvidence(damaged or (), prefixes, tuple(gone), tuple(unreadable))
+
+
+def _database_fails(machine: Machine, host: Host) -> bool:
+    database = "/var/lib/rpm" if uses_rpm(machine, host.system) else "/var/lib/dpkg/status"
+    return not host.packages and machine.exists(database) and read_packages(machine, host.system) is None

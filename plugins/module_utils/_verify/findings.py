@@ -1,0 +1,40 @@
+"""The facts' errors as failed checks, so that the facts and cuda_verify never disagree about a host."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from .._plan.problems import diagnose
+from .._plan.problems_files import DAMAGE_CODES
+from .._plan.problems_model import ERROR, Problem
+from .._probe.survey_model import Survey
+from .model import FAILED, GPU_KINDS, PASSED, SKIPPED, Check, Options, Verdict
+
+_RELATED = {"driver": ("driver", "kernel", "bandwidth"), "toolkit": ("toolkit",), "cudnn": ("cudnn", "cudnn_handle")}
+
+
+def _kind(problem: Problem) -> str:
+    return next((kind for kind in ("toolkit", "cudnn") if problem.code.startswith(kind)), "driver")
+
+
+def errors_to_check(survey: Survey, options: Options) -> list[Problem]:
+    wanted = {"driver": options.wants("driver", *GPU_KINDS), "toolkit": options.wants("toolkit")}
+    wanted["cudnn"] = options.wants("cudnn", "cudnn_handle")
+    errors = (problem for problem in diagnose(survey) if problem.severity == ERROR and problem.code != "check_failed")
+    return [problem for problem in errors if wanted[_kind(problem)]]
+
+
+def failed_by_facts(survey: Survey, options: Options, checks: Sequence[Check]) -> Iterator[Check]:
+    """Those that the checks have not shown already. Damaged files are always named, as they are the cause."""
+    failed = {check.kind for check in checks if check.status == FAILED}
+    driver = next((check.status for check in checks if check.kind == "driver"), None)
+    for problem in errors_to_check(survey, options):
+        kind = _kind(problem)
+        told = not failed.isdisjoint(_RELATED[kind]) or (kind == "driver" and driver == SKIPPED)
+        outdated = problem.code.startswith("fabric_") and driver == PASSED  # it was read while it still started
+        if problem.code in DAMAGE_CODES or not (told or outdated):
+            yield from_problem(problem).of(kind, f"this host ({problem.code})")
+
+
+def from_problem(problem: Problem) -> Verdict:
+    return Verdict(FAILED, problem.message, problem.fix, {"problem": problem.code})

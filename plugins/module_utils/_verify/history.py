@@ -1,0 +1,115 @@
+"""What a host remembers of its checks: failures until they pass, and passes until the next boot or driver."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, astuple
+from typing import Any
+
+from .._probe import failed_checks
+from .._probe.failed_checks import FailedCheck
+from .._probe.machine import Machine
+from .._probe.survey_model import CudnnFacts, Survey, own_gpus
+from .._stored import DAMAGE
+from .._version import major
+from .model import FAILED, GPU_KINDS, IDLE_MIB, PASSED, Check, Options
+
+PASSED_PATH = "/run/gpufleet-verified.json"  # a reboot clears it
+_FORMAT = 1
+
+
+def cudnn_library(copy: CudnnFacts) -> str:
+    """By the name that programs ask for, so that a wrong or missing link shows."""
+    return f"{copy.path}/libcudnn.so.{major(copy.version or '0')}"
+
+
+def _key(check: Check | FailedCheck) -> tuple[str, str]:
+    return check.kind, check.subject if check.kind.startswith("framework") else check.place
+
+
+def unresolved(survey: Survey, options: Options, checks: Sequence[Check]) -> list[FailedCheck]:
+    """The earlier failures whose checks have neither passed nor failed in this run."""
+    decided = {_key(check) for check in checks if check.status in (PASSED, FAILED) and not check.from_facts}
+    # A run that looked for all frameworks of an interpreter also shows which of them are no longer there.
+    searched = options.python if not options.frameworks and options.wants("framework") else None
+    found = {check.subject for check in checks}
+    return [
+        earlier
+        for earlier in survey.failed_checks
+        if _key(earlier) not in decided and (earlier.place != searched or earlier.subject in found)
+    ]
+
+
+def _driver(survey: Survey) -> str:
+    return f"{survey.driver.loaded_version} {survey.driver.kernel_modules}"
+
+
+def _subjects(survey: Survey) -> set[tuple[str, str, str]]:
+    """Kind, place and identity of each check that could run now."""
+    gpus = own_gpus(survey.gpus)
+    idle = [gpu for gpu in gpus if not (gpu.usage and (gpu.usage.memory_used_mib or 0) > IDLE_MIB)]
+    subjects = {("driver", "", "")} if gpus else set()
+    subjects |= {(kind, gpu.pci_bus_id or "", gpu.uuid or "") for gpu in idle for kind in ("kernel", "bandwidth")}
+    subjects |= {("toolkit", row.nvcc, row.version or "") for row in survey.toolkits if row.nvcc}
+    kinds = ("cudnn", "cudnn_handle") if idle else ("cudnn",)
+    return subjects | {(kind, cudnn_library(copy), copy.version or "") for copy in survey.cudnn for kind in kinds}
+
+
+def _passed_before(machine: Machine, survey: Survey) -> set[tuple[str, str, str]]:
+    try:
+        stored = json.loads(machine.read(PASSED_PATH))
+        current = stored["format"] == _FORMAT and stored["driver"] == _driver(survey)
+        return {(kind, place, identity) for kind, place, identity in stored["checks"]} if current else set()
+    except DAMAGE:
+        return set()
+
+
+def has_unchecked(machine: Machine, survey: Survey, options: Options) -> bool:
+    return any(options.wants(kind) for kind, *__ in _subjects(survey) - _passed_before(machine, survey))
+
+
+def record(machine: Machine, survey: Survey, options: Options, checks: Sequence[Check]) -> None:
+    """A failure that only repeats the facts is not kept: the facts have it for as long as it holds."""
+    failures = unresolved(survey, options, checks)
+    failures += [
+        FailedCheck(check.kind, check.subject, check.reason, check.fix or "", check.place, len(survey.gpus))
+        for check in checks
+        if check.status == FAILED and not check.from_facts and (check.place or check.kind == "driver")
+    ]
+    rows = [asdict(check) for check in sorted(set(failures), key=astuple)]
+    passed = {(check.kind, check.place) for check in checks if check.status == PASSED}
+    # Work that a GPU was not free for is still owed. What is skipped for another reason will be skipped again.
+    done = {
+        subject
+        for subject in _subjects(survey)
+        if options.wants(subject[0]) and (subject[0] not in GPU_KINDS or subject[:2] in passed)
+    }
+    done |= _passed_before(machine, survey)
+    sound = all(check.status != FAILED for check in checks)
+    stored = {"format": _FORMAT, "driver": _driver(survey), "checks": sorted(done)}
+    _store(machine, PASSED_PATH, stored if sound else None)
+    _store(machine, failed_checks.PATH, {"format": failed_checks.FORMAT, "checks": rows} if rows else None)
+
+
+def _store(machine: Machine, path: str, content: dict[str, Any] | None) -> None:
+    """Whole or not at all, and readable by all, as the facts need no root."""
+    folder = os.path.dirname(machine.root + path)
+    if content is None:
+        if machine.exists(path):
+            os.unlink(machine.root + path)
+            with suppress(OSError):
+                os.rmdir(folder)
+        return
+    if not os.path.isdir(folder):
+        os.makedirs(folder)
+        os.chmod(folder, 0o755)
+    with tempfile.NamedTemporaryFile("w", dir=folder, prefix=".gpufleet", suffix="~", delete=False) as draft:
+        json.dump(content, draft, indent=1)
+        draft.flush()
+        os.fsync(draft.fileno())
+        os.fchmod(draft.fileno(), 0o644)
+    os.replace(draft.name, machine.root + path)
