@@ -28,7 +28,7 @@ def plan_verification(session: Session, wish: Wish, given: Mapping[str, Any]) ->
         options = replace(options, skip=list(dict.fromkeys([*options.skip, "driver", *GPU_KINDS])))
     steps = [step for part in result["steps"].values() for step in part]
     stack = result["stack"]
-    is_due = any(step["state"] == "present" for step in steps)
+    is_due = any(step["state"] != "absent" for step in steps)
     result["problems"] = []
     if not steps and not result["skipped_because"] and any(stack.get(part) for part in ("driver", "toolkits")):
         is_due = _read_health(session, replace(options, search_paths=[*options.search_paths, *result["prefixes"]]))

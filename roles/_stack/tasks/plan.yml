@@ -6,7 +6,7 @@
     toolkit_state: "{{ cuda_toolkit_state | default(omit) }}"
     cudnn_state: "{{ cudnn_state | default(omit) }}"
     keep_index: true
-    verify: "{{ __plan_verify if __stack_verifies is defined else omit }}"
+    verify: "{{ omit if __stack_manage is defined else __plan_verify }}"  # a role alone does not verify
   vars:
     __plan_verify:
       checks: >-
