@@ -13,6 +13,8 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.upstreams im
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.conda import ensure_conda
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.conda_removal import remove_conda
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.site import Site
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.prefix_changes import find_changes
 
 from tests.integration.install.fleet import Run, tool
 
@@ -96,6 +98,21 @@ def test_a_users_environment_keeps_its_packages(tmp_path):
     remove(home, "cudnn")
     assert sorted(home.glob("conda-meta/*.json")) == before
     subprocess.run([home / "bin/zstd", "--version"], check=True)
+
+
+def test_a_zeroed_library_is_repaired_though_the_tools_cache_shares_the_damage(tmp_path, monkeypatch):
+    monkeypatch.setenv("MAMBA_ROOT_PREFIX", str(tmp_path / "root"))  # this test spoils the cache
+    home = tmp_path / "env"
+    ensure(home, "cudnn")
+    assert find_changes(Machine(), str(home)) == []
+    library = (home / "lib/libgcc_s.so.1").resolve()
+    sound = library.read_bytes()
+    assert library.stat().st_nlink == 2
+    library.write_bytes(bytes(len(sound)))
+    assert [(row.name, row.kind) for row in find_changes(Machine(), str(home))] == [("lib/libgcc_s.so.1", "damaged")]
+    assert "lib/libgcc_s.so.1" in ensure(home, "cudnn").warnings[0]
+    assert (library.read_bytes(), find_changes(Machine(), str(home))) == (sound, [])
+    assert not ensure(home, "cudnn").changes
 
 
 def test_a_version_that_does_not_exist_leaves_nothing(tmp_path):

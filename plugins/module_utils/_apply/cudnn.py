@@ -20,6 +20,7 @@ from .._probe.machine import Machine
 from .._probe.prefix_records import CUDNN, is_ours, read_installed
 from .._version import agree, major, series, upstream
 from .prefix_repair import repair, report_replaced
+from .repair import repair_packages
 from .session import CUDNN_IN, Session
 
 
@@ -27,9 +28,10 @@ def ensure_cudnn(session: Session, choice: CudnnChoice, toolkit_major: int | Non
     """Returns the version, which for an archive may be a fallback."""
     usual = session.params.get("cudnn_components") or ("headers",)
     components = list(dict.fromkeys(("runtime", *(choice.placement.components or usual))))
+    if choice.home is None and choice.method == "package":
+        _ensure_packages(session, choice, components)
+    repair_packages(session, CUDNN)
     if choice.home is None:
-        if choice.method == "package":
-            _ensure_packages(session, choice, components)
         return choice.version
     record = read_installed(Machine(), choice.home, CUDNN)
     if choice.installed and not is_ours(Machine(), choice.home, CUDNN) and not tree.interrupted(choice.home):

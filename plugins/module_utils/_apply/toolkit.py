@@ -26,6 +26,7 @@ from .cudnn import remove_cudnn_from
 from .host_compiler import ensure_compiler
 from .installer import Installer
 from .prefix_repair import repair, report_replaced
+from .repair import repair_packages
 from .session import Session
 from .toolkit_packages import install_toolkit_packages, is_satisfied
 
@@ -63,6 +64,7 @@ def ensure_toolkit(session: Session, choice: ToolkitChoice, make_default: bool) 
     elif ours:
         ensure_toolkit_files(session, choice, components, record)
         report_replaced(session, home, TOOLKIT)
+    repair_packages(session, TOOLKIT)
     if choice.compat:
         _ensure_compat(session.installer, component, series(choice.version))
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 from .._catalog.redistributables import FULL, implied
 from .._errors import Refusal
+from .._plan.upstreams import read_location
 from .._probe.prefix_changes import DAMAGED, REPLACED
 from .._probe.prefix_records import CUDNN, TOOLKIT, Installed, record_path
 from .._version import agree, major, series
@@ -195,8 +196,16 @@ def _foretell(site: Site, tool: str, home: str, job: _Job, channel: str) -> None
         command = ["install", f"--prefix={home}"] if exists else ["create", f"--prefix={scratch}/environment"]
         caches = {"CONDA_PKGS_DIRS": f"{scratch}/pkgs", "XDG_CACHE_HOME": scratch}
         answer = _solve(site, tool, [*command, "--dry-run", *job.specs], channel, caches)
-    for row in answer.get("actions", {}).get("FETCH", []) if isinstance(answer, dict) else []:
+    rows = answer.get("actions", {}).get("FETCH", []) if isinstance(answer, dict) else []
+    for row in rows:
         site.downloads[row.get("fn") or row["name"]] = int(row.get("size") or 0)
+    # The tool has read only the index. Elsewhere than at an address that we were given, a 404 may ask for a login.
+    if base := read_location(f"file://{channel}" if channel.startswith("/") else channel):
+        from .confirm import require_listed
+
+        urls = [re.sub(r"(?<=://)[^/]*@", "", str(row.get("url"))) for row in rows]
+        ours = [replace(base, url=url) for url in urls if url.startswith(f"{base.url}/") and "/t/" not in url]
+        require_listed(site, ours, "Synchronise the channel (gpufleet_conda_channel), then run again.")
 
 
 def _install(site: Site, tool: str, home: str, owner: str, job: _Job, channel: str, scratch: str) -> None:

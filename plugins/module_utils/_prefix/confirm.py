@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 
 from .._errors import Refusal
+from .._plan.upstreams import Location
 from .site import Download, Site
 from .transfer import NotFound, Transient, peek, retry, shown
 from .unpack import is_web_page
+
+_AT_ONCE = 8
+_SHORT_TIMEOUT = 5
 
 
 class _OtherSize(Refusal):
@@ -40,3 +47,33 @@ def _ask(site: Site, download: Download) -> int:
             "Copy the file to the mirror again.",
         )
     return found.size or download.size or 0
+
+
+def require_listed(site: Site, locations: Sequence[Location], fix: str) -> None:
+    """For files that another program will fetch, with proxies and logins of its own: only a plain 404 counts."""
+    out_of_reach = threading.Event()
+
+    def is_missing(location: Location) -> bool:
+        try:
+            if not out_of_reach.is_set():
+                retry(site, partial(_touch, site, location), (NotFound,))  # a mirror may be synchronising
+        except NotFound:
+            out_of_reach.set()  # one is enough
+            return True
+        except Refusal:
+            out_of_reach.set()
+        return False
+
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        missing = [location for location, gone in zip(locations, pool.map(is_missing, locations)) if gone]
+    if missing:
+        raise Refusal(f"The index lists {shown(missing[0])}, which is not there.", fix)
+
+
+def _touch(site: Site, location: Location) -> None:
+    try:
+        peek(site, location, 0, _SHORT_TIMEOUT)
+    except Refusal as refusal:
+        if isinstance(refusal, Transient) and "HTTP 501" not in refusal.cause:
+            raise
+        peek(site, location, 1, _SHORT_TIMEOUT)

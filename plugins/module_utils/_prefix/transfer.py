@@ -85,14 +85,15 @@ class Glimpse:
     start: bytes
 
 
-def peek(site: Site, location: Location, length: int) -> Glimpse:
+def peek(site: Site, location: Location, length: int, timeout: int | None = None) -> Glimpse:
     """Asks for the first `length` bytes, and with HEAD for none. A server that sends more is cut off."""
     from http.client import HTTPException
 
     if location.url.startswith("file:"):
         with request(site, location) as response:
             return Glimpse(response.length, "", response.body.read(length))
-    with closing(_send(site, location, *(("GET", f"0-{length - 1}") if length else ("HEAD", "")))) as body:
+    method, span = ("GET", f"0-{length - 1}") if length else ("HEAD", "")
+    with closing(_send(site, location, method, span, timeout or TIMEOUT)) as body:
         told = body.headers.get("Content-Range", "").rpartition("/")[2]
         size = told if body.status == 206 else body.headers.get("Content-Length", "")
         try:
@@ -109,7 +110,7 @@ def _open_file(location: Location) -> Response:
     return Response(location, open(path, "rb"), 0, os.path.getsize(path))
 
 
-def _send(site: Site, location: Location, method: str, span: str) -> Any:
+def _send(site: Site, location: Location, method: str, span: str, timeout: int) -> Any:
     from http.client import HTTPException
     from urllib.error import HTTPError
 
@@ -129,11 +130,11 @@ def _send(site: Site, location: Location, method: str, span: str) -> Any:
             unredirected_headers=["Authorization"],
             ca_path=site.ca_path,
             decompress=False,
-            timeout=TIMEOUT,
+            timeout=timeout,
         )
     except HTTPError as error:
         if error.code == 416 and span:
-            return _send(site, location, method, "")
+            return _send(site, location, method, "", timeout)
         if error.code >= 500 or error.code in (408, 429):
             raise _unreachable(location, f"HTTP {error.code}") from None
         raise (NotFound if error.code == 404 else Refusal)(
@@ -146,7 +147,7 @@ def _send(site: Site, location: Location, method: str, span: str) -> Any:
 
 
 def _open_http(site: Site, location: Location, offset: int) -> Response:
-    body = _send(site, location, "GET", f"{offset}-" if offset else "")
+    body = _send(site, location, "GET", f"{offset}-" if offset else "", TIMEOUT)
     resumed = re.match(r"bytes ([0-9]+)-", body.headers.get("Content-Range", "")) if body.status == 206 else None
     start = int(resumed.group(1)) if resumed else 0
     if offset and start not in (0, offset):

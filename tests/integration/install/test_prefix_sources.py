@@ -69,10 +69,9 @@ def test_recorded_prefixes_are_repaired_whether_or_not_the_run_names_them(fleet,
     assert all(name in run.output for name in zeroed)
     assert not [request for request in fleet.mirror.requests() if "archive" in request]
 
-    host.copy_in(cudnn_archive("9.10"), "/tmp/new.tar.xz")
-    host.run(
-        f"cd /tmp; python3 -m tarfile -e new.tar.xz new; cp -P new/*/lib/* {named}/lib64; cp new/*/include/* {named}/include"
-    )
+    host.copy_in(cudnn_archive("9.10"), "/srv/new.tar.xz")
+    host.run("python3 -m tarfile -e /srv/new.tar.xz /tmp/new")
+    host.run(f"cd /tmp/new/*; cp -P lib/* {named}/lib64; cp include/* {named}/include")
     fleet.mirror.clear()
     run = fleet.play(ROLES, cuda_toolkit_version=[first]).succeeded()
     assert (run.changed, fleet.mirror.requests()) == ({"node": 0}, [])

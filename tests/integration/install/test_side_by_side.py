@@ -22,7 +22,9 @@ def send(host, file, path):
 
 
 def digest(host, home):
-    listing = "find . -type l -printf '%p %l\\n' -o -type f -printf '%m ' -exec sha256sum {} \\; -o -print"
+    # A record notes when its files were written, so only its name and mode are compared.
+    listing = "find . -type l -printf '%p %l\\n' -o -path './.gpufleet/*.json' -printf '%m %p\\n'"
+    listing += " -o -type f -printf '%m ' -exec sha256sum {} \\; -o -print"
     return sorted(host.run(f"cd '{home}' && {listing}").stdout.splitlines())
 
 

@@ -4,6 +4,7 @@ import shutil
 import ssl
 import subprocess
 import threading
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -12,6 +13,7 @@ import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.upstreams import Location
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix import download
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.confirm import require_listed
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.download import (
     Download,
     fetch,
@@ -135,6 +137,15 @@ def test_foretelling_refuses_what_the_download_would(site, server, file, body, m
     server.files["/a.tar.xz"] = body
     with pytest.raises(Refusal, match=message):
         foretell(site, [file])
+
+
+@pytest.mark.parametrize("fault", [None, 401, 503])
+def test_a_package_that_apt_will_fetch_is_missing_only_by_a_plain_404(site, server, file, fault):
+    absent = Location(f"{server.url}/b.deb")
+    require_listed(site, [file.location], "Synchronise.")
+    server.faults += [fault] * bool(fault)
+    with nullcontext() if fault else pytest.raises(Refusal, match=r"lists .*/b\.deb, which is not there"):
+        require_listed(site, [absent], "Synchronise.")
 
 
 def test_credentials_stay_with_their_host(site, serve):
