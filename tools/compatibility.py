@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog import frameworks, gpus, releases, systems
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog import frameworks, glibc, gpus, releases, systems
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._version import major, series
 
 
@@ -72,6 +72,11 @@ def page() -> str:
                 ),
             ),
             table(
+                "glibc",
+                "From glibc, First CUDA whose nvcc compiles, Clashing function",
+                ((row.glibc, row.first_cuda, f"`{row.function}`") for row in glibc.GLIBC_LIMITS),
+            ),
+            table(
                 "cuDNN",
                 "Releases, CUDA majors, Capabilities",
                 (
@@ -81,9 +86,16 @@ def page() -> str:
             ),
             table(
                 "Frameworks",
-                "Releases, CUDA (the default first), cuDNN, Capabilities on x86_64, PTX",
+                "Releases, CUDA (the default first), cuDNN, Capabilities on x86_64, PTX, Capabilities on Arm",
                 (
-                    (label, build.cuda, build.cudnn, build.capabilities, build.ptx)
+                    (
+                        label,
+                        build.cuda,
+                        build.cudnn,
+                        build.capabilities,
+                        build.ptx,
+                        build.arm_capabilities or "no wheel",
+                    )
                     for (name, all_builds), rows in builds
                     for label in [f"{name} {span([row.label for row in rows])}"]
                     for build in all_builds
@@ -91,7 +103,7 @@ def page() -> str:
             ),
             table(
                 "Systems",
-                "System, First NVIDIA branch, Own branches, First CUDA package, First cuDNN package, gcc",
+                "System, First NVIDIA branch, Own branches, First CUDA package, First cuDNN package, gcc, glibc",
                 (
                     (
                         f"{row.family} {row.release}",
@@ -100,6 +112,7 @@ def page() -> str:
                         row.first_cuda,
                         row.first_cudnn,
                         row.gcc,
+                        glibc.usual_glibc("rocky" if row.family == "el" else row.family, row.release),
                     )
                     for row in systems.SYSTEMS
                 ),

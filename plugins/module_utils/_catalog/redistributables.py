@@ -42,7 +42,7 @@ _WHOLE = {
     RUNTIME: set(),
     COMPILER: _BASE | _COMPILER | {"cuda_nvdisasm"},  # cuobjdump calls it
     DEVELOPMENT: _BASE | _LIBRARIES | _HEADERS,
-    FULL: _BASE | _COMPILER | _LIBRARIES | _HEADERS | _TOOLS | {"cuda_nvdisasm", *PROFILERS},
+    FULL: _BASE | _COMPILER | _LIBRARIES | _HEADERS | _TOOLS | {"cuda_nvdisasm", "cuda_tileiras", *PROFILERS},
 }
 
 

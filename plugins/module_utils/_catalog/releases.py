@@ -10,7 +10,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import lru_cache
 
-from .._version import numbers
+from .._version import agree, numbers, series
 
 FIRST_OPEN_BRANCH = 515
 OPEN_BY_DEFAULT_FROM = 560
@@ -129,6 +129,13 @@ def driver_reaches(driver: str, needed: str) -> bool:
     """Whether a driver is new enough. A bare branch stands for its newest release."""
     have = numbers(driver)
     return have >= numbers(needed)[: len(have)]
+
+
+def cudnn_cuda_majors(version: str, releases: tuple[CudnnRelease, ...] = CUDNN_RELEASES) -> set[int]:
+    """Those that it has a build for. A release that the catalog lacks is like the one before it."""
+    rows = [row for row in releases if agree(series(row.version), version)]
+    rows = rows or [row for row in releases if numbers(row.version) < numbers(version)][-1:]
+    return {cuda_major for row in rows for cuda_major in row.cuda_majors}
 
 
 def max_cuda_version(driver: str) -> str | None:

@@ -6,14 +6,17 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from .._catalog.catalog import Catalog
+from .._catalog.glibc import glibc_limit, usual_glibc
 from .._catalog.releases import CudaSeries
 from .._catalog.systems import OperatingSystem
 from .._probe.model import Host
+from .._version import agree
 from .compatibility import compat_allowed, driver_objection, toolkit_objection
+from .glibc import UNAFFECTED_METHODS, glibc_cause
 from .hardware import Target
 from .offer import ExpectedOffer, Offer
 from .typed import AUTO
-from .wish import Wish
+from .wish import ToolkitWish, Wish
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,26 @@ class Context:
     def toolkits(self) -> list[CudaSeries]:
         """The series that these GPUs run, oldest first."""
         return [row for row in self.catalog.toolkits if not toolkit_objection(row.version, self.targets)]
+
+    def glibc_objection(self, wished: ToolkitWish, version: str) -> str | None:
+        """Only for an entry that brings nvcc."""
+        system, placement = self.host.system, wished.placement
+        glibc = system.glibc or usual_glibc(system.distribution, system.release)
+        limit = glibc_limit(glibc, version)
+        if not limit or placement.method in UNAFFECTED_METHODS:
+            return None
+        if {"full", "compiler"}.isdisjoint(placement.components or self.wish.toolkit_components):
+            return None
+        return f"The nvcc of CUDA {version} {glibc_cause(glibc, limit)}."
+
+    def compiling(self, wished: ToolkitWish) -> list[CudaSeries]:
+        """Those of `toolkits` that glibc lets this entry install."""
+        return [row for row in self.toolkits if not self.glibc_objection(wished, row.version)]
+
+    def can_have(self, wished: ToolkitWish, row: CudaSeries) -> bool:
+        """What is installed stays, whatever glibc makes of it."""
+        installed = (toolkit.version for toolkit in self.host.toolkits if toolkit.nvcc and toolkit.version)
+        return not self.glibc_objection(wished, row.version) or any(agree(row.version, have) for have in installed)
 
     def compat_allowed(self, driver: str | None, toolkit: CudaSeries) -> bool:
         return driver is not None and compat_allowed(driver, toolkit, self.targets, self.catalog)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from .._catalog.catalog import Catalog
-from .._catalog.releases import CudnnRelease
+from .._catalog.releases import CudnnRelease, cudnn_cuda_majors
 from .._errors import Refusal
 from .._probe.model import Cudnn
 from .._version import agree, major, numbers, series
@@ -83,7 +83,11 @@ def choose_cudnn(
         context.warnings.append(f"No cuDNN {least or 'release'} fits this host's CUDA and GPUs, so none is installed.")
         return None
     fresh = _packaged(context, wanted, least, builds) if place is None else None
-    obstacle = _obstacle(context, fresh, wanted, builds, packaged) if place is None else None
+    obstacle = (
+        _obstacle(context, fresh and replace(fresh, placement=placement), wanted, builds, packaged)
+        if place is None
+        else None
+    )
     if obstacle and (method == "package" or home is None):
         raise obstacle
     if obstacle:
@@ -213,12 +217,17 @@ def _installed(
     for copy in sorted(context.host.cudnn, key=lambda copy: numbers(copy.version or ""), reverse=True):
         if not copy.version or not copy.path.startswith(f"{home}/" if home else "/usr/lib"):
             continue
-        if copy.cuda_major not in (*cuda_majors, None) or not (accepted == AUTO or agree(copy.version, accepted)):
+        if not (accepted == AUTO or agree(copy.version, accepted)):
+            continue
+        # Only a package says which build it is. Of other copies, that is a guess from where they lie.
+        built = cuda_majors if copy.method == "package" else cudnn_cuda_majors(copy.version, context.catalog.cudnn)
+        possible = [cuda for cuda in cuda_majors if cuda in built and copy.cuda_major in (cuda, None)]
+        if not possible:
             continue
         row = next((row for row in context.catalog.cudnn if series(row.version) == series(copy.version)), None)
         objection = row and cudnn_objection(row, None, context.targets)
         if not objection:
-            return CudnnChoice(copy.version, copy.cuda_major or cuda_majors[0], named, copy, copy.method)
+            return CudnnChoice(copy.version, possible[0], named, copy, copy.method)
         if not named and copy.method == "package":
             fitting = [series(row.version) for __, row in _builds(context, cuda_majors)]
             raise Conflict(
@@ -258,13 +267,17 @@ def _obstacle(
 ) -> Conflict | None:
     """Why it cannot be a package."""
     if fresh:
-        rival = _rival(context, fresh, earlier)
-        cause = f"Packages allow one cuDNN {major(fresh.version)} on a host, and {rival} has that place."
-        return (
-            Conflict(cause, advice="Remove the other, or install this one by archive into a toolkit.")
-            if rival
-            else None
-        )
+        if rival := _rival(context, fresh, earlier):
+            return Conflict(
+                f"Packages allow one cuDNN {major(fresh.version)} on a host, and {rival} has that place.",
+                advice="Remove the other, or install this one by archive into a toolkit.",
+            )
+        if rival := _rival_headers(context, fresh, earlier):
+            return Conflict(
+                f"Packages allow the headers of one cuDNN on a host, and {rival} has that place.",
+                advice="Set cudnn_components: [runtime] for one, or install this one by archive into a toolkit.",
+            )
+        return None
     cuda_major = builds[0][0]
     fitting = {series(row.version) for __, row in _builds(context, [cuda_major])}
     usable = [offered for offered in context.offer.cudnn_versions(cuda_major) if series(offered) in fitting]
@@ -312,3 +325,15 @@ def _rival(context: Context, fresh: CudnnChoice, earlier: list[CudnnChoice]) -> 
     ]
     same_major = (f"{version} for CUDA {cuda}" for version, cuda in rivals if major(version) == major(fresh.version))
     return next(same_major, None)
+
+
+def _rival_headers(context: Context, fresh: CudnnChoice, earlier: list[CudnnChoice]) -> str | None:
+    """The runtimes of cuDNN 8 and 9 live side by side, and their development packages conflict."""
+
+    def with_headers(choice: CudnnChoice) -> bool:
+        return bool(set(choice.placement.components or context.wish.cudnn_components) - {"runtime"})
+
+    holders = [choice.version for choice in earlier if with_headers(choice)]
+    holders += [str(copy.version) for copy in context.host.cudnn if copy.method == "package" and copy.headers]
+    others = (version for version in holders if numbers(version) >= (8,) and major(version) != major(fresh.version))
+    return next(others, None) if with_headers(fresh) else None

@@ -166,13 +166,14 @@ def _fresh(context: Context, toolkits: list[CudaSeries], replaced: DriverChoice 
     partial = {row.branch for row in branches for toolkit in toolkits if not runs_fully(str(row.branch), toolkit)}
     present = replaced and replaced.branch
     attempts.sort(key=lambda attempt: (attempt[0].branch in partial, attempt[0].branch != present))
-    for row, source in attempts:
+    # Who only changes where a driver comes from expects no other version, whichever source has that.
+    same = replaced.version if replaced and wish.driver == AUTO and wish.take_over else None
+    first = [(row, source, True) for row, source in attempts if same and row.branch == attempts[0][0].branch == present]
+    for row, source, only_the_same in (*first, *((row, source, False) for row, source in attempts)):
         for flavour in _flavours(context, row.branch, replaced):
             offered = _offered(context, replace(shape, source=source, branch=row.branch, kernel_modules=flavour))
             wanted = str(row.branch) if wish.driver == AUTO else wish.driver
-            # Who only changes where a driver comes from expects no other version.
-            same = replaced and wish.driver == AUTO and wish.take_over and replaced.version in offered
-            version = replaced.version if replaced and same else newest_match(offered, wanted)
+            version = same if same in offered else None if only_the_same else newest_match(offered, wanted)
             if version:
                 choice = DriverChoice(version, flavour, source, False, compute_only, prebuilt, shape.fabric)
                 _explain(context, choice, row, toolkits)

@@ -11,6 +11,7 @@ from .compatibility import cudnn_objection, driver_objection, runs_fully
 from .conflict import Conflict
 from .context import Context
 from .driver_choice import fixed_driver, likely_driver
+from .glibc import WITHOUT_HOST_HEADERS
 from .hardware import Target
 from .typed import AUTO, NONE
 from .wish import FrameworkWish, ToolkitWish
@@ -23,7 +24,7 @@ class FrameworkChoice:
     wish: FrameworkWish
     release: FrameworkRelease
     build: Build
-    toolkit: CudaSeries  # the build's own series, or the next of its major that can target these GPUs
+    toolkit: CudaSeries  # the build's own series, or the next of its major that builds for these GPUs on this host
 
     @property
     def version(self) -> str:
@@ -77,13 +78,19 @@ def _best(
         for build in release.builds
         if agree(build.cuda, wished.cuda or build.cuda)
     ]
-    if context.host.system.architecture == "aarch64":  # where some Arm builds are known, take no guess at others
-        known = {release.key for release in releases if any(build.arm_capabilities for build in release.builds)}
-        candidates = [pair for pair in candidates if pair[1].arm_capabilities or pair[0].key not in known]
+    cause = f"The catalog has no {'such CUDA build' if releases else 'release'} of {wished.text}."
+    if candidates and context.host.system.architecture == "aarch64":
+        cause = f"{wished.text} has no wheel with CUDA for Arm."
+        candidates = [pair for pair in candidates if pair[1].arm_capabilities]
     named = [entry.version for entry in context.wish.named_toolkits]
-    candidates.sort(key=lambda pair: not any(agree(pair[1].cuda, version) for version in named))
-    unknown = f"The catalog has no {'such CUDA build' if releases else 'release'} of {wished.text}."
-    causes = [(0, unknown)]
+    candidates.sort(
+        key=lambda pair: (
+            not any(agree(pair[1].cuda, version) for version in named),
+            releases.index(pair[0]),
+            _distance_to_compile(context, pair[1]),
+        )
+    )
+    causes = [(0, cause)]
     for release, build in candidates:
         toolkit = _toolkit(context, build)
         unserved = next((target for target in context.targets if not _serves(context, build, target)), None)
@@ -91,10 +98,10 @@ def _best(
             causes.append((1, f"{wished.text} has no build for the {unserved or context.gpu_names}."))
             continue
         choice = FrameworkChoice(wished, release, build, toolkit)
-        if cause := _library_cause(context, choice):
-            causes.append((2, cause))
-        elif cause := _driver_cause(context, choice):
-            causes.append((3, f"{choice.title} needs CUDA {build.cuda} for the {context.gpu_names}. {cause}"))
+        if objection := _library_cause(context, choice):
+            causes.append((2, objection))
+        elif objection := _driver_cause(context, choice):
+            causes.append((3, f"{choice.title} needs CUDA {build.cuda} for the {context.gpu_names}. {objection}"))
         else:
             return choice, ""
     return None, max(causes, key=lambda cause: cause[0])[1]
@@ -104,8 +111,24 @@ def _toolkit(context: Context, build: Build) -> CudaSeries | None:
     rows = [row for row in context.toolkits if (major(build.cuda) + 1,) > numbers(row.version) >= numbers(build.cuda)]
     first = max((numbers(target.generation.first_cuda) for target in context.targets if target.known), default=())
     native = [row for row in rows if numbers(row.version) >= first]
+    usable = [row for row in native or rows if _can_have(context, row)]
     # cuda-compat comes with a toolkit, and so does not count for wheels.
-    return replace((native or rows)[0], compat_from=None, compat_also=()) if rows else None
+    return replace((usable or native or rows)[0], compat_from=None, compat_also=()) if rows else None
+
+
+def _can_have(context: Context, row: CudaSeries) -> bool:
+    """Whether glibc allows it, where the toolkit follows the framework. A bare major leaves that open too."""
+    open_entries = (entry for entry in context.wish.toolkits if len(numbers(entry.version)) < 2)
+    return all(context.can_have(entry, row) for entry in open_entries)
+
+
+def _distance_to_compile(context: Context, build: Build) -> int:
+    """0 where the build's own toolkit compiles here, 1 where a later one of its major does, and else 2."""
+    own = next(row for row in context.catalog.toolkits if row.version == build.cuda)
+    if _can_have(context, own):
+        return 0
+    toolkit = _toolkit(context, build)
+    return 1 if toolkit and _can_have(context, toolkit) else 2
 
 
 def _has_cudnn(context: Context, build: Build) -> bool:
@@ -166,7 +189,8 @@ def _driver_cause(context: Context, choice: FrameworkChoice) -> str | None:
 
 def _explain(context: Context, choice: FrameworkChoice) -> None:
     build, title = choice.build, choice.title
-    kind = "default " if build == choice.release.builds[0] else ""
+    on_arm = context.host.system.architecture == "aarch64"
+    kind = "Arm " if on_arm else "default " if build == choice.release.builds[0] else ""
     bounds = [f"the {context.gpu_names}", *(f"CUDA {entry.version}" for entry in context.wish.named_toolkits)]
     bounds += [f"driver {driver}"] if (driver := fixed_driver(context)) else []
     context.reasons.append(
@@ -190,8 +214,6 @@ def _explain(context: Context, choice: FrameworkChoice) -> None:
         )
     if choice.wish.newer:
         context.warnings.append(f"{title} is newer than the catalog, so it is planned like {choice.release.series}.")
-    if context.host.system.architecture == "aarch64" and not build.arm_capabilities:
-        context.warnings.append(f"Whether {title} has this build for Arm is not confirmed.")
     for target in context.targets:
         if not target.known:
             context.warnings.append(f"Whether {title} runs on {target} is not known.")
@@ -203,11 +225,26 @@ def _explain(context: Context, choice: FrameworkChoice) -> None:
             )
 
 
-def toolkits_for(frameworks: list[FrameworkChoice], wished: tuple[ToolkitWish, ...]) -> tuple[ToolkitWish, ...]:
+def _entry_for(context: Context, auto: ToolkitWish, choice: FrameworkChoice) -> ToolkitWish | None:
+    """Of a toolkit that could compile nothing, a framework gets only what it loads."""
+    entry = replace(auto, version=choice.toolkit.version, default=False)
+    if context.can_have(auto, choice.toolkit):
+        return entry
+    clash = context.glibc_objection(auto, entry.version)
+    if choice.release.brings_libraries:
+        context.warnings.append(
+            f"{clash} {choice.title} brings its own libraries, so it gets no toolkit. {WITHOUT_HOST_HEADERS}"
+        )
+        return None
+    context.warnings.append(f"{clash} So {choice.title} gets only its libraries.")
+    return replace(entry, placement=replace(auto.placement, components=("runtime",)))
+
+
+def toolkits_for(context: Context, frameworks: list[FrameworkChoice]) -> tuple[ToolkitWish, ...]:
     """`auto` becomes the frameworks' series, and every toolkit learns the cuDNN that they were built with."""
+    wished = context.wish.toolkits
     if frameworks and [entry.version for entry in wished] == [AUTO]:
-        versions = dict.fromkeys(choice.toolkit.version for choice in frameworks)
-        wished = tuple(replace(wished[0], version=version, default=False) for version in versions)
+        wished = tuple(dict.fromkeys(filter(None, (_entry_for(context, wished[0], choice) for choice in frameworks))))
 
     def informed(entry: ToolkitWish) -> ToolkitWish:
         kin = [choice for choice in frameworks if major(choice.build.cuda) == major(entry.version)]

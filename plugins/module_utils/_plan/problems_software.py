@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from .._catalog.glibc import glibc_limit
 from .._catalog.gpus import GENERATIONS
 from .._catalog.releases import BRANCHES, CUDNN_RELEASES, MINOR_COMPATIBILITY_DRIVER, driver_reaches, max_cuda_version
 from .._probe.survey_model import CudnnFacts, Survey, ToolkitFacts, own_gpus
 from .._version import agree, major, numbers, series
+from .glibc import UNAFFECTED_METHODS, glibc_cause, glibc_fix
 from .problems_model import ERROR, INFO, WARNING, Problem, describe
 
 
@@ -17,6 +19,7 @@ def software_problems(survey: Survey) -> Iterator[Problem]:
         yield from _toolkit_and_driver(survey, toolkit)
         yield from _toolkit_and_gpus(survey, toolkit)
         yield from _compiler(survey, toolkit)
+        yield from _glibc(survey, toolkit)
     for copy in survey.cudnn:
         yield from _cudnn(survey, copy)
     yield from _nvcc_on_path(survey)
@@ -99,6 +102,18 @@ def _compiler(survey: Survey, toolkit: ToolkitFacts) -> Iterator[Problem]:
             WARNING,
             f"{_name(toolkit)} accepts gcc up to {limit}, but the host's is {gcc}, so nvcc compiles nothing.",
             f"Install gcc and g++ {limit}, and link them into {toolkit.path}/bin as gcc and g++ or pass `-ccbin`.",
+        )
+
+
+def _glibc(survey: Survey, toolkit: ToolkitFacts) -> Iterator[Problem]:
+    limit = glibc_limit(survey.system.glibc, toolkit.version)
+    spared = toolkit.method in UNAFFECTED_METHODS or toolkit.path in survey.software.with_patched_headers
+    if limit and toolkit.nvcc and not spared:
+        yield Problem(
+            "glibc_too_new",
+            WARNING,
+            f"The nvcc of {_name(toolkit)} {glibc_cause(survey.system.glibc, limit)}.",
+            glibc_fix(limit, [gpu.compute_capability for gpu in own_gpus(survey.gpus)]),
         )
 
 

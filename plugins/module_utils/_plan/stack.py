@@ -12,6 +12,7 @@ from .._catalog.systems import REPOSITORY_ARCHITECTURES, SUPPORTED, OperatingSys
 from .._errors import Refusal
 from .._probe.model import Host, System
 from .._version import major, numbers, series
+from .compatibility import runs_fully
 from .conflict import Alternative, Conflict, Unsupported, amended, as_options, describe
 from .context import Context
 from .cudnn_choice import CudnnChoice, choose_cudnn
@@ -205,12 +206,14 @@ def _choose(context: Context, stack: Stack) -> None:
                 f"On platform {platform} the driver belongs to the machine outside."
                 " For an image build, set gpufleet_platform: linux."
             )
+        elif _is_guest_without_driver(context.host):
+            stack.driver = _guest_driver(context, needed)
         elif owner:
             why = _OWNERS.get(owner, f"The driver belongs to {owner}")
             context.reasons.append(f"{why}, so it is left alone.")
             context.warnings.append(f"{context.reasons[-1]} nvidia_driver_version: none ends this warning.")
         else:
-            stack.driver = choose_driver(context, needed)
+            stack.driver = choose_driver(context, needed or _needed_to_compile(context))
     driver = stack.driver.version if stack.driver else fixed_driver(context) or likely_driver(context, needed)
     if "toolkit" in wish.manage or "cudnn" in wish.manage:
         _choose_libraries(context, stack, driver)
@@ -221,10 +224,41 @@ def _choose(context: Context, stack: Stack) -> None:
     stack.image = next((row.image for row in context.catalog.toolkits if [row.version] == versions[:1]), None)
 
 
+def _is_guest_without_driver(host: Host) -> bool:
+    has_driver = host.driver.installed_version or host.driver.loaded_version
+    return not has_driver and any(gpu.virtualization == "vgpu" for gpu in host.gpus)
+
+
+def _guest_driver(context: Context, needed: list[CudaSeries]) -> DriverChoice:
+    if context.wish.driver_src and context.wish.source == "runfile":
+        return choose_driver(context, needed)
+    raise Conflict(
+        f"The {context.gpu_names} of this virtual machine is a vGPU. Only the vGPU guest driver runs it, and an"
+        " ordinary driver can keep the machine from booting.",
+        {"driver": NONE},
+        advice="Install the vGPU guest driver that your cloud or hypervisor provides, and run again."
+        " Its runfile can be given as nvidia_driver_src.",
+    )
+
+
+def _needed_to_compile(context: Context) -> list[CudaSeries]:
+    """Where glibc rules out every toolkit of the usual driver, `auto` takes a later one that has a toolkit."""
+    if not context.wish.toolkits or fixed_driver(context):
+        return []
+    compiling = context.compiling(context.wish.toolkits[0])[:1]
+    if not compiling or compiling == context.toolkits[:1]:
+        return []
+    try:
+        usual, later = (choose_driver(context.quiet, needed).version for needed in ([], compiling))
+    except Refusal:
+        return []
+    return compiling if runs_fully(later, compiling[0]) and not runs_fully(usual, compiling[0]) else []
+
+
 def _choose_libraries(context: Context, stack: Stack, driver: str | None) -> None:
     wish = context.wish
     chosen: list[CudnnChoice] = []
-    for entry in toolkits_for(stack.frameworks, wish.toolkits) or (None,):
+    for entry in toolkits_for(context, stack.frameworks) or (None,):
         toolkit = choose_toolkit(context, entry, driver) if entry else None
         wanted = wish.cudnn_for(entry, toolkit.version if toolkit else None)
         # With no toolkit to serve, `auto` means cuDNN only to someone who asked for cuDNN alone.

@@ -13,6 +13,7 @@ from .._version import agree, major, numbers, series, starts_with
 from .compatibility import branch_objection, runs_fully, toolkit_objection
 from .conflict import Alternative, Conflict, Unavailable
 from .context import Context
+from .glibc import UNAFFECTED_METHODS, WITHOUT_HOST_HEADERS
 from .installed import is_unpacked_by_others
 from .offer import listing, newest_match
 from .typed import AUTO, NONE
@@ -38,17 +39,17 @@ class ToolkitChoice:
 
 def least_series(context: Context, wished: ToolkitWish) -> CudaSeries:
     """The series that the driver must run for this wish: of a bare major, the oldest that these GPUs run."""
-    fitting = next((row for row in context.toolkits if agree(row.version, wished.version)), None)
+    fitting = [row for row in context.toolkits if agree(row.version, wished.version)]
     if fitting:
-        return fitting
+        return next((row for row in fitting if context.can_have(wished, row)), fitting[0])
     known = next((row for row in context.catalog.toolkits if agree(row.version, wished.version)), None)
     cause = toolkit_objection(known.version, context.targets) if known else f"There is no CUDA {wished.version}."
-    raise Conflict(str(cause), _nearest(context, wished.version, _packaged(context, context.toolkits)))
+    raise Conflict(str(cause), _nearest(context, wished.version, _packaged(context, context.compiling(wished))))
 
 
 def ideas_for_driver(context: Context, driver: str, toolkit: CudaSeries) -> list[Alternative]:
     """For a toolkit that this driver cannot run."""
-    runnable = _packaged(context, (row for row in context.toolkits if runs_fully(driver, row)))
+    runnable = _packaged(context, (row for row in context.compiling(ToolkitWish(AUTO)) if runs_fully(driver, row)))
     compat = [{"compat": True}] if context.compat_allowed(driver, toolkit) else []
     return [_nearest(context, toolkit.version, runnable), *compat]
 
@@ -58,6 +59,9 @@ def choose_toolkit(context: Context, wished: ToolkitWish, driver: str | None) ->
     if installed and installed.version:
         context.reasons.append(f"CUDA {installed.version} is installed in {installed.path} and fits, so it stays.")
         choice: ToolkitChoice | None = ToolkitChoice(installed.version, wished, installed, method=installed.method)
+        clash = context.glibc_objection(wished, installed.version)
+        if clash and installed.method not in UNAFFECTED_METHODS:
+            context.warnings.append(f"{clash} The one in {installed.path} stays, and works only with patched headers.")
     elif wished.version != AUTO:
         choice = _named(context, wished, driver)
     else:
@@ -140,6 +144,8 @@ def _installed(context: Context, wished: ToolkitWish, driver: str | None) -> Too
             return False
         if wished.version != AUTO and not starts_with(toolkit.version, wished.version):
             return False
+        if not toolkit.nvcc and context.glibc_objection(wished, toolkit.version):
+            return False  # keeping it would add the compiler
         row = _row(context, toolkit.version)
         objection = toolkit_objection(toolkit.version, context.targets) or (
             row and context.driver_objection(driver, row)
@@ -165,6 +171,15 @@ def _named(context: Context, wished: ToolkitWish, driver: str | None) -> Toolkit
     rows.sort(key=lambda row: (not driver or runs_fully(driver, row), numbers(row.version)), reverse=True)
     if "toolkit" not in context.wish.manage:
         return ToolkitChoice(rows[0].version, wished, method=_likely_method(wished))
+    compiling = [row for row in context.compiling(wished) if row in runnable]
+    if not any(row in compiling for row in rows):
+        raise Conflict(
+            str(context.glibc_objection(wished, rows[0].version)),
+            _nearest(context, wished.version, _packaged(context, compiling) or [row.version for row in compiling]),
+            _nearest(context, wished.version, _packaged(context, context.compiling(wished))),
+            advice=WITHOUT_HOST_HEADERS,
+        )
+    rows = [row for row in rows if row in compiling]
     derived = wished.for_framework if not context.wish.named_toolkits else None
     why = f"is the one for {derived}" if derived else "was asked for"
     by_package = _may_be_package(wished)
@@ -177,7 +192,7 @@ def _named(context: Context, wished: ToolkitWish, driver: str | None) -> Toolkit
     if wished.placement.method != "package" or not by_package:
         context.reasons.append(f"CUDA {version} {why}.")
         return _by_other_method(context, wished, version)
-    usable = [version for version in offered if any(agree(version, row.version) for row in runnable)]
+    usable = [version for version in offered if any(agree(version, row.version) for row in compiling)]
     choices = [version for version in usable if series(version) == series(wished.version)] or [*map(series, usable)]
     raise Unavailable(
         f"The repository for {context.system_name} has no CUDA {wished.version}"
@@ -211,7 +226,7 @@ def _by_other_method(context: Context, wished: ToolkitWish, version: str) -> Too
     if method == "runfile" and not placement.src and not find_runfile(version, str(context.host.system.architecture)):
         raise Conflict(
             f"The catalog has no checksum for a runfile of CUDA {version} on {context.host.system.architecture}.",
-            _nearest(context, wished.version, _packaged(context, context.toolkits)),
+            _nearest(context, wished.version, _packaged(context, context.compiling(wished))),
             advice="Give the runfile as src, with its checksum.",
         )
     return _beside_the_others(context, ToolkitChoice(version, wished, method=method))
@@ -228,6 +243,14 @@ def _automatic(context: Context, wished: ToolkitWish, driver: str | None) -> Too
     if not rows:
         context.warnings.append(f"No CUDA toolkit fully fits {bound}, so none is installed.")
         return None
+    compiling = context.compiling(wished)
+    if rows[0] not in compiling:
+        context.warnings.append(
+            f"{context.glibc_objection(wished, rows[0].version)} No later one fully fits {bound}, so no toolkit is"
+            f" installed. Containers and frameworks' wheels need none. {WITHOUT_HOST_HEADERS}"
+        )
+        return None
+    rows = [row for row in rows if row in compiling]
     if not _may_be_package(wished) or (wished.placement.method == AUTO and not _packaged(context, rows)):
         context.reasons.append(f"CUDA {rows[0].version} is the newest for {bound}.")
         return _by_other_method(context, wished, rows[0].version)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -85,6 +85,8 @@ class Wish:
     platform: str = AUTO
     allow_replace: bool = False
     compat: bool = False
+    toolkit_components: tuple[str, ...] = ("full",)  # of the entries that name none
+    cudnn_components: tuple[str, ...] = ("runtime", "headers")
     manage: tuple[str, ...] = COMPONENTS  # the rest only bound the choice
 
     @property
@@ -100,6 +102,13 @@ class Wish:
     def prefixes(self) -> set[str]:
         entries: list[ToolkitWish | CudnnWish] = [*self.toolkits, *self.all_cudnn]
         return {entry.placement.prefix for entry in entries if entry.placement.prefix}
+
+    def with_components(self, toolkit: Sequence[str] | None, cudnn: Sequence[str] | None) -> Wish:
+        return replace(
+            self,
+            toolkit_components=tuple(toolkit or self.toolkit_components),
+            cudnn_components=tuple(cudnn or self.cudnn_components),
+        )
 
     def with_placements(self, change: Callable[[Placement], Placement]) -> Wish:
         def cudnn(wish: CudnnWish) -> CudnnWish:

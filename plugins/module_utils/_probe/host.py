@@ -23,6 +23,8 @@ def read_without_software(machine: Machine) -> Host:
     system = read_system(machine)
     gpus, nvswitch = read_pci(machine)
     packages = read_packages(machine, system) or ()
+    if not system.driver_owner and any(gpu.virtualization == "vgpu" for gpu in gpus):
+        system = replace(system, driver_owner="vgpu")
     return Host(
         system=with_glibc(system, packages),
         gpus=gpus,

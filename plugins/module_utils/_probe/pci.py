@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from .._catalog.gpus import generation_of, name_of
+from .._catalog.vgpus import is_vgpu
 from .machine import Machine
 from .model import Gpu
 
@@ -57,4 +58,11 @@ def _gpu(machine: Machine, device: str) -> Gpu:
         compute_capability=generation.capability if generation else None,
         kernel_driver=os.path.basename(machine.link(f"{device}/driver") or "") or None,
         numa_node=int(numa_node) if numa_node.isdigit() else None,
+        virtualization="vgpu" if _is_slice(machine, device, device_id) else None,
     )
+
+
+def _is_slice(machine: Machine, device: str, device_id: str) -> bool:
+    # Each board maker numbers its subsystems on its own.
+    listed = is_vgpu(device_id, machine.read(f"{device}/subsystem_device")[2:])
+    return listed and machine.read(f"{device}/subsystem_vendor") in (_NVIDIA, "")

@@ -6,11 +6,13 @@ import glob
 import re
 from collections.abc import Sequence
 
+from .._catalog.glibc import glibc_limit
 from .cdi import is_stale
 from .machine import Machine
 from .model import Package
 from .software_search import find_software
 from .survey_model import CudnnFacts, SoftwareEvidence, ToolkitFacts
+from .system import packaged_glibc
 from .toolkits import has_compat
 
 _IN_WHEELS = ("libcudnn.so", "libcudart.so", "libcublas.so", "libnvJitLink.so")
@@ -28,6 +30,7 @@ def read_software(
         with_compat=tuple(toolkit.path for toolkit in toolkits if has_compat(machine, toolkit.path)),
         gcc_major=_gcc_major(machine, login.path) if toolkits else None,
         with_own_compiler=tuple(row.path for row in toolkits if login.names_compiler or _has_compiler(machine, row)),
+        with_patched_headers=tuple(row.path for row in toolkits if _is_patched(machine, row, packages)),
         login_nvcc=next(iter(found.nvcc_on_path), None),
         cuda_on_library_path=tuple(entry for entry in login.library_path if _holds_cuda(machine, entry.directory)),
         libcuda=found.loader.find("libcuda.so.1"),
@@ -53,6 +56,15 @@ def _has_compiler(machine: Machine, toolkit: ToolkitFacts) -> bool:
         or any(machine.exists(f"{toolkit.path}/{folder}/gcc") for folder in ("bin", "nvvm/bin"))
         or bool(re.search("ccbin|compiler-bindir", machine.read(f"{toolkit.path}/bin/nvcc.profile")))
     )
+
+
+def _is_patched(machine: Machine, toolkit: ToolkitFacts, packages: tuple[Package, ...]) -> bool:
+    """The usual workaround for a newer glibc adds `noexcept` to the declarations that clash, or comments them out."""
+    limit = glibc_limit(packaged_glibc(packages), toolkit.version)
+    header = machine.read(f"{toolkit.path}/include/crt/math_functions.h") if limit else ""
+    if not limit or f"{limit.function}(double x)" not in header:
+        return False
+    return not re.search(rf"^extern [^\n]* {limit.function}\(double x\) *;", header, re.MULTILINE)
 
 
 def _holds_cuda(machine: Machine, directory: str) -> bool:

@@ -8,6 +8,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from .._catalog.glibc import GLIBC_LIMITS
+from .._plan.glibc import glibc_cause, glibc_fix
 from .._probe.machine import Output
 from .._probe.survey_model import ToolkitFacts
 from .._version import numbers
@@ -47,7 +49,8 @@ def check_toolkit(children: Children, toolkit: ToolkitFacts, capabilities: Seque
             reason = f"nvcc cannot build for compute capability {capability}."
             return Verdict(FAILED, reason, "Use a toolkit that knows this GPU. The playbook provision picks one.")
         if output.status != 0 or not program.exists():
-            return failed(children.failure(output), _fix(toolkit, output.errors))
+            clash = _glibc_clash(output.errors, capabilities)
+            return clash or failed(children.failure(output), _fix(toolkit, output.errors))
         built += [architecture] if architecture else []
     goal = ", ".join(built) or "its default architecture, as no GPU is known here"
     return Verdict(PASSED, f"nvcc builds a program for {goal}.", figures={"architectures": built})
@@ -69,6 +72,14 @@ def _compile(children: Children, command: list[str], toolkit: ToolkitFacts, arch
     # A conda environment has its own host compiler beside nvcc.
     path = {"PATH": f"{toolkit.path}/bin:{os.environ.get('PATH', os.defpath)}"}
     return children.command([*command, *flags, "-o", str(program), str(source)], path), program
+
+
+def _glibc_clash(errors: str, capabilities: Sequence[str]) -> Verdict | None:
+    for limit in reversed(GLIBC_LIMITS):
+        if found := re.search(rf"exception specification is incompatible[^\n]*\b{limit.function}\b.", errors):
+            reason = f"This nvcc {glibc_cause(None, limit)}: {found.group(0)}."
+            return Verdict(FAILED, reason, glibc_fix(limit, capabilities))
+    return None
 
 
 def _fix(toolkit: ToolkitFacts, errors: str) -> str:

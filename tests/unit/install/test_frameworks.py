@@ -25,7 +25,7 @@ def test_pytorch_2_8_on_an_h100():
 @pytest.mark.parametrize(
     ("facts", "framework", "wishes", "release", "expected"),
     [
-        (host("H100"), "torch", {}, "2.15", "595 open nvidia; 13.2 9.26.0.51"),
+        (host("H100"), "torch", {}, "2.16", "595 open nvidia; 13.2 9.28.1.4"),
         (host("V100"), "torch", {}, "2.14", "580 proprietary nvidia; 12.6 9.10.2.21"),
         (host("V100"), "torch==2.8", {}, "2.8", "580 proprietary nvidia; 12.8 9.10.2.21"),
         (host("P100"), "torch==2.8", {}, "2.8", "580 proprietary nvidia; 12.6 9.10.2.21"),
@@ -37,7 +37,7 @@ def test_pytorch_2_8_on_an_h100():
         (host("H100"), "torch==2.8.0+cu126", {}, "2.8", "580 open nvidia; 12.6 9.10.2.21"),
         (host("H100"), "torch==2.9", {"cuda": "13.0"}, "2.9", "580 open nvidia; 13.0 9.13.0.50"),
         (host("H100"), "torch", {"cuda": "12.8"}, "2.11", "580 open nvidia; 12.8 9.17.1.4"),
-        (host("H100"), "torch", {"cuda": "none"}, "2.15", "595 open nvidia"),
+        (host("H100"), "torch", {"cuda": "none"}, "2.16", "595 open nvidia"),
         (host("H100"), "torch==2.8", {"cudnn": "9.14"}, "2.8", "580 open nvidia; 12.8 9.14.0.64"),
         (running("570.211.01", "H100"), "torch", {}, "2.14", "570 proprietary distro; 12.6 9.10.2.21"),
         (
@@ -65,8 +65,8 @@ def test_pytorch_2_8_on_an_h100():
         ),
         (host("A100"), "tensorflow==2.18", {}, "2.18", "580 open nvidia; 12.5 9.3.0.75"),
         (host("B200"), "tensorflow==2.18", {}, "2.18", "580 open nvidia; 12.8 9.7.1.26"),
-        (host("H100"), "jax", {}, "0.11", "580 open nvidia; 13.0 9.12.0.46"),
-        (host("H100"), "jax[cuda12]", {}, "0.11", "580 open nvidia; 12.9 9.8.0.87"),
+        (host("H100"), "jax", {}, "0.12", "580 open nvidia; 13.0 9.12.0.46"),
+        (host("H100"), "jax[cuda12]", {}, "0.12", "580 open nvidia; 12.9 9.10.2.21"),
         (host("V100"), "jax==0.7.0", {}, "0.7.0", "580 proprietary nvidia; 12.8 9.8.0.87"),
         (
             host("H100"),
@@ -167,12 +167,11 @@ def test_conflicts(facts, framework, wishes, cause, fix):
     ("facts", "framework", "warning"),
     [
         (host("V100"), "jax", "nvidia-cudnn-cu12==9.10.2.21"),
-        (host("H100"), "torch>2.15", "torch after 2.15 is newer than the catalog"),
+        (host("H100"), "torch>2.16", "torch after 2.16 is newer than the catalog"),
         (host("T4", system="rocky 9", cudnn=[OLD_CUDNN]), "torch==2.0", "the wheel brings its own"),
         (host("B200"), "tensorflow", "compiles PTX"),
-        (host("H100"), "torch==2.16", "newer than the catalog"),
+        (host("H100"), "torch==2.17", "newer than the catalog"),
         (running("550.163.01", "H100"), "torch==2.8", "minor-version compatibility"),
-        (host("GH200", architecture="aarch64"), "torch==2.8", "Arm"),
     ],
 )
 def test_warnings(facts, framework, warning):
@@ -180,7 +179,7 @@ def test_warnings(facts, framework, warning):
 
 
 def test_what_is_not_known_to_exist_is_null():
-    assert resolve_stack(host("H100"), framework="torch==2.16")["pip_index"] is None
+    assert resolve_stack(host("H100"), framework="torch==2.17")["pip_index"] is None
     assert resolve_stack(host("H100"), cuda="13.5")["container_image"] is None
     assert resolve_stack(host(), framework="torch")["frameworks"] == []
 

@@ -25,6 +25,7 @@ GPUS = {
     "RTX5090": ((12, 0), (570, 999), ((12, 8), ANY), "open", ((9, 7), ANY)),
 }
 FULL_SUPPORT = {470: (11, 4), 535: (12, 2), 550: (12, 4), 570: (12, 8), 580: (13, 0), 595: (13, 2), 620: (13, 5)}
+FIRST_COMPILING = {"debian 13": (13, 0), "ubuntu 26.04": (13, 2)}  # with their glibc
 SYSTEMS = ["ubuntu 22.04", "ubuntu 24.04", "ubuntu 26.04", "debian 12", "debian 13", "rhel 8", "rocky 9", "rocky 10"]
 WISHES = {
     "driver": [470, 535, 570, "580.95.05", 581, 595, 620, 700, "none"],
@@ -128,7 +129,10 @@ def check_frameworks(stack, gpus, wishes, branch):
         assert not branch or branch >= floor(cuda)
 
 
-def check(stack, gpus, wishes, installed):
+def check(stack, facts, gpus, wishes, installed):
+    first = FIRST_COMPILING.get("{distribution} {release}".format(**facts["host"]), ())
+    if not any("gets only its libraries" in warning for warning in stack["warnings"]):
+        assert all(pair(entry["cuda"]) >= first for entry in stack["toolkits"] if entry["cuda"])
     if stack["driver"]:
         check_driver(stack, gpus, wishes, installed)
     branch = int(stack["driver"]["branch"]) if stack["driver"] else installed and int(installed[:3])
@@ -167,7 +171,7 @@ def test_every_answer_and_every_alternative_obeys_the_rules(seed):
         stack = resolve_stack(facts, **wishes)
         if not stack["conflicts"]:
             answers += 1
-            check(stack, gpus, wishes, installed)
+            check(stack, facts, gpus, wishes, installed)
             continue
         (conflict,) = stack["conflicts"]
         assert re.fullmatch(r"[^\n]+\. Fix: [A-Z].+\.", conflict) and "None" not in conflict
@@ -177,5 +181,5 @@ def test_every_answer_and_every_alternative_obeys_the_rules(seed):
             alternatives += 1
             mended = resolve_stack(facts, **{**wishes, **alternative})
             assert mended["conflicts"] == [], alternative
-            check(mended, gpus, {**wishes, **alternative}, installed)
+            check(mended, facts, gpus, {**wishes, **alternative}, installed)
     assert answers > 300 and alternatives > 300
