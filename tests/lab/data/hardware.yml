@@ -1,6 +1,7 @@
 ---
 # first, last: the driver branches that drive the GPU. switch, switches: its NVSwitch's PCI id, and how many a board has.
 # bridges: its switches are not on the PCI bus, and are managed through this many ConnectX-7 functions.
+# a10-4q is a vGPU, which no ordinary driver drives.
 gpus:
   k80:
     {name: Tesla K80, device: 102d, architecture: Kepler, capability: "3.7", memory: 11441,
@@ -14,6 +15,9 @@ gpus:
   a100:
     {name: NVIDIA A100-SXM4-40GB, device: 20b0, architecture: Ampere, capability: "8.0", memory: 40960,
      flavours: [open, proprietary], first: 450, mig: Disabled, switch: 1af1, switches: 6}
+  a10-4q:
+    {name: NVIDIA A10-4Q, device: "2236", subsystem_device: 14bb, architecture: Ampere, capability: "8.6", memory: 4096,
+     flavours: [], first: 460}
   l4:
     {name: NVIDIA L4, device: 27b8, architecture: Ada Lovelace, capability: "8.9", memory: 23034,
      flavours: [open, proprietary], first: 525}

@@ -1,10 +1,11 @@
-"""The catalog's framework builds, by architecture and against what pip resolves."""
+"""The catalog against what is published: framework builds by architecture, what pip resolves, and the archives."""
 
 import csv
 from pathlib import Path
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.filter.resolve_stack import resolve_stack
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.redistributables import select
 
 from .hosts import host
 
@@ -66,3 +67,7 @@ def test_the_catalog_agrees_with_what_pip_resolves():
 def test_jax_0_12_is_known():
     stack = resolve_stack(host("H100"), framework="jax[cuda12]==0.12.2")
     assert (stack["warnings"], stack["frameworks"][0]["cudnn"]) == ([], "9.10.2.21")
+
+
+def test_the_full_toolkit_has_the_tile_assembler():
+    assert select(["cuda_tileiras", "nvidia_driver"], ["full"]) == {"cuda_tileiras": True}

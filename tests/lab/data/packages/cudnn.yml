@@ -1,5 +1,6 @@
 ---
 # C is the CUDA major, and BUILT the minor in the meta package's name. Before SPLIT, headers are in the dev package.
+# Provides and conflicts follow the debs of 9.14.0.64 on a real host. The rpms are taken to be alike.
 - repos: [ubuntu2404, debian12, debian13, rhel9]
   each:
     - {V: 9.3.0.75, C: "12", BUILT: "6", in: &old [ubuntu2404, debian12, rhel9]}
@@ -19,7 +20,7 @@
     libcudnn9-headers-cuda-<C>:
       if: SPLIT
       provides: libcudnn9-headers
-      conflicts: libcudnn9-headers
+      conflicts: libcudnn8-<DEV>, libcudnn9-headers
       parts: [cudnn-headers]
     libcudnn9-static-cuda-<C>:
       depends: libcudnn9-<DEV>-cuda-<C> <SAME>
@@ -33,6 +34,8 @@
     libcudnn9-<DEV>-cuda-<C>:
       if: SPLIT
       depends: libcudnn9-cuda-<C> <SAME>, libcudnn9-headers-cuda-<C> <SAME>
+      provides: libcudnn9-<DEV>
+      conflicts: libcudnn9-<DEV>, libcudnn9-jit, libcudnn9-jit-<DEV>, libcudnn9-jit-static
       files: {<LIB>/libcudnn.so: -> libcudnn.so.9}
 
 - repos: *old
