@@ -120,14 +120,16 @@ def read_order(catalog: Catalog, given: Mapping[str, Any]) -> Order:
     settings, system, host = read_driver_settings(options), facts["host"], host_from_facts(facts)
     kernels = [settings.kernel] if settings.kernel else [system.get("kernel"), system.get("next_boot_kernel")]
     container = read_container_version(wishes.get("nvidia_container_toolkit_version"))
+    toolkit = _components("toolkit", "cuda_toolkit_components", wishes.get("cuda_toolkit_components"), ("full",))
+    cudnn = _components("cudnn", "cudnn_components", wishes.get("cudnn_components"), ("runtime", "headers"))
     return Order(
         given["name"],
         host,
         tuple(dict.fromkeys(filter(None, kernels))),
-        wish,
+        wish.with_components(toolkit, cudnn),
         settings,
-        _components("toolkit", "cuda_toolkit_components", wishes.get("cuda_toolkit_components"), ("full",)),
-        _components("cudnn", "cudnn_components", wishes.get("cudnn_components"), ("runtime", "headers")),
+        toolkit,
+        cudnn,
         container if container != AUTO or read_switch(_CONTAINERS, wishes.get(_CONTAINERS)) else None,
         bool(host.driver.installed_version),
     )
