@@ -192,7 +192,8 @@ def _libcuda(survey: Survey) -> Iterator[Problem]:
         yield Problem("libcuda_stub", severity, f"Programs load the stub {path}, and fail with CUDA error 34.", fix)
     if not (version and driver.loaded_version) or survey.system.platform in ("wsl2", "jetson"):
         return
-    if any(agree(version, known) for known in (driver.loaded_version, driver.installed_version) if known):
+    own = (driver.loaded_version, driver.installed_version, driver.library_version)
+    if any(agree(version, known) for known in own if known):
         return
     consumer = any(re.search("GeForce|TITAN", gpu.name or "") for gpu in survey.gpus)
     if consumer or "/compat/" not in path or numbers(version) < numbers(driver.loaded_version):

@@ -25,6 +25,7 @@ def card(host, device="2236", subsystem="14bb", vendor="10de"):
 def test_a_guest_gets_no_ordinary_driver(host, device, subsystem):
     facts = card(host, device, subsystem).facts()
     assert (facts["host"]["driver_owner"], facts["gpus"][0]["virtualization"]) == ("vgpu", "vgpu")
+    assert ["vGPU guest driver" in problem["fix"] for problem in facts["problems"]] == [True]
     stack = resolve_stack(facts)
     assert (stack["driver"], stack["alternatives"]) == (None, [{"driver": "none"}])
     assert "vGPU guest driver" in stack["conflicts"][0]
