@@ -236,6 +236,7 @@ class Session:
         wish = read_wish(
             self.catalog, assume_gpus=self.params["assume_gpus"], platform=self.params["platform"], **wishes
         )
+        wish = wish.with_components(self.params.get("toolkit_components"), self.params.get("cudnn_components"))
         self._wish = wish = wish.with_placements(lambda place: located(place, self.params["conda_executable"]))
         self._driver_placement = wishes.get("driver_placement", ANYHOW)
         if "wsl2" in (self.host.system.platform, wish.platform):

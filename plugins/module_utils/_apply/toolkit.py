@@ -40,8 +40,11 @@ def _component(home: str) -> str:
 def ensure_toolkit(session: Session, choice: ToolkitChoice, make_default: bool) -> None:
     ledger, home, component = session.ledger, choice.path, _component(choice.path)
     components = choice.wish.placement.components or tuple(session.params.get("toolkit_components") or ("full",))
-    # The distribution's toolkit is on PATH as it is, and an environment is its owner's affair.
-    shared = session.privileged and home != "/usr" and (make_default or choice.method != "conda")
+    # The distribution's toolkit is on PATH as it is, and so is one that a site put there.
+    # An environment is its owner's affair.
+    kept = choice.installed
+    by_site = kept and kept.default and not kept.managed and not default_toolkit.current_default()
+    shared = session.privileged and home != "/usr" and (make_default or not (by_site or choice.method == "conda"))
     # Packages move the link, so an interrupted run has to remember where it was.
     earlier = ledger.record.entry(component).pending.get("default", default_toolkit.current_default())
     default = home if make_default or not earlier else earlier

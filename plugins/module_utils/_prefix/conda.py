@@ -230,14 +230,9 @@ def _install(site: Site, tool: str, home: str, owner: str, job: _Job, channel: s
             os.unlink(before[name].path)
     try:
         if job.damaged:
-            exact = [f"{package.name}={package.version}={package.build}" for package in job.damaged]
             record = replace(record, asked=tuple(sorted({*record.asked, *_unasked(home, job.damaged)})))
             write_record(home, owner, record)
-            if changed:
-                tree.set_aside(site, home, changed)
-            # The tool's cache holds hard links to the environment's files, so it may share their damage.
-            fresh = {"CONDA_PKGS_DIRS": scratch, "CONDA_ALWAYS_SOFTLINK": "false", "MAMBA_ALWAYS_SOFTLINK": "false"}
-            _solve(site, tool, ["install", f"--prefix={home}", "--force-reinstall", *exact], channel, fresh)
+            _reinstall(site, tool, home, job.damaged, changed, channel, scratch)
         _solve(site, tool, ["install", f"--prefix={home}", *job.specs], channel)
     finally:
         _scrub_history(home, channel)
@@ -255,6 +250,23 @@ def _install(site: Site, tool: str, home: str, owner: str, job: _Job, channel: s
             f"{tool} left files in {home} missing or damaged: {tree.some(broken)}.",
             f"Run `{os.path.basename(tool)} clean --all`, then run again.",
         )
+
+
+def _reinstall(
+    site: Site, tool: str, home: str, packages: Sequence[Package], changed: Sequence[str], channel: str, scratch: str
+) -> None:
+    """From a new cache: the tool's own holds hard links to the environment's files, and so shares their damage."""
+    exact = [f"{package.name}={package.version}={package.build}" for package in packages]
+    fresh = {"CONDA_PKGS_DIRS": f"{scratch}/pkgs", "CONDA_ALWAYS_SOFTLINK": "false", "MAMBA_ALWAYS_SOFTLINK": "false"}
+    try:  # micromamba's --force-reinstall fetches nothing, and removes a package that its cache lacks
+        _solve(
+            site, tool, ["create", f"--prefix={scratch}/empty", "--no-deps", "--download-only", *exact], channel, fresh
+        )
+    finally:
+        register(f"{scratch}/empty", present=False)
+    if changed:
+        tree.set_aside(site, home, changed)
+    _solve(site, tool, ["install", f"--prefix={home}", "--force-reinstall", *exact], channel, fresh)
 
 
 def _changed_files(site: Site, home: str, owner: str, packages: Sequence[Package]) -> list[str]:

@@ -13,7 +13,7 @@ from typing import Any
 from .._errors import Refusal
 from .._probe.machine import Machine
 from .._probe.prefix_changes import DAMAGED, MISSING, REPLACED, UNREADABLE, Inspection, inspect
-from .._probe.prefix_records import CUDNN, DIRECTORY, ENVIRONMENT, FORMAT, TOOLKIT, Installed, Record, record_path
+from .._probe.prefix_records import CUDNN, DIRECTORY, ENVIRONMENT, TOOLKIT, Installed, Record, record_path
 from . import journal
 from .disk import Lock, explained, is_inside, make_directories, remove_empty, require_room
 from .file_list import read_record, read_stored, store, write_record
@@ -161,7 +161,7 @@ def amend(site: Site, home: str, owner: str, read_at: float | None, **learned: A
         with suppress(OSError, Refusal), Lock(f"{home}/{DIRECTORY}/lock", 0):
             if Machine().changed_at(path) == read_at and (stored := read_stored(path)):
                 stamps = {**stored.get("stamps", {}), **learned.get("stamps", {})}
-                store(path, {**stored, **learned, "stamps": stamps, "format": FORMAT})
+                store(path, {**stored, **learned, "stamps": stamps})
 
 
 def remove(site: Site, home: str, owner: str) -> bool:

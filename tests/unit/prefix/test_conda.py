@@ -26,6 +26,8 @@ specs = [word for word in arguments if not word.startswith("-")]
 names = [spec.split("=")[0] for spec in specs]
 if "cuda-compiler=12.7" in specs:
     sys.exit("nothing provides it in " + " ".join(arguments))
+if "--download-only" in arguments:
+    sys.exit()
 if "--dry-run" in arguments:
     print(json.dumps({"actions": {"FETCH": [{"fn": name + ".conda", "size": 5} for name in names]}}))
     sys.exit()
