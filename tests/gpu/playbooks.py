@@ -101,7 +101,9 @@ def plan(trial: Trial) -> str:
     toolkit = "auto" if toolkits and toolkits[0].installed and not may_repair else "none"
     asked = {"nvidia_driver_version": "none", "cuda_toolkit_version": toolkit, "cudnn_version": "none"}
     shown = _playbook(trial, "plan", "Show the plans", **asked)
-    require(re.search(r"^  (Gets|Skipped) ", shown, re.MULTILINE), f"It shows no plan.\n{shown}")
+    if re.search(r"^  Skipped ", shown, re.MULTILINE):  # as in a sandbox that hides the PCI bus
+        raise NotRun(f"It skips this machine.\n{shown}")
+    require(re.search(r"^  Gets ", shown, re.MULTILINE), f"It shows no plan.\n{shown}")
     settings = ", ".join(f"{name}={value}" for name, value in asked.items())
     return f"With {settings}. No installation was rehearsed.\n{shown}"
 
