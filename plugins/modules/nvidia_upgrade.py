@@ -22,7 +22,7 @@ options:
   step:
     description:
       - V(prepare) plans, checks, and downloads the new packages and the old. It alone runs in check mode.
-      - V(begin) comes before the drain. V(advance) switches and verifies, and on a failure goes back.
+      - V(begin) comes before the drain. V(advance) switches and verifies, and on a new failure goes back.
       - V(cancel) gives up where no package has moved yet. V(finish) comes after the return to service.
     type: str
     choices: [prepare, begin, advance, cancel, finish]
@@ -116,6 +116,14 @@ kind:
   description: Equal for the nodes that one canary stands for.
   returned: for prepare, with work to do
   type: str
+faulty:
+  description: Whether a check fails before the upgrade. Such a node is the last choice for a canary.
+  returned: for prepare, with work to do
+  type: bool
+unhealthy:
+  description: What is wrong with a node that has nothing to upgrade, or null.
+  returned: for prepare, with no work to do
+  type: str
 drains:
   description: Whether the node has to be out of service.
   returned: with work to do
@@ -136,6 +144,14 @@ stuck:
   description: Why the node has to stay out of service.
   returned: where it has to
   type: str
+old_fault:
+  description: True where the upgrade is not the cause of RV(stuck).
+  returned: in that case
+  type: bool
+interpreter:
+  description: The Python that ran the module. On EL8 that may be a newer one than Ansible's.
+  returned: success
+  type: str
 seconds_out:
   description: The time since the drain began.
   returned: for the later steps, with a drain
@@ -146,9 +162,10 @@ from ..module_utils._apply.entry import run_module
 from ..module_utils._apply.session import Session
 from ..module_utils._apply.stack_entry import WISH_OPTIONS, stack_wish
 from ..module_utils._errors import Refusal
+from ..module_utils._upgrade.asked import wish_digest
 from ..module_utils._upgrade.lease import Held
 from ..module_utils._upgrade.policy import read_policy
-from ..module_utils._upgrade.prepare import digest, prepare
+from ..module_utils._upgrade.prepare import prepare
 from ..module_utils._upgrade.steps import Steps
 
 _SWITCH = {"type": "bool", "default": False}
@@ -178,7 +195,7 @@ def take_step(session: Session) -> None:
     if not session.privileged:
         raise Refusal("An upgrade needs root.", "Set become: true.")
     wish = stack_wish(session)
-    policy = read_policy(params, asked=digest(wish))
+    policy = read_policy(params, asked=wish_digest(wish))
     if params["step"] == "prepare":
         try:
             prepare(session, policy, wish)

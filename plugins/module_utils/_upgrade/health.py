@@ -1,4 +1,4 @@
-"""Whether a node works, measured against what worked before the upgrade."""
+"""Whether a node works. Any fault keeps it out of service, and only a new one sends it back."""
 
 from __future__ import annotations
 
@@ -24,8 +24,36 @@ class Halt(Refusal):
     """The node stays as it is and out of service: this is no reason to go back, or going back would do harm."""
 
 
+class Unhealthy(Halt):
+    """It fails a check, and the upgrade is not the cause."""
+
+
 def _name(check: Check) -> str:
     return f"{check.kind} check of {check.subject}"
+
+
+def _names(checks: list[Check], status: str) -> list[str]:
+    return [_name(check) for check in checks if check.status == status]
+
+
+def _verify(options: Options, record: bool = True) -> list[Check]:
+    return verify_host(options, record=record, allow_unchecked=True)
+
+
+def _failures(checks: list[Check]) -> tuple[str, str] | None:
+    """The cause and the fix."""
+    fixes = dict.fromkeys(str(check.fix) for check in checks if check.status == FAILED)
+    lines = [line.partition(" Fix: ")[0] for line in sum_up(checks)["failures"]]
+    return ("\n".join(lines), " ".join(fixes)) if fixes else None
+
+
+def failures_now(policy: Policy) -> tuple[str, str] | None:
+    """Leaves busy GPUs alone, so the node need not be drained."""
+    return _failures(_verify(policy.verify))
+
+
+def unhealthy(cause: str, fix: str) -> Unhealthy:
+    return Unhealthy(cause, f"{fix} Then run upgrade again, which checks the node and returns it to service.")
 
 
 def _unchecked(checks: list[Check], options: Options, kind: str) -> str | None:
@@ -35,19 +63,43 @@ def _unchecked(checks: list[Check], options: Options, kind: str) -> str | None:
     return None
 
 
+def fault_of_untouched(policy: Policy, dry: bool) -> str | None:
+    """Why a node that has nothing to upgrade is not fine."""
+    checks = _verify(policy.verify, record=not dry)
+    if failures := _failures(checks):
+        return str(Refusal(*failures))
+    reason = _unchecked(checks, policy.verify, "driver") if _driven_gpus() else None
+    if reason and UNVERIFIED not in policy.accept:
+        return str(Refusal(f"cuda_verify could not check the driver. {reason}", _ACCEPT))
+    return None
+
+
 def known_faults(policy: Policy, reloads: bool) -> list[str]:
-    """The checks that fail already. Refuses a node on which a new driver could not be checked."""
+    """The checks that fail already. Refuses a node whose GPUs could not be checked afterwards."""
     options = replace(policy.verify, checks=[kind for kind in policy.verify.checks if kind in _HARMLESS])
-    checks = verify_host(options) if options.checks else []
-    if reloads and UNVERIFIED not in policy.accept:
-        if reason := _unchecked(checks, options, "driver"):
-            raise Refusal(f"cuda_verify could not check a new driver here. {reason}", _ACCEPT)
-        if mig.has_instances(Machine()) and any(row.kind == "driver" and row.status != PASSED for row in checks):
+    checks = _verify(options, record=False) if options.checks else []
+    if UNVERIFIED not in policy.accept:
+        if (reloads or _driven_gpus()) and (reason := _unchecked(checks, options, "driver")):
+            what = "a new driver" if reloads else "the GPUs"
+            raise Refusal(f"cuda_verify could not check {what} here. {reason}", _ACCEPT)
+        driver_fails = any(row.kind == "driver" and row.status != PASSED for row in checks)
+        if reloads and driver_fails and mig.has_instances(Machine()) and not _can_read_mig():
             raise Refusal(
                 "The MIG layout cannot be read while the driver does not work, and a reload would erase it.",
                 f"Add {UNVERIFIED} to gpufleet_upgrade_accept, and create the layout again afterwards.",
             )
-    return [_name(check) for check in checks if check.status == FAILED]
+    return _names(checks, FAILED)
+
+
+def _can_read_mig() -> bool:
+    try:
+        return bool(mig.read_layout())
+    except Refusal:
+        return False
+
+
+def already_failing(fault: str) -> str:
+    return f"The {fault} fails already. If it still does after the upgrade, the node stays out of service."
 
 
 def _driven_gpus() -> int:
@@ -55,17 +107,17 @@ def _driven_gpus() -> int:
 
 
 def _check(journal: Journal, policy: Policy) -> list[Check]:
-    return verify_host(replace(policy.verify, use_busy_gpus=journal.drains and journal.reloads))
+    return _verify(replace(policy.verify, use_busy_gpus=journal.drains and journal.reloads))
 
 
 def note_baseline(journal: Journal, shell: Shell, policy: Policy) -> list[str]:
     """Returns the faults that only the drained node shows."""
-    baseline = journal.baseline
-    failed = [_name(check) for check in _check(journal, policy) if check.status == FAILED]
+    baseline, checks = journal.baseline, _check(journal, policy)
+    failed = _names(checks, FAILED)
     if journal.reloads:
         _note_gpus(baseline, shell, policy)
     new = [fault for fault in failed if fault not in baseline.faults]
-    baseline.faults, baseline.is_noted = failed, True
+    baseline.faults, baseline.passed, baseline.is_noted = failed, _names(checks, PASSED), True
     return new
 
 
@@ -90,20 +142,48 @@ def _losses(baseline: Baseline, shell: Shell) -> list[str]:
     return losses
 
 
-def require_healthy(journal: Journal, shell: Shell, policy: Policy) -> str:
-    """Returns the count of the checks."""
-    options, checks = policy.verify, _check(journal, policy)
-    # A new driver has to start and to run a kernel on some GPU, whatever the old one did.
-    passed = {check.kind for check in checks if check.status == PASSED}
-    must_pass = {"driver", "kernel"} - passed if journal.reloads and not journal.undoing else set()
-    judged = [check for check in checks if check.kind in must_pass or _name(check) not in journal.baseline.faults]
-    faults = [line.partition(" Fix: ")[0] for line in sum_up(judged)["failures"]]
-    if journal.reloads and not faults:
-        faults = _losses(journal.baseline, shell)
-    if faults:
-        fix = next((str(check.fix) for check in judged if check.status == FAILED), "Read the NVRM lines of `dmesg`.")
-        raise Refusal("\n".join(faults), fix)
-    reason = _unchecked(checks, options, "kernel") if journal.reloads and not journal.undoing else None
-    if reason and UNVERIFIED not in policy.accept:
-        raise Halt(f"The new driver is in place, and cuda_verify could not check it. {reason}", _ACCEPT)
+def _is_new(check: Check, baseline: Baseline) -> bool:
+    if _name(check) in (baseline.passed or ()):
+        return True
+    # An error of the facts is not listed beside a check that fails, and the first release did not look for any.
+    may_have_been_there = check.from_facts and (bool(baseline.faults) or baseline.passed is None)
+    return not may_have_been_there and _name(check) not in baseline.faults
+
+
+def _had_no_cuda(baseline: Baseline) -> bool:
+    """Then nothing else could be checked, and there is nothing to go back to."""
+    failed, passed = (
+        any(name.startswith("driver ") for name in names) for names in (baseline.faults, baseline.passed or ())
+    )
+    return failed and not passed
+
+
+def _left_unchecked(checks: list[Check], journal: Journal, options: Options) -> str | None:
+    """After a reload, some GPU has to run a kernel, and so has each one that was given one before."""
+    if not journal.reloads:
+        return None
+    before = {*journal.baseline.faults, *(journal.baseline.passed or ())}
+    for check in checks if options.wants("kernel") else ():
+        if (check.kind, check.status) == ("kernel", SKIPPED) and _name(check) in before:
+            return f"{check.subject}: {check.reason}"
+    return _unchecked(checks, options, "driver") or _unchecked(checks, options, "kernel")
+
+
+def require_healthy(journal: Journal, shell: Shell, policy: Policy, notes: list[str]) -> str:
+    """Returns the count of the checks. A Refusal that is no Halt blames the upgrade."""
+    baseline, checks = journal.baseline, _check(journal, policy)
+    failed, failures = [check for check in checks if check.status == FAILED], _failures(checks)
+    can_go_back = not _had_no_cuda(baseline)
+    if failures and can_go_back and any(_is_new(check, baseline) for check in failed):
+        raise Refusal(*failures)
+    # What a node loses without CUDA says nothing more, and its MIG layout cannot be read.
+    if journal.reloads and (can_go_back or not failed) and (losses := _losses(baseline, shell)):
+        raise (Refusal if can_go_back else unhealthy)("\n".join(losses), "Read the NVRM lines of `dmesg`.")
+    if failures:
+        raise unhealthy(f"{failures[0]}\nThe node was faulty before the upgrade too.", failures[1])
+    if reason := _left_unchecked(checks, journal, policy.verify):
+        cause = f"Driver {journal.goal.driver[0]} is in place, and cuda_verify could not check it. {reason}"
+        if UNVERIFIED not in policy.accept:
+            raise Halt(cause, _ACCEPT)
+        notes.append(cause)
     return str(sum_up(checks)["summary"])

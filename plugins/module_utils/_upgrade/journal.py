@@ -41,7 +41,7 @@ class Side:
 
 @dataclass
 class Baseline:
-    """What worked before, and so has to work after."""
+    """The node before the upgrade, to tell old faults from new ones."""
 
     faults: list[str] = field(default_factory=list)  # the checks that failed already
     is_noted: bool = False  # on the drained node; before that there are only the faults that show beside jobs
@@ -50,6 +50,7 @@ class Baseline:
     mig: dict[str, list[list[Any]]] = field(default_factory=dict)
     units: list[str] = field(default_factory=list)  # NVIDIA's, that we stopped
     services: list[str] = field(default_factory=list)  # the user's, likewise
+    passed: list[str] | None = None  # the checks that did; the first release did not note them
 
 
 @dataclass
@@ -75,6 +76,7 @@ class Journal:
     error: str | None = None
     was_in_service: bool | None = None  # as the scheduler said at the first drain
     previous: str | None = None  # the journal of the last upgrade that succeeded, until this one has too
+    held_for: str | None = None  # an old fault, which alone keeps the node out of service
 
     @property
     def is_open(self) -> bool:

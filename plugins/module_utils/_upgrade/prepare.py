@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 from collections import Counter
 from typing import Any
 
@@ -19,8 +17,9 @@ from .._plan.wish import Wish
 from .._probe.machine import Machine
 from .._version import starts_with
 from . import holders, lease
-from .health import known_faults
-from .journal import CLOSED, ROLLED_BACK, UNCHANGED, UPGRADED, Journal, Side, load_journal, read_journal
+from .asked import digest
+from .health import already_failing, fault_of_untouched, known_faults
+from .journal import CLOSED, DRAINING, ROLLED_BACK, UNCHANGED, UPGRADED, Journal, Side, load_journal, read_journal
 from .packages import Packages, installed_versions
 from .policy import NO_WAY_BACK, Policy
 from .room import require_room_to_prepare
@@ -30,10 +29,6 @@ from .target import find_target
 from .words import some
 
 _SCHEDULER_DAEMONS = {"slurmd": "slurm", "kubelet": "kubernetes", "k3s-agent": "kubernetes", "pbs_mom": "tasks"}
-
-
-def digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
 
 
 def basis(session: Session, side: Side) -> str:
@@ -60,6 +55,8 @@ def prepare(session: Session, policy: Policy, wish: Wish) -> None:
     if earlier:
         lease.require_free(earlier, policy)
     if earlier and earlier.is_open:
+        _require_same_scheduler(earlier, policy)
+    if earlier and earlier.is_open and not _may_move_on(earlier, policy):
         journal = _resumed(session, earlier, policy)
     else:
         session.ledger = Ledger(dry=True)
@@ -68,9 +65,15 @@ def prepare(session: Session, policy: Policy, wish: Wish) -> None:
             planned = _planned(session, policy, wish, earlier, ledger)
         finally:
             session.ledger = ledger
+        if planned is None and earlier and earlier.is_open:
+            planned = earlier  # it is where it should be, and waits only for its checks
         if planned is None:
+            if not session.result.get("skipped_because"):
+                session.result["unhealthy"] = fault_of_untouched(policy, ledger.dry)
             return
         journal = planned
+    if journal.held_for:
+        ledger.warnings.append(f"An earlier run found a fault on this node: {journal.held_for}")
     gpus = Counter(gpu.pci_device_id for gpu in host.gpus)
     system = host.system
     kind = [system.distribution, system.release, system.architecture, host.nvswitch, gpus, journal.after.versions]
@@ -80,6 +83,7 @@ def prepare(session: Session, policy: Policy, wish: Wish) -> None:
         after=(journal.before if _turns_back(journal, policy) else journal.goal).versions,
         kind=digest(kind)[:12],
         busy=bool(holders.gpu_holders(Machine())),
+        faulty=bool(journal.baseline.faults),
         drains=journal.drains,
         reboots=journal.reboots,
     )
@@ -91,12 +95,25 @@ def _turns_back(journal: Journal, policy: Policy) -> bool:
     return policy.rollback and not journal.is_rollback
 
 
-def _resumed(session: Session, journal: Journal, policy: Policy) -> Journal:
+def _may_move_on(journal: Journal, policy: Policy) -> bool:
+    """A node that is held for an old fault has whole packages, and another version may be its cure."""
+    return bool(journal.held_for) and not policy.rollback and not journal.serves(policy.rollback, policy.asked)
+
+
+def _keep_drained(journal: Journal, held: Journal) -> None:
+    journal.phase, journal.drains, journal.began, journal.held_for = DRAINING, True, held.began, held.held_for
+    journal.was_in_service, journal.baseline.services = held.was_in_service, held.baseline.services
+
+
+def _require_same_scheduler(journal: Journal, policy: Policy) -> None:
     if (policy.scheduler or "none") != journal.scheduler:
         raise Refusal(
             f"An unfinished upgrade took this node out of service with the scheduler {journal.scheduler}.",
             f"Run again with gpufleet_upgrade_scheduler: {journal.scheduler}.",
         )
+
+
+def _resumed(session: Session, journal: Journal, policy: Policy) -> Journal:
     given_up = (journal.undoing or journal.outcome == UNCHANGED) and not journal.error
     if not _turns_back(journal, policy) and (given_up or not journal.serves(policy.rollback, policy.asked)):
         session.result["incomplete"] = (
@@ -132,6 +149,8 @@ def _planned(session: Session, policy: Policy, wish: Wish, earlier: Journal | No
         previous=previous.dumps() if previous and not policy.rollback else None,
     )
     journal.drains = reloads or bool(holders.file_holders(Machine(), replaced_files(installer, journal)))
+    if earlier and earlier.is_open and earlier.drains:
+        _keep_drained(journal, earlier)
     require_reboot_allowed(session, journal, policy)
     if reloads and not policy.evict_daemonsets and (pids := holders.daemonset_holders(Machine())):
         raise Refusal(
@@ -139,7 +158,7 @@ def _planned(session: Session, policy: Policy, wish: Wish, earlier: Journal | No
             "Set gpufleet_upgrade_evict_daemonsets: true.",
         )
     journal.baseline.faults = known_faults(policy, reloads)
-    real.warnings.extend(f"The {fault} fails already." for fault in journal.baseline.faults)
+    real.warnings.extend(map(already_failing, journal.baseline.faults))
     session.result["download_bytes"] = session.download_bytes
     require_room_to_prepare(session.site.cache, session.download_bytes, reloads)
 

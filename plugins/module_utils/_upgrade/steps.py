@@ -78,14 +78,38 @@ class Steps:
             return self._cancel()
         elif policy.rollback and not journal.is_rollback and not journal.undoing and journal.outcome != UNCHANGED:
             journal.phase, journal.undoing, journal.outcome, journal.error = SWITCHING, True, None, None
+            journal.held_for = None
         elif journal.phase == REBOOTING and _boot_id() == journal.boot_id:
             journal.phase = SWITCHING  # jobs may have come since, and a reboot may no longer be allowed
         elif journal.phase == RETURNING and journal.reloads and journal.boot_id not in ("", _boot_id()):
             journal.phase = CHECKING  # the verdict, and the MIG layout, were those of an earlier boot
+        elif journal.phase == RETURNING and (fault := self._doubt()):
+            if journal.outcome == UNCHANGED and not journal.undoing:
+                journal.phase, journal.outcome = DRAINING, None
+                return self._cancel()
+            journal.phase, journal.held_for = CHECKING, fault
         if journal.phase == RETURNING:
             return RETURN
         journal.waits_until = 0
         return DRAIN if journal.drains else ADVANCE
+
+    def _doubt(self) -> str | None:
+        """About the verdict of an earlier run. The first release passed a node in spite of its old faults."""
+        if faults := self._journal.baseline.faults:
+            return f"The {faults[0]} failed before the upgrade."
+        failures = health.failures_now(self._policy)
+        return failures[0] if failures else None
+
+    def _hold(self, fault: health.Unhealthy) -> str:
+        self._journal.held_for, self._journal.outcome = fault.cause, None
+        self._session.result.update(stuck=str(fault), old_fault=True)
+        return STAY
+
+    def _release(self, outcome: str) -> str:
+        journal = self._journal
+        self._tell_services("start")
+        journal.phase, journal.outcome, journal.held_for, journal.baseline.faults = RETURNING, outcome, None, []
+        return RETURN
 
     def _holders(self) -> list[int]:
         machine = Machine()
@@ -127,20 +151,28 @@ class Steps:
         session, journal = self._session, self._journal
         if journal.phase in (PREPARED, RETURNING, CLOSED):
             raise Refusal(f"The upgrade is {journal.phase}, so it cannot advance.", "Keep to the order of the steps.")
-        if journal.phase in (DRAINING, SWITCHING) and journal.drains and not self._is_clear():
+        # A node that waits for its checks may have been given jobs since.
+        needs_room = journal.phase in (DRAINING, SWITCHING) or (journal.phase == CHECKING and journal.reloads)
+        if needs_room and journal.drains and not self._is_clear():
             return WAIT
         if journal.phase == DRAINING:
+            journal.held_for = None
             self._let_go()
             journal.enter(SWITCHING)
         while True:
             try:
                 return self._reach_goal()
+            except health.Unhealthy as fault:
+                return self._hold(fault)
             except health.Halt as halt:
                 session.result["stuck"] = str(halt)
                 return STAY
             # Whatever went wrong, a slip of ours included, the node is better off as it was.
             except Exception as failure:
                 text = str(failure) if isinstance(failure, (Refusal, OSError)) else repr(failure)
+                if journal.held_for:  # it has had its verdict, and what broke since is not the upgrade's doing
+                    session.result.update(stuck=text, old_fault=True)
+                    return STAY
                 if journal.undoing:
                     journal.phase = SWITCHING
                     session.result["stuck"] = f"The node could not be restored: {text}"
@@ -156,7 +188,7 @@ class Steps:
         require_room_to_switch(journal)
         if not journal.baseline.is_noted:  # else an interrupted run may have unloaded the module since
             faults = health.note_baseline(journal, installer.shell, policy)
-            self._session.ledger.warnings.extend(f"The {fault} fails already." for fault in faults)
+            self._session.ledger.warnings.extend(map(health.already_failing, faults))
             journal.save()
         if journal.reloads and not switch.unload(installer, journal):
             if policy.allow_reboot and not self._holders():
@@ -203,12 +235,12 @@ class Steps:
         if journal.reloads:
             self._tell_services("stop")  # MIG mode changes only on a GPU that nobody has open
             switch.bring_up(session.installer, journal)
-        session.result["checks"] = health.require_healthy(journal, session.installer.shell, policy)
-        self._tell_services("start")
+        session.result["checks"] = health.require_healthy(
+            journal, session.installer.shell, policy, session.ledger.warnings
+        )
         forward, back = (ROLLED_BACK, UNCHANGED) if journal.is_rollback else (UPGRADED, ROLLED_BACK)
-        journal.phase, journal.outcome = RETURNING, back if journal.undoing else forward
         journal.boot_id = _boot_id()
-        return RETURN
+        return self._release(back if journal.undoing else forward)
 
     def _tell_services(self, verb: str) -> None:
         if units := self._journal.baseline.services:
@@ -222,8 +254,9 @@ class Steps:
                 switch.bring_up(self._session.installer, journal)
             else:
                 start_gpu_services(self._session.installer, journal.baseline.units)
-            self._tell_services("start")
-            journal.phase, journal.outcome = RETURNING, UNCHANGED
+            if failures := health.failures_now(self._policy):
+                return self._hold(health.unhealthy(*failures))
+            return self._release(UNCHANGED)
         return RETURN if journal.phase == RETURNING else STAY
 
     def _finish(self) -> None:

@@ -52,11 +52,12 @@ class Progress:
         gate = self._gate()
         if gate["unserved"]:
             return f"the bundle does not serve {name_some(gate['unserved'])}"
-        notes = (self._read(f"unsettled/{path.name}") for path in sorted((self._directory / "unsettled").iterdir()))
-        failed = [
-            note["host"] for note in notes if note and (note["failed"] or gate["places"][note["host"]][1] < batch)
-        ]
-        if first := [host for host in failed if gate["places"][host][2] != BATCH]:
+        paths = sorted((self._directory / "unsettled").iterdir())
+        notes = [note for path in paths if (note := self._read(f"unsettled/{path.name}"))]
+        failed = [note["host"] for note in notes if note["failed"] or gate["places"][note["host"]][1] < batch]
+        # One that an old fault still holds is no canary, and must not block every later run.
+        held = [note["host"] for note in notes if note.get("held")]
+        if first := [host for host in failed if gate["places"][host][2] != BATCH and host not in held]:
             return f"{name_some(first)} went first and failed"
         failed += gate["refused"]
         if len(failed) > gate["budget"]:
@@ -74,10 +75,11 @@ class Progress:
         return True
 
     def record(self, host: str, report: Report) -> None:
-        index = self._gate()["places"][host][0]
+        index, __, role = self._gate()["places"][host]
         self._write(f"reports/{index}", report)
         if report["error"]:
-            self._write(f"unsettled/{index}", {"host": host, "failed": True})
+            held = role == RESUMED and bool(report.get("only_old_faults"))
+            self._write(f"unsettled/{index}", {"host": host, "failed": True, "held": held})
         else:
             (self._directory / f"unsettled/{index}").unlink()
 

@@ -28,11 +28,13 @@ def planned(plan: Result, scheduler: Result, unread: Result) -> Report | None:
     if reason := unread.get("message") if unread.get("status") == "skipped" else lacks_python(plan):
         return {**report, "error": None, "notes": [], "outcome": skipped(reason)}
     error = unread.get("message") or _failure(plan) or _failure(scheduler) or (None if plan else "It was not reached.")
-    report["suspect"] = bool(scheduler.get("drained_by_others"))
+    report["suspect"] = bool(scheduler.get("drained_by_others") or plan.get("faulty"))
     report.update(error=error, notes=list(plan.get("notes", ())), outcome=None)
     if error:
         reached = plan and not plan.get("lost") and unread.get("status") != "unreachable"
         report.update(work=None, outcome="refused" if reached else "unreachable", unserved="bundle" in plan)
+    elif plan.get("unhealthy"):
+        report.update(outcome="unhealthy", error=plan["unhealthy"])
     elif not report["work"]:
         reason = plan.get("skipped_because")
         report["outcome"] = skipped(reason) if reason else "up to date"
@@ -50,6 +52,8 @@ def ended(begun: Result, last: Result, finished: Result, scheduler: Result, fail
         "notes": notes,
         "checks": last.get("checks"),
         "now": last.get("now"),
+        # Not where the new packages failed as well.
+        "only_old_faults": bool(last.get("old_fault")) and not last.get("error"),
     }
     if "next" not in begun:
         return {**report, "outcome": "unreachable" if begun.get("lost") else "refused"}

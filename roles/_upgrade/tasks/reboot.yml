@@ -2,6 +2,8 @@
 - name: Reboot (several minutes on a large server)
   ansible.builtin.reboot:
     reboot_timeout: "{{ gpufleet_reboot_timeout | default(1800) }}"
+  vars:
+    ansible_python_interpreter: "{{ __upgrade_plan.interpreter }}"  # EL8's default is too old
   become: true
   ignore_unreachable: true  # the next task fails then
 

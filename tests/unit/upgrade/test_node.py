@@ -8,14 +8,15 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.wish import FrameworkWish, read_catalog, read_wish
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.model import Package
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import health, holders, lease, mig
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import holders, lease, mig
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.asked import wish_digest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.journal import load_journal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.packages import differences
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.policy import Policy, read_policy
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.stash import Stash, require_intact
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._verify.model import Verdict
 from ansible_collections.gpufleet.nvidia.plugins.modules.nvidia_upgrade import OPTIONS
 
 STORED = Path(__file__).with_name("journal-format-1.json").read_text()
@@ -26,6 +27,18 @@ def test_a_journal_of_format_1_opens_whole():
     stored, opened = json.loads(STORED), json.loads(load_journal(STORED).dumps())
     assert stored.pop("baseline").items() <= opened["baseline"].items()
     assert stored.items() <= opened.items()
+
+
+@pytest.mark.parametrize(
+    ("wishes", "stored"),
+    [
+        ({"driver": "590"}, "749780f16c7c8960"),
+        ({"cuda": ["12.8", {"version": "11.8", "prefix": "/opt/c"}], "cudnn": {"12.8": "9.10"}}, "f0cc4d2063ef972e"),
+        ({"frameworks": (FrameworkWish("torch==2.8", "torch", ("2.8",)),)}, "e5208baf822f1248"),
+    ],
+)
+def test_the_first_release_s_journal_knows_the_same_request_again(wishes, stored):
+    assert wish_digest(read_wish(read_catalog(None), **wishes)).startswith(stored)
 
 
 @pytest.mark.parametrize(
@@ -152,34 +165,3 @@ def test_a_reboot_is_foreseen(tmp_path, lsmod, files, cause):
         (tmp_path / path).write_text(text)
     shell = SimpleNamespace(run=lambda _: SimpleNamespace(stdout=lsmod))
     assert holders.reboot_cause(Machine(str(tmp_path)), shell) == cause
-
-
-@pytest.mark.parametrize(
-    ("before", "after", "undoing", "failure"),
-    [
-        ("pf", "pf", False, None),
-        ("pp", "pf", False, "kernel check of GPU 1"),
-        ("ff", "ff", False, "kernel check of GPU 0"),
-        ("ff", "ff", True, None),
-        ("pp", "ss", False, "could not check it"),
-        ("pp", "p", False, "has 1 GPUs, and had 2"),
-    ],
-)
-def test_a_node_is_judged_by_what_worked_before(monkeypatch, before, after, undoing, failure):
-    def behave(gpus):
-        verdicts = [Verdict({"p": "passed", "f": "failed", "s": "skipped"}[gpu], "So.", "Mend.") for gpu in gpus]
-        checks = [verdict.of("kernel", f"GPU {number}") for number, verdict in enumerate(verdicts)]
-        monkeypatch.setattr(health, "verify_host", lambda _: checks)
-        monkeypatch.setattr(health, "_driven_gpus", lambda: len(gpus))
-
-    journal, policy = replace(load_journal(STORED), reloads=True, undoing=undoing), Policy(RUN)
-    shell = SimpleNamespace(run=lambda _: SimpleNamespace(stdout=""))
-    behave(before)
-    health.note_baseline(journal, shell, policy)
-    behave(after)
-    if failure is None:
-        assert "failed" in health.require_healthy(journal, shell, policy)
-        return
-    with pytest.raises(Refusal, match=failure) as caught:
-        health.require_healthy(journal, shell, policy)
-    assert isinstance(caught.value, health.Halt) == (after == "ss")

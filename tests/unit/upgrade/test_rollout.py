@@ -137,6 +137,35 @@ def test_a_node_that_someone_has_drained_is_the_last_choice_for_a_canary():
     assert make_batches({"faulty": faulty, "working": plan(busy=True)}, [1])[0].hosts == ["working"]
 
 
+def test_a_node_that_fails_a_check_already_is_the_last_choice_for_a_canary():
+    faulty = reports.planned({"work": "upgrade", "kind": "h100", "busy": False, "faulty": True}, {}, {})
+    assert make_batches({"faulty": faulty, "working": plan(busy=True)}, [1])[0].hosts == ["working"]
+
+
+def test_a_broken_node_with_nothing_to_upgrade_fails_and_counts(start):
+    broken = reports.planned({"work": None, "unhealthy": "It has no driver."}, {}, {})
+    assert (broken["outcome"], broken["error"]) == ("unhealthy", "It has no driver.")
+    assert [take(start(budget=budget, x=broken), "abcde") for budget in (0, 1)] == ["", "abcde"]
+
+
+@pytest.mark.parametrize(
+    ("host", "last", "budget", "goes_on"),
+    [
+        ("y", {"old_fault": True}, 1, True),
+        ("y", {"old_fault": True}, 0, False),
+        ("y", {"old_fault": True, "error": "The new driver failed."}, 1, False),
+        ("y", {}, 1, False),
+        ("a", {"old_fault": True}, 1, False),
+    ],
+)
+def test_an_old_fault_stops_a_rollout_as_a_canary_and_later_only_counts(start, host, last, budget, goes_on):
+    progress = start(budget=budget, y=plan(work="resume"))
+    report = reports.ended({"next": "drain", "drains": True}, {"stuck": "GPU 1 is wrong.", **last}, {}, {}, [])
+    assert (report["outcome"], report["out"]) == ("failed", True)
+    progress.record(host, report)
+    assert progress.admit("b") == goes_on
+
+
 def test_a_step_outside_a_rollout_is_refused(tmp_path):
     with pytest.raises(Refusal, match="No rollout has been planned"):
         Progress(tmp_path).admit("a")
