@@ -42,7 +42,7 @@ class ActionModule(BundleAction):
         except Refusal as refusal:
             return {"changed": False, "failed": True, "msg": str(refusal)}
         result = with_files_checked(super().call_module(arguments, task_vars), arguments)
-        return {**self._with_python_step(result, task_vars or {}), "interpreter": self.interpreter}
+        return {**self._with_python_step(result), "interpreter": self.interpreter}
 
     def without_python(
         self, raw: RawHost, reason: str, arguments: Mapping[str, Any], task_vars: Mapping[str, Any]
@@ -74,7 +74,7 @@ class ActionModule(BundleAction):
         command = f"{self._compute_environment_string()} {command}".strip()
         return dict(self._low_level_execute_command(command, in_data=stdin))
 
-    def _with_python_step(self, result: dict[str, Any], task_vars: Mapping[str, Any]) -> dict[str, Any]:
+    def _with_python_step(self, result: dict[str, Any]) -> dict[str, Any]:
         package = self._python_package
         if not package:
             return result
@@ -82,16 +82,17 @@ class ActionModule(BundleAction):
         if self._task.check_mode:
             note = (
                 f"{package} would be installed first, since the host has no Python 3.9. Until then its software cannot"
-                " be read, so the versions are those that a fresh host would get."
+                " be read, so the versions are those that the catalog expects for a fresh host."
             )
-        self._display.warning(f"{task_vars.get('inventory_hostname')}: {note}")
+        self._display.warning(note)
+        if not result.get("failed"):  # a refused plan has no steps, or the roles would run
+            result["steps"] = {"python": [{"state": "present", "package": package}], **result["steps"]}
         return {
             **result,
             # The playbook plan is in check mode for this task only, and reports no change.
             "changed": not self._task.check_mode or bool(context.CLIARGS.get("check")),
             "changes": [f"install {package}", *result.get("changes", ())],
             "notes": [note, *result.get("notes", ())],
-            "steps": {"python": [{"state": "present", "package": package}], **result.get("steps", {})},
         }
 
     def _with_controller_files(self, value: Any) -> Any:

@@ -56,11 +56,15 @@ def test_only_provision_installs_python_and_only_where_it_provisions(fleet):
     assert "/vault/8.7/BaseOS/x86_64/os" in run.remarks("alma") and leftovers(hosts["alma"]) == ""
     assert hosts["alma"].run("python3 -V").stdout.startswith("Python 3.6")
 
+    late = fleet.provision("--limit=other", gpufleet_repo_key_fingerprint="0" * 40)
+    assert late.status and late.changed == {"other": 1}, late.output
+    assert "python3.12 was installed" in late.remarks("other") and "not the key" in late.remarks("other")
+
 
 @needs_python_36
 def test_everything_finds_the_python_beside_the_one_that_the_inventory_names(fleet):
     host = fleet.start("node", os="rocky8", gpus=["h100"], nouveau="busy")
-    old = {"ansible_python_interpreter": "/usr/bin/python3"}
+    old = {"ansible_python_interpreter": "/usr/bin/python3", "ansible_user": "ops", "ansible_pipelining": False}
     archive = next(downloads.folder().rglob("cudnn-linux-x86_64-9.10.2*cuda12-archive.tar.xz"))
     wishes = {
         "gpufleet_allow_reboot": True,
@@ -76,7 +80,7 @@ def test_everything_finds_the_python_beside_the_one_that_the_inventory_names(fle
         {"gpufleet.nvidia.cuda_verify": {"platform": "linux"}},
         {"ansible.builtin.assert": {"that": "ansible_python_interpreter == '/usr/bin/python3'"}},
     ]
-    fleet.play({"tasks": tasks}, **old, **wishes).succeeded()
+    fleet.play({"become": True, "tasks": tasks}, **old, **wishes).succeeded()
     assert cuda_status(host) == 0
 
     everywhere = "-egpufleet_hosts=all"
