@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,7 @@ from .ledger import read_file, write_file
 if TYPE_CHECKING:
     from .session import Session
 
+_LIBRARIES = re.compile(r"^lib|-libs$")
 _FABRIC_SETTINGS = "/usr/share/nvidia/nvswitch/fabricmanager.cfg"  # sites edit it, and its package overwrites it
 
 
@@ -42,7 +44,7 @@ def repair_driver_packages(installer: Installer, source: str, kernels: Collectio
     if not damaged:
         return
     # The libraries' packages only unpack. The others' scripts restart services, or build the module again.
-    if not installer.drains_first and any(not row.package.name.startswith("lib") for row in damaged):
+    if not installer.drains_first and not all(_LIBRARIES.search(row.package.name) for row in damaged):
         services.require_idle_gpus(f"repaired ({damaged[0].files[0]} is missing or damaged)")
     dkms = next((row for row in damaged if is_dkms_package(row.package.name, row.package.version)), None)
     if dkms and not installer.ledger.dry and (bare := [kernel for kernel in kernels if not has_headers(kernel)]):
