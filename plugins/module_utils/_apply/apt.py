@@ -7,12 +7,13 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
+from urllib.parse import unquote
 
-from .._catalog.packages import INDEXED_NAMES, is_driver_package
+from .._catalog.packages import INDEXED_NAMES, is_driver_package, known_files
 from .._errors import Refusal
 from .._plan.requests import Build
 from .._plan.transaction import Available, Change, Request
@@ -39,6 +40,8 @@ _OPTIONS = (
     "Dpkg::Options::=--force-confold",
     "Dpkg::Use-Pty=0",
 )
+# madison reads every list of source packages anew for each name.
+_NO_SOURCES = "Acquire::IndexTargets::deb-src::Sources::DefaultEnabled=false"
 _STEP = re.compile(r"^(Inst|Remv|Purg) ([^\s:]+)(\S*)(?: \[([^\]]+)\])?(?: \((\S+))?", re.MULTILINE)
 
 
@@ -102,6 +105,7 @@ class Apt:
         self._stage = stage
         self._shell = stage.shell
         self._index: list[Available] = []
+        self._dpkg_flags: dict[tuple[Change, ...], tuple[str, ...]] = {}
 
     @cached_property
     def _view(self) -> AptView:
@@ -130,7 +134,8 @@ class Apt:
         wanted = dict.fromkeys(names)
         if not wanted:
             return []
-        output = self._shell.require("apt-cache", "-c", self._view.config, "-o", _OPTIONS[0], "madison", *wanted)
+        options = ("-c", self._view.config, "-o", _OPTIONS[0], "-o", _NO_SOURCES)
+        output = self._shell.require("apt-cache", *options, "madison", *wanted)
         origins = {site: self._origin(site, field) for site, field in self._view.origins().items()}
         return [
             Available(name, version, origins.get(site.rstrip("/"), "other"))
@@ -210,8 +215,39 @@ class Apt:
         return parse_simulation(result.stdout)
 
     def download_sizes(self, request: Request, changes: list[Change]) -> dict[str, int]:
+        files = self._not_cached(request)
+        self._stage.package_urls += [url for url, __, __ in files]
+        return {name: int(size) for __, name, size in files}
+
+    def _not_cached(self, request: Request) -> list[tuple[str, str, str]]:
+        """The address, name in the cache and size of each file."""
         output = self._apt_get(request, "--print-uris", "-o", "Debug::NoLocking=true").stdout
-        return {name: int(size) for name, size in re.findall(r"^'\S+' (\S+) ([0-9]+)", output, re.MULTILINE)}
+        return re.findall(r"^'(\S+)' (\S+) ([0-9]+)", output, re.MULTILINE)
+
+    def _at_hand(self, request: Request, changes: list[Change]) -> list[str]:
+        """The transaction's files that are in apt's cache, or in a repository on this host."""
+        uris = {name: uri for uri, name, __ in self._not_cached(request)}
+        cache = self._shell.require("apt-config", "shell", "at", "Dir::Cache::archives/d").split("'")[1]
+        stems = (f"{cache}{row.name}_{row.new.replace(':', '%3a')}_" for row in changes if row.new)
+        cached = [path for stem in stems for path in glob.glob(f"{glob.escape(stem)}*.deb")]
+        local = [unquote(uri.removeprefix("file:")) for uri in uris.values() if uri.startswith("file:")]
+        return [*(path for path in cached if os.path.basename(path) not in uris), *filter(os.path.isfile, local)]
+
+    def check_files(self, request: Request, changes: list[Change], gone: Collection[str]) -> None:
+        from .apt_clashes import OVERWRITE, check_files, parse_contents, read_contents
+
+        if not any(change.new for change in changes):
+            return
+        arriving = read_contents(self._shell, self._at_hand(request, changes))
+        read = {row.name for row in arriving}
+        unread = {row.name: row.new for row in changes if row.new and row.name not in read}
+        known = {name: files for name in unread if (files := known_files(name, self._stage.architecture))}
+        for name, files in known.items():
+            record = self._shell.require("apt-cache", "-c", self._view.config, "show", f"{name}={unread[name]}")
+            arriving.append(parse_contents(record, files, is_expected=True))
+        going = {*gone, *(change.name for change in changes if change.new is None), *unread.keys() - known.keys()}
+        if check_files(self._shell, Machine(), arriving, going):
+            self._dpkg_flags[tuple(changes)] = (f"-oDpkg::Options::={OVERWRITE}",)
 
     def _finish_interrupted(self) -> None:
         # apt does nothing while dpkg's journal is open. What this cannot configure yet, the transaction will.
@@ -234,7 +270,7 @@ class Apt:
         if request.install and not self._stage.local:
             self._view.publish()
         no_surprises = () if any(change.new is None for change in changes) or request.moves_held else ("--no-remove",)
-        result = self._apt_get(request, *no_surprises)
+        result = self._apt_get(request, *no_surprises, *self._dpkg_flags.get(tuple(changes), ()))
         if result.status:
             raise Refusal(f"apt failed:\n{result.problem}\n", "Mend that, then run again to finish the job.")
 

@@ -128,7 +128,7 @@ class BundleApt(Apt):
 
     def download_sizes(self, request: Request, changes: list[Change]) -> dict[str, int]:
         items = self._arriving(changes)
-        self._bundle.prepare(items)
+        self._bundle.lay_out(self._bundle.prepare(items), self._view.tree)
         return {item.path: item.size for item in items}
 
     def download(self, request: Request, changes: list[Change]) -> None:

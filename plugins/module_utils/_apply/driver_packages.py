@@ -5,7 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from .._catalog.packages import belongs_to_driver, companion_of, follows_driver_version, is_driver_package
+from .._catalog.packages import (
+    PRIME,
+    belongs_to_driver,
+    companion_of,
+    follows_driver_version,
+    is_cuda_meta,
+    is_driver_package,
+)
 from .._errors import Refusal
 from .._plan.driver_choice import DriverChoice
 from .._plan.driver_requests import driver_request, header_meta_packages, persistence_daemon
@@ -14,6 +21,8 @@ from .._plan.record import DRIVER, wanted_driver
 from .._plan.transaction import Rules
 from .._probe.model import Package
 from . import services, take_over
+from .apt_files import NON_FREE_SOURCES
+from .cuda_metas import keep_toolkits, with_cuda_metas
 from .fabric import stage_subnet_manager
 from .installer import Installer
 from .kernel_module import build_error, has_module, module_failure
@@ -30,10 +39,20 @@ def _is_replacing(installer: Installer, choice: DriverChoice, settings: DriverSe
     return choice.takes_over or resumes or (has_driver and settings.allow_replace)
 
 
+def _begun(installer: Installer, choice: DriverChoice) -> set[str]:
+    record = installer.ledger.record
+    entry = record.entry(DRIVER)
+    resumes = record.unfinished(DRIVER) and entry.wanted == wanted_driver(choice)
+    return set(entry.roots) - set(entry.pending.get("going", "").split()) if resumes else set()
+
+
 def plan_driver_packages(installer: Installer, choice: DriverChoice, settings: DriverSettings) -> DriverTransaction:
     family, kernels = installer.stage.system.family, target_kernels(installer, settings.kernel)
     stage_subnet_manager(installer, choice)
-    request = driver_request(installer.manager.index(choice.source), family, choice, installer.packages)
+    index = installer.manager.index(choice.source)
+    if choice.source != "distro":  # the plan may have looked there too
+        installer.stage.files.pop(NON_FREE_SOURCES, None)
+    request = driver_request(index, family, choice, installer.packages, _begun(installer, choice))
     roots = tuple(name for name, version in request.install.items() if version)
     request, unserved = with_kernel_needs(installer, choice, request, kernels)
     if kernels[0] in unserved:
@@ -49,6 +68,10 @@ def plan_driver_packages(installer: Installer, choice: DriverChoice, settings: D
         if (replacing or package.name in ours or "-pinning-" in package.name)
         and companion_of(package.name) in succeeded
     )
+    # What has a version of its own is part of the driver that the user lets us replace.
+    request = with_cuda_metas(installer, request) if replacing else request
+    apart = {*request.remove, PRIME} - {package.name for package in driver_packages(installer)}
+    removable |= apart if replacing else apart.intersection(ours)
     optional = persistence_daemon(request, family, choice.branch) if settings.persistence else []
     optional += [] if choice.prebuilt else header_meta_packages(installer.packages)
     rules = Rules(f"Installing driver {choice.version}", choice.version, removable)
@@ -75,6 +98,10 @@ def install_driver_packages(
     if _is_replacing(installer, choice, settings):
         replaced = record.entry(DRIVER).pending.get("replaces") or installer.host.driver.installed_version or ""
         pending = {"packages": "replace", "replaces": replaced, "reload": choice.version}
+    if metas := sorted(change.name for change in plan.changes if is_cuda_meta(change.name) and not change.new):
+        installer.ledger.warnings.append(
+            f"{', '.join(metas)} would bring the old kind of driver back, and go with it. The toolkit stays."
+        )
     overwritten = take_over.fetch_overwritten(installer, choice, plan.changes)
 
     def make_way() -> None:
@@ -84,6 +111,7 @@ def install_driver_packages(
             services.stop_gpu_services(installer)
         if choice.takes_over:
             take_over.remove_runfile_driver(installer)
+        keep_toolkits(installer, metas)
         configure()
 
     try:
@@ -121,7 +149,8 @@ def restore_driver_packages(installer: Installer, choice: DriverChoice) -> None:
         return
     shape = replace(choice, compute_only="compute_only" in entry.wanted, fabric=None)
     try:
-        whole = driver_request(installer.manager.index(choice.source), installer.stage.system.family, shape, ())
+        index, family = installer.manager.index(choice.source), installer.stage.system.family
+        whole = driver_request(index, family, shape, (), entry.roots)
         if not set(gone) <= set(whole.pins):
             raise Refusal("The repository no longer has them.", "")
         request = replace(whole, install={name: whole.pins[name] for name in sorted(missing) if name in whole.pins})

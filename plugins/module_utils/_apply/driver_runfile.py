@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 
+from .._catalog.packages import runfile_tools
 from .._catalog.releases import FIRST_OPEN_BRANCH, OPEN_BY_DEFAULT_FROM
 from .._errors import Refusal, tail
 from .._plan.driver_choice import DriverChoice
@@ -64,7 +65,8 @@ def install_runfile(
         )
     if fabric := missing_fabric(installer, choice):  # refused now, and installed once its driver is there
         plan_fabric(installer, choice, fabric)
-    tools = Request({name: None for name in ("dkms", "gcc", "make") if name not in installer.names}, source="distro")
+    needed = runfile_tools(installer.stage.system.family)
+    tools = Request({name: None for name in needed if name not in installer.names}, source="distro")
     request, unserved = with_kernel_needs(installer, choice, tools, kernels)
     if kernels[0] in unserved:
         raise unserved_kernel(installer, choice, kernels[0])

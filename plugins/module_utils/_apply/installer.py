@@ -33,10 +33,12 @@ class Installer:
         self.ledger = ledger
         self.shell = stage.shell
         self.manager = self._new_manager()
+        self._program = "dnf" if stage.system.family == "el" else "apt-get"
         self.packages: Sequence[Package] = host.packages  # in a dry run, as they would be by now
         self.downloads: dict[str, int] = {}  # what a dry run would fetch
         self.planned: list[Planned] = []
         self.drains_first = False  # a dry run for later, when the jobs that have the GPUs open have ended
+        self.may_repair = True  # not on a drained node, which asks no repository
         self._interrupted = set(filter(ledger.record.unfinished, ledger.record.in_use))  # by an earlier run
         self._released: set[str] = set()
         self._gone: set[str] = set()  # by a dry run, so the package manager still sees them
@@ -76,9 +78,8 @@ class Installer:
 
     def simulate(self, request: Request, rules: Rules) -> list[Change]:
         changes = [row for row in self.manager.simulate(request) if row.new or row.name not in self._gone]
-        check_transaction(
-            changes, replace(rules, held_by_others=frozenset(self.manager.held() - self.ledger.record.holds))
-        )
+        held = frozenset(self.manager.held() - self.ledger.record.holds)
+        check_transaction(changes, replace(rules, held_by_others=held, package_manager=self._program))
         return changes
 
     def resumed(self, component: str, wanted: Mapping[str, str], request: Request) -> Request:
@@ -120,6 +121,7 @@ class Installer:
                 ledger.save()
                 self.manager.download(request, changes)
                 self.manager.wait_for_locks()
+            self.manager.check_files(request, changes, self._gone)
         except (Refusal, OSError):
             if not ledger.dry:
                 self.manager.forget_keys(keys)
@@ -156,7 +158,7 @@ class Installer:
         from .reinstall import fetch_again, unpack_again
 
         versions = {package.name: package.version for package in self.packages if package.name in names}
-        if not versions:
+        if not versions or not self.may_repair:
             return
         self.manager.index(source)
         paths = fetch_again(self, versions)
@@ -271,7 +273,7 @@ class Installer:
             )
             raise Refusal(
                 f"Removing {stuck[0]} would remove what gpufleet.nvidia did not install: {', '.join(users[:6])}.",
-                "Remove that yourself if it can go, then run again.",
+                f"If that can go, run `{self._program} remove {' '.join(users)}`, then run again.",
             )
         request = Request(remove=tuple(sorted(going)), moves_held=True)
         # What a dry run has only foretold to go is still there, and may need these.

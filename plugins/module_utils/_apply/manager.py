@@ -6,7 +6,7 @@ import glob
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
@@ -54,6 +54,7 @@ class Stage:
     files: dict[str, File | None] = field(default_factory=dict)  # None: ours, and no longer wanted
     local: LocalRepository | None = None  # takes the place of NVIDIA's network repository
     litter: list[str] = field(default_factory=list)  # patterns for what the tools cache about the scratch directory
+    package_urls: list[str] = field(default_factory=list)  # what a dry run would fetch
     ca_path: str | None = None
     bundle: Bundle | None = None  # takes the place of every repository
     index_is_fresh: bool = False  # this run's plan has just refreshed it, and kept it
@@ -132,6 +133,9 @@ class Manager(Protocol):
         """Settings that belong to this driver and not to the repository."""
 
     def download(self, request: Request, changes: list[Change]) -> None: ...
+
+    def check_files(self, request: Request, changes: list[Change], gone: Collection[str]) -> None:
+        """Refuses to overwrite another package, as far as that can be known. A dry run has removed `gone` by now."""
 
     def execute(self, request: Request, changes: list[Change]) -> None: ...
 

@@ -6,6 +6,8 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from .._probe.machine import Machine
+from .apt_clashes import check_files, read_contents
 from .manager import require_room_to_unpack
 
 if TYPE_CHECKING:
@@ -36,6 +38,8 @@ def unpack_again(installer: Installer, paths: Mapping[str, str], with_settings: 
     def unpack() -> None:
         require_room_to_unpack(max(map(os.path.getsize, paths.values())))
         manager.wait_for_locks()
+        if command[0] == "dpkg":
+            check_files(installer.shell, Machine(), read_contents(installer.shell, list(paths.values())), ())
         held = manager.held().intersection(names)
         try:
             installer.shell.require(*command, *(paths[name] for name in names))

@@ -11,7 +11,6 @@ from .._plan.record import DRIVER
 from .._plan.transaction import Change
 from . import kernel_module
 from .installer import Installer
-from .reinstall import fetch_again, unpack_again
 
 UNINSTALLER = "/usr/bin/nvidia-uninstall"
 
@@ -21,6 +20,8 @@ def fetch_overwritten(installer: Installer, choice: DriverChoice, changes: list[
     resumes = "restore" in installer.ledger.record.entry(DRIVER).pending
     if not resumes and not (choice.takes_over and os.path.exists(UNINSTALLER)):
         return {}
+    from .reinstall import fetch_again
+
     changed = {change.name for change in changes}
     staying = {
         package.name: package.version
@@ -54,5 +55,7 @@ def remove_runfile_driver(installer: Installer) -> None:
 
 
 def restore_overwritten(installer: Installer, paths: dict[str, str]) -> None:
+    from .reinstall import unpack_again
+
     unpack_again(installer, paths, with_settings=True)
     installer.ledger.record.entry(DRIVER).pending.pop("restore", None)

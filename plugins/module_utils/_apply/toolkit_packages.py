@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from .._catalog.packages import series_suffix, toolkit_metas, toolkit_packages
+from .._catalog.packages import series_suffix, toolkit_extras, toolkit_metas, toolkit_packages
 from .._plan.record import toolkit_component
-from .._plan.requests import pinned, release_pins, toolkit_request
-from .._plan.transaction import Rules
+from .._plan.requests import extras_request, pinned, release_pins, toolkit_request
+from .._plan.transaction import Request, Rules
 from .._version import agree, series, upstream
 from .installer import Installer
 
@@ -19,8 +19,18 @@ def _metas(installer: Installer, version: str, components: Sequence[str]) -> lis
     return toolkit_metas(installer.stage.system.family, series(version), components)
 
 
+def _lacking_extras(installer: Installer, version: str, components: Sequence[str]) -> list[str]:
+    have = {package.name for package in installer.packages if package.configured}
+    extras = toolkit_extras(installer.stage.system.family, series(version), components)
+    return [name for name in extras if name not in have]
+
+
 def is_satisfied(installer: Installer, version: str, components: Sequence[str], exact: bool) -> bool:
     """Without `exact`, any release of the series will do."""
+    return not _lacking_extras(installer, version, components) and _has_metas(installer, version, components, exact)
+
+
+def _has_metas(installer: Installer, version: str, components: Sequence[str], exact: bool) -> bool:
     record, component = installer.ledger.record, toolkit_component(series(version))
     have = {package.name: package.version for package in installer.packages if package.configured}
     metas = _metas(installer, version, components)
@@ -46,19 +56,35 @@ def install_toolkit_packages(
 ) -> None:
     """Adds to what is installed. The caller finishes the component."""
     entry = installer.ledger.record.entry(component)
+    roots, lacking = _metas(installer, version, components), _lacking_extras(installer, version, components)
+    # A toolkit that lacks nothing else stays at its release.
+    completes = bool(lacking) and not installer.stage.local and _has_metas(installer, version, components, exact)
+    if completes:
+        version = next(upstream(package.version) for package in installer.packages if package.name == roots[0])
     if _PINS in entry.wanted and agree(entry.wanted["version"], version):
         version, exact = entry.wanted["version"], True  # a component added to a pinned release joins it
-    roots = _metas(installer, version, components)
-    request = toolkit_request(installer.manager.index("nvidia"), version, roots)
-    version = upstream(str(request.install[roots[0]]))
+    index, request = installer.manager.index("nvidia"), Request()
+    if not completes:
+        request = toolkit_request(index, version, roots)
+        version = upstream(str(request.install[roots[0]]))
     wanted = {"version": version}
-    suffix = series_suffix(series(version))
+    family, suffix = installer.stage.system.family, series_suffix(series(version))
+    builds = installer.manager.builds(suffix) if exact or lacking else []
     removable: frozenset[str] = frozenset()
+
+    offered = extras_request(builds, family, version, components).install
+    request = Request({**request.install, **{name: offered[name] for name in lacking if name in offered}})
+    if gone := [name for name in lacking if name not in offered]:
+        installer.ledger.warnings.append(
+            f"CUDA {version} lacks {', '.join(gone)}. Put that on the mirror or build the bundle again, then run again."
+        )
+    if not request.install:
+        return
 
     if exact:
         # From all metas: nvcc, for one, takes any cudart, and only the libraries' meta package says which.
-        metas = toolkit_packages(installer.stage.system.family, series(version)).values()
-        pins = release_pins(installer.manager.builds(suffix), metas, version)
+        metas = toolkit_packages(family, series(version)).values()
+        pins = release_pins(builds, metas, version)
         wanted[_PINS] = " ".join(f"{name}={build}" for name, build in sorted(pins.items()))
         request = installer.with_hold_plugin(pinned(request, pins, installer.names))
         # A later release may have brought a component that this one lacks.

@@ -82,6 +82,14 @@ class Contents:
             if row.name in moving and not names.belongs_to_driver(row.name, row.version):
                 self._collector.carry({row.name: row.version})
 
+    def _carry_removable(self, order: Order) -> None:
+        """What may go with the host's driver, for the way back."""
+        toolkits = {series(row.version) for row in order.host.toolkits if row.version and row.method == "package"}
+        metas = [name for version in sorted(toolkits) for name in names.cuda_metas(version)]
+        for row in self._collector.versions([names.PRIME, names.DEBIAN_ALTERNATIVE, *metas]):
+            if row.name not in metas or series(upstream(row.version)) in toolkits:
+                self._collector.carry({row.name: row.version})
+
     def _gather_offered(self, wanted: Iterable[str]) -> None:
         offered = {row.name for row in self._collector.index(None)}
         for name in (name for name in wanted if name in offered):
@@ -123,7 +131,7 @@ class Contents:
         if choice.source == "runfile" and choice.fabric:
             self._gather(driver_requests.fabric_request(collector.index("nvidia"), family, choice, ()))
         if choice.source == "runfile" or order.settings.placement.src:
-            request = Request(dict.fromkeys(("dkms", "gcc", "make")), source="distro")
+            request = Request(dict.fromkeys(names.runfile_tools(family)), source="distro")
         else:
             request = driver_requests.driver_request(collector.index(choice.source), family, choice, ())
             offered = {row.name for row in collector.index(None)}
@@ -134,6 +142,7 @@ class Contents:
         if order.has_driver:  # facts do not tell which of its packages, and each needs a successor and a way back
             collector.carry({name: version for name, version in request.pins.items() if not _FOR_A_KERNEL.search(name)})
             self._carry_older(needed)
+            self._carry_removable(order)
         self.stacks[f"driver {choice.version} ({choice.kernel_modules})"] = None
 
     def _add_kernels(self, order: Order, choice: DriverChoice, driver: Request) -> None:
@@ -198,8 +207,10 @@ class Contents:
         metas = names.toolkit_packages(self._system.family, series(version))
         roots = names.toolkit_metas(self._system.family, series(version), components)
         request = requests.toolkit_request(index, version, roots)
+        builds = self._collector.builds(names.series_suffix(series(version)))
+        extras = requests.extras_request(builds, self._system.family, version, components)
+        request = Request({**request.install, **extras.install})
         if len(numbers(choice.wish.version)) > 2:
-            builds = self._collector.builds(names.series_suffix(series(version)))
             request = requests.pinned(request, requests.release_pins(builds, metas.values(), version), set())
         self._gather(request)
         # Hosts learn from this one which toolkits there are.

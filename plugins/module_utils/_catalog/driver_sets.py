@@ -98,6 +98,12 @@ def driver_sets(
     return [names.split() for names in _spelled(patterns, branch, kernel_modules)]
 
 
+def desktop_set(kernel_modules: str, branch: int, compute_only: bool) -> list[str]:
+    """Ubuntu's second line of drivers, which `ubuntu-drivers` installs. It has the same names, less -server."""
+    server = driver_sets("ubuntu", "distro", kernel_modules, branch, compute_only)
+    return [name.replace("-server", "") for names in server for name in names]
+
+
 def companion_names(companion: str, branch: int) -> list[str]:
     return _spelled(_COMPANIONS[companion], branch)
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from .._version import upstream
+from .._version import numbers, upstream
 
 VERSIONLOCK_PLUGIN = "python3-dnf-plugin-versionlock"
 DNF_MODULE = "nvidia-driver"
@@ -35,6 +35,28 @@ _OWN_VERSION = re.compile(r"nvidia-(fabricmanager|imex)(-direct)?|nvidia-driver-
 _PREBUILT_MODULE = re.compile(r"linux-modules-nvidia-[0-9]{3}|kmod-nvidia-[0-9]{3}\.")
 _DESKTOP = re.compile(r"nvidia-(tesla-[0-9]+-)?driver(-[0-9]+)?(-server)?(-open)?|libnvidia-gl(-[0-9]+.*)?")
 _KERNEL = re.compile(r"linux-(image|modules)-|kernel(-64k|-rt|-debug|-uek)?(-core|-modules.*)?$")
+_CUDA_META = re.compile(r"cuda|cuda(-runtime|-demo-suite)?-[0-9]+-[0-9]+")
+_FIRST_CRT_PACKAGE = (12, 2)  # before it, the headers in crt/ are nvcc's
+
+# Parts of a driver with versions of their own. Ubuntu's drivers recommend PRIME, and NVIDIA's conflict with it.
+PRIME = "nvidia-prime"
+MODPROBE = "nvidia-modprobe"  # Ubuntu's drivers do without
+# Ubuntu has the files of these inside libnvidia-gl, and does not say so.
+EGL_PLATFORMS = ("libnvidia-egl-gbm1", "libnvidia-egl-xcb1", "libnvidia-egl-xlib1", "libnvidia-egl-wayland21")
+# Its /etc/modprobe.d/nvidia.conf leads modprobe to Debian's name for the module.
+DEBIAN_ALTERNATIVE = "glx-alternative-nvidia"
+
+# What a deb is known to hold before it is downloaded: the files that others' packages are likely to have too.
+_KNOWN_FILES = {
+    r"libnvidia-compute(-[0-9]+(-server)?)?": ("{lib}/libcuda.so.1", "{lib}/libnvidia-ml.so.1"),
+    r"nvidia-utils-[0-9]+(-server)?": ("/usr/bin/nvidia-smi",),
+    r"libnvidia-gl-[0-9]+-server|libnvidia-egl-gbm1": ("/usr/share/egl/egl_external_platform.d/15_nvidia_gbm.json",),
+    r"cuda-nvcc-([0-9]+)-([0-9]+)": ("/usr/local/cuda-{0}.{1}/bin/nvcc",),
+    r"libcudnn([0-9]+)(-cuda-[0-9]+)?": ("{lib}/libcudnn.so.{0}",),
+    r"libcudnn9-dev-cuda-[0-9]+": ("{lib}/libcudnn.so",),
+    r"nvidia-container-toolkit-base": ("/usr/bin/nvidia-ctk", "/usr/bin/nvidia-container-runtime"),
+    r"libnvidia-container-tools": ("/usr/bin/nvidia-container-cli",),
+}
 
 
 def is_driver_package(name: str, version: str) -> bool:
@@ -80,6 +102,29 @@ def is_kernel_package(name: str) -> bool:
     return bool(_KERNEL.match(name)) and not is_prebuilt_module(name)
 
 
+def is_cuda_meta(name: str) -> bool:
+    """What `apt install cuda` brings that depends on a driver. The demo suite does so through the runtime."""
+    return bool(_CUDA_META.fullmatch(name))
+
+
+def cuda_metas(series: str) -> list[str]:
+    return ["cuda", *(stem + series_suffix(series) for stem in ("cuda", "cuda-runtime", "cuda-demo-suite"))]
+
+
+def known_files(name: str, architecture: str) -> list[str]:
+    return [
+        path.format(*found.groups(), lib=f"/usr/lib/{architecture}-linux-gnu")
+        for pattern, paths in _KNOWN_FILES.items()
+        if (found := re.fullmatch(pattern, name))
+        for path in paths
+    ]
+
+
+def runfile_tools(family: str) -> tuple[str, ...]:
+    """Besides the kernel's headers. The driver's installer gives up without /usr/include/stdio.h."""
+    return ("dkms", "gcc", "make", "glibc-devel" if family == "el" else "libc6-dev")
+
+
 def toolkit_package(series: str) -> str:
     """Never `cuda` or `cuda-X-Y`, which pull a driver."""
     return "cuda-toolkit-" + series.replace(".", "-")
@@ -99,6 +144,17 @@ def toolkit_packages(family: str, series: str) -> dict[str, str]:
 def toolkit_metas(family: str, series: str, components: Sequence[str]) -> list[str]:
     metas = toolkit_packages(family, series)
     return [metas["full"]] if "full" in components else [metas[part] for part in components]
+
+
+def toolkit_extras(family: str, series: str, components: Sequence[str]) -> list[str]:
+    """What these components hold as archives, and their meta packages leave out."""
+    crt = "cuda-crt" if numbers(series) >= _FIRST_CRT_PACKAGE else "cuda-nvcc"
+    extras = {
+        "compiler": ["cuda-nvdisasm"],
+        "development": [crt, f"cuda-nvml-{'devel' if family == 'el' else 'dev'}", "cuda-nvtx"],
+    }
+    parts = () if "full" in components else components
+    return [stem + series_suffix(series) for part in parts for stem in extras.get(part, ())]
 
 
 def series_suffix(series: str) -> str:

@@ -31,20 +31,39 @@ def _releases(index: Iterable[Available], source: str, branch: int) -> dict[str,
     return releases
 
 
-def _whole_set(members: Members, family: str, kind: DriverKind) -> list[str]:
+def _has_desktop_line(installed: Iterable[Package]) -> bool:
+    """NVIDIA's packages have the same names, but no release of Ubuntu in their revision."""
+    return any(
+        re.fullmatch(r"nvidia-(dkms|kernel-source)-[0-9]+(-open)?", row.name)
+        and re.search(r"ubuntu[0-9]+[.~]", row.version)
+        for row in installed
+    )
+
+
+def _whole_set(
+    members: Members, family: str, kind: DriverKind, installed: Iterable[Package], begun: Collection[str] = ()
+) -> list[str]:
     known = sets.driver_sets(family, kind.source, kind.kernel_modules, kind.branch, kind.compute_only, kind.prebuilt)
-    return next((wanted for wanted in known if all(name in members for name in wanted)), [])
+    # A host keeps its line where it can. Fabric Manager and the prebuilt modules that we take are for -server.
+    if (family, kind.source) == ("ubuntu", "distro") and not (kind.prebuilt or kind.fabric):
+        desktop = sets.desktop_set(kind.kernel_modules, kind.branch, kind.compute_only)
+        if not set(desktop).isdisjoint(begun) if begun else _has_desktop_line(installed):
+            known = [desktop, *known]
+    return next((wanted for wanted in known if wanted and all(name in members for name in wanted)), [])
 
 
 def _companion(members: Members, companion: str, branch: int) -> str | None:
     return next((name for name in sets.companion_names(companion, branch) if name in members), None)
 
 
-def driver_versions(index: Iterable[Available], family: str, kind: DriverKind) -> list[str]:
+def driver_versions(
+    index: Iterable[Available], family: str, kind: DriverKind, installed: Sequence[Package] = ()
+) -> list[str]:
     return [
         version
         for version, members in _releases(index, kind.source, kind.branch).items()
-        if _whole_set(members, family, kind) and (not kind.fabric or _companion(members, "fabric", kind.branch))
+        if _whole_set(members, family, kind, installed)
+        and (not kind.fabric or _companion(members, "fabric", kind.branch))
     ]
 
 
@@ -86,12 +105,19 @@ def fabric_request(
 
 
 def driver_request(
-    index: Iterable[Available], family: str, choice: DriverChoice, installed: Sequence[Package]
+    index: Iterable[Available],
+    family: str,
+    choice: DriverChoice,
+    installed: Sequence[Package],
+    begun: Collection[str] = (),
 ) -> Request:
-    """All of the driver but what depends on the kernel. It takes the place of any driver among `installed`."""
+    """All of the driver but what depends on the kernel. It takes the place of any driver among `installed`.
+
+    `begun` has the names that an earlier run set out to install for this very choice.
+    """
     index, kind = list(index), choice.kind
     members = _releases(index, kind.source, kind.branch).get(choice.version, {})
-    wanted = _whole_set(members, family, kind)
+    wanted = _whole_set(members, family, kind, installed, begun)
     if not wanted:
         raise Refusal(
             f"The repository has no whole set of driver {choice.version} with {kind.kernel_modules} modules.",
@@ -99,24 +125,47 @@ def driver_request(
         )
     old = [package for package in installed if names.belongs_to_driver(package.name, package.version)]
     # Named one by one: >= dependencies would leave a newer package behind, and apt downgrades none unasked.
-    moved = [package.name for package in old if _carries_over(package, members, kind)]
+    rivals = _other_line(members, wanted)
+    moved = [row.name for row in old if row.name not in rivals and _carries_over(row, members, kind)]
     install: dict[str, str | None] = {name: members[name] for name in (*wanted, *moved)}
     install.update(_companions(members, family, choice, old))
     offered = {row.name for row in index} if kind.source == "nvidia" else ()
     install.update(dict.fromkeys([name for name in sets.pinning_packages(choice.version) if name in offered][:1]))
     have = {package.name for package in installed}
+    going = [row.name for row in old if row.name not in install and names.goes_with_its_driver(row.name, row.version)]
     return Request(
         # What has a version of its own is left at it.
         install={name: version for name, version in install.items() if version or name not in have},
-        remove=tuple(
-            row.name for row in old if row.name not in install and names.goes_with_its_driver(row.name, row.version)
-        ),
+        remove=(*going, *_leftovers(index, family, kind, members, installed)),
         # The metas depend with >=, so without pins the newest driver would arrive under an old name.
         pins=members,
         source=kind.source,
         streams=sets.dnf_streams(kind.kernel_modules, kind.branch),
         moves_held=bool(old),
     )
+
+
+def _other_line(members: Members, wanted: Sequence[str]) -> set[str]:
+    """Ubuntu's two lines conflict, and are often at one version."""
+    server = {name for name in members if "-server" in name}
+    return {name.replace("-server", "") for name in server} if server.intersection(wanted) else server
+
+
+def _leftovers(
+    index: Iterable[Available], family: str, kind: DriverKind, members: Members, installed: Sequence[Package]
+) -> list[str]:
+    """Parts of the other source's driver that would stay otherwise, as they need not follow a driver's version."""
+    have = {row.name: row.version for row in installed}
+    if (family, kind.source) == ("ubuntu", "distro"):
+        ubuntus = {(row.name, row.version) for row in index if row.origin == "distro"}
+        builds = {version for name, version in have.items() if names.follows_driver_version(name, version)}
+        parts = [*names.EGL_PLATFORMS] if any(name.startswith("libnvidia-gl") for name in have) else []
+        parts += [names.MODPROBE] if have.get(names.MODPROBE) in builds and names.MODPROBE not in members else []
+        return [name for name in parts if name in have and (name, have[name]) not in ubuntus]
+    if family == "debian" and not any(name.endswith("-alternative") for name in members):
+        replaces_debians = any(name.startswith("nvidia-") and name.endswith("-alternative") for name in have)
+        return [names.DEBIAN_ALTERNATIVE] if replaces_debians and names.DEBIAN_ALTERNATIVE in have else []
+    return []
 
 
 def _carries_over(package: Package, members: Members, kind: DriverKind) -> bool:

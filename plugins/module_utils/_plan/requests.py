@@ -54,6 +54,14 @@ def release_pins(builds: Sequence[Build], metas: Iterable[str], version: str) ->
     return pins
 
 
+def extras_request(builds: Sequence[Build], family: str, version: str, components: Sequence[str]) -> Request:
+    """What the components' meta packages leave out, as far as the index has it. Of this release, where that shows."""
+    pins = release_pins(builds, names.toolkit_packages(family, series(version)).values(), version)
+    offered = {row.name for row in builds}
+    extras = names.toolkit_extras(family, series(version), components)
+    return Request({name: pins.get(name) for name in extras if name in offered})
+
+
 def pinned(request: Request, pins: Mapping[str, str], have: set[str]) -> Request:
     """Installed packages are named one by one, as >= dependencies would leave those of a later release in place."""
     present = {name: version for name, version in pins.items() if name in have}

@@ -48,6 +48,7 @@ class Rules:
     driver_version: str | None = None  # None: the driver must stay as it is
     removable: frozenset[str] = frozenset()
     held_by_others: frozenset[str] = frozenset()
+    package_manager: str = "apt-get"
 
 
 def _some(changes: Iterable[Change]) -> str:
@@ -97,7 +98,8 @@ def check_transaction(changes: Iterable[Change], rules: Rules) -> None:
     if found := [change for change in changes if change.new is None and change.name not in rules.removable]:
         raise Refusal(
             f"{start} remove what gpufleet.nvidia did not install: {_some(found)}.",
-            "Remove that yourself if it can go, then run again.",
+            f"If that can go, run `{rules.package_manager} remove {' '.join(change.name for change in found)}`,"
+            " then run again.",
         )
     if found := [change for change in changes if _is_held(change, rules.held_by_others)]:
         raise Refusal(f"{start} change what someone has held: {_some(found)}.", "Release the hold, then run again.")

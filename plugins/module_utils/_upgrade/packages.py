@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from .._apply.apt import DPKG_JOURNAL, parse_simulation
+from .._apply.apt_clashes import OVERWRITE, check_files, read_contents
 from .._apply.installer import Installer
 from .._apply.shell import Result
 from .._catalog.packages import companion_of
@@ -55,7 +56,7 @@ class Packages:
         return packages
 
     def rehearse(self, wanted: Mapping[str, str | None]) -> None:
-        """Proves that the files are enough, and that nothing else has to go."""
+        """Proves that the files are enough, that nothing else has to go, and that no other package is overwritten."""
         arriving, going = differences(self._read(), wanted)
         self._installer.manager.wait_for_locks()
         if self._uses_rpm and arriving:
@@ -64,11 +65,15 @@ class Packages:
             if not owners or not set(owners) <= set(filter(companion_of, going)):  # those go first
                 _output("dnf", result)
         elif not self._uses_rpm and (arriving or going):
-            changes = parse_simulation(self._apt(arriving, going, "--simulate"))
-            if others := [str(change) for change in changes if change.name not in wanted]:
-                raise Refusal(
-                    f"The switch would also change {some(others)}.", "Remove that if it can go, then run again."
-                )
+            self._rehearse_debs(wanted, arriving, going)
+
+    def _rehearse_debs(self, wanted: Collection[str], arriving: Mapping[str, str], going: Sequence[str]) -> list[str]:
+        """Returns the flags that apt needs for it."""
+        changes = parse_simulation(self._apt(arriving, going, "--simulate"))
+        if others := [str(change) for change in changes if change.name not in wanted]:
+            raise Refusal(f"The switch would also change {some(others)}.", "Remove that if it can go, then run again.")
+        contents = read_contents(self._shell, paths_of(self._stash, arriving))
+        return [f"-oDpkg::Options::={OVERWRITE}"] if check_files(self._shell, Machine(), contents, going) else []
 
     def move(self, wanted: Mapping[str, str | None]) -> None:
         self._installer.manager.wait_for_locks()
@@ -89,8 +94,7 @@ class Packages:
             self._shell.run("dpkg", "--force-depends", "--force-remove-reinstreq", "--force-hold", "--remove", *broken)
         arriving, going = differences(self._read(), wanted)
         if arriving or going:
-            self.rehearse(wanted)
-            self._apt(arriving, going)
+            self._apt(arriving, going, *self._rehearse_debs(wanted, arriving, going))
         if gone := [name for name, version in wanted.items() if version is None]:
             self._shell.run("dpkg", "--purge", *gone)  # an interruption leaves them removed, with their settings
 

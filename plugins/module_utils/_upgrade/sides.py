@@ -10,6 +10,7 @@ from dataclasses import asdict
 from typing import Any
 
 from .._apply import default_toolkit
+from .._apply.cuda_metas import keep_toolkits, toolkits_of
 from .._apply.installer import Installer
 from .._apply.kernel_module import has_module
 from .._apply.ledger import File, Ledger, read_file, write_file
@@ -48,7 +49,7 @@ def capture(installer: Installer, other: Side, paths: Collection[str] = ()) -> S
     return Side(
         versions=inventory(host),
         packages={name: have.get(name) for name in other.packages},
-        automatic=packages.automatic(present),
+        automatic=packages.automatic([*present, *toolkits_of(installer, _going(other))]),
         holds=sorted(installer.manager.held() & held),
         entries={name: asdict(entry) for name, entry in entries.items()},
         files={
@@ -59,6 +60,10 @@ def capture(installer: Installer, other: Side, paths: Collection[str] = ()) -> S
         default_toolkit=default_toolkit.current_default(),
         kernels=[kernel for kernel in installed_kernels(Machine()) if version and has_module(kernel, version)],
     )
+
+
+def _going(side: Side) -> list[str]:
+    return [name for name, version in side.packages.items() if version is None]
 
 
 def _is_small_file(path: str) -> bool:
@@ -118,6 +123,7 @@ def put_on(installer: Installer, side: Side, stash: Files) -> list[str]:
     if any(name.startswith("cuda-") for name in side.entries):
         default_toolkit.select_alternative(installer, side.default_toolkit)
 
+    keep_toolkits(installer, _going(side))
     packages.move(side.packages)
     packages.mark_automatic(side.automatic)
     have = installed_versions(installer.packages)

@@ -57,6 +57,7 @@ def offline_installer(session: Session) -> Installer:
     """For the node as it is now."""
     session.read_again()
     session.installer.manager = cast(Manager, _Offline(session.installer.manager))
+    session.installer.may_repair = False
     return session.installer
 
 

@@ -13,7 +13,6 @@ from .._apply.session import IndexOffer, Session
 from .._apply.toolkit import ensure_toolkit
 from .._errors import Refusal
 from .._plan.compatibility import driver_objection
-from .._plan.conflict import Unsupported
 from .._plan.driver_choice import DriverChoice
 from .._plan.offer import newest_match
 from .._plan.stack import Stack
@@ -101,10 +100,7 @@ def find_target(session: Session, wish: Wish) -> Side | None:
     if unfinished := [name for name in session.ledger.record.in_use if session.ledger.record.unfinished(name)]:
         raise Refusal(f"An install of {unfinished[0]} was interrupted here.", "Run provision to finish it first.")
     wish = _narrowed(session, wish)
-    try:
-        stack = _newest_of_branch(session, wish, session.plan(wish))
-    except Unsupported as refusal:  # one host of a mixed inventory
-        stack = Stack(skipped=refusal.cause)
+    stack = _newest_of_branch(session, wish, session.plan(wish))
     session.result["skipped_because"] = stack.skipped
     choices = {"driver": _driver(session, stack.driver), "toolkits": _libraries(session, stack, wish)}
     if any(change.startswith("install from ") for change in session.ledger.changes):

@@ -20,7 +20,7 @@ def install_runfile(fleet, host, version):
     if host.uses_rpm:
         host.run("dnf -y install gcc make kernel-devel-$(uname -r)")
     else:
-        host.run(f"{APT_INSTALL} dkms {HEADERS}")
+        host.run(f"{APT_INSTALL} dkms libc6-dev {HEADERS}")
     fetch(fleet.lab, host, runfile(version), "/tmp/driver.run")
     host.run("sh /tmp/driver.run --silent")
 

@@ -90,6 +90,26 @@ libnvidia-ml:
     <LIB>/libnvidia-ml.so.<V>: "@library libnvidia-ml.so.1"
     <LIB>/libnvidia-ml.so.1: -> libnvidia-ml.so.<V>
 
+egl-gbm:
+  files:
+    /usr/share/egl/egl_external_platform.d/15_nvidia_gbm.json: "{}"
+    /usr/share/doc/<PACKAGE>/copyright: stand-in
+
+egl-xcb:
+  files:
+    /usr/share/egl/egl_external_platform.d/20_nvidia_xcb.json: "{}"
+    /usr/share/doc/<PACKAGE>/copyright: stand-in
+
+egl-xlib:
+  files:
+    /usr/share/egl/egl_external_platform.d/20_nvidia_xlib.json: "{}"
+    /usr/share/doc/<PACKAGE>/copyright: stand-in
+
+egl-wayland2:
+  files:
+    /usr/share/egl/egl_external_platform.d/09_nvidia_wayland2.json: "{}"
+    /usr/share/doc/<PACKAGE>/copyright: stand-in
+
 smi:
   files: {<SMI_FOLDER>/nvidia-smi: "@guest smi"}
 

@@ -112,6 +112,8 @@ def _build(source: Path, build: Path, kernel: str, options: argparse.Namespace) 
     for tool in ("gcc", "make"):
         if not shutil.which(tool):
             _fail(f"Unable to find the development tool `{tool}` in your path.")
+    if not Path("/usr/include/stdio.h").exists():
+        _fail("You do not appear to have libc header files installed on your system.")
     if not (headers / "Makefile").exists():
         _fail("Unable to find the kernel source tree for the currently running kernel.")
     shutil.copytree(source, build)

@@ -6,6 +6,7 @@ import struct
 import tempfile
 from pathlib import Path
 
+from .. import bootstrap
 from ..guest.kobuild import kernel_module
 from ..system import run
 from .spec import File, Link, Package
@@ -42,7 +43,8 @@ class Payloads:
             elif kind == "@module":
                 package.files[path] = File(kernel_module(*recipe.split(maxsplit=5)[1:]))
             elif kind == "@copy":
-                package.files.update(self._copy(path, self._folders[words[0]] / words[1]))
+                folder = self._folders.get(words[0]) or bootstrap.debians()[words[0]]
+                package.files.update(self._copy(path, folder / words[1]))
             elif kind == "@guest":
                 script = f'#!/bin/sh\nexec /bin/sh /usr/lib/lab/guest/run.sh {" ".join(words)} "$@"\n'
                 package.files[path] = File(script.encode(), 0o755)

@@ -14,7 +14,8 @@ import yaml
 from ..system import HERE
 
 DATA = HERE / "data"
-RELATIONS = ("depends", "recommends", "provides", "conflicts", "replaces")
+RELATIONS = ("depends", "recommends", "provides", "conflicts", "breaks", "replaces")
+ONLY_ONE = ("provides", "conflicts", "replaces")
 SCRIPTS = ("after_install", "before_replace", "before_remove", "after_remove")
 
 
@@ -64,12 +65,14 @@ def fill(value: Any, variables: dict[str, str]) -> Any:
 
 def package(name: str, entry: dict[str, Any], variables: dict[str, str], parts: dict[str, Any]) -> Package:
     variables = {**variables, **entry.get("vars", {})}
+    variables["PACKAGE"] = name
     pieces = fill([*(parts[part] for part in entry.get("parts", [])), entry], variables)
     entry = pieces[-1]
     plain = {key: entry[key] for key in ("arch", "source", "component", "description", "streams") if key in entry}
     made = Package(fill(name, variables), entry["version"], unlisted=bool(entry.get("unlisted")), **plain)
     for key in RELATIONS:
-        made.relations[key] = [item.strip() for item in entry.get(key, "").split(",") if item.strip()]
+        listed = [entry.get("only_one", "") if key in ONLY_ONE else "", entry.get(key, "")]
+        made.relations[key] = [item.strip() for item in ",".join(listed).split(",") if item.strip()]
     for key in SCRIPTS:
         made.scripts[key] = "\n".join(piece[key] for piece in pieces if key in piece)
     for piece in pieces:

@@ -9,7 +9,8 @@
     - {V: 12.9.1, NVCC: 12.9.86, RT: 12.9.79, BLAS: 12.9.1.4, DRIVER: 575.57.08, CCCL: 12.9.27,
        SM: <TO_HOPPER> 100 101 103 120 121, in: *old}
     - {V: 13.0.0, NVCC: 13.0.48, RT: 13.0.48, BLAS: 13.0.0.19, DRIVER: 580.65.06, NVVM: libnvvm, in: *old}
-    - {V: 13.0.2, NVCC: 13.0.88, RT: 13.0.96, BLAS: 13.1.0.3, DRIVER: 580.95.05, NVVM: libnvvm, CCCL: 13.0.85, in: *old}
+    - {V: 13.0.2, NVCC: 13.0.88, RT: 13.0.96, BLAS: 13.1.0.3, DRIVER: 580.95.05, NVVM: libnvvm, CCCL: 13.0.85,
+       TOOL: 13.0.85, NVML: 13.0.87, in: *old}
     - {V: 13.1.1, NVCC: 13.1.115, RT: 13.1.80, BLAS: 13.2.1.1, DRIVER: 590.48.01, NVVM: libnvvm}
     - {V: 13.2.2, NVCC: 13.2.86, RT: 13.2.86, BLAS: 13.4.1.3, DRIVER: 595.71.05, NVVM: libnvvm}
     - {V: 13.5.0, NVCC: 13.5.37, RT: 13.5.37, BLAS: 13.5.0.0, DRIVER: "620", NVVM: libnvvm}
@@ -19,6 +20,8 @@
     TARGET: <HOME>/targets/x86_64-linux
     NVVM: cuda-nvvm
     CCCL: <RT>
+    TOOL: <RT>
+    NVML: <RT>
     SM: 75 80 86 87 88 89 90 100 103 110 120 121  # the architectures that nvcc knows
     TO_HOPPER: 50 52 53 60 61 62 70 72 75 80 86 87 89 90
     COMMON: cuda-toolkit-config-common, cuda-toolkit-<X>-config-common, cuda-toolkit-<S>-config-common
@@ -37,7 +40,7 @@
     cuda-toolkit-<S>:
       depends: >-
         cuda-compiler-<S> (>= <V>), cuda-libraries-<S> (>= <V>), cuda-libraries-<DEV>-<S> (>= <V>),
-        cuda-tools-<S> (>= <V>)
+        cuda-tools-<S> (>= <V>), cuda-nvml-<DEV>-<S> (>= <NVML>)
       files:
         <HOME>/version.json: |
           {
@@ -46,19 +49,26 @@
              "cuda_nvcc" : {"name" : "CUDA NVCC", "version" : "<NVCC>"},
              "nvidia_driver" : {"name" : "NVIDIA Linux Driver", "version" : "<DRIVER>"}
           }
-    cuda-compiler-<S>: {depends: cuda-nvcc-<S> (>= <NVCC>)}
-    cuda-minimal-build-<S>: {depends: "cuda-compiler-<S> (>= <V>), cuda-cudart-<DEV>-<S> (>= <RT>)"}
+    cuda-compiler-<S>: {depends: "cuda-nvcc-<S> (>= <NVCC>), cuda-crt-<S> (>= <NVCC>), <NVVM>-<S> (>= <NVCC>)"}
+    cuda-minimal-build-<S>:
+      depends: cuda-compiler-<S> (>= <V>), cuda-cudart-<DEV>-<S> (>= <RT>), cuda-cccl-<S> (>= <CCCL>)
     cuda-libraries-<S>: {depends: "cuda-cudart-<S> (>= <RT>), libcublas-<S> (>= <BLAS>)"}
     cuda-libraries-<DEV>-<S>:
       depends: cuda-cudart-<DEV>-<S> (>= <RT>), cuda-cccl-<S> (>= <CCCL>), libcublas-<DEV>-<S> (>= <BLAS>)
     cuda-tools-<S>: {depends: cuda-command-line-tools-<S> (>= <V>)}
-    cuda-command-line-tools-<S>: {}
+    cuda-command-line-tools-<S>: {depends: "cuda-nvdisasm-<S> (>= <TOOL>), cuda-nvtx-<S> (>= <TOOL>)"}
+    cuda-nvdisasm-<S>: {version: <TOOL>-1, files: {<HOME>/bin/nvdisasm: "#!/bin/sh\n"}}
+    cuda-nvtx-<S>: {version: <TOOL>-1, files: {<TARGET>/include/nvtx3/nvToolsExt.h: ""}}
+    cuda-nvml-<DEV>-<S>: {version: <NVML>-1, files: {<TARGET>/include/nvml.h: ""}}
     cuda-nvcc-<S>:
       version: <NVCC>-1
-      depends: cuda-cudart-<DEV>-<S>, cuda-crt-<S> (>= <NVCC>), <NVVM>-<S> (>= <NVCC>), <COMPILER>
+      depends: cuda-cudart-<DEV>-<S>, cuda-crt-<S>, <NVVM>-<S>, <COMPILER>
       files: {<HOME>/bin/nvcc: <NVCC_PROGRAM>}
-    cuda-crt-<S>: {version: <NVCC>-1, files: {<TARGET>/include/crt/host_config.h: ""}}
-    <NVVM>-<S>: {version: <NVCC>-1}
+    cuda-crt-<S>:
+      version: <NVCC>-1
+      depends: cuda-cudart-<DEV>-<S>, <COMPILER>
+      files: {<TARGET>/include/crt/host_config.h: "", <TARGET>/include/crt/host_defines.h: ""}
+    <NVVM>-<S>: {version: <NVCC>-1, depends: "cuda-toolkit-config-common, cuda-toolkit-<S>-config-common"}
     cuda-cccl-<S>: {version: <CCCL>-1}
     cuda-cudart-<S>:
       version: <RT>-1

@@ -40,8 +40,9 @@
     infiniband-diags: {version: 50.0-2, depends: libibumad3, files: {/usr/sbin/ibstat: "#!/bin/sh\n"}}
     initramfs-tools: {version: "0.142", arch: all, files: {/usr/sbin/update-initramfs: "@guest initramfs update-initramfs"}}
     # Without the real ones' epoch, so that a host with the real compiler keeps it.
-    gcc: {version: <GCC>-1, depends: gcc-<GCC_MAJOR>, parts: [gcc], files: {/usr/bin/cc: -> gcc}}
-    g++: {version: <GCC>-1, depends: gcc, parts: [g++]}
+    gcc: {version: <GCC>-1, depends: gcc-<GCC_MAJOR>, recommends: libc6-dev, parts: [gcc], files: {/usr/bin/cc: -> gcc}}
+    g++: {version: <GCC>-1, depends: "gcc, libc6-dev", parts: [g++]}
+    libc6-dev: {version: 2.36-1, files: {/usr/include/stdio.h: ""}}
     build-essential: {version: "12.9", depends: "gcc, g++, make"}
 
 # The compilers that built the kernels.
