@@ -184,7 +184,8 @@ def _tools(survey: Survey) -> Iterator[Problem]:
     )
     if survey.lacks_smi:
         yield Problem("smi_missing", WARNING, "nvidia-smi is missing, so the GPUs' health is unknown.", fix)
-    if survey.lacks_libcuda and (driver.library_version or driver.source) and system.platform == "linux":
+    # A container may be given nvidia-smi alone.
+    if survey.lacks_libcuda and (driver.source or (driver.library_version and system.platform == "linux")):
         yield Problem("libcuda_missing", ERROR, "The driver has no libcuda.so.1, so no CUDA program starts.", fix)
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from .machine import Machine
@@ -12,7 +13,7 @@ from .package_files import DamagedPackage, damaged_packages
 from .packages import read_packages, uses_rpm
 from .prefix_changes import Change, find_changes
 from .prefix_records import CUDNN, TOOLKIT, is_ours
-from .recorded import RECORD_PATH, recorded_cudnn_packages, recorded_homes
+from .recorded import RECORD_PATH, recorded_homes, recorded_roots
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,23 @@ def read_files(machine: Machine, host: Host, toolkits: Sequence[Toolkit], cudnn:
         for home in recorded or ()
         if machine.resolve(home.path) not in found[home.owner] and not is_ours(machine, home.path, home.owner)
     ]
-    if host.packages:
-        names = {package.name for package in host.packages}
-        gone += [(CUDNN, f"as package {name}") for name in recorded_cudnn_packages(machine) if name not in names]
+    gone += _removed_packages(machine, host, {place for __, place in gone})
     unreadable = [RECORD_PATH] * (recorded is None)
     unreadable += ["The package database"] * (damaged is None or _database_fails(machine, host))
     prefixes = tuple((home, changes) for home in homes if (changes := find_changes(machine, home)))
     return FileEvidence(damaged or (), prefixes, tuple(gone), tuple(unreadable))
+
+
+def _removed_packages(machine: Machine, host: Host, told: set[str]) -> Iterator[tuple[str, str]]:
+    """A toolkit's meta package also goes with a part that a site can do without, so there only nvcc counts."""
+    names = {package.name for package in host.packages}
+    for name in (root for root in recorded_roots(machine) if names and root not in names):
+        compiler = re.fullmatch(r"cuda-(?:toolkit|compiler)-([0-9]+)-([0-9]+)", name)
+        home = f"/usr/local/cuda-{'.'.join(compiler.groups())}" if compiler else None
+        if home and f"in {home}" not in told and not machine.exists(f"{home}/bin/nvcc"):
+            yield TOOLKIT, f"as package {name}"
+        elif re.fullmatch(r"libcudnn[0-9]+(-cuda-[0-9]+)?", name):
+            yield CUDNN, f"as package {name}"
 
 
 def _database_fails(machine: Machine, host: Host) -> bool:

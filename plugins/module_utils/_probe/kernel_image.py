@@ -11,6 +11,7 @@ from .kernels import installed_kernels
 from .machine import Machine
 from .model import Package
 
+_KERNEL_PACKAGE = re.compile(r"(linux-image(-unsigned)?|linux-modules(-extra)?|\w+-kernel)-\*(-(un)?signed)?")
 _IMAGES = ("/boot/initrd.img-{}", "/boot/initramfs-{}.img", "/boot/initrd-{}")
 # A unified kernel image has the initramfs inside, and systemd-boot keeps one beside its own copy of the kernel.
 _ELSEWHERE = ("/EFI/Linux/*{}*.efi", "/*/{}/initr*")
@@ -27,7 +28,7 @@ class BootFault:
 
 
 def boot_fault(machine: Machine, kernel: str, packages: Iterable[Package]) -> BootFault | None:
-    own = [row for row in packages if kernel in row.name and "headers" not in row.name and "nvidia" not in row.name]
+    own = [row for row in packages if kernel in row.name and _KERNEL_PACKAGE.fullmatch(row.name.replace(kernel, "*"))]
     unfinished = [row.name for row in own if not row.configured]
     lacks_image = not _has_initramfs(machine, kernel) and _needs_initramfs(machine, kernel, packaged=bool(own))
     if not (unfinished or lacks_image) or _boots_from_the_network(machine):

@@ -31,11 +31,10 @@ def recorded_homes(machine: Machine) -> tuple[RecordedHome, ...] | None:
         return None
 
 
-def recorded_cudnn_packages(machine: Machine) -> list[str]:
-    """Those that hold the libraries."""
+def recorded_roots(machine: Machine) -> list[str]:
+    """The packages that stand for what we installed."""
     try:
-        roots = [root for __, entry in _components(machine) for root in entry.get("roots") or ()]
-        return [name for name in roots if re.fullmatch(r"libcudnn[0-9]+(-cuda-[0-9]+)?", name)]
+        return [str(root) for __, entry in _components(machine) for root in entry.get("roots") or ()]
     except DAMAGE:
         return []
 

@@ -92,7 +92,8 @@ def record(machine: Machine, survey: Survey, options: Options, checks: Sequence[
     sound = all(check.status != FAILED for check in checks)
     stored = {"format": _FORMAT, "driver": _driver(survey), "checks": sorted(done)}
     _store(machine, PASSED_PATH, stored if sound else None)
-    _store(machine, failed_checks.PATH, {"format": failed_checks.FORMAT, "checks": rows} if rows else None)
+    if rows or failed_checks.PATH not in survey.files.unreadable:  # what it holds is unknown, and so not cleared
+        _store(machine, failed_checks.PATH, {"format": failed_checks.FORMAT, "checks": rows} if rows else None)
 
 
 def _store(machine: Machine, path: str, content: dict[str, Any] | None) -> None:

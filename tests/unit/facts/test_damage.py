@@ -87,6 +87,16 @@ def test_what_we_installed_is_gone(host, component, entry, code):
     assert host.severities() == {code: "error"}
 
 
+def test_the_compiler_that_we_installed_was_removed_with_its_package(host):
+    home = host.working().toolkit("13.0.2")
+    host.library(f"{home}/lib64", "libcudart", "13.0.96", 13)
+    entry = {"wanted": {"version": "13.0.2"}, "roots": ["cuda-toolkit-13-0"]}
+    host.write("/var/lib/gpufleet/installed.json", json.dumps({"format": 1, "components": {"cuda-13.0": entry}}))
+    assert host.problems() == {}
+    host.path(f"{home}/bin/nvcc").unlink()
+    assert host.severities() == {"toolkit_files_damaged": "error"}
+
+
 @pytest.mark.parametrize("text", ["{", '{"format": 99, "components": {}, "checks": []}'])
 @pytest.mark.parametrize("name", ["installed.json", "failed-checks.json"])
 def test_an_unreadable_record_is_not_fine(host, name, text):
@@ -124,6 +134,17 @@ def test_a_half_configured_kernel(host, status):
     with_new_kernel(host, status).write(f"/boot/initrd.img-{NEXT}", "image")
     assert (host.severities(), outlook(host)) == ({"next_boot_kernel_broken": "warning"}, (False, False))
     assert f"linux-image-{NEXT} is half configured" in host.problems()["next_boot_kernel_broken"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("package", "boots"),
+    [("linux-image-{}", False), ("linux-image-unsigned-{}", False), ("linux-tools-{}", True)],
+)
+def test_only_the_kernels_own_packages_count(host, package, boots):
+    kernel = "6.8.0-1020-nvidia"
+    host.working().kernel(kernel, DRIVER)
+    host.package(package.format(kernel), "6.8.0-1020.22", "half-configured")
+    assert outlook(host) == (False, boots)
 
 
 def test_a_kernel_without_its_initramfs(host):

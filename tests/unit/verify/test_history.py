@@ -77,6 +77,12 @@ def test_the_first_format_opens(host):
     assert host.problems()["check_failed"]["message"].endswith("Wrong.")
 
 
+def test_a_newer_format_is_not_cleared(host):
+    host.with_gpus().write(FAILED_CHECKS, '{"format": 2}')
+    host.verify(record=True)
+    assert list(host.problems()) == ["not_readable"]
+
+
 def test_a_host_is_due_until_each_check_has_run_since_its_boot(host):
     host.with_gpus(2).smi("GPU-1, 4711", call=PROCESSES)
     assert is_due(host)
