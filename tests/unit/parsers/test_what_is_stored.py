@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan import (
     bundle_manifest,
     containerd_config,
@@ -23,6 +24,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix import (
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.site import Site
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.model import Driver, Host, System
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.prefix_changes import find_changes
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.prefix_records import Installed, read_installed
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._version import numbers
 
@@ -80,7 +82,29 @@ def conda_record(home):
 
 def conda_package(home):
     packages = conda_state.read_packages(home)
-    return conda_state.needed_by(["a"], packages), conda_state.is_damaged(home, packages["a"])
+    return conda_state.needed_by(["a"], packages), conda_state.is_damaged(packages["a"], {"bin/a"})
+
+
+def changes(home):
+    """The facts take no refusal."""
+    try:
+        return find_changes(Machine(), home)
+    except Refusal as refusal:
+        raise AssertionError from refusal
+
+
+def conda_changes(home):
+    Path(home, ".gpufleet").mkdir(exist_ok=True)
+    Path(home, ".gpufleet/toolkit.json").write_text(json.dumps(CONDA_RECORD))
+    Path(home, "liba.so.1").write_bytes(bytes(9))
+    return changes(home)
+
+
+def file_changes(home):
+    for name in ("include/cudnn.h", "lib64/libcudnn.so.9.10.2"):
+        Path(home, name).parent.mkdir(exist_ok=True)
+        Path(home, name).write_bytes(b"text\n")
+    return changes(home)
 
 
 def docker(text):
@@ -97,6 +121,8 @@ def toolkit_manifest(text):
     return toolkit_archive.choose_parts(site("/"), "12.4.1", manifest, ["runtime"])
 
 
+RELEASED = Path(__file__).parents[1] / "released"
+CONDA_RECORD = json.loads((RELEASED / "conda-record-1.json").read_text())
 TEXTS = {
     "installed.json": (host_record, (Path(__file__).parents[1] / "released/install-record-1.json").read_text()),
     "bundle manifest": (
@@ -119,6 +145,22 @@ FILES = {
         ".gpufleet/toolkit.json",
         lambda home: installed(file_list.read_record(home, "toolkit").installed),
         PREFIX_RECORD,
+    ),
+    "changes in a prefix": (
+        ".gpufleet/cudnn.json",
+        file_changes,
+        json.loads((RELEASED / "prefix-record-2.json").read_text()),
+    ),
+    "changes by a conda record": (".gpufleet/toolkit.json", lambda home: [changes(home)], CONDA_RECORD),
+    "changes by a conda package": (
+        "conda-meta/cuda-nvcc-1-0.json",
+        conda_changes,
+        {
+            "files": ["liba.so.1"],
+            "paths_data": {
+                "paths": [{"_path": "liba.so.1", "path_type": "hardlink", "sha256": "0f", "size_in_bytes": 9}]
+            },
+        },
     ),
     "conda record": (".gpufleet/toolkit.json", conda_record, PREFIX_RECORD),
     "conda package": ("conda-meta/a-1-0.json", conda_package, {"files": ["bin/a"], "depends": ["b >=1"]}),
