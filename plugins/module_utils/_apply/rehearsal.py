@@ -53,6 +53,7 @@ def rehearse(session: Session, wish: Wish, absent: set[str]) -> None:
     for owner, is_wanted in ((TOOLKIT, bool(wish.toolkits)), (CUDNN, wish.cudnn != NONE)):
         if is_wanted and owner in wish.manage and not absent & {TOOLKIT, owner} and not stack.skipped:
             steps[owner] += _repairs(session, stack, owner)
+    session.confirm_packages()
     session.result.update(
         steps=steps,
         prefixes=sorted(wish.prefixes),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import tempfile
 import time
 from collections.abc import Callable
@@ -32,7 +33,7 @@ from .._prefix.network import proxy_environment, trusted_certificates
 from .._prefix.site import Site, default_cache
 from .._probe.host import read_host
 from .._probe.machine import Machine
-from .._probe.model import Driver
+from .._probe.model import Driver, Package
 from .._probe.wsl import with_windows_gpus
 from .installer import Installer
 from .ledger import Ledger
@@ -55,6 +56,7 @@ CUDNN_IN = "cudnn-in-"  # before a home, the name of its cuDNN in the host's rec
 @dataclass(frozen=True)
 class IndexOffer:
     session: Session
+    installed: tuple[Package, ...] = ()  # on the host that is planned for
     certain: bool = True
 
     @property
@@ -62,7 +64,8 @@ class IndexOffer:
         return self.session.installer
 
     def driver_versions(self, kind: DriverKind) -> list[str]:
-        return driver_versions(self.installer.manager.index(kind.source), self.installer.stage.system.family, kind)
+        index = self.installer.manager.index(kind.source)
+        return driver_versions(index, self.installer.stage.system.family, kind, self.installed)
 
     def toolkit_versions(self) -> list[str]:
         return requests.toolkit_versions(self.installer.manager.index("nvidia"))
@@ -205,6 +208,21 @@ class Session:
         sizes = [*(installer.downloads for installer in self.installers), self.site.downloads]
         return sum(size for downloads in sizes for size in downloads.values())
 
+    def confirm_packages(self) -> None:
+        """After a dry run. Only in the repositories that we add, since the logins of others are apt's and dnf's."""
+        urls = {
+            re.sub(r"(?<=://)[^/]*@", "", url) for installer in self.installers for url in installer.stage.package_urls
+        }
+        for installer in self.installers:
+            installer.stage.package_urls.clear()
+        bases = [self._upstreams.base(name) for name in ("nvidia", "container", "epel")]
+        ours = {url: base for url in sorted(urls) for base in bases if url.startswith(f"{base.url}/")}
+        if ours and self._upstreams.add_repository and not self._address:
+            from .._prefix.confirm import require_listed
+
+            locations = [replace(base, url=url) for url, base in ours.items()]
+            require_listed(self.site, locations, "Synchronise the mirror (gpufleet_mirror), then run again.")
+
     @property
     def recorded_toolkits(self) -> dict[str, str]:
         """Their versions by home, wherever that is. Only root keeps this record."""
@@ -282,7 +300,7 @@ class Session:
                 and not (stack.driver and stack.driver.installed)
             ):
                 self.installer.stage.shield_driver = False
-            stack = resolve(host, wish, self.catalog, lambda: IndexOffer(self))
+            stack = resolve(host, wish, self.catalog, lambda: IndexOffer(self, host.packages))
         if isinstance(stack.conflict, Unavailable) and not self._upstreams.add_repository and not self._address:
             raise Refusal(
                 f"{stack.conflict.cause} Only the host's own repositories were asked.",

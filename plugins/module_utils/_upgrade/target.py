@@ -40,7 +40,7 @@ def _newest_of_branch(session: Session, wish: Wish, stack: Stack) -> Stack:
     if not (kept and kept.installed and wish.driver == str(kept.branch) and kept.source in ("nvidia", "distro")):
         return stack
     session.installer.stage.shield_driver = False
-    newest = newest_match(IndexOffer(session).driver_versions(kept.kind), wish.driver)
+    newest = newest_match(IndexOffer(session, session.host.packages).driver_versions(kept.kind), wish.driver)
     return session.plan(replace(wish, driver=newest)) if newest and numbers(newest) > numbers(kept.version) else stack
 
 

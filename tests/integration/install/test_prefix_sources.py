@@ -49,6 +49,17 @@ def test_a_source_that_is_missing_fails_the_plan_and_stops_the_run_before_any_ch
     assert host.snapshot() == fresh and not host.run("ls /var/cache/gpufleet", check=False).stdout
 
 
+@pytest.mark.parametrize("system", ["ubuntu", "rocky"])
+def test_a_package_that_the_index_lists_and_the_mirror_lacks(fleet, system):
+    host = fleet.start("node", os=system, gpus=["a100"])
+    fleet.mirror.require_auth("me", "s3cret")
+    mirror = {**fleet.mirror.urls, "nvidia": fleet.mirror.url.replace("//", "//me:s3cret@")}
+    assert fleet.ensure(host, "nvidia_stack_info", mirror=mirror)["steps"]["cudnn"]
+    fleet.mirror.fail(r"libcudnn9-cuda.*\.(deb|rpm)$", status=404)
+    result = fleet.refused(host, "nvidia_stack_info", "libcudnn9-cuda", "Synchronise the mirror", mirror=mirror)
+    assert "s3cret" not in str(result)
+
+
 def test_recorded_prefixes_are_repaired_whether_or_not_the_run_names_them(fleet, tmp_path):
     host = fleet.start("node", gpus=["a100"])
     named, other, src = "/public/cuda-12.4", "/public/cuda-11.8", "/srv/cuda_11.8.0_520.61.05_linux.run"
