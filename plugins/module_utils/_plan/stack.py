@@ -242,8 +242,8 @@ def _guest_driver(context: Context, needed: list[CudaSeries]) -> DriverChoice:
 
 
 def _needed_to_compile(context: Context) -> list[CudaSeries]:
-    """Where glibc rules out every toolkit of the usual driver, `auto` takes a later one that has a toolkit."""
-    if not context.wish.toolkits or fixed_driver(context):
+    """Where glibc rules out every toolkit of the usual driver, a fresh host gets a later one."""
+    if not context.wish.toolkits or fixed_driver(context) or context.host.driver.installed_version:
         return []
     compiling = context.compiling(context.wish.toolkits[0])[:1]
     if not compiling or compiling == context.toolkits[:1]:

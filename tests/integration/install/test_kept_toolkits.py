@@ -15,11 +15,14 @@ def cuda_packages(host):
 def test_the_hpc_sdk_is_kept_and_a_prefix_of_ours_is_in_the_facts(fleet):
     host = fleet.start("node", os="ubuntu", gpus=["h100"])
     host.run(f"mkdir -p {SDK}/bin && touch {SDK}/bin/nvcc && echo 'CUDA Version 12.4.1' >{SDK}/version.txt")
-    assert fleet.ensure(host, "cuda_toolkit")["stack"]["toolkits"][0]["cuda"] == "12.4"
+    host.run(f"echo 'export PATH={SDK}/bin:$PATH' >/etc/profile.d/nvhpc.sh")
+    result = fleet.ensure(host, "cuda_toolkit")
+    assert (result["changes"], result["stack"]["toolkits"][0]["cuda"]) == ([], "12.4")
     fleet.ensure(host, "cudnn_install", components=["runtime"])
     assert cuda_packages(host) == ["libcudnn9-cuda-12"]
     assert host.run(f"ls -A {SDK}").stdout.split() == ["bin", "version.txt"]
 
+    host.run(f"ln -s {SDK} /usr/local/cuda")  # so that no link leads to the prefix
     fleet.ensure(host, "cuda_toolkit", version="11.8", prefix=PUBLIC)
     host.run(f"rm {PUBLIC}/bin/nvcc")
     found = [(row["path"], row["nvcc"], row["managed"], row["system_wide"]) for row in fleet.facts(host)["toolkits"]]
@@ -34,7 +37,7 @@ def test_debian_13_gets_no_nvcc_for_a_v100_but_the_libraries_on_request(fleet):
     result = fleet.ensure(host, "cuda_toolkit")
     assert not result["changed"] and any("glibc 2.41" in note for note in result["notes"])
     fleet.refused(host, "cuda_toolkit", "glibc 2.41", version="12.4")
-    assert fleet.ensure(host, "cuda_toolkit", components=["runtime"])["changed"]
+    fleet.play({"roles": ["gpufleet.nvidia.cuda_toolkit"]}, cuda_toolkit_components=["runtime"]).succeeded()
     assert not fleet.ensure(host, "cuda_toolkit", components=["runtime"])["changed"]
     host.run("test -e /usr/local/cuda-12.4/lib64/libcudart.so.12 && ! test -e /usr/local/cuda-12.4/bin/nvcc")
 

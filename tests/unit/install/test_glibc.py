@@ -92,6 +92,11 @@ def test_what_is_installed_stays_with_a_warning(wishes):
     assert any("glibc 2.41" in text for text in stack["warnings"])
 
 
+def test_a_working_driver_is_not_replaced_for_a_toolkit_that_nobody_named():
+    facts = running("570.211.01", "H100", system=TRIXIE, flavour="open", source="nvidia")
+    assert brief(facts, allow_replace=True) == "570 open nvidia"
+
+
 def test_no_compiler_is_added_to_an_installed_runtime():
     facts = running("550.163.01", "V100", system=TRIXIE, toolkits=[{**toolkit("12.4.1"), "nvcc": None}])
     assert brief(facts) == "550 proprietary distro"
