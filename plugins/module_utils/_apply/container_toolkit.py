@@ -47,6 +47,7 @@ def rehearse_container_toolkit(session: Session, options: Mapping[str, Any]) -> 
     ledger, result, wish = session.ledger, session.result, read_container_wish(options)
     before = ledger.mark()
     converge_container_toolkit(session, wish, options["state"])
+    session.confirm_packages()
     pending = before != ledger.mark()
     result["steps"]["container"] = [{**options, "version": wish.version}] if pending else []
     result["download_bytes"] = session.download_bytes
