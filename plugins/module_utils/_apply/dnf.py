@@ -247,6 +247,7 @@ class Dnf:
         return changes
 
     def download_sizes(self, request: Request, changes: list[Change]) -> dict[str, int]:
+        self._stage.package_urls += [rpm.url for rpm in self._arriving[tuple(changes)].values()]
         return {name: rpm.size for name, rpm in self._arriving[tuple(changes)].items()}
 
     def _dnf(self, *arguments: str) -> Result:

@@ -84,8 +84,8 @@ def test_everything_finds_the_python_beside_the_one_that_the_inventory_names(fle
     assert cuda_status(host) == 0
 
     everywhere = "-egpufleet_hosts=all"
-    upgrade = Rollout(fleet, None, everywhere, nvidia_driver_version=620, gpufleet_upgrade_always_reboot=True, **old)
-    upgrade.ends(node="upgraded")
+    rebooting = {"gpufleet_upgrade_always_reboot": True, "gpufleet_allow_reboot": True}
+    Rollout(fleet, None, everywhere, nvidia_driver_version=620, **rebooting, **old).ends(node="upgraded")
     fleet.provision(everywhere, playbook="gpufleet.nvidia.uninstall", **old).succeeded()
     assert loaded(host) is None and has_python(host)
 
