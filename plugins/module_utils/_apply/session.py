@@ -215,7 +215,9 @@ class Session:
         }
         for installer in self.installers:
             installer.stage.package_urls.clear()
-        bases = [self._upstreams.base(name) for name in ("nvidia", "container", "epel")]
+        # One mirror may serve several, each with a login of its own.
+        folders = {"nvidia": "compute", "container": "libnvidia-container", "epel": "pub/epel", "vault": "vault"}
+        bases = [self._upstreams.base(name).below(folder) for name, folder in folders.items()]
         ours = {url: base for url in sorted(urls) for base in bases if url.startswith(f"{base.url}/")}
         if ours and self._upstreams.add_repository and not self._address:
             from .._prefix.confirm import require_listed
