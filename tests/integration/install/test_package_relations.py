@@ -4,6 +4,7 @@ import pytest
 
 from tests.lab.by_hand import APT, HEADERS, add_apt_repository, download, fetch
 
+from .bundles import BUNDLE, run
 from .fleet import APT_INSTALL, cuda_status, driver_set, driver_versions, loaded, runfile
 from .site_packages import package, publish, unneeded
 
@@ -108,3 +109,23 @@ def test_components_by_package_hold_what_they_do_as_archives(fleet, system):
         host.run("apt-mark unhold $(apt-mark showhold) && dpkg --purge cuda-nvtx-13-0")
     assert fleet.ensure(host, "cuda_toolkit", **{**both, "version": "13.0"})["changed"]
     assert host.snapshot()["packages"] == packages
+
+
+def test_a_bundle_has_all_of_that_and_its_clashes_are_named_too(fleet):
+    host = fleet.start("node", gpus=["h100"])
+    driver = {"source": "runfile", "version": "580.95.05", "checksum": fleet.download(runfile("580.95.05"))["checksum"]}
+    toolkit = {"version": "13.0", "components": ["development"]}
+    wishes = {f"nvidia_driver_{name}": value for name, value in driver.items()}
+    wishes.update({f"cuda_toolkit_{name}": value for name, value in toolkit.items()})
+    run(fleet, "node", playbook=BUNDLE, cudnn_version="none", **wishes).succeeded()
+    header = "/usr/local/cuda-13.0/targets/x86_64-linux/include/nvml.h"
+    publish(host, package("site-nvml", files={header: ""}))
+    host.run(f"{APT} site-nvml")
+
+    fleet.mirror.fail("")
+    bundle = {"bundle": str(fleet.folder / "gpufleet-bundle")}
+    fleet.ensure(host, "nvidia_driver", **driver, **bundle)
+    fleet.refused(host, "cuda_toolkit", header, "`apt-get remove site-nvml`", **toolkit, **bundle)
+    host.run("apt-get -y remove site-nvml")
+    assert "lacks" not in " ".join(fleet.ensure(host, "cuda_toolkit", **toolkit, **bundle)["notes"])
+    host.run(f"ls {header} /usr/local/cuda-13.0/include/crt/host_defines.h")
