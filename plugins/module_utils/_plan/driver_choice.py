@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from .._catalog.packages import is_dkms_package
 from .._catalog.releases import OPEN_BY_DEFAULT_FROM, Branch, CudaSeries
 from .._errors import Refusal
 from .._probe.driver import mixed_packages
-from .._version import major, numbers, starts_with
+from .._version import major, numbers, starts_with, upstream
 from . import driver_origin as origin
 from .compatibility import branch_objection, flavour_objection, runs_fully
 from .conflict import Alternative, Conflict, Unavailable
@@ -61,7 +62,10 @@ def choose_driver(context: Context, toolkits: list[CudaSeries]) -> DriverChoice:
     )
     mixed = mixed_packages(driver, context.host.packages)
     if wish.take_over and (mixed or (kept.source == "runfile" and wish.source != "runfile")):
-        return replace(_fresh(context, toolkits, kept), takes_over=True)
+        # A stray library does not tell which driver this is. The module's package does.
+        modules = (upstream(row.version) for row in context.host.packages if is_dkms_package(row.name, row.version))
+        present = version if kept.source == "runfile" else max(modules, key=numbers, default=version)
+        return replace(_fresh(context, toolkits, replace(kept, version=present)), takes_over=True)
     if mixed:
         raise Conflict(
             f"Driver {version} was installed from two sources that overwrite each other's files:"
