@@ -102,9 +102,7 @@ FRAMEWORKS = (
         _CU118,
     ),
     *_releases("torch", "2.8", _CU128, replace(_CU128_ARM, cuda="12.9"), _CU126),
-    *_releases(
-        "torch", "2.9", _CU128_ARM, _build("13.0", "9.13.0.50"), Build("12.9", "9.10.2.21", _TURING_ON), _CU126_ARM
-    ),
+    *_releases("torch", "2.9", _CU128_ARM, _build("13.0", "9.13.0.50"), _build("12.9", "9.10.2.21"), _CU126_ARM),
     *_releases("torch", "2.10", _CU128_ARM, _build("13.0", "9.15.1.9"), _build("12.9", "9.10.2.21"), _CU126_ARM),
     *_releases(
         "torch", "2.11", _build("13.0", "9.19.0.56"), _build("12.9", "9.17.1.4"), _build("12.8", "9.17.1.4"), _CU126_ARM

@@ -13,7 +13,7 @@ from .compatibility import cudnn_objection
 from .conflict import Conflict, Unavailable
 from .context import Context
 from .hardware import Target
-from .installed import is_unpacked_by_others
+from .installed import is_in_anothers_tree, is_unpacked_by_others
 from .offer import listing, newest_match
 from .placement import ANYHOW, Placement
 from .toolkit_choice import ToolkitChoice
@@ -88,7 +88,8 @@ def choose_cudnn(
         if place is None
         else None
     )
-    if obstacle and (method == "package" or home is None):
+    not_ours = toolkit and toolkit.installed and is_in_anothers_tree(toolkit.installed)
+    if obstacle and (method == "package" or home is None or not_ours):
         raise obstacle
     if obstacle:
         context.reasons.append(f"{obstacle.cause} So this one goes into {home}, from NVIDIA's archive.")

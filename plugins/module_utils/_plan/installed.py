@@ -19,7 +19,13 @@ def with_installed_only(host: Host, prefixes: Set[str]) -> Host:
 
 def is_unpacked_by_others(toolkit: Toolkit) -> bool:
     """Such as the HPC SDK. We use it, and write into it only where its prefix is named."""
-    return toolkit.method == "archive" and toolkit.managed is False
+    return (toolkit.method == "archive" and toolkit.managed is False) or is_in_anothers_tree(toolkit)
+
+
+def is_in_anothers_tree(toolkit: Toolkit) -> bool:
+    """Only PATH or a link leads there. It may be a user's home, or be shared with other hosts."""
+    by_files = toolkit.method in ("archive", "runfile") and toolkit.managed is False
+    return by_files and not toolkit.path.startswith(("/usr/local/cuda", "/opt/cuda"))
 
 
 def _is_toolkit(found: Toolkit) -> bool:

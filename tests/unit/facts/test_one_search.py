@@ -59,7 +59,20 @@ def on_path(host):
     return host.toolkit("12.4.1", "/srv/kit")
 
 
-@pytest.mark.parametrize("install", [distro, sdk, unpacked, linked, on_path])
+def runfile_on_path(host):
+    home = on_path(host)
+    host.write(f"{home}/bin/cuda-uninstaller")
+    return home
+
+
+@pytest.mark.parametrize("install", [sdk, runfile_on_path])
+def test_an_archive_is_no_fallback_in_someone_elses_tree(host, install):
+    install(host.working())
+    stack = resolve(read_host(host.machine()), read_wish(Catalog(), cudnn="8.9"), Catalog())
+    assert "has no cuDNN 8.9" in str(stack.conflict)
+
+
+@pytest.mark.parametrize("install", [distro, sdk, unpacked, linked, on_path, runfile_on_path])
 def test_the_hosts_own_toolkit_is_kept_and_nothing_is_written_into_it(host, install):
     home = install(host.working())
     [(toolkit, cudnn)] = plan(host).toolkits
