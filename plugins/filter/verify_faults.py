@@ -22,6 +22,7 @@ options:
     description:
       - The registered result of M(gpufleet.nvidia.nvidia_gpu_facts), from after the checks.
       - An earlier failure that these checks left out then counts too, and so does a reading that failed.
+      - Someone else's toolkit or cuDNN beside the default one then does not count.
     type: raw
 """
 
@@ -47,6 +48,7 @@ _value:
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ..module_utils._verify.model import Check, sum_up
 from ..plugin_utils._outcomes import task_message
 from ..plugin_utils._plain import plain
 from ..plugin_utils._skips import lacks_python
@@ -59,8 +61,15 @@ def verify_faults(result: Any, unread: Any = None, reading: Any = None) -> list[
     if lacks_python(result):
         return []
     if "failures" in result or result.get("skipped"):
-        return list(plain(result.get("failures", []))) or _left_over(plain(reading) or {}, "failures" in result)
+        return _failures(plain(result), bool(reading)) or _left_over(plain(reading) or {}, "failures" in result)
     return [task_message(result, "The host gave no result.")]
+
+
+def _failures(result: Mapping[str, Any], of_the_host: bool) -> list[str]:
+    checks = [Check(**row) for row in result.get("checks", ())]
+    if of_the_host and any(check.is_aside for check in checks):
+        result = sum_up([check for check in checks if not check.is_aside])
+    return list(result.get("failures", ()))
 
 
 def _left_over(reading: Mapping[str, Any], was_checked: bool) -> list[str]:

@@ -31,21 +31,28 @@ def plan_verification(session: Session, wish: Wish, given: Mapping[str, Any]) ->
     is_due = any(step["state"] != "absent" for step in steps)
     result["problems"] = []
     if not steps and not result["skipped_because"] and any(stack.get(part) for part in ("driver", "toolkits")):
-        is_due = _read_health(session, replace(options, search_paths=[*options.search_paths, *result["prefixes"]]))
+        is_due = _read_health(
+            session, wish, replace(options, search_paths=[*options.search_paths, *result["prefixes"]])
+        )
     result["steps"]["verify"] = [{"skip": list(options.skip)}] if is_due else []
 
 
 def _runs_no_driver(session: Session, wish: Wish) -> bool:
-    """By the user's choice: none is wanted, or it is built for an image's kernel."""
+    """By the user's choice: none is wanted, or it is built for an image's kernel. Or WSL2 has none to borrow."""
     host = session.host
     if session.params["driver_state"] == "absent" or session.kernel not in (None, host.system.kernel):
         return True
-    return wish.driver == NONE and host.driver.state == "absent"
+    return (wish.driver == NONE or _is_wsl2(session, wish)) and host.driver.state == "absent"
 
 
-def _read_health(session: Session, options: Options) -> bool:
+def _is_wsl2(session: Session, wish: Wish) -> bool:
+    return "wsl2" in (session.host.system.platform, wish.platform)
+
+
+def _read_health(session: Session, wish: Wish, options: Options) -> bool:
     machine = Machine(timeout=_FACTS_SECONDS)
-    survey = survey_host(machine, ("software", "devices", "usage"), options.search_paths, session.host)
+    host = None if _is_wsl2(session, wish) else session.host  # there the plan has added what Windows tells
+    survey = survey_host(machine, ("software", "devices", "usage"), options.search_paths, host)
     session.result["problems"] = [asdict(problem) for problem in diagnose(survey)]
-    has_failed = any(not check.kind.startswith("framework") for check in survey.failed_checks)
+    has_failed = any(check.fails_the_host for check in survey.failed_checks)
     return has_failed or bool(errors_to_check(survey, options)) or has_unchecked(machine, survey, options)

@@ -81,13 +81,13 @@ def _prefixes(survey: Survey) -> Iterator[Problem]:
 
 
 def check_problems(survey: Survey) -> Iterator[Problem]:
-    subjects: dict[tuple[str, str, str], list[str]] = {}
+    subjects: dict[tuple[str, str, str, bool], list[str]] = {}
     for check in survey.failed_checks:
-        subjects.setdefault((check.kind, check.reason, check.fix), []).append(check.subject)
-    for (kind, reason, fix), names in subjects.items():
+        subjects.setdefault((check.kind, check.reason, check.fix, check.fails_the_host), []).append(check.subject)
+    for (kind, reason, fix, fails_the_host), names in subjects.items():
         yield Problem(
             "check_failed",
-            WARNING if kind.startswith("framework") else ERROR,
+            ERROR if fails_the_host else WARNING,
             f"The {kind} check of {', '.join(names)} failed, and has not passed since: {reason}",
             f"{fix} Then run that check again as root, with the playbook gpufleet.nvidia.verify. If it no longer"
             f" applies, delete {failed_checks.PATH}.",

@@ -50,22 +50,28 @@ def _ask(site: Site, download: Download) -> int:
 
 
 def require_listed(site: Site, locations: Sequence[Location], fix: str) -> None:
-    """For files that another program will fetch, with proxies and logins of its own: only a plain 404 counts."""
-    out_of_reach = threading.Event()
+    """For files that another program will fetch, with proxies and logins of its own: only a clear no counts."""
+    out_of_reach, answers = threading.Event(), threading.Event()
+    forbidden: list[Location] = []
 
     def is_missing(location: Location) -> bool:
         try:
             if not out_of_reach.is_set():
                 retry(site, partial(_touch, site, location), (NotFound,))  # a mirror may be synchronising
+                answers.set()
         except NotFound:
             out_of_reach.set()  # one is enough
             return True
-        except Refusal:
-            out_of_reach.set()
+        except Refusal as refusal:
+            if "HTTP 403" in refusal.cause:
+                forbidden.append(location)
+            else:
+                out_of_reach.set()
         return False
 
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         missing = [location for location, gone in zip(locations, pool.map(is_missing, locations)) if gone]
+    missing += forbidden if answers.is_set() else []  # as S3 and its like say it
     if missing:
         raise Refusal(f"The index lists {shown(missing[0])}, which is not there.", fix)
 

@@ -22,6 +22,11 @@ class FailedCheck:
     fix: str
     place: str  # a GPU's bus id, the start of a file's path, or empty for the driver
     gpus: int  # how many the host had
+    aside: bool = False  # of someone else's toolkit or cuDNN, beside the default one
+
+    @property
+    def fails_the_host(self) -> bool:
+        return not self.aside and not self.kind.startswith("framework")
 
 
 def read_failed_checks(machine: Machine) -> tuple[FailedCheck, ...] | None:

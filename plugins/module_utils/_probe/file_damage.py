@@ -26,7 +26,8 @@ def examine(machine: Machine, home: str, owner: str, record: Record, suspects: S
     files = _Files(machine, home, owner, record)
     with ThreadPoolExecutor(_MOST_THREADS) as pool:
         kinds = dict(zip(suspects, pool.map(files.judge, suspects)))
-    if owner == CUDNN and any(kind == REPLACED and is_library(name) for name, kind in kinds.items()):
+    theirs = [name for name, kind in kinds.items() if kind == REPLACED and is_library(name)]
+    if owner == CUDNN and any("/libcudnn.so" in name for name in theirs):
         # Whoever copies in another cuDNN may well delete the libraries of this one.
         kinds = {name: kind for name, kind in kinds.items() if kind != MISSING}
     stamps = {name: stamp for name, stamp in files.verified.items() if record.stamps.get(name) != stamp}
@@ -105,7 +106,8 @@ class _Files:
         # Elsewhere, and under a name without a version, it may be a linker script.
         must_be_elf = is_library(name) and (self.owner == CUDNN or re.fullmatch(r"lib(64)?/[^/]+\.so\.[0-9.]+", name))
         must_have_content = is_library(name) or name.endswith((".h", ".hpp", ".a")) or "/bin/" in f"/{name}"
-        if (must_be_elf and not start.startswith(MAGIC)) or (must_have_content and start and not any(start)):
+        is_zeroed = must_have_content and start and not any(start)
+        if (must_be_elf and not is_whole(self.machine, f"{self.home}/{name}")) or is_zeroed:
             return DAMAGED
         return REPLACED if _VERSION_HEADER.search(name) and self._has_other_release else None
 

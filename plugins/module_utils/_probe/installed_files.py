@@ -13,7 +13,7 @@ from .package_files import DamagedPackage, damaged_packages
 from .packages import read_packages, uses_rpm
 from .prefix_changes import Change, find_changes
 from .prefix_records import CUDNN, TOOLKIT, is_ours
-from .recorded import RECORD_PATH, recorded_homes, recorded_roots
+from .recorded import RECORD_PATH, recorded_homes, recorded_packages
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def read_files(machine: Machine, host: Host, toolkits: Sequence[Toolkit], cudnn:
 def _removed_packages(machine: Machine, host: Host, told: set[str]) -> Iterator[tuple[str, str]]:
     """A toolkit's meta package also goes with a part that a site can do without, so there only nvcc counts."""
     names = {package.name for package in host.packages}
-    for name in (root for root in recorded_roots(machine) if names and root not in names):
+    for name in (root for root in recorded_packages(machine, only_roots=True) if names and root not in names):
         compiler = re.fullmatch(r"cuda-(?:toolkit|compiler)-([0-9]+)-([0-9]+)", name)
         home = f"/usr/local/cuda-{'.'.join(compiler.groups())}" if compiler else None
         if home and f"in {home}" not in told and not machine.exists(f"{home}/bin/nvcc"):

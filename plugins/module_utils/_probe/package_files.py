@@ -14,6 +14,7 @@ from .elf import MAGIC, read_elf
 from .machine import Machine
 from .model import Host, Package
 from .packages import uses_rpm
+from .recorded import recorded_packages
 
 DRIVER, TOOLKIT, CUDNN, CONTAINER = "driver", "toolkit", "cudnn", "container"
 
@@ -29,6 +30,9 @@ _PARTS = {
 # Settings and manuals are the site's to delete. The kernel's module has checks of its own.
 _NOT_CHECKED = re.compile(r"/(etc|var|run|boot|(usr/)?lib/(modules|\.build-id)|usr/share/(?!nvidia/))")
 _CODE = re.compile(r"\.so(\.[0-9]+)*$|/s?bin/[^/]+$")
+# Of packages that a site installed itself, it may well have thinned out these.
+_DISPENSABLE = re.compile(r"\.a$|^/usr/src/cudnn|/compat(/|$)")
+_VERSIONED_LIBRARY = re.compile(r"\.so(\.[0-9]+)+$")
 _RPM_FORMAT = "[%{=NAME}\t%{=INSTALLTIME}\t%{FILESTATES}\t%{FILEFLAGS}\t%{FILENAMES}\n]"
 _RPM_OPTIONAL = 1 | 2 | 8 | 64 | 128 | 256  # config, doc, missingok, ghost, licence, readme
 
@@ -65,10 +69,13 @@ def damaged_packages(machine: Machine, host: Host, packages: Iterable[Package]) 
     listings = read(machine, {package.name for package in parts})
     if listings is None:
         return None
+    ours = set(recorded_packages(machine))
     directories: dict[str, set[str] | None] = {}
     lost: dict[str, list[str]] = {}
     for listing in listings:
         for path in (path for path in listing.paths if not _NOT_CHECKED.match(path)):
+            if listing.name not in ours and _DISPENSABLE.search(path):
+                continue
             folder, __, name = path.rpartition("/")
             if folder not in directories:
                 directories[folder] = _names(machine, folder)
@@ -101,11 +108,13 @@ def _is_ruined(machine: Machine, path: str, installed_at: float) -> bool:
     start = machine.read_bytes(path, 5)
     if start and not any(start):
         return True
-    if status.st_mtime <= installed_at:  # a package's files keep the time of its build
-        return False
     if start == MAGIC + b"\2":
         return read_elf(machine, path) is None
-    return not status.st_size or (bool(start) and ".so." in path and not start.startswith(MAGIC))
+    is_library = bool(_VERSIONED_LIBRARY.search(path))
+    is_newer = status.st_mtime > installed_at  # a package's files keep the time of its build
+    if not status.st_size:
+        return is_library or is_newer
+    return is_library and is_newer and bool(start) and not start.startswith(MAGIC)
 
 
 def _dpkg_listings(machine: Machine, names: set[str]) -> Iterator[_Listing]:

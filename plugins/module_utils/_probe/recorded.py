@@ -31,10 +31,11 @@ def recorded_homes(machine: Machine) -> tuple[RecordedHome, ...] | None:
         return None
 
 
-def recorded_roots(machine: Machine) -> list[str]:
-    """The packages that stand for what we installed."""
+def recorded_packages(machine: Machine, only_roots: bool = False) -> list[str]:
+    """Those that we installed. The roots stand for a whole component."""
+    key = "roots" if only_roots else "packages"
     try:
-        return [str(root) for __, entry in _components(machine) for root in entry.get("roots") or ()]
+        return [str(name) for __, entry in _components(machine) for name in entry.get(key) or ()]
     except DAMAGE:
         return []
 

@@ -37,7 +37,7 @@ def _names(checks: list[Check], status: str) -> list[str]:
 
 
 def _verify(options: Options, record: bool = True) -> list[Check]:
-    return verify_host(options, record=record, allow_unchecked=True)
+    return [check for check in verify_host(options, record=record, allow_unchecked=True) if not check.is_aside]
 
 
 def _failures(checks: list[Check]) -> tuple[str, str] | None:

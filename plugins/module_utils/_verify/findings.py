@@ -8,7 +8,7 @@ from .._plan.problems import diagnose
 from .._plan.problems_files import DAMAGE_CODES
 from .._plan.problems_model import ERROR, Problem
 from .._probe.survey_model import Survey
-from .model import FAILED, GPU_KINDS, PASSED, SKIPPED, Check, Options, Verdict
+from .model import FAILED, GPU_KINDS, SKIPPED, Check, Options, Verdict
 
 _RELATED = {"driver": ("driver", "kernel", "bandwidth"), "toolkit": ("toolkit",), "cudnn": ("cudnn", "cudnn_handle")}
 
@@ -26,13 +26,12 @@ def errors_to_check(survey: Survey, options: Options) -> list[Problem]:
 
 def failed_by_facts(survey: Survey, options: Options, checks: Sequence[Check]) -> Iterator[Check]:
     """Those that the checks have not shown already. Damaged files are always named, as they are the cause."""
-    failed = {check.kind for check in checks if check.status == FAILED}
+    failed = {check.kind for check in checks if check.status == FAILED and not check.is_aside}
     driver = next((check.status for check in checks if check.kind == "driver"), None)
     for problem in errors_to_check(survey, options):
         kind = _kind(problem)
         told = not failed.isdisjoint(_RELATED[kind]) or (kind == "driver" and driver == SKIPPED)
-        outdated = problem.code.startswith("fabric_") and driver == PASSED  # it was read while it still started
-        if problem.code in DAMAGE_CODES or not (told or outdated):
+        if problem.code in DAMAGE_CODES or not told:
             yield from_problem(problem).of(kind, f"this host ({problem.code})")
 
 

@@ -74,9 +74,12 @@ def has_unchecked(machine: Machine, survey: Survey, options: Options) -> bool:
 
 def record(machine: Machine, survey: Survey, options: Options, checks: Sequence[Check]) -> None:
     """A failure that only repeats the facts is not kept: the facts have it for as long as it holds."""
-    failures = unresolved(survey, options, checks)
+    gpus, ran = len(survey.gpus), {_key(check) for check in checks if check.status == PASSED}
+    # That of a GPU which is with a guest, or of a prefix which is not mounted, counts again when that is back.
+    dormant = set(failed_checks.read_failed_checks(machine) or ()) - set(survey.failed_checks)
+    failures = [*unresolved(survey, options, checks), *(check for check in dormant if _key(check) not in ran)]
     failures += [
-        FailedCheck(check.kind, check.subject, check.reason, check.fix or "", check.place, len(survey.gpus))
+        FailedCheck(check.kind, check.subject, check.reason, check.fix or "", check.place, gpus, check.is_aside)
         for check in checks
         if check.status == FAILED and not check.from_facts and (check.place or check.kind == "driver")
     ]
@@ -89,7 +92,7 @@ def record(machine: Machine, survey: Survey, options: Options, checks: Sequence[
         if options.wants(subject[0]) and (subject[0] not in GPU_KINDS or subject[:2] in passed)
     }
     done |= _passed_before(machine, survey)
-    sound = all(check.status != FAILED for check in checks)
+    sound = all(check.status != FAILED or check.is_aside for check in checks)
     stored = {"format": _FORMAT, "driver": _driver(survey), "checks": sorted(done)}
     _store(machine, PASSED_PATH, stored if sound else None)
     if rows or failed_checks.PATH not in survey.files.unreadable:  # what it holds is unknown, and so not cleared

@@ -11,6 +11,7 @@ KINDS = ("driver", "kernel", "bandwidth", "toolkit", "cudnn", "cudnn_handle", "f
 GPU_KINDS = ("kernel", "bandwidth", "cudnn_handle", "framework_gpu")  # those that give a GPU work
 FRAMEWORKS = ("torch", "tensorflow", "jax")
 PASSED, FAILED, SKIPPED = "passed", "failed", "skipped"
+ASIDE = "not_default"  # in the figures of a failure that is no fault of the host
 IDLE_MIB = 256  # above what an idle driver holds, and below a job's context
 
 
@@ -54,6 +55,10 @@ class Check:
     def from_facts(self) -> bool:
         """It repeats a problem of the facts."""
         return "problem" in self.figures
+
+    @property
+    def is_aside(self) -> bool:
+        return ASIDE in self.figures
 
 
 def sum_up(checks: Sequence[Check]) -> dict[str, Any]:

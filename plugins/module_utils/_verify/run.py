@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -9,16 +10,17 @@ from dataclasses import replace
 
 from .._probe.login import read_login
 from .._probe.machine import Machine
+from .._probe.prefix_records import CUDNN, is_ours
 from .._probe.survey import survey_host
 from .._probe.survey_model import Survey, own_gpus
 from .._version import numbers
 from . import history
 from .children import Children, side_by_side
 from .cudnn import check_handle, check_version
-from .findings import failed_by_facts
+from .findings import errors_to_check, failed_by_facts
 from .frameworks import check_frameworks
 from .gpus import check_bandwidth, check_driver, check_kernel
-from .model import FAILED, GPU_KINDS, KINDS, PASSED, SKIPPED, Check, Options, Verdict
+from .model import ASIDE, FAILED, GPU_KINDS, KINDS, PASSED, SKIPPED, Check, Options, Verdict
 from .targets import Target, driver_obstacle, find_targets
 from .toolkits import check_toolkit
 
@@ -27,18 +29,16 @@ _LEAST_READING_SECONDS = 20  # nvidia-smi needs this on a big host, however shor
 
 def verify_host(options: Options, root: str = "", record: bool = False, allow_unchecked: bool = False) -> list[Check]:
     """`record` needs root. With `allow_unchecked`, the caller judges a GPU host whose checks could not run."""
-    machine = Machine(root, max(options.timeout, _LEAST_READING_SECONDS))
     needs_driver = options.wants("driver", *GPU_KINDS)
-    survey = survey_host(
-        machine, ("software", "devices", "usage") if needs_driver else ("software",), options.search_paths
-    )
-    if options.platform != "auto":
-        survey = replace(survey, system=replace(survey.system, platform=options.platform))
+    machine, survey = _read(options, root)
     # Ansible's shell reads no start-up files, but jobs get their libraries from what those set.
     library_path = [entry.directory for entry in read_login(machine).library_path]
     with tempfile.TemporaryDirectory(prefix="gpufleet-verify-") as folder:
         run = _Run(machine, survey, options, Children(folder, options.timeout, library_path))
         checks = [*(run.gpus() if needs_driver else ()), *run.toolkits(), *run.cudnn(), *run.frameworks()]
+    checks = _with_others_marked(machine, survey, checks)
+    if any(problem.code.startswith("fabric_") for problem in errors_to_check(survey, options)):
+        machine, survey = _read(options, root)  # the driver's check has waited for a fabric that was starting
     checks += failed_by_facts(survey, options, checks)
     checks += _failed_earlier(survey, options, checks)
     if not allow_unchecked and (failure := _unchecked(survey, options, checks)):
@@ -58,6 +58,33 @@ def verify_host(options: Options, root: str = "", record: bool = False, allow_un
     return sorted(checks, key=lambda check: KINDS.index(check.kind))
 
 
+def _with_others_marked(machine: Machine, survey: Survey, checks: list[Check]) -> list[Check]:
+    """Someone else's toolkit or cuDNN beside the default one fails only those who pick it."""
+    toolkits = survey.toolkits if any(row.default for row in survey.toolkits) else ()
+    copies = survey.cudnn if any(copy.default for copy in survey.cudnn) else ()
+    places = {row.nvcc for row in toolkits if not (row.default or row.managed)}
+    places |= {
+        history.cudnn_library(copy)
+        for copy in copies
+        if not (copy.default or copy.method == "package" or is_ours(machine, os.path.dirname(copy.path), CUDNN))
+    }
+    return [
+        replace(check, figures={**check.figures, ASIDE: True})
+        if check.status == FAILED and check.place in places
+        else check
+        for check in checks
+    ]
+
+
+def _read(options: Options, root: str) -> tuple[Machine, Survey]:
+    machine = Machine(root, max(options.timeout, _LEAST_READING_SECONDS))
+    subsets = ("software", "devices", "usage") if options.wants("driver", *GPU_KINDS) else ("software",)
+    survey = survey_host(machine, subsets, options.search_paths)
+    if options.platform != "auto":
+        survey = replace(survey, system=replace(survey.system, platform=options.platform))
+    return machine, survey
+
+
 def _failed_earlier(survey: Survey, options: Options, checks: Sequence[Check]) -> list[Check]:
     """Of the checks that were asked for and could not run."""
     return [
@@ -65,7 +92,7 @@ def _failed_earlier(survey: Survey, options: Options, checks: Sequence[Check]) -
             FAILED,
             f"It could not run now, and it failed last time: {earlier.reason}",
             earlier.fix,
-            {"problem": "check_failed"},
+            {"problem": "check_failed", **({ASIDE: True} if earlier.aside else {})},
         ).of(earlier.kind, earlier.subject, earlier.place)
         for earlier in history.unresolved(survey, options, checks)
         if options.wants(earlier.kind) and (not earlier.kind.startswith("framework") or earlier.place == options.python)
@@ -74,7 +101,7 @@ def _failed_earlier(survey: Survey, options: Options, checks: Sequence[Check]) -
 
 def _unchecked(survey: Survey, options: Options, checks: Sequence[Check]) -> Check | None:
     """Unknown is not fine: a host with GPUs of its own has to pass something, and CUDA has to start on it."""
-    statuses = {check.status for check in checks}
+    statuses = {check.status for check in checks if not check.is_aside}
     wanted = [kind for kind in KINDS if options.wants(kind) and (options.python or not kind.startswith("framework"))]
     if not own_gpus(survey.gpus) or FAILED in statuses or not wanted:
         return None

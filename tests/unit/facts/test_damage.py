@@ -2,7 +2,6 @@
 
 import json
 import os
-import time
 
 import pytest
 
@@ -48,17 +47,25 @@ def test_a_deleted_file_names_its_package(host, name, version, path, code, subse
 @pytest.mark.parametrize("content", [b"\0" * 6, b"", b"\x7fELF\2\1" + b"\1" * 40])
 def test_a_library_that_is_zeroed_or_cut_short(host, content):
     with_cudnn(host).write(CUDNN, content)
-    os.utime(host.path(CUDNN), (time.time() + 5,) * 2)
+    os.utime(host.path(CUDNN), (1, 1))  # as a crash or an interrupted copy leaves it
     assert host.severities() == {"cudnn_files_damaged": "error"}
 
 
 def test_what_a_site_may_leave_out_is_no_damage(host):
-    diverted, static = f"{LIB}/libcudnn_ops.so.9", f"{LIB}/libcudnn_static.a"
+    diverted, static = f"{LIB}/libcudnn_ops.so.9", f"{LIB}/libcudnn_adv.so.9"
     with_cudnn(host, "/etc/cudnn.conf", "/usr/share/doc/libcudnn9/copyright", diverted, static)
     host.write("/var/lib/dpkg/diversions", f"{diverted}\n{diverted}.distrib\n:\n")
-    host.write("/etc/dpkg/dpkg.cfg.d/small", "path-exclude=/usr/lib/*.a\n")
+    host.write("/etc/dpkg/dpkg.cfg.d/small", "path-exclude=/usr/lib/*_adv.*\n")
     listed(host, "libcurl4", "8.5.0-2", f"{LIB}/libcurl.so.4")
     assert host.problems() == {}
+
+
+def test_a_site_may_thin_out_its_own_packages_and_not_ours(host):
+    with_cudnn(host, f"{LIB}/libcudnn_static_v9.a")
+    assert host.problems() == {}
+    components = {"cudnn9-cuda-13": {"packages": ["libcudnn9-cuda-13"]}}
+    host.write("/var/lib/gpufleet/installed.json", json.dumps({"format": 1, "components": components}))
+    assert host.severities() == {"cudnn_files_damaged": "error"}
 
 
 def test_rpm_lists_the_files_on_el(host):

@@ -219,3 +219,19 @@ def test_a_link_that_leads_nowhere_is_damage(ensure, home):
 def test_a_record_that_cannot_be_read(ensure, home, text):
     (home / ".gpufleet/cudnn.json").write_text(text)
     assert found(home) == {".gpufleet/cudnn.json": "unreadable"}
+
+
+def test_a_library_of_format_1_that_is_zeroed_after_its_start(ensure, home):
+    as_format_1(home)
+    assert found(home) == {}
+    (home / LIBRARY).write_bytes(library("9.1.0")[:4096].ljust(len(library("9.1.0")), b"\0"))
+    assert found(home) == {LIBRARY: "damaged"}
+
+
+def test_one_replaced_part_hides_no_missing_one(ensure, home, tmp_path):
+    parts = {f"lib64/libcudnn_{name}.so.9.1.0": library(name) for name in ("ops", "cnn")}
+    (tmp_path / "cudnn.tgz").write_bytes(tar_bytes({**cudnn("9.1.0"), **parts}))
+    ensure()
+    (home / "lib64/libcudnn_ops.so.9.1.0").unlink()
+    (home / "lib64/libcudnn_cnn.so.9.1.0").write_bytes(library("another"))
+    assert sorted(found(home).values()) == ["missing", "replaced"]

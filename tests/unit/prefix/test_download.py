@@ -148,6 +148,15 @@ def test_a_package_that_apt_will_fetch_is_missing_only_by_a_plain_404(site, serv
         require_listed(site, [absent], "Synchronise.")
 
 
+def test_a_403_means_missing_only_where_other_files_are_served(site, server, serve, file):
+    bucket = serve()
+    bucket.faults += [403] * 4
+    absent = Location(f"{bucket.url}/b.deb")
+    require_listed(site, [absent], "Synchronise.")
+    with pytest.raises(Refusal, match=r"b\.deb, which is not there"):
+        require_listed(site, [file.location, absent], "Synchronise.")
+
+
 def test_credentials_stay_with_their_host(site, serve):
     first, second = serve(), serve()
     first.files["/a"], second.files["/b"] = f"{second.url}/b", DATA

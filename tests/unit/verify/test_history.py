@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.filter.verify_faults import verify_faults
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.survey import survey_host
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._verify.history import PASSED_PATH, has_unchecked
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._verify.model import Options
@@ -54,7 +55,27 @@ def test_a_failed_gpu_that_leaves_the_bus_is_not_repaired(host):
     shutil.rmtree(host.path(f"/sys/bus/pci/devices/{bus(1)}"))
     assert not host.with_gpus(1).verify(record=True)["passed"]
     host.pci(bus(1), H100, driver="vfio-pci")
+    host.verify(record=True)
     assert host.problems() == {}
+    host.with_gpus(2)
+    assert list(host.problems()) == ["check_failed"]
+
+
+def test_someone_elses_toolkit_beside_the_default_fails_only_verify(host):
+    host.with_gpus().nvcc("echo 'nvcc fatal: Unsupported gpu architecture' >&2; exit 1")
+    default = host.toolkit("13.0.2", f"{host.software}/default", default=True)
+    host.write(f"{default}/bin/nvcc", '#!/bin/sh\n: >"$3"\n')
+    host.path(f"{default}/bin/nvcc").chmod(0o755)
+    result = host.verify(record=True)
+    reading = {"ansible_facts": {"nvidia_gpu": host.facts()}}
+    assert (statuses(result, "toolkit"), len(verify_faults(result))) == (["failed", "passed"], 1)
+    assert (verify_faults(result, reading=reading), is_due(host)) == ([], False)
+    assert host.severities() == {"check_failed": "warning"}
+
+
+def test_a_fabric_that_stays_broken_fails_although_cuda_starts(host):
+    host.with_gpus(extra="<fabric><state>Completed</state><status>Insufficient Resources</status></fabric>")
+    assert "NVLink fabric" in host.verify()["failures"][0]
 
 
 def test_a_failure_goes_with_the_software_that_failed(host):
