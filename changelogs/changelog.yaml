@@ -51,3 +51,82 @@ releases:
         - The 32-bit copies of the driver's libraries move with it on apt hosts.
         - Debian's non-free works beside an entry with ``trusted`` or ``check-valid-until``.
         - A cuDNN file on the controller is found relative to the current directory too.
+  0.3.0:
+    release_date: "2026-12-30"
+    changes:
+      breaking_changes:
+        - "``plan``, ``provision``, ``upgrade`` and the roles fail a GPU host with an unsupported system or no usable
+          Python, and ``verify`` fails the latter. They skipped it. To upgrade: install Python 3.9 there, or leave it
+          out with ``--limit``."
+        - "``provision`` fails a host with nothing to change if a check has failed there or its facts show an error.
+          It verifies each host once after each boot. To upgrade: run ``report`` and ``verify``, and repair what they
+          name."
+        - "``verify``, ``cuda_verify`` and ``provision`` fail on an error of the facts, and on a GPU host that has no
+          driver or whose GPUs cannot be checked. ``provision`` still passes where you ask for no driver. To upgrade:
+          where the GPUs are meant to be out of reach, set
+          ``gpufleet_verify_skip: [driver, kernel, bandwidth, cudnn_handle, framework_gpu]``."
+        - "``report`` and the groups count failed checks, damaged files, a kernel that cannot boot, a pending reboot
+          and a GPU host without Python, so ``gpufleet_report_fail_on`` can fail more hosts. To upgrade: follow each
+          problem's fix."
+        - "``upgrade`` returns no node to service while a check fails, however old the fault, and exits non-zero. A
+          broken node with nothing to upgrade is ``unhealthy``, and counts as a failure. To upgrade: run ``verify``
+          first, and repair those nodes or leave them out."
+        - "``upgrade`` stops at GPUs that its login may not open for a library upgrade or a rollback too. To upgrade:
+          add ``unverified`` to ``gpufleet_upgrade_accept``."
+        - "``upgrade`` rolls back a driver that cannot run the default toolkit. To upgrade: change the default first."
+        - "``upgrade`` refuses a node whose Slurm partition has power saving. To upgrade: add it to
+          ``SuspendExcNodes``."
+        - "``plan`` and ``--check`` fail where a source cannot be had. To upgrade: complete the mirror."
+        - "On apt hosts, a run fails before dpkg starts where another package owns one of its files, and so does
+          ``plan`` where it can tell. To upgrade: run the command in the message."
+        - "No toolkit is installed whose ``nvcc`` cannot compile with the host's glibc. That is one before 13.0 on
+          Debian 13, and before 13.2 on Ubuntu 26.04. A named one is refused. ``auto`` then installs neither toolkit
+          nor cuDNN, as for a V100 or TensorFlow there. Installed ones stay. To upgrade: name a later toolkit, or use
+          ``cuda_toolkit_components: [runtime]`` or the method ``conda``."
+        - "A vGPU guest with no driver is refused. To upgrade: install the guest driver, give its runfile as
+          ``nvidia_driver_src``, or set ``nvidia_driver_version: none``."
+        - "On Arm, TensorFlow and PyTorch before 2.4 are refused, as they have no CUDA build there. To upgrade: name
+          the toolkit in place of the framework."
+        - "The headers of a second cuDNN major come from an archive, and are refused where no toolkit can take one.
+          To upgrade: give a ``prefix``, or set ``cudnn_components: [runtime]``."
+        - "The roles keep the distribution's toolkit, the HPC SDK and a toolkit on a login shell's ``PATH``, as
+          ``resolve_stack`` does. To upgrade: name ``cuda_toolkit_version`` to get another beside it."
+        - "Damage in a prefix whose ``src`` is gone fails the run, where it gave a warning. To upgrade: give the
+          ``src`` again, or remove that install."
+        - "A ``src`` with new content is installed, or refused if it is not the version that you name. To upgrade:
+          correct the version or the file."
+        - "A bundle build fails over damage in the files of a system that it does not build for. To upgrade: build for
+          that system too."
+        - "Replacing a driver also removes what stands in its way: ``nvidia-prime``, NVIDIA's EGL packages,
+          ``glx-alternative-nvidia`` and the meta packages of ``cuda``. The toolkit stays. To upgrade: hold a package
+          that must stay, and the run refuses."
+        - "By package, ``development`` adds crt, NVML and NVTX, and ``compiler`` adds nvdisasm. Such hosts change once
+          and keep their release. To upgrade: build their bundles again."
+        - "New records in a prefix have format 2, which earlier releases refuse. To upgrade: update every controller
+          that shares a prefix."
+      major_changes:
+        - Stock Rocky and Alma 8, 9 and 10 need no variable. ``provision`` finds or installs a Python on EL8, takes
+          the headers of an earlier minor release from the vault, and knows EL10's key.
+        - A failed check is recorded on the host, and is a problem of the facts until it passes.
+        - The facts and ``verify`` find missing and damaged files of packages and prefixes, and ``provision`` repairs
+          them. A damaged file of a prefix is set aside. One that you replaced stays, on removal too.
+        - "``make test-gpu`` tries the collection on a machine with a real GPU."
+      minor_changes:
+        - Facts ``host.glibc``, ``toolkits[].managed`` and ``toolkits[].system_wide``.
+        - Prefixes that this collection installed into are read with no search path, and repaired even where no
+          variable names them. ``cuda_toolkit`` and ``cudnn_install`` have the state ``repaired`` for that.
+        - PyTorch 2.16 and JAX 0.12 are known, so a requirement without a version moves to them.
+        - The toolkit component ``full`` includes ``cuda_tileiras``.
+      bugfixes:
+        - Ubuntu's driver without ``-server`` can be upgraded, and a host can move to NVIDIA's packages and back.
+        - A driver's runfile gets the C library's headers, in bundles too.
+        - A takeover keeps the version of the runfile beside a newer library package.
+        - A cuDNN with no build for the toolkit's CUDA is not taken to fit it.
+        - "``next_boot_ok`` is false for a kernel that is half configured or lacks its initramfs, and no run reboots
+          into one."
+        - "``reboot_required`` is true while changed module parameters are not loaded."
+        - The name of a process changes no fact, and every recovery action of a GPU is a problem.
+        - Building a bundle again repairs its tar file.
+        - TensorFlow 2.20 and 2.21 warn of their cuDNN on V100 and P100, and PyTorch 2.11 has cuDNN 9.19.
+        - RHUI's CodeReady repositories are recognised.
+        - "``deb-src`` entries no longer slow the plan."
