@@ -67,7 +67,10 @@ class ActionModule(BundleAction):
         packages.install(package)
         self._python_package, self.python = package, self.read_raw_host(reason).python
         if not self.python:
-            raise Refusal(f"{package} is installed, and does not start.", f"Run `dnf reinstall {package}` there.")
+            raise Refusal(
+                f"{package} is installed, and cannot import ctypes, pyexpat and ssl.",
+                "Run `dnf upgrade expat libffi openssl-libs` there.",
+            )
         return dict(self._execute_module(module_args=arguments, task_vars=task_vars))
 
     def _as_root(self, command: str, stdin: bytes | None) -> Mapping[str, Any]:
@@ -78,11 +81,11 @@ class ActionModule(BundleAction):
         package = self._python_package
         if not package:
             return result
-        note = f"{package} was installed, since the host had no Python 3.9. It stays when the stack is removed."
+        note = f"{package} was installed or repaired, as the host had no working Python 3.9. Removal leaves it."
         if self._task.check_mode:
             note = (
-                f"{package} would be installed first, since the host has no Python 3.9. Until then its software cannot"
-                " be read, so the versions are those that the catalog expects for a fresh host."
+                f"{package} would be installed first, since the host has no working Python 3.9. Until then its"
+                " software cannot be read, so the versions are those that the catalog expects for a fresh host."
             )
         self._display.warning(note)
         if not result.get("failed"):  # a refused plan has no steps, or the roles would run

@@ -11,7 +11,10 @@ from ._quick_packing import QuickPacking
 from ._raw_host import SCRIPT, RawHost, read_raw_host
 from ._skips import PYTHON_FIX, lacks_python
 
-_EL8_FIX = "Run gpufleet.nvidia.provision on it without gpufleet_where, or run `dnf install python3.12` there."
+_EL8_FIX = (
+    "Run gpufleet.nvidia.provision on it without gpufleet_where,"
+    " or run `dnf upgrade expat` and `dnf install python3.12` there."
+)
 
 
 def unserved(raw: RawHost, reason: str, why: str = "It has NVIDIA GPUs.") -> dict[str, Any]:

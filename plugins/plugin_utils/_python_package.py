@@ -40,6 +40,9 @@ class PythonPackage:
         )
 
     def install(self, package: str) -> None:
+        # These Pythons need a newer expat than a stock image has, and their packages do not say so.
+        if self._run("rpm --query --quiet expat", None)["rc"] == 0:
+            self._dnf("--setopt=install_weak_deps=0", "upgrade", "expat")
         self._dnf("--setopt=install_weak_deps=0", "install", package)
 
     def _dnf(self, *arguments: str) -> str:

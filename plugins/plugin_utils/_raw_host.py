@@ -8,6 +8,7 @@ from typing import Any
 
 from ..module_utils._catalog.gpus import generation_of, name_of
 from ..module_utils._catalog.systems import find_system
+from ..module_utils._catalog.vgpus import is_vgpu
 from ..module_utils._probe.model import Gpu, Host, System
 
 # Only where root alone can write. Those that EL8 has packages for come first.
@@ -20,14 +21,15 @@ echo
 cat /etc/os-release 2>/dev/null || cat /usr/lib/os-release
 echo; echo "architecture=$(uname -m)"; echo "kernel=$(uname -r)"
 for python in {" ".join(PYTHONS)}; do
-    if "$python" -I -c '' 2>/dev/null; then echo "python=$python"; break; fi
+    if "$python" -I -c 'import ctypes, pyexpat, ssl' 2>/dev/null; then echo "python=$python"; break; fi
 done
 for device in /sys/bus/pci/devices/*; do
     [ -r "$device/vendor" ] && read -r vendor <"$device/vendor" || continue
     [ "$vendor" = 0x10de ] && [ ! -e "$device/physfn" ] || continue
     case $(cat "$device/class") in 0x03*)
         driver=$(readlink "$device/driver")
-        echo "gpu=${{device##*/}} $(cat "$device/device") ${{driver##*/}}"
+        subsystem=$(cat "$device/subsystem_vendor" 2>/dev/null):$(cat "$device/subsystem_device" 2>/dev/null)
+        echo "gpu=${{device##*/}} $(cat "$device/device") $subsystem ${{driver##*/}}"
     esac
 done
 [ -e /etc/nv_tegra_release ] && echo platform=jetson
@@ -78,8 +80,8 @@ def read_raw_host(output: str) -> RawHost | None:
 
 
 def _gpu(line: str) -> Gpu:
-    address, device, driver = [*line.split(), "", "", ""][:3]
-    device = device.removeprefix("0x")
+    address, device, subsystem, driver = [*line.replace("0x", "").split(), "", "", "", ""][:4]
+    board_maker, __, board = subsystem.partition(":")
     generation = generation_of(device)
     return Gpu(
         pci_bus_id=address,
@@ -88,4 +90,5 @@ def _gpu(line: str) -> Gpu:
         architecture=generation.architecture if generation else None,
         compute_capability=generation.capability if generation else None,
         kernel_driver=driver or None,
+        virtualization="vgpu" if board_maker in ("10de", "") and is_vgpu(device, board) else None,
     )

@@ -9,6 +9,7 @@ from typing import Any
 PYTHON_FIX = "Install Python 3.9 or newer there, or name it in ansible_python_interpreter."
 NO_PYTHON = "Its Python was not found."
 OLD_PYTHON = "Its Python is older than 3.9."
+BROKEN_PYTHON = "Its Python cannot load the library expat."
 
 _NETWORK_CONNECTIONS = ("network_cli", "httpapi", "netconf", "grpc")
 _NOT_FOUND = re.compile(r"python[\w.-]*: (No such file or directory|(command )?not found)")
@@ -35,6 +36,8 @@ def lacks_python(result: Mapping[str, Any]) -> str | None:
     output = "\n".join(str(result.get(key) or "") for key in ("module_stdout", "module_stderr"))
     if result.get("rc") == 127 and _NOT_FOUND.search(output):
         return NO_PYTHON
+    if "gpufleet.nvidia needs pyexpat" in output:
+        return BROKEN_PYTHON
     said_by_ansible = re.match(r".*(Ansible|ansible-core) requires (a minimum of )?Python", str(result.get("msg")))
     return OLD_PYTHON if said_by_ansible or _TOO_OLD.search(output) else None
 
@@ -45,4 +48,4 @@ def skipped(reason: str) -> str:
 
 
 def advice(reason: str | None) -> str | None:
-    return f"{reason} Fix: {PYTHON_FIX}" if reason in (NO_PYTHON, OLD_PYTHON) else None
+    return f"{reason} Fix: {PYTHON_FIX}" if reason in (NO_PYTHON, OLD_PYTHON, BROKEN_PYTHON) else None

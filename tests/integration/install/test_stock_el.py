@@ -90,6 +90,17 @@ def test_everything_finds_the_python_beside_the_one_that_the_inventory_names(fle
     assert loaded(host) is None and has_python(host)
 
 
+@needs_python_36
+def test_a_python_that_cannot_load_expat_is_repaired(fleet):
+    """Ansible finds it by itself, and it runs every module until one reads XML."""
+    host = fleet.start("node", os="rocky8", gpus=["h100"])
+    host.run("dnf -y install python3.12")
+    assert host.run("python3.12 -c 'import pyexpat'", check=False).returncode
+    report = fleet.provision(playbook="gpufleet.nvidia.verify")
+    assert report.status and "dnf upgrade expat" in report.output, report.output
+    assert fleet.provision(**DRIVER_ONLY).succeeded().checks["node"].endswith(" passed")
+
+
 def test_a_gpu_host_that_cannot_be_served_fails_and_any_other_is_skipped(fleet):
     for name, gpus in (("bare", ["h100"]), ("bare-plain", []), ("focal", ["h100"]), ("focal-plain", [])):
         host = fleet.start(name, gpus=gpus)

@@ -1,5 +1,6 @@
 # As el.sh, with a real Python 3.6 as the only one in sight. dnf and the lab's own programs keep Debian's.
 . /run/setup/el.sh
+rpm -i expat-2.2.*
 
 own=/usr/lib/lab/real/python
 mv "$(readlink -f /usr/bin/python3)" $own

@@ -12,7 +12,7 @@ from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._raw_host import S
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._raw_plan import expected_stack, read_options
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._skips import OLD_PYTHON
 
-V100 = "gpu=0000:17:00.0 0x1db5 "
+V100 = "gpu=0000:17:00.0 0x1db5 0x10de:0x1249 "
 ABSENT = dict.fromkeys(("driver_state", "toolkit_state", "cudnn_state"), "absent")
 
 
@@ -39,6 +39,13 @@ def test_the_script_counts_nvidias_display_controllers(tmp_path):
     found = [(gpu.pci_bus_id, gpu.architecture, gpu.kernel_driver) for gpu in read_raw_host(output).host.gpus]
     assert found == [("0000:01:00.0", "hopper", None), ("0000:03:00.0", "hopper", "vfio-pci")]
     assert read_raw_host(output.partition("end=")[0]) is None
+
+
+def test_a_vgpu_guest_is_not_offered_the_ordinary_driver():
+    guest, board = (raw(f"gpu=0002:00:00.0 0x2236 0x10de:{subsystem} ") for subsystem in ("0x14bb", "0x1482"))
+    assert expected_stack(board, read_options({})).driver
+    with pytest.raises(Refusal, match="vGPU"):
+        expected_stack(guest, read_options({}))
 
 
 def test_a_host_cannot_name_any_program_as_its_python():

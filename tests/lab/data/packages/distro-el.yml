@@ -99,4 +99,21 @@
 # The Debian underneath supplies the interpreter, which setup/el8.sh has put out of sight.
 - repos: [appstream8]
   packages:
-    python3.12: {version: 3.12.8-1.el8_10, files: {/usr/bin/python3.12: -> /usr/lib/lab/real/python}}
+    python3.12:
+      version: 3.12.8-1.el8_10
+      files:
+        # As the real one, it needs a newer expat than stock images have, and does not require it.
+        /usr/bin/python3.12: |
+          #!/bin/sh
+          [ ! -e /usr/share/lab/old-expat ] || export LAB_OLD_EXPAT=1
+          exec /usr/lib/lab/real/python "$@"
+        /usr/lib/python3/dist-packages/lab-expat.pth: |
+          import os, sys; os.environ.pop("LAB_OLD_EXPAT", "") and sys.modules.update(pyexpat=None)
+
+- repos: [baseos8]
+  packages:
+    expat: {version: 2.2.5-11.el8, files: {/usr/share/lab/old-expat: ""}}
+
+- repos: [baseos8]
+  packages:
+    expat: {version: 2.5.0-1.el8_10}
