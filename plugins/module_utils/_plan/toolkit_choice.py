@@ -259,6 +259,10 @@ def _automatic(context: Context, wished: ToolkitWish, driver: str | None) -> Too
         if version := newest_match(offered, row.version):
             context.reasons.append(f"CUDA {row.version} is the newest on {context.system_name} for {bound}.")
             return _beside_the_others(context, ToolkitChoice(version, wished))
+    if wished.placement.method == AUTO and offered and rows[0].version == context.system.first_cuda:
+        # The repository begins with a later series than the catalog expects.
+        context.reasons.append(f"CUDA {rows[0].version} is the newest for {bound}.")
+        return _by_other_method(context, wished, rows[0].version)
     raise Unavailable(
         f"The repository has no CUDA toolkit for {bound}; {rows[0].version} was expected.",
         {"cuda": NONE},

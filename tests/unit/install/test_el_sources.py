@@ -130,13 +130,17 @@ def test_codeready_by_its_names(name, is_meant):
     assert bool(_CODEREADY.fullmatch(name)) == is_meant
 
 
-def test_the_index_decides_the_toolkit_of_ubuntu_26_04():
+@pytest.mark.parametrize(("secure_boot", "expected"), [(False, ("13.3", "package")), (True, ("13.2", "archive"))])
+def test_ubuntu_26_04_has_packages_of_cuda_13_3_alone(secure_boot, expected):
+    """Under Secure Boot it gets Ubuntu's driver 595, which runs no more than CUDA 13.2 in full."""
+
     class OnlyOneSeries(ExpectedOffer):
         def toolkit_versions(self):
             return ["13.3.1"]
 
     catalog = Catalog()
-    host = Host(System("ubuntu", "26.04", "x86_64", "7.0.0-31-generic", "linux", False), (Gpu(None, "2330"),))
+    host = Host(System("ubuntu", "26.04", "x86_64", "7.0.0-31-generic", "linux", secure_boot), (Gpu(None, "2330"),))
     offer = OnlyOneSeries(find_system("ubuntu", "26.04"), catalog, certain=True)
-    stack = resolve(host, read_wish(catalog), catalog, lambda: offer).as_dict()
-    assert (stack["conflicts"], [row["cuda"] for row in stack["toolkits"]]) == ([], ["13.3"])
+    stack = resolve(host, read_wish(catalog), catalog, lambda: offer)
+    assert stack.conflict is None
+    assert [(toolkit.version[:4], toolkit.method) for toolkit, _ in stack.toolkits] == [expected]
