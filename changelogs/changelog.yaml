@@ -56,8 +56,9 @@ releases:
     changes:
       breaking_changes:
         - "``plan``, ``provision``, ``upgrade`` and the roles fail a GPU host with an unsupported system or no usable
-          Python, and ``verify`` fails the latter. They skipped it. To upgrade: install Python 3.9 there, or leave it
-          out with ``--limit``."
+          Python, and ``verify`` fails the latter. They skipped it. So it is for a host with no GPU that names a toolkit,
+          and in ``uninstall`` for one that has our record. To upgrade: install Python 3.9 there, or leave it out with
+          ``--limit``."
         - "``provision`` fails a host with nothing to change if a check has failed there or its facts show an error.
           It verifies each host once after each boot. To upgrade: run ``report`` and ``verify``, and repair what they
           name."
@@ -112,6 +113,7 @@ releases:
           them. A damaged file of a prefix is set aside. One that you replaced stays, on removal too.
         - "``make test-gpu`` tries the collection on a machine with a real GPU."
       minor_changes:
+        - "``gpufleet_mirror`` takes ``vault``."
         - Facts ``host.glibc``, ``toolkits[].managed`` and ``toolkits[].system_wide``.
         - Prefixes that this collection installed into are read with no search path, and repaired even where no
           variable names them. ``cuda_toolkit`` and ``cudnn_install`` have the state ``repaired`` for that.
