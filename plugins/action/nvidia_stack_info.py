@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ansible import context
 from ansible.errors import AnsibleError
@@ -18,9 +18,11 @@ from ..plugin_utils._controller_files import described, with_files_checked
 from ..plugin_utils._frameworks import frameworks_for_host
 from ..plugin_utils._host_python import unserved
 from ..plugin_utils._plain import plain
-from ..plugin_utils._raw_host import RawHost
 from ..plugin_utils._role_variables import with_container_variables, with_role_variables
 from ..plugin_utils._variables import refuse_unknown_variables
+
+if TYPE_CHECKING:
+    from ..plugin_utils._raw_host import RawHost
 
 _ROLE = "gpufleet.nvidia._stack"
 

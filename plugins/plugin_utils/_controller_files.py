@@ -9,11 +9,12 @@ from typing import Any
 from ..module_utils._errors import Refusal
 from ..module_utils._plan.placement import SEEN, Seen
 from ..module_utils._plan.typed import AUTO
-from ..module_utils._probe.sources import fingerprint, installer_release
 
 
 def described(path: str) -> dict[str, Any]:
     """The keys for its entry, by which the host tells whether it has installed this very file."""
+    from ..module_utils._probe.sources import fingerprint, installer_release
+
     found = fingerprint(path)
     if found is None:
         raise Refusal(f"The controller cannot read {path}.", "Make it readable for the user who runs Ansible.")

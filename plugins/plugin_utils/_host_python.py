@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..module_utils._errors import Refusal
 from ._quick_packing import QuickPacking
-from ._raw_host import SCRIPT, RawHost, read_raw_host
 from ._skips import PYTHON_FIX, lacks_python
+
+if TYPE_CHECKING:
+    from ._raw_host import RawHost
 
 _EL8_FIX = (
     "Run gpufleet.nvidia.provision on it without gpufleet_where,"
@@ -54,6 +56,8 @@ class HostAction(QuickPacking):
         return unserved(raw, reason) if raw.has_own_gpus else None
 
     def read_raw_host(self, reason: str) -> RawHost:
+        from ._raw_host import SCRIPT, read_raw_host
+
         answer = self._low_level_execute_command(shlex.join(["/bin/sh", "-c", SCRIPT]), sudoable=False)
         if raw := read_raw_host(answer["stdout"]):
             return raw

@@ -10,7 +10,6 @@ from ..module_utils._errors import Refusal
 from ._outcomes import task_message
 from ._plain import plain
 from ._query import Query
-from ._raw_host import KNOWN_FACTS
 from ._skips import lacks_python
 
 
@@ -51,5 +50,7 @@ def facts_for(query: Query | None, result: Mapping[str, Any]) -> dict[str, Any] 
     facts = plain(result.get("without_python"))
     if not facts or query is None:
         return None
+    from ._raw_host import KNOWN_FACTS
+
     unknown = {name for gpu in facts["gpus"] for name, value in gpu.items() if value is None} - {"kernel_driver"}
     return facts if query.fields <= KNOWN_FACTS - unknown else None

@@ -52,7 +52,7 @@ def _is_wsl2(session: Session, wish: Wish) -> bool:
 def _read_health(session: Session, wish: Wish, options: Options) -> bool:
     machine = Machine(timeout=_FACTS_SECONDS)
     host = None if _is_wsl2(session, wish) else session.host  # there the plan has added what Windows tells
-    survey = survey_host(machine, ("software", "devices", "usage"), options.search_paths, host)
+    survey = survey_host(machine, ("software", "health", "usage"), options.search_paths, host)
     session.result["problems"] = [asdict(problem) for problem in diagnose(survey)]
     has_failed = any(check.fails_the_host for check in survey.failed_checks)
     return has_failed or bool(errors_to_check(survey, options)) or has_unchecked(machine, survey, options)

@@ -24,7 +24,7 @@ class Answer:
     library_version: str | None = None
 
 
-def ask_smi(machine: Machine, bus_ids: Sequence[str]) -> Answer | None:
+def ask_smi(machine: Machine, bus_ids: Sequence[str], nvlinks: bool = True) -> Answer | None:
     """None where there is no nvidia-smi."""
     program = which("nvidia-smi") or machine.root + WSL_SMI
     output = machine.run(program, "-q", "-x")
@@ -48,7 +48,7 @@ def ask_smi(machine: Machine, bus_ids: Sequence[str]) -> Answer | None:
         failure = "crashed" if output.status < 0 else "cut_short"
     gpus = log.gpus
     if failure in (None, "cut_short"):
-        for add in (_add_capabilities, _add_mig_names, _add_nvlinks):
+        for add in (_add_capabilities, _add_mig_names, *[_add_nvlinks] * nvlinks):
             gpus = add(machine, program, gpus)
     inforoms = (GpuFault("inforom_corrupt", bus_id) for bus_id in sorted(smi_text.corrupt_inforoms(text)))
     log = replace(log, gpus=gpus, faults=(*log.faults, *inforoms))

@@ -29,7 +29,7 @@ from .survey_model import DriverFacts, Survey, SystemFacts, Usage, known_fields,
 def survey_host(
     machine: Machine, subsets: Collection[str], search_paths: Sequence[str] = (), host: Host | None = None
 ) -> Survey:
-    """`host` is a reading that the caller has just made."""
+    """`host` is a reading just made. The subset `health` is `devices` without the NVLinks, which no problem needs."""
     # nvidia-smi comes last, so that a hang costs no other fact.
     early = machine.with_half_the_time()
     host = host or read_without_software(early)
@@ -39,8 +39,8 @@ def survey_host(
         survey = _as_jetson(machine, survey)
     survey = _with_records(early, host, replace(survey, lacks_libcuda="software" in subsets and not evidence.libcuda))
     # As root, nvidia-smi would load a module that is installed. With none installed, it has nothing to load.
-    if "devices" in subsets and _may_ask(survey):
-        survey = _with_smi(machine, survey)
+    if not {"devices", "health"}.isdisjoint(subsets) and _may_ask(survey):
+        survey = _with_smi(machine, survey, nvlinks="devices" in subsets)
     gpus = tuple(replace(gpu, usage=(gpu.usage or Usage()) if "usage" in subsets else None) for gpu in survey.gpus)
     own = [gpu.pci_bus_id or gpu.uuid or "integrated" for gpu in own_gpus(gpus)]
     return replace(
@@ -106,8 +106,8 @@ def _may_ask(survey: Survey) -> bool:
     return survey.system.platform == "wsl2" or survey.driver.state != "not_loaded"
 
 
-def _with_smi(machine: Machine, survey: Survey) -> Survey:
-    answer = ask_smi(machine, [gpu.pci_bus_id for gpu in survey.gpus if gpu.pci_bus_id])
+def _with_smi(machine: Machine, survey: Survey, nvlinks: bool) -> Survey:
+    answer = ask_smi(machine, [gpu.pci_bus_id for gpu in survey.gpus if gpu.pci_bus_id], nvlinks)
     if answer is None:
         return replace(survey, lacks_smi=True)
     driver = survey.driver
