@@ -69,3 +69,14 @@ def test_a_node_with_a_deleted_library_is_never_called_fine(tmp_path):
         node.run("rm /usr/local/cuda-12.8/bin/nvcc")
         run = Rollout(fleet, "node", cuda_toolkit_version="12.9").ends(FAILED, node="failed")
         assert "12.9" in run.rows["node"][1]
+
+
+def test_a_node_without_libcuda_is_returned_only_with_a_working_one(tmp_path):
+    with provisioned("libcuda", tmp_path, {"node": {"os": "ubuntu", "gpus": ["h100"]}}, **ONLY_A_DRIVER) as fleet:
+        node = fleet.lab.hosts["node"]
+        node.run("rm /usr/lib/x86_64-linux-gnu/libcuda.so.*.*")
+        Rollout(fleet, "node").ends(FAILED, node="unhealthy")
+        with fault(node, f"cuda-fault-{NEW}", "cuInit 999"):
+            Rollout(fleet, "node", nvidia_driver_version=590).ends(FAILED, node="failed")
+        Rollout(fleet, "node", nvidia_driver_version=590).ends(node="upgraded")
+        assert fleet.problems(node) == []

@@ -1,0 +1,47 @@
+"""Hosts that release 0.2.0 provisioned are taken over with no reinstall, and looked after like new ones."""
+
+import subprocess
+
+import pytest
+
+from .fleet import ROOT
+
+pytestmark = pytest.mark.slow
+
+RELEASED = "8399b83"
+PUBLIC = "/public/software/cuda-11.8"
+
+
+@pytest.fixture
+def released(tmp_path):
+    """The environment in which Ansible runs that release."""
+    archive = subprocess.run(["git", "archive", RELEASED], cwd=ROOT, capture_output=True, check=False)
+    if archive.returncode:
+        pytest.skip(f"this checkout lacks commit {RELEASED}")
+    folder = tmp_path / "released/ansible_collections/gpufleet/nvidia"
+    folder.mkdir(parents=True)
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    return {"ANSIBLE_COLLECTIONS_PATH": str(tmp_path / "released")}
+
+
+def test_nothing_is_installed_again_and_damage_is_found(fleet, released):
+    hosts = [fleet.start("apt", gpus=["h100"]), fleet.start("dnf", os="rocky", gpus=["v100"])]
+    prefix = {"apt": {"cuda_toolkit_version": [{"version": "13.0"}, {"version": "11.8", "prefix": PUBLIC}]}}
+    fleet.provision(host_vars=prefix, environment=released).succeeded()
+    before = [host.snapshot() for host in hosts]
+    fleet.mirror.clear()
+
+    run = fleet.provision(host_vars=prefix).succeeded()
+    assert {name: row[-1] for name, row in run.rows.items()} == {"apt": "ok", "dnf": "ok"}, run.output
+    assert all("passed" in checks for checks in run.checks.values())
+    assert (run.changed, fleet.mirror.requests()) == ({"apt": 0, "dnf": 0}, [])
+    assert [host.snapshot() for host in hosts] == before
+    assert [fleet.problems(host) for host in hosts] == [[], []]
+
+    hosts[0].run(f"rm {PUBLIC}/bin/nvcc")
+    hosts[0].run(f"lib=$(realpath {PUBLIC}/lib64/libcudnn.so); head -c $(stat -c %s $lib) /dev/zero >$lib")
+    assert fleet.problems(hosts[0]) == ["toolkit_files_damaged", "cudnn_files_damaged"]
+    run = fleet.provision("--limit", "apt", playbook="gpufleet.nvidia.verify")
+    assert run.status == 2 and "bin/nvcc" in run.remarks("apt")
+    assert "set-aside" in fleet.provision("--limit", "apt", host_vars=prefix).succeeded().output
+    assert fleet.problems(hosts[0]) == []
