@@ -79,7 +79,8 @@ def _without_library(
     ]
     majors = {major(copy.version or "0") for copy in found if _SYSTEM_DIRECTORY.fullmatch(copy.path)}
     multiarch = f"/usr/lib/{os.uname().machine}-linux-gnu"
-    system = multiarch if machine.exists(multiarch) and not machine.exists("/usr/lib64/libc.so.6") else "/usr/lib64"
+    in_lib64 = machine.exists("/usr/lib64/libc.so.6") or machine.glob("/usr/lib64/libcudnn*")
+    system = multiarch if machine.exists(multiarch) and not in_lib64 else "/usr/lib64"
     gone += [(version, system, cuda, "package") for version, cuda in packaged if major(version) not in majors]
     return [
         Cudnn(_release(version), path, cuda, method, bool(_header_versions(machine, path)), default=False)

@@ -11,7 +11,7 @@ from dataclasses import asdict, astuple
 from typing import Any
 
 from .._probe import failed_checks
-from .._probe.failed_checks import FailedCheck
+from .._probe.failed_checks import FailedCheck, still_counts
 from .._probe.machine import Machine
 from .._probe.survey_model import CudnnFacts, Survey, own_gpus
 from .._stored import DAMAGE
@@ -78,11 +78,13 @@ def record(machine: Machine, survey: Survey, options: Options, checks: Sequence[
     # That of a GPU which is with a guest, or of a prefix which is not mounted, counts again when that is back.
     dormant = set(failed_checks.read_failed_checks(machine) or ()) - set(survey.failed_checks)
     failures = [*unresolved(survey, options, checks), *(check for check in dormant if _key(check) not in ran)]
-    failures += [
+    new = [
         FailedCheck(check.kind, check.subject, check.reason, check.fix or "", check.place, gpus, check.is_aside)
         for check in checks
         if check.status == FAILED and not check.from_facts and (check.place or check.kind == "driver")
     ]
+    # A file that is not there is the facts' to report, and may come back in another place.
+    failures += [check for check in new if not check.place.startswith("/") or still_counts(machine, check, (), gpus)]
     rows = [asdict(check) for check in sorted(set(failures), key=astuple)]
     passed = {(check.kind, check.place) for check in checks if check.status == PASSED}
     # Work that a GPU was not free for is still owed. What is skipped for another reason will be skipped again.

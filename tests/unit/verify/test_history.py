@@ -92,6 +92,12 @@ def test_what_the_facts_show_anyway_is_not_recorded(host):
     assert host.with_gpus().problems() == {}
 
 
+def test_a_library_that_is_not_there_is_not_recorded(host):
+    host.with_gpus().package("libcudnn9-cuda-13", "9.14.0.64-1")
+    assert statuses(host.verify(record=True), "cudnn") == ["failed"]
+    assert not host.path(FAILED_CHECKS).exists()
+
+
 def test_the_first_format_opens(host):
     row = {"kind": "kernel", "subject": "GPU 1", "reason": "Wrong.", "fix": "Reset it.", "place": bus(0), "gpus": 1}
     host.with_gpus().write(FAILED_CHECKS, json.dumps({"format": 1, "checks": [row]}))
