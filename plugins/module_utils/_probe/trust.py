@@ -1,0 +1,160 @@
+"""Who can change what a path names. Root trusts only what root alone can change."""
+
+from __future__ import annotations
+
+import grp
+import os
+import pwd
+import stat
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+NOBODY = 65534
+_MOST_LINKS = 40
+_ACL_USER, _ACL_OWNING_GROUP, _ACL_GROUP, _ACL_WRITE = 2, 4, 8, 2
+
+
+@dataclass(frozen=True)
+class Account:
+    name: str
+    uid: int
+    gid: int
+    groups: tuple[int, ...]
+    home: str
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """Someone else can change `part`: a user, a group, or with neither of them everyone."""
+
+    part: str
+    uid: int | None = None
+    gid: int | None = None
+    owns: bool = False
+    is_link: bool = False
+
+    def __str__(self) -> str:
+        if self.uid is not None:
+            return f"the user {account(self.uid).name} can change {self.part}"
+        return f"{'every user' if self.gid is None else 'the group ' + _group_name(self.gid)} can change {self.part}"
+
+
+def account(uid: int) -> Account:
+    try:
+        entry = pwd.getpwuid(uid)
+    except KeyError:  # files from an archive or another host
+        return Account(str(uid), uid, NOBODY, (), "/nonexistent")
+    return Account(entry.pw_name, uid, entry.pw_gid, tuple(os.getgrouplist(entry.pw_name, entry.pw_gid)), entry.pw_dir)
+
+
+def exposure(*paths: str) -> Exposure | None:
+    """The first reason not to trust one of them. Root and this process's user are trusted. They need not exist."""
+    return next((found for path in paths for found in exposures(path)), None)
+
+
+def exposures(path: str) -> Iterator[Exposure]:
+    """In the order in which the kernel walks it, through every link."""
+    parts = list(_walk(path))
+    for part, status in parts:
+        # In a sticky folder others can add a name, and cannot touch ours.
+        yield from exposures_of(part, status, passed_through=part != parts[-1][0] or not os.path.lexists(path))
+
+
+def exposures_of(part: str, status: os.stat_result, passed_through: bool = False) -> Iterator[Exposure]:
+    """Of one file or folder alone."""
+    trusted, mode = (0, os.geteuid()), status.st_mode
+    if status.st_uid not in trusted:
+        yield Exposure(part, status.st_uid, owns=True, is_link=stat.S_ISLNK(mode))
+    if not (stat.S_ISDIR(mode) or stat.S_ISREG(mode)) or (
+        passed_through and stat.S_ISDIR(mode) and mode & stat.S_ISVTX
+    ):
+        return
+    if mode & stat.S_IWOTH:
+        yield Exposure(part)
+    if mode & stat.S_IWGRP:  # with an ACL this is its mask, without which no entry gives write access
+        users, groups = _writers(part, status.st_gid)
+        yield from (Exposure(part, uid) for uid in users if uid not in trusted)
+        yield from (Exposure(part, gid=gid) for gid in groups if not _is_trusted_group(gid))
+
+
+def owner_of(path: str) -> Account | None:
+    """The user whose tree it is in: the last owner on the way, up to the first link that a user controls.
+
+    Where root owns it all, the only user who may write there. None where there is no such user.
+    """
+    uid = None
+    for __, status in _walk(path):
+        uid = status.st_uid or uid
+        if uid and stat.S_ISLNK(status.st_mode):
+            break
+    if uid is None:
+        writers = {user for found in exposures(path) for user in _users(found)}
+        uid = writers.pop() if len(writers) == 1 else None
+    return None if uid is None else account(uid)
+
+
+def _walk(path: str) -> Iterator[tuple[str, os.stat_result]]:
+    """Every folder, link and file on the way, as far as they exist and can be seen."""
+    names, folder, links = (path if os.path.isabs(path) else f"{os.getcwd()}/{path}").split("/")[::-1], "/", 0
+    yield folder, os.lstat(folder)
+    while names and links <= _MOST_LINKS:
+        if (name := names.pop()) in ("", "."):
+            continue
+        part = os.path.normpath(os.path.join(folder, name))
+        try:
+            status = os.lstat(part)
+            target = os.readlink(part) if stat.S_ISLNK(status.st_mode) else None
+        except (OSError, ValueError):
+            return
+        yield part, status
+        if target is None:
+            folder = part
+        else:
+            names += target.split("/")[::-1]
+            folder, links = "/" if os.path.isabs(target) else folder, links + 1
+
+
+def _writers(path: str, owning_group: int) -> tuple[list[int], list[int]]:
+    try:
+        acl = os.getxattr(path, "system.posix_acl_access")
+    except OSError:
+        return [], [owning_group]
+    entries = [(tag, who) for tag, rights, who in struct.iter_unpack("<HHI", acl[4:]) if rights & _ACL_WRITE]
+    groups = [
+        who if tag == _ACL_GROUP else owning_group for tag, who in entries if tag in (_ACL_GROUP, _ACL_OWNING_GROUP)
+    ]
+    return [who for tag, who in entries if tag == _ACL_USER], groups
+
+
+def _is_trusted_group(gid: int) -> bool:
+    if gid in (0, os.getegid()):
+        return True
+    # Where Debian gives /usr/local to staff, that group owns the start of root's PATH, and is root by its policy.
+    with suppress(OSError):
+        local = os.stat("/usr/local")
+        return local.st_gid == gid and bool(local.st_mode & stat.S_IWGRP) and _group_name(gid) == "staff"
+    return False
+
+
+def _group_name(gid: int) -> str:
+    try:
+        return grp.getgrgid(gid).gr_name
+    except KeyError:
+        return str(gid)
+
+
+def _users(found: Exposure) -> set[int | None]:
+    """None stands for those who cannot be listed. A group with an account of its own name is that account's."""
+    if found.gid is None:
+        return {found.uid}
+    with suppress(KeyError):
+        group = grp.getgrgid(found.gid)
+        with suppress(KeyError):
+            if (namesake := pwd.getpwnam(group.gr_name)).pw_gid == found.gid:
+                return {namesake.pw_uid}
+        members = {pwd.getpwnam(name).pw_uid for name in group.gr_mem}
+        members |= {entry.pw_uid for entry in pwd.getpwall() if entry.pw_gid == found.gid}
+        return {*members - {0}} or {None}
+    return {None}

@@ -1,0 +1,1 @@
+from .users import public  # noqa: F401

@@ -1,0 +1,89 @@
+"""Who can change a path, and working as that user."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.trust import account, exposure, owner_of
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._system.accounts import as_owner, as_root, process_of
+
+from .users import APPS, MALLORY, allow_writing, folder, give, needs_root
+
+pytestmark = needs_root
+
+
+def test_roots_own_path_is_trusted_also_below_a_sticky_folder(public):
+    assert exposure(str(public / "not/there")) is None
+    assert exposure("/var/tmp/gpufleet-not-there") is None
+    assert exposure("/var/tmp").part == "/var/tmp"
+
+
+@pytest.mark.parametrize(("uid", "gid", "mode"), [(APPS, 0, 0o755), (0, APPS, 0o775), (0, 0, 0o757), (APPS, 0, 0o1777)])
+def test_a_folder_far_above_counts(public, uid, gid, mode):
+    below = folder(public / "top/a/b")
+    folder(public / "top", uid, mode, gid)
+    assert exposure(str(below)).part == str(public / "top")
+
+
+def test_every_hop_of_a_link_counts(public):
+    (folder(public / "theirs", MALLORY) / "hop").symlink_to(folder(public / "end"))
+    (public / "start").symlink_to("theirs/hop")
+    assert exposure(str(public / "end")) is None
+    assert exposure(str(public / "start")).uid == MALLORY
+
+
+def test_a_users_link_in_a_sticky_folder_counts_and_a_loop_ends(public):
+    link = folder(public / "tmp", mode=0o1777) / "link"
+    link.symlink_to("link")
+    assert exposure(f"{link}/below") is None
+    os.lchown(link, MALLORY, MALLORY)
+    assert exposure(f"{link}/below").uid == MALLORY
+
+
+def test_an_acl_counts(public):
+    allow_writing(folder(public / "top"), APPS)
+    assert exposure(str(public / "top/new")).uid == APPS
+    assert owner_of(str(public / "top/new")).uid == APPS
+
+
+def test_a_users_link_does_not_borrow_another_account(public):
+    (folder(public / "theirs", MALLORY) / "link").symlink_to(folder(public / "software", APPS))
+    give(public / "theirs", MALLORY)
+    assert owner_of(str(public / "theirs/link/cuda")).uid == MALLORY
+    assert owner_of(str(folder(public / "theirs/software", APPS))).uid == APPS
+
+
+def test_root_works_as_the_owner_and_comes_back(public, monkeypatch):
+    home, secret = folder(public / "software", APPS), folder(public / "secret", mode=0o700)
+    (secret / "only_for_root.py").write_text("VALUE = 7")
+    monkeypatch.syspath_prepend(secret)
+    groups = os.getgroups()
+    with as_owner(str(home / "cuda")):
+        (home / "file").touch()
+        import only_for_root
+
+        with pytest.raises(PermissionError):
+            (secret / "file").touch()
+        with as_root():
+            (secret / "roots").touch()
+        status = subprocess.run(["/bin/cat", "/proc/self/status"], capture_output=True, text=True, check=True).stdout
+    assert only_for_root.VALUE == sys.modules.pop("only_for_root").VALUE == 7
+    assert "Uid:" + f"\t{APPS}" * 4 in status
+    assert ((home / "file").stat().st_uid, (secret / "roots").stat().st_uid) == (APPS, 0)
+    assert (os.getresuid(), os.getresgid(), os.getgroups()) == ((0, 0, 0), (0, 0, 0), groups)
+
+
+def test_a_place_that_everyone_can_change_has_no_owner(public):
+    with pytest.raises(Refusal, match=r"every user can change .*/open\. Fix: Run `chmod go-w"):
+        as_owner(str(folder(public / "open", mode=0o777) / "cuda"))
+
+
+def test_a_users_program_gets_nothing_of_roots(monkeypatch):
+    monkeypatch.setenv("https_proxy", "http://name:secret@proxy")
+    said = subprocess.run(
+        ["/bin/sh", "-c", "id -u; id -G; env"], capture_output=True, text=True, check=True, **process_of(account(APPS))
+    )
+    assert said.stdout.split()[:2] == [str(APPS), "65534"]
+    assert "secret" not in said.stdout
