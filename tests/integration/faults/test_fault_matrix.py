@@ -13,7 +13,8 @@ from .ways import WAYS
 
 OURS = "nvidia|cuda|cudnn"
 DAMAGE = {
-    "dpkg": f"dpkg --audit; dpkg-query -Wf '${{Package}}\\n' | grep -E '{OURS}' | xargs -r dpkg --verify",
+    "dpkg": f"dpkg --audit; dpkg-query -Wf '${{Package}}\\n' | grep -E '{OURS}' | xargs -r dpkg --verify"
+    " | grep -v '^missing */usr/share/doc/'",  # the lab's images tell dpkg not to install these
     "rpm": f"rpm -qa --qf '%{{NAME}}\\n' | grep -E '{OURS}' | sort >/run/names; uniq -d /run/names;"
     " xargs -r rpm --verify --nomtime </run/names",
 }

@@ -108,7 +108,7 @@ def test_toolkits_side_by_side(fleet, reader):
     assert reader.do(wishes).rows["node"][2] == "10.0, 12.4, 13.0"
 
     found = {toolkit["version"][:4]: toolkit["method"] for toolkit in fleet.facts(host)["toolkits"]}
-    assert found == {"12.9": "conda", "13.0": "package"}
+    assert found == {"10.0": "runfile", "12.4": "archive", "12.9": "conda", "13.0": "package"}
     assert "release 12.4" in host.run(f"{use.text}\nnvcc --version").stdout
 
 
