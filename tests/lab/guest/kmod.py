@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import machine, mig, secure_boot
+from . import machine, mig, secure_boot, settings
 
 REAL_MODPROBE = "/usr/lib/lab/real/modprobe"
 ONLY_ASKS = re.compile(r"--(show|dry-run|set-version|resolve-alias|dump|version|help).*|-[a-z]*[cSnDRVh].*")
@@ -76,6 +76,7 @@ def _remove(name: str) -> bool:
     del modules[name]
     if name == "nvidia":
         mig.forget()
+        settings.forget()
     machine.save(modules)
     return True
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 from contextlib import suppress
 from pathlib import Path
 
-from . import machine, mig
+from . import machine, mig, settings
 
 NATIVE_CUDA = {"535": "12.2", "550": "12.4", "570": "12.8", "580": "13.0", "590": "13.1", "595": "13.2", "620": "13.5"}
 NOT_LOADED = (
@@ -41,7 +42,7 @@ GPU_XML = """\
 \t\t\t<used>0 MiB</used>
 \t\t\t<free>{memory} MiB</free>
 \t\t</fb_memory_usage>
-\t\t<processes>
+{settings}\t\t<processes>
 \t\t</processes>
 \t</gpu>
 """
@@ -57,13 +58,13 @@ FIELDS = {
     "pci.device_id": "0x{pci_id}",
     "driver_version": "{version}",
     "compute_cap": "{capability}",
-    "compute_mode": "Default",
     "persistence_mode": "{persistence_mode}",
     "mig.mode.current": "{mig}",
     "mig.mode.pending": "{mig}",
     "memory.total": "{memory} MiB",
     "memory.free": "{memory} MiB",
     "memory.used": "0 MiB",
+    **settings.FIELDS,
 }
 
 
@@ -85,7 +86,7 @@ def _fabric(gpu: dict[str, str]) -> dict[str, str]:
 
 
 def _describe(gpus: list[dict[str, str]], version: str) -> list[dict[str, str]]:
-    persistent, partitioned = machine.runs("persistence-mode"), machine.mig_layout()
+    partitioned = machine.mig_layout()
     return [
         {
             **gpu,
@@ -97,7 +98,7 @@ def _describe(gpus: list[dict[str, str]], version: str) -> list[dict[str, str]]:
             "version": version,
             "bus": "0000" + gpu["address"].upper(),
             "pci_id": gpu["device"].upper() + "10DE",
-            "persistence_mode": "Enabled" if persistent else "Disabled",
+            **settings.shown(gpu, version),
         }
         for index, gpu in enumerate(gpus)
     ]
@@ -109,7 +110,7 @@ def _xml(gpus: list[dict[str, str]], version: str, cuda: str) -> str:
         f'<?xml version="1.0" ?>\n<!DOCTYPE nvidia_smi_log SYSTEM "nvsmi_device_{dtd}.dtd">\n<nvidia_smi_log>\n'
         f"\t<timestamp>{time.ctime()}</timestamp>\n\t<driver_version>{version}</driver_version>\n"
         f"\t<cuda_version>{cuda}</cuda_version>\n\t<attached_gpus>{len(gpus)}</attached_gpus>\n"
-        + "".join(GPU_XML.format(**gpu) for gpu in gpus)
+        + "".join(GPU_XML.format(**gpu, settings=settings.XML.format(**gpu)) for gpu in gpus)
         + "</nvidia_smi_log>"
     )
 
@@ -120,7 +121,7 @@ def _csv(gpus: list[dict[str, str]], fields: list[str], style: str) -> tuple[int
             return 2, f'Field "{field}" is not a valid field to query.\n'
     rows = [", ".join(FIELDS[field].format(**gpu) for field in fields).replace("N/A", "[N/A]") for gpu in gpus]
     if "nounits" in style:
-        rows = [row.replace(" MiB", "") for row in rows]
+        rows = [re.sub(r" (MiB|W|MHz)\b", "", row) for row in rows]
     if "noheader" not in style:
         rows.insert(0, ", ".join(f"{field} [MiB]" if field.startswith("memory") else field for field in fields))
     return 0, "\n".join(rows)
@@ -163,6 +164,8 @@ def _answer(argv: list[str]) -> tuple[int, str]:
         return 0, mig.command(gpus, argv[1:])
     if argv in (["-mig", "0"], ["-mig", "1"]):
         return 0, "\n".join([*(mig.set_mode(gpu, argv[1] == "1", bool(_jobs(gpu))) for gpu in gpus), "All done."])
+    if said := settings.command(gpus, argv):
+        return 0, said
     options = dict(word.partition("=")[::2] for word in argv)
     if not argv:
         rows = ["{index:>3}  {name:<24} {bus}  0MiB / {memory}MiB".format(**gpu) for gpu in gpus]
