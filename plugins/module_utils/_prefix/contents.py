@@ -13,12 +13,13 @@ from .._probe.prefix_changes import LINK
 _MOST_THREADS = 4
 
 
-def digests_of(files: Mapping[str, str]) -> dict[str, str]:
-    def digest(path: str) -> str:
-        return LINK + os.readlink(path) if os.path.islink(path) else content_digest(path)
+def digest_of(path: str) -> str:
+    return LINK + os.readlink(path) if os.path.islink(path) else content_digest(path)
 
+
+def digests_of(files: Mapping[str, str]) -> dict[str, str]:
     with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
-        return dict(zip(files, pool.map(digest, files.values())))
+        return dict(zip(files, pool.map(digest_of, files.values())))
 
 
 def builds_of(files: Mapping[str, str]) -> dict[str, str]:

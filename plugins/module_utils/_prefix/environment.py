@@ -6,12 +6,16 @@ import contextlib
 import os
 import re
 import shlex
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from .._errors import Refusal
 from .._probe.machine import Machine
 from .._probe.prefix_records import ENVIRONMENT, Installed, read_installed
 from . import tree
+from .disk import require_room
+from .ownership import holdings, locate
 from .site import Site
 
 _HEADER = "# Managed by gpufleet.nvidia.\n"
@@ -61,6 +65,8 @@ def claim_modulefile(site: Site, modulefiles: str, version: str, home: str) -> N
             f"{listed} is another toolkit's modulefile, so {home} cannot have it.",
             "List one of the two in another directory, or remove the other toolkit first.",
         )
+    if not os.path.lexists(listed):
+        require_room(os.path.dirname(listed), 0)
 
 
 def ensure_environment(
@@ -72,17 +78,23 @@ def ensure_environment(
     listed = f"{modulefiles}/cuda/{version}" if modulefiles else None
     if listed:
         texts["modulefile"] = modulefile(home, version, folders)
-    machine, installed = Machine(), Installed(version, "archive", components=(*texts, *links), source=listed)
-    earlier = read_installed(machine, home, ENVIRONMENT)
-    current = earlier == installed and all(
-        machine.read(f"{home}/{name}") == text.strip() for name, text in texts.items()
-    )
-    if not (current and all(machine.link(f"{home}/{name}") == target for name, target in links.items())):
+    machine, earlier = Machine(), read_installed(Machine(), home, ENVIRONMENT)
+    differing = {name for name, text in texts.items() if machine.read(f"{home}/{name}") != text.strip()}
+    differing |= {name for name, target in links.items() if machine.link(f"{home}/{name}") != target}
+    wanted = Installed(version, "archive", components=(*texts, *links), source=listed)
+    theirs = _theirs(home, wanted.components, set(texts) - differing) if differing or earlier != wanted else set()
+    if in_force := sorted(theirs & differing):
+        site.warnings.append(
+            f"Written or edited by hand in {home}, and so left alone: {', '.join(in_force)}."
+            " Move it away and run again to get ours."
+        )
+    installed = _without(wanted, theirs)
+    if differing - theirs or not earlier or _without(earlier, theirs) != installed:
         if earlier and earlier.source != listed:
             _unlist(site, home, earlier)
         if not site.dry:
             _write(site, home, texts, links, installed)
-        site.changes.append(f"write {', '.join(installed.components)} in {home}")
+        site.changes.append(f"write {', '.join(installed.components) or 'the record of the environment'} in {home}")
     if listed and not os.path.lexists(listed):
         site.changes.append(f"link {listed}")
         if not site.dry:
@@ -91,14 +103,27 @@ def ensure_environment(
                 os.symlink(f"{home}/modulefile", listed)
 
 
+def _theirs(home: str, names: Sequence[str], as_wanted: set[str]) -> set[str]:
+    """Of these names, the files that someone else has written or edited."""
+    root = os.path.realpath(home)
+    held = holdings(root, ENVIRONMENT, tree.recorded(root, ENVIRONMENT))
+    ours = held.ours | held.damaged | (held.unproven & as_wanted)
+    return {name for name in names if os.path.lexists(f"{root}/{name}") and locate(root, name) not in ours}
+
+
+def _without(installed: Installed, names: set[str]) -> Installed:
+    return replace(installed, components=tuple(name for name in installed.components if name not in names))
+
+
 def _write(site: Site, home: str, texts: dict[str, str], links: dict[str, str], installed: Installed) -> None:
     reported = len(site.changes)
     with tree.staging(site, home, 1 << 16) as staged:
-        for name, text in texts.items():
-            Path(staged, name).write_text(text, encoding="utf-8")
-        for name, target in links.items():
-            Path(staged, name).parent.mkdir(parents=True, exist_ok=True)
-            Path(staged, name).symlink_to(target)
+        for name in installed.components:
+            if name in texts:
+                Path(staged, name).write_text(texts[name], encoding="utf-8")
+            else:
+                Path(staged, name).parent.mkdir(parents=True, exist_ok=True)
+                Path(staged, name).symlink_to(links[name])
         tree.switch(site, staged, home, ENVIRONMENT, installed)
     del site.changes[reported:]
 

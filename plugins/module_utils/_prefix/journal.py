@@ -2,6 +2,7 @@
 
 The old record moves out first and the new one moves in last. That last rename is the commit: before it the switch
 is undone, after it only tidied. So a record never describes a prefix that is half switched.
+Each stage is on the disk before the next begins, so the same holds after a power cut.
 """
 
 from __future__ import annotations
@@ -14,13 +15,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from .._probe.prefix_changes import stamp_of
-from .._probe.prefix_records import DIRECTORY, Record, relative_paths
+from .._probe.prefix_records import DIRECTORY, Record, as_record, relative_paths
 from .._stored import DAMAGE
+from . import set_aside
 from .disk import make_directories, remove_empty
 from .file_list import damaged, read_stored, store, write_record
 
 WORK = f"{DIRECTORY}/work"
-SET_ASIDE = f"{DIRECTORY}/set-aside"
 _SPENT = f"{DIRECTORY}/spent"
 _JOURNAL = f"{WORK}/journal.json"
 _RECORD = f"{WORK}/record.json"
@@ -41,21 +42,35 @@ class Moves:
 
 def carry_out(home: str, moves: Moves, record: Record, record_name: str) -> None:
     """`settle` must follow, whether this succeeds or not."""
+    from .syncing import sync_above, sync_files, sync_names
+
+    sync_files(moves.arriving.values())
+    sync_above(home, record.levels)
     leaving = [record_name, *moves.leaving] if os.path.exists(f"{home}/{record_name}") else moves.leaving
     write_record(f"{home}/{_RECORD}", record)
+    sync_names(home, [_RECORD])  # a journal without it reads as committed
     lists = {"arriving": list(moves.arriving), "directories": moves.directories, "stale": moves.stale}
     store(f"{home}/{_JOURNAL}", {"leaving": leaving, **lists, "aside": moves.aside})
+    sync_names(home, [_JOURNAL])
     for number, name in enumerate(leaving):
         os.rename(f"{home}/{name}", f"{home}/{WORK}/{number}")
+    sync_names(home, [*leaving, _JOURNAL])
     os.mkdir(f"{home}/{_CLEARED}")
+    sync_names(home, [_CLEARED])
     for name in moves.directories:
         make_directories(f"{home}/{name}")
     for name, staged in moves.arriving.items():
         os.rename(staged, f"{home}/{name}")
+    sync_names(home, [*moves.arriving, *moves.directories])
     # Only now, since a rename changes a file's ctime.
     stamps = _stamps(home, moves.arriving, f"{home}/{_CLEARED}")
     write_record(f"{home}/{_RECORD}", replace(record, stamps=stamps))
     os.rename(f"{home}/{_RECORD}", f"{home}/{record_name}")
+    try:
+        sync_names(home, [_RECORD])
+    except OSError:
+        os.rename(f"{home}/{record_name}", f"{home}/{_RECORD}")
+        raise
 
 
 def _stamps(home: str, names: Iterable[str], clock: str) -> dict[str, str]:
@@ -71,6 +86,8 @@ def _stamps(home: str, names: Iterable[str], clock: str) -> dict[str, str]:
 
 def settle(home: str) -> bool:
     """Undoes or tidies a switch, and says whether there was one. It can be interrupted and repeated."""
+    from .syncing import sync_names
+
     path = f"{home}/{_JOURNAL}"
     try:
         stored = read_stored(path)
@@ -81,16 +98,22 @@ def settle(home: str) -> bool:
         )
         aside = stored.get("aside", {})
         kept = dict(zip(map(leaving.index, aside), relative_paths(list(aside.values()))))
+        uncommitted = read_stored(f"{home}/{_RECORD}")
+        record = None if uncommitted is None else as_record(uncommitted)
     except DAMAGE:
         raise damaged(path) from None
-    if os.path.exists(f"{home}/{_RECORD}"):
-        _undo(home, leaving, arriving, directories)
-    else:
-        for number, place in kept.items():
-            if os.path.lexists(f"{home}/{WORK}/{number}"):
-                make_directories(os.path.dirname(f"{home}/{place}"))
-                os.rename(f"{home}/{WORK}/{number}", f"{home}/{place}")
-        prune(home, stale)
+    if record:
+        _undo(home, leaving, arriving, directories, record)
+        os.unlink(path)
+        sync_names(home, [_JOURNAL])  # before the record beside it goes
+        return True
+    with suppress(OSError):  # only a run that was killed right after its commit has not done so
+        sync_names(home, [_RECORD])
+    for number, place in kept.items():
+        if os.path.lexists(f"{home}/{WORK}/{number}"):
+            set_aside.move(home, f"{WORK}/{number}", place)
+    sync_names(home, kept.values())
+    prune(home, stale)
     os.unlink(path)
     return True
 
@@ -110,14 +133,30 @@ def prune(home: str, directories: list[str]) -> None:
         remove_empty(f"{home}/{name}")
 
 
-def _undo(home: str, leaving: list[str], arriving: list[str], directories: list[str]) -> None:
+def _undo(home: str, leaving: list[str], arriving: list[str], directories: list[str], record: Record) -> None:
+    """Days may have passed since a kill, so what lies in the way need not be ours."""
+    from .ownership import is_as_recorded, locate
+    from .syncing import sync_names
+
+    place, moved = set_aside.new_folder(home), []
+
+    def make_room(name: str) -> None:
+        moved.append(f"{place}/{name}")
+        set_aside.move(home, name, moved[-1])
+
     if os.path.exists(f"{home}/{_CLEARED}"):
-        for name in arriving:
-            with suppress(FileNotFoundError, NotADirectoryError):
+        for name in (name for name in arriving if locate(home, name) == name):
+            if is_as_recorded(home, name, record):
                 os.unlink(f"{home}/{name}")
+            else:
+                make_room(name)
         prune(home, directories)
+        sync_names(home, [*arriving, *moved])
         os.rmdir(f"{home}/{_CLEARED}")
+        sync_names(home, [_CLEARED])
     for number, name in reversed(list(enumerate(leaving))):
         if os.path.lexists(f"{home}/{WORK}/{number}"):
-            make_directories(os.path.dirname(f"{home}/{name}"))
-            os.rename(f"{home}/{WORK}/{number}", f"{home}/{name}")
+            if os.path.lexists(f"{home}/{name}"):
+                make_room(name)
+            set_aside.move(home, f"{WORK}/{number}", name)
+    sync_names(home, [*leaving, *moved, _JOURNAL])

@@ -65,6 +65,11 @@ class Site:
     supply: Supply | None = None
     takes_notes: bool = False  # may note in a record what it had to hash, which is no change to report
     inspections: dict[tuple[str, str], Inspection] = field(default_factory=dict)  # by home and owner
+    installer: str | None = None  # uid@host of this run
+
+    def signature(self, home: str) -> str | None:
+        """What the record of an install by this run says of its origin."""
+        return self.installer and f"{self.installer}:{home}"
 
 
 # Called with a version and a CUDA major, as far as they are known, once files have told them. It may refuse.

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import itertools
 import os
-import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace as changed
 from typing import Any
 
 from .._errors import Refusal
 from .._probe.machine import Machine
-from .._probe.prefix_changes import DAMAGED, MISSING, REPLACED, UNREADABLE, Inspection, inspect
-from .._probe.prefix_records import CUDNN, DIRECTORY, ENVIRONMENT, TOOLKIT, Installed, Record, record_path
+from .._probe.prefix_changes import DAMAGED, MISSING, UNREADABLE, Inspection, inspect, is_library, stamp_of
+from .._probe.prefix_records import CUDNN, DIRECTORY, ENVIRONMENT, SET_ASIDE, TOOLKIT, Installed, Record, record_path
 from . import journal
-from .disk import Lock, explained, is_inside, make_directories, remove_empty, require_room
-from .file_list import read_record, read_stored, store, write_record
+from .disk import Lock, explained, is_inside, make_directories, require_room
+from .file_list import read_record, read_stored, store
 from .journal import WORK, Moves
+from .ownership import holdings, locate
+from .set_aside import move, new_folder
 from .site import NO_SOURCE, Site, Source
 
 TITLES = {TOOLKIT: "CUDA Toolkit", CUDNN: "cuDNN", ENVIRONMENT: "environment of CUDA"}
@@ -55,21 +54,26 @@ def switch(
     replace: Collection[str] = (),
     source: Source = NO_SOURCE,
 ) -> None:
-    """Files that have changed are set aside. In a repair, those that the user has replaced stay, but for `replace`."""
+    """Files that have changed are set aside, but in a repair the user's edits stay. `replace` leaves until we do."""
     from .contents import builds_of, digests_of
 
     root = os.path.realpath(home)
     with explained(f"install into {home}"):
-        old, found = read_record(root, owner), inspect(Machine(), root, owner)
+        old = read_record(root, owner)
         given_up = {name for path in replace if (name := locate(root, path))}
-        is_repair = old is not None and old.installed.version == installed.version
-        theirs = set(found.named(REPLACED)) - given_up if is_repair else set()
-        layout = _Layout(root, owner, {*(_present(root, old) if old else ()), *given_up} - theirs, theirs)
+        is_repair = old is not None and (old.installed.version == installed.version or owner == ENVIRONMENT)
+        held = holdings(root, owner, old, staged if is_repair and not given_up else None)
+        if given_up:
+            given_up = (given_up | held.unproven) - held.ours
+        theirs = (held.edited | held.unproven) - given_up if is_repair else set()
+        layout = _Layout(root, owner, (held.ours | held.changed | given_up) - theirs, theirs)
         layout.add(staged, "")
         moves, files = layout.moves, {**layout.moves.arriving, **layout.passed_over}
-        place = _aside_folder(root)
-        changed_files = (locate(root, name) for name in found.named(DAMAGED, REPLACED, UNREADABLE))
-        moves.aside = {name: f"{place}/{name}" for name in changed_files if name and name in layout.leaving}
+        place = new_folder(root)
+        moves.aside = {name: f"{place}/{name}" for name in sorted(layout.leaving - held.ours)}
+        displaced = {name: moves.aside[name] for name in sorted(given_up)}
+        if old and not any(map(is_library, displaced)):  # or else a later release has taken the earlier one's place
+            displaced.update(old.displaced)
         made_before = old.directories if old else []
         moves.stale = [name for name in made_before if name not in layout.needed]
         record = Record(
@@ -81,6 +85,8 @@ def switch(
             builds_of(files),
             fingerprint=source.fingerprint,
             origin=source.path,
+            displaced=displaced,
+            installed_by=old.installed_by if old and is_repair else site.signature(home),
         )
         try:
             journal.carry_out(root, moves, record, os.path.relpath(record_path(root, owner), root))
@@ -88,27 +94,23 @@ def switch(
             journal.settle(root)
     site.inspections.pop((root, owner), None)
     site.changes.append(describe(home, owner, old.installed if old else None, installed))
-    if moves.aside:
-        _report_set_aside(site, home, list(moves.aside), place)
+    if given_up:
+        site.warnings.append(
+            f"Moved to {home}/{place}, until our {TITLES[owner]} is removed: {some(sorted(given_up))}."
+        )
+    if names := [name for name in moves.aside if name not in given_up]:
+        report_set_aside(site, home, names, place)
 
 
 def set_aside(site: Site, home: str, names: Sequence[str]) -> None:
     """For files that another program is about to overwrite. The caller holds the lock."""
-    place = _aside_folder(home)
+    place = new_folder(home)
     for name in names:
-        make_directories(os.path.dirname(f"{home}/{place}/{name}"))
-        os.rename(f"{home}/{name}", f"{home}/{place}/{name}")
-    _report_set_aside(site, home, names, place)
+        move(os.path.realpath(home), name, f"{place}/{name}")
+    report_set_aside(site, home, names, place)
 
 
-def _aside_folder(home: str) -> str:
-    """A new one below home, where no loader looks."""
-    name = f"{journal.SET_ASIDE}/{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}"
-    names = (f"{name}-{number}" if number else name for number in itertools.count())
-    return next(name for name in names if not os.path.lexists(f"{home}/{name}"))
-
-
-def _report_set_aside(site: Site, home: str, names: Sequence[str], place: str) -> None:
+def report_set_aside(site: Site, home: str, names: Sequence[str], place: str) -> None:
     site.warnings.append(
         f"Changed since the install, and now set aside in {home}/{place}: {some(names)}."
         " Delete that directory when you no longer need it."
@@ -117,7 +119,7 @@ def _report_set_aside(site: Site, home: str, names: Sequence[str], place: str) -
 
 def foresee_set_aside(site: Site, home: str, owner: str) -> None:
     if names := inspected(site, home, owner).named(DAMAGED):
-        site.warnings.append(f"Damaged in {home}, and to be set aside in {journal.SET_ASIDE} there: {some(names)}.")
+        site.warnings.append(f"Damaged in {home}, and to be set aside in {SET_ASIDE} there: {some(names)}.")
 
 
 def some(names: Sequence[str]) -> str:
@@ -161,35 +163,47 @@ def amend(site: Site, home: str, owner: str, read_at: float | None, **learned: A
         with suppress(OSError, Refusal), Lock(f"{home}/{DIRECTORY}/lock", 0):
             if Machine().changed_at(path) == read_at and (stored := read_stored(path)):
                 stamps = {**stored.get("stamps", {}), **learned.get("stamps", {})}
+                if stored.get("files") and not stored.get("digests"):  # its time is all that tells a later edit
+                    stored["listed"] = stored.get("listed") or stamp_of(os.lstat(path))
                 store(path, {**stored, **learned, "stamps": stamps})
 
 
 def remove(site: Site, home: str, owner: str) -> bool:
     root = os.path.realpath(home)
     record = recorded(root, owner)
-    if not site.dry and (record or interrupted(root)):
-        with explained(f"remove {TITLES[owner]} from {home}"), _locked(site, root) as lock:
-            record = read_record(root, owner)
-            if record:
-                _delete(site, root, owner, record)
-                lock.levels = max(lock.levels, record.levels + 1)
-    elif record:
-        require_room(root, 0)
-    if record:
-        site.changes.append(f"remove {TITLES[owner]} {record.installed.version} from {home}")
+    with explained(f"remove {TITLES[owner]} from {home}"):
+        if not site.dry and (record or interrupted(root)):
+            with _locked(site, root) as lock:
+                if record := read_record(root, owner):
+                    _take_out(site, home, owner, record)
+                    lock.levels = max(lock.levels, record.levels + 1)
+        elif record:
+            require_room(root, 0)
+            _take_out(site, home, owner, record)
     return record is not None
 
 
-def locate(root: str, name: str) -> str | None:
-    """A file's path with its directory's links resolved. None if it is not there, or lies outside the real `root`."""
-    directory, base = os.path.split(os.path.normpath(os.path.join(root, name)))
-    path = os.path.join(os.path.realpath(directory), base)
-    is_file = os.path.islink(path) or os.path.isfile(path)
-    return os.path.relpath(path, root) if is_file and is_inside(path, root) else None
+def _take_out(site: Site, home: str, owner: str, record: Record) -> None:
+    from .removal import carry_out, plan_removal
+
+    root = os.path.realpath(home)
+    removal = plan_removal(root, owner, record)
+    if not site.dry:
+        carry_out(root, owner, record, removal)
+    site.changes.append(f"remove {TITLES[owner]} {record.installed.version} from {home}")
+    if removal.returning:
+        site.changes.append(f"put back what it displaced in {home}: {some(sorted(removal.returning))}")
+    if removal.staying:
+        site.warnings.append(f"Changed since the install, and so left in {root}: {some(removal.staying)}.")
+    if owner != ENVIRONMENT:
+        report_kept(site, root, removal.returning.values())
 
 
-def _present(root: str, record: Record) -> list[str]:
-    return [found for name in record.files if (found := locate(root, name))]
+def report_kept(site: Site, root: str, leaving: Collection[str] = ()) -> None:
+    """After a removal."""
+    kept = (f"{folder}/{name}" for folder, __, names in os.walk(f"{root}/{SET_ASIDE}") for name in names)
+    if any(os.path.relpath(path, root) not in leaving for path in kept):
+        site.warnings.append(f"Files that were set aside stay in {root}/{SET_ASIDE}. Delete them if you need none.")
 
 
 def _size(path: str) -> int | None:
@@ -204,45 +218,13 @@ def _locked(site: Site, home: str) -> Iterator[Lock]:
     require_room(f"{home}/{DIRECTORY}", 0)
     with Lock(f"{home}/{DIRECTORY}/lock", site.lock_timeout) as lock:
         lock.levels = max(lock.levels, (_size(f"{home}/{_LEVELS}") or 0) + 1)
+        earlier = Machine().directories(f"{home}/{SET_ASIDE}")
         if journal.settle(home):
-            site.warnings.append(f"Cleaned up after a run that was interrupted in {home}.")
+            new = [path for path in Machine().directories(f"{home}/{SET_ASIDE}") if path not in earlier]
+            kept = f" Files that were not ours and lay in the way are in {some(new)}." if new else ""
+            site.warnings.append(f"Cleaned up after a run that was interrupted in {home}.{kept}")
         journal.discard_work(home)
         yield lock
-
-
-def _delete(site: Site, root: str, owner: str, record: Record) -> None:
-    """The record goes last, so that the next run finishes an interrupted removal."""
-    other = CUDNN if owner == TOOLKIT else TOOLKIT
-    heir = None if owner == ENVIRONMENT else read_record(root, other)
-    theirs = inspect(Machine(), root, owner).named(REPLACED) if owner != ENVIRONMENT else []
-    if theirs:
-        site.warnings.append(f"Replaced or edited since the install, and so left in {root}: {some(theirs)}.")
-    paths = {f"{root}/{name}" for name in theirs}
-    # A file of the user's keeps the links by which programs find it.
-    going = [name for name in _present(root, record) if not paths or not _leads_to(f"{root}/{name}", paths)]
-    for name in going:
-        with suppress(FileNotFoundError):
-            os.unlink(f"{root}/{name}")
-    for name in sorted(record.directories, reverse=True):
-        if os.path.realpath(f"{root}/{name}") == f"{root}/{name}":
-            remove_empty(f"{root}/{name}")
-    if heir:
-        # Directories that the other's files keep alive go when those do.
-        kept = [name for name in record.directories if os.path.isdir(f"{root}/{name}")]
-        inherited = changed(
-            heir, directories=sorted({*heir.directories, *kept}), levels=max(heir.levels, record.levels)
-        )
-        if inherited != heir:
-            write_record(record_path(root, other), inherited)
-    os.unlink(record_path(root, owner))
-
-
-def _leads_to(path: str, targets: set[str]) -> bool:
-    for __ in range(8):
-        if path in targets or not os.path.islink(path):
-            break
-        path = os.path.normpath(os.path.join(os.path.dirname(path), os.readlink(path)))
-    return path in targets
 
 
 class _Layout:

@@ -13,6 +13,7 @@ from .._errors import Refusal
 from . import members
 from .disk import explained, is_inside, make_directories, size_text
 from .members import Member, Members
+from .syncing import write_out
 
 MAX_MEMBERS = 200_000
 MAX_UNPACKED_BYTES = 32 * 10**9
@@ -137,7 +138,7 @@ class _Destination:
             descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         with open(descriptor, "wb") as file:
             os.fchmod(descriptor, 0o755 if member.mode & 0o111 else 0o644)
-            if sum(file.write(chunk) for chunk in member.chunks()) != member.size:
+            if write_out(file, member.chunks()) != member.size:
                 raise EOFError(f"{member.name} is incomplete")
 
     def _place(self, name: str) -> str | None:

@@ -27,8 +27,9 @@ def examine(machine: Machine, home: str, owner: str, record: Record, suspects: S
     with ThreadPoolExecutor(_MOST_THREADS) as pool:
         kinds = dict(zip(suspects, pool.map(files.judge, suspects)))
     theirs = [name for name, kind in kinds.items() if kind == REPLACED and is_library(name)]
-    if owner == CUDNN and any("/libcudnn.so" in name for name in theirs):
-        # Whoever copies in another cuDNN may well delete the libraries of this one.
+    is_other_cudnn = owner == CUDNN and any("/libcudnn.so" in name for name in theirs)
+    if is_other_cudnn or (kinds.get("include/cuda.h") == REPLACED and files.has_other_release):
+        # Whoever copies in another release may well delete the files of this one.
         kinds = {name: kind for name, kind in kinds.items() if kind != MISSING}
     stamps = {name: stamp for name, stamp in files.verified.items() if record.stamps.get(name) != stamp}
     return Inspection([Change(owner, name, kind) for name, kind in sorted(kinds.items()) if kind], stamps)
@@ -72,8 +73,7 @@ class _Files:
 
     def _link(self, name: str, status: os.stat_result, target: str) -> str | None:
         if self.record.digests.get(name) == LINK + target:
-            self.verified[name] = stamp_of(status)
-            return None
+            return self._same_content(name, status)
         path = f"{self.home}/{name}"
         leads_to = os.path.relpath(self.machine.resolve(path), self.machine.resolve(self.home))
         if name not in self.record.digests and status.st_size == self.record.files[name]:
@@ -91,15 +91,22 @@ class _Files:
         if start.startswith(MAGIC) and self._is_other_build(name, status.st_size):
             return REPLACED
         if digest and not resized and content_digest(path) == digest:
-            self.verified[name] = stamp_of(status)
-            return None
+            return self._same_content(name, status)
         if not digest and not resized:
             return self._without_digest(name, start)
         if start.startswith(MAGIC):
-            return REPLACED if self._has_other_release and self._ends_at(name, status.st_size) else DAMAGED
+            return REPLACED if self.has_other_release and self._ends_at(name, status.st_size) else DAMAGED
         if name.endswith(".a"):
-            return REPLACED if self._has_other_release and start.startswith(b"!<arch>\n") else DAMAGED
+            return REPLACED if self.has_other_release and start.startswith(b"!<arch>\n") else DAMAGED
         return REPLACED if self._is_sound_text(name, status.st_size) else DAMAGED
+
+    def _same_content(self, name: str, status: os.stat_result) -> str | None:
+        """Releases have files in common. One that was written with another release is a part of that."""
+        stamp = self.record.stamps.get(name)
+        if stamp and not stamp.startswith(f"{status.st_mtime_ns} ") and self.has_other_release:
+            return REPLACED
+        self.verified[name] = stamp_of(status)
+        return None
 
     def _without_digest(self, name: str, start: bytes) -> str | None:
         """Of a file that has its old size, only plain damage shows."""
@@ -109,7 +116,7 @@ class _Files:
         is_zeroed = must_have_content and start and not any(start)
         if (must_be_elf and not is_whole(self.machine, f"{self.home}/{name}")) or is_zeroed:
             return DAMAGED
-        return REPLACED if _VERSION_HEADER.search(name) and self._has_other_release else None
+        return REPLACED if _VERSION_HEADER.search(name) and self.has_other_release else None
 
     def _ends_at(self, name: str, size: int) -> bool:
         elf = read_elf(self.machine, f"{self.home}/{name}")
@@ -127,7 +134,7 @@ class _Files:
         text = self.machine.read_bytes(f"{self.home}/{name}")
         if not text.strip() or re.search(rb"[\0-\x08\x0e-\x1a]", text):
             return False
-        if self._has_other_release:
+        if self.has_other_release:
             return True
         is_program = "/bin/" in f"/{name}" and "." not in os.path.basename(name)
         if is_program and not text.startswith(b"#!"):
@@ -146,7 +153,7 @@ class _Files:
         return [version for path in wanted if (version := header_version(self.machine.read(path)))]
 
     @cached_property
-    def _has_other_release(self) -> bool:
+    def has_other_release(self) -> bool:
         """Whether the home's own files tell of one. Two builds of a library can differ as little as damage does."""
         ours = self.record.installed.version
         if self.owner == CUDNN:

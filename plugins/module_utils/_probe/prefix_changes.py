@@ -59,10 +59,13 @@ def inspect(machine: Machine, home: str, owner: str) -> Inspection:
         # Another host's switch takes the record away for a moment.
         there = status_of(machine, path) is not None
         return Inspection([Change(owner, os.path.relpath(path, home), UNREADABLE)] if there else [])
+    listed_at = int(record.listed.split()[1]) if record.listed else written.st_ctime_ns
     suspects = [
         name
         for name, size in record.files.items()
-        if looks_changed(machine, f"{home}/{name}", size, record.stamps.get(name), written.st_ctime_ns)
+        # A digest without a stamp is of a file that a repair has left as the user had it.
+        if (name in record.digests and name not in record.stamps)
+        or looks_changed(machine, f"{home}/{name}", size, record.stamps.get(name), listed_at)
     ]
     if not suspects:
         return Inspection()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +11,7 @@ from .._stored import DAMAGE, checked
 from .machine import Machine
 
 DIRECTORY = ".gpufleet"
+SET_ASIDE = f"{DIRECTORY}/set-aside"
 TOOLKIT = "toolkit"
 CUDNN = "cudnn"
 ENVIRONMENT = "environment"  # the script, the modulefile and the compiler's links
@@ -39,15 +41,24 @@ class Record:
     stamps: dict[str, str] = field(default_factory=dict)  # mtime and ctime, when the content was last known
     fingerprint: str | None = None  # of a src without a checksum
     origin: str | None = None  # the path of a src on the host, for a repair
+    displaced: dict[str, str] = field(default_factory=dict)  # where the files lie that come back when ours go
+    listed: str | None = None  # the stamp that a record without digests had before it was written again
+    installed_by: str | None = None  # uid@host:home, which tells an install from a copy or from someone else's
 
 
 def as_record(stored: Any) -> Record:
     files = {name: int(stored["files"][name]) for name in relative_paths(stored["files"])}
-    contents = {key: stored.get(key, {}) for key in ("digests", "builds", "stamps")}
-    source = {key: stored.get(key) for key in ("fingerprint", "origin")}
+    contents = {key: stored.get(key, {}) for key in ("digests", "builds", "stamps", "displaced")}
+    source = {key: stored.get(key) for key in ("fingerprint", "origin", "listed", "installed_by")}
     texts = [text for mapping in contents.values() for text in mapping.values()]
     if {*map(type, texts), *(type(text) for text in source.values() if text is not None)} - {str}:
         raise TypeError
+    relative_paths(contents["displaced"])
+    places = relative_paths(list(contents["displaced"].values()))
+    if not all(place.startswith(f"{SET_ASIDE}/") for place in places):
+        raise ValueError
+    if source["listed"] is not None and not re.fullmatch(r"[0-9]+ [0-9]+", source["listed"]):
+        raise ValueError
     directories = relative_paths(stored["directories"])
     return Record(as_installed(stored["installed"]), files, directories, int(stored["levels"]), **contents, **source)
 

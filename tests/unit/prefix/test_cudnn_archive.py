@@ -227,15 +227,16 @@ def test_a_dry_run_before_the_toolkit_and_the_file_are_there(ensure, home):
 
 
 def test_a_hand_copied_cudnn_is_replaced_whole_on_request(ensure, saved, site, home):
-    toolkit, src = snapshot(home), saved(zip_bytes(WHEEL))
     write_tree(home, {"lib64/libcudnn.so": elf(), "lib64/libcudnn_ops_infer.so.8": elf(), "include/cudnn.h": b""})
+    by_hand, src = snapshot(home), saved(zip_bytes(WHEEL))
     for dry in (True, False):
         with pytest.raises(Refusal, match=r"by hand.*replace: true"):
             ensure(dry=dry, src=src)
     assert ensure(dry=True, src=src, replace=True) == ensure(src=src, replace=True)
     assert ensure(src=src, replace=True) == []
+    assert not (home / "lib64/libcudnn_ops_infer.so.8").exists()
     tree.remove(site, str(home), "cudnn")
-    assert snapshot(home) == toolkit
+    assert snapshot(home) == by_hand
 
 
 def test_a_file_of_the_toolkit_is_never_replaced(ensure, saved, site, home):

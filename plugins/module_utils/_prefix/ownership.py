@@ -1,0 +1,106 @@
+"""Which of the files in a record are still ours. Whatever deletes or replaces a file in a prefix asks here first."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from .._probe.machine import Machine
+from .._probe.prefix_changes import MISSING, REPLACED, inspect, is_library, stamp_of
+from .._probe.prefix_records import ENVIRONMENT, Record, record_path
+from .disk import is_inside
+
+_LONGEST_SWITCH = 60 * 10**9  # nanoseconds from the writing of a record to its commit
+_LONGEST_SWEEP = 600 * 10**9  # of a chown -R or cp -a over one prefix
+
+
+@dataclass
+class Holdings:
+    """The recorded files that are there, by their real paths below home. Only `ours` may be deleted."""
+
+    ours: set[str] = field(default_factory=set)
+    edited: set[str] = field(default_factory=set)  # the user's work
+    damaged: set[str] = field(default_factory=set)  # or an edit that looks like damage
+    unproven: set[str] = field(default_factory=set)  # touched since the install, and the record has no hash
+
+    @property
+    def changed(self) -> set[str]:
+        return self.edited | self.damaged | self.unproven
+
+
+def holdings(root: str, owner: str, record: Record | None, originals: str | None = None) -> Holdings:
+    """`originals` is a folder with the same release, which stands in for the hashes that a record lacks."""
+    held = Holdings()
+    if record is None:
+        return held
+    kinds = {change.name: change.kind for change in inspect(Machine(), root, owner).changes}
+    places = {name: place for name in record.files if kinds.get(name) != MISSING and (place := locate(root, name))}
+    unproven = _touched(root, owner, record, (name for name in places if not (name in kinds or name in record.digests)))
+    if unproven and originals:
+        compared = _compare(root, owner, record, unproven, originals)
+        unproven -= compared.keys()
+        kinds.update({name: kind for name, kind in compared.items() if kind})
+    for name, place in places.items():
+        if name not in kinds:
+            (held.unproven if name in unproven else held.ours).add(place)
+        elif kinds[name] == REPLACED or (owner == ENVIRONMENT and not is_blank(f"{root}/{place}")):
+            held.edited.add(place)
+        else:
+            held.damaged.add(place)
+    held.ours -= held.changed
+    return held
+
+
+def is_as_recorded(root: str, name: str, record: Record) -> bool:
+    """By content alone, for a file of a switch that was never committed."""
+    from .contents import digest_of
+
+    path = f"{root}/{name}"
+    return os.lstat(path).st_size == record.files.get(name) and record.digests.get(name) in (None, digest_of(path))
+
+
+def locate(root: str, name: str) -> str | None:
+    """A file's path with its directory's links resolved. None if it is not there, or lies outside the real `root`."""
+    directory, base = os.path.split(os.path.normpath(os.path.join(root, name)))
+    path = os.path.join(os.path.realpath(directory), base)
+    is_file = os.path.islink(path) or os.path.isfile(path)
+    return os.path.relpath(path, root) if is_file and is_inside(path, root) else None
+
+
+def is_blank(path: str) -> bool:
+    """Whether it is what a crash leaves, and so nobody's work: nothing but zeros, or an empty library."""
+    if os.path.islink(path) or not os.access(path, os.R_OK):
+        return False
+    with open(path, "rb") as file:
+        while chunk := file.read(1 << 20):
+            if chunk.count(0) < len(chunk):
+                return False
+        return file.tell() > 0 or is_library(path)
+
+
+def keeping_its_time(root: str, owner: str, record: Record) -> Record:
+    """Before a record without hashes is written again: its time is all that tells a later edit."""
+    if record.listed or record.digests or not record.files:
+        return record
+    return replace(record, listed=stamp_of(os.lstat(record_path(root, owner))))
+
+
+def _touched(root: str, owner: str, record: Record, names: Iterable[str]) -> set[str]:
+    statuses = {name: os.lstat(f"{root}/{name}") for name in names}
+    if not statuses:
+        return set()
+    written, committed = map(int, (record.listed or stamp_of(os.lstat(record_path(root, owner)))).split())
+    if committed - written > _LONGEST_SWITCH:  # the whole prefix was copied, or got another owner or mode
+        committed += _LONGEST_SWEEP
+    return {name for name, found in statuses.items() if found.st_mtime_ns > written or found.st_ctime_ns > committed}
+
+
+def _compare(root: str, owner: str, record: Record, names: set[str], originals: str) -> dict[str, str | None]:
+    from .._probe.file_damage import examine
+    from .contents import builds_of, digests_of
+
+    files = {name: f"{originals}/{name}" for name in names if locate(originals, name)}
+    hashed = replace(record, digests=digests_of(files), builds=builds_of(files))
+    found = examine(Machine(), root, owner, hashed, list(files))
+    return {**dict.fromkeys(files), **{change.name: change.kind for change in found.changes}}
