@@ -8,9 +8,10 @@ import re
 from .._errors import Refusal
 from .._probe.driver import gpu_users
 from .._probe.machine import Machine
+from .._system import files
 from .container_configs import Edit, component
 from .installer import Installer
-from .ledger import File, read_file, write_file
+from .ledger import File, read_file
 
 ENGINES = ("containerd", "docker")  # in the order of their restarts
 
@@ -45,13 +46,16 @@ def runs_by_nvidia(installer: Installer, edit: Edit) -> bool:
 
 def apply_edit(installer: Installer, edit: Edit) -> File | None:
     """Returns the file as it was."""
-    ledger, path = installer.ledger, os.path.realpath(edit.path)
-    entry, old = ledger.record.entry(component(edit.engine)), read_file(path)
+    ledger, path = installer.ledger, edit.path
+    entry, old = (
+        ledger.record.entry(component(edit.engine)),
+        read_file(path, follow=True) if os.path.exists(path) else None,
+    )
     created = {"created": path} if "created" in entry.wanted or old is None else {}
     if edit.new is not None:
         entry.wanted = {**entry.wanted, **edit.ours, **created}
         owe_restart(installer, edit.engine, edit.was_default)
-        emptied = None if created else b"{}\n" if edit.engine == "docker" else b""
+        emptied = None if created and not os.path.islink(path) else b"{}\n" if edit.engine == "docker" else b""
         data = edit.new or emptied
         ledger.show(edit.path, *edit.shown)
         ledger.act(f"{'remove' if data is None else 'edit'} {edit.path}", lambda: _replace(path, data))
@@ -60,10 +64,7 @@ def apply_edit(installer: Installer, edit: Edit) -> File | None:
 
 
 def _replace(path: str, data: bytes | None) -> None:
-    owner = os.stat(path) if os.path.exists(path) else None
-    write_file(path, None if data is None else File(data, owner.st_mode & 0o777 if owner else 0o644))
-    if owner and data is not None:
-        os.chown(path, owner.st_uid, owner.st_gid)
+    files.remove(path) if data is None else files.write(path, data)
 
 
 def restart(installer: Installer, edit: Edit, old: File | None, had: dict[str, str]) -> None:
@@ -74,7 +75,7 @@ def restart(installer: Installer, edit: Edit, old: File | None, had: dict[str, s
     def undo() -> str:
         if edit.new is None:
             return ""
-        _replace(os.path.realpath(edit.path), old.data if old else None)
+        _replace(edit.path if old else os.path.realpath(edit.path), old.data if old else None)
         entry.wanted = had
         ledger.save()
         return f"{edit.path} is as it was before. "

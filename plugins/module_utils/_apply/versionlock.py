@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Mapping
 
 from .._probe.machine import Machine
+from .._system import files
 from .dnf_view import parse_repos
-from .ledger import File, write_file
 
 _ENTRY = re.compile(r"([\w.+-]+)-[0-9]+:[^-]+-[^-]+")
 
@@ -33,4 +33,4 @@ def replace_locks(names: Iterable[str], versions: Mapping[str, str]) -> None:
     (path, lines), dropped = _read(), set(names)
     lines = [line for line in lines if locked_name(line) not in dropped]
     lines += [f"{name}-{version if ':' in version else '0:' + version}.*" for name, version in versions.items()]
-    write_file(path, File("".join(f"{line}\n" for line in lines).encode("utf-8", "surrogateescape")))
+    files.write(path, "".join(f"{line}\n" for line in lines).encode("utf-8", "surrogateescape"))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, astuple
@@ -15,6 +14,7 @@ from .._probe.failed_checks import FailedCheck, still_counts
 from .._probe.machine import Machine
 from .._probe.survey_model import CudnnFacts, Survey, own_gpus
 from .._stored import DAMAGE
+from .._system import files
 from .._version import major
 from .model import FAILED, GPU_KINDS, IDLE_MIB, PASSED, Check, Options
 
@@ -113,9 +113,4 @@ def _store(machine: Machine, path: str, content: dict[str, Any] | None) -> None:
     if not os.path.isdir(folder):
         os.makedirs(folder)
         os.chmod(folder, 0o755)
-    with tempfile.NamedTemporaryFile("w", dir=folder, prefix=".gpufleet", suffix="~", delete=False) as draft:
-        json.dump(content, draft, indent=1)
-        draft.flush()
-        os.fsync(draft.fileno())
-        os.fchmod(draft.fileno(), 0o644)
-    os.replace(draft.name, machine.root + path)
+    files.write(machine.root + path, json.dumps(content, indent=1).encode(), keep_hard_links=False)

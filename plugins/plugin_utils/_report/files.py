@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 from ...module_utils._errors import Refusal
+from ...module_utils._system.files import replacing
 from .data import render_csv, render_json
 from .fleet import Fleet
 from .page import render_html
@@ -25,20 +26,13 @@ def check_writable(directory: Path) -> None:
 
 def write_files(fleet: Fleet, directory: Path, formats: Sequence[str]) -> list[Path]:
     """An earlier report stays whole until every new file is complete."""
-    drafts = {directory / f"report.{name}": directory / f".report.{name}.{os.getpid()}" for name in formats}
+    paths = [directory / f"report.{name}" for name in formats]
     try:
-        for name, (path, draft) in zip(formats, drafts.items()):
-            directory.mkdir(parents=True, exist_ok=True)
-            with draft.open("xb") as file:
-                if path.exists():
-                    draft.chmod(path.stat().st_mode & 0o777)
-                file.write(RENDERERS[name](fleet).encode())
-        for path, draft in drafts.items():
-            draft.replace(path)
+        with ExitStack() as drafts:
+            for name, path in zip(formats, paths):
+                draft = drafts.enter_context(replacing(str(path), mode=None))
+                draft.write(RENDERERS[name](fleet).encode())
+                draft.flush()
     except OSError as error:
         raise Refusal(f"The report cannot be written to {directory}: {error.strerror}.", _FIX) from None
-    finally:
-        for draft in drafts.values():
-            with suppress(OSError):
-                draft.unlink()
-    return list(drafts)
+    return paths

@@ -1,12 +1,22 @@
 """The install record, and files that we write and take back."""
 
+import hashlib
 import json
+import os
+import re
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply import ledger as ledger_module
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.ledger import File, Ledger, text_file
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.container_configs import Edit
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.container_engines import apply_edit
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.ledger import File, Ledger, link, text_file
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.shell import Result
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.record import load_record
+
+from tests.unit.system.attributes import attributes, restrict
 
 
 @pytest.fixture(autouse=True)
@@ -66,3 +76,123 @@ def test_a_private_file_shows_in_no_diff_and_no_record(tmp_path, record):
 def test_other_records_are_refused(text, cause):
     with pytest.raises(Refusal, match=cause):
         load_record(text, "here")
+
+
+def run(action, *arguments):
+    ledger = Ledger(dry=False)
+    getattr(ledger, action)("driver", *(str(item) if isinstance(item, Path) else item for item in arguments))
+    ledger.save()
+    return ledger
+
+
+def named_copy(ledger):
+    (name,) = re.findall(r"/\S+\.save", " ".join(ledger.warnings))
+    return Path(name)
+
+
+@pytest.mark.parametrize("private", [False, True])
+def test_an_edit_stays_in_force_until_other_content_is_needed(tmp_path, private):
+    path = tmp_path / "unit"
+    run("put", path, text_file("timeout=1\n", private))
+    path.write_text("timeout=2\n")
+    assert (run("put", path, text_file("timeout=1\n", private)).changes, path.read_text()) == ([], "timeout=2\n")
+
+    dry = Ledger(dry=True)
+    dry.put("driver", str(path), text_file("timeout=3\n", private))
+    assert not named_copy(dry).exists()
+    real = run("put", path, text_file("timeout=3\n", private))
+    assert (named_copy(real).read_text(), real.warnings) == ("timeout=2\n", dry.warnings)
+    assert path.read_text().endswith("timeout=3\n")
+
+
+def test_a_module_setting_may_be_added_to_and_is_not_overruled(tmp_path):
+    path, file = tmp_path / "etc/modprobe.d/ours.conf", text_file("options nvidia A=1\n")
+    run("put", path, file)
+    path.write_bytes(file.data + b"options nvidia B=1\n")
+    assert run("put", path, file).changes == []
+    path.write_text("options nvidia A=2\n")
+    assert (named_copy(run("put", path, file)).read_text(), path.read_bytes()) == ("options nvidia A=2\n", file.data)
+
+
+@pytest.mark.parametrize("ours", [False, True])
+def test_an_interrupted_write_is_not_taken_for_an_edit(tmp_path, monkeypatch, ours):
+    path = tmp_path / "unit"
+    run("put", path, text_file("first\n")) if ours else path.write_text("theirs")
+    real = ledger_module.write_file
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(ledger_module, "write_file", lambda to, *rest: 1 / 0 if to == str(path) else real(to, *rest))
+        run("put", path, text_file("second\n"))
+    assert (run("put", path, text_file("second\n")).warnings, path.read_text()[-7:]) == ([], "second\n")
+
+
+def test_an_edited_private_file_is_not_deleted(tmp_path, record):
+    for name in ("edited", "ours"):
+        run("put", tmp_path / name, text_file("hunter2", private=True))
+    assert hashlib.sha256((tmp_path / "ours").read_bytes()).hexdigest() not in record.read_text()
+    (tmp_path / "edited").write_text("another password")
+    run("drop_all")
+    assert os.listdir(tmp_path) == ["edited"]
+
+
+@pytest.mark.parametrize(("added", "stays"), [("", False), ("machine site login a password b\n", True)])
+def test_a_private_file_of_an_earlier_release(tmp_path, record, added, stays):
+    path = tmp_path / "auth.conf"
+    path.write_text(f"# Managed by gpufleet.nvidia.\nmachine https://mirror login me password hunter2\n{added}")
+    path.chmod(0o600)
+    record.parent.mkdir()
+    record.write_text(json.dumps({"format": 1, "components": {"driver": {"files": {str(path): "private"}}}}))
+    run("drop_all")
+    assert path.exists() == stays
+
+
+@pytest.mark.parametrize("ours", [text_file("ours\n"), File(b"key", 0o600), File(b"script", 0o755)])
+@pytest.mark.parametrize("restricted", [False, True])
+def test_a_displaced_file_comes_back_as_it_was(tmp_path, record, ours, restricted):
+    path = tmp_path / "theirs"
+    path.write_text("their secret")
+    before = restrict(path) if restricted else attributes(path)
+    run("put", path, ours)
+    assert path.read_bytes() == ours.data and path.stat().st_mode & 0o100 == ours.mode & 0o100
+    assert not (restricted and "their secret" in record.read_text())
+    assert not (ours.private and path.stat().st_mode & 0o004)
+    run("drop_all")
+    assert (path.read_text(), attributes(path), os.listdir(tmp_path)) == ("their secret", before, ["theirs"])
+
+
+def test_links_stay_or_come_back(tmp_path):
+    (tmp_path / "real").write_text("theirs")
+    links = {"through": "real", "masked": os.devnull, "wants": "/gone"}
+    for name, target in links.items():
+        (tmp_path / name).symlink_to(target)
+        run("put", tmp_path / name, link("/ours") if name == "wants" else text_file("ours\n"))
+    assert {name: os.readlink(tmp_path / name) for name in links} == {**links, "wants": "/ours"}
+    assert (tmp_path / "real").read_text().endswith("ours\n")
+    run("drop_all")
+    assert {name: os.readlink(tmp_path / name) for name in links} == links
+    assert (tmp_path / "real").read_text() == "theirs"
+
+
+def test_what_an_edited_file_displaced_is_not_lost(tmp_path):
+    path = tmp_path / "file"
+    path.write_text("theirs")
+    run("put", path, text_file("ours\n"))
+    path.write_text("edited")
+    assert (named_copy(run("drop_all")).read_text(), path.read_text()) == ("theirs", "edited")
+
+
+def test_our_own_rewrite_keeps_what_the_site_set_on_the_file(tmp_path):
+    path = tmp_path / "a/b/file"
+    run("put", path, text_file("first\n"))
+    before = restrict(path)
+    assert (run("put", path, text_file("second\n")).warnings, attributes(path)) == ([], before)
+    run("drop_all")
+    assert os.listdir(tmp_path) == []
+
+
+def test_an_engines_settings_keep_their_readers(tmp_path):
+    path = tmp_path / "daemon.json"
+    path.write_text("{}")
+    before = restrict(path)
+    installer = SimpleNamespace(ledger=Ledger(dry=False), shell=SimpleNamespace(run=lambda *_: Result(0, "", "")))
+    apply_edit(installer, Edit("docker", str(path), b'{"runtimes": {}}'))
+    assert (path.read_text(), attributes(path)) == ('{"runtimes": {}}', before)

@@ -9,6 +9,8 @@ from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._report.data impor
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._report.files import RENDERERS, write_files
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._report.options import read_options
 
+from tests.unit.system.attributes import attributes, restrict
+
 from .sample import facts, fleet_of
 
 DEFAULTS = {"dir": "out", "formats": ["json"], "fail_on": "never", "title": "Fleet", "groups": []}
@@ -42,6 +44,15 @@ def test_a_private_report_stays_private(tmp_path):
     (tmp_path / "report.csv").touch(0o600)
     (path,) = write_files(fleet_of({}), tmp_path, ["csv"])
     assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_report_keeps_its_link_and_its_readers(tmp_path):
+    served = tmp_path / "served.json"
+    served.write_text("earlier")
+    before = restrict(served)
+    (tmp_path / "report.json").symlink_to(served)
+    write_files(fleet_of({}), tmp_path, ["json"])
+    assert (json.loads(served.read_text())["hosts"], attributes(served)) == ([], before)
 
 
 @pytest.mark.parametrize(
