@@ -128,6 +128,15 @@ drains:
   description: Whether the node has to be out of service.
   returned: with work to do
   type: bool
+gpu_pods:
+  description: The UIDs of the Kubernetes pods that have a GPU open, and have to leave.
+  returned: before a drain
+  type: list
+  elements: str
+boot_id:
+  description: That of the node's present boot.
+  returned: for the later steps, under Kubernetes
+  type: str
 next:
   description: What the caller does now, of V(drain), V(advance), V(reboot), V(return) and V(stay).
   returned: for the later steps

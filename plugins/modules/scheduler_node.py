@@ -11,8 +11,9 @@ author: The gpufleet.nvidia contributors (!UNKNOWN)
 description:
   - Runs C(scontrol) or C(kubectl) on the host of the task, which need not be the node.
   - A node that someone else has drained or cordoned keeps their reason, and is never returned to service.
-  - No job is ended. On Kubernetes, the pods of Deployments and StatefulSets are evicted as their disruption budgets
-    allow, and all other pods but those of DaemonSets are waited for.
+  - No job is ended. On Kubernetes, jobs are waited for, and the pods that never end by themselves are then evicted as
+    their disruption budgets allow.
+  - A Kubernetes node returns once the C(nvidia.com) resources that it had before the drain are allocatable again.
 options:
   scheduler:
     description: Whose node it is.
@@ -25,7 +26,7 @@ options:
     required: true
   state:
     description:
-      - V(known) only checks that the scheduler has the node. V(closed) keeps new work off it.
+      - V(known) only checks that the scheduler has the node and can drain it. V(closed) keeps new work off it.
       - V(drained) also waits until it is empty. V(in_service) undoes both, once the node reports in.
     type: str
     choices: [known, closed, drained, in_service]
@@ -45,6 +46,22 @@ options:
     description: On Kubernetes, also taint a drained node C(NoExecute), so that the device plugin and its like leave.
     type: bool
     default: false
+  delete_emptydir_data:
+    description: On Kubernetes, also evict pods that lose an C(emptyDir) or C(ephemeral) volume. Else they are refused.
+    type: bool
+    default: false
+  evict_kinds:
+    description: On Kubernetes, more kinds of controller whose pods are evicted, and not waited for.
+    type: raw
+  gpu_pods:
+    description: On Kubernetes, the UIDs of the pods that have a GPU open. One that the drain would leave is refused.
+    type: list
+    elements: str
+    default: []
+  boot_id:
+    description: On Kubernetes, the node's present boot ID. V(in_service) waits for a status from that boot.
+    type: str
+    default: ""
   was_in_service:
     description: The drain was ours, so V(in_service) also lifts one whose reason Slurm itself has overwritten since.
     type: bool
@@ -54,7 +71,7 @@ attributes:
     description: Has an action plugin, which turns an unreachable host into a failure that can be rescued.
     support: full
   check_mode:
-    description: Only checks that the scheduler has the node.
+    description: Only checks that the scheduler has the node and can drain it.
     support: partial
     details: It does not tell what would change.
   diff_mode:
@@ -92,7 +109,9 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._errors import Refusal
+from ..module_utils._plan.typed import read_list
 from ..module_utils._upgrade.kubernetes import KubernetesNode
+from ..module_utils._upgrade.pods import Drain
 from ..module_utils._upgrade.scheduler import MARK, Node, Tool
 from ..module_utils._upgrade.slurm import SlurmNode
 
@@ -104,6 +123,10 @@ OPTIONS = {
     "timeout": {"type": "int", "default": 3600},
     "command": {"type": "raw"},
     "evict_daemonsets": {"type": "bool", "default": False},
+    "delete_emptydir_data": {"type": "bool", "default": False},
+    "evict_kinds": {"type": "raw"},
+    "gpu_pods": {"type": "list", "elements": "str", "default": []},
+    "boot_id": {"type": "str", "default": ""},
     "was_in_service": {"type": "bool", "default": False},
 }
 _LONGEST_REASON = 200
@@ -128,8 +151,17 @@ def find_node(module: Any) -> Node:
         words = [str(word) for word in command] if isinstance(command, list) else shlex.split(str(command or ""))
     except ValueError as error:
         raise Refusal(f"gpufleet_upgrade_scheduler_command cannot be read: {error}.", "Give it as a list.") from error
-    tool = Tool(module, words or ["scontrol" if is_slurm else "kubectl"])
-    return SlurmNode(tool, name) if is_slurm else KubernetesNode(tool, name, params["evict_daemonsets"])
+    if is_slurm:
+        return SlurmNode(Tool(words or ["scontrol"]), name)
+    kinds = read_list("gpufleet_upgrade_evict_kinds", params.get("evict_kinds") or [])
+    drain = Drain(
+        params["evict_daemonsets"],
+        params.get("delete_emptydir_data", False),
+        tuple(str(kind).strip() for kind in kinds),
+    )
+    return KubernetesNode(
+        Tool(words or ["kubectl"]), name, drain, params.get("gpu_pods", ()), params.get("boot_id", "")
+    )
 
 
 def main() -> None:
@@ -139,7 +171,7 @@ def main() -> None:
     detail = " ".join(re.sub(r"[^\w.,:;()/+-]", " ", module.params["reason"]).split())
     try:
         node = find_node(module)
-        if state in ("known", "drained"):
+        if module.params["state"] in ("known", "drained"):
             node.require_steady()
         if state == "in_service":
             changed = node.put_back(module.params["was_in_service"], time.monotonic() + _RETURN_SECONDS)
@@ -147,7 +179,6 @@ def main() -> None:
             changed = node.take_out(f"{MARK}: {detail}"[:_LONGEST_REASON].strip(": "))
         if state == "drained":
             node.empty(time.monotonic() + module.params["timeout"])
-            node.require_steady()
         module.exit_json(changed=changed, drained_by_others=node.drained_by_others())
     except Refusal as refusal:
         module.fail_json(msg=str(refusal), changed=changed)

@@ -17,6 +17,7 @@ _SUFFIXES = """
     bundle bundle_dir bundle_for bundle_packages bundle_present bundle_stacks bundle_tar
     container_toolkit no_proxy proxy
     upgrade_accept upgrade_always_reboot upgrade_drain_tasks upgrade_drain_timeout upgrade_evict_daemonsets upgrade_kill
+    upgrade_delete_emptydir_data upgrade_evict_kinds
     upgrade_max_failures upgrade_node_name upgrade_resume_tasks upgrade_rollback upgrade_scheduler
     upgrade_scheduler_command upgrade_scheduler_host upgrade_services upgrade_unlock
     uninstall_others

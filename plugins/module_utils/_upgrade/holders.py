@@ -19,7 +19,8 @@ from .journal import Journal
 from .words import some
 
 OWN_MODULES = ("nvidia", "nvidia_uvm", "nvidia_modeset", "nvidia_drm", "nvidia_peermem")
-_DAEMONSETS = ("nvidia-device-p", "gpu-feature-dis", "dcgm-exporter", "nv-hostengine")  # as the kernel cuts them
+# As the kernel cuts their names.
+_DAEMONSETS = ("nvidia-device-p", "nvidia-gpu-devi", "gpu-feature-dis", "dcgm-exporter", "nv-hostengine")
 SLURMD = "slurmd.service"
 _GRACE = 15  # seconds between SIGTERM and SIGKILL
 
@@ -54,6 +55,12 @@ def daemonset_holders(machine: Machine) -> list[int]:
         for pid, name in gpu_jobs(machine, PART_OF_THE_DRIVER).items()
         if name.startswith(_DAEMONSETS) and "kubepods" in machine.read(f"/proc/{pid}/cgroup")
     ]
+
+
+def gpu_pods(machine: Machine) -> list[str]:
+    """The UIDs of the pods that have a GPU open. Under systemd a cgroup's name has _ for each -."""
+    groups = "\n".join(machine.read(f"/proc/{pid}/cgroup") for pid in gpu_users(machine))
+    return sorted({uid.replace("_", "-") for uid in re.findall(r"kubepods.*?[-/]pod([0-9a-f_-]{32,36})", groups)})
 
 
 def file_holders(machine: Machine, paths: Iterable[str]) -> list[int]:

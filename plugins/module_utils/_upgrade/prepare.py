@@ -28,7 +28,8 @@ from .stash import Stash
 from .target import find_target
 from .words import some
 
-_SCHEDULER_DAEMONS = {"slurmd": "slurm", "kubelet": "kubernetes", "k3s-agent": "kubernetes", "pbs_mom": "tasks"}
+_KUBELETS = ("kubelet", "kubelite", "k3s", "k3s-agent", "k3s-server", "microshift")  # and programs with one inside
+_SCHEDULER_DAEMONS = {"slurmd": "slurm", "pbs_mom": "tasks", **dict.fromkeys(_KUBELETS, "kubernetes")}
 
 
 def basis(session: Session, side: Side) -> str:
@@ -83,6 +84,7 @@ def prepare(session: Session, policy: Policy, wish: Wish) -> None:
         after=(journal.before if _turns_back(journal, policy) else journal.goal).versions,
         kind=digest(kind)[:12],
         busy=bool(holders.gpu_holders(Machine())),
+        gpu_pods=holders.gpu_pods(Machine()) if journal.reloads else [],
         faulty=bool(journal.baseline.faults),
         drains=journal.drains,
         reboots=journal.reboots,

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import subprocess
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 from .._errors import Refusal, tail
 from .words import some
 
 MARK = "gpufleet upgrade"
+LAST_PROCESSES = 60  # seconds for them to end, once a scheduler has said that the jobs have
 _TRIES = 3
+_ANSWER_SECONDS = 120
 _LONGEST_PAUSE = 15
 
 
@@ -19,7 +22,7 @@ class Node(Protocol):
         """Their reason."""
 
     def require_steady(self) -> None:
-        """Refuses a node that the scheduler itself is about to reboot or to resume."""
+        """Refuses a node whose drain is known to fail or to do harm."""
 
     def take_out(self, reason: str) -> bool:
         """Leaves someone else's drain as it is. Returns whether anything changed."""
@@ -31,20 +34,30 @@ class Node(Protocol):
 
 
 class Tool:
-    def __init__(self, module: Any, command: Sequence[str]) -> None:
-        self._module, self.command = module, list(command)
+    def __init__(self, command: Sequence[str]) -> None:
+        self.command = list(command)
 
-    def attempt(self, *arguments: str, command: Sequence[str] = ()) -> tuple[int, str, str]:
+    def attempt(self, *arguments: str, command: Sequence[str] = (), patience: float = 0) -> tuple[int, str, str]:
+        """The time limit is ours, since kubectl with --request-timeout ignores the service account of its pod."""
+        seconds = patience + _ANSWER_SECONDS
         try:
-            status, output, errors = self._module.run_command(
-                [*(command or self.command), *arguments], expand_user_and_vars=False, handle_exceptions=False
+            done = subprocess.run(
+                [*(command or self.command), *arguments],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                timeout=seconds,
+                check=False,
             )
+        except subprocess.TimeoutExpired:
+            return 1, "", f"It gave no answer in {seconds:.0f} seconds."
         except OSError as error:
             raise Refusal(
                 f"{self.command[0]} does not run: {error.strerror}.",
                 "Set gpufleet_upgrade_scheduler_host to a host that has it, or gpufleet_upgrade_scheduler_command.",
             ) from error
-        return status, output, errors
+        return done.returncode, done.stdout, done.stderr
 
     def ask(self, *arguments: str) -> str:
         """A controller that restarts in the hours of a drain is no reason to give up."""
@@ -70,15 +83,15 @@ def wait_for(remaining: Callable[[], list[str]], deadline: float, failure: Calla
         pause = min(pause * 1.3, _LONGEST_PAUSE)
 
 
-def timed_out(detail: str) -> Refusal:
+def timed_out(detail: str, also: str = "") -> Refusal:
     return Refusal(
         f"The drain timed out. It was waiting for {detail}.",
-        "Run again later, or raise gpufleet_upgrade_drain_timeout.",
+        f"Run again later, or raise gpufleet_upgrade_drain_timeout.{also}",
     )
 
 
 def not_back(detail: str) -> Refusal:
-    return Refusal(f"The scheduler does not take the node back: {detail}.", "Look at its slurmd or kubelet; run again.")
+    return Refusal(f"The scheduler does not take the node back: {detail}.", "Look at its slurmd; run again.")
 
 
 def no_longer_drained(name: str) -> Refusal:

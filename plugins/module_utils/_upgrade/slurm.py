@@ -85,6 +85,7 @@ class SlurmNode:
             return self._jobs() or (["a job"] if state.is_busy else [])
 
         wait_for(remaining, deadline, timed_out)
+        self.require_steady()
 
     def _jobs(self) -> list[str]:
         """Also those that are suspended, which leave their node IDLE."""

@@ -30,11 +30,11 @@ from .journal import (
 from .policy import Policy
 from .prepare import basis, replaced_files, require_reboot_allowed
 from .room import require_room_to_switch
+from .scheduler import LAST_PROCESSES
 from .stash import Stash, require_intact
 
 DRAIN, ADVANCE, WAIT, REBOOT, RETURN, STAY = "drain", "advance", "wait", "reboot", "return", "stay"
 _ONE_WAIT = 30  # seconds; the controller calls again, and a controller that was killed does not
-_LAST_PROCESSES = 60  # seconds for them to end, once a scheduler has said that the jobs have
 
 
 def _boot_id() -> str:
@@ -61,6 +61,9 @@ class Steps:
         self._session.ledger.changes.append(f"{step} the upgrade")
         self._session.result.update(next=following, outcome=journal.outcome, error=journal.error, drains=journal.drains)
         self._session.result.update(now=inventory(read_host(Machine())), was_in_service=bool(journal.was_in_service))
+        if journal.scheduler == "kubernetes":
+            pods = holders.gpu_pods(Machine()) if journal.reloads and following == DRAIN else []
+            self._session.result.update(boot_id=_boot_id(), gpu_pods=pods)
         if journal.drains and journal.began:
             self._session.result["seconds_out"] = round(time.time() - journal.began)
 
@@ -122,7 +125,7 @@ class Steps:
         journal, policy = self._journal, self._policy
         if not journal.waits_until:
             scheduled = journal.scheduler in ("slurm", "kubernetes")
-            patience = min(policy.drain_timeout, _LAST_PROCESSES) if scheduled else policy.drain_timeout
+            patience = min(policy.drain_timeout, LAST_PROCESSES) if scheduled else policy.drain_timeout
             journal.waits_until = time.time() + patience
             units = holders.units_to_stop(self._session.installer.shell, policy.services, journal)
             journal.baseline.services = list(dict.fromkeys([*journal.baseline.services, *units]))

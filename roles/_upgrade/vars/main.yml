@@ -36,6 +36,9 @@ __upgrade_node:  # noqa: var-naming[no-role-prefix]
   timeout: "{{ __upgrade_options.drain_timeout }}"
   command: "{{ gpufleet_upgrade_scheduler_command | default('') }}"
   evict_daemonsets: "{{ gpufleet_upgrade_evict_daemonsets | default(false) }}"
+  delete_emptydir_data: "{{ gpufleet_upgrade_delete_emptydir_data | default(false) }}"
+  evict_kinds: "{{ gpufleet_upgrade_evict_kinds | default([]) }}"
+  gpu_pods: "{{ __upgrade_begun.gpu_pods | default(__upgrade_plan.gpu_pods | default([])) }}"
 
 __upgrade_by_command:  # noqa: var-naming[no-role-prefix]
   "{{ __upgrade_scheduler in ['slurm', 'kubernetes'] }}"

@@ -9,7 +9,7 @@ import yaml
 from tests.integration.install.fleet import JOB
 from tests.lab.schedulers import Kubernetes, wait_until
 
-from .rollout import NEW, OLD, STASH, Rollout, fault, journal, provisioned, state, wholly
+from .rollout import NEW, OLD, PATIENCE, STASH, Rollout, fault, journal, provisioned, state, wholly
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("upgrade-nodes")]
 
@@ -60,6 +60,11 @@ def test_kubernetes_waits_for_jobs_and_budgets_and_keeps_a_foreign_cordon(fleet,
         cluster.kubectl("cordon", "k8s-dnf")
         wishes = {**cluster.variables, "nvidia_driver_version": 590, "gpufleet_upgrade_evict_daemonsets": True}
 
+        cluster.set_status("node/k8s-apt", allocatable={"nvidia.com/gpu": "1"})
+        cluster.run_pod("db", "apt", "StatefulSet", volumes=[{"name": "data", "emptyDir": {}}])
+        assert "default/db" in Rollout(fleet, "apt", "--check", **wishes).ends(FAILED, apt="refused").closing
+        cluster.kubectl("delete", "pod", "db")
+
         run = Rollout(fleet, "apt", **wishes, gpufleet_upgrade_drain_timeout=2).ends(FAILED, apt="unchanged")
         assert "pod default/train" in run.closing
         assert (cluster.pods(), cluster.cordoned()) == ({"web", "train", "plugin"}, {"dnf"})
@@ -74,6 +79,13 @@ def test_kubernetes_waits_for_jobs_and_budgets_and_keeps_a_foreign_cordon(fleet,
         run.until(lambda: journal(hosts["apt"])["phase"] == "switching")
         assert cluster.pods() == {"plugin"}
         assert {"key": "gpufleet.nvidia/upgrade", "effect": "NoExecute"} in cluster.node("apt")["spec"]["taints"]
+        cluster.set_status("node/k8s-apt", allocatable={"nvidia.com/gpu": "0"})
+        wait_until(
+            "the end of the taint", lambda: "gpufleet" not in str(cluster.node("apt")["spec"]), PATIENCE, pause=2
+        )
+        time.sleep(5)
+        assert "apt" in cluster.cordoned()
+        cluster.set_status("node/k8s-apt", allocatable={"nvidia.com/gpu": "1"})
         run.ends(**both("upgraded"))
         assert "Someone else had taken it out of service" in run.closing
         assert cluster.cordoned() == {"dnf"}

@@ -111,7 +111,8 @@ class Kubernetes:
     def set_status(self, item: str, **status: Any) -> None:
         self.kubectl("patch", item, "--subresource=status", "--type=merge", "-p", json.dumps({"status": status}))
 
-    def run_pod(self, name: str, node: str, owner_kind: str | None) -> None:
+    def run_pod(self, name: str, node: str, owner_kind: str | None, **fields: Any) -> str:
+        """`fields` are those of the pod's spec. Returns its UID."""
         labels, spec = {"app": name}, {"containers": [{"name": "main", "image": "none"}]}
         metadata: dict[str, Any] = {"labels": labels}
         if owner_kind == "DaemonSet":  # kubectl looks that one up
@@ -123,10 +124,10 @@ class Kubernetes:
                 {"apiVersion": api, "kind": owner_kind, "name": name, "uid": name, "controller": True}
             ]
         # With a grace period, an evicted pod would wait for a kubelet.
-        self.create(
-            "v1", "Pod", name, metadata, spec={**spec, "nodeName": f"k8s-{node}", "terminationGracePeriodSeconds": 0}
-        )
+        placed = {**spec, "nodeName": f"k8s-{node}", "terminationGracePeriodSeconds": 0, **fields}
+        pod = self.create("v1", "Pod", name, metadata, spec=placed)
         self.set_status(f"pod/{name}", phase="Running", conditions=[{"type": "Ready", "status": "True"}])
+        return str(pod["metadata"]["uid"])
 
     def protect(self, name: str) -> None:
         """A disruption budget for that pod, which allows nothing until `allow_disruption`."""

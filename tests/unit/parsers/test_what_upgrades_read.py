@@ -5,7 +5,7 @@ import random
 import time
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import journal, kubernetes, mig, slurm
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import journal, kubernetes, mig, pods, slurm
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._rollout.batches import read_budget, read_sizes
 
 from . import damage
@@ -20,12 +20,13 @@ COMPUTE_INSTANCE = "|   {}      {}       MIG 1g.10gb          {}         {}     
 MANAGED = {"manager": "gpufleet-upgrade", "fieldsV1": {"f:spec": {"f:unschedulable": {}}}}
 POD = {
     "metadata": {"namespace": "a", "name": "b", "ownerReferences": [{"controller": True, "kind": "ReplicaSet"}]},
+    "spec": {"restartPolicy": "Always", "volumes": [{"name": "v"}], "tolerations": [{"key": "k"}]},
     "status": {"phase": "Running"},
 }
 KUBECTL = {
-    "metadata": {"annotations": {}, "managedFields": [MANAGED]},
+    "metadata": {"annotations": {"gpufleet.nvidia/allocatable": '{"nvidia.com/gpu": 8}'}, "managedFields": [MANAGED]},
     "spec": {"unschedulable": True, "taints": [{"key": "k"}]},
-    "status": {"conditions": [{"type": "Ready", "status": "True"}]},
+    "status": {"conditions": [{"type": "Ready", "status": "True"}], "allocatable": {"nvidia.com/gpu": "8"}},
     "items": [POD],
 }
 
@@ -35,11 +36,12 @@ class Kubectl:
 
     def __init__(self, answer):
         self.ask = lambda *_: answer
-        self.attempt = lambda *_: (0, "", "")
+        self.attempt = lambda *_, **__: (0, "", "")
 
 
 def drain(answer):
-    node = kubernetes.KubernetesNode(Kubectl(answer), "n1", False)
+    node = kubernetes.KubernetesNode(Kubectl(answer), "n1", pods.Drain(evict_daemonsets=True), ["uid"], "boot")
+    node.require_steady()
     return node.drained_by_others(), node.take_out("reason"), node.put_back(True, 0), node.empty(time.monotonic())
 
 
@@ -76,7 +78,8 @@ PARSERS = {
 
 
 @pytest.mark.parametrize("name", PARSERS)
-def test_a_value_or_a_refusal(name):
+def test_a_value_or_a_refusal(name, monkeypatch):
+    monkeypatch.setattr(kubernetes, "_SETTLE_SECONDS", 0)
     damage.require_value_or_refusal(*PARSERS[name], rounds=600)
 
 

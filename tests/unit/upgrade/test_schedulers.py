@@ -1,11 +1,16 @@
 """What is read from scontrol and kubectl. tests/integration/upgrade runs the real ones."""
 
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
 import yaml
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.kubernetes import is_ours, unfinished_jobs
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import holders, prepare, scheduler
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.kubernetes import is_ours
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.pods import JOB, Drain
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.policy import Policy
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.slurm import SlurmNode, parse_node
 from ansible_collections.gpufleet.nvidia.plugins.modules import scheduler_node
 
@@ -57,7 +62,63 @@ def test_pods_whose_work_would_be_lost_are_waited_for():
         return {"metadata": {"namespace": "n", "name": kind, "ownerReferences": owners}, "status": {"phase": phase}}
 
     pods = [*map(pod, ["Job", "PyTorchJob", "bare", "ReplicaSet", "DaemonSet", "Node"]), pod("MPIJob", "Succeeded")]
-    assert unfinished_jobs(pods) == ["pod n/Job", "pod n/PyTorchJob", "pod n/bare"]
+    assert [job["metadata"]["name"] for job in Drain().having(JOB, pods)] == ["Job", "PyTorchJob", "bare"]
+
+
+@pytest.mark.parametrize(
+    ("toleration", "leaves"),
+    [
+        ({"operator": "Exists"}, False),
+        ({"key": "gpufleet.nvidia/upgrade", "effect": "NoExecute"}, False),
+        ({"key": "gpufleet.nvidia/upgrade", "value": "other"}, True),
+        ({"operator": "Exists", "effect": "NoSchedule"}, True),
+        ({"operator": "Exists", "key": "node.kubernetes.io/not-ready", "effect": "NoExecute"}, True),
+        ({"operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}, True),
+    ],
+)
+def test_data_is_lost_where_the_taint_ends_the_pod(toleration, leaves):
+    metadata = {"namespace": "n", "name": "logs", "ownerReferences": [{"kind": "DaemonSet", "controller": True}]}
+    pod = {"metadata": metadata, "spec": {"tolerations": [toleration], "volumes": [{"emptyDir": {}}]}}
+    with pytest.raises(Refusal, match="n/logs") if leaves else nullcontext():
+        Drain(evict_daemonsets=True).require_no_loss([pod])
+
+
+def running(root, *processes):
+    for pid, (name, cgroup) in enumerate(processes, start=5000000):
+        folder = root / f"proc/{pid}"
+        (folder / "fd").mkdir(parents=True)
+        (folder / "fd/3").symlink_to("/dev/nvidiactl")
+        (folder / "comm").write_text(f"{name}\n")
+        (folder / "cgroup").write_text(f"0::{cgroup}\n")
+    return Machine(str(root))
+
+
+def test_any_pod_with_a_gpu_open_is_known_by_its_cgroup(tmp_path):
+    first, second, static = "1a2ccb08-ab75-11e8-be16-6c0b840b6709", "2a2ccb08-ab75-11e8-be16-6c0b840b6709", "3" * 32
+    sliced = f"kubepods-burstable.slice/kubepods-burstable-pod{first.replace('-', '_')}.slice"
+    machine = running(
+        tmp_path,
+        ("nvidia-gpu-devi", f"/kubepods.slice/{sliced}/cri-containerd-{'a' * 64}.scope"),
+        ("agent", f"/kubepods/besteffort/pod{second}/{'b' * 64}"),
+        ("agent", f"/kubepods/pod{static}/{'c' * 64}"),
+        ("python", f"/machine.slice/libpod-{'d' * 64}.scope"),
+    )
+    assert holders.daemonset_holders(machine) == [5000000]
+    assert holders.gpu_pods(machine) == [first, second, static]
+
+
+@pytest.mark.parametrize("name", ["kubelet", "kubelite", "k3s-server"])
+def test_a_node_with_a_kubelet_needs_a_scheduler(tmp_path, monkeypatch, name):
+    machine = running(tmp_path, (name, "/system.slice"))
+    monkeypatch.setattr(prepare, "Machine", lambda: machine)
+    with pytest.raises(Refusal, match="gpufleet_upgrade_scheduler: kubernetes"):
+        prepare._scheduler(Policy(run={}))
+
+
+def test_a_command_that_hangs_has_failed(monkeypatch):
+    monkeypatch.setattr(scheduler, "_ANSWER_SECONDS", 0)
+    status, _, error = scheduler.Tool(["sleep"]).attempt("999")
+    assert status and "no answer" in error
 
 
 class Scontrol:
