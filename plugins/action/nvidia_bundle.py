@@ -6,10 +6,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ..module_utils._errors import Refusal, redact
+from ..module_utils._errors import Refusal
 from ..module_utils._plan.bundle_manifest import Section, read_section
 from ..module_utils._plan.typed import read_switch
 from ..module_utils._prefix.disk import explained, size_text
+from ..module_utils._secrets import redact
 from ..plugin_utils._bundle.directory import Directory
 from ..plugin_utils._bundle.nodes import orders_by_system, read_nodes, read_stacks
 from ..plugin_utils._host_python import HostAction
@@ -23,6 +24,7 @@ class ActionModule(HostAction):
         result = {"changed": False, **super().run(tmp, task_vars)}
         arguments = self._task.args
         try:
+            _refuse_urls(arguments)
             with explained("write the bundle"):
                 directory = Directory(str(arguments.get("dest") or "gpufleet-bundle"))
                 tar = arguments.get("tar") and directory.check_tar_path(str(arguments["tar"]))
@@ -35,7 +37,7 @@ class ActionModule(HostAction):
                 summary = [_summary(name, section) for name, section in directory.sections().items()]
                 return {**result, "dest": directory.path, "tar": tar or None, "summary": summary}
         except Refusal as refusal:
-            return {**result, "failed": True, "msg": redact(str(refusal))}
+            return {**result, "failed": True, "msg": redact(str(refusal), arguments)}
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)
 
@@ -75,6 +77,13 @@ class ActionModule(HostAction):
         changed = directory.update(result["system"], section, intact, pull)
         self._execute_module("ansible.legacy.file", {"path": outbox, "state": "absent"}, task_vars=task_vars)
         return {**result, "changed": changed}
+
+
+def _refuse_urls(arguments: Mapping[str, Any]) -> None:
+    """A folder of that name would show the credentials to all."""
+    for option, name in (("dest", "gpufleet_bundle_dir"), ("tar", "gpufleet_bundle_tar")):
+        if "://" in str(arguments.get(option)):
+            raise Refusal(f"{name} is a URL.", "Give a path on the controller, and copy the bundle to the server.")
 
 
 def _checked(stored: object) -> Section:

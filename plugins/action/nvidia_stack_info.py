@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 from ansible import context
 from ansible.errors import AnsibleError
 
-from ..module_utils._errors import Refusal, redact
+from ..module_utils._errors import Refusal
 from ..module_utils._plan.flow import as_data
 from ..module_utils._plan.typed import read_switch
+from ..module_utils._secrets import masked, redact
 from ..plugin_utils._bundle_push import BundleAction
 from ..plugin_utils._controller_files import described, with_files_checked
 from ..plugin_utils._frameworks import frameworks_for_host
@@ -42,7 +43,7 @@ class ActionModule(BundleAction):
                 if (found := self._with_controller_files(given)) != given:
                     arguments[option] = found
         except Refusal as refusal:
-            return {"changed": False, "failed": True, "msg": str(refusal)}
+            return {"changed": False, "failed": True, "msg": redact(str(refusal), arguments)}
         result = with_files_checked(super().call_module(arguments, task_vars), arguments)
         return {**self._with_python_step(result), "interpreter": self.interpreter}
 
@@ -116,4 +117,4 @@ class ActionModule(BundleAction):
         for path in (src, os.path.abspath(src)):
             with suppress(AnsibleError):
                 return str(self._find_needle("files", path))
-        raise Refusal(f"The controller has no file {redact(src)}.", "Give its absolute path as src.")
+        raise Refusal(f"The controller has no file {masked(src)}.", "Give its absolute path as src.")

@@ -1,25 +1,18 @@
-"""The one exception that reaches users, and the scrubbing of what they see."""
+"""The one exception that reaches users."""
 
 from __future__ import annotations
 
-import re
-
-# Greedy up to the last @ of the authority, because people leave an @ in a password unescaped.
-_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@")
-_QUERY = re.compile(r"(://[^\s?]*)\?[^\s'\"]+")  # signed links carry their secret there
+from ._secrets import redact
 
 
 class Refusal(Exception):
     """Something we will not or cannot do: the cause, and what the user can do about it."""
 
     def __init__(self, cause: str, fix: str) -> None:
+        cause, fix = redact(cause), redact(fix)  # here, since it also goes into journals and a scheduler's reasons
         super().__init__(f"{cause} Fix: {fix}")
         self.cause = cause
         self.fix = fix
-
-
-def redact(text: str) -> str:
-    return _QUERY.sub(r"\1?********", _CREDENTIALS.sub("********@", text))
 
 
 def tail(output: str, lines: int = 12) -> str:

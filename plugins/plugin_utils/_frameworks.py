@@ -13,6 +13,7 @@ from ..module_utils._catalog.frameworks import FRAMEWORK_NAMES, FrameworkRelease
 from ..module_utils._errors import Refusal
 from ..module_utils._plan.typed import MAX_ENTRIES, MAX_TEXT, UNSET
 from ..module_utils._plan.wish import FrameworkWish
+from ..module_utils._secrets import has_secret
 from ..module_utils._version import numbers, series
 
 with contextlib.suppress(ImportError):  # ansible-core depends on it, but ansible-test imports plugins without
@@ -32,6 +33,10 @@ def read_frameworks(value: object) -> tuple[FrameworkWish, ...]:
         raise Refusal(
             f"gpufleet_framework is not up to {MAX_ENTRIES} requirements of up to {MAX_TEXT} characters.",
             'Write it as "torch==2.8", or as a list of such.',
+        )
+    if any(entry and has_secret(entry) for entry in entries):  # now, since its parts would be quoted back
+        raise Refusal(
+            "gpufleet_framework cannot be a URL, or hold one.", 'Write a name and its bounds, as in "torch==2.8".'
         )
     texts = (unicodedata.normalize("NFKC", str(entry)).strip().lower() for entry in entries if entry)
     texts = (text[1:-1] if text.startswith("[") and text.endswith("]") else text for text in texts)

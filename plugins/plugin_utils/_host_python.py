@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..module_utils._errors import Refusal
+from ..module_utils._secrets import redact
 from ._quick_packing import QuickPacking
 from ._skips import PYTHON_FIX, lacks_python
 
@@ -47,7 +48,7 @@ class HostAction(QuickPacking):
                 return super()._execute_module(*args, task_vars=self._with_python(task_vars), **kwargs)
             return self.without_python(raw, reason, kwargs.get("module_args") or {}, task_vars or {}) or result
         except Refusal as refusal:
-            return {"changed": False, "failed": True, "msg": str(refusal)}
+            return {"changed": False, "failed": True, "msg": redact(str(refusal), kwargs.get("module_args"))}
 
     def without_python(
         self, raw: RawHost, reason: str, arguments: Mapping[str, Any], task_vars: Mapping[str, Any]

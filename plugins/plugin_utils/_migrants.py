@@ -11,6 +11,7 @@ from typing import Any
 
 from ..module_utils._errors import Refusal
 from ..module_utils._plan.typed import AUTO, MAX_TEXT, read_driver_version, read_switch, read_word
+from ..module_utils._secrets import masked, quoted
 
 Options = dict[str, Any]  # of nvidia_stack_info
 
@@ -41,7 +42,7 @@ REPLACED = {
 def read_jinja_switch(name: str, value: object) -> bool:
     """For a variable that Jinja's bool filter reads too, which takes whatever it does not know for false."""
     if read_switch(name, value) and str(value).lower() not in ("true", "yes", "on", "1"):
-        raise Refusal(f"{name} cannot be {value!r}.", "Use true or false.")
+        raise Refusal(f"{name} cannot be {quoted(value)}.", "Use true or false.")
     return read_switch(name, value)
 
 
@@ -57,7 +58,10 @@ def _package_version(name: str, value: object) -> Options:
     if package := re.fullmatch(r"(?:[0-9]:)?([0-9]{3}(?:\.[0-9]+){0,2})(?:\.?\*|-[0-9][\w.+~*]*)?", text):
         return _branch(name, value if isinstance(value, float) else package[1])
     if text:
-        raise Refusal(f"{name} is {text}, which names no one driver.", "Use nvidia_driver_version in its place.")
+        raise Refusal(
+            f"{name} is {masked(str(value))[:MAX_TEXT]}, which names no one driver.",
+            "Use nvidia_driver_version in its place.",
+        )
     return {}
 
 

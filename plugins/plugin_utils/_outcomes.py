@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ..module_utils._errors import redact
+from ..module_utils._secrets import redact
 from ._plain import plain
 from ._skips import not_linux
 

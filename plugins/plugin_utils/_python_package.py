@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ..module_utils._errors import Refusal, redact, tail
+from ..module_utils._errors import Refusal, tail
 from ..module_utils._prefix.network import proxy_environment
 
 # As EL8 has them from 8.10, 8.8 and 8.4. Each lies beside the system's own Python, which dnf goes on using.
@@ -61,7 +61,7 @@ class PythonPackage:
         while (answer := self._run(script, secrets))["rc"]:
             failures += answer["rc"] != _LOCKED
             if time.monotonic() > deadline if answer["rc"] == _LOCKED else failures > self._options["retries"]:
-                said = redact(tail(f"{answer['stdout']}\n{answer['stderr']}"))
+                said = tail(f"{answer['stdout']}\n{answer['stderr']}")
                 raise Refusal(f"This host needs Python 3.9 or newer, and dnf cannot get one:\n{said}\n", _FIX)
             time.sleep(min(2**failures, _MAX_PAUSE))
         return str(answer["stdout"])

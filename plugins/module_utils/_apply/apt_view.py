@@ -14,6 +14,7 @@ from .._plan.apt_sources import Source, parse_sources, stanza, without
 from .._plan.openpgp import split_keys
 from .._plan.upstreams import DEB_ARCHITECTURES, VENDOR_REPOSITORIES, is_nvidia_repository, read_location
 from .._probe.machine import Machine
+from .._secrets import has_secret, redact, without_login
 from .apt_files import (
     CA_SETTING,
     CREDENTIALS,
@@ -193,7 +194,7 @@ class AptView:
             stage.files[CA_SETTING.format(name)] = text_file(setting)
         if name == "nvidia" and stage.shield_driver:
             stage.files[SHIELD] = SHIELD_FILE
-        stage.files[sources] = text_file(stanza(location.url + "/", "/", (), keyring))
+        stage.files[sources] = text_file(stanza(location.url + "/", "/", (), keyring), private=has_secret(location.url))
 
     def _stage_non_free(self) -> bool:
         """Debian's driver is outside main. Each archive entry gets a twin for the components that it lacks."""
@@ -202,7 +203,7 @@ class AptView:
         origins = self.origins()
         archives: dict[tuple[str, str], list[Source]] = {}
         for row in (row for rows in self._sources().values() for row in rows if row.binary and row.components):
-            if origins.get(re.sub(r"(?<=://)[^/]*@", "", row.uri).rstrip("/").replace(":///", ":/")) == "Debian":
+            if origins.get(without_login(row.uri).rstrip("/").replace(":///", ":/")) == "Debian":
                 archives.setdefault((row.uri.rstrip("/"), row.suite), []).append(row)
         stanzas = []
         for rows in archives.values():
@@ -213,7 +214,7 @@ class AptView:
             earlier = [row.text for row in self._sources().get(NON_FREE_SOURCES, [])]
             text = "\n".join([*earlier, *stanzas])
             self._texts[NON_FREE_SOURCES] = text
-            self._stage.files[NON_FREE_SOURCES] = text_file(text, private=bool(re.search(r"://[^/\s]*@", text)))
+            self._stage.files[NON_FREE_SOURCES] = text_file(text, private=redact(text) != text)
         return bool(stanzas)
 
     def _write_credentials(self, more: str) -> None:
@@ -230,7 +231,7 @@ class AptView:
         try:
             self._stage.shell.retry(self._update)
         except Transient as failure:
-            if self.needs_every_index or any(url in failure.cause for url in self._urls):
+            if self.needs_every_index or any(redact(url) in failure.cause for url in self._urls):
                 raise
             # Someone's dead PPA need not stop us; what we do need is missed soon enough.
             self._stage.warnings.append(failure.cause.strip())

@@ -146,7 +146,7 @@ class DnfView:
             text += f"sslcacert={SITE_CA}\n" if stage.keeps_ca(upstream) else ""
             text += f"excludepkgs={RPM_DRIVER_GLOBS}\n" if shields else ""
             stage.files[own_key] = File(key_file)
-            stage.files[own_file] = text_file(text, private=bool(repository.location.username))
+            stage.files[own_file] = text_file(text, private=repository.location.has_credentials)
             write_file(self._path(own_file), stage.files[own_file])
         elif chosen == own and not shields and "excludepkgs" in self._repos[own]:
             text = machine.read(own_file).replace(f"excludepkgs={RPM_DRIVER_GLOBS}", "")

@@ -1,14 +1,13 @@
-"""Where a module meets Ansible: the options that they share, and results without secrets."""
+"""Where a module meets Ansible: the options that they share, and their results."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import closing
 from typing import Any, NoReturn
 
-from ansible.module_utils.basic import AnsibleModule
-
-from .._errors import Refusal, redact
+from .._discreet_module import DiscreetModule
+from .._errors import Refusal
 from .._plan.placement import COMPONENTS
 from .._plan.typed import AUTO
 from .session import Session
@@ -48,39 +47,6 @@ CUDNN_COMPONENTS_OPTION = {
 }
 
 
-def _is_secret(value: object) -> bool:
-    return "@" in str(value) or redact(str(value)) != str(value)
-
-
-def _scrubbed(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _scrubbed(item) for key, item in value.items()}
-    if isinstance(value, (list, tuple)):
-        return [_scrubbed(item) for item in value]
-    return redact(value) if isinstance(value, str) else value
-
-
-class DiscreetModule(AnsibleModule):
-    """Keeps credentials in URLs out of logs and results.
-
-    no_log would not do: it blanks every occurrence of the value, so a password of 580 would garble the plan.
-    """
-
-    def log(self, msg: str, log_args: Any = None) -> None:
-        secret = any(map(_is_secret, self.params.values()))
-        super().log("Invoked with credentials, so the arguments are not logged" if secret else msg)
-
-    def _discreet(self, result: dict[str, Any]) -> dict[str, Any]:
-        self.params.update({name: "********" for name, value in self.params.items() if _is_secret(value)})
-        return dict(_scrubbed(result))
-
-    def exit_json(self, **result: Any) -> NoReturn:  # type: ignore[misc]
-        super().exit_json(**self._discreet(result))
-
-    def fail_json(self, msg: str, **result: Any) -> NoReturn:  # type: ignore[misc]
-        super().fail_json(redact(msg), **self._discreet(result))
-
-
 def run_module(
     options: dict[str, Any], work: Callable[[Session], None], read_only: bool = False, dry_first: bool = False
 ) -> NoReturn:
@@ -97,6 +63,9 @@ def run_module(
         failure = str(refusal)
     except OSError as error:
         failure = f"{error}. Fix: Mend that, such as a full or read-only disk, then run again."
+    except Exception:
+        module.fail_if_traceback_tells_secrets()
+        raise
     finally:
         if session:
             session.close()
@@ -111,7 +80,7 @@ def run_module(
         if module._diff and not read_only:
             result["diff"] = ledger.diffs
         for note in notes:
-            module.warn(redact(note))
+            module.warn(note)
     if session and (bundle := session.bundle) and bundle.opened:
         result["bundle"] = {"wanted": sorted(bundle.wanted), "expected": sorted(bundle.expected)}
         if failure and "bundle" not in failure:

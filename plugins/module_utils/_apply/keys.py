@@ -87,20 +87,11 @@ def _download(location: Location, ca_path: str | None) -> bytes:
     from urllib.error import HTTPError
 
     from ansible.module_utils.urls import ConnectionError as UrlError
-    from ansible.module_utils.urls import open_url
 
-    from .._prefix.transfer import refuse_untrusted
+    from .._prefix.transfer import open_location, refuse_untrusted
 
     try:
-        response = open_url(
-            location.url,
-            url_username=location.username,
-            url_password=location.password,
-            force_basic_auth=bool(location.username),
-            unredirected_headers=["Authorization"],
-            ca_path=ca_path,
-            timeout=30,
-        )
+        response = open_location(location, ca_path=ca_path, timeout=30)
         return bytes(response.read(MAX_KEY_BYTES))
     except HTTPError as error:
         if error.code in (401, 403, 404, 407):

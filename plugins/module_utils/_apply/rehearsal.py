@@ -7,14 +7,15 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
-from .._errors import Refusal, redact
+from .._errors import Refusal
 from .._plan.conflict import Unsupported
-from .._plan.placement import Placement
+from .._plan.placement import Placement, listed_urls
 from .._plan.stack import Stack
 from .._plan.typed import AUTO, NONE
 from .._plan.wish import CudnnWish, Wish
 from .._probe.model import Cudnn, Host
 from .._probe.prefix_records import CUDNN, TOOLKIT
+from .._secrets import masked
 from .._version import agree, major, numbers, series
 from .cudnn import ensure_cudnn, remove_cudnn
 from .driver import remove_driver
@@ -98,7 +99,6 @@ def _driver_removal(session: Session, wish: Wish) -> Steps:
 
 
 def _toolkits(session: Session, wish: Wish, stack: Stack) -> Steps:
-    """A step names its entry in the wish, and not its src: credentials in a result would be logged."""
     steps = []
     for choice in (toolkit for toolkit, __ in stack.toolkits if toolkit and "toolkit" in wish.manage):
         entry = choice.wish
@@ -106,14 +106,17 @@ def _toolkits(session: Session, wish: Wish, stack: Stack) -> Steps:
         version = entry.version if choice.installed or len(numbers(entry.version)) > 2 else series(choice.version)
         work = partial(ensure_toolkit, session, choice, entry.default)
         steps += _if_pending(
-            session, work, state="present", version=version, default=entry.default, **_options(entry.placement)
+            session, work, state="present", version=version, default=entry.default, **_options(session, entry.placement)
         )
     return steps
 
 
-def _options(placement: Placement) -> dict[str, Any]:
+def _options(session: Session, placement: Placement) -> dict[str, Any]:
+    """A result carries no credentials, so a step names its URL by its place in the options."""
     options = {name: getattr(placement, name) for name in ("method", "prefix", "checksum")}
-    return {**options, "components": list(placement.components), "src": placement.src and redact(placement.src)}
+    src, urls = placement.src, listed_urls(session.params.get("toolkit_version"), session.params.get("cudnn_version"))
+    source = {"src": masked(src), "src_index": urls.index(src)} if src in urls else {"src": src, "src_index": None}
+    return {**options, "components": list(placement.components), **source}
 
 
 def _repairs(session: Session, stack: Stack, owner: str) -> Steps:
@@ -127,7 +130,9 @@ def _repairs(session: Session, stack: Stack, owner: str) -> Steps:
     steps = []
     for home in (home for home in homes_with_records(session, owner) if home not in served):
         work = partial(repair_named, session, home, owner)
-        steps += _if_pending(session, work, state="repaired", version=AUTO, **step, **_options(Placement(prefix=home)))
+        steps += _if_pending(
+            session, work, state="repaired", version=AUTO, **step, **_options(session, Placement(prefix=home))
+        )
     return steps
 
 
@@ -135,7 +140,7 @@ def _toolkit_removal(session: Session, wish: Wish) -> Steps:
     steps = []
     for entry in wish.toolkits:
         work = partial(session.remove, entry.version, partial(remove_toolkits, session, entry))
-        where = _options(Placement(entry.placement.method, entry.placement.prefix))
+        where = _options(session, Placement(entry.placement.method, entry.placement.prefix))
         steps += _if_pending(session, work, state="absent", version=entry.version, default=False, **where)
     return steps
 
@@ -161,7 +166,7 @@ def _cudnn(session: Session, stack: Stack) -> Steps:
         }
         if not placement.remote_src:  # for the controller, which checks the file
             step["architecture"] = session.site.architecture
-        steps += [{**step, **_options(placement)}] if pending else []
+        steps += [{**step, **_options(session, placement)}] if pending else []
     session.result["stack"] = stack.as_dict()
     return steps
 
@@ -196,7 +201,11 @@ def _cudnn_removal(session: Session, wish: Wish) -> Steps:
         removal = partial(remove_cudnn, session, CudnnWish(cudnn.version, placement), cuda)
         step = {"version": cudnn.version, "cuda_version": cuda, "replace": False, "remote_src": True}
         steps += _if_pending(
-            session, partial(session.remove, cudnn.version, removal), state="absent", **step, **_options(placement)
+            session,
+            partial(session.remove, cudnn.version, removal),
+            state="absent",
+            **step,
+            **_options(session, placement),
         )
     return steps
 

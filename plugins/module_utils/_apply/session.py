@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import tempfile
 import time
 from collections.abc import Callable
@@ -35,6 +34,7 @@ from .._probe.host import read_host
 from .._probe.machine import Machine
 from .._probe.model import Driver, Package
 from .._probe.wsl import with_windows_gpus
+from .._secrets import shown_name, without_login
 from .installer import Installer
 from .ledger import Ledger
 from .locks import take_run_lock
@@ -194,7 +194,7 @@ class Session:
                 raise Refusal("A URL as src needs a checksum.", "Give checksum: sha256:... beside it.")
             if download := as_download(placement.src, placement.checksum):
                 foretell(self.site, [download])
-            self.ledger.changes.append(f"install from {placement.src.partition('?')[0].rpartition('/')[2]}")
+            self.ledger.changes.append(f"install from {shown_name(placement.src)}")
             return None
         from .local_repository import use_local_repository
 
@@ -210,9 +210,7 @@ class Session:
 
     def confirm_packages(self) -> None:
         """After a dry run. Only in the repositories that we add, since the logins of others are apt's and dnf's."""
-        urls = {
-            re.sub(r"(?<=://)[^/]*@", "", url) for installer in self.installers for url in installer.stage.package_urls
-        }
+        urls = {without_login(url) for installer in self.installers for url in installer.stage.package_urls}
         for installer in self.installers:
             installer.stage.package_urls.clear()
         # One mirror may serve several, each with a login of its own.

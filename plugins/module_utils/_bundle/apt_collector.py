@@ -19,8 +19,9 @@ from .._plan.bundle_manifest import Archive
 from .._plan.transaction import Available, Request
 from .._plan.upstreams import DEB_ARCHITECTURES, VENDOR_REPOSITORIES, is_nvidia_repository, vendor_path
 from .._probe.machine import Machine
+from .._secrets import public_url
 from .collector import is_carried, store_keys
-from .shelf import Offered, Shelf, plain_url, slug
+from .shelf import Offered, Shelf, slug
 
 _FIELDS = ("Package", "Version", "Architecture", "Multi-Arch", "Provides")
 
@@ -111,7 +112,7 @@ class AptCollector(Apt):
         for listing, debs in lists.items():
             if not listing.signed or not _release_files(listing):
                 raise Refusal(
-                    f"{debs[0].name} comes from {plain_url(listing.site)}, which is not signed.",
+                    f"{debs[0].name} comes from {public_url(listing.site)}, which is not signed.",
                     "Build on a host without that repository.",
                 )
         archives = {listing: self._archive(listing, shelf.system) for listing in lists}
@@ -136,7 +137,7 @@ class AptCollector(Apt):
                 _store_index(shelf, listing, archive)
                 if archive.role == "distro" and not listing.origin.startswith(("Ubuntu", "Debian")):
                     self._stage.warnings.append(
-                        f"{lists[listing][0].name} comes from {plain_url(listing.site)}."
+                        f"{lists[listing][0].name} comes from {public_url(listing.site)}."
                         " A host that lacks the key of that repository refuses the bundle."
                     )
         keys = [Machine().read_bytes(f"{self._stage.scratch}/{role}.gpg") for role in VENDOR_REPOSITORIES]

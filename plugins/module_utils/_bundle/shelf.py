@@ -18,15 +18,11 @@ from .._prefix.confirm import confirm
 from .._prefix.disk import make_directories, require_room
 from .._prefix.download import fetch, file_digest, file_name, read_whole
 from .._prefix.site import Download, Site
-
-
-def plain_url(url: str) -> str:
-    """Without credentials."""
-    return re.sub(r"(?<=://)[^/]*@", "", url.partition("?")[0])
+from .._secrets import public_url
 
 
 def slug(text: str) -> str:
-    return re.sub(r"[^A-Za-z0-9._]+", "-", re.sub(r"^[\w+]+:/*", "", plain_url(text))).strip("-.")[-100:]
+    return re.sub(r"[^A-Za-z0-9._]+", "-", re.sub(r"^[\w+]+:/*", "", public_url(text))).strip("-.")[-100:]
 
 
 @dataclass(frozen=True)
@@ -45,7 +41,7 @@ class Offered:
 
     def item(self, sha256: str) -> Item:
         path = f"{self.repository}/{os.path.normpath(self.location)}"
-        return Item(path, "package", sha256, self.size, plain_url(self.origin), self.spelled, self.listed_as)
+        return Item(path, "package", sha256, self.size, public_url(self.origin), self.spelled, self.listed_as)
 
 
 class Shelf:
@@ -82,7 +78,7 @@ class Shelf:
 
     def add_index(self, path: str, source: str, origin: str) -> None:
         sha256 = file_digest(source)
-        self._list(Item(path, "index", sha256, os.path.getsize(source), plain_url(origin)))
+        self._list(Item(path, "index", sha256, os.path.getsize(source), public_url(origin)))
         self._keep(source, sha256, move=False)
 
     def _add_bytes(self, item: Item, data: bytes) -> None:
@@ -94,7 +90,7 @@ class Shelf:
 
     def add_key(self, role: str, key: bytes, origin: str) -> None:
         sha256 = hashlib.sha256(key).hexdigest()
-        self._add_bytes(Item(f"{self.system}/keys/{role}.asc", "key", sha256, len(key), origin, role), key)
+        self._add_bytes(Item(f"{self.system}/keys/{role}.asc", "key", sha256, len(key), public_url(origin), role), key)
 
     def add_packages(self, manager: Manager, offered: Iterable[Offered]) -> set[str]:
         """Takes one copy of each. Returns the repositories that they came from."""
@@ -130,7 +126,7 @@ class Shelf:
 
     def _file(self, location: Location, sha256: str, size: int, name: str = "") -> Item:
         path = f"files/{sha256[:12]}/{slug(file_name(location)) or 'download'}"
-        return Item(path, "file", sha256, size, plain_url(location.url), name)
+        return Item(path, "file", sha256, size, public_url(location.url), name)
 
     def foretell(self, downloads: Sequence[Download]) -> None:
         """What a host's dry run would announce is what the bundle has to hold."""

@@ -8,6 +8,7 @@ from .._catalog.catalog import Catalog
 from .._catalog.releases import CudnnRelease, cudnn_cuda_majors
 from .._errors import Refusal
 from .._probe.model import Cudnn
+from .._secrets import shown_name
 from .._version import agree, major, numbers, series
 from .compatibility import cudnn_objection
 from .conflict import Conflict, Unavailable
@@ -75,7 +76,7 @@ def choose_cudnn(
         _explain_kept(context, kept, toolkit, least)
         return replace(kept, method=method if place else kept.method, home=place, placement=placement)
     if placement.src:
-        context.reasons.append(f"cuDNN comes from {placement.src.partition('?')[0].rpartition('/')[2]}.")
+        context.reasons.append(f"cuDNN comes from {shown_name(placement.src)}.")
         return CudnnChoice(wanted, cuda_majors[0], True, method=method, home=place, placement=placement)
 
     builds = _from(least, builds) if least else builds

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
-from .._errors import Refusal, redact
+from .._errors import Refusal
+from .._secrets import has_secret, quoted, shown_name
 from .._stored import checked
+from .flow import as_data
 from .typed import AUTO, read_list, read_switch, read_word
+from .upstreams import read_src_url
 
 MAX_PATH = 1000
 METHODS = {"toolkit": (AUTO, "package", "archive", "runfile", "conda"), "cudnn": (AUTO, "package", "archive", "conda")}
@@ -76,7 +79,9 @@ ANYHOW = Placement()
 
 def read_placement(kind: str, given: Mapping[object, object]) -> Placement:
     if unknown := [str(key) for key in given if key not in (*KEYS[kind], SEEN)]:
-        raise Refusal(f"A {kind} entry has the key {unknown[0][:40]!r}.", f"Use the keys {', '.join(KEYS[kind])}.")
+        raise Refusal(
+            f"A {kind} entry has the key {quoted(unknown[0])[:42]}.", f"Use the keys {', '.join(KEYS[kind])}."
+        )
     method = read_word(f"The {kind}'s method", given.get("method"), METHODS[kind])
     prefix, src = (_read_path(key, given.get(key)) for key in ("prefix", "src"))
     remote_src = read_switch("remote_src", given.get("remote_src", True))
@@ -110,6 +115,20 @@ def read_driver_placement(src: object, checksum: object) -> Placement:
     )
 
 
+def listed_urls(toolkit_version: object, cudnn_version: object) -> list[str]:
+    """Each src that is a URL, in an order that a host and the controller agree on."""
+    return list(_urls([as_data("cuda_toolkit_version", toolkit_version), as_data("cudnn_version", cudnn_version)]))
+
+
+def _urls(value: object) -> Iterator[str]:
+    if isinstance(value, Mapping):
+        if "://" in (src := _read_path("src", value.get("src")) or ""):
+            yield src
+        value = [value[key] for key in sorted(value, key=str)]
+    for item in value if isinstance(value, (list, tuple)) else ():
+        yield from _urls(item)
+
+
 def _read_seen(value: object) -> Seen | None:
     try:
         return checked(Seen(**value)) if isinstance(value, Mapping) else None
@@ -127,13 +146,17 @@ def _read_path(key: str, value: object) -> str | None:
 
 def _follow_from(kind: str, src: str, method: str, remote_src: bool) -> tuple[str, dict[str, str]]:
     is_url = "://" in src
-    if remote_src and not is_url and not src.startswith(("/", "~")):
+    if remote_src and not is_url and (not src.startswith(("/", "~")) or has_secret(src)):
         on_controller = ", or set remote_src: false for a file on the controller" if kind == "cudnn" else ""
-        raise Refusal(f"src {src!r} is neither a URL nor an absolute path.", f"Give a path on the host{on_controller}.")
-    name = (unquote(src.partition("?")[0]) if is_url else src).rpartition("/")[2]
+        # Not quoted back: without a scheme, nothing tells a password from a file's name.
+        raise Refusal(
+            f"The {kind}'s src is neither a URL nor an absolute path.",
+            f"Start it with https://, or give a path on the host{on_controller}.",
+        )
+    name = (unquote(read_src_url(src).url.partition("?")[0]) if is_url else src).rpartition("/")[2]
     follows, found = next((way, found) for way, pattern in _NAMES[kind] if (found := re.fullmatch(pattern, name)))
     if method not in (AUTO, follows):
-        raise Refusal(f"{redact(name)} is for the method {follows}, and {method} is asked for.", "Leave method out.")
+        raise Refusal(f"{shown_name(src)} is for the method {follows}, and {method} is asked for.", "Leave method out.")
     return follows, found.groupdict()
 
 
@@ -143,7 +166,9 @@ def _check_prefix(prefix: str | None, method: str) -> None:
     if method == "package":
         raise Refusal("Packages choose their own directory, so they take no prefix.", "Leave method or the prefix out.")
     if not prefix.startswith(("/", "~")) or ":" in prefix:
-        raise Refusal(f"The prefix {prefix!r} is not absolute, or has a colon.", "Give a path that can stand in PATH.")
+        raise Refusal(
+            f"The prefix {quoted(prefix)} is not absolute, or has a colon.", "Give a path that can stand in PATH."
+        )
 
 
 def _read_checksum(value: object, src: str | None) -> str | None:

@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Collection, Sequence
 
 from .._errors import Refusal
+from .._secrets import quoted
 from .flow import as_data
 
 AUTO = "auto"
@@ -31,14 +32,14 @@ def _clean(name: str, value: object) -> str:
 def read_word(name: str, value: object, choices: Sequence[str]) -> str:
     word = choices[0] if value is None else _clean(name, value) or choices[0]
     if word not in choices:
-        raise Refusal(f"{name} cannot be {value!r}.", f"Use one of {', '.join(choices)}.")
+        raise Refusal(f"{name} cannot be {quoted(value)}.", f"Use one of {', '.join(choices)}.")
     return word
 
 
 def read_switch(name: str, value: object) -> bool:
     word = _clean(name, False if value is None else value)
     if word not in (*_TRUE, "false", "no", "off", "0", "n", "f", ""):
-        raise Refusal(f"{name} cannot be {value!r}.", "Use true or false.")
+        raise Refusal(f"{name} cannot be {quoted(value)}.", "Use true or false.")
     return word in _TRUE
 
 
@@ -75,7 +76,9 @@ def _read_version(name: str, value: object, example: str) -> str:
         return AUTO if text == AUTO else NONE
     found = _VERSION.fullmatch(text)
     if not found:
-        raise Refusal(f"{name} cannot be {value!r}: that is no version.", f"Use auto, none, or the likes of {example}.")
+        raise Refusal(
+            f"{name} cannot be {quoted(value)}: that is no version.", f"Use auto, none, or the likes of {example}."
+        )
     return re.sub(r"[_-]", ".", found.group(1))
 
 

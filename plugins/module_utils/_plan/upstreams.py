@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from .._catalog.systems import (
     CONTAINER_FINGERPRINT,
@@ -16,6 +16,7 @@ from .._catalog.systems import (
     OperatingSystem,
 )
 from .._errors import Refusal
+from .._secrets import has_secret
 from .flow import as_data
 from .typed import UNSET
 
@@ -25,6 +26,8 @@ DEB_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 # Nothing that apt's or dnf's files would read as syntax.
 _URL = re.compile(r"(https?://|file://)(?:([^/\s]+)@)?([A-Za-z0-9._~:/%+=\[\]-]+)", re.IGNORECASE)
+# After a / in a password, the part before it passes for a host, which would be sent the rest.
+_SPLIT_LOGIN = re.compile(r"[^./]+/[^?]*@[\w.-]+(?:\.[A-Za-z]+|(?:\.[0-9]+){3}|:[0-9]+)(?::[0-9]+)?/")
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,6 +35,10 @@ class Location:
     url: str  # without credentials, and without a closing slash
     username: str | None = None
     password: str | None = None
+
+    @property
+    def has_credentials(self) -> bool:
+        return bool(self.username) or has_secret(self.url)
 
     def below(self, path: str) -> Location:
         return Location(f"{self.url}/{path}", self.username, self.password)
@@ -135,6 +142,17 @@ def read_location(text: str) -> Location | None:
     username, __, password = found.group(2).partition(":")
     location = Location(url, unquote(username), unquote(password))
     return location if f"{location.username}{location.password}".isprintable() else None
+
+
+def read_src_url(src: str) -> Location:
+    """Unlike a mirror's, it may have a query and any character in its path."""
+    found = re.fullmatch(r"(https?|file)://(?:([^/\s]+)@)?([^/?#@\s]*)(/[^#]*)(#[^@]*)?", src.strip(), re.IGNORECASE)
+    if not found or not can_be_split(f"//{found.group(3)}") or _SPLIT_LOGIN.match(found.group(3) + found.group(4)):
+        # Not quoted back: it may hold a password that we could not tell from the rest.
+        raise Refusal("src is no usable URL.", "Use http://, https:// or file://, and percent-encode a password.")
+    username, __, password = (found.group(2) or "").partition(":")
+    url = f"{found.group(1).lower()}://{found.group(3)}" + quote(found.group(4), safe="%/:=&?~+!$,;'@()*[]")
+    return Location(url, unquote(username), unquote(password)) if username else Location(url)
 
 
 def read_upstreams(mirror: object, fingerprint: object, add_repository: bool) -> Upstreams:

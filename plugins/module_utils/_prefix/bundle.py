@@ -12,10 +12,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from urllib.parse import quote
 
-from .._errors import Refusal, redact
+from .._errors import Refusal
 from .._plan.bundle_manifest import MANIFEST, MAX_MANIFEST_BYTES, REBUILD, Item, Section, inbox_name, read_manifest
 from .._plan.typed import UNSET
 from .._plan.upstreams import Location, read_location
+from .._secrets import has_secret, masked
 from .disk import explained, require_room
 from .download import PARALLEL, fetch, is_cached, read_whole
 from .site import Download, Site
@@ -49,13 +50,13 @@ def read_address(value: object) -> Address | None:
         return None
     if text.endswith((".tar", ".tgz", ".tar.gz")) and not os.path.isdir(text):
         raise Refusal("gpufleet_bundle names a tar file.", "Unpack it with `tar -xf`, and name the directory.")
-    location = _folder(text) if text.startswith("/") else read_location(text)
+    location = _folder(text) if text.startswith("/") and not has_secret(text) else read_location(text)
     if location is None:
         raise Refusal(
             "gpufleet_bundle is neither a bundle on the controller, an absolute path nor a usable URL.",
             f"Name the directory that holds {MANIFEST}. In a URL, percent-encode spaces and signs, in a password too.",
         )
-    return Address(text if text.startswith("/") else redact(location.url), location)
+    return Address(masked(text if text.startswith("/") else location.url), location)
 
 
 def _digest(path: str) -> str | None:

@@ -14,8 +14,10 @@ from .._errors import Refusal
 from .._plan.upstreams import read_location
 from .._probe.prefix_changes import DAMAGED, REPLACED
 from .._probe.prefix_records import CUDNN, TOOLKIT, Installed, record_path
+from .._secrets import masked, without_login
 from .._version import agree, major, series
 from . import tree
+from .conda_channel import Channel, check_channel, clean_records, opened, own_cache
 from .conda_removal import delete_environment
 from .conda_state import (
     METAPACKAGES,
@@ -34,7 +36,7 @@ from .conda_state import (
     require_place,
     write_record,
 )
-from .conda_tool import call, environment_path, find_tool, hide
+from .conda_tool import call, environment_path, find_tool
 from .site import Site
 
 _FILES = {TOOLKIT: "bin/nvcc", CUDNN: "include/cudnn.h"}
@@ -60,8 +62,7 @@ def ensure_conda(
 ) -> None:
     if version is None or not re.fullmatch(r"[0-9]+(\.[0-9]+)*", version):
         raise Refusal(f"Method conda needs a version of {TITLES[owner]}, and got {version!r}.", "Give it in numbers.")
-    if not re.fullmatch(r"[^\s-]\S*", channel):
-        raise Refusal("The conda channel is neither a name nor a URL.", "Give one such as conda-forge.")
+    check_channel(channel)
     if "static" in components:
         raise Refusal("conda's cuDNN has no static libraries.", "Leave static out, or use method archive.")
     home = environment_path(environment, executable)
@@ -82,10 +83,10 @@ def ensure_conda(
         return
     discard = False
     try:
-        with tree.staging(site, home, 0) as scratch:
+        with tree.staging(site, home, 0) as scratch, opened(channel, scratch) as source:
             if job := _job(site, home, owner, version, cuda_major, components, locked=True):
                 try:
-                    _install(site, tool, home, owner, job, channel, scratch)
+                    _install(site, tool, home, owner, job, source, scratch)
                 except Refusal:
                     discard = _give_up(home, owner)
                     raise
@@ -176,26 +177,26 @@ def _refuse_other_cuda(home: str, packages: Mapping[str, Package], ours: set[str
 
 
 def _solve(
-    site: Site, tool: str, arguments: Sequence[str], channel: str, variables: Mapping[str, str] | None = None
+    site: Site, tool: str, arguments: Sequence[str], channel: Channel, variables: Mapping[str, str] | None = None
 ) -> object:
     trust = dict.fromkeys(("CONDA_SSL_VERIFY", "MAMBA_SSL_VERIFY"), site.ca_path) if site.ca_path else {}
     return call(
         tool,
-        [arguments[0], "--override-channels", f"--channel={channel}", *arguments[1:]],
-        {**trust, **(variables or {})},
-        f"Make sure that the channel {hide(channel, channel)} can be reached and has this version (conda-forge has"
+        [arguments[0], "--override-channels", f"--channel={channel.name}", *arguments[1:]],
+        {**trust, **(variables or {}), **channel.variables},
+        f"Make sure that the channel {masked(channel.address)} can be reached and has this version (conda-forge has"
         " the toolkit from 12.0), or choose another channel, version or environment.",
-        channel,
+        channel.address,
     )
 
 
 def _foretell(site: Site, tool: str, home: str, job: _Job, channel: str) -> None:
     # Even a dry run of the tool keeps the channel's index, so it gets a cache that we throw away.
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, opened(channel, scratch) as source:
         exists = os.path.exists(f"{home}/conda-meta/history")
         command = ["install", f"--prefix={home}"] if exists else ["create", f"--prefix={scratch}/environment"]
         caches = {"CONDA_PKGS_DIRS": f"{scratch}/pkgs", "XDG_CACHE_HOME": scratch}
-        answer = _solve(site, tool, [*command, "--dry-run", *job.specs], channel, caches)
+        answer = _solve(site, tool, [*command, "--dry-run", *job.specs], source, caches)
     rows = answer.get("actions", {}).get("FETCH", []) if isinstance(answer, dict) else []
     for row in rows:
         site.downloads[row.get("fn") or row["name"]] = int(row.get("size") or 0)
@@ -203,12 +204,12 @@ def _foretell(site: Site, tool: str, home: str, job: _Job, channel: str) -> None
     if base := read_location(f"file://{channel}" if channel.startswith("/") else channel):
         from .confirm import require_listed
 
-        urls = [re.sub(r"(?<=://)[^/]*@", "", str(row.get("url"))) for row in rows]
+        urls = [without_login(str(row.get("url"))) for row in rows]
         ours = [replace(base, url=url) for url in urls if url.startswith(f"{base.url}/") and "/t/" not in url]
         require_listed(site, ours, "Synchronise the channel (gpufleet_conda_channel), then run again.")
 
 
-def _install(site: Site, tool: str, home: str, owner: str, job: _Job, channel: str, scratch: str) -> None:
+def _install(site: Site, tool: str, home: str, owner: str, job: _Job, channel: Channel, scratch: str) -> None:
     changed = _changed_files(site, home, owner, job.damaged)
     record, before = read_record(home, owner) or Record(), read_packages(home)
     record = replace(
@@ -235,7 +236,7 @@ def _install(site: Site, tool: str, home: str, owner: str, job: _Job, channel: s
             _reinstall(site, tool, home, job.damaged, changed, channel, scratch)
         _solve(site, tool, ["install", f"--prefix={home}", *job.specs], channel)
     finally:
-        _scrub_history(home, channel)
+        clean_records(home, channel.address)
     after = read_packages(home)
     first, cuda = after.get(name_in(job.specs[0])), _cuda_of(after)
     if first is None:
@@ -253,11 +254,17 @@ def _install(site: Site, tool: str, home: str, owner: str, job: _Job, channel: s
 
 
 def _reinstall(
-    site: Site, tool: str, home: str, packages: Sequence[Package], changed: Sequence[str], channel: str, scratch: str
+    site: Site,
+    tool: str,
+    home: str,
+    packages: Sequence[Package],
+    changed: Sequence[str],
+    channel: Channel,
+    scratch: str,
 ) -> None:
     """From a new cache: the tool's own holds hard links to the environment's files, and so shares their damage."""
     exact = [f"{package.name}={package.version}={package.build}" for package in packages]
-    fresh = {"CONDA_PKGS_DIRS": f"{scratch}/pkgs", "CONDA_ALWAYS_SOFTLINK": "false", "MAMBA_ALWAYS_SOFTLINK": "false"}
+    fresh = own_cache(scratch)
     try:  # micromamba's --force-reinstall fetches nothing, and removes a package that its cache lacks
         _solve(
             site, tool, ["create", f"--prefix={scratch}/empty", "--no-deps", "--download-only", *exact], channel, fresh
@@ -285,16 +292,6 @@ def _forget_lost(home: str, owner: str, packages: Mapping[str, Package]) -> None
     with contextlib.suppress(Refusal):
         if record := read_record(home, owner):
             write_record(home, owner, replace(record, packages=tuple(sorted(record.added(packages)))))
-
-
-def _scrub_history(home: str, channel: str) -> None:
-    """The tools write their command line there, for all to read."""
-    if hide(channel, channel) != channel:
-        with open(f"{home}/conda-meta/history", "r+", encoding="utf-8", errors="surrogateescape") as file:
-            text = hide(file.read(), channel)
-            file.seek(0)
-            file.write(text)
-            file.truncate()
 
 
 def _give_up(home: str, owner: str) -> bool:

@@ -11,12 +11,12 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .._errors import Refusal, redact, tail
+from .._errors import Refusal, tail
 from .._probe.machine import Machine
+from .._secrets import redact
 from .._stored import DAMAGE
 
 _PROGRAMS = ("mamba", "conda", "micromamba")  # the first two share their environments
-_SECRETS = re.compile(r"(?<=://)([^/\s]+)@|/t/([^/\s]+)")
 
 
 def find_tool(executable: str | None) -> str:
@@ -71,13 +71,6 @@ def may_write(path: str) -> bool:
     return os.path.isdir(path) and os.access(path, os.W_OK)
 
 
-def hide(text: str, channel: str) -> str:
-    """A channel's URL may hold a password, or a token after /t/."""
-    for login, token in _SECRETS.findall(channel):
-        text = text.replace(f"{login}@", "********@") if login else text.replace(f"/t/{token}", "/t/********")
-    return redact(text)
-
-
 def call(tool: str, arguments: Sequence[str], variables: Mapping[str, str], fix: str, channel: str = "") -> Any:
     """Returns what the tool says in JSON, or None."""
     quiet = [] if "mamba" in os.path.basename(tool) else ["--quiet"]  # mamba would keep its errors to itself too
@@ -100,7 +93,7 @@ def call(tool: str, arguments: Sequence[str], variables: Mapping[str, str], fix:
     with contextlib.suppress(ValueError):
         answer = json.loads(done.stdout)
     if done.returncode:
-        log = tail(hide(f"{_complaint(answer) or done.stdout}\n{done.stderr}", channel))[-2000:]
+        log = tail(redact(f"{_complaint(answer) or done.stdout}\n{done.stderr}", channel))[-2000:]
         command = " ".join([os.path.basename(tool), *(word for word in arguments if not word.startswith("-"))][:8])
         raise Refusal(f"`{command}` failed with status {done.returncode}:\n{log}\n", fix)
     return answer

@@ -11,10 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from typing import Any
-from urllib.parse import quote, unquote, urlsplit
 
 from .._errors import Refusal
-from .._plan.upstreams import Location, can_be_split
+from .._plan.upstreams import Location, read_src_url
+from .._secrets import shown_name
 from .confirm import confirm
 from .disk import Lock, explained, require_room, size_text
 from .site import Download, Site
@@ -105,13 +105,7 @@ def as_download(src: str, checksum: str | None) -> Download | None:
     """None for a path on the host."""
     if "://" not in src:
         return None
-    found = re.fullmatch(r"(https?|file)://(?:([^/\s]+)@)?([^/?#@\s]*)(/[^#]*)(#.*)?", src.strip(), re.IGNORECASE)
-    if not found or not can_be_split(f"//{found.group(3)}"):
-        # Not quoted back: it may hold a password that we could not tell from the rest.
-        raise Refusal("src is no usable URL.", "Use http://, https:// or file://, and percent-encode a password.")
-    username, __, password = (found.group(2) or "").partition(":")
-    url = f"{found.group(1).lower()}://{found.group(3)}" + quote(found.group(4), safe="%/:=&?~+!$,;'@()*[]")
-    location = Location(url, unquote(username), unquote(password)) if username else Location(url)
+    location = read_src_url(src)
     if not checksum:
         raise Refusal("src is a URL, and has no checksum.", "Give checksum as sha256:<64 hex digits>.")
     return Download(location, read_checksum(checksum))
@@ -125,7 +119,7 @@ def read_checksum(text: str) -> str:
 
 
 def file_name(location: Location) -> str:
-    return os.path.basename(unquote(urlsplit(location.url).path)).replace("\0", "").lstrip(".")[-80:] or "download"
+    return shown_name(location.url).replace("\0", "").lstrip(".")[-80:] or "download"
 
 
 def _folder(site: Site, download: Download) -> str:

@@ -9,6 +9,7 @@ from .._errors import Refusal
 from .._plan.typed import UNSET
 from .._plan.upstreams import MAX_URL, read_location
 from .._probe.machine import Machine
+from .._secrets import with_login_encoded
 
 _SYSTEM_CAS = ("/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/certs/ca-certificates.crt")
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
@@ -26,7 +27,7 @@ def proxy_environment(proxy: object, no_proxy: object) -> dict[str, str]:
                 "gpufleet_proxy is no usable URL.",
                 f"Give http://host:port in at most {MAX_URL} characters. Percent-encode signs in a password.",
             )
-        variables = dict.fromkeys(("http_proxy", "https_proxy"), url.rstrip("/"))
+        variables = dict.fromkeys(("http_proxy", "https_proxy"), with_login_encoded(url.rstrip("/")))
     listed = no_proxy if isinstance(no_proxy, (list, tuple)) else [no_proxy or ""]
     # apt, curl and Python agree on a leading dot, and not on a star before it.
     if hosts := [re.sub(r"^\*\.", ".", host) for entry in listed for host in re.findall(r"[^\s,'\"\[\]]+", str(entry))]:

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import os
 import re
+import string
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO, Any, TypeVar
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urljoin, urlsplit
 
-from .._errors import Refusal, redact
+from .._errors import Refusal
 from .._plan.upstreams import Location
+from .._secrets import masked, redact
 from .site import Site
 
 T = TypeVar("T")
 
 TIMEOUT = 30
 _MAX_PAUSE = 8
+_MAX_REDIRECTS = 10
 _CHUNK = 1 << 18
 
 
@@ -32,7 +35,7 @@ class NotFound(Refusal):
 
 def shown(location: Location) -> str:
     """Without the query, which in a signed link is a credential."""
-    return redact(location.url.partition("?")[0])
+    return masked(location.url).partition("?")[0]
 
 
 def retry(site: Site, attempt: Callable[[], T], passing: tuple[type[Refusal], ...] = (Transient,)) -> T:
@@ -110,27 +113,42 @@ def _open_file(location: Location) -> Response:
     return Response(location, open(path, "rb"), 0, os.path.getsize(path))
 
 
+def open_location(location: Location, redirects: int = _MAX_REDIRECTS, **options: Any) -> Any:
+    """Follows redirects itself, since urllib would take the proxy's login along to a host that it reaches directly."""
+    from urllib.error import HTTPError
+
+    from ansible.module_utils.urls import open_url
+
+    try:
+        return open_url(
+            location.url,
+            url_username=location.username,
+            url_password=location.password,
+            force_basic_auth=bool(location.username),
+            follow_redirects="none",
+            **options,
+        )
+    except HTTPError as error:
+        target = error.headers.get("Location") if error.code in (301, 302, 303, 307, 308) else None
+        url = urljoin(location.url, quote(target or "", safe=string.punctuation, encoding="latin-1"))
+        if not target or not redirects or not url.startswith(("http://", "https://")):
+            raise
+    is_same_server = urlsplit(url)[:2] == urlsplit(location.url)[:2]
+    return open_location(replace(location, url=url) if is_same_server else Location(url), redirects - 1, **options)
+
+
 def _send(site: Site, location: Location, method: str, span: str, timeout: int) -> Any:
     from http.client import HTTPException
     from urllib.error import HTTPError
 
     from ansible.module_utils.urls import ConnectionError as UrlError
-    from ansible.module_utils.urls import open_url
 
     if site.ca_path and not os.path.exists(site.ca_path):
         raise Refusal(f"ca_path {site.ca_path} is not on this host.", "Give the PEM file of your CA.")
     try:
-        return open_url(
-            location.url,
-            method=method,
-            headers={"Range": f"bytes={span}"} if span else {},
-            url_username=location.username,
-            url_password=location.password,
-            force_basic_auth=bool(location.username),
-            unredirected_headers=["Authorization"],
-            ca_path=site.ca_path,
-            decompress=False,
-            timeout=timeout,
+        headers = {"Range": f"bytes={span}"} if span else {}
+        return open_location(
+            location, method=method, headers=headers, ca_path=site.ca_path, decompress=False, timeout=timeout
         )
     except HTTPError as error:
         if error.code == 416 and span:

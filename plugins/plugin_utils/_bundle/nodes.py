@@ -18,6 +18,7 @@ from ...module_utils._plan.bundle_manifest import system_name
 from ...module_utils._plan.flow import as_data
 from ...module_utils._plan.typed import MAX_ENTRIES, read_list, read_switch
 from ...module_utils._probe.from_facts import host_from_facts
+from ...module_utils._secrets import quoted, redact
 from .._frameworks import frameworks_for_host
 from .._migrants import translated
 from .._plain import plain
@@ -75,7 +76,7 @@ def _load(text: str) -> Any:
         with open(path, encoding="utf-8-sig") as file:
             return json.load(file) if path.endswith(".json") else plain(yaml.safe_load(file))
     except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
-        raise Refusal(f"gpufleet_bundle_for cannot be read: {str(error)[:300]}.", _FORMS) from None
+        raise Refusal(f"gpufleet_bundle_for cannot be read: {redact(str(error), [path])[:300]}.", _FORMS) from None
 
 
 def _from_facts(name: str, entry: Mapping[str, Any]) -> Node | None:
@@ -130,7 +131,9 @@ def _from_entry(name: str, entry: Mapping[str, Any]) -> Node | None:
 
 def _refuse_unknown(what: str, given: Mapping[str, Any], own: Iterable[str] = ()) -> None:
     if unknown := [key for key in given if key not in (*own, *WISHES)]:
-        raise Refusal(f"{what} has the key {str(unknown[0])[:40]!r}.", f"Use the keys {', '.join((*own, *WISHES))}.")
+        raise Refusal(
+            f"{what} has the key {quoted(str(unknown[0]))[:42]}.", f"Use the keys {', '.join((*own, *WISHES))}."
+        )
 
 
 def read_stacks(given: object) -> list[Mapping[str, Any]]:

@@ -8,7 +8,7 @@
       {{ __cuda_toolkit_step.components
          or cuda_toolkit_components | gpufleet.nvidia.as_list('cuda_toolkit_components') }}
     prefix: "{{ __cuda_toolkit_step.prefix or omit }}"
-    src: "{{ __cuda_toolkit_step.src | gpufleet.nvidia.with_credentials(cuda_toolkit_version) or omit }}"
+    src: "{{ __cuda_toolkit_step | gpufleet.nvidia.step_src(cuda_toolkit_version, 'auto') or omit }}"
     checksum: "{{ __cuda_toolkit_step.checksum or omit }}"
     modulefiles: "{{ cuda_toolkit_modulefiles or omit }}"
     default: "{{ __cuda_toolkit_step.default }}"

@@ -1,7 +1,7 @@
 ---
 - name: Bring one cuDNN to its state
   vars:
-    __cudnn_src: "{{ __cudnn_step.src | gpufleet.nvidia.with_credentials([cudnn_version, cuda_toolkit_version]) }}"
+    __cudnn_src: "{{ __cudnn_step | gpufleet.nvidia.step_src(cuda_toolkit_version, cudnn_version) }}"
     __cudnn_copy: "{{ __cudnn_folder.path | default('') }}/{{ __cudnn_src | basename }}"
     ansible_python_interpreter: "{{ __stack_plan.interpreter }}"  # EL8's default is too old for copy and file too
   block:

@@ -68,7 +68,7 @@ def test_modules_and_filters(fleet, reader):
     plays = []
     for name in (*FIRST, *sorted(set(found) - {*FIRST, *LAST}), *LAST):
         content = yaml.safe_load(found[name].replace("/srv/www", "www").replace("/var/www", "www"))
-        earlier = yaml.safe_load(EARLIER) if name in ("bundle_builders", "with_credentials") else []
+        earlier = yaml.safe_load(EARLIER) if name in ("bundle_builders", "step_src") else []
         play = content[0] if "hosts" in content[0] else {"hosts": "gpu07", "tasks": earlier + content}
         plays.append({**play, "name": name, "gather_facts": False, "module_defaults": defaults})
     run = reader.play(plays, "--limit=gpu07")

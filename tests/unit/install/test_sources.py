@@ -6,13 +6,14 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.systems import find_system
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal, redact
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.apt_sources import parse_sources, without
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.openpgp import armor, split_keys
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.upstreams import (
     is_nvidia_repository,
     read_upstreams,
 )
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._secrets import redact
 
 VENDOR_KEYS = Path(__file__).resolve().parents[4] / "shared/reference/data/repo"
 NOBLE = find_system("ubuntu", "24.04")

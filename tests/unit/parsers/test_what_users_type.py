@@ -7,7 +7,7 @@ from urllib.parse import quote, urlsplit
 import pytest
 import yaml
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._bundle.order import read_order
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal, redact
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan import typed
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.container_wish import read_container_wish
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.flow import as_data
@@ -18,6 +18,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.wish import 
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.bundle import read_address
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.download import as_download, file_name
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.network import proxy_environment
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._secrets import redact
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._bundle.nodes import (
     orders_by_system,
     read_nodes,

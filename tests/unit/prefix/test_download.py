@@ -16,6 +16,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix import dow
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.confirm import require_listed
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.download import (
     Download,
+    as_download,
     fetch,
     fetch_json,
     foretell,
@@ -163,6 +164,39 @@ def test_credentials_stay_with_their_host(site, serve):
     obtain(site, first.url.replace("//", "//me:p%40ss@") + "/a", f"sha256:{sha256(DATA).upper()}")
     assert first.requests[0][1]["Authorization"] == "Basic " + base64.b64encode(b"me:p@ss").decode()
     assert second.requests[0][1]["Authorization"] is None
+
+
+def test_a_redirect_keeps_the_login_on_its_server_and_ends(site, server):
+    server.files.update({"/a": "/b", "/b": DATA, "/loop": "/loop", "/file": "file:///etc/passwd"})
+    base = server.url.replace("//", "//me:secret@")
+    obtain(site, f"{base}/a", sha256(DATA))
+    assert [headers["Authorization"] is not None for __, headers in server.requests] == [True, True]
+    for path in ("loop", "file"):
+        with pytest.raises(Refusal, match="HTTP 302"):
+            obtain(site, f"{base}/{path}", sha256(b"other"))
+
+
+def test_a_proxys_login_does_not_follow_a_redirect_past_the_proxy(site, serve, monkeypatch):
+    proxy, inside = serve(), serve()
+    proxy.files["http://mirror.invalid/a"], inside.files["/b"] = f"{inside.url}/b", DATA
+    monkeypatch.setenv("http_proxy", proxy.url.replace("//", "//me:secret@"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    obtain(site, "http://mirror.invalid/a", sha256(DATA))
+    assert proxy.requests[0][1]["Proxy-Authorization"]
+    assert inside.requests[0][1]["Proxy-Authorization"] is None
+
+
+@pytest.mark.parametrize("login", ["me:80/secret", "tok/en", "me:p@ss/word"])
+def test_the_start_of_a_login_is_not_taken_for_a_host(login):
+    with pytest.raises(Refusal, match="percent-encode"):
+        as_download(f"https://{login}@mirror.example/a", sha256(DATA))
+    assert as_download("https://mirror/cuda@12.4/a", sha256(DATA))
+
+
+@pytest.mark.parametrize("path", ["/t/secret", "/a.tgz;jsessionid=secret", "/a.tgz%3Fsig%3Dsecret", "/a?n=/secret"])
+def test_the_name_in_the_cache_has_no_secret(site, server, path):
+    server.files[path] = DATA
+    assert "secret" not in obtain(site, server.url + path, sha256(DATA)).removeprefix(site.cache)
 
 
 @pytest.mark.parametrize("login", ["me:secret@", "me:secret@x@", "me:secret/x@", "me:secret x@", "me:secret#x@"])
