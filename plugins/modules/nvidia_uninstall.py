@@ -93,7 +93,9 @@ def remove(session: Session) -> None:
             "An upgrade of this host is unfinished, and may have taken it from its scheduler.",
             "Run the playbook upgrade again to finish it.",
         )
-    uninstall(session, session.params["others"], session.params["allow_restart"])
+    journals = [upgrade, journal.load_journal(upgrade.previous) if upgrade and upgrade.previous else None]
+    upgrade_files = {path: sha256 for kept in filter(None, journals) for path, sha256 in kept.stash.values()}
+    uninstall(session, session.params["others"], session.params["allow_restart"], upgrade_files)
     for path in filter(os.path.exists, (journal.PATH, failed_checks.PATH) if session.privileged else ()):
         session.ledger.act(f"remove {path}", partial(forget, path))
 

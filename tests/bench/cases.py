@@ -98,8 +98,9 @@ class Bench:
         host.copy_in(archive, src)
         host.copy_in(Path(shutil.which("xz")), "/usr/local/bin/xz")  # for tar: the lab's hosts have none
         options = {"src": src, "checksum": checksum, "cuda_home": home, "components": ["runtime"]}
+        sync = f"find {home} ! -type l -exec sync {{}} +"  # its files and folders, as the install does
         tasks = {
-            "tar": {"ansible.builtin.shell": f"sha256sum {src} && tar -xf {src} -C {home}"},
+            "tar": {"ansible.builtin.shell": f"sha256sum {src} && tar -xf {src} -C {home} && {sync}"},
             "install": {"gpufleet.nvidia.cudnn_install": options},
         }
 

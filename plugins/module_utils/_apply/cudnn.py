@@ -19,6 +19,7 @@ from .._prefix import tree
 from .._probe.machine import Machine
 from .._probe.prefix_records import CUDNN, is_ours, read_installed
 from .._version import agree, major, series, upstream
+from .own_prefixes import list_prefix, listed_ahead, may_go_unnamed
 from .prefix_repair import repair, report_replaced
 from .repair import repair_packages
 from .session import CUDNN_IN, Session
@@ -43,14 +44,14 @@ def ensure_cudnn(session: Session, choice: CudnnChoice, toolkit_major: int | Non
     if choice.installed and record and record.source:
         repair(session, choice.home, CUDNN)
     else:
-        version = ensure_cudnn_files(session, choice, components, toolkit_major)
+        with listed_ahead(session, choice.home, CUDNN, choice.version):
+            version = ensure_cudnn_files(session, choice, components, toolkit_major)
     if not choice.placement.replace:
         report_replaced(session, choice.home, CUDNN)
     # An earlier release did not record it. Inside a recorded toolkit it is found anyway, which spares a step.
     if session.privileged and (len(session.ledger.changes) > changes or choice.home not in session.recorded_toolkits):
         installed = read_installed(Machine(), choice.home, CUDNN)
-        entry = session.ledger.record.entry(CUDNN_IN + choice.home)
-        entry.wanted = {"version": installed.version if installed else version, "home": choice.home}
+        list_prefix(session, choice.home, CUDNN, installed.version if installed else version)
     return version
 
 
@@ -175,8 +176,12 @@ def remove_cudnn(session: Session, wish: CudnnWish, cuda: str) -> None:
     for place in [home] if home else places:
         installed = read_installed(Machine(), place, CUDNN)
         is_gone = place in session.recorded_cudnn and not is_ours(Machine(), place, CUDNN) and wish.version == AUTO
-        if named(installed.version, installed.cuda_major, installed.method) if installed else home or is_gone:
+        if not (named(installed.version, installed.cuda_major, installed.method) if installed else home or is_gone):
+            continue
+        if home or may_go_unnamed(session, place, CUDNN, takes_all=wish.version == cuda == AUTO):
             remove_cudnn_from(session, place)
+        elif session.privileged:
+            ledger.record.entry(CUDNN_IN + place).wanted = {}
     # One package serves every toolkit of its CUDA major.
     shared = cuda != AUTO and any(
         major(version) == major(cuda) and not agree(version, cuda) for version in toolkits.values()

@@ -51,6 +51,7 @@ MAX_RETRIES = 10
 MAX_LOCK_TIMEOUT = 86400
 MAX_INDEX_AGE = 3600
 CUDNN_IN = "cudnn-in-"  # before a home, the name of its cuDNN in the host's record
+INSTALLER = "installer"  # in such an entry or a toolkit's: how this host signs the records in prefixes
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,8 @@ class Session:
             take_run_lock(params["lock_timeout"])
         self.ledger = Ledger(dry)
         self.host = read_host(Machine())
-        self.privileged = os.geteuid() == 0
+        self.user = os.geteuid()
+        self.privileged = self.user == 0
         self.installers: list[Installer] = []
         self._wish, self._driver_placement = Wish(), ANYHOW
         self._stack: Stack | None = None
@@ -131,6 +133,7 @@ class Session:
             changes=ledger.changes,
             warnings=ledger.warnings,
             takes_notes=not self._check_mode and (not ledger.dry or bool(params.get("keep_index"))),
+            installer=self._installer_name(),
         )
         if self._address:
             from .._plan.bundle_manifest import system_name
@@ -139,6 +142,12 @@ class Session:
             site.supply = self.bundle = Bundle(self._address, site, system_name(self.host.system), self._check_mode)
             self._temporary.callback(self.bundle.close)
         return site
+
+    def _installer_name(self) -> str:
+        """It outlasts a new host name, as on a machine that is cloned from an image."""
+        entries = self.ledger.record.in_use.values() if self.privileged else ()
+        names = (entry.wanted[INSTALLER] for entry in entries if INSTALLER in entry.wanted)
+        return next(names, f"{self.user}@{os.uname().nodename}")
 
     def _ca_file(self) -> str | None:
         path: str = self.params["ca_path"] or ""

@@ -10,7 +10,6 @@ from .._catalog.packages import compat_package
 from .._catalog.runfiles import find_runfile
 from .._errors import Refusal
 from .._plan.offer import newest_match
-from .._plan.record import toolkit_component
 from .._plan.requests import toolkit_versions
 from .._plan.toolkit_choice import ToolkitChoice
 from .._plan.transaction import Request, Rules
@@ -19,26 +18,21 @@ from .._plan.wish import ToolkitWish
 from .._prefix import tree
 from .._prefix.environment import claim_modulefile, ensure_environment, linked_compiler, remove_environment
 from .._probe.machine import Machine
-from .._probe.prefix_records import ENVIRONMENT, TOOLKIT, Installed, is_ours, read_installed
+from .._probe.prefix_records import CUDNN, ENVIRONMENT, TOOLKIT, Installed, is_ours, read_installed
 from .._version import agree, numbers, series
 from . import default_toolkit
 from .cudnn import remove_cudnn_from
 from .host_compiler import ensure_compiler
 from .installer import Installer
+from .own_prefixes import component_of, is_our_toolkit, list_prefix, listed_ahead, may_go_unnamed, shared_with_others
 from .prefix_repair import repair, report_replaced
 from .repair import repair_packages
 from .session import Session
 from .toolkit_packages import install_toolkit_packages, is_satisfied
 
 
-def _component(home: str) -> str:
-    """Its name in the host's record, which holds its packages: its own, or a compiler for it."""
-    name = home.removeprefix("/usr/local/")
-    return name if name.startswith("cuda-") and "/" not in name else toolkit_component(f"in-{home}")
-
-
 def ensure_toolkit(session: Session, choice: ToolkitChoice, make_default: bool) -> None:
-    ledger, home, component = session.ledger, choice.path, _component(choice.path)
+    ledger, home, component = session.ledger, choice.path, component_of(choice.path)
     components = choice.wish.placement.components or tuple(session.params.get("toolkit_components") or ("full",))
     # The distribution's toolkit is on PATH as it is, and so is one that a site put there.
     # An environment is its owner's affair.
@@ -47,10 +41,15 @@ def ensure_toolkit(session: Session, choice: ToolkitChoice, make_default: bool) 
     shared = session.privileged and home != "/usr" and (make_default or not (by_site or choice.method == "conda"))
     # Packages move the link, so an interrupted run has to remember where it was.
     earlier = ledger.record.entry(component).pending.get("default", default_toolkit.current_default())
+    link = default_toolkit.read_link()
     default = home if make_default or not earlier else earlier
     if shared:
         default_toolkit.require_movable(earlier, default)
 
+    if not choice.installed:
+        _refuse_replacing_by_link(session, choice, choice.version)
+    elif choice.wish.placement.version:
+        _refuse_replacing_by_link(session, choice, choice.wish.placement.version)
     record = read_installed(Machine(), home, TOOLKIT)
     ours = not choice.installed or is_ours(Machine(), home, TOOLKIT)
     if session.modulefiles and (ours or ledger.record.entry(component).roots):
@@ -65,7 +64,8 @@ def ensure_toolkit(session: Session, choice: ToolkitChoice, make_default: bool) 
     if choice.method == "package":
         _ensure_packages(session, choice, components, earlier)
     elif ours:
-        ensure_toolkit_files(session, choice, components, record)
+        with listed_ahead(session, home, TOOLKIT, series(choice.version)):
+            ensure_toolkit_files(session, choice, components, record)
         report_replaced(session, home, TOOLKIT)
     repair_packages(session, TOOLKIT)
     if choice.compat:
@@ -75,17 +75,30 @@ def ensure_toolkit(session: Session, choice: ToolkitChoice, make_default: bool) 
     if ours or entry.roots:
         _ensure_usable(session, choice, components)
     if shared:
-        default_toolkit.ensure_default(session.installer, earlier, default, home)
+        displaces = default != earlier and not is_our_toolkit(session, earlier)
+        default_toolkit.ensure_default(session.installer, earlier, link, default, home, displaces)
     if shared or (session.privileged and (component in ledger.record.in_use or (ours and choice.method == "conda"))):
         entry = ledger.record.entry(component)
         if choice.method != "package" and ours:
-            entry.wanted = {"version": series(choice.version), "home": home}
+            list_prefix(session, home, TOOLKIT, series(choice.version))
         entry.pending.pop("default", None)
         session.installer.finish(component)
 
 
+def _refuse_replacing_by_link(session: Session, choice: ToolkitChoice, version: str) -> None:
+    """Such as /usr/local/cuda. A toolkit that was moved from its usual home, and left a link, can still be updated."""
+    link, target = choice.wish.placement.link or choice.path, os.path.realpath(choice.path)
+    there = next((row for row in session.host.toolkits if row.path == target), None) if os.path.islink(link) else None
+    if there and not agree(there.version or "0", version if choice.wish.placement.link else series(version)):
+        raise Refusal(
+            f"{link} is a link to {target}, which holds CUDA {there.version}, and {version} would replace that.",
+            f"Give CUDA {version} a prefix of its own; the first entry of cuda_toolkit_version becomes /usr/local/cuda."
+            f" To replace that toolkit, give {target} as the prefix.",
+        )
+
+
 def _ensure_packages(session: Session, choice: ToolkitChoice, components: Sequence[str], earlier: str) -> None:
-    placement, component = choice.wish.placement, _component(choice.path)
+    placement, component = choice.wish.placement, component_of(choice.path)
     exact = len(numbers(choice.wish.version)) > 2 and not placement.src
     has_nvcc = os.path.exists(f"{choice.path}/bin/nvcc")
     theirs = not session.ledger.record.entry(component).roots and choice.wish.version == AUTO and has_nvcc
@@ -137,6 +150,7 @@ def ensure_toolkit_files(
     def check(found: str, __: int | None) -> None:
         if not agree(found, version):
             raise Refusal(f"src is CUDA {found}, and {version} is asked for.", "Correct the version.")
+        _refuse_replacing_by_link(session, choice, found)
 
     source = {"src": placement.src, "checksum": placement.checksum}
     from_runfile = partial(
@@ -165,7 +179,7 @@ def _ensure_usable(session: Session, choice: ToolkitChoice, components: Sequence
     if choice.method != "conda" and has_nvcc and not (compiler and all(map(os.path.exists, compiler.values()))):
         limit = next((row.max_gcc for row in session.catalog.toolkits if row.version == name), None)
         fresh = bool(compiler) or read_installed(Machine(), home, ENVIRONMENT) is None
-        compiler = ensure_compiler(session, _component(home), name, limit, fresh)
+        compiler = ensure_compiler(session, component_of(home), name, limit, fresh)
     folders = [f"{home}/{'lib' if choice.method == 'conda' else 'lib64'}"]
     folders += [f"/usr/local/cuda-{name}/compat"] if choice.compat else []
     ensure_environment(session.site, home, name, folders, session.modulefiles, compiler)
@@ -215,28 +229,47 @@ def remove_toolkits(session: Session, wish: ToolkitWish) -> None:
         for home in asked
         if home not in ours
     )
-    going = [home for home in asked if home in ours]
-    earlier = default_toolkit.current_default()
-    for home in going:
-        _remove(session, home)
-    if session.privileged and (going or (wish.version == AUTO and not prefix)):
+    takes_all = wish.version == AUTO and not prefix
+    asked = [home for home in asked if home in ours and not (takes_all and _serves_others(session, home))]
+    going = [home for home in asked if prefix or may_go_unnamed(session, home, TOOLKIT, takes_all)]
+    earlier, link = default_toolkit.current_default(), default_toolkit.read_link()
+    for home in asked:
+        with_cudnn = home in going and bool(prefix or may_go_unnamed(session, home, CUDNN, takes_all))
+        _remove(session, home, with_files=home in going, with_cudnn=with_cudnn)
+    if session.privileged and (asked or takes_all):
         left = [
             home for home in session.recorded_toolkits if home == earlier or not os.path.isdir(f"{home}/conda-meta")
         ]
-        default_toolkit.tidy_default(session.installer, earlier, going, last=not left)
+        default_toolkit.tidy_default(session.installer, earlier, link, going, last=not left)
 
 
-def _remove(session: Session, home: str) -> None:
-    site, component = session.site, _component(home)
+def _serves_others(session: Session, home: str) -> bool:
+    """Of a toolkit from packages. On a host without a disk all is mounted from elsewhere, and yet its own."""
+    entry = session.ledger.record.entry(component_of(home))
+    how = shared_with_others(session, home) if entry.roots and "home" not in entry.wanted else None
+    if not how or shared_with_others(session, "/var/lib"):
+        return False
+    session.ledger.warnings.append(
+        f"CUDA in {home} {how}, where other hosts may use it, so its packages stay. To remove them, run provision"
+        f' with cuda_toolkit_state: absent and cuda_toolkit_version: "{home.rpartition("cuda-")[2]}".'
+    )
+    return True
+
+
+def _remove(session: Session, home: str, with_files: bool, with_cudnn: bool) -> None:
+    """Where the files stay, the host still gives up its entry and the packages that it added for them."""
+    site, component = session.site, component_of(home)
     has_packages = session.privileged and component in session.ledger.record.in_use
     removal = session.installer.plan_removal(component) if has_packages else None  # it may refuse
-    remove_environment(site, home)
-    remove_cudnn_from(session, home)
-    if os.path.isdir(f"{home}/conda-meta"):
+    if with_files:
+        remove_environment(site, home)
+    if with_cudnn:
+        remove_cudnn_from(session, home)
+    if with_files and os.path.isdir(f"{home}/conda-meta"):
         from .._prefix.conda_removal import remove_conda
 
         remove_conda(site, owner=TOOLKIT, environment=home, executable=session.params["conda_executable"])
-    else:
+    elif with_files:
         tree.remove(site, home, TOOLKIT)
     if removal:
         session.installer.remove(component, *removal)

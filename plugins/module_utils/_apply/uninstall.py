@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
+import glob
 import os
-import re
-import shutil
-from collections.abc import Iterable
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
 from functools import partial
 
 from .._catalog.packages import is_dkms_package, is_prebuilt_module
@@ -17,27 +14,27 @@ from .._plan.other_packages import is_nvidia_package, is_part_of_driver
 from .._plan.record import DRIVER, SHARED
 from .._plan.typed import AUTO
 from .._plan.wish import CudnnWish, ToolkitWish
+from .._prefix import cache
+from .._prefix.site import default_cache
+from .._prefix.tree import some
 from .._probe.driver import read_loaded
 from .._probe.machine import Machine
-from .._probe.prefix_records import TOOLKIT as PREFIX_TOOLKIT
-from .._probe.prefix_records import is_ours
+from .._probe.sharing import sharing
+from .._probe.trust import exposure
 from . import container_toolkit, kernel_module, services
 from .cudnn import remove_cudnn
 from .driver import remove_driver
 from .installer import Installer
+from .own_prefixes import component_of
 from .session import Session
 from .toolkit import remove_toolkits
 
 _PASSING = "leftovers"  # a component that never reaches the record
 _UNLOAD = "unload the kernel module"
-_SHARED_FILE_SYSTEMS = re.compile(
-    r"nfs4?|cifs|smb3|lustre|gpfs|beegfs|ceph|wekafs|panfs|ocfs2|gfs2|virtiofs|9p|fuse\..+"
-)
-_CACHED = re.compile(r"[0-9a-f]{64}|upgrade|bundle-outbox")
 
 
-def uninstall(session: Session, others: bool, allow_restart: bool) -> None:
-    """`others` also takes the NVIDIA and CUDA packages that someone else installed."""
+def uninstall(session: Session, others: bool, allow_restart: bool, upgrade_files: Mapping[str, str]) -> None:
+    """`others` also takes the NVIDIA and CUDA packages that someone else installed. `upgrade_files` are checksums."""
     installer, ledger, host = session.installer, session.ledger, session.host
     theirs = {row.name: row.version for row in host.packages if is_nvidia_package(row.name, row.version)}
     theirs = {name: version for name, version in theirs.items() if others and name not in ledger.record.packages}
@@ -52,7 +49,6 @@ def uninstall(session: Session, others: bool, allow_restart: bool) -> None:
     # Between the stages, since theirs may need ours and ours theirs.
     for stage in (
         partial(container_toolkit.remove_detached, installer),
-        partial(_leave_shared_toolkits, session),
         partial(remove_cudnn, session, CudnnWish(), AUTO),
         partial(remove_toolkits, session, ToolkitWish(AUTO)),
     ):
@@ -61,8 +57,8 @@ def uninstall(session: Session, others: bool, allow_restart: bool) -> None:
     _remove_theirs(installer, theirs)
     remove_driver(installer)
     _remove_theirs(installer, theirs, DRIVER)
-    _remove_the_rest(installer)
-    _empty_cache(session)
+    _remove_the_rest(installer, [component_of(home) for home in session.recorded_toolkits])
+    _empty_cache(session, upgrade_files)
 
     left = installer.names
     gone = [row for row in host.packages if row.name not in left]
@@ -100,53 +96,38 @@ def _remove_theirs(installer: Installer, names: Iterable[str], component: str = 
     installer.remove(component, request, changes)
 
 
-def _on_shared_storage(path: str) -> bool:
-    mounts = [line.split() for line in Machine().read("/proc/self/mounts").splitlines()]
-    above = [row for row in mounts if f"{path}/".startswith(row[1].replace("\\040", " ").rstrip("/") + "/")]
-    innermost = sorted(above, key=lambda row: len(row[1]))[-1:]  # of equal ones, the last is on top
-    return any(_SHARED_FILE_SYSTEMS.fullmatch(row[2]) for row in innermost)
-
-
-def _leave_shared_toolkits(session: Session) -> None:
-    """Jobs on other hosts use them."""
-    homes = {*session.recorded_toolkits, *(toolkit.path for toolkit in session.host.toolkits)}
-    shared = set(filter(_on_shared_storage, homes))
-    session.host = replace(session.host, toolkits=tuple(row for row in session.host.toolkits if row.path not in shared))
-    for entry in session.ledger.record.in_use.values():
-        if entry.wanted.get("home") in shared:
-            entry.wanted = {}
-    session.ledger.warnings += [
-        f"CUDA in {home} is on shared storage, so it stays. cuda_toolkit_state: absent with its prefix removes it."
-        for home in sorted(shared)
-        if is_ours(Machine(), home, PREFIX_TOOLKIT)
-    ]
-
-
-def _remove_the_rest(installer: Installer) -> None:
+def _remove_the_rest(installer: Installer, staying: list[str]) -> None:
+    """`staying` are the toolkits whose packages serve other hosts."""
     record = installer.ledger.record
-    components = [name for name, entry in record.in_use.items() if name != SHARED]
+    components = [name for name in record.in_use if name not in (SHARED, *staying)]
     for component in (*components, *[_PASSING] * bool(record.entry(SHARED).packages)):
         installer.remove(component, *installer.plan_removal(component))
     installer.remove_repositories()
-    record.components.clear()  # a package that another has come to need is that one's now
+    # A package that another has come to need is that one's now.
+    record.components = {name: record.entry(name) for name in (*staying, *[SHARED] * bool(staying))}
 
 
-def _empty_cache(session: Session) -> None:
+def _empty_cache(session: Session, upgrade_files: Mapping[str, str]) -> None:
     """gpufleet_cache_dir may hold other things too, or serve other hosts."""
-    cache = session.site.cache
-    ours = [path for path in Machine().directories(cache) if _CACHED.fullmatch(os.path.basename(path))]
-    ours += filter(os.path.isdir, [f"{cache}/bundle/{os.uname().nodename}"])
-    if not ours or _on_shared_storage(os.path.realpath(cache)):
+    folder, warnings = os.path.realpath(session.site.cache), session.ledger.warnings
+    is_usual = folder == os.path.realpath(default_cache())
+    if how := sharing(Machine(), folder):
+        if Machine().directories(folder):
+            warnings.append(f"The cache {folder} {how}, so it stays. Delete it when no host needs it.")
         return
-
-    def empty() -> None:
-        for path in ours:
-            shutil.rmtree(path)
-        for folder in (f"{cache}/bundle", *[cache] * (not session.params["cache_dir"])):
-            with suppress(OSError):
-                os.rmdir(folder)
-
-    session.ledger.act(f"remove the downloads in {cache}", empty)
+    if found := exposure(folder):
+        warnings.append(f"The cache {folder} stays, because {found}. Delete what you no longer need there.")
+        return
+    ours = cache.ours_in_cache(folder, is_usual)
+    for path, sha256 in upgrade_files.items():
+        ours += [path, os.path.dirname(path)] if not exposure(path) and cache.is_ours(path, sha256) else []
+    if any(os.path.islink(path) or not os.path.isdir(path) or cache.is_scratch(path) for path in ours):
+        session.ledger.act(f"remove the downloads in {folder}", partial(cache.remove, [*ours, *[folder] * is_usual]))
+    elif is_usual and not session.ledger.dry:
+        cache.remove([*ours, folder])  # only empty folders
+    unknown = [path for path in Machine().glob(f"{glob.escape(folder)}/{'[0-9a-f]' * 64}/*") if path not in ours]
+    if unknown:
+        warnings.append(f"Not known to be our downloads, or changed since, and so left: {some(unknown)}.")
 
 
 def _say_what_stays(session: Session, needed: list[str]) -> None:

@@ -72,6 +72,7 @@ class Placement:
     version: str | None = None  # these two as the name of src tells them
     cuda_major: int | None = None
     seen: Seen | None = None
+    link: str | None = None  # the prefix as it was given, where that is itself a link
 
 
 ANYHOW = Placement()

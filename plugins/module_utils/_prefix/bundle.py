@@ -8,6 +8,7 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from urllib.parse import quote
@@ -17,6 +18,7 @@ from .._plan.bundle_manifest import MANIFEST, MAX_MANIFEST_BYTES, REBUILD, Item,
 from .._plan.typed import UNSET
 from .._plan.upstreams import Location, read_location
 from .._secrets import has_secret, masked
+from . import cache
 from .disk import explained, require_room
 from .download import PARALLEL, fetch, is_cached, read_whole
 from .site import Download, Site
@@ -193,7 +195,9 @@ class Bundle:
 
     def _discard(self, digests: set[str]) -> None:
         for digest in digests:
-            shutil.rmtree(f"{self._site.cache}/{digest}", ignore_errors=True)
+            folder = f"{self._site.cache}/{digest}"
+            with suppress(OSError):
+                cache.remove(cache.with_folder(folder, cache.ours_in_download(folder, place_is_ours=True)))
 
     def _items(self, downloads: Sequence[Download]) -> list[Item]:
         by_digest = {item.sha256: item for item in self.section.files}

@@ -15,6 +15,7 @@ from typing import Any
 from .._errors import Refusal
 from .._plan.upstreams import Location, read_src_url
 from .._secrets import shown_name
+from . import cache
 from .confirm import confirm
 from .disk import Lock, explained, require_room, size_text
 from .site import Download, Site
@@ -24,7 +25,6 @@ from .unpack import is_web_page
 PARALLEL = 4
 MAX_DOWNLOAD_BYTES = 32 * 10**9
 MAX_MANIFEST_BYTES = 4 * 10**6
-_PARTIAL = ".partial"
 
 
 def fetch(site: Site, downloads: Sequence[Download]) -> list[str]:
@@ -126,22 +126,23 @@ def _folder(site: Site, download: Download) -> str:
     return os.path.join(site.cache, read_checksum(download.sha256))
 
 
-def _cached(site: Site, download: Download) -> str | None:
+def _cached(site: Site, download: Download) -> list[str]:
+    """The files that may be it."""
     folder = _folder(site, download)
     try:
-        return next((os.path.join(folder, name) for name in os.listdir(folder) if not name.startswith(".")), None)
+        paths = (os.path.join(folder, name) for name in sorted(os.listdir(folder)) if not name.startswith("."))
+        return [path for path in paths if os.path.isfile(path)]
     except FileNotFoundError:
-        return None
+        return []
 
 
 def _intact(site: Site, download: Download) -> str | None:
     """Read again, because a file that was damaged in the cache would otherwise fail every later run."""
-    path = _cached(site, download)
-    return path if path and file_digest(path) == read_checksum(download.sha256) else None
+    return next((path for path in _cached(site, download) if file_digest(path) == read_checksum(download.sha256)), None)
 
 
 def is_cached(site: Site, download: Download) -> bool:
-    return _cached(site, download) is not None
+    return bool(_cached(site, download))
 
 
 def _size(path: str) -> int:
@@ -154,7 +155,9 @@ def _size(path: str) -> int:
 def _require_room(site: Site, downloads: Sequence[Download]) -> None:
     sizes = {_folder(site, download): download.size or 0 for download in downloads if not _cached(site, download)}
     if sizes:
-        require_room(site.cache, sum(max(size - _size(f"{folder}/{_PARTIAL}"), 0) for folder, size in sizes.items()))
+        require_room(
+            site.cache, sum(max(size - _size(f"{folder}/{cache.PARTIAL}"), 0) for folder, size in sizes.items())
+        )
 
 
 def file_digest(path: str, algorithm: str = "sha256") -> str:
@@ -180,14 +183,12 @@ def _fetch_patiently(site: Site, download: Download) -> str:
 
 def _fetch_one(site: Site, download: Download) -> str:
     folder, wanted = _folder(site, download), read_checksum(download.sha256)
-    unfinished = f"{folder}/{_PARTIAL}"
+    unfinished = f"{folder}/{cache.PARTIAL}"
     if path := _intact(site, download):
         return path
     with Lock(f"{folder}/.lock", site.lock_timeout):
-        if path := _cached(site, download):
-            if _hash(path).hexdigest() == wanted:
-                return path
-            os.unlink(path)
+        if path := _intact(site, download):
+            return path
         inherited = _size(unfinished) > 0
         found = retry(site, partial(_resume, site, download, unfinished))
         if found != wanted and inherited:  # what an earlier run left may be the bad part
@@ -198,6 +199,11 @@ def _fetch_one(site: Site, download: Download) -> str:
             os.unlink(unfinished)
             raise refusal
         path = os.path.join(folder, file_name(download.location))
+        if kept := cache.make_room(path):
+            site.warnings.append(
+                f"{path} was damaged or replaced, and is kept as {kept}. Delete it if you do not need it."
+            )
+        cache.note(path, wanted, lies_at=unfinished)
         os.rename(unfinished, path)
         return path
 

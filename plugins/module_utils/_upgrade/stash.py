@@ -10,8 +10,9 @@ from collections.abc import Mapping
 
 from .._apply.manager import Manager
 from .._errors import Refusal
+from .._prefix import cache as cached_files
 from .._prefix.disk import remove_empty
-from .._probe.machine import Machine
+from .._prefix.site import default_cache
 from .words import some
 
 _APT_CACHE = "/var/cache/apt/archives"
@@ -68,16 +69,18 @@ class Stash:
                 paths[name] = cached if dry else shutil.copy(cached, self.directory)
         if not dry:
             self.files.update({f"{name} {wanted[name]}": [path, str(_digest(path))] for name, path in paths.items()})
+            for name in paths:
+                cached_files.note(*self.files[f"{name} {wanted[name]}"])
         return [f"{name} {version}" for name, version in sorted(wanted.items()) if name not in paths]
 
     def prune(self, kept: Files) -> None:
         paths = {path for path, __ in kept.values()}
-        for path in {path for path, __ in self._earlier.values()} - paths:  # the cache may have been elsewhere
-            if os.path.exists(path):
-                os.unlink(path)
-        for path in {*Machine().glob(f"{self.directory}/*"), *Machine().glob(f"{self.directory}/.fetch-*")} - paths:
-            shutil.rmtree(path) if os.path.isdir(path) else os.unlink(path)
-        remove_empty(self.directory, levels=2)
+        # The cache may have been elsewhere.
+        earlier = [
+            path for path, digest in self._earlier.values() if path not in paths and cached_files.is_ours(path, digest)
+        ]
+        cached_files.remove([*earlier, *cached_files.ours_in(self.directory, but=paths)])
+        remove_empty(self.directory, levels=2 if os.path.dirname(self.directory) == default_cache() else 1)
 
 
 def require_intact(files: Files) -> None:

@@ -1,0 +1,79 @@
+"""The cache may be a folder with other things in it."""
+
+import os
+from pathlib import Path
+
+import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.upstreams import Location
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.download import fetch
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.site import Download
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.stash import Stash
+
+from .conftest import sha256, snapshot, write_tree
+
+
+@pytest.fixture
+def download(site, tmp_path):
+    def download(data):
+        (tmp_path / "a.tar.xz").write_bytes(data)
+        return Path(fetch(site, [Download(Location((tmp_path / "a.tar.xz").as_uri()), sha256(data))])[0])
+
+    return download
+
+
+def empty(site, place_is_ours=False):
+    from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix import cache
+
+    cache.remove(cache.ours_in_cache(site.cache, place_is_ours))
+
+
+def test_emptying_takes_only_what_we_put_there(site, download, tmp_path):
+    outside = write_tree(tmp_path / "outside", {".partial": b"x"})
+    theirs = {
+        f"{sha256(b'weights')}/model.bin": b"weights",
+        f"{sha256(b'ours')}/README": b"from the admin",
+        sha256(b"linked"): str(outside),
+        "upgrade/plan.txt": b"plan",
+        "upgrade/site.deb": b"deb",
+        f"bundle/{os.uname().nodename}/notes": b"notes",
+        "bundle-for-me/list": b"list",
+    }
+    before = snapshot(write_tree(site.cache, theirs))
+    download(b"ours")
+    download(b"touched").touch()
+    killed = (f"{sha256(b'cut')}/.partial", "upgrade/.fetch-abcd1234/a.deb", f"bundle-for-x/{sha256(b'left')}")
+    write_tree(site.cache, dict.fromkeys(killed, b"left"))
+    edited = download(b"edited")
+    edited.write_bytes(b"patched by hand")
+    empty(site)
+    assert edited.read_bytes() == b"patched by hand"
+    edited.unlink(), edited.parent.rmdir()
+    assert (snapshot(site.cache), snapshot(outside)) == (before, {".partial": b"x"})
+
+
+def test_downloads_of_earlier_releases_go_from_our_own_folder(site):
+    write_tree(site.cache, {f"{sha256(b'old')}/a.run": b"old", f"{sha256(b'other')}/a.run": b"edited"})
+    empty(site, place_is_ours=True)
+    assert os.listdir(site.cache) == [sha256(b"other")]
+
+
+@pytest.mark.parametrize("name", ["README", "a.tar.xz"])
+def test_a_download_deletes_nobodys_file(site, download, name):
+    write_tree(site.cache, {f"{sha256(b'ours')}/{name}": b"theirs"})
+    path = download(b"ours")
+    assert (path.read_bytes(), download(b"ours")) == (b"ours", path)
+    assert b"theirs" in snapshot(path.parent).values()
+
+
+def test_an_upgrade_prunes_only_its_own_packages(site):
+    class Manager:
+        def fetch(self, versions, directory):
+            write_tree(directory, {f"{name}.deb": name.encode() for name in versions})
+            return {name: f"{directory}/{name}.deb" for name in versions}
+
+    folder = write_tree(Path(site.cache, "upgrade"), {"site.deb": b"site", "plans/a": b"a", "old.deb": b"old"})
+    Stash(site.cache, {}).fill(Manager(), {"of-a-killed-run": "1"}, dry=False)
+    stash = Stash(site.cache, {"old 1": [str(folder / "old.deb"), sha256(b"old")]})
+    stash.fill(Manager(), {"needed": "1"}, dry=False)
+    stash.prune(stash.files)
+    assert sorted(path.name for path in folder.glob("[!.]*")) == ["needed.deb", "plans", "site.deb"]
