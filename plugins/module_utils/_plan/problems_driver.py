@@ -9,7 +9,7 @@ from .._catalog.packages import is_prebuilt_module
 from .._probe.driver import IN_TREE_DRIVERS, mixed_packages
 from .._probe.survey_model import GpuFacts, Survey, own_gpus
 from .._version import major
-from .problems_model import ERROR, WARNING, Problem, describe, some
+from .problems_model import ERROR, INFO, WARNING, Problem, describe, some
 
 _SMI_FAILURES = {
     "timed_out": "did not answer in time",
@@ -231,6 +231,13 @@ def _next_boot(survey: Survey) -> Iterator[Problem]:
         yield Problem("next_boot_kernel_broken", WARNING, boot.kernel_fault.cause, boot.kernel_fault.fix)
     if boot.reload_reason and driver.reboot_required:
         yield Problem("reboot_pending", WARNING, boot.reload_reason, "Drain the host and reboot it.")
+    if boot.has_module is None and boot.running_kernel_has_module is not None and survey.system.next_boot_kernel:
+        yield Problem(
+            "next_boot_unknown",
+            INFO,
+            "The boot loader's default cannot be read, and not every installed kernel has an NVIDIA module.",
+            "Read the facts as root. With systemd-boot, see the default with `bootctl list`.",
+        )
     if boot.has_module is False:
         yield Problem(
             "next_boot_no_module",

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from .grub import default_is_hidden
 from .kernel_image import boot_fault
-from .kernels import RELOAD_OWED, KernelModule, module_path, read_module
+from .kernels import RELOAD_OWED, KernelModule, installed_kernels, module_path, read_module
 from .machine import Machine
 from .model import Driver, Package
 from .signing import signature
@@ -23,8 +24,9 @@ def read_boot(
     module = on_disk if kernel == system.kernel else read_module(machine, kernel)
     in_use = on_disk if on_disk and on_disk.version == driver.loaded_version else None
     replaced = bool(driver.loaded_version and on_disk and on_disk.version and not in_use)
+    is_known = system.next_boot_kernel and not (module and _may_start_one_without_a_module(machine))
     return BootEvidence(
-        has_module=module is not None if system.next_boot_kernel else None,
+        has_module=module is not None if is_known else None,
         module_version=module.version if module else None,
         kernel_modules=module.flavour if module else None,
         signature=signature(machine, module, in_use) if module and module.version and system.secure_boot else None,
@@ -36,6 +38,10 @@ def read_boot(
         ),
         reload_reason=_reload_reason(machine, driver, in_use),
     )
+
+
+def _may_start_one_without_a_module(machine: Machine) -> bool:
+    return default_is_hidden(machine) and not all(module_path(machine, name) for name in installed_kernels(machine))
 
 
 def _reload_reason(machine: Machine, driver: Driver, in_use: KernelModule | None) -> str | None:

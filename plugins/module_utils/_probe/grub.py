@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from .machine import Machine
 
 _MAX_DEPTH = 8
+_BY_SYSTEMD_BOOT = "/sys/firmware/efi/efivars/LoaderEntrySelected-4a67b082-0a4c-41cf-b6c7-440b29bb8c4f"
 _DEFAULT = re.compile(r"""^[ \t]*(?:export[ \t]+)?GRUB_DEFAULT=["']?([^"'#\n]*)""", re.MULTILINE)
 
 
@@ -35,6 +36,15 @@ def default_entry(machine: Machine) -> str:
             return entry
         node = found[0]
     return node.image or entry
+
+
+def default_is_hidden(machine: Machine) -> bool:
+    """Where this user may not read the saved entry, as on EL, or where systemd-boot chooses."""
+    return machine.exists(_BY_SYSTEMD_BOOT) or any(
+        (machine.exists(folder) and not machine.exists(f"{folder}/."))
+        or (bool(machine.glob(f"{folder}/grubenv")) and not machine.read_bytes(f"{folder}/grubenv", 1))
+        for folder in ("/boot/grub", "/boot/grub2")
+    )
 
 
 def _menu(config: str) -> _Entry:
