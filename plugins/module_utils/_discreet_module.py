@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NoReturn
 
 from ansible.module_utils.basic import AnsibleModule
@@ -21,16 +21,25 @@ def _redacted(value: Any) -> Any:
 class DiscreetModule(AnsibleModule):
     """no_log would not do: it blanks every occurrence of the value, so a password of 580 would garble the plan."""
 
+    def __init__(self, argument_spec: dict[str, Any], private: Collection[str] = (), **more: Any) -> None:
+        """The options in `private` are never shown, whatever they look like."""
+        self._private = private
+        super().__init__(argument_spec, **more)
+
+    def _hidden(self) -> list[str]:
+        return [
+            name for name, value in self.params.items() if value and (name in self._private or not may_be_logged(value))
+        ]
+
     def log(self, msg: str, log_args: Any = None) -> None:
-        is_plain = may_be_logged(list(self.params.values()))
-        super().log(msg if is_plain else "Invoked. The arguments may hold credentials, and are not logged")
+        super().log("Invoked. The arguments may hold credentials, and are not logged" if self._hidden() else msg)
 
     def warn(self, warning: str, **more: Any) -> None:
         super().warn(redact(warning, self.params), **more)
 
     def _discreet(self, result: dict[str, Any]) -> dict[str, Any]:
         """Ansible returns the parameters as `invocation`."""
-        self.params.update({name: MASK for name, value in self.params.items() if not may_be_logged(value)})
+        self.params.update(dict.fromkeys(self._hidden(), MASK))
         return dict(_redacted(result))
 
     def exit_json(self, **result: Any) -> NoReturn:  # type: ignore[misc]

@@ -106,8 +106,7 @@ import shlex
 import time
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
+from ..module_utils._discreet_module import DiscreetModule
 from ..module_utils._errors import Refusal
 from ..module_utils._plan.typed import read_list
 from ..module_utils._upgrade.kubernetes import KubernetesNode
@@ -131,13 +130,6 @@ OPTIONS = {
 }
 _LONGEST_REASON = 200
 _RETURN_SECONDS = 600  # for slurmd or kubelet to report in
-
-
-class QuietModule(AnsibleModule):
-    """The command may hold a token. no_log would blank its other words in every message too."""
-
-    def log(self, msg: str, log_args: Any = None) -> None:
-        super().log("Invoked; the arguments are not logged")
 
 
 def find_node(module: Any) -> Node:
@@ -165,7 +157,7 @@ def find_node(module: Any) -> Node:
 
 
 def main() -> None:
-    module = QuietModule(OPTIONS, supports_check_mode=True)
+    module = DiscreetModule(OPTIONS, private=["command"], supports_check_mode=True)
     state, changed = "known" if module.check_mode else module.params["state"], False
     # One line, and without the brackets and quotes that scontrol's own output uses.
     detail = " ".join(re.sub(r"[^\w.,:;()/+-]", " ", module.params["reason"]).split())

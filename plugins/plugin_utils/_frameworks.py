@@ -34,7 +34,7 @@ def read_frameworks(value: object) -> tuple[FrameworkWish, ...]:
             f"gpufleet_framework is not up to {MAX_ENTRIES} requirements of up to {MAX_TEXT} characters.",
             'Write it as "torch==2.8", or as a list of such.',
         )
-    if any(entry and has_secret(entry) for entry in entries):  # now, since its parts would be quoted back
+    if any(has_secret(str(entry)) for entry in entries):  # now, since its parts would be quoted back
         raise Refusal(
             "gpufleet_framework cannot be a URL, or hold one.", 'Write a name and its bounds, as in "torch==2.8".'
         )

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 import subprocess
 import time
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from .._errors import Refusal, tail
+from .._secrets import MASK
 from .words import some
 
 MARK = "gpufleet upgrade"
@@ -36,6 +38,8 @@ class Node(Protocol):
 class Tool:
     def __init__(self, command: Sequence[str]) -> None:
         self.command = list(command)
+        # A mistaken first word may be a whole command line, or a variable, with a token in it.
+        self._name = MASK if re.search(r"=|\s-", command[0]) else command[0]
 
     def attempt(self, *arguments: str, command: Sequence[str] = (), patience: float = 0) -> tuple[int, str, str]:
         """The time limit is ours, since kubectl with --request-timeout ignores the service account of its pod."""
@@ -54,7 +58,7 @@ class Tool:
             return 1, "", f"It gave no answer in {seconds:.0f} seconds."
         except OSError as error:
             raise Refusal(
-                f"{self.command[0]} does not run: {error.strerror}.",
+                f"{self._name} does not run: {error.strerror}.",
                 "Set gpufleet_upgrade_scheduler_host to a host that has it, or gpufleet_upgrade_scheduler_command.",
             ) from error
         return done.returncode, done.stdout, done.stderr
@@ -69,7 +73,7 @@ class Tool:
             if "not found" in output + errors:
                 break
         raise Refusal(
-            f"`{' '.join([self.command[0], *arguments[:3]])}` failed: {tail(output + errors, 4)}\n",
+            f"`{' '.join([self._name, *arguments[:3]])}` failed: {tail(output + errors, 4)}\n",
             "Check gpufleet_upgrade_node_name, and that this command works on gpufleet_upgrade_scheduler_host.",
         )
 

@@ -18,7 +18,7 @@ from tests.unit.prefix.conftest import serve, server  # noqa: F401 - fixtures
 
 
 @pytest.fixture
-def call(monkeypatch, capsys, tmp_path, server):  # noqa: F811
+def run_module(monkeypatch, capsys, tmp_path, server):  # noqa: F811
     """Returns the result, and as `told` all that was printed and logged."""
     logged, resolve, environment = [], socket.getaddrinfo, dict(os.environ)
 
@@ -34,13 +34,9 @@ def call(monkeypatch, capsys, tmp_path, server):  # noqa: F811
     monkeypatch.setattr(basic, "has_journal", False)
     monkeypatch.setattr(basic.AnsibleModule, "_log_to_syslog", lambda _, text: logged.append(text))
     monkeypatch.setattr(basic, "_ANSIBLE_PROFILE", "legacy", raising=False)
-    tool = tmp_path / "micromamba"
-    tool.write_text(f"#!{sys.executable} -IS\nimport sys\nsys.exit(str(sys.argv))\n")
-    tool.chmod(0o755)
 
-    def run(name, **options):
-        shared = {"mirror": server.url, "retries": 0, "cache_dir": f"{tmp_path}/cache", "conda_executable": str(tool)}
-        arguments = {"_ansible_check_mode": True, "_ansible_diff": True, **shared, **options}
+    def run(name, options):
+        arguments = {"_ansible_check_mode": True, "_ansible_diff": True, **options}
         monkeypatch.setattr(basic, "_ANSIBLE_ARGS", json.dumps({"ANSIBLE_MODULE_ARGS": arguments}).encode())
         warnings._global_warnings.clear()
         logged.clear()
@@ -54,3 +50,13 @@ def call(monkeypatch, capsys, tmp_path, server):  # noqa: F811
         return SimpleNamespace(result=json.loads(printed.out), told=f"{printed.out}{printed.err}{logged}")
 
     return run
+
+
+@pytest.fixture
+def call(run_module, tmp_path, server):  # noqa: F811
+    """For the modules that install. Their conda fails, and quotes its command line."""
+    tool = tmp_path / "micromamba"
+    tool.write_text(f"#!{sys.executable} -IS\nimport sys\nsys.exit(str(sys.argv))\n")
+    tool.chmod(0o755)
+    shared = {"mirror": server.url, "retries": 0, "cache_dir": f"{tmp_path}/cache", "conda_executable": str(tool)}
+    return lambda name, **options: run_module(name, {**shared, **options})

@@ -87,3 +87,13 @@ def test_a_traceback_is_redacted_too(call, monkeypatch):
 
 def test_plain_arguments_are_still_logged(call, tmp_path):
     assert "Invoked with " in call("cuda_toolkit", version="12.4", prefix=f"{tmp_path}/cuda", mirror="").told[-2000:]
+
+
+@pytest.mark.parametrize("more", [{}, {"state": "no state"}])
+@pytest.mark.parametrize("command", [[f"/nowhere/kubectl --token={WORD}"], f"KEY={WORD} /nowhere/kubectl"])
+def test_a_schedulers_command_is_not_shown(run_module, command, more):
+    answer = run_module(
+        "scheduler_node", {"scheduler": "kubernetes", "name": "a", "state": "known", "command": command, **more}
+    )
+    assert answer.result["failed"]
+    assert WORD not in answer.told
