@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 SOURCES = "/etc/apt/sources.list.d/gpufleet-{}.sources"
 NVIDIA_SOURCES = SOURCES.format("nvidia")
-CONTAINER_SOURCES = SOURCES.format("container")
 NON_FREE_SOURCES = "/etc/apt/sources.list.d/gpufleet-non-free.sources"
 # The path that cuda-keyring uses: apt stops altogether if someone adds the repository again under another key path.
 VENDOR_KEYRING = "/usr/share/keyrings/cuda-archive-keyring.gpg"

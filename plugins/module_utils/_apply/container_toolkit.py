@@ -20,12 +20,13 @@ from .._probe.machine import Machine, which
 from .._probe.package_files import CONTAINER
 from .._version import numbers, starts_with, upstream
 from . import container_engines as engines
-from .apt_files import CONTAINER_KEYRING, CONTAINER_SOURCES, host_sources
-from .cdi import CDI, GENERATED, ensure_cdi
+from .apt_files import CONTAINER_KEYRING
+from .cdi import ensure_cdi, remove_generated
+from .cdi_boot import CDI
 from .container_configs import Edit, component, containerd_edit, docker_edit, refuse_other_engines
 from .installer import Installer
-from .ledger import write_file
 from .repair import repair_packages
+from .repositories import drop_repository_files
 from .session import Session
 
 TOOLKIT = "container-toolkit"  # in the host's record
@@ -195,8 +196,8 @@ def remove_detached(installer: Installer) -> None:
     ours = bool(record.entry(TOOLKIT).roots)
     if not ours and PACKAGES[0] in installer.names:
         ledger.warnings.append("The container toolkit was not installed by gpufleet.nvidia, so it stays.")
-    if ours and GENERATED in gpu_specs(Machine()):
-        ledger.act(f"remove {GENERATED}", lambda: write_file(GENERATED, None))
+    if ours:
+        remove_generated(installer)
     ledger.drop_all(CDI)
     if TOOLKIT in record.in_use:
         installer.remove(TOOLKIT, *installer.plan_removal(TOOLKIT))
@@ -208,9 +209,5 @@ def remove_detached(installer: Installer) -> None:
 
 def _remove_repository(installer: Installer) -> None:
     files = installer.ledger.record.entry(SHARED).files
-    if any(CONTAINER_KEYRING in text for path, text in host_sources().items() if path != CONTAINER_SOURCES):
-        files.pop(CONTAINER_KEYRING, None)  # someone else's entry has come to use it
-    # The entry goes before its key.
-    for path in sorted(files, key=lambda path: not path.endswith((".sources", ".repo"))):
-        if path == CONTAINER_KEYRING or "gpufleet-container" in path:
-            installer.ledger.drop(SHARED, path)
+    paths = [path for path in files if path == CONTAINER_KEYRING or "gpufleet-container" in path]
+    drop_repository_files(installer.ledger, paths)

@@ -21,6 +21,7 @@ from .driver_packages import driver_packages, install_driver_packages, restore_d
 from .fabric import ensure_fabric_service, install_fabric
 from .installer import Installer
 from .module_signing import signing_files
+from .needrestart import exempt_daemons
 from .persistence import ensure_persistence
 from .repair import repair_driver_packages
 from .take_over import remove_runfile_driver
@@ -151,6 +152,7 @@ def _serve(installer: Installer, choice: DriverChoice, settings: DriverSettings,
     module_settings.ensure_fabric_modules(installer, choice, loaded)
     if ours:
         ensure_persistence(installer, choice, settings.persistence, start=loaded)
+    exempt_daemons(installer, choice, ours)
     ensure_fabric_service(installer, choice, start=loaded)
     if ours or settings.device_nodes is not None:
         ensure_device_nodes(installer, settings.device_nodes is not False, loaded)

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
 from .._catalog.packages import is_driver_package
 from .._errors import Refusal
+from .._plan.other_packages import is_nvidia_package
 from .._plan.record import DRIVER, SHARED
 from .._plan.transaction import Change, Request, Rules, check_transaction, unneeded
 from .._probe.machine import Machine
 from .._probe.model import Host, Package
 from .._probe.packages import read_packages
-from .apt_files import NVIDIA_SOURCES, VENDOR_KEYRING, host_sources
 from .ledger import Ledger, Setting
 from .manager import Manager, Stage
+from .repositories import drop_repository_files
+
+_DEPENDENCIES = "dependencies"  # in the record
 
 
 @dataclass(frozen=True)
@@ -146,6 +150,7 @@ class Installer:
             if request.moves_held and any(change.old for change in changes):
                 self.release(component)
             self._transact(request, changes)
+            self._note_dependencies(request, changes)
             self._mend_rpms(component, has_index=True)
         finally:
             self._forget_local_keys()
@@ -195,6 +200,7 @@ class Installer:
 
     def finish(self, component: str) -> None:
         self._mend_rpms(component)
+        self._finish_edits()
         pending = self.ledger.record.entry(component).pending
         for step in ("replaces", "going"):
             pending.pop(step, None)
@@ -215,9 +221,10 @@ class Installer:
                 "".join(f"{change.name} {change.new}\n" for change in ordered if change.new),
             )
         if changes or not all(package.configured for package in self.packages):
-            ledger.act(
-                summary or "configure the half-installed packages", lambda: self.manager.execute(request, changes)
-            )
+            with self._edits_kept(request, changes):
+                ledger.act(
+                    summary or "configure the half-installed packages", lambda: self.manager.execute(request, changes)
+                )
         if ledger.dry:
             changed = {change.name for change in changes}
             self._gone = (self._gone - changed) | {change.name for change in changes if change.new is None}
@@ -226,6 +233,18 @@ class Installer:
             self.packages = [*kept, *(Package(change.name, change.new) for change in changes if change.new)]
         else:
             self.packages = read_packages(Machine(), self.host.system) or ()
+
+    def _edits_kept(self, request: Request, changes: list[Change]) -> AbstractContextManager[None]:
+        from .kept_edits import edits_kept
+
+        touched = [change.name for change in changes if change.old or not change.new]
+        return edits_kept(self, touched, only_removes=not request.install)
+
+    def _finish_edits(self) -> None:
+        if self._interrupted:
+            from .kept_edits import finish_edits
+
+            finish_edits(self)
 
     def hold(self, component: str, names: set[str]) -> None:
         if not names:
@@ -261,7 +280,7 @@ class Installer:
             name: [row - self._gone for row in needs] for name, needs in installed if name not in self._gone
         }
         requirements["(the host)"] = [{name} for name in self._needed_unasked(component, requirements)]
-        going = unneeded({*entry.packages, *record.entry(SHARED).packages}, requirements)
+        going = unneeded({*entry.packages, *record.entry(SHARED).packages} - self._asked_for_since(), requirements)
         if stuck := sorted(set(entry.roots).intersection(requirements) - going):
             ours = record.packages
             users = sorted(
@@ -280,6 +299,21 @@ class Installer:
         together = replace(request, remove=tuple(sorted(going | (self._gone & dict(installed).keys()))))
         rules = Rules(f"Removing {component}", removable=frozenset(going))
         return request, self.simulate(together, rules) if going else []
+
+    def _note_dependencies(self, request: Request, changes: list[Change]) -> None:
+        """apt marks them as automatic, until someone asks for one by name."""
+        if self.ledger.dry or self.stage.system.family == "el":
+            return
+        notes = self.ledger.record.entry(SHARED).wanted
+        new = {row.name for row in changes if row.old is None and row.new and not is_nvidia_package(row.name, row.new)}
+        automatic = self.shell.run("apt-mark", "showauto", *new).stdout.split() if new else []
+        if noted := {*notes.pop(_DEPENDENCIES, "").split(), *automatic} - request.install.keys():
+            notes[_DEPENDENCIES] = " ".join(sorted(noted))
+
+    def _asked_for_since(self) -> set[str]:
+        """What came as a dependency of ours, and someone has installed by name since."""
+        noted = self.ledger.record.entry(SHARED).wanted.get(_DEPENDENCIES, "").split()
+        return set(self.shell.run("apt-mark", "showmanual", *noted).stdout.split()) if noted else set()
 
     def _needed_unasked(self, component: str, installed: Iterable[str]) -> list[str]:
         """What the host relies on although no package says so."""
@@ -302,6 +336,7 @@ class Installer:
         self.release(component)
         if changes:
             self._transact(request, changes)
+        self._finish_edits()
         ledger.drop_all(component)
         shared.packages = sorted({*shared.packages, *entry.packages} - set(request.remove))
         entry.packages, entry.roots, entry.wanted = [], [], {}
@@ -315,12 +350,8 @@ class Installer:
         if any(entry.packages for name, entry in record.in_use.items() if name != SHARED):
             return
         shared = record.entry(SHARED)
-        if any(VENDOR_KEYRING in text for path, text in host_sources().items() if path != NVIDIA_SOURCES):
-            shared.files.pop(VENDOR_KEYRING, None)  # someone else's entry has come to use it
-        # The entries go before their keys.
-        for path in [path for path in shared.files if path.endswith((".sources", ".repo"))]:
-            ledger.drop(SHARED, path)
-        ledger.drop_all(SHARED)
+        drop_repository_files(ledger, shared.files)
+        shared.wanted = {}
         if keys := shared.rpm_keys:
             ledger.act("remove the repository keys from rpm", lambda: self.manager.forget_keys(keys))
             shared.rpm_keys = []

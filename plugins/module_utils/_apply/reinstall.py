@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from .._probe.machine import Machine
 from .apt_clashes import check_files, read_contents
+from .kept_edits import edits_kept
 from .manager import require_room_to_unpack
 
 if TYPE_CHECKING:
@@ -49,4 +50,5 @@ def unpack_again(installer: Installer, paths: Mapping[str, str], with_settings: 
 
     if names:
         more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
-        installer.ledger.act(f"reinstall {', '.join(names[:_NAMED])}{more}", unpack)
+        with edits_kept(installer, names):
+            installer.ledger.act(f"reinstall {', '.join(names[:_NAMED])}{more}", unpack)

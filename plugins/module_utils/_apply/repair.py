@@ -13,13 +13,11 @@ from .._probe.package_files import CONTAINER, DRIVER, DamagedPackage, damaged_pa
 from . import services
 from .installer import Installer
 from .kernel_module import has_headers
-from .ledger import read_file, write_file
 
 if TYPE_CHECKING:
     from .session import Session
 
 _LIBRARIES = re.compile(r"^lib|-libs$")
-_FABRIC_SETTINGS = "/usr/share/nvidia/nvswitch/fabricmanager.cfg"  # sites edit it, and its package overwrites it
 
 
 def _damaged(installer: Installer, part: str) -> list[DamagedPackage]:
@@ -53,12 +51,8 @@ def repair_driver_packages(installer: Installer, source: str, kernels: Collectio
             f" {bare[0]}, which has no headers to build it again.",
             "Install that kernel's headers, then run again.",
         )
-    running, settings = services.active_units(installer, services.GPU_SERVICES), read_file(_FABRIC_SETTINGS)
-    try:
-        _reinstall(installer, damaged, source)
-    finally:
-        if settings and not installer.ledger.dry and read_file(_FABRIC_SETTINGS) != settings:
-            write_file(_FABRIC_SETTINGS, settings)
+    running = services.active_units(installer, services.GPU_SERVICES)
+    _reinstall(installer, damaged, source)
     if not installer.ledger.dry:
         services.start_gpu_services(installer, running)
 

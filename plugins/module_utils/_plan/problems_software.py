@@ -29,8 +29,8 @@ def software_problems(survey: Survey) -> Iterator[Problem]:
         yield Problem(
             "cdi_spec_stale",
             ERROR,
-            f"{spec} names driver libraries that are gone, so containers that ask for a GPU do not start.",
-            f"Run `nvidia-ctk cdi generate --output={spec}`, now and after every change of driver.",
+            f"{spec} names a file or device that is gone or has changed, so containers that ask for a GPU fail.",
+            f"Run provision, which keeps a copy of any edits, or `nvidia-ctk cdi generate --output={spec}`.",
         )
 
 

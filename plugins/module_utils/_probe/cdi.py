@@ -2,23 +2,104 @@
 
 from __future__ import annotations
 
+import os
 import re
+import stat
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 from .machine import Machine
 
-_DRIVER_FILE = re.compile(r"""hostPath"?:\s*["']?(/[^\s"',]*\.so\.[0-9]{3}\.[0-9.]+)""")
-_KIND = re.compile(r"""\bkind"?:\s*["']?nvidia\.com/gpu(?![\w.-])""")
+_DRIVER_FILE = re.compile(r"\.so\.[0-9]{3}\.[0-9.]+$")
+_KIND = re.compile(r"""\bkind"?\s*:\s*["']?([\w./-]+)""")
+# YAML and JSON alike, as hosts have no YAML parser: an entry begins at a dash or a brace.
+_ENTRY_START = re.compile(r"^[ \t]*- |[{}]", re.MULTILINE)
+_FIELD = re.compile(r"""(?:^|,)[ \t]*"?(hostPath|path|major|minor)"?[ \t]*:[ \t]*("[^"\n]*"|'[^'\n]*'|[^\n,]*)""", re.M)
+_COMMENT = re.compile(r"(?:^|[ \t])#[^\n\"]*$|^[ \t]*#.*", re.MULTILINE)
+_MIG_DEVICE = "/dev/nvidia-caps/nvidia-cap"
+_CAPABILITIES = "/proc/driver/nvidia/capabilities"
+
+
+@dataclass(frozen=True)
+class HostFile:
+    """A mount, a device file or a hook's program."""
+
+    path: str
+    numbers: tuple[int, int] | None = None  # a device's, where the specification has them
+
+
+def host_files(machine: Machine, spec: str) -> Iterator[HostFile]:
+    for entry in _ENTRY_START.split(_COMMENT.sub("", machine.read(spec))):
+        fields = {key: value.strip().strip("\"'") for key, value in _FIELD.findall(entry)}
+        path = (fields.get("hostPath") or fields.get("path", "")).replace("\\/", "/")
+        numbers = re.fullmatch(r"([1-9][0-9]{0,8}) ([0-9]{1,9})", f"{fields.get('major')} {fields.get('minor', 0)}")
+        if path.startswith("/") and "\0" not in path:
+            yield HostFile(path, (int(numbers[1]), int(numbers[2])) if numbers else None)
 
 
 def driver_files(machine: Machine, spec: str) -> list[str]:
-    return _DRIVER_FILE.findall(machine.read(spec))
+    return [file.path for file in host_files(machine, spec) if _DRIVER_FILE.search(file.path)]
 
 
 def is_stale(machine: Machine, spec: str) -> bool:
-    return not all(map(machine.exists, driver_files(machine, spec)))
+    """It names a file or a MIG instance that is gone, or a device by a number that it no longer has."""
+    if not is_for_gpus(machine, spec):  # a plugin's own may name what only that plugin sees
+        return not all(map(machine.exists, driver_files(machine, spec)))
+    files = set(host_files(machine, spec))
+    if not machine.exists("/proc/driver/nvidia/version") and not machine.exists("/dev/dxg"):
+        files = {
+            file for file in files if not file.path.startswith(("/dev/", "/run/", "/var/run/"))
+        }  # they come with it
+    named = _mig_devices(files)
+    if named and machine.exists(_CAPABILITIES) and not named <= _mig_instances(machine):
+        return True
+    return any(_has_changed(machine, file) for file in files)
+
+
+def lacks_mig_instances(machine: Machine, spec: str) -> bool:
+    return not _mig_instances(machine) <= _mig_devices(set(host_files(machine, spec)))
+
+
+def _mig_devices(files: set[HostFile]) -> set[str]:
+    """Less the first two, which are for configuring and monitoring MIG."""
+    return {file.path for file in files if file.path.startswith(_MIG_DEVICE)} - {f"{_MIG_DEVICE}1", f"{_MIG_DEVICE}2"}
+
+
+def _mig_instances(machine: Machine) -> set[str]:
+    """Their device files, which outlast them in /dev. A GPU instance with no compute instance is no device yet."""
+    compute = machine.glob(f"{_CAPABILITIES}/gpu*/mig/gi*/ci*/access")
+    texts = map(machine.read, {*compute, *(f"{path.rsplit('/', 2)[0]}/access" for path in compute)})
+    return {_MIG_DEVICE + minor for text in texts for minor in re.findall(r"DeviceFileMinor: *([0-9]+)", text)}
+
+
+def _has_changed(machine: Machine, file: HostFile) -> bool:
+    try:
+        found = os.stat(machine.root + file.path)
+    except (FileNotFoundError, NotADirectoryError):
+        return True
+    except (OSError, ValueError):  # as where this user may not look
+        return False
+    is_device = stat.S_ISCHR(found.st_mode) or stat.S_ISBLK(found.st_mode)
+    return is_device and file.numbers not in (None, (os.major(found.st_rdev), os.minor(found.st_rdev)))
+
+
+def is_for_gpus(machine: Machine, spec: str) -> bool:
+    """Of the kind that `nvidia-ctk cdi generate` makes. Kubernetes' plugins look after their own."""
+    return "nvidia.com/gpu" in _KIND.findall(machine.read(spec))
+
+
+def all_specs(machine: Machine) -> list[str]:
+    paths = [*machine.glob("/etc/cdi/*"), *machine.glob("/run/cdi/*")]
+    return [path for path in paths if path.endswith((".yaml", ".json"))]
 
 
 def gpu_specs(machine: Machine) -> list[str]:
-    """Those of the kind that `nvidia-ctk cdi generate` makes. Kubernetes' plugins look after their own."""
-    paths = [*machine.glob("/etc/cdi/*"), *machine.glob("/run/cdi/*")]
-    return [path for path in paths if path.endswith((".yaml", ".json")) and _KIND.search(machine.read(path))]
+    return [path for path in all_specs(machine) if is_for_gpus(machine, path)]
+
+
+def stale_specs(machine: Machine) -> tuple[str, ...]:
+    """For the same device, a specification under /run wins over one under /etc."""
+    ours = gpu_specs(machine)
+    overruled = "/etc/" if any(path.startswith("/run/") for path in ours) else None
+    named = [path for path in all_specs(machine) if path in ours or "nvidia" in os.path.basename(path)]
+    return tuple(path for path in named if not (overruled and path.startswith(overruled)) and is_stale(machine, path))

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 
 from .._catalog.glibc import glibc_limit
-from .cdi import is_stale
+from .cdi import stale_specs
 from .machine import Machine
 from .model import Package
 from .software_search import find_software
@@ -34,7 +34,7 @@ def read_software(
         login_nvcc=next(iter(found.nvcc_on_path), None),
         cuda_on_library_path=tuple(entry for entry in login.library_path if _holds_cuda(machine, entry.directory)),
         libcuda=found.loader.find("libcuda.so.1"),
-        stale_cdi_specs=_stale_cdi_specs(machine),
+        stale_cdi_specs=stale_specs(machine),
     )
     return toolkits, found.cudnn, evidence
 
@@ -69,10 +69,3 @@ def _is_patched(machine: Machine, toolkit: ToolkitFacts, packages: tuple[Package
 
 def _holds_cuda(machine: Machine, directory: str) -> bool:
     return any(machine.glob(f"{glob.escape(directory)}/{library}.*") for library in _IN_WHEELS)
-
-
-def _stale_cdi_specs(machine: Machine) -> tuple[str, ...]:
-    # For the same device, a generated spec under /run wins over one under /etc.
-    specs = machine.glob("/run/cdi/*nvidia*") or machine.glob("/etc/cdi/*nvidia*")
-    specs = [path for path in specs if path.endswith((".yaml", ".json"))]
-    return tuple(path for path in specs if is_stale(machine, path))

@@ -14,7 +14,7 @@ from typing import BinaryIO
 
 from .._errors import Refusal
 
-SAVED_FROM_RUN = "/var/lib/gpufleet/saved"  # /run is empty after a reboot
+SAVED = "/var/lib/gpufleet/saved"  # for copies that cannot lie beside their file
 _ACL = "system.posix_acl_access"
 _OF_THE_OLD_CONTENT = ("security.ima", "security.evm", "security.capability")
 _SEARCH = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -115,10 +115,10 @@ def remove(path: str) -> None:
             os.unlink(os.path.basename(real), dir_fd=folder)
 
 
-def copy_name(path: str, data: bytes | None = None) -> str:
+def copy_name(path: str, data: bytes | None = None, apart: bool = False) -> str:
     """Where `keep_copy` puts it. apt, dnf, modprobe, systemd and CDI all pass over a name with this ending."""
     data = _read(path) if data is None else data
-    base = SAVED_FROM_RUN + path if path.startswith("/run/") else path
+    base = SAVED + path if apart or path.startswith("/run/") else path  # /run is empty after a reboot
     names = (f"{base}.gpufleet{f'-{number}' if number > 1 else ''}.save" for number in itertools.count(1))
     return next(
         name
@@ -127,10 +127,13 @@ def copy_name(path: str, data: bytes | None = None) -> str:
     )
 
 
-def keep_copy(path: str, data: bytes | None = None, like: Attributes | None = None) -> str:
+def keep_copy(path: str, data: bytes | None = None, like: Attributes | None = None, apart: bool = False) -> str:
     """Saves the file, or `data` that it held, for the same readers. Overwrites no earlier copy. Returns the name."""
     data = _read(path) if data is None else data
-    name = copy_name(path, data)
+    name = copy_name(path, data, apart)
+    if name.startswith(f"{SAVED}/"):
+        os.makedirs(os.path.dirname(SAVED), exist_ok=True)
+        os.makedirs(SAVED, 0o700, exist_ok=True)  # the file's own directory may have been what protected it
     if not os.path.lexists(name):
         write(name, data, 0o600, like=like or (read_attributes(path) if os.path.exists(path) else None))
     return name

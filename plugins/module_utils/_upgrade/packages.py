@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from .._apply.apt import DPKG_JOURNAL, parse_simulation
 from .._apply.apt_clashes import OVERWRITE, check_files, read_contents
 from .._apply.installer import Installer
+from .._apply.kept_edits import edits_kept
 from .._apply.shell import Result
 from .._catalog.packages import companion_of
 from .._errors import Refusal
@@ -77,7 +78,8 @@ class Packages:
 
     def move(self, wanted: Mapping[str, str | None]) -> None:
         self._installer.manager.wait_for_locks()
-        self._move_rpms(wanted) if self._uses_rpm else self._move_debs(wanted)
+        with edits_kept(self._installer, wanted):
+            self._move_rpms(wanted) if self._uses_rpm else self._move_debs(wanted)
         arriving, going = differences(self._read(), wanted)
         if arriving or going:
             raise Refusal(

@@ -1,0 +1,16 @@
+"""The product's Shell, outside a module."""
+
+import os
+import subprocess
+from types import SimpleNamespace
+
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.shell import Shell
+
+
+def _run_command(command, data, environ_update, **_):
+    environment = {**os.environ, **environ_update}
+    done = subprocess.run(command, input=data, env=environment, capture_output=True, text=True, check=False)
+    return done.returncode, done.stdout, done.stderr
+
+
+SHELL = Shell(SimpleNamespace(run_command=_run_command), retries=0, lock_timeout=0)
