@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -114,6 +115,8 @@ class ActionModule(BundleAction):
 
     def _controller_file(self, src: str) -> str:
         """The collection's own playbooks lie elsewhere, so the current directory counts too."""
+        if re.search(r"://|:.*@", src):  # Ansible would log each place in which it looks for it
+            raise Refusal("src is a URL, and remote_src is false.", "Leave remote_src out: the host downloads it.")
         for path in (src, os.path.abspath(src)):
             with suppress(AnsibleError):
                 return str(self._find_needle("files", path))

@@ -95,7 +95,9 @@ stack:
   returned: with state present
   type: dict
 steps:
-  description: For C(driver), C(toolkit), C(cudnn) and C(container), the options of each call that has work to do.
+  description:
+    - For C(driver), C(toolkit), C(cudnn) and C(container), the options of each call that has work to do.
+    - A C(src) has no credentials here. P(gpufleet.nvidia.step_src#filter) gives all of it.
   returned: success
   type: dict
 problems:

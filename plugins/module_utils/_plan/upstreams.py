@@ -125,9 +125,9 @@ def is_nvidia_repository(url: str, system: OperatingSystem, architecture: str, n
 
 
 def can_be_split(url: str) -> bool:
-    """Whether urllib takes its host and its port."""
+    """Whether urllib takes its host and its port. It would decode a host in which the @ of a login is encoded."""
     try:
-        return urlsplit(url).port != 0
+        return urlsplit(url).port != 0 and "%40" not in urlsplit(url).netloc
     except ValueError:
         return False
 

@@ -46,6 +46,11 @@ def test_a_proxys_login_is_encoded_for_other_programs():
     assert proxy_environment("me:a#b@c%2F@proxy:3128", None)["https_proxy"] == "http://me:a%23b%40c%2F@proxy:3128"
 
 
+def test_an_encoded_login_is_not_taken_for_a_host():
+    with pytest.raises(Refusal, match="no usable URL"):
+        proxy_environment("me%3Asecret%40proxy%3A3128", None)
+
+
 def test_urls_that_are_shown_alike_lead_each_to_its_own_src(call, server, tmp_path):
     urls = [f"{server.url}/get?file={number}" for number in range(4)]
     server.files.update({url.removeprefix(server.url): b"#!/bin/sh\n" for url in urls})
