@@ -11,6 +11,7 @@ from typing import Any
 
 from ..module_utils._errors import Refusal
 from ..module_utils._plan.bundle_manifest import MANIFEST, MAX_MANIFEST_BYTES, REBUILD, inbox_name, read_manifest
+from ..module_utils._prefix.bundle import require_in_bundle
 from ._host_python import HostAction
 
 
@@ -99,6 +100,7 @@ def _checksums(directory: str, manifest: bytes, paths: set[str]) -> dict[str, st
         return checksums
     sections = read_manifest(manifest, f"{directory}/{MANIFEST}").values()
     for item in (item for section in sections for item in section.files if item.path in paths):
+        require_in_bundle(directory, item.path)
         path = f"{directory}/{item.path}"
         if not os.path.isfile(path) or os.path.getsize(path) != item.size:
             raise Refusal(f"The bundle's file {item.path} is missing or damaged.", REBUILD)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import dataclass
 
 from .._errors import Refusal
 from .._probe.machine import Machine
 from .._probe.toolkits import DEFAULT_LINK
+from .._probe.trust import exposure, exposures_below
 from .installer import Installer
 from .ledger import link, text_file, write_file
 
@@ -19,6 +21,10 @@ case ":$PATH:" in
   *:{DEFAULT_LINK}/bin:*) ;;
   *) export PATH="{DEFAULT_LINK}/bin:$PATH" ;;
 esac
+"""
+_NOT_FOR_ROOT = """\
+# Another user can change this toolkit, so it is not on root's PATH.
+[ "$(id -u)" = 0 ] ||
 """
 
 
@@ -45,6 +51,21 @@ def current_default() -> str:
 def require_movable(earlier: str, default: str) -> None:
     if default != earlier and os.path.isdir(DEFAULT_LINK) and not os.path.islink(DEFAULT_LINK):
         raise Refusal(f"{DEFAULT_LINK} is a directory, so {default} cannot be the default.", "Move it away first.")
+
+
+def loader_risk(default: str, adds_packages: bool) -> Refusal | None:
+    """NVIDIA's packages put the default's libraries into the loader's cache, from where root's programs take them."""
+    if not (found := exposure(f"{default}/lib64")):
+        return None
+    machine = Machine()
+    settings = map(machine.read, ["/etc/ld.so.conf", *machine.glob("/etc/ld.so.conf.d/*.conf")])
+    if not adds_packages and not any(re.search(rf"(?m)^\s*{DEFAULT_LINK}/", text) for text in settings):
+        return None
+    return Refusal(
+        f"With {default} as the default toolkit, root would load libraries from there through /etc/ld.so.conf.d,"
+        f" and {found}.",
+        "List a toolkit of root's first in cuda_toolkit_version. Users get the other from its env.sh or modulefile.",
+    )
 
 
 def _alternatives(installer: Installer, *arguments: str) -> None:
@@ -93,7 +114,8 @@ def ensure_default(installer: Installer, earlier: str, was: Link, default: str, 
             f"{DEFAULT_LINK} stays {default}, which has no nvcc for PATH."
             " To move it, give cuda_toolkit_version as a list."
         )
-    ledger.put(_ENVIRONMENT, _PROFILE, text_file(_PROFILE_TEXT))
+    is_exposed = any(exposures_below(f"{default}/bin"))
+    ledger.put(_ENVIRONMENT, _PROFILE, text_file(_NOT_FOR_ROOT * is_exposed + _PROFILE_TEXT))
 
 
 def restore_default(installer: Installer, path: str, text: str | None = None) -> None:

@@ -11,6 +11,7 @@ from .._plan.record import Entry, toolkit_component
 from .._prefix import tree
 from .._probe.machine import Machine
 from .._probe.prefix_records import CUDNN, DIRECTORY, TOOLKIT, is_ours, read_json, record_path
+from .._probe.trust import owner_of
 from .._stored import DAMAGE
 from .session import CUDNN_IN, INSTALLER, Session
 
@@ -42,7 +43,10 @@ def is_installed_here(session: Session, home: str, owner: str) -> bool:
         listed = [*session.recorded_toolkits, *session.recorded_cudnn]
         names = [home, *(name for name in listed if os.path.realpath(name) == home)]  # it was moved, and left a link
         return signature in map(session.site.signature, names)
-    if os.stat(record_path(home, owner)).st_uid != session.user or os.path.islink(home) or _FOUND in wanted:
+    writers = [session.user]
+    if is_listed and (user := owner_of(home)):  # as whom root has repaired it since
+        writers.append(user.uid)
+    if os.stat(record_path(home, owner)).st_uid not in writers or os.path.islink(home) or _FOUND in wanted:
         return False
     return is_listed or _is_unlisted_install(session, home, owner, stored)
 

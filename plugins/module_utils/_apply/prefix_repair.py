@@ -7,8 +7,10 @@ import os
 from .._errors import Refusal
 from .._prefix import tree
 from .._prefix.site import Site
+from .._prefix.tree_owner import real_home
 from .._probe.prefix_changes import REPLACED
 from .._probe.prefix_records import CUDNN, TOOLKIT, Record, record_path
+from .._probe.trust import exposure
 from .session import Session
 
 
@@ -19,7 +21,7 @@ def homes_with_records(session: Session, owner: str) -> list[str]:
         home
         for home in sorted({*recorded, *(toolkit.path for toolkit in session.host.toolkits)})
         if os.path.exists(path := record_path(home, owner))
-        and (home in recorded or os.stat(path).st_uid == os.geteuid())
+        and (home in recorded or (os.stat(path).st_uid == os.geteuid() and not exposure(path)))
     ]
 
 
@@ -34,7 +36,7 @@ def report_replaced(session: Session, home: str, owner: str) -> None:
 
 def repair_named(session: Session, prefix: str | None, owner: str) -> None:
     """For a module's state `repaired`."""
-    home = os.path.realpath(os.path.expanduser(prefix)) if prefix else None
+    home = real_home(os.path.abspath(os.path.expanduser(prefix))) if prefix else None
     if home is None or not os.path.exists(record_path(home, owner)):
         raise Refusal(
             f"{home} has no record of an install by this collection." if home else "A repair needs a directory.",

@@ -156,6 +156,7 @@ class Session:
         file = self._temporary.enter_context(tempfile.NamedTemporaryFile(prefix="gpufleet-", suffix=".pem"))  # noqa: SIM115
         file.write(trusted_certificates(path))
         file.flush()
+        os.fchmod(file.fileno(), 0o644)  # for work that is done as the owner of a tree
         return file.name
 
     @cached_property
@@ -268,11 +269,11 @@ class Session:
         self._driver_placement = wishes.get("driver_placement", ANYHOW)
         if "wsl2" in (self.host.system.platform, wish.platform):
             self.host = with_windows_gpus(Machine(timeout=60), self.host)
-        self.host = with_prefixes(self.host, wish.prefixes, self._restore)
+        self.host = with_prefixes(self.host, wish, self._restore)
         return wish
 
     def _restore(self, home: str) -> None:
-        if not self.ledger.dry and os.access(home, os.W_OK):
+        if not self.ledger.dry and (self.privileged or os.access(home, os.W_OK)):
             with tree.staging(self.site, home, 0):  # waits for another host, or restores what a kill left
                 pass
 

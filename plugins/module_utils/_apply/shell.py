@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from .._errors import Refusal, tail
-from .._probe.machine import which, whole_path
+from .._probe.machine import find_program, search_paths, which
+from .._system.accounts import require_trusted
 
 T = TypeVar("T")
 
@@ -49,12 +50,14 @@ class Shell:
     def run(self, program: str, *arguments: str, stdin: str | None = None, cwd: str | None = None) -> Result:
         path = which(program)
         if path is None:
+            if found := find_program(program):
+                require_trusted(found)
             return Result(127, "", f"{program}: command not found")
         status, stdout, stderr = self._module.run_command(
             [path, *arguments],
             data=stdin,
             cwd=cwd,
-            environ_update={**_ENVIRONMENT, "PATH": whole_path()},
+            environ_update={**_ENVIRONMENT, **search_paths()},
             expand_user_and_vars=False,
             umask=0o022,
         )

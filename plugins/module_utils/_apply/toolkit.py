@@ -19,6 +19,8 @@ from .._prefix import tree
 from .._prefix.environment import claim_modulefile, ensure_environment, linked_compiler, remove_environment
 from .._probe.machine import Machine
 from .._probe.prefix_records import CUDNN, ENVIRONMENT, TOOLKIT, Installed, is_ours, read_installed
+from .._probe.toolkits import DEFAULT_LINK
+from .._system.accounts import require_trusted
 from .._version import agree, numbers, series
 from . import default_toolkit
 from .cudnn import remove_cudnn_from
@@ -45,6 +47,7 @@ def ensure_toolkit(session: Session, choice: ToolkitChoice, make_default: bool) 
     default = home if make_default or not earlier else earlier
     if shared:
         default_toolkit.require_movable(earlier, default)
+        shared = _may_set_default(session, choice, earlier, default, make_default)
 
     if not choice.installed:
         _refuse_replacing_by_link(session, choice, choice.version)
@@ -77,12 +80,25 @@ def ensure_toolkit(session: Session, choice: ToolkitChoice, make_default: bool) 
     if shared:
         displaces = default != earlier and not is_our_toolkit(session, earlier)
         default_toolkit.ensure_default(session.installer, earlier, link, default, home, displaces)
-    if shared or (session.privileged and (component in ledger.record.in_use or (ours and choice.method == "conda"))):
+    if shared or (session.privileged and (component in ledger.record.in_use or ours)):
         entry = ledger.record.entry(component)
         if choice.method != "package" and ours:
             list_prefix(session, home, TOOLKIT, series(choice.version))
         entry.pending.pop("default", None)
         session.installer.finish(component)
+
+
+def _may_set_default(session: Session, choice: ToolkitChoice, earlier: str, default: str, is_asked: bool) -> bool:
+    """Refuses where root would come to load another user's libraries."""
+    adds_packages = choice.method == "package" and not choice.installed
+    planned = session.site.claimed  # a dry run has not moved the link for an earlier toolkit
+    in_force = default if is_asked else planned.get(DEFAULT_LINK, default)
+    if (default != earlier or adds_packages) and (risk := default_toolkit.loader_risk(in_force, adds_packages)):
+        if is_asked or adds_packages:
+            raise risk
+        return False
+    planned[DEFAULT_LINK] = in_force
+    return True
 
 
 def _refuse_replacing_by_link(session: Session, choice: ToolkitChoice, version: str) -> None:
@@ -106,6 +122,7 @@ def _ensure_packages(session: Session, choice: ToolkitChoice, components: Sequen
         theirs or not session.privileged or is_satisfied(session.installer, choice.version, components, exact)
     ):
         return
+    require_trusted(choice.path)
     installer = session.installer_for(placement)
     if installer is None:
         return

@@ -17,6 +17,7 @@ from .._plan.upstreams import Location
 from .._prefix.confirm import confirm
 from .._prefix.disk import make_directories, require_room
 from .._prefix.download import fetch, file_digest, file_name, read_whole
+from .._prefix.private_files import roots_folder
 from .._prefix.site import Download, Site
 from .._secrets import public_url
 
@@ -47,11 +48,13 @@ class Offered:
 class Shelf:
     """Files wait in `outbox` under their checksums. With `looks_only` no package or archive is fetched."""
 
+    manifest = None
+
     def __init__(
         self, site: Site, system: str, have: Mapping[str, int], listed: Mapping[str, str], looks_only: bool
     ) -> None:
         self.system = system
-        self.outbox = f"{site.cache}/bundle-for-{system}"
+        self.outbox = roots_folder(site.cache, f"bundle-for-{system}")
         self.items: dict[str, Item] = {}
         self.fetched_bytes = 0
         self._site = replace(site, supply=None)

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from urllib.parse import quote
+from urllib.parse import quote, unquote, urlsplit
 
 from .._errors import Refusal
 from .._plan.bundle_manifest import MANIFEST, MAX_MANIFEST_BYTES, REBUILD, Item, Section, inbox_name, read_manifest
@@ -19,8 +19,9 @@ from .._plan.typed import UNSET
 from .._plan.upstreams import Location, read_location
 from .._secrets import has_secret, masked
 from . import cache
-from .disk import explained, require_room
+from .disk import explained, is_inside, require_room
 from .download import PARALLEL, fetch, is_cached, read_whole
+from .private_files import roots_folder
 from .site import Download, Site
 from .transfer import NotFound, request, retry, shown
 
@@ -34,6 +35,7 @@ class Address:
     shown: str
     location: Location
     pushed: Download | None = None  # the manifest, where the controller sends files into `location`
+    digest: str | None = None  # of the manifest, where the controller reads the same folder
 
 
 def _folder(path: str) -> Location:
@@ -45,7 +47,7 @@ def read_address(value: object) -> Address | None:
     if isinstance(value, Mapping) and set(value) == {"path", "inbox", "manifest"}:
         path, inbox, digest = str(value["path"]), _folder(str(value["inbox"])), str(value["manifest"])
         if _digest(f"{path}/{MANIFEST}") == digest:  # a shared file system
-            return Address(path, _folder(path))
+            return Address(path, _folder(path), digest=digest)
         return Address(path, inbox, Download(inbox.below(inbox_name(MANIFEST, digest)), digest))
     text = str(value or "").strip().rstrip("/").removesuffix(f"/{MANIFEST}")
     if text.lower() in UNSET:
@@ -59,6 +61,11 @@ def read_address(value: object) -> Address | None:
             f"Name the directory that holds {MANIFEST}. In a URL, percent-encode spaces and signs, in a password too.",
         )
     return Address(masked(text if text.startswith("/") else location.url), location)
+
+
+def require_in_bundle(directory: str, name: str) -> None:
+    if not is_inside(os.path.realpath(f"{directory}/{name}"), os.path.realpath(directory)):
+        raise Refusal(f"The bundle's file {name} leads out of the bundle through a link.", REBUILD)
 
 
 def _digest(path: str) -> str | None:
@@ -84,12 +91,16 @@ class Bundle:
     @cached_property
     def _site(self) -> Site:
         # By host, since files are thrown away after use and the cache may be shared.
-        store = f"{self._given.cache}/bundle/{os.uname().nodename}"
+        store = roots_folder(self._given.cache, f"bundle/{os.uname().nodename}")
         if self.looks_only:
             store = tempfile.mkdtemp(prefix="gpufleet-", dir="/var/tmp")
             os.chmod(store, 0o755)
         retries = 0 if self.address.location.url.startswith("file:") else self._given.retries
         return replace(self._given, cache=store, retries=retries, supply=None)
+
+    @property
+    def manifest(self) -> Location | None:
+        return None if self.address.pushed or self.address.digest else self.address.location.below(MANIFEST)
 
     def close(self) -> None:
         if self.looks_only and "_site" in self.__dict__:
@@ -114,7 +125,7 @@ class Bundle:
         pushed = self.address.pushed
         try:
             location = _folder(fetch(self._site, [pushed])[0]) if pushed else self.address.location.below(MANIFEST)
-            return read_whole(self._site, location, MAX_MANIFEST_BYTES)
+            data = read_whole(self._site, location, MAX_MANIFEST_BYTES)
         except NotFound as failure:
             if pushed:
                 self.wanted.add(MANIFEST)
@@ -123,12 +134,17 @@ class Bundle:
                 f"There is no bundle at {self.address.shown}. {failure.cause}",
                 f"Set gpufleet_bundle to the directory with {MANIFEST}: on this host, on the controller, or as a URL.",
             ) from None
+        if self.address.digest not in (None, hashlib.sha256(data).hexdigest()):
+            raise Refusal(f"{self.address.shown}/{MANIFEST} has changed during this run.", "Run again.")
+        return data
 
     def _not_pushed(self) -> NotPushed:
         return NotPushed("The controller has not sent the bundle's files.", "Run this task without async.")
 
     def _download(self, item: Item) -> Download:
         name = inbox_name(item.path, item.sha256) if self.address.pushed else item.path
+        if self.address.location.url.startswith("file:"):
+            require_in_bundle(unquote(urlsplit(self.address.location.url).path), name)
         return Download(self.address.location.below(quote(name)), item.sha256, item.size, not self.address.pushed)
 
     def _damaged(self, item: Item, cause: str) -> Refusal:

@@ -36,8 +36,9 @@ from .conda_state import (
     require_place,
     write_record,
 )
-from .conda_tool import call, environment_path, find_tool
+from .conda_tool import call, environment_path, tool_for
 from .site import Site
+from .tree_owner import working_in
 
 _FILES = {TOOLKIT: "bin/nvcc", CUDNN: "include/cudnn.h"}
 
@@ -74,25 +75,26 @@ def ensure_conda(
             "A bundle holds no conda packages.",
             "Give gpufleet_conda_channel the path or URL of a channel at your site, or use another method.",
         )
-    tool = find_tool(executable)
-    require_place(home)
-    if site.dry:
-        _foretell(site, tool, home, job, channel)
-        tree.foresee_set_aside(site, home, owner)
-        site.changes.append(f"install {TITLES[owner]} {version} in the conda environment {home}")
-        return
-    discard = False
-    try:
-        with tree.staging(site, home, 0) as scratch, opened(channel, scratch) as source:
-            if job := _job(site, home, owner, version, cuda_major, components, locked=True):
-                try:
-                    _install(site, tool, home, owner, job, source, scratch)
-                except Refusal:
-                    discard = _give_up(home, owner)
-                    raise
-    finally:
-        if discard:
-            delete_environment(home)
+    tool = tool_for(home, executable)
+    with working_in(site, home):
+        require_place(home)
+        if site.dry:
+            _foretell(site, tool, home, job, channel)
+            tree.foresee_set_aside(site, home, owner)
+            site.changes.append(f"install {TITLES[owner]} {version} in the conda environment {home}")
+            return
+        discard = False
+        try:
+            with tree.staging(site, home, 0) as scratch, opened(channel, scratch) as source:
+                if job := _job(site, home, owner, version, cuda_major, components, locked=True):
+                    try:
+                        _install(site, tool, home, owner, job, source, scratch)
+                    except Refusal:
+                        discard = _give_up(home, owner)
+                        raise
+        finally:
+            if discard:
+                delete_environment(home)
 
 
 def _cuda_of(packages: Mapping[str, Package]) -> Package | None:

@@ -22,9 +22,10 @@ from .conda_state import (
     require_place,
     write_record,
 )
-from .conda_tool import call, environment_path, find_tool
+from .conda_tool import call, environment_path, tool_for
 from .site import Site
 from .tree import staging
+from .tree_owner import working_in
 
 _TRASH = (".c~", ".conda_trash", ".mamba_trash")  # what the tools rename and then fail to delete
 
@@ -33,7 +34,12 @@ def remove_conda(site: Site, *, owner: str, environment: str, executable: str | 
     home = environment_path(environment, executable)
     if read_record(home, owner) is None:
         return False
-    tool = find_tool(executable)
+    tool = tool_for(home, executable)
+    with working_in(site, home):
+        return _remove(site, tool, home, owner)
+
+
+def _remove(site: Site, tool: str, home: str, owner: str) -> bool:
     require_place(home)
     change = f"remove {TITLES[owner]} from the conda environment {home}"
     if site.dry:

@@ -16,6 +16,7 @@ from .._probe.machine import Machine
 from .._probe.prefix_records import CUDNN, DIRECTORY, FORMAT, TOOLKIT, Installed, as_installed, record_path
 from .._stored import DAMAGE, checked
 from .conda_tool import may_write
+from .tree_owner import left_by_root
 
 TITLES = {TOOLKIT: "CUDA Toolkit", CUDNN: "cuDNN"}
 # Never `cuda`, which brings a driver's packages on some channels.
@@ -60,7 +61,7 @@ def other(owner: str) -> str:
 
 
 def require_place(home: str) -> None:
-    if not may_write(home):
+    if not (may_write(home) or left_by_root(home)):
         raise Refusal(f"This user may not write to {home}.", "Run as its owner, or choose another environment.")
     names = set(os.listdir(home)) if os.path.isdir(home) else set()
     if names - {DIRECTORY} and "conda-meta" not in names:

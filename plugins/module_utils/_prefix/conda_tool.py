@@ -9,13 +9,29 @@ import re
 import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
+from functools import cache
+from itertools import chain
 from typing import Any
 
 from .._errors import Refusal, tail
-from .._probe.machine import Machine
+from .._probe.machine import Machine, search_paths
+from .._probe.trust import exposures, exposures_below
 from .._secrets import redact
 from .._stored import DAMAGE
+from .._system.accounts import as_root, child_environment, works_as_another
+from .private_files import private_folder, stranger
+from .tree_owner import worker_in
 
+_CODE = ("bin", "lib", "etc", ".condarc")
+_SITE_VARIABLES = (
+    "*_proxy",
+    "*_PROXY",
+    "*_CA_BUNDLE",
+    "SSL_CERT_*",
+    "CONDA_OVERRIDE_*",
+    "CONDA_PKGS_DIRS",
+    "MAMBA_ROOT_PREFIX",
+)
 _PROGRAMS = ("mamba", "conda", "micromamba")  # the first two share their environments
 
 
@@ -28,6 +44,21 @@ def find_tool(executable: str | None) -> str:
             "Give the full path of one: the PATH of a task lacks what `conda init` adds to a shell.",
         )
     return os.path.abspath(found)
+
+
+def tool_for(home: str, executable: str | None) -> str:
+    """It runs as the owner of the environment. Where that is root, no other user may have a hand in either."""
+    tool = find_tool(executable)
+    if os.geteuid() == 0 and worker_in(home) is None:
+        base = os.path.dirname(os.path.dirname(os.path.realpath(tool)))
+        code = [f"{base}/{name}" for name in _CODE if os.path.isdir(f"{base}/conda-meta")]
+        folders = (found for found in exposures_below(home) if os.path.isdir(found.part))
+        if other := stranger(chain(exposures(tool), *map(exposures_below, code), folders)):
+            raise Refusal(
+                f"Root does not run {tool} for {home}, because {other}.",
+                "Name a conda and an environment that are root's alone, or an environment that this user owns.",
+            )
+    return tool
 
 
 def environment_path(environment: str, executable: str | None) -> str:
@@ -77,7 +108,8 @@ def call(tool: str, arguments: Sequence[str], variables: Mapping[str, str], fix:
     try:
         done = subprocess.run(
             [tool, arguments[0], "--yes", *quiet, "--json", *arguments[1:]],
-            env={**os.environ, **variables},
+            env={**_environment(), **variables},
+            cwd="/",
             stdin=subprocess.DEVNULL,
             capture_output=True,
             encoding="utf-8",
@@ -97,6 +129,21 @@ def call(tool: str, arguments: Sequence[str], variables: Mapping[str, str], fix:
         command = " ".join([os.path.basename(tool), *(word for word in arguments if not word.startswith("-"))][:8])
         raise Refusal(f"`{command}` failed with status {done.returncode}:\n{log}\n", fix)
     return answer
+
+
+def _environment() -> dict[str, str]:
+    variables = {**child_environment(*_SITE_VARIABLES), **search_paths()}
+    if works_as_another() and not may_write(variables["HOME"]):  # an account for software often has no home
+        variables["HOME"] = _home_for(os.geteuid())
+    return variables
+
+
+@cache
+def _home_for(uid: int) -> str:
+    with as_root():
+        folder = private_folder()
+        os.chown(folder, uid, -1)
+    return folder
 
 
 def _complaint(answer: Any) -> str:

@@ -11,15 +11,17 @@ from dataclasses import replace as changed
 from .._errors import Refusal
 from .._plan.placement import Seen
 from .._probe.prefix_changes import REPLACED, is_library
-from .._probe.prefix_records import CUDNN, DIRECTORY, TOOLKIT, Installed, Record
+from .._probe.prefix_records import CUDNN, TOOLKIT, Installed, Record
 from .._version import agree, numbers
 from . import tree
 from .cudnn_files import COMPONENTS, Contents, complete_names, component_of
 from .cudnn_manifest import find_archive
-from .disk import explained, is_inside, require_room
+from .disk import explained, is_inside
 from .download import as_download, fetch, file_name, foretell, obtain, read_checksum
-from .site import Check, Download, Site, Source
+from .private_files import readable, require_manifests
+from .site import Check, Site, Source
 from .sources import as_source, is_unchanged, look_at
+from .tree_owner import require_room_in
 
 # Bytes unpacked for each byte of a compressed tar, which does not tell its size: an estimate.
 _GROWTH, _GROWTH_WITH_STATIC = 1.5, 3.0
@@ -92,28 +94,29 @@ def ensure_cudnn_archive(
         state = _look(site, wish)
         if state.done:
             return
-        require_room(f"{cuda_home}/{DIRECTORY}", 0)
+        require_room_in(cuda_home, 0)
         expected = wish
         if not src:
             # A repair puts back the release that was there, though the series may have a newer one by now.
             kept = state.installed if state.installed and wish.is_met_by(state.installed) else wish
+            require_manifests(site, cuda_home)
             archive = find_archive(site, kept.version, cuda_major or kept.cuda_major)
             download, label = archive.download, file_name(archive.download.location)
             if checksum and read_checksum(checksum) != download.sha256:
                 raise Refusal(f"The manifest gives {label} the checksum {download.sha256}.", "Leave checksum out.")
             expected = changed(wish, version=archive.version, cuda_major=archive.cuda_major)
             check(archive.version, archive.cuda_major)
-            require_room(cuda_home, _estimate(wish, download.size or 0))
+            require_room_in(cuda_home, _estimate(wish, download.size or 0))
 
         contents = Contents(label, site.architecture, wish.components)
         if site.dry and (download or src_is_coming):
             contents.require_platform_in_name()
             foretell(site, [download] if download else [])
         else:
-            path = _get(site, download, src or "", checksum)
+            path = fetch(site, [download])[0] if download else obtain(site, src or "", checksum, cuda_home)
             contents.preview(path)
             needed = _estimate(wish, os.path.getsize(path)) if contents.size is None else contents.size
-            require_room(cuda_home, needed)
+            require_room_in(cuda_home, needed)
             if not site.dry:
                 _install(site, wish, expected, contents, path, needed, check, as_source(src, seen))
                 return
@@ -132,10 +135,6 @@ def check_source(
     _identify(wish, contents, lambda *__: None)
 
 
-def _get(site: Site, download: Download | None, src: str, checksum: str | None) -> str:
-    return fetch(site, [download])[0] if download else obtain(site, src, checksum)
-
-
 def _estimate(wish: _Wish, compressed: int) -> int:
     return int(compressed * (_GROWTH_WITH_STATIC if "static" in wish.components else _GROWTH))
 
@@ -147,7 +146,7 @@ def _install(
         state = _look(site, wish, locked=True)
         if state.done:  # by another host, while we waited
             return
-        contents.stage(path, staged)
+        contents.stage(readable(path), staged)
         installed = _identify(expected, contents, check)
         told_version, told_major = contents.release()
         if not told_version:

@@ -8,16 +8,21 @@ import os
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
+from urllib.parse import quote
 
 from .._errors import Refusal
 from .._plan.upstreams import Location, read_src_url
+from .._probe.trust import Exposure, exposures, exposures_below, is_among, owner_of
 from .._secrets import shown_name
+from .._system.accounts import as_account, as_root, require_trusted
 from . import cache
 from .confirm import confirm
 from .disk import Lock, explained, require_room, size_text
+from .private_files import private_copy, private_folder, require_source, stranger
 from .site import Download, Site
 from .transfer import NotFound, request, retry, shown
 from .unpack import is_web_page
@@ -29,12 +34,45 @@ MAX_MANIFEST_BYTES = 4 * 10**6
 
 def fetch(site: Site, downloads: Sequence[Download]) -> list[str]:
     """The path of each in the cache, in the same order."""
-    if site.supply and not _are_local(downloads):
-        return site.supply.fetch(downloads)
-    with explained(f"download to {site.cache}"):
-        _require_room(site, downloads)
-        with ThreadPoolExecutor(PARALLEL) as pool:
-            return list(pool.map(partial(_fetch_patiently, site), downloads))
+    reader = os.geteuid()
+    with as_root():
+        if site.supply and not _are_local(downloads):
+            return site.supply.fetch(downloads)
+        with explained(f"download to {site.cache}"):
+            shared = [download for download in downloads if _others_in(site, download)]
+            own = [download for download in downloads if download not in shared]
+            _require_room(site, own)
+            paths = {**_fetch_all(site, own), **(_fetch_among_others(site, shared, reader) if shared else {})}
+    return [paths[download] for download in downloads]
+
+
+def _fetch_all(site: Site, downloads: Sequence[Download]) -> dict[Download, str]:
+    with ThreadPoolExecutor(PARALLEL) as pool:
+        return dict(zip(downloads, pool.map(partial(_fetch_patiently, site), downloads)))
+
+
+def _others_in(site: Site, download: Download) -> list[Exposure]:
+    return list(exposures_below(_folder(site, download))) if os.geteuid() == 0 else []
+
+
+def _fetch_among_others(site: Site, downloads: Sequence[Download], reader: int) -> dict[Download, str]:
+    """Only its owner writes to a cache that is not root's alone, and root reads a copy that nobody can swap."""
+    kept: dict[Download, str] = {}
+    if owner := owner_of(site.cache):
+        theirs = [one for one in downloads if all(is_among(found, [owner.uid]) for found in _others_in(site, one))]
+        with as_account(owner), suppress(OSError):
+            kept = _fetch_all(site, [one for one in theirs if not one.location.url.startswith("file:")])
+    if passed_over := [one for one in downloads if one not in kept and not _are_local([one])]:
+        found = next(iter(_others_in(site, passed_over[0])), "another user could change it")
+        site.warnings.append(f"The download is not kept, because {found}. Give a gpufleet_cache_dir of root's alone.")
+    paths = kept if owner and owner.uid == reader else {}
+    copies = {
+        one: replace(one, location=Location(f"file://{quote(kept[one])}")) if one in kept else one
+        for one in downloads
+        if one not in paths
+    }
+    private = _fetch_all(replace(site, cache=private_folder()), list(copies.values()))
+    return {**paths, **{one: private[copy] for one, copy in copies.items()}}
 
 
 def foretell(site: Site, downloads: Sequence[Download]) -> None:
@@ -82,23 +120,28 @@ def fetch_json(site: Site, location: Location) -> Any | None:
         ) from None
 
 
-def obtain(site: Site, src: str, checksum: str | None) -> str:
+def obtain(site: Site, src: str, checksum: str | None, home: str = "") -> str:
+    """`home` is the prefix that it is for, if any. A dry run starts nothing from a src for a prefix."""
     if download := as_download(src, checksum):
         return fetch(site, [download])[0]
     if not os.path.isfile(src) and not os.path.isdir(src):
         raise Refusal(f"{src} is not on this host, or this user cannot see it.", "Copy it there, or correct src.")
-    if checksum:
-        require_checksum(src, checksum)
-    return src
+    if not checksum:
+        require_source(src, home)
+        return src
+    may_be_swapped = os.path.isfile(src) and not (site.dry and home) and stranger(exposures(src), home)
+    path = private_copy(src) if may_be_swapped else src
+    require_checksum(path, checksum, src)
+    return path
 
 
-def require_checksum(path: str, checksum: str) -> None:
+def require_checksum(path: str, checksum: str, name: str = "") -> None:
     if os.path.isdir(path):
         raise Refusal(f"{path} is a folder, which has no checksum.", "Leave checksum out.")
     with explained(f"read {path}"):
         wanted, found = read_checksum(checksum), file_digest(path)
         if found != wanted:
-            raise _mismatch(path, path, found, wanted)
+            raise _mismatch(name or path, path, found, wanted)
 
 
 def as_download(src: str, checksum: str | None) -> Download | None:
@@ -153,7 +196,11 @@ def _size(path: str) -> int:
 
 
 def _require_room(site: Site, downloads: Sequence[Download]) -> None:
-    sizes = {_folder(site, download): download.size or 0 for download in downloads if not _cached(site, download)}
+    sizes = {
+        _folder(site, download): download.size or 0
+        for download in downloads
+        if not (_cached(site, download) or _others_in(site, download))
+    }
     if sizes:
         require_room(
             site.cache, sum(max(size - _size(f"{folder}/{cache.PARTIAL}"), 0) for folder, size in sizes.items())
@@ -187,6 +234,7 @@ def _fetch_one(site: Site, download: Download) -> str:
     if path := _intact(site, download):
         return path
     with Lock(f"{folder}/.lock", site.lock_timeout):
+        require_trusted(folder)  # in a sticky folder, someone may have made it since we looked
         if path := _intact(site, download):
             return path
         inherited = _size(unfinished) > 0
@@ -204,8 +252,14 @@ def _fetch_one(site: Site, download: Download) -> str:
                 f"{path} was damaged or replaced, and is kept as {kept}. Delete it if you do not need it."
             )
         cache.note(path, wanted, lies_at=unfinished)
+        os.chmod(unfinished, 0o644)
         os.rename(unfinished, path)
         return path
+
+
+def _open_unchecked(path: str, flags: int) -> int:
+    """Closed to others until its checksum is right: a link in a mirror could lead to any file that we may read."""
+    return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600)
 
 
 def _resume(site: Site, download: Download, path: str) -> str:
@@ -219,7 +273,7 @@ def _resume(site: Site, download: Download, path: str) -> str:
             have, digest = 0, hashlib.sha256()
         if download.size is None and response.length:
             require_room(site.cache, response.length)
-        with open(path, "ab" if have else "wb") as file:
+        with open(path, "ab" if have else "wb", opener=_open_unchecked) as file:
             for chunk in response.chunks():
                 file.write(chunk)
                 digest.update(chunk)

@@ -14,9 +14,10 @@ from .._errors import Refusal
 from .._probe.machine import Machine
 from .._probe.prefix_records import ENVIRONMENT, Installed, read_installed
 from . import tree
-from .disk import require_room
+from .disk import explained, remove_empty, require_room
 from .ownership import holdings, locate
 from .site import Site
+from .tree_owner import working_among_modulefiles
 
 _HEADER = "# Managed by gpufleet.nvidia.\n"
 # nvcc puts this directory first on its own PATH. In bin, the links would be everyone's gcc.
@@ -66,7 +67,8 @@ def claim_modulefile(site: Site, modulefiles: str, version: str, home: str) -> N
             "List one of the two in another directory, or remove the other toolkit first.",
         )
     if not os.path.lexists(listed):
-        require_room(os.path.dirname(listed), 0)
+        with working_among_modulefiles(replace(site, dry=True), os.path.dirname(listed)):
+            require_room(os.path.dirname(listed), 0)
 
 
 def ensure_environment(
@@ -98,9 +100,10 @@ def ensure_environment(
     if listed and not os.path.lexists(listed):
         site.changes.append(f"link {listed}")
         if not site.dry:
-            os.makedirs(os.path.dirname(listed), exist_ok=True)
-            with contextlib.suppress(FileExistsError):  # another host that shares the directory was quicker
-                os.symlink(f"{home}/modulefile", listed)
+            with explained(f"link {listed}"), working_among_modulefiles(site, os.path.dirname(listed)):
+                os.makedirs(os.path.dirname(listed), exist_ok=True)
+                with contextlib.suppress(FileExistsError):  # another host that shares the directory was quicker
+                    os.symlink(f"{home}/modulefile", listed)
 
 
 def _theirs(home: str, names: Sequence[str], as_wanted: set[str]) -> set[str]:
@@ -132,9 +135,11 @@ def _unlist(site: Site, home: str, installed: Installed) -> None:
     if installed.source and Machine().link(installed.source) == f"{home}/modulefile":
         site.changes.append(f"remove {installed.source}")
         if not site.dry:
-            os.unlink(installed.source)
-            with contextlib.suppress(OSError):
-                os.rmdir(os.path.dirname(installed.source))
+            folder = os.path.dirname(installed.source)
+            with explained(f"remove {installed.source}"), working_among_modulefiles(site, folder):
+                os.unlink(installed.source)
+                if os.path.basename(folder) == "cuda":
+                    remove_empty(folder)
 
 
 def remove_environment(site: Site, home: str) -> None:

@@ -20,6 +20,7 @@ from .._stored import DAMAGE
 from . import set_aside
 from .disk import make_directories, remove_empty
 from .file_list import damaged, read_stored, store, write_record
+from .tree_owner import require_steady
 
 WORK = f"{DIRECTORY}/work"
 _SPENT = f"{DIRECTORY}/spent"
@@ -102,6 +103,7 @@ def settle(home: str) -> bool:
         record = None if uncommitted is None else as_record(uncommitted)
     except DAMAGE:
         raise damaged(path) from None
+    require_steady(home, [*leaving, *arriving, *directories, *stale, *kept.values()])
     if record:
         _undo(home, leaving, arriving, directories, record)
         os.unlink(path)
@@ -130,7 +132,8 @@ def discard_work(home: str) -> None:
 
 def prune(home: str, directories: list[str]) -> None:
     for name in sorted(directories, reverse=True):
-        remove_empty(f"{home}/{name}")
+        if os.path.realpath(f"{home}/{name}") == f"{home}/{name}":
+            remove_empty(f"{home}/{name}")
 
 
 def _undo(home: str, leaving: list[str], arriving: list[str], directories: list[str], record: Record) -> None:

@@ -16,14 +16,16 @@ from .._plan.upstreams import Location
 from .._probe.machine import Machine
 from .._probe.prefix_records import TOOLKIT, Installed, Record, is_ours
 from .._version import agree, major, series
-from .disk import explained, require_room
+from .disk import explained
 from .download import as_download, fetch, foretell, obtain, read_checksum
+from .private_files import readable
 from .runfile_payload import assemble, extract, is_vague, peek_version, read_version, require_runfile
 from .site import Check, Download, Site
 from .sources import as_source, is_unchanged, look_at
 from .toolkit_home import Work, foresee, refuse_foreign, refuse_other_major, settle, work_left
 from .toolkit_layout import finish
 from .tree import staging, switch
+from .tree_owner import require_room_in
 
 _GROWTH = 3  # an estimate; the payload of 10.0 is unpacked twice
 
@@ -57,7 +59,7 @@ def ensure_toolkit_runfile(
     work = work_left(site, home, version, components, is_from_src)
     while work is not None:
         refuse_foreign(home, locked=False)
-        require_room(home, 0)  # before gigabytes are fetched
+        require_room_in(home, 0)  # before gigabytes are fetched
         origin = _given(src, checksum) if src else _from_catalog(site, work.version, checksum)
         # A src may have any name, so only a dry run, which knows no more, goes by it.
         if origin.release and (site.dry or not src):
@@ -67,7 +69,9 @@ def ensure_toolkit_runfile(
             foresee(site, home, _expected(origin.release or version, work, source), 0)
             return
         path = (
-            fetch(site, [origin.file])[0] if isinstance(origin.file, Download) else obtain(site, origin.file, checksum)
+            fetch(site, [origin.file])[0]
+            if isinstance(origin.file, Download)
+            else obtain(site, origin.file, checksum, home)
         )
         with explained(f"read {path}"):
             require_runfile(path, origin.name)
@@ -84,7 +88,7 @@ def ensure_toolkit_runfile(
             planned, work = work, work_left(site, home, version, components, is_from_src, locked=True)
             if work == planned:  # or else another host was here while we waited
                 refuse_foreign(home, locked=True)
-                found, held = _stage(path, origin.name, staged, origin.release, planned)
+                found, held = _stage(readable(path), origin.name, staged, origin.release, planned)
                 _accept(found, version, origin.name, home, check)
                 finish(staged, home, found, site.architecture)
                 installed = Installed(found, "runfile", major(found), held, source)

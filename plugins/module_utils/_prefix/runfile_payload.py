@@ -19,9 +19,10 @@ from contextlib import suppress
 
 from .._catalog.redistributables import FULL, essential, select
 from .._errors import Refusal, tail
-from .._probe.machine import Machine
+from .._probe.machine import Machine, search_paths
 from .._probe.toolkits import toolkit_version
 from .._stored import DAMAGE
+from .._system.accounts import child_environment
 from .._version import major, numbers, series
 from . import members
 from .toolkit_layout import add_part, open_to_all
@@ -47,11 +48,17 @@ def extract(runfile: str, name: str, folder: str) -> str:
     # makeself does not quote every path, so it gets only plain, relative ones.
     os.makedirs(f"{folder}/tmp")
     os.symlink(os.path.abspath(runfile), f"{folder}/cuda.run")
-    environment = {key: value for key, value in os.environ.items() if key != "DISPLAY"}
+    environment = {key: value for key, value in child_environment().items() if key != "DISPLAY"}
     done = subprocess.run(
         ["/bin/sh", "./cuda.run", "--noexec", "--nox11", "--keep", "--target", "payload"],
         cwd=folder,
-        env={**environment, "LC_ALL": "C", "TMPDIR": f"{folder}/tmp", "TAR_OPTIONS": "--no-same-owner"},
+        env={
+            **environment,
+            **search_paths(),
+            "LC_ALL": "C",
+            "TMPDIR": f"{folder}/tmp",
+            "TAR_OPTIONS": "--no-same-owner",
+        },
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

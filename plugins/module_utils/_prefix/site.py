@@ -39,6 +39,10 @@ NO_SOURCE = Source()
 class Supply(Protocol):
     """Takes the place of the network."""
 
+    @property
+    def manifest(self) -> Location | None:
+        """The list of checksums, where nothing else vouches for it."""
+
     def fetch(self, downloads: Sequence[Download]) -> list[str]: ...
 
     def foretell(self, downloads: Sequence[Download]) -> None: ...
@@ -60,7 +64,7 @@ class Site:
     lock_timeout: int = 600
     changes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    claimed: dict[str, str] = field(default_factory=dict)  # modulefiles of this run, with their targets
+    claimed: dict[str, str] = field(default_factory=dict)  # links of this run, with their targets
     downloads: dict[str, int] = field(default_factory=dict)  # bytes by file, that a dry run would fetch
     supply: Supply | None = None
     takes_notes: bool = False  # may note in a record what it had to hash, which is no change to report

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-import stat
 from collections.abc import Callable
-from pathlib import Path
 
 from .._plan.placement import Seen
 from .._probe.machine import Machine
 from .._probe.prefix_records import Record, record_path
 from .._probe.sources import fingerprint
+from .._probe.trust import exposure
+from .._system.accounts import as_reader
 from .._version import agree
 from . import tree
 from .site import Site, Source
@@ -45,29 +45,23 @@ def find_again(site: Site, home: str, owner: str, record: Record) -> tuple[str, 
     """The src and checksum that give the recorded files: where the src lay, in the cache, or in the bundle."""
     source, origin = record.installed.source or "", record.origin
     checksum = source if re.fullmatch(r"[0-9a-f]{64}", source) else None
-    # A runfile is a program, and whoever can write the record could name any.
-    if origin and os.path.exists(origin) and is_protected(record_path(home, owner)):
-        if checksum and os.path.isfile(origin):
-            from .download import file_digest
+    with as_reader(home):  # the record may be that user's, and names nothing that they cannot read
+        # A runfile is a program, and whoever can write the record could name any.
+        if origin and os.access(origin, os.R_OK) and not exposure(record_path(home, owner)):
+            if checksum and os.path.isfile(origin):
+                from .download import file_digest
 
-            if file_digest(origin) == checksum:
-                return origin, checksum
-        elif (seen := look_at(origin, None, home)) and seen.fingerprint == record.fingerprint and is_protected(origin):
-            return origin, None
+                if file_digest(origin) == checksum:
+                    return origin, checksum
+            elif (
+                (seen := look_at(origin, None, home))
+                and seen.fingerprint == record.fingerprint
+                and not exposure(origin)
+            ):
+                return origin, None
     if checksum:
         from .download import find_by_checksum
 
         if found := find_by_checksum(site, checksum):
             return found, checksum
     return None
-
-
-def is_protected(path: str) -> bool:
-    """Whether only root and this user can change what it names."""
-    for part in {part for form in (Path(path), Path(path).resolve()) for part in (form, *form.parents)}:
-        status = part.stat()
-        writers = stat.S_IWOTH | (stat.S_IWGRP if status.st_gid not in (0, os.getegid()) else 0)
-        is_sticky = stat.S_ISDIR(status.st_mode) and status.st_mode & stat.S_ISVTX
-        if status.st_uid not in (0, os.geteuid()) or (status.st_mode & writers and not is_sticky):
-            return False
-    return True

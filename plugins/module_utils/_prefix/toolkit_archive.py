@@ -17,6 +17,7 @@ from .._probe.prefix_records import TOOLKIT, Installed
 from .._stored import DAMAGE
 from .._version import major, numbers, series
 from .download import fetch, fetch_json, foretell
+from .private_files import readable, require_manifests
 from .site import Download, Site
 from .toolkit_home import foresee, refuse_foreign, refuse_other_major, settle, work_left
 from .toolkit_layout import add_part, finish, runs_programs
@@ -47,6 +48,7 @@ def ensure_toolkit_archive(site: Site, *, version: str, home: str, components: S
     while work is not None:
         refuse_foreign(home, locked=False)
         refuse_other_major(home, version)
+        require_manifests(site, home)
         release, manifest = _find_manifest(site, work.version or version)
         parts = choose_parts(site, release, manifest, work.components)
         installed = Installed(release, "archive", major(release), work.components)
@@ -111,7 +113,7 @@ def _part(site: Site, name: str, entry: Any, whole: bool) -> Part:
 
 
 def _install(site: Site, staged: str, home: str, parts: list[Part], installed: Installed) -> None:
-    paths = fetch(site, [part.download for part in parts])
+    paths = list(map(readable, fetch(site, [part.download for part in parts])))
     with tempfile.TemporaryDirectory(prefix=".parts-", dir=staged) as scratch:
         with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
             list(pool.map(lambda part, path: _unpack_part(part, path, f"{scratch}/{part.name}"), parts, paths))

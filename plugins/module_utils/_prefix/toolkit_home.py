@@ -12,9 +12,9 @@ from .._errors import Refusal
 from .._probe.machine import Machine
 from .._probe.prefix_records import CUDNN, TOOLKIT, Installed, Record, read_installed
 from .._version import agree, major
-from .disk import require_room
 from .site import Site
 from .tree import broken, describe, foresee_set_aside, interrupted, recorded, staging
+from .tree_owner import require_room_in
 
 _SIGNS = ("bin/nvcc", "version.json", "version.txt", "lib64/libcudart.so*", "lib/libcudart.so*")
 
@@ -70,7 +70,7 @@ def settle(site: Site, home: str) -> None:
 
 def foresee(site: Site, home: str, installed: Installed, needed_bytes: int) -> None:
     """A dry run's stand-in for staging and switching."""
-    require_room(home, needed_bytes)
+    require_room_in(home, needed_bytes)
     site.changes.append(describe(home, TOOLKIT, read_installed(Machine(), home, TOOLKIT), installed))
     foresee_set_aside(site, home, TOOLKIT)
 

@@ -11,6 +11,7 @@ from .._errors import Refusal
 from .._probe.machine import Machine
 from .._probe.prefix_changes import DAMAGED, MISSING, UNREADABLE, Inspection, inspect, is_library, stamp_of
 from .._probe.prefix_records import CUDNN, DIRECTORY, ENVIRONMENT, SET_ASIDE, TOOLKIT, Installed, Record, record_path
+from .._system.accounts import as_account, as_reader, require_trusted
 from . import journal
 from .disk import Lock, explained, is_inside, make_directories, require_room
 from .file_list import read_record, read_stored, store
@@ -18,6 +19,7 @@ from .journal import WORK, Moves
 from .ownership import holdings, locate
 from .set_aside import move, new_folder
 from .site import NO_SOURCE, Site, Source
+from .tree_owner import require_room_in, require_steady, worker_in, working_in
 
 TITLES = {TOOLKIT: "CUDA Toolkit", CUDNN: "cuDNN", ENVIRONMENT: "environment of CUDA"}
 # Its length is the number of directories that were made from home upwards, in case the run is killed.
@@ -32,8 +34,9 @@ def interrupted(home: str) -> bool:
 
 @contextmanager
 def staging(site: Site, home: str, needed_bytes: int) -> Iterator[str]:
-    home = os.path.realpath(home)
-    with explained(f"install into {home}"), _locked(site, home) as lock:
+    """All that happens inside, happens as the owner of the tree."""
+    given, home = home, os.path.realpath(home)
+    with explained(f"install into {home}"), working_in(site, given), _locked(site, home) as lock:
         require_room(home, needed_bytes)
         try:
             make_directories(f"{home}/{WORK}/staged")
@@ -69,6 +72,7 @@ def switch(
         layout = _Layout(root, owner, (held.ours | held.changed | given_up) - theirs, theirs)
         layout.add(staged, "")
         moves, files = layout.moves, {**layout.moves.arriving, **layout.passed_over}
+        require_steady(root, [*moves.leaving, *moves.arriving])
         place = new_folder(root)
         moves.aside = {name: f"{place}/{name}" for name in sorted(layout.leaving - held.ours)}
         displaced = {name: moves.aside[name] for name in sorted(given_up)}
@@ -136,7 +140,7 @@ def describe(home: str, owner: str, old: Installed | None, new: Installed) -> st
 
 
 def recorded(home: str, owner: str) -> Record | None:
-    with explained(f"read {record_path(home, owner)}"):
+    with explained(f"read {record_path(home, owner)}"), as_reader(home):
         return read_record(home, owner)
 
 
@@ -144,8 +148,9 @@ def inspected(site: Site, home: str, owner: str, locked: bool = False) -> Inspec
     """Once in a run, and again under the lock. What had to be hashed is noted, so that no later run hashes it."""
     root = os.path.realpath(home)
     if locked or (root, owner) not in site.inspections:
-        before = Machine().changed_at(record_path(root, owner))
-        found = site.inspections[root, owner] = inspect(Machine(), root, owner)
+        with as_reader(home):
+            before = Machine().changed_at(record_path(root, owner))
+            found = site.inspections[root, owner] = inspect(Machine(), root, owner)
         if found.stamps and not locked:
             amend(site, root, owner, before, stamps=found.stamps)
     return site.inspections[root, owner]
@@ -159,8 +164,8 @@ def broken(site: Site, home: str, owner: str, locked: bool = False) -> list[str]
 def amend(site: Site, home: str, owner: str, read_at: float | None, **learned: Any) -> None:
     """Adds to the record whose ctime is `read_at`, where that can be done at once. It only saves later runs work."""
     path = record_path(home, owner)
-    if site.takes_notes and os.access(os.path.dirname(path), os.W_OK) and not interrupted(home):
-        with suppress(OSError, Refusal), Lock(f"{home}/{DIRECTORY}/lock", 0):
+    if site.takes_notes and not interrupted(home):
+        with suppress(OSError, Refusal), as_account(worker_in(home)), Lock(f"{home}/{DIRECTORY}/lock", 0):
             if Machine().changed_at(path) == read_at and (stored := read_stored(path)):
                 stamps = {**stored.get("stamps", {}), **learned.get("stamps", {})}
                 if stored.get("files") and not stored.get("digests"):  # its time is all that tells a later edit
@@ -173,13 +178,14 @@ def remove(site: Site, home: str, owner: str) -> bool:
     record = recorded(root, owner)
     with explained(f"remove {TITLES[owner]} from {home}"):
         if not site.dry and (record or interrupted(root)):
-            with _locked(site, root) as lock:
+            with working_in(site, home), _locked(site, root) as lock:
                 if record := read_record(root, owner):
                     _take_out(site, home, owner, record)
                     lock.levels = max(lock.levels, record.levels + 1)
         elif record:
-            require_room(root, 0)
-            _take_out(site, home, owner, record)
+            require_room_in(home, 0)
+            with working_in(site, home):
+                _take_out(site, home, owner, record)
     return record is not None
 
 
@@ -188,6 +194,7 @@ def _take_out(site: Site, home: str, owner: str, record: Record) -> None:
 
     root = os.path.realpath(home)
     removal = plan_removal(root, owner, record)
+    require_steady(root, [*removal.going, *removal.returning])
     if not site.dry:
         carry_out(root, owner, record, removal)
     site.changes.append(f"remove {TITLES[owner]} {record.installed.version} from {home}")
@@ -217,6 +224,7 @@ def _size(path: str) -> int | None:
 def _locked(site: Site, home: str) -> Iterator[Lock]:
     require_room(f"{home}/{DIRECTORY}", 0)
     with Lock(f"{home}/{DIRECTORY}/lock", site.lock_timeout) as lock:
+        require_trusted(f"{home}/{DIRECTORY}")  # in a sticky folder, someone may have made it since we looked
         lock.levels = max(lock.levels, (_size(f"{home}/{_LEVELS}") or 0) + 1)
         earlier = Machine().directories(f"{home}/{SET_ASIDE}")
         if journal.settle(home):

@@ -13,7 +13,7 @@ from .package_files import DamagedPackage, damaged_packages
 from .packages import read_packages, uses_rpm
 from .prefix_changes import Change, find_changes
 from .prefix_records import CUDNN, TOOLKIT, is_ours
-from .recorded import RECORD_PATH, recorded_homes, recorded_packages
+from .recorded import RECORD_PATH, is_left_to_a_user, recorded_homes, recorded_packages
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ def read_files(machine: Machine, host: Host, toolkits: Sequence[Toolkit], cudnn:
     gone += _removed_packages(machine, host, {place for __, place in gone})
     unreadable = [RECORD_PATH] * (recorded is None)
     unreadable += ["The package database"] * (damaged is None or _database_fails(machine, host))
+    homes = [home for home in homes if not is_left_to_a_user(machine, home)]
     prefixes = tuple((home, changes) for home in homes if (changes := find_changes(machine, home)))
     return FileEvidence(damaged or (), prefixes, tuple(gone), tuple(unreadable))
 

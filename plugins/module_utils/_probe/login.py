@@ -27,6 +27,7 @@ class Login:
     path: tuple[str, ...]
     library_path: tuple[PathEntry, ...]
     names_compiler: bool  # for nvcc
+    compiler_paths: tuple[str, ...] = ()  # those that its variables name
 
 
 def read_login(machine: Machine) -> Login:
@@ -45,6 +46,7 @@ def read_login(machine: Machine) -> Login:
         path=_split(f"{variables['PATH']}:{_DEFAULT_PATH}"),
         library_path=tuple(PathEntry(entry, origins.get(entry, "this login's environment")) for entry in library_path),
         names_compiler="NVCC_CCBIN" in variables or bool(re.search("ccbin|compiler-bindir|allow-unsupported", flags)),
+        compiler_paths=tuple(re.findall(r"(?:^|[\s=])(/[^\s,]+)", f"{variables.get('NVCC_CCBIN', '')} {flags}")),
     )
 
 

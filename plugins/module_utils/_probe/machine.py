@@ -9,12 +9,16 @@ import os
 import re
 import shutil
 import signal
+import stat
 import subprocess
 import tempfile
 import threading
 import time
 from dataclasses import dataclass
-from typing import IO
+from functools import cache
+from typing import IO, Any
+
+from .trust import Account, exposure
 
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _LARGEST_FILE = 16 << 20
@@ -30,11 +34,31 @@ class Output:
 
 def whole_path() -> str:
     """That of an SSH login or of su often lacks the sbin directories, without which dpkg and DKMS fail."""
-    return ":".join(filter(None, (os.environ.get("PATH"), _SYSTEM_PATH)))
+    return _trusted_part(":".join(filter(None, (os.environ.get("PATH"), _SYSTEM_PATH))), os.geteuid())
+
+
+@cache
+def _trusted_part(search_path: str, uid: int) -> str:
+    """Root takes no program and no library from a directory that another user can change."""
+    folders = search_path.split(":")
+    return ":".join(folder for folder in folders if uid or (os.path.isabs(folder) and not exposure(folder)))
+
+
+def search_paths() -> dict[str, str]:
+    """For the environment of a program that we start."""
+    libraries = os.environ.get("LD_LIBRARY_PATH")
+    return {"PATH": whole_path(), **({"LD_LIBRARY_PATH": _trusted_part(libraries, os.geteuid())} if libraries else {})}
 
 
 def which(program: str) -> str | None:
-    return shutil.which(program, path=whole_path())
+    """For root, the first that no other user can change."""
+    found = (shutil.which(program, path=folder) for folder in whole_path().split(":"))
+    return next((path for path in found if path and (os.geteuid() or not exposure(path))), None)
+
+
+def find_program(program: str) -> str | None:
+    """Also where root does not run it."""
+    return which(program) or shutil.which(program, path=_SYSTEM_PATH)
 
 
 class Machine:
@@ -55,7 +79,10 @@ class Machine:
         # Without Python's buffered files, which cost more than the hundreds of tiny reads in sysfs.
         chunks = []
         with contextlib.suppress(OSError, ValueError):
-            file = os.open(self.root + path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe may lie where a file should
+            # A user's link may lead to a device that acts when it is opened, and a pipe may lie where a file should.
+            if not path.startswith(("/sys/", "/proc/")) and not stat.S_ISREG(os.stat(self.root + path).st_mode):
+                return b""
+            file = os.open(self.root + path, os.O_RDONLY | os.O_NONBLOCK)
             try:
                 if offset:
                     os.lseek(file, offset, os.SEEK_SET)
@@ -126,7 +153,7 @@ class Machine:
         real = os.path.realpath(self.root + path)
         return real[len(self.root) :] if real.startswith(self.root) else real
 
-    def run(self, program: str, *arguments: str) -> Output | None:
+    def run(self, program: str, *arguments: str, user: Account | None = None) -> Output | None:
         """None where the program is missing. A child that will not die is left behind, not waited for."""
         path = which(program)
         if path is None:
@@ -136,14 +163,22 @@ class Machine:
             return Output(None, "")
         started = time.monotonic()
         try:
-            return _run([path, *arguments], remaining)
+            return _run([path, *arguments], remaining, user)
         except OSError:
             return None
         finally:
             self._durations.append(time.monotonic() - started)
 
 
-def _run(command: list[str], timeout: float | None) -> Output:
+def _process_of(user: Account | None) -> dict[str, Any]:
+    """Another user's program learns nothing of root's environment."""
+    if user is None:
+        return {"env": {**os.environ, "LC_ALL": "C", **search_paths()}}
+    environment = {**user.variables, "LC_ALL": "C", "PATH": whole_path()}
+    return {"user": user.uid, "group": user.gid, "extra_groups": user.groups, "env": environment, "cwd": "/"}
+
+
+def _run(command: list[str], timeout: float | None, user: Account | None) -> Output:
     # Files, since an abandoned child would keep a pipe, and with it the SSH session, open.
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         child = subprocess.Popen(
@@ -151,8 +186,8 @@ def _run(command: list[str], timeout: float | None) -> Output:
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=errors,
-            env={**os.environ, "LC_ALL": "C", "PATH": whole_path()},
             start_new_session=True,
+            **_process_of(user),
         )
         # Popen's own wait with a timeout polls, which adds up to 50 ms to every command.
         waiter = threading.Thread(target=child.wait, daemon=True)

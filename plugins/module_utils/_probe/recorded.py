@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 from dataclasses import dataclass
 from typing import Any
 
 from .._stored import DAMAGE
 from .machine import Machine
-from .prefix_records import CUDNN, TOOLKIT
+from .prefix_records import CUDNN, DIRECTORY, TOOLKIT
+from .toolkits import DEFAULT_LINK
+from .trust import exposure
 
 RECORD_PATH = "/var/lib/gpufleet/installed.json"
 FORMAT = 1
@@ -29,6 +32,18 @@ def recorded_homes(machine: Machine) -> tuple[RecordedHome, ...] | None:
         return tuple(home for name, entry in _components(machine) if (home := _home(name, entry)))
     except DAMAGE:
         return None
+
+
+def is_left_to_a_user(machine: Machine, home: str) -> bool:
+    """Whether it lies where root looks unasked, another user can change it, and this host does not rely on it."""
+    if (
+        os.geteuid()
+        or not home.startswith(("/usr/local/", "/opt/"))
+        or not exposure(f"{machine.root}{home}/{DIRECTORY}")
+    ):
+        return False
+    relied_on = (DEFAULT_LINK, *(row.path for row in recorded_homes(machine) or ()))
+    return home not in map(machine.resolve, relied_on)
 
 
 def recorded_packages(machine: Machine, only_roots: bool = False) -> list[str]:

@@ -7,12 +7,13 @@ import os
 import pwd
 import stat
 import struct
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
 NOBODY = 65534
 _MOST_LINKS = 40
+_SYSTEM = ("/", "/usr", "/usr/bin")  # whoever can change these has the shell and the Python that run us
 _ACL_USER, _ACL_OWNING_GROUP, _ACL_GROUP, _ACL_WRITE = 2, 4, 8, 2
 
 
@@ -23,6 +24,10 @@ class Account:
     gid: int
     groups: tuple[int, ...]
     home: str
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return {"HOME": self.home, "USER": self.name, "LOGNAME": self.name}
 
 
 @dataclass(frozen=True)
@@ -79,6 +84,28 @@ def exposures_of(part: str, status: os.stat_result, passed_through: bool = False
         yield from (Exposure(part, gid=gid) for gid in groups if not _is_trusted_group(gid))
 
 
+def exposures_below(top: str) -> Iterator[Exposure]:
+    """Of the path, of everything in it, and of where its links lead."""
+    yield from exposures(top)
+    waiting, seen = [os.path.realpath(top)], set()
+    while waiting:
+        if (folder := waiting.pop()) in seen:
+            continue
+        seen.add(folder)
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.is_symlink():
+                    yield from exposures(entry.path)
+                else:
+                    yield from exposures_of(entry.path, entry.stat(follow_symlinks=False))
+                if entry.is_dir():
+                    waiting.append(os.path.realpath(entry.path) if entry.is_symlink() else entry.path)
+
+
+def is_among(found: Exposure, uids: Collection[int]) -> bool:
+    return all(uid in uids for uid in users_of(found))
+
+
 def owner_of(path: str) -> Account | None:
     """The user whose tree it is in: the last owner on the way, up to the first link that a user controls.
 
@@ -90,7 +117,7 @@ def owner_of(path: str) -> Account | None:
         if uid and stat.S_ISLNK(status.st_mode):
             break
     if uid is None:
-        writers = {user for found in exposures(path) for user in _users(found)}
+        writers = {user for found in exposures(path) for user in users_of(found)}
         uid = writers.pop() if len(writers) == 1 else None
     return None if uid is None else account(uid)
 
@@ -98,7 +125,6 @@ def owner_of(path: str) -> Account | None:
 def _walk(path: str) -> Iterator[tuple[str, os.stat_result]]:
     """Every folder, link and file on the way, as far as they exist and can be seen."""
     names, folder, links = (path if os.path.isabs(path) else f"{os.getcwd()}/{path}").split("/")[::-1], "/", 0
-    yield folder, os.lstat(folder)
     while names and links <= _MOST_LINKS:
         if (name := names.pop()) in ("", "."):
             continue
@@ -108,7 +134,8 @@ def _walk(path: str) -> Iterator[tuple[str, os.stat_result]]:
             target = os.readlink(part) if stat.S_ISLNK(status.st_mode) else None
         except (OSError, ValueError):
             return
-        yield part, status
+        if part not in _SYSTEM:
+            yield part, status
         if target is None:
             folder = part
         else:
@@ -145,7 +172,7 @@ def _group_name(gid: int) -> str:
         return str(gid)
 
 
-def _users(found: Exposure) -> set[int | None]:
+def users_of(found: Exposure) -> set[int | None]:
     """None stands for those who cannot be listed. A group with an account of its own name is that account's."""
     if found.gid is None:
         return {found.uid}

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import builtins
 import os
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import cache
 from typing import Any
 
@@ -13,8 +16,19 @@ from .._errors import Refusal
 from .._probe.trust import Account, Exposure, exposure, owner_of
 
 _IMPORT = builtins.__import__
-_KEPT_VARIABLES = ("PATH", "LANG", "LC_ALL", "TZ")
-_roots_groups: list[tuple[int, list[int]]] = []  # while we work as another user
+_KEPT_VARIABLES = ("PATH", "LANG", "LC_ALL", "TZ", "HOME", "USER", "LOGNAME")
+_PERSONAL_VARIABLES = ("HOME", "USER", "LOGNAME", "TMPDIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME")
+
+
+@dataclass(frozen=True)
+class _Identity:
+    uid: int
+    gid: int
+    groups: Sequence[int]
+    variables: Mapping[str, str]
+
+
+_root: list[_Identity] = []  # while we work as another user
 
 
 def is_root() -> bool:
@@ -37,9 +51,20 @@ def as_owner(path: str) -> AbstractContextManager[None]:
     return as_account(worker_for(path))
 
 
+def as_reader(path: str) -> AbstractContextManager[None]:
+    """The same for work that writes nothing, which is never refused."""
+    with as_root():
+        owner = owner_of(path) if os.geteuid() == 0 else None
+    return as_account(owner)
+
+
+def works_as_another() -> bool:
+    return bool(_root) and os.geteuid() != 0
+
+
 def as_root() -> AbstractContextManager[None]:
     """Back from `as_owner` for a while, such as for the cache. It does nothing anywhere else."""
-    return as_account(None) if _roots_groups else nullcontext()
+    return as_account(None) if _root else nullcontext()
 
 
 def require_trusted(path: str) -> None:
@@ -52,19 +77,16 @@ def untrusted(path: str, found: Exposure) -> Refusal:
     if found.owns:
         fix = f"Choose a place that is root's alone, or run `chown -h root {found.part}` if you trust what it holds."
     elif os.path.isdir(found.part) and found.part != os.path.realpath(path):
-        fix = f"Run `chmod go-w {found.part}`, or `chmod +t {found.part}` if others have to add files there."
+        fix = f"Run `chmod go-w {found.part}` or `chmod +t {found.part}`, or give it to one account with `chown`."
     else:
         fix = f"Run `chmod go-w {found.part}`."
     return Refusal(f"Root does not use {path}, because {found}.", fix)
 
 
-def process_of(user: Account | None) -> dict[str, Any]:
-    """Arguments of subprocess.Popen for a program that runs as this user, and learns nothing of root's environment."""
-    if user is None:
-        return {"env": dict(os.environ)}
-    kept = {name: os.environ[name] for name in _KEPT_VARIABLES if name in os.environ}
-    environment = {**kept, "HOME": user.home, "USER": user.name, "LOGNAME": user.name}
-    return {"user": user.uid, "group": user.gid, "extra_groups": list(user.groups), "env": environment, "cwd": "/"}
+def child_environment(*kept: str) -> dict[str, str]:
+    """Another user's program learns nothing of root's variables, but for those whose names match one of `kept`."""
+    patterns = (*_KEPT_VARIABLES, *kept) if works_as_another() else ("*",)
+    return {name: value for name, value in os.environ.items() if any(fnmatchcase(name, one) for one in patterns)}
 
 
 @contextmanager
@@ -73,28 +95,32 @@ def as_account(user: Account | None) -> Iterator[None]:
     if not is_root() or (user.uid if user else 0) == os.geteuid():
         yield
         return
-    before = (os.geteuid(), os.getegid(), os.getgroups())
-    is_first = not _roots_groups
+    personal = {name: os.environ[name] for name in _PERSONAL_VARIABLES if name in os.environ}
+    before, is_first = _Identity(os.geteuid(), os.getegid(), os.getgroups(), personal), not _root
     if is_first:
         _libc()
-        _roots_groups.append(before[1:])
+        _root.append(before)
         builtins.__import__ = _import_as_root
     try:
-        _become(*((user.uid, user.gid, list(user.groups)) if user else (0, *_roots_groups[0])))
+        _become(_Identity(user.uid, user.gid, user.groups, user.variables) if user else _root[0])
         yield
     finally:
-        _become(*before)
+        _become(before)
         if is_first:
-            _roots_groups.clear()
+            _root.clear()
             builtins.__import__ = _IMPORT
 
 
-def _become(uid: int, gid: int, groups: list[int]) -> None:
+def _become(identity: _Identity) -> None:
     """The saved user ID stays root's, which is the way back. The kernel drops it when a program starts."""
     os.setresuid(0, 0, 0)
-    os.setgroups(groups)
-    os.setresgid(gid, gid, gid)
-    os.setresuid(uid, uid, 0)
+    os.setgroups(identity.groups)
+    os.setresgid(identity.gid, identity.gid, identity.gid)
+    os.setresuid(identity.uid, identity.uid, 0)
+    for name in _PERSONAL_VARIABLES:
+        os.environ.pop(name, None)
+    os.environ.update(identity.variables)
+    tempfile.tempdir = None  # root's may be closed to others
 
 
 def _import_as_root(*arguments: Any, **named: Any) -> Any:
@@ -106,7 +132,7 @@ def _import_as_root(*arguments: Any, **named: Any) -> Any:
 @contextmanager
 def reading_as_root() -> Iterator[None]:
     """For this thread alone, while others go on as the user. Only for paths that root trusts."""
-    if not _roots_groups or os.geteuid() == 0:
+    if not _root or os.geteuid() == 0:
         yield
         return
     before = _libc().setfsuid(0)

@@ -12,7 +12,9 @@ from .._apply.manager import Manager
 from .._errors import Refusal
 from .._prefix import cache as cached_files
 from .._prefix.disk import remove_empty
+from .._prefix.private_files import private_copy, roots_folder
 from .._prefix.site import default_cache
+from .._probe.trust import exposure
 from .words import some
 
 _APT_CACHE = "/var/cache/apt/archives"
@@ -38,7 +40,7 @@ def _in_apt_cache(name: str, version: str) -> str | None:
 
 class Stash:
     def __init__(self, cache: str, earlier: Files) -> None:
-        self.directory = f"{cache}/upgrade"
+        self.directory = roots_folder(cache, "upgrade")
         self.files: Files = {}
         self._earlier = earlier
 
@@ -77,7 +79,9 @@ class Stash:
         paths = {path for path, __ in kept.values()}
         # The cache may have been elsewhere.
         earlier = [
-            path for path, digest in self._earlier.values() if path not in paths and cached_files.is_ours(path, digest)
+            path
+            for path, digest in self._earlier.values()
+            if path not in paths and not exposure(path) and cached_files.is_ours(path, digest)
         ]
         cached_files.remove([*earlier, *cached_files.ours_in(self.directory, but=paths)])
         remove_empty(self.directory, levels=2 if os.path.dirname(self.directory) == default_cache() else 1)
@@ -98,4 +102,7 @@ def paths_of(files: Files, versions: Mapping[str, str]) -> list[str]:
         raise Refusal(
             f"The node has no copy of {some(missing)}.", "Install a working driver with the role nvidia_driver."
         )
-    return [files[key][0] for key in keys]
+    # An earlier release kept them in any cache, also where another user can swap them.
+    copies = {key: [private_copy(files[key][0]), files[key][1]] for key in keys if exposure(files[key][0])}
+    require_intact(copies)
+    return [{**files, **copies}[key][0] for key in keys]

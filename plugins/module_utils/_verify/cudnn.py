@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import glob
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from .._probe.machine import Machine
 from .._probe.survey_model import CudnnFacts, ToolkitFacts
@@ -14,14 +16,13 @@ from .explain import failed
 from .gpus import not_passed
 from .history import cudnn_library
 from .model import FAILED, PASSED, Verdict
-from .ownership import foreign_code
 from .targets import Target
 
 _REINSTALL = "Remove the leftovers of other cuDNN versions there, install this one again and run `ldconfig`."
 _HANDLE_FIX = "Use a cuDNN that supports this GPU and whose CUDA major the driver runs, with that CUDA's cuBLAS."
 
 
-def _environment(children: Children, copy: CudnnFacts, toolkits: Sequence[ToolkitFacts]) -> dict[str, str]:
+def _directories(copy: CudnnFacts, toolkits: Sequence[ToolkitFacts]) -> list[str]:
     """What a program that uses this copy would have: its parts, and cuBLAS from its wheels or its toolkit."""
     directories = [] if copy.default else [copy.path]
     if copy.method == "pip":
@@ -29,13 +30,26 @@ def _environment(children: Children, copy: CudnnFacts, toolkits: Sequence[Toolki
     fitting = [row for row in toolkits if numbers(row.version or "")[:1] == (copy.cuda_major,) and row.path != "/usr"]
     directories += [f"{row.path}/lib64" for row in fitting[-1:]]
     directories += [f"{row.path}/compat" for row in fitting[-1:] if has_compat(Machine(), row.path)]
-    trusted = [directory for directory in directories if not foreign_code(directory)]
-    return {"LD_LIBRARY_PATH": ":".join((*trusted, *children.library_path))}
+    return directories
+
+
+def _environment(children: Children, copy: CudnnFacts, toolkits: Sequence[ToolkitFacts]) -> dict[str, str]:
+    return {"LD_LIBRARY_PATH": ":".join((*_directories(copy, toolkits), *children.library_path))}
+
+
+@contextmanager
+def children_for(children: Children, copy: CudnnFacts, toolkits: Sequence[ToolkitFacts]) -> Iterator[Children]:
+    """Those that may load this copy."""
+    parts = glob.glob(f"{glob.escape(copy.path)}/libcu*")
+    # The system's own library directory is no tree of cuDNN's.
+    trees = [directory for directory in _directories(copy, toolkits) if not directory.startswith(("/usr/lib", "/lib"))]
+    with children.trusted_with(cudnn_library(copy), [*parts, *trees]) as trusted:
+        yield trusted
 
 
 def check_version(children: Children, copy: CudnnFacts, toolkits: Sequence[ToolkitFacts]) -> Verdict:
-    if refusal := foreign_code(cudnn_library(copy)):
-        return refusal
+    if obstacle := children.obstacle(sys.executable, cudnn_library(copy)):
+        return obstacle
     outcome = children.job("cudnn.version", _environment(children, copy, toolkits), path=cudnn_library(copy))
     if outcome.error:
         return failed(outcome, _REINSTALL)
@@ -46,6 +60,8 @@ def check_version(children: Children, copy: CudnnFacts, toolkits: Sequence[Toolk
 
 
 def check_handle(children: Children, copy: CudnnFacts, toolkits: Sequence[ToolkitFacts], target: Target) -> Verdict:
+    if obstacle := children.obstacle(gpu=True):
+        return obstacle
     environment = {**_environment(children, copy, toolkits), "CUDA_VISIBLE_DEVICES": target.selector}
     outcome = children.job("cudnn.handle", environment, path=cudnn_library(copy))
     return not_passed(outcome, target, _HANDLE_FIX) if outcome.error else Verdict(PASSED, "It creates a handle.")

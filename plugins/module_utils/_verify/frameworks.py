@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from .children import Children
 from .explain import failed
 from .model import FAILED, FRAMEWORKS, PASSED, SKIPPED, Check, Options, Verdict
+from .runner import python_trees
 from .targets import Target
 
 _NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
@@ -16,6 +17,17 @@ _LIBRARY_PATH = "Keep other copies of CUDA and cuDNN off LD_LIBRARY_PATH."
 
 
 def check_frameworks(children: Children, options: Options, free: Sequence[Target], no_gpu: Verdict) -> Iterator[Check]:
+    python = options.python or ""
+    with children.trusted_with(python, python_trees(python)) as trusted:
+        if obstacle := trusted.obstacle(python):
+            yield obstacle.of("framework", python)
+            return
+        closed = trusted.obstacle(gpu=True) if free else None
+        for check in _checks(trusted, options, () if closed else free, closed or no_gpu):
+            yield trusted.signed(check)
+
+
+def _checks(children: Children, options: Options, free: Sequence[Target], no_gpu: Verdict) -> Iterator[Check]:
     python = options.python or ""
     found = children.job("framework.installed", _NO_GPU, python, names=FRAMEWORKS)
     names = options.frameworks or found.figures.get("names")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -11,12 +12,13 @@ from dataclasses import replace
 from .._probe.login import read_login
 from .._probe.machine import Machine
 from .._probe.prefix_records import CUDNN, is_ours
+from .._probe.recorded import is_left_to_a_user
 from .._probe.survey import survey_host
-from .._probe.survey_model import Survey, own_gpus
+from .._probe.survey_model import CudnnFacts, Survey, own_gpus
 from .._version import numbers
 from . import history
 from .children import Children, side_by_side
-from .cudnn import check_handle, check_version
+from .cudnn import check_handle, check_version, children_for
 from .findings import errors_to_check, failed_by_facts
 from .frameworks import check_frameworks
 from .gpus import check_bandwidth, check_driver, check_kernel
@@ -24,6 +26,7 @@ from .model import ASIDE, FAILED, GPU_KINDS, KINDS, PASSED, SKIPPED, Check, Opti
 from .targets import Target, driver_obstacle, find_targets
 from .toolkits import check_toolkit
 
+_DRIVER_LIBRARIES = ("libcuda.so*", "libnvidia-*")
 _LEAST_READING_SECONDS = 20  # nvidia-smi needs this on a big host, however short a check's deadline is
 
 
@@ -67,6 +70,12 @@ def _with_others_marked(machine: Machine, survey: Survey, checks: list[Check]) -
         history.cudnn_library(copy)
         for copy in copies
         if not (copy.default or copy.method == "package" or is_ours(machine, os.path.dirname(copy.path), CUDNN))
+    }
+    places |= {row.nvcc for row in survey.toolkits if not row.default and is_left_to_a_user(machine, row.path)}
+    places |= {
+        history.cudnn_library(copy)
+        for copy in survey.cudnn
+        if not copy.default and is_left_to_a_user(machine, os.path.dirname(copy.path))
     }
     return [
         replace(check, figures={**check.figures, ASIDE: True})
@@ -124,11 +133,17 @@ class _Run:
         self._no_gpu = Verdict(SKIPPED, "No GPU is both free and working.")
 
     def gpus(self) -> Iterator[Check]:
-        driver = driver_obstacle(self._machine, self._survey)
+        libcuda = self._survey.software.libcuda
+        loaded = [self._machine.root + libcuda] if libcuda else []
+        with self._children.trusted_with("/", loaded, libraries=_DRIVER_LIBRARIES) as children:
+            yield from map(children.signed, self._gpus(children))
+
+    def _gpus(self, children: Children) -> Iterator[Check]:
+        driver = driver_obstacle(self._machine, self._survey) or children.obstacle(sys.executable, gpu=True)
         targets = []
         if driver is None:
             targets = find_targets(self._machine, self._survey, self._options.use_busy_gpus)
-            driver = check_driver(self._children, self._survey, targets)
+            driver = check_driver(children, self._survey, targets)
         yield driver.of("driver", "this host")
         if driver.status != PASSED:
             self._no_gpu = driver if driver.status == SKIPPED else Verdict(SKIPPED, "CUDA does not start.")
@@ -136,7 +151,7 @@ class _Run:
             return
 
         if self._options.wants("kernel"):
-            verdicts = side_by_side(lambda target: check_kernel(self._children, target), targets)
+            verdicts = side_by_side(lambda target: check_kernel(children, target), targets)
             yield from (target.check("kernel", verdict) for target, verdict in zip(targets, verdicts))
             ruled_out = {FAILED: Verdict(SKIPPED, "The GPU runs no kernel.")}
             targets = [
@@ -145,33 +160,37 @@ class _Run:
             ]
         self._free = [target for target in targets if not target.obstacle]
         if self._options.wants("bandwidth"):
-            verdicts = side_by_side(lambda target: check_bandwidth(self._children, self._machine, target), targets)
+            verdicts = side_by_side(lambda target: check_bandwidth(children, self._machine, target), targets)
             yield from (target.check("bandwidth", verdict) for target, verdict in zip(targets, verdicts))
 
     def toolkits(self) -> Iterator[Check]:
         toolkits = self._survey.toolkits if self._options.wants("toolkit") else ()
         known = {gpu.compute_capability for gpu in own_gpus(self._survey.gpus)}
         capabilities = sorted(filter(None, known), key=numbers)
-        login = bool(toolkits) and read_login(self._machine).names_compiler
+        login = read_login(self._machine)
         verdicts = side_by_side(lambda toolkit: check_toolkit(self._children, toolkit, capabilities, login), toolkits)
         for toolkit, verdict in zip(toolkits, verdicts):
             yield verdict.of("toolkit", f"CUDA {toolkit.version or '?'} in {toolkit.path}", toolkit.nvcc or "")
 
     def cudnn(self) -> Iterator[Check]:
+        for copy in self._survey.cudnn if self._options.wants("cudnn", "cudnn_handle") else ():
+            with children_for(self._children, copy, self._survey.toolkits) as children:
+                yield from map(children.signed, self._cudnn(children, copy))
+
+    def _cudnn(self, children: Children, copy: CudnnFacts) -> Iterator[Check]:
         toolkits = self._survey.toolkits
         one_of_each = {target.gpu.compute_capability: target for target in reversed(self._free)}
-        for copy in self._survey.cudnn if self._options.wants("cudnn", "cudnn_handle") else ():
-            subject, library = f"cuDNN {copy.version} in {copy.path}", history.cudnn_library(copy)
-            loaded = check_version(self._children, copy, toolkits)
-            yield loaded.of("cudnn", subject, library)
-            if loaded.status != PASSED:
-                yield Verdict(SKIPPED, "The cudnn check did not pass.").of("cudnn_handle", subject)
-            elif not one_of_each:
-                yield self._no_gpu.of("cudnn_handle", subject)
-            elif self._options.wants("cudnn_handle"):
-                for target in one_of_each.values():
-                    verdict = check_handle(self._children, copy, toolkits, target)
-                    yield verdict.of("cudnn_handle", f"{subject} on {target.subject}", library)
+        subject, library = f"cuDNN {copy.version} in {copy.path}", history.cudnn_library(copy)
+        loaded = check_version(children, copy, toolkits)
+        yield loaded.of("cudnn", subject, library)
+        if loaded.status != PASSED:
+            yield Verdict(SKIPPED, "The cudnn check did not pass.").of("cudnn_handle", subject)
+        elif not one_of_each:
+            yield self._no_gpu.of("cudnn_handle", subject)
+        elif self._options.wants("cudnn_handle"):
+            for target in one_of_each.values():
+                verdict = check_handle(children, copy, toolkits, target)
+                yield verdict.of("cudnn_handle", f"{subject} on {target.subject}", library)
 
     def frameworks(self) -> Iterator[Check]:
         if self._options.python and self._options.wants("framework", "framework_gpu"):

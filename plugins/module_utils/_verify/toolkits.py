@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import os
 import re
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from .._catalog.glibc import GLIBC_LIMITS
 from .._plan.glibc import glibc_cause, glibc_fix
-from .._probe.machine import Output
+from .._probe.login import Login
+from .._probe.machine import Output, whole_path
 from .._probe.survey_model import ToolkitFacts
 from .._version import numbers
 from .children import Children
 from .explain import failed
 from .model import FAILED, PASSED, SKIPPED, Verdict
-from .ownership import foreign_code
+from .runner import toolkit_trees
 
 _PROGRAM = """\
 __global__ void fill(int *values) { values[threadIdx.x] = threadIdx.x; }
@@ -29,16 +29,24 @@ int main()
     return cudaDeviceSynchronize();
 }
 """
+_SOURCE = "check.cu"
+_HOST_TOOLS = ("gcc", "g++", "cc", "c++", "as", "ld")
 _UNKNOWN_ARCHITECTURE = re.compile("Unsupported gpu architecture|is not defined for option 'gpu-arch")
 
 
-def check_toolkit(children: Children, toolkit: ToolkitFacts, capabilities: Sequence[str], login: bool) -> Verdict:
-    """With `login`, the shell's start-up files name nvcc's host compiler, so nvcc runs under them."""
+def check_toolkit(children: Children, toolkit: ToolkitFacts, capabilities: Sequence[str], login: Login) -> Verdict:
+    """Where the shell's start-up files name nvcc's host compiler, nvcc runs under them."""
     if not toolkit.nvcc:
         return Verdict(SKIPPED, "This toolkit has no nvcc.")
-    if refusal := foreign_code(toolkit.nvcc):
-        return refusal
-    command = ["bash", "-lc", 'exec "$@"', "bash", toolkit.nvcc] if login else [toolkit.nvcc]
+    command = ["bash", "-lc", 'exec "$@"', "bash", toolkit.nvcc] if login.names_compiler else [toolkit.nvcc]
+    folders = [*whole_path().split(":"), *(login.path if login.names_compiler else ())]
+    code = [*toolkit_trees(toolkit.path), *login.compiler_paths]
+    code += filter(os.path.lexists, (f"{folder}/{name}" for folder in folders for name in _HOST_TOOLS))
+    with children.trusted_with(toolkit.nvcc, code, files={_SOURCE: _PROGRAM}) as trusted:
+        return trusted.obstacle(toolkit.nvcc) or trusted.signed(_build(trusted, command, toolkit, capabilities))
+
+
+def _build(children: Children, command: list[str], toolkit: ToolkitFacts, capabilities: Sequence[str]) -> Verdict:
     built = []
     for capability in capabilities or [""]:
         for architecture in _architectures(capability):
@@ -65,12 +73,10 @@ def _architectures(capability: str) -> list[str]:
 
 
 def _compile(children: Children, command: list[str], toolkit: ToolkitFacts, architecture: str) -> tuple[Output, Path]:
-    folder = Path(tempfile.mkdtemp(dir=children.folder))
-    source, program = folder / "check.cu", folder / "check"
-    source.write_text(_PROGRAM)
+    source, program = children.folder / _SOURCE, children.folder / f"check{os.urandom(4).hex()}"
     flags = [f"-arch={architecture}"] if architecture else []
     # A conda environment has its own host compiler beside nvcc.
-    path = {"PATH": f"{toolkit.path}/bin:{os.environ.get('PATH', os.defpath)}"}
+    path = {"PATH": f"{toolkit.path}/bin:{whole_path()}"}
     return children.command([*command, *flags, "-o", str(program), str(source)], path), program
 
 

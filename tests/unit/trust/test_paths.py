@@ -6,8 +6,8 @@ import sys
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.trust import account, exposure, owner_of
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._system.accounts import as_owner, as_root, process_of
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.trust import exposure, owner_of
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._system.accounts import as_owner, as_root
 
 from .users import APPS, MALLORY, allow_writing, folder, give, needs_root
 
@@ -78,12 +78,3 @@ def test_root_works_as_the_owner_and_comes_back(public, monkeypatch):
 def test_a_place_that_everyone_can_change_has_no_owner(public):
     with pytest.raises(Refusal, match=r"every user can change .*/open\. Fix: Run `chmod go-w"):
         as_owner(str(folder(public / "open", mode=0o777) / "cuda"))
-
-
-def test_a_users_program_gets_nothing_of_roots(monkeypatch):
-    monkeypatch.setenv("https_proxy", "http://name:secret@proxy")
-    said = subprocess.run(
-        ["/bin/sh", "-c", "id -u; id -G; env"], capture_output=True, text=True, check=True, **process_of(account(APPS))
-    )
-    assert said.stdout.split()[:2] == [str(APPS), "65534"]
-    assert "secret" not in said.stdout

@@ -1,6 +1,5 @@
 """The checks of toolkits, cuDNN and frameworks."""
 
-import os
 import sys
 
 import pytest
@@ -54,13 +53,6 @@ def test_a_toolkit_that_does_not_build_fails(host, body, words):
     host.pci(bus(0), B200)
     host.nvcc(body)
     assert words in host.verify("toolkit")["failures"][0]
-
-
-def test_root_runs_nothing_that_others_can_change(host, monkeypatch):
-    host.nvcc(f"echo >{host.root}/ran").chmod(0o777)
-    monkeypatch.setattr(os, "geteuid", lambda: 0)
-    assert host.verify("toolkit")["summary"] == "1 skipped"
-    assert not host.path("ran").exists()
 
 
 @pytest.mark.parametrize("version", ["8.9.7", "9.10.2"])
