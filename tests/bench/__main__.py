@@ -22,7 +22,7 @@ TARGETS = {
     "converged": ("converged_vs_ping", 2.5),
     "fleet": ("fleet_vs_ping", 5),
     "facts": ("facts_vs_ping", 1.3),
-    "archive": ("archive_vs_tar", 1.1),
+    "archive": ("archive_vs_tar", 0.9),
 }
 
 

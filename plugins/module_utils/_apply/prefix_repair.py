@@ -11,17 +11,18 @@ from .._prefix.tree_owner import real_home
 from .._probe.prefix_changes import REPLACED
 from .._probe.prefix_records import CUDNN, TOOLKIT, Record, record_path
 from .._probe.trust import exposure
+from .own_prefixes import is_installed_here
 from .session import Session
 
 
 def homes_with_records(session: Session, owner: str) -> list[str]:
-    """Those that this host's record names, and others where this user wrote the prefix's record."""
+    """Those that this host's record names, and others that this user's runs installed: never a copy."""
     recorded = {*session.recorded_toolkits, *session.recorded_cudnn}
     return [
         home
         for home in sorted({*recorded, *(toolkit.path for toolkit in session.host.toolkits)})
         if os.path.exists(path := record_path(home, owner))
-        and (home in recorded or (os.stat(path).st_uid == os.geteuid() and not exposure(path)))
+        and (home in recorded or (not exposure(path) and is_installed_here(session, home, owner)))
     ]
 
 

@@ -26,12 +26,13 @@ def located(placement: Placement, conda_executable: str | None) -> Placement:
         from .._prefix.conda_tool import environment_path
 
         prefix = environment_path(prefix, conda_executable)
+    link = os.path.abspath(prefix) if prefix and os.path.islink(os.path.abspath(prefix)) else None
     prefix = prefix and real_home(os.path.abspath(prefix))
     if prefix in ("/", "/usr", "/usr/local", os.path.expanduser("~")):
         raise Refusal(
             f"{prefix} is shared with other software.", "Give a directory of its own, such as /opt/cuda-12.9."
         )
-    return replace(placement, prefix=prefix, src=src)
+    return replace(placement, prefix=prefix, src=src, link=link)
 
 
 def with_prefixes(host: Host, wish: Wish, restore: Callable[[str], None]) -> Host:

@@ -18,6 +18,7 @@ from .._secrets import masked, without_login
 from .._version import agree, major, series
 from . import tree
 from .conda_channel import Channel, check_channel, clean_records, opened, own_cache
+from .conda_edits import changed_files, guarded, sync_packages, unpackaged_files
 from .conda_removal import delete_environment
 from .conda_state import (
     METAPACKAGES,
@@ -37,7 +38,10 @@ from .conda_state import (
     write_record,
 )
 from .conda_tool import call, environment_path, tool_for
+from .ownership import locate
+from .set_aside import move, new_folder
 from .site import Site
+from .syncing import sync_above
 from .tree_owner import working_in
 
 _FILES = {TOOLKIT: "bin/nvcc", CUDNN: "include/cudnn.h"}
@@ -83,7 +87,7 @@ def ensure_conda(
             tree.foresee_set_aside(site, home, owner)
             site.changes.append(f"install {TITLES[owner]} {version} in the conda environment {home}")
             return
-        discard = False
+        discard = None
         try:
             with tree.staging(site, home, 0) as scratch, opened(channel, scratch) as source:
                 if job := _job(site, home, owner, version, cuda_major, components, locked=True):
@@ -94,7 +98,7 @@ def ensure_conda(
                         raise
         finally:
             if discard:
-                delete_environment(home)
+                delete_environment(home, discard)
 
 
 def _cuda_of(packages: Mapping[str, Package]) -> Package | None:
@@ -212,14 +216,19 @@ def _foretell(site: Site, tool: str, home: str, job: _Job, channel: str) -> None
 
 
 def _install(site: Site, tool: str, home: str, owner: str, job: _Job, channel: Channel, scratch: str) -> None:
-    changed = _changed_files(site, home, owner, job.damaged)
+    damaged = _damaged_files(site, home, owner, job.damaged)
+    # Edits of what stays at its release stay in force. Those of a release that goes are set aside.
+    edited = changed_files(home, owner, [REPLACED] if job.damaged else [DAMAGED, REPLACED])
     record, before = read_record(home, owner) or Record(), read_packages(home)
+    was_interrupted = record.before is not None  # so files without a package may be ours
     record = replace(
         record,
         packages=tuple(sorted(record.added(before))),
         asked=tuple(sorted({*record.asked, *({name_in(spec) for spec in job.specs} - requested(home))})),
         made=record.made or not os.path.isdir(f"{home}/conda-meta"),
         before=tuple(sorted(before)),
+        in_their_folder=record.in_their_folder if record.made else not tree.new_levels(home),
+        installed_by=record.installed_by if record.installed else site.signature(home),
     )
     write_record(home, owner, record)
     if record.made:
@@ -231,21 +240,29 @@ def _install(site: Site, tool: str, home: str, owner: str, job: _Job, channel: C
     for name in record.packages:
         if is_cut_short(before[name]):
             os.unlink(before[name].path)
-    try:
-        if job.damaged:
-            record = replace(record, asked=tuple(sorted({*record.asked, *_unasked(home, job.damaged)})))
-            write_record(home, owner, record)
-            _reinstall(site, tool, home, job.damaged, changed, channel, scratch)
-        _solve(site, tool, ["install", f"--prefix={home}", *job.specs], channel)
-    finally:
-        clean_records(home, channel.address)
+    stray = unpackaged_files(home, before.values()) if not was_interrupted else []
+    in_the_way = guarded(site, home, {*stray, *changed_files(home, other(owner))}, put_back=False)
+    with in_the_way as overwritten, guarded(site, home, edited, put_back=bool(job.damaged)):
+        try:
+            if job.damaged:
+                record = replace(record, asked=tuple(sorted({*record.asked, *_unasked(home, job.damaged)})))
+                write_record(home, owner, record)
+                _reinstall(site, tool, home, job.damaged, damaged, channel, scratch)
+            _solve(site, tool, ["install", f"--prefix={home}", *job.specs], channel)
+        finally:
+            clean_records(home, channel.address)
     after = read_packages(home)
     first, cuda = after.get(name_in(job.specs[0])), _cuda_of(after)
     if first is None:
         raise Refusal(f"{tool} did not install {job.specs[0]}.", "Name a working conda, mamba or micromamba.")
     cuda_major = major(first.version) if owner == TOOLKIT else major(cuda.version) if cuda else None
     installed = Installed(first.version, "conda", cuda_major, job.components)
-    write_record(home, owner, Record(installed, tuple(sorted(record.added(after))), record.asked, record.made))
+    ours = record.added(after)
+    sync_packages(home, [package for name, package in after.items() if name in ours or package != before.get(name)])
+    sync_above(home, tree.new_levels(home))
+    displaced = {**{name: place for name, place in overwritten.items() if name in stray}, **record.displaced}
+    finished = replace(record, installed=installed, packages=tuple(sorted(ours)), before=None, displaced=displaced)
+    write_record(home, owner, finished)
     _forget_lost(home, other(owner), after)
     site.changes.append(f"install {TITLES[owner]} {first.version} in the conda environment {home}")
     if broken := tree.broken(site, home, owner, locked=True):
@@ -260,7 +277,7 @@ def _reinstall(
     tool: str,
     home: str,
     packages: Sequence[Package],
-    changed: Sequence[str],
+    damaged: Sequence[str],
     channel: Channel,
     scratch: str,
 ) -> None:
@@ -273,16 +290,19 @@ def _reinstall(
         )
     finally:
         register(f"{scratch}/empty", present=False)
-    if changed:
-        tree.set_aside(site, home, changed)
+    if damaged:
+        folder = new_folder(home)
+        for name in damaged:
+            move(os.path.realpath(home), name, f"{folder}/{name}")
+        tree.report_set_aside(site, home, damaged, folder)
     _solve(site, tool, ["install", f"--prefix={home}", "--force-reinstall", *exact], channel, fresh)
 
 
-def _changed_files(site: Site, home: str, owner: str, packages: Sequence[Package]) -> list[str]:
+def _damaged_files(site: Site, home: str, owner: str, packages: Sequence[Package]) -> list[str]:
     """Those that installing these packages again would overwrite."""
-    changed = tree.inspected(site, home, owner).named(DAMAGED, REPLACED)
+    changed = tree.inspected(site, home, owner).named(DAMAGED)
     listed = {name for package in packages if not is_cut_short(package) for name in package.listed("files")}
-    return [name for name in changed if name in listed and tree.locate(os.path.realpath(home), name)]
+    return [name for name in changed if name in listed and locate(os.path.realpath(home), name)]
 
 
 def _unasked(home: str, packages: Sequence[Package]) -> set[str]:
@@ -296,13 +316,13 @@ def _forget_lost(home: str, owner: str, packages: Mapping[str, Package]) -> None
             write_record(home, owner, replace(record, packages=tuple(sorted(record.added(packages)))))
 
 
-def _give_up(home: str, owner: str) -> bool:
-    """After a failure. Returns whether nothing is left but an empty environment of our making."""
+def _give_up(home: str, owner: str) -> Record | None:
+    """After a failure. Returns the record, if nothing is left but an empty environment of our making."""
     record, packages = read_record(home, owner), read_packages(home)
     if record is None:
-        return False
+        return None
     if record.installed or record.added(packages):
         write_record(home, owner, replace(record, packages=tuple(sorted(record.added(packages))), before=None))
-        return False
+        return None
     os.unlink(record_path(home, owner))
-    return record.made and not packages
+    return record if record.made and not packages else None

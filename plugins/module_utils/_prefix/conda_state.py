@@ -8,14 +8,25 @@ import json
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
 from .._catalog.redistributables import COMPILER, DEVELOPMENT, FULL, RUNTIME
 from .._errors import Refusal
 from .._probe.machine import Machine
-from .._probe.prefix_records import CUDNN, DIRECTORY, FORMAT, TOOLKIT, Installed, as_installed, record_path
+from .._probe.prefix_records import (
+    CUDNN,
+    DIRECTORY,
+    FORMAT,
+    TOOLKIT,
+    Installed,
+    as_displaced,
+    as_installed,
+    record_path,
+)
 from .._stored import DAMAGE, checked
+from .._system import files
 from .conda_tool import may_write
+from .file_list import store
 from .tree_owner import left_by_root
 
 TITLES = {TOOLKIT: "CUDA Toolkit", CUDNN: "cuDNN"}
@@ -51,6 +62,9 @@ class Record:
     asked: tuple[str, ...] = ()  # the names that we put in the environment's history
     made: bool = False  # the environment is ours
     before: tuple[str, ...] | None = None  # while the tool runs: the names that were there, in case we are killed
+    in_their_folder: bool = False  # we made the environment in an empty folder that was there
+    displaced: dict[str, str] = field(default_factory=dict)  # where the files lie that our packages overwrote
+    installed_by: str | None = None  # as in the record of an archive
 
     def added(self, present: Iterable[str]) -> set[str]:
         return {name for name in present if name in self.packages or not (self.before is None or name in self.before)}
@@ -87,12 +101,12 @@ def is_cut_short(package: Package) -> bool:
 
 def is_damaged(package: Package, broken: set[str]) -> bool:
     try:
-        files = package.listed("files")
+        names = package.listed("files")
     except Refusal:
         if is_cut_short(package):
             return True
         raise
-    return not broken.isdisjoint(files)
+    return not broken.isdisjoint(names)
 
 
 def name_in(spec: str) -> str:
@@ -140,6 +154,9 @@ def read_record(home: str, owner: str) -> Record | None:
             tuple(ours["asked"]),
             bool(ours["made"]),
             None if ours["before"] is None else tuple(ours["before"]),
+            bool(ours.get("in_their_folder")),
+            as_displaced(ours.get("displaced", {})),
+            stored.get("installed_by"),
         )
         return checked(record)
     except DAMAGE:
@@ -149,20 +166,14 @@ def read_record(home: str, owner: str) -> Record | None:
 def write_record(home: str, owner: str, record: Record) -> None:
     ours = asdict(record)
     path = record_path(home, owner)
-    with open(f"{path}.new", "w", encoding="utf-8") as file:
-        json.dump({"format": FORMAT, "installed": ours.pop("installed"), "conda": ours}, file, indent=1)
-        file.flush()
-        os.fchmod(file.fileno(), 0o644)
-        os.fsync(file.fileno())
-    os.replace(f"{path}.new", path)
+    store(path, {"installed": ours.pop("installed"), "installed_by": ours.pop("installed_by"), "conda": ours})
+    files.sync_directory(os.path.dirname(path))
 
 
 def register(home: str, *, present: bool) -> None:
     """`env list` and our facts find environments by this list, which is no more than a hint to either."""
     path = os.path.expanduser("~/.conda/environments.txt")
-    lines = Machine().read(path).splitlines()
-    if (home in lines) != present:
-        with contextlib.suppress(OSError):
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-            with open(path, "w", encoding="utf-8") as file:
-                file.writelines(f"{line}\n" for line in [*lines, home] if present or line != home)
+    lines, line = Machine().read_bytes(path).splitlines(), os.fsencode(home)
+    if (line in lines) != present:
+        with contextlib.suppress(OSError, Refusal):
+            files.write(path, b"".join(one + b"\n" for one in [*lines, line] if present or one != line))

@@ -18,6 +18,7 @@ from .cudnn_files import COMPONENTS, Contents, complete_names, component_of
 from .cudnn_manifest import find_archive
 from .disk import explained, is_inside
 from .download import as_download, fetch, file_name, foretell, obtain, read_checksum
+from .ownership import locate
 from .private_files import readable, require_manifests
 from .site import Check, Site, Source
 from .sources import as_source, is_unchanged, look_at
@@ -189,7 +190,7 @@ def _look(site: Site, wish: _Wish, locked: bool = False) -> _State:
     record = tree.recorded(root, CUDNN)
     # Half-way through a switch, our own files are in no record.
     found = _cudnn_files(root) if locked or not tree.interrupted(root) else []
-    ours = {tree.locate(root, name) for name in record.files} if record else set()
+    ours = {locate(root, name) for name in record.files} if record else set()
     foreign = [name for name in found if name not in ours]
     broken = tree.broken(site, root, CUDNN, locked)
     replaced = tree.inspected(site, root, CUDNN).named(REPLACED)
@@ -233,5 +234,5 @@ def _cudnn_files(root: str) -> list[str]:
                 "Give the cuda_home that really holds the toolkit's files.",
             )
         if os.path.isdir(directory):
-            found |= {tree.locate(root, f"{folder}/{name}") for name in os.listdir(directory) if component_of(name)}
+            found |= {locate(root, f"{folder}/{name}") for name in os.listdir(directory) if component_of(name)}
     return sorted(filter(None, found))

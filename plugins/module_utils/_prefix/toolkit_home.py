@@ -13,7 +13,7 @@ from .._probe.machine import Machine
 from .._probe.prefix_records import CUDNN, TOOLKIT, Installed, Record, read_installed
 from .._version import agree, major
 from .site import Site
-from .tree import broken, describe, foresee_set_aside, interrupted, recorded, staging
+from .tree import broken, describe, foresee_set_aside, interrupted, recorded, require_free, staging
 from .tree_owner import require_room_in
 
 _SIGNS = ("bin/nvcc", "version.json", "version.txt", "lib64/libcudart.so*", "lib/libcudart.so*")
@@ -59,6 +59,7 @@ def refuse_foreign(home: str, *, locked: bool) -> None:
                 f"{home} holds a toolkit that this collection did not install ({found[0]}).",
                 "Choose another prefix, or remove that toolkit the way it was installed.",
             )
+    require_free(home, TOOLKIT, ("bin", "include", "lib64", "targets"), {"lib": "lib64"})
 
 
 def settle(site: Site, home: str) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -17,7 +17,7 @@ from .disk import Lock, explained, is_inside, make_directories, require_room
 from .file_list import read_record, read_stored, store
 from .journal import WORK, Moves
 from .ownership import holdings, locate
-from .set_aside import move, new_folder
+from .set_aside import new_folder
 from .site import NO_SOURCE, Site, Source
 from .tree_owner import require_room_in, require_steady, worker_in, working_in
 
@@ -84,7 +84,7 @@ def switch(
             installed,
             {name: os.lstat(path).st_size for name, path in files.items()},
             sorted({*made_before, *moves.directories}),
-            max(old.levels if old else 0, _size(f"{root}/{_LEVELS}") or 0),
+            max(old.levels if old else 0, new_levels(root)),
             digests_of(files),
             builds_of(files),
             fingerprint=source.fingerprint,
@@ -106,12 +106,19 @@ def switch(
         report_set_aside(site, home, names, place)
 
 
-def set_aside(site: Site, home: str, names: Sequence[str]) -> None:
-    """For files that another program is about to overwrite. The caller holds the lock."""
-    place = new_folder(home)
-    for name in names:
-        move(os.path.realpath(home), name, f"{place}/{name}")
-    report_set_aside(site, home, names, place)
+def require_free(home: str, owner: str, folders: Sequence[str], links: Mapping[str, str]) -> None:
+    """What a first `switch` would refuse of the names that every release has, before anything is fetched."""
+    layout = _Layout(os.path.realpath(home), owner, set(), set())
+    with explained(f"read {home}"), as_reader(home):
+        for name in folders:
+            layout.directory(name)
+        for name, target in links.items():
+            layout.file(name, name, target)
+
+
+def new_levels(home: str) -> int:
+    """Inside `staging`: how many directories from home upwards were made for it."""
+    return _size(f"{home}/{_LEVELS}") or 0
 
 
 def report_set_aside(site: Site, home: str, names: Sequence[str], place: str) -> None:
@@ -225,7 +232,7 @@ def _locked(site: Site, home: str) -> Iterator[Lock]:
     require_room(f"{home}/{DIRECTORY}", 0)
     with Lock(f"{home}/{DIRECTORY}/lock", site.lock_timeout) as lock:
         require_trusted(f"{home}/{DIRECTORY}")  # in a sticky folder, someone may have made it since we looked
-        lock.levels = max(lock.levels, (_size(f"{home}/{_LEVELS}") or 0) + 1)
+        lock.levels = max(lock.levels, new_levels(home) + 1)
         earlier = Machine().directories(f"{home}/{SET_ASIDE}")
         if journal.settle(home):
             new = [path for path in Machine().directories(f"{home}/{SET_ASIDE}") if path not in earlier]
@@ -254,14 +261,14 @@ class _Layout:
             if name == DIRECTORY:
                 raise Refusal(f"The files to install hold {DIRECTORY}, where records are kept.", "Leave it out.")
             if os.path.isdir(source) and not os.path.islink(source):
-                self.add(source, self._directory(name))
+                self.add(source, self.directory(name))
             else:
-                self._file(source, name)
+                self.file(source, name, Machine().link(source))
 
     def _is_free(self, name: str) -> bool:
         return name in self.leaving or os.path.dirname(name) in self._new or not os.path.lexists(f"{self.root}/{name}")
 
-    def _directory(self, name: str) -> str:
+    def directory(self, name: str) -> str:
         path = f"{self.root}/{name}"
         if name in self.moves.arriving:
             raise self._in_the_way(name)
@@ -285,10 +292,10 @@ class _Layout:
             )
         name = ""
         for part in filter(None, target[len(self.root) :].split("/")):
-            name = self._directory(os.path.join(name, part))
+            name = self.directory(os.path.join(name, part))
         return name
 
-    def _file(self, source: str, name: str) -> None:
+    def file(self, source: str, name: str, link: str | None) -> None:
         path = f"{self.root}/{name}"
         if name in self.moves.arriving or name in self.needed:
             raise self._in_the_way(name)
@@ -296,7 +303,7 @@ class _Layout:
             self.passed_over[name] = source
             return
         if not self._is_free(name):
-            if os.path.islink(source) and os.path.islink(path) and os.readlink(source) == os.readlink(path):
+            if link and link == Machine().link(path):
                 return  # someone else's, and just what we need
             if not self._empties(name):
                 raise self._in_the_way(name)

@@ -46,8 +46,11 @@ def _note_suspects(machine: Machine, home: str, path: str, record: Record) -> li
     missing = []
     for name in relative_paths(package.get("files", [])):
         file, row = f"{home}/{name}", rows.get(name, {})
-        if name.endswith(".pyc") or not looks_changed(
-            machine, file, None, record.stamps.get(name), written.st_ctime_ns if written else 0
+        # A power cut can leave a file empty, and older than its list.
+        is_emptied = row.get("path_type") == "hardlink" and row.get("size_in_bytes") and not machine.size(file)
+        if name.endswith(".pyc") or not (
+            is_emptied
+            or looks_changed(machine, file, None, record.stamps.get(name), written.st_ctime_ns if written else 0)
         ):
             continue
         status = status_of(machine, file)

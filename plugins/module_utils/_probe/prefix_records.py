@@ -53,14 +53,18 @@ def as_record(stored: Any) -> Record:
     texts = [text for mapping in contents.values() for text in mapping.values()]
     if {*map(type, texts), *(type(text) for text in source.values() if text is not None)} - {str}:
         raise TypeError
-    relative_paths(contents["displaced"])
-    places = relative_paths(list(contents["displaced"].values()))
-    if not all(place.startswith(f"{SET_ASIDE}/") for place in places):
-        raise ValueError
+    as_displaced(contents["displaced"])
     if source["listed"] is not None and not re.fullmatch(r"[0-9]+ [0-9]+", source["listed"]):
         raise ValueError
     directories = relative_paths(stored["directories"])
     return Record(as_installed(stored["installed"]), files, directories, int(stored["levels"]), **contents, **source)
+
+
+def as_displaced(stored: Any) -> dict[str, str]:
+    places = relative_paths(list(stored.values()))
+    if not all(place.startswith(f"{SET_ASIDE}/") for place in places):
+        raise ValueError
+    return dict(zip(relative_paths(stored), places))
 
 
 def relative_paths(names: Any) -> list[str]:

@@ -68,11 +68,12 @@ def test_each_generation_gives_a_toolkit_and_nothing_else(bench, release):
 
 
 def test_components_and_repair(bench):
-    ensure(bench, runfile(bench), components=["runtime"])
+    src = runfile(bench)  # once, since gzip writes the time into it
+    ensure(bench, src, components=["runtime"])
     assert not (bench.home / "bin").exists()
     before = snapshot(bench.home)
     (bench.home / "lib64/libcublas.so.12").unlink()
-    assert ensure(bench, runfile(bench), components=["runtime"]).changes
+    assert ensure(bench, src, components=["runtime"]).changes
     assert snapshot(bench.home) == before
 
 

@@ -43,6 +43,14 @@ def ensure(bench, version="12.4", components=("full",), **options):
     return site
 
 
+@pytest.mark.parametrize("name", ["lib/mine.so", "include"])
+def test_a_dry_run_sees_a_file_in_the_way(bench, name):
+    (bench.home / name).parent.mkdir(parents=True)
+    (bench.home / name).write_text("mine")
+    with pytest.raises(Refusal, match="in the way"):
+        ensure(bench, dry=True)
+
+
 @pytest.mark.parametrize("release", ["11.8.0", "12.4.1", "12.9.1", "13.0.2"])
 @pytest.mark.parametrize(("architecture", "platform"), [("x86_64", "linux-x86_64"), ("aarch64", "linux-sbsa")])
 def test_selection_from_real_manifests(bench, release, architecture, platform):

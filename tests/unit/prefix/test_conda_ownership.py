@@ -1,0 +1,83 @@
+"""conda itself deletes and overwrites whatever has the name of a package's file."""
+
+import hashlib
+import json
+import os
+
+import pytest
+
+from .test_conda import ensure, home, names, remove  # noqa: F401
+
+# ruff: noqa: F811
+
+
+def with_hashes(home):
+    """As the real tools list their files."""
+    for path in home.glob("conda-meta/*.json"):
+        package = json.loads(path.read_text())
+        row = {"path_type": "hardlink", "sha256": hashlib.sha256(b"").hexdigest(), "size_in_bytes": 0}
+        package["paths_data"] = {"paths": [{"_path": name, **row} for name in package["files"]]}
+        path.write_text(json.dumps(package))
+
+
+def test_removal_leaves_an_edited_file(home):
+    ensure(home)
+    with_hashes(home)
+    (home / "gcc").write_text("my wrapper\n")
+    assert "gcc" in remove(home).warnings[0]
+    assert (names(home), (home / "gcc").read_text(), (home / ".gpufleet").exists()) == (set(), "my wrapper\n", False)
+
+
+def test_a_repair_keeps_an_edit(home):
+    ensure(home)
+    meta = home / "conda-meta/gcc-1-0.json"
+    meta.write_text(json.dumps({"files": ["gcc", "lost"]}))
+    with_hashes(home)
+    (home / "gcc").write_text("my wrapper\n")
+    assert ensure(home).changes
+    assert (home / "gcc").read_text() == "my wrapper\n"
+
+
+@pytest.mark.parametrize("name", [".gpufleet/set-aside/1/gcc", "conda-meta/pinned"])
+def test_an_environment_stays_for_any_file_of_a_users(home, name):
+    ensure(home)
+    (home / name).parent.mkdir(parents=True, exist_ok=True)
+    (home / name).write_text("mine")
+    remove(home)
+    assert (home / name).read_text() == "mine"
+
+
+def test_a_folder_that_was_there_stays(home):
+    home.mkdir()
+    ensure(home)
+    remove(home)
+    assert os.listdir(home) == []
+
+
+def test_a_release_that_the_user_installed_since_stays(home):
+    ensure(home, "cudnn")
+    (home / "conda-meta/cudnn-9.10.2.21-0.json").rename(home / "conda-meta/cudnn-9.12.0.46-0.json")
+    assert "cudnn" in remove(home, "cudnn").warnings[0]
+    assert names(home) == {"cudnn", "cuda-version"}
+
+
+def test_a_file_that_a_package_overwrote_comes_back(home):
+    (home / "conda-meta").mkdir(parents=True)
+    (home / "bin").mkdir()
+    (home / "bin/gcc").write_text("my wrapper\n")
+    tool = home.parent / "bin/micromamba"
+    in_bin = tool.read_text().replace('{home}/{name}"', '{home}/bin/{name}"').replace("[name]}", '["bin/" + name]}')
+    tool.write_text(in_bin)
+    assert "bin/gcc" in ensure(home).warnings[0]
+    assert (home / "bin/gcc").read_text() == ""
+    remove(home)
+    assert (home / "bin/gcc").read_text() == "my wrapper\n"
+
+
+def test_the_packages_are_synced_before_the_record_says_that_they_are_installed(home, monkeypatch):
+    synced, fsync = [], os.fsync
+    monkeypatch.setattr(os, "fsync", lambda file: (synced.append(os.fstat(file).st_ino), fsync(file)))
+    ensure(home)
+    before_commit = synced[: len(synced) - synced[::-1].index((home / ".gpufleet/toolkit.json").stat().st_ino)]
+    paths = (home / name for name in ("gcc", "conda-meta/gcc-1-0.json", "conda-meta", ""))
+    assert [path for path in paths if path.stat().st_ino not in before_commit] == []
