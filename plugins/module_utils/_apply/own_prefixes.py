@@ -53,7 +53,7 @@ def is_installed_here(session: Session, home: str, owner: str) -> bool:
 
 def _is_unlisted_install(session: Session, home: str, owner: str, stored: Any) -> bool:
     """Of an earlier release, which signed no record and listed in the host's only some of its installs."""
-    if owner == CUDNN and is_ours(Machine(), home, TOOLKIT):
+    if owner == CUDNN and (is_ours(Machine(), home, TOOLKIT) or _entry(session, home, TOOLKIT).roots):
         return is_installed_here(session, home, TOOLKIT)
     was_never_listed = not session.privileged or (stored["format"] == 1 and (owner == CUDNN or "conda" in stored))
     folder = os.stat(f"{home}/{DIRECTORY}")
