@@ -14,6 +14,7 @@ description:
   - Blocks nouveau, loads the module where that works without a reboot, and starts the services.
   - Never reboots, never changes the kernel, and leaves an installed driver in place unless O(allow_replace) or
     O(take_over) is set.
+  - Saves the GPUs' settings and MIG layout before a reload or a reboot, and restores them after it.
   - A host with no NVIDIA GPU is left alone unless O(assume_gpus) is set. So is the driver of DGX OS, a vGPU guest,
     a Jetson, WSL2, a container and a node of the GPU Operator.
 extends_documentation_fragment:

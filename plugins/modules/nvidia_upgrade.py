@@ -52,7 +52,7 @@ options:
     description: Units of the site to stop for the switch, and to start after it.
     type: raw
   accept:
-    description: The risks to take, of V(no_way_back) and V(unverified).
+    description: The risks to take, of V(no_way_back), V(unverified) and V(lost_settings).
     type: raw
   allow_reboot:
     description: Ask for a reboot where the module does not unload.

@@ -13,7 +13,7 @@ from .._plan.record import DRIVER, is_our_driver
 from .._probe.driver import read_loaded
 from .._probe.kernels import module_path, next_boot_kernel
 from .._probe.machine import Machine
-from . import kernel_module, kernel_needs, module_settings, services
+from . import gpu_settings, kernel_module, kernel_needs, module_settings, reload, services
 from .cdi import refresh_cdi
 from .device_nodes import ensure_device_nodes
 from .driver_activation import Reboot, activate, boot_gap, reboot_for
@@ -31,6 +31,16 @@ def ensure_driver(
     installer: Installer, choice: DriverChoice, settings: DriverSettings, runfile: str = ""
 ) -> Reboot | None:
     """Returns the reboot that is left to do, if any. A driver that someone else set up gets only what it lacks."""
+    if reload.in_upgrade(installer):
+        return _ensure_driver(installer, choice, settings, runfile)
+    gpu_settings.take_in_later_changes(installer)
+    try:
+        return _ensure_driver(installer, choice, settings, runfile)
+    finally:
+        services.resume_cdi_watch(installer)
+
+
+def _ensure_driver(installer: Installer, choice: DriverChoice, settings: DriverSettings, runfile: str) -> Reboot | None:
     ledger, host = installer.ledger, installer.host
     kernels = kernel_needs.target_kernels(installer, settings.kernel)
     live = kernels[0] == host.system.kernel and bool(host.gpus)
@@ -66,7 +76,9 @@ def ensure_driver(
         cause = "The loaded module has other parameters than it is given now"
     gap = _next_boot_gap(installer, choice, kernels, unserved) if live or not settings.kernel else None
     if cause:
-        return reboot_for(cause, gap)
+        return reboot_for(installer, cause, gap)
+    if live and not reload.in_upgrade(installer):
+        gpu_settings.forget(installer)  # saved for a reboot that is no longer needed
     ledger.warnings += [gap] if gap else []
     return None
 
@@ -157,7 +169,7 @@ def _serve(installer: Installer, choice: DriverChoice, settings: DriverSettings,
     if ours or settings.device_nodes is not None:
         ensure_device_nodes(installer, settings.device_nodes is not False, loaded)
     if loaded:
-        services.start_gpu_services(installer)
+        reload.resume_gpus(installer)
         module_settings.warn_of_overruled(installer, settings.module_parameters)
     refresh_cdi(installer)
     module_settings.ensure_peermem(installer, settings.peermem, loaded)
@@ -185,6 +197,7 @@ def remove_driver(installer: Installer) -> Reboot | None:
     if not ours and driver.state != "absent":
         ledger.warnings.append("The driver was not installed by gpufleet.nvidia, so it stays.")
     if DRIVER not in ledger.record.in_use:
+        gpu_settings.forget(installer)
         return None
     request, changes = installer.plan_removal(DRIVER)
     reboot = None
@@ -203,9 +216,14 @@ def remove_driver(installer: Installer) -> Reboot | None:
         entry.pending["initramfs"] = str(installer.host.system.kernel)
     if any(path.startswith(services.SYSTEM) and ".wants" not in path for path in entry.files):
         entry.pending["systemd"] = "reload"
+    stopped = entry.pending.get("services", "").split()
     for step in ("reload", "services", "modules", "restore", "header_metas"):
         entry.pending.pop(step, None)
-    installer.remove(DRIVER, request, changes)
+    try:
+        installer.remove(DRIVER, request, changes)
+    finally:
+        services.resume_cdi_watch(installer, stopped)
+    gpu_settings.forget(installer)
     kernel_module.rebuild_initramfs(installer)
     services.reload_systemd(installer)
     return reboot

@@ -11,7 +11,7 @@ from .._probe.kernel_image import boot_fault
 from .._probe.kernels import RELOAD_OWED
 from .._probe.machine import Machine
 from .._probe.pci import read_pci
-from . import kernel_module, services
+from . import gpu_settings, kernel_module, reload, services
 from .installer import Installer
 
 
@@ -33,8 +33,7 @@ def activate(installer: Installer, choice: DriverChoice, may_unload: bool) -> st
         stale = f"Module {loaded.version} is loaded and {choice.version} is installed"
         if not (may_unload or "reload" in pending) or (services.busy_with() and not installer.drains_first):
             return stale
-        services.stop_gpu_services(installer)
-        if not ledger.dry and not kernel_module.unload(shell):
+        if not reload.unload(installer):
             return stale
         ledger.changes.append(f"unload module {loaded.version}")
 
@@ -64,9 +63,18 @@ def boot_gap(installer: Installer, choice: DriverChoice, kernel: str) -> str | N
     return None
 
 
-def reboot_for(cause: str, gap: str | None) -> Reboot:
+def reboot_for(installer: Installer, cause: str, gap: str | None) -> Reboot:
+    """Saves the GPU settings, whoever will reboot."""
+    upgrades = reload.in_upgrade(installer)
+    then = " Then run again, which restores the GPU settings." * (
+        not upgrades and gpu_settings.save_for_reboot(installer)
+    )
     if gap:
         return Reboot(f"{cause}, so a reboot is needed, but it would leave no driver. {gap}", safe=False)
     if jobs := services.busy_with(services.DAEMONS):
-        return Reboot(f"{cause}. The GPUs are in use by {jobs}: drain this host, then reboot it.", safe=False)
-    return Reboot(f"{cause}. Reboot this host, or set gpufleet_allow_reboot: true.")
+        return Reboot(f"{cause}. The GPUs are in use by {jobs}: drain this host, then reboot it.{then}", safe=False)
+    if not upgrades and gpu_settings.would_lose_layout():
+        return Reboot(
+            f"{cause}. The MIG layout cannot be read: reboot this host yourself, then create it again.", safe=False
+        )
+    return Reboot(f"{cause}. Reboot this host, or set gpufleet_allow_reboot: true.{then}")

@@ -20,7 +20,7 @@ from .._plan.driver_settings import DriverSettings
 from .._plan.record import DRIVER, wanted_driver
 from .._plan.transaction import Rules
 from .._probe.model import Package
-from . import services, take_over
+from . import reload, services, take_over
 from .apt_files import NON_FREE_SOURCES
 from .cuda_metas import keep_toolkits, with_cuda_metas
 from .fabric import stage_subnet_manager
@@ -93,6 +93,7 @@ def install_driver_packages(
     )
     if disturbs and not installer.drains_first:
         services.require_idle_gpus("replaced")
+        reload.require_safe_to_unload(installer)
 
     pending = {}
     if _is_replacing(installer, choice, settings):
@@ -108,7 +109,7 @@ def install_driver_packages(
         if disturbs:
             if not installer.drains_first:
                 services.require_idle_gpus("replaced")  # a job may have started during the download
-            services.stop_gpu_services(installer)
+            reload.release_gpus(installer)
         if choice.takes_over:
             take_over.remove_runfile_driver(installer)
         keep_toolkits(installer, metas)

@@ -17,7 +17,7 @@ from .._prefix.disk import require_room
 from .._probe.driver import library_version
 from .._probe.machine import Machine
 from .._probe.signing import dkms_pair
-from . import kernel_module, services
+from . import kernel_module, reload, services
 from .fabric import install_fabric, missing_fabric, plan_fabric
 from .installer import Installer
 from .kernel_needs import own_compiler, target_kernels, unserved_kernel, with_kernel_needs, with_what_fits
@@ -57,6 +57,7 @@ def install_runfile(
     replacing = installer.host.driver.source == "runfile" and installer.host.driver.loaded_version
     if replacing and not installer.drains_first:
         services.require_idle_gpus("replaced")
+        reload.require_safe_to_unload(installer)
     live = kernels[0] == installer.host.system.kernel
     if choice.branch < _SKIPS_LOAD_FROM and live and Machine().read(_NOUVEAU) not in ("", "0"):
         raise Refusal(
@@ -80,10 +81,10 @@ def install_runfile(
     entry = ledger.record.entry(DRIVER)
     before = entry.wanted
     try:
-        if replacing and not ledger.dry:
-            services.require_idle_gpus("replaced")
-            services.stop_gpu_services(installer)
-            if not kernel_module.unload(installer.shell):
+        if replacing:
+            if not ledger.dry:
+                services.require_idle_gpus("replaced")
+            if not reload.unload(installer):
                 raise Refusal("The loaded module does not let go.", "Stop what `lsmod` shows as using it.")
         entry.wanted, entry.pending["packages"] = wanted_driver(choice), "install"
         entry.pending.update({"reload": choice.version} if replacing else {})
@@ -94,9 +95,12 @@ def install_runfile(
         if old and library_version(Machine()) == old:
             entry.wanted = before
             entry.pending = {step: value for step, value in entry.pending.items() if step not in ("packages", "reload")}
-            if replacing:
+            if replacing and not ledger.dry:
                 kernel_module.load(installer.shell)
-                services.start_gpu_services(installer)
+                try:
+                    reload.resume_gpus(installer)
+                except Refusal as failure:  # the installer's is the one to tell first
+                    ledger.warnings.append(str(failure))
             ledger.save()
         raise
     install_fabric(installer, choice)

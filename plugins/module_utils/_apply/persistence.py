@@ -7,7 +7,7 @@ import re
 from .._plan.driver_choice import DriverChoice
 from .._plan.record import DRIVER
 from .._probe.machine import Machine, which
-from . import services
+from . import reload, services
 from .installer import Installer
 from .ledger import text_file
 from .services import PERSISTENCE, SYSTEM
@@ -53,6 +53,9 @@ def ensure_persistence(installer: Installer, choice: DriverChoice, wanted: bool,
             entry.pending["systemd"] = "reload"
             ledger.put(DRIVER, _OVERRIDE, override)
     services.enable(installer, PERSISTENCE, unit)
+    restarts = start and "systemd" in entry.pending and services.active_units(installer, [PERSISTENCE])
+    if restarts and not services.busy_with(services.NO_JOBS):
+        reload.save_settings(installer)
     reconfigured = services.reload_systemd(installer)
     if start and (reconfigured or not services.active_units(installer, [PERSISTENCE])):
         services.start(installer, PERSISTENCE)

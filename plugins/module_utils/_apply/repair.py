@@ -10,7 +10,7 @@ from .._catalog.packages import is_dkms_package
 from .._errors import Refusal
 from .._probe.machine import Machine
 from .._probe.package_files import CONTAINER, DRIVER, DamagedPackage, damaged_packages, part_of
-from . import services
+from . import reload, services
 from .installer import Installer
 from .kernel_module import has_headers
 
@@ -42,7 +42,8 @@ def repair_driver_packages(installer: Installer, source: str, kernels: Collectio
     if not damaged:
         return
     # The libraries' packages only unpack. The others' scripts restart services, or build the module again.
-    if not installer.drains_first and not all(_LIBRARIES.search(row.package.name) for row in damaged):
+    disturbs = not all(_LIBRARIES.search(row.package.name) for row in damaged)
+    if disturbs and not installer.drains_first:
         services.require_idle_gpus(f"repaired ({damaged[0].files[0]} is missing or damaged)")
     dkms = next((row for row in damaged if is_dkms_package(row.package.name, row.package.version)), None)
     if dkms and not installer.ledger.dry and (bare := [kernel for kernel in kernels if not has_headers(kernel)]):
@@ -51,6 +52,8 @@ def repair_driver_packages(installer: Installer, source: str, kernels: Collectio
             f" {bare[0]}, which has no headers to build it again.",
             "Install that kernel's headers, then run again.",
         )
+    if disturbs:
+        reload.save_settings(installer)
     running = services.active_units(installer, services.GPU_SERVICES)
     _reinstall(installer, damaged, source)
     if not installer.ledger.dry:

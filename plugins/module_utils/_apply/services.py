@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+import re
+import time
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from .._errors import Refusal
 from .._plan.record import DRIVER
 from .._probe.driver import gpu_users, module_users
 from .._probe.machine import Machine
+from .._probe.trust import exposure
 from .installer import Installer
 from .ledger import link
 
@@ -17,20 +20,35 @@ SYSTEM = "/etc/systemd/system"
 PERSISTENCE = "nvidia-persistenced.service"
 FABRIC_MANAGER = "nvidia-fabricmanager.service"
 # In the order in which they start.
-GPU_SERVICES = (
-    PERSISTENCE,
-    FABRIC_MANAGER,
-    "nvidia-imex.service",
-    "nvidia-powerd.service",
-    "nvidia-dcgm.service",
-    "dcgm.service",
-    "nvidia-dcgm-exporter.service",
-    "dcgm-exporter.service",
-)
-PART_OF_THE_DRIVER = ("nvidia-persist", "nv-fabricmanage")  # the kernel cuts process names short
+DRIVER_DAEMONS = (PERSISTENCE, FABRIC_MANAGER, "nvidia-imex.service", "nvidia-powerd.service")
+# They look for the MIG instances once, at their start.
+MONITORS = ("nvidia-dcgm.service", "dcgm.service", "nvidia-dcgm-exporter.service", "dcgm-exporter.service")
+# The container toolkit's: at each depmod the second starts the first, which opens the GPUs.
+_CDI_REFRESH, _CDI_WATCH = "nvidia-cdi-refresh.service", "nvidia-cdi-refresh.path"
+GPU_SERVICES = (*DRIVER_DAEMONS, *MONITORS, _CDI_REFRESH, _CDI_WATCH)
+PART_OF_THE_DRIVER = ("nvidia-persiste", "nv-fabricmanage")  # the kernel cuts process names short
 DAEMONS = (*PART_OF_THE_DRIVER, "nv-hostengine", "dcgm-exporter", "nvidia-imex", "nvidia-powerd")
 # slurmd keeps NVML open where it detects the GPUs itself. It stands in the way of a reboot, but is no job.
 NO_JOBS = (*DAEMONS, "slurmd")
+_FIRST_USER = 1000  # the accounts of daemons have lower ids
+
+
+def _is_in_gpu_service(machine: Machine, pid: int) -> bool:
+    """Not a unit of the same name that a user has started for themselves."""
+    groups = machine.read(f"/proc/{pid}/cgroup")
+    return not re.search(r"/user@\d+\.service/", groups) and not set(re.split(r"[/\n]", groups)).isdisjoint(
+        GPU_SERVICES
+    )
+
+
+def _is_daemon(machine: Machine, pid: int) -> bool:
+    """Anyone can give a job a daemon's name. A daemon has a system account, and a program that root has installed."""
+    uid = re.search(r"^Uid:\s+(\d+)", machine.read(f"/proc/{pid}/status"), re.MULTILINE)
+    program = machine.link(f"/proc/{pid}/exe") or ""
+    if not uid or int(uid[1]) >= _FIRST_USER or not program or program.startswith(("/tmp/", "/var/tmp/", "/dev/")):
+        return False
+    # Sites build slurmd into a tree that their own account owns.
+    return "/slurmd.service" in machine.read(f"/proc/{pid}/cgroup") or not exposure(os.path.dirname(program))
 
 
 def gpu_jobs(machine: Machine, ignored: tuple[str, ...]) -> dict[int, str]:
@@ -38,13 +56,21 @@ def gpu_jobs(machine: Machine, ignored: tuple[str, ...]) -> dict[int, str]:
     return {
         pid: name
         for pid, name in gpu_users(machine).items()
-        if not name.startswith(ignored)
-        and not any(f"/{unit}" in machine.read(f"/proc/{pid}/cgroup") for unit in GPU_SERVICES)
+        if not _is_in_gpu_service(machine, pid) and not (name in ignored and _is_daemon(machine, pid))
     }
 
 
 def busy_with(ignored: tuple[str, ...] = PART_OF_THE_DRIVER) -> str:
     return ", ".join([f"{name} (pid {pid})" for pid, name in gpu_jobs(Machine(), ignored).items()][:8])
+
+
+def wait_for_idle_gpus(seconds: float, ignored: tuple[str, ...] = PART_OF_THE_DRIVER) -> bool:
+    deadline = time.monotonic() + seconds
+    while gpu_jobs(Machine(), ignored):
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(0.5)
+    return True
 
 
 def require_idle_gpus(action: str) -> None:
@@ -72,6 +98,10 @@ def unit_file(unit: str) -> str | None:
 
 def wants_link(unit: str) -> str:
     return f"{SYSTEM}/multi-user.target.wants/{unit}"
+
+
+def starts_at_boot(unit: str) -> bool:
+    return bool(Machine().glob(f"{SYSTEM}/*.wants/{unit}"))
 
 
 def enable(installer: Installer, unit: str, path: str) -> None:
@@ -108,11 +138,11 @@ def reload_systemd(installer: Installer) -> bool:
     return True
 
 
-def stop_gpu_services(installer: Installer) -> list[str]:
+def stop_gpu_services(installer: Installer, among: Sequence[str] = GPU_SERVICES) -> list[str]:
     """Returns those to start again. The record keeps them too, for a run that is cut short."""
     pending = installer.ledger.record.entry(DRIVER).pending
     foretold = installer.ledger.changes if installer.ledger.dry else []
-    active = [unit for unit in active_units(installer, GPU_SERVICES) if f"stop {unit}" not in foretold]
+    active = [unit for unit in active_units(installer, among) if f"stop {unit}" not in foretold]
     units = [unit for unit in GPU_SERVICES if unit in (*active, *pending.get("services", "").split())]
     if units:
         pending["services"] = " ".join(units)
@@ -120,6 +150,8 @@ def stop_gpu_services(installer: Installer) -> list[str]:
         pending["modules"] = " ".join(dict.fromkeys([*pending.get("modules", "").split(), *reversed(users)]))
     for unit in reversed(active):
         installer.ledger.act(f"stop {unit}", partial(installer.shell.require, "systemctl", "stop", unit))
+    if _CDI_REFRESH in active and not installer.ledger.dry:  # a oneshot that is stopped counts as failed
+        installer.shell.run("systemctl", "reset-failed", _CDI_REFRESH)
     return units
 
 
@@ -127,17 +159,33 @@ def module_lost(name: str) -> str:
     return f"The module {name} was loaded before, and does not load with this driver."
 
 
-def start_gpu_services(installer: Installer, units: Iterable[str] = ()) -> None:
+def start_gpu_services(installer: Installer, units: Iterable[str] = (), among: Sequence[str] = GPU_SERVICES) -> None:
     """These, and those that the record has as stopped by us."""
     pending = installer.ledger.record.entry(DRIVER).pending
     for name in pending.get("modules", "").split() if not installer.ledger.dry else ():
         if installer.shell.run("modprobe", name).status:
             installer.ledger.warnings.append(module_lost(name))
-    stopped = {*units, *pending.get("services", "").split()}
-    wanted = [unit for unit in GPU_SERVICES if unit in stopped]
+    _start_stopped(installer, units, among)
+    pending.pop("modules", None)
+
+
+def resume_cdi_watch(installer: Installer, units: Iterable[str] = ()) -> None:
+    """It needs no driver, so it comes back also where the others cannot."""
+    _start_stopped(installer, units, (_CDI_WATCH,))
+
+
+def _start_stopped(installer: Installer, units: Iterable[str], among: Sequence[str]) -> None:
+    pending = installer.ledger.record.entry(DRIVER).pending
+    recorded = pending.get("services", "").split()
+    stopped = {*units, *recorded}
+    wanted = [unit for unit in among if unit in stopped]
     active = active_units(installer, wanted)
-    for unit in wanted:
-        if unit not in active and unit_file(unit):
+    for unit in (unit for unit in wanted if unit not in active and unit_file(unit)):
+        if unit == _CDI_REFRESH:  # it may hang or retry, and the specifications are checked apart from it
+            run = partial(installer.shell.run, "systemctl", "start", "--no-block", unit)
+            installer.ledger.act(f"start {unit}", run)
+        else:
             start(installer, unit)
     pending.pop("services", None)
-    pending.pop("modules", None)
+    if rest := [unit for unit in recorded if unit in GPU_SERVICES and unit not in among]:
+        pending["services"] = " ".join(rest)

@@ -93,7 +93,10 @@ def _remove_theirs(installer: Installer, names: Iterable[str], component: str = 
         services.stop_gpu_services(installer)
         if ledger.dry or kernel_module.unload(installer.shell):
             ledger.changes.append(_UNLOAD)
-    installer.remove(component, request, changes)
+    try:
+        installer.remove(component, request, changes)
+    finally:
+        services.resume_cdi_watch(installer)
 
 
 def _remove_the_rest(installer: Installer, staying: list[str]) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from .._probe.saved_settings import PATH as SAVED_SETTINGS
 from .._probe.survey_model import GpuFacts, Survey, own_gpus
 from .problems_model import ERROR, INFO, WARNING, Problem, describe
 
@@ -67,6 +68,15 @@ def gpu_problems(survey: Survey) -> Iterator[Problem]:
         gpus += [by_bus.get(bus, GpuFacts(pci_bus_id=bus)) for bus in buses]
         if gpus:
             yield Problem(code, severity, message.format(gpus=describe(gpus)), fix)
+
+    if survey.lost_settings:
+        yield Problem(
+            "gpu_settings_lost",
+            ERROR,
+            f"GPU settings from before a reload or a reboot are not back: {survey.lost_settings}.",
+            "Run the playbook gpufleet.nvidia.provision, which restores them. To do without them, delete"
+            f" {SAVED_SETTINGS}.",
+        )
 
     hidden = [gpu for gpu in survey.gpus if gpu.state == "hidden"]
     if hidden or survey.driver.state == "hidden":

@@ -55,6 +55,12 @@ def parse_log(text: str) -> Log:
     )
 
 
+def gpu_elements(text: str) -> list[Element]:
+    """Those that are whole, of text without the processes."""
+    parsed = map(_parse_section, split_gpus(_without_skipped(text))[1:])
+    return [element for element, whole in parsed if whole and element is not None]
+
+
 def _without_skipped(text: str) -> str:
     for tag in _SKIPPED:
         kept, *rest = text.split(f"<{tag}>")
@@ -82,7 +88,7 @@ def _version(head: str, *tags: str) -> str | None:
     return next(filter(None, versions), None)
 
 
-def _text(element: Element, *paths: str) -> str | None:
+def value_of(element: Element, *paths: str) -> str | None:
     for path in paths:
         found: Element | None = element
         for tag in path.split("/"):  # tag by tag stays in C, where a path would not
@@ -94,7 +100,7 @@ def _text(element: Element, *paths: str) -> str | None:
 
 
 def _word(element: Element, *paths: str) -> str | None:
-    return re.sub(r"\W+", "_", (_text(element, *paths) or "").lower()) or None
+    return re.sub(r"\W+", "_", (value_of(element, *paths) or "").lower()) or None
 
 
 def _switch(element: Element, path: str) -> str | None:
@@ -103,7 +109,7 @@ def _switch(element: Element, path: str) -> str | None:
 
 
 def _number(element: Element, *paths: str) -> float | None:
-    found = re.match(r"-?[0-9]{1,15}(\.[0-9]+)?", _text(element, *paths) or "")
+    found = re.match(r"-?[0-9]{1,15}(\.[0-9]+)?", value_of(element, *paths) or "")
     return float(found.group()) if found else None
 
 
@@ -121,12 +127,12 @@ def _gpu(gpu: Element) -> GpuFacts:
     architecture = (_word(gpu, "product_architecture") or "").partition("_")[0]  # Ada Lovelace
     fabric_state = _word(gpu, "fabric/state")
     return GpuFacts(
-        pci_bus_id=bus_id(_text(gpu, "pci/pci_bus_id")) or bus_id(gpu.get("id")),
+        pci_bus_id=bus_id(value_of(gpu, "pci/pci_bus_id")) or bus_id(gpu.get("id")),
         pci_device_id=device.group(1) if device else None,
-        name=_text(gpu, "product_name"),
-        uuid=_text(gpu, "uuid"),
-        serial=_text(gpu, "serial"),
-        vbios_version=_text(gpu, "vbios_version"),
+        name=value_of(gpu, "product_name"),
+        uuid=value_of(gpu, "uuid"),
+        serial=value_of(gpu, "serial"),
+        vbios_version=value_of(gpu, "vbios_version"),
         architecture=None if architecture in ("", "unknown") else architecture,
         memory_total_mib=_integer(gpu, "fb_memory_usage/total", "memory_usage/total"),
         minor_number=_integer(gpu, "minor_number"),

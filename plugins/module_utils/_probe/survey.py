@@ -21,6 +21,7 @@ from .machine import Machine
 from .model import Host
 from .other_gpus import read_other_gpus
 from .packages import uses_rpm
+from .saved_settings import lost_settings
 from .smi import ask_smi
 from .software import read_software
 from .survey_model import DriverFacts, Survey, SystemFacts, Usage, known_fields, own_gpus
@@ -41,6 +42,8 @@ def survey_host(
     # As root, nvidia-smi would load a module that is installed. With none installed, it has nothing to load.
     if not {"devices", "health"}.isdisjoint(subsets) and _may_ask(survey):
         survey = _with_smi(machine, survey, nvlinks="devices" in subsets)
+        if survey.driver.state == "ready":
+            survey = replace(survey, lost_settings=lost_settings(machine))
     gpus = tuple(replace(gpu, usage=(gpu.usage or Usage()) if "usage" in subsets else None) for gpu in survey.gpus)
     own = [gpu.pci_bus_id or gpu.uuid or "integrated" for gpu in own_gpus(gpus)]
     return replace(

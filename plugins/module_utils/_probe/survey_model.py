@@ -135,3 +135,4 @@ class Survey:
     software: SoftwareEvidence = SoftwareEvidence()
     files: FileEvidence = field(default_factory=FileEvidence)
     failed_checks: tuple[FailedCheck, ...] = ()
+    lost_settings: str | None = None  # those that were saved for a reload or a reboot, and are not back

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from .._apply import gpu_settings
 from .._apply.shell import Shell
 from .._errors import Refusal
 from .._probe.driver import module_users
@@ -11,7 +12,6 @@ from .._probe.machine import Machine
 from .._probe.pci import read_pci
 from .._verify.model import FAILED, PASSED, SKIPPED, Check, Options, sum_up
 from .._verify.run import verify_host
-from . import mig
 from .holders import loaded_modules
 from .journal import Baseline, Journal
 from .policy import UNVERIFIED, Policy
@@ -78,24 +78,21 @@ def known_faults(policy: Policy, reloads: bool) -> list[str]:
     """The checks that fail already. Refuses a node whose GPUs could not be checked afterwards."""
     options = replace(policy.verify, checks=[kind for kind in policy.verify.checks if kind in _HARMLESS])
     checks = _verify(options, record=False) if options.checks else []
-    if UNVERIFIED not in policy.accept:
-        if (reloads or _driven_gpus()) and (reason := _unchecked(checks, options, "driver")):
-            what = "a new driver" if reloads else "the GPUs"
-            raise Refusal(f"cuda_verify could not check {what} here. {reason}", _ACCEPT)
-        driver_fails = any(row.kind == "driver" and row.status != PASSED for row in checks)
-        if reloads and driver_fails and mig.has_instances(Machine()) and not _can_read_mig():
-            raise Refusal(
-                "The MIG layout cannot be read while the driver does not work, and a reload would erase it.",
-                f"Add {UNVERIFIED} to gpufleet_upgrade_accept, and create the layout again afterwards.",
-            )
+    must_check = UNVERIFIED not in policy.accept and (reloads or _driven_gpus())
+    if must_check and (reason := _unchecked(checks, options, "driver")):
+        what = "a new driver" if reloads else "the GPUs"
+        raise Refusal(f"cuda_verify could not check {what} here. {reason}", _ACCEPT)
+    if reloads:
+        _require_readable_layout(policy)
     return _names(checks, FAILED)
 
 
-def _can_read_mig() -> bool:
-    try:
-        return bool(mig.read_layout())
-    except Refusal:
-        return False
+def _require_readable_layout(policy: Policy) -> None:
+    if UNVERIFIED not in policy.accept and gpu_settings.would_lose_layout():
+        raise Refusal(
+            "The MIG layout cannot be read while the driver does not work, and a reload would erase it.",
+            f"Add {UNVERIFIED} to gpufleet_upgrade_accept, and create the layout again afterwards.",
+        )
 
 
 def already_failing(fault: str) -> str:
@@ -124,11 +121,7 @@ def note_baseline(journal: Journal, shell: Shell, policy: Policy) -> list[str]:
 def _note_gpus(baseline: Baseline, shell: Shell, policy: Policy) -> None:
     baseline.gpus, baseline.modules = _driven_gpus(), sorted(loaded_modules(shell))
     baseline.modules += [name for name in reversed(module_users(Machine())) if name not in baseline.modules]
-    try:
-        baseline.mig = mig.read_layout() if baseline.modules else {}
-    except Refusal:
-        if mig.has_instances(Machine()) and UNVERIFIED not in policy.accept:
-            raise
+    _require_readable_layout(policy)
 
 
 def _losses(baseline: Baseline, shell: Shell) -> list[str]:
@@ -137,8 +130,6 @@ def _losses(baseline: Baseline, shell: Shell) -> list[str]:
         losses.append(f"The driver has {count} GPUs, and had {baseline.gpus}.")
     if "nvidia_peermem" in baseline.modules and "nvidia_peermem" not in loaded_modules(shell):
         losses.append("nvidia_peermem was loaded, and does not load now.")
-    if baseline.mig and mig.read_layout() != baseline.mig:
-        losses.append("The MIG layout is not as it was.")
     return losses
 
 
@@ -176,7 +167,7 @@ def require_healthy(journal: Journal, shell: Shell, policy: Policy, notes: list[
     can_go_back = not _had_no_cuda(baseline)
     if failures and can_go_back and any(_is_new(check, baseline) for check in failed):
         raise Refusal(*failures)
-    # What a node loses without CUDA says nothing more, and its MIG layout cannot be read.
+    # What a node loses without CUDA says nothing more.
     if journal.reloads and (can_go_back or not failed) and (losses := _losses(baseline, shell)):
         raise (Refusal if can_go_back else unhealthy)("\n".join(losses), "Read the NVRM lines of `dmesg`.")
     if failures:

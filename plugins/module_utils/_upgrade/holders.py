@@ -12,9 +12,9 @@ from collections.abc import Iterable
 
 from .._apply.services import PART_OF_THE_DRIVER, gpu_jobs
 from .._apply.shell import Shell
+from .._probe import mig
 from .._probe.driver import gpu_users
 from .._probe.machine import Machine
-from . import mig
 from .journal import Journal
 from .words import some
 

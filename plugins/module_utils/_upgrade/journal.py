@@ -8,6 +8,7 @@ from typing import Any
 
 from .._apply.ledger import File, read_file, write_file
 from .._errors import Refusal
+from .._probe.saved_settings import SavedGpu, load_gpus
 from .._stored import DAMAGE, checked
 
 FORMAT = 1
@@ -47,10 +48,11 @@ class Baseline:
     is_noted: bool = False  # on the drained node; before that there are only the faults that show beside jobs
     gpus: int = 0
     modules: list[str] = field(default_factory=list)
-    mig: dict[str, list[list[Any]]] = field(default_factory=dict)
+    mig: dict[str, list[list[Any]]] = field(default_factory=dict)  # by bus id; only earlier releases noted it
     units: list[str] = field(default_factory=list)  # NVIDIA's, that we stopped
     services: list[str] = field(default_factory=list)  # the user's, likewise
     passed: list[str] | None = None  # the checks that did; the first release did not note them
+    settings: list[SavedGpu] | None = None  # of the GPUs; None until they are read
 
 
 @dataclass
@@ -77,10 +79,16 @@ class Journal:
     was_in_service: bool | None = None  # as the scheduler said at the first drain
     previous: str | None = None  # the journal of the last upgrade that succeeded, until this one has too
     held_for: str | None = None  # an old fault, which alone keeps the node out of service
+    reached: Side | None = None  # the node as the last switch left it, to tell what was changed later
 
     @property
     def is_open(self) -> bool:
         return self.phase not in (PREPARED, CLOSED)
+
+    @property
+    def is_untouched(self) -> bool:
+        """No package has moved."""
+        return self.phase in (PREPARED, DRAINING) or (self.outcome == UNCHANGED and not self.undoing)
 
     @property
     def goal(self) -> Side:
@@ -115,10 +123,14 @@ def load_journal(text: str) -> Journal:
                 f"{PATH} has format {number}, from a newer release of gpufleet.nvidia.", "Upgrade the collection."
             )
         PHASES.index(stored["phase"])
-        sides = {name: checked(Side(**stored[name])) for name in ("before", "after")}
+        names = ("before", "after", *["reached"] * (stored.get("reached") is not None))
+        sides = {name: checked(Side(**stored[name])) for name in names}
         if not all(isinstance(part, (str, type(None))) for side in sides.values() for part in side.driver):
             raise TypeError("a driver is of the wrong type")
-        return checked(Journal(**{**stored, **sides, "baseline": checked(Baseline(**stored["baseline"]))}))
+        baseline = checked(Baseline(**stored["baseline"]))
+        if baseline.settings is not None:
+            baseline.settings = load_gpus(stored["baseline"]["settings"])
+        return checked(Journal(**{**stored, **sides, "baseline": baseline}))
     except DAMAGE as error:
         raise Refusal(
             f"The upgrade's journal {PATH} is damaged ({error}).",

@@ -14,7 +14,7 @@ from .._verify.model import Options
 from .._verify.options import read_options
 
 SCHEDULERS = (NONE, "slurm", "kubernetes", "tasks")
-NO_WAY_BACK, UNVERIFIED = "no_way_back", "unverified"
+RISKS = NO_WAY_BACK, UNVERIFIED, LOST_SETTINGS = "no_way_back", "unverified", "lost_settings"
 MAX_DRAIN_TIMEOUT = 30 * 86400
 
 
@@ -54,7 +54,7 @@ def read_policy(params: Mapping[str, Any], asked: str) -> Policy:
         evict_daemonsets=params["evict_daemonsets"],
         was_in_service=params["was_in_service"],
         scheduler=read_word("gpufleet_upgrade_scheduler", scheduler, SCHEDULERS) if scheduler else None,
-        accept=tuple(read_word("gpufleet_upgrade_accept", word, (NONE, NO_WAY_BACK, UNVERIFIED)) for word in accepted),
+        accept=tuple(read_word("gpufleet_upgrade_accept", word, (NONE, *RISKS)) for word in accepted),
         services=tuple(map(_unit, read_list("gpufleet_upgrade_services", params["services"] or []))),
         verify=read_options(
             {**params["verify"], "platform": read_word("gpufleet_platform", params["platform"], PLATFORMS)}

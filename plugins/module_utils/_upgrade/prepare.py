@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 from collections import Counter
 from typing import Any
 
+from .._apply import gpu_settings
 from .._apply.installer import Installer
 from .._apply.kernel_module import has_headers
 from .._apply.ledger import Ledger
@@ -15,11 +17,26 @@ from .._errors import Refusal
 from .._plan.typed import AUTO, NONE
 from .._plan.wish import Wish
 from .._probe.machine import Machine
+from .._probe.saved_settings import with_later_changes
 from .._version import starts_with
 from . import holders, lease
 from .asked import digest
 from .health import already_failing, fault_of_untouched, known_faults
-from .journal import CLOSED, DRAINING, ROLLED_BACK, UNCHANGED, UPGRADED, Journal, Side, load_journal, read_journal
+from .journal import (
+    CHECKING,
+    CLOSED,
+    DRAINING,
+    RETURNING,
+    ROLLED_BACK,
+    UNCHANGED,
+    UPGRADED,
+    Journal,
+    Side,
+    load_journal,
+    read_journal,
+)
+from .later import take_in_later_changes
+from .needs import leave_changed_packages, spare_what_is_needed
 from .packages import Packages, installed_versions
 from .policy import NO_WAY_BACK, Policy
 from .room import require_room_to_prepare
@@ -116,6 +133,13 @@ def _require_same_scheduler(journal: Journal, policy: Policy) -> None:
 
 
 def _resumed(session: Session, journal: Journal, policy: Policy) -> Journal:
+    take_in_later_changes(session.installer, journal)
+    if journal.phase in (CHECKING, RETURNING) and journal.baseline.settings is not None:
+        journal.baseline.settings = with_later_changes(journal.baseline.settings, gpu_settings.read())
+    if _turns_back(journal, policy) and not journal.is_untouched and not journal.undoing:
+        if journal.reached:
+            leave_changed_packages(session.installer, journal.after, journal.before)
+        spare_what_is_needed(session, journal.after, journal.before)
     given_up = (journal.undoing or journal.outcome == UNCHANGED) and not journal.error
     if not _turns_back(journal, policy) and (given_up or not journal.serves(policy.rollback, policy.asked)):
         session.result["incomplete"] = (
@@ -160,6 +184,8 @@ def _planned(session: Session, policy: Policy, wish: Wish, earlier: Journal | No
             "Set gpufleet_upgrade_evict_daemonsets: true.",
         )
     journal.baseline.faults = known_faults(policy, reloads)
+    if reloads:
+        gpu_settings.to_keep(installer, gpu_settings.read())
     real.warnings.extend(map(already_failing, journal.baseline.faults))
     session.result["download_bytes"] = session.download_bytes
     require_room_to_prepare(session.site.cache, session.download_bytes, reloads)
@@ -202,12 +228,14 @@ def _scheduler(policy: Policy) -> str:
     return policy.scheduler or "none"
 
 
+def _can_go_back(journal: Journal) -> bool:
+    if journal.is_rollback:
+        return journal.outcome != ROLLED_BACK
+    return (journal.phase, journal.outcome) == (CLOSED, UPGRADED)
+
+
 def _way_back(session: Session, earlier: Journal | None) -> Side | None:
-    if earlier and earlier.is_rollback and earlier.outcome != ROLLED_BACK:
-        now, back = earlier.before, earlier.after
-    elif earlier and not earlier.is_rollback and (earlier.phase, earlier.outcome) == (CLOSED, UPGRADED):
-        now, back = earlier.after, earlier.before
-    else:
+    if not earlier or not _can_go_back(earlier):
         session.result["skipped_because"] = "No upgrade to roll back."
         if (previous := _last_success(earlier)) and previous.before.driver[0] != previous.after.driver[0]:
             session.ledger.warnings.append(
@@ -215,14 +243,11 @@ def _way_back(session: Session, earlier: Journal | None) -> Side | None:
                 f" nvidia_driver_version: {previous.before.driver[0]}."
             )
         return None
-    have = installed_versions(session.host.packages)
-    by_others = session.installer.manager.held() - session.ledger.record.holds
-    for name, version in now.packages.items():
-        if have.get(name) != version or name in by_others:
-            raise Refusal(
-                f"{name} has been {'held' if name in by_others else 'changed'} since the upgrade.",
-                "Undo that, or leave gpufleet_upgrade_rollback out and name the version that you want.",
-            )
+    earlier = copy.deepcopy(earlier)
+    now, back = (earlier.before, earlier.after) if earlier.is_rollback else (earlier.after, earlier.before)
+    leave_changed_packages(session.installer, now, back)
+    take_in_later_changes(session.installer, earlier)
+    spare_what_is_needed(session, now, back)
     kernel = session.host.system.kernel
     builds = any(version and is_dkms_package(name, version) for name, version in back.packages.items())
     if builds and not has_headers(str(kernel)):
@@ -256,5 +281,5 @@ def _fill(session: Session, stash: Stash, journal: Journal, policy: Policy, dry:
                 raise Refusal(cause, f"Put that on the mirror, or add {NO_WAY_BACK} to gpufleet_upgrade_accept.")
             session.ledger.warnings.append(f"{cause} If the upgrade fails, the node stays drained.")
     journal.stash = stash.files
-    if not dry:
+    if not dry or journal.is_rollback:
         Packages(installer, stash.files).rehearse(journal.after.packages)

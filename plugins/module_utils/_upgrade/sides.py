@@ -22,7 +22,6 @@ from .journal import Side
 from .packages import Packages, installed_versions
 from .stash import Files
 
-FABRIC_SETTINGS = "/usr/share/nvidia/nvswitch/fabricmanager.cfg"
 _ENABLED_UNITS = "/etc/systemd/system/*.wants/nvidia-*"  # removing a package disables its unit
 _LARGEST_COPY = 1 << 20
 
@@ -35,14 +34,14 @@ def _loaded(stored: Mapping[str, Any] | None) -> File | None:
     return File(base64.b64decode(stored["data"]), stored["mode"], stored["is_link"]) if stored else None
 
 
-def capture(installer: Installer, other: Side, paths: Collection[str] = ()) -> Side:
-    """The node as it is, wherever `other` or `paths` would change it."""
+def capture(installer: Installer, other: Side, paths: Collection[str] = (), of_packages: bool = True) -> Side:
+    """The node as it is, wherever `other` or `paths` would change it. `of_packages` looks for their edited files."""
     host, record, packages = installer.host, Ledger(dry=True).record, Packages(installer, {})
     have = installed_versions(host.packages)
     present = [name for name in other.packages if name in have]
     entries = {name: record.entry(name) for name in other.entries}
     ours = [path for entry in entries.values() for path in entry.files]
-    edited = packages.edited(present)
+    edited = packages.edited(present) if of_packages else []
     units = Machine().glob(_ENABLED_UNITS) if DRIVER in entries else []
     held = {*other.holds, *other.packages, *(name for entry in entries.values() for name in entry.holds)}
     version = host.driver.installed_version
@@ -53,7 +52,7 @@ def capture(installer: Installer, other: Side, paths: Collection[str] = ()) -> S
         holds=sorted(installer.manager.held() & held),
         entries={name: asdict(entry) for name, entry in entries.items()},
         files={
-            path: _stored(read_file(path))
+            path: _stored(read_file(path, follow=".wants/" not in path))  # we write through a site's link
             for path in (*other.files, *paths, *ours, *edited, *units)
             if os.path.islink(path) or not os.path.exists(path) or _is_small_file(path)
         },
@@ -90,8 +89,6 @@ def foresee(installers: list[Installer], versions: dict[str, Any], choices: dict
     asked = {name for plan in planned for name in plan.request.install}
     files = {path: _stored(file) for path, file in ledger.foretold.items()}
     reader = Packages(installer, {})
-    if FABRIC_SETTINGS in reader.edited([name for name in packages if name in have and "fabric" in name]):
-        files[FABRIC_SETTINGS] = _stored(read_file(FABRIC_SETTINGS))  # outside /etc, so a new package overwrites it
     automatic = {*reader.automatic(packages), *(packages.keys() - have.keys() - asked)}
     return Side(
         versions=versions,
@@ -134,7 +131,8 @@ def put_on(installer: Installer, side: Side, stash: Files) -> list[str]:
 
 
 def _write(side: Side, paths: Collection[str]) -> list[str]:
-    differing = [path for path in paths if path in side.files and read_file(path) != _loaded(side.files[path])]
+    wanted = {path: _loaded(side.files[path]) for path in paths if path in side.files}
+    differing = [path for path, file in wanted.items() if read_file(path, not (file and file.is_link)) != file]
     for path in differing:
-        write_file(path, _loaded(side.files[path]))
+        write_file(path, wanted[path])
     return differing

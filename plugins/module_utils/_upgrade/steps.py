@@ -5,8 +5,9 @@ from __future__ import annotations
 import signal
 import time
 
+from .._apply import gpu_settings
 from .._apply.rehearsal import inventory
-from .._apply.services import start_gpu_services
+from .._apply.services import resume_cdi_watch, start_gpu_services, wait_for_idle_gpus
 from .._apply.session import Session
 from .._errors import Refusal
 from .._probe.driver import gpu_users
@@ -27,6 +28,7 @@ from .journal import (
     load_journal,
     read_journal,
 )
+from .later import take_in_later_changes
 from .policy import Policy
 from .prepare import basis, replaced_files, require_reboot_allowed
 from .room import require_room_to_switch
@@ -34,6 +36,7 @@ from .scheduler import LAST_PROCESSES
 from .stash import Stash, require_intact
 
 DRAIN, ADVANCE, WAIT, REBOOT, RETURN, STAY = "drain", "advance", "wait", "reboot", "return", "stay"
+_HELPERS = 20  # seconds for a monitor's nvidia-smi, or one that udev has started, to end
 _ONE_WAIT = 30  # seconds; the controller calls again, and a controller that was killed does not
 
 
@@ -55,6 +58,7 @@ class Steps:
         following = steps[step]()
         if following == STAY:
             journal.owner = None
+            resume_cdi_watch(self._session.installer, journal.baseline.units)
             if holders.SLURMD in journal.baseline.services:  # scontrol on the node may get its settings from it
                 self._session.installer.shell.run("systemctl", "start", holders.SLURMD)
         journal.save()
@@ -85,7 +89,7 @@ class Steps:
         elif journal.phase == REBOOTING and _boot_id() == journal.boot_id:
             journal.phase = SWITCHING  # jobs may have come since, and a reboot may no longer be allowed
         elif journal.phase == RETURNING and journal.reloads and journal.boot_id not in ("", _boot_id()):
-            journal.phase = CHECKING  # the verdict, and the MIG layout, were those of an earlier boot
+            journal.phase = CHECKING  # the verdict, and the GPU settings, were those of an earlier boot
         elif journal.phase == RETURNING and (fault := self._doubt()):
             if journal.outcome == UNCHANGED and not journal.undoing:
                 journal.phase, journal.outcome = DRAINING, None
@@ -189,6 +193,7 @@ class Steps:
         installer.manager.wait_for_locks()  # hours may have passed since the plan
         require_intact(journal.stash)
         require_room_to_switch(journal)
+        take_in_later_changes(installer, journal)
         if not journal.baseline.is_noted:  # else an interrupted run may have unloaded the module since
             faults = health.note_baseline(journal, installer.shell, policy)
             self._session.ledger.warnings.extend(map(health.already_failing, faults))
@@ -204,7 +209,7 @@ class Steps:
             )
 
     def _require_idle(self, action: str) -> None:
-        if self._journal.reloads and (pids := self._holders()):
+        if self._journal.reloads and not wait_for_idle_gpus(_HELPERS) and (pids := self._holders()):
             raise health.Halt(
                 f"The node was not {action}, as {holders.describe(Machine(), pids)} has opened a GPU since the drain.",
                 "End that, or name its unit in gpufleet_upgrade_services; then run again.",
@@ -216,6 +221,8 @@ class Steps:
             if journal.undoing:
                 self._tell_services("stop")  # a reboot has started them again
                 self._require_idle("taken back")
+                if journal.reached:
+                    take_in_later_changes(session.installer, journal)
             if journal.reloads and not (journal.undoing and switch.runs(journal.goal)):
                 switch.unload(session.installer, journal)
             switch.install(session, journal)
@@ -237,10 +244,11 @@ class Steps:
         journal.enter(CHECKING)
         if journal.reloads:
             self._tell_services("stop")  # MIG mode changes only on a GPU that nobody has open
-            switch.bring_up(session.installer, journal)
-        session.result["checks"] = health.require_healthy(
-            journal, session.installer.shell, policy, session.ledger.warnings
-        )
+            switch.bring_up(session.installer, journal, policy.accept)
+        with gpu_settings.open_for_work(session.installer, journal.baseline.settings or ()):
+            session.result["checks"] = health.require_healthy(
+                journal, session.installer.shell, policy, session.ledger.warnings
+            )
         forward, back = (ROLLED_BACK, UNCHANGED) if journal.is_rollback else (UPGRADED, ROLLED_BACK)
         journal.boot_id = _boot_id()
         return self._release(back if journal.undoing else forward)
@@ -254,7 +262,10 @@ class Steps:
         journal = self._journal
         if journal.phase == DRAINING:
             if journal.baseline.modules:
-                switch.bring_up(self._session.installer, journal)
+                try:
+                    switch.bring_up(self._session.installer, journal, self._policy.accept)
+                except Refusal as failure:
+                    return self._hold(health.Unhealthy(failure.cause, failure.fix))
             else:
                 start_gpu_services(self._session.installer, journal.baseline.units)
             if failures := health.failures_now(self._policy):

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
-from .._apply import kernel_module
+from .._apply import gpu_settings, kernel_module, reload
+from .._apply.cdi import regenerate
 from .._apply.device_nodes import create_device_nodes
 from .._apply.driver_activation import boot_gap
 from .._apply.driver_entry import apply_driver
 from .._apply.installer import Installer
 from .._apply.kernel_needs import target_kernels
 from .._apply.manager import Manager
-from .._apply.services import module_lost, start_gpu_services, stop_gpu_services
+from .._apply.services import module_lost, stop_gpu_services
 from .._apply.session import Session
 from .._apply.toolkit import ensure_toolkit
 from .._errors import Refusal
@@ -26,13 +28,15 @@ from .._plan.wish import ToolkitWish
 from .._prefix.environment import remove_environment
 from .._probe.cdi import gpu_specs, is_stale
 from .._probe.driver import read_loaded
-from .._probe.kernels import installed_kernels, next_boot_kernel
+from .._probe.kernels import RELOAD_OWED, installed_kernels, next_boot_kernel
 from .._probe.machine import Machine, which
 from .._probe.model import Toolkit
-from . import mig
+from .._probe.saved_settings import Saved, SavedGpu
+from .._probe.smi_text import bus_id
 from .holders import OWN_MODULES
 from .journal import CHECKING, REBOOTING, Journal, Side
-from .sides import put_on
+from .policy import LOST_SETTINGS
+from .sides import capture, put_on
 
 
 class _Offline:
@@ -67,22 +71,40 @@ def runs(side: Side) -> bool:
     return loaded is not None and loaded.version == version and flavour in (None, loaded.flavour)
 
 
+def settings_of(installer: Installer, journal: Journal) -> list[SavedGpu]:
+    """Read once, on the drained node. The journal has them from then on."""
+    baseline = journal.baseline
+    if baseline.settings is None:
+        gpu_settings.take_in_later_changes(installer)
+        gpus = {row.bus_id: row for row in gpu_settings.to_keep(installer, gpu_settings.read())}
+        for place, layout in baseline.mig.items():
+            name = bus_id(place) or place
+            gpus[name] = replace(gpus.get(name, SavedGpu("", name)), layout=layout, mig_uuids=[])
+        baseline.settings = list(gpus.values())
+        journal.save()
+    return baseline.settings
+
+
 def stop_services(installer: Installer, journal: Journal) -> None:
+    # In their own file too, so that the facts and provision know of them whatever becomes of the upgrade.
+    gpu_settings.store(installer, Saved(settings_of(installer, journal)))
     journal.baseline.units = list(dict.fromkeys([*journal.baseline.units, *stop_gpu_services(installer)]))
     journal.save()
 
 
 def unload(installer: Installer, journal: Journal) -> bool:
-    stop_services(installer, journal)
-    return kernel_module.unload(installer.shell)
+    return reload.unload(installer, partial(stop_services, journal=journal))
 
 
 def install(session: Session, journal: Journal) -> None:
     """Packages, settings and the kernel module on disk."""
     side, installer = journal.goal, offline_installer(session)
     version, running = str(side.driver[0]), str(session.host.system.kernel)
+    journal.reached = None
+    journal.save()
     for name, entry in side.entries.items():
-        if name.startswith("cuda-") and not entry["roots"]:  # a toolkit that goes, with files that no package owns
+        goes = not entry["roots"] and session.ledger.record.entry(name).roots
+        if name.startswith("cuda-") and goes:  # it has files that no package owns
             remove_environment(session.site, f"/usr/local/{name}")
     try:
         changed = put_on(installer, side, journal.stash)
@@ -121,10 +143,13 @@ def activate(session: Session, journal: Journal) -> bool:
         _complete(session, side.choices)
     elif journal.reloads and not read_loaded(Machine()):
         kernel_module.load(installer.shell)
+        session.ledger.drop(DRIVER, RELOAD_OWED)
     if journal.reloads:  # an image from before may hold the other module, and load that at the next boot
         for kernel in target_kernels(installer, None):
             kernel_module.outdate_initramfs(installer, kernel)
         kernel_module.rebuild_initramfs(installer)
+    session.ledger.save()
+    journal.reached = capture(offline_installer(session), journal.after, journal.before.files, of_packages=False)
     return not journal.reloads or runs(side)
 
 
@@ -150,35 +175,36 @@ def require_bootable(installer: Installer, side: Side) -> None:
         raise Refusal(f"A reboot would leave the node with no driver. {gap}", "Mend that, then run again.")
 
 
-def bring_up(installer: Installer, journal: Journal) -> None:
-    """What ran on the GPUs before: modules, services and the MIG layout."""
-    baseline = journal.baseline
+def bring_up(installer: Installer, journal: Journal, accepted: Collection[str]) -> None:
+    """What ran on the GPUs before, and what was set on them."""
+    baseline, gpus = journal.baseline, settings_of(installer, journal)
     for name in baseline.modules:
         # Of NVIDIA's own, the comparison with before tells of one that matters.
         if installer.shell.run("modprobe", name).status and name not in OWN_MODULES:
             installer.ledger.warnings.append(module_lost(name))
-    if lost := mig.without_mode(baseline.mig):
-        stop_services(installer, journal)  # the mode changes only on a GPU that nobody has open
-        for index in lost:
-            mig.enable(index)
-    start_gpu_services(installer, baseline.units)
-    mig.restore_layout(baseline.mig)
-    if read_loaded(Machine()):
-        create_device_nodes(installer)
-        _generate_cdi(installer, journal)
-    if baseline.mig:  # it has read the instances' UUIDs and device files at its start
-        installer.shell.run("systemctl", "try-restart", "slurmd.service")
+    gpu_settings.store(installer, Saved(gpus))
+    try:
+        reload.bring_back(installer, gpus, baseline.units, partial(_refresh_devices, installer, journal))
+    except gpu_settings.NotRestored as loss:
+        if LOST_SETTINGS not in accepted:
+            fix = f"Remove the cause and run again. To do without them, add {LOST_SETTINGS} to gpufleet_upgrade_accept."
+            raise Refusal(loss.cause, fix) from loss
+        installer.ledger.warnings.append(loss.cause)
+        gpu_settings.forget(installer)
 
 
-def _generate_cdi(installer: Installer, journal: Journal) -> None:
-    """Again where there is MIG: a specification lists the instances, and was made before they came back."""
-    machine, program = Machine(), which("nvidia-ctk")
-    for spec in (spec for spec in gpu_specs(machine) if journal.baseline.mig or is_stale(machine, spec)):
-        result = program and installer.shell.run("timeout", "120", program, "cdi", "generate", f"--output={spec}")
-        if result and result.status:
-            failure = Refusal(
-                f"nvidia-ctk could not generate {spec}:\n{result.problem}\n", "Mend that, then run again."
-            )
+def _refresh_devices(installer: Installer, journal: Journal) -> None:
+    """Always where there is MIG: a CDI specification lists the instances, and was made before they came back."""
+    machine = Machine()
+    if not read_loaded(machine):
+        return
+    create_device_nodes(installer)
+    has_mig = any(row.layout is not None for row in journal.baseline.settings or ())
+    for spec in gpu_specs(machine) if which("nvidia-ctk") else ():
+        try:
+            if has_mig or is_stale(machine, spec):
+                regenerate(installer, spec)
+        except Refusal as failure:
             if journal.phase == CHECKING and not journal.undoing:
-                raise failure
+                raise
             installer.ledger.warnings.append(str(failure))

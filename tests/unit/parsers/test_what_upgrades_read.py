@@ -5,7 +5,8 @@ import random
 import time
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import journal, kubernetes, mig, pods, slurm
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe import mig
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import journal, kubernetes, pods, slurm
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._rollout.batches import read_budget, read_sizes
 
 from . import damage

@@ -9,9 +9,10 @@ from types import SimpleNamespace
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.wish import FrameworkWish, read_catalog, read_wish
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe import mig
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.model import Package
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import holders, lease, mig
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import holders, lease
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.asked import wish_digest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.journal import load_journal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.packages import differences
@@ -133,7 +134,7 @@ def test_the_stash_keeps_what_the_repository_has_dropped_and_prunes_the_rest(tmp
     second = Stash(str(tmp_path), first.files)
     assert [second.fill(repository("3"), {"lab-driver": version}, dry=False) for version in "23"] == [[], []]
     second.prune(second.files)
-    assert sorted(path.name for path in (tmp_path / "upgrade").iterdir()) == ["2", "3"]
+    assert sorted(path.name for path in (tmp_path / "upgrade").iterdir()) == [".gpufleet-2", ".gpufleet-3", "2", "3"]
 
     (tmp_path / "upgrade/2").write_text("damaged")
     with pytest.raises(Refusal, match="missing or damaged"):

@@ -1,0 +1,121 @@
+"""What was changed on a node since an upgrade last saw it, by hand or by another run. That outlasts the way back."""
+
+from __future__ import annotations
+
+import copy
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+from .._apply.installer import Installer
+from .._plan.record import Entry
+from .journal import Journal, Side
+from .packages import Packages
+from .sides import capture
+
+
+def take_in_later_changes(installer: Installer, journal: Journal) -> None:
+    """Makes them part of both where the node came from and where it goes, so that no switch undoes them."""
+    before, after = journal.before, journal.after
+    seen = before if journal.is_untouched else journal.reached
+    now = capture(installer, after, [*before.files, *(seen.files if seen else ())], of_packages=False)
+    if seen:
+        known = [copy.deepcopy(seen)]
+    else:  # cut short, or by an earlier release: the node has some of each
+        known = [copy.deepcopy(before), _as_completed(after, before, now)]
+        now = _without_what_packages_did(installer, now, known)
+    ahead = journal.is_untouched and not journal.is_rollback  # then the files that were asked for are still written
+    keep_later(after, known, now, is_exact=bool(seen), spare=before if ahead else None)
+    keep_later(before, known, now, is_exact=bool(seen))
+    if journal.reached:
+        journal.reached = now
+
+
+def _as_completed(after: Side, before: Side, now: Side) -> Side:
+    """With what the installers add once the packages are in. Their dry run has named those files in `before`."""
+    done = copy.deepcopy(after)
+    if not after.choices:
+        return done
+    for name, entry in now.entries.items():
+        for path in entry["files"].keys() & before.files.keys() - after.files.keys():
+            if path not in before.entries.get(name, {}).get("files", ()):
+                done.entries[name]["files"][path], done.files[path] = entry["files"][path], now.files.get(path)
+    for row in after.choices["toolkits"]:
+        if row["default"] or not done.default_toolkit:
+            done.default_toolkit = f"/usr/local/cuda-{'.'.join(row['version'].split('.')[:2])}"
+    return done
+
+
+def _without_what_packages_did(installer: Installer, now: Side, known: Sequence[Side]) -> Side:
+    """A switch itself removes files and links, and brings a package's own in place of an edited one."""
+    ours = {path for side in (now, *known) for entry in side.entries.values() for path in entry["files"]}
+    dropped = ours - {path for entry in now.entries.values() for path in entry["files"]}
+    edited = Packages(installer, {}).edited([name for name, version in now.packages.items() if version])
+    files = {
+        path: file for path, file in now.files.items() if path in dropped or path in edited or (file and path in ours)
+    }
+    default = now.default_toolkit or known[0].default_toolkit
+    return replace(now, files=files, default_toolkit=default)
+
+
+def keep_later(side: Side, known: Sequence[Side], now: Side, is_exact: bool, spare: Side | None = None) -> None:
+    """Gives `side` each value of `now` that none of the `known` states had.
+
+    Unless `is_exact`, a missing hold proves nothing. A file in which `side` differs from `spare` is left alone.
+    """
+    planned = {path for path, file in side.files.items() if spare and file != spare.files.get(path)}
+    for path, file in now.files.items():
+        if path not in planned and all(file != state.files.get(path) for state in known if _knows(state, path, known)):
+            side.files[path] = file
+    for name in side.entries.keys() & now.entries.keys():
+        states = [_whole(state.entries.get(name, {})) for state in known]
+        side.entries[name] = _merged_entry(_whole(side.entries[name]), states, now.entries[name], planned)
+    side.holds = _merged_names(side.holds, [state.holds for state in known], now.holds, removals=is_exact)
+    if is_exact:
+        side.automatic = _merged_names(side.automatic, [state.automatic for state in known], now.automatic)
+    if _has_lost_its_default(side) or all(now.default_toolkit != state.default_toolkit for state in known):
+        side.default_toolkit = now.default_toolkit
+
+
+def _has_lost_its_default(side: Side) -> bool:
+    home = side.default_toolkit
+    brings_it = side.entries.get(os.path.basename(home), {}).get("roots")
+    return home.startswith("/usr/local/") and not os.path.isdir(home) and not brings_it
+
+
+def _knows(state: Side, path: str, known: Sequence[Side]) -> bool:
+    """One that does not list a file says nothing of it, unless none does: then it was not there."""
+    return path in state.files or not any(path in other.files for other in known)
+
+
+def _whole(entry: dict[str, Any]) -> dict[str, Any]:
+    return asdict(Entry(**entry))
+
+
+def _merged_names(
+    names: Iterable[str], known: Sequence[Iterable[str]], now: Iterable[str], removals: bool = True
+) -> list[str]:
+    states = [set(state) for state in known]
+    removed = set.intersection(*states) - set(now) if removals else set()
+    return sorted({*names, *(set(now) - set.union(*states))} - removed)
+
+
+def _merged_entry(
+    entry: dict[str, Any], known: Sequence[dict[str, Any]], now: dict[str, Any], planned: set[str]
+) -> dict[str, Any]:
+    merged: dict[str, Any] = {}
+    for field, value in entry.items():
+        states = [state[field] for state in known]
+        if isinstance(value, list):
+            merged[field] = _merged_names(value, states, now[field])
+            continue
+        keys = {key for row in (now[field], *states) for key in row} - planned
+        later = {key for key in keys if all(now[field].get(key) != state.get(key) for state in states)}
+        if field == "wanted" and "version" in now[field] and any(value != state for state in states):
+            later = set()  # it says what the packages are, and those move
+        merged[field] = {key: row for key, row in value.items() if key not in later}
+        merged[field].update({key: now[field][key] for key in later if key in now[field]})
+    if merged["roots"] and not merged["wanted"]:
+        merged["wanted"] = now["wanted"]
+    return merged
