@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import os
 from collections.abc import Iterable, Mapping
 from functools import partial
@@ -14,15 +13,11 @@ from .._plan.other_packages import is_nvidia_package, is_part_of_driver
 from .._plan.record import DRIVER, SHARED
 from .._plan.typed import AUTO
 from .._plan.wish import CudnnWish, ToolkitWish
-from .._prefix import cache
-from .._prefix.site import default_cache
-from .._prefix.tree import some
 from .._probe.driver import read_loaded
 from .._probe.machine import Machine
-from .._probe.sharing import sharing
-from .._probe.trust import exposure
 from . import container_toolkit, kernel_module, services
 from .cudnn import remove_cudnn
+from .downloads import remove_downloads
 from .driver import remove_driver
 from .installer import Installer
 from .own_prefixes import component_of
@@ -58,7 +53,7 @@ def uninstall(session: Session, others: bool, allow_restart: bool, upgrade_files
     remove_driver(installer)
     _remove_theirs(installer, theirs, DRIVER)
     _remove_the_rest(installer, [component_of(home) for home in session.recorded_toolkits])
-    _empty_cache(session, upgrade_files)
+    remove_downloads(ledger, session.site.cache, upgrade_files)
 
     left = installer.names
     gone = [row for row in host.packages if row.name not in left]
@@ -108,29 +103,6 @@ def _remove_the_rest(installer: Installer, staying: list[str]) -> None:
     installer.remove_repositories()
     # A package that another has come to need is that one's now.
     record.components = {name: record.entry(name) for name in (*staying, *[SHARED] * bool(staying))}
-
-
-def _empty_cache(session: Session, upgrade_files: Mapping[str, str]) -> None:
-    """gpufleet_cache_dir may hold other things too, or serve other hosts."""
-    folder, warnings = os.path.realpath(session.site.cache), session.ledger.warnings
-    is_usual = folder == os.path.realpath(default_cache())
-    if how := sharing(Machine(), folder):
-        if Machine().directories(folder):
-            warnings.append(f"The cache {folder} {how}, so it stays. Delete it when no host needs it.")
-        return
-    if found := exposure(folder):
-        warnings.append(f"The cache {folder} stays, because {found}. Delete what you no longer need there.")
-        return
-    ours = cache.ours_in_cache(folder, is_usual)
-    for path, sha256 in upgrade_files.items():
-        ours += [path, os.path.dirname(path)] if not exposure(path) and cache.is_ours(path, sha256) else []
-    if any(os.path.islink(path) or not os.path.isdir(path) or cache.is_scratch(path) for path in ours):
-        session.ledger.act(f"remove the downloads in {folder}", partial(cache.remove, [*ours, *[folder] * is_usual]))
-    elif is_usual and not session.ledger.dry:
-        cache.remove([*ours, folder])  # only empty folders
-    unknown = [path for path in Machine().glob(f"{glob.escape(folder)}/{'[0-9a-f]' * 64}/*") if path not in ours]
-    if unknown:
-        warnings.append(f"Not known to be our downloads, or changed since, and so left: {some(unknown)}.")
 
 
 def _say_what_stays(session: Session, needed: list[str]) -> None:

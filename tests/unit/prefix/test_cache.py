@@ -2,12 +2,16 @@
 
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply import downloads
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.upstreams import Location
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.download import fetch
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.site import Download
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.stash import Stash
+
+from tests.unit.trust.users import APPS, give, needs_root, public  # noqa: F401
 
 from .conftest import sha256, snapshot, write_tree
 
@@ -21,13 +25,18 @@ def download(site, tmp_path):
     return download
 
 
-def empty(site, place_is_ours=False):
-    from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix import cache
+@pytest.fixture
+def empty(site, tmp_path, monkeypatch):
+    def empty(usual=tmp_path / "usual", upgrade_files=None):
+        monkeypatch.setattr(downloads, "default_cache", lambda: str(usual))
+        ledger = SimpleNamespace(dry=False, warnings=[], act=lambda _, action: action())
+        downloads.remove_downloads(ledger, site.cache, upgrade_files or {})
+        return ledger.warnings
 
-    cache.remove(cache.ours_in_cache(site.cache, place_is_ours))
+    return empty
 
 
-def test_emptying_takes_only_what_we_put_there(site, download, tmp_path):
+def test_emptying_takes_only_what_we_put_there(site, download, empty, tmp_path):
     outside = write_tree(tmp_path / "outside", {".partial": b"x"})
     theirs = {
         f"{sha256(b'weights')}/model.bin": b"weights",
@@ -45,16 +54,25 @@ def test_emptying_takes_only_what_we_put_there(site, download, tmp_path):
     write_tree(site.cache, dict.fromkeys(killed, b"left"))
     edited = download(b"edited")
     edited.write_bytes(b"patched by hand")
-    empty(site)
+    write_tree(site.cache, {"upgrade/old.deb": b"old"})
+    assert str(edited) in empty(upgrade_files={f"{site.cache}/upgrade/old.deb": sha256(b"old")})[0]
     assert edited.read_bytes() == b"patched by hand"
     edited.unlink(), edited.parent.rmdir()
     assert (snapshot(site.cache), snapshot(outside)) == (before, {".partial": b"x"})
 
 
-def test_downloads_of_earlier_releases_go_from_our_own_folder(site):
+def test_downloads_of_earlier_releases_go_from_our_own_folder(site, empty):
     write_tree(site.cache, {f"{sha256(b'old')}/a.run": b"old", f"{sha256(b'other')}/a.run": b"edited"})
-    empty(site, place_is_ours=True)
+    empty(usual=site.cache)
     assert os.listdir(site.cache) == [sha256(b"other")]
+
+
+@needs_root
+def test_a_cache_in_a_users_tree_is_emptied_too(site, download, empty, public):  # noqa: F811
+    site.cache = str(write_tree(public / "apps", {"notes": b"mine"}))
+    download(b"ours")
+    give(public / "apps", APPS)
+    assert (empty(), snapshot(site.cache)) == ([], {"notes": b"mine"})
 
 
 @pytest.mark.parametrize("name", ["README", "a.tar.xz"])
