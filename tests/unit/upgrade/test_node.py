@@ -12,7 +12,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.wish import 
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe import mig
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.model import Package
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import holders, lease
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import holders, lease, switch
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.asked import wish_digest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.journal import load_journal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.packages import differences
@@ -75,6 +75,19 @@ def test_a_node_is_taken_only_from_a_run_that_is_gone(phase, owner, policy, free
     lease.take(journal, policy)
     with pytest.raises(Refusal, match="taken it over"):
         lease.renew(journal, Policy({**RUN, "id": "0"}))
+
+
+def test_the_mig_layout_in_an_earlier_release_s_journal_is_still_restored(monkeypatch):
+    stored, layout = json.loads(STORED), [[9, 4, [2]]]
+    stored["baseline"]["mig"] = {"00000000:3b:00.0": layout}
+    journal = load_journal(json.dumps(stored))
+    monkeypatch.setattr(type(journal), "save", lambda _: None)
+    for name, answer in {"read": [], "to_keep": [], "take_in_later_changes": None}.items():
+        monkeypatch.setattr(switch.gpu_settings, name, lambda *_, answer=answer: answer)
+    (gpu,) = switch.settings_of(None, journal)
+    assert gpu.layout == layout
+    assert gpu.among([SimpleNamespace(uuid="GPU-a", bus_id="0000:3b:00.0")])
+    assert load_journal(journal.dumps()) == journal
 
 
 def policy_of(**given):
