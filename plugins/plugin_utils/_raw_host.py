@@ -11,7 +11,7 @@ from ..module_utils._catalog.systems import find_system
 from ..module_utils._catalog.vgpus import is_vgpu
 from ..module_utils._probe.model import Gpu, Host, System
 
-# Only where root alone can write. Those that EL8 has packages for come first.
+# Those that EL8 has packages for come first.
 PYTHONS = tuple(
     f"{folder}/python3.{minor}" for folder in ("/usr/bin", "/usr/local/bin") for minor in (12, 11, 9, 10, 13, 14)
 )
@@ -20,7 +20,15 @@ SCRIPT = f"""
 echo
 cat /etc/os-release 2>/dev/null || cat /usr/lib/os-release
 echo; echo "architecture=$(uname -m)"; echo "kernel=$(uname -r)"
+is_roots() {{
+    for path in "$1" "$(readlink -f "$1")" "/usr/local/lib/${{1##*/}}"; do
+        while [ -n "$path" ] && [ "$path" != /usr ]; do
+            case $(stat -Lc %u:%a "$path" 2>/dev/null) in ""|0:*[0145]) path=${{path%/*}} ;; *) return 1 ;; esac
+        done
+    done
+}}
 for python in {" ".join(PYTHONS)}; do
+    case $python in /usr/local/*) [ -x "$python" ] && {{ [ "$(id -u)" != 0 ] || is_roots "$python"; }} || continue; esac
     if "$python" -I -c 'import ctypes, pyexpat, ssl' 2>/dev/null; then echo "python=$python"; break; fi
 done
 for device in /sys/bus/pci/devices/*; do

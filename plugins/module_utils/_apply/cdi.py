@@ -11,11 +11,12 @@ from .._catalog.packages import follows_driver_version
 from .._errors import Refusal
 from .._probe.cdi import driver_files, gpu_specs, is_stale, lacks_mig_instances
 from .._probe.driver import library_version, read_loaded
-from .._probe.machine import Machine, which
+from .._probe.machine import Machine, find_program
 from .._system import files
 from .._version import upstream
 from .cdi_boot import CDI, GENERATED, MOVING, NOT_PASSED, OUTPUT, SITE_SETTINGS, TIMEOUT, refresh_at_boot
 from .installer import Installer
+from .shell import program_path
 
 _VENDOR_UNIT = "nvidia-cdi-refresh.service"
 _MADE_ON_FIRST_USE = {"/dev/nvidia-uvm": ("-u", "-c", "0"), "/dev/nvidia-modeset": ("-m",)}
@@ -27,7 +28,7 @@ def refresh_cdi(installer: Installer) -> None:
     specs = gpu_specs(machine)
     if CDI in installer.ledger.record.in_use:  # an earlier release's script keeps no edit
         refresh_at_boot(installer.ledger)
-    if not specs or not which("nvidia-ctk"):
+    if not specs or not find_program("nvidia-ctk"):
         return
     coming = _coming_driver(installer)
     for spec in (spec for spec in specs if f"generate {spec}" not in installer.ledger.changes):
@@ -123,7 +124,7 @@ def _generated(installer: Installer, spec: str) -> bytes:
     settings = [f"{name}={value}" for name, value in _site_settings(installer).items() if name not in NOT_PASSED]
     with tempfile.TemporaryDirectory(prefix="gpufleet-") as scratch:
         draft = f"{scratch}/{os.path.basename(spec)}"
-        command = (which("nvidia-ctk") or "nvidia-ctk", "cdi", "generate", f"--output={draft}")
+        command = (program_path("nvidia-ctk") or "nvidia-ctk", "cdi", "generate", f"--output={draft}")
         result = installer.shell.run("env", *settings, "timeout", TIMEOUT, *command)
         data = Machine().read_bytes(draft)
     if result.status or not data:

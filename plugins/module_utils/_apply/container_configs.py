@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from .._errors import Refusal, tail
 from .._plan import containerd_config, docker_config
 from .._plan.containerd_config import Dump
-from .._probe.machine import Machine, which
+from .._probe.machine import Machine, find_program
 from .installer import Installer
 
 DOCKER_CONFIG = "/etc/docker/daemon.json"
@@ -67,10 +67,10 @@ def containerd_edit(installer: Installer, wanted: bool, as_default: bool, named:
     path = given.group(1) if given else CONTAINERD_CONFIG
     text = Machine().read_bytes(path).decode("utf-8", "surrogateescape")
     new = theirs = containerd_config.without_ours(text)
-    if named and not which("containerd"):
+    if named and not find_program("containerd"):
         raise Refusal("containerd is not installed, so its configuration cannot be checked.", "Install it first.")
     before = Dump({})
-    if which("containerd"):
+    if find_program("containerd"):
         before = _dump(installer, path, theirs, f"{path} is broken", "Mend it, then run again.")
     if named and not before.serves_kubernetes:
         raise Refusal(
@@ -84,7 +84,7 @@ def containerd_edit(installer: Installer, wanted: bool, as_default: bool, named:
     if by_hand and not wanted and not before.runtime("nvidia"):
         new = text  # the CRI plugin does not start with a default runtime that it lacks
     shown = (containerd_config.our_part(text), containerd_config.our_part(new))
-    if shown[0] != shown[1] and which("containerd"):
+    if shown[0] != shown[1] and find_program("containerd"):
         cause, fix = f"The nvidia runtime cannot be changed in {path}", _BY_HAND.format("containerd")
         now = (
             before if text == theirs else _dump(installer, path, text, f"{path} is broken", "Mend it, then run again.")

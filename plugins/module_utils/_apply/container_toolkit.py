@@ -16,7 +16,7 @@ from .._plan.transaction import Available, Request, Rules
 from .._plan.typed import AUTO
 from .._plan.wish import read_wish
 from .._probe.cdi import gpu_specs
-from .._probe.machine import Machine, which
+from .._probe.machine import Machine, find_program
 from .._probe.package_files import CONTAINER
 from .._version import numbers, starts_with, upstream
 from . import container_engines as engines
@@ -69,7 +69,7 @@ def why_not_here(session: Session, wish: ContainerWish) -> str | None:
 def _ensure(installer: Installer, wish: ContainerWish) -> list[str]:
     """Returns the engines that still need a restart."""
     ledger = installer.ledger
-    runtimes = {*wish.runtimes, *(name for name in wish.if_installed if which(_PROGRAMS[name]))}
+    runtimes = {*wish.runtimes, *(name for name in wish.if_installed if find_program(_PROGRAMS[name]))}
     edits = _edits(installer, wish, runtimes)  # any refusal comes before the packages
     if _ensure_packages(installer, wish, runtimes):
         edits = _edits(installer, wish, runtimes)
@@ -159,7 +159,7 @@ def detach_engines(installer: Installer, allow_restart: bool, packages_go: bool)
     if packages_go:
         refuse_other_engines()
     ours = [name for name in engines.ENGINES if component(name) in ledger.record.in_use]
-    known = [name for name in engines.ENGINES if name in ours or (packages_go and which(_PROGRAMS[name]))]
+    known = [name for name in engines.ENGINES if name in ours or (packages_go and find_program(_PROGRAMS[name]))]
     edits = [_edit(installer, name, ContainerWish(), wanted=False) for name in known]
     dependent = [edit.engine for edit in edits if packages_go and engines.runs_by_nvidia(installer, edit)]
     if packages_go and (users := engines.gpu_containers()):

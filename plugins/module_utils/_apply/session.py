@@ -33,8 +33,10 @@ from .._prefix.site import Site, default_cache
 from .._probe.host import read_host
 from .._probe.machine import Machine
 from .._probe.model import Driver, Package
+from .._probe.recorded import RECORD_PATH
 from .._probe.wsl import with_windows_gpus
 from .._secrets import shown_name, without_login
+from .._system.accounts import require_trusted
 from .installer import Installer
 from .ledger import Ledger
 from .locks import take_run_lock
@@ -95,6 +97,8 @@ class Session:
         os.umask(0o022)
         if not dry and os.geteuid() == 0:
             take_run_lock(params["lock_timeout"])
+        for stored in Machine().glob(f"{os.path.dirname(RECORD_PATH)}/*.json"):  # they name what root deletes
+            require_trusted(stored)
         self.ledger = Ledger(dry)
         self.host = read_host(Machine())
         self.user = os.geteuid()

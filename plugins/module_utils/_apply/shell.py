@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from .._errors import Refusal, tail
-from .._probe.machine import find_program, search_paths, which
+from .._probe.machine import find_program, search_paths
 from .._system.accounts import require_trusted
 
 T = TypeVar("T")
@@ -41,6 +41,13 @@ class Result:
         return "\n".join(filter(None, (tail(self.stdout), tail(self.stderr))))
 
 
+def program_path(program: str) -> str | None:
+    """None where it is missing. Root refuses one that another user can change."""
+    if path := find_program(program):
+        require_trusted(path)
+    return path
+
+
 class Shell:
     def __init__(self, module: Any, retries: int, lock_timeout: int) -> None:
         self._module = module
@@ -48,10 +55,8 @@ class Shell:
         self.lock_timeout = lock_timeout
 
     def run(self, program: str, *arguments: str, stdin: str | None = None, cwd: str | None = None) -> Result:
-        path = which(program)
+        path = program_path(program)
         if path is None:
-            if found := find_program(program):
-                require_trusted(found)
             return Result(127, "", f"{program}: command not found")
         status, stdout, stderr = self._module.run_command(
             [path, *arguments],

@@ -6,6 +6,7 @@ import os
 import re
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -68,11 +69,7 @@ def ensure_toolkit_runfile(
             foretell(site, [origin.file])
             foresee(site, home, _expected(origin.release or version, work, source), 0)
             return
-        path = (
-            fetch(site, [origin.file])[0]
-            if isinstance(origin.file, Download)
-            else obtain(site, origin.file, checksum, home)
-        )
+        path = _at_hand(site, origin, checksum, home)
         with explained(f"read {path}"):
             require_runfile(path, origin.name)
             needed = _GROWTH * os.path.getsize(path)
@@ -94,6 +91,19 @@ def ensure_toolkit_runfile(
                 installed = Installed(found, "runfile", major(found), held, source)
                 switch(site, staged, home, TOOLKIT, installed, source=as_source(src, seen))
                 return
+
+
+def _at_hand(site: Site, origin: _Origin, checksum: str | None, home: str) -> str:
+    if isinstance(origin.file, Download):
+        return fetch(site, [origin.file])[0]
+    try:
+        return obtain(site, origin.file, checksum, home)
+    except Refusal:
+        # The catalog vouches for NVIDIA's own file, whoever could have changed it.
+        if not checksum and origin.release and (known := find_runfile(origin.release, site.architecture)):
+            with suppress(Refusal):
+                return obtain(site, origin.file, known.sha256, home)
+        raise
 
 
 def _expected(release: str | None, work: Work, source: str | None) -> Installed:

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import os
 import re
+import shutil
 import subprocess
 import time
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from .._errors import Refusal, tail
+from .._prefix.private_files import stranger
+from .._probe.trust import exposures
 from .._secrets import MASK
+from .._system.accounts import as_account, child_environment, worker_for
 from .words import some
 
 MARK = "gpufleet upgrade"
@@ -44,16 +49,22 @@ class Tool:
     def attempt(self, *arguments: str, command: Sequence[str] = (), patience: float = 0) -> tuple[int, str, str]:
         """The time limit is ours, since kubectl with --request-timeout ignores the service account of its pod."""
         seconds = patience + _ANSWER_SECONDS
+        program, *words = command or self.command
+        path = shutil.which(program) or program
+        # Slurm is often installed in a tree of its own account, which may also drain.
+        user = worker_for(path) if os.path.isfile(path) and stranger(exposures(path)) else None
         try:
-            done = subprocess.run(
-                [*(command or self.command), *arguments],
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-                timeout=seconds,
-                check=False,
-            )
+            with as_account(user):
+                done = subprocess.run(
+                    [path, *words, *arguments],
+                    env=child_environment("SLURM_CONF", "SLURM_CONF_SERVER", "KUBECONFIG"),
+                    stdin=subprocess.DEVNULL,
+                    capture_output=True,
+                    encoding="utf-8",
+                    errors="replace",
+                    timeout=seconds,
+                    check=False,
+                )
         except subprocess.TimeoutExpired:
             return 1, "", f"It gave no answer in {seconds:.0f} seconds."
         except OSError as error:
@@ -61,7 +72,8 @@ class Tool:
                 f"{self._name} does not run: {error.strerror}.",
                 "Set gpufleet_upgrade_scheduler_host to a host that has it, or gpufleet_upgrade_scheduler_command.",
             ) from error
-        return done.returncode, done.stdout, done.stderr
+        whose = f"\nIt ran as the user {user.name}, who can change {path}." if user and done.returncode else ""
+        return done.returncode, done.stdout, done.stderr + whose
 
     def ask(self, *arguments: str) -> str:
         """A controller that restarts in the hours of a drain is no reason to give up."""

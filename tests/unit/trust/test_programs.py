@@ -6,7 +6,11 @@ import subprocess
 import sys
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.shell import Shell
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe import machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.scheduler import Tool
 
 from ..prefix.conftest import write_tree
 from ..verify import conftest as verify
@@ -112,3 +116,16 @@ def test_a_users_program_on_roots_path_is_passed_over(public, monkeypatch, their
 def test_a_link_to_a_device_is_not_opened(public):
     (public / "version.json").symlink_to("/dev/zero")
     assert Machine().read_bytes(str(public / "version.json"), 4) == b""
+
+
+def test_a_needed_program_that_a_user_can_change_is_refused(public, monkeypatch):
+    give(program(public / "bin/tool", "true"), MALLORY)
+    monkeypatch.setattr(machine, "_SYSTEM_PATH", str(public / "bin"))
+    with pytest.raises(Refusal, match=f"the user {MALLORY} can change .*/tool. Fix: .*chown"):
+        Shell(None, 0, 0).run("tool")
+
+
+def test_a_schedulers_program_runs_as_its_owner(public, monkeypatch):
+    monkeypatch.delenv("SUDO_UID", raising=False)
+    scontrol = program(folder(public / "slurm", APPS) / "scontrol", "/usr/bin/id -u")
+    assert Tool([str(scontrol)]).ask("ping") == f"{APPS}\n"
