@@ -1,33 +1,18 @@
 """Hosts that release 0.2.0 provisioned are taken over with no reinstall, and looked after like new ones."""
 
-import subprocess
-
 import pytest
 
-from .fleet import ROOT
+from .released import released_environment
 
 pytestmark = pytest.mark.slow
 
-RELEASED = "8399b83"
 PUBLIC = "/public/software/cuda-11.8"
 
 
-@pytest.fixture
-def released(tmp_path):
-    """The environment in which Ansible runs that release."""
-    archive = subprocess.run(["git", "archive", RELEASED], cwd=ROOT, capture_output=True, check=False)
-    if archive.returncode:
-        pytest.skip(f"this checkout lacks commit {RELEASED}")
-    folder = tmp_path / "released/ansible_collections/gpufleet/nvidia"
-    folder.mkdir(parents=True)
-    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-    return {"ANSIBLE_COLLECTIONS_PATH": str(tmp_path / "released")}
-
-
-def test_nothing_is_installed_again_and_damage_is_found(fleet, released):
+def test_nothing_is_installed_again_and_damage_is_found(fleet, tmp_path):
     hosts = [fleet.start("apt", gpus=["h100"]), fleet.start("dnf", os="rocky", gpus=["v100"])]
     prefix = {"apt": {"cuda_toolkit_version": [{"version": "13.0"}, {"version": "11.8", "prefix": PUBLIC}]}}
-    fleet.provision(host_vars=prefix, environment=released).succeeded()
+    fleet.provision(host_vars=prefix, environment=released_environment(tmp_path)).succeeded()
     before = [host.snapshot() for host in hosts]
     fleet.mirror.clear()
 

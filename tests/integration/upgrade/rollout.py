@@ -12,7 +12,8 @@ from pathlib import Path
 
 import yaml
 
-from tests.integration.install.fleet import Fleet, environment
+from tests.integration.install.fleet import Fleet
+from tests.integration.install.fleet import environment as ansible_environment
 from tests.lab import Lab
 from tests.lab.schedulers import wait_until
 
@@ -28,7 +29,7 @@ def _descendants(pid):
 
 
 class Rollout:
-    def __init__(self, fleet, hosts, *flags, **variables):
+    def __init__(self, fleet, hosts, *flags, environment=None, **variables):
         number = len(list(fleet.folder.glob("upgrade-*.log")))
         self._log, wishes = fleet.folder / f"upgrade-{number}.log", fleet.folder / f"upgrade-{number}.yml"
         variables = {"gpufleet_retries": 0, "gpufleet_verify_skip": ["bandwidth"], **variables}
@@ -38,7 +39,7 @@ class Rollout:
         with open(self._log, "w") as log:
             self._process = subprocess.Popen(
                 [program, "-i", fleet.lab.inventory, "-i", wishes, "gpufleet.nvidia.upgrade", *selection, *flags],
-                env=environment(ANSIBLE_INTERNAL_POLL_INTERVAL="0.02"),
+                env=ansible_environment(ANSIBLE_INTERNAL_POLL_INTERVAL="0.02", **environment or {}),
                 cwd=fleet.folder,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
