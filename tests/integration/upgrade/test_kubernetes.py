@@ -197,8 +197,8 @@ def test_kubectl_finds_a_pods_service_account(cluster, ask, tmp_path):
         f"mount -t tmpfs none /var/run && mkdir -p {account} && cp {tmp_path}/token {tmp_path}/ca.crt {account} &&"
         f" exec env -i HOME={tmp_path} KUBERNETES_SERVICE_HOST=127.0.0.1"
         f" KUBERNETES_SERVICE_PORT={address.rpartition(':')[2]}"
-        # The fallback is then our own server too, where it has no credentials.
-        f' KUBERNETES_MASTER={address} {cluster.command[0]} "$@"'
+        # In place of localhost:8080, kubectl falls back on our own server, which speaks no plain HTTP.
+        f' KUBERNETES_MASTER={address.replace("https", "http")} {cluster.command[0]} "$@"'
     )
     command = ["unshare", "--mount", "sh", "-c", script, "kubectl"]
     cluster.run_pod("web", "a", "ReplicaSet")
