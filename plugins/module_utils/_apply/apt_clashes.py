@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+from .._archives import explaining_damage
 from .._errors import Refusal
 from .._probe.machine import Machine, which
 from .shell import Shell
@@ -54,14 +55,10 @@ def read_contents(shell: Shell, paths: Sequence[str]) -> list[Contents]:
 
 def _list_files(path: str) -> list[str]:
     command = [which("dpkg-deb") or "dpkg-deb", "--fsys-tarfile", path]
-    with subprocess.Popen(
-        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-    ) as child:
-        try:
-            with tarfile.open(fileobj=child.stdout, mode="r|", bufsize=1 << 16) as archive:
-                return ["/" + os.path.normpath(member.name).lstrip("/") for member in archive if not member.isdir()]
-        except tarfile.TarError:
-            raise Refusal(f"{path} is damaged or cut short.", "Delete it, then run again.") from None
+    child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    fix = "Delete it, then run again."
+    with child, explaining_damage(path, fix), tarfile.open(fileobj=child.stdout, mode="r|", bufsize=1 << 16) as archive:
+        return ["/" + os.path.normpath(member.name).lstrip("/") for member in archive if not member.isdir()]
 
 
 def check_files(shell: Shell, machine: Machine, arriving: Sequence[Contents], going: Collection[str]) -> bool:

@@ -7,6 +7,7 @@ import hashlib
 import os
 import re
 
+from .._archives import explaining_damage
 from .._catalog.packages import RPM_DRIVER_GLOBS
 from .._errors import Refusal
 from .._plan.openpgp import armor, split_keys
@@ -207,7 +208,7 @@ class DnfView:
         # From a pipe to a pipe is the one way that every rpm2archive agrees on.
         archive = self._path("epel.tar")
         self._stage.shell.require("sh", "-c", 'rpm2archive - < "$1" | cat > "$2"', "sh", rpm_path, archive)
-        with tarfile.open(archive) as package:
+        with explaining_damage(os.path.basename(rpm_path), "Run again."), tarfile.open(archive) as package:
             for member in package:
                 content = package.extractfile(member) if member.isfile() else None
                 if content and member.name.endswith("/epel.repo"):

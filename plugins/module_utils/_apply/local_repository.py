@@ -11,6 +11,7 @@ import tarfile
 from collections.abc import Iterator
 from typing import IO
 
+from .._archives import explaining_damage
 from .._catalog.packages import installer_repository
 from .._errors import Refusal
 from .._plan.openpgp import split_keys
@@ -92,14 +93,14 @@ def _unpack(path: str, kind: str, top: str, directory: str) -> None:
     """Streams the plain files below `top`. A minimal EL host has neither cpio nor tar to do it."""
     program, *options = ("rpm2cpio",) if kind == "rpm" else ("dpkg-deb", "--fsys-tarfile")
     command = [which(program) or program, *options, path]
-    damaged = Refusal(f"{path} is damaged or cut short.", _AGAIN)
+    damaged = Refusal(f"{path} is cut short or damaged.", _AGAIN)
     with subprocess.Popen(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
     ) as child:
         stream = child.stdout
         if stream is None:
             raise damaged
-        try:
+        with explaining_damage(path, _AGAIN):
             for name, size, content in _cpio_members(stream) if kind == "rpm" else _tar_members(stream):
                 name = os.path.normpath(name).lstrip("/")
                 if name.startswith(top):
@@ -108,8 +109,6 @@ def _unpack(path: str, kind: str, top: str, directory: str) -> None:
                 else:
                     target = os.devnull
                 _copy(content, size, target)
-        except (EOFError, ValueError, tarfile.TarError):
-            raise damaged from None
         while stream.read(_CHUNK):  # or the program dies of a closed pipe
             pass
     if child.returncode:

@@ -9,11 +9,11 @@ import stat
 import tarfile
 import threading
 import zipfile
-import zlib
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
+from types import ModuleType
 from typing import IO, Any, cast
 
 from .._errors import Refusal
@@ -23,9 +23,9 @@ FILE, DIRECTORY, SYMLINK, HARD_LINK, SPECIAL = "file", "directory", "symlink", "
 _CHUNK = 1 << 19
 _MAX_HEADER = 1 << 20
 _MAX_PADDING = 1 << 26
-
-# What the readers raise for bad data. zipfile has RuntimeError for a password or an unknown compression.
-DAMAGE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError, ValueError)
+_ZIP_MODULES = {0: "zlib", zipfile.ZIP_DEFLATED: "zlib", zipfile.ZIP_BZIP2: "bz2", zipfile.ZIP_LZMA: "lzma"}
+_ZIP_END = 22 + 0xFFFF  # the last record, with the longest comment
+_UNZIP = "Unpack it with `unzip` or `7z x`, and pack it again with `tar -czf`. If that fails, download it again."
 
 
 @dataclass(frozen=True)
@@ -56,16 +56,17 @@ def gunzip(path: str) -> Generator[bytes, None, None]:
         yield from iter(partial(file.read, _CHUNK), b"")
 
 
-def unxz(path: str) -> Generator[bytes, None, None]:
+def _decompressor(name: str, path: str) -> ModuleType:
+    """A Python built by hand often lacks one, and other formats must still work there."""
     try:
-        import lzma  # a Python built by hand often lacks it, and other formats must still work there
+        return __import__(name)
     except ImportError:
-        raise Refusal(f"This Python has no lzma module to read {path}.", "Use the distribution's Python.") from None
-    try:
-        with lzma.open(path) as file:
-            yield from iter(partial(file.read, _CHUNK), b"")
-    except lzma.LZMAError as error:
-        raise tarfile.ReadError(str(error)) from None
+        raise Refusal(f"This Python has no {name} module to read {path}.", "Use the distribution's Python.") from None
+
+
+def unxz(path: str) -> Generator[bytes, None, None]:
+    with _decompressor("lzma", path).open(path) as file:
+        yield from iter(partial(file.read, _CHUNK), b"")
 
 
 class _ReadAhead:
@@ -149,11 +150,30 @@ def _kind(mode: int) -> str:
     return {stat.S_IFREG: FILE, 0: FILE, stat.S_IFDIR: DIRECTORY, stat.S_IFLNK: SYMLINK}.get(stat.S_IFMT(mode), SPECIAL)
 
 
+def _require_readable(path: str, entries: list[zipfile.ZipInfo]) -> None:
+    with open(path, "rb") as file:
+        file.seek(max(os.path.getsize(path) - _ZIP_END, 0))
+        count = int.from_bytes(file.read().rpartition(b"PK\5\6")[2][6:8], "little")
+    # zipfile passes over the entries that a damaged length hides. 0xFFFF stands for any count in a large zip.
+    if count not in (len(entries) & 0xFFFF, 0xFFFF):
+        raise zipfile.BadZipFile(f"it lists {len(entries)} of its {count} members")
+    if any(entry.flag_bits & 1 for entry in entries):
+        raise Refusal(f"{path} is encrypted with a password.", _UNZIP)
+    for method in {entry.compress_type for entry in entries}:
+        if method not in _ZIP_MODULES:
+            raise Refusal(f"{path} has the compression method {method}, which is not supported.", _UNZIP)
+        _decompressor(_ZIP_MODULES[method], path)
+
+
 def zip_members(path: str) -> Members:
     with zipfile.ZipFile(path) as archive:
+        _require_readable(path, archive.infolist())
         for entry in archive.infolist():
+            archive.open(entry).close()  # compares its two names, or one with a damaged name would just be left out
             mode = entry.external_attr >> 16
             kind = DIRECTORY if entry.filename.endswith("/") else _kind(mode)
+            if kind == DIRECTORY and entry.file_size:
+                raise zipfile.BadZipFile(f"the directory {entry.filename!r} has content")
             link = ""
             if kind == SYMLINK:
                 with archive.open(entry) as file:

@@ -17,14 +17,13 @@ import tarfile
 from collections.abc import Sequence
 from contextlib import suppress
 
+from .._archives import explaining_damage
 from .._catalog.redistributables import FULL, essential, select
 from .._errors import Refusal, tail
 from .._probe.machine import Machine, search_paths
 from .._probe.toolkits import toolkit_version
-from .._stored import DAMAGE
 from .._system.accounts import child_environment
 from .._version import major, numbers, series
-from . import members
 from .toolkit_layout import add_part, open_to_all
 
 _HEADER = 1 << 16
@@ -109,7 +108,7 @@ def peek_version(runfile: str) -> str | None:
     start = re.search(rb"(?s)\n(?=\x1f\x8b\x08|\xfd7zXZ\0|[\w./][^\n]{256}ustar)", header)
     if start is None:
         return None
-    with suppress(OSError, *members.DAMAGE, *DAMAGE), open(runfile, "rb") as file:
+    with suppress(OSError, Refusal), explaining_damage(runfile), open(runfile, "rb") as file:
         file.seek(start.end())
         with tarfile.open(fileobj=file, mode="r|*") as archive:
             for member in archive:

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 
+from .._archives import GET_AGAIN, explaining_damage
 from .._errors import Refusal
 from . import members
 from .disk import explained, is_inside, make_directories, size_text
@@ -19,7 +20,7 @@ MAX_MEMBERS = 200_000
 MAX_UNPACKED_BYTES = 32 * 10**9
 
 _ELF_MACHINES = {3: "x86", 21: "ppc64le", 40: "arm", 62: "x86_64", 183: "aarch64"}
-_GET_AGAIN = "Download it again, and compare its size and checksum with the vendor's."
+_OTHER_COMPRESSIONS = {b"BZh": "bzip2", b"\x28\xb5\x2f\xfd": "zstd"}
 # Makes checking a path and creating it one step, for threads that share a destination.
 _NAMES = threading.Lock()
 
@@ -40,12 +41,8 @@ def unpack(path: str, into: str, rename: Callable[[str], str | None]) -> None:
 @contextmanager
 def reading(path: str, skip: str = "") -> Iterator[Iterator[Member]]:
     """The members, within the limits. Damage that shows while the caller reads them is explained too."""
-    with explained(f"unpack {path}"):
-        try:
-            with closing(_read(path, skip)) as found:
-                yield _checked(path, found)
-        except members.DAMAGE as error:
-            raise Refusal(f"{path} is cut short or damaged: {error}.", _GET_AGAIN) from None
+    with explained(f"unpack {path}"), explaining_damage(path), closing(_read(path, skip)) as found:
+        yield _checked(path, found)
 
 
 def require_architecture(path: str, architecture: str) -> None:
@@ -104,12 +101,17 @@ def _read(path: str, into: str) -> Members:
         return members.tar_members(members.plain(path))
     if start.startswith(b"PK"):
         return members.zip_members(path)
+    if other := next((name for magic, name in _OTHER_COMPRESSIONS.items() if start.startswith(magic)), None):
+        raise Refusal(
+            f"{path} is compressed with {other}, which is not supported.",
+            "Unpack it with `tar -xf`, and pack it again with `tar -czf`. If that fails, download it again.",
+        )
     if is_web_page(start):
         raise Refusal(
             f"{path} is an HTML page, most likely a login, and no archive.",
             "Log in and download the file in a browser, then give it as src.",
         )
-    raise Refusal(f"{path} is {'no tar, tar.gz, tar.xz, zip or wheel' if start else 'empty'}.", _GET_AGAIN)
+    raise Refusal(f"{path} is {'no tar, tar.gz, tar.xz, zip or wheel' if start else 'empty'}.", GET_AGAIN)
 
 
 class _Destination:

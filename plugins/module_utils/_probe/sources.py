@@ -11,6 +11,8 @@ import struct
 from collections.abc import Iterator
 from typing import IO
 
+from .._archives import explaining_damage
+from .._errors import Refusal
 from .._stored import DAMAGE
 from .machine import Machine
 
@@ -81,9 +83,9 @@ def _tar_members(file: IO[bytes]) -> list[tuple[int, int]]:
 
     file.seek(0)
     try:
-        with tarfile.open(fileobj=file, mode="r:") as archive:
+        with explaining_damage(file.name), tarfile.open(fileobj=file, mode="r:") as archive:
             return [(member.offset_data, member.size) for member in archive if "cudnn" in member.name]
-    except tarfile.TarError:
+    except Refusal:
         return []
 
 
@@ -121,11 +123,11 @@ def _deb_control(path: str) -> str | None:
 
     data = next((data for name, data in _ar_members(path) if name.startswith(b"control.tar")), b"")
     try:
-        with tarfile.open(fileobj=io.BytesIO(data)) as archive:
+        with explaining_damage(path), tarfile.open(fileobj=io.BytesIO(data)) as archive:
             member = next(member for member in archive if os.path.normpath(member.name) == "control")
             file = archive.extractfile(member)
             return file.read(_END).decode("latin-1") if file else None
-    except Exception:  # each decompressor has errors of its own
+    except Refusal:
         return None
 
 
