@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
-from ..module_utils._errors import Refusal
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
+
+from ..module_utils._errors import Refusal, tail
 from ..module_utils._plan.bundle_manifest import Section, read_section
 from ..module_utils._plan.typed import read_switch
 from ..module_utils._prefix.disk import explained, size_text
 from ..module_utils._secrets import redact
-from ..plugin_utils._bundle.directory import Directory
+from ..plugin_utils._bundle.directory import LOCK_SECONDS, Directory, Overtaken
 from ..plugin_utils._bundle.nodes import orders_by_system, read_nodes, read_stacks
 from ..plugin_utils._host_python import HostAction
 from ..plugin_utils._plain import plain
 
 _OWN = ("dest", "tar", "nodes", "wishes", "stacks", "present", "packages")
+_TRIES = 3
 
 
 class ActionModule(HostAction):
@@ -26,10 +30,12 @@ class ActionModule(HostAction):
         try:
             _refuse_urls(arguments)
             with explained("write the bundle"):
-                directory = Directory(str(arguments.get("dest") or "gpufleet-bundle"))
+                directory = Directory(str(arguments.get("dest") or "gpufleet-bundle"), _lock_timeout(arguments))
                 tar = arguments.get("tar") and directory.check_tar_path(str(arguments["tar"]))
                 if arguments.get("nodes"):
                     result.update(self._build(directory, task_vars))
+                for warning in directory.warnings:
+                    self._display.warning(warning)
                 if tar and not result.get("failed"):
                     result["changed"] |= directory.pack(tar, self._task.check_mode)
                 if not (arguments.get("nodes") or result["changed"] or self._task.check_mode):
@@ -42,6 +48,12 @@ class ActionModule(HostAction):
             self._remove_tmp_path(self._connection._shell.tmpdir)
 
     def _build(self, directory: Directory, task_vars: Mapping[str, Any] | None) -> dict[str, Any]:
+        for __ in range(_TRIES - 1):
+            with suppress(Overtaken):
+                return self._build_once(directory, task_vars)
+        return self._build_once(directory, task_vars)
+
+    def _build_once(self, directory: Directory, task_vars: Mapping[str, Any] | None) -> dict[str, Any]:
         arguments, dry = self._task.args, bool(self._task.check_mode)
         warnings: list[str] = []
         nodes, stacks = read_nodes(arguments["nodes"], warnings), read_stacks(arguments.get("stacks"))
@@ -68,14 +80,24 @@ class ActionModule(HostAction):
             )
         section, outbox = _checked(result.pop("section")), result.pop("outbox")
         if dry:
+            directory.require_free_places(result["system"], section.files)
             differs = section != directory.sections().get(result["system"])
             return {**result, "changed": differs or result["download_bytes"] > 0}
 
         def pull(sha256: str, path: str) -> None:
-            self._connection.fetch_file(f"{outbox}/{sha256}", path)
+            try:
+                self._connection.fetch_file(f"{outbox}/{sha256}", path)
+            except AnsibleConnectionFailure:
+                raise
+            except AnsibleError as error:
+                raise Overtaken(
+                    f"A file cannot be fetched from {outbox} on the builder: {tail(str(error), 3)}\n",
+                    "If another build uses this builder, run again when it has finished. Otherwise let the login read"
+                    " gpufleet_cache_dir.",
+                ) from None
 
         changed = directory.update(result["system"], section, intact, pull)
-        self._execute_module("ansible.legacy.file", {"path": outbox, "state": "absent"}, task_vars=task_vars)
+        self._execute_module(module_args={**shared, "work": {"is_fetched": True}}, task_vars=task_vars)
         return {**result, "changed": changed}
 
 
@@ -84,6 +106,12 @@ def _refuse_urls(arguments: Mapping[str, Any]) -> None:
     for option, name in (("dest", "gpufleet_bundle_dir"), ("tar", "gpufleet_bundle_tar")):
         if "://" in str(arguments.get(option)):
             raise Refusal(f"{name} is a URL.", "Give a path on the controller, and copy the bundle to the server.")
+
+
+def _lock_timeout(arguments: Mapping[str, Any]) -> int:
+    """The module refuses what is no number."""
+    given = str(arguments.get("lock_timeout")).strip()
+    return int(given) if given.isdecimal() else LOCK_SECONDS
 
 
 def _checked(stored: object) -> Section:

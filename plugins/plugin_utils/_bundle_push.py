@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import os
-import secrets
 import shlex
 from collections.abc import Mapping
 from typing import Any
@@ -12,6 +11,7 @@ from typing import Any
 from ..module_utils._errors import Refusal
 from ..module_utils._plan.bundle_manifest import MANIFEST, MAX_MANIFEST_BYTES, REBUILD, inbox_name, read_manifest
 from ..module_utils._prefix.bundle import require_in_bundle
+from ..module_utils._system.scratch import new_inbox_name
 from ._host_python import HostAction
 
 
@@ -48,7 +48,7 @@ class BundleAction(HostAction):
         self, directory: str, arguments: dict[str, Any], task_vars: Mapping[str, Any] | None, in_background: bool
     ) -> dict[str, Any]:
         # Not in the login's home, which is often small or shared.
-        inbox, sent = f"/var/tmp/gpufleet-inbox-{secrets.token_hex(8)}", set[str]()
+        inbox, sent = new_inbox_name(), set[str]()
         done: dict[str, Any] = {"changed": False}
         try:
             manifest = manifest_bytes(directory)

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext, suppress
 from dataclasses import asdict
 
 from .._apply.session import Session
 from .._errors import Refusal
 from .._plan.bundle_manifest import Section, system_name
+from .._prefix import cache
+from .._prefix.disk import Lock, remove_empty
 from .apt_collector import AptCollector
 from .collector import Collector
 from .contents import Contents
 from .dnf_collector import DnfCollector
 from .order import read_order
-from .shelf import Shelf
+from .shelf import Shelf, outbox_of
 
 
 def build(session: Session) -> None:
@@ -20,8 +23,23 @@ def build(session: Session) -> None:
     if not work:
         raise Refusal("nvidia_bundle was called without its action plugin.", "Call it as a task.")
     session.result["system"] = system
-    if system not in work["orders"]:
-        return
+    outbox = outbox_of(session.site, system)
+    if work.get("is_fetched"):
+        _empty(outbox)
+    elif system in work["orders"]:
+        with nullcontext() if work["looks_only"] else Lock(f"{outbox}/{cache.LOCK}", session.site.lock_timeout):
+            _gather(session, system)
+
+
+def _empty(outbox: str) -> None:
+    """Not under another build, which counts on these files and removes them at its own end."""
+    with suppress(Refusal), Lock(lock := f"{outbox}/{cache.LOCK}", 0):
+        cache.remove({*cache.ours_in_outbox(outbox)} - {lock})
+    remove_empty(outbox)
+
+
+def _gather(session: Session, system: str) -> None:
+    work = session.params["work"]
     orders = [read_order(session.catalog, order) for order in work["orders"][system]]
     installer = session.installer
     stage = installer.stage

@@ -14,12 +14,17 @@ from .._apply.manager import Manager
 from .._errors import Refusal
 from .._plan.bundle_manifest import Item
 from .._plan.upstreams import Location
+from .._prefix.cache import OUTBOX
 from .._prefix.confirm import confirm
 from .._prefix.disk import make_directories, require_room
 from .._prefix.download import fetch, file_digest, file_name, read_whole
 from .._prefix.private_files import roots_folder
 from .._prefix.site import Download, Site
 from .._secrets import public_url
+
+
+def outbox_of(site: Site, system: str) -> str:
+    return roots_folder(site.cache, OUTBOX + system)
 
 
 def slug(text: str) -> str:
@@ -54,7 +59,7 @@ class Shelf:
         self, site: Site, system: str, have: Mapping[str, int], listed: Mapping[str, str], looks_only: bool
     ) -> None:
         self.system = system
-        self.outbox = roots_folder(site.cache, f"bundle-for-{system}")
+        self.outbox = outbox_of(site, system)
         self.items: dict[str, Item] = {}
         self.fetched_bytes = 0
         self._site = replace(site, supply=None)
@@ -72,8 +77,11 @@ class Shelf:
     def _keep(self, source: str, sha256: str, move: bool) -> None:
         if not self._has(sha256) and not self._looks_only:
             make_directories(self.outbox)
-            (shutil.move if move else shutil.copyfile)(source, f"{self.outbox}/{sha256}")
-            os.chmod(f"{self.outbox}/{sha256}", 0o644)  # for the login that fetches it
+            # Half a file under its checksum would not be known as ours.
+            with tempfile.TemporaryDirectory(prefix=".draft-", dir=self.outbox) as folder:
+                (shutil.move if move else shutil.copyfile)(source, draft := f"{folder}/file")
+                os.chmod(draft, 0o644)  # for the login that fetches it
+                os.replace(draft, f"{self.outbox}/{sha256}")
             self._have[sha256] = os.path.getsize(f"{self.outbox}/{sha256}")
 
     def _list(self, item: Item) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import os
 import shutil
-import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -18,6 +17,7 @@ from .._plan.bundle_manifest import MANIFEST, MAX_MANIFEST_BYTES, REBUILD, Item,
 from .._plan.typed import UNSET
 from .._plan.upstreams import Location, read_location
 from .._secrets import has_secret, masked
+from .._system import scratch
 from . import cache
 from .disk import explained, is_inside, require_room
 from .download import PARALLEL, fetch, is_cached, read_whole
@@ -93,7 +93,7 @@ class Bundle:
         # By host, since files are thrown away after use and the cache may be shared.
         store = roots_folder(self._given.cache, f"bundle/{os.uname().nodename}")
         if self.looks_only:
-            store = tempfile.mkdtemp(prefix="gpufleet-", dir="/var/tmp")
+            store = scratch.new_folder()
             os.chmod(store, 0o755)
         retries = 0 if self.address.location.url.startswith("file:") else self._given.retries
         return replace(self._given, cache=store, retries=retries, supply=None)

@@ -16,7 +16,7 @@ from .._probe.file_damage import content_digest
 from .disk import remove_empty
 from .ownership import is_blank
 
-PARTIAL = ".partial"
+PARTIAL, LOCK, OUTBOX = ".partial", ".lock", "bundle-for-"
 _NOTE = ".gpufleet-"
 _CHECKSUM = re.compile(r"[0-9a-f]{64}")
 _SCRATCH = re.compile(r"\.(fetch|draft)-\w{8}")  # tempfile's folders, which a killed run leaves
@@ -85,7 +85,7 @@ def ours_in_download(folder: str, place_is_ours: bool) -> list[str]:
     """Earlier releases left no notes. Where only we keep downloads, a file with its folder's checksum is one."""
     if not _CHECKSUM.fullmatch(sha256 := os.path.basename(folder)):
         return []
-    unfinished = [path for path in _paths(folder) if os.path.basename(path) in (PARTIAL, ".lock")]
+    unfinished = [path for path in _paths(folder) if os.path.basename(path) in (PARTIAL, LOCK)]
     return sorted({*unfinished, *ours_in(folder, sha256 if place_is_ours else None)})
 
 
@@ -95,12 +95,17 @@ def ours_in_cache(cache: str, place_is_ours: bool) -> list[str]:
     store = f"{cache}/bundle/{os.uname().nodename}"
     if _paths(f"{cache}/bundle") and os.path.isdir(store):
         found += [*_downloads(store, True), store, f"{cache}/bundle"]
-    for outbox in (path for path in _paths(cache) if os.path.basename(path).startswith("bundle-for-")):
-        built = [path for path in _paths(outbox) if _CHECKSUM.fullmatch(os.path.basename(path))]
-        built = [path for path in built if is_ours(path, os.path.basename(path))] + ours_in(outbox)
-        fetched = [*_downloads(f"{outbox}/partial", True), *filter(os.path.isdir, [f"{outbox}/partial"])]
-        found += with_folder(outbox, built + fetched)
+    for outbox in (path for path in _paths(cache) if os.path.basename(path).startswith(OUTBOX)):
+        found += ours_in_outbox(outbox)
     return found
+
+
+def ours_in_outbox(outbox: str) -> list[str]:
+    """What a builder has gathered for a bundle."""
+    built = [path for path in _paths(outbox) if _CHECKSUM.fullmatch(os.path.basename(path))]
+    built = [path for path in built if is_ours(path, os.path.basename(path))] + ours_in(outbox)
+    fetched = [*_downloads(f"{outbox}/partial", True), *filter(os.path.isdir, [f"{outbox}/partial"])]
+    return with_folder(outbox, [*built, *fetched, *{f"{outbox}/{LOCK}"}.intersection(_paths(outbox))])
 
 
 def _downloads(cache: str, place_is_ours: bool) -> list[str]:

@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -199,6 +200,16 @@ def test_building_again_fetches_only_what_is_missing_and_drops_what_is_not_wante
     assert sorted(map(os.path.basename, packages_asked_for(site))) == sorted(map(os.path.basename, (gone, damaged)))
     assert all((bundle / item["path"]).exists() for item in files(bundle)) and (bundle / "notes.txt").exists()
     assert [path.parent.name for path in bundle.glob("*/container")] == ["rocky-9-x86_64"]
+
+
+def test_two_builds_at_once_on_one_builder_into_one_directory(site, tmp_path):
+    site.mirror.heal()
+    wishes = {**WISHES, "gpufleet_bundle_dir": str(tmp_path / "both"), "gpufleet_bundle_tar": str(tmp_path / "b.tar")}
+    with ThreadPoolExecutor() as pool:
+        for result in pool.map(lambda _: run(site, "ubuntu", playbook=BUNDLE, **wishes), range(2)):
+            result.succeeded()
+    assert sorted(os.listdir(tmp_path / "both")) == ["files", "manifest.json", "ubuntu-24.04-x86_64"]
+    assert site.lab.hosts["ubuntu"].run("ls -d /var/cache/gpufleet/bundle-for-*", check=False).stdout == ""
 
 
 def test_a_build_that_cannot_be_whole_says_why_and_leaves_the_bundle(site, bundle):
