@@ -13,6 +13,7 @@ from .._probe.kernels import module_path, next_boot_kernel, read_module
 from .._probe.machine import Machine, which
 from .._probe.model import System
 from .._probe.signing import dkms_key_enrolled, signature
+from .._system import files
 from .._version import upstream
 from .installer import Installer
 from .ledger import text_file, write_file
@@ -130,13 +131,11 @@ def rebuild_initramfs(installer: Installer) -> None:
 
 def _dracut(shell: Shell, kernel: str) -> None:
     """Beside the old image: dracut writes in place, and a full /boot would leave the host with none."""
-    image = f"/boot/initramfs-{kernel}.img"
+    image = os.path.realpath(f"/boot/initramfs-{kernel}.img")
     draft = f"{image}.gpufleet"
     try:
         shell.require("dracut", "--force", draft, kernel)
-        with open(draft, "rb") as file:
-            os.fsync(file.fileno())
-        os.replace(draft, image)
+        files.move_into_place(draft, image)
     finally:
         write_file(draft, None)
 

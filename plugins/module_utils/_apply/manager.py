@@ -7,6 +7,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
@@ -78,8 +79,10 @@ class Stage:
     @cached_property
     def scratch(self) -> str:
         for path in glob.glob(f"{_SCRATCH}*-*"):  # what a killed run left may be an installer of gigabytes
-            if not os.path.exists(f"/proc/{path.removeprefix(_SCRATCH).partition('-')[0]}"):
-                shutil.rmtree(path, ignore_errors=True)
+            pid = path.removeprefix(_SCRATCH).partition("-")[0]
+            with suppress(OSError):  # anyone can make that name
+                if pid.isdigit() and not os.path.exists(f"/proc/{pid}") and os.lstat(path).st_uid == os.geteuid():
+                    shutil.rmtree(path, ignore_errors=True)
         return tempfile.mkdtemp(prefix=f"{_SCRATCH}{os.getpid()}-")
 
     def close(self) -> None:

@@ -100,6 +100,15 @@ def replacing(
         sync_directory(".", folder)
 
 
+def move_into_place(draft: str, path: str) -> None:
+    """For a draft that another program wrote, beside a file of root's that there is no room to copy."""
+    with open(draft, "rb") as file:
+        _set_attributes(file.fileno(), read_attributes(path))
+        os.fsync(file.fileno())
+    os.replace(draft, path)
+    sync_directory(os.path.dirname(path))
+
+
 def set_link(path: str, target: str) -> None:
     """Puts a symbolic link in the place of whatever file or link is there."""
     with _located(path, follow=False) as (folder, real), _draft(folder) as draft:

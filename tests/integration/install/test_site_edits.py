@@ -13,7 +13,8 @@ NEEDRESTART = "/etc/needrestart/conf.d/zz-gpufleet-nvidia.conf"
 
 def kept(host, result, path):
     """The file that holds the edit, by what the run has said."""
-    (warning,) = [text for text in result.get("warnings", ()) if text.startswith(path)]
+    warning = next((text for text in result["notes"] if text.startswith(path)), None)
+    assert warning, (path, result["notes"])
     return host.run(f"grep -l site-edit {re.findall(r'/[^ ,]*[^ ,.]', warning)[-1]}").stdout.strip()
 
 
@@ -40,7 +41,7 @@ def test_edits_outlast_a_new_driver_and_the_uninstall(fleet, system):
         assert "gcc" in host.run("apt-mark showauto").stdout.split()
         host.run("apt-get install -y gcc")
     planned = fleet.ensure(host, "nvidia_uninstall", "--check")
-    assert all(path in " ".join(planned["warnings"]) for path in (FABRIC, RUNTIME))
+    assert all(path in " ".join(planned["notes"]) for path in (FABRIC, RUNTIME))
     removed = fleet.ensure(host, "nvidia_uninstall")
     assert all(kept(host, removed, path) for path in (FABRIC, RUNTIME, entry))
     after = host.snapshot()

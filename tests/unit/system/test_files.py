@@ -56,6 +56,13 @@ def test_credentials_are_not_for_everyone(file, before, after):
     assert file.stat().st_mode & 0o777 == after
 
 
+def test_another_programs_draft_gets_the_files_attributes(tmp_path, file):
+    before = restrict(file)
+    (tmp_path / "draft").write_text("new")
+    files.move_into_place(str(tmp_path / "draft"), str(file))
+    assert (file.read_text(), attributes(file), os.listdir(tmp_path)) == ("new", before, ["file"])
+
+
 def test_a_failure_leaves_the_old_file(tmp_path, file):
     with pytest.raises(KeyError), files.replacing(str(file)) as stream:
         stream.write(b"half")
