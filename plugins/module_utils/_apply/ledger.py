@@ -191,7 +191,7 @@ class Ledger:
         present = self.current(path, follow=bool(file and not file.is_link))
         self._undo.append((path, present, _attributes(path)))
         self.show(path, str(present or ""), str(file or ""))
-        self.act(f"{'write' if file else 'remove'} {path}", lambda: write_file(path, file, like))
+        self.act(f"{'write' if file else 'remove'} {path}", lambda: write_file(path, file, like, follow=True))
         if self.dry:
             self.foretold[path] = file
 
@@ -201,7 +201,7 @@ class Ledger:
 
         def restore() -> None:
             for step in reversed(self._undo[marks[0] :]):
-                write_file(*step)
+                write_file(*step, follow=True)
             for entry in self.record.components.values():
                 for path in sorted(
                     (path for path, digest in entry.files.items() if digest == _DIRECTORY), reverse=True

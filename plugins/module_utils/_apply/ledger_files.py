@@ -61,14 +61,17 @@ def read_file(path: str, follow: bool = False) -> File | None:
     return File(Machine().read_bytes(path), os.stat(path).st_mode & 0o777) if os.path.isfile(path) else None
 
 
-def write_file(path: str, file: File | None, like: files.Attributes | None = None) -> None:
-    """None removes it. A file that exists keeps its attributes, or gets those of `like`."""
+def write_file(path: str, file: File | None, like: files.Attributes | None = None, follow: bool = False) -> None:
+    """None removes it. A file that exists keeps its attributes, or gets those of `like`.
+
+    Only with `follow` does it write through a link: in a scratch directory, links lead to the host's own files.
+    """
     if file is None:
         files.remove(path)
     elif file.is_link:
         files.set_link(path, file.data.decode())
     else:
-        if os.path.islink(path) and not os.path.isfile(path):
+        if os.path.islink(path) and not (follow and os.path.isfile(path)):
             files.remove(path)
         if not like and file.mode & 0o100 and os.path.isfile(path):  # a script has to run
             like = files.read_attributes(path)

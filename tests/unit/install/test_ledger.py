@@ -120,7 +120,7 @@ def test_an_interrupted_write_is_not_taken_for_an_edit(tmp_path, monkeypatch, ou
     run("put", path, text_file("first\n")) if ours else path.write_text("theirs")
     real = ledger_module.write_file
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(ledger_module, "write_file", lambda to, *rest: 1 / 0 if to == str(path) else real(to, *rest))
+        patch.setattr(ledger_module, "write_file", lambda to, *a, **k: 1 / 0 if to == str(path) else real(to, *a, **k))
         run("put", path, text_file("second\n"))
     assert (run("put", path, text_file("second\n")).warnings, path.read_text()[-7:]) == ([], "second\n")
 
@@ -187,6 +187,13 @@ def test_our_own_rewrite_keeps_what_the_site_set_on_the_file(tmp_path):
     assert (run("put", path, text_file("second\n")).warnings, attributes(path)) == ([], before)
     run("drop_all")
     assert os.listdir(tmp_path) == []
+
+
+def test_a_staged_file_does_not_reach_the_hosts_own(tmp_path):
+    (tmp_path / "host.repo").write_text("the host's")
+    (tmp_path / "staged.repo").symlink_to(tmp_path / "host.repo")
+    ledger_module.write_file(str(tmp_path / "staged.repo"), File(b"staged"))
+    assert [(tmp_path / name).read_text() for name in ("host.repo", "staged.repo")] == ["the host's", "staged"]
 
 
 def test_an_engines_settings_keep_their_readers(tmp_path):
