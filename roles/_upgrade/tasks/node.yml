@@ -17,6 +17,7 @@
       ansible.builtin.set_fact:
         __upgrade_last: "{{ __upgrade_begun }}"
         __upgrade_failures: "{{ [__upgrade_begun.msg] if __upgrade_begun is failed else [] }}"
+        __upgrade_notes: []
         __upgrade_finished: {}
         __upgrade_service: {}
 
@@ -33,7 +34,7 @@
     step: record
     results:
       begun: "{{ __upgrade_begun }}"
-      last: "{{ __upgrade_last }}"
+      last: "{{ __upgrade_last | combine({'notes': (__upgrade_notes + __upgrade_last.notes | default([])) | unique}) }}"
       finished: "{{ __upgrade_finished }}"
       scheduler: "{{ __upgrade_service }}"
       failures: "{{ __upgrade_failures }}"

@@ -1,4 +1,8 @@
 ---
+- name: Keep what the node has said so far
+  ansible.builtin.set_fact:
+    __upgrade_notes: "{{ __upgrade_notes + __upgrade_last.notes | default([]) }}"
+
 - name: Reboot (several minutes on a large server)
   ansible.builtin.reboot:
     reboot_timeout: "{{ gpufleet_reboot_timeout | default(1800) }}"
