@@ -39,6 +39,7 @@ from .conda_state import (
 )
 from .conda_tool import call, environment_path, tool_for
 from .ownership import locate
+from .private_files import require_lists
 from .set_aside import move, new_folder
 from .site import Site
 from .syncing import sync_above
@@ -80,6 +81,7 @@ def ensure_conda(
             "Give gpufleet_conda_channel the path or URL of a channel at your site, or use another method.",
         )
     tool = tool_for(home, executable)
+    require_lists(channel, "*/repodata.json*", home)
     with working_in(site, home):
         require_place(home)
         if site.dry:

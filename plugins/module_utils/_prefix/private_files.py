@@ -46,16 +46,22 @@ def require_source(path: str, home: str) -> None:
 
 
 def require_manifests(site: Site, home: str) -> None:
-    """Archives have no signatures, so whoever can change the list of their checksums decides what is installed."""
-    location = site.supply.manifest if site.supply else site.nvidia.below("compute")
-    if location and location.url.startswith("file:"):
-        path = unquote(urlsplit(location.url).path)
-        lists = [path] if site.supply else [*glob.glob(f"{glob.escape(path)}/*/redist/*.json"), path]
-        if other := stranger((found for one in lists for found in exposures(one)), home):
-            raise Refusal(
-                f"Root does not trust the checksums in {path}, because {other}.",
-                "Keep it where only root can write, or serve it from a URL.",
-            )
+    if site.supply is None:
+        require_lists(site.nvidia.url, "compute/*/redist/*.json", home)
+    elif manifest := site.supply.manifest:
+        folder, __, name = manifest.url.rpartition("/")
+        require_lists(folder, name, home)
+
+
+def require_lists(address: str, pattern: str, home: str) -> None:
+    """Archives have no signatures, so whoever can change the lists of their checksums decides what is installed."""
+    path = unquote(urlsplit(address).path) if address.startswith("file:") else address
+    lists = glob.glob(f"{glob.escape(path)}/{pattern}") if path.startswith("/") else []
+    if other := stranger((found for one in lists for found in exposures(one)), home):
+        raise Refusal(
+            f"Root does not trust the checksums in {path}, because {other}.",
+            "Keep it where only root can write, or serve it from a URL.",
+        )
 
 
 def private_folder() -> str:

@@ -7,6 +7,7 @@ import pytest
 from .test_prefix_sources import cudnn_archive
 
 pytestmark = pytest.mark.slow
+UNINSTALL = "gpufleet.nvidia.uninstall"
 HOME = "/public/software/cuda-12.4"
 
 
@@ -32,7 +33,7 @@ def test_a_users_junk_neither_steers_nor_blocks_root(fleet):
     fleet.provision().succeeded()
     assert host.run("readlink -f /usr/local/cuda").stdout.strip() not in ("/usr/local/cuda-99.9", "/usr/local/cuda")
     assert set(host.run("cat /tmp/ran").stdout.split()) == {"mallory"}
-    fleet.provision(playbook="gpufleet.nvidia.uninstall").succeeded()
+    fleet.provision("-e", "gpufleet_hosts=all", playbook=UNINSTALL).succeeded()
     assert host.run(junk).stdout == before
 
 
@@ -50,15 +51,15 @@ def test_an_apps_tree_is_worked_in_as_its_owner(fleet):
     assert host.run("find /public/software ! -user apps").stdout == ""
     assert host.run(f"ls {HOME}/lib64/libcudnn.so.9 /public/software/modulefiles/cuda/12.4").stdout
     assert "changed=0" in fleet.provision(**wishes).succeeded().output
-    checks = fleet.module(host, "cuda_verify", checks=["toolkit", "cudnn", "cudnn_handle"])["checks"]
+    checks = fleet._call(host, "cuda_verify", {"checks": ["toolkit", "cudnn", "cudnn_handle"]}, ())["checks"]
     assert [(check["status"], check["figures"]["user"]) for check in checks] == [("passed", "apps")] * 3
     assert "/usr/local/cuda/bin" not in host.run("bash -lc 'echo $PATH'").stdout
     assert "/usr/local/cuda/bin" in host.run("runuser -u ops -- bash -lc 'echo $PATH'").stdout
     fleet.refused(host, "cuda_toolkit", "root would load libraries", version="12.9")
 
-    host.run(f"rm {HOME}/bin/nvcc")
+    host.run(f"chown -hR root: {HOME} /public/software/modulefiles/cuda; rm {HOME}/bin/nvcc")  # as root once did
     fleet.ensure(host, "cuda_toolkit", state="repaired", prefix=HOME, cache_dir="/public/software/cache")
-    assert host.run(f"test -x {HOME}/bin/nvcc; find /public/software ! -user apps").stdout == ""
+    assert host.run(f"stat -c %U {HOME}/bin/nvcc /public/software/cache").stdout.split() == ["apps"] * 2
     removal = {"gpufleet_cache_dir": "/public/software/cache"}
-    fleet.provision(playbook="gpufleet.nvidia.uninstall", **removal).succeeded()
+    fleet.provision("-e", "gpufleet_hosts=all", playbook=UNINSTALL, **removal).succeeded()
     assert host.run("find /public/software ! -type d").stdout == ""

@@ -207,9 +207,9 @@ def test_checksums_that_a_user_can_change_vouch_only_for_that_users_tree(bench, 
         install(bench)
 
 
-def conda(bench, tool, home, dry=False):
+def conda(bench, tool, home, dry=False, channel="conda-forge"):
     site = bench.site(dry)
-    options = {"version": "12.9", "components": ["compiler"], "cuda_major": 12, "channel": "conda-forge"}
+    options = {"version": "12.9", "components": ["compiler"], "cuda_major": 12, "channel": channel}
     ensure_conda(site, owner="toolkit", environment=str(home), executable=str(tool), **options)
     return site.changes
 
@@ -245,3 +245,10 @@ def test_root_does_not_run_a_users_conda(bench, public, tool):
     give(tool, MALLORY)
     with pytest.raises(Refusal, match=f"the user {MALLORY} can change"):
         conda(bench, tool, public / "roots", dry=True)
+
+
+def test_root_installs_nothing_from_a_users_channel(bench, public, tool):
+    channel = give(write_tree(public / "channel", {"noarch/repodata.json": b"{}"}), MALLORY)
+    with pytest.raises(Refusal, match=f"does not trust the checksums .* the user {MALLORY} can change"):
+        conda(bench, tool, public / "roots", channel=str(channel))
+    assert conda(bench, tool, folder(public / "theirs", MALLORY) / "env", channel=str(channel))
