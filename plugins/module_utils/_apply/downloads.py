@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import os
 from collections.abc import Mapping
+from functools import partial
 
 from .._errors import Refusal
 from .._prefix import cache
@@ -13,12 +14,15 @@ from .._prefix.tree import some
 from .._probe.machine import Machine
 from .._probe.sharing import sharing
 from .._probe.trust import exposure
+from .._system import scratch
 from .._system.accounts import as_account, worker_for
 from .ledger import Ledger
 
 
 def remove_downloads(ledger: Ledger, given_cache: str, upgrade_files: Mapping[str, str]) -> None:
     """`upgrade_files` are checksums by path. Root also uses the usual cache where the given one is another user's."""
+    for path in scratch.leftovers():
+        ledger.act(f"remove {path}, which an interrupted run left", partial(scratch.remove, path))
     usual = os.path.realpath(default_cache())
     earlier = (os.path.dirname(os.path.dirname(path)) for path in upgrade_files)
     caches = {os.path.realpath(path): path for path in (usual, *earlier, given_cache)}

@@ -5,9 +5,7 @@ from __future__ import annotations
 import glob
 import os
 import shutil
-import tempfile
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
@@ -18,6 +16,7 @@ from .._plan.transaction import Available, Change, Request
 from .._plan.upstreams import Upstreams
 from .._prefix.disk import require_room
 from .._prefix.network import trusted_certificates
+from .._system.scratch import new_folder
 from .ledger import File, write_file
 from .shell import Shell
 
@@ -25,7 +24,6 @@ if TYPE_CHECKING:
     from .._prefix.bundle import Bundle
 
 SITE_CA = "/etc/gpufleet/ca.pem"
-_SCRATCH = "/var/tmp/gpufleet-stage-"
 _SPARE_BYTES = 100 * 10**6  # for a file beside its old version, the database, and what scripts write
 
 
@@ -78,12 +76,7 @@ class Stage:
 
     @cached_property
     def scratch(self) -> str:
-        for path in glob.glob(f"{_SCRATCH}*-*"):  # what a killed run left may be an installer of gigabytes
-            pid = path.removeprefix(_SCRATCH).partition("-")[0]
-            with suppress(OSError):  # anyone can make that name
-                if pid.isdigit() and not os.path.exists(f"/proc/{pid}") and os.lstat(path).st_uid == os.geteuid():
-                    shutil.rmtree(path, ignore_errors=True)
-        return tempfile.mkdtemp(prefix=f"{_SCRATCH}{os.getpid()}-")
+        return new_folder()
 
     def close(self) -> None:
         if "scratch" in self.__dict__:

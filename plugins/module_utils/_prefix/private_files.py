@@ -6,18 +6,15 @@ import atexit
 import glob
 import os
 import shutil
-import tempfile
 from collections.abc import Iterable
 from urllib.parse import unquote, urlsplit
 
 from .._errors import Refusal
 from .._probe.trust import Exposure, account, exposure, exposures, exposures_below, is_among, owner_of
+from .._system import scratch
 from .._system.accounts import as_root, works_as_another
 from .disk import explained, require_room
 from .site import Site, default_cache
-
-# With the process ID after it, by which a later run knows what a killed one left.
-SCRATCH = "/var/tmp/gpufleet-stage-"
 
 
 def stranger(found: Iterable[Exposure], home: str = "") -> Exposure | None:
@@ -66,13 +63,13 @@ def require_lists(address: str, pattern: str, home: str) -> None:
 
 def private_folder() -> str:
     """It goes when this process ends."""
-    folder = tempfile.mkdtemp(prefix=f"{SCRATCH}{os.getpid()}-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    folder = scratch.new_folder()
+    atexit.register(scratch.remove, folder)
     return folder
 
 
 def private_copy(path: str) -> str:
-    with explained(f"copy {path} to {os.path.dirname(SCRATCH)}"):
+    with explained(f"copy {path} to {scratch.TOP}"):
         copy = os.path.join(private_folder(), os.path.basename(os.path.abspath(path)))
         if os.path.isdir(path):
             return str(shutil.copytree(path, copy, symlinks=True))

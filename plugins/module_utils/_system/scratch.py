@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shutil
+import stat
 import tempfile
 from contextlib import suppress
 
@@ -26,14 +27,19 @@ def new_inbox_name() -> str:
     return f"{TOP}/gpufleet-inbox-{os.urandom(8).hex()}"
 
 
-def _folders(pattern: re.Pattern[str]) -> list[str]:
-    with suppress(OSError), os.scandir(TOP) as entries:
-        return sorted(row.path for row in entries if pattern.fullmatch(row.name) and row.is_dir(follow_symlinks=False))
-    return []
+def _folders(pattern: re.Pattern[str]) -> dict[str, int]:
+    """With their owners."""
+    found = {}
+    for name in filter(pattern.fullmatch, sorted(os.listdir(TOP)) if os.access(TOP, os.R_OK) else ()):
+        with suppress(FileNotFoundError):
+            if stat.S_ISDIR((status := os.lstat(f"{TOP}/{name}")).st_mode):
+                found[f"{TOP}/{name}"] = status.st_uid
+    return found
 
 
 def _abandoned_stages() -> list[str]:
-    return [path for path in _folders(_STAGE) if not os.path.exists(f"/proc/{path.split('-')[-2]}")]
+    own = (path for path, owner in _folders(_STAGE).items() if owner == os.geteuid())  # anyone can make that name
+    return [path for path in own if not os.path.exists(f"/proc/{path.split('-')[-2]}")]
 
 
 def _holds_only_pushed_files(path: str) -> bool:

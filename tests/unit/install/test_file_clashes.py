@@ -117,7 +117,7 @@ def test_a_file_passes_from_a_package_that_goes_or_gives_it_up(root):
 
 def test_a_damaged_file_is_named(root):
     (root.folder / "bad.deb").write_text("<html>")
-    with pytest.raises(Refusal, match=r"bad\.deb is damaged"):
+    with pytest.raises(Refusal, match=r"bad\.deb is cut short or damaged"):
         read_contents(Shell(root, 0, 0), [f"{root.folder}/bad.deb"])
 
 
