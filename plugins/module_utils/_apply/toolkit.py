@@ -212,6 +212,7 @@ def _ensure_compat(installer: Installer, component: str, version: str) -> None:
     name = compat_package(version)
     if name in installer.names:
         return
+    require_trusted(f"/usr/local/cuda-{version}")
     installer.manager.index("nvidia")
     request = Request({name: None})
     entry = installer.ledger.record.entry(component)

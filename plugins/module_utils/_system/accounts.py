@@ -124,20 +124,10 @@ def _become(identity: _Identity) -> None:
 
 
 def _import_as_root(*arguments: Any, **named: Any) -> Any:
-    """Ansible keeps our own code where only root can read it."""
-    with reading_as_root():
-        return _IMPORT(*arguments, **named)
-
-
-@contextmanager
-def reading_as_root() -> Iterator[None]:
-    """For this thread alone, while others go on as the user. Only for paths that root trusts."""
-    if not _root or os.geteuid() == 0:
-        yield
-        return
+    """Ansible keeps our own code where only root can read it. Other threads go on as the user meanwhile."""
     before = _libc().setfsuid(0)
     try:
-        yield
+        return _IMPORT(*arguments, **named)
     finally:
         _libc().setfsuid(before)
 
