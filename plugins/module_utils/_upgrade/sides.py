@@ -18,6 +18,7 @@ from .._apply.rehearsal import inventory
 from .._plan.record import DRIVER, Entry
 from .._probe.kernels import installed_kernels
 from .._probe.machine import Machine
+from .._system.files import Attributes, copy_name, read_attributes
 from .journal import Side
 from .packages import Packages, installed_versions
 from .stash import Files
@@ -134,5 +135,11 @@ def _write(side: Side, paths: Collection[str]) -> list[str]:
     wanted = {path: _loaded(side.files[path]) for path in paths if path in side.files}
     differing = [path for path, file in wanted.items() if read_file(path, not (file and file.is_link)) != file]
     for path in differing:
-        write_file(path, wanted[path])
+        write_file(path, wanted[path], _attributes_of_copy(path, wanted[path]), follow=True)
     return differing
+
+
+def _attributes_of_copy(path: str, file: File | None) -> Attributes | None:
+    """An edited file that went with its package left a copy, which has its owner, mode and ACL."""
+    name = copy_name(path, file.data, apart=not path.startswith("/etc/")) if file and not file.is_link else ""
+    return read_attributes(name) if os.path.isfile(name) else None
