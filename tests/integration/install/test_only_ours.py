@@ -2,6 +2,8 @@
 
 import pytest
 
+from .released import released_environment
+
 pytestmark = pytest.mark.slow
 
 
@@ -61,3 +63,18 @@ def test_links_and_an_install_that_ends_half_way(fleet):
     assert host.run("ls -A /srv /data/apps; readlink /usr/local/cuda").stdout.split() == [
         *("/data/apps:", "/srv:", "modules", "../../data/current")
     ]
+
+
+def test_an_earlier_releases_prefixes_go_and_exported_packages_stay(fleet, tmp_path):
+    host = fleet.start("node")
+    released = released_environment(tmp_path)
+    wishes = ["12.9", {"version": "11.8", "prefix": "/opt/old", "cudnn": "8.9"}]
+    fleet.provision(cuda_toolkit_version=wishes, nvidia_driver_version="none", environment=released).succeeded()
+    host.run("cp -a /opt/old /opt/cuda-copy; sed -i s/CUDA_PATH/CUDA_ROOT/ /opt/old/env.sh")
+    host.write("/etc/exports", "/usr/local *(ro)\n")
+    before = listing(host, "/opt/cuda-copy", "/usr/local/cuda-12.9", "/opt/old/env.sh")
+    assert "its packages stay" in str(fleet.ensure(host, "nvidia_uninstall")["notes"])
+    assert listing(host, "/opt/cuda-copy", "/usr/local/cuda-12.9", "/opt/old") == before
+    assert not fleet.ensure(host, "nvidia_uninstall")["changed"]
+    fleet.ensure(host, "cuda_toolkit", version="12.9", state="absent")
+    host.run("test ! -e /usr/local/cuda-12.9/bin/nvcc && test ! -e /var/lib/gpufleet")
