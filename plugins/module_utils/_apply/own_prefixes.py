@@ -9,8 +9,9 @@ from typing import Any
 
 from .._plan.record import Entry, toolkit_component
 from .._prefix import tree
+from .._prefix.environment import is_script_for
 from .._probe.machine import Machine
-from .._probe.prefix_records import CUDNN, DIRECTORY, TOOLKIT, is_ours, read_json, record_path
+from .._probe.prefix_records import CUDNN, DIRECTORY, TOOLKIT, as_record, is_ours, read_json, record_path
 from .._probe.trust import owner_of
 from .._stored import DAMAGE
 from .session import CUDNN_IN, INSTALLER, Session
@@ -43,21 +44,38 @@ def is_installed_here(session: Session, home: str, owner: str) -> bool:
         listed = [*session.recorded_toolkits, *session.recorded_cudnn]
         names = [home, *(name for name in listed if os.path.realpath(name) == home)]  # it was moved, and left a link
         return signature in map(session.site.signature, names)
-    writers = [session.user]
-    if is_listed and (user := owner_of(home)):  # as whom root has repaired it since
-        writers.append(user.uid)
-    if os.stat(record_path(home, owner)).st_uid not in writers or os.path.islink(home) or _FOUND in wanted:
+    if os.path.islink(home) or _FOUND in wanted:
         return False
-    return is_listed or _is_unlisted_install(session, home, owner, stored)
+    writer = os.stat(record_path(home, owner)).st_uid
+    if writer != session.user and not (session.privileged and _was_given_away(home, owner, stored, writer)):
+        return False
+    return is_listed or _is_unlisted_install(session, home, owner, stored, writer)
 
 
-def _is_unlisted_install(session: Session, home: str, owner: str, stored: Any) -> bool:
+def _was_given_away(home: str, owner: str, stored: Any, writer: int) -> bool:
+    """Whether root's record may have become this user's: by chown, or in a repair as the tree's owner."""
+    from .._prefix.file_times import swept_at
+
+    if not (user := owner_of(home)) or user.uid != writer:
+        return False
+    if stored["format"] > 1 or "listed" in stored or "conda" in stored:
+        return True
+    with suppress(*DAMAGE):
+        return swept_at(home, owner, as_record(stored)) is not None
+    return False
+
+
+def _is_unlisted_install(session: Session, home: str, owner: str, stored: Any, writer: int) -> bool:
     """Of an earlier release, which signed no record and listed in the host's only some of its installs."""
     if owner == CUDNN and (is_ours(Machine(), home, TOOLKIT) or _entry(session, home, TOOLKIT).roots):
         return is_installed_here(session, home, TOOLKIT)
     was_never_listed = not session.privileged or (stored["format"] == 1 and (owner == CUDNN or "conda" in stored))
+    if writer != session.user or not was_never_listed:
+        return False
+    if owner == TOOLKIT and (is_original := is_script_for(home)) is not None:
+        return is_original
     folder = os.stat(f"{home}/{DIRECTORY}")
-    return was_never_listed and folder.st_ctime_ns == folder.st_mtime_ns  # cp -a and rsync set the mtime back
+    return folder.st_ctime_ns == folder.st_mtime_ns  # cp -a and rsync set the mtime back
 
 
 def is_our_toolkit(session: Session, home: str) -> bool:

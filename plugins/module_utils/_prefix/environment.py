@@ -37,6 +37,14 @@ def script(home: str, folders: list[str]) -> str:
     return _HEADER + "\n".join(lines) + "\n"
 
 
+def is_script_for(home: str) -> bool | None:
+    """Whether our script there was written for this home, or for one that it is a copy of. None without a script."""
+    found = re.match(f"{re.escape(_HEADER)}export CUDA_HOME=(.*)", Machine().read(f"{home}/env.sh"))
+    with contextlib.suppress(ValueError):
+        return os.path.realpath("".join(shlex.split(found[1]))) == os.path.realpath(home) if found else None
+    return None
+
+
 def modulefile(home: str, version: str, folders: list[str]) -> str:
     """In Tcl, which Lmod reads too."""
 

@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from .._probe.machine import Machine
 from .._probe.prefix_changes import MISSING, REPLACED, inspect, is_library, stamp_of
 from .._probe.prefix_records import ENVIRONMENT, Record, record_path
 from .disk import is_inside
-
-_LONGEST_SWITCH = 60 * 10**9  # nanoseconds from the writing of a record to its commit
-_LONGEST_SWEEP = 600 * 10**9  # of a chown -R or cp -a over one prefix
 
 
 @dataclass
@@ -36,7 +32,11 @@ def holdings(root: str, owner: str, record: Record | None, originals: str | None
         return held
     kinds = {change.name: change.kind for change in inspect(Machine(), root, owner).changes}
     places = {name: place for name in record.files if kinds.get(name) != MISSING and (place := locate(root, name))}
-    unproven = _touched(root, owner, record, (name for name in places if not (name in kinds or name in record.digests)))
+    unproven = {name for name in places if not (name in kinds or name in record.digests)}
+    if unproven:
+        from .file_times import touched
+
+        unproven = touched(root, owner, record, unproven)
     if unproven and originals:
         compared = _compare(root, owner, record, unproven, originals)
         unproven -= compared.keys()
@@ -84,16 +84,6 @@ def keeping_its_time(root: str, owner: str, record: Record) -> Record:
     if record.listed or record.digests or not record.files:
         return record
     return replace(record, listed=stamp_of(os.lstat(record_path(root, owner))))
-
-
-def _touched(root: str, owner: str, record: Record, names: Iterable[str]) -> set[str]:
-    statuses = {name: os.lstat(f"{root}/{name}") for name in names}
-    if not statuses:
-        return set()
-    written, committed = map(int, (record.listed or stamp_of(os.lstat(record_path(root, owner)))).split())
-    if committed - written > _LONGEST_SWITCH:  # the whole prefix was copied, or got another owner or mode
-        committed += _LONGEST_SWEEP
-    return {name for name, found in statuses.items() if found.st_mtime_ns > written or found.st_ctime_ns > committed}
 
 
 def _compare(root: str, owner: str, record: Record, names: set[str], originals: str) -> dict[str, str | None]:

@@ -32,8 +32,7 @@ def plan_removal(root: str, owner: str, record: Record) -> Removal:
     returning = {
         name: place
         for name, place in record.displaced.items()
-        if not libraries  # two releases must not mix
-        and locate(root, place) == place
+        if (_is_folder(root, place) or (locate(root, place) == place and not libraries))  # two releases must not mix
         and (_is_free(root, name) or locate(root, name) in going)
     }
     return Removal(going, sorted(staying), returning)
@@ -54,7 +53,7 @@ def carry_out(root: str, owner: str, record: Record, removal: Removal) -> None:
     for place in record.displaced.values():
         set_aside.tidy(root, place)
     for name in sorted(record.directories, reverse=True):
-        if os.path.realpath(f"{root}/{name}") == f"{root}/{name}":
+        if _is_folder(root, name):
             remove_empty(f"{root}/{name}")
     if heir:
         # Directories that the other's files keep alive go when those do.
@@ -65,6 +64,10 @@ def carry_out(root: str, owner: str, record: Record, removal: Removal) -> None:
         if inherited != heir:
             write_record(record_path(root, other), keeping_its_time(root, other, inherited))
     os.unlink(record_path(root, owner))
+
+
+def _is_folder(root: str, name: str) -> bool:
+    return os.path.realpath(f"{root}/{name}") == f"{root}/{name}" and os.path.isdir(f"{root}/{name}")
 
 
 def _is_free(root: str, name: str) -> bool:

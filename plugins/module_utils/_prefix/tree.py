@@ -75,10 +75,12 @@ def switch(
         require_steady(root, [*moves.leaving, *moves.arriving])
         place = new_folder(root)
         moves.aside = {name: f"{place}/{name}" for name in sorted(layout.leaving - held.ours)}
-        displaced = {name: moves.aside[name] for name in sorted(given_up)}
+        made_before = old.directories if old else []
+        folders = layout.bare.difference(made_before)  # a site's own, where a file or link of ours has to be
+        moves.aside.update({name: f"{place}/{name}" for name in sorted(folders)})
+        displaced = {name: moves.aside[name] for name in sorted(given_up | folders)}
         if old and not any(map(is_library, displaced)):  # or else a later release has taken the earlier one's place
             displaced.update(old.displaced)
-        made_before = old.directories if old else []
         moves.stale = [name for name in made_before if name not in layout.needed]
         record = Record(
             installed,
@@ -102,7 +104,7 @@ def switch(
         site.warnings.append(
             f"Moved to {home}/{place}, until our {TITLES[owner]} is removed: {some(sorted(given_up))}."
         )
-    if names := [name for name in moves.aside if name not in given_up]:
+    if names := [name for name in moves.aside if name not in given_up | folders]:
         report_set_aside(site, home, names, place)
 
 
@@ -253,6 +255,7 @@ class _Layout:
         self.passed_over: dict[str, str] = {}  # the staged file for each of `theirs`
         self.moves = Moves(sorted(leaving))
         self.needed: set[str] = set()
+        self.bare: set[str] = set()  # directories that leave, and held no file
         self._new: set[str] = set()
 
     def add(self, staged: str, below: str) -> None:
@@ -308,6 +311,8 @@ class _Layout:
             if not self._empties(name):
                 raise self._in_the_way(name)
             self.moves.leaving.append(name)
+            if not any(is_inside(file, name) for file in self.leaving):
+                self.bare.add(name)
         self.moves.arriving[name] = source
 
     def _empties(self, name: str) -> bool:

@@ -35,6 +35,10 @@ def examine(machine: Machine, home: str, owner: str, record: Record, suspects: S
     return Inspection([Change(owner, name, kind) for name, kind in sorted(kinds.items()) if kind], stamps)
 
 
+def holds_other_release(machine: Machine, home: str, owner: str, record: Record) -> bool:
+    return _Files(machine, home, owner, record).has_other_release
+
+
 def content_digest(path: str) -> str:
     digest = hashlib.sha256()
     with open(path, "rb") as file:
@@ -116,7 +120,8 @@ class _Files:
         is_zeroed = must_have_content and start and not any(start)
         if (must_be_elf and not is_whole(self.machine, f"{self.home}/{name}")) or is_zeroed:
             return DAMAGED
-        return REPLACED if _VERSION_HEADER.search(name) and self.has_other_release else None
+        tells_release = name == "include/cuda.h" or _VERSION_HEADER.search(name)
+        return REPLACED if tells_release and self.has_other_release else None
 
     def _ends_at(self, name: str, size: int) -> bool:
         elf = read_elf(self.machine, f"{self.home}/{name}")

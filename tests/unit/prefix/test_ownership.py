@@ -158,6 +158,16 @@ def test_undoing_a_killed_switch_loses_no_file_that_came_since(site, home, step)
     assert b"put back by hand" in [(home / "bin/nvcc").read_bytes(), *set_aside(home)]
 
 
+def test_a_sites_empty_directory_comes_back(site, home):
+    (home / "lib/site").mkdir(parents=True)
+    (home / "lib").chmod(0o2770)
+    for version in "112":
+        install(site, home, {"lib64/a": b"a", "lib": "lib64"}, version)
+    tree.remove(site, str(home), "toolkit")
+    assert (snapshot(home), site.warnings) == ({"lib": None, "lib/site": None}, [])
+    assert (home / "lib").stat().st_mode & 0o7777 == 0o2770
+
+
 def environment(site, home, version="12.4", dry=False, modulefiles=None):
     run = changed(site, dry=dry, changes=[], warnings=[], inspections={})
     ensure_environment(run, str(home), version, [f"{home}/lib64"], modulefiles, {"gcc": "/usr/bin/gcc-12"})
