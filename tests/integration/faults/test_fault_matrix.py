@@ -28,7 +28,7 @@ LITTER += " -o -name '*;*'"
 def snapshot(bench):
     found = bench.host.snapshot()
     found["files"].pop("/var/lib/gpufleet/upgrade.json", None)  # it notes the attempt
-    return found
+    return {**found["packages"], **found["files"], "holds": found["holds"]}  # flat, so a failure shows what differs
 
 
 def require_works(bench, state):
