@@ -279,6 +279,10 @@ def _remove(session: Session, home: str, with_files: bool, with_cudnn: bool) -> 
     site, component = session.site, component_of(home)
     has_packages = session.privileged and component in session.ledger.record.in_use
     removal = session.installer.plan_removal(component) if has_packages else None  # it may refuse
+    if removal and (entry := session.ledger.record.entry(component)).roots:
+        # Recorded before the first file goes: a full disk then stops the run with the toolkit whole.
+        entry.pending["packages"] = "remove"
+        session.ledger.save()
     if with_files:
         remove_environment(site, home)
     if with_cudnn:

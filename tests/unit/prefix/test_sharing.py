@@ -17,6 +17,8 @@ MOUNTED = "31 22 0:50 / /opt/my\\040apps rw - nfs4 server:/apps rw\n"
     [
         ({}, "", False),
         ({}, MOUNTED, True),
+        ({}, "29 22 0:49 / /opt/my\\040apps rw - autofs auto.master rw\n" + MOUNTED, True),
+        ({}, "31 22 0:50 / /opt/my rw - nfs4 server:/apps rw\n", False),
         ({}, MOUNTED + "32 31 8:2 / /opt/my\\040apps/cuda rw - xfs /dev/sda2 rw\n", False),
         ({"etc/exports": b"/opt *(ro)"}, "", True),
         ({"etc/exports": b"# /opt *(ro)\n/op *(ro)\n/opt/my a(ro) \\\n b(ro)"}, "", False),
