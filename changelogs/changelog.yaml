@@ -105,6 +105,45 @@ releases:
           and keep their release. To upgrade: build their bundles again."
         - "New records in a prefix have format 2, which earlier releases refuse. To upgrade: update every controller
           that shares a prefix."
+        - "Root does not work below a directory of its own that several users can write, or run a program that a user
+          can change. It refuses a ``src`` without a checksum, a ``file://`` mirror or a bundle that another user can
+          change. To upgrade: run the ``chmod`` or ``chown`` in the message, or give the ``checksum``."
+        - "A user's toolkit is not on root's ``PATH``, and cannot be ``/usr/local/cuda`` beside NVIDIA's packages. To
+          upgrade: list a toolkit of root's first."
+        - "A prefix that is a link never replaces the toolkit that it leads to. To upgrade: give the real directory."
+        - "``uninstall``, and ``state: absent`` without a prefix, leave copies of our installs, those of users and
+          other hosts, and trees that are exported over NFS. To upgrade: name the prefix to remove one."
+        - "``uninstall`` names and leaves what earlier releases downloaded into a ``gpufleet_cache_dir`` of your own.
+          To upgrade: delete those files."
+        - "``provision`` no longer resets a unit, script or repository entry of ours that was edited. To upgrade:
+          delete the file to get ours again."
+        - "``upgrade`` refuses a Kubernetes node whose drain would delete an ``emptyDir`` or ``ephemeral`` volume. To
+          upgrade: set ``gpufleet_upgrade_delete_emptydir_data: true``."
+        - "``upgrade`` refuses in its plan a Kubernetes node that cannot be drained, and a node of MicroK8s or k3s
+          with no scheduler set. To upgrade: follow the message, or set ``gpufleet_upgrade_scheduler``."
+        - "``upgrade`` evicts the permanent pods of operators, and waits only for jobs. To upgrade: give a pod that
+          must not be evicted a disruption budget."
+        - "A Kubernetes node whose GPUs do not become allocatable again stays cordoned, and has failed. To upgrade:
+          make sure that the device plugin starts on a cordoned node."
+        - "An upgrade after which a GPU setting does not come back is rolled back. Driver 590 has no application
+          clocks. To upgrade: run ``nvidia-smi -rac`` first, or add ``lost_settings`` to ``gpufleet_upgrade_accept``."
+        - "After a reboot that a run asked for, the facts show ``gpu_settings_lost`` until the settings are back. To
+          upgrade: run ``provision`` after the reboot."
+        - "A rollback is refused where something that came later needs the new driver. To upgrade: remove that first."
+        - "``provision`` changes these hosts once: those with NVSwitches and apt, with needrestart, or with our CDI
+          unit. More specifications count as ``cdi_spec_stale``. To upgrade: run ``provision``."
+        - "``bundle`` refuses a foreign file at a name that it needs, and a ``gpufleet_bundle_tar`` that holds other
+          things. To upgrade: move that file away."
+        - "A conda channel with a query, and an address with an unescaped ``/`` or ``@`` in its login, are refused. To
+          upgrade: write them as ``%2F`` and ``%40``."
+      security_fixes:
+        - "Another user's links, journals and records no longer steer root. In a tree that an account owns, root works
+          as that account, and ``cuda_verify`` runs a user's Python or toolkit as that user."
+        - "Credentials in a malformed ``src``, mirror, proxy or conda channel are no longer printed, logged or put on
+          a command line. Change any conda token that earlier releases were given, as it is in the hosts' journals."
+        - "A proxy's login no longer follows a redirect to a host in ``gpufleet_no_proxy``."
+        - "A file that is rewritten keeps its links, owner, group, mode, ACL and label, on hosts and on the
+          controller."
       major_changes:
         - Stock Rocky and Alma 8, 9 and 10 need no variable. ``provision`` finds or installs a Python on EL8, takes
           the headers of an earlier minor release from the vault, and knows EL10's key.
@@ -112,6 +151,11 @@ releases:
         - The facts and ``verify`` find missing and damaged files of packages and prefixes, and ``provision`` repairs
           them. A damaged file of a prefix is set aside. One that you replaced stays, on removal too.
         - "``make test-gpu`` tries the collection on a machine with a real GPU."
+        - "Power limits, compute modes, the MIG layout and the GPUs' other settings outlast every change of the
+          driver."
+        - "Removal and repair take a file only while it is what we put there, and bring back what we displaced. An
+          edit that cannot stay in force is kept in a named copy."
+        - "A rollback keeps the toolkits, parameters and edits that came after its upgrade."
       minor_changes:
         - "``gpufleet_mirror`` takes ``vault``."
         - Facts ``host.glibc``, ``toolkits[].managed`` and ``toolkits[].system_wide``.
@@ -119,6 +163,8 @@ releases:
           variable names them. ``cuda_toolkit`` and ``cudnn_install`` have the state ``repaired`` for that.
         - PyTorch 2.16 and JAX 0.12 are known, so a requirement without a version moves to them.
         - The toolkit component ``full`` includes ``cuda_tileiras``.
+        - "``gpufleet_upgrade_evict_kinds`` names more owners whose pods are evicted."
+        - "A step of ``nvidia_stack_info`` names a URL by ``src_index``."
       bugfixes:
         - Ubuntu's driver without ``-server`` can be upgraded, and a host can move to NVIDIA's packages and back.
         - A driver's runfile gets the C library's headers, in bundles too.
@@ -132,3 +178,16 @@ releases:
         - TensorFlow 2.20 and 2.21 warn of their cuDNN on V100 and P100, and PyTorch 2.11 has cuDNN 9.19.
         - RHUI's CodeReady repositories are recognised.
         - "``deb-src`` entries no longer slow the plan."
+        - "Two ``src`` URLs that differ only in their query are each fetched."
+        - "A prefix's files are synced before its record, so a power cut leaves the old release or the new one."
+        - "needrestart no longer restarts Fabric Manager or NVIDIA's other daemons."
+        - "A CDI specification is stale if a file or MIG instance is gone or a device number is wrong, and is
+          generated with the settings of ``nvidia-cdi-refresh.env``."
+        - "DCGM and its exporter start after the MIG instances are back, and NVIDIA's CDI refresh is stopped for a
+          switch."
+        - "kubectl works with a pod's service account, and a failed drain is no longer called a timeout."
+        - "A damaged archive gets a cause and a fix, and a zip with a damaged directory no longer loses a file in
+          silence."
+        - "Two bundle builds into one directory wait for each other, and ``uninstall`` removes what an interrupted one
+          left."
+        - "``next_boot_ok`` is null where the boot loader's default cannot be read and some kernel has no module."

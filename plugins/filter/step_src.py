@@ -5,7 +5,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 name: step_src
 short_description: Give the whole src of a planned step
-version_added: 0.4.0
+version_added: 0.3.0
 author: The gpufleet.nvidia contributors
 description:
   - Results carry no credentials, so a step of M(gpufleet.nvidia.nvidia_stack_info) has the number of its URL as
