@@ -10,8 +10,10 @@ import struct
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 
 NOBODY = 65534
+_DEBIANS_STAFF = 50
 _MOST_LINKS = 40
 _SYSTEM = ("/", "/usr", "/usr/bin")  # whoever can change these has the shell and the Python that run us
 _ACL_USER, _ACL_OWNING_GROUP, _ACL_GROUP, _ACL_WRITE = 2, 4, 8, 2
@@ -40,10 +42,16 @@ class Exposure:
     owns: bool = False
     is_link: bool = False
 
-    def __str__(self) -> str:
+    @property
+    def name(self) -> str:
+        """The number, where this host has no name for it."""
         if self.uid is not None:
-            return f"the user {account(self.uid).name} can change {self.part}"
-        return f"{'every user' if self.gid is None else 'the group ' + _group_name(self.gid)} can change {self.part}"
+            return account(self.uid).name
+        return "" if self.gid is None else _group_name(self.gid)
+
+    def __str__(self) -> str:
+        who = f"the {'group' if self.uid is None else 'user'} {self.name}" if self.name else "every user"
+        return f"{who} can change {self.part}"
 
 
 def account(uid: int) -> Account:
@@ -70,7 +78,7 @@ def exposures(path: str) -> Iterator[Exposure]:
 def exposures_of(part: str, status: os.stat_result, passed_through: bool = False) -> Iterator[Exposure]:
     """Of one file or folder alone."""
     trusted, mode = (0, os.geteuid()), status.st_mode
-    if status.st_uid not in trusted:
+    if status.st_uid not in trusted and not _is_from_the_host(part, status.st_uid):
         yield Exposure(part, status.st_uid, owns=True, is_link=stat.S_ISLNK(mode))
     if not (stat.S_ISDIR(mode) or stat.S_ISREG(mode)) or (
         passed_through and stat.S_ISDIR(mode) and mode & stat.S_ISVTX
@@ -158,10 +166,27 @@ def _writers(path: str, owning_group: int) -> tuple[list[int], list[int]]:
 def _is_trusted_group(gid: int) -> bool:
     if gid in (0, os.getegid()):
         return True
+    if _group_name(gid) != "staff":
+        return False
     # Where Debian gives /usr/local to staff, that group owns the start of root's PATH, and is root by its policy.
     with suppress(OSError):
-        local = os.stat("/usr/local")
-        return local.st_gid == gid and bool(local.st_mode & stat.S_IWGRP) and _group_name(gid) == "staff"
+        if (local := os.stat("/usr/local")).st_gid == gid and local.st_mode & stat.S_IWGRP:
+            return True
+    # Elsewhere its packages have left folders of that group below, and it is empty.
+    return gid == _DEBIANS_STAFF and not grp.getgrgid(gid).gr_mem and not _users_in_first_group(gid)
+
+
+@cache
+def _users_in_first_group(gid: int) -> frozenset[int]:
+    return frozenset(entry.pw_uid for entry in pwd.getpwall() if entry.pw_gid == gid)
+
+
+def _is_from_the_host(part: str, uid: int) -> bool:
+    """A container without root on its host gets the driver's files read-only, and sees their owner as nobody."""
+    if uid == NOBODY:
+        with suppress(OSError), open("/proc/self/uid_map") as ids:
+            is_container = ids.read().split() != ["0", "0", "4294967295"]
+            return is_container and not os.path.islink(part) and bool(os.statvfs(part).f_flag & os.ST_RDONLY)
     return False
 
 
@@ -182,6 +207,6 @@ def users_of(found: Exposure) -> set[int | None]:
             if (namesake := pwd.getpwnam(group.gr_name)).pw_gid == found.gid:
                 return {namesake.pw_uid}
         members = {pwd.getpwnam(name).pw_uid for name in group.gr_mem}
-        members |= {entry.pw_uid for entry in pwd.getpwall() if entry.pw_gid == found.gid}
+        members |= _users_in_first_group(found.gid)
         return {*members - {0}} or {None}
     return {None}

@@ -1,11 +1,13 @@
 """Who can change a path, and working as that user."""
 
+import grp
 import os
 import subprocess
 import sys
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe import trust
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.trust import exposure, owner_of
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._system.accounts import as_owner, as_root
 
@@ -78,3 +80,25 @@ def test_root_works_as_the_owner_and_comes_back(public, monkeypatch):
 def test_a_place_that_everyone_can_change_has_no_owner(public):
     with pytest.raises(Refusal, match=r"every user can change .*/open\. Fix: Run `chmod go-w"):
         as_owner(str(folder(public / "open", mode=0o777) / "cuda"))
+
+
+@pytest.mark.parametrize("members", [[], ["daemon"]])
+def test_debians_staff_group_changes_nothing_while_it_is_empty(public, monkeypatch, members):
+    """Python's packages have made /usr/local/lib/python3.X so, also where /usr/local is root's."""
+    monkeypatch.setattr(grp, "getgrgid", lambda gid: grp.struct_group(("staff", "x", gid, members)))
+    assert bool(exposure(str(folder(public / "python3.8", 0, 0o2775, gid=50)))) == bool(members)
+
+
+@pytest.mark.parametrize(("mount", "is_trusted"), [("ro", True), ("rw", False)])
+def test_a_rootless_container_trusts_what_its_host_has_mounted_read_only(public, mount, is_trusted):
+    """As it gets nvidia-smi and libcuda, whose owner has no user ID inside."""
+    if subprocess.run(["unshare", "-Urm", "true"], check=False).returncode:
+        pytest.skip("no user namespaces here")
+    (folder(public / "bin") / "nvidia-smi").touch()
+    os.chown(smi := public / "bin/nvidia-smi", APPS, APPS)
+    code = f"import runpy; print(runpy.run_path('{trust.__file__}')['exposure']('{smi}') is None)"
+    script = f'mount --bind -o {mount} {smi} {smi} && "$0" -c "$1"'
+    done = subprocess.run(
+        ["unshare", "-Urm", "sh", "-c", script, sys.executable, code], capture_output=True, check=True
+    )
+    assert done.stdout.decode().strip() == str(is_trusted)
