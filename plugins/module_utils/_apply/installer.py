@@ -84,7 +84,13 @@ class Installer:
         changes = [row for row in self.manager.simulate(request) if row.new or row.name not in self._gone]
         held = frozenset(self.manager.held() - self.ledger.record.holds)
         check_transaction(changes, replace(rules, held_by_others=held, package_manager=self._program))
+        self._require_roots_folders([change.name for change in changes])
         return changes
+
+    def _require_roots_folders(self, names: Collection[str]) -> None:
+        from .package_folders import require_roots_folders
+
+        require_roots_folders(names, self.names, uses_rpm=self.stage.system.family == "el")
 
     def resumed(self, component: str, wanted: Mapping[str, str], request: Request) -> Request:
         """apt plans around half-unpacked packages only if it is asked for all that they need."""
@@ -165,6 +171,7 @@ class Installer:
         versions = {package.name: package.version for package in self.packages if package.name in names}
         if not versions or not self.may_repair:
             return
+        self._require_roots_folders(versions)
         self.manager.index(source)
         paths = fetch_again(self, versions)
         if gone := [f"{name} {version}" for name, version in sorted(versions.items()) if name not in paths]:

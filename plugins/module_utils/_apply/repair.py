@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Collection
 from typing import TYPE_CHECKING
@@ -11,7 +10,6 @@ from .._catalog.packages import is_dkms_package
 from .._errors import Refusal
 from .._probe.machine import Machine
 from .._probe.package_files import CONTAINER, DRIVER, DamagedPackage, damaged_packages, part_of
-from .._system.accounts import require_trusted
 from . import reload, services
 from .installer import Installer
 from .kernel_module import has_headers
@@ -64,8 +62,6 @@ def repair_driver_packages(installer: Installer, source: str, kernels: Collectio
 
 def _reinstall(installer: Installer, damaged: list[DamagedPackage], source: str | None) -> None:
     try:
-        for folder in sorted({os.path.dirname(path) for row in damaged for path in row.files}):
-            require_trusted(folder)  # dpkg and rpm follow links
         installer.reinstall({row.package.name for row in damaged}, source)
     except Refusal as refusal:
         raise Refusal(f"{damaged[0].files[0]} is missing or damaged. {refusal.cause}", refusal.fix) from refusal

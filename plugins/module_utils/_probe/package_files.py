@@ -85,6 +85,11 @@ def damaged_packages(machine: Machine, host: Host, packages: Iterable[Package]) 
     return tuple(DamagedPackage(part, row, tuple(lost[row.name])) for row, part in parts.items() if row.name in lost)
 
 
+def packaged_paths(machine: Machine, names: set[str], by_rpm: bool) -> list[str]:
+    listings = (_rpm_listings if by_rpm else _dpkg_listings)(machine, names) if names else ()
+    return [path for listing in listings or () for path in listing.paths]
+
+
 def _names(machine: Machine, folder: str) -> set[str] | None:
     """None where this user may not look."""
     try:

@@ -37,8 +37,30 @@ def test_a_users_junk_neither_steers_nor_blocks_root(fleet):
     assert host.run(junk).stdout == before
 
 
-def test_an_apps_tree_is_worked_in_as_its_owner(fleet):
-    host = fleet.start("node", gpus=["a100"])
+@pytest.mark.parametrize("system", ["ubuntu", "rocky"])
+def test_packages_are_not_changed_in_a_folder_that_was_given_to_a_user(fleet, system):
+    host = fleet.start("node", os=system, gpus=["a100"])
+    toolkit = {"version": "12.9", "components": ["compiler"]}
+    fleet.ensure(host, "cuda_toolkit", **toolkit)
+    host.run("""
+        set -e; useradd mallory; mkdir -m 700 /srv/closed; echo "root's" >/srv/closed/nvcc
+        cd /usr/local/cuda-12.9; install -d -o mallory samples; mv bin bin.old; ln -s /srv/closed bin
+        chown -h mallory . bin
+    """)
+    for flags in (["--check"], []):
+        result = fleet.module(host, "cuda_toolkit", *flags, state="absent", version="12.9")
+        assert host.run("cat /srv/closed/nvcc", check=False).stdout == "root's\n"
+        assert result["failed"] and "the user mallory can change /usr/local/cuda-12.9." in result["msg"]
+    host.run("rm /srv/closed/nvcc")
+    fleet.refused(host, "cuda_toolkit", "is missing or damaged", "the user mallory can change", state="repaired")
+    host.run("cd /usr/local/cuda-12.9; chown root .; rm bin; mv bin.old bin")
+    assert fleet.ensure(host, "cuda_toolkit", state="absent", version="12.9")["changed"]
+    assert host.run("ls /usr/local/cuda-12.9").stdout.split() == ["samples"]
+
+
+@pytest.mark.parametrize("system", ["ubuntu", "rocky"])
+def test_an_apps_tree_is_worked_in_as_its_owner(fleet, system):
+    host = fleet.start("node", os=system, gpus=["a100"])
     host.run("useradd --system apps; install -d -o apps -g apps -m 2775 /public/software")
     wishes = {
         "cuda_toolkit_version": [

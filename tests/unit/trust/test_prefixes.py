@@ -5,10 +5,8 @@ import json
 import os
 import shutil
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply import repair
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.prefixes import located
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.placement import ANYHOW
@@ -254,14 +252,3 @@ def test_root_installs_nothing_from_a_users_channel(bench, public, tool):
     with pytest.raises(Refusal, match=f"does not trust the checksums .* the user {MALLORY} can change"):
         conda(bench, tool, public / "roots", channel=str(channel))
     assert conda(bench, tool, folder(public / "theirs", MALLORY) / "env", channel=str(channel))
-
-
-def test_no_package_is_unpacked_again_into_a_users_folder(public):
-    damaged = SimpleNamespace(
-        package=SimpleNamespace(name="cuda-nvcc"), files=[f"{folder(public / 'cuda', MALLORY)}/nvcc"]
-    )
-    reinstalled = []
-    installer = SimpleNamespace(reinstall=lambda names, _: reinstalled.append(names))
-    with pytest.raises(Refusal, match=f"nvcc is missing or damaged.* the user {MALLORY} can change"):
-        repair._reinstall(installer, [damaged], None)
-    assert reinstalled == []
