@@ -12,8 +12,8 @@ from dataclasses import dataclass
 
 from .._archives import explaining_damage
 from .._errors import Refusal
-from .._probe.machine import Machine, which
-from .shell import Shell
+from .._probe.machine import Machine
+from .shell import Shell, program_path
 
 OVERWRITE = "--force-overwrite"
 _DATABASE = "/var/lib/dpkg"
@@ -54,7 +54,7 @@ def read_contents(shell: Shell, paths: Sequence[str]) -> list[Contents]:
 
 
 def _list_files(path: str) -> list[str]:
-    command = [which("dpkg-deb") or "dpkg-deb", "--fsys-tarfile", path]
+    command = [program_path("dpkg-deb") or "dpkg-deb", "--fsys-tarfile", path]
     child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
     fix = "Delete it, then run again."
     with child, explaining_damage(path, fix), tarfile.open(fileobj=child.stdout, mode="r|", bufsize=1 << 16) as archive:

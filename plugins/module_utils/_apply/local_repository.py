@@ -16,9 +16,10 @@ from .._catalog.packages import installer_repository
 from .._errors import Refusal
 from .._plan.openpgp import split_keys
 from .._plan.upstreams import DEB_ARCHITECTURES
-from .._probe.machine import Machine, which
+from .._probe.machine import Machine
 from .installer import Installer
 from .manager import LocalRepository, Stage
+from .shell import program_path
 
 _MAGIC = {b"!<arch>\n": "deb", b"\xed\xab\xee\xdb": "rpm"}
 _SPARE_BYTES = 256 << 20  # for the package indexes beside it
@@ -92,7 +93,7 @@ def _identify(stage: Stage, path: str, kind: str) -> tuple[str, int]:
 def _unpack(path: str, kind: str, top: str, directory: str) -> None:
     """Streams the plain files below `top`. A minimal EL host has neither cpio nor tar to do it."""
     program, *options = ("rpm2cpio",) if kind == "rpm" else ("dpkg-deb", "--fsys-tarfile")
-    command = [which(program) or program, *options, path]
+    command = [program_path(program) or program, *options, path]
     damaged = Refusal(f"{path} is cut short or damaged.", _AGAIN)
     with subprocess.Popen(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL

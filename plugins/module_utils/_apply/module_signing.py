@@ -8,6 +8,7 @@ from .._errors import Refusal
 from .._plan.driver_origin import enrolment_steps
 from .._plan.driver_settings import DriverSettings
 from .._plan.record import DRIVER
+from .._prefix.private_files import require_key_file
 from .._probe import signing
 from .._probe.machine import Machine
 from .installer import Installer
@@ -58,7 +59,9 @@ def _read(name: str, value: str, kept: str) -> bytes:
     if "-----BEGIN" in value:
         data = value.replace("\\n", "\n").replace("\r", "").encode() + b"\n"
     elif value.startswith("/"):
-        data = machine.read_bytes(value if machine.exists(value) else kept, MAX_BYTES + 1)
+        path = value if machine.exists(value) else kept
+        require_key_file(name, path)
+        data = machine.read_bytes(path, MAX_BYTES + 1)
     else:
         data = b""
     if not 0 < len(data) <= MAX_BYTES:

@@ -81,7 +81,7 @@ def ensure_conda(
             "Give gpufleet_conda_channel the path or URL of a channel at your site, or use another method.",
         )
     tool = tool_for(home, executable)
-    require_lists(channel, "*/repodata.json*", home)
+    require_lists(channel, "*/*repodata*", home)
     with working_in(site, home):
         require_place(home)
         if site.dry:

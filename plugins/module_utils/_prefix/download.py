@@ -124,20 +124,27 @@ def obtain(site: Site, src: str, checksum: str | None, home: str = "") -> str:
     """`home` is the prefix that it is for, if any. A dry run starts nothing from a src for a prefix."""
     if download := as_download(src, checksum):
         return fetch(site, [download])[0]
-    if not os.path.isfile(src) and not os.path.isdir(src):
+    is_folder = os.path.isdir(src)
+    if not is_folder and not os.path.isfile(src):
         raise Refusal(f"{src} is not on this host, or this user cannot see it.", "Copy it there, or correct src.")
     if not checksum:
         require_source(src, home)
         return src
-    may_be_swapped = os.path.isfile(src) and not (site.dry and home) and stranger(exposures(src), home)
+    if is_folder:
+        raise _no_checksum(src)
+    may_be_swapped = not (site.dry and home) and stranger(exposures(src), home)
     path = private_copy(src) if may_be_swapped else src
     require_checksum(path, checksum, src)
     return path
 
 
+def _no_checksum(folder: str) -> Refusal:
+    return Refusal(f"{folder} is a folder, which has no checksum.", "Leave checksum out.")
+
+
 def require_checksum(path: str, checksum: str, name: str = "") -> None:
     if os.path.isdir(path):
-        raise Refusal(f"{path} is a folder, which has no checksum.", "Leave checksum out.")
+        raise _no_checksum(path)
     with explained(f"read {path}"):
         wanted, found = read_checksum(checksum), file_digest(path)
         if found != wanted:

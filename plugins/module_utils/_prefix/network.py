@@ -40,6 +40,9 @@ def trusted_certificates(ca_path: str) -> bytes:
     machine = Machine()
     if not os.path.isfile(ca_path):
         raise Refusal(f"ca_path {ca_path} is not on this host.", "Give the PEM file of your CA.")
+    from .private_files import require_key_file
+
+    require_key_file("gpufleet_ca_path", ca_path)
     data = machine.read_bytes(ca_path)
     private = _CERTIFICATE.findall(data)  # and no key that the file may hold
     if not private and data.startswith(b"\x30\x82"):

@@ -5,16 +5,20 @@ from __future__ import annotations
 import atexit
 import glob
 import os
+import re
 import shutil
 from collections.abc import Iterable
 from urllib.parse import unquote, urlsplit
 
 from .._errors import Refusal
-from .._probe.trust import Exposure, account, exposure, exposures, exposures_below, is_among, owner_of
+from .._probe.machine import Machine
+from .._probe.trust import Exposure, exposure, exposures, exposures_below, is_among, owner_of
 from .._system import scratch
 from .._system.accounts import as_root, works_as_another
-from .disk import explained, require_room
+from .disk import explained, is_inside, require_room
 from .site import Site, default_cache
+
+_SUBORDINATE_IDS = ("/etc/subuid", "/etc/subgid")
 
 
 def stranger(found: Iterable[Exposure], home: str = "") -> Exposure | None:
@@ -32,14 +36,34 @@ def stranger(found: Iterable[Exposure], home: str = "") -> Exposure | None:
 
 def require_source(path: str, home: str) -> None:
     """For what no checksum vouches for."""
-    # As root, tar gives a folder that it unpacks to the vendor's user ID, which is nobody's here.
-    uid = os.stat(path).st_uid
-    vendor = uid if os.path.isdir(path) and account(uid).name.isdecimal() else 0
-    if other := stranger((one for one in exposures_below(path) if not (one.owns and one.uid == vendor)), home):
+    is_folder = os.path.isdir(path)
+    if other := stranger(
+        (one for one in exposures_below(path) if not (is_folder and _is_left_by_tar(one, path))), home
+    ):
         raise Refusal(
             f"Root does not install from {path}, because {other}.",
-            f"{'Copy' if os.path.isdir(path) else 'Give its checksum, or copy'} it to where only root can write.",
+            f"{'Copy' if is_folder else 'Give its checksum, or copy'} it to where only root can write.",
         )
+
+
+def _is_left_by_tar(found: Exposure, folder: str) -> bool:
+    """As root, tar keeps the vendor's IDs. They are nobody's here, unless a user may take them in a container."""
+    number = found.uid if found.owns else found.gid
+    status = os.stat(folder)
+    is_unpacked = is_inside(found.part, os.path.realpath(folder)) or number in (status.st_uid, status.st_gid)
+    is_unused = number is not None and found.name.isdecimal() and not any(number in ids for ids in _subordinate_ids())
+    return is_unpacked and is_unused
+
+
+def _subordinate_ids() -> list[range]:
+    text = "\n".join(map(Machine().read, _SUBORDINATE_IDS))
+    return [range(int(first), int(first) + int(count)) for first, count in re.findall(r":([0-9]+):([0-9]+)", text)]
+
+
+def require_key_file(option: str, path: str) -> None:
+    """A CA or a signing key: whoever can swap it decides what this host trusts."""
+    if other := stranger(exposures(path)):
+        raise Refusal(f"Root does not use {option}, because {other}.", f"Copy {path} to where only root can write.")
 
 
 def require_manifests(site: Site, home: str) -> None:

@@ -97,3 +97,14 @@ def test_a_schedulers_command_is_not_shown(run_module, command, more):
     )
     assert answer.result["failed"]
     assert WORD not in answer.told
+
+
+@pytest.mark.parametrize("name", ["cuda_toolkit", "cudnn_install", "nvidia_driver", "nvidia_stack_info"])
+def test_ansibles_own_check_of_the_arguments_quotes_no_secret(call, server, name):
+    rng = random.Random(9)
+    options = ["retries", "add_repository", "state", "manage", "components", "by_family", "no_such_option"]
+    for _ in range(150):
+        text = address(rng, server.url.removeprefix("http://"), RUNFILE).replace(",", "%2C")  # or it is a list
+        given = {rng.choice(options): rng.choice([text, text, [text], {"url": text}])}
+        answer = call(name, **given)
+        assert WORD not in answer.told.lower(), (given, answer.result["msg"])

@@ -1,16 +1,19 @@
 """Root runs no program and loads no library that another user can change."""
 
+import glob
 import os
 import shutil
 import subprocess
 import sys
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply import local_repository
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.shell import Shell
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe import machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.scheduler import Tool
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._verify.runner import python_trees, runner_of
 
 from ..prefix.conftest import write_tree
 from ..verify import conftest as verify
@@ -129,3 +132,21 @@ def test_a_schedulers_program_runs_as_its_owner(public, monkeypatch):
     monkeypatch.delenv("SUDO_UID", raising=False)
     scontrol = program(folder(public / "slurm", APPS) / "scontrol", "/usr/bin/id -u")
     assert Tool([str(scontrol)]).ask("ping") == f"{APPS}\n"
+
+
+def test_an_installer_is_not_unpacked_by_a_users_program(public, monkeypatch, log):
+    give(program(public / "bin/rpm2cpio", f"echo ran >{log}"), MALLORY)
+    monkeypatch.setattr(machine, "_SYSTEM_PATH", str(public / "bin"))
+    monkeypatch.setenv("PATH", str(public / "bin"))
+    with pytest.raises(Refusal) as refusal:
+        local_repository._unpack(str(public / "a.rpm"), "rpm", "var/", str(public / "out"))
+    assert log.read_text() == ""
+    assert f"the user {MALLORY} can change" in str(refusal.value)
+
+
+def test_the_systems_python_also_runs_the_code_in_usr_local(tmp_path, monkeypatch):
+    local, real = folder(tmp_path / "local/lib/python3.12", MALLORY), glob.glob
+    monkeypatch.setattr(glob, "glob", lambda pattern: real(pattern.replace("/usr/local", f"{tmp_path}/local")))
+    assert runner_of(PYTHON, python_trees(PYTHON)).uid == MALLORY
+    folder(local)
+    assert runner_of(PYTHON, python_trees(PYTHON)) is None
