@@ -52,7 +52,7 @@ def test_packages_are_not_changed_in_a_folder_that_was_given_to_a_user(fleet, sy
         assert host.run("cat /srv/closed/nvcc", check=False).stdout == "root's\n"
         assert result["failed"] and "the user mallory can change /usr/local/cuda-12.9." in result["msg"]
     host.run("rm /srv/closed/nvcc")
-    fleet.refused(host, "cuda_toolkit", "is missing or damaged", "the user mallory can change", state="repaired")
+    fleet.refused(host, "cuda_toolkit", "is missing or damaged", "the user mallory can change", **toolkit)
     host.run("cd /usr/local/cuda-12.9; chown root .; rm bin; mv bin.old bin")
     assert fleet.ensure(host, "cuda_toolkit", state="absent", version="12.9")["changed"]
     assert host.run("ls /usr/local/cuda-12.9").stdout.split() == ["samples"]
