@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+import sys
 from dataclasses import dataclass, replace
 
 from .._probe.machine import Machine
@@ -58,7 +59,9 @@ def read_file(path: str, follow: bool = False) -> File | None:
     """With `follow`, a link to a file reads as that file."""
     if os.path.islink(path) and not (follow and os.path.isfile(path)):
         return link(os.readlink(path))
-    return File(Machine().read_bytes(path), os.stat(path).st_mode & 0o777) if os.path.isfile(path) else None
+    if not os.path.isfile(path):
+        return None
+    return File(Machine().read_bytes(path, sys.maxsize), os.stat(path).st_mode & 0o777)  # a copy has to be whole
 
 
 def write_file(path: str, file: File | None, like: files.Attributes | None = None, follow: bool = False) -> None:

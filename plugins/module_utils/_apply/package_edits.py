@@ -9,6 +9,7 @@ import stat
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
+from .._probe.elf import is_whole
 from .._probe.machine import Machine
 from .shell import Shell
 
@@ -29,10 +30,10 @@ class _Packaged:
     is_setting: bool
 
 
-def edited_files(shell: Shell, names: Collection[str], uses_rpm: bool) -> dict[str, bool]:
-    """Whether each is a setting. The others are text, such as a patched header. A link in a setting's place counts."""
+def edited_files(shell: Shell, names: Collection[str], uses_rpm: bool, with_programs: bool) -> dict[str, bool]:
+    """Whether each is a setting. The others are such as a patched header. A link in a setting's place counts."""
     listed = list((_of_rpms if uses_rpm else _of_debs)(shell, sorted(names))) if names else []
-    differing = set(filter(_differs, listed))
+    differing = {row for row in listed if _differs(row) or (with_programs and _is_other_program(row))}
     packaged = {row.path for row in listed if row not in differing}  # two builds may list one file
     return {row.path: row.is_setting for row in listed if row.path not in packaged}
 
@@ -46,6 +47,17 @@ def _differs(row: _Packaged) -> bool:
     if b"\0" in data or not (data or row.is_setting):  # a program, or damage
         return False
     return hashlib.new(_ALGORITHMS[len(row.digest)], data, usedforsecurity=False).hexdigest() != row.digest
+
+
+def _is_other_program(row: _Packaged) -> bool:
+    """Or a library. One that is not whole is damage."""
+    if os.path.islink(row.path) or len(row.digest) not in _ALGORITHMS or not is_whole(Machine(), row.path):
+        return False
+    digest = hashlib.new(_ALGORITHMS[len(row.digest)], usedforsecurity=False)
+    with open(row.path, "rb") as file:
+        while chunk := file.read(_LARGEST):
+            digest.update(chunk)
+    return digest.hexdigest() != row.digest
 
 
 def _of_debs(shell: Shell, names: list[str]) -> Iterator[_Packaged]:

@@ -59,6 +59,13 @@ def make_room(path: str) -> str | None:
     return kept
 
 
+def free_name(path: str) -> str:
+    """For a file that may have any name with its ending: this one, unless someone else's file has it."""
+    folder, name = os.path.split(path)
+    names = (f"{folder}/{number}-{name}" if number else path for number in itertools.count())
+    return next(name for name in names if not os.path.lexists(name) or is_ours(name))
+
+
 def is_scratch(path: str) -> bool:
     return bool(_SCRATCH.fullmatch(os.path.basename(path))) and os.path.isdir(path) and not os.path.islink(path)
 

@@ -6,6 +6,7 @@ import glob
 import hashlib
 import os
 import shutil
+import tempfile
 from collections.abc import Mapping
 
 from .._apply.manager import Manager
@@ -15,6 +16,7 @@ from .._prefix.disk import remove_empty
 from .._prefix.private_files import private_copy, roots_folder
 from .._prefix.site import default_cache
 from .._probe.trust import exposure
+from .._system.files import sync_directory
 from .words import some
 
 _APT_CACHE = "/var/cache/apt/archives"
@@ -59,21 +61,25 @@ class Stash:
         wanted = {name: version for name, version in versions.items() if not self._reuse(name, version)}
         if not wanted:
             return []
+        cached = {name: path for name, version in wanted.items() if (path := _in_apt_cache(name, version))}
         if dry:
             offered = {(row.name, row.version) for row in manager.versions(wanted)}
-            paths = {name: "" for name, version in wanted.items() if (name, version) in offered}
+            paths = {**cached, **{name: "" for name, version in wanted.items() if (name, version) in offered}}
         else:
-            paths = manager.fetch(wanted, self.directory)
-        for name in wanted.keys() - paths.keys():
-            if cached := _in_apt_cache(name, wanted[name]):
-                if not dry:
-                    os.makedirs(self.directory, exist_ok=True)
-                paths[name] = cached if dry else shutil.copy(cached, self.directory)
-        if not dry:
-            self.files.update({f"{name} {wanted[name]}": [path, str(_digest(path))] for name, path in paths.items()})
-            for name in paths:
-                cached_files.note(*self.files[f"{name} {wanted[name]}"])
+            os.makedirs(self.directory, exist_ok=True)
+            with tempfile.TemporaryDirectory(prefix=".fetch-", dir=self.directory) as folder:
+                paths = manager.fetch(wanted, folder)
+                paths.update({name: shutil.copy(cached[name], folder) for name in cached.keys() - paths.keys()})
+                for name, path in paths.items():
+                    self._keep(f"{name} {wanted[name]}", path)
         return [f"{name} {version}" for name, version in sorted(wanted.items()) if name not in paths]
+
+    def _keep(self, key: str, fetched: str) -> None:
+        path, digest = cached_files.free_name(f"{self.directory}/{os.path.basename(fetched)}"), str(_digest(fetched))
+        cached_files.note(path, digest, lies_at=fetched)
+        os.rename(fetched, path)
+        sync_directory(self.directory)
+        self.files[key] = [path, digest]
 
     def prune(self, kept: Files) -> None:
         paths = {path for path, __ in kept.values()}

@@ -65,6 +65,21 @@ def test_links_and_an_install_that_ends_half_way(fleet):
     ]
 
 
+def test_an_earlier_releases_prefixes_after_chown_a_restore_and_a_copy(fleet, tmp_path):
+    host = fleet.start("node")
+    released = {"nvidia_driver_version": "none", "environment": released_environment(tmp_path)}
+    wishes = [
+        {"version": "11.8", "prefix": "/opt/given", "cudnn": "8.9"},
+        {"version": "12.4.1", "prefix": "/opt/restored", "method": "archive"},
+    ]
+    fleet.provision(cuda_toolkit_version=wishes, **released).succeeded()
+    host.run("cp -r /opt/given /opt/cuda-copy; chown -R ops /opt/given; chmod -R o-w /opt/given/*")
+    host.run("cd /opt; tar -cf /root/backup restored; rm -r restored; tar -xf /root/backup")
+    before = listing(host, "/opt/cuda-copy")
+    assert "Changed since" not in str(fleet.ensure(host, "nvidia_uninstall")["notes"])
+    assert listing(host, "/opt") == before
+
+
 def test_an_earlier_releases_prefixes_go_and_exported_packages_stay(fleet, tmp_path):
     host = fleet.start("node")
     released = released_environment(tmp_path)

@@ -10,6 +10,7 @@ import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply import kept_edits, package_edits
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._system import files
 
+from tests.unit.prefix.test_changed_files import library
 from tests.unit.system.attributes import as_root, attributes, restrict
 from tests.unit.system.shell import SHELL
 
@@ -36,7 +37,7 @@ def host(tmp_path, monkeypatch):
         inside = tree / top.relative_to("/")
         for folder in (inside, tree / "DEBIAN"):
             folder.mkdir(parents=True)
-        for file in ("site.conf", "header.h", "untouched.h"):
+        for file in ("site.conf", "header.h", "untouched.h", "lib.so"):
             (inside / file).write_text(f"of {name}\n")
         fields = f"Package: {name}\nVersion: 1\nArchitecture: all\nMaintainer: a\nDescription: b\n"
         (tree / "DEBIAN/control").write_text(fields)
@@ -61,6 +62,15 @@ def test_a_setting_moves_to_the_successor_and_a_patch_is_kept_in_a_copy(host):
     (warning,) = host.ledger.warnings
     assert "header.h" in warning and Path(warning.split()[-1][:-1]).read_text() == "edited\n"
     assert (host.top / "header.h").read_text() == "of new\n" and not os.path.exists(kept_edits.WAITING)
+
+
+@pytest.mark.parametrize("is_whole", [True, False])
+def test_removal_keeps_a_copy_of_a_library_that_was_copied_over_a_packages(host, is_whole):
+    theirs = library("9.10.2", padding=70 << 20)[: None if is_whole else 9000]
+    (host.top / "lib.so").write_bytes(theirs)
+    with kept_edits.edits_kept(host, ["old"], only_removes=True):
+        host.dpkg("--purge", "old")
+    assert [Path(text.split()[-1][:-1]).read_bytes() == theirs for text in host.ledger.warnings] == [True] * is_whole
 
 
 def test_a_purge_does_not_take_a_sites_link_or_its_target(host, tmp_path):

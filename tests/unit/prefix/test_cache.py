@@ -83,12 +83,24 @@ def test_a_download_deletes_nobodys_file(site, download, name):
     assert b"theirs" in snapshot(path.parent).values()
 
 
-def test_an_upgrade_prunes_only_its_own_packages(site):
-    class Manager:
-        def fetch(self, versions, directory):
-            write_tree(directory, {f"{name}.deb": name.encode() for name in versions})
-            return {name: f"{directory}/{name}.deb" for name in versions}
+class Manager:
+    def fetch(self, versions, directory):
+        write_tree(directory, {f"{name}.deb": name.encode() for name in versions})
+        return {name: f"{directory}/{name}.deb" for name in versions}
 
+
+def test_an_upgrade_overwrites_nobodys_package(site, empty):
+    before = snapshot(write_tree(site.cache, {"upgrade/driver.deb": b"rebuilt by the site"}))
+    for _ in range(2):
+        kept = Stash(site.cache, {})
+        kept.fill(Manager(), {"driver": "1"}, dry=False)
+    assert Path(kept.files["driver 1"][0]).read_bytes() == b"driver"
+    assert len(list(Path(site.cache).glob("upgrade/[!.]*.deb"))) == 2
+    empty()
+    assert snapshot(site.cache) == before
+
+
+def test_an_upgrade_prunes_only_its_own_packages(site):
     folder = write_tree(Path(site.cache, "upgrade"), {"site.deb": b"site", "plans/a": b"a", "old.deb": b"old"})
     Stash(site.cache, {}).fill(Manager(), {"of-a-killed-run": "1"}, dry=False)
     stash = Stash(site.cache, {"old 1": [str(folder / "old.deb"), sha256(b"old")]})
