@@ -76,6 +76,7 @@ from ..module_utils._apply.uninstall import uninstall
 from ..module_utils._catalog.systems import find_system
 from ..module_utils._errors import Refusal
 from ..module_utils._probe import failed_checks
+from ..module_utils._system import files
 from ..module_utils._upgrade import journal
 
 OPTIONS = {"others": {"type": "bool", "default": False}, "allow_restart": {"type": "bool", "default": False}}
@@ -101,7 +102,7 @@ def remove(session: Session) -> None:
 
 
 def forget(path: str) -> None:
-    os.unlink(path)
+    files.remove(path)
     with suppress(OSError):
         os.rmdir(os.path.dirname(path))
 

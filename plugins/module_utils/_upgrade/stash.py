@@ -72,6 +72,7 @@ class Stash:
                 paths.update({name: shutil.copy(cached[name], folder) for name in cached.keys() - paths.keys()})
                 for name, path in paths.items():
                     self._keep(f"{name} {wanted[name]}", path)
+            remove_empty(self.directory)
         return [f"{name} {version}" for name, version in sorted(wanted.items()) if name not in paths]
 
     def _keep(self, key: str, fetched: str) -> None:

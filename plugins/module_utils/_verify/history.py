@@ -106,7 +106,7 @@ def _store(machine: Machine, path: str, content: dict[str, Any] | None) -> None:
     folder = os.path.dirname(machine.root + path)
     if content is None:
         if machine.exists(path):
-            os.unlink(machine.root + path)
+            files.remove(machine.root + path)
             with suppress(OSError):
                 os.rmdir(folder)
         return
