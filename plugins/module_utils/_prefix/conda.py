@@ -242,6 +242,8 @@ def _install(site: Site, tool: str, home: str, owner: str, job: _Job, channel: C
     for name in record.packages:
         if is_cut_short(before[name]):
             os.unlink(before[name].path)
+    if was_interrupted:  # the copies that guarded the user's files may be all that is left of them
+        tree.report_kept(site, home)
     stray = unpackaged_files(home, before.values()) if not was_interrupted else []
     in_the_way = guarded(site, home, {*stray, *changed_files(home, other(owner))}, put_back=False)
     with in_the_way as overwritten, guarded(site, home, edited, put_back=bool(job.damaged)):

@@ -216,7 +216,6 @@ def _take_out(site: Site, home: str, owner: str, record: Record) -> None:
 
 
 def report_kept(site: Site, root: str, leaving: Collection[str] = ()) -> None:
-    """After a removal."""
     kept = (f"{folder}/{name}" for folder, __, names in os.walk(f"{root}/{SET_ASIDE}") for name in names)
     if any(os.path.relpath(path, root) not in leaving for path in kept):
         site.warnings.append(f"Files that were set aside stay in {root}/{SET_ASIDE}. Delete them if you need none.")

@@ -74,6 +74,17 @@ def test_a_file_that_a_package_overwrote_comes_back(home):
     assert (home / "bin/gcc").read_text() == "my wrapper\n"
 
 
+def test_what_a_killed_change_had_set_aside_is_named(home):
+    ensure(home)
+    path = home / ".gpufleet/toolkit.json"
+    stored = json.loads(path.read_text())
+    stored["conda"]["before"] = []
+    path.write_text(json.dumps(stored))
+    (home / ".gpufleet/set-aside/1").mkdir(parents=True)
+    (home / ".gpufleet/set-aside/1/gcc").write_text("my wrapper\n")
+    assert ".gpufleet/set-aside" in str(ensure(home).warnings)
+
+
 def test_the_packages_are_synced_before_the_record_says_that_they_are_installed(home, monkeypatch):
     synced, fsync = [], os.fsync
     monkeypatch.setattr(os, "fsync", lambda file: (synced.append(os.fstat(file).st_ino), fsync(file)))
