@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from typing import BinaryIO
 
 from .._errors import Refusal
+from . import drafts
 
 SAVED = "/var/lib/gpufleet/saved"  # for copies that cannot lie beside their file
 _ACL = "system.posix_acl_access"
@@ -78,25 +79,25 @@ def replacing(
             extended = {key: value for key, value in wanted.extended.items() if key != _ACL}
             wanted = replace(wanted, mode=wanted.mode & 0o700, extended=extended)
         first_mode = 0o666 if mode is None and not wanted and not private else 0o600
-        with _draft(folder) as draft:
-            descriptor = os.open(draft, os.O_RDWR | os.O_CREAT | os.O_EXCL, first_mode, dir_fd=folder)
-            with open(descriptor, "w+b") as stream:
-                yield stream
-                stream.flush()
-                complete = _set_attributes(descriptor, wanted) if wanted else True
-                if not wanted and mode is not None and not private:
-                    os.fchmod(descriptor, mode)
-                os.fsync(descriptor)
-                in_place = old and (not complete or (keep_hard_links and old.st_nlink > 1))
-                if in_place and os.access(name, os.W_OK, dir_fd=folder):
-                    _overwrite(folder, name, stream, wanted)
-                    return
-                try:
-                    os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
-                except OSError as error:
-                    if error.errno != errno.EBUSY:
-                        raise
-                    _overwrite(folder, name, stream, wanted)
+        drafts.remove_abandoned(".", folder, wanted.uid if wanted else None)
+        with drafts.new(folder, first_mode) as (draft, stream):
+            descriptor = stream.fileno()
+            yield stream
+            stream.flush()
+            complete = _set_attributes(descriptor, wanted) if wanted else True
+            if not wanted and mode is not None and not private:
+                os.fchmod(descriptor, mode)
+            os.fsync(descriptor)
+            in_place = old and (not complete or (keep_hard_links and old.st_nlink > 1))
+            if in_place and os.access(name, os.W_OK, dir_fd=folder):
+                _overwrite(folder, name, stream, wanted)
+                return
+            try:
+                os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+            except OSError as error:
+                if error.errno != errno.EBUSY:
+                    raise
+                _overwrite(folder, name, stream, wanted)
         sync_directory(".", folder)
 
 
@@ -111,7 +112,7 @@ def move_into_place(draft: str, path: str) -> None:
 
 def set_link(path: str, target: str) -> None:
     """Puts a symbolic link in the place of whatever file or link is there."""
-    with _located(path, follow=False) as (folder, real), _draft(folder) as draft:
+    with _located(path, follow=False) as (folder, real), drafts.reserved_name(folder) as draft:
         os.symlink(target, draft, dir_fd=folder)
         os.replace(draft, os.path.basename(real), src_dir_fd=folder, dst_dir_fd=folder)
         sync_directory(".", folder)
@@ -121,6 +122,7 @@ def remove(path: str) -> None:
     """The file, or the link itself. It need not be there."""
     if os.path.lexists(path):
         with _located(path, follow=False) as (folder, real), suppress(FileNotFoundError):
+            drafts.remove_abandoned(".", folder)
             os.unlink(os.path.basename(real), dir_fd=folder)
 
 
@@ -207,16 +209,6 @@ def _located(path: str, follow: bool = True) -> Iterator[tuple[int, str]]:
             folder, real = inner, here
     finally:
         os.close(folder)
-
-
-@contextmanager
-def _draft(folder: int) -> Iterator[str]:
-    name = f".gpufleet{os.urandom(6).hex()}~"  # apt, modprobe and systemd all pass over a name with this ending
-    try:
-        yield name
-    finally:
-        with suppress(FileNotFoundError):
-            os.unlink(name, dir_fd=folder)
 
 
 def _set_attributes(descriptor: int, wanted: Attributes) -> bool:

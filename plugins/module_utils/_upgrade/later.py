@@ -48,7 +48,10 @@ def _as_completed(after: Side, before: Side, now: Side) -> Side:
 
 
 def _without_what_packages_did(installer: Installer, now: Side, known: Sequence[Side]) -> Side:
-    """A switch itself removes files and links, and brings a package's own in place of an edited one."""
+    """A switch itself removes files and links, and brings a package's own in place of an edited one.
+
+    The steps that it had yet to do are no later change either: the way back would never do them.
+    """
     ours = {path for side in (now, *known) for entry in side.entries.values() for path in entry["files"]}
     dropped = ours - {path for entry in now.entries.values() for path in entry["files"]}
     edited = Packages(installer, {}).edited([name for name, version in now.packages.items() if version])
@@ -56,7 +59,11 @@ def _without_what_packages_did(installer: Installer, now: Side, known: Sequence[
         path: file for path, file in now.files.items() if path in dropped or path in edited or (file and path in ours)
     }
     default = now.default_toolkit or known[0].default_toolkit
-    return replace(now, files=files, default_toolkit=default)
+    entries = {
+        name: {**entry, "pending": known[0].entries.get(name, {}).get("pending", {})}
+        for name, entry in now.entries.items()
+    }
+    return replace(now, files=files, entries=entries, default_toolkit=default)
 
 
 def keep_later(side: Side, known: Sequence[Side], now: Side, is_exact: bool, spare: Side | None = None) -> None:

@@ -18,6 +18,7 @@ from .._apply.rehearsal import inventory
 from .._plan.record import DRIVER, Entry
 from .._probe.kernels import installed_kernels
 from .._probe.machine import Machine
+from .._system.drafts import remove_abandoned
 from .._system.files import Attributes, copy_name, read_attributes
 from .journal import Side
 from .packages import Packages, installed_versions
@@ -109,6 +110,8 @@ def put_on(installer: Installer, side: Side, stash: Files) -> list[str]:
     ours = {name for component in side.entries for name in ledger.record.entry(component).holds}
     if stale := manager.held() & ({*side.packages} | (ours - set(side.holds))):
         manager.release(stale)
+    for folder in {os.path.dirname(path) for path in side.files}:
+        remove_abandoned(folder)
     changed = []
     for component, entry in side.entries.items():
         for path in sorted(ledger.record.entry(component).files.keys() - entry["files"].keys(), reverse=True):

@@ -16,6 +16,7 @@ from ...module_utils._plan.bundle_manifest import MANIFEST, Item, Section, dump_
 from ...module_utils._prefix.disk import Lock, is_inside, make_directories, remove_empty, require_room
 from ...module_utils._prefix.download import file_digest
 from ...module_utils._system import files
+from ...module_utils._system.drafts import remove_abandoned
 from .._bundle_push import manifest_bytes
 from . import tar
 
@@ -213,6 +214,8 @@ class Directory:
         with nullcontext() if dry else self._locked():
             if not (items := self._items()):
                 return False
+            if not dry:  # a killed run's draft is as large as the bundle, and would take the room
+                remove_abandoned(os.path.dirname(os.path.realpath(path)))
             digests = {MANIFEST: file_digest(f"{self.path}/{MANIFEST}")}
             digests.update({name: items[name].sha256 for name in sorted(items)})
             if tar.holds(path, os.path.basename(self.path), digests):

@@ -26,6 +26,7 @@ def test_they_are_resumed_rolled_back_and_uninstalled(fleet, tmp_path):  # noqa:
         run = Rollout(fleet, "apt", environment=released, nvidia_driver_version=590)
         run.until(lambda: journal(node).get("phase") == "switching").kill()
         node.cut_power()
+        node.write("/var/lib/gpufleet/.gpufleetk_3x9qz1~", "{")  # as a cut in the middle of a write leaves it
         assert journal(node)["baseline"]["faults"]
         # The check that failed before the upgrade is known again, so it is no reason to go back.
         Rollout(fleet, "apt", nvidia_driver_version=590).ends(FAILED, apt="failed")
@@ -34,7 +35,8 @@ def test_they_are_resumed_rolled_back_and_uninstalled(fleet, tmp_path):  # noqa:
 
     Rollout(fleet, "apt,dnf", gpufleet_upgrade_rollback=True).ends(apt="rolled back", dnf="rolled back")
     for name, host in hosts.items():
-        assert state(host) == before[name]
+        now = state(host)
+        assert now == before[name], [key for key in {*now, *before[name]} if now.get(key) != before[name].get(key)]
     run = fleet.provision(**STACK).succeeded()
     assert {name: row[-1] for name, row in run.rows.items()} == {"apt": "ok", "dnf": "ok"}, run.output
     fleet.provision("-e", "gpufleet_hosts=all", playbook="gpufleet.nvidia.uninstall").succeeded()

@@ -144,3 +144,10 @@ def test_a_tar_file_with_a_damaged_header_is_written_again(directory, tmp_path, 
     (tmp_path / "site.tar").write_bytes(entry.tobuf(tarfile.GNU_FORMAT) + bytes(2048))
     path = directory.check_tar_path(str(tmp_path / "site.tar"))
     assert directory.pack(path, dry=False) and not directory.pack(path, dry=False)
+
+
+def test_the_draft_of_a_killed_pack_goes_even_where_the_tar_file_is_whole(directory, tmp_path):
+    directory.pack(str(tmp_path / "site.tar"), dry=False)
+    (draft := tmp_path / ".gpufleet0123456789ab~").write_bytes(b"half a bundle")
+    assert not directory.pack(str(tmp_path / "site.tar"), dry=True) and draft.exists()
+    assert not directory.pack(str(tmp_path / "site.tar"), dry=False) and not draft.exists()

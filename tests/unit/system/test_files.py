@@ -96,3 +96,42 @@ def test_a_copy_has_the_same_readers_and_replaces_no_other(file):
     assert files.keep_copy(str(file)) == announced
     assert [Path(name).read_text() for name in (first, announced)] == ["the old text", "a later edit"]
     assert attributes(first) == before
+
+
+def killed_while_writing(path):
+    if not (pid := os.fork()):
+        with files.replacing(str(path)) as stream:
+            stream.write(b"half")
+            os._exit(0)
+    os.waitpid(pid, 0)
+
+
+def test_the_next_write_removes_the_draft_of_one_that_was_killed(tmp_path, file):
+    killed_while_writing(file)
+    (tmp_path / ".gpufleetk_3x9qz1~").write_text("as earlier releases named it")
+    assert len(os.listdir(tmp_path)) == 3
+    files.write(str(tmp_path / "other"), b"new")
+    assert sorted(os.listdir(tmp_path)) == ["file", "other"]
+
+
+def test_a_removal_takes_it_too(tmp_path, file):
+    killed_while_writing(file)
+    files.remove(str(file))
+    assert not os.listdir(tmp_path)
+
+
+def test_a_draft_that_is_being_written_stays(tmp_path, file):
+    with files.replacing(str(file)) as stream:
+        stream.write(b"slow")
+        files.write(str(tmp_path / "other"), b"new")
+    assert file.read_text() == "slow"
+
+
+@as_root
+def test_only_our_own_drafts_go(tmp_path, file):
+    names = [".gpufleet0123456789ab~", ".gpufleet~", ".gpufleet-my.notes~"]
+    for name in names:
+        (tmp_path / name).write_text("theirs")
+    os.chown(tmp_path / names[0], 54321, 54321)
+    files.write(str(file), b"new")
+    assert sorted(os.listdir(tmp_path)) == sorted([*names, "file"])

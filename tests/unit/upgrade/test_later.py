@@ -8,7 +8,8 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Ref
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.record import Entry, Record
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.wish import read_catalog
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.model import Cudnn, Host, Package, System, Toolkit
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.journal import Side
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import later
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.journal import SWITCHING, Journal, Side
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.later import keep_later
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.needs import (
     leave_changed_packages,
@@ -69,6 +70,14 @@ def test_what_a_switch_that_was_cut_short_has_done_is_not_later():
     assert goal == before()
 
 
+def test_the_steps_that_a_cut_switch_had_yet_to_do_are_not_for_the_way_back(monkeypatch):
+    journal = Journal(state(OLD), state(NEW), True, True, "none", "", "", phase=SWITCHING)
+    monkeypatch.setattr(later, "capture", lambda *_, **__: state(NEW, pending={"systemd": "reload"}))
+    monkeypatch.setattr(later, "Packages", lambda *_: SimpleNamespace(edited=lambda _: []))
+    later.take_in_later_changes(None, journal)
+    assert journal.before == state(OLD)
+
+
 def node(packages=(), requirements=(), toolkits=(), cudnn=(), roots=()):
     host = Host(System(), toolkits=toolkits, cudnn=cudnn, packages=[Package(*row) for row in dict(packages).items()])
     record = Record({"driver": Entry(packages=list(dict(packages)), roots=list(roots))})
@@ -96,7 +105,7 @@ def test_a_later_update_of_a_library_stays_and_one_of_the_driver_is_refused():
 
 
 @pytest.mark.parametrize(
-    ("later", "words"),
+    ("came", "words"),
     [
         ({"toolkits": [Toolkit("13.0.2", "/opt/cuda", "archive")]}, "/opt/cuda came after"),
         ({"cudnn": [Cudnn("9.14.0", "/usr/lib64", 13)]}, "cannot run CUDA 13"),
@@ -110,9 +119,9 @@ def test_a_later_update_of_a_library_stays_and_one_of_the_driver_is_refused():
         ({"packages": {"lib": "1"}, "roots": ["lib"], "requirements": {"app": [{"lib"}], "lib": []}}, "with it app"),
     ],
 )
-def test_a_rollback_that_would_break_something_later_is_refused(later, words):
+def test_a_rollback_that_would_break_something_later_is_refused(came, words):
     with pytest.raises(Refusal, match=words):
-        spare_what_is_needed(node(**later), state(NEW, toolkits=["12.9.1"]), state(OLD, packages={"lib": None}))
+        spare_what_is_needed(node(**came), state(NEW, toolkits=["12.9.1"]), state(OLD, packages={"lib": None}))
 
 
 def test_a_toolkit_that_the_earlier_driver_never_ran_is_no_reason_to_refuse():
