@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.integration.install.fleet import runfile
+from tests.integration.install.fleet import loaded, runfile
 from tests.lab import units
 
 from .rollout import NEW, OLD, Rollout, fault, provisioned
@@ -114,6 +114,49 @@ def test_a_reboot_by_hand_is_followed_by_a_run_that_restores_them(fleet, node):
     assert exporter_sees_the_instances(node)
     assert fleet.problems(node) == []
     fleet.settled(node, **parameters)
+
+
+def test_provision_restores_them_after_its_own_reboot_and_after_the_site_s(fleet, node):
+    def provision(value, **more):
+        parameters = {"NVreg_EnableMSI": value}
+        return fleet.provision("--limit=node", nvidia_driver_module_parameters=parameters, **NO_TOOLKIT, **more)
+
+    before = settings(node)
+    value = int("EnableMSI: 0" in node.run("cat /proc/driver/nvidia/params").stdout)
+    provision(value, gpufleet_allow_reboot=True).succeeded()
+    assert f"EnableMSI: {value}" in node.run("cat /proc/driver/nvidia/params").stdout
+    assert settings(node) == before
+    assert "restores the GPU settings" in provision(1 - value).output
+    node.reboot()
+    provision(1 - value).succeeded()
+    assert settings(node) == before
+    node.run(f"test ! -e {SAVED}")
+
+
+def test_a_repair_keeps_them(fleet, node):
+    before = settings(node)
+    # An idle GPU may forget them when its persistence daemon stops, as the package's scripts make it.
+    forgets = "/run/systemd/system/nvidia-persistenced.service.d/forgets.conf"
+    node.run(f"mkdir -p {forgets.rpartition('/')[0]}")
+    node.write(forgets, "[Service]\nExecStopPost=sh -c 'nvidia-smi -i 0 -pl 700 && touch /run/forgot'\n")
+    node.run("systemctl daemon-reload; rm /usr/bin/nvidia-persistenced")
+    assert fleet.ensure(node, "nvidia_driver")["changed"]
+    node.run(f"rm /run/forgot {forgets} && systemctl daemon-reload && test ! -e {SAVED}")
+    assert settings(node) == before
+
+
+def test_a_layout_that_cannot_be_read_is_not_erased(fleet, node):
+    before, version = settings(node), OLD if loaded(node)[0] == OLDER else OLDER
+    node.write("/usr/local/sbin/nvidia-smi", '#!/bin/sh\n[ "$1" != mig ] && exec /usr/bin/nvidia-smi "$@"\n')
+    node.run("chmod +x /usr/local/sbin/nvidia-smi")
+    try:
+        assert (
+            "MIG layout" in fleet.module(node, "nvidia_driver", "--check", version=version, allow_replace=True)["msg"]
+        )
+        fleet.refused(node, "nvidia_driver", "MIG layout", version=version, allow_replace=True)
+    finally:
+        node.run("rm /usr/local/sbin/nvidia-smi")
+    assert settings(node) == before
 
 
 def test_a_runfile_s_replacement_and_its_take_over_keep_them(fleet):
