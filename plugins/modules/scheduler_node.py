@@ -66,6 +66,10 @@ options:
     description: The drain was ours, so V(in_service) also lifts one whose reason Slurm itself has overwritten since.
     type: bool
     default: false
+  their_reason:
+    description: What RV(drained_by_others) was at the drain. V(in_service) restores it if Slurm has overwritten it.
+    type: str
+    default: ""
 attributes:
   action:
     description: Has an action plugin, which turns an unreachable host into a failure that can be rescued.
@@ -127,6 +131,7 @@ OPTIONS = {
     "gpu_pods": {"type": "list", "elements": "str", "default": []},
     "boot_id": {"type": "str", "default": ""},
     "was_in_service": {"type": "bool", "default": False},
+    "their_reason": {"type": "str", "default": ""},
 }
 _LONGEST_REASON = 200
 _RETURN_SECONDS = 600  # for slurmd or kubelet to report in
@@ -144,7 +149,7 @@ def find_node(module: Any) -> Node:
     except ValueError as error:
         raise Refusal(f"gpufleet_upgrade_scheduler_command cannot be read: {error}.", "Give it as a list.") from error
     if is_slurm:
-        return SlurmNode(Tool(words or ["scontrol"]), name)
+        return SlurmNode(Tool(words or ["scontrol"]), name, params.get("their_reason", ""))
     kinds = read_list("gpufleet_upgrade_evict_kinds", params.get("evict_kinds") or [])
     drain = Drain(
         params["evict_daemonsets"],

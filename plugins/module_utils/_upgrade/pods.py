@@ -38,7 +38,14 @@ def _never_ends(pod: Pod) -> bool:
 
 def _has_own_data(pod: Pod) -> bool:
     """In a volume that is deleted with the pod."""
-    return any("emptyDir" in volume or "ephemeral" in volume for volume in pod.get("spec", {}).get("volumes", ()))
+    spec = pod.get("spec", {})
+    # NVIDIA's device plugin and feature discovery link their ConfigMap into an emptyDir at each start.
+    managers = [row for row in spec.get("initContainers", ()) if row.get("command") == ["config-manager"]]
+    remade = {"config"} if managers and controller(pod).get("kind") == "DaemonSet" else set()
+    return any(
+        "ephemeral" in volume or ("emptyDir" in volume and volume.get("name") not in remade)
+        for volume in spec.get("volumes", ())
+    )
 
 
 def _seconds_under_taint(pod: Pod) -> float:

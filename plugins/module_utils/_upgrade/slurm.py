@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 
 from .._errors import Refusal
@@ -50,8 +51,9 @@ def parse_node(text: str, name: str) -> State:
 
 
 class SlurmNode:
-    def __init__(self, tool: Tool, name: str) -> None:
-        self._tool, self._name = tool, name
+    def __init__(self, tool: Tool, name: str, their_reason: str = "") -> None:
+        """`their_reason` is that of someone else's drain, as it was before the switch."""
+        self._tool, self._name, self._their_reason = tool, name, their_reason
 
     def _state(self) -> State:
         return parse_node(self._tool.ask("show", "node", self._name), self._name)
@@ -95,6 +97,19 @@ class SlurmNode:
         status, output, __ = self._tool.attempt("-ah", "-w", self._name, "-o", "job %i of %u", command=command)
         return output.splitlines() if status == 0 else []
 
+    def _restore_their_reason(self, deadline: float) -> bool:
+        def is_overwritten() -> bool:
+            state = self._state()
+            return state.is_out and state.reason.startswith(_OWN_REASONS)
+
+        if not self._their_reason or self._their_reason.startswith(_OWN_REASONS) or not is_overwritten():
+            return False
+        with suppress(Refusal):  # each registration that fails would overwrite it again
+            wait_for(lambda: sorted(self._state().flags & {"INVALID_REG"}), deadline, not_back)
+        if restores := is_overwritten():
+            self._tool.ask("update", f"NodeName={self._name}", f"Reason={self._their_reason}")
+        return restores
+
     def put_back(self, was_in_service: bool, deadline: float) -> bool:
         def is_ours(state: State) -> bool:
             return state.is_ours or (state.is_out and was_in_service and state.reason.startswith(_OWN_REASONS))
@@ -109,7 +124,7 @@ class SlurmNode:
                 self._tool.ask("update", f"NodeName={self._name}", f"Reason={state.their_reason}")
             return True
         if not is_ours(state):
-            return False
+            return self._restore_their_reason(deadline)
         wait_for(lambda: obstacles(set()), deadline, not_back)
         if not is_ours(self._state()):
             return False

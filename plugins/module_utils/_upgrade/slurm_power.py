@@ -12,6 +12,7 @@ from .scheduler import Tool
 
 _GLOBAL = "GLOBAL"  # a partition that has no time of its own
 _DEEPEST_INCLUDE = 5
+_NODE_SETS_FROM = "24.05"  # before that, one in SuspendExcNodes spares no node
 _SPARE_IT = "Add the node by its name to SuspendExcNodes, or DRAIN to SuspendExcStates."
 
 
@@ -19,9 +20,9 @@ def require_no_power_saving(tool: Tool, node: str) -> None:
     settings = dict(re.findall(r"^(\w+) += (?!\(null\))(\S+)", tool.ask("show", "config"), re.MULTILINE))
     if "SuspendProgram" not in settings:
         return
-    listed = re.findall(r"^\s*Partitions=(\S+)", tool.ask("show", "node", node), re.MULTILINE)
-    partitions = [name for names in listed for name in names.split(",")]
-    if _is_spared(tool, node, partitions, settings):
+    shown = tool.ask("show", "node", node)
+    partitions = _listed(shown, "Partitions")
+    if _is_spared(tool, node, shown, settings):
         return
     times = {name: _suspend_time(tool, name, settings.get("SLURM_CONF", "")) for name in partitions}
     # Slurm takes the longest time of the node's partitions, and the global one only where none has its own.
@@ -37,13 +38,30 @@ def require_no_power_saving(tool: Tool, node: str) -> None:
         )
 
 
-def _is_spared(tool: Tool, node: str, partitions: list[str], settings: dict[str, str]) -> bool:
+def _listed(shown: str, field: str) -> list[str]:
+    return [name for names in re.findall(rf"^\s*{field}=(\S+)", shown, re.MULTILINE) for name in names.split(",")]
+
+
+def _is_spared(tool: Tool, node: str, shown: str, settings: dict[str, str]) -> bool:
     # An entry with a count spares some of its nodes, and does not say which.
     ranges = [part for part in re.split(r",(?![^\[]*\])", settings.get("SuspendExcNodes", "")) if ":" not in part]
     return (
         "DRAIN" in settings.get("SuspendExcStates", "").upper().split(",")
-        or not {*partitions}.isdisjoint(settings.get("SuspendExcParts", "").split(","))
-        or (any(ranges) and node in tool.ask("show", "hostnames", ",".join(ranges)).split())
+        or not {*_listed(shown, "Partitions")}.isdisjoint(settings.get("SuspendExcParts", "").split(","))
+        or (any(ranges) and _is_among(tool, node, shown, ",".join(ranges), settings))
+    )
+
+
+def _is_among(tool: Tool, node: str, shown: str, nodes: str, settings: dict[str, str]) -> bool:
+    """`nodes` may name node sets, which scontrol does not show."""
+    names = tool.ask("show", "hostnames", nodes).split()
+    knows_sets = settings.get("SLURM_VERSION", "") >= _NODE_SETS_FROM
+    return node in names or any(
+        row.get("feature") in _listed(shown, "AvailableFeatures")
+        or row.get("nodes", "").upper() == "ALL"
+        or ("nodes" in row and node in tool.ask("show", "hostnames", row["nodes"]).split())
+        for row in _rows(settings.get("SLURM_CONF", ""))
+        if knows_sets and row.get("nodeset") in names
     )
 
 
@@ -52,13 +70,17 @@ def _suspend_time(tool: Tool, partition: str, settings_file: str) -> str | None:
     if shown := re.search(r"\bSuspendTime=(\S+)", tool.ask("show", "partition", partition)):
         return shown.group(1)
     default = _GLOBAL
-    for line in _lines(settings_file, os.path.dirname(settings_file), _DEEPEST_INCLUDE):
-        values = {key.lower(): value for key, value in re.findall(r'(\w+)\s*=\s*"?([^\s"]+)', line)}
+    for values in _rows(settings_file):
         if values.get("partitionname") == partition:
             return str(values.get("suspendtime", default))
         if values.get("partitionname", "").upper() == "DEFAULT":
             default = values.get("suspendtime", default)
     return None
+
+
+def _rows(settings_file: str) -> Iterator[dict[str, str]]:
+    for line in _lines(settings_file, os.path.dirname(settings_file), _DEEPEST_INCLUDE):
+        yield {key.lower(): value for key, value in re.findall(r'(\w+)\s*=\s*"?([^\s"]+)', line)}
 
 
 def _lines(path: str, directory: str, depth: int) -> Iterator[str]:

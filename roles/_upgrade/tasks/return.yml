@@ -7,6 +7,7 @@
       gpufleet.nvidia.scheduler_node:
         state: "{{ 'in_service' if __upgrade_is_fit | bool else 'closed' }}"
         was_in_service: "{{ __upgrade_last.was_in_service | default(false) }}"
+        their_reason: "{{ __upgrade_drain.drained_by_others | default('', true) }}"
         boot_id: "{{ __upgrade_last.boot_id | default('') }}"
         reason: "failed: {{ __upgrade_last.stuck | default(__upgrade_failures | first | default('')) }}"
       delegate_to: "{{ __upgrade_scheduler_host }}"

@@ -20,11 +20,11 @@ def slurm(fleet):  # noqa: F811
     slurm = Slurm(fleet.lab, prefix="")
     slurm.start(["gpu1"])
 
-    def ask(state):
-        options = json.dumps({"scheduler": "slurm", "name": "gpu1", "state": state, "timeout": 1})
+    def ask(state, **more):
+        options = json.dumps({"scheduler": "slurm", "name": "gpu1", "state": state, "timeout": 1, **more})
         return tool("ansible", "-i", fleet.lab.inventory, "head", "-m", "gpufleet.nvidia.scheduler_node", "-a", options)
 
-    slurm.ask, slurm.fleet = lambda state: ask(state).stdout, fleet
+    slurm.ask, slurm.fleet = lambda state, **more: ask(state, **more).stdout, fleet
     return slurm
 
 
@@ -41,6 +41,12 @@ def test_a_node_that_is_only_down_is_drained_too_and_left_as_it_was(slurm):
         assert {"DOWN", "DRAIN"} <= set(flags(slurm))
     slurm.ask("in_service")
     assert (flags(slurm), slurm.drained()) == (before, {"gpu1": "no GPUs"})
+
+
+def test_someone_s_reason_comes_back_after_slurm_has_overwritten_it(slurm):
+    slurm.update("gpu1", "State=DRAIN Reason='gres/gpu count reported lower than configured'")
+    slurm.ask("in_service", their_reason="bad DIMM, ticket=7")
+    assert slurm.drained() == {"gpu1": "bad DIMM, ticket=7"}
 
 
 def test_a_suspended_job_is_waited_for(slurm):

@@ -10,12 +10,16 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.slurm imp
 def refusal(everywhere, partitions, file="/nowhere", more=""):
     """`partitions` has what `scontrol show partition` says of each one that the node is in."""
     answers = {
-        ("node", "a"): f"NodeName=a\n   State=IDLE\n   Partitions={','.join(partitions)} \n",
+        ("node", "a"): f"NodeName=a\n AvailableFeatures=ib,h100\n State=IDLE\n Partitions={','.join(partitions)} \n",
         ("config",): f"SLURM_CONF   = {file}\nSuspendProgram   = /bin/off\nSuspendTime   = {everywhere}\n{more}",
         **{("partition", name): f"PartitionName={name}\n   State=UP {text}\n" for name, text in partitions.items()},
     }
+
+    def ask(_, *what):
+        return what[1].replace(",", "\n") if what[0] == "hostnames" else answers[what]
+
     try:
-        SlurmNode(SimpleNamespace(ask=lambda _, *what: answers[what]), "a").require_steady()
+        SlurmNode(SimpleNamespace(ask=ask), "a").require_steady()
     except Refusal as error:
         return str(error)
     return ""
@@ -60,3 +64,21 @@ def test_an_older_slurm_tells_only_in_its_file(tmp_path, settings, words):
     (tmp_path / "parts.conf").write_text("PartitionName=gpu Nodes=a\n")
     found = refusal("INFINITE", {"gpu": ""}, tmp_path / "slurm.conf")
     assert words in found if words else not found
+
+
+@pytest.mark.parametrize(
+    ("members", "spared", "refused"),
+    [
+        ("Nodes=b,a", "x,kept", False),
+        ("Nodes=ALL", "kept", False),
+        ("Nodes=b Feature=h100", "kept", False),
+        ("Nodes=b Feature=a100", "kept", True),
+        ("Nodes=a", "kept:1", True),
+        ("Nodes=a", "x", True),
+    ],
+)
+def test_a_node_set_spares_its_nodes(tmp_path, members, spared, refused):
+    (tmp_path / "slurm.conf").write_text(f"NodeSet=kept {members}\n")
+    for version, expected in {"24.05.1": refused, "23.11.9": True}.items():
+        more = f"SLURM_VERSION  = {version}\nSuspendExcNodes  = {spared}"
+        assert bool(refusal("INFINITE", {"gpu": "SuspendTime=300"}, tmp_path / "slurm.conf", more)) == expected

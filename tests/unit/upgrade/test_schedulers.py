@@ -164,3 +164,33 @@ def test_the_command_is_kept_out_of_the_result():
     params = {"name": "a", "command": "kubectl --token=secret", "scheduler": "kubernetes", "evict_daemonsets": False}
     scheduler_node.find_node(SimpleNamespace(params=params))
     assert "secret" not in str(params)
+
+
+@pytest.mark.parametrize(
+    ("now", "theirs", "written"),
+    [
+        ("gres/gpu count reported lower than configured (0 < 7)", "bad DIMM", ["Reason=bad DIMM"]),
+        ("bad DIMM", "bad DIMM", []),
+        ("bad DIMM and fan", "bad DIMM", []),
+        ("gres/gpu count too low (6 < 7)", "", []),
+    ],
+)
+def test_someone_s_reason_that_slurm_overwrote_during_the_switch_comes_back(now, theirs, written):
+    calls = []
+
+    def ask(verb, *words):
+        calls.extend(words[1:] if verb == "update" else ())
+        return f"NodeName=a\n State=IDLE+DRAIN\n Reason={now}\n"
+
+    SlurmNode(SimpleNamespace(ask=ask), "a", theirs).put_back(False, deadline=0)
+    assert calls == written
+
+
+@pytest.mark.parametrize(("more", "refused"), [([], False), ([{"name": "data", "emptyDir": {}}], True)])
+def test_the_device_plugin_s_copy_of_its_config_map_is_no_data(more, refused):
+    mounts = [{"name": "available-configs"}, {"name": "config"}]
+    volumes = [{"name": "available-configs", "configMap": {}}, {"name": "config", "emptyDir": {}}, *more]
+    spec = {"initContainers": [{"command": ["config-manager"], "volumeMounts": mounts}], "volumes": volumes}
+    metadata = {"namespace": "n", "name": "plugin", "ownerReferences": [{"kind": "DaemonSet", "controller": True}]}
+    with pytest.raises(Refusal, match="n/plugin") if refused else nullcontext():
+        Drain(evict_daemonsets=True).require_no_loss([{"metadata": metadata, "spec": spec}])
