@@ -163,7 +163,8 @@ class Lab:
         with locked(f"lab-{self.name}"):
             booted = sorted(self.folder.glob("hosts/*/variables.json"))
             hosts = {file.parent.name: json.loads(file.read_text()) for file in booted}
-            if any(Host(self, name).settings["os"] in images.EL8 for name in hosts):
+            # An emulated machine is in the inventory, and is none of these containers.
+            if any(host.settings["os"] in images.EL8 for name, host in self.hosts.items() if name in hosts):
                 del shared["ansible_python_interpreter"]  # as in a stock inventory, Ansible has to find one
             draft = self.inventory.with_suffix(".new")
             write(draft, yaml.safe_dump({"all": {"vars": shared, "hosts": hosts}}, sort_keys=False))

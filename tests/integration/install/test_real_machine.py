@@ -52,7 +52,7 @@ def install_and_reboot(fleet, machine, kernel):
     assert_modprobe_reaches_nvidias_module(machine, kernel)
 
 
-def mend_a_kernel_without_headers(fleet, machine, kernel):
+def repair_a_kernel_without_headers(fleet, machine, kernel):
     facts = fleet.facts(machine, PATIENCE)
     assert (facts["host"]["secure_boot"], facts["driver"]["next_boot_ok"]) == (False, True)
 
@@ -70,7 +70,7 @@ def test_the_driver_outlives_a_reboot_and_a_new_kernel(fleet):
     machine = VirtualMachine(fleet.lab).start()
     old, new = machine.kernels
     install_and_reboot(fleet, machine, old)
-    mend_a_kernel_without_headers(fleet, machine, new)
+    repair_a_kernel_without_headers(fleet, machine, new)
 
     machine.reboot()
 

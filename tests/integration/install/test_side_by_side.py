@@ -143,7 +143,8 @@ def test_a_file_on_the_controller_and_a_copy_made_by_hand(fleet, tmp_path):
     assert play(replace=True, checksum="sha256:" + "0" * 64).status != 0 and digest(host, home) == before
     play(replace=True, checksum="sha256:" + hashlib.sha256(data).hexdigest()).succeeded()
     assert cudnn_in(host, home) == ["11.8", "8907"]
-    assert host.run(f"find {home} /var/tmp -name '*8.0.5*' -o -name cudnn_old.h -o -name '*.tar.xz'").stdout == ""
+    left = host.run(f"find {home} /var/tmp -name '*8.0.5*' -o -name cudnn_old.h -o -name '*.tar.xz'").stdout.split()
+    assert [path.startswith(f"{home}/.gpufleet/set-aside/") for path in left] == [True, True], left
     again = play(replace=True, checksum="sha256:" + hashlib.sha256(data).hexdigest()).succeeded()
     assert again.changed == {"node": 0} and "Send the file" not in again.output
 
