@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
+import stat
 from dataclasses import dataclass, field, replace
 
 from .._probe.machine import Machine
 from .._probe.prefix_changes import MISSING, REPLACED, inspect, is_library, stamp_of
 from .._probe.prefix_records import ENVIRONMENT, Record, record_path
 from .disk import is_inside
+
+_OF_THE_FILES_USE = stat.S_IRUSR | stat.S_IXUSR | stat.S_ISUID | stat.S_ISGID
 
 
 @dataclass
@@ -77,6 +80,15 @@ def is_blank(path: str) -> bool:
             if chunk.count(0) < len(chunk):
                 return False
         return file.tell() > 0 or is_library(path)
+
+
+def hand_down(path: str, staged: str) -> None:
+    """The owner, mode, ACL and label that a site has set, unless they would leave the new file of no use."""
+    from .._system.files import give_attributes, read_attributes
+
+    old, new = (os.lstat(name).st_mode for name in (path, staged))
+    if stat.S_ISREG(old) and stat.S_ISREG(new) and not (old ^ new) & _OF_THE_FILES_USE:
+        give_attributes(staged, read_attributes(path))
 
 
 def keeping_its_time(root: str, owner: str, record: Record) -> Record:

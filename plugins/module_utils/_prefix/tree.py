@@ -16,7 +16,7 @@ from . import journal
 from .disk import Lock, explained, is_inside, make_directories, require_room
 from .file_list import read_record, read_stored, store
 from .journal import WORK, Moves
-from .ownership import holdings, locate
+from .ownership import hand_down, holdings, locate
 from .set_aside import new_folder
 from .site import NO_SOURCE, Site, Source
 from .tree_owner import require_room_in, require_steady, worker_in, working_in
@@ -73,6 +73,8 @@ def switch(
         layout.add(staged, "")
         moves, files = layout.moves, {**layout.moves.arriving, **layout.passed_over}
         require_steady(root, [*moves.leaving, *moves.arriving])
+        for name in (held.ours | held.damaged).intersection(moves.arriving):
+            hand_down(f"{root}/{name}", moves.arriving[name])
         place = new_folder(root)
         moves.aside = {name: f"{place}/{name}" for name in sorted(layout.leaving - held.ours)}
         made_before = old.directories if old else []

@@ -110,6 +110,12 @@ def move_into_place(draft: str, path: str) -> None:
     sync_directory(os.path.dirname(path))
 
 
+def give_attributes(path: str, wanted: Attributes) -> None:
+    """To a new file that is not in its place yet, as far as this user may."""
+    with open(path, "rb") as file:
+        _set_attributes(file.fileno(), wanted)
+
+
 def set_link(path: str, target: str) -> None:
     """Puts a symbolic link in the place of whatever file or link is there."""
     with _located(path, follow=False) as (folder, real), drafts.reserved_name(folder) as draft:

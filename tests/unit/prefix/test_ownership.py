@@ -16,6 +16,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.environmen
     remove_environment,
 )
 
+from ..system.attributes import attributes, restrict
 from .conftest import killed, snapshot, write_tree
 from .test_changed_files import HEADER, LIBRARY, TEXT, as_format_1, cudnn, ensure, rewrite  # noqa: F401
 from .test_tree import NEW, OLD, files_of, install
@@ -195,6 +196,18 @@ def test_a_users_script_modulefile_or_compiler_link_stays(site, home, tmp_path, 
     assert files_of(home).keys() == {"env.sh", "modulefile", "nvvm/bin/gcc"}
     remove_environment(site, str(home))
     assert files_of(home) == theirs
+
+
+def test_a_file_that_is_written_again_keeps_its_owner_mode_and_acl(site, home):
+    install(site, home, OLD)
+    environment(site, home)
+    before = {name: restrict(home / name) for name in ("lib64/a.so", "env.sh")}
+    (home / "swap").chmod(0)
+    for version in "12":
+        install(site, home, OLD, version)
+        environment(site, home, version)
+        assert {name: attributes(home / name) for name in before} == before
+    assert (home / "swap").stat().st_mode & 0o400
 
 
 def test_removal_leaves_an_edited_script(site, home):
