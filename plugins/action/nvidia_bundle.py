@@ -10,10 +10,10 @@ from typing import Any
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
 from ..module_utils._errors import Refusal, tail
-from ..module_utils._plan.bundle_manifest import Section, read_section
-from ..module_utils._plan.typed import read_switch
-from ..module_utils._prefix.disk import explained, size_text
+from ..module_utils._formats.bundle_manifest import Section, read_section
+from ..module_utils._options.parsing import read_switch
 from ..module_utils._secrets import redact
+from ..module_utils._system.disk import explained, size_text
 from ..plugin_utils._bundle.directory import LOCK_SECONDS, Directory, Overtaken
 from ..plugin_utils._bundle.nodes import orders_by_system, read_nodes, read_stacks
 from ..plugin_utils._host_python import HostAction

@@ -12,8 +12,8 @@ from ansible import context
 from ansible.errors import AnsibleError
 
 from ..module_utils._errors import Refusal
-from ..module_utils._plan.flow import as_data
-from ..module_utils._plan.typed import read_switch
+from ..module_utils._options.inline import as_data
+from ..module_utils._options.parsing import read_switch
 from ..module_utils._secrets import masked, redact
 from ..plugin_utils._bundle_push import BundleAction
 from ..plugin_utils._controller_files import described, with_files_checked

@@ -149,9 +149,9 @@ def resolve_stack(
     **wishes: Any,
 ) -> dict[str, Any]:
     # Ansible imports every filter of a collection to find one.
+    from ..module_utils._options.parsing import read_switch
+    from ..module_utils._options.requested_stack import read_catalog, read_wish
     from ..module_utils._plan.stack import Stack, resolve
-    from ..module_utils._plan.typed import read_switch
-    from ..module_utils._plan.wish import read_catalog, read_wish
     from ..module_utils._probe.from_facts import host_from_facts
     from ..plugin_utils._frameworks import read_frameworks
 

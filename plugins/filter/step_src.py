@@ -41,7 +41,7 @@ _value:
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ..module_utils._plan.placement import listed_urls
+from ..module_utils._options.placement import listed_urls
 from ..plugin_utils._filter import refusal_as_filter_error
 from ..plugin_utils._plain import plain
 

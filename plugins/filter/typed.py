@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ..module_utils._plan.typed import read_switch, split_list
+from ..module_utils._options.parsing import read_switch, split_list
 from ..plugin_utils._filter import refusal_as_filter_error
 from ..plugin_utils._plain import plain
 

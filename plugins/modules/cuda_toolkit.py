@@ -106,7 +106,11 @@ stack:
 
 from functools import partial
 
-from ..module_utils._apply.entry import (
+from ..module_utils._cuda.prefix_repair import repair_named
+from ..module_utils._cuda.toolkit.install import ensure_toolkit, remove_toolkits
+from ..module_utils._options.placement import METHODS
+from ..module_utils._probe.prefix_records import TOOLKIT
+from ..module_utils._session.entry import (
     COMPAT_OPTION,
     INDEX_OPTIONS,
     STATE_OPTION,
@@ -114,11 +118,7 @@ from ..module_utils._apply.entry import (
     VERSION_OPTION,
     run_module,
 )
-from ..module_utils._apply.prefix_repair import repair_named
-from ..module_utils._apply.session import Session
-from ..module_utils._apply.toolkit import ensure_toolkit, remove_toolkits
-from ..module_utils._plan.placement import METHODS
-from ..module_utils._probe.prefix_records import TOOLKIT
+from ..module_utils._session.session import Session
 
 OPTIONS = {
     "version": VERSION_OPTION,

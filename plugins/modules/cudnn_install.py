@@ -109,8 +109,12 @@ stack:
   type: dict
 """
 
-from ..module_utils._apply.cudnn import ensure_cudnn, remove_cudnn
-from ..module_utils._apply.entry import (
+from ..module_utils._cuda.cudnn.install import ensure_cudnn, remove_cudnn
+from ..module_utils._cuda.prefix_repair import repair_named
+from ..module_utils._options.parsing import AUTO
+from ..module_utils._options.placement import METHODS
+from ..module_utils._probe.prefix_records import CUDNN
+from ..module_utils._session.entry import (
     COMPAT_OPTION,
     CUDNN_COMPONENTS_OPTION,
     INDEX_OPTIONS,
@@ -118,11 +122,7 @@ from ..module_utils._apply.entry import (
     VERSION_OPTION,
     run_module,
 )
-from ..module_utils._apply.prefix_repair import repair_named
-from ..module_utils._apply.session import Session
-from ..module_utils._plan.placement import METHODS
-from ..module_utils._plan.typed import AUTO
-from ..module_utils._probe.prefix_records import CUDNN
+from ..module_utils._session.session import Session
 
 OPTIONS = {
     "version": VERSION_OPTION,

@@ -93,8 +93,8 @@ notes:
   elements: str
 """
 
-from ..module_utils._apply.entry import run_module
 from ..module_utils._bundle.build import build
+from ..module_utils._session.entry import run_module
 
 OPTIONS = {
     "dest": {"type": "str", "default": "gpufleet-bundle"},

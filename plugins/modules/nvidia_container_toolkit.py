@@ -79,10 +79,10 @@ skipped_because:
   type: str
 """
 
-from ..module_utils._apply.container_toolkit import converge_container_toolkit, why_not_here
-from ..module_utils._apply.entry import INDEX_OPTIONS, run_module
-from ..module_utils._apply.session import Session
-from ..module_utils._plan import container_wish
+from ..module_utils._containers.install import converge_container_toolkit, why_not_here
+from ..module_utils._options import container_toolkit as container_wish
+from ..module_utils._session.entry import INDEX_OPTIONS, run_module
+from ..module_utils._session.session import Session
 
 OPTIONS = {**container_wish.OPTIONS, **INDEX_OPTIONS}
 

@@ -85,11 +85,11 @@ next_step:
   type: str
 """
 
-from ..module_utils._apply.driver import remove_driver
-from ..module_utils._apply.driver_entry import DRIVER_OPTIONS, apply_driver
-from ..module_utils._apply.entry import INDEX_OPTIONS, STATE_OPTION, VERSION_OPTION, run_module
-from ..module_utils._apply.session import Session
-from ..module_utils._plan.driver_settings import driver_wishes
+from ..module_utils._driver.entry import DRIVER_OPTIONS, apply_driver
+from ..module_utils._driver.install import remove_driver
+from ..module_utils._options.driver_settings import driver_wishes
+from ..module_utils._session.entry import INDEX_OPTIONS, STATE_OPTION, VERSION_OPTION, run_module
+from ..module_utils._session.session import Session
 
 OPTIONS = {"version": VERSION_OPTION, "state": STATE_OPTION, **DRIVER_OPTIONS, **INDEX_OPTIONS}
 

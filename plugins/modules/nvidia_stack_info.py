@@ -146,12 +146,12 @@ after:
 """
 
 from ..module_utils import _compile_once  # noqa: F401  pylint: disable=unused-import
-from ..module_utils._apply.entry import STATE_OPTION, run_module
-from ..module_utils._apply.rehearsal import rehearse
-from ..module_utils._apply.session import Session
-from ..module_utils._apply.stack_entry import WISH_OPTIONS, stack_wish
-from ..module_utils._plan import container_wish
-from ..module_utils._plan.wish import COMPONENTS
+from ..module_utils._options import container_toolkit as container_wish
+from ..module_utils._options.requested_stack import COMPONENTS
+from ..module_utils._session.entry import STATE_OPTION, run_module
+from ..module_utils._session.session import Session
+from ..module_utils._stack.dry_run import rehearse
+from ..module_utils._stack.entry import WISH_OPTIONS, stack_wish
 
 OPTIONS = {
     **WISH_OPTIONS,
@@ -171,13 +171,13 @@ def describe(session: Session) -> None:
     wish = stack_wish(session, manage)
     rehearse(session, wish, {name for name in manage if params[f"{name}_state"] == "absent"})
     if params["container_toolkit"] is not None:
-        from ..module_utils._apply.container_toolkit import rehearse_container_toolkit
+        from ..module_utils._containers.install import rehearse_container_toolkit
 
         rehearse_container_toolkit(session, params["container_toolkit"])
     keeps = params["keep_index"] and any(session.result["steps"].values())
     session.result["index_read_at"] = session.keep_index() if keeps else None
     if params["verify"] is not None:
-        from ..module_utils._apply.verification import plan_verification
+        from ..module_utils._stack.verification import plan_verification
 
         plan_verification(session, wish, params["verify"])
 

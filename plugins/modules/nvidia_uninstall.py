@@ -70,12 +70,12 @@ import os
 from contextlib import suppress
 from functools import partial
 
-from ..module_utils._apply.entry import run_module
-from ..module_utils._apply.session import Session
-from ..module_utils._apply.uninstall import uninstall
 from ..module_utils._catalog.systems import find_system
 from ..module_utils._errors import Refusal
 from ..module_utils._probe import failed_checks
+from ..module_utils._session.entry import run_module
+from ..module_utils._session.session import Session
+from ..module_utils._stack.uninstall import uninstall
 from ..module_utils._system import files
 from ..module_utils._upgrade import journal
 

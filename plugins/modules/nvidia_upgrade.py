@@ -167,10 +167,10 @@ seconds_out:
   type: int
 """
 
-from ..module_utils._apply.entry import run_module
-from ..module_utils._apply.session import Session
-from ..module_utils._apply.stack_entry import WISH_OPTIONS, stack_wish
 from ..module_utils._errors import Refusal
+from ..module_utils._session.entry import run_module
+from ..module_utils._session.session import Session
+from ..module_utils._stack.entry import WISH_OPTIONS, stack_wish
 from ..module_utils._upgrade.asked import wish_digest
 from ..module_utils._upgrade.lease import Held
 from ..module_utils._upgrade.policy import read_policy

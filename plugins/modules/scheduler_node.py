@@ -112,7 +112,7 @@ from typing import Any
 
 from ..module_utils._discreet_module import DiscreetModule
 from ..module_utils._errors import Refusal
-from ..module_utils._plan.typed import read_list
+from ..module_utils._options.parsing import read_list
 from ..module_utils._upgrade.kubernetes import KubernetesNode
 from ..module_utils._upgrade.pods import Drain
 from ..module_utils._upgrade.scheduler import MARK, Node, Tool

@@ -8,9 +8,9 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
+from ..module_utils._download.bundle import require_in_bundle
 from ..module_utils._errors import Refusal
-from ..module_utils._plan.bundle_manifest import MANIFEST, MAX_MANIFEST_BYTES, REBUILD, inbox_name, read_manifest
-from ..module_utils._prefix.bundle import require_in_bundle
+from ..module_utils._formats.bundle_manifest import MANIFEST, MAX_MANIFEST_BYTES, REBUILD, inbox_name, read_manifest
 from ..module_utils._system.scratch import new_inbox_name
 from ._host_python import HostAction
 

@@ -7,8 +7,8 @@ from dataclasses import asdict
 from typing import Any
 
 from ..module_utils._errors import Refusal
-from ..module_utils._plan.placement import SEEN, Seen
-from ..module_utils._plan.typed import AUTO
+from ..module_utils._options.parsing import AUTO
+from ..module_utils._options.placement import SEEN, Seen
 
 
 def described(path: str) -> dict[str, Any]:
@@ -33,8 +33,8 @@ def with_files_checked(plan: dict[str, Any], arguments: Mapping[str, Any]) -> di
 
 
 def _check(step: Mapping[str, Any], arguments: Mapping[str, Any]) -> None:
-    from ..module_utils._prefix.cudnn_archive import check_source
-    from ..module_utils._prefix.download import require_checksum
+    from ..module_utils._cuda.cudnn.archive import check_source
+    from ..module_utils._download.download import require_checksum
 
     path = str(step["src"])
     if step["checksum"]:

@@ -11,8 +11,8 @@ from functools import lru_cache
 
 from ..module_utils._catalog.frameworks import FRAMEWORK_NAMES, FrameworkRelease, releases_of
 from ..module_utils._errors import Refusal
-from ..module_utils._plan.typed import MAX_ENTRIES, MAX_TEXT, UNSET
-from ..module_utils._plan.wish import FrameworkWish
+from ..module_utils._options.parsing import MAX_ENTRIES, MAX_TEXT, UNSET
+from ..module_utils._options.requested_stack import FrameworkWish
 from ..module_utils._secrets import has_secret
 from ..module_utils._version import numbers, series
 

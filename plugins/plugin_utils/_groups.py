@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..module_utils._errors import Refusal
-from ..module_utils._plan.flow import as_data
+from ..module_utils._options.inline import as_data
 from ..module_utils._version import series
 from ._query import Query
 from ._table import model_of

@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ..module_utils._download.network import proxy_environment
 from ..module_utils._errors import Refusal, tail
-from ..module_utils._prefix.network import proxy_environment
 
 # As EL8 has them from 8.10, 8.8 and 8.4. Each lies beside the system's own Python, which dnf goes on using.
 PACKAGES = ("python3.12", "python3.11", "python39")

@@ -8,16 +8,16 @@ from typing import Any
 
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
-from ..module_utils._apply.entry import COMMON_OPTIONS
-from ..module_utils._apply.rehearsal import foreseen, inventory
 from ..module_utils._errors import Refusal
+from ..module_utils._options.container_toolkit import read_container_wish
+from ..module_utils._options.driver_settings import driver_wishes
+from ..module_utils._options.parsing import AUTO
+from ..module_utils._options.requested_stack import FrameworkWish, read_catalog, read_wish
+from ..module_utils._options.upstreams import read_upstreams
 from ..module_utils._plan.conflict import Unavailable, Unsupported
-from ..module_utils._plan.container_wish import read_container_wish
-from ..module_utils._plan.driver_settings import driver_wishes
 from ..module_utils._plan.stack import Stack, resolve
-from ..module_utils._plan.typed import AUTO
-from ..module_utils._plan.upstreams import read_upstreams
-from ..module_utils._plan.wish import FrameworkWish, read_catalog, read_wish
+from ..module_utils._session.entry import COMMON_OPTIONS
+from ..module_utils._stack.dry_run import foreseen, inventory
 from ..modules.nvidia_stack_info import OPTIONS
 from ._plain import plain
 from ._raw_host import RawHost

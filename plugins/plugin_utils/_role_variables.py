@@ -10,9 +10,9 @@ from typing import Any
 from ansible.module_utils.common.yaml import yaml_load
 
 from ..module_utils._errors import Refusal
-from ..module_utils._plan import container_wish
-from ..module_utils._plan.typed import read_switch
-from ._migrants import HONOURED, REPLACED, translated, translated_for_containers
+from ..module_utils._options import container_toolkit as container_wish
+from ..module_utils._options.parsing import read_switch
+from ._legacy_variables import HONOURED, REPLACED, translated, translated_for_containers
 from ._plain import plain
 
 Template = Callable[[Any], Any]

@@ -5,9 +5,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.upstreams import Location
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.cudnn_archive import ensure_cudnn_archive
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.site import Site
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cuda.cudnn.archive import ensure_cudnn_archive
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.site import Site
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import Location
 
 from .big_archive import big_archive
 

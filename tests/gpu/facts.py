@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 
-from plugins.module_utils._plan.problems import diagnose
+from plugins.module_utils._diagnose.problems import diagnose
 from plugins.module_utils._probe.machine import Machine, which
 from plugins.module_utils._probe.survey_model import GpuFacts
 from plugins.module_utils._probe.wsl import WSL_SMI

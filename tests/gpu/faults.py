@@ -9,7 +9,7 @@ import os
 import shlex
 from pathlib import Path
 
-from plugins.module_utils._plan.problems import diagnose
+from plugins.module_utils._diagnose.problems import diagnose
 from plugins.module_utils._verify.model import FAILED, Check
 
 from .facts import smi

@@ -10,9 +10,9 @@ import sys
 from dataclasses import asdict
 from functools import cache
 
+from plugins.module_utils._options.requested_stack import read_catalog, read_wish
 from plugins.module_utils._plan.conflict import Unsupported
 from plugins.module_utils._plan.stack import Stack, resolve
-from plugins.module_utils._plan.wish import read_catalog, read_wish
 from plugins.module_utils._probe.from_facts import host_from_facts
 from plugins.module_utils._probe.machine import Machine
 

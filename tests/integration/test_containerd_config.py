@@ -5,9 +5,9 @@ import subprocess
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply import container_configs
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.shell import Result
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._containers import configs as container_configs
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._system.shell import Result
 
 from tests.lab import engines, system
 

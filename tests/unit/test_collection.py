@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.entry import COMMON_OPTIONS
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._session.entry import COMMON_OPTIONS
 
 ROOT = Path(__file__).resolve().parents[2]
 UTILS = ROOT / "plugins/module_utils"
@@ -94,7 +94,7 @@ def test_layers_import_in_one_direction():
 
 
 def test_the_dnf_helper_is_python_3_6():
-    tree = ast.parse((UTILS / "_apply/dnf_query.py").read_text(), feature_version=(3, 6))
+    tree = ast.parse((UTILS / "_packages/dnf/query.py").read_text(), feature_version=(3, 6))
     imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
     assert [node.module for node in imports if node.level or node.module == "__future__"] == []
     subscripted = {

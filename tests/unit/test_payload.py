@@ -11,8 +11,9 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 PLUGINS = "ansible_collections.gpufleet.nvidia.plugins"
 ONLY_TO_INSTALL = (
-    *("ansible.module_utils.urls", "_prefix.download", "_prefix.bundle", "_prefix.conda", "_prefix.unpack"),
-    *("_apply.apt_view", "_apply.dnf_query", "_apply.driver_runfile", "_apply.local_repository"),
+    *("ansible.module_utils.urls", "_download.download", "_download.bundle", "_download.unpack"),
+    "_prefix.conda.install",
+    *("_packages.apt.view", "_packages.dnf.query", "_driver.runfile", "_packages.local_repository"),
 )
 FROM_THE_ZIP = f"""
 import importlib, json, sys
@@ -46,7 +47,7 @@ def imported(payload, *names):
 
 @pytest.mark.parametrize("manager", ["apt", "dnf"])
 def test_planning_imports_no_downloader_or_unpacker(payload, manager):
-    modules = imported(payload, "modules.nvidia_stack_info", f"module_utils._apply.{manager}")["files"]
+    modules = imported(payload, "modules.nvidia_stack_info", f"module_utils._packages.{manager}.manager")["files"]
     assert [name for name in modules if name.endswith(ONLY_TO_INSTALL)] == []
     assert all((ROOT / f"plugins/module_utils/{name.replace('.', '/')}.py").exists() for name in ONLY_TO_INSTALL[1:])
 

@@ -7,21 +7,21 @@ import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
-from .._apply.apt import Apt
-from .._apply.apt_files import host_sources
-from .._apply.apt_lists import PLAIN_LISTS, Deb, PackageList, package_lists, read_debs
-from .._apply.apt_view import AptView
-from .._apply.ledger import File, write_file
-from .._apply.manager import Stage
 from .._catalog.packages import INDEXED_NAMES
 from .._errors import Refusal
-from .._plan.bundle_manifest import Archive
+from .._formats.bundle_manifest import Archive
+from .._options.upstreams import DEB_ARCHITECTURES, VENDOR_REPOSITORIES, is_nvidia_repository, vendor_path
+from .._packages.apt.files import host_sources
+from .._packages.apt.lists import PLAIN_LISTS, Deb, PackageList, package_lists, read_debs
+from .._packages.apt.manager import Apt
+from .._packages.apt.view import AptView
+from .._packages.manager import Stage
 from .._plan.transaction import Available, Request
-from .._plan.upstreams import DEB_ARCHITECTURES, VENDOR_REPOSITORIES, is_nvidia_repository, vendor_path
 from .._probe.machine import Machine
 from .._secrets import public_url
+from .._system.ledger import File, write_file
 from .collector import is_carried, store_keys
-from .shelf import Offered, Shelf, slug
+from .gathered_files import Offered, Shelf, slug
 
 _FIELDS = ("Package", "Version", "Architecture", "Multi-Arch", "Provides")
 

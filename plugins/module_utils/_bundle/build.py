@@ -5,17 +5,17 @@ from __future__ import annotations
 from contextlib import nullcontext, suppress
 from dataclasses import asdict
 
-from .._apply.session import Session
+from .._download import cache
 from .._errors import Refusal
-from .._plan.bundle_manifest import Section, system_name
-from .._prefix import cache
-from .._prefix.disk import Lock, remove_empty
+from .._formats.bundle_manifest import Section, system_name
+from .._session.session import Session
+from .._system.disk import Lock, remove_empty
 from .apt_collector import AptCollector
 from .collector import Collector
 from .contents import Contents
 from .dnf_collector import DnfCollector
+from .gathered_files import Shelf, outbox_of
 from .order import read_order
-from .shelf import Shelf, outbox_of
 
 
 def build(session: Session) -> None:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Protocol
 
-from .._apply.keys import verified_key_file
-from .._apply.manager import Manager, Stage
 from .._catalog.packages import is_kernel_package
-from .._plan.bundle_manifest import Archive
+from .._formats.bundle_manifest import Archive
+from .._packages.keys import verified_key_file
+from .._packages.manager import Manager, Stage
 from .._plan.transaction import Request
-from .shelf import Shelf
+from .gathered_files import Shelf
 
 
 class Collector(Manager, Protocol):

@@ -6,26 +6,26 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from .._apply.container_toolkit import choose_build
-from .._apply.cudnn import ensure_cudnn_files
-from .._apply.dnf_vault import stage_vaults
-from .._apply.driver_entry import runfile_download
-from .._apply.kernel_needs import other_source_of_headers
-from .._apply.session import IndexOffer, Session
-from .._apply.toolkit import ensure_toolkit_files
 from .._catalog import packages as names
 from .._catalog.driver_sets import prebuilt_module
+from .._containers.install import choose_build
+from .._cuda.cudnn.install import ensure_cudnn_files
+from .._cuda.toolkit.install import ensure_toolkit_files
+from .._download.download import as_download, foretell
+from .._driver.entry import runfile_download
+from .._driver.kernel_needs import other_source_of_headers
 from .._errors import Refusal
+from .._options.container_toolkit import PACKAGES as CONTAINER_PACKAGES
+from .._options.placement import Placement
+from .._packages.dnf.vault import stage_vaults
 from .._plan import driver_requests, requests
-from .._plan.container_wish import PACKAGES as CONTAINER_PACKAGES
 from .._plan.cudnn_choice import CudnnChoice
 from .._plan.driver_choice import DriverChoice
 from .._plan.offer import NVLINK5, newest_match
-from .._plan.placement import Placement
 from .._plan.stack import resolve
 from .._plan.toolkit_choice import ToolkitChoice
 from .._plan.transaction import Request
-from .._prefix.download import as_download, foretell
+from .._session.session import IndexOffer, Session
 from .._version import major, numbers, series, upstream
 from .collector import Collector
 from .order import Order

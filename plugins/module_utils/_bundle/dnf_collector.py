@@ -8,15 +8,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from .._apply.dnf import Dnf, Rpm
-from .._apply.manager import Stage
 from .._catalog.packages import INDEXED_NAMES, OPENSSH, OPENSSL
-from .._plan.bundle_manifest import Archive
+from .._formats.bundle_manifest import Archive
+from .._options.upstreams import VENDOR_REPOSITORIES
+from .._packages.dnf.manager import Dnf, Rpm
+from .._packages.manager import Stage
 from .._plan.transaction import Request
-from .._plan.upstreams import VENDOR_REPOSITORIES
 from .._probe.machine import Machine
 from .collector import is_carried, store_keys
-from .shelf import Offered, Shelf, slug
+from .gathered_files import Offered, Shelf, slug
 
 
 class DnfCollector(Dnf):

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .._catalog.catalog import Catalog
-from .._plan.container_wish import read_container_version
-from .._plan.driver_settings import DriverSettings, driver_wishes, read_driver_settings
-from .._plan.placement import COMPONENTS, Placement
-from .._plan.typed import AUTO, NONE, read_list, read_switch, read_word
-from .._plan.wish import FrameworkWish, ToolkitWish, Wish, read_wish
+from .._options.container_toolkit import read_container_version
+from .._options.driver_settings import DriverSettings, driver_wishes, read_driver_settings
+from .._options.parsing import AUTO, NONE, read_list, read_switch, read_word
+from .._options.placement import COMPONENTS, Placement
+from .._options.requested_stack import FrameworkWish, ToolkitWish, Wish, read_wish
 from .._probe.from_facts import host_from_facts
 from .._probe.model import Driver, Host
 from .._version import major

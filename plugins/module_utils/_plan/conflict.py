@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from .._errors import Refusal
-from .placement import Placement
-from .typed import AUTO
-from .wish import ToolkitWish, Wish
+from .._options.parsing import AUTO
+from .._options.placement import Placement
+from .._options.requested_stack import ToolkitWish, Wish
 
 Alternative = Mapping[str, Any]  # options of resolve_stack, with their new values
 

@@ -9,14 +9,14 @@ from .._catalog.catalog import Catalog
 from .._catalog.glibc import glibc_limit, usual_glibc
 from .._catalog.releases import CudaSeries
 from .._catalog.systems import OperatingSystem
+from .._options.parsing import AUTO
+from .._options.requested_stack import ToolkitWish, Wish
 from .._probe.model import Host
 from .._version import agree
 from .compatibility import compat_allowed, driver_objection, toolkit_objection
 from .glibc import UNAFFECTED_METHODS, glibc_cause
 from .hardware import Target
 from .offer import ExpectedOffer, Offer
-from .typed import AUTO
-from .wish import ToolkitWish, Wish
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,9 @@ from dataclasses import dataclass, replace
 from .._catalog.catalog import Catalog
 from .._catalog.releases import CudnnRelease, cudnn_cuda_majors
 from .._errors import Refusal
+from .._options.parsing import AUTO, NONE
+from .._options.placement import ANYHOW, Placement
+from .._options.requested_stack import CudnnWish, ToolkitWish
 from .._probe.model import Cudnn
 from .._secrets import shown_name
 from .._version import agree, major, numbers, series
@@ -16,10 +19,7 @@ from .context import Context
 from .hardware import Target
 from .installed import is_in_anothers_tree, is_unpacked_by_others
 from .offer import listing, newest_match
-from .placement import ANYHOW, Placement
 from .toolkit_choice import ToolkitChoice
-from .typed import AUTO, NONE
-from .wish import CudnnWish, ToolkitWish
 
 Builds = list[tuple[int, CudnnRelease]]  # CUDA major and release, the best first
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from .._catalog.packages import is_dkms_package
 from .._catalog.releases import OPEN_BY_DEFAULT_FROM, Branch, CudaSeries
 from .._errors import Refusal
+from .._options.parsing import AUTO, NONE
 from .._probe.driver import mixed_packages
 from .._version import major, numbers, starts_with, upstream
 from . import driver_origin as origin
@@ -15,7 +16,6 @@ from .conflict import Alternative, Conflict, Unavailable
 from .context import Context
 from .offer import DriverKind, listing, newest_match
 from .toolkit_choice import ideas_for_driver
-from .typed import AUTO, NONE
 
 _SOURCE_NAMES = {
     "nvidia": "NVIDIA's repository",

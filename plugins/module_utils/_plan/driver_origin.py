@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 
 from .._catalog.packages import is_desktop_package, is_prebuilt_module
+from .._options.parsing import AUTO
 from .._version import major, numbers
 from .conflict import Conflict
 from .context import Context
 from .offer import NVLINK5, NVSWITCH
-from .typed import AUTO
 
 _FIRST_NVLINK5_CAPABILITY = 10
 

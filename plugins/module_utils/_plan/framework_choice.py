@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 
 from .._catalog.frameworks import PYTORCH_INDEX, Build, FrameworkRelease, releases_of
 from .._catalog.releases import CudaSeries
+from .._options.parsing import AUTO, NONE
+from .._options.requested_stack import FrameworkWish, ToolkitWish
 from .._version import agree, major, numbers
 from .compatibility import cudnn_objection, driver_objection, runs_fully
 from .conflict import Conflict
@@ -13,8 +15,6 @@ from .context import Context
 from .driver_choice import fixed_driver, likely_driver
 from .glibc import WITHOUT_HOST_HEADERS
 from .hardware import Target
-from .typed import AUTO, NONE
-from .wish import FrameworkWish, ToolkitWish
 
 _FIRST_CURRENT_CAPABILITY = (7, 5)  # cuDNN after 9.10 starts here
 

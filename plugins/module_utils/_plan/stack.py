@@ -10,6 +10,8 @@ from .._catalog.catalog import Catalog
 from .._catalog.releases import Branch, CudaSeries
 from .._catalog.systems import REPOSITORY_ARCHITECTURES, SUPPORTED, OperatingSystem, find_system
 from .._errors import Refusal
+from .._options.parsing import AUTO, NONE
+from .._options.requested_stack import Wish
 from .._probe.model import Host, System
 from .._version import major, numbers, series
 from .compatibility import runs_fully
@@ -22,8 +24,6 @@ from .hardware import find_targets
 from .installed import with_installed_only
 from .offer import ExpectedOffer, Offer
 from .toolkit_choice import ToolkitChoice, choose_toolkit, least_series, warn_of_minor_compatibility
-from .typed import AUTO, NONE
-from .wish import Wish
 
 _OWNERS = {
     "dgx": "DGX OS brings its own driver, and updates it with the system",

@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from .._catalog.releases import CudaSeries
 from .._catalog.runfiles import find_runfile
 from .._errors import Refusal
+from .._options.parsing import AUTO, NONE
+from .._options.requested_stack import ToolkitWish
 from .._probe.model import Toolkit
 from .._version import agree, major, numbers, series, starts_with
 from .compatibility import branch_objection, runs_fully, toolkit_objection
@@ -16,8 +18,6 @@ from .context import Context
 from .glibc import UNAFFECTED_METHODS, WITHOUT_HOST_HEADERS
 from .installed import is_unpacked_by_others
 from .offer import listing, newest_match
-from .typed import AUTO, NONE
-from .wish import ToolkitWish
 
 _FIRST_ARCHIVE = (11, 4)  # of NVIDIA's redistributable manifests
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 
 from .._catalog.systems import EL8_MINOR_BY_KERNEL_BUILD, NVIDIA_IN_CHINA, VAULTS
+from .._options.upstreams import Location, Upstreams
 from .._probe.model import System
-from .upstreams import Location, Upstreams
 
 
 def release_of_kernel(kernel: str, host_release: str) -> str | None:

@@ -17,8 +17,8 @@ from dataclasses import dataclass, field, replace
 from .._probe.prefix_changes import stamp_of
 from .._probe.prefix_records import DIRECTORY, Record, as_record, relative_paths
 from .._stored import DAMAGE
+from .._system.disk import make_directories, remove_empty
 from . import set_aside
-from .disk import make_directories, remove_empty
 from .file_list import damaged, read_stored, store, write_record
 from .tree_owner import require_steady
 
@@ -43,7 +43,7 @@ class Moves:
 
 def carry_out(home: str, moves: Moves, record: Record, record_name: str) -> None:
     """`settle` must follow, whether this succeeds or not."""
-    from .syncing import sync_above, sync_files, sync_names
+    from .._system.syncing import sync_above, sync_files, sync_names
 
     sync_files(moves.arriving.values())
     sync_above(home, record.levels)
@@ -87,7 +87,7 @@ def _stamps(home: str, names: Iterable[str], clock: str) -> dict[str, str]:
 
 def settle(home: str) -> bool:
     """Undoes or tidies a switch, and says whether there was one. It can be interrupted and repeated."""
-    from .syncing import sync_names
+    from .._system.syncing import sync_names
 
     path = f"{home}/{_JOURNAL}"
     try:
@@ -138,8 +138,8 @@ def prune(home: str, directories: list[str]) -> None:
 
 def _undo(home: str, leaving: list[str], arriving: list[str], directories: list[str], record: Record) -> None:
     """Days may have passed since a kill, so what lies in the way need not be ours."""
+    from .._system.syncing import sync_names
     from .ownership import is_as_recorded, locate
-    from .syncing import sync_names
 
     place, moved = set_aside.new_folder(home), []
 

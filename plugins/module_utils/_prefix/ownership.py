@@ -7,9 +7,9 @@ import stat
 from dataclasses import dataclass, field, replace
 
 from .._probe.machine import Machine
-from .._probe.prefix_changes import MISSING, REPLACED, inspect, is_library, stamp_of
+from .._probe.prefix_changes import MISSING, REPLACED, inspect, is_blank, stamp_of
 from .._probe.prefix_records import ENVIRONMENT, Record, record_path
-from .disk import is_inside
+from .._system.disk import is_inside
 
 _OF_THE_FILES_USE = stat.S_IRUSR | stat.S_IXUSR | stat.S_ISUID | stat.S_ISGID
 
@@ -69,17 +69,6 @@ def locate(root: str, name: str) -> str | None:
     path = os.path.join(os.path.realpath(directory), base)
     is_file = os.path.islink(path) or os.path.isfile(path)
     return os.path.relpath(path, root) if is_file and is_inside(path, root) else None
-
-
-def is_blank(path: str) -> bool:
-    """Whether it is what a crash leaves, and so nobody's work: nothing but zeros, or an empty library."""
-    if os.path.islink(path) or not os.access(path, os.R_OK):
-        return False
-    with open(path, "rb") as file:
-        while chunk := file.read(1 << 20):
-            if chunk.count(0) < len(chunk):
-                return False
-        return file.tell() > 0 or is_library(path)
 
 
 def hand_down(path: str, staged: str) -> None:

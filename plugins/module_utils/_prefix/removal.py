@@ -6,13 +6,13 @@ import os
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from .._probe.prefix_changes import is_library
+from .._probe.prefix_changes import is_blank, is_library
 from .._probe.prefix_records import CUDNN, ENVIRONMENT, TOOLKIT, Record, record_path
+from .._system.disk import is_inside, remove_empty
+from .._system.syncing import sync_names
 from . import set_aside
-from .disk import is_inside, remove_empty
 from .file_list import read_record, write_record
-from .ownership import holdings, is_blank, keeping_its_time, locate
-from .syncing import sync_names
+from .ownership import holdings, keeping_its_time, locate
 
 
 @dataclass(frozen=True)

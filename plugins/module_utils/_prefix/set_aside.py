@@ -8,7 +8,7 @@ import time
 
 from .._errors import Refusal
 from .._probe.prefix_records import SET_ASIDE
-from .disk import is_inside, make_directories
+from .._system.disk import is_inside, make_directories
 
 
 def new_folder(home: str) -> str:

@@ -6,7 +6,8 @@ import os
 import re
 from collections.abc import Callable
 
-from .._plan.placement import Seen
+from .._download.site import Site, Source
+from .._options.placement import Seen
 from .._probe.machine import Machine
 from .._probe.prefix_records import Record, record_path
 from .._probe.sources import fingerprint
@@ -14,7 +15,6 @@ from .._probe.trust import exposure
 from .._system.accounts import as_reader
 from .._version import agree
 from . import tree
-from .site import Site, Source
 
 
 def look_at(src: str | None, checksum: str | None, home: str) -> Seen | None:
@@ -49,7 +49,7 @@ def find_again(site: Site, home: str, owner: str, record: Record) -> tuple[str, 
         # A runfile is a program, and whoever can write the record could name any.
         if origin and os.access(origin, os.R_OK) and not exposure(record_path(home, owner)):
             if checksum and os.path.isfile(origin):
-                from .download import file_digest
+                from .._download.download import file_digest
 
                 if file_digest(origin) == checksum:
                     return origin, checksum
@@ -60,7 +60,7 @@ def find_again(site: Site, home: str, owner: str, record: Record) -> tuple[str, 
             ):
                 return origin, None
     if checksum:
-        from .download import find_by_checksum
+        from .._download.download import find_by_checksum
 
         if found := find_by_checksum(site, checksum):
             return found, checksum

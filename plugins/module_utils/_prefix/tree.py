@@ -7,18 +7,18 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from .._download.site import NO_SOURCE, Site, Source
 from .._errors import Refusal
 from .._probe.machine import Machine
 from .._probe.prefix_changes import DAMAGED, MISSING, UNREADABLE, Inspection, inspect, is_library, stamp_of
 from .._probe.prefix_records import CUDNN, DIRECTORY, ENVIRONMENT, SET_ASIDE, TOOLKIT, Installed, Record, record_path
 from .._system.accounts import as_account, as_reader, require_trusted
+from .._system.disk import Lock, explained, is_inside, make_directories, require_room
 from . import journal
-from .disk import Lock, explained, is_inside, make_directories, require_room
 from .file_list import read_record, read_stored, store
 from .journal import WORK, Moves
 from .ownership import hand_down, holdings, locate
 from .set_aside import new_folder
-from .site import NO_SOURCE, Site, Source
 from .tree_owner import require_room_in, require_steady, worker_in, working_in
 
 TITLES = {TOOLKIT: "CUDA Toolkit", CUDNN: "cuDNN", ENVIRONMENT: "environment of CUDA"}

@@ -7,14 +7,14 @@ import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
+from .._download.site import Site
 from .._errors import Refusal
 from .._probe.machine import Machine
 from .._probe.prefix_records import CUDNN, DIRECTORY, ENVIRONMENT, TOOLKIT, as_record, read_json, record_path
 from .._probe.trust import Account, owner_of
 from .._stored import DAMAGE
 from .._system.accounts import as_account, as_root, require_trusted, worker_for
-from .disk import is_inside, require_room
-from .site import Site
+from .._system.disk import is_inside, require_room
 
 _OWNERS = (TOOLKIT, CUDNN, ENVIRONMENT)
 _OPEN = stat.S_IROTH | stat.S_IXOTH

@@ -98,3 +98,14 @@ def looks_changed(machine: Machine, path: str, size: int | None, stamp: str | No
         return True
     # A crash can leave a file full of zeros, with its size and times as they were.
     return is_library(path) and stat.S_ISREG(status.st_mode) and machine.read_bytes(path, 4) != b"\x7fELF"
+
+
+def is_blank(path: str) -> bool:
+    """Whether it is what a crash leaves, and so nobody's work: nothing but zeros, or an empty library."""
+    if os.path.islink(path) or not os.access(path, os.R_OK):
+        return False
+    with open(path, "rb") as file:
+        while chunk := file.read(1 << 20):
+            if chunk.count(0) < len(chunk):
+                return False
+        return file.tell() > 0 or is_library(path)

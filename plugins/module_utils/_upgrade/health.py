@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from .._apply import gpu_settings
-from .._apply.shell import Shell
+from .._driver import gpu_settings
 from .._errors import Refusal
 from .._probe.driver import module_users
 from .._probe.machine import Machine
 from .._probe.pci import read_pci
+from .._system.shell import Shell
 from .._verify.model import FAILED, PASSED, SKIPPED, Check, Options, sum_up
 from .._verify.run import verify_host
 from .holders import loaded_modules

@@ -10,11 +10,11 @@ import signal
 import time
 from collections.abc import Iterable
 
-from .._apply.services import PART_OF_THE_DRIVER, gpu_jobs
-from .._apply.shell import Shell
+from .._driver.services import PART_OF_THE_DRIVER, gpu_jobs
 from .._probe import mig
 from .._probe.driver import gpu_users
 from .._probe.machine import Machine
+from .._system.shell import Shell
 from .journal import Journal
 from .words import some
 

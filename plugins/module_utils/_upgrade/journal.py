@@ -6,10 +6,10 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from .._apply.ledger import File, read_file, write_file
 from .._errors import Refusal
 from .._probe.saved_settings import SavedGpu, load_gpus
 from .._stored import DAMAGE, checked
+from .._system.ledger import File, read_file, write_file
 
 FORMAT = 1
 PATH = "/var/lib/gpufleet/upgrade.json"

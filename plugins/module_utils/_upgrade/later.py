@@ -8,11 +8,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
-from .._apply.installer import Installer
+from .._packages.installer import Installer
 from .._plan.record import Entry
 from .journal import Journal, Side
 from .packages import Packages
-from .sides import capture
+from .snapshots import capture
 
 
 def take_in_later_changes(installer: Installer, journal: Journal) -> None:

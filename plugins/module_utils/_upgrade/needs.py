@@ -5,17 +5,17 @@ from __future__ import annotations
 import os
 from dataclasses import asdict
 
-from .._apply.installer import Installer
-from .._apply.session import Session
 from .._catalog.packages import belongs_to_driver
 from .._catalog.releases import MINOR_COMPATIBILITY_DRIVER, driver_reaches
 from .._errors import Refusal
+from .._packages.installer import Installer
 from .._plan.compatibility import branch_objection, driver_objection
 from .._plan.hardware import find_targets
 from .._plan.record import SHARED
 from .._plan.transaction import unneeded
 from .._probe.machine import Machine
 from .._probe.model import Cudnn, Toolkit
+from .._session.session import Session
 from .._version import agree, major, series
 from .journal import Side
 from .packages import Packages, installed_versions

@@ -6,17 +6,17 @@ import os
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from .._apply.apt import DPKG_JOURNAL, parse_simulation
-from .._apply.apt_clashes import OVERWRITE, check_files, read_contents
-from .._apply.installer import Installer
-from .._apply.kept_edits import edits_kept
-from .._apply.shell import Result
 from .._catalog.packages import companion_of
 from .._errors import Refusal
+from .._packages.apt.clashes import OVERWRITE, check_files, read_contents
+from .._packages.apt.manager import DPKG_JOURNAL, parse_simulation
+from .._packages.installer import Installer
+from .._packages.kept_edits import edits_kept
 from .._probe.machine import Machine
 from .._probe.model import Package
 from .._probe.packages import read_packages
-from .stash import Files, paths_of
+from .._system.shell import Result
+from .package_cache import Files, paths_of
 from .words import some
 
 _KEEP_CONFIGURATION = ("--force-confdef", "--force-confold")

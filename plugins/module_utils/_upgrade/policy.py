@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._errors import Refusal
-from .._plan.typed import NONE, read_list, read_word
-from .._plan.wish import PLATFORMS
+from .._options.parsing import NONE, read_list, read_word
+from .._options.requested_stack import PLATFORMS
 from .._verify.model import Options
 from .._verify.options import read_options
 

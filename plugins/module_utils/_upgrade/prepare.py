@@ -6,18 +6,18 @@ import copy
 from collections import Counter
 from typing import Any
 
-from .._apply import gpu_settings
-from .._apply.installer import Installer
-from .._apply.kernel_module import has_headers
-from .._apply.ledger import Ledger
-from .._apply.rehearsal import inventory
-from .._apply.session import Session
 from .._catalog.packages import is_dkms_package
+from .._driver import gpu_settings
+from .._driver.kernel_module import has_headers
 from .._errors import Refusal
-from .._plan.typed import AUTO, NONE
-from .._plan.wish import Wish
+from .._options.parsing import AUTO, NONE
+from .._options.requested_stack import Wish
+from .._packages.installer import Installer
 from .._probe.machine import Machine
 from .._probe.saved_settings import with_later_changes
+from .._session.session import Session
+from .._stack.dry_run import inventory
+from .._system.ledger import Ledger
 from .._version import starts_with
 from . import holders, lease
 from .asked import digest
@@ -37,11 +37,11 @@ from .journal import (
 )
 from .later import take_in_later_changes
 from .needs import leave_changed_packages, spare_what_is_needed
+from .package_cache import Stash
 from .packages import Packages, installed_versions
 from .policy import NO_WAY_BACK, Policy
 from .room import require_room_to_prepare
-from .sides import capture
-from .stash import Stash
+from .snapshots import capture
 from .target import find_target
 from .words import some
 

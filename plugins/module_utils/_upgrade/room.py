@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
-from .._prefix.disk import require_room
 from .._probe.machine import Machine
+from .._system.disk import require_room
 from .journal import Journal, Side
 
 _UNPACKED = 3  # a package's files against its own size, roughly

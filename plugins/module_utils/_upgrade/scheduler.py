@@ -10,8 +10,8 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
+from .._download.private_files import stranger
 from .._errors import Refusal, tail
-from .._prefix.private_files import stranger
 from .._probe.trust import exposures
 from .._secrets import MASK
 from .._system.accounts import as_account, child_environment, worker_for

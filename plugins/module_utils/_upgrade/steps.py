@@ -5,14 +5,14 @@ from __future__ import annotations
 import signal
 import time
 
-from .._apply import gpu_settings
-from .._apply.rehearsal import inventory
-from .._apply.services import resume_cdi_watch, start_gpu_services, wait_for_idle_gpus
-from .._apply.session import Session
+from .._driver import gpu_settings
+from .._driver.services import resume_cdi_watch, start_gpu_services, wait_for_idle_gpus
 from .._errors import Refusal
 from .._probe.driver import gpu_users
 from .._probe.host import read_host
 from .._probe.machine import Machine
+from .._session.session import Session
+from .._stack.dry_run import inventory
 from . import health, holders, lease, switch
 from .journal import (
     CHECKING,
@@ -29,11 +29,11 @@ from .journal import (
     read_journal,
 )
 from .later import take_in_later_changes
+from .package_cache import Stash, require_intact
 from .policy import Policy
 from .prepare import basis, replaced_files, require_reboot_allowed
 from .room import require_room_to_switch
 from .scheduler import LAST_PROCESSES
-from .stash import Stash, require_intact
 
 DRAIN, ADVANCE, WAIT, REBOOT, RETURN, STAY = "drain", "advance", "wait", "reboot", "return", "stay"
 _HELPERS = 20  # seconds for a monitor's nvidia-smi, or one that udev has started, to end

@@ -7,25 +7,24 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
-from .._apply import gpu_settings, kernel_module, reload
-from .._apply.cdi import regenerate
-from .._apply.device_nodes import create_device_nodes
-from .._apply.driver_activation import boot_gap
-from .._apply.driver_entry import apply_driver
-from .._apply.installer import Installer
-from .._apply.kernel_needs import target_kernels
-from .._apply.manager import Manager
-from .._apply.services import module_lost, stop_gpu_services
-from .._apply.session import Session
-from .._apply.toolkit import ensure_toolkit
+from .._containers.cdi import regenerate
+from .._cuda.toolkit.environment import remove_environment
+from .._cuda.toolkit.install import ensure_toolkit
+from .._driver import gpu_settings, kernel_module, reload
+from .._driver.activation import boot_gap
+from .._driver.device_nodes import create_device_nodes
+from .._driver.entry import apply_driver
+from .._driver.kernel_needs import target_kernels
+from .._driver.services import module_lost, stop_gpu_services
 from .._errors import Refusal
+from .._options.placement import Placement
+from .._options.requested_stack import ToolkitWish
+from .._packages.installer import Installer
+from .._packages.manager import Manager
 from .._plan.driver_choice import DriverChoice
-from .._plan.placement import Placement
 from .._plan.record import DRIVER
 from .._plan.toolkit_choice import ToolkitChoice
 from .._plan.transaction import Available
-from .._plan.wish import ToolkitWish
-from .._prefix.environment import remove_environment
 from .._probe.cdi import gpu_specs, is_stale
 from .._probe.driver import read_loaded
 from .._probe.kernels import RELOAD_OWED, installed_kernels, next_boot_kernel
@@ -33,10 +32,11 @@ from .._probe.machine import Machine, which
 from .._probe.model import Toolkit
 from .._probe.saved_settings import Saved, SavedGpu
 from .._probe.smi_text import bus_id
+from .._session.session import Session
 from .holders import OWN_MODULES
 from .journal import CHECKING, REBOOTING, Journal, Side
 from .policy import LOST_SETTINGS
-from .sides import capture, put_on
+from .snapshots import capture, put_on
 
 
 class _Offline:

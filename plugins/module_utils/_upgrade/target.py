@@ -5,22 +5,22 @@ from __future__ import annotations
 from dataclasses import asdict, replace
 from typing import Any
 
-from .._apply.cudnn import ensure_cudnn
-from .._apply.driver_entry import apply_driver
-from .._apply.module_settings import reload_is_owed
-from .._apply.rehearsal import foreseen
-from .._apply.session import IndexOffer, Session
-from .._apply.toolkit import ensure_toolkit
+from .._cuda.cudnn.install import ensure_cudnn
+from .._cuda.toolkit.install import ensure_toolkit
+from .._driver.entry import apply_driver
+from .._driver.module_settings import reload_is_owed
 from .._errors import Refusal
+from .._options.parsing import AUTO, NONE
+from .._options.requested_stack import Wish
 from .._plan.compatibility import driver_objection
 from .._plan.driver_choice import DriverChoice
 from .._plan.offer import newest_match
 from .._plan.stack import Stack
-from .._plan.typed import AUTO, NONE
-from .._plan.wish import Wish
+from .._session.session import IndexOffer, Session
+from .._stack.dry_run import foreseen
 from .._version import agree, numbers
 from .journal import Side
-from .sides import foresee
+from .snapshots import foresee
 
 
 def _narrowed(session: Session, wish: Wish) -> Wish:

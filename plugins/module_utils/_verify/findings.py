@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from .._plan.problems import diagnose
-from .._plan.problems_files import DAMAGE_CODES
-from .._plan.problems_model import ERROR, Problem
+from .._diagnose.files import DAMAGE_CODES
+from .._diagnose.model import ERROR, Problem
+from .._diagnose.problems import diagnose
 from .._probe.survey_model import Survey
 from .model import FAILED, GPU_KINDS, SKIPPED, Check, Options, Verdict
 

@@ -6,7 +6,7 @@ import os
 import re
 from dataclasses import dataclass
 
-from .._plan.problems import diagnose
+from .._diagnose.problems import diagnose
 from .._probe.driver import gpu_users
 from .._probe.machine import Machine, which
 from .._probe.survey_model import GpuFacts, Survey, own_gpus

@@ -11,11 +11,11 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 
+from ...module_utils._download.download import file_digest
 from ...module_utils._errors import Refusal
-from ...module_utils._plan.bundle_manifest import MANIFEST, Item, Section, dump_manifest, read_manifest
-from ...module_utils._prefix.disk import Lock, is_inside, make_directories, remove_empty, require_room
-from ...module_utils._prefix.download import file_digest
+from ...module_utils._formats.bundle_manifest import MANIFEST, Item, Section, dump_manifest, read_manifest
 from ...module_utils._system import files
+from ...module_utils._system.disk import Lock, is_inside, make_directories, remove_empty, require_room
 from ...module_utils._system.drafts import remove_abandoned
 from .._bundle_push import manifest_bytes
 from . import tar

@@ -14,13 +14,13 @@ import yaml
 from ...module_utils._bundle.order import WISHES
 from ...module_utils._catalog.systems import REPOSITORY_ARCHITECTURES, SUPPORTED, find_system
 from ...module_utils._errors import Refusal
-from ...module_utils._plan.bundle_manifest import system_name
-from ...module_utils._plan.flow import as_data
-from ...module_utils._plan.typed import MAX_ENTRIES, read_list, read_switch
+from ...module_utils._formats.bundle_manifest import system_name
+from ...module_utils._options.inline import as_data
+from ...module_utils._options.parsing import MAX_ENTRIES, read_list, read_switch
 from ...module_utils._probe.from_facts import host_from_facts
 from ...module_utils._secrets import quoted, redact
 from .._frameworks import frameworks_for_host
-from .._migrants import translated
+from .._legacy_variables import translated
 from .._plain import plain
 from .._report.data import FORMAT as REPORT_FORMAT
 from .._table import name_some

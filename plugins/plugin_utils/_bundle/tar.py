@@ -10,9 +10,9 @@ from contextlib import suppress
 
 from ...module_utils._archives import explaining_damage
 from ...module_utils._errors import Refusal
-from ...module_utils._plan.bundle_manifest import MANIFEST
-from ...module_utils._prefix.disk import make_directories
+from ...module_utils._formats.bundle_manifest import MANIFEST
 from ...module_utils._system import files
+from ...module_utils._system.disk import make_directories
 
 
 def holds_other_things(path: str) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils._errors import Refusal
-from ...module_utils._plan.typed import read_list
+from ...module_utils._options.parsing import read_list
 
 RESUMED, CANARY, BATCH = "interrupted", "canary", "batch"
 

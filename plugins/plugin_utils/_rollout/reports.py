@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ...module_utils._prefix.disk import size_text
+from ...module_utils._system.disk import size_text
 from .._outcomes import versions
 from .._skips import lacks_python, skipped
 from .._table import folded_remarks, render_table

@@ -9,23 +9,23 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.bundle import (
+    Bundle,
+    NotPushed,
+    inbox_name,
+    read_address,
+)
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.download import fetch, fetch_json
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.site import Download, Site
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.bundle_manifest import (
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._formats.bundle_manifest import (
     Archive,
     Item,
     Section,
     dump_manifest,
     read_manifest,
 )
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.upstreams import Location
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.bundle import (
-    Bundle,
-    NotPushed,
-    inbox_name,
-    read_address,
-)
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.download import fetch, fetch_json
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.site import Download, Site
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import Location
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._bundle.directory import Directory
 
 CONTENTS = {"a/pool/g++_1%3a2~b.deb": b"compiler", "a/InRelease": b"signed", "files/x/redistrib_1.json": b'{"a": 1}'}

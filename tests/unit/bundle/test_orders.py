@@ -9,11 +9,11 @@ import yaml
 from ansible_collections.gpufleet.nvidia.plugins.filter.bundle_builders import bundle_builders
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._bundle.order import WISHES, read_order
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.catalog import Catalog
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.network import (
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.network import (
     proxy_environment,
     trusted_certificates,
 )
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._bundle.nodes import (
     orders_by_system,
     read_nodes,

@@ -5,9 +5,9 @@ import os
 from pathlib import Path
 from types import SimpleNamespace
 
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._bundle.shelf import Offered, Shelf
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.upstreams import Location
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.site import Download, Site
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._bundle.gathered_files import Offered, Shelf
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.site import Download, Site
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import Location
 
 
 def test_a_package_that_its_index_lists_by_sha512_is_fetched_once(tmp_path):

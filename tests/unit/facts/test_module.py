@@ -38,7 +38,7 @@ def test_options_are_as_documented():
 
 
 def test_manual_lists_every_problem_code():
-    source = "".join(path.read_text() for path in ROOT.glob("plugins/module_utils/_plan/problems_*.py"))
+    source = "".join(path.read_text() for path in ROOT.glob("plugins/module_utils/_diagnose/*.py"))
     codes = set(re.findall(r'\(\s*"([a-z]+_[a-z_]+)",\s+(?:ERROR|WARNING|INFO|_?severity|f")', source))
     section = (ROOT / "docs/facts.md").read_text().partition("## Problems")[2].partition("\n## ")[0]
     assert set(re.findall(r"^\| `(\w+)`", section, re.MULTILINE)) == codes

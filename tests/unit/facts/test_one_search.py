@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.filter.resolve_stack import resolve_stack
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.catalog import Catalog
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested_stack import read_wish
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.stack import resolve
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.wish import read_wish
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.host import read_host
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.recorded import RECORD_PATH, recorded_homes
 

@@ -5,9 +5,9 @@ import subprocess
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.apt import Apt
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.shell import Shell
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.apt.manager import Apt
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.transaction import Available
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._system.shell import Shell
 
 
 @pytest.mark.skipif(not shutil.which("apt-cache"), reason="needs apt")

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 import yaml
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply import cdi, cdi_boot
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._containers import cdi, cdi_boot
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.cdi import is_stale, lacks_mig_instances
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 

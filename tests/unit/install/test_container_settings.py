@@ -5,8 +5,8 @@ import random
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan import containerd_config, docker_config
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.container_wish import (
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._formats import containerd_config, docker_config
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.container_toolkit import (
     OPTIONS,
     RUNTIMES,
     read_container_wish,

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.catalog import Catalog
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested_stack import read_wish
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.stack import resolve
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.wish import read_wish
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.from_facts import host_from_facts
 
 from .hosts import host

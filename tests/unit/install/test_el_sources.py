@@ -5,20 +5,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.dnf_view import _CODEREADY
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.keys import bundled_key, verified_key_file
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.manager import Stage
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.shell import Shell
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.catalog import Catalog
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.systems import find_system
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._formats.openpgp import armor, split_keys
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested_stack import read_wish
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import nvidia_path, read_upstreams
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.dnf.view import _CODEREADY
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.keys import bundled_key, verified_key_file
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.manager import Stage
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.offer import ExpectedOffer
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.openpgp import armor, split_keys
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.stack import resolve
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.upstreams import nvidia_path, read_upstreams
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.vaults import release_of_kernel, vault_repositories
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.wish import read_wish
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.model import Gpu, Host, System
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._system.shell import Shell
 
 KEYRING = max(Path("/usr/share/keyrings").glob("*-archive-keyring.gpg"), key=lambda path: path.stat().st_size)
 (FINGERPRINT, KEY), (OTHER_FINGERPRINT, OTHER_KEY), *_ = split_keys(KEYRING.read_bytes()).items()

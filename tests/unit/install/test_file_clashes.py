@@ -5,11 +5,11 @@ import shutil
 import subprocess
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.apt_clashes import check_files, read_contents
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.shell import Shell
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.packages import known_files
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.apt.clashes import check_files, read_contents
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._system.shell import Shell
 
 from tests.integration.install.site_packages import package
 from tests.lab.packaging import deb, spec

@@ -1,7 +1,7 @@
 """Which of the processes that have a GPU open are jobs."""
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.services import DAEMONS, gpu_jobs
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver.services import DAEMONS, gpu_jobs
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 
 SESSION = "/user.slice/user-1000.slice"

@@ -4,7 +4,7 @@ import random
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.module_parameters import (
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.module_parameters import (
     in_effect,
     modprobe_options,
     read_module_parameters,

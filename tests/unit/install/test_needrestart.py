@@ -4,7 +4,7 @@ import shutil
 import subprocess
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.needrestart import SETTINGS
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver.needrestart import SETTINGS
 
 SKIPPED = r"""
 use strict;

@@ -7,7 +7,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply import kept_edits, package_edits
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages import kept_edits, package_edits
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._system import files
 
 from tests.unit.prefix.test_changed_files import library

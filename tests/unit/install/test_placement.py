@@ -5,9 +5,9 @@ import subprocess
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.filter.resolve_stack import resolve_stack
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.catalog import Catalog
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cuda.toolkit.environment import script
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested_stack import read_wish
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.stack import resolve
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.wish import read_wish
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.environment import script
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.from_facts import host_from_facts
 
 from .hosts import host, running, toolkit

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migrants import HONOURED
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._legacy_variables import HONOURED
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._role_variables import (
     with_container_variables,
     with_role_variables,

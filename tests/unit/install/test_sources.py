@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.systems import find_system
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.apt_sources import parse_sources, without
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.openpgp import armor, split_keys
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.upstreams import (
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._formats.apt_sources import parse_sources, without
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._formats.openpgp import armor, split_keys
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import (
     is_nvidia_repository,
     read_upstreams,
 )

@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.catalog import Catalog
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.driver_settings import driver_wishes
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.driver_settings import driver_wishes
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested_stack import read_wish
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.stack import resolve
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.wish import read_wish
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.model import Driver, Gpu, Host, Package, System
 
 from .hosts import IDS

@@ -3,14 +3,14 @@
 import re
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.apt import (
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.packages import INDEXED_NAMES, is_driver_package
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.systems import find_system
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.apt.manager import (
     parse_builds,
     parse_requirements,
     parse_simulation,
 )
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.packages import INDEXED_NAMES, is_driver_package
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.systems import find_system
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.driver_choice import DriverChoice
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.driver_requests import (
     driver_request,

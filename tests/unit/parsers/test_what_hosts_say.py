@@ -4,14 +4,15 @@ import os
 import random
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply import apt, apt_lists, local_repository
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.dnf_view import parse_repos
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.locks import pid_file_holder
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.packages import belongs_to_driver, cudnn_runtime
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan import apt_sources, openpgp
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.unpack import unpack
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._formats import apt_sources, openpgp
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages import local_repository
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.apt import lists as apt_lists
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.apt import manager as apt
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.dnf.view import parse_repos
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.transaction import Change
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix import conda_state
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.unpack import unpack
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.conda import state as conda_state
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe import (
     cdi,
     driver,
@@ -26,6 +27,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe import (
 )
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.cudnn_search import header_version
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._system.locks import pid_file_holder
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._version import numbers, upstream
 
 from tests.unit.facts.hosts import KERNEL, gpu_xml, log_xml

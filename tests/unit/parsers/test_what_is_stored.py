@@ -6,22 +6,19 @@ from dataclasses import asdict
 from pathlib import Path
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cuda.cudnn import manifest as cudnn_manifest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cuda.toolkit import archive as toolkit_archive
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.site import Site
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan import (
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._formats import (
     bundle_manifest,
     containerd_config,
     docker_config,
-    record,
 )
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.upstreams import Location
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix import (
-    conda_state,
-    cudnn_manifest,
-    file_list,
-    journal,
-    toolkit_archive,
-)
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.site import Site
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import Location
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan import record
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix import file_list, journal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.conda import state as conda_state
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.model import Driver, Host, System
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.prefix_changes import find_changes

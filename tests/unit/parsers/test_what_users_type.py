@@ -7,17 +7,17 @@ from urllib.parse import quote, urlsplit
 import pytest
 import yaml
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._bundle.order import read_order
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.bundle import read_address
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.download import as_download, file_name
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.network import proxy_environment
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan import typed
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.container_wish import read_container_wish
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.flow import as_data
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.module_parameters import read_module_parameters
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.placement import read_driver_placement
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.upstreams import read_location, read_upstreams
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.wish import read_catalog, read_wish
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.bundle import read_address
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.download import as_download, file_name
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.network import proxy_environment
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options import parsing as typed
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.container_toolkit import read_container_wish
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.inline import as_data
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.module_parameters import read_module_parameters
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.placement import read_driver_placement
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested_stack import read_catalog, read_wish
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import read_location, read_upstreams
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._secrets import redact
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._bundle.nodes import (
     orders_by_system,
@@ -26,7 +26,7 @@ from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._bundle.nodes impo
 )
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._frameworks import read_frameworks
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._groups import groups_of
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migrants import translated
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._legacy_variables import translated
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._query import Query
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._report.options import read_options
 

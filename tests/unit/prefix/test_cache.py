@@ -5,11 +5,11 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply import downloads
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.upstreams import Location
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.download import fetch
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.site import Download
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.stash import Stash
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.download import fetch
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.site import Download
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import Location
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._stack import cache_removal as downloads
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.package_cache import Stash
 
 from tests.unit.trust.users import APPS, give, needs_root, public  # noqa: F401
 

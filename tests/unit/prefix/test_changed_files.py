@@ -10,9 +10,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cuda.cudnn.archive import ensure_cudnn_archive
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix import tree
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.cudnn_archive import ensure_cudnn_archive
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe import file_damage, prefix_changes
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.prefix_changes import find_changes

@@ -8,11 +8,11 @@ import subprocess
 from dataclasses import replace
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cuda.toolkit.runfile import ensure_toolkit_runfile
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cuda.toolkit.runfile_payload import peek_version
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.placement import SEEN, Seen
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.placement import SEEN, Seen
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix import tree
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.runfile import ensure_toolkit_runfile
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.runfile_payload import peek_version
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.sources import find_again
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.sources import fingerprint, installer_release
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._controller_files import described, with_files_checked

@@ -3,12 +3,12 @@ import os
 import sys
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.site import Site
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.upstreams import Location
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.conda import ensure_conda
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.conda_removal import remove_conda
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.conda_tool import environment_path
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.site import Site
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import Location
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.conda.install import ensure_conda
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.conda.removal import remove_conda
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.conda.tool import environment_path
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.prefix_records import Installed, read_installed
 

@@ -6,9 +6,11 @@ import shutil
 from dataclasses import replace as changed
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cuda.cudnn import archive as cudnn_archive
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cuda.cudnn import files as cudnn_files
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.upstreams import Location
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix import cudnn_archive, cudnn_files, tree
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import Location
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix import tree
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.prefix_records import Installed
 
 from .conftest import LOGIN_PAGE, elf, killed, sha256, snapshot, tar_bytes, write_tree, zip_bytes

@@ -10,10 +10,11 @@ import zipfile
 from contextlib import suppress
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply import apt_clashes, local_repository
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cuda.toolkit.runfile_payload import extract, peek_version
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.unpack import unpack
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.runfile_payload import extract, peek_version
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.unpack import unpack
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages import local_repository
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.apt import clashes as apt_clashes
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.sources import fingerprint, installer_release
 
 from .conftest import snapshot, tar_bytes, write_tree

@@ -10,11 +10,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.upstreams import Location
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix import download
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.confirm import require_listed
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.download import (
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download import download
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.confirm import require_listed
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.download import (
     Download,
     as_download,
     fetch,
@@ -22,6 +20,8 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.download i
     foretell,
     obtain,
 )
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import Location
 
 from .conftest import LOGIN_PAGE, sha256, snapshot
 

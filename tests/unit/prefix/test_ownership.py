@@ -8,13 +8,13 @@ import time
 from dataclasses import replace as changed
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix import tree
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.environment import (
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cuda.toolkit.environment import (
     claim_modulefile,
     ensure_environment,
     remove_environment,
 )
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix import tree
 
 from ..system.attributes import attributes, restrict
 from .conftest import killed, snapshot, write_tree

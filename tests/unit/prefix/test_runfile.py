@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.runfiles import find_runfile, releases_of
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cuda.toolkit.runfile import ensure_toolkit_runfile
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.runfile import ensure_toolkit_runfile
 
 from .stand_ins import make_runfile, makeself
 from .toolkit_bench import serving, snapshot

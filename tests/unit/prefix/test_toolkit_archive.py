@@ -4,13 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix import tree
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.toolkit_archive import (
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cuda.toolkit.archive import (
     NoManifest,
     choose_parts,
     ensure_toolkit_archive,
 )
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix import tree
 
 from .stand_ins import make_redist
 from .toolkit_bench import serving, snapshot

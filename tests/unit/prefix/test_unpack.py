@@ -5,9 +5,9 @@ import tarfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download import unpack as module
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.unpack import require_architecture, unpack
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix import unpack as module
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.unpack import require_architecture, unpack
 
 from .conftest import LOGIN_PAGE, elf, snapshot, tar_bytes, write_tree, zip_bytes
 

@@ -5,8 +5,8 @@ import os
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.upstreams import Location
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.site import Site
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.site import Site
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import Location
 
 from .conftest import without_stamps
 

@@ -5,9 +5,13 @@ import shutil
 from dataclasses import asdict
 from pathlib import Path
 
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.bundle_manifest import dump_manifest, read_manifest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._formats.bundle_manifest import (
+    dump_manifest,
+    read_manifest,
+)
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.record import load_record
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix import conda_state, file_list
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix import file_list
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.conda import state as conda_state
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._bundle.nodes import read_nodes
 
 SAMPLES = Path(__file__).parent

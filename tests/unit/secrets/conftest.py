@@ -10,8 +10,9 @@ from types import SimpleNamespace
 import pytest
 from ansible.module_utils import basic
 from ansible.module_utils.common import warnings
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply import ledger, session
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.from_facts import host_from_facts
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._session import session
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._system import ledger
 
 from tests.unit.install.hosts import running
 from tests.unit.prefix.conftest import serve, server  # noqa: F401 - fixtures

@@ -1,8 +1,8 @@
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.filter.step_src import step_src
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._bundle.shelf import slug
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._bundle.gathered_files import slug
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.network import proxy_environment
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.network import proxy_environment
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._secrets import masked, public_url, redact
 
 

@@ -6,11 +6,11 @@ import os
 import shutil
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.site import Site
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.upstreams import Location
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.conda import ensure_conda
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.conda_channel import check_channel
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.site import Site
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import Location
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.conda.channel import check_channel
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.conda.install import ensure_conda
 
 from tests.unit.prefix.conftest import sha256, tar_bytes
 

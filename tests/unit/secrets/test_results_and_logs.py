@@ -1,11 +1,11 @@
 import random
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply import session
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._session import session
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._bundle.nodes import read_nodes, read_stacks
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._frameworks import read_frameworks
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._migrants import HONOURED, translated
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._legacy_variables import HONOURED, translated
 
 from .forms import WORD, address, maybe_inline, of_any_type
 

@@ -4,7 +4,7 @@ import os
 import subprocess
 from types import SimpleNamespace
 
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.shell import Shell
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._system.shell import Shell
 
 
 def _run_command(command, data, environ_update, **_):

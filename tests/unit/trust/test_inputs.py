@@ -6,13 +6,15 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply import module_signing, session
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.entry import COMMON_OPTIONS
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cuda.toolkit import runfile
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download import private_files
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.bundle import require_in_bundle
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.network import trusted_certificates
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.private_files import require_source
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver import module_signing
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix import private_files, runfile
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.bundle import require_in_bundle
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.network import trusted_certificates
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.private_files import require_source
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._session import session
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._session.entry import COMMON_OPTIONS
 
 from ..prefix.conftest import write_tree
 from ..prefix.stand_ins import make_runfile

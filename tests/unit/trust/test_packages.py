@@ -1,8 +1,8 @@
 """Which folders a change of packages depends on. A lab host shows what dpkg and rpm do there."""
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply import package_folders
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages import package_folders
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.trust import exposure
 

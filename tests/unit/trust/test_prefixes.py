@@ -7,22 +7,22 @@ import shutil
 from dataclasses import replace
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.prefixes import located
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.placement import ANYHOW
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.upstreams import Location
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix import tree
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.conda import ensure_conda
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.conda_removal import remove_conda
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.cudnn_archive import ensure_cudnn_archive
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.download import fetch, obtain
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.environment import (
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cuda.cudnn.archive import ensure_cudnn_archive
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cuda.toolkit.archive import ensure_toolkit_archive
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cuda.toolkit.environment import (
     ensure_environment,
     remove_environment,
 )
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.runfile import ensure_toolkit_runfile
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.site import Download
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.toolkit_archive import ensure_toolkit_archive
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cuda.toolkit.runfile import ensure_toolkit_runfile
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.download import fetch, obtain
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.site import Download
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.placement import ANYHOW
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import Location
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix import tree
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.conda.install import ensure_conda
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.conda.removal import remove_conda
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._session.prefixes import located
 
 from ..prefix.conftest import write_tree
 from ..prefix.stand_ins import make_redist, make_runfile

@@ -7,11 +7,11 @@ import subprocess
 import sys
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply import local_repository
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.shell import Shell
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages import local_repository
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe import machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._system.shell import Shell
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.scheduler import Tool
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._verify.runner import python_trees, runner_of
 

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested_stack import read_catalog
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.record import Entry, Record
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.wish import read_catalog
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.model import Cudnn, Host, Package, System, Toolkit
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import later
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.journal import SWITCHING, Journal, Side

@@ -8,16 +8,20 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.wish import FrameworkWish, read_catalog, read_wish
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested_stack import (
+    FrameworkWish,
+    read_catalog,
+    read_wish,
+)
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe import mig
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.model import Package
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import holders, lease, switch
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.asked import wish_digest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.journal import load_journal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.package_cache import Stash, require_intact
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.packages import differences
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.policy import Policy, read_policy
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.stash import Stash, require_intact
 from ansible_collections.gpufleet.nvidia.plugins.modules.nvidia_upgrade import OPTIONS
 
 STORED = Path(__file__).with_name("journal-format-1.json").read_text()

@@ -2,9 +2,9 @@
 
 from types import SimpleNamespace
 
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.ledger import File
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._system import files
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import sides
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._system.ledger import File
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import snapshots as sides
 
 from tests.unit.system.attributes import attributes, restrict
 

@@ -1,0 +1,144 @@
+"""Keeps CDI specifications in step with the driver: they name its libraries by version."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import tempfile
+
+from .._catalog.packages import follows_driver_version
+from .._errors import Refusal
+from .._packages.installer import Installer
+from .._probe.cdi import driver_files, gpu_specs, is_stale, lacks_mig_instances
+from .._probe.driver import library_version, read_loaded
+from .._probe.machine import Machine, find_program
+from .._system import files
+from .._system.shell import program_path
+from .._version import upstream
+from .cdi_boot import CDI, GENERATED, MOVING, NOT_PASSED, OUTPUT, SITE_SETTINGS, TIMEOUT, refresh_at_boot
+
+_VENDOR_UNIT = "nvidia-cdi-refresh.service"
+_MADE_ON_FIRST_USE = {"/dev/nvidia-uvm": ("-u", "-c", "0"), "/dev/nvidia-modeset": ("-m",)}
+
+
+def refresh_cdi(installer: Installer) -> None:
+    """Renews stale specifications, now or at the next boot. A failure is a warning: the driver itself is fine."""
+    machine = Machine()
+    specs = gpu_specs(machine)
+    if CDI in installer.ledger.record.in_use:  # an earlier release's script keeps no edit
+        refresh_at_boot(installer.ledger)
+    if not specs or not find_program("nvidia-ctk"):
+        return
+    coming = _coming_driver(installer)
+    for spec in (spec for spec in specs if f"generate {spec}" not in installer.ledger.changes):
+        if coming and any(not path.endswith(f".so.{coming}") for path in driver_files(machine, spec)):
+            _generate(installer, spec)
+        elif not is_stale(machine, spec) and not (spec == GENERATED and lacks_mig_instances(machine, spec)):
+            continue
+        elif _driver_answers(installer):
+            _generate(installer, spec)
+        elif spec.startswith("/etc/") and library_version(machine):
+            refresh_at_boot(installer.ledger)
+
+
+def ensure_cdi(installer: Installer) -> None:
+    """A specification now if the driver runs, and after every boot."""
+    machine = Machine()
+    refresh_at_boot(installer.ledger)
+    if gpu_specs(machine):
+        refresh_cdi(installer)
+    elif _driver_answers(installer) or _coming_driver(installer):
+        spec = _site_settings(installer).get(OUTPUT, GENERATED).replace("/var/run/", "/run/")
+        if not machine.size(spec):  # the site's may be of another kind, or in another directory
+            _generate(installer, spec)
+
+
+def _driver_answers(installer: Installer) -> bool:
+    if installer.ledger.dry and "load the kernel module" in installer.ledger.changes:
+        return True
+    machine = Machine()
+    loaded = read_loaded(machine)
+    return library_version(machine) in (None, loaded.version) if loaded else machine.exists("/dev/dxg")  # WSL2
+
+
+def _coming_driver(installer: Installer) -> str | None:
+    """The version that a dry run has foretold."""
+    if not installer.ledger.dry:
+        return None
+    had = {(package.name, package.version) for package in installer.host.packages}
+    new = (package for package in installer.packages if (package.name, package.version) not in had)
+    return next((upstream(row.version) for row in new if follows_driver_version(row.name, row.version)), None)
+
+
+def _generate(installer: Installer, spec: str) -> None:
+    try:
+        if installer.ledger.dry or regenerate(installer, spec):
+            installer.ledger.changes.append(f"generate {spec}")
+    except Refusal as failure:
+        installer.ledger.warnings.append(str(failure))
+
+
+def regenerate(installer: Installer, spec: str) -> bool:
+    """With the site's settings. Edits are kept in a copy, which a warning names. Returns whether anything changed."""
+    machine = Machine()
+    old, was_stale = machine.read_bytes(spec), is_stale(machine, spec)
+    for device, flags in _MADE_ON_FIRST_USE.items():
+        if device.encode() in old and not machine.exists(device):
+            installer.shell.run("nvidia-modprobe", *flags)
+    new = _generated(installer, spec)
+    if new == old or (was_stale and not is_stale(machine, spec) and not lacks_mig_instances(machine, spec)):
+        return was_stale and not is_stale(machine, spec)  # it lacked only a device file
+    if old and not _same_but_for_versions(old, new):
+        installer.ledger.warnings.append(
+            f"{spec} had to be generated again, and may have been edited. It is kept as {files.keep_copy(spec)}."
+            " Copy your edits from there."
+        )
+    files.write(spec, new)
+    return True
+
+
+def remove_generated(installer: Installer) -> None:
+    """Before nvidia-ctk goes, which tells whether it was edited."""
+    ledger = installer.ledger
+
+    def remove() -> None:
+        try:
+            is_plain = _same_but_for_versions(Machine().read_bytes(GENERATED), _generated(installer, GENERATED))
+        except Refusal:
+            is_plain = False
+        if not is_plain:
+            ledger.warnings.append(f"{GENERATED} may have been edited. It is kept as {files.keep_copy(GENERATED)}.")
+        files.remove(GENERATED)
+
+    if GENERATED in gpu_specs(Machine()):
+        ledger.act(f"remove {GENERATED}", remove)
+
+
+def _same_but_for_versions(old: bytes, new: bytes) -> bool:
+    return re.sub(MOVING.encode(), b"", old) == re.sub(MOVING.encode(), b"", new)
+
+
+def _generated(installer: Installer, spec: str) -> bytes:
+    """What nvidia-ctk would write there. It would not keep the file's link and attributes itself."""
+    settings = [f"{name}={value}" for name, value in _site_settings(installer).items() if name not in NOT_PASSED]
+    with tempfile.TemporaryDirectory(prefix="gpufleet-") as scratch:
+        draft = f"{scratch}/{os.path.basename(spec)}"
+        command = (program_path("nvidia-ctk") or "nvidia-ctk", "cdi", "generate", f"--output={draft}")
+        result = installer.shell.run("env", *settings, "timeout", TIMEOUT, *command)
+        data = Machine().read_bytes(draft)
+    if result.status or not data:
+        raise Refusal(
+            f"nvidia-ctk could not generate {spec}, so containers that ask for a CDI device will not start:\n"
+            f"{result.problem or 'It timed out.'}\n",
+            "Correct what it names, then run again.",
+        )
+    return data
+
+
+def _site_settings(installer: Installer) -> dict[str, str]:
+    """What NVIDIA's own unit would give nvidia-ctk: its drop-ins, and above them its file of settings."""
+    shown = installer.shell.run("systemctl", "show", "--property=Environment", "--value", _VENDOR_UNIT).stdout
+    text = "\n".join([*shlex.split(shown), Machine().read(SITE_SETTINGS)])
+    pairs = re.findall(r"^[ \t]*([A-Za-z_]\w*)[ \t]*=(.*)$", text, re.MULTILINE)
+    return {name: value.strip().strip("\"'") for name, value in pairs}

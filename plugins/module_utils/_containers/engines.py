@@ -1,0 +1,109 @@
+"""Writes an engine's configuration, and restarts it or remembers that a restart is owed."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from .._errors import Refusal
+from .._packages.installer import Installer
+from .._probe.driver import gpu_users
+from .._probe.machine import Machine
+from .._system import files
+from .._system.ledger import File, read_file
+from .configs import Edit, component
+
+ENGINES = ("containerd", "docker")  # in the order of their restarts
+
+
+def running_as(installer: Installer, engine: str) -> str | None:
+    """systemd's name for this start of the service. Another one means that it has restarted since."""
+    shown = installer.shell.run("systemctl", "show", "--property=ActiveState,InvocationID", f"{engine}.service").stdout
+    found = re.search(r"^InvocationID=(\w+)", shown, re.MULTILINE)
+    return found.group(1) if found and "ActiveState=active" in shown.splitlines() else None
+
+
+def owe_restart(installer: Installer, engine: str, was_default: bool = False) -> None:
+    if started := running_as(installer, engine):
+        pending = installer.ledger.record.entry(component(engine)).pending
+        if pending.get("restart") != started:
+            pending.update(restart=started, default="nvidia" if was_default else "")
+
+
+def owes_restart(installer: Installer, engine: str) -> bool:
+    pending = installer.ledger.record.entry(component(engine)).pending
+    if pending and pending.get("restart") != running_as(installer, engine):
+        pending.clear()
+    return bool(pending)
+
+
+def runs_by_nvidia(installer: Installer, edit: Edit) -> bool:
+    """Whether the daemon as it runs now may start every container through NVIDIA's runtime."""
+    pending = installer.ledger.record.entry(component(edit.engine)).pending
+    remembered = owes_restart(installer, edit.engine) and bool(pending.get("default"))
+    return remembered or (edit.was_default and running_as(installer, edit.engine) is not None)
+
+
+def apply_edit(installer: Installer, edit: Edit) -> File | None:
+    """Returns the file as it was."""
+    ledger, path = installer.ledger, edit.path
+    entry, old = (
+        ledger.record.entry(component(edit.engine)),
+        read_file(path, follow=True) if os.path.exists(path) else None,
+    )
+    created = {"created": path} if "created" in entry.wanted or old is None else {}
+    if edit.new is not None:
+        entry.wanted = {**entry.wanted, **edit.ours, **created}
+        owe_restart(installer, edit.engine, edit.was_default)
+        emptied = None if created and not os.path.islink(path) else b"{}\n" if edit.engine == "docker" else b""
+        data = edit.new or emptied
+        ledger.show(edit.path, *edit.shown)
+        ledger.act(f"{'remove' if data is None else 'edit'} {edit.path}", lambda: _replace(path, data))
+    entry.wanted = {**edit.ours, **created} if edit.ours else {}
+    return old
+
+
+def _replace(path: str, data: bytes | None) -> None:
+    files.remove(path) if data is None else files.write(path, data)
+
+
+def restart(installer: Installer, edit: Edit, old: File | None, had: dict[str, str]) -> None:
+    """`old` and `had` are the file and our notes before the edit, to go back to if the engine does not come up."""
+    ledger, shell, unit = installer.ledger, installer.shell, f"{edit.engine}.service"
+    entry = ledger.record.entry(component(edit.engine))
+
+    def undo() -> str:
+        if edit.new is None:
+            return ""
+        _replace(edit.path if old else os.path.realpath(edit.path), old.data if old else None)
+        entry.wanted = had
+        ledger.save()
+        return f"{edit.path} is as it was before. "
+
+    def attempt() -> None:
+        if edit.engine == "docker" and os.path.exists(edit.path):
+            checked = shell.run("dockerd", "--validate", "--config-file", edit.path)
+            if checked.status and "unknown flag" not in checked.stderr:  # it came with Docker 23
+                raise Refusal(
+                    f"Docker would not start again:\n{checked.problem}\n{undo()}", "Mend that, then run again."
+                )
+        if shell.run("systemctl", "restart", unit).status:
+            undone = undo()
+            shell.run("systemctl", "reset-failed", unit)
+            state = "It is down" if shell.run("systemctl", "restart", unit).status else "It runs again"
+            raise Refusal(f"{edit.engine} failed to restart. {undone}{state}.", f"Read `journalctl -u {unit}`.")
+
+    ledger.act(f"restart {edit.engine}", attempt)
+    entry.pending.clear()
+
+
+def gpu_containers() -> str:
+    """The processes in containers that have a GPU open, in words."""
+    machine = Machine()
+
+    def engine_named_in_cgroup(pid: int | str) -> int:
+        return len(re.findall(r"docker[-/]|libpod-|kubepods|nerdctl-", machine.read(f"/proc/{pid}/cgroup")))
+
+    outside = engine_named_in_cgroup("self")  # this host may be a container itself
+    users = gpu_users(machine).items()
+    return ", ".join([f"{name} (pid {pid})" for pid, name in users if engine_named_in_cgroup(pid) > outside][:8])

@@ -1,0 +1,213 @@
+"""Brings NVIDIA's Container Toolkit to present or absent."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from .._errors import Refusal
+from .._options.container_toolkit import PACKAGES, ContainerWish, read_container_wish
+from .._options.parsing import AUTO
+from .._options.requested_stack import read_wish
+from .._packages.apt.files import CONTAINER_KEYRING
+from .._packages.installer import Installer
+from .._packages.repositories import drop_repository_files
+from .._plan.hardware import find_targets
+from .._plan.record import SHARED
+from .._plan.transaction import Available, Request, Rules
+from .._probe.cdi import gpu_specs
+from .._probe.machine import Machine, find_program
+from .._probe.package_files import CONTAINER
+from .._session.repair import repair_packages
+from .._session.session import Session
+from .._version import numbers, starts_with, upstream
+from . import engines
+from .cdi import ensure_cdi, remove_generated
+from .cdi_boot import CDI
+from .configs import Edit, component, containerd_edit, docker_edit, refuse_other_engines
+
+TOOLKIT = "container-toolkit"  # in the host's record
+_PROGRAMS = {"docker": "dockerd", "containerd": "containerd", "podman": "podman"}
+_ALLOW = "set nvidia_container_toolkit_allow_restart: true"
+
+
+def converge_container_toolkit(session: Session, wish: ContainerWish, state: str) -> None:
+    session.result["restart_required"] = []
+    if state == "absent":
+        session.remove(AUTO, lambda: remove_container_toolkit(session.installer, wish.allow_restart))
+    elif not why_not_here(session, wish):
+        session.result["restart_required"] = _ensure(session.installer, wish)
+        repair_packages(session, CONTAINER)
+
+
+def rehearse_container_toolkit(session: Session, options: Mapping[str, Any]) -> None:
+    """Adds its step to the rehearsal of the stack."""
+    ledger, result, wish = session.ledger, session.result, read_container_wish(options)
+    before = ledger.mark()
+    converge_container_toolkit(session, wish, options["state"])
+    session.confirm_packages()
+    pending = before != ledger.mark()
+    result["steps"]["container"] = [{**options, "version": wish.version}] if pending else []
+    result["download_bytes"] = session.download_bytes
+    if pending or not why_not_here(session, wish):
+        result["skipped_because"] = None
+
+
+def why_not_here(session: Session, wish: ContainerWish) -> str | None:
+    shared = {name: session.params[name] for name in ("assume_gpus", "platform")}
+    host, general = session.host, read_wish(session.catalog, **shared)
+    platform = host.system.platform if general.platform == AUTO else general.platform
+    if platform == "jetson":
+        return "A Jetson gets its container toolkit from JetPack."
+    has_gpus = find_targets(host, general.assume_gpus, session.catalog, []) or Machine().exists("/dev/dxg")
+    return None if has_gpus or wish.version != AUTO else "No NVIDIA GPU."
+
+
+def _ensure(installer: Installer, wish: ContainerWish) -> list[str]:
+    """Returns the engines that still need a restart."""
+    ledger = installer.ledger
+    runtimes = {*wish.runtimes, *(name for name in wish.if_installed if find_program(_PROGRAMS[name]))}
+    edits = _edits(installer, wish, runtimes)  # any refusal comes before the packages
+    if _ensure_packages(installer, wish, runtimes):
+        edits = _edits(installer, wish, runtimes)
+    owed = []
+    for edit in edits:
+        had = dict(ledger.record.entry(component(edit.engine)).wanted)
+        old = engines.apply_edit(installer, edit)
+        if not engines.owes_restart(installer, edit.engine):
+            continue
+        if wish.allow_restart:
+            engines.restart(installer, edit, old, had)
+        else:
+            owed.append(edit.engine)
+            ledger.warnings.append(
+                f"{edit.engine} needs a restart to take up the container toolkit's settings."
+                f" Run `systemctl restart {edit.engine}` when its containers may stop, or {_ALLOW}."
+            )
+    if "podman" in runtimes or gpu_specs(Machine()):
+        ensure_cdi(installer)
+    return owed
+
+
+def _edits(installer: Installer, wish: ContainerWish, runtimes: set[str]) -> list[Edit]:
+    """An engine that is no longer wanted loses what we added."""
+    known = [name for name in engines.ENGINES if name in runtimes or component(name) in installer.ledger.record.in_use]
+    return [_edit(installer, name, wish, name in runtimes) for name in known]
+
+
+def _edit(installer: Installer, engine: str, wish: ContainerWish, wanted: bool) -> Edit:
+    if engine == "docker":
+        return docker_edit(installer, wanted, wish.as_default)
+    return containerd_edit(installer, wanted, wish.as_default, named=engine in wish.runtimes)
+
+
+def _ensure_packages(installer: Installer, wish: ContainerWish, runtimes: set[str]) -> bool:
+    record = installer.ledger.record
+    have = {row.name: upstream(row.version) for row in installer.packages if row.name in PACKAGES and row.configured}
+    fits = PACKAGES[0] in have and (wish.version == AUTO or starts_with(have[PACKAGES[0]], wish.version))
+    installs = not fits or record.unfinished(TOOLKIT)
+    if installs:
+        # NVIDIA's packages reload systemd, which can take the GPUs from running containers.
+        if have and not wish.allow_restart and (users := engines.gpu_containers()):
+            raise Refusal(
+                f"Changing the container toolkit may take the GPUs from {users}.", f"Drain the node first, or {_ALLOW}."
+            )
+        begun = record.entry(TOOLKIT).wanted.get("version") if record.unfinished(TOOLKIT) else None
+        kept = begun or have.get(PACKAGES[1], AUTO)
+        build = choose_build(installer.manager.index("container"), kept if wish.version == AUTO else wish.version)
+        versions = dict.fromkeys(PACKAGES, build)
+        request = Request(versions, pins=versions, source="container", moves_held=bool(have))
+        request = request if wish.version == AUTO else installer.with_hold_plugin(request)
+        changes = installer.simulate(request, Rules(f"Installing container toolkit {upstream(build)}"))
+
+        def note_restart() -> None:
+            if PACKAGES[0] not in have and "docker" in runtimes:  # it looks for the hook of --gpus as it starts
+                engines.owe_restart(installer, "docker")
+
+        wanted = {"version": upstream(build)}
+        installer.install(TOOLKIT, request, changes, wanted=wanted, roots=PACKAGES[:1], before=note_restart)
+        installer.finish(TOOLKIT)
+    if wish.version == AUTO:
+        installer.release(TOOLKIT)  # so that security updates arrive
+    else:
+        installer.hold(TOOLKIT, installer.names.intersection(PACKAGES))
+    return installs
+
+
+def choose_build(index: Sequence[Available], version: str) -> str:
+    builds = set.intersection(*({row.version for row in index if row.name == name} for name in PACKAGES))
+    offered = sorted((build for build in builds if "~" not in build), key=numbers, reverse=True)
+    if found := [build for build in offered if version == AUTO or starts_with(upstream(build), version)]:
+        return found[0]
+    if not offered:
+        raise Refusal(
+            "No repository has the container toolkit.",
+            "Check the container entry of gpufleet_mirror, or set gpufleet_add_repository: true.",
+        )
+    raise Refusal(
+        f"The repository has no container toolkit {version}.",
+        f"Set nvidia_container_toolkit_version to one of {', '.join(map(upstream, offered[:5]))}.",
+    )
+
+
+def detach_engines(installer: Installer, allow_restart: bool, packages_go: bool) -> None:
+    """Takes the runtime out of the engines, before its program goes."""
+    ledger = installer.ledger
+    if packages_go:
+        refuse_other_engines()
+    ours = [name for name in engines.ENGINES if component(name) in ledger.record.in_use]
+    known = [name for name in engines.ENGINES if name in ours or (packages_go and find_program(_PROGRAMS[name]))]
+    edits = [_edit(installer, name, ContainerWish(), wanted=False) for name in known]
+    dependent = [edit.engine for edit in edits if packages_go and engines.runs_by_nvidia(installer, edit)]
+    if packages_go and (users := engines.gpu_containers()):
+        raise Refusal(f"The container toolkit cannot be removed while it runs {users}.", "Drain the node first.")
+    for edit in edits:
+        if packages_go and edit.stays_default:
+            raise Refusal(
+                f"Someone made nvidia the default runtime of {edit.engine}, which would then start no container.",
+                f"Take that out of {edit.path}, restart {edit.engine}, and run again.",
+            )
+        if edit.engine in dependent and not allow_restart:
+            raise Refusal(
+                f"{edit.engine} runs with nvidia as its default runtime, and would start no container without it.",
+                f"Stop {edit.engine} first, or {_ALLOW}.",
+            )
+    for edit in edits:
+        entry = ledger.record.entry(component(edit.engine))
+        had = dict(entry.wanted)
+        old = engines.apply_edit(installer, replace(edit, ours={}))
+        if edit.engine in dependent:
+            engines.restart(installer, edit, old, had)
+        entry.pending.clear()  # a runtime that is only listed does no harm
+
+
+def remove_container_toolkit(installer: Installer, allow_restart: bool) -> None:
+    if TOOLKIT in installer.ledger.record.in_use:
+        installer.plan_removal(TOOLKIT)  # it may refuse
+    detach_engines(installer, allow_restart, packages_go=bool(installer.ledger.record.entry(TOOLKIT).roots))
+    remove_detached(installer)
+
+
+def remove_detached(installer: Installer) -> None:
+    ledger, record = installer.ledger, installer.ledger.record
+    ours = bool(record.entry(TOOLKIT).roots)
+    if not ours and PACKAGES[0] in installer.names:
+        ledger.warnings.append("The container toolkit was not installed by gpufleet.nvidia, so it stays.")
+    if ours:
+        remove_generated(installer)
+    ledger.drop_all(CDI)
+    if TOOLKIT in record.in_use:
+        installer.remove(TOOLKIT, *installer.plan_removal(TOOLKIT))
+        _remove_repository(installer)
+    if ours and not ledger.dry:
+        with suppress(OSError):
+            os.rmdir("/etc/nvidia-container-runtime")  # rpm may leave it behind, empty
+
+
+def _remove_repository(installer: Installer) -> None:
+    files = installer.ledger.record.entry(SHARED).files
+    paths = [path for path in files if path == CONTAINER_KEYRING or "gpufleet-container" in path]
+    drop_repository_files(installer.ledger, paths)

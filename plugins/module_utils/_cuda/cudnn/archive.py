@@ -1,0 +1,238 @@
+"""cuDNN inside a toolkit's home, from NVIDIA's manifests or from a file or folder of the user's."""
+
+from __future__ import annotations
+
+import glob
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from dataclasses import replace as changed
+
+from ..._download.download import as_download, fetch, file_name, foretell, obtain, read_checksum
+from ..._download.private_files import readable, require_manifests
+from ..._download.site import Check, Site, Source
+from ..._errors import Refusal
+from ..._options.placement import Seen
+from ..._prefix import tree
+from ..._prefix.ownership import locate
+from ..._prefix.sources import as_source, is_unchanged, look_at
+from ..._prefix.tree_owner import require_room_in
+from ..._probe.prefix_changes import REPLACED, is_library
+from ..._probe.prefix_records import CUDNN, TOOLKIT, Installed, Record
+from ..._system.disk import explained, is_inside
+from ..._version import agree, numbers
+from .files import COMPONENTS, Contents, complete_names, component_of
+from .manifest import find_archive
+
+# Bytes unpacked for each byte of a compressed tar, which does not tell its size: an estimate.
+_GROWTH, _GROWTH_WITH_STATIC = 1.5, 3.0
+
+
+@dataclass(frozen=True)
+class _Wish:
+    home: str
+    version: str | None
+    cuda_major: int | None
+    components: tuple[str, ...]
+    source: str | None
+    replace: bool
+    is_from_src: Callable[[Record], bool]  # whether a src of the recorded name still holds the same
+
+    def is_met_by(self, installed: Installed) -> bool:
+        return (
+            installed.source == self.source
+            and set(installed.components) == set(self.components)
+            and agree(installed.version, self.version or "")
+            and (None in (installed.cuda_major, self.cuda_major) or installed.cuda_major == self.cuda_major)
+        )
+
+
+@dataclass(frozen=True)
+class _State:
+    installed: Installed | None
+    hand_copied: list[str]
+    done: bool
+
+
+def ensure_cudnn_archive(
+    site: Site,
+    *,
+    cuda_home: str,
+    version: str | None,
+    cuda_major: int | None,
+    src: str | None,
+    checksum: str | None,
+    components: Sequence[str],
+    replace: bool,
+    check: Check,
+    src_is_coming: bool = False,
+    seen: Seen | None = None,
+) -> None:
+    """`seen` tells of a src that is coming from the controller."""
+    if not components or not set(components) <= set(COMPONENTS):
+        raise Refusal(f"cuDNN has no components {list(components)}.", f"Choose among {', '.join(COMPONENTS)}.")
+    download = as_download(src, checksum) if src else None
+    label = file_name(download.location) if download else os.path.basename(os.path.abspath(src or ""))
+    source = (read_checksum(checksum) if checksum else label) if src else None
+    seen = (None if checksum else seen) if src_is_coming else look_at(src, checksum, cuda_home)
+    parts = tuple(name for name in COMPONENTS if name in components)
+
+    def is_from_src(record: Record) -> bool:
+        def release() -> str | None:
+            contents = Contents(label, site.architecture, parts)
+            contents.preview(str(src))
+            version, built_for = contents.release()
+            return version if built_for in (None, record.installed.cuda_major) else None
+
+        return is_unchanged(site, cuda_home, CUDNN, record, seen, (lambda: None) if src_is_coming else release)
+
+    wish = _Wish(cuda_home, version, cuda_major, parts, source, replace, is_from_src)
+
+    with explained(f"install cuDNN into {cuda_home}"):
+        if tree.interrupted(cuda_home) and not site.dry:
+            with tree.staging(site, cuda_home, 0):
+                pass
+        state = _look(site, wish)
+        if state.done:
+            return
+        require_room_in(cuda_home, 0)
+        expected = wish
+        if not src:
+            # A repair puts back the release that was there, though the series may have a newer one by now.
+            kept = state.installed if state.installed and wish.is_met_by(state.installed) else wish
+            require_manifests(site, cuda_home)
+            archive = find_archive(site, kept.version, cuda_major or kept.cuda_major)
+            download, label = archive.download, file_name(archive.download.location)
+            if checksum and read_checksum(checksum) != download.sha256:
+                raise Refusal(f"The manifest gives {label} the checksum {download.sha256}.", "Leave checksum out.")
+            expected = changed(wish, version=archive.version, cuda_major=archive.cuda_major)
+            check(archive.version, archive.cuda_major)
+            require_room_in(cuda_home, _estimate(wish, download.size or 0))
+
+        contents = Contents(label, site.architecture, wish.components)
+        if site.dry and (download or src_is_coming):
+            contents.require_platform_in_name()
+            foretell(site, [download] if download else [])
+        else:
+            path = fetch(site, [download])[0] if download else obtain(site, src or "", checksum, cuda_home)
+            contents.preview(path)
+            needed = _estimate(wish, os.path.getsize(path)) if contents.size is None else contents.size
+            require_room_in(cuda_home, needed)
+            if not site.dry:
+                _install(site, wish, expected, contents, path, needed, check, as_source(src, seen))
+                return
+        site.changes.append(tree.describe(cuda_home, CUDNN, state.installed, _identify(expected, contents, check)))
+        tree.foresee_set_aside(site, cuda_home, CUDNN)
+        _report_replaced(site, wish, state)
+
+
+def check_source(
+    path: str, architecture: str, components: Sequence[str], version: str | None, cuda_major: int | None
+) -> None:
+    """What a dry run would refuse of a src, for one that lies on the controller."""
+    contents = Contents(os.path.basename(path), architecture, components)
+    contents.preview(path)
+    wish = _Wish("the toolkit", version, cuda_major, tuple(components), None, False, lambda __: True)
+    _identify(wish, contents, lambda *__: None)
+
+
+def _estimate(wish: _Wish, compressed: int) -> int:
+    return int(compressed * (_GROWTH_WITH_STATIC if "static" in wish.components else _GROWTH))
+
+
+def _install(
+    site: Site, wish: _Wish, expected: _Wish, contents: Contents, path: str, needed: int, check: Check, source: Source
+) -> None:
+    with tree.staging(site, wish.home, needed) as staged:
+        state = _look(site, wish, locked=True)
+        if state.done:  # by another host, while we waited
+            return
+        contents.stage(readable(path), staged)
+        installed = _identify(expected, contents, check)
+        told_version, told_major = contents.release()
+        if not told_version:
+            raise Refusal(f"{contents.label} does not tell its version.", "Give NVIDIA's whole archive as src.")
+        complete_names(staged, installed.version)
+        tree.switch(site, staged, wish.home, CUDNN, installed, state.hand_copied, source)
+        _report_replaced(site, wish, state)
+        if wish.source and told_major is None:
+            site.warnings.append(
+                f"{contents.label} does not tell which CUDA it is built for. Keep NVIDIA's file name: it tells."
+            )
+
+
+def _identify(wish: _Wish, contents: Contents, check: Check) -> Installed:
+    version, cuda_major = contents.release()
+    if version and wish.version and not agree(version, wish.version):
+        raise Refusal(
+            f"{contents.label} holds cuDNN {version}, and not {wish.version}.",
+            f"Ask for version {version}, or give the archive of {wish.version} as src.",
+        )
+    if cuda_major and wish.cuda_major and cuda_major != wish.cuda_major:
+        raise Refusal(
+            f"{contents.label} is built for CUDA {cuda_major}, and {wish.home} is to have CUDA {wish.cuda_major}.",
+            f"Use NVIDIA's build for CUDA {wish.cuda_major}.",
+        )
+    version = max(version or "", wish.version or "", key=lambda text: len(numbers(text)))
+    cuda_major = cuda_major or wish.cuda_major
+    if version:
+        check(version, cuda_major)
+    return Installed(version, "archive", cuda_major, wish.components, wish.source)
+
+
+def _report_replaced(site: Site, wish: _Wish, state: _State) -> None:
+    if state.hand_copied:
+        site.changes.append(f"remove the hand-copied cuDNN ({len(state.hand_copied)} files) from {wish.home}")
+
+
+def _look(site: Site, wish: _Wish, locked: bool = False) -> _State:
+    root = os.path.realpath(wish.home)
+    record = tree.recorded(root, CUDNN)
+    # Half-way through a switch, our own files are in no record.
+    found = _cudnn_files(root) if locked or not tree.interrupted(root) else []
+    ours = {locate(root, name) for name in record.files} if record else set()
+    foreign = [name for name in found if name not in ours]
+    broken = tree.broken(site, root, CUDNN, locked)
+    replaced = tree.inspected(site, root, CUDNN).named(REPLACED)
+    is_met = record is not None and wish.is_met_by(record.installed) and wish.is_from_src(record)
+    installed = record.installed if record else None
+    libraries = [name for name in replaced if is_library(name)]
+    if is_met and not wish.replace and not (broken and libraries):  # a repair would mix two releases
+        if foreign:
+            site.warnings.append(f"Copied into {wish.home} by hand, and so left alone: {tree.some(foreign)}.")
+        return _State(installed, [], done=not broken)
+    if foreign or libraries:
+        _require_replaceable(wish, root, [*libraries, *foreign], broken)
+    hand_copied = [*foreign, *replaced] if wish.replace else []
+    return _State(installed, hand_copied, done=is_met and not hand_copied and not broken)
+
+
+def _require_replaceable(wish: _Wish, root: str, theirs: list[str], broken: list[str]) -> None:
+    toolkit, names = tree.recorded(root, TOOLKIT), tree.some(theirs)
+    if toolkit and not toolkit.files.keys().isdisjoint(theirs):
+        raise Refusal(f"The toolkit in {wish.home} has its own cuDNN: {names}.", "Use it, or another cuda_home.")
+    if root == "/usr" or glob.glob(f"{glob.escape(root)}/conda-meta/*cudnn-[0-9]*.json"):
+        raise Refusal(
+            f"{wish.home} has a cuDNN that belongs to a package manager: {names}.",
+            "Remove that package first, or choose another cuda_home.",
+        )
+    if not wish.replace:
+        damage = f" Missing or damaged there: {tree.some(broken)}." if broken else ""
+        raise Refusal(
+            f"{wish.home} has a cuDNN that was copied in by hand: {names}.{damage}",
+            "Set replace: true to have all of its files replaced, or choose another cuda_home.",
+        )
+
+
+def _cudnn_files(root: str) -> list[str]:
+    found: set[str | None] = set()
+    for folder in ("include", "lib64", "lib"):
+        directory = os.path.realpath(f"{root}/{folder}")
+        if folder != "lib" and not is_inside(directory, root):
+            raise Refusal(
+                f"{root}/{folder} is a link to {directory}, outside {root}.",
+                "Give the cuda_home that really holds the toolkit's files.",
+            )
+        if os.path.isdir(directory):
+            found |= {locate(root, f"{folder}/{name}") for name in os.listdir(directory) if component_of(name)}
+    return sorted(filter(None, found))

@@ -1,0 +1,195 @@
+"""Brings cuDNN to present or absent, by whichever method."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from functools import partial
+
+from ..._catalog.packages import cudnn_packages
+from ..._errors import Refusal
+from ..._options.parsing import AUTO
+from ..._options.requested_stack import CudnnWish
+from ..._plan.cudnn_choice import CudnnChoice
+from ..._plan.offer import newest_match
+from ..._plan.record import cudnn_component
+from ..._plan.requests import cudnn_request, cudnn_runtime_version, cudnn_versions
+from ..._plan.transaction import Rules
+from ..._prefix import tree
+from ..._probe.machine import Machine
+from ..._probe.prefix_records import CUDNN, is_ours, read_installed
+from ..._session.own_prefixes import list_prefix, listed_ahead, may_go_unnamed
+from ..._session.repair import repair_packages
+from ..._session.session import CUDNN_IN, Session
+from ..._version import agree, major, series, upstream
+from ..prefix_repair import repair, report_replaced
+
+
+def ensure_cudnn(session: Session, choice: CudnnChoice, toolkit_major: int | None) -> str:
+    """Returns the version, which for an archive may be a fallback."""
+    usual = session.params.get("cudnn_components") or ("headers",)
+    components = list(dict.fromkeys(("runtime", *(choice.placement.components or usual))))
+    if choice.home is None and choice.method == "package":
+        _ensure_packages(session, choice, components)
+    repair_packages(session, CUDNN)
+    if choice.home is None:
+        return choice.version
+    record = read_installed(Machine(), choice.home, CUDNN)
+    if choice.installed and not is_ours(Machine(), choice.home, CUDNN) and not tree.interrupted(choice.home):
+        session.ledger.warnings.append(
+            f"cuDNN {choice.version} in {choice.home} was put there by hand. It stays, unless `replace` is set for it."
+        )
+        return choice.version
+    version, changes = choice.version, len(session.ledger.changes)
+    if choice.installed and record and record.source:
+        repair(session, choice.home, CUDNN)
+    else:
+        with listed_ahead(session, choice.home, CUDNN, choice.version):
+            version = ensure_cudnn_files(session, choice, components, toolkit_major)
+    if not choice.placement.replace:
+        report_replaced(session, choice.home, CUDNN)
+    # An earlier release did not record it. Inside a recorded toolkit it is found anyway, which spares a step.
+    if session.privileged and (len(session.ledger.changes) > changes or choice.home not in session.recorded_toolkits):
+        installed = read_installed(Machine(), choice.home, CUDNN)
+        list_prefix(session, choice.home, CUDNN, installed.version if installed else version)
+    return version
+
+
+def ensure_cudnn_files(session: Session, choice: CudnnChoice, components: list[str], toolkit_major: int | None) -> str:
+    from .manifest import NoArchive
+
+    site, placement, home = session.site, choice.placement, str(choice.home)
+    if choice.method != "conda" and os.path.isdir(f"{home}/conda-meta"):
+        raise Refusal(f"{home} is a conda environment, which takes no archive.", "Use the method conda.")
+    if choice.method == "conda":
+        from ..._prefix.conda.install import ensure_conda
+
+        conda = {"channel": session.params["conda_channel"], "executable": session.params["conda_executable"]}
+        ensure = partial(
+            ensure_conda,
+            site,
+            owner=CUDNN,
+            environment=home,
+            cuda_major=choice.cuda_major,
+            components=components,
+            **conda,
+        )
+    else:
+        from .archive import ensure_cudnn_archive
+
+        ensure = partial(
+            ensure_cudnn_archive,
+            site,
+            cuda_home=home,
+            cuda_major=toolkit_major if placement.src else choice.cuda_major,
+            src=placement.src,
+            checksum=placement.checksum,
+            components=components,
+            replace=placement.replace,
+            check=partial(session.refuse_unfit_cudnn, toolkit_major=toolkit_major),
+            src_is_coming=site.dry and not placement.remote_src,
+            seen=placement.seen,
+        )
+    record = read_installed(Machine(), home, CUDNN)
+    versions = [choice.version, *choice.fallbacks]
+    fits = record and any(agree(record.version, version) for version in versions if version != AUTO)
+    if record and (choice.installed or (fits and not choice.named)):
+        versions = [record.version]
+    failures: list[Refusal] = []
+    for version in versions:
+        try:
+            ensure(version=None if version == AUTO else version)
+            if failures:
+                session.explain(f"{failures[0].cause} So cuDNN {version} is taken.", f"cuDNN {choice.version} is the")
+            return version
+        except NoArchive as failure:
+            failures.append(failure)
+    raise failures[0]
+
+
+def _ensure_packages(session: Session, choice: CudnnChoice, components: Sequence[str]) -> None:
+    if choice.version == AUTO:
+        raise Refusal("The name of src does not tell which cuDNN it is.", "Give the version too.")
+    component = cudnn_component(choice.version, choice.cuda_major)
+    ours = component in session.ledger.record.in_use
+    if choice.installed and not (session.privileged and (ours or choice.named)):
+        return
+    groups = cudnn_packages(session.system.family, major(choice.version), choice.cuda_major)
+    members = {name for group in groups.values() for name in group}
+
+    if not choice.installed or any(groups[part][0] not in session.installer.names for part in components):
+        installer = session.installer_for(choice.placement)
+        if installer is None:
+            return
+        index = installer.manager.index("nvidia")
+        offered = newest_match(cudnn_versions(index, choice.cuda_major), choice.version)
+        version = cudnn_runtime_version(installer.packages if choice.installed else index, choice) if offered else None
+        if version is None or not any(row.version == version for row in index):
+            raise Refusal(
+                f"The repository has no cuDNN {choice.version} for CUDA {choice.cuda_major} with these components.",
+                "Name another version, or ask only for the components that are installed.",
+            )
+        wanted = {"version": upstream(version), "cuda_major": str(choice.cuda_major)}
+        request = cudnn_request(index, version, groups, components, installer.names)
+        roots = list(request.install)
+        request = installer.resumed(component, wanted, installer.with_hold_plugin(request))
+        removable = frozenset(members.intersection(installer.ledger.record.entry(component).packages))
+        changes = installer.simulate(request, Rules(f"Installing cuDNN {choice.version}", removable=removable))
+        installer.install(component, request, changes, wanted=wanted, roots=roots)
+        session.installer.packages = installer.packages
+    # Later releases keep the package names and drop older GPUs, so a routine upgrade would break those.
+    session.installer.hold(component, members & session.installer.names)
+    session.installer.finish(component)
+
+
+def remove_cudnn_from(session: Session, home: str) -> None:
+    if os.path.isdir(f"{home}/conda-meta"):
+        from ..._prefix.conda.removal import remove_conda
+
+        remove_conda(session.site, owner=CUDNN, environment=home, executable=session.params["conda_executable"])
+    else:
+        tree.remove(session.site, home, CUDNN)
+    if session.privileged:
+        session.ledger.record.entry(CUDNN_IN + home).wanted = {}
+
+
+def remove_cudnn(session: Session, wish: CudnnWish, cuda: str) -> None:
+    """Ours in the wish's prefix. Without one, all of ours that its version and method and `cuda` leave open."""
+    ledger, home, method = session.ledger, wish.placement.prefix, wish.placement.method
+    if wish.placement.src and wish.version == AUTO and not home and cuda == AUTO:
+        raise Refusal("The name of src does not tell which cuDNN to remove.", "Give cuda_home or the version.")
+    cuda = str(wish.placement.cuda_major or AUTO) if cuda == AUTO else series(cuda)
+    toolkits = {**session.recorded_toolkits, **{row.path: row.version or "0" for row in session.host.toolkits}}
+
+    def named(release: str, cuda_major: object, came_by: str | None) -> bool:
+        of_cuda = cuda == AUTO or cuda_major is None or str(cuda_major) == str(major(cuda))
+        return (wish.version == AUTO or agree(release, wish.version)) and of_cuda and method in (AUTO, came_by)
+
+    for copy in session.host.cudnn:
+        place = copy.path.rpartition("/")[0]
+        if copy.version and named(copy.version, copy.cuda_major, copy.method) and home in (None, place):
+            entry = ledger.record.entry(cudnn_component(copy.version, copy.cuda_major))
+            if not (entry.roots if copy.method == "package" else is_ours(Machine(), place, CUDNN)):
+                ledger.warnings.append(f"cuDNN in {copy.path} was not installed by gpufleet.nvidia, so it stays.")
+    places = [path for path, version in toolkits.items() if cuda == AUTO or agree(version, cuda)]
+    places += [path for path in session.recorded_cudnn if path not in toolkits and "." not in cuda]
+    for place in [home] if home else places:
+        installed = read_installed(Machine(), place, CUDNN)
+        is_gone = place in session.recorded_cudnn and not is_ours(Machine(), place, CUDNN) and wish.version == AUTO
+        if not (named(installed.version, installed.cuda_major, installed.method) if installed else home or is_gone):
+            continue
+        if home or may_go_unnamed(session, place, CUDNN, takes_all=wish.version == cuda == AUTO):
+            remove_cudnn_from(session, place)
+        elif session.privileged:
+            ledger.record.entry(CUDNN_IN + place).wanted = {}
+    # One package serves every toolkit of its CUDA major.
+    shared = cuda != AUTO and any(
+        major(version) == major(cuda) and not agree(version, cuda) for version in toolkits.values()
+    )
+    if home or shared or not session.privileged:
+        return
+    for component, entry in ledger.record.in_use.items():
+        release, __, cuda_major = component.removeprefix("cudnn").partition("-cuda-")
+        is_packaged = component.startswith("cudnn") and not component.startswith(CUDNN_IN)
+        if is_packaged and named(entry.wanted.get("version", release), cuda_major, "package"):
+            session.installer.remove(component, *session.installer.plan_removal(component))

@@ -1,0 +1,127 @@
+"""Repairs a toolkit or cuDNN in a prefix from its record alone, so that it need not be asked for again."""
+
+from __future__ import annotations
+
+import os
+
+from .._download.site import Site
+from .._errors import Refusal
+from .._prefix import tree
+from .._prefix.tree_owner import real_home
+from .._probe.prefix_changes import REPLACED
+from .._probe.prefix_records import CUDNN, TOOLKIT, Record, record_path
+from .._probe.trust import exposure
+from .._session.own_prefixes import is_installed_here
+from .._session.session import Session
+
+
+def homes_with_records(session: Session, owner: str) -> list[str]:
+    """Those that this host's record names, and others that this user's runs installed: never a copy."""
+    recorded = {*session.recorded_toolkits, *session.recorded_cudnn}
+    return [
+        home
+        for home in sorted({*recorded, *(toolkit.path for toolkit in session.host.toolkits)})
+        if os.path.exists(path := record_path(home, owner))
+        and (home in recorded or (not exposure(path) and is_installed_here(session, home, owner)))
+    ]
+
+
+def report_replaced(session: Session, home: str, owner: str) -> None:
+    if theirs := tree.inspected(session.site, home, owner).named(REPLACED):
+        back = "Set replace: true for cuDNN" if owner == CUDNN else "Delete them and run again"
+        session.ledger.warnings.append(
+            f"Replaced or edited by hand in {home}, and so left alone: {tree.some(theirs)}."
+            f" {back} to get the installed release back."
+        )
+
+
+def repair_named(session: Session, prefix: str | None, owner: str) -> None:
+    """For a module's state `repaired`."""
+    home = real_home(os.path.abspath(os.path.expanduser(prefix))) if prefix else None
+    if home is None or not os.path.exists(record_path(home, owner)):
+        raise Refusal(
+            f"{home} has no record of an install by this collection." if home else "A repair needs a directory.",
+            f"Give the directory that it was installed into as {'prefix' if owner == TOOLKIT else 'cuda_home'}.",
+        )
+    repair(session, home, owner)
+    report_replaced(session, home, owner)
+
+
+def repair(session: Session, home: str, owner: str) -> None:
+    """Refuses where something is broken and its source cannot be had."""
+    site = session.site
+    if not tree.broken(site, home, owner):
+        return
+    if os.path.isdir(f"{home}/conda-meta"):
+        _repair_conda(session, home, owner)
+    elif record := tree.recorded(home, owner):
+        src, checksum = _source(site, home, owner, record)
+        (_repair_toolkit if owner == TOOLKIT else _repair_cudnn)(site, home, record, src, checksum)
+
+
+def _source(site: Site, home: str, owner: str, record: Record) -> tuple[str | None, str | None]:
+    from .._prefix.sources import find_again
+
+    installed = record.installed
+    found = find_again(site, home, owner, record) if installed.source else (None, None)
+    if found is None:
+        variable = "cuda_toolkit" if owner == TOOLKIT else "cudnn"
+        raise Refusal(
+            f"{tree.TITLES[owner]} {installed.version} in {home} has files that are missing or damaged:"
+            f" {tree.some(tree.broken(site, home, owner))}. It came from a src ({record.origin or installed.source})"
+            " that is gone, has changed, or could have been changed by another user.",
+            f"Give that src with the prefix {home} in {variable}_version, or remove it with {variable}_state: absent.",
+        )
+    return found
+
+
+def _repair_toolkit(site: Site, home: str, record: Record, src: str | None, checksum: str | None) -> None:
+    from .toolkit.archive import ensure_toolkit_archive
+    from .toolkit.runfile import ensure_toolkit_runfile
+
+    version, components = record.installed.version, record.installed.components
+    if record.installed.method == "archive":
+        ensure_toolkit_archive(site, version=version, home=home, components=components)
+    else:
+        ensure_toolkit_runfile(
+            site, version=version, home=home, src=src, checksum=checksum, components=components, check=_fitted_before
+        )
+
+
+def _repair_cudnn(site: Site, home: str, record: Record, src: str | None, checksum: str | None) -> None:
+    from .cudnn.archive import ensure_cudnn_archive
+
+    installed = record.installed
+    ensure_cudnn_archive(
+        site,
+        cuda_home=home,
+        version=installed.version,
+        cuda_major=installed.cuda_major,
+        src=src,
+        checksum=checksum,
+        components=installed.components,
+        replace=False,
+        check=_fitted_before,
+    )
+
+
+def _repair_conda(session: Session, home: str, owner: str) -> None:
+    from .._prefix.conda.install import ensure_conda
+    from .._prefix.conda.state import read_record
+
+    record = read_record(home, owner)  # it refuses one that cannot be read
+    if installed := record and record.installed:
+        ensure_conda(
+            session.site,
+            owner=owner,
+            environment=home,
+            version=installed.version,
+            cuda_major=installed.cuda_major,
+            components=installed.components,
+            channel=session.params["conda_channel"],
+            executable=session.params["conda_executable"],
+        )
+
+
+def _fitted_before(_version: str, _cuda_major: int | None) -> None:
+    """The release that was there goes back, whatever this host's GPUs and driver are."""

@@ -1,0 +1,131 @@
+"""The toolkit from NVIDIA's redistributable archives."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+from ..._catalog.redistributables import MANIFESTS, OLDEST_MANIFEST, PLATFORMS, essential, select
+from ..._catalog.runfiles import releases_of
+from ..._download.download import fetch, fetch_json, foretell
+from ..._download.private_files import readable, require_manifests
+from ..._download.site import Download, Site
+from ..._download.unpack import unpack
+from ..._errors import Refusal
+from ..._prefix.tree import staging, switch
+from ..._probe.prefix_records import TOOLKIT, Installed
+from ..._stored import DAMAGE
+from ..._version import major, numbers, series
+from .home import foresee, refuse_foreign, refuse_other_major, settle, work_left
+from .layout import add_part, finish, runs_programs
+
+_GROWTH = 3  # an estimate: manifests give only the packed size
+_MOST_THREADS = 4  # each holds an xz dictionary
+_UPDATES_TRIED = 4  # of a series that is newer than the catalog
+_RELATIVE_PATH = re.compile(r"\w[\w.+-]*(/\w[\w.+-]*)*", re.ASCII)
+
+
+class NoManifest(Refusal):
+    """NVIDIA, or the mirror, has no archives of this version."""
+
+
+@dataclass(frozen=True)
+class Part:
+    name: str
+    download: Download
+    size: int
+    whole: bool  # or only its shared libraries
+
+
+def ensure_toolkit_archive(site: Site, *, version: str, home: str, components: Sequence[str]) -> None:
+    settle(site, home)
+    work = work_left(site, home, version, components)
+    while work is not None:
+        refuse_foreign(home, locked=False)
+        refuse_other_major(home, version)
+        require_manifests(site, home)
+        release, manifest = _find_manifest(site, work.version or version)
+        parts = choose_parts(site, release, manifest, work.components)
+        installed = Installed(release, "archive", major(release), work.components)
+        needed = _GROWTH * sum(part.size for part in parts)
+        if site.dry:
+            foretell(site, [part.download for part in parts])
+            foresee(site, home, installed, needed)
+            return
+        with staging(site, home, needed) as staged:
+            planned, work = work, work_left(site, home, version, components, locked=True)
+            if work == planned:  # or else another host was here while we waited
+                refuse_foreign(home, locked=True)
+                _install(site, staged, home, parts, installed)
+                return
+
+
+def _find_manifest(site: Site, version: str) -> tuple[str, Any]:
+    for release in _candidates(version):
+        manifest = fetch_json(site, site.nvidia.below(f"{MANIFESTS}/redistrib_{release}.json"))
+        if manifest is not None:
+            return release, manifest
+    raise NoManifest(
+        f"{site.nvidia.url} has no archives of CUDA {version}.",
+        f"Use method runfile, or a release from {OLDEST_MANIFEST} on. A mirror must hold {MANIFESTS}.",
+    )
+
+
+def _candidates(version: str) -> list[str]:
+    if len(numbers(version)) > 2:
+        releases = [version]
+    else:
+        releases = releases_of(version) or [f"{series(version)}.{n}" for n in reversed(range(_UPDATES_TRIED))]
+    return [release for release in releases if numbers(release) >= numbers(OLDEST_MANIFEST)]
+
+
+def choose_parts(site: Site, release: str, manifest: Any, components: Sequence[str]) -> list[Part]:
+    platform = PLATFORMS.get(site.architecture, site.architecture)
+    try:
+        offered = {name: row[platform] for name, row in manifest.items() if isinstance(row, dict) and platform in row}
+        parts = [
+            _part(site, name, offered[name].get(f"cuda{major(release)}", offered[name]), whole)
+            for name, whole in select(offered, components).items()
+        ]
+    except DAMAGE as error:
+        raise Refusal(
+            f"The manifest of CUDA {release} at {site.nvidia.url} is not in NVIDIA's format ({error!r}).",
+            "Copy it to the mirror again, or use method runfile.",
+        ) from None
+    if lacking := sorted(essential(components) - set(offered)):
+        raise NoManifest(
+            f"The archives of CUDA {release} lack {', '.join(lacking)} for {platform}.",
+            "Use method runfile, or another release.",
+        )
+    return sorted(parts, key=lambda part: -part.size)  # the longest job starts first
+
+
+def _part(site: Site, name: str, entry: Any, whole: bool) -> Part:
+    path, sha256, size = entry["relative_path"], entry["sha256"], int(entry["size"])
+    if not _RELATIVE_PATH.fullmatch(path) or not re.fullmatch(r"[0-9a-f]{64}", sha256):
+        raise ValueError(f"bad path or checksum of {name}")
+    return Part(name, Download(site.nvidia.below(f"{MANIFESTS}/{path}"), sha256, size, listed=True), size, whole)
+
+
+def _install(site: Site, staged: str, home: str, parts: list[Part], installed: Installed) -> None:
+    paths = list(map(readable, fetch(site, [part.download for part in parts])))
+    with tempfile.TemporaryDirectory(prefix=".parts-", dir=staged) as scratch:
+        with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
+            list(pool.map(lambda part, path: _unpack_part(part, path, f"{scratch}/{part.name}"), parts, paths))
+        for part in parts:
+            add_part(f"{scratch}/{part.name}", part.name, staged, whole=part.whole)
+    finish(staged, home, installed.version, site.architecture)
+    switch(site, staged, home, TOOLKIT, installed)
+
+
+def _unpack_part(part: Part, path: str, into: str) -> None:
+    def place(member: str) -> str | None:
+        below_top = member.partition("/")[2]
+        return below_top if below_top and (part.whole or runs_programs(below_top)) else None
+
+    unpack(path, into, place)

@@ -1,0 +1,158 @@
+"""/usr/local/cuda, and its nvcc on everyone's PATH."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass
+
+from ..._errors import Refusal
+from ..._packages.installer import Installer
+from ..._probe.machine import Machine
+from ..._probe.toolkits import DEFAULT_LINK
+from ..._probe.trust import exposure, exposures_below
+from ..._system.ledger import link, text_file, write_file
+
+_ENVIRONMENT = "toolkit-environment"
+_PROFILE = "/etc/profile.d/gpufleet-cuda.sh"
+_PROFILE_TEXT = f"""\
+# No LD_LIBRARY_PATH: it would shadow the CUDA libraries that PyTorch and JAX bring.
+case ":$PATH:" in
+  *:{DEFAULT_LINK}/bin:*) ;;
+  *) export PATH="{DEFAULT_LINK}/bin:$PATH" ;;
+esac
+"""
+_NOT_FOR_ROOT = """\
+# Another user can change this toolkit, so it is not on root's PATH.
+[ "$(id -u)" = 0 ] ||
+"""
+
+
+@dataclass(frozen=True)
+class Link:
+    """How the default is set, beside where it leads. Packages change both as they come and go."""
+
+    text: str | None
+    is_pinned: bool  # its alternative is in manual mode
+
+
+def read_link() -> Link:
+    machine = Machine()
+    modes = (machine.read(f"{folder}/cuda") for folder in ("/var/lib/dpkg/alternatives", "/var/lib/alternatives"))
+    return Link(machine.link(DEFAULT_LINK), any(text.startswith("manual") for text in modes))
+
+
+def current_default() -> str:
+    """Runtime libraries alone count too, and so does a file system that is not mounted just now."""
+    target = os.path.realpath(DEFAULT_LINK)
+    return target if os.path.isdir(target) or not target.startswith("/usr/local/") else ""
+
+
+def require_movable(earlier: str, default: str) -> None:
+    if default != earlier and os.path.isdir(DEFAULT_LINK) and not os.path.islink(DEFAULT_LINK):
+        raise Refusal(f"{DEFAULT_LINK} is a directory, so {default} cannot be the default.", "Move it away first.")
+
+
+def loader_risk(default: str, adds_packages: bool) -> Refusal | None:
+    """NVIDIA's packages put the default's libraries into the loader's cache, from where root's programs take them."""
+    if not (found := exposure(f"{default}/lib64")):
+        return None
+    machine = Machine()
+    settings = map(machine.read, ["/etc/ld.so.conf", *machine.glob("/etc/ld.so.conf.d/*.conf")])
+    if not adds_packages and not any(re.search(rf"(?m)^\s*{DEFAULT_LINK}/", text) for text in settings):
+        return None
+    return Refusal(
+        f"With {default} as the default toolkit, root would load libraries from there through /etc/ld.so.conf.d,"
+        f" and {found}.",
+        "List a toolkit of root's first in cuda_toolkit_version. Users get the other from its env.sh or modulefile.",
+    )
+
+
+def _alternatives(installer: Installer, *arguments: str) -> None:
+    installer.shell.run("alternatives" if installer.stage.system.family == "el" else "update-alternatives", *arguments)
+
+
+def select_alternative(installer: Installer, path: str) -> None:
+    """Manual mode, so that no later package takes the link. It fails harmlessly for a toolkit that is no package."""
+    if path and not installer.ledger.dry:
+        _alternatives(installer, "--set", "cuda", path)
+
+
+def _point(installer: Installer, path: str) -> None:
+    if current_default() != path or not os.path.lexists(DEFAULT_LINK):
+        files = installer.ledger.record.entry(_ENVIRONMENT).files
+        is_ours = not os.path.lexists(DEFAULT_LINK) or DEFAULT_LINK in files
+        select_alternative(installer, path)
+        if current_default() != path:
+            if is_ours:
+                files[DEFAULT_LINK] = link(path).digest
+            write_file(DEFAULT_LINK, link(path))
+
+
+def ensure_default(installer: Installer, earlier: str, was: Link, default: str, toolkit: str, displaces: bool) -> None:
+    """`displaces`: the earlier default is no toolkit of ours, so it comes back when this one goes."""
+    ledger = installer.ledger
+    noted = ledger.record.entry(_ENVIRONMENT).wanted
+    if default != earlier:
+        if earlier and displaces and earlier != noted.get("default"):
+            noted.update(displaced=earlier, link=was.text or earlier)
+        if "displaced" in noted:
+            noted["default"] = default
+
+        def move() -> None:
+            select_alternative(installer, default)
+            _point(installer, default)
+
+        ledger.show(DEFAULT_LINK, f"link to {earlier}\n" if earlier else "", f"link to {default}\n")
+        ledger.act(f"make {default} the default toolkit", move)
+    elif not ledger.dry:
+        restore_default(installer, earlier, was.text)
+    if not was.is_pinned and read_link().is_pinned:
+        noted["alternative"] = "pinned"
+    if default != toolkit and (not ledger.dry or os.path.isdir(default)) and not os.path.exists(f"{default}/bin/nvcc"):
+        ledger.warnings.append(
+            f"{DEFAULT_LINK} stays {default}, which has no nvcc for PATH."
+            " To move it, give cuda_toolkit_version as a list."
+        )
+    is_exposed = any(exposures_below(f"{default}/bin"))
+    ledger.put(_ENVIRONMENT, _PROFILE, text_file(_NOT_FOR_ROOT * is_exposed + _PROFILE_TEXT))
+
+
+def restore_default(installer: Installer, path: str, text: str | None = None) -> None:
+    """Packages move or delete the link as they come and go. `text` is how a site had written it."""
+    if path and current_default() != path:
+        select_alternative(installer, path)
+        if current_default() != path:
+            write_file(DEFAULT_LINK, link(path))
+    leads_to = text and os.path.realpath(os.path.join(os.path.dirname(DEFAULT_LINK), text))
+    if text and leads_to == path and Machine().link(DEFAULT_LINK) != text:
+        write_file(DEFAULT_LINK, link(text))
+
+
+def tidy_default(installer: Installer, earlier: str, was: Link, removed: list[str], last: bool) -> None:
+    """After a removal. `last`: no toolkit of ours is left."""
+    ledger, entry = installer.ledger, installer.ledger.record.entry(_ENVIRONMENT)
+    noted, displaced = entry.wanted, entry.wanted.get("displaced", "")
+    gives_back = earlier in removed or (last and earlier == noted.get("default"))
+    if gives_back and os.path.isdir(displaced) and displaced not in removed:
+        entry.files.pop(DEFAULT_LINK, None)
+        ledger.show(DEFAULT_LINK, f"link to {earlier}\n", f"link to {displaced}\n")
+        ledger.act(
+            f"make {displaced} the default toolkit again",
+            lambda: restore_default(installer, displaced, noted.get("link")),
+        )
+    elif not ledger.dry:
+        if earlier not in removed:
+            restore_default(installer, earlier, was.text)
+        elif os.path.islink(DEFAULT_LINK) and not os.path.exists(DEFAULT_LINK):
+            write_file(DEFAULT_LINK, None)
+            entry.files.pop(DEFAULT_LINK, None)
+    if gives_back:
+        entry.wanted = {key: value for key, value in noted.items() if key == "alternative"}
+    if last:
+        if "alternative" in noted and not ledger.dry and (now := read_link()).is_pinned:
+            default = current_default()
+            _alternatives(installer, "--auto", "cuda")
+            restore_default(installer, default, now.text)
+        entry.wanted = {}
+        ledger.drop_all(_ENVIRONMENT)

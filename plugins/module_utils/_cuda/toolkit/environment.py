@@ -1,0 +1,156 @@
+"""What makes a toolkit usable on its own: a script to source, a modulefile, and a compiler that it accepts."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ..._download.site import Site
+from ..._errors import Refusal
+from ..._prefix import tree
+from ..._prefix.ownership import holdings, locate
+from ..._prefix.tree_owner import working_among_modulefiles
+from ..._probe.machine import Machine
+from ..._probe.prefix_records import ENVIRONMENT, Installed, read_installed
+from ..._system.disk import explained, remove_empty, require_room
+
+_HEADER = "# Managed by gpufleet.nvidia.\n"
+# nvcc puts this directory first on its own PATH. In bin, the links would be everyone's gcc.
+_COMPILER_FOLDER = "nvvm/bin"
+
+
+def _search_paths(home: str, folders: list[str]) -> list[tuple[str, str]]:
+    libraries = [("LD_LIBRARY_PATH", folder) for folder in folders]
+    return [("PATH", f"{home}/bin"), *libraries, ("CMAKE_PREFIX_PATH", home)]
+
+
+def script(home: str, folders: list[str]) -> str:
+    lines = [f"export {name}={shlex.quote(home)}" for name in ("CUDA_HOME", "CUDA_PATH")]
+    lines += [
+        f'export {name}={shlex.quote(path)}"${{{name}:+:${name}}}"' for name, path in _search_paths(home, folders)
+    ]
+    return _HEADER + "\n".join(lines) + "\n"
+
+
+def is_script_for(home: str) -> bool | None:
+    """Whether our script there was written for this home, or for one that it is a copy of. None without a script."""
+    found = re.match(f"{re.escape(_HEADER)}export CUDA_HOME=(.*)", Machine().read(f"{home}/env.sh"))
+    with contextlib.suppress(ValueError):
+        return os.path.realpath("".join(shlex.split(found[1]))) == os.path.realpath(home) if found else None
+    return None
+
+
+def modulefile(home: str, version: str, folders: list[str]) -> str:
+    """In Tcl, which Lmod reads too."""
+
+    def word(text: str) -> str:
+        quoted = re.sub(r'([\\"$\[\]{}])', r"\\\1", text)
+        # Lmod reads a Tcl file as Latin-1.
+        return '"' + re.sub("[\x80-\uffff]", lambda found: f"\\u{ord(found.group()):04x}", quoted) + '"'
+
+    lines = [f'module-whatis "CUDA Toolkit {version}"', "conflict cuda"]
+    lines += [f"setenv {name} {word(home)}" for name in ("CUDA_HOME", "CUDA_PATH")]
+    lines += [f"prepend-path {name} {word(path)}" for name, path in _search_paths(home, folders)]
+    return "#%Module1.0\n" + _HEADER + "\n".join(lines) + "\n"
+
+
+def linked_compiler(home: str) -> dict[str, str]:
+    installed = read_installed(Machine(), home, ENVIRONMENT)
+    names = [name for name in installed.components if name.startswith(_COMPILER_FOLDER)] if installed else []
+    return {os.path.basename(name): target for name in names if (target := Machine().link(f"{home}/{name}"))}
+
+
+def claim_modulefile(site: Site, modulefiles: str, version: str, home: str) -> None:
+    """Before the toolkit is installed, and in a dry run against the other toolkits of the wish too."""
+    listed, target = f"{modulefiles}/cuda/{version}", f"{home}/modulefile"
+    present = Machine().link(listed) if os.path.lexists(listed) else target
+    if present != target or site.claimed.setdefault(listed, target) != target:
+        raise Refusal(
+            f"{listed} is another toolkit's modulefile, so {home} cannot have it.",
+            "List one of the two in another directory, or remove the other toolkit first.",
+        )
+    if not os.path.lexists(listed):
+        with working_among_modulefiles(replace(site, dry=True), os.path.dirname(listed)):
+            require_room(os.path.dirname(listed), 0)
+
+
+def ensure_environment(
+    site: Site, home: str, version: str, folders: list[str], modulefiles: str | None, compiler: dict[str, str]
+) -> None:
+    """`folders` are the library directories; `compiler` maps gcc and g++ to the ones that this toolkit takes."""
+    texts = {"env.sh": script(home, folders)}
+    links = {f"{_COMPILER_FOLDER}/{name}": target for name, target in compiler.items()}
+    listed = f"{modulefiles}/cuda/{version}" if modulefiles else None
+    if listed:
+        texts["modulefile"] = modulefile(home, version, folders)
+    machine, earlier = Machine(), read_installed(Machine(), home, ENVIRONMENT)
+    differing = {name for name, text in texts.items() if machine.read(f"{home}/{name}") != text.strip()}
+    differing |= {name for name, target in links.items() if machine.link(f"{home}/{name}") != target}
+    wanted = Installed(version, "archive", components=(*texts, *links), source=listed)
+    theirs = _theirs(home, wanted.components, set(texts) - differing) if differing or earlier != wanted else set()
+    if in_force := sorted(theirs & differing):
+        site.warnings.append(
+            f"Written or edited by hand in {home}, and so left alone: {', '.join(in_force)}."
+            " Move it away and run again to get ours."
+        )
+    installed = _without(wanted, theirs)
+    if differing - theirs or not earlier or _without(earlier, theirs) != installed:
+        if earlier and earlier.source != listed:
+            _unlist(site, home, earlier)
+        if not site.dry:
+            _write(site, home, texts, links, installed)
+        site.changes.append(f"write {', '.join(installed.components) or 'the record of the environment'} in {home}")
+    if listed and not os.path.lexists(listed):
+        site.changes.append(f"link {listed}")
+        if not site.dry:
+            with explained(f"link {listed}"), working_among_modulefiles(site, os.path.dirname(listed)):
+                os.makedirs(os.path.dirname(listed), exist_ok=True)
+                with contextlib.suppress(FileExistsError):  # another host that shares the directory was quicker
+                    os.symlink(f"{home}/modulefile", listed)
+
+
+def _theirs(home: str, names: Sequence[str], as_wanted: set[str]) -> set[str]:
+    """Of these names, the files that someone else has written or edited."""
+    root = os.path.realpath(home)
+    held = holdings(root, ENVIRONMENT, tree.recorded(root, ENVIRONMENT))
+    ours = held.ours | held.damaged | (held.unproven & as_wanted)
+    return {name for name in names if os.path.lexists(f"{root}/{name}") and locate(root, name) not in ours}
+
+
+def _without(installed: Installed, names: set[str]) -> Installed:
+    return replace(installed, components=tuple(name for name in installed.components if name not in names))
+
+
+def _write(site: Site, home: str, texts: dict[str, str], links: dict[str, str], installed: Installed) -> None:
+    reported = len(site.changes)
+    with tree.staging(site, home, 1 << 16) as staged:
+        for name in installed.components:
+            if name in texts:
+                Path(staged, name).write_text(texts[name], encoding="utf-8")
+            else:
+                Path(staged, name).parent.mkdir(parents=True, exist_ok=True)
+                Path(staged, name).symlink_to(links[name])
+        tree.switch(site, staged, home, ENVIRONMENT, installed)
+    del site.changes[reported:]
+
+
+def _unlist(site: Site, home: str, installed: Installed) -> None:
+    if installed.source and Machine().link(installed.source) == f"{home}/modulefile":
+        site.changes.append(f"remove {installed.source}")
+        if not site.dry:
+            folder = os.path.dirname(installed.source)
+            with explained(f"remove {installed.source}"), working_among_modulefiles(site, folder):
+                os.unlink(installed.source)
+                if os.path.basename(folder) == "cuda":
+                    remove_empty(folder)
+
+
+def remove_environment(site: Site, home: str) -> None:
+    if installed := read_installed(Machine(), home, ENVIRONMENT):
+        _unlist(site, home, installed)
+        tree.remove(site, home, ENVIRONMENT)

@@ -1,0 +1,56 @@
+"""The gcc that nvcc works with. The system's own stays the default for everything else."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from ..._plan.transaction import Request, Rules
+from ..._probe.machine import Machine, which
+from ..._session.session import Session
+
+
+def _system_gcc() -> int | None:
+    if not which("g++"):
+        return None
+    machine = Machine()
+    found = re.search(r"g\+\+-([0-9]+)$", machine.resolve(str(which("g++"))))
+    output = None if found else machine.run("g++", "-dumpversion")
+    found = found or re.match(r"([0-9]+)", output.text if output else "")
+    return int(found.group(1)) if found else None
+
+
+def _versioned(limit: int) -> dict[str, str]:
+    for version in range(limit, 4, -1):
+        for pattern in (f"/usr/bin/{{}}-{version}", f"/opt/rh/gcc-toolset-{version}/root/usr/bin/{{}}"):
+            if os.path.exists(pattern.format("gcc")) and os.path.exists(pattern.format("g++")):
+                return {name: pattern.format(name) for name in ("gcc", "g++")}
+    return {}
+
+
+def ensure_compiler(session: Session, component: str, series: str, limit: int | None, fresh: bool) -> dict[str, str]:
+    """Returns the gcc and g++ for this toolkit alone, where the system's will not do.
+
+    Packages are looked for only with a `fresh` toolkit, so that a host that has none stays off the network later.
+    """
+    present = _system_gcc()
+    coming = present or session.system.gcc
+    too_new = bool(limit and coming and coming > limit)
+    if not too_new and present:
+        return {}
+    if too_new and (own := _versioned(limit or 0)):
+        return own
+    if fresh and session.privileged:
+        installer = session.installer
+        older = [f"g++-{version}" for version in range(limit or 0, 4, -1)]
+        wanted = older if too_new else ["gcc-c++" if session.system.family == "el" else "g++"]
+        if not too_new and wanted[0] in installer.names:  # in a dry run, it comes with the toolkit's packages
+            return {}
+        offered = {row.name for row in installer.manager.index(None)}
+        if name := next((name for name in wanted if name in offered), None):
+            request = Request({name: None}, source="distro")
+            installer.install(component, request, installer.simulate(request, Rules(f"Installing {name}")))
+            return {tool: f"/usr/bin/{tool}{name.removeprefix('g++')}" for tool in ("gcc", "g++")} if too_new else {}
+    bound = f" {limit} or older" if too_new else ""
+    session.ledger.warnings.append(f"The nvcc of CUDA {series} needs gcc and g++{bound}. Install them, then run again.")
+    return {}

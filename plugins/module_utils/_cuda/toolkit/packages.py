@@ -1,0 +1,101 @@
+"""A toolkit's packages: the chosen components, and for an exact release the pins and holds that keep it so."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from ..._catalog.packages import series_suffix, toolkit_extras, toolkit_metas, toolkit_packages
+from ..._packages.installer import Installer
+from ..._plan.record import toolkit_component
+from ..._plan.requests import extras_request, pinned, release_pins, toolkit_request
+from ..._plan.transaction import Request, Rules
+from ..._version import agree, series, upstream
+
+_PINS = "pins"  # in the record, so that a later run can check the components without an index
+
+
+def _metas(installer: Installer, version: str, components: Sequence[str]) -> list[str]:
+    return toolkit_metas(installer.stage.system.family, series(version), components)
+
+
+def _lacking_extras(installer: Installer, version: str, components: Sequence[str]) -> list[str]:
+    have = {package.name for package in installer.packages if package.configured}
+    extras = toolkit_extras(installer.stage.system.family, series(version), components)
+    return [name for name in extras if name not in have]
+
+
+def is_satisfied(installer: Installer, version: str, components: Sequence[str], exact: bool) -> bool:
+    """Without `exact`, any release of the series will do."""
+    return not _lacking_extras(installer, version, components) and _has_metas(installer, version, components, exact)
+
+
+def _has_metas(installer: Installer, version: str, components: Sequence[str], exact: bool) -> bool:
+    record, component = installer.ledger.record, toolkit_component(series(version))
+    have = {package.name: package.version for package in installer.packages if package.configured}
+    metas = _metas(installer, version, components)
+    if record.unfinished(component) or not all(name in have for name in metas):
+        return False
+    if not exact:
+        return True
+    wanted = record.entry(component).wanted
+    if _PINS not in wanted or wanted["version"] != version:
+        return False
+    pins = {name: build for name, __, build in (pin.partition("=") for pin in wanted[_PINS].split()) if name in have}
+    return all(have[name] == build for name, build in pins.items()) and set(pins) <= installer.manager.held()
+
+
+def install_toolkit_packages(
+    installer: Installer,
+    component: str,
+    version: str,
+    components: Sequence[str],
+    exact: bool,
+    pending: Mapping[str, str],
+    before: Callable[[], None],
+) -> None:
+    """Adds to what is installed. The caller finishes the component."""
+    entry = installer.ledger.record.entry(component)
+    roots, lacking = _metas(installer, version, components), _lacking_extras(installer, version, components)
+    # A toolkit that lacks nothing else stays at its release.
+    completes = bool(lacking) and not installer.stage.local and _has_metas(installer, version, components, exact)
+    if completes:
+        version = next(upstream(package.version) for package in installer.packages if package.name == roots[0])
+    if _PINS in entry.wanted and agree(entry.wanted["version"], version):
+        version, exact = entry.wanted["version"], True  # a component added to a pinned release joins it
+    index, request = installer.manager.index("nvidia"), Request()
+    if not completes:
+        request = toolkit_request(index, version, roots)
+        version = upstream(str(request.install[roots[0]]))
+    wanted = {"version": version}
+    family, suffix = installer.stage.system.family, series_suffix(series(version))
+    builds = installer.manager.builds(suffix) if exact or lacking else []
+    removable: frozenset[str] = frozenset()
+
+    offered = extras_request(builds, family, version, components).install
+    request = Request({**request.install, **{name: offered[name] for name in lacking if name in offered}})
+    if gone := [name for name in lacking if name not in offered]:
+        installer.ledger.warnings.append(
+            f"CUDA {version} lacks {', '.join(gone)}. Put that on the mirror or build the bundle again, then run again."
+        )
+    if not request.install:
+        return
+
+    if exact:
+        # From all metas: nvcc, for one, takes any cudart, and only the libraries' meta package says which.
+        metas = toolkit_packages(family, series(version)).values()
+        pins = release_pins(builds, metas, version)
+        wanted[_PINS] = " ".join(f"{name}={build}" for name, build in sorted(pins.items()))
+        request = installer.with_hold_plugin(pinned(request, pins, installer.names))
+        # A later release may have brought a component that this one lacks.
+        removable = frozenset(name for name in entry.packages if name.endswith(suffix) and name not in pins)
+    elif entry.holds:
+        request = replace(request, moves_held=True)
+
+    request = installer.resumed(component, wanted, request)
+    changes = installer.simulate(request, Rules(f"Installing CUDA {version}", removable=removable))
+    installer.install(component, request, changes, wanted=wanted, roots=roots, pending=pending, before=before)
+    if exact:
+        installer.hold(component, installer.names.intersection(request.pins))
+    else:
+        installer.release(component)

@@ -1,0 +1,271 @@
+"""Problems of the driver: now, and at the next boot."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from .._catalog.gpus import generation_of
+from .._catalog.packages import is_prebuilt_module
+from .._probe.driver import IN_TREE_DRIVERS, mixed_packages
+from .._probe.survey_model import GpuFacts, Survey, own_gpus
+from .._version import major
+from .model import ERROR, INFO, WARNING, Problem, describe, some
+
+_SMI_FAILURES = {
+    "timed_out": "did not answer in time",
+    "crashed": "failed",
+    "garbled": "gave no usable answer",
+    "no_devices": "finds no GPU",
+    "not_loaded": "cannot reach the driver",
+    "no_library": "cannot find libnvidia-ml",
+    "lost": "gives up at a lost GPU",
+}
+
+_GUEST_DRIVER = (
+    "This is a vGPU, which only the vGPU guest driver runs. Install the one that your cloud or hypervisor provides."
+)
+
+
+def driver_problems(survey: Survey) -> Iterator[Problem]:
+    yield from _state(survey)
+    if survey.system.platform in ("wsl2", "jetson"):
+        return  # the driver comes with Windows, or with the system image
+    yield from _in_tree_driver(survey)
+    yield from _installation(survey)
+    if survey.driver.state != "absent":
+        yield from _tools(survey)
+        yield from _fit(survey)
+        yield from _next_boot(survey)
+        yield from _secure_boot(survey)
+
+
+def _is_guest(survey: Survey) -> bool:
+    return any(gpu.virtualization == "vgpu" for gpu in survey.gpus)
+
+
+def _wrong_for_guest(survey: Survey) -> str | None:
+    if _is_guest(survey) and survey.driver.source in ("nvidia", "distro"):
+        return f"{_GUEST_DRIVER} Remove any ordinary driver first, with the playbook gpufleet.nvidia.uninstall."
+    return None
+
+
+def _state(survey: Survey) -> Iterator[Problem]:
+    driver, gpus = survey.driver, own_gpus(survey.gpus)
+    if driver.state == "absent" and gpus:
+        yield Problem(
+            "driver_absent",
+            ERROR,
+            f"No NVIDIA driver is installed for {describe(gpus)}.",
+            _GUEST_DRIVER if _is_guest(survey) else "Run the playbook gpufleet.nvidia.provision.",
+        )
+    elif driver.state == "not_loaded" and (gpus or survey.smi_failure):
+        name = f"Driver {driver.installed_version}" if driver.installed_version else "A driver"
+        yield Problem("driver_not_loaded", ERROR, f"{name} is installed, but not loaded.", _how_to_load(survey))
+    elif driver.state == "mismatch":
+        yield Problem(
+            "driver_mismatch",
+            ERROR,
+            f"The loaded module ({driver.loaded_version or 'unknown'}) and the libraries"
+            f" ({driver.library_version or driver.installed_version or 'unknown'}) differ in version. Running jobs go"
+            " on, new ones fail.",
+            _how_to_match(survey),
+        )
+    elif driver.state == "unresponsive":
+        fix = "Look for NVRM and Xid lines in `dmesg`, then drain the host and reboot it."
+        if survey.smi_failure == "timed_out":
+            fix += " If it is only slow, start nvidia-persistenced or raise `timeout`."
+        if survey.smi_failure in ("no_devices", "not_loaded"):
+            fix = _wrong_for_guest(survey) or fix
+        if survey.system.platform == "wsl2":
+            fix = "Update NVIDIA's driver in Windows, then run `wsl --shutdown` there."
+        yield Problem(
+            "driver_unresponsive", ERROR, f"nvidia-smi {_SMI_FAILURES[survey.smi_failure or 'garbled']}.", fix
+        )
+
+
+def _how_to_load(survey: Survey) -> str:
+    if fix := _wrong_for_guest(survey):
+        return fix
+    if survey.system.platform == "wsl2":
+        return "Install NVIDIA's driver in Windows, and none inside WSL."
+    if survey.system.platform == "jetson":
+        return "Run `modprobe nvgpu`, and read `dmesg` if that fails."
+    if survey.driver.reboot_required:
+        return "Reboot."
+    if survey.boot.kernel_fault and survey.boot.has_module and survey.boot.running_kernel_has_module is False:
+        return "Clear this host's problem with the next boot, then reboot."
+    if survey.boot.running_kernel_has_module is False:
+        return f"Kernel {survey.system.kernel} has no module. {_build(survey, survey.system.kernel)}"
+    hint = " Secure Boot is on, so the module's key has to be enrolled." if survey.system.secure_boot else ""
+    return f"Clear this host's other errors, then run `modprobe nvidia`, and read `dmesg` if that fails.{hint}"
+
+
+def _stray_packages(survey: Survey) -> list[str]:
+    """Those whose libraries hide the ones of a runfile driver."""
+    driver = survey.driver
+    hidden = driver.source == "runfile" and driver.library_version not in (None, driver.installed_version)
+    return mixed_packages(driver, survey.driver_packages) if hidden else []
+
+
+def _how_to_unmix(survey: Survey) -> str:
+    take_over = "run gpufleet.nvidia.provision with nvidia_driver_take_over: true"
+    if stray := _stray_packages(survey):
+        command = "dnf remove" if survey.uses_rpm else "apt-get remove"
+        return (
+            f"Run `{command} {' '.join(stray)}` and `ldconfig`. Or drain the host and {take_over}, which moves"
+            f" driver {survey.driver.installed_version} to packages."
+        )
+    return f"Drain the host, then {take_over}."
+
+
+def _how_to_match(survey: Survey) -> str:
+    if _stray_packages(survey):
+        return _how_to_unmix(survey)
+    if survey.boot.booted_another_copy:
+        return (
+            "A reboot alone will not help: the last one loaded an old copy of the module, most likely from the"
+            " initramfs. Run `update-initramfs -u` or `dracut --force`, then reboot."
+        )
+    if survey.driver.next_boot_ok is False:
+        return "A reboot alone will not help: clear this host's problem with the next boot first, then reboot."
+    return "Drain the host and reboot it. The role gpufleet.nvidia.nvidia_driver holds the packages at one version."
+
+
+def _build(survey: Survey, kernel: str | None) -> str:
+    build = f"`dkms autoinstall -k {kernel}`, whose errors are in make.log under /var/lib/dkms."
+    if any(is_prebuilt_module(row.name) for row in survey.driver_packages):
+        return "Install the prebuilt modules for that kernel, or run the playbook gpufleet.nvidia.provision."
+    if kernel in survey.boot.kernels_with_headers:
+        return f"Build the module with {build}"
+    headers = f"kernel-devel-{kernel}" if survey.uses_rpm else f"linux-headers-{kernel}"
+    return f"Install {headers} and the headers' meta package, so that later kernels get theirs. Then run {build}"
+
+
+def _in_tree_driver(survey: Survey) -> Iterator[Problem]:
+    held = [gpu for gpu in survey.gpus if gpu.kernel_driver in IN_TREE_DRIVERS]
+    if held:
+        yield Problem(
+            "nouveau_bound",
+            ERROR,
+            f"The kernel's own driver {held[0].kernel_driver} holds {describe(held)}, so NVIDIA's cannot.",
+            "Blacklist nouveau and nova_core, rebuild the initramfs and reboot. The role"
+            " gpufleet.nvidia.nvidia_driver does the first two.",
+        )
+
+
+def _installation(survey: Survey) -> Iterator[Problem]:
+    if names := mixed_packages(survey.driver, survey.driver_packages):
+        sources = "a runfile and from packages" if survey.driver.source == "runfile" else "NVIDIA and the distribution"
+        yield Problem(
+            "driver_mixed_install",
+            WARNING,
+            f"The driver was installed both from {sources} ({some(names)}), which overwrite each other's files.",
+            _how_to_unmix(survey),
+        )
+    unfinished = sorted({row.name for row in survey.driver_packages if not row.configured})
+    if unfinished:
+        yield Problem(
+            "driver_half_installed",
+            WARNING,
+            f"dpkg did not finish installing {some(unfinished)}.",
+            "Run `dpkg --configure -a`. A failed module build is the usual cause.",
+        )
+
+
+def _tools(survey: Survey) -> Iterator[Problem]:
+    """Of a driver that is installed on the host itself, and not in a container."""
+    driver, system = survey.driver, survey.system
+    if driver.state != "ready" or not own_gpus(survey.gpus) or system.driver_owner == "gpu_operator":
+        return
+    if any(row.part == "driver" for row in survey.files.packages):
+        return  # which names the files
+    fix = (
+        "Run its installer again." if driver.source == "runfile" else f"Install it at version {driver.loaded_version}."
+    )
+    if survey.lacks_smi:
+        yield Problem("smi_missing", WARNING, "nvidia-smi is missing, so the GPUs' health is unknown.", fix)
+    # A container may be given nvidia-smi alone.
+    if survey.lacks_libcuda and (driver.source or (driver.library_version and system.platform == "linux")):
+        yield Problem("libcuda_missing", ERROR, "The driver has no libcuda.so.1, so no CUDA program starts.", fix)
+
+
+def _fit(survey: Survey) -> Iterator[Problem]:
+    """Judges what is installed, since that is what runs after the next boot."""
+    driver = survey.driver
+    version = driver.installed_version or driver.loaded_version
+    flavour = survey.boot.kernel_modules or driver.kernel_modules
+    running = version == driver.loaded_version and flavour == driver.kernel_modules
+    misfits: dict[tuple[str, str, str], list[GpuFacts]] = {}
+    for gpu in own_gpus(survey.gpus):
+        row = generation_of(gpu.pci_device_id or "")
+        # A GPU that this very driver runs overrules the catalog.
+        if row is None or version is None or (running and gpu.state == "ready"):
+            continue
+        if row.last_branch and major(version) > row.last_branch:
+            key = (
+                "driver_too_new",
+                f"Driver {version} no longer supports",
+                f"nvidia_driver_version: {row.last_branch}",
+            )
+        elif major(version) < row.first_branch and not (running and gpu.kernel_driver == "nvidia"):
+            key = ("driver_too_old", f"Driver {version} is too old for", f"a branch from {row.first_branch} on")
+        elif flavour and row.kernel_modules not in (None, flavour):
+            key = (
+                "kernel_modules_wrong",
+                f"The {flavour} modules cannot drive",
+                f"nvidia_driver_kernel_modules: {row.kernel_modules}",
+            )
+        else:
+            continue
+        misfits.setdefault(key, []).append(gpu)
+    for (code, subject, choice), gpus in misfits.items():
+        severity = WARNING if all(gpu.state == "ready" for gpu in gpus) else ERROR
+        yield Problem(code, severity, f"{subject} {describe(gpus)}.", f"Replace the driver, with {choice}.")
+
+
+def _next_boot(survey: Survey) -> Iterator[Problem]:
+    boot, driver = survey.boot, survey.driver
+    kernel = survey.system.next_boot_kernel or survey.system.kernel
+    libraries = driver.library_version or driver.installed_version
+    if boot.kernel_fault:
+        yield Problem("next_boot_kernel_broken", WARNING, boot.kernel_fault.cause, boot.kernel_fault.fix)
+    if boot.reload_reason and driver.reboot_required:
+        yield Problem("reboot_pending", WARNING, boot.reload_reason, "Drain the host and reboot it.")
+    if boot.has_module is None and boot.running_kernel_has_module is not None and survey.system.next_boot_kernel:
+        yield Problem(
+            "next_boot_unknown",
+            INFO,
+            "The boot loader's default cannot be read, and not every installed kernel has an NVIDIA module.",
+            "Read the facts as root. With systemd-boot, see the default with `bootctl list`.",
+        )
+    if boot.has_module is False:
+        yield Problem(
+            "next_boot_no_module",
+            WARNING,
+            f"The next boot starts kernel {kernel}, which has no NVIDIA module.",
+            _build(survey, kernel),
+        )
+    elif boot.module_version and libraries and boot.module_version != libraries and not _stray_packages(survey):
+        yield Problem(
+            "next_boot_mismatch",
+            WARNING,
+            f"The module on disk for kernel {kernel} is {boot.module_version}, but the libraries are {libraries}.",
+            f"Remove module {boot.module_version} (see `dkms status`), and build {libraries} with"
+            f" `dkms autoinstall -k {kernel}`.",
+        )
+
+
+def _secure_boot(survey: Survey) -> Iterator[Problem]:
+    boot, loaded = survey.boot, survey.driver.loaded_version
+    if boot.signature not in ("unsigned", "not_enrolled"):
+        return
+    cause = "is not signed" if boot.signature == "unsigned" else "is signed with a key that is not enrolled"
+    ubuntu = survey.system.distribution == "ubuntu"
+    key = "/var/lib/shim-signed/mok/MOK.der" if ubuntu else "/var/lib/dkms/mok.pub"
+    yield Problem(
+        "secure_boot_rejects_module",
+        WARNING if loaded else ERROR,
+        f"Secure Boot is on, and the NVIDIA module on disk {cause}.",
+        f"Install the distribution's signed modules. Or have DKMS sign it, run `mokutil --import {key}` and confirm"
+        " at the console during the next boot.",
+    )

@@ -1,0 +1,205 @@
+"""Problems of toolkits and cuDNN, and of the paths that lead programs to them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from .._catalog.glibc import glibc_limit
+from .._catalog.gpus import GENERATIONS
+from .._catalog.releases import BRANCHES, CUDNN_RELEASES, MINOR_COMPATIBILITY_DRIVER, driver_reaches, max_cuda_version
+from .._plan.glibc import UNAFFECTED_METHODS, glibc_cause, glibc_fix
+from .._probe.survey_model import CudnnFacts, Survey, ToolkitFacts, own_gpus
+from .._version import agree, major, numbers, series
+from .model import ERROR, INFO, WARNING, Problem, describe
+
+
+def software_problems(survey: Survey) -> Iterator[Problem]:
+    for toolkit in survey.toolkits:
+        yield from _toolkit_and_driver(survey, toolkit)
+        yield from _toolkit_and_gpus(survey, toolkit)
+        yield from _compiler(survey, toolkit)
+        yield from _glibc(survey, toolkit)
+    for copy in survey.cudnn:
+        yield from _cudnn(survey, copy)
+    yield from _nvcc_on_path(survey)
+    yield from _library_path(survey)
+    yield from _libcuda(survey)
+    for spec in survey.software.stale_cdi_specs:
+        yield Problem(
+            "cdi_spec_stale",
+            ERROR,
+            f"{spec} names a file or device that is gone or has changed, so containers that ask for a GPU fail.",
+            f"Run provision, which keeps a copy of any edits, or `nvidia-ctk cdi generate --output={spec}`.",
+        )
+
+
+def _name(toolkit: ToolkitFacts) -> str:
+    return f"CUDA {toolkit.version} in {toolkit.path}" if toolkit.version else f"the toolkit in {toolkit.path}"
+
+
+def _severity(survey: Survey, toolkit: ToolkitFacts) -> str:
+    """A toolkit beside the default one fails only those who pick it."""
+    return ERROR if toolkit.default or len(survey.toolkits) == 1 else WARNING
+
+
+def _toolkit_and_driver(survey: Survey, toolkit: ToolkitFacts) -> Iterator[Problem]:
+    driver, limit = survey.driver.loaded_version or survey.driver.installed_version, survey.driver.max_cuda_version
+    if not (toolkit.version and driver and limit) or numbers(toolkit.version)[:2] <= numbers(limit):
+        return
+    if major(driver) > BRANCHES[-1].branch and limit == max_cuda_version(driver):
+        return  # the limit is only where the catalog ends
+    if toolkit.path in survey.software.with_compat:
+        return
+    if "/compat/" in (survey.software.libcuda or "") and numbers(_libcuda_version(survey) or "") > numbers(driver):
+        return  # forward compatibility: a newer libcuda stands in for the driver's
+    floor = MINOR_COMPATIBILITY_DRIVER.get(major(toolkit.version))
+    fix = f"Upgrade to a driver that runs CUDA {series(toolkit.version)}, or use CUDA {limit} or older."
+    if driver_reaches(driver, floor) if floor else major(toolkit.version) == major(limit) > 10:
+        yield Problem(
+            "toolkit_newer_than_driver",
+            WARNING,
+            f"{_name(toolkit)} is newer than driver {driver}, which goes up to CUDA {limit}. Compiled programs run,"
+            " but PTX that is compiled at run time fails.",
+            fix,
+        )
+    else:
+        yield Problem(
+            "toolkit_needs_newer_driver",
+            _severity(survey, toolkit),
+            f"{_name(toolkit)} does not run on driver {driver}, which goes up to CUDA {limit}.",
+            fix,
+        )
+
+
+def _toolkit_and_gpus(survey: Survey, toolkit: ToolkitFacts) -> Iterator[Problem]:
+    if not toolkit.version:
+        return
+    version, gpus = numbers(toolkit.version)[:2], own_gpus(survey.gpus)
+    for capability, row in {row.capability: row for row in GENERATIONS}.items():
+        affected = [gpu for gpu in gpus if gpu.compute_capability == capability]
+        if affected and row.last_cuda and version > numbers(row.last_cuda):
+            yield Problem(
+                "toolkit_drops_gpu",
+                _severity(survey, toolkit),
+                f"{_name(toolkit)} no longer supports {describe(affected)}, of compute capability {capability}.",
+                f'Use CUDA {row.last_cuda} or older: cuda_toolkit_version: "{row.last_cuda}".',
+            )
+        elif affected and toolkit.default and version < numbers(row.first_cuda):
+            yield Problem(
+                "toolkit_predates_gpu",
+                WARNING,
+                f"{_name(toolkit)} is the default, but cannot build native code for {describe(affected)}.",
+                f"Make CUDA {row.first_cuda} or newer the default.",
+            )
+
+
+def _compiler(survey: Survey, toolkit: ToolkitFacts) -> Iterator[Problem]:
+    gcc, limit = survey.software.gcc_major, toolkit.max_gcc
+    if toolkit.nvcc and gcc and limit and gcc > limit and toolkit.path not in survey.software.with_own_compiler:
+        yield Problem(
+            "compiler_too_new",
+            WARNING,
+            f"{_name(toolkit)} accepts gcc up to {limit}, but the host's is {gcc}, so nvcc compiles nothing.",
+            f"Install gcc and g++ {limit}, and link them into {toolkit.path}/bin as gcc and g++ or pass `-ccbin`.",
+        )
+
+
+def _glibc(survey: Survey, toolkit: ToolkitFacts) -> Iterator[Problem]:
+    limit = glibc_limit(survey.system.glibc, toolkit.version)
+    spared = toolkit.method in UNAFFECTED_METHODS or toolkit.path in survey.software.with_patched_headers
+    if limit and toolkit.nvcc and not spared:
+        yield Problem(
+            "glibc_too_new",
+            WARNING,
+            f"The nvcc of {_name(toolkit)} {glibc_cause(survey.system.glibc, limit)}.",
+            glibc_fix(limit, [gpu.compute_capability for gpu in own_gpus(survey.gpus)]),
+        )
+
+
+def _cudnn(survey: Survey, copy: CudnnFacts) -> Iterator[Problem]:
+    if not copy.version:
+        return
+    name = f"cuDNN {copy.version} in {copy.path}"
+    # A release that the catalog lacks supports no older GPU than the one before it.
+    earlier = [row for row in CUDNN_RELEASES if numbers(row.version)[:2] <= numbers(copy.version)[:2]]
+    lowest = numbers(earlier[-1].min_capability) if earlier and "." in copy.version else ()
+    if copy.cuda_major == 10 and major(copy.version) <= 8:
+        lowest = ()  # these builds go as far back as CUDA 10 itself
+    dropped = [
+        gpu for gpu in own_gpus(survey.gpus) if gpu.compute_capability and numbers(gpu.compute_capability) < lowest
+    ]
+    if dropped:
+        oldest = min(numbers(gpu.compute_capability or "") for gpu in dropped)
+        fitting = [row.version for row in CUDNN_RELEASES if numbers(row.min_capability) <= oldest]
+        yield Problem(
+            "cudnn_drops_gpu",
+            ERROR if copy.default or len(survey.cudnn) == 1 else WARNING,
+            f"{name} no longer supports {describe(dropped)}.",
+            f"Use cuDNN {fitting[-1]} or older, and hold it there." if fitting else "Remove it: no cuDNN runs there.",
+        )
+    majors = sorted({major(toolkit.version) for toolkit in survey.toolkits if toolkit.version})
+    if copy.default and copy.cuda_major and majors and copy.cuda_major not in majors:
+        yield Problem(
+            "cudnn_wrong_cuda",
+            WARNING,
+            f"{name} is built for CUDA {copy.cuda_major}, and no toolkit here is.",
+            f"Install the build for CUDA {majors[-1]}.",
+        )
+
+
+def _nvcc_on_path(survey: Survey) -> Iterator[Problem]:
+    nvcc = survey.software.login_nvcc
+    default = next((toolkit for toolkit in survey.toolkits if toolkit.default), None)
+    owners = [toolkit for toolkit in survey.toolkits if nvcc and nvcc.startswith(f"{toolkit.path}/")]
+    winner = max(owners, key=lambda toolkit: len(toolkit.path), default=None)
+    if default and winner and winner is not default:
+        yield Problem(
+            "nvcc_shadowed",
+            WARNING,
+            f"A login shell runs the nvcc of {_name(winner)}, but the default toolkit is {_name(default)}.",
+            "Put /usr/local/cuda/bin first on PATH in /etc/profile.d, or point /usr/local/cuda at the toolkit that"
+            " you want." + (" Or remove the package nvidia-cuda-toolkit." if winner.method == "distro" else ""),
+        )
+
+
+def _library_path(survey: Survey) -> Iterator[Problem]:
+    entries = survey.software.cuda_on_library_path
+    if entries:
+        origins = " and ".join(dict.fromkeys(entry.set_in for entry in entries))
+        yield Problem(
+            "library_path_shadows_wheels",
+            WARNING,
+            f"LD_LIBRARY_PATH holds {', '.join(entry.directory for entry in entries)}, whose libraries replace those"
+            " that PyTorch and other wheels bring along.",
+            f"Take that out of {origins}, and set it only for programs that need it.",
+        )
+
+
+def _libcuda_version(survey: Survey) -> str | None:
+    found = re.search(r"\.so\.([0-9]{3}(?:\.[0-9]+)+)$", survey.software.libcuda or "")
+    return found.group(1) if found else None
+
+
+def _libcuda(survey: Survey) -> Iterator[Problem]:
+    path, version, driver = survey.software.libcuda, _libcuda_version(survey), survey.driver
+    if not path:
+        return
+    fix = "Take its directory, or the link to it, out of LD_LIBRARY_PATH and /etc/ld.so.conf.d, then run `ldconfig`."
+    if "/stubs/" in path:
+        # On a build host with no GPU that may be the intent.
+        severity = ERROR if survey.gpus else INFO
+        yield Problem("libcuda_stub", severity, f"Programs load the stub {path}, and fail with CUDA error 34.", fix)
+    if not (version and driver.loaded_version) or survey.system.platform in ("wsl2", "jetson"):
+        return
+    own = (driver.loaded_version, driver.installed_version, driver.library_version)
+    if any(agree(version, known) for known in own if known):
+        return
+    consumer = any(re.search("GeForce|TITAN", gpu.name or "") for gpu in survey.gpus)
+    if consumer or "/compat/" not in path or numbers(version) < numbers(driver.loaded_version):
+        yield Problem(
+            "libcuda_mismatch",
+            ERROR,
+            f"Programs load {path}, which does not work with driver {driver.loaded_version} on these GPUs.",
+            fix,
+        )

@@ -1,0 +1,324 @@
+"""Files from URLs, verified and cached as <cache>/<sha256>/<file name>."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+from urllib.parse import quote
+
+from .._errors import Refusal
+from .._options.upstreams import Location, read_src_url
+from .._probe.trust import Exposure, exposures, exposures_below, is_among, owner_of
+from .._secrets import shown_name
+from .._system.accounts import as_account, as_root, require_trusted
+from .._system.disk import Lock, explained, require_room, size_text
+from . import cache
+from .confirm import confirm
+from .private_files import private_copy, private_folder, require_source, stranger
+from .site import Download, Site
+from .transfer import NotFound, request, retry, shown
+from .unpack import is_web_page
+
+PARALLEL = 4
+MAX_DOWNLOAD_BYTES = 32 * 10**9
+MAX_MANIFEST_BYTES = 4 * 10**6
+
+
+def fetch(site: Site, downloads: Sequence[Download]) -> list[str]:
+    """The path of each in the cache, in the same order."""
+    reader = os.geteuid()
+    with as_root():
+        if site.supply and not _are_local(downloads):
+            return site.supply.fetch(downloads)
+        with explained(f"download to {site.cache}"):
+            shared = [download for download in downloads if _others_in(site, download)]
+            own = [download for download in downloads if download not in shared]
+            _require_room(site, own)
+            paths = {**_fetch_all(site, own), **(_fetch_among_others(site, shared, reader) if shared else {})}
+    return [paths[download] for download in downloads]
+
+
+def _fetch_all(site: Site, downloads: Sequence[Download]) -> dict[Download, str]:
+    with ThreadPoolExecutor(PARALLEL) as pool:
+        return dict(zip(downloads, pool.map(partial(_fetch_patiently, site), downloads)))
+
+
+def _others_in(site: Site, download: Download) -> list[Exposure]:
+    return list(exposures_below(_folder(site, download))) if os.geteuid() == 0 else []
+
+
+def _fetch_among_others(site: Site, downloads: Sequence[Download], reader: int) -> dict[Download, str]:
+    """Only its owner writes to a cache that is not root's alone, and root reads a copy that nobody can swap."""
+    kept: dict[Download, str] = {}
+    if owner := owner_of(site.cache):
+        theirs = [one for one in downloads if all(is_among(found, [owner.uid]) for found in _others_in(site, one))]
+        with as_account(owner), suppress(OSError):
+            kept = _fetch_all(site, [one for one in theirs if not one.location.url.startswith("file:")])
+    if passed_over := [one for one in downloads if one not in kept and not _are_local([one])]:
+        found = next(iter(_others_in(site, passed_over[0])), "another user could change it")
+        site.warnings.append(f"The download is not kept, because {found}. Give a gpufleet_cache_dir of root's alone.")
+    paths = kept if owner and owner.uid == reader else {}
+    copies = {
+        one: replace(one, location=Location(f"file://{quote(kept[one])}")) if one in kept else one
+        for one in downloads
+        if one not in paths
+    }
+    private = _fetch_all(replace(site, cache=private_folder()), list(copies.values()))
+    return {**paths, **{one: private[copy] for one, copy in copies.items()}}
+
+
+def foretell(site: Site, downloads: Sequence[Download]) -> None:
+    """Refuses unless each can be had."""
+    if site.supply and not _are_local(downloads):
+        site.supply.foretell(downloads)
+        return
+    with explained(f"read {site.cache}"):
+        _require_room(site, downloads)
+        with ThreadPoolExecutor(PARALLEL) as pool:
+            at_hand = list(pool.map(partial(_intact, site), downloads))
+            lacking = [download for download, path in zip(downloads, at_hand) if not path]
+            sizes = list(pool.map(partial(confirm, site), lacking))
+        _require_room(site, [replace(download, size=size) for download, size in zip(lacking, sizes)])
+        site.downloads.update({file_name(download.location): size for download, size in zip(lacking, sizes)})
+
+
+def find_by_checksum(site: Site, sha256: str) -> str | None:
+    """A src for a file that the cache or the bundle has."""
+    with explained(f"read {site.cache}"):
+        return _intact(site, Download(site.nvidia, sha256)) or (site.supply.origin_of(sha256) if site.supply else None)
+
+
+def _are_local(downloads: Sequence[Download]) -> bool:
+    """A src on this host's own disk."""
+    return all(download.location.url.startswith("file:") and download.size is None for download in downloads)
+
+
+def read_whole(site: Site, location: Location, limit: int) -> bytes:
+    with explained(f"read {shown(location)}"):
+        return retry(site, partial(_read_manifest, site, location, limit))
+
+
+def fetch_json(site: Site, location: Location) -> Any | None:
+    try:
+        data = (site.supply.read if site.supply else partial(read_whole, site))(location, MAX_MANIFEST_BYTES)
+    except NotFound:
+        return None
+    try:
+        return json.loads(data)
+    except (ValueError, RecursionError):
+        raise Refusal(
+            f"{shown(location)} is {'an HTML page' if is_web_page(data) else 'not JSON'}, and no manifest.",
+            "Check gpufleet_mirror, and whether a proxy asks for a login.",
+        ) from None
+
+
+def obtain(site: Site, src: str, checksum: str | None, home: str = "") -> str:
+    """`home` is the prefix that it is for, if any. A dry run starts nothing from a src for a prefix."""
+    if download := as_download(src, checksum):
+        return fetch(site, [download])[0]
+    is_folder = os.path.isdir(src)
+    if not is_folder and not os.path.isfile(src):
+        raise Refusal(f"{src} is not on this host, or this user cannot see it.", "Copy it there, or correct src.")
+    if not checksum:
+        require_source(src, home)
+        return src
+    if is_folder:
+        raise _no_checksum(src)
+    may_be_swapped = not (site.dry and home) and stranger(exposures(src), home)
+    path = private_copy(src) if may_be_swapped else src
+    require_checksum(path, checksum, src)
+    return path
+
+
+def _no_checksum(folder: str) -> Refusal:
+    return Refusal(f"{folder} is a folder, which has no checksum.", "Leave checksum out.")
+
+
+def require_checksum(path: str, checksum: str, name: str = "") -> None:
+    if os.path.isdir(path):
+        raise _no_checksum(path)
+    with explained(f"read {path}"):
+        wanted, found = read_checksum(checksum), file_digest(path)
+        if found != wanted:
+            raise _mismatch(name or path, path, found, wanted)
+
+
+def as_download(src: str, checksum: str | None) -> Download | None:
+    """None for a path on the host."""
+    if "://" not in src:
+        return None
+    location = read_src_url(src)
+    if not checksum:
+        raise Refusal("src is a URL, and has no checksum.", "Give checksum as sha256:<64 hex digits>.")
+    return Download(location, read_checksum(checksum))
+
+
+def read_checksum(text: str) -> str:
+    digits = text.strip().lower().removeprefix("sha256:")
+    if not re.fullmatch(r"[0-9a-f]{64}", digits):
+        raise Refusal(f"{text[:80]!r} is no SHA-256 checksum.", "Give it as sha256:<64 hex digits>.")
+    return digits
+
+
+def file_name(location: Location) -> str:
+    return shown_name(location.url).replace("\0", "").lstrip(".")[-80:] or "download"
+
+
+def _folder(site: Site, download: Download) -> str:
+    return os.path.join(site.cache, read_checksum(download.sha256))
+
+
+def _cached(site: Site, download: Download) -> list[str]:
+    """The files that may be it."""
+    folder = _folder(site, download)
+    try:
+        paths = (os.path.join(folder, name) for name in sorted(os.listdir(folder)) if not name.startswith("."))
+        return [path for path in paths if os.path.isfile(path)]
+    except FileNotFoundError:
+        return []
+
+
+def _intact(site: Site, download: Download) -> str | None:
+    """Read again, because a file that was damaged in the cache would otherwise fail every later run."""
+    return next((path for path in _cached(site, download) if file_digest(path) == read_checksum(download.sha256)), None)
+
+
+def is_cached(site: Site, download: Download) -> bool:
+    return bool(_cached(site, download))
+
+
+def _size(path: str) -> int:
+    try:
+        return os.path.getsize(path)
+    except FileNotFoundError:
+        return 0
+
+
+def _require_room(site: Site, downloads: Sequence[Download]) -> None:
+    sizes = {
+        _folder(site, download): download.size or 0
+        for download in downloads
+        if not (_cached(site, download) or _others_in(site, download))
+    }
+    if sizes:
+        require_room(
+            site.cache, sum(max(size - _size(f"{folder}/{cache.PARTIAL}"), 0) for folder, size in sizes.items())
+        )
+
+
+def file_digest(path: str, algorithm: str = "sha256") -> str:
+    return str(_hash(path, algorithm).hexdigest())
+
+
+def _hash(path: str, algorithm: str = "sha256") -> Any:
+    digest = hashlib.new(algorithm)
+    with open(path, "rb") as file:
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+    return digest
+
+
+class _Mismatch(Refusal):
+    pass
+
+
+def _fetch_patiently(site: Site, download: Download) -> str:
+    passing = (NotFound, _Mismatch) if download.listed else ()
+    return retry(site, partial(_fetch_one, site, download), passing)
+
+
+def _fetch_one(site: Site, download: Download) -> str:
+    folder, wanted = _folder(site, download), read_checksum(download.sha256)
+    unfinished = f"{folder}/{cache.PARTIAL}"
+    if path := _intact(site, download):
+        return path
+    with Lock(f"{folder}/.lock", site.lock_timeout):
+        require_trusted(folder)  # in a sticky folder, someone may have made it since we looked
+        if path := _intact(site, download):
+            return path
+        inherited = _size(unfinished) > 0
+        found = retry(site, partial(_resume, site, download, unfinished))
+        if found != wanted and inherited:  # what an earlier run left may be the bad part
+            os.unlink(unfinished)
+            found = retry(site, partial(_resume, site, download, unfinished))
+        if found != wanted:
+            refusal = _mismatch(shown(download.location), unfinished, found, wanted)
+            os.unlink(unfinished)
+            raise refusal
+        path = os.path.join(folder, file_name(download.location))
+        if kept := cache.make_room(path):
+            site.warnings.append(
+                f"{path} was damaged or replaced, and is kept as {kept}. Delete it if you do not need it."
+            )
+        cache.note(path, wanted, lies_at=unfinished)
+        os.chmod(unfinished, 0o644)
+        os.rename(unfinished, path)
+        return path
+
+
+def _open_unchecked(path: str, flags: int) -> int:
+    """Closed to others until its checksum is right: a link in a mirror could lead to any file that we may read."""
+    return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600)
+
+
+def _resume(site: Site, download: Download, path: str) -> str:
+    """Completes the file, and returns its checksum."""
+    have = _size(path)
+    digest = _hash(path) if have else hashlib.sha256()
+    if have and digest.hexdigest() == read_checksum(download.sha256):
+        return digest.hexdigest()
+    with request(site, download.location, have) as response:
+        if not response.start:
+            have, digest = 0, hashlib.sha256()
+        if download.size is None and response.length:
+            require_room(site.cache, response.length)
+        with open(path, "ab" if have else "wb", opener=_open_unchecked) as file:
+            for chunk in response.chunks():
+                file.write(chunk)
+                digest.update(chunk)
+                have += len(chunk)
+                if download.size is not None and have > download.size:
+                    break  # its checksum will tell that it is another file
+                if have > MAX_DOWNLOAD_BYTES:
+                    os.unlink(path)
+                    raise Refusal(
+                        f"{shown(download.location)} is over the limit of {size_text(MAX_DOWNLOAD_BYTES)}.",
+                        "Check the address.",
+                    )
+    return digest.hexdigest()
+
+
+def _mismatch(name: str, path: str, found: str, wanted: str) -> Refusal:
+    with open(path, "rb") as file:
+        if is_web_page(file.read(512)):
+            return Refusal(
+                f"{name} is an HTML page, most likely a login, and not the file with checksum {wanted}.",
+                "Log in and download the file in a browser, then give it as src.",
+            )
+    return _Mismatch(
+        f"{name} has the checksum {found}, and not {wanted}.",
+        "Check the checksum. If it is right, the file is damaged or cut short: get it again, or mend the mirror.",
+    )
+
+
+def _read_manifest(site: Site, location: Location, limit: int) -> bytes:
+    data = bytearray()
+    with request(site, location) as response:
+        if response.downgraded:  # a manifest has no checksum, so TLS is all that vouches for it
+            raise Refusal(f"{shown(location)} redirects to an address without TLS.", "Mend the mirror.")
+        for chunk in response.chunks():
+            data += chunk
+            if len(data) > limit:
+                raise Refusal(
+                    f"{shown(location)} is over {size_text(limit)}, and so no manifest.",
+                    "Check gpufleet_mirror.",
+                )
+    return bytes(data)

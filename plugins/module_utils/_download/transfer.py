@@ -1,0 +1,194 @@
+"""One request at a time: opening a URL, reading it, and trying again."""
+
+from __future__ import annotations
+
+import os
+import re
+import string
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from typing import IO, Any, TypeVar
+from urllib.parse import quote, unquote, urljoin, urlsplit
+
+from .._errors import Refusal
+from .._options.upstreams import Location
+from .._secrets import masked, redact
+from .site import Site
+
+T = TypeVar("T")
+
+TIMEOUT = 30
+_MAX_PAUSE = 8
+_MAX_REDIRECTS = 10
+_CHUNK = 1 << 18
+
+
+class Transient(Refusal):
+    """Worth another try."""
+
+
+class NotFound(Refusal):
+    pass
+
+
+def shown(location: Location) -> str:
+    """Without the query, which in a signed link is a credential."""
+    return masked(location.url).partition("?")[0]
+
+
+def retry(site: Site, attempt: Callable[[], T], passing: tuple[type[Refusal], ...] = (Transient,)) -> T:
+    for number in range(site.retries):
+        try:
+            return attempt()
+        except passing:
+            time.sleep(min(2**number, _MAX_PAUSE))
+    return attempt()
+
+
+@dataclass
+class Response:
+    location: Location
+    body: IO[bytes]
+    start: int  # the offset of the body's first byte: 0 where the server would not resume
+    length: int | None
+    downgraded: bool = False  # redirected from https to http
+
+    def chunks(self) -> Iterator[bytes]:
+        from http.client import HTTPException
+
+        received = 0
+        while True:
+            try:
+                chunk = self.body.read(_CHUNK)
+            except (OSError, HTTPException) as error:
+                raise _unreachable(self.location, str(error)) from None
+            if not chunk:
+                break
+            received += len(chunk)
+            yield chunk
+        if self.length is not None and received < self.length:
+            raise _unreachable(self.location, f"the connection closed after {received} of {self.length} bytes")
+
+
+@contextmanager
+def request(site: Site, location: Location, offset: int = 0) -> Iterator[Response]:
+    response = _open_file(location) if location.url.startswith("file:") else _open_http(site, location, offset)
+    try:
+        yield response
+    finally:
+        response.body.close()
+
+
+@dataclass(frozen=True)
+class Glimpse:
+    size: int | None  # of the whole file
+    content_type: str
+    start: bytes
+
+
+def peek(site: Site, location: Location, length: int, timeout: int | None = None) -> Glimpse:
+    """Asks for the first `length` bytes, and with HEAD for none. A server that sends more is cut off."""
+    from http.client import HTTPException
+
+    if location.url.startswith("file:"):
+        with request(site, location) as response:
+            return Glimpse(response.length, "", response.body.read(length))
+    method, span = ("GET", f"0-{length - 1}") if length else ("HEAD", "")
+    with closing(_send(site, location, method, span, timeout or TIMEOUT)) as body:
+        told = body.headers.get("Content-Range", "").rpartition("/")[2]
+        size = told if body.status == 206 else body.headers.get("Content-Length", "")
+        try:
+            start = body.read(length) if length else b""
+        except (OSError, HTTPException) as error:
+            raise _unreachable(location, str(error)) from None
+        return Glimpse(int(size) if size.isdecimal() else None, body.headers.get("Content-Type", ""), start)
+
+
+def _open_file(location: Location) -> Response:
+    path = unquote(urlsplit(location.url).path)
+    if not os.path.isfile(path):
+        raise NotFound(f"{path} is no file on this host.", "Check the address, and that the mirror carries the file.")
+    return Response(location, open(path, "rb"), 0, os.path.getsize(path))
+
+
+def open_location(location: Location, redirects: int = _MAX_REDIRECTS, **options: Any) -> Any:
+    """Follows redirects itself, since urllib would take the proxy's login along to a host that it reaches directly."""
+    from urllib.error import HTTPError
+
+    from ansible.module_utils.urls import open_url
+
+    try:
+        return open_url(
+            location.url,
+            url_username=location.username,
+            url_password=location.password,
+            force_basic_auth=bool(location.username),
+            follow_redirects="none",
+            **options,
+        )
+    except HTTPError as error:
+        target = error.headers.get("Location") if error.code in (301, 302, 303, 307, 308) else None
+        url = urljoin(location.url, quote(target or "", safe=string.punctuation, encoding="latin-1"))
+        if not target or not redirects or not url.startswith(("http://", "https://")):
+            raise
+    is_same_server = urlsplit(url)[:2] == urlsplit(location.url)[:2]
+    return open_location(replace(location, url=url) if is_same_server else Location(url), redirects - 1, **options)
+
+
+def _send(site: Site, location: Location, method: str, span: str, timeout: int) -> Any:
+    from http.client import HTTPException
+    from urllib.error import HTTPError
+
+    from ansible.module_utils.urls import ConnectionError as UrlError
+
+    if site.ca_path and not os.path.exists(site.ca_path):
+        raise Refusal(f"ca_path {site.ca_path} is not on this host.", "Give the PEM file of your CA.")
+    try:
+        headers = {"Range": f"bytes={span}"} if span else {}
+        return open_location(
+            location, method=method, headers=headers, ca_path=site.ca_path, decompress=False, timeout=timeout
+        )
+    except HTTPError as error:
+        if error.code == 416 and span:
+            return _send(site, location, method, "", timeout)
+        if error.code >= 500 or error.code in (408, 429):
+            raise _unreachable(location, f"HTTP {error.code}") from None
+        raise (NotFound if error.code == 404 else Refusal)(
+            f"Could not fetch {shown(location)}: HTTP {error.code}.",
+            "Check the address and its credentials, and that the mirror carries the file.",
+        ) from None
+    except (OSError, HTTPException, UrlError, ValueError) as error:
+        refuse_untrusted(location, error)
+        raise _unreachable(location, str(error)) from None
+
+
+def _open_http(site: Site, location: Location, offset: int) -> Response:
+    body = _send(site, location, "GET", f"{offset}-" if offset else "", TIMEOUT)
+    resumed = re.match(r"bytes ([0-9]+)-", body.headers.get("Content-Range", "")) if body.status == 206 else None
+    start = int(resumed.group(1)) if resumed else 0
+    if offset and start not in (0, offset):
+        body.close()
+        return _open_http(site, location, 0)
+    length = body.headers.get("Content-Length", "")
+    downgraded = location.url.startswith("https:") and not body.geturl().startswith("https:")
+    return Response(location, body, start if offset else 0, int(length) if length.isdecimal() else None, downgraded)
+
+
+def refuse_untrusted(location: Location, error: Exception) -> None:
+    import ssl
+
+    if isinstance(getattr(error, "reason", None), ssl.SSLCertVerificationError):
+        raise Refusal(
+            f"The certificate of {shown(location)} is not trusted: {error}.",
+            "For a private CA, give its PEM file as gpufleet_ca_path, or add it to the host's trust store.",
+        ) from None
+
+
+def _unreachable(location: Location, detail: str) -> Transient:
+    detail = re.sub(r"\?\S+", "", redact(detail))
+    return Transient(
+        f"Could not fetch {shown(location)}: {detail}.",
+        "Check the address or gpufleet_mirror, and this host's network and proxy. The next run resumes.",
+    )

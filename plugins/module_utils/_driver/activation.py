@@ -1,0 +1,80 @@
+"""Gets the installed driver's module into the kernel, or says why that takes a reboot, and whether one is safe."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from .._packages.installer import Installer
+from .._plan.driver_choice import DriverChoice
+from .._plan.record import DRIVER
+from .._probe.driver import IN_TREE_DRIVERS, read_loaded
+from .._probe.kernel_image import boot_fault
+from .._probe.kernels import RELOAD_OWED
+from .._probe.machine import Machine
+from .._probe.pci import read_pci
+from . import gpu_settings, kernel_module, reload, services
+
+
+@dataclass(frozen=True)
+class Reboot:
+    reason: str
+    safe: bool = True  # False: it would end a job, or come up with no driver
+
+
+def activate(installer: Installer, choice: DriverChoice, may_unload: bool) -> str | None:
+    """Returns why only a reboot can do it."""
+    ledger, shell, machine = installer.ledger, installer.shell, Machine()
+    pending = ledger.record.entry(DRIVER).pending
+    loaded = read_loaded(machine)
+    if loaded and (loaded.version, loaded.flavour) == (choice.version, choice.kernel_modules or loaded.flavour):
+        pending.pop("reload", None)
+        return None
+    if loaded:
+        stale = f"Module {loaded.version} is loaded and {choice.version} is installed"
+        if not (may_unload or "reload" in pending) or (services.busy_with() and not installer.drains_first):
+            return stale
+        if not reload.unload(installer):
+            return stale
+        ledger.changes.append(f"unload module {loaded.version}")
+
+    in_tree = {str(gpu.kernel_driver) for gpu in read_pci(machine)[0] if gpu.kernel_driver in IN_TREE_DRIVERS}
+    for name in sorted(in_tree):
+        module = "nouveau" if name == "nouveau" else "nova_core"
+        in_use = machine.read(f"/sys/module/{module}/refcnt") not in ("", "0")
+        if in_use or (not ledger.dry and shell.run("modprobe", "-r", module).status):
+            return f"{module} is in use and holds the GPUs"
+        ledger.changes.append(f"unload {module}")
+    ledger.act(kernel_module.LOAD, lambda: kernel_module.load(shell))
+    ledger.drop(DRIVER, RELOAD_OWED)
+    pending.pop("reload", None)
+    return None
+
+
+def boot_gap(installer: Installer, choice: DriverChoice, kernel: str) -> str | None:
+    """Why a boot of this kernel would have no driver."""
+    if fault := boot_fault(Machine(), kernel, installer.packages):
+        return f"{fault.cause} {fault.fix}"
+    if not kernel_module.has_module(kernel, choice.version):
+        return f"The next boot's kernel {kernel} has no module of driver {choice.version}."
+    if not kernel_module.resolves(installer.shell, kernel):
+        return f"`modprobe nvidia` does not lead to the module of kernel {kernel}. Look for it in /etc/modprobe.d."
+    if kernel_module.is_rejected(installer.host.system, kernel):
+        return f"Secure Boot would reject the module of kernel {kernel}. Set nvidia_driver_signing_key."
+    return None
+
+
+def reboot_for(installer: Installer, cause: str, gap: str | None) -> Reboot:
+    """Saves the GPU settings, whoever will reboot."""
+    upgrades = reload.in_upgrade(installer)
+    then = " Then run again, which restores the GPU settings." * (
+        not upgrades and gpu_settings.save_for_reboot(installer)
+    )
+    if gap:
+        return Reboot(f"{cause}, so a reboot is needed, but it would leave no driver. {gap}", safe=False)
+    if jobs := services.busy_with(services.DAEMONS):
+        return Reboot(f"{cause}. The GPUs are in use by {jobs}: drain this host, then reboot it.{then}", safe=False)
+    if not upgrades and gpu_settings.would_lose_layout():
+        return Reboot(
+            f"{cause}. The MIG layout cannot be read: reboot this host yourself, then create it again.", safe=False
+        )
+    return Reboot(f"{cause}. Reboot this host, or set gpufleet_allow_reboot: true.{then}")

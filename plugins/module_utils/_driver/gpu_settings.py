@@ -1,0 +1,255 @@
+"""Keeps what a site has set on its GPUs across a reload or a reboot: save, restore, read again and compare."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from .._errors import Refusal
+from .._packages.installer import Installer
+from .._plan.record import DRIVER
+from .._probe import mig
+from .._probe.driver import read_loaded
+from .._probe.gpu_settings import COMPUTE_MODE, DEFAULT_MODE, PERSISTENCE, PROHIBITED, SETTINGS, Reading
+from .._probe.machine import Machine
+from .._probe.saved_settings import (
+    PATH,
+    Saved,
+    SavedGpu,
+    current_load,
+    describe,
+    driven_gpus,
+    is_gone,
+    missing,
+    read_now,
+    read_saved,
+    with_later_changes,
+)
+from .._system.ledger import File, write_file
+from . import services
+
+_PATIENCE = 300  # seconds for one reading, or for one change
+_SAVE, _DROP = "save the GPU settings", "drop the saved GPU settings"
+_NOT_SHOWN = (
+    "nvidia-smi does not show locked clocks (-lgc, -lmc) or the CUDA clocks override (-cc), so they are not restored"
+    " after a reload or a reboot. If you use them, set them again."
+)
+
+
+class NotRestored(Refusal):
+    def __init__(self, lacking: Sequence[SavedGpu], said: Sequence[str] = ()) -> None:
+        super().__init__(
+            "\n".join([f"These GPU settings are not back: {describe(lacking)}.", *dict.fromkeys(said)]),
+            f"Remove the cause or set them with nvidia-smi, then run again. To do without them, delete {PATH}.",
+        )
+
+
+def read() -> list[Reading]:
+    return read_now(Machine(timeout=_PATIENCE)) if read_loaded(Machine()) else []
+
+
+def _hides_layout(now: Sequence[Reading]) -> bool:
+    """Whether there are instances that could not be created again."""
+    return any(gpu.mig_mode and gpu.layout is None for gpu in now) or (
+        mig.has_instances(Machine()) and not any(gpu.layout for gpu in now)
+    )
+
+
+def _daemon_persists(installer: Installer) -> bool:
+    unit = installer.shell.run("systemctl", "show", "--property=ActiveState,ExecStart", services.PERSISTENCE).stdout
+    return "ActiveState=active" in unit and "--no-persistence-mode" not in unit
+
+
+def _set_by_site(installer: Installer, now: Sequence[Reading], unloads: bool) -> list[SavedGpu]:
+    unit_waits = "systemd" in installer.ledger.record.entry(DRIVER).pending  # the daemon runs by an older one
+    by_daemon = bool(now) and not unit_waits and _daemon_persists(installer)
+    # Off without the daemon is no choice of the site's, and on is what an enabled daemon brings after a boot.
+    usual = "0" if not by_daemon else None if unloads or not services.starts_at_boot(services.PERSISTENCE) else "1"
+    rows = (
+        SavedGpu(
+            gpu.uuid,
+            gpu.bus_id,
+            {
+                name: value
+                for name, value in gpu.values.items()
+                if value != {**gpu.defaults, PERSISTENCE: usual}.get(name)
+            },
+            None if gpu.mig_ends else gpu.layout,
+            list(gpu.mig_uuids),
+        )
+        for gpu in now
+    )
+    return [row for row in rows if row.values or row.layout is not None]
+
+
+def is_due(saved: Saved) -> bool:
+    """The GPUs may have lost them, so what they show now must not take their place."""
+    return saved.load != current_load(Machine())
+
+
+def to_keep(installer: Installer, now: Sequence[Reading], unloads: bool = True) -> list[SavedGpu]:
+    """Changes nothing. Tells the user what will be restored, and what cannot be."""
+    saved, warnings = read_saved(Machine()), installer.ledger.warnings
+    if saved and is_due(saved):
+        gpus = saved.gpus
+    else:
+        gpus = _set_by_site(installer, now, unloads)
+        gpus += [row for row in saved.gpus if not row.among(now)] if saved else []
+        answered = {gpu.bus_id for gpu in now} | {row.bus_id for row in gpus}
+        if silent := [bus_id for bus_id in driven_gpus(Machine()) if bus_id not in answered]:
+            warnings.append(
+                f"nvidia-smi cannot read GPU {', '.join(silent)}. A power limit, compute mode or other setting that"
+                " it has is lost with a reload or a reboot. Set it again afterwards."
+            )
+    if notable := [row for row in gpus if row.layout is not None or row.values != {PERSISTENCE: "1"}]:
+        warnings.append(f"These GPU settings are saved, and restored after the reload or reboot: {describe(notable)}.")
+    warnings += [f"GPU {gpu.bus_id} has {what}, which is not restored." for gpu in now for what in gpu.others]
+    warnings += [_NOT_SHOWN] if now else []
+    return gpus
+
+
+def store(installer: Installer, saved: Saved) -> None:
+    if saved != read_saved(Machine()) and not (installer.ledger.dry and _SAVE in installer.ledger.changes):
+        # Readable by all, as the facts need no root.
+        installer.ledger.act(_SAVE, partial(write_file, PATH, File(saved.dumps().encode())))
+
+
+def forget(installer: Installer) -> None:
+    def remove() -> None:
+        write_file(PATH, None)
+        with contextlib.suppress(OSError):
+            os.rmdir(os.path.dirname(PATH))
+
+    if os.path.exists(PATH) and not (installer.ledger.dry and _DROP in installer.ledger.changes):
+        installer.ledger.act(_DROP, remove)
+
+
+def save_for_unload(installer: Installer) -> None:
+    """Before the persistence daemon stops, as that alone can lose them."""
+    saved = read_saved(Machine())
+    if read_loaded(Machine()) and not (saved and is_due(saved)):
+        store(installer, Saved(to_keep(installer, read())))
+
+
+def save_for_reboot(installer: Installer) -> bool:
+    """Each run until the reboot reads them anew. Returns whether there is something to restore after it."""
+    saved, gpus = read_saved(Machine()), to_keep(installer, read(), unloads=False)
+    if not (saved and is_due(saved)):
+        store(installer, Saved(gpus, current_load(Machine()))) if gpus else forget(installer)
+    return bool(gpus)
+
+
+def would_lose_layout() -> bool:
+    saved = read_saved(Machine())
+    is_saved = saved and any(row.layout for row in saved.gpus)
+    return not is_saved and _hides_layout(read())
+
+
+def take_in_later_changes(installer: Installer) -> None:
+    """Before a run changes anything: what the site has set since an earlier run's reload or reboot counts."""
+    saved = read_saved(Machine())
+    if saved and is_due(saved) and not installer.ledger.dry:
+        store(installer, Saved(with_later_changes(saved.gpus, read())))
+
+
+def due(installer: Installer) -> list[SavedGpu] | None:
+    """None where no reload and no reboot has come since the saving."""
+    saved = read_saved(Machine())
+    if not saved or not is_due(saved):
+        return None
+    return with_later_changes(saved.gpus, read()) if installer.ledger.dry else saved.gpus
+
+
+class Restorer:
+    """Adds what is missing, so it completes what an interrupted run or the site's own boot service began."""
+
+    def __init__(self, installer: Installer, gpus: Sequence[SavedGpu]) -> None:
+        self._installer, self._gpus = installer, gpus
+        self.reasons: list[str] = []
+        self._read()
+
+    def _read(self) -> None:
+        self._now = read() if self._gpus else []
+        self._lacking = missing(Machine(), self._gpus, self._now)
+
+    def _work(self) -> list[tuple[SavedGpu, Reading]]:
+        return [(row, gpu) for row in self._lacking if (gpu := row.among(self._now))]
+
+    def _smi(self, *arguments: str) -> str:
+        """A setting that the GPU does not support ends with status 0, so only reading again tells."""
+        output = Machine(timeout=_PATIENCE).run("nvidia-smi", *arguments)
+        said = " ".join(f"{output.text} {output.errors}".split()) if output else ""
+        if not output or output.status != 0 or re.search("warning|deprecated", said, re.IGNORECASE):
+            self.reasons.append(f"`nvidia-smi {' '.join(arguments)}`: {said or 'no answer'}")
+        return said
+
+    @property
+    def lacks_mig_mode(self) -> bool:
+        return any(row.layout is not None and not gpu.mig_mode for row, gpu in self._work())
+
+    @property
+    def lacks_layout(self) -> bool:
+        return any(row.layout is not None for row, __ in self._work())
+
+    def enable_mig(self) -> None:
+        """Only on GPUs that nobody has open."""
+        for row, gpu in self._work():
+            if row.layout is not None and not gpu.mig_mode:
+                self._installer.ledger.act(
+                    f"turn MIG on for GPU {gpu.bus_id}", partial(self._smi, "-i", gpu.uuid, "-mig", "1")
+                )
+
+    def restore(self) -> None:
+        self._read()  # the daemons have started since
+        for row, gpu in self._work():
+            self._installer.ledger.act(f"restore {describe([row])}", partial(self._restore, row, gpu))
+
+    def _restore(self, row: SavedGpu, gpu: Reading) -> None:
+        for name in (name for name in SETTINGS if name in row.values):
+            self._smi("-i", gpu.uuid, *SETTINGS[name].arguments(row.values[name]))
+        if not row.layout or gpu.layout is None:
+            return
+        instances = mig.read_instances(Machine(timeout=_PATIENCE)).get(gpu.uuid, {})
+        present = {(profile, start): (name, made) for name, (profile, start, made) in instances.items()}
+        for profile, start, computes in row.layout:
+            name, made = present.get((profile, start), ("", []))
+            if not name:
+                said = self._smi("mig", "-i", gpu.uuid, "-cgi", f"{profile}:{start}")
+                name = "".join(re.findall(r"created GPU instance ID +(\d+)", said)[:1])
+            if name and (rest := computes[len(made) :]):
+                self._smi("mig", "-i", gpu.uuid, "-gi", name, "-cci", ",".join(map(str, rest)))
+
+    def require_restored(self) -> None:
+        if self._installer.ledger.dry:
+            return
+        self._read()
+        if self._lacking:
+            raise NotRestored(self._lacking, self.reasons)
+        warnings = self._installer.ledger.warnings
+        for row in self._gpus:
+            gpu = row.among(self._now)
+            if is_gone(Machine(), row, self._now):
+                warnings.append(f"A GPU has left this host, and no other one is given its settings. {describe([row])}.")
+            elif gpu and row.layout and row.mig_uuids and list(gpu.mig_uuids) != row.mig_uuids:
+                warnings.append(f"The MIG instances of GPU {gpu.bus_id} have new UUIDs. `nvidia-smi -L` lists them.")
+
+
+@contextlib.contextmanager
+def open_for_work(installer: Installer, gpus: Sequence[SavedGpu]) -> Iterator[None]:
+    """For the checks of a drained node: a GPU that prohibits all work could not be shown to run a kernel."""
+    now = read() if any(row.values.get(COMPUTE_MODE) == PROHIBITED for row in gpus) else []
+    closed = [gpu for gpu in now if gpu.values.get(COMPUTE_MODE) == PROHIBITED]
+
+    def set_mode(mode: str) -> Restorer:
+        restorer = Restorer(installer, [SavedGpu(gpu.uuid, gpu.bus_id, {COMPUTE_MODE: mode}) for gpu in closed])
+        restorer.restore()
+        return restorer
+
+    try:
+        set_mode(DEFAULT_MODE)
+        yield
+    finally:
+        set_mode(PROHIBITED).require_restored()

@@ -1,0 +1,229 @@
+"""Brings the driver to present or absent."""
+
+from __future__ import annotations
+
+import os
+
+from .._catalog.packages import is_dkms_package, is_prebuilt_module
+from .._containers.cdi import refresh_cdi
+from .._errors import Refusal
+from .._options.driver_settings import DriverSettings
+from .._packages.installer import Installer
+from .._plan.driver_choice import DriverChoice
+from .._plan.driver_requests import kernel_meta_packages
+from .._plan.record import DRIVER, is_our_driver
+from .._probe.driver import read_loaded
+from .._probe.kernels import module_path, next_boot_kernel
+from .._probe.machine import Machine
+from . import gpu_settings, kernel_module, kernel_needs, module_settings, reload, services
+from .activation import Reboot, activate, boot_gap, reboot_for
+from .device_nodes import ensure_device_nodes
+from .fabric import ensure_fabric_service, install_fabric
+from .module_signing import signing_files
+from .needrestart import exempt_daemons
+from .packages import driver_packages, install_driver_packages, restore_driver_packages
+from .persistence import ensure_persistence
+from .repair import repair_driver_packages
+from .take_over import remove_runfile_driver
+
+
+def ensure_driver(
+    installer: Installer, choice: DriverChoice, settings: DriverSettings, runfile: str = ""
+) -> Reboot | None:
+    """Returns the reboot that is left to do, if any. A driver that someone else set up gets only what it lacks."""
+    if reload.in_upgrade(installer):
+        return _ensure_driver(installer, choice, settings, runfile)
+    gpu_settings.take_in_later_changes(installer)
+    try:
+        return _ensure_driver(installer, choice, settings, runfile)
+    finally:
+        services.resume_cdi_watch(installer)
+
+
+def _ensure_driver(installer: Installer, choice: DriverChoice, settings: DriverSettings, runfile: str) -> Reboot | None:
+    ledger, host = installer.ledger, installer.host
+    kernels = kernel_needs.target_kernels(installer, settings.kernel)
+    live = kernels[0] == host.system.kernel and bool(host.gpus)
+    idle = host.driver.loaded_version is None
+    if choice.source is None and not module_path(Machine(), kernels[0]):
+        return None  # loaded from a container, or by hand
+    ours = not choice.installed or is_our_driver(ledger.record, host.driver)
+    unserved = _install(installer, choice, settings, runfile)
+    if choice.source not in (None, "runfile"):
+        repair_driver_packages(installer, str(choice.source), kernels[:1])
+    _hold(installer, choice, ours)
+
+    failure = None
+    for kernel in (kernel for kernel in kernels if kernel not in unserved and _is_by_dkms(installer, choice)):
+        try:
+            kernel_module.build_module(installer, kernel, choice.version)
+        except Refusal as refusal:
+            if kernel == kernels[0]:
+                raise
+            failure = refusal  # the running kernel still gets its driver
+    installer.finish(DRIVER)
+    if ours or idle:
+        kernel_module.block_nouveau(installer, kernels[0])
+    if not idle and host.driver.loaded_version != choice.version:
+        kernel_module.outdate_initramfs(installer, kernels[-1])
+    kernel_module.rebuild_initramfs(installer)
+
+    cause = activate(installer, choice, settings.allow_replace and _is_by_dkms(installer, choice)) if live else None
+    _serve(installer, choice, settings, ours, loaded=live and cause is None)
+    if failure:
+        raise failure
+    if live and cause is None and module_settings.reload_is_owed(installer):
+        cause = "The loaded module has other parameters than it is given now"
+    gap = _next_boot_gap(installer, choice, kernels, unserved) if live or not settings.kernel else None
+    if cause:
+        return reboot_for(installer, cause, gap)
+    if live and not reload.in_upgrade(installer):
+        gpu_settings.forget(installer)  # saved for a reboot that is no longer needed
+    ledger.warnings += [gap] if gap else []
+    return None
+
+
+def _is_by_dkms(installer: Installer, choice: DriverChoice) -> bool:
+    if choice.prebuilt or not choice.installed:
+        return not choice.prebuilt
+    if choice.source == "runfile":
+        return os.path.exists(f"/usr/src/nvidia-{choice.version}/dkms.conf") and "dkms" in installer.names
+    return any(is_dkms_package(package.name, package.version) for package in installer.packages)
+
+
+def _install(installer: Installer, choice: DriverChoice, settings: DriverSettings, runfile: str) -> list[str]:
+    """All packages, and the files that a build or a load must find. Returns the kernels that get no module."""
+    ledger, kernels = installer.ledger, kernel_needs.target_kernels(installer, settings.kernel)
+    signing = signing_files(installer, settings)
+    if choice.installed:
+        restore_driver_packages(installer, choice)
+    by_dkms = _is_by_dkms(installer, choice)
+
+    def configure() -> None:
+        for path, file in signing.items() if by_dkms else ():
+            ledger.put(DRIVER, path, file)
+        module_settings.put_parameters(installer, choice, settings.module_parameters, kernels[0])
+        if by_dkms and not (
+            choice.installed and all(kernel_module.has_module(name, choice.version) for name in kernels)
+        ):
+            kernel_needs.choose_compiler(installer, choice, kernels)
+
+    if not choice.installed and choice.source == "runfile":
+        from .runfile import install_runfile
+
+        unserved = install_runfile(installer, choice, settings, configure, runfile)
+    elif not choice.installed:
+        unserved = install_driver_packages(installer, choice, settings, configure)
+    else:
+        if choice.source:
+            install_fabric(installer, choice)
+        configure()
+        vital = installer.host.driver.loaded_version is None or settings.kernel is not None
+        if by_dkms or (choice.prebuilt and installer.stage.system.family == "ubuntu"):
+            unserved = kernel_needs.install_kernel_needs(installer, choice, kernels, vital)
+        else:
+            unserved = [name for name in kernels if not kernel_module.has_module(name, choice.version)]
+            if vital and kernels[0] in unserved:
+                raise _not_rebuilt(choice, kernels[0])
+    if by_dkms and not choice.installed:
+        kernel_needs.note_missing_metas(installer)
+    return unserved
+
+
+def _not_rebuilt(choice: DriverChoice, kernel: str) -> Refusal:
+    way = "nvidia_driver_take_over: true" if choice.source == "runfile" else "nvidia_driver_prebuilt: false"
+    return Refusal(
+        f"Driver {choice.version} has no module for kernel {kernel}, and is not set up for DKMS to build one.",
+        f"Install the module for that kernel as the others were, or move to DKMS packages with {way}.",
+    )
+
+
+def _hold(installer: Installer, choice: DriverChoice, ours: bool) -> None:
+    names, warnings = {package.name for package in driver_packages(installer)}, installer.ledger.warnings
+    if choice.prebuilt and ours:
+        # A newer kernel's modules are of a newer driver, so either both move or neither.
+        metas = kernel_meta_packages(installer.packages)
+        installer.hold(DRIVER, {*names, *metas})
+        if metas:
+            warnings.append(
+                f"Kernel updates are held back ({', '.join(metas)}), as a new kernel would boot with no module."
+                " Install one by its full name and run again to give it its module."
+            )
+    elif choice.source == "runfile" or _is_by_dkms(installer, choice):
+        installer.hold(DRIVER, {name for name in names if not is_prebuilt_module(name)})
+        kernel_needs.hold_kernel_without_headers(installer)
+    elif choice.prebuilt and installer.stage.system.family == "el":
+        warnings.append(
+            "The modules are precompiled, so dnf holds back kernel updates that have none yet, security fixes too."
+            " To move to DKMS, set nvidia_driver_prebuilt: false with nvidia_driver_allow_replace: true."
+        )
+
+
+def _serve(installer: Installer, choice: DriverChoice, settings: DriverSettings, ours: bool, loaded: bool) -> None:
+    """What runs on top of the module, in the order in which it must start."""
+    module_settings.ensure_fabric_modules(installer, choice, loaded)
+    if ours:
+        ensure_persistence(installer, choice, settings.persistence, start=loaded)
+    exempt_daemons(installer, choice, ours)
+    ensure_fabric_service(installer, choice, start=loaded)
+    if ours or settings.device_nodes is not None:
+        ensure_device_nodes(installer, settings.device_nodes is not False, loaded)
+    if loaded:
+        reload.resume_gpus(installer)
+        module_settings.warn_of_overruled(installer, settings.module_parameters)
+    refresh_cdi(installer)
+    module_settings.ensure_peermem(installer, settings.peermem, loaded)
+
+
+def _next_boot_gap(installer: Installer, choice: DriverChoice, kernels: list[str], unserved: list[str]) -> str | None:
+    ledger, kernel = installer.ledger, next_boot_kernel(Machine())
+    if kernel is None:
+        return None
+    # A dry run has built nothing.
+    coming = kernel in kernels and kernel not in unserved and not kernel_module.has_module(kernel, choice.version)
+    if ledger.dry and coming:
+        return None
+    gap = boot_gap(installer, choice, kernel)
+    if gap and kernel not in kernels:
+        return f"{gap} Run again without nvidia_driver_kernel before you reboot."
+    if gap and kernel in unserved and (choice.prebuilt or _is_by_dkms(installer, choice)):
+        return f"{gap} {kernel_needs.unserved_kernel(installer, choice, kernel)}"
+    return gap
+
+
+def remove_driver(installer: Installer) -> Reboot | None:
+    ledger, driver = installer.ledger, installer.host.driver
+    entry, ours = ledger.record.entry(DRIVER), is_our_driver(ledger.record, driver)
+    if not ours and driver.state != "absent":
+        ledger.warnings.append("The driver was not installed by gpufleet.nvidia, so it stays.")
+    if DRIVER not in ledger.record.in_use:
+        gpu_settings.forget(installer)
+        return None
+    request, changes = installer.plan_removal(DRIVER)
+    reboot = None
+    if ours and read_loaded(Machine()):
+        services.require_idle_gpus("removed")
+        services.stop_gpu_services(installer)
+        if ledger.dry or kernel_module.unload(installer.shell):
+            ledger.changes.append("unload the kernel module")
+        else:
+            reboot = Reboot("The removed driver's module is still loaded. Reboot this host to be rid of it.")
+    elif any("fabric" in change.name for change in changes):
+        services.require_idle_gpus("left without Fabric Manager")
+    if ours and driver.source == "runfile":
+        remove_runfile_driver(installer)
+    if kernel_module.BLACKLIST in entry.files or module_settings.PARAMETERS in entry.files:
+        entry.pending["initramfs"] = str(installer.host.system.kernel)
+    if any(path.startswith(services.SYSTEM) and ".wants" not in path for path in entry.files):
+        entry.pending["systemd"] = "reload"
+    stopped = entry.pending.get("services", "").split()
+    for step in ("reload", "services", "modules", "restore", "header_metas"):
+        entry.pending.pop(step, None)
+    try:
+        installer.remove(DRIVER, request, changes)
+    finally:
+        services.resume_cdi_watch(installer, stopped)
+    gpu_settings.forget(installer)
+    kernel_module.rebuild_initramfs(installer)
+    services.reload_systemd(installer)
+    return reboot

@@ -1,0 +1,168 @@
+"""NVIDIA's kernel module: building it, keeping nouveau away, loading and unloading."""
+
+from __future__ import annotations
+
+import os
+import re
+from functools import partial
+
+from .._errors import Refusal, tail
+from .._packages.installer import Installer
+from .._plan.record import DRIVER
+from .._probe.driver import module_users, read_loaded
+from .._probe.kernels import module_path, next_boot_kernel, read_module
+from .._probe.machine import Machine, which
+from .._probe.model import System
+from .._probe.signing import dkms_key_enrolled, signature
+from .._system import files
+from .._system.ledger import text_file, write_file
+from .._system.shell import Shell
+from .._version import upstream
+
+BLACKLIST = "/etc/modprobe.d/gpufleet-nouveau.conf"
+_BLACKLIST_TEXT = "blacklist nouveau\nblacklist nova_core\noptions nouveau modeset=0\n"
+LOAD = "load the kernel module"  # as the ledger reports it
+
+
+class BuildFailure(Refusal):
+    """The driver does not compile for a kernel."""
+
+
+def has_module(kernel: str, version: str) -> bool:
+    module = read_module(Machine(), kernel)
+    return module is not None and module.version == version
+
+
+def has_headers(kernel: str) -> bool:
+    return os.path.exists(f"/lib/modules/{kernel}/build/Makefile")
+
+
+def resolves(shell: Shell, kernel: str) -> bool:
+    """Debian's module has another name, and is found only through an alternative. A rule can also switch it off."""
+    ask = ("modprobe", "--set-version", kernel, "--show-depends")
+    steps = shell.run(*ask, "nvidia").stdout
+    if rule := re.search(r"^install .*modprobe (?:-\S+ )*(nvidia[\w-]*)", steps, re.MULTILINE):
+        steps = shell.run(*ask, "--ignore-install", rule.group(1)).stdout
+    return bool(re.search(r"^insmod \S*/nvidia[\w-]*\.ko", steps, re.MULTILINE))
+
+
+def is_rejected(system: System, kernel: str) -> bool:
+    """Whether Secure Boot would refuse this kernel's module."""
+    machine = Machine()
+    module = read_module(machine, kernel) if system.secure_boot else None
+    if module is None:
+        return False
+    loaded = read_loaded(machine)
+    in_use = read_module(machine, str(system.kernel)) if loaded and loaded.version == module.version else None
+    return signature(machine, module, in_use) in ("unsigned", "not_enrolled")
+
+
+def build_error(version: str) -> str:
+    machine = Machine()
+    logs = machine.glob(f"/var/lib/dkms/nvidia*/{version}/build/make.log")
+    return f"The end of {logs[0]}:\n{tail(machine.read(logs[0]))}\n" if logs else ""
+
+
+def build_module(installer: Installer, kernel: str, version: str) -> None:
+    """A package manager's success proves little: scriptlets swallow a failed build, or build for another kernel."""
+
+    system = installer.host.system
+    signs_anew = (
+        has_module(kernel, version)
+        and has_headers(kernel)
+        and is_rejected(system, kernel)
+        and dkms_key_enrolled(Machine(), system.distribution)
+    )
+
+    def build() -> None:
+        sources = [os.path.basename(os.path.dirname(path)) for path in Machine().glob("/usr/src/nvidia*/dkms.conf")]
+        problem = f"/usr/src has no DKMS source of {version}.\n"
+        for name, __, release in (source.rpartition("-") for source in sources):
+            if upstream(release) == version:
+                which_one = ("-m", name, "-v", release, "-k", kernel)
+                if signs_anew:  # DKMS signs as it builds, and 2.8 keeps an old build in spite of --force
+                    installer.shell.run("dkms", "unbuild", *which_one)
+                result = installer.shell.run("dkms", "install", "--force", *which_one)
+                problem = build_error(release) or result.problem + "\n"
+        if not has_module(kernel, version):
+            raise module_failure(kernel, version, problem)
+
+    if signs_anew or not has_module(kernel, version):
+        installer.ledger.act(f"build the kernel module for {kernel}", build)
+
+
+def module_failure(kernel: str, version: str, detail: str) -> BuildFailure:
+    return BuildFailure(
+        f"The module of driver {version} did not build for kernel {kernel}. {detail}",
+        "Do not reboot. Choose a driver that supports this kernel, or mend the compiler; then run again.",
+    )
+
+
+def block_nouveau(installer: Installer, kernel: str) -> None:
+    file = text_file(_BLACKLIST_TEXT)
+    if installer.ledger.would_change(BLACKLIST, file):
+        installer.ledger.record.entry(DRIVER).pending["initramfs"] = kernel
+        installer.ledger.put(DRIVER, BLACKLIST, file)
+
+
+def outdate_initramfs(installer: Installer, kernel: str) -> None:
+    """One that is older than the module may hold the module before it, and load that at every boot."""
+    machine = Machine()
+    built = machine.changed_at(module_path(machine, kernel) or "/none")
+    images = (machine.changed_at(path) for path in (f"/boot/initramfs-{kernel}.img", f"/boot/initrd.img-{kernel}"))
+    if built and any(image and image < built for image in images):
+        installer.ledger.record.entry(DRIVER).pending.setdefault("initramfs", kernel)
+
+
+def rebuild_initramfs(installer: Installer) -> None:
+    """Where one is pending: nouveau loads from there, long before /etc is read."""
+    pending, shell = installer.ledger.record.entry(DRIVER).pending, installer.shell
+    if "initramfs" not in pending:
+        return
+    for kernel in sorted({pending["initramfs"], next_boot_kernel(Machine()) or pending["initramfs"]}):
+        change = f"rebuild the initramfs of {kernel}"
+        if os.path.exists(f"/boot/initramfs-{kernel}.img") and which("dracut"):
+            installer.ledger.act(change, partial(_dracut, shell, kernel))
+        elif os.path.exists(f"/boot/initrd.img-{kernel}") and which("update-initramfs"):
+            installer.ledger.act(change, partial(shell.require, "update-initramfs", "-u", "-k", kernel))
+    del pending["initramfs"]
+    installer.ledger.save()
+
+
+def _dracut(shell: Shell, kernel: str) -> None:
+    """Beside the old image: dracut writes in place, and a full /boot would leave the host with none."""
+    image = os.path.realpath(f"/boot/initramfs-{kernel}.img")
+    draft = f"{image}.gpufleet"
+    try:
+        shell.require("dracut", "--force", draft, kernel)
+        files.move_into_place(draft, image)
+    finally:
+        write_file(draft, None)
+
+
+def unload(shell: Shell) -> bool:
+    """With every module that stands on it. If it stays, those are put back."""
+    users = module_users(Machine())
+    for name in (*users, "nvidia"):
+        shell.run("modprobe", "-r", name)
+    stays = Machine().exists("/proc/driver/nvidia/version")
+    for name in reversed(users) if stays else ():
+        shell.run("modprobe", name)
+    return not stays
+
+
+def load(shell: Shell) -> None:
+    # nvidia-uvm too: CUDA needs it, and an ordinary user's job may not be able to load it.
+    for name in ("nvidia", "nvidia-uvm"):
+        result = shell.run("modprobe", name)
+        if result.status == 0:
+            continue
+        if "Key was rejected" in result.stderr or "Required key not available" in result.stderr:
+            fix = (
+                "Secure Boot does not trust the key that DKMS signed it with. Enrol it with `mokutil --import`"
+                " (/var/lib/dkms/mok.pub, on Ubuntu /var/lib/shim-signed/mok/MOK.der), then reboot and confirm at"
+                " the console."
+            )
+        else:
+            fix = "Read the NVRM lines of `dmesg` for the reason, mend it, then run again."
+        raise Refusal(f"The driver is installed, but {name} does not load:\n{result.problem}\n", fix)

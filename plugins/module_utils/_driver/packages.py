@@ -1,0 +1,164 @@
+"""A driver from packages, in one transaction with all that it needs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from .._catalog.packages import (
+    PRIME,
+    belongs_to_driver,
+    companion_of,
+    follows_driver_version,
+    is_cuda_meta,
+    is_driver_package,
+)
+from .._errors import Refusal
+from .._options.driver_settings import DriverSettings
+from .._packages.apt.files import NON_FREE_SOURCES
+from .._packages.installer import Installer
+from .._plan.driver_choice import DriverChoice
+from .._plan.driver_requests import driver_request, header_meta_packages, persistence_daemon
+from .._plan.record import DRIVER, wanted_driver
+from .._plan.transaction import Rules
+from .._probe.model import Package
+from . import reload, services, take_over
+from .cuda_metas import keep_toolkits, with_cuda_metas
+from .fabric import stage_subnet_manager
+from .kernel_module import build_error, has_module, module_failure
+from .kernel_needs import DriverTransaction, target_kernels, unserved_kernel, with_kernel_needs, with_what_fits
+
+
+def driver_packages(installer: Installer) -> list[Package]:
+    return [package for package in installer.packages if belongs_to_driver(package.name, package.version)]
+
+
+def _is_replacing(installer: Installer, choice: DriverChoice, settings: DriverSettings) -> bool:
+    has_driver = any(follows_driver_version(package.name, package.version) for package in installer.packages)
+    resumes = installer.ledger.record.entry(DRIVER).pending.get("packages") == "replace"
+    return choice.takes_over or resumes or (has_driver and settings.allow_replace)
+
+
+def _begun(installer: Installer, choice: DriverChoice) -> set[str]:
+    record = installer.ledger.record
+    entry = record.entry(DRIVER)
+    resumes = record.unfinished(DRIVER) and entry.wanted == wanted_driver(choice)
+    return set(entry.roots) - set(entry.pending.get("going", "").split()) if resumes else set()
+
+
+def plan_driver_packages(installer: Installer, choice: DriverChoice, settings: DriverSettings) -> DriverTransaction:
+    family, kernels = installer.stage.system.family, target_kernels(installer, settings.kernel)
+    stage_subnet_manager(installer, choice)
+    index = installer.manager.index(choice.source)
+    if choice.source != "distro":  # the plan may have looked there too
+        installer.stage.files.pop(NON_FREE_SOURCES, None)
+    request = driver_request(index, family, choice, installer.packages, _begun(installer, choice))
+    roots = tuple(name for name, version in request.install.items() if version)
+    request, unserved = with_kernel_needs(installer, choice, request, kernels)
+    if kernels[0] in unserved:
+        raise unserved_kernel(installer, choice, kernels[0])
+    request = installer.manager.with_dkms(installer.with_hold_plugin(request))
+    request = installer.resumed(DRIVER, wanted_driver(choice), request)
+
+    replacing, ours = _is_replacing(installer, choice, settings), installer.ledger.record.entry(DRIVER).packages
+    succeeded = {None, *map(companion_of, request.install)}  # a companion goes only where another takes its place
+    removable = frozenset(
+        package.name
+        for package in driver_packages(installer)
+        if (replacing or package.name in ours or "-pinning-" in package.name)
+        and companion_of(package.name) in succeeded
+    )
+    # What has a version of its own is part of the driver that the user lets us replace.
+    request = with_cuda_metas(installer, request) if replacing else request
+    apart = {*request.remove, PRIME} - {package.name for package in driver_packages(installer)}
+    removable |= apart if replacing else apart.intersection(ours)
+    optional = persistence_daemon(request, family, choice.branch) if settings.persistence else []
+    optional += [] if choice.prebuilt else header_meta_packages(installer.packages)
+    rules = Rules(f"Installing driver {choice.version}", choice.version, removable)
+    try:
+        return DriverTransaction(*with_what_fits(installer, request, rules, optional), unserved, roots)
+    except Refusal as refusal:
+        if choice.prebuilt and "linux-modules-nvidia" in refusal.cause.partition("\n")[2]:
+            raise Refusal(refusal.cause, unserved_kernel(installer, choice, kernels[0]).fix) from refusal
+        raise
+
+
+def install_driver_packages(
+    installer: Installer, choice: DriverChoice, settings: DriverSettings, configure: Callable[[], None]
+) -> list[str]:
+    """`configure` writes what the packages' scripts must find. Returns the kernels that get no module."""
+    plan, record = plan_driver_packages(installer, choice, settings), installer.ledger.record
+    disturbs = installer.host.driver.loaded_version and (
+        choice.takes_over or any(change.old and is_driver_package(change.name, change.old) for change in plan.changes)
+    )
+    if disturbs and not installer.drains_first:
+        services.require_idle_gpus("replaced")
+        reload.require_safe_to_unload(installer)
+
+    pending = {}
+    if _is_replacing(installer, choice, settings):
+        replaced = record.entry(DRIVER).pending.get("replaces") or installer.host.driver.installed_version or ""
+        pending = {"packages": "replace", "replaces": replaced, "reload": choice.version}
+    if metas := sorted(change.name for change in plan.changes if is_cuda_meta(change.name) and not change.new):
+        installer.ledger.warnings.append(
+            f"{', '.join(metas)} would bring the old kind of driver back, and go with it. The toolkit stays."
+        )
+    overwritten = take_over.fetch_overwritten(installer, choice, plan.changes)
+
+    def make_way() -> None:
+        if disturbs:
+            if not installer.drains_first:
+                services.require_idle_gpus("replaced")  # a job may have started during the download
+            reload.release_gpus(installer)
+        if choice.takes_over:
+            take_over.remove_runfile_driver(installer)
+        keep_toolkits(installer, metas)
+        configure()
+
+    try:
+        installer.install(
+            DRIVER,
+            plan.request,
+            plan.changes,
+            wanted=wanted_driver(choice),
+            roots=plan.roots,
+            pending=pending,
+            before=make_way,
+        )
+    except Refusal as failure:
+        if record.unfinished(DRIVER) and "dkms" in failure.cause and (log := build_error(choice.version)):
+            kernels = target_kernels(installer, settings.kernel)
+            failed = next((kernel for kernel in kernels if not has_module(kernel, choice.version)), kernels[0])
+            raise module_failure(failed, choice.version, log) from failure
+        raise
+    take_over.restore_overwritten(installer, overwritten)
+    if choice.takes_over:
+        entry = record.entry(DRIVER)
+        entry.packages = sorted({*entry.packages, *(package.name for package in driver_packages(installer))})
+        entry.roots = sorted({*entry.roots, *plan.roots})
+    return plan.unserved
+
+
+def restore_driver_packages(installer: Installer, choice: DriverChoice) -> None:
+    """Puts back what someone has removed from our own driver. It only adds, and a host that works is not failed."""
+    entry = installer.ledger.record.entry(DRIVER)
+    recorded = tuple(map(entry.wanted.get, ("version", "kernel_modules", "source")))
+    # Fabric Manager has its own rules.
+    missing = {name for name in set(entry.packages) - installer.names if not companion_of(name)}
+    gone = sorted(missing.intersection(entry.roots))
+    if not gone or recorded != (choice.version, choice.kernel_modules, choice.source):
+        return
+    shape = replace(choice, compute_only="compute_only" in entry.wanted, fabric=None)
+    try:
+        index, family = installer.manager.index(choice.source), installer.stage.system.family
+        whole = driver_request(index, family, shape, (), entry.roots)
+        if not set(gone) <= set(whole.pins):
+            raise Refusal("The repository no longer has them.", "")
+        request = replace(whole, install={name: whole.pins[name] for name in sorted(missing) if name in whole.pins})
+        changes = installer.simulate(request, Rules("Putting them back", choice.version))
+        if moved := [change.name for change in changes if change.old]:
+            raise Refusal(f"Putting them back would change {', '.join(moved[:6])}.", "")
+    except Refusal as refusal:
+        installer.ledger.warnings.append(f"Driver {choice.version} has lost {', '.join(gone)}. {refusal.cause}")
+        return
+    installer.install(DRIVER, request, changes)

@@ -1,0 +1,90 @@
+"""The one way to take the GPUs away for a change of the driver, and to bring them back as they were."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+
+from .._containers.cdi import refresh_cdi
+from .._errors import Refusal
+from .._packages.installer import Installer
+from .._probe.saved_settings import SavedGpu
+from . import gpu_settings, kernel_module, services
+from .services import NO_JOBS, busy_with, wait_for_idle_gpus
+
+_TRIES = 3
+_SHORT_WAIT = 5  # seconds, for a helper such as a monitor's nvidia-smi
+
+
+def in_upgrade(installer: Installer) -> bool:
+    """An upgrade chooses the moments itself, and has the settings in its journal."""
+    return installer.drains_first or not installer.may_repair
+
+
+def save_settings(installer: Installer) -> None:
+    """Enough where only the persistence daemon restarts."""
+    if not in_upgrade(installer):
+        gpu_settings.save_for_unload(installer)
+
+
+def require_safe_to_unload(installer: Installer) -> None:
+    if not in_upgrade(installer) and gpu_settings.would_lose_layout():
+        raise Refusal(
+            "The MIG layout cannot be read while nvidia-smi does not work, and a reload would erase it.",
+            "Make nvidia-smi work. Or reboot the host yourself, run again, and create the layout afterwards.",
+        )
+
+
+def release_gpus(installer: Installer) -> None:
+    require_safe_to_unload(installer)
+    save_settings(installer)
+    services.stop_gpu_services(installer)
+
+
+def unload(installer: Installer, release: Callable[[Installer], None] = release_gpus) -> bool:
+    """Tries again, since udev or a monitor may start a helper at any moment."""
+    for __ in range(_TRIES):
+        release(installer)
+        if installer.ledger.dry or kernel_module.unload(installer.shell):
+            return True
+        if not wait_for_idle_gpus(_SHORT_WAIT):
+            break
+    return False
+
+
+def bring_back(
+    installer: Installer,
+    gpus: Sequence[SavedGpu],
+    units: Iterable[str] = (),
+    before_monitors: Callable[[], None] = lambda: None,
+) -> None:
+    """Services and settings, each after what it needs. Raises NotRestored once all else is up."""
+    restorer, units = gpu_settings.Restorer(installer, gpus), list(units)
+    remakes_layout = restorer.lacks_layout
+    if restorer.lacks_mig_mode and wait_for_idle_gpus(_SHORT_WAIT, NO_JOBS):
+        services.stop_gpu_services(installer)
+        restorer.enable_mig()
+    elif restorer.lacks_mig_mode:
+        restorer.reasons.append(f"MIG cannot be turned on while the GPUs are in use by {busy_with(NO_JOBS)}.")
+    elif remakes_layout:
+        services.stop_gpu_services(installer, services.MONITORS)  # after a boot they have found no instances
+    services.start_gpu_services(installer, units, services.DRIVER_DAEMONS)
+    restorer.restore()
+    try:
+        before_monitors()
+    finally:
+        services.start_gpu_services(installer, units)
+    if remakes_layout and not installer.ledger.dry:  # it has read the instances' UUIDs and device files at its start
+        installer.shell.run("systemctl", "try-restart", "slurmd.service")
+    restorer.require_restored()
+    gpu_settings.forget(installer)
+
+
+def resume_gpus(installer: Installer) -> None:
+    """With the loaded driver, for what this run or an earlier one has stopped and saved."""
+    if in_upgrade(installer):
+        return
+    gpus = gpu_settings.due(installer)
+    if gpus is None:
+        services.start_gpu_services(installer)
+    else:
+        bring_back(installer, gpus, before_monitors=lambda: refresh_cdi(installer))

@@ -1,0 +1,191 @@
+"""systemd, and the services that keep the GPUs open."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+from .._errors import Refusal
+from .._packages.installer import Installer
+from .._plan.record import DRIVER
+from .._probe.driver import gpu_users, module_users
+from .._probe.machine import Machine
+from .._probe.trust import exposure
+from .._system.ledger import link
+
+SYSTEM = "/etc/systemd/system"
+PERSISTENCE = "nvidia-persistenced.service"
+FABRIC_MANAGER = "nvidia-fabricmanager.service"
+# In the order in which they start.
+DRIVER_DAEMONS = (PERSISTENCE, FABRIC_MANAGER, "nvidia-imex.service", "nvidia-powerd.service")
+# They look for the MIG instances once, at their start.
+MONITORS = ("nvidia-dcgm.service", "dcgm.service", "nvidia-dcgm-exporter.service", "dcgm-exporter.service")
+# The container toolkit's: at each depmod the second starts the first, which opens the GPUs.
+_CDI_REFRESH, _CDI_WATCH = "nvidia-cdi-refresh.service", "nvidia-cdi-refresh.path"
+GPU_SERVICES = (*DRIVER_DAEMONS, *MONITORS, _CDI_REFRESH, _CDI_WATCH)
+PART_OF_THE_DRIVER = ("nvidia-persiste", "nv-fabricmanage")  # the kernel cuts process names short
+DAEMONS = (*PART_OF_THE_DRIVER, "nv-hostengine", "dcgm-exporter", "nvidia-imex", "nvidia-powerd")
+# slurmd keeps NVML open where it detects the GPUs itself. It stands in the way of a reboot, but is no job.
+NO_JOBS = (*DAEMONS, "slurmd")
+_FIRST_USER = 1000  # the accounts of daemons have lower ids
+
+
+def _is_in_gpu_service(machine: Machine, pid: int) -> bool:
+    """Not a unit of the same name that a user has started for themselves."""
+    groups = machine.read(f"/proc/{pid}/cgroup")
+    return not re.search(r"/user@\d+\.service/", groups) and not set(re.split(r"[/\n]", groups)).isdisjoint(
+        GPU_SERVICES
+    )
+
+
+def _is_daemon(machine: Machine, pid: int) -> bool:
+    """Anyone can give a job a daemon's name. A daemon has a system account, and a program that root has installed."""
+    uid = re.search(r"^Uid:\s+(\d+)", machine.read(f"/proc/{pid}/status"), re.MULTILINE)
+    program = machine.link(f"/proc/{pid}/exe") or ""
+    if not uid or int(uid[1]) >= _FIRST_USER or not program or program.startswith(("/tmp/", "/var/tmp/", "/dev/")):
+        return False
+    # Sites build slurmd into a tree that their own account owns.
+    return "/slurmd.service" in machine.read(f"/proc/{pid}/cgroup") or not exposure(os.path.dirname(program))
+
+
+def gpu_jobs(machine: Machine, ignored: tuple[str, ...]) -> dict[int, str]:
+    """The processes that have a GPU open, but for the services that we can stop and start again."""
+    return {
+        pid: name
+        for pid, name in gpu_users(machine).items()
+        if not _is_in_gpu_service(machine, pid) and not (name in ignored and _is_daemon(machine, pid))
+    }
+
+
+def busy_with(ignored: tuple[str, ...] = PART_OF_THE_DRIVER) -> str:
+    return ", ".join([f"{name} (pid {pid})" for pid, name in gpu_jobs(Machine(), ignored).items()][:8])
+
+
+def wait_for_idle_gpus(seconds: float, ignored: tuple[str, ...] = PART_OF_THE_DRIVER) -> bool:
+    deadline = time.monotonic() + seconds
+    while gpu_jobs(Machine(), ignored):
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(0.5)
+    return True
+
+
+def require_idle_gpus(action: str) -> None:
+    if users := busy_with():
+        raise Refusal(f"The driver cannot be {action} while its GPUs are in use by {users}.", "Drain the node first.")
+
+
+def has_systemd() -> bool:
+    return os.path.isdir("/run/systemd/system")  # false in a chroot or an image build
+
+
+def active_units(installer: Installer, units: Iterable[str]) -> list[str]:
+    units = list(units)
+    states = installer.shell.run("systemctl", "is-active", *units).stdout.split() if units and has_systemd() else []
+    return [unit for unit, state in zip(units, states) if state in ("active", "activating", "reloading")]
+
+
+def unit_file(unit: str) -> str | None:
+    """None where it is missing or masked."""
+    machine = Machine()
+    paths = (f"{directory}/{unit}" for directory in (SYSTEM, "/usr/lib/systemd/system", "/lib/systemd/system"))
+    path = next(filter(machine.exists, paths), None)
+    return path if path and machine.resolve(path) != os.devnull else None
+
+
+def wants_link(unit: str) -> str:
+    return f"{SYSTEM}/multi-user.target.wants/{unit}"
+
+
+def starts_at_boot(unit: str) -> bool:
+    return bool(Machine().glob(f"{SYSTEM}/*.wants/{unit}"))
+
+
+def enable(installer: Installer, unit: str, path: str) -> None:
+    """A link needs no daemon-reload, and no [Install] section, which Ubuntu's units lack."""
+    if not os.path.exists(wants_link(unit)):
+        installer.ledger.put(DRIVER, wants_link(unit), link(path))
+
+
+def start(installer: Installer, unit: str) -> None:
+    def restart() -> None:
+        installer.shell.run("systemctl", "reset-failed", unit)  # its package may have tried before the module was there
+        if installer.shell.run("systemctl", "restart", unit).status:
+            log = installer.shell.run("journalctl", "--no-pager", "--output=cat", "--lines=12", f"--unit={unit}")
+            raise Refusal(f"{unit} does not start:\n{log.problem}\n", "Mend what its log names, then run again.")
+
+    if has_systemd():
+        installer.ledger.act(f"start {unit}", restart)
+
+
+def reload_systemd(installer: Installer) -> bool:
+    """Only after a unit changed, and only on an idle host: a reload can take the GPUs from running containers."""
+    pending = installer.ledger.record.entry(DRIVER).pending
+    if "systemd" not in pending:
+        return False
+    if jobs := busy_with(NO_JOBS):
+        installer.ledger.warnings.append(
+            f"A changed unit waits for a run on an idle host. The GPUs are in use by {jobs}."
+        )
+        return False
+    if has_systemd():
+        installer.ledger.act("reload systemd", lambda: installer.shell.require("systemctl", "daemon-reload"))
+    del pending["systemd"]
+    installer.ledger.save()
+    return True
+
+
+def stop_gpu_services(installer: Installer, among: Sequence[str] = GPU_SERVICES) -> list[str]:
+    """Returns those to start again. The record keeps them too, for a run that is cut short."""
+    pending = installer.ledger.record.entry(DRIVER).pending
+    foretold = installer.ledger.changes if installer.ledger.dry else []
+    active = [unit for unit in active_units(installer, among) if f"stop {unit}" not in foretold]
+    units = [unit for unit in GPU_SERVICES if unit in (*active, *pending.get("services", "").split())]
+    if units:
+        pending["services"] = " ".join(units)
+    if users := module_users(Machine()):  # an unload follows, and takes these along
+        pending["modules"] = " ".join(dict.fromkeys([*pending.get("modules", "").split(), *reversed(users)]))
+    for unit in reversed(active):
+        installer.ledger.act(f"stop {unit}", partial(installer.shell.require, "systemctl", "stop", unit))
+    if _CDI_REFRESH in active and not installer.ledger.dry:  # a oneshot that is stopped counts as failed
+        installer.shell.run("systemctl", "reset-failed", _CDI_REFRESH)
+    return units
+
+
+def module_lost(name: str) -> str:
+    return f"The module {name} was loaded before, and does not load with this driver."
+
+
+def start_gpu_services(installer: Installer, units: Iterable[str] = (), among: Sequence[str] = GPU_SERVICES) -> None:
+    """These, and those that the record has as stopped by us."""
+    pending = installer.ledger.record.entry(DRIVER).pending
+    for name in pending.get("modules", "").split() if not installer.ledger.dry else ():
+        if installer.shell.run("modprobe", name).status:
+            installer.ledger.warnings.append(module_lost(name))
+    _start_stopped(installer, units, among)
+    pending.pop("modules", None)
+
+
+def resume_cdi_watch(installer: Installer, units: Iterable[str] = ()) -> None:
+    """It needs no driver, so it comes back also where the others cannot."""
+    _start_stopped(installer, units, (_CDI_WATCH,))
+
+
+def _start_stopped(installer: Installer, units: Iterable[str], among: Sequence[str]) -> None:
+    pending = installer.ledger.record.entry(DRIVER).pending
+    recorded = pending.get("services", "").split()
+    stopped = {*units, *recorded}
+    wanted = [unit for unit in among if unit in stopped]
+    active = active_units(installer, wanted)
+    for unit in (unit for unit in wanted if unit not in active and unit_file(unit)):
+        if unit == _CDI_REFRESH:  # it may hang or retry, and the specifications are checked apart from it
+            run = partial(installer.shell.run, "systemctl", "start", "--no-block", unit)
+            installer.ledger.act(f"start {unit}", run)
+        else:
+            start(installer, unit)
+    pending.pop("services", None)
+    if rest := [unit for unit in recorded if unit in GPU_SERVICES and unit not in among]:
+        pending["services"] = " ".join(rest)

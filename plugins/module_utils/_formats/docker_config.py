@@ -1,0 +1,79 @@
+"""The nvidia runtime in Docker's daemon.json. Every other key stays as it is."""
+
+from __future__ import annotations
+
+import copy
+import json
+import re
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+from .._errors import Refusal
+from .._options.container_toolkit import RUNTIME_PROGRAM
+
+DEFAULT = "default-runtime"
+_RUNTIME = {"args": [], "path": RUNTIME_PROGRAM}
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found:
+            raise ValueError(f'the key "{key}" is there twice')
+        found[key] = value
+    return found
+
+
+def _no_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is no JSON")
+
+
+def parse(data: bytes, path: str) -> dict[str, Any]:
+    try:
+        text = data.decode("utf-8-sig").strip() or "{}"
+        config = json.loads(text, object_pairs_hook=_without_repeats, parse_constant=_no_constant)
+        if not isinstance(config, dict) or not isinstance(config.get("runtimes") or {}, dict):
+            raise ValueError("it, or its runtimes, is no object")
+    except (ValueError, RecursionError) as error:
+        raise Refusal(
+            f"{path} is broken: {error}.", "Mend it, or leave docker out of nvidia_container_toolkit_runtimes."
+        ) from None
+    return config
+
+
+def render(config: Mapping[str, Any], like: bytes) -> bytes:
+    indent = re.search(rb'^([ \t]+)"', like, re.MULTILINE)
+    return (json.dumps(config, indent=indent.group(1).decode() if indent else 4) + "\n").encode()
+
+
+def has_runtime(config: Mapping[str, Any]) -> bool:
+    return "nvidia" in (config.get("runtimes") or {})
+
+
+def merge(
+    config: Mapping[str, Any], ours: Mapping[str, str], wanted: bool, as_default: bool
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """`ours` notes what we have added, and the default that we displaced. Returns both anew."""
+    merged, ours = copy.deepcopy(dict(config)), dict(ours)
+    if wanted and not has_runtime(merged):
+        ours["runtime"] = "added" if "runtimes" in merged else "with its section"
+        merged["runtimes"] = {**(merged.get("runtimes") or {}), "nvidia": copy.deepcopy(_RUNTIME)}
+    if wanted and as_default:
+        if merged.get(DEFAULT) != "nvidia":
+            ours["default"] = str(merged.get(DEFAULT) or "")
+            merged[DEFAULT] = "nvidia"
+    elif (earlier := ours.pop("default", None)) is not None and merged.get(DEFAULT) == "nvidia":
+        merged.update({DEFAULT: earlier}) if earlier else merged.pop(DEFAULT)
+    # Docker does not start with a default runtime that it lacks.
+    if not wanted and merged.get(DEFAULT) != "nvidia" and (added := ours.pop("runtime", None)):
+        if (merged.get("runtimes") or {}).get("nvidia") == _RUNTIME:
+            del merged["runtimes"]["nvidia"]
+        if added != "added" and merged.get("runtimes") == {}:
+            del merged["runtimes"]
+    return merged, ours
+
+
+def our_part(config: Mapping[str, Any]) -> str:
+    """For diffs, since the rest may hold a proxy's password or a log driver's token."""
+    part = {key: config[key] for key in (DEFAULT, "runtimes") if key in config}
+    return json.dumps(part, indent=4) + "\n" if part else ""

@@ -1,0 +1,68 @@
+"""What the user asked of the container toolkit, checked and in one spelling."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from .._errors import Refusal
+from .parsing import AUTO, MAX_TEXT, NONE, read_list, read_word
+
+RUNTIMES = ("docker", "containerd", "podman")
+# NVIDIA releases them together, and they must have one version.
+PACKAGES = (
+    "nvidia-container-toolkit",
+    "nvidia-container-toolkit-base",
+    "libnvidia-container-tools",
+    "libnvidia-container1",
+)
+RUNTIME_PROGRAM = "/usr/bin/nvidia-container-runtime"
+
+OPTIONS: dict[str, dict[str, Any]] = {
+    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+    "version": {"type": "raw", "default": AUTO},
+    "runtimes": {"type": "raw", "default": AUTO},
+    "set_as_default_runtime": {"type": "bool", "default": False},
+    "allow_restart": {"type": "bool", "default": False},
+}
+
+
+@dataclass(frozen=True)
+class ContainerWish:
+    version: str = AUTO
+    runtimes: tuple[str, ...] = ()  # configured whether they are installed or not
+    if_installed: tuple[str, ...] = ()
+    as_default: bool = False
+    allow_restart: bool = False
+
+
+def read_container_wish(params: Mapping[str, Any]) -> ContainerWish:
+    name = "nvidia_container_toolkit_runtimes"
+    choices = (AUTO, NONE, *RUNTIMES, *(f"!{runtime}" for runtime in RUNTIMES))
+    words = {read_word(name, word, choices) for word in read_list(name, params["runtimes"])}
+    if NONE in words and words.intersection((AUTO, *RUNTIMES)):
+        raise Refusal(f"{name} mixes none with runtimes.", "Give one or the other.")
+    detect = AUTO in words or (bool(words) and all(word.startswith("!") for word in words))
+    allowed = [runtime for runtime in RUNTIMES if f"!{runtime}" not in words]
+    return ContainerWish(
+        version=read_container_version(params["version"]),
+        runtimes=tuple(runtime for runtime in allowed if runtime in words),
+        if_installed=tuple(allowed) if detect else (),
+        as_default=params["set_as_default_runtime"],
+        allow_restart=params["allow_restart"],
+    )
+
+
+def read_container_version(value: object) -> str:
+    name = "nvidia_container_toolkit_version"
+    if isinstance(value, float) and re.search(r"\.[0-9]$", str(value)):
+        raise Refusal(f"{name} is the number {value}, which YAML also makes of {value}0.", f'Quote it: "{value}0".')
+    text = AUTO if value is None else str(value)[:MAX_TEXT].strip().lower() or AUTO
+    if text == AUTO:
+        return AUTO
+    found = re.fullmatch(r"v?([0-9]{1,4}(?:\.[0-9]{1,4}){0,2})(?:-[0-9]+|\.[x*])?", text)
+    if not found:
+        raise Refusal(f"{name} cannot be {text!r}: that is no version.", 'Use auto, or the likes of "1.20" or 1.20.1.')
+    return found.group(1)

@@ -1,0 +1,105 @@
+"""Carries a site's edits across a package transaction. Each stays in force, or is kept in a copy that is named."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from .._system import files
+from .._system.ledger import read_file, write_file
+from .package_edits import edited_files
+
+if TYPE_CHECKING:
+    from .installer import Installer
+
+WAITING = "/var/lib/gpufleet/edits"  # during the transaction, and after one that was cut short
+_SETTING, _OTHER, _LINKED = "setting", "other", "linked"  # the last: a site's own link, and the file that it leads to
+_FABRIC_SETTINGS = "/usr/share/nvidia/nvswitch/"
+
+
+@contextmanager
+def edits_kept(installer: Installer, names: Collection[str], only_removes: bool = False) -> Iterator[None]:
+    """Around anything that replaces or removes these packages."""
+    uses_rpm, warnings = installer.stage.system.family == "el", installer.ledger.warnings
+    finish_edits(installer)
+    # Before an install, another build's program may be what an interrupted transaction left.
+    edited = edited_files(installer.shell, names, uses_rpm, with_programs=only_removes)
+    stays = only_removes and not uses_rpm  # as with `apt remove`
+    if installer.ledger.dry:
+        warnings += filter(None, (_planned(path, setting, stays, only_removes) for path, setting in edited.items()))
+        yield
+        return
+    for path, is_setting in edited.items():
+        if os.path.islink(path):
+            for part in (path, *filter(os.path.isfile, [os.path.realpath(path)])):  # dpkg purges through a link
+                _put_aside(_LINKED, part)
+        else:
+            _put_aside(_SETTING if is_setting else _OTHER, path)
+    try:
+        yield
+    finally:
+        _settle(installer, stays, is_late=False)
+
+
+def finish_edits(installer: Installer) -> None:
+    """After a run that was killed in the transaction."""
+    if not installer.ledger.dry:
+        _settle(installer, stays=False, is_late=True)
+
+
+def _outlasts_its_package(path: str) -> bool:
+    return path.startswith("/etc/") and not path.startswith("/etc/apt/")  # an entry would be left without its key
+
+
+def _planned(path: str, is_setting: bool, stays: bool, only_removes: bool) -> str | None:
+    if os.path.islink(path) or (is_setting and not only_removes):
+        return None
+    if is_setting and stays and _outlasts_its_package(path):
+        return f"{path} was edited, so it stays."
+    return f"{path} was edited. A copy will be kept and named, as its package takes the file."
+
+
+def _put_aside(kind: str, path: str) -> None:
+    os.makedirs(os.path.dirname(WAITING), exist_ok=True)
+    os.makedirs(WAITING, 0o700, exist_ok=True)
+    _copy(path, f"{WAITING}/{kind}{path}")
+
+
+def _copy(source: str, target: str) -> None:
+    write_file(target, read_file(source), None if os.path.islink(source) else files.read_attributes(source))
+
+
+def _settle(installer: Installer, stays: bool, is_late: bool) -> None:
+    if not os.path.isdir(WAITING):
+        return
+    for kind in (_LINKED, _SETTING, _OTHER):
+        top = f"{WAITING}/{kind}"
+        for saved in sorted(f"{folder}/{name}" for folder, __, names in os.walk(top) for name in names):
+            if not os.path.basename(saved).startswith(".gpufleet"):  # a draft
+                _bring_back(installer, kind, saved, saved.removeprefix(top), stays, is_late)
+    shutil.rmtree(WAITING)
+    with suppress(OSError):
+        os.rmdir(os.path.dirname(WAITING))
+
+
+def _bring_back(installer: Installer, kind: str, saved: str, path: str, stays: bool, is_late: bool) -> None:
+    edit, present, warnings = read_file(saved), read_file(path), installer.ledger.warnings
+    if edit is None or (present and present.data == edit.data):
+        return
+    if kind == _LINKED or (kind == _SETTING and (present or (stays and _outlasts_its_package(path)))):
+        if is_late and present and not present.is_link:  # someone may have edited it since
+            name = files.keep_copy(path, apart=True)
+            warnings.append(f"{path} has its edits from before the interrupted run again. What it held is in {name}.")
+        _copy(saved, path)
+        if not present:
+            warnings.append(f"{path} was edited, so it stays.")
+        elif path.startswith(_FABRIC_SETTINGS) and not is_late:  # its package has started it with the defaults
+            installer.shell.run("systemctl", "try-restart", "nvidia-fabricmanager.service")
+        return
+    name = f"{path}.rpmsave"
+    if not (by_rpm := read_file(name)) or by_rpm.data != edit.data:
+        name = files.keep_copy(path, edit.data, files.read_attributes(saved), apart=not path.startswith("/etc/"))
+    warnings.append(f"{path} was edited, and its package has taken the file. The edited file is kept as {name}.")

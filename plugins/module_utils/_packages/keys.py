@@ -1,0 +1,106 @@
+"""Repository keys, checked by fingerprint or digest before any use."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Iterable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from .._errors import Refusal
+from .._formats.bundle_manifest import REBUILD, Item
+from .._formats.openpgp import armor, split_keys
+from .._options.upstreams import Location, Repository
+from .._system.shell import Transient, unreachable
+from .manager import Stage
+
+if TYPE_CHECKING:
+    from .._download.bundle import Bundle
+
+MAX_KEY_BYTES = 1 << 20
+# It names the program that exported the key, and NVIDIA's own digest leaves it out.
+_VERSION_LINE = re.compile(rb"^Version.*\n", re.MULTILINE)
+
+
+def _expected_key(repository: Repository, data: bytes) -> bytes | None:
+    if repository.fingerprint:
+        return split_keys(data).get(repository.fingerprint)
+    text = _VERSION_LINE.sub(b"", data)
+    return b"".join(split_keys(text).values()) if hashlib.sha256(text).hexdigest() == repository.digest else None
+
+
+def _verified(stage: Stage, repository: Repository, at_hand: Iterable[bytes]) -> tuple[bytes, bytes]:
+    """The key, and the file that it is from."""
+    for data in at_hand:
+        if key := _expected_key(repository, data):
+            return key, data
+    failures = []
+    for location in repository.key_urls:
+        try:
+            data = stage.shell.retry(partial(_download, location, stage.staged_ca()))
+        except Transient:
+            raise
+        except Refusal as failure:
+            failures.append(failure)
+            continue
+        if key := _expected_key(repository, data):
+            return key, data
+        keys = split_keys(data)
+        raise Refusal(
+            f"{location.url} holds {'the key ' + ', '.join(keys) if keys else 'no OpenPGP key'},"
+            f" and not the key {repository.expected_key}.",
+            "Check gpufleet_mirror and any proxy. If the mirror signs with its own key, or the vendor has changed"
+            " theirs, confirm the fingerprint with its owner and set gpufleet_repo_key_fingerprint.",
+        )
+    raise failures[0]
+
+
+def verified_key(stage: Stage, repository: Repository, at_hand: Iterable[bytes] = ()) -> bytes:
+    """The one key that is expected; any other in the same file is dropped."""
+    return _verified(stage, repository, at_hand)[0]
+
+
+def verified_key_file(stage: Stage, repository: Repository, at_hand: Iterable[bytes] = ()) -> bytes:
+    """That key as text which passes the same check later, without the network."""
+    key, data = _verified(stage, repository, at_hand)
+    return armor(key) if repository.fingerprint else _VERSION_LINE.sub(b"", data)
+
+
+def bundled_key(stage: Stage, bundle: Bundle, role: str) -> bytes:
+    repository = stage.upstreams.repository(role, stage.system, stage.architecture)
+    for data in bundle.keys(role):
+        if key := _expected_key(repository, data):
+            return key
+    raise Refusal(
+        f"The bundle's key for {role} is not the key {repository.expected_key}.",
+        f"{REBUILD} If it was built with gpufleet_repo_key_fingerprint, set that here too.",
+    )
+
+
+def not_as_signed(item: Item) -> Refusal:
+    return Refusal(f"The bundle's file {item.path} does not have the checksum that its repository gives it.", REBUILD)
+
+
+def _download(location: Location, ca_path: str | None) -> bytes:
+    from http.client import HTTPException
+    from urllib.error import HTTPError
+
+    from ansible.module_utils.urls import ConnectionError as UrlError
+
+    from .._download.transfer import open_location, refuse_untrusted
+
+    try:
+        response = open_location(location, ca_path=ca_path, timeout=30)
+        return bytes(response.read(MAX_KEY_BYTES))
+    except HTTPError as error:
+        if error.code in (401, 403, 404, 407):
+            raise Refusal(
+                f"Could not fetch {location.url}: HTTP {error.code}.",
+                "Check the address and the credentials in gpufleet_mirror and gpufleet_proxy,"
+                " and that the mirror carries the key file.",
+            ) from None
+        raise unreachable(location.url, str(error)) from None
+    except (OSError, HTTPException, UrlError, ValueError) as error:
+        refuse_untrusted(location, error)
+        raise unreachable(location.url, str(error)) from None

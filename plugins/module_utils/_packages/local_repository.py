@@ -1,0 +1,147 @@
+"""NVIDIA's local-repository installers, used for one run and never installed."""
+
+from __future__ import annotations
+
+import glob
+import os
+import shutil
+import stat
+import subprocess
+import tarfile
+from collections.abc import Iterator
+from typing import IO
+
+from .._archives import explaining_damage
+from .._catalog.packages import installer_repository
+from .._errors import Refusal
+from .._formats.openpgp import split_keys
+from .._options.upstreams import DEB_ARCHITECTURES
+from .._probe.machine import Machine
+from .._system.shell import program_path
+from .installer import Installer
+from .manager import LocalRepository, Stage
+
+_MAGIC = {b"!<arch>\n": "deb", b"\xed\xab\xee\xdb": "rpm"}
+_SPARE_BYTES = 256 << 20  # for the package indexes beside it
+_CHUNK = 1 << 20
+_CPIO_HEADER = 110
+_AGAIN = "Download it again from NVIDIA."
+
+Members = Iterator[tuple[str, int, IO[bytes]]]  # the name, size and content of each plain file
+
+
+def use_local_repository(installer: Installer, path: str) -> None:
+    """From here on, this installer takes the place of NVIDIA's network repository."""
+    stage, path = installer.stage, os.path.abspath(path)
+    kind = "rpm" if stage.system.family == "el" else "deb"
+    name, size = _identify(stage, path, kind)
+    installer.unstage()
+    free = shutil.disk_usage(stage.scratch).free
+    if free < size + _SPARE_BYTES:
+        raise Refusal(
+            f"Unpacking {name} needs {(size + _SPARE_BYTES) >> 20} MiB in {os.path.dirname(stage.scratch)},"
+            f" which has {free >> 20} MiB free.",
+            "Make room there, or install from the network repository.",
+        )
+    directory = f"{stage.scratch}/local"
+    _unpack(path, kind, f"var/{name}/", directory)
+    files = [*glob.glob(f"{directory}/*-keyring.gpg"), *glob.glob(f"{directory}/*.pub")]
+    keys = {fingerprint: key for file in files for fingerprint, key in split_keys(Machine().read_bytes(file)).items()}
+    if not keys or not os.path.isfile(f"{directory}/{'repodata/repomd.xml' if kind == 'rpm' else 'Release'}"):
+        raise Refusal(f"{name} holds no repository with a signing key.", _AGAIN)
+    stage.local = LocalRepository(directory, b"".join(keys.values()))
+
+
+def _identify(stage: Stage, path: str, kind: str) -> tuple[str, int]:
+    """The package's name and unpacked size, once it is known to be an installer for this host."""
+    architecture = stage.architecture if kind == "rpm" else DEB_ARCHITECTURES[stage.architecture]
+    ours = stage.system.repository
+    fix = (
+        f"Give NVIDIA's cuda-repo-{ours}-*-local, cudnn-local-repo-{ours}-* or nvidia-driver-local-repo-{ours}-*"
+        f" {kind} file for {architecture}."
+    )
+    with open(path, "rb") as file:
+        start = file.read(8)
+    found = next((name for magic, name in _MAGIC.items() if start.startswith(magic)), None)
+    if found is None:
+        looks = " It looks like a web page, such as a login form." if start.lstrip().startswith(b"<") else ""
+        raise Refusal(f"{path} is no deb or rpm package.{looks}", fix)
+    if found != kind:
+        raise Refusal(f"{path} is for another distribution: this host takes {kind} packages, not {found}.", fix)
+    if kind == "rpm":
+        query = ("--query", "--package", "--nosignature", "--queryformat", "%{NAME} %{ARCH} %{LONGSIZE}")
+        result = stage.shell.run("rpm", *query, path)
+    else:
+        result = stage.shell.run(
+            "dpkg-deb", "--show", "--showformat", "${Package} ${Architecture} ${Installed-Size}", path
+        )
+    fields = result.stdout.split(" ")
+    if result.status or len(fields) != 3:
+        raise Refusal(f"{path} is damaged or cut short:\n{result.problem}\n", _AGAIN)
+    name, built_for, size = fields
+    repository = installer_repository(name)
+    if repository is None:
+        raise Refusal(f"{path} is the package {name}, which is no local-repository installer.", fix)
+    if repository != ours:
+        raise Refusal(f"{name} is for another distribution: {repository}, where this host needs {ours}.", fix)
+    if built_for != architecture:
+        raise Refusal(f"{name} is for another architecture: {built_for}, where this host needs {architecture}.", fix)
+    stated = int(size) * (1024 if kind == "deb" else 1) if size.isdigit() else 0
+    return name, max(stated, os.path.getsize(path))
+
+
+def _unpack(path: str, kind: str, top: str, directory: str) -> None:
+    """Streams the plain files below `top`. A minimal EL host has neither cpio nor tar to do it."""
+    program, *options = ("rpm2cpio",) if kind == "rpm" else ("dpkg-deb", "--fsys-tarfile")
+    command = [program_path(program) or program, *options, path]
+    damaged = Refusal(f"{path} is cut short or damaged.", _AGAIN)
+    with subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as child:
+        stream = child.stdout
+        if stream is None:
+            raise damaged
+        with explaining_damage(path, _AGAIN):
+            for name, size, content in _cpio_members(stream) if kind == "rpm" else _tar_members(stream):
+                name = os.path.normpath(name).lstrip("/")
+                if name.startswith(top):
+                    target = f"{directory}/{name.removeprefix(top)}"
+                    os.makedirs(os.path.dirname(target), exist_ok=True)
+                else:
+                    target = os.devnull
+                _copy(content, size, target)
+        while stream.read(_CHUNK):  # or the program dies of a closed pipe
+            pass
+    if child.returncode:
+        raise damaged
+
+
+def _copy(content: IO[bytes], size: int, target: str) -> None:
+    with open(target, "wb") as out:
+        while size:
+            chunk = content.read(min(size, _CHUNK))
+            if not chunk:
+                raise EOFError
+            size -= out.write(chunk)
+
+
+def _tar_members(stream: IO[bytes]) -> Members:
+    with tarfile.open(fileobj=stream, mode="r|") as archive:
+        for member in archive:
+            if member.isfile() and (content := archive.extractfile(member)):
+                yield member.name, member.size, content
+
+
+def _cpio_members(stream: IO[bytes]) -> Members:
+    """The newc format: fields of eight hex digits, with the name and the content each padded to four bytes."""
+    while True:
+        header = stream.read(_CPIO_HEADER)
+        mode, size, length = (int(header[at : at + 8], 16) for at in (14, 54, 94))
+        name = os.fsdecode(stream.read(length + -(_CPIO_HEADER + length) % 4).partition(b"\0")[0])
+        if name == "TRAILER!!!":
+            return
+        if stat.S_ISREG(mode):
+            yield name, size, stream
+        else:
+            _copy(stream, size, os.devnull)
+        stream.read(-size % 4)

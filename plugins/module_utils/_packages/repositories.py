@@ -1,0 +1,29 @@
+"""Takes our repository entries off a host, and their keys and credentials unless an entry that stays uses them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from .._plan.record import SHARED
+from .._probe.machine import Machine
+from .._system.ledger import Ledger
+from .apt.files import CA_SETTING, CREDENTIALS, SOURCES, host_sources
+
+
+def drop_repository_files(ledger: Ledger, paths: Iterable[str]) -> None:
+    """The entries go first, so that an interrupted run leaves none without its key."""
+    paths = sorted(paths, reverse=True)
+    for path in (path for path in paths if path.endswith((".sources", ".repo"))):
+        ledger.drop(SHARED, path)
+    entries = {path: ledger.current(path) for path in (*host_sources(), *Machine().glob("/etc/yum.repos.d/*.repo"))}
+    used = b"\n".join(file.data for file in entries.values() if file)
+    for name in (name for name in ("nvidia", "container") if entries.get(SOURCES.format(name))):
+        setting = ledger.current(CA_SETTING.format(name))
+        used += f"\n{CREDENTIALS.format(name)}\n{CA_SETTING.format(name)}\n".encode() + (
+            setting.data if setting else b""
+        )
+    for path in paths:
+        if path.encode() in used:
+            ledger.record.entry(SHARED).files.pop(path, None)
+        else:
+            ledger.drop(SHARED, path)

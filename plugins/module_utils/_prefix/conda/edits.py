@@ -1,0 +1,107 @@
+"""conda deletes and overwrites files without asking whose they are, so those that are not ours are copied first."""
+
+from __future__ import annotations
+
+import filecmp
+import os
+import shutil
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+from ..._download.site import Site
+from ..._errors import Refusal
+from ..._probe.machine import Machine
+from ..._probe.prefix_changes import DAMAGED, REPLACED, inspect, is_blank
+from ..._system.disk import make_directories
+from ..._system.syncing import sync_files, sync_names
+from .. import set_aside, tree
+from ..ownership import locate
+from .state import Package
+
+# Where packages of CUDA and of its compiler put files. Python's folders are large, and hold none of them.
+_FOLDERS = ("bin", "etc", "include", "lib", "nvvm", "targets")
+
+
+def changed_files(home: str, owner: str, kinds: Collection[str] = (DAMAGED, REPLACED)) -> list[str]:
+    """Of our packages."""
+    root = os.path.realpath(home)
+    found = (locate(root, name) for name in inspect(Machine(), root, owner).named(*kinds))
+    return [name for name in found if name and not is_blank(f"{root}/{name}")]
+
+
+def _files_of(packages: Iterable[Package]) -> set[str]:
+    names: set[str] = set()
+    for package in packages:
+        with suppress(Refusal):
+            names.update(package.listed("files"))
+    return names
+
+
+def unpackaged_files(home: str, packages: Iterable[Package]) -> list[str]:
+    root, found = os.path.realpath(home), []
+    for top in _FOLDERS:
+        for folder, folders, files in os.walk(f"{root}/{top}"):
+            folders[:] = [name for name in folders if not name.startswith(("python", "node_modules", "__pycache__"))]
+            found += [os.path.relpath(f"{folder}/{name}", root) for name in files]
+    listed = _files_of(packages) if found else set()
+    return [name for name in found if name not in listed and locate(root, name) == name and _is_readable(root, name)]
+
+
+def _is_readable(root: str, name: str) -> bool:
+    return os.path.islink(f"{root}/{name}") or os.access(f"{root}/{name}", os.R_OK)
+
+
+@contextmanager
+def guarded(site: Site, home: str, names: Iterable[str], put_back: bool) -> Iterator[dict[str, str]]:
+    """A file that the tool takes is put back, or else stays set aside. Afterwards the mapping says where."""
+    root = os.path.realpath(home)
+    folder = set_aside.new_folder(root)
+    copies = {name: f"{folder}/{name}" for name in names}
+    for name, place in copies.items():
+        make_directories(os.path.dirname(f"{root}/{place}"))
+        _copy(f"{root}/{name}", f"{root}/{place}")
+    sync_files(f"{root}/{place}" for place in copies.values())
+    sync_names(root, copies.values())
+    taken: dict[str, str] = {}
+    try:
+        yield taken
+    finally:
+        for name, place in copies.items():
+            if _is_same(f"{root}/{name}", f"{root}/{place}"):
+                os.unlink(f"{root}/{place}")
+            elif put_back:
+                set_aside.move(root, place, name)
+            else:
+                taken[name] = place
+            set_aside.tidy(root, place)
+        if taken:
+            tree.report_set_aside(site, home, list(taken), folder)
+
+
+def _copy(source: str, target: str) -> None:
+    status = os.lstat(source)
+    shutil.copy2(source, target, follow_symlinks=False)
+    with suppress(PermissionError):
+        os.lchown(target, status.st_uid, status.st_gid)
+
+
+def _is_same(path: str, copy: str) -> bool:
+    if os.path.islink(path) or os.path.islink(copy):
+        return Machine().link(path) == Machine().link(copy)
+    return os.path.isfile(path) and filecmp.cmp(path, copy, shallow=False)
+
+
+def give_back(home: str, displaced: dict[str, str]) -> None:
+    """The files that our packages had overwritten, where their names are free again."""
+    root = os.path.realpath(home)
+    for name, place in displaced.items():
+        if locate(root, place) == place and not os.path.lexists(f"{root}/{name}"):
+            set_aside.move(root, place, name)
+            set_aside.tidy(root, place)
+
+
+def sync_packages(home: str, packages: Collection[Package]) -> None:
+    """The tools sync nothing."""
+    names = {*_files_of(packages), *(os.path.relpath(package.path, home) for package in packages), "conda-meta/history"}
+    sync_files(f"{home}/{name}" for name in names)
+    sync_names(home, names)

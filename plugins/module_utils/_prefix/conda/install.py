@@ -1,0 +1,332 @@
+"""The toolkit and cuDNN in a conda environment."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from ..._catalog.redistributables import FULL, implied
+from ..._download.private_files import require_lists
+from ..._download.site import Site
+from ..._errors import Refusal
+from ..._options.upstreams import read_location
+from ..._probe.prefix_changes import DAMAGED, REPLACED
+from ..._probe.prefix_records import CUDNN, TOOLKIT, Installed, record_path
+from ..._secrets import masked, without_login
+from ..._system.syncing import sync_above
+from ..._version import agree, major, series
+from .. import tree
+from ..ownership import locate
+from ..set_aside import move, new_folder
+from ..tree_owner import working_in
+from .channel import Channel, check_channel, clean_records, opened, own_cache
+from .edits import changed_files, guarded, sync_packages, unpackaged_files
+from .removal import delete_environment
+from .state import (
+    METAPACKAGES,
+    SIGNS,
+    TITLES,
+    Package,
+    Record,
+    is_cut_short,
+    is_damaged,
+    name_in,
+    other,
+    read_packages,
+    read_record,
+    register,
+    requested,
+    require_place,
+    write_record,
+)
+from .tool import call, environment_path, tool_for
+
+_FILES = {TOOLKIT: "bin/nvcc", CUDNN: "include/cudnn.h"}
+
+
+@dataclass(frozen=True)
+class _Job:
+    specs: list[str]  # the first one tells the version
+    components: tuple[str, ...]
+    damaged: list[Package]
+
+
+def ensure_conda(
+    site: Site,
+    *,
+    owner: str,
+    environment: str,
+    version: str | None,
+    cuda_major: int | None,
+    components: Sequence[str],
+    channel: str,
+    executable: str | None,
+) -> None:
+    if version is None or not re.fullmatch(r"[0-9]+(\.[0-9]+)*", version):
+        raise Refusal(f"Method conda needs a version of {TITLES[owner]}, and got {version!r}.", "Give it in numbers.")
+    check_channel(channel)
+    if "static" in components:
+        raise Refusal("conda's cuDNN has no static libraries.", "Leave static out, or use method archive.")
+    home = environment_path(environment, executable)
+    job = _job(site, home, owner, version, cuda_major, components)
+    if job is None:
+        return
+    if site.supply and not re.match(r"/|\w+://", channel):
+        raise Refusal(
+            "A bundle holds no conda packages.",
+            "Give gpufleet_conda_channel the path or URL of a channel at your site, or use another method.",
+        )
+    tool = tool_for(home, executable)
+    require_lists(channel, "*/*repodata*", home)
+    with working_in(site, home):
+        require_place(home)
+        if site.dry:
+            _foretell(site, tool, home, job, channel)
+            tree.foresee_set_aside(site, home, owner)
+            site.changes.append(f"install {TITLES[owner]} {version} in the conda environment {home}")
+            return
+        discard = None
+        try:
+            with tree.staging(site, home, 0) as scratch, opened(channel, scratch) as source:
+                if job := _job(site, home, owner, version, cuda_major, components, locked=True):
+                    try:
+                        _install(site, tool, home, owner, job, source, scratch)
+                    except Refusal:
+                        discard = _give_up(home, owner)
+                        raise
+        finally:
+            if discard:
+                delete_environment(home, discard)
+
+
+def _cuda_of(packages: Mapping[str, Package]) -> Package | None:
+    return packages.get("cuda-version") or packages.get("cudatoolkit") or packages.get("cuda-cudart")
+
+
+def _job(
+    site: Site,
+    home: str,
+    owner: str,
+    version: str,
+    cuda_major: int | None,
+    components: Sequence[str],
+    locked: bool = False,
+) -> _Job | None:
+    record, packages = read_record(home, owner) or Record(), read_packages(home)
+    have, ours = record.installed, record.added(packages)
+    _refuse_foreign(home, owner, packages, ours, interrupted=record.before is not None)
+    wanted = implied(components) if owner == TOOLKIT else {"runtime", "headers"}
+    wanted |= implied(have.components if have else ())  # those of another version would hold the solver back
+    damaged, same = [], False
+    if have and agree(have.version, version) and cuda_major in (None, have.cuda_major):
+        same = wanted <= implied(have.components) and record.before is None and ours == set(record.packages)
+        version = have.version
+        broken = set(tree.broken(site, home, owner, locked))
+        damaged = [packages[name] for name in sorted(ours) if is_damaged(packages[name], broken)]
+    if owner == CUDNN:
+        specs = [f"cudnn={version}"]
+    else:
+        specs = [f"{METAPACKAGES[name]}={version}" for name in ([FULL] if FULL in wanted else sorted(wanted))]
+    first = packages.get(name_in(specs[0]))
+    if same and not damaged and first and first.version == version:
+        return None
+    if owner == CUDNN:
+        specs += _cuda_pin(home, packages, ours, cuda_major)
+    else:
+        _refuse_other_cuda(home, packages, ours, version)
+        if "cuda-version" in packages:  # replaces the pin that cuDNN left in the history
+            specs.append(f"cuda-version={series(version)}")
+    return _Job(specs, (FULL,) if FULL in wanted else tuple(sorted(wanted)), damaged)
+
+
+def _refuse_foreign(home: str, owner: str, packages: Mapping[str, Package], ours: set[str], interrupted: bool) -> None:
+    signs = [name for name in SIGNS[owner] if name in packages]
+    foreign = [f"{name} {packages[name].version}" for name in signs if name not in ours]
+    if not ours and not interrupted and os.path.exists(f"{home}/{_FILES[owner]}"):
+        foreign.append(_FILES[owner])
+    if foreign:
+        raise Refusal(
+            f"{home} holds a {TITLES[owner]} that this collection did not install ({foreign[0]}).",
+            "Choose another environment, or remove it the way it was installed.",
+        )
+
+
+def _cuda_pin(home: str, packages: Mapping[str, Package], ours: set[str], cuda_major: int | None) -> list[str]:
+    """Keeps the solver from moving the environment's CUDA to suit cuDNN."""
+    cuda = _cuda_of(packages)
+    if cuda is None or (cuda.name in ours and cuda_major not in (None, major(cuda.version))):
+        return [f"cuda-version={cuda_major}"] if cuda_major else []
+    if cuda_major not in (None, major(cuda.version)):
+        raise Refusal(
+            f"{home} holds CUDA {series(cuda.version)}, which a cuDNN for CUDA {cuda_major} cannot work with.",
+            f"Ask for a cuDNN for CUDA {major(cuda.version)}, or choose another environment.",
+        )
+    return [f"{cuda.name}={series(cuda.version)}"]
+
+
+def _refuse_other_cuda(home: str, packages: Mapping[str, Package], ours: set[str], version: str) -> None:
+    cuda, cudnn = _cuda_of(packages), read_record(home, CUDNN)
+    if cuda is None or agree(series(cuda.version), version):
+        return
+    if cudnn and cudnn.installed and major(cuda.version) != major(version):
+        raise Refusal(
+            f"{home} holds cuDNN for CUDA {major(cuda.version)}, which cannot work with CUDA {version}.",
+            "Remove that cuDNN first, or choose another environment.",
+        )
+    if cuda.name not in ours and not (cudnn and cuda.name in cudnn.packages):
+        raise Refusal(
+            f"The packages in {home} are built for CUDA {series(cuda.version)}, and {version} would replace them.",
+            f"Ask for CUDA {series(cuda.version)}, or choose another environment.",
+        )
+
+
+def _solve(
+    site: Site, tool: str, arguments: Sequence[str], channel: Channel, variables: Mapping[str, str] | None = None
+) -> object:
+    trust = dict.fromkeys(("CONDA_SSL_VERIFY", "MAMBA_SSL_VERIFY"), site.ca_path) if site.ca_path else {}
+    return call(
+        tool,
+        [arguments[0], "--override-channels", f"--channel={channel.name}", *arguments[1:]],
+        {**trust, **(variables or {}), **channel.variables},
+        f"Make sure that the channel {masked(channel.address)} can be reached and has this version (conda-forge has"
+        " the toolkit from 12.0), or choose another channel, version or environment.",
+        channel.address,
+    )
+
+
+def _foretell(site: Site, tool: str, home: str, job: _Job, channel: str) -> None:
+    # Even a dry run of the tool keeps the channel's index, so it gets a cache that we throw away.
+    with tempfile.TemporaryDirectory() as scratch, opened(channel, scratch) as source:
+        exists = os.path.exists(f"{home}/conda-meta/history")
+        command = ["install", f"--prefix={home}"] if exists else ["create", f"--prefix={scratch}/environment"]
+        caches = {"CONDA_PKGS_DIRS": f"{scratch}/pkgs", "XDG_CACHE_HOME": scratch}
+        answer = _solve(site, tool, [*command, "--dry-run", *job.specs], source, caches)
+    rows = answer.get("actions", {}).get("FETCH", []) if isinstance(answer, dict) else []
+    for row in rows:
+        site.downloads[row.get("fn") or row["name"]] = int(row.get("size") or 0)
+    # The tool has read only the index. Elsewhere than at an address that we were given, a 404 may ask for a login.
+    if base := read_location(f"file://{channel}" if channel.startswith("/") else channel):
+        from ..._download.confirm import require_listed
+
+        urls = [without_login(str(row.get("url"))) for row in rows]
+        ours = [replace(base, url=url) for url in urls if url.startswith(f"{base.url}/") and "/t/" not in url]
+        require_listed(site, ours, "Synchronise the channel (gpufleet_conda_channel), then run again.")
+
+
+def _install(site: Site, tool: str, home: str, owner: str, job: _Job, channel: Channel, scratch: str) -> None:
+    damaged = _damaged_files(site, home, owner, job.damaged)
+    # Edits of what stays at its release stay in force. Those of a release that goes are set aside.
+    edited = changed_files(home, owner, [REPLACED] if job.damaged else [DAMAGED, REPLACED])
+    record, before = read_record(home, owner) or Record(), read_packages(home)
+    was_interrupted = record.before is not None  # so files without a package may be ours
+    record = replace(
+        record,
+        packages=tuple(sorted(record.added(before))),
+        asked=tuple(sorted({*record.asked, *({name_in(spec) for spec in job.specs} - requested(home))})),
+        made=record.made or not os.path.isdir(f"{home}/conda-meta"),
+        before=tuple(sorted(before)),
+        in_their_folder=record.in_their_folder if record.made else not tree.new_levels(home),
+        installed_by=record.installed_by if record.installed else site.signature(home),
+    )
+    write_record(home, owner, record)
+    if record.made:
+        # This file makes an environment. `create` would refuse the folder for our lock in it, or wipe it.
+        os.makedirs(f"{home}/conda-meta", exist_ok=True)
+        os.chmod(f"{home}/conda-meta", 0o755)
+        os.close(os.open(f"{home}/conda-meta/history", os.O_CREAT | os.O_WRONLY, 0o644))
+        register(home, present=True)
+    for name in record.packages:
+        if is_cut_short(before[name]):
+            os.unlink(before[name].path)
+    if was_interrupted:  # the copies that guarded the user's files may be all that is left of them
+        tree.report_kept(site, home)
+    stray = unpackaged_files(home, before.values()) if not was_interrupted else []
+    in_the_way = guarded(site, home, {*stray, *changed_files(home, other(owner))}, put_back=False)
+    with in_the_way as overwritten, guarded(site, home, edited, put_back=bool(job.damaged)):
+        try:
+            if job.damaged:
+                record = replace(record, asked=tuple(sorted({*record.asked, *_unasked(home, job.damaged)})))
+                write_record(home, owner, record)
+                _reinstall(site, tool, home, job.damaged, damaged, channel, scratch)
+            _solve(site, tool, ["install", f"--prefix={home}", *job.specs], channel)
+        finally:
+            clean_records(home, channel.address)
+    after = read_packages(home)
+    first, cuda = after.get(name_in(job.specs[0])), _cuda_of(after)
+    if first is None:
+        raise Refusal(f"{tool} did not install {job.specs[0]}.", "Name a working conda, mamba or micromamba.")
+    cuda_major = major(first.version) if owner == TOOLKIT else major(cuda.version) if cuda else None
+    installed = Installed(first.version, "conda", cuda_major, job.components)
+    ours = record.added(after)
+    sync_packages(home, [package for name, package in after.items() if name in ours or package != before.get(name)])
+    sync_above(home, tree.new_levels(home))
+    displaced = {**{name: place for name, place in overwritten.items() if name in stray}, **record.displaced}
+    finished = replace(record, installed=installed, packages=tuple(sorted(ours)), before=None, displaced=displaced)
+    write_record(home, owner, finished)
+    _forget_lost(home, other(owner), after)
+    site.changes.append(f"install {TITLES[owner]} {first.version} in the conda environment {home}")
+    if broken := tree.broken(site, home, owner, locked=True):
+        raise Refusal(
+            f"{tool} left files in {home} missing or damaged: {tree.some(broken)}.",
+            f"Run `{os.path.basename(tool)} clean --all`, then run again.",
+        )
+
+
+def _reinstall(
+    site: Site,
+    tool: str,
+    home: str,
+    packages: Sequence[Package],
+    damaged: Sequence[str],
+    channel: Channel,
+    scratch: str,
+) -> None:
+    """From a new cache: the tool's own holds hard links to the environment's files, and so shares their damage."""
+    exact = [f"{package.name}={package.version}={package.build}" for package in packages]
+    fresh = own_cache(scratch)
+    try:  # micromamba's --force-reinstall fetches nothing, and removes a package that its cache lacks
+        _solve(
+            site, tool, ["create", f"--prefix={scratch}/empty", "--no-deps", "--download-only", *exact], channel, fresh
+        )
+    finally:
+        register(f"{scratch}/empty", present=False)
+    if damaged:
+        folder = new_folder(home)
+        for name in damaged:
+            move(os.path.realpath(home), name, f"{folder}/{name}")
+        tree.report_set_aside(site, home, damaged, folder)
+    _solve(site, tool, ["install", f"--prefix={home}", "--force-reinstall", *exact], channel, fresh)
+
+
+def _damaged_files(site: Site, home: str, owner: str, packages: Sequence[Package]) -> list[str]:
+    """Those that installing these packages again would overwrite."""
+    changed = tree.inspected(site, home, owner).named(DAMAGED)
+    listed = {name for package in packages if not is_cut_short(package) for name in package.listed("files")}
+    return [name for name in changed if name in listed and locate(os.path.realpath(home), name)]
+
+
+def _unasked(home: str, packages: Sequence[Package]) -> set[str]:
+    return {package.name for package in packages} - requested(home)
+
+
+def _forget_lost(home: str, owner: str, packages: Mapping[str, Package]) -> None:
+    """The solver may drop a dependency that this owner had added, which must not look like damage."""
+    with contextlib.suppress(Refusal):
+        if record := read_record(home, owner):
+            write_record(home, owner, replace(record, packages=tuple(sorted(record.added(packages)))))
+
+
+def _give_up(home: str, owner: str) -> Record | None:
+    """After a failure. Returns the record, if nothing is left but an empty environment of our making."""
+    record, packages = read_record(home, owner), read_packages(home)
+    if record is None:
+        return None
+    if record.installed or record.added(packages):
+        write_record(home, owner, replace(record, packages=tuple(sorted(record.added(packages))), before=None))
+        return None
+    os.unlink(record_path(home, owner))
+    return record if record.made and not packages else None

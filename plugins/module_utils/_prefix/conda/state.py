@@ -1,0 +1,179 @@
+"""What a conda environment holds, and which of it we added."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import json
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+
+from ..._catalog.redistributables import COMPILER, DEVELOPMENT, FULL, RUNTIME
+from ..._errors import Refusal
+from ..._probe.machine import Machine
+from ..._probe.prefix_records import (
+    CUDNN,
+    DIRECTORY,
+    FORMAT,
+    TOOLKIT,
+    Installed,
+    as_displaced,
+    as_installed,
+    record_path,
+)
+from ..._stored import DAMAGE, checked
+from ..._system import files
+from ..file_list import store
+from ..tree_owner import left_by_root
+from .tool import may_write
+
+TITLES = {TOOLKIT: "CUDA Toolkit", CUDNN: "cuDNN"}
+# Never `cuda`, which brings a driver's packages on some channels.
+METAPACKAGES = {
+    FULL: "cuda-toolkit",
+    COMPILER: "cuda-compiler",
+    RUNTIME: "cuda-libraries",
+    DEVELOPMENT: "cuda-libraries-dev",
+}
+SIGNS = {TOOLKIT: ("cuda", "cudatoolkit", "cuda-nvcc", *METAPACKAGES.values()), CUDNN: ("cudnn", "libcudnn")}
+
+
+@dataclass(frozen=True)
+class Package:
+    name: str
+    version: str
+    build: str
+    path: str
+
+    def listed(self, key: str) -> list[str]:
+        try:
+            with open(self.path, "rb") as file:
+                return [str.strip(entry) for entry in json.load(file).get(key, [])]
+        except (OSError, *DAMAGE) as error:
+            raise Refusal(f"{self.path} cannot be read: {error}.", "Mend the environment with conda.") from None
+
+
+@dataclass(frozen=True)
+class Record:
+    installed: Installed | None = None
+    packages: tuple[str, ...] = ()  # the names that we added
+    asked: tuple[str, ...] = ()  # the names that we put in the environment's history
+    made: bool = False  # the environment is ours
+    before: tuple[str, ...] | None = None  # while the tool runs: the names that were there, in case we are killed
+    in_their_folder: bool = False  # we made the environment in an empty folder that was there
+    displaced: dict[str, str] = field(default_factory=dict)  # where the files lie that our packages overwrote
+    installed_by: str | None = None  # as in the record of an archive
+
+    def added(self, present: Iterable[str]) -> set[str]:
+        return {name for name in present if name in self.packages or not (self.before is None or name in self.before)}
+
+
+def other(owner: str) -> str:
+    return CUDNN if owner == TOOLKIT else TOOLKIT
+
+
+def require_place(home: str) -> None:
+    if not (may_write(home) or left_by_root(home)):
+        raise Refusal(f"This user may not write to {home}.", "Run as its owner, or choose another environment.")
+    names = set(os.listdir(home)) if os.path.isdir(home) else set()
+    if names - {DIRECTORY} and "conda-meta" not in names:
+        raise Refusal(f"{home} holds files, and is no conda environment.", "Choose a new path, or an environment.")
+
+
+def read_packages(home: str) -> dict[str, Package]:
+    found = {}
+    for path in glob.glob(f"{glob.escape(home)}/conda-meta/*-*-*.json"):
+        name, version, build = os.path.basename(path).removesuffix(".json").rsplit("-", 2)
+        found[name] = Package(name, version, build, path)
+    return found
+
+
+def is_cut_short(package: Package) -> bool:
+    """The tools write a package's record in place, and then fail on what a full disk or a kill left of it."""
+    try:
+        json.loads(Machine().read_bytes(package.path, os.path.getsize(package.path)))
+    except DAMAGE:
+        return os.access(package.path, os.R_OK)
+    return False
+
+
+def is_damaged(package: Package, broken: set[str]) -> bool:
+    try:
+        names = package.listed("files")
+    except Refusal:
+        if is_cut_short(package):
+            return True
+        raise
+    return not broken.isdisjoint(names)
+
+
+def name_in(spec: str) -> str:
+    return re.split(r"[\s=<>!~\[]", spec.rpartition("::")[2].strip())[0]
+
+
+def needed_by(roots: Iterable[str], packages: Mapping[str, Package]) -> set[str]:
+    """With the roots themselves."""
+    found: set[str] = set()
+    waiting = list(roots)
+    while waiting:
+        if (name := waiting.pop()) in packages and name not in found:
+            found.add(name)
+            waiting += map(name_in, packages[name].listed("depends"))
+    return found
+
+
+def requested(home: str) -> set[str]:
+    """The names that anyone asked the tool for."""
+    names: set[str] = set()
+    for action, specs in re.findall(r"(?m)^# (\w+) specs: (.*)", Machine().read(f"{home}/conda-meta/history")):
+        listed = {name_in(spec) for __, spec in re.findall(r"(['\"])(.*?)\1", specs)}
+        names = names - listed if action == "remove" else names | listed
+    return names
+
+
+def read_record(home: str, owner: str) -> Record | None:
+    path = record_path(home, owner)
+    if not os.path.lexists(path):
+        return None
+    try:
+        stored = json.loads(Machine().read(path))
+        if stored["format"] > FORMAT:
+            raise Refusal(f"{path} is from a newer version of this collection.", "Update the collection.")
+        installed = stored["installed"]
+        if installed and installed["method"] != "conda":
+            raise Refusal(
+                f"{home} holds a {owner} that was installed by method {installed['method']}.",
+                "Remove it by that method first, or choose another environment.",
+            )
+        ours = stored["conda"]
+        record = Record(
+            None if installed is None else as_installed(installed),
+            tuple(ours["packages"]),
+            tuple(ours["asked"]),
+            bool(ours["made"]),
+            None if ours["before"] is None else tuple(ours["before"]),
+            bool(ours.get("in_their_folder")),
+            as_displaced(ours.get("displaced", {})),
+            stored.get("installed_by"),
+        )
+        return checked(record)
+    except DAMAGE:
+        raise Refusal(f"The record {path} cannot be read.", "Restore it, or remove the environment.") from None
+
+
+def write_record(home: str, owner: str, record: Record) -> None:
+    ours = asdict(record)
+    path = record_path(home, owner)
+    store(path, {"installed": ours.pop("installed"), "installed_by": ours.pop("installed_by"), "conda": ours})
+    files.sync_directory(os.path.dirname(path))
+
+
+def register(home: str, *, present: bool) -> None:
+    """`env list` and our facts find environments by this list, which is no more than a hint to either."""
+    path = os.path.expanduser("~/.conda/environments.txt")
+    lines, line = Machine().read_bytes(path).splitlines(), os.fsencode(home)
+    if (line in lines) != present:
+        with contextlib.suppress(OSError, Refusal):
+            files.write(path, b"".join(one + b"\n" for one in [*lines, line] if present or one != line))

@@ -1,0 +1,90 @@
+"""Where a module meets Ansible: the options that they share, and their results."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any, NoReturn
+
+from .._discreet_module import DiscreetModule
+from .._errors import Refusal
+from .._options.parsing import AUTO
+from .._options.placement import COMPONENTS
+from .session import Session
+
+COMMON_OPTIONS: dict[str, dict[str, Any]] = {
+    "mirror": {"type": "raw"},
+    "bundle": {"type": "raw"},
+    "proxy": {"type": "str"},
+    "no_proxy": {"type": "raw"},
+    "repo_key_fingerprint": {"type": "raw", "no_log": False},
+    "add_repository": {"type": "bool", "default": True},
+    "assume_gpus": {"type": "raw"},
+    "platform": {"type": "str"},
+    "catalog": {"type": "raw"},
+    "lock_timeout": {"type": "int", "default": 600},
+    "retries": {"type": "int", "default": 3},
+    "cache_dir": {"type": "path"},
+    "ca_path": {"type": "path"},
+    "conda_channel": {"type": "str", "default": "conda-forge"},
+    "conda_executable": {"type": "path"},
+}
+STATE_OPTION = {"type": "str", "choices": ["present", "absent"], "default": "present"}
+COMPAT_OPTION = {"type": "bool", "default": False}
+INDEX_OPTIONS = {"index_read_at": {"type": "int"}}
+VERSION_OPTION = {"type": "raw", "default": AUTO}
+TOOLKIT_COMPONENTS_OPTION = {
+    "type": "list",
+    "elements": "str",
+    "choices": list(COMPONENTS["toolkit"]),
+    "default": ["full"],
+}
+CUDNN_COMPONENTS_OPTION = {
+    "type": "list",
+    "elements": "str",
+    "choices": list(COMPONENTS["cudnn"]),
+    "default": ["runtime", "headers"],
+}
+
+
+def run_module(
+    options: dict[str, Any], work: Callable[[Session], None], read_only: bool = False, dry_first: bool = False
+) -> NoReturn:
+    module = DiscreetModule(argument_spec={**options, **COMMON_OPTIONS}, supports_check_mode=True)
+    session, failure = None, None
+    try:
+        if dry_first and not module.check_mode:  # so that a refusal half-way comes before any change
+            with closing(Session(module, dry=True)) as rehearsal:
+                work(rehearsal)
+        session = Session(module, dry=read_only or module.check_mode)
+        work(session)
+        session.ledger.save()
+    except Refusal as refusal:
+        failure = str(refusal)
+    except OSError as error:
+        failure = f"{error}. Fix: Mend that, such as a full or read-only disk, then run again."
+    except Exception:
+        module.fail_if_traceback_tells_secrets()
+        raise
+    finally:
+        if session:
+            session.close()
+
+    result: dict[str, Any] = {"changed": False}
+    if session:
+        ledger = session.ledger
+        notes = list(dict.fromkeys(ledger.warnings))
+        result.update(
+            session.result, changed=bool(ledger.changes) and not read_only, changes=ledger.changes, notes=notes
+        )
+        if module._diff and not read_only:
+            result["diff"] = ledger.diffs
+        for note in notes:
+            module.warn(note)
+    if session and (bundle := session.bundle) and bundle.opened:
+        result["bundle"] = {"wanted": sorted(bundle.wanted), "expected": sorted(bundle.expected)}
+        if failure and "bundle" not in failure:
+            failure += " Only the bundle was asked: if it lacks something, build it again for this host."
+    if failure:
+        module.fail_json(failure, **result)
+    module.exit_json(**result)

@@ -1,0 +1,137 @@
+"""Which prefixes this host's own runs installed. A record there may be a copy, or another user's or host's."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from .._cuda.toolkit.environment import is_script_for
+from .._plan.record import Entry, toolkit_component
+from .._prefix import tree
+from .._probe.machine import Machine
+from .._probe.prefix_records import CUDNN, DIRECTORY, TOOLKIT, as_record, is_ours, read_json, record_path
+from .._probe.trust import owner_of
+from .._stored import DAMAGE
+from .session import CUDNN_IN, INSTALLER, Session
+
+_FOUND = "found"  # in an entry: the prefix had its record before this host's runs came to it
+
+
+def component_of(home: str, owner: str = TOOLKIT) -> str:
+    """Its name in the host's record. A toolkit's holds its packages: its own, or a compiler for it."""
+    if owner == CUDNN:
+        return CUDNN_IN + home
+    name = home.removeprefix("/usr/local/")
+    return name if name.startswith("cuda-") and "/" not in name else toolkit_component(f"in-{home}")
+
+
+def _entry(session: Session, home: str, owner: str) -> Entry:
+    return session.ledger.record.entry(component_of(home, owner)) if session.privileged else Entry()
+
+
+def is_installed_here(session: Session, home: str, owner: str) -> bool:
+    """Also where the host's record names a prefix that has no record any more, or none yet."""
+    wanted = _entry(session, home, owner).wanted
+    is_listed = "home" in wanted and _FOUND not in wanted
+    try:
+        stored = read_json(Machine(), record_path(home, owner))
+        signature = stored.get("installed_by")
+    except DAMAGE:  # whoever goes on to remove it says what is wrong
+        return is_listed or not is_ours(Machine(), home, owner)
+    if signature:
+        listed = [*session.recorded_toolkits, *session.recorded_cudnn]
+        names = [home, *(name for name in listed if os.path.realpath(name) == home)]  # it was moved, and left a link
+        return signature in map(session.site.signature, names)
+    if os.path.islink(home) or _FOUND in wanted:
+        return False
+    writer = os.stat(record_path(home, owner)).st_uid
+    if writer != session.user and not (session.privileged and _was_given_away(home, owner, stored, writer)):
+        return False
+    return is_listed or _is_unlisted_install(session, home, owner, stored, writer)
+
+
+def _was_given_away(home: str, owner: str, stored: Any, writer: int) -> bool:
+    """Whether root's record may have become this user's: by chown, or in a repair as the tree's owner."""
+    from .._prefix.file_times import swept_at
+
+    if not (user := owner_of(home)) or user.uid != writer:
+        return False
+    if stored["format"] > 1 or "listed" in stored or "conda" in stored:
+        return True
+    with suppress(*DAMAGE):
+        return swept_at(home, owner, as_record(stored)) is not None
+    return False
+
+
+def _is_unlisted_install(session: Session, home: str, owner: str, stored: Any, writer: int) -> bool:
+    """Of an earlier release, which signed no record and listed in the host's only some of its installs."""
+    if owner == CUDNN and (is_ours(Machine(), home, TOOLKIT) or _entry(session, home, TOOLKIT).roots):
+        return is_installed_here(session, home, TOOLKIT)
+    was_never_listed = not session.privileged or (stored["format"] == 1 and (owner == CUDNN or "conda" in stored))
+    if writer != session.user or not was_never_listed:
+        return False
+    if owner == TOOLKIT and (is_original := is_script_for(home)) is not None:
+        return is_original
+    folder = os.stat(f"{home}/{DIRECTORY}")
+    return folder.st_ctime_ns == folder.st_mtime_ns  # cp -a and rsync set the mtime back
+
+
+def is_our_toolkit(session: Session, home: str) -> bool:
+    """By any method."""
+    return home in session.recorded_toolkits and is_installed_here(session, home, TOOLKIT)
+
+
+def list_prefix(session: Session, home: str, owner: str, version: str) -> None:
+    """In the host's record, so that facts and repairs find it wherever it is."""
+    entry = _entry(session, home, owner)
+    if "home" not in entry.wanted:
+        is_found = not is_installed_here(session, home, owner)
+        entry.wanted = {INSTALLER: str(session.site.installer), **({_FOUND: "true"} if is_found else {})}
+    entry.wanted = {**entry.wanted, "version": version, "home": home}
+
+
+@contextmanager
+def listed_ahead(session: Session, home: str, owner: str, version: str) -> Iterator[None]:
+    """Around a first install, so that one that ends half-way is known to `uninstall`."""
+    entry = _entry(session, home, owner)
+    if "home" in entry.wanted or is_ours(Machine(), home, owner):
+        yield
+        return
+    earlier = entry.wanted
+    list_prefix(session, home, owner, version)
+    if session.privileged:
+        session.ledger.save()
+    try:
+        yield
+    except Exception:
+        if session.privileged and not is_ours(Machine(), home, owner) and not tree.interrupted(home):
+            entry.wanted = earlier
+            with suppress(OSError):
+                session.ledger.save()
+        raise
+
+
+def shared_with_others(session: Session, home: str) -> str | None:
+    from .._probe.sharing import sharing
+
+    return sharing(Machine(), home) if session.privileged else None
+
+
+def may_go_unnamed(session: Session, home: str, owner: str, takes_all: bool) -> bool:
+    """For a removal that does not name the prefix. Warns of what stays. `takes_all`: it names no version either."""
+    if not is_ours(Machine(), home, owner) and not tree.interrupted(home):
+        return True
+    if not is_installed_here(session, home, owner):
+        reason = "was not installed there by this host's runs" + ("" if session.privileged else " as this user")
+    elif takes_all and (how := shared_with_others(session, home)):
+        reason = f"{how}, where other hosts may use it"
+    else:
+        return True
+    title, role = ("CUDA", "cuda_toolkit") if owner == TOOLKIT else ("cuDNN", "cudnn")
+    session.ledger.warnings.append(
+        f"{title} in {home} {reason}, so it stays. To remove it, run provision with {role}_state: absent and"
+        f" {role}_version: {{prefix: {home}}}."
+    )
+    return False

@@ -1,0 +1,55 @@
+"""Finds the prefixes of a wish on this host, and reads what they hold."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+
+from .._errors import Refusal
+from .._options.placement import Placement
+from .._options.requested_stack import Wish
+from .._prefix import tree
+from .._prefix.journal import WORK
+from .._prefix.tree_owner import real_home
+from .._probe.host import with_software
+from .._probe.machine import Machine
+from .._probe.model import Host
+from .._probe.recorded import is_left_to_a_user
+from .._probe.trust import exposure
+from .._version import series
+
+
+def located(placement: Placement, conda_executable: str | None) -> Placement:
+    prefix, src = (path and os.path.expanduser(path) for path in (placement.prefix, placement.src))
+    if prefix and placement.method == "conda":
+        from .._prefix.conda.tool import environment_path
+
+        prefix = environment_path(prefix, conda_executable)
+    link = os.path.abspath(prefix) if prefix and os.path.islink(os.path.abspath(prefix)) else None
+    prefix = prefix and real_home(os.path.abspath(prefix))
+    if prefix in ("/", "/usr", "/usr/local", os.path.expanduser("~")):
+        raise Refusal(
+            f"{prefix} is shared with other software.", "Give a directory of its own, such as /opt/cuda-12.9."
+        )
+    return replace(placement, prefix=prefix, src=src, link=link)
+
+
+def with_prefixes(host: Host, wish: Wish, restore: Callable[[str], None]) -> Host:
+    """`restore` first gets each prefix in which a switch was begun. Another user's counts only if it is asked for."""
+    machine, homes = Machine(), wish.prefixes
+    named = {*homes, *(f"/usr/local/cuda-{series(entry.version)}" for entry in wish.toolkits)}
+    usual = [home for home in machine.glob("/usr/local/cuda-*") if tree.interrupted(home)]
+    usual = [home for home in usual if home in named or not exposure(f"{home}/{WORK}/journal.json")]
+    interrupted = sorted({*filter(tree.interrupted, homes), *usual})
+    for home in interrupted:
+        restore(home)
+    if homes or interrupted:
+        host = with_software(machine, host, sorted(homes))
+    # Half-way through a switch, our own files look like someone else's.
+    unclaimed = [row for row in host.toolkits if row.method == "archive" and not row.managed]
+    ignored = [row for row in unclaimed if tree.interrupted(row.path)]
+    ignored += [
+        row for row in host.toolkits if not (row.default or row.path in named) and is_left_to_a_user(machine, row.path)
+    ]
+    return replace(host, toolkits=tuple(row for row in host.toolkits if row not in ignored))

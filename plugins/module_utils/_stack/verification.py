@@ -1,0 +1,58 @@
+"""Whether provision has to verify a host. It is `ok` only once its checks have passed and its facts show no error."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+from .._diagnose.problems import diagnose
+from .._options.parsing import NONE
+from .._options.requested_stack import Wish
+from .._probe.machine import Machine
+from .._probe.survey import survey_host
+from .._session.session import Session
+from .._verify.findings import errors_to_check
+from .._verify.history import has_unchecked
+from .._verify.model import GPU_KINDS, Options
+from .._verify.options import read_options
+
+_FACTS_SECONDS = 20
+
+
+def plan_verification(session: Session, wish: Wish, given: Mapping[str, Any]) -> None:
+    """Adds the step `verify` to the dry run's result, and for a host with nothing to change, its problems."""
+    result = session.result
+    options = read_options({name: value for name, value in given.items() if value not in (None, "")})
+    if _runs_no_driver(session, wish):
+        options = replace(options, skip=list(dict.fromkeys([*options.skip, "driver", *GPU_KINDS])))
+    steps = [step for part in result["steps"].values() for step in part]
+    stack = result["stack"]
+    is_due = any(step["state"] != "absent" for step in steps)
+    result["problems"] = []
+    if not steps and not result["skipped_because"] and any(stack.get(part) for part in ("driver", "toolkits")):
+        is_due = _read_health(
+            session, wish, replace(options, search_paths=[*options.search_paths, *result["prefixes"]])
+        )
+    result["steps"]["verify"] = [{"skip": list(options.skip)}] if is_due else []
+
+
+def _runs_no_driver(session: Session, wish: Wish) -> bool:
+    """By the user's choice: none is wanted, or it is built for an image's kernel. Or WSL2 has none to borrow."""
+    host = session.host
+    if session.params["driver_state"] == "absent" or session.kernel not in (None, host.system.kernel):
+        return True
+    return (wish.driver == NONE or _is_wsl2(session, wish)) and host.driver.state == "absent"
+
+
+def _is_wsl2(session: Session, wish: Wish) -> bool:
+    return "wsl2" in (session.host.system.platform, wish.platform)
+
+
+def _read_health(session: Session, wish: Wish, options: Options) -> bool:
+    machine = Machine(timeout=_FACTS_SECONDS)
+    host = None if _is_wsl2(session, wish) else session.host  # there the plan has added what Windows tells
+    survey = survey_host(machine, ("software", "health", "usage"), options.search_paths, host)
+    session.result["problems"] = [asdict(problem) for problem in diagnose(survey)]
+    has_failed = any(check.fails_the_host for check in survey.failed_checks)
+    return has_failed or bool(errors_to_check(survey, options)) or has_unchecked(machine, survey, options)

@@ -1,0 +1,96 @@
+"""The one place where commands that may write are run."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from .._errors import Refusal, tail
+from .._probe.machine import find_program, search_paths
+from .accounts import require_trusted
+
+T = TypeVar("T")
+
+_ENVIRONMENT = {
+    "LC_ALL": "C",
+    "LANGUAGE": "",
+    "DEBIAN_FRONTEND": "noninteractive",
+    "APT_LISTCHANGES_FRONTEND": "none",
+    # Ubuntu's needrestart would restart other people's services after each transaction.
+    "NEEDRESTART_SUSPEND": "1",
+    "NEEDRESTART_MODE": "l",
+}
+_MAX_PAUSE = 30
+
+
+class Transient(Refusal):
+    """A failure that may pass, as a mirror's does while it synchronises."""
+
+
+@dataclass(frozen=True)
+class Result:
+    status: int
+    stdout: str
+    stderr: str
+
+    @property
+    def problem(self) -> str:
+        return "\n".join(filter(None, (tail(self.stdout), tail(self.stderr))))
+
+
+def program_path(program: str) -> str | None:
+    """None where it is missing. Root refuses one that another user can change."""
+    if path := find_program(program):
+        require_trusted(path)
+    return path
+
+
+class Shell:
+    def __init__(self, module: Any, retries: int, lock_timeout: int) -> None:
+        self._module = module
+        self.retries = retries
+        self.lock_timeout = lock_timeout
+
+    def run(self, program: str, *arguments: str, stdin: str | None = None, cwd: str | None = None) -> Result:
+        path = program_path(program)
+        if path is None:
+            return Result(127, "", f"{program}: command not found")
+        status, stdout, stderr = self._module.run_command(
+            [path, *arguments],
+            data=stdin,
+            cwd=cwd,
+            environ_update={**_ENVIRONMENT, **search_paths()},
+            expand_user_and_vars=False,
+            umask=0o022,
+        )
+        return Result(status, stdout, stderr)
+
+    def require(self, program: str, *arguments: str, stdin: str | None = None) -> str:
+        result = self.run(program, *arguments, stdin=stdin)
+        if result.status:
+            raise Refusal(f"{program} failed:\n{result.problem}\n", "Mend that, then run again to finish the job.")
+        return result.stdout
+
+    def retry(self, attempt: Callable[[], T]) -> T:
+        for number in range(self.retries):
+            try:
+                return attempt()
+            except Transient:
+                time.sleep(min(2**number, _MAX_PAUSE))
+        return attempt()
+
+
+def unreachable(what: str, detail: str) -> Refusal:
+    if re.search(r"No space left|enough free space|Failed writing|quota exceeded|[Dd]isk is full", detail):
+        return Refusal(f"There is no room for {what}:\n{detail}\n", "Free some space under /var, then run again.")
+    return Transient(
+        f"Could not fetch {what}:\n{detail}\n",
+        "Check gpufleet_mirror, and this host's network and proxy. If a mirror is synchronising, run again later.",
+    )
+
+
+def packages_unreachable(result: Result) -> Refusal:
+    return unreachable("the packages", result.stderr.strip()[-1500:])

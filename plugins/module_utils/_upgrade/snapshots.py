@@ -1,0 +1,148 @@
+"""Records a side of an upgrade, and puts the node on one: packages, holds, settings and the install record."""
+
+from __future__ import annotations
+
+import base64
+import copy
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import asdict
+from typing import Any
+
+from .._cuda.toolkit import default as default_toolkit
+from .._driver.cuda_metas import keep_toolkits, toolkits_of
+from .._driver.kernel_module import has_module
+from .._packages.installer import Installer
+from .._plan.record import DRIVER, Entry
+from .._probe.kernels import installed_kernels
+from .._probe.machine import Machine
+from .._stack.dry_run import inventory
+from .._system.drafts import remove_abandoned
+from .._system.files import Attributes, copy_name, read_attributes
+from .._system.ledger import File, Ledger, read_file, write_file
+from .journal import Side
+from .package_cache import Files
+from .packages import Packages, installed_versions
+
+_ENABLED_UNITS = "/etc/systemd/system/*.wants/nvidia-*"  # removing a package disables its unit
+_LARGEST_COPY = 1 << 20
+
+
+def _stored(file: File | None) -> dict[str, Any] | None:
+    return {**asdict(file), "data": base64.b64encode(file.data).decode()} if file else None
+
+
+def _loaded(stored: Mapping[str, Any] | None) -> File | None:
+    return File(base64.b64decode(stored["data"]), stored["mode"], stored["is_link"]) if stored else None
+
+
+def capture(installer: Installer, other: Side, paths: Collection[str] = (), of_packages: bool = True) -> Side:
+    """The node as it is, wherever `other` or `paths` would change it. `of_packages` looks for their edited files."""
+    host, record, packages = installer.host, Ledger(dry=True).record, Packages(installer, {})
+    have = installed_versions(host.packages)
+    present = [name for name in other.packages if name in have]
+    entries = {name: record.entry(name) for name in other.entries}
+    ours = [path for entry in entries.values() for path in entry.files]
+    edited = packages.edited(present) if of_packages else []
+    units = Machine().glob(_ENABLED_UNITS) if DRIVER in entries else []
+    held = {*other.holds, *other.packages, *(name for entry in entries.values() for name in entry.holds)}
+    version = host.driver.installed_version
+    return Side(
+        versions=inventory(host),
+        packages={name: have.get(name) for name in other.packages},
+        automatic=packages.automatic([*present, *toolkits_of(installer, _going(other))]),
+        holds=sorted(installer.manager.held() & held),
+        entries={name: asdict(entry) for name, entry in entries.items()},
+        files={
+            path: _stored(read_file(path, follow=".wants/" not in path))  # we write through a site's link
+            for path in (*other.files, *paths, *ours, *edited, *units)
+            if os.path.islink(path) or not os.path.exists(path) or _is_small_file(path)
+        },
+        default_toolkit=default_toolkit.current_default(),
+        kernels=[kernel for kernel in installed_kernels(Machine()) if version and has_module(kernel, version)],
+    )
+
+
+def _going(side: Side) -> list[str]:
+    return [name for name, version in side.packages.items() if version is None]
+
+
+def _is_small_file(path: str) -> bool:
+    return os.path.isfile(path) and os.path.getsize(path) <= _LARGEST_COPY
+
+
+def foresee(installers: list[Installer], versions: dict[str, Any], choices: dict[str, Any]) -> Side:
+    """From a dry run: the node once the packages are in. The installers' other settings are left to them."""
+    installer, ledger = installers[0], Ledger(dry=True)
+    rehearsed, real = installer.ledger.record, copy.deepcopy(ledger.record)
+    planned = [plan for each in installers for plan in each.planned]
+    for plan in planned:
+        ledger.put_all(plan.settings)
+    components = [name for name in {*rehearsed.in_use, *real.in_use} if rehearsed.entry(name) != real.entry(name)]
+    entries = {
+        name: ledger.record.entry(name) for name in sorted({*components, *([DRIVER] if choices["driver"] else [])})
+    }
+    for name, entry in entries.items():
+        for field in ("wanted", "roots", "packages", "holds"):
+            setattr(entry, field, getattr(rehearsed.entry(name), field))
+
+    have = installed_versions(installer.host.packages)
+    packages = {change.name: change.new for plan in planned for change in plan.changes}
+    asked = {name for plan in planned for name in plan.request.install}
+    files = {path: _stored(file) for path, file in ledger.foretold.items()}
+    reader = Packages(installer, {})
+    automatic = {*reader.automatic(packages), *(packages.keys() - have.keys() - asked)}
+    return Side(
+        versions=versions,
+        packages=packages,
+        automatic=sorted(name for name in automatic if packages[name]),
+        holds=sorted({name for entry in entries.values() for name in entry.holds}),
+        entries={name: asdict(entry) for name, entry in entries.items()},
+        files=files,
+        default_toolkit=default_toolkit.current_default(),
+        choices=choices,
+    )
+
+
+def put_on(installer: Installer, side: Side, stash: Files) -> list[str]:
+    """From any state that an interruption can leave. Returns the files that it changed."""
+    ledger, manager, packages = installer.ledger, installer.manager, Packages(installer, stash)
+    ours = {name for component in side.entries for name in ledger.record.entry(component).holds}
+    if stale := manager.held() & ({*side.packages} | (ours - set(side.holds))):
+        manager.release(stale)
+    for folder in {os.path.dirname(path) for path in side.files}:
+        remove_abandoned(folder)
+    changed = []
+    for component, entry in side.entries.items():
+        for path in sorted(ledger.record.entry(component).files.keys() - entry["files"].keys(), reverse=True):
+            ledger.drop(component, path)
+            changed.append(path)
+    ledger.record.components.update({name: Entry(**copy.deepcopy(entry)) for name, entry in side.entries.items()})
+    ledger.save()
+    # Ours first: the packages' scripts build and sign the module by them.
+    changed += _write(side, [path for entry in side.entries.values() for path in entry["files"]])
+    if any(name.startswith("cuda-") for name in side.entries):
+        default_toolkit.select_alternative(installer, side.default_toolkit)
+
+    keep_toolkits(installer, _going(side))
+    packages.move(side.packages)
+    packages.mark_automatic(side.automatic)
+    have = installed_versions(installer.packages)
+    if missing := {name: have[name] for name in sorted(set(side.holds) - manager.held()) if name in have}:
+        manager.hold(missing)
+    default_toolkit.restore_default(installer, side.default_toolkit)
+    return changed + _write(side, side.files)
+
+
+def _write(side: Side, paths: Collection[str]) -> list[str]:
+    wanted = {path: _loaded(side.files[path]) for path in paths if path in side.files}
+    differing = [path for path, file in wanted.items() if read_file(path, not (file and file.is_link)) != file]
+    for path in differing:
+        write_file(path, wanted[path], _attributes_of_copy(path, wanted[path]), follow=True)
+    return differing
+
+
+def _attributes_of_copy(path: str, file: File | None) -> Attributes | None:
+    """An edited file that went with its package left a copy, which has its owner, mode and ACL."""
+    name = copy_name(path, file.data, apart=not path.startswith("/etc/")) if file and not file.is_link else ""
+    return read_attributes(name) if os.path.isfile(name) else None
