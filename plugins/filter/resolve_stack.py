@@ -150,7 +150,7 @@ def resolve_stack(
 ) -> dict[str, Any]:
     # Ansible imports every filter of a collection to find one.
     from ..module_utils._options.parsing import read_switch
-    from ..module_utils._options.requested_stack import read_catalog, read_wish
+    from ..module_utils._options.requested_stack import read_catalog, read_requested_stack
     from ..module_utils._plan.stack import Stack, resolve
     from ..module_utils._probe.from_facts import host_from_facts
     from ..plugin_utils._frameworks import read_frameworks
@@ -164,10 +164,10 @@ def resolve_stack(
     try:
         tables = read_catalog(catalog)
         wishes.update({name: read_switch(name, wishes[name]) for name in _SWITCHES if name in wishes})
-        wish = read_wish(tables, frameworks=read_frameworks(framework), **wishes)
+        requested = read_requested_stack(tables, frameworks=read_frameworks(framework), **wishes)
     except Refusal as conflict:
         return Stack(conflict=conflict).as_dict()
-    return resolve(host_from_facts(facts), wish, tables).as_dict()
+    return resolve(host_from_facts(facts), requested, tables).as_dict()
 
 
 class FilterModule:

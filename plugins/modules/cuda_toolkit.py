@@ -141,7 +141,7 @@ def converge(session: Session) -> None:
     if params["state"] == "repaired":
         repair_named(session, params["prefix"], TOOLKIT)
         return
-    wish = session.wish(
+    requested = session.requested(
         cuda={key: params[key] for key in ("version", "method", "prefix", "src", "checksum", "components")},
         driver=params["driver_version"],
         allow_replace=True,
@@ -149,10 +149,10 @@ def converge(session: Session) -> None:
         manage=("toolkit",),
     )
     if params["state"] == "absent":
-        for entry in wish.toolkits:
+        for entry in requested.toolkits:
             session.remove(entry.version, partial(remove_toolkits, session, entry))
         return
-    for toolkit, __ in session.plan(wish).toolkits:
+    for toolkit, __ in session.plan(requested).toolkits:
         if toolkit:
             ensure_toolkit(session, toolkit, params["default"])
 

@@ -146,7 +146,7 @@ def converge(session: Session) -> None:
         repair_named(session, params["cuda_home"], CUDNN)
         return
     home = {"prefix": params["cuda_home"], "method": params["method"]}
-    wish = session.wish(
+    requested = session.requested(
         cudnn={**home, **{key: params[key] for key in ("version", "src", "checksum", "components", "replace")}},
         cuda={"version": params["cuda_version"], **(home if params["cuda_home"] else {})},
         driver=params["driver_version"],
@@ -155,10 +155,10 @@ def converge(session: Session) -> None:
         manage=("cudnn",),
     )
     if params["state"] == "absent":
-        cuda = next((entry.version for entry in wish.toolkits), AUTO)
-        session.remove(wish.cudnn, lambda: remove_cudnn(session, wish.all_cudnn[0], cuda))
+        cuda = next((entry.version for entry in requested.toolkits), AUTO)
+        session.remove(requested.cudnn, lambda: remove_cudnn(session, requested.all_cudnn[0], cuda))
         return
-    for toolkit, cudnn in session.plan(wish).toolkits:
+    for toolkit, cudnn in session.plan(requested).toolkits:
         if cudnn:
             ensure_cudnn(session, cudnn, cudnn.cuda_major if toolkit else None)
 

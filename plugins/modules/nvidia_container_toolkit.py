@@ -80,17 +80,17 @@ skipped_because:
 """
 
 from ..module_utils._containers.install import converge_container_toolkit, why_not_here
-from ..module_utils._options import container_toolkit as container_wish
+from ..module_utils._options import container_toolkit as container_options
 from ..module_utils._session.entry import INDEX_OPTIONS, run_module
 from ..module_utils._session.session import Session
 
-OPTIONS = {**container_wish.OPTIONS, **INDEX_OPTIONS}
+OPTIONS = {**container_options.OPTIONS, **INDEX_OPTIONS}
 
 
 def converge(session: Session) -> None:
-    wish, state = container_wish.read_container_wish(session.params), session.params["state"]
-    session.result["skipped_because"] = why_not_here(session, wish) if state == "present" else None
-    converge_container_toolkit(session, wish, state)
+    requested, state = container_options.read_requested_containers(session.params), session.params["state"]
+    session.result["skipped_because"] = why_not_here(session, requested) if state == "present" else None
+    converge_container_toolkit(session, requested, state)
 
 
 def main() -> None:

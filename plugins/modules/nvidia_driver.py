@@ -87,7 +87,7 @@ next_step:
 
 from ..module_utils._driver.entry import DRIVER_OPTIONS, apply_driver
 from ..module_utils._driver.install import remove_driver
-from ..module_utils._options.driver_settings import driver_wishes
+from ..module_utils._options.driver_settings import requested_driver
 from ..module_utils._session.entry import INDEX_OPTIONS, STATE_OPTION, VERSION_OPTION, run_module
 from ..module_utils._session.session import Session
 
@@ -96,11 +96,11 @@ OPTIONS = {"version": VERSION_OPTION, "state": STATE_OPTION, **DRIVER_OPTIONS, *
 
 def converge(session: Session) -> None:
     params = session.params
-    wish = session.wish(driver=params["version"], manage=("driver",), **driver_wishes(params))
+    requested = session.requested(driver=params["version"], manage=("driver",), **requested_driver(params))
     if params["state"] == "absent":
-        reboot = session.remove(wish.driver, lambda: remove_driver(session.installer))
+        reboot = session.remove(requested.driver, lambda: remove_driver(session.installer))
     else:
-        choice = session.plan(wish).driver
+        choice = session.plan(requested).driver
         reboot = apply_driver(session, choice) if choice else None
     session.result.update(
         reboot_required=reboot is not None,

@@ -146,21 +146,21 @@ after:
 """
 
 from ..module_utils import _compile_once  # noqa: F401  pylint: disable=unused-import
-from ..module_utils._options import container_toolkit as container_wish
+from ..module_utils._options import container_toolkit as container_options
 from ..module_utils._options.requested_stack import COMPONENTS
 from ..module_utils._session.entry import STATE_OPTION, run_module
 from ..module_utils._session.session import Session
-from ..module_utils._stack.dry_run import rehearse
-from ..module_utils._stack.entry import WISH_OPTIONS, stack_wish
+from ..module_utils._stack.dry_run import plan_steps
+from ..module_utils._stack.entry import STACK_OPTIONS, requested_stack
 
 OPTIONS = {
-    **WISH_OPTIONS,
+    **STACK_OPTIONS,
     "manage": {"type": "list", "elements": "str", "choices": list(COMPONENTS), "default": list(COMPONENTS)},
     "driver_state": STATE_OPTION,
     "toolkit_state": STATE_OPTION,
     "cudnn_state": STATE_OPTION,
     "keep_index": {"type": "bool", "default": False},
-    "container_toolkit": {"type": "dict", "options": container_wish.OPTIONS},
+    "container_toolkit": {"type": "dict", "options": container_options.OPTIONS},
     "verify": {"type": "dict"},
 }
 
@@ -168,18 +168,18 @@ OPTIONS = {
 def describe(session: Session) -> None:
     params = session.params
     manage = tuple(params["manage"])
-    wish = stack_wish(session, manage)
-    rehearse(session, wish, {name for name in manage if params[f"{name}_state"] == "absent"})
+    requested = requested_stack(session, manage)
+    plan_steps(session, requested, {name for name in manage if params[f"{name}_state"] == "absent"})
     if params["container_toolkit"] is not None:
-        from ..module_utils._containers.install import rehearse_container_toolkit
+        from ..module_utils._containers.install import plan_container_toolkit
 
-        rehearse_container_toolkit(session, params["container_toolkit"])
+        plan_container_toolkit(session, params["container_toolkit"])
     keeps = params["keep_index"] and any(session.result["steps"].values())
     session.result["index_read_at"] = session.keep_index() if keeps else None
     if params["verify"] is not None:
         from ..module_utils._stack.verification import plan_verification
 
-        plan_verification(session, wish, params["verify"])
+        plan_verification(session, requested, params["verify"])
 
 
 def main() -> None:

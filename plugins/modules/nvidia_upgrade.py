@@ -170,8 +170,8 @@ seconds_out:
 from ..module_utils._errors import Refusal
 from ..module_utils._session.entry import run_module
 from ..module_utils._session.session import Session
-from ..module_utils._stack.entry import WISH_OPTIONS, stack_wish
-from ..module_utils._upgrade.asked import wish_digest
+from ..module_utils._stack.entry import STACK_OPTIONS, requested_stack
+from ..module_utils._upgrade.asked import request_digest
 from ..module_utils._upgrade.lease import Held
 from ..module_utils._upgrade.policy import read_policy
 from ..module_utils._upgrade.prepare import prepare
@@ -179,7 +179,7 @@ from ..module_utils._upgrade.steps import Steps
 
 _SWITCH = {"type": "bool", "default": False}
 OPTIONS = {
-    **WISH_OPTIONS,
+    **STACK_OPTIONS,
     "step": {"type": "str", "choices": ["prepare", "begin", "advance", "cancel", "finish"], "required": True},
     "scheduler": {"type": "str"},
     "task_files": {"type": "dict"},
@@ -203,11 +203,11 @@ def take_step(session: Session) -> None:
     params["allow_replace"] = True
     if not session.privileged:
         raise Refusal("An upgrade needs root.", "Set become: true.")
-    wish = stack_wish(session)
-    policy = read_policy(params, asked=wish_digest(wish))
+    requested = requested_stack(session)
+    policy = read_policy(params, asked=request_digest(requested))
     if params["step"] == "prepare":
         try:
-            prepare(session, policy, wish)
+            prepare(session, policy, requested)
         except Held as held:
             session.result["held_by"] = held.owner
             raise

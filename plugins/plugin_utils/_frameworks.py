@@ -12,7 +12,7 @@ from functools import lru_cache
 from ..module_utils._catalog.frameworks import FRAMEWORK_NAMES, FrameworkRelease, releases_of
 from ..module_utils._errors import Refusal
 from ..module_utils._options.parsing import MAX_ENTRIES, MAX_TEXT, UNSET
-from ..module_utils._options.requested_stack import FrameworkWish
+from ..module_utils._options.requested_stack import RequestedFramework
 from ..module_utils._secrets import has_secret
 from ..module_utils._version import numbers, series
 
@@ -25,7 +25,7 @@ _ALIASES = {"pytorch": "torch", "tf": "tensorflow", "tensorflow-gpu": "tensorflo
 _BETWEEN = re.compile(r"""['"]?\s*[,\n]\s*['"]?(?=[A-Za-z])(?![^\[]*\])|(?<=[0-9*\]])\s+(?=[A-Za-z])""")
 
 
-def read_frameworks(value: object) -> tuple[FrameworkWish, ...]:
+def read_frameworks(value: object) -> tuple[RequestedFramework, ...]:
     entries = list(value) if isinstance(value, (list, tuple)) else [value]
     if len(entries) > MAX_ENTRIES or not all(
         not entry or (isinstance(entry, str) and len(entry) <= MAX_TEXT) for entry in entries
@@ -41,14 +41,14 @@ def read_frameworks(value: object) -> tuple[FrameworkWish, ...]:
     texts = (unicodedata.normalize("NFKC", str(entry)).strip().lower() for entry in entries if entry)
     texts = (text[1:-1] if text.startswith("[") and text.endswith("]") else text for text in texts)
     wishes = [_read(part.strip(" \r\"'")) for text in texts if text not in UNSET for part in _BETWEEN.split(text)]
-    names = [wish.name for wish in wishes]
+    names = [requested.name for requested in wishes]
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise Refusal(f"gpufleet_framework names {twice} twice.", f'Join its bounds, as in "{twice}>=2.4,<2.9".')
     return tuple(wishes)
 
 
 @lru_cache(maxsize=256)
-def _read(text: str) -> FrameworkWish:
+def _read(text: str) -> RequestedFramework:
     # "PyTorch 2.8", "torch=2.8" and "torch==2.8.x" are not pip's spelling, but mean one thing only.
     spelled = re.sub(r"^([a-z][a-z_-]*?(?:\[.*\])?)(?:\s*={1,2}\s*|[\s-]*)v?(?=[0-9])", r"\1==", text)
     spelled = re.sub(r"\.x\b", ".*", re.sub(r"==([0-9]+)$", r"==\1.*", spelled))
@@ -77,8 +77,8 @@ def _read(text: str) -> FrameworkWish:
     floors = [bound for bound in bounds if not bound.operator.startswith(("<", "!"))]
     if not keys and any(numbers(bound.version)[:2] + (0,) * (bound.operator == ">") > newest for bound in floors):
         newer = series(near) if numbers(near)[:2] > newest else f"after {releases[0].series}"
-        return FrameworkWish(text, name, (releases[0].key,), cuda, newer)
-    return FrameworkWish(text, name, keys, cuda, near=near)
+        return RequestedFramework(text, name, (releases[0].key,), cuda, newer)
+    return RequestedFramework(text, name, keys, cuda, near=near)
 
 
 def _split_build(requirement: Requirement, text: str) -> tuple[SpecifierSet, str | None]:
@@ -109,4 +109,4 @@ def _matches(release: FrameworkRelease, bounds: SpecifierSet) -> bool:
 
 def frameworks_for_host(value: object) -> list[dict[str, object]]:
     """Matched here, since hosts have no `packaging`."""
-    return [{**asdict(wish), "releases": list(wish.releases)} for wish in read_frameworks(value)]
+    return [{**asdict(requested), "releases": list(requested.releases)} for requested in read_frameworks(value)]

@@ -9,15 +9,15 @@ from typing import Any
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from ..module_utils._errors import Refusal
-from ..module_utils._options.container_toolkit import read_container_wish
-from ..module_utils._options.driver_settings import driver_wishes
+from ..module_utils._options.container_toolkit import read_requested_containers
+from ..module_utils._options.driver_settings import requested_driver
 from ..module_utils._options.parsing import AUTO
-from ..module_utils._options.requested_stack import FrameworkWish, read_catalog, read_wish
+from ..module_utils._options.requested_stack import RequestedFramework, read_catalog, read_requested_stack
 from ..module_utils._options.upstreams import read_upstreams
 from ..module_utils._plan.conflict import Unavailable, Unsupported
 from ..module_utils._plan.stack import Stack, resolve
 from ..module_utils._session.entry import COMMON_OPTIONS
-from ..module_utils._stack.dry_run import foreseen, inventory
+from ..module_utils._stack.dry_run import inventory, predicted_inventory
 from ..modules.nvidia_stack_info import OPTIONS
 from ._plain import plain
 from ._raw_host import RawHost
@@ -39,25 +39,25 @@ def expected_stack(raw: RawHost, options: Mapping[str, Any]) -> Stack:
     options = {**options, **(options["by_family"] or {}).get("el", {})}
     manage = tuple(name for name in options["manage"] if options[f"{name}_state"] == "present")
     container = options["container_toolkit"]
-    container = read_container_wish(container) if container and container["state"] == "present" else None
+    container = read_requested_containers(container) if container and container["state"] == "present" else None
     if not manage and not container:
         return Stack(skipped=None if raw.has_record else "This collection has installed nothing here.")
     catalog = read_catalog(options["catalog"])
-    wish = read_wish(
+    requested = read_requested_stack(
         catalog,
         driver=options["driver_version"],
         cuda=options["toolkit_version"],
         cudnn=options["cudnn_version"],
-        frameworks=tuple(map(FrameworkWish.from_controller, options["framework"] or ())),
+        frameworks=tuple(map(RequestedFramework.from_controller, options["framework"] or ())),
         assume_gpus=options["assume_gpus"],
         platform=options["platform"],
         compat=options["compat"],
         manage=manage,
-        **driver_wishes(options),
+        **requested_driver(options),
     )
-    stack = resolve(raw.host, wish, catalog)
+    stack = resolve(raw.host, requested, catalog)
     if conflict := stack.conflict:
-        is_fresh = "driver" in manage and not raw.has_driver and not raw.has_record and not wish.prefixes
+        is_fresh = "driver" in manage and not raw.has_driver and not raw.has_record and not requested.prefixes
         if isinstance(conflict, Unsupported) or (is_fresh and not isinstance(conflict, Unavailable)):
             raise conflict
         return Stack()
@@ -80,5 +80,5 @@ def partial_plan(raw: RawHost, stack: Stack) -> dict[str, Any]:
         "skipped_because": stack.skipped,
         "gpus": [asdict(gpu) for gpu in raw.host.gpus],
         "before": inventory(raw.host),
-        "after": foreseen(raw.host, stack, set()),
+        "after": predicted_inventory(raw.host, stack, set()),
     }

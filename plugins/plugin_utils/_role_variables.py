@@ -10,7 +10,7 @@ from typing import Any
 from ansible.module_utils.common.yaml import yaml_load
 
 from ..module_utils._errors import Refusal
-from ..module_utils._options import container_toolkit as container_wish
+from ..module_utils._options import container_toolkit as container_options
 from ..module_utils._options.parsing import read_switch
 from ._legacy_variables import HONOURED, REPLACED, translated, translated_for_containers
 from ._plain import plain
@@ -75,7 +75,7 @@ def with_container_variables(
         given = _given((switch, f"{_CONTAINERS}_state"), variables, template)
         wanted = read_switch(switch, given.get(switch)) or given.get(f"{_CONTAINERS}_state") == "absent"
     if wanted:
-        ours = _given((f"{_CONTAINERS}_{option}" for option in container_wish.OPTIONS), variables, template)
+        ours = _given((f"{_CONTAINERS}_{option}" for option in container_options.OPTIONS), variables, template)
         options = {name.removeprefix(f"{_CONTAINERS}_"): value for name, value in ours.items()}
         arguments["container_toolkit"] = translated_for_containers(options, _given(HONOURED, variables, template))
     return arguments

@@ -10,7 +10,7 @@ import sys
 from dataclasses import asdict
 from functools import cache
 
-from plugins.module_utils._options.requested_stack import read_catalog, read_wish
+from plugins.module_utils._options.requested_stack import read_catalog, read_requested_stack
 from plugins.module_utils._plan.conflict import Unsupported
 from plugins.module_utils._plan.stack import Stack, resolve
 from plugins.module_utils._probe.from_facts import host_from_facts
@@ -24,7 +24,7 @@ _HOST = "gpu-host"
 
 def _stack(trial: Trial) -> Stack:
     facts, catalog = asdict(trial.survey), read_catalog(None)
-    stack = resolve(host_from_facts({**facts, "host": facts["system"]}), read_wish(catalog), catalog)
+    stack = resolve(host_from_facts({**facts, "host": facts["system"]}), read_requested_stack(catalog), catalog)
     if isinstance(stack.conflict, Unsupported):
         raise NotRun(stack.conflict.cause)
     return stack

@@ -21,7 +21,7 @@ from .._probe.machine import Machine
 from .._secrets import public_url
 from .._system.ledger import File, write_file
 from .collector import is_carried, store_keys
-from .gathered_files import Offered, Shelf, slug
+from .gathered_files import GatheredFiles, Offered, slug
 
 _FIELDS = ("Package", "Version", "Architecture", "Multi-Arch", "Provides")
 
@@ -103,7 +103,7 @@ class AptCollector(Apt):
                 return Archive(f"{top}/{role}/{vendor_path(role, system, architecture)}", role, listing.suite or "/")
         return Archive(f"{top}/distro/{slug(listing.site)}", "distro", listing.suite or "/")
 
-    def store(self, shelf: Shelf) -> list[Archive]:
+    def store(self, gathered: GatheredFiles) -> list[Archive]:
         lists = {
             listing: debs
             for listing in package_lists(self._shell, self._view.config)
@@ -115,7 +115,7 @@ class AptCollector(Apt):
                     f"{debs[0].name} comes from {public_url(listing.site)}, which is not signed.",
                     "Build on a host without that repository.",
                 )
-        archives = {listing: self._archive(listing, shelf.system) for listing in lists}
+        archives = {listing: self._archive(listing, gathered.system) for listing in lists}
         offered = (
             Offered(
                 deb.name,
@@ -129,19 +129,19 @@ class AptCollector(Apt):
             for row, debs in lists.items()
             for deb in debs
         )
-        used = shelf.add_packages(self, offered)
+        used = gathered.add_packages(self, offered)
         components: dict[Archive, set[str]] = {}
         for listing, archive in archives.items():
             if archive.path in used:
                 components.setdefault(archive, set()).update(filter(None, [listing.component]))
-                _store_index(shelf, listing, archive)
+                _store_index(gathered, listing, archive)
                 if archive.role == "distro" and not listing.origin.startswith(("Ubuntu", "Debian")):
                     self._stage.warnings.append(
                         f"{lists[listing][0].name} comes from {public_url(listing.site)}."
                         " A host that lacks the key of that repository refuses the bundle."
                     )
         keys = [Machine().read_bytes(f"{self._stage.scratch}/{role}.gpg") for role in VENDOR_REPOSITORIES]
-        store_keys(self._stage, shelf, components, keys)
+        store_keys(self._stage, gathered, components, keys)
         return [Archive(row.path, row.role, row.suite, tuple(sorted(names))) for row, names in components.items()]
 
 
@@ -157,8 +157,8 @@ def _release_files(listing: PackageList) -> dict[str, str]:
     return {}
 
 
-def _store_index(shelf: Shelf, listing: PackageList, archive: Archive) -> None:
+def _store_index(gathered: GatheredFiles, listing: PackageList, archive: Archive) -> None:
     folder = f"dists/{archive.suite}" if listing.component else archive.suite
     for name, source in {**_release_files(listing), listing.key: listing.file}.items():
         path = os.path.normpath(f"./{folder}/{name}")
-        shelf.add_index(f"{archive.path}/{path}", source, f"{listing.site}/{path}")
+        gathered.add_index(f"{archive.path}/{path}", source, f"{listing.site}/{path}")

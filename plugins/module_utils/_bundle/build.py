@@ -14,7 +14,7 @@ from .apt_collector import AptCollector
 from .collector import Collector
 from .contents import Contents
 from .dnf_collector import DnfCollector
-from .gathered_files import Shelf, outbox_of
+from .gathered_files import GatheredFiles, outbox_of
 from .order import read_order
 
 
@@ -46,13 +46,15 @@ def _gather(session: Session, system: str) -> None:
     stage.shield_driver = False  # the builder's own driver is not what this is about
     collector: Collector = DnfCollector(stage, installer.names) if stage.system.family == "el" else AptCollector(stage)
     installer.manager = collector
-    session.site.supply = shelf = Shelf(session.site, system, work["have"], work["listed"], work["looks_only"])
+    session.site.supply = gathered = GatheredFiles(
+        session.site, system, work["have"], work["listed"], work["looks_only"]
+    )
     contents = Contents(session, collector)
     for order in orders:
         contents.add(order, work["present"])
     contents.add_named(work["packages"])
-    repositories = collector.store(shelf)
-    files = tuple(shelf.items[path] for path in sorted(shelf.items))
+    repositories = collector.store(gathered)
+    files = tuple(gathered.items[path] for path in sorted(gathered.items))
     section = Section(tuple(sorted(contents.stacks)), tuple(sorted(contents.kernels)), tuple(repositories), files)
     session.ledger.changes.clear()  # what the dry installs foretold
-    session.result.update(section=asdict(section), outbox=shelf.outbox, download_bytes=shelf.fetched_bytes)
+    session.result.update(section=asdict(section), outbox=gathered.outbox, download_bytes=gathered.fetched_bytes)

@@ -10,7 +10,7 @@ from .._formats.bundle_manifest import Archive
 from .._packages.keys import verified_key_file
 from .._packages.manager import Manager, Stage
 from .._plan.transaction import Request
-from .gathered_files import Shelf
+from .gathered_files import GatheredFiles
 
 
 class Collector(Manager, Protocol):
@@ -20,7 +20,7 @@ class Collector(Manager, Protocol):
     def carry(self, versions: Mapping[str, str | None]) -> None:
         """Notes these alone."""
 
-    def store(self, shelf: Shelf) -> list[Archive]: ...
+    def store(self, gathered: GatheredFiles) -> list[Archive]: ...
 
 
 def is_carried(name: str) -> bool:
@@ -28,7 +28,7 @@ def is_carried(name: str) -> bool:
     return not is_kernel_package(name) and not name.startswith("linux-firmware")
 
 
-def store_keys(stage: Stage, shelf: Shelf, archives: Iterable[Archive], at_hand: list[bytes]) -> None:
+def store_keys(stage: Stage, gathered: GatheredFiles, archives: Iterable[Archive], at_hand: list[bytes]) -> None:
     for role in sorted({archive.role for archive in archives} - {"distro"}):
         repository = stage.upstreams.repository(role, stage.system, stage.architecture)
-        shelf.add_key(role, verified_key_file(stage, repository, at_hand), repository.key_urls[0].url)
+        gathered.add_key(role, verified_key_file(stage, repository, at_hand), repository.key_urls[0].url)

@@ -11,7 +11,7 @@ from .._catalog.driver_sets import prebuilt_module
 from .._containers.install import choose_build
 from .._cuda.cudnn.install import ensure_cudnn_files
 from .._cuda.toolkit.install import ensure_toolkit_files
-from .._download.download import as_download, foretell
+from .._download.download import announce_downloads, as_download
 from .._driver.entry import runfile_download
 from .._driver.kernel_needs import other_source_of_headers
 from .._errors import Refusal
@@ -96,7 +96,7 @@ class Contents:
             self._gather(Request({name: None}, source="distro"))
 
     def _add_stack(self, order: Order) -> None:
-        stack = resolve(order.host, order.wish, self._session.catalog, lambda: IndexOffer(self._session))
+        stack = resolve(order.host, order.requested, self._session.catalog, lambda: IndexOffer(self._session))
         if stack.conflict:
             raise stack.conflict
         if stack.driver and not stack.driver.installed:
@@ -119,7 +119,7 @@ class Contents:
     def _add_src(self, placement: Placement) -> bool:
         """Returns whether there is one. A path is on the hosts already."""
         if placement.src and (download := as_download(placement.src, placement.checksum)):
-            foretell(self._session.site, [download])
+            announce_downloads(self._session.site, [download])
         return placement.src is not None
 
     def _add_driver(self, order: Order, choice: DriverChoice) -> None:
@@ -127,7 +127,7 @@ class Contents:
         if choice.fabric == NVLINK5:
             collector.index("nvidia")
         if not self._add_src(order.settings.placement) and choice.source == "runfile":
-            foretell(self._session.site, [runfile_download(self._session, choice, order.settings.placement)])
+            announce_downloads(self._session.site, [runfile_download(self._session, choice, order.settings.placement)])
         if choice.source == "runfile" and choice.fabric:
             self._gather(driver_requests.fabric_request(collector.index("nvidia"), family, choice, ()))
         if choice.source == "runfile" or order.settings.placement.src:
@@ -184,7 +184,7 @@ class Contents:
         return replace(placement, prefix=f"{self._session.installer.stage.scratch}/home")
 
     def _add_toolkit(self, order: Order, choice: ToolkitChoice) -> None:
-        placement, version = choice.wish.placement, choice.version
+        placement, version = choice.requested.placement, choice.version
         components = placement.components or order.toolkit_components
         if choice.method == "conda":
             self._warn(f"A bundle holds no conda packages, so CUDA {version} is left out.")
@@ -193,7 +193,7 @@ class Contents:
             if choice.method == "package":
                 version = self._add_toolkit_packages(choice, components)
             else:
-                there = replace(choice, wish=replace(choice.wish, placement=self._in_scratch(placement)))
+                there = replace(choice, requested=replace(choice.requested, placement=self._in_scratch(placement)))
                 ensure_toolkit_files(self._session, there, components, None)
         limit = next((row.max_gcc for row in self._session.catalog.toolkits if row.version == series(version)), None)
         offered = {row.name for row in self._collector.index(None)}
@@ -210,7 +210,7 @@ class Contents:
         builds = self._collector.builds(names.series_suffix(series(version)))
         extras = requests.extras_request(builds, self._system.family, version, components)
         request = Request({**request.install, **extras.install})
-        if len(numbers(choice.wish.version)) > 2:
+        if len(numbers(choice.requested.version)) > 2:
             request = requests.pinned(request, requests.release_pins(builds, metas.values(), version), set())
         self._gather(request)
         # Hosts learn from this one which toolkits there are.

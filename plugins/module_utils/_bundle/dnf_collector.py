@@ -16,7 +16,7 @@ from .._packages.manager import Stage
 from .._plan.transaction import Request
 from .._probe.machine import Machine
 from .collector import is_carried, store_keys
-from .gathered_files import Offered, Shelf, slug
+from .gathered_files import GatheredFiles, Offered, slug
 
 
 class DnfCollector(Dnf):
@@ -64,22 +64,24 @@ class DnfCollector(Dnf):
             else Archive(f"{top}/distro/{slug(name)}", "distro")
         )
 
-    def store(self, shelf: Shelf) -> list[Archive]:
+    def store(self, gathered: GatheredFiles) -> list[Archive]:
         has_openssl = any(name.startswith(f"{OPENSSL}-") for name in self._wanted)
         if ssh := has_openssl and {row.name: None for row in self.versions(OPENSSH)}:
             self.gather(Request(ssh))
         # Also what is built along with a wanted package and installed here: glibc moves only with its language packs.
         rpms = [rpm for rpm in self.locate(self._wanted, self._installed) if is_carried(rpm.name)]
-        archives = {name: self._archive(name, shelf.system) for name in sorted({rpm.repository for rpm in rpms})}
-        used = shelf.add_packages(self, (_offered(rpm, archives[rpm.repository]) for rpm in rpms))
+        archives = {name: self._archive(name, gathered.system) for name in sorted({rpm.repository for rpm in rpms})}
+        used = gathered.add_packages(self, (_offered(rpm, archives[rpm.repository]) for rpm in rpms))
         archives = {name: archive for name, archive in archives.items() if archive.path in used}
         urls = {rpm.repository: rpm.url.removesuffix(rpm.location).rstrip("/") for rpm in rpms}
         for name, archive in archives.items():
             folder = next(rpm.metadata for rpm in rpms if rpm.repository == name)
             for file in sorted(os.listdir(folder)):
-                shelf.add_index(f"{archive.path}/repodata/{file}", f"{folder}/{file}", f"{urls[name]}/repodata/{file}")
+                gathered.add_index(
+                    f"{archive.path}/repodata/{file}", f"{folder}/{file}", f"{urls[name]}/repodata/{file}"
+                )
         keys = [Machine().read_bytes(path) for path in (*self._view.keys, *self._view.host_keys)]
-        store_keys(self._stage, shelf, archives.values(), keys)
+        store_keys(self._stage, gathered, archives.values(), keys)
         return list(archives.values())
 
 

@@ -50,7 +50,7 @@ class Offered:
         return Item(path, "package", sha256, self.size, public_url(self.origin), self.spelled, self.listed_as)
 
 
-class Shelf:
+class GatheredFiles:
     """Files wait in `outbox` under their checksums. With `looks_only` no package or archive is fetched."""
 
     manifest = None
@@ -139,7 +139,7 @@ class Shelf:
         path = f"files/{sha256[:12]}/{slug(file_name(location)) or 'download'}"
         return Item(path, "file", sha256, size, public_url(location.url), name)
 
-    def foretell(self, downloads: Sequence[Download]) -> None:
+    def announce_downloads(self, downloads: Sequence[Download]) -> None:
         """What a host's dry run would announce is what the bundle has to hold."""
         lacking = list({download.sha256: download for download in downloads if not self._has(download.sha256)}.values())
         paths = [] if self._looks_only else fetch(replace(self._site, cache=f"{self.outbox}/partial"), lacking)

@@ -8,10 +8,10 @@ from typing import Any
 
 from .._catalog.catalog import Catalog
 from .._options.container_toolkit import read_container_version
-from .._options.driver_settings import DriverSettings, driver_wishes, read_driver_settings
+from .._options.driver_settings import DriverSettings, read_driver_settings, requested_driver
 from .._options.parsing import AUTO, NONE, read_list, read_switch, read_word
 from .._options.placement import COMPONENTS, Placement
-from .._options.requested_stack import FrameworkWish, ToolkitWish, Wish, read_wish
+from .._options.requested_stack import RequestedFramework, RequestedStack, RequestedToolkit, read_requested_stack
 from .._probe.from_facts import host_from_facts
 from .._probe.model import Driver, Host
 from .._version import major
@@ -40,7 +40,7 @@ class Order:
     name: str
     host: Host
     kernels: tuple[str, ...]  # the first is the one that the driver cannot do without
-    wish: Wish
+    requested: RequestedStack
     settings: DriverSettings
     toolkit_components: tuple[str, ...]
     cudnn_components: tuple[str, ...]
@@ -49,50 +49,58 @@ class Order:
 
     def variants(self) -> Iterator[Order]:
         """What else the same wishes may lead to on a host that has a driver."""
-        wish, driver = self.wish, self.host.driver
-        if not driver.installed_version or wish.driver == NONE:
+        requested, driver = self.requested, self.host.driver
+        if not driver.installed_version or requested.driver == NONE:
             return
         order = self
-        if wish.driver == str(major(driver.installed_version)):  # upgrade takes the newest release of a branch
-            order = self._without_driver(wish)
+        if requested.driver == str(major(driver.installed_version)):  # upgrade takes the newest release of a branch
+            order = self._without_driver(requested)
             yield order
-        if driver.source == "distro" and self.host.system.distribution == "ubuntu" and wish.prebuilt is None:
-            yield replace(order, wish=replace(order.wish, prebuilt=True))
+        if driver.source == "distro" and self.host.system.distribution == "ubuntu" and requested.prebuilt is None:
+            yield replace(order, requested=replace(order.requested, prebuilt=True))
 
-    def _without_driver(self, wish: Wish) -> Order:
+    def _without_driver(self, requested: RequestedStack) -> Order:
         """But with its source and its kind of modules, unless the wish names others."""
         driver = self.host.driver
-        source = driver.source if wish.source == AUTO and driver.source in ("nvidia", "distro") else wish.source
-        modules = (
-            driver.kernel_modules if wish.kernel_modules == AUTO and driver.kernel_modules else wish.kernel_modules
+        source = (
+            driver.source if requested.source == AUTO and driver.source in ("nvidia", "distro") else requested.source
         )
-        wish = replace(wish, source=str(source), kernel_modules=str(modules), manage=("driver",))
-        return replace(self, host=replace(self.host, driver=Driver()), wish=wish)
+        modules = (
+            driver.kernel_modules
+            if requested.kernel_modules == AUTO and driver.kernel_modules
+            else requested.kernel_modules
+        )
+        requested = replace(requested, source=str(source), kernel_modules=str(modules), manage=("driver",))
+        return replace(self, host=replace(self.host, driver=Driver()), requested=requested)
 
     def present(self) -> Iterator[tuple[str, Order]]:
         """Each thing that the host has from packages, as an order for a host that lacks it."""
         host, driver = self.host, self.host.driver
-        nothing = Wish(
-            driver=NONE, toolkits=(), cudnn=NONE, assume_gpus=self.wish.assume_gpus, platform=self.wish.platform
+        nothing = RequestedStack(
+            driver=NONE,
+            toolkits=(),
+            cudnn=NONE,
+            assume_gpus=self.requested.assume_gpus,
+            platform=self.requested.platform,
         )
         if driver.installed_version and driver.source in ("nvidia", "distro"):
-            wish = replace(
-                nothing, driver=driver.installed_version, fabric_manager=self.wish.fabric_manager, site_key=True
+            requested = replace(
+                nothing, driver=driver.installed_version, fabric_manager=self.requested.fabric_manager, site_key=True
             )
-            order = replace(self._without_driver(wish), settings=DriverSettings())
-            yield f"driver {wish.driver}", order
+            order = replace(self._without_driver(requested), settings=DriverSettings())
+            yield f"driver {requested.driver}", order
             if driver.source == "distro" and host.system.distribution == "ubuntu":
-                yield "", replace(order, wish=replace(order.wish, prebuilt=True))
+                yield "", replace(order, requested=replace(order.requested, prebuilt=True))
         bare, packaged = replace(host, toolkits=(), cudnn=()), Placement("package")
         for toolkit in host.toolkits:
             if toolkit.version and toolkit.method == "package" and toolkit.path != "/usr":
-                wish = replace(nothing, toolkits=(ToolkitWish(toolkit.version, placement=packaged),))
-                yield f"CUDA {toolkit.version}", replace(self, host=bare, wish=wish)
+                requested = replace(nothing, toolkits=(RequestedToolkit(toolkit.version, placement=packaged),))
+                yield f"CUDA {toolkit.version}", replace(self, host=bare, requested=requested)
         for copy in host.cudnn:
             if copy.version and copy.cuda_major and copy.method == "package":
                 placement = replace(packaged, cuda_major=copy.cuda_major)
-                wish = replace(nothing, cudnn=copy.version, cudnn_placement=placement, manage=("cudnn",))
-                yield f"cuDNN {copy.version}", replace(self, host=bare, wish=wish)
+                requested = replace(nothing, cudnn=copy.version, cudnn_placement=placement, manage=("cudnn",))
+                yield f"cuDNN {copy.version}", replace(self, host=bare, requested=requested)
 
 
 def _components(kind: str, name: str, value: object, usual: tuple[str, ...]) -> tuple[str, ...]:
@@ -104,14 +112,14 @@ def read_order(catalog: Catalog, given: Mapping[str, Any]) -> Order:
     options = {name: wishes.get(f"nvidia_driver_{name}", AUTO) for name in _DRIVER[:5]}
     options.update({name: str(wishes.get(f"nvidia_driver_{name}") or "") for name in _DRIVER[5:]})
     # Whether a host may replace its driver, and can sign a module, shows when the bundle is used.
-    driver = {**driver_wishes(options), "allow_replace": True}
+    driver = {**requested_driver(options), "allow_replace": True}
     driver["site_key"] = bool(wishes.get("signs_modules")) or facts["host"].get("distribution") != "ubuntu"
-    wish = read_wish(
+    requested = read_requested_stack(
         catalog,
         driver=wishes.get("nvidia_driver_version", AUTO),
         cuda=wishes.get("cuda_toolkit_version", AUTO),
         cudnn=wishes.get("cudnn_version", AUTO),
-        frameworks=tuple(map(FrameworkWish.from_controller, wishes["gpufleet_framework"])),
+        frameworks=tuple(map(RequestedFramework.from_controller, wishes["gpufleet_framework"])),
         assume_gpus=wishes.get("gpufleet_assume_gpus"),
         platform=wishes.get("gpufleet_platform"),
         compat=read_switch("cuda_toolkit_compat", wishes.get("cuda_toolkit_compat")),
@@ -126,7 +134,7 @@ def read_order(catalog: Catalog, given: Mapping[str, Any]) -> Order:
         given["name"],
         host,
         tuple(dict.fromkeys(filter(None, kernels))),
-        wish.with_components(toolkit, cudnn),
+        requested.with_components(toolkit, cudnn),
         settings,
         toolkit,
         cudnn,

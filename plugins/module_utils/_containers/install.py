@@ -9,9 +9,9 @@ from dataclasses import replace
 from typing import Any
 
 from .._errors import Refusal
-from .._options.container_toolkit import PACKAGES, ContainerWish, read_container_wish
+from .._options.container_toolkit import PACKAGES, RequestedContainers, read_requested_containers
 from .._options.parsing import AUTO
-from .._options.requested_stack import read_wish
+from .._options.requested_stack import read_requested_stack
 from .._packages.apt.files import CONTAINER_KEYRING
 from .._packages.installer import Installer
 from .._packages.repositories import drop_repository_files
@@ -34,52 +34,52 @@ _PROGRAMS = {"docker": "dockerd", "containerd": "containerd", "podman": "podman"
 _ALLOW = "set nvidia_container_toolkit_allow_restart: true"
 
 
-def converge_container_toolkit(session: Session, wish: ContainerWish, state: str) -> None:
+def converge_container_toolkit(session: Session, requested: RequestedContainers, state: str) -> None:
     session.result["restart_required"] = []
     if state == "absent":
-        session.remove(AUTO, lambda: remove_container_toolkit(session.installer, wish.allow_restart))
-    elif not why_not_here(session, wish):
-        session.result["restart_required"] = _ensure(session.installer, wish)
+        session.remove(AUTO, lambda: remove_container_toolkit(session.installer, requested.allow_restart))
+    elif not why_not_here(session, requested):
+        session.result["restart_required"] = _ensure(session.installer, requested)
         repair_packages(session, CONTAINER)
 
 
-def rehearse_container_toolkit(session: Session, options: Mapping[str, Any]) -> None:
+def plan_container_toolkit(session: Session, options: Mapping[str, Any]) -> None:
     """Adds its step to the rehearsal of the stack."""
-    ledger, result, wish = session.ledger, session.result, read_container_wish(options)
+    ledger, result, requested = session.ledger, session.result, read_requested_containers(options)
     before = ledger.mark()
-    converge_container_toolkit(session, wish, options["state"])
+    converge_container_toolkit(session, requested, options["state"])
     session.confirm_packages()
     pending = before != ledger.mark()
-    result["steps"]["container"] = [{**options, "version": wish.version}] if pending else []
+    result["steps"]["container"] = [{**options, "version": requested.version}] if pending else []
     result["download_bytes"] = session.download_bytes
-    if pending or not why_not_here(session, wish):
+    if pending or not why_not_here(session, requested):
         result["skipped_because"] = None
 
 
-def why_not_here(session: Session, wish: ContainerWish) -> str | None:
+def why_not_here(session: Session, requested: RequestedContainers) -> str | None:
     shared = {name: session.params[name] for name in ("assume_gpus", "platform")}
-    host, general = session.host, read_wish(session.catalog, **shared)
+    host, general = session.host, read_requested_stack(session.catalog, **shared)
     platform = host.system.platform if general.platform == AUTO else general.platform
     if platform == "jetson":
         return "A Jetson gets its container toolkit from JetPack."
     has_gpus = find_targets(host, general.assume_gpus, session.catalog, []) or Machine().exists("/dev/dxg")
-    return None if has_gpus or wish.version != AUTO else "No NVIDIA GPU."
+    return None if has_gpus or requested.version != AUTO else "No NVIDIA GPU."
 
 
-def _ensure(installer: Installer, wish: ContainerWish) -> list[str]:
+def _ensure(installer: Installer, requested: RequestedContainers) -> list[str]:
     """Returns the engines that still need a restart."""
     ledger = installer.ledger
-    runtimes = {*wish.runtimes, *(name for name in wish.if_installed if find_program(_PROGRAMS[name]))}
-    edits = _edits(installer, wish, runtimes)  # any refusal comes before the packages
-    if _ensure_packages(installer, wish, runtimes):
-        edits = _edits(installer, wish, runtimes)
+    runtimes = {*requested.runtimes, *(name for name in requested.if_installed if find_program(_PROGRAMS[name]))}
+    edits = _edits(installer, requested, runtimes)  # any refusal comes before the packages
+    if _ensure_packages(installer, requested, runtimes):
+        edits = _edits(installer, requested, runtimes)
     owed = []
     for edit in edits:
         had = dict(ledger.record.entry(component(edit.engine)).wanted)
         old = engines.apply_edit(installer, edit)
         if not engines.owes_restart(installer, edit.engine):
             continue
-        if wish.allow_restart:
+        if requested.allow_restart:
             engines.restart(installer, edit, old, had)
         else:
             owed.append(edit.engine)
@@ -92,35 +92,37 @@ def _ensure(installer: Installer, wish: ContainerWish) -> list[str]:
     return owed
 
 
-def _edits(installer: Installer, wish: ContainerWish, runtimes: set[str]) -> list[Edit]:
+def _edits(installer: Installer, requested: RequestedContainers, runtimes: set[str]) -> list[Edit]:
     """An engine that is no longer wanted loses what we added."""
     known = [name for name in engines.ENGINES if name in runtimes or component(name) in installer.ledger.record.in_use]
-    return [_edit(installer, name, wish, name in runtimes) for name in known]
+    return [_edit(installer, name, requested, name in runtimes) for name in known]
 
 
-def _edit(installer: Installer, engine: str, wish: ContainerWish, wanted: bool) -> Edit:
+def _edit(installer: Installer, engine: str, requested: RequestedContainers, wanted: bool) -> Edit:
     if engine == "docker":
-        return docker_edit(installer, wanted, wish.as_default)
-    return containerd_edit(installer, wanted, wish.as_default, named=engine in wish.runtimes)
+        return docker_edit(installer, wanted, requested.as_default)
+    return containerd_edit(installer, wanted, requested.as_default, named=engine in requested.runtimes)
 
 
-def _ensure_packages(installer: Installer, wish: ContainerWish, runtimes: set[str]) -> bool:
+def _ensure_packages(installer: Installer, requested: RequestedContainers, runtimes: set[str]) -> bool:
     record = installer.ledger.record
     have = {row.name: upstream(row.version) for row in installer.packages if row.name in PACKAGES and row.configured}
-    fits = PACKAGES[0] in have and (wish.version == AUTO or starts_with(have[PACKAGES[0]], wish.version))
+    fits = PACKAGES[0] in have and (requested.version == AUTO or starts_with(have[PACKAGES[0]], requested.version))
     installs = not fits or record.unfinished(TOOLKIT)
     if installs:
         # NVIDIA's packages reload systemd, which can take the GPUs from running containers.
-        if have and not wish.allow_restart and (users := engines.gpu_containers()):
+        if have and not requested.allow_restart and (users := engines.gpu_containers()):
             raise Refusal(
                 f"Changing the container toolkit may take the GPUs from {users}.", f"Drain the node first, or {_ALLOW}."
             )
         begun = record.entry(TOOLKIT).wanted.get("version") if record.unfinished(TOOLKIT) else None
         kept = begun or have.get(PACKAGES[1], AUTO)
-        build = choose_build(installer.manager.index("container"), kept if wish.version == AUTO else wish.version)
+        build = choose_build(
+            installer.manager.index("container"), kept if requested.version == AUTO else requested.version
+        )
         versions = dict.fromkeys(PACKAGES, build)
         request = Request(versions, pins=versions, source="container", moves_held=bool(have))
-        request = request if wish.version == AUTO else installer.with_hold_plugin(request)
+        request = request if requested.version == AUTO else installer.with_hold_plugin(request)
         changes = installer.simulate(request, Rules(f"Installing container toolkit {upstream(build)}"))
 
         def note_restart() -> None:
@@ -130,7 +132,7 @@ def _ensure_packages(installer: Installer, wish: ContainerWish, runtimes: set[st
         wanted = {"version": upstream(build)}
         installer.install(TOOLKIT, request, changes, wanted=wanted, roots=PACKAGES[:1], before=note_restart)
         installer.finish(TOOLKIT)
-    if wish.version == AUTO:
+    if requested.version == AUTO:
         installer.release(TOOLKIT)  # so that security updates arrive
     else:
         installer.hold(TOOLKIT, installer.names.intersection(PACKAGES))
@@ -160,7 +162,7 @@ def detach_engines(installer: Installer, allow_restart: bool, packages_go: bool)
         refuse_other_engines()
     ours = [name for name in engines.ENGINES if component(name) in ledger.record.in_use]
     known = [name for name in engines.ENGINES if name in ours or (packages_go and find_program(_PROGRAMS[name]))]
-    edits = [_edit(installer, name, ContainerWish(), wanted=False) for name in known]
+    edits = [_edit(installer, name, RequestedContainers(), wanted=False) for name in known]
     dependent = [edit.engine for edit in edits if packages_go and engines.runs_by_nvidia(installer, edit)]
     if packages_go and (users := engines.gpu_containers()):
         raise Refusal(f"The container toolkit cannot be removed while it runs {users}.", "Drain the node first.")

@@ -11,8 +11,8 @@ from .._prefix.tree_owner import real_home
 from .._probe.prefix_changes import REPLACED
 from .._probe.prefix_records import CUDNN, TOOLKIT, Record, record_path
 from .._probe.trust import exposure
-from .._session.own_prefixes import is_installed_here
 from .._session.session import Session
+from .own_prefixes import is_installed_here
 
 
 def homes_with_records(session: Session, owner: str) -> list[str]:

@@ -226,7 +226,7 @@ class Bundle:
         paths = self.obtain(items)
         return [paths[item] for item in items]
 
-    def foretell(self, downloads: Sequence[Download]) -> None:
+    def announce_downloads(self, downloads: Sequence[Download]) -> None:
         items = self._items(downloads)
         self.prepare(items)
         self._given.downloads.update({item.path: item.size for item in items})

@@ -75,10 +75,10 @@ def _fetch_among_others(site: Site, downloads: Sequence[Download], reader: int) 
     return {**paths, **{one: private[copy] for one, copy in copies.items()}}
 
 
-def foretell(site: Site, downloads: Sequence[Download]) -> None:
+def announce_downloads(site: Site, downloads: Sequence[Download]) -> None:
     """Refuses unless each can be had."""
     if site.supply and not _are_local(downloads):
-        site.supply.foretell(downloads)
+        site.supply.announce_downloads(downloads)
         return
     with explained(f"read {site.cache}"):
         _require_room(site, downloads)

@@ -68,7 +68,7 @@ def runfile_download(session: Session, choice: DriverChoice, placement: Placemen
 
 def _runfile(session: Session, choice: DriverChoice, settings: DriverSettings) -> str:
     """Its path, checked. Empty where a dry run has not got the file."""
-    from .._download.download import fetch, foretell, obtain
+    from .._download.download import announce_downloads, fetch, obtain
     from .runfile import check_runfile
 
     site, placement = session.site, settings.placement
@@ -77,7 +77,7 @@ def _runfile(session: Session, choice: DriverChoice, settings: DriverSettings) -
     else:
         download = runfile_download(session, choice, placement)
         if site.dry:
-            foretell(site, [download])
+            announce_downloads(site, [download])
             return ""
         path = fetch(site, [download])[0]
     check_runfile(session.installer, path, choice.version)

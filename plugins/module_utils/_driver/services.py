@@ -141,8 +141,8 @@ def reload_systemd(installer: Installer) -> bool:
 def stop_gpu_services(installer: Installer, among: Sequence[str] = GPU_SERVICES) -> list[str]:
     """Returns those to start again. The record keeps them too, for a run that is cut short."""
     pending = installer.ledger.record.entry(DRIVER).pending
-    foretold = installer.ledger.changes if installer.ledger.dry else []
-    active = [unit for unit in active_units(installer, among) if f"stop {unit}" not in foretold]
+    predicted = installer.ledger.changes if installer.ledger.dry else []
+    active = [unit for unit in active_units(installer, among) if f"stop {unit}" not in predicted]
     units = [unit for unit in GPU_SERVICES if unit in (*active, *pending.get("services", "").split())]
     if units:
         pending["services"] = " ".join(units)

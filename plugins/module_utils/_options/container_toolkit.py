@@ -30,7 +30,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
 
 
 @dataclass(frozen=True)
-class ContainerWish:
+class RequestedContainers:
     version: str = AUTO
     runtimes: tuple[str, ...] = ()  # configured whether they are installed or not
     if_installed: tuple[str, ...] = ()
@@ -38,7 +38,7 @@ class ContainerWish:
     allow_restart: bool = False
 
 
-def read_container_wish(params: Mapping[str, Any]) -> ContainerWish:
+def read_requested_containers(params: Mapping[str, Any]) -> RequestedContainers:
     name = "nvidia_container_toolkit_runtimes"
     choices = (AUTO, NONE, *RUNTIMES, *(f"!{runtime}" for runtime in RUNTIMES))
     words = {read_word(name, word, choices) for word in read_list(name, params["runtimes"])}
@@ -46,7 +46,7 @@ def read_container_wish(params: Mapping[str, Any]) -> ContainerWish:
         raise Refusal(f"{name} mixes none with runtimes.", "Give one or the other.")
     detect = AUTO in words or (bool(words) and all(word.startswith("!") for word in words))
     allowed = [runtime for runtime in RUNTIMES if f"!{runtime}" not in words]
-    return ContainerWish(
+    return RequestedContainers(
         version=read_container_version(params["version"]),
         runtimes=tuple(runtime for runtime in allowed if runtime in words),
         if_installed=tuple(allowed) if detect else (),

@@ -29,7 +29,7 @@ PLATFORMS = ("auto", "linux", "container", "wsl2", "jetson")
 
 
 @dataclass(frozen=True)
-class CudnnWish:
+class RequestedCudnn:
     version: str = AUTO
     placement: Placement = ANYHOW
 
@@ -39,9 +39,9 @@ class CudnnWish:
 
 
 @dataclass(frozen=True)
-class ToolkitWish:
+class RequestedToolkit:
     version: str
-    cudnn: CudnnWish | None = None  # None: as the wish's cuDNN says
+    cudnn: RequestedCudnn | None = None  # None: as the wish's cuDNN says
     placement: Placement = ANYHOW
     default: bool = False
     for_framework: str | None = None  # the framework release that is built on this CUDA major
@@ -50,7 +50,7 @@ class ToolkitWish:
 
 
 @dataclass(frozen=True)
-class FrameworkWish:
+class RequestedFramework:
     """A pip requirement, which the controller has already matched against the catalog."""
 
     text: str
@@ -61,12 +61,12 @@ class FrameworkWish:
     near: str = ""  # the version that it names, for when nothing matches
 
     @classmethod
-    def from_controller(cls, entry: Mapping[str, Any]) -> FrameworkWish:
+    def from_controller(cls, entry: Mapping[str, Any]) -> RequestedFramework:
         return cls(**{**entry, "releases": tuple(entry["releases"])})
 
 
 @dataclass(frozen=True)
-class Wish:
+class RequestedStack:
     driver: str = AUTO
     kernel_modules: str = AUTO
     source: str = AUTO
@@ -76,11 +76,11 @@ class Wish:
     fabric_manager: bool | None = None
     site_key: bool = False  # the user brings a key to sign modules with
     take_over: bool = False
-    toolkits: tuple[ToolkitWish, ...] = (ToolkitWish(AUTO),)
+    toolkits: tuple[RequestedToolkit, ...] = (RequestedToolkit(AUTO),)
     cudnn: str = AUTO
     cudnn_placement: Placement = ANYHOW
-    cudnn_by_toolkit: tuple[tuple[str, CudnnWish], ...] = ()  # the most exact toolkit first
-    frameworks: tuple[FrameworkWish, ...] = ()
+    cudnn_by_toolkit: tuple[tuple[str, RequestedCudnn], ...] = ()  # the most exact toolkit first
+    frameworks: tuple[RequestedFramework, ...] = ()
     assume_gpus: tuple[str, ...] = ()
     platform: str = AUTO
     allow_replace: bool = False
@@ -90,29 +90,29 @@ class Wish:
     manage: tuple[str, ...] = COMPONENTS  # the rest only bound the choice
 
     @property
-    def named_toolkits(self) -> tuple[ToolkitWish, ...]:
+    def named_toolkits(self) -> tuple[RequestedToolkit, ...]:
         return tuple(toolkit for toolkit in self.toolkits if toolkit.version != AUTO)
 
     @property
-    def all_cudnn(self) -> list[CudnnWish]:
+    def all_cudnn(self) -> list[RequestedCudnn]:
         own = (entry.cudnn for entry in self.toolkits if entry.cudnn)
-        return [CudnnWish(self.cudnn, self.cudnn_placement), *(cudnn for __, cudnn in self.cudnn_by_toolkit), *own]
+        return [RequestedCudnn(self.cudnn, self.cudnn_placement), *(cudnn for __, cudnn in self.cudnn_by_toolkit), *own]
 
     @property
     def prefixes(self) -> set[str]:
-        entries: list[ToolkitWish | CudnnWish] = [*self.toolkits, *self.all_cudnn]
+        entries: list[RequestedToolkit | RequestedCudnn] = [*self.toolkits, *self.all_cudnn]
         return {entry.placement.prefix for entry in entries if entry.placement.prefix}
 
-    def with_components(self, toolkit: Sequence[str] | None, cudnn: Sequence[str] | None) -> Wish:
+    def with_components(self, toolkit: Sequence[str] | None, cudnn: Sequence[str] | None) -> RequestedStack:
         return replace(
             self,
             toolkit_components=tuple(toolkit or self.toolkit_components),
             cudnn_components=tuple(cudnn or self.cudnn_components),
         )
 
-    def with_placements(self, change: Callable[[Placement], Placement]) -> Wish:
-        def cudnn(wish: CudnnWish) -> CudnnWish:
-            return replace(wish, placement=change(wish.placement))
+    def with_placements(self, change: Callable[[Placement], Placement]) -> RequestedStack:
+        def cudnn(requested: RequestedCudnn) -> RequestedCudnn:
+            return replace(requested, placement=change(requested.placement))
 
         return replace(
             self,
@@ -121,10 +121,10 @@ class Wish:
                 for entry in self.toolkits
             ),
             cudnn_placement=change(self.cudnn_placement),
-            cudnn_by_toolkit=tuple((cuda, cudnn(wish)) for cuda, wish in self.cudnn_by_toolkit),
+            cudnn_by_toolkit=tuple((cuda, cudnn(requested)) for cuda, requested in self.cudnn_by_toolkit),
         )
 
-    def cudnn_for(self, toolkit: ToolkitWish | None, version: str | None) -> CudnnWish:
+    def cudnn_for(self, toolkit: RequestedToolkit | None, version: str | None) -> RequestedCudnn:
         mapped = (cudnn for cuda, cudnn in self.cudnn_by_toolkit if version and starts_with(version, series(cuda)))
         return (toolkit and toolkit.cudnn) or next(mapped, self.all_cudnn[0])
 
@@ -138,7 +138,7 @@ def read_catalog(added: object) -> Catalog:
     return Catalog().extended(added)
 
 
-def read_wish(
+def read_requested_stack(
     catalog: Catalog,
     *,
     driver: object = AUTO,
@@ -152,13 +152,13 @@ def read_wish(
     take_over: bool = False,
     cuda: object = AUTO,
     cudnn: object = AUTO,
-    frameworks: tuple[FrameworkWish, ...] = (),
+    frameworks: tuple[RequestedFramework, ...] = (),
     assume_gpus: object = None,
     platform: object = None,
     allow_replace: bool = False,
     compat: bool = False,
     manage: tuple[str, ...] = COMPONENTS,
-) -> Wish:
+) -> RequestedStack:
     cudnn = as_data("cudnn_version", cudnn)
     by_toolkit = cudnn if isinstance(cudnn, Mapping) and not set(cudnn) & set(KEYS["cudnn"]) else {}
     for_all = _cudnn(catalog, AUTO if by_toolkit else cudnn)
@@ -171,7 +171,7 @@ def read_wish(
     version = _with_source("driver", read_driver_version("nvidia_driver_version", driver), driver_placement)
     if driver_placement.src and version != NONE and len(numbers(version)) < 2:
         raise Refusal("The name of nvidia_driver_src does not tell which driver it is.", "Give the full version too.")
-    return Wish(
+    return RequestedStack(
         driver=version,
         kernel_modules=read_word("nvidia_driver_kernel_modules", kernel_modules, (AUTO, "open", "proprietary")),
         source=_driver_source(source, driver_placement),
@@ -218,15 +218,17 @@ def _with_source(kind: str, version: str, placement: Placement) -> str:
     return placement.version
 
 
-def _cudnn(catalog: Catalog, value: object) -> CudnnWish:
+def _cudnn(catalog: Catalog, value: object) -> RequestedCudnn:
     entry = value if isinstance(value, Mapping) else {"version": value}
     placement = read_placement("cudnn", entry)
     typed = entry.get("version", AUTO)
     known = {series(row.version) for row in catalog.cudnn} if isinstance(typed, float) else set()
-    return CudnnWish(_with_source("cuDNN", read_cudnn_version("cudnn_version", typed, known), placement), placement)
+    return RequestedCudnn(
+        _with_source("cuDNN", read_cudnn_version("cudnn_version", typed, known), placement), placement
+    )
 
 
-def _toolkits(catalog: Catalog, value: object) -> tuple[ToolkitWish, ...]:
+def _toolkits(catalog: Catalog, value: object) -> tuple[RequestedToolkit, ...]:
     value = as_data("cuda_toolkit_version", value)
     entries = read_list("cuda_toolkit_version", value)
     is_list = isinstance(value, (list, tuple)) or (isinstance(value, str) and "," in value)
@@ -244,10 +246,10 @@ def _toolkits(catalog: Catalog, value: object) -> tuple[ToolkitWish, ...]:
     return tuple(toolkits)
 
 
-def _toolkit(catalog: Catalog, value: object, default: bool) -> ToolkitWish:
+def _toolkit(catalog: Catalog, value: object, default: bool) -> RequestedToolkit:
     entry = value if isinstance(value, Mapping) else {"version": value}
     placement = read_placement("toolkit", entry)
     version = _with_source("CUDA", _cuda(catalog, "cuda_toolkit_version", entry.get("version", AUTO)), placement)
     if placement.src and version == AUTO:
         raise Refusal("The name of src does not tell which CUDA it is.", "Give the version too.")
-    return ToolkitWish(version, _cudnn(catalog, entry["cudnn"]) if "cudnn" in entry else None, placement, default)
+    return RequestedToolkit(version, _cudnn(catalog, entry["cudnn"]) if "cudnn" in entry else None, placement, default)

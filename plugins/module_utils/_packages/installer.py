@@ -157,7 +157,7 @@ class Installer:
                 self.release(component)
             self._transact(request, changes)
             self._note_dependencies(request, changes)
-            self._mend_rpms(component, has_index=True)
+            self._repair_rpms(component, has_index=True)
         finally:
             self._forget_local_keys()
         if wanted:
@@ -195,7 +195,7 @@ class Installer:
             self.manager.forget_keys(keys)
         shared.rpm_keys = sorted(set(shared.rpm_keys) - keys)
 
-    def _mend_rpms(self, component: str, has_index: bool = False) -> None:
+    def _repair_rpms(self, component: str, has_index: bool = False) -> None:
         if component not in self._interrupted or self.stage.system.family != "el" or self.ledger.dry:
             return
         from .dnf.leftovers import erase_replaced, restore_files
@@ -206,7 +206,7 @@ class Installer:
             restore_files(self, component)
 
     def finish(self, component: str) -> None:
-        self._mend_rpms(component)
+        self._repair_rpms(component)
         self._finish_edits()
         pending = self.ledger.record.entry(component).pending
         for step in ("replaces", "going"):
@@ -256,7 +256,7 @@ class Installer:
     def hold(self, component: str, names: set[str]) -> None:
         if not names:
             return
-        self._mend_rpms(component)  # or the old version could be the one that is locked
+        self._repair_rpms(component)  # or the old version could be the one that is locked
         if (request := self.with_hold_plugin(Request())).install:
             self.manager.index(None)
             self.install(component, request, self.simulate(request, Rules("Installing the version lock plugin")))

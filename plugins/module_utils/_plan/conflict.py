@@ -9,7 +9,7 @@ from typing import Any
 from .._errors import Refusal
 from .._options.parsing import AUTO
 from .._options.placement import Placement
-from .._options.requested_stack import ToolkitWish, Wish
+from .._options.requested_stack import RequestedStack, RequestedToolkit
 
 Alternative = Mapping[str, Any]  # options of resolve_stack, with their new values
 
@@ -50,14 +50,14 @@ def _sourceless(placement: Placement) -> Placement:
     return replace(placement, src=None, checksum=None, version=None)
 
 
-def amended(wish: Wish, alternative: Alternative) -> Wish:
+def amended(requested: RequestedStack, alternative: Alternative) -> RequestedStack:
     changes = dict(alternative)
     if "cuda" in changes:
         versions = changes.pop("cuda")
         versions = [versions] if isinstance(versions, str) else versions
         # An entry that only changes its version keeps its place; a src is of the old version.
-        same = len(versions) == len(wish.toolkits)
-        entries = wish.toolkits if same else [ToolkitWish(version) for version in versions]
+        same = len(versions) == len(requested.toolkits)
+        entries = requested.toolkits if same else [RequestedToolkit(version) for version in versions]
         changes["toolkits"] = tuple(
             entry
             if entry.version == version
@@ -71,8 +71,8 @@ def amended(wish: Wish, alternative: Alternative) -> Wish:
         changes["frameworks"] = changes.pop("framework")
     if "cudnn" in changes:
         changes.update(cudnn_by_toolkit=(), cudnn_placement=Placement())
-        changes["toolkits"] = tuple(replace(entry, cudnn=None) for entry in changes.get("toolkits", wish.toolkits))
-    return replace(wish, **changes)
+        changes["toolkits"] = tuple(replace(entry, cudnn=None) for entry in changes.get("toolkits", requested.toolkits))
+    return replace(requested, **changes)
 
 
 def as_options(alternative: Alternative) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from .._catalog.glibc import glibc_limit, usual_glibc
 from .._catalog.releases import CudaSeries
 from .._catalog.systems import OperatingSystem
 from .._options.parsing import AUTO
-from .._options.requested_stack import ToolkitWish, Wish
+from .._options.requested_stack import RequestedStack, RequestedToolkit
 from .._probe.model import Host
 from .._version import agree
 from .compatibility import compat_allowed, driver_objection, toolkit_objection
@@ -22,7 +22,7 @@ from .offer import ExpectedOffer, Offer
 @dataclass(frozen=True)
 class Context:
     host: Host
-    wish: Wish
+    requested: RequestedStack
     catalog: Catalog
     system: OperatingSystem
     targets: tuple[Target, ...]
@@ -36,7 +36,7 @@ class Context:
 
     @property
     def platform(self) -> str:
-        return (self.host.system.platform or "linux") if self.wish.platform == AUTO else self.wish.platform
+        return (self.host.system.platform or "linux") if self.requested.platform == AUTO else self.requested.platform
 
     @property
     def quiet(self) -> Context:
@@ -48,31 +48,31 @@ class Context:
         """The series that these GPUs run, oldest first."""
         return [row for row in self.catalog.toolkits if not toolkit_objection(row.version, self.targets)]
 
-    def glibc_objection(self, wished: ToolkitWish, version: str) -> str | None:
+    def glibc_objection(self, wanted: RequestedToolkit, version: str) -> str | None:
         """Only for an entry that brings nvcc."""
-        system, placement = self.host.system, wished.placement
+        system, placement = self.host.system, wanted.placement
         glibc = system.glibc or usual_glibc(system.distribution, system.release)
         limit = glibc_limit(glibc, version)
         if not limit or placement.method in UNAFFECTED_METHODS:
             return None
-        if {"full", "compiler"}.isdisjoint(placement.components or self.wish.toolkit_components):
+        if {"full", "compiler"}.isdisjoint(placement.components or self.requested.toolkit_components):
             return None
         return f"The nvcc of CUDA {version} {glibc_cause(glibc, limit)}."
 
-    def compiling(self, wished: ToolkitWish) -> list[CudaSeries]:
+    def compiling(self, wanted: RequestedToolkit) -> list[CudaSeries]:
         """Those of `toolkits` that glibc lets this entry install."""
-        return [row for row in self.toolkits if not self.glibc_objection(wished, row.version)]
+        return [row for row in self.toolkits if not self.glibc_objection(wanted, row.version)]
 
-    def can_have(self, wished: ToolkitWish, row: CudaSeries) -> bool:
+    def can_have(self, wanted: RequestedToolkit, row: CudaSeries) -> bool:
         """What is installed stays, whatever glibc makes of it."""
         installed = (toolkit.version for toolkit in self.host.toolkits if toolkit.nvcc and toolkit.version)
-        return not self.glibc_objection(wished, row.version) or any(agree(row.version, have) for have in installed)
+        return not self.glibc_objection(wanted, row.version) or any(agree(row.version, have) for have in installed)
 
     def compat_allowed(self, driver: str | None, toolkit: CudaSeries) -> bool:
         return driver is not None and compat_allowed(driver, toolkit, self.targets, self.catalog)
 
     def driver_objection(self, driver: str | None, toolkit: CudaSeries) -> str | None:
-        if driver is None or (self.wish.compat and self.compat_allowed(driver, toolkit)):
+        if driver is None or (self.requested.compat and self.compat_allowed(driver, toolkit)):
             return None
         return driver_objection(driver, toolkit)
 

@@ -9,7 +9,7 @@ from .._catalog.releases import CudnnRelease, cudnn_cuda_majors
 from .._errors import Refusal
 from .._options.parsing import AUTO, NONE
 from .._options.placement import ANYHOW, Placement
-from .._options.requested_stack import CudnnWish, ToolkitWish
+from .._options.requested_stack import RequestedCudnn, RequestedToolkit
 from .._probe.model import Cudnn
 from .._secrets import shown_name
 from .._version import agree, major, numbers, series
@@ -40,17 +40,21 @@ class CudnnChoice:
 
 
 def choose_cudnn(
-    context: Context, wish: CudnnWish, toolkit: ToolkitChoice | None, driver: str | None, earlier: list[CudnnChoice]
+    context: Context,
+    requested: RequestedCudnn,
+    toolkit: ToolkitChoice | None,
+    driver: str | None,
+    earlier: list[CudnnChoice],
 ) -> CudnnChoice | None:
     """`earlier` holds the choices for the toolkits before this one, since packages allow one build of each major."""
-    wanted, placement = wish.version, wish.placement
-    if wanted == NONE or (not wish.named and not context.targets):
+    wanted, placement = requested.version, requested.placement
+    if wanted == NONE or (not requested.named and not context.targets):
         return None
-    least = toolkit.wish.framework_cudnn if toolkit and not wish.named else None
+    least = toolkit.requested.framework_cudnn if toolkit and not requested.named else None
     accepted = str(major(least)) if least else wanted  # any installed release of a framework's major will do
     there = next((row for row in context.host.toolkits if row.path == placement.prefix and row.version), None)
     if there and not (toolkit and toolkit.path == there.path):  # it has to fit the toolkit that it goes into
-        toolkit = ToolkitChoice(str(there.version), ToolkitWish(AUTO), there, method=there.method)
+        toolkit = ToolkitChoice(str(there.version), RequestedToolkit(AUTO), there, method=there.method)
     cuda_majors = _cuda_majors(context, toolkit, driver, placement)
     home = placement.prefix or _home_of(context, toolkit)
     method = _method(context, placement, toolkit, home)
@@ -64,11 +68,11 @@ def choose_cudnn(
     builds = _builds(context, cuda_majors) if wanted == AUTO else _named_builds(context, wanted, cuda_majors)
     place = home if method in ("archive", "conda") else None
     by_files = place and (placement.replace or placement.src)  # the installer tells whether it is the very one
-    kept = None if by_files else _installed(context, accepted, wish.named, cuda_majors, place)
+    kept = None if by_files else _installed(context, accepted, requested.named, cuda_majors, place)
     inside = next((copy for copy in context.host.cudnn if copy.path.startswith(f"{home}/")), None)
-    own_place = placement.prefix or placement.method != AUTO or (toolkit and toolkit.wish.placement.prefix)
+    own_place = placement.prefix or placement.method != AUTO or (toolkit and toolkit.requested.placement.prefix)
     if place and not (kept or inside or own_place):  # a package that serves this toolkit is not to be shadowed
-        kept = _installed(context, accepted, wish.named, cuda_majors, None)
+        kept = _installed(context, accepted, requested.named, cuda_majors, None)
         place = None if kept else place
     if inside and method == "package":
         context.warnings.append(f"cuDNN {inside.version} in {inside.path} shadows the package for that toolkit.")
@@ -136,7 +140,9 @@ def _home_of(context: Context, toolkit: ToolkitChoice | None) -> str | None:
     if toolkit is None or toolkit.path in ("/usr", "/usr/local"):
         return None
     # A bare CUDA major says what to build on, and promises no toolkit.
-    coming = "toolkit" in context.wish.manage or toolkit.wish.placement.prefix or "." in toolkit.wish.version
+    coming = (
+        "toolkit" in context.requested.manage or toolkit.requested.placement.prefix or "." in toolkit.requested.version
+    )
     return toolkit.path if toolkit.installed or coming else None
 
 
@@ -148,7 +154,7 @@ def _method(context: Context, placement: Placement, toolkit: ToolkitChoice | Non
         return "conda"
     theirs = toolkit and toolkit.installed and is_unpacked_by_others(toolkit.installed)
     by_files = toolkit and toolkit.method in ("archive", "runfile") and not theirs
-    self_contained = toolkit and (toolkit.wish.placement.prefix or by_files)
+    self_contained = toolkit and (toolkit.requested.placement.prefix or by_files)
     # A copy in the toolkit would shadow a package.
     inside = any(copy.path.startswith(f"{home}/") for copy in context.host.cudnn)
     return "archive" if home and (placement.prefix or self_contained or inside) else AUTO
@@ -158,8 +164,10 @@ def _explain_kept(context: Context, kept: CudnnChoice, toolkit: ToolkitChoice | 
     if not (toolkit and least and numbers(kept.version)[:2] < numbers(least)[:2]):
         context.reasons.append(f"cuDNN {kept.version} is installed and fits, so it stays.")
         return
-    older = f"The installed cuDNN {kept.version} is older than the {series(least)} of {toolkit.wish.for_framework}."
-    if toolkit.wish.framework_loads_it:
+    older = (
+        f"The installed cuDNN {kept.version} is older than the {series(least)} of {toolkit.requested.for_framework}."
+    )
+    if toolkit.requested.framework_loads_it:
         raise Conflict(older, {"cudnn": series(least)})
     context.warnings.append(f"{older} It stays, since the wheel brings its own.")
 
@@ -167,7 +175,8 @@ def _explain_kept(context: Context, kept: CudnnChoice, toolkit: ToolkitChoice | 
 def _explain_fresh(context: Context, fresh: CudnnChoice, toolkit: ToolkitChoice | None, least: str | None) -> None:
     why = "was asked for" if fresh.named else f"is the newest for CUDA {fresh.cuda_major} and the {context.gpu_names}"
     if toolkit and least:
-        why = f"is the {'one' if agree(fresh.version, least) else 'nearest that fits'} for {toolkit.wish.for_framework}"
+        which = "one" if agree(fresh.version, least) else "nearest that fits"
+        why = f"is the {which} for {toolkit.requested.for_framework}"
     context.reasons.append(f"cuDNN {fresh.version} {why}.")
     if fresh.method == "archive" and toolkit and toolkit.method == "package":
         context.warnings.append(
@@ -333,7 +342,7 @@ def _rival_headers(context: Context, fresh: CudnnChoice, earlier: list[CudnnChoi
     """The runtimes of cuDNN 8 and 9 live side by side, and their development packages conflict."""
 
     def with_headers(choice: CudnnChoice) -> bool:
-        return bool(set(choice.placement.components or context.wish.cudnn_components) - {"runtime"})
+        return bool(set(choice.placement.components or context.requested.cudnn_components) - {"runtime"})
 
     holders = [choice.version for choice in earlier if with_headers(choice)]
     holders += [str(copy.version) for copy in context.host.cudnn if copy.method == "package" and copy.headers]

@@ -48,7 +48,7 @@ class DriverChoice:
 
 def choose_driver(context: Context, toolkits: list[CudaSeries]) -> DriverChoice:
     """Keep the installed driver if it will do, for `toolkits` too."""
-    wish, driver = context.wish, context.host.driver
+    requested, driver = context.requested, context.host.driver
     version = driver.installed_version or driver.loaded_version
     if version is None:
         return _fresh(context, toolkits)
@@ -61,7 +61,7 @@ def choose_driver(context: Context, toolkits: list[CudaSeries]) -> DriverChoice:
         fabric=origin.fabric(context),
     )
     mixed = mixed_packages(driver, context.host.packages)
-    if wish.take_over and (mixed or (kept.source == "runfile" and wish.source != "runfile")):
+    if requested.take_over and (mixed or (kept.source == "runfile" and requested.source != "runfile")):
         # A stray library does not tell which driver this is. The module's package does.
         modules = (upstream(row.version) for row in context.host.packages if is_dkms_package(row.name, row.version))
         present = version if kept.source == "runfile" else max(modules, key=numbers, default=version)
@@ -76,71 +76,73 @@ def choose_driver(context: Context, toolkits: list[CudaSeries]) -> DriverChoice:
     objection = _objection_to_keeping(context, kept, toolkits)
     if objection is None:
         context.reasons.append(f"Driver {version} is installed and fits, so it stays.")
-        if kept.source == "runfile" and wish.source == AUTO:
+        if kept.source == "runfile" and requested.source == AUTO:
             context.warnings.append(
                 f"Driver {version} came from a runfile, and stays as it is. To move it to packages, set"
                 " nvidia_driver_take_over: true. To keep it and end this warning, set nvidia_driver_source: runfile."
             )
         return kept
-    if kept.source not in _PACKAGED and not kept.source == wish.source == "runfile":
+    if kept.source not in _PACKAGED and not kept.source == requested.source == "runfile":
         raise Conflict(
             f"{objection.cause} It did not come from packages, so it is not replaced unasked.",
             *objection.ideas,
             {"take_over": True} if kept.source == "runfile" else None,
             advice="Remove it with its own uninstaller first.",
         )
-    if wish.source == "runfile" and kept.source in _PACKAGED:
+    if requested.source == "runfile" and kept.source in _PACKAGED:
         raise Conflict(
             f"{objection.cause} A runfile would overwrite the packages' files.",
             *objection.ideas,
             advice="Remove the packages first, with the playbook gpufleet.nvidia.uninstall.",
         )
-    if not wish.allow_replace:
+    if not requested.allow_replace:
         raise Conflict(objection.cause, *objection.ideas, {"allow_replace": True})
-    source = str(kept.source) if wish.source == AUTO and not wish.prebuilt else wish.source
-    return _fresh(replace(context, wish=replace(wish, source=source)), toolkits, kept)
+    source = str(kept.source) if requested.source == AUTO and not requested.prebuilt else requested.source
+    return _fresh(replace(context, requested=replace(requested, source=source)), toolkits, kept)
 
 
 def fixed_driver(context: Context) -> str | None:
     """The driver that the rest has to fit, where no other can be chosen."""
-    wish, driver = context.wish, context.host.driver
-    named = None if wish.driver in (AUTO, NONE) else wish.driver
+    requested, driver = context.requested, context.host.driver
+    named = None if requested.driver in (AUTO, NONE) else requested.driver
     # Under a mismatch the libraries, and after a reboot the module too, are the installed version.
     present = driver.installed_version or driver.loaded_version
-    taken_over = wish.take_over and driver.source == "runfile"
-    if not present or not (wish.allow_replace or taken_over):
+    taken_over = requested.take_over and driver.source == "runfile"
+    if not present or not (requested.allow_replace or taken_over):
         return present or named
-    if "driver" not in wish.manage:  # a module is told which driver an earlier step brings
+    if "driver" not in requested.manage:  # a module is told which driver an earlier step brings
         return named or present
     signed = origin.dkms_modules_load(context) or (context.system.family, driver.source) == ("ubuntu", "distro")
-    ours = context.platform == "linux" and not context.host.system.driver_owner and wish.driver != NONE
+    ours = context.platform == "linux" and not context.host.system.driver_owner and requested.driver != NONE
     return named if ours and signed and (driver.source in _PACKAGED or taken_over) else present
 
 
 def likely_driver(context: Context, toolkits: list[CudaSeries]) -> str | None:
     """The branch that `auto` would take on this host when fresh."""
-    wish = context.wish
-    source = AUTO if wish.source == "runfile" else wish.source
+    requested = context.requested
+    source = AUTO if requested.source == "runfile" else requested.source
     try:
-        quiet = replace(context.quiet, wish=replace(wish, driver=AUTO, source=source, driver_src=False, site_key=True))
+        quiet = replace(
+            context.quiet, requested=replace(requested, driver=AUTO, source=source, driver_src=False, site_key=True)
+        )
         return _fresh(quiet, toolkits).version if context.targets else None
     except Refusal:
         return None
 
 
 def _objection_to_keeping(context: Context, kept: DriverChoice, toolkits: list[CudaSeries]) -> Conflict | None:
-    wish = context.wish
+    requested = context.requested
     for option, wanted, same in (
-        ("driver", wish.driver, wish.driver == AUTO or starts_with(kept.version, wish.driver)),
-        ("kernel_modules", wish.kernel_modules, kept.kernel_modules in (wish.kernel_modules, None)),
-        ("source", wish.source, wish.source == kept.source),
+        ("driver", requested.driver, requested.driver == AUTO or starts_with(kept.version, requested.driver)),
+        ("kernel_modules", requested.kernel_modules, kept.kernel_modules in (requested.kernel_modules, None)),
+        ("source", requested.source, requested.source == kept.source),
     ):
         if wanted != AUTO and not same:
             installed = (
                 f"Driver {kept.version} ({kept.kernel_modules or 'unknown modules'}, source {kept.source or 'unknown'})"
             )
             return Conflict(f"{installed} is installed, and {wanted} is asked for.", {option: AUTO})
-    if wish.prebuilt not in (None, kept.prebuilt) and context.host.packages:
+    if requested.prebuilt not in (None, kept.prebuilt) and context.host.packages:
         has = "has" if kept.prebuilt else "has no"
         return Conflict(f"Driver {kept.version} is installed, and {has} prebuilt modules.", {"prebuilt": None})
     # A GPU that this very version runs outranks the catalog.
@@ -158,7 +160,7 @@ def _objection_to_keeping(context: Context, kept: DriverChoice, toolkits: list[C
 
 
 def _fresh(context: Context, toolkits: list[CudaSeries], replaced: DriverChoice | None = None) -> DriverChoice:
-    wish = context.wish
+    requested = context.requested
     prebuilt = origin.takes_prebuilt(context)
     sources = origin.sources(context, prebuilt)
     compute_only = origin.is_compute_only(context, replaced is not None)
@@ -171,12 +173,12 @@ def _fresh(context: Context, toolkits: list[CudaSeries], replaced: DriverChoice 
     present = replaced and replaced.branch
     attempts.sort(key=lambda attempt: (attempt[0].branch in partial, attempt[0].branch != present))
     # Who only changes where a driver comes from expects no other version, whichever source has that.
-    same = replaced.version if replaced and wish.driver == AUTO and wish.take_over else None
+    same = replaced.version if replaced and requested.driver == AUTO and requested.take_over else None
     first = [(row, source, True) for row, source in attempts if same and row.branch == attempts[0][0].branch == present]
     for row, source, only_the_same in (*first, *((row, source, False) for row, source in attempts)):
         for flavour in _flavours(context, row.branch, replaced):
             offered = _offered(context, replace(shape, source=source, branch=row.branch, kernel_modules=flavour))
-            wanted = str(row.branch) if wish.driver == AUTO else wish.driver
+            wanted = str(row.branch) if requested.driver == AUTO else requested.driver
             version = same if same in offered else None if only_the_same else newest_match(offered, wanted)
             if version:
                 choice = DriverChoice(version, flavour, source, False, compute_only, prebuilt, shape.fabric)
@@ -187,16 +189,16 @@ def _fresh(context: Context, toolkits: list[CudaSeries], replaced: DriverChoice 
 
 def _offered(context: Context, kind: DriverKind) -> list[str]:
     """An installer is taken at its name's word, until it is opened."""
-    wish = context.wish
-    if wish.driver_src or kind.source == "runfile":
-        return [wish.driver] if major(wish.driver) == kind.branch else []
+    requested = context.requested
+    if requested.driver_src or kind.source == "runfile":
+        return [requested.driver] if major(requested.driver) == kind.branch else []
     return context.offer.driver_versions(kind)
 
 
 def _flavours(context: Context, branch: int, replaced: DriverChoice | None = None) -> list[str]:
     order = ["open", "proprietary"] if branch >= OPEN_BY_DEFAULT_FROM else ["proprietary", "open"]
-    if context.wish.kernel_modules != AUTO:
-        order = [context.wish.kernel_modules]
+    if context.requested.kernel_modules != AUTO:
+        order = [context.requested.kernel_modules]
     if replaced:
         order.sort(key=lambda flavour: flavour != replaced.kernel_modules)
     return [flavour for flavour in order if not flavour_objection(flavour, branch, context.targets)]
@@ -204,15 +206,15 @@ def _flavours(context: Context, branch: int, replaced: DriverChoice | None = Non
 
 def _fitting_branches(context: Context, toolkits: list[CudaSeries]) -> list[Branch]:
     """The best first."""
-    wish, targets = context.wish, context.targets
+    requested, targets = context.requested, context.targets
     driving = [row for row in context.catalog.drivers if not branch_objection(row.branch, targets)]
     if not driving or len({target.generation.kernel_modules for target in targets} - {None}) > 1:
         raise Refusal(
             f"No driver in the catalog drives the {context.gpu_names}" + (" together." if len(targets) > 1 else "."),
             "Take the oldest GPU out of this host, or bind it to vfio-pci.",
         )
-    named = None if wish.driver == AUTO else major(wish.driver)
-    if wish.kernel_modules != AUTO and (cause := flavour_objection(wish.kernel_modules, named, targets)):
+    named = None if requested.driver == AUTO else major(requested.driver)
+    if requested.kernel_modules != AUTO and (cause := flavour_objection(requested.kernel_modules, named, targets)):
         raise Conflict(cause, {"kernel_modules": AUTO})
     fitting = [
         row for row in driving if not any(context.driver_objection(str(row.branch), toolkit) for toolkit in toolkits)
@@ -222,8 +224,8 @@ def _fitting_branches(context: Context, toolkits: list[CudaSeries]) -> list[Bran
         if cause := branch_objection(named, targets):
             raise Conflict(cause, other)
         for toolkit in toolkits:
-            if cause := context.driver_objection(wish.driver, toolkit):
-                raise Conflict(cause, other, *ideas_for_driver(context, wish.driver, toolkit))
+            if cause := context.driver_objection(requested.driver, toolkit):
+                raise Conflict(cause, other, *ideas_for_driver(context, requested.driver, toolkit))
         return [row for row in fitting if row.branch == named]
     if not all(target.known for target in targets):
         return fitting[::-1]
@@ -234,7 +236,7 @@ def _fitting_branches(context: Context, toolkits: list[CudaSeries]) -> list[Bran
 
 
 def _unavailable(context: Context, sources: list[str], shape: DriverKind, toolkits: list[CudaSeries]) -> Unavailable:
-    wish = context.wish
+    requested = context.requested
     offered = [
         version
         for row in context.catalog.drivers
@@ -244,15 +246,15 @@ def _unavailable(context: Context, sources: list[str], shape: DriverKind, toolki
         for version in _offered(context, replace(shape, source=source, branch=row.branch, kernel_modules=flavour))
     ]
     ideas: list[Alternative] = [
-        {option: AUTO} for option in ("source", "kernel_modules") if getattr(wish, option) != AUTO
+        {option: AUTO} for option in ("source", "kernel_modules") if getattr(requested, option) != AUTO
     ]
     ideas += [{"compute_only": False}] if shape.compute_only else []
     ideas += [{"prebuilt": False}] if shape.prebuilt else []
     needs = " with signed modules" * shape.prebuilt + " with a Fabric Manager" * bool(shape.fabric)
-    if wish.driver != AUTO:
-        in_branch = [version for version in offered if major(version) == major(wish.driver)]
+    if requested.driver != AUTO:
+        in_branch = [version for version in offered if major(version) == major(requested.driver)]
         offered = in_branch or offered
-        ideas.insert(0, {"driver": str(major(wish.driver)) if in_branch else AUTO})
+        ideas.insert(0, {"driver": str(major(requested.driver)) if in_branch else AUTO})
     elif offered:
         newest = max(offered, key=numbers)
         ideas += [
@@ -262,8 +264,8 @@ def _unavailable(context: Context, sources: list[str], shape: DriverKind, toolki
             for idea in ideas_for_driver(context, newest, toolkit)
         ]
     wanted = (
-        wish.driver
-        if wish.driver != AUTO
+        requested.driver
+        if requested.driver != AUTO
         else " and ".join(f"for CUDA {row.version}" for row in toolkits) or "that fits"
     )
     has = listing(
@@ -278,7 +280,7 @@ def _unavailable(context: Context, sources: list[str], shape: DriverKind, toolki
 
 
 def _explain(context: Context, choice: DriverChoice, row: Branch, toolkits: list[CudaSeries]) -> None:
-    if context.wish.driver != AUTO:
+    if context.requested.driver != AUTO:
         why = "was asked for"
     elif not row.supported or not all(target.known for target in context.targets):
         why = f"is the newest on {context.system_name} for the {context.gpu_names}"
@@ -291,7 +293,7 @@ def _explain(context: Context, choice: DriverChoice, row: Branch, toolkits: list
     context.reasons.append(f"Driver {row.branch} {why}, from {_SOURCE_NAMES[str(choice.source)]}.")
     other = "proprietary" if choice.kernel_modules == "open" else "open"
     forced = flavour_objection(other, row.branch, context.targets)
-    origin = "NVIDIA's default for this branch" if context.wish.kernel_modules == AUTO else "as asked"
+    origin = "NVIDIA's default for this branch" if context.requested.kernel_modules == AUTO else "as asked"
     context.reasons.append(forced or f"The kernel modules are the {choice.kernel_modules} ones, {origin}.")
     if not row.supported:
         context.warnings.append(f"NVIDIA does not list driver {row.branch} as supported, so expect no security fixes.")

@@ -23,29 +23,29 @@ def has_prebuilt_modules(context: Context) -> bool:
 
 def dkms_modules_load(context: Context) -> bool:
     system = context.host.system
-    return not system.secure_boot or bool(system.dkms_key_enrolled) or context.wish.site_key
+    return not system.secure_boot or bool(system.dkms_key_enrolled) or context.requested.site_key
 
 
 def takes_prebuilt(context: Context) -> bool:
-    wish, ubuntu = context.wish, context.system.family == "ubuntu"
-    possible = ubuntu and wish.source in (AUTO, "distro")
-    if wish.prebuilt and not possible:
-        where = f"the source {wish.source}" if ubuntu else context.system_name
+    requested, ubuntu = context.requested, context.system.family == "ubuntu"
+    possible = ubuntu and requested.source in (AUTO, "distro")
+    if requested.prebuilt and not possible:
+        where = f"the source {requested.source}" if ubuntu else context.system_name
         raise Conflict(
             f"Prebuilt modules come from Ubuntu's own packages, and {where} has none.",
             {"source": "distro"} if ubuntu else None,
             {"prebuilt": None},
         )
-    if wish.prebuilt or (possible and wish.prebuilt is None and has_prebuilt_modules(context)):
+    if requested.prebuilt or (possible and requested.prebuilt is None and has_prebuilt_modules(context)):
         return True
     if dkms_modules_load(context):
         return False
-    if possible and wish.prebuilt is None:
+    if possible and requested.prebuilt is None:
         return True
     raise Conflict(
         "Secure Boot is on, and would reject the module: no key that DKMS signs with is enrolled.",
         {"source": "distro", "prebuilt": True} if ubuntu else None,
-        {"driver": AUTO} if wish.driver != AUTO and context.host.driver.installed_version else None,
+        {"driver": AUTO} if requested.driver != AUTO and context.host.driver.installed_version else None,
         advice=enrolment_steps("KEY.der") + " Then set nvidia_driver_signing_key and nvidia_driver_signing_certificate."
         " This makes a pair: `openssl req -new -x509 -newkey rsa:2048 -nodes -days 36500 -subj /CN=gpu-modules/"
         " -addext extendedKeyUsage=codeSigning -keyout KEY.pem -outform DER -out KEY.der`.",
@@ -57,30 +57,30 @@ def enrolment_steps(certificate: str) -> str:
 
 
 def sources(context: Context, prebuilt: bool) -> list[str]:
-    wish = context.wish
-    if wish.source == "runfile" and (wish.driver == AUTO or len(numbers(wish.driver)) < 2):
+    requested = context.requested
+    if requested.source == "runfile" and (requested.driver == AUTO or len(numbers(requested.driver)) < 2):
         raise Conflict(
             "A runfile is one exact version, and there is no index to choose it from.",
             {"source": AUTO},
             advice="Give the full nvidia_driver_version with nvidia_driver_checksum, or the file as nvidia_driver_src.",
         )
     possible = ["nvidia", "distro"] if context.system.distro_branches else ["nvidia"]
-    if wish.source not in (AUTO, "runfile", *possible):
-        raise Conflict(f"{context.system_name} has no driver source {wish.source}.", {"source": AUTO})
-    return ["distro"] if prebuilt else possible if wish.source == AUTO else [wish.source]
+    if requested.source not in (AUTO, "runfile", *possible):
+        raise Conflict(f"{context.system_name} has no driver source {requested.source}.", {"source": AUTO})
+    return ["distro"] if prebuilt else possible if requested.source == AUTO else [requested.source]
 
 
 def is_compute_only(context: Context, replacing: bool) -> bool:
     """Unless told, a replacement keeps the shape of the driver before it."""
-    if context.wish.compute_only is not None:
-        return context.wish.compute_only
+    if context.requested.compute_only is not None:
+        return context.requested.compute_only
     packages = context.host.packages
     from_packages = replacing and bool(packages) and context.host.driver.source != "runfile"
     return from_packages and not any(is_desktop_package(row.name, row.version) for row in packages)
 
 
 def fabric(context: Context) -> str | None:
-    wanted, host = context.wish.fabric_manager, context.host
+    wanted, host = context.requested.fabric_manager, context.host
     if wanted and host.gpus and not host.nvswitch:
         raise Conflict("This host has no NVSwitch, and Fabric Manager fails without one.", {"fabric_manager": None})
     if not (host.nvswitch if wanted is None else wanted):

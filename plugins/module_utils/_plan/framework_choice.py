@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from .._catalog.frameworks import PYTORCH_INDEX, Build, FrameworkRelease, releases_of
 from .._catalog.releases import CudaSeries
 from .._options.parsing import AUTO, NONE
-from .._options.requested_stack import FrameworkWish, ToolkitWish
+from .._options.requested_stack import RequestedFramework, RequestedToolkit
 from .._version import agree, major, numbers
 from .compatibility import cudnn_objection, driver_objection, runs_fully
 from .conflict import Conflict
@@ -21,14 +21,14 @@ _FIRST_CURRENT_CAPABILITY = (7, 5)  # cuDNN after 9.10 starts here
 
 @dataclass(frozen=True)
 class FrameworkChoice:
-    wish: FrameworkWish
+    requested: RequestedFramework
     release: FrameworkRelease
     build: Build
     toolkit: CudaSeries  # the build's own series, or the next of its major that builds for these GPUs on this host
 
     @property
     def version(self) -> str:
-        return self.wish.newer or self.release.label
+        return self.requested.newer or self.release.label
 
     @property
     def title(self) -> str:
@@ -37,52 +37,54 @@ class FrameworkChoice:
     @property
     def pip_index(self) -> str | None:
         """TensorFlow and JAX come from pip's default index."""
-        known = self.release.name == "torch" and not self.wish.newer
+        known = self.release.name == "torch" and not self.requested.newer
         return PYTORCH_INDEX + self.build.cuda.replace(".", "") if known else None
 
 
-def choose_framework(context: Context, wished: FrameworkWish) -> FrameworkChoice:
-    releases = releases_of(wished.name)
-    matching = [release for release in releases if release.key in wished.releases]
-    choice, cause = _best(context, wished, matching)
+def choose_framework(context: Context, wanted: RequestedFramework) -> FrameworkChoice:
+    releases = releases_of(wanted.name)
+    matching = [release for release in releases if release.key in wanted.releases]
+    choice, cause = _best(context, wanted, matching)
     if choice:
         _explain(context, choice)
         return choice
-    near = numbers(matching[0].key if matching else wished.near)
+    near = numbers(matching[0].key if matching else wanted.near)
     at = next((index for index, release in enumerate(releases) if numbers(release.key) <= near), len(releases))
     ideas = []
     for release in sorted(releases, key=lambda release: abs(releases.index(release) - at)):
-        other = FrameworkWish(f"{wished.name}=={release.label}", wished.name, (release.key,))
+        other = RequestedFramework(f"{wanted.name}=={release.label}", wanted.name, (release.key,))
         if _best(context, other, [release])[0]:
-            ideas.append({"framework": tuple(other if entry == wished else entry for entry in context.wish.frameworks)})
+            ideas.append(
+                {"framework": tuple(other if entry == wanted else entry for entry in context.requested.frameworks)}
+            )
             break
-    wish = context.wish
+    requested = context.requested
     raise Conflict(
         cause,
         *ideas,
-        {"cuda": AUTO} if wish.named_toolkits else None,
-        {"cudnn": AUTO} if wish.cudnn not in (AUTO, NONE) else None,
-        {"driver": AUTO} if fixed_driver(context) and wish.driver != AUTO else None,
+        {"cuda": AUTO} if requested.named_toolkits else None,
+        {"cudnn": AUTO} if requested.cudnn not in (AUTO, NONE) else None,
+        {"driver": AUTO} if fixed_driver(context) and requested.driver != AUTO else None,
         {"allow_replace": True} if fixed_driver(context) and context.host.driver.installed_version else None,
-        None if ideas else {"framework": tuple(entry for entry in wish.frameworks if entry != wished)},
+        None if ideas else {"framework": tuple(entry for entry in requested.frameworks if entry != wanted)},
     )
 
 
 def _best(
-    context: Context, wished: FrameworkWish, releases: list[FrameworkRelease]
+    context: Context, wanted: RequestedFramework, releases: list[FrameworkRelease]
 ) -> tuple[FrameworkChoice | None, str]:
     """The newest release with a build that fits, or what stops the build that came closest."""
     candidates = [
         (release, build)
         for release in releases
         for build in release.builds
-        if agree(build.cuda, wished.cuda or build.cuda)
+        if agree(build.cuda, wanted.cuda or build.cuda)
     ]
-    cause = f"The catalog has no {'such CUDA build' if releases else 'release'} of {wished.text}."
+    cause = f"The catalog has no {'such CUDA build' if releases else 'release'} of {wanted.text}."
     if candidates and context.host.system.architecture == "aarch64":
-        cause = f"{wished.text} has no wheel with CUDA for Arm."
+        cause = f"{wanted.text} has no wheel with CUDA for Arm."
         candidates = [pair for pair in candidates if pair[1].arm_capabilities]
-    named = [entry.version for entry in context.wish.named_toolkits]
+    named = [entry.version for entry in context.requested.named_toolkits]
     candidates.sort(
         key=lambda pair: (
             not any(agree(pair[1].cuda, version) for version in named),
@@ -95,9 +97,9 @@ def _best(
         toolkit = _toolkit(context, build)
         unserved = next((target for target in context.targets if not _serves(context, build, target)), None)
         if unserved or toolkit is None or not _has_cudnn(context, build):
-            causes.append((1, f"{wished.text} has no build for the {unserved or context.gpu_names}."))
+            causes.append((1, f"{wanted.text} has no build for the {unserved or context.gpu_names}."))
             continue
-        choice = FrameworkChoice(wished, release, build, toolkit)
+        choice = FrameworkChoice(wanted, release, build, toolkit)
         if objection := _library_cause(context, choice):
             causes.append((2, objection))
         elif objection := _driver_cause(context, choice):
@@ -118,7 +120,7 @@ def _toolkit(context: Context, build: Build) -> CudaSeries | None:
 
 def _can_have(context: Context, row: CudaSeries) -> bool:
     """Whether glibc allows it, where the toolkit follows the framework. A bare major leaves that open too."""
-    open_entries = (entry for entry in context.wish.toolkits if len(numbers(entry.version)) < 2)
+    open_entries = (entry for entry in context.requested.toolkits if len(numbers(entry.version)) < 2)
     return all(context.can_have(entry, row) for entry in open_entries)
 
 
@@ -139,8 +141,8 @@ def _has_cudnn(context: Context, build: Build) -> bool:
 
 def _library_cause(context: Context, choice: FrameworkChoice) -> str | None:
     """A wheel with its own libraries asks only for the same CUDA major, to compile its extensions with."""
-    build, cudnn = choice.build, context.wish.cudnn
-    named = [entry.version for entry in context.wish.named_toolkits]
+    build, cudnn = choice.build, context.requested.cudnn
+    named = [entry.version for entry in context.requested.named_toolkits]
     kin = [version for version in named if major(version) == major(build.cuda)]
     if not choice.release.brings_libraries:
         # CUDA 10 has a runtime of its own for each series.
@@ -191,13 +193,13 @@ def _explain(context: Context, choice: FrameworkChoice) -> None:
     build, title = choice.build, choice.title
     on_arm = context.host.system.architecture == "aarch64"
     kind = "Arm " if on_arm else "default " if build == choice.release.builds[0] else ""
-    bounds = [f"the {context.gpu_names}", *(f"CUDA {entry.version}" for entry in context.wish.named_toolkits)]
+    bounds = [f"the {context.gpu_names}", *(f"CUDA {entry.version}" for entry in context.requested.named_toolkits)]
     bounds += [f"driver {driver}"] if (driver := fixed_driver(context)) else []
     context.reasons.append(
-        f"{title} is the newest match of {choice.wish.text} for {' and '.join(bounds)},"
+        f"{title} is the newest match of {choice.requested.text} for {' and '.join(bounds)},"
         f" in its {kind}build for CUDA {build.cuda}."
     )
-    cudnn = context.wish.cudnn
+    cudnn = context.requested.cudnn
     if choice.release.brings_libraries:
         context.reasons.append(
             f"The wheels of {title} bring their own CUDA libraries, so cuda_toolkit_version: none is enough"
@@ -208,11 +210,11 @@ def _explain(context: Context, choice: FrameworkChoice) -> None:
                 f"{title} uses its own cuDNN {build.cudnn}: keep cuDNN {cudnn} off its library path."
             )
     else:
-        notes = context.reasons if context.wish.toolkits and cudnn != NONE else context.warnings
+        notes = context.reasons if context.requested.toolkits and cudnn != NONE else context.warnings
         notes.append(
             f"{title} brings no CUDA libraries, so it needs CUDA {build.cuda} and cuDNN {build.cudnn} beside it."
         )
-    if choice.wish.newer:
+    if choice.requested.newer:
         context.warnings.append(f"{title} is newer than the catalog, so it is planned like {choice.release.series}.")
     for target in context.targets:
         if not target.known:
@@ -225,7 +227,7 @@ def _explain(context: Context, choice: FrameworkChoice) -> None:
             )
 
 
-def _entry_for(context: Context, auto: ToolkitWish, choice: FrameworkChoice) -> ToolkitWish | None:
+def _entry_for(context: Context, auto: RequestedToolkit, choice: FrameworkChoice) -> RequestedToolkit | None:
     """Of a toolkit that could compile nothing, a framework gets only what it loads."""
     entry = replace(auto, version=choice.toolkit.version, default=False)
     if context.can_have(auto, choice.toolkit):
@@ -240,13 +242,13 @@ def _entry_for(context: Context, auto: ToolkitWish, choice: FrameworkChoice) -> 
     return replace(entry, placement=replace(auto.placement, components=("runtime",)))
 
 
-def toolkits_for(context: Context, frameworks: list[FrameworkChoice]) -> tuple[ToolkitWish, ...]:
+def toolkits_for(context: Context, frameworks: list[FrameworkChoice]) -> tuple[RequestedToolkit, ...]:
     """`auto` becomes the frameworks' series, and every toolkit learns the cuDNN that they were built with."""
-    wished = context.wish.toolkits
-    if frameworks and [entry.version for entry in wished] == [AUTO]:
-        wished = tuple(dict.fromkeys(filter(None, (_entry_for(context, wished[0], choice) for choice in frameworks))))
+    wanted = context.requested.toolkits
+    if frameworks and [entry.version for entry in wanted] == [AUTO]:
+        wanted = tuple(dict.fromkeys(filter(None, (_entry_for(context, wanted[0], choice) for choice in frameworks))))
 
-    def informed(entry: ToolkitWish) -> ToolkitWish:
+    def informed(entry: RequestedToolkit) -> RequestedToolkit:
         kin = [choice for choice in frameworks if major(choice.build.cuda) == major(entry.version)]
         if not kin:
             return entry
@@ -262,4 +264,4 @@ def toolkits_for(context: Context, frameworks: list[FrameworkChoice]) -> tuple[T
             framework_loads_it=not owner.release.brings_libraries,
         )
 
-    return tuple(map(informed, wished)) if frameworks else wished
+    return tuple(map(informed, wanted)) if frameworks else wanted

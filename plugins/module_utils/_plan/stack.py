@@ -11,7 +11,7 @@ from .._catalog.releases import Branch, CudaSeries
 from .._catalog.systems import REPOSITORY_ARCHITECTURES, SUPPORTED, OperatingSystem, find_system
 from .._errors import Refusal
 from .._options.parsing import AUTO, NONE
-from .._options.requested_stack import Wish
+from .._options.requested_stack import RequestedStack
 from .._probe.model import Host, System
 from .._version import major, numbers, series
 from .compatibility import runs_fully
@@ -85,10 +85,12 @@ class Stack:
         }
 
 
-def resolve(host: Host, wish: Wish, catalog: Catalog, open_offer: Callable[[], Offer] | None = None) -> Stack:
+def resolve(
+    host: Host, requested: RequestedStack, catalog: Catalog, open_offer: Callable[[], Offer] | None = None
+) -> Stack:
     """Without `open_offer`, the repositories are taken to hold what the catalog expects."""
-    host = with_installed_only(host, wish.prefixes)
-    stack = _attempt(host, wish, catalog, open_offer)
+    host = with_installed_only(host, requested.prefixes)
+    stack = _attempt(host, requested, catalog, open_offer)
     conflict = stack.conflict
     if not isinstance(conflict, Conflict):
         return stack
@@ -96,7 +98,7 @@ def resolve(host: Host, wish: Wish, catalog: Catalog, open_offer: Callable[[], O
     def completed(idea: Alternative) -> Alternative | None:
         """The idea, with whatever else has to give."""
         for __ in range(_MAX_STEPS):
-            further = _attempt(host, amended(wish, idea), catalog, open_offer).conflict
+            further = _attempt(host, amended(requested, idea), catalog, open_offer).conflict
             if further is None:
                 return idea
             steps = [step for step in getattr(further, "ideas", ()) if {**idea, **step} != idea]
@@ -116,19 +118,19 @@ def resolve(host: Host, wish: Wish, catalog: Catalog, open_offer: Callable[[], O
     return stack
 
 
-def _attempt(host: Host, wish: Wish, catalog: Catalog, open_offer: Callable[[], Offer] | None) -> Stack:
+def _attempt(host: Host, requested: RequestedStack, catalog: Catalog, open_offer: Callable[[], Offer] | None) -> Stack:
     stack = Stack()
-    if (host.system.platform if wish.platform == AUTO else wish.platform) == "jetson":
+    if (host.system.platform if requested.platform == AUTO else requested.platform) == "jetson":
         return Stack(skipped="This is a Jetson, whose driver, CUDA and cuDNN come from JetPack.")
     try:
-        targets = find_targets(host, wish.assume_gpus, catalog, stack.warnings)
-        if not targets and not _names_a_version(wish):
+        targets = find_targets(host, requested.assume_gpus, catalog, stack.warnings)
+        if not targets and not _names_a_version(requested):
             stack.skipped = "Every NVIDIA GPU is bound to vfio-pci." if host.gpus else "No NVIDIA GPU."
             return stack
         system = supported_system(host.system)
-        catalog = _with_newer_releases(catalog, wish, stack.warnings)
+        catalog = _with_newer_releases(catalog, requested, stack.warnings)
         offer = open_offer() if open_offer else ExpectedOffer(system, catalog)
-        _choose(Context(host, wish, catalog, system, targets, offer, stack.reasons, stack.warnings), stack)
+        _choose(Context(host, requested, catalog, system, targets, offer, stack.reasons, stack.warnings), stack)
     except Refusal as conflict:
         return Stack(conflict=conflict)
     return stack
@@ -146,13 +148,13 @@ def supported_system(system: System) -> OperatingSystem:
     return found
 
 
-def _names_a_version(wish: Wish) -> bool:
-    for_all, *for_one = wish.all_cudnn
+def _names_a_version(requested: RequestedStack) -> bool:
+    for_all, *for_one = requested.all_cudnn
     return bool(
-        ("toolkit" in wish.manage and wish.named_toolkits)
+        ("toolkit" in requested.manage and requested.named_toolkits)
         or (
-            "cudnn" in wish.manage
-            and (for_all.named or (wish.named_toolkits and any(cudnn.named for cudnn in for_one)))
+            "cudnn" in requested.manage
+            and (for_all.named or (requested.named_toolkits and any(cudnn.named for cudnn in for_one)))
         )
     )
 
@@ -162,26 +164,26 @@ def _is_ahead(version: str, newest: str) -> bool:
     return numbers(version)[:2] > numbers(newest)[:2] and major(version) <= major(newest) + 2
 
 
-def _with_newer_releases(catalog: Catalog, wish: Wish, warnings: list[str]) -> Catalog:
+def _with_newer_releases(catalog: Catalog, requested: RequestedStack, warnings: list[str]) -> Catalog:
     """A release past the catalog's end is taken to be like the newest that we know."""
     newer = []
-    if wish.driver not in (AUTO, NONE) and all(row.branch != major(wish.driver) for row in catalog.drivers):
-        if 0 < major(wish.driver) - catalog.drivers[-1].branch <= _BRANCHES_AHEAD:
-            newer.append(f"Driver {major(wish.driver)}")
-            catalog = replace(catalog, drivers=(*catalog.drivers, Branch(major(wish.driver), supported=True)))
-        elif "driver" in wish.manage:
-            branch = major(wish.driver)
+    if requested.driver not in (AUTO, NONE) and all(row.branch != major(requested.driver) for row in catalog.drivers):
+        if 0 < major(requested.driver) - catalog.drivers[-1].branch <= _BRANCHES_AHEAD:
+            newer.append(f"Driver {major(requested.driver)}")
+            catalog = replace(catalog, drivers=(*catalog.drivers, Branch(major(requested.driver), supported=True)))
+        elif "driver" in requested.manage:
+            branch = major(requested.driver)
             nearest = min(catalog.drivers, key=lambda row: (not row.supported, abs(row.branch - branch)))
             raise Conflict(
                 f"The catalog has no driver branch {branch}.", {"driver": str(nearest.branch)}, {"driver": AUTO}
             )
-    for version in sorted((entry.version for entry in wish.named_toolkits), key=numbers):
+    for version in sorted((entry.version for entry in requested.named_toolkits), key=numbers):
         if _is_ahead(version, catalog.toolkits[-1].version):
             newer.append(f"CUDA {version}")
             row = CudaSeries(series(version + ".0"), catalog.toolkits[-1].driver)
             catalog = replace(catalog, toolkits=(*catalog.toolkits, row))
     for version in sorted(
-        (cudnn.version for cudnn in wish.all_cudnn if cudnn.version not in (AUTO, NONE)), key=numbers
+        (cudnn.version for cudnn in requested.all_cudnn if cudnn.version not in (AUTO, NONE)), key=numbers
     ):
         newest = catalog.cudnn[-1]
         if _is_ahead(version, newest.version):
@@ -194,13 +196,13 @@ def _with_newer_releases(catalog: Catalog, wish: Wish, warnings: list[str]) -> C
 
 
 def _choose(context: Context, stack: Stack) -> None:
-    wish = context.wish
-    needed = [least_series(context, entry) for entry in wish.named_toolkits]
-    stack.frameworks = [choose_framework(context, entry) for entry in wish.frameworks if context.targets]
+    requested = context.requested
+    needed = [least_series(context, entry) for entry in requested.named_toolkits]
+    stack.frameworks = [choose_framework(context, entry) for entry in requested.frameworks if context.targets]
     wheels = [choice.toolkit for choice in stack.frameworks]
     needed += wheels
     platform, owner = context.platform, context.host.system.driver_owner
-    if "driver" in wish.manage and wish.driver != NONE and context.targets:
+    if "driver" in requested.manage and requested.driver != NONE and context.targets:
         if platform != "linux":
             context.reasons.append(
                 f"On platform {platform} the driver belongs to the machine outside."
@@ -215,7 +217,7 @@ def _choose(context: Context, stack: Stack) -> None:
         else:
             stack.driver = choose_driver(context, needed or _needed_to_compile(context))
     driver = stack.driver.version if stack.driver else fixed_driver(context) or likely_driver(context, needed)
-    if "toolkit" in wish.manage or "cudnn" in wish.manage:
+    if "toolkit" in requested.manage or "cudnn" in requested.manage:
         _choose_libraries(context, stack, driver)
     chosen = [series(toolkit.version) for toolkit, __ in stack.toolkits if toolkit]
     for row in (row for row in wheels if row.version not in chosen):
@@ -230,7 +232,7 @@ def _is_guest_without_driver(host: Host) -> bool:
 
 
 def _guest_driver(context: Context, needed: list[CudaSeries]) -> DriverChoice:
-    if context.wish.driver_src and context.wish.source == "runfile":
+    if context.requested.driver_src and context.requested.source == "runfile":
         return choose_driver(context, needed)
     raise Conflict(
         f"The {context.gpu_names} of this virtual machine is a vGPU. Only the vGPU guest driver runs it, and an"
@@ -243,9 +245,9 @@ def _guest_driver(context: Context, needed: list[CudaSeries]) -> DriverChoice:
 
 def _needed_to_compile(context: Context) -> list[CudaSeries]:
     """Where glibc rules out every toolkit of the usual driver, a fresh host gets a later one."""
-    if not context.wish.toolkits or fixed_driver(context) or context.host.driver.installed_version:
+    if not context.requested.toolkits or fixed_driver(context) or context.host.driver.installed_version:
         return []
-    compiling = context.compiling(context.wish.toolkits[0])[:1]
+    compiling = context.compiling(context.requested.toolkits[0])[:1]
     if not compiling or compiling == context.toolkits[:1]:
         return []
     try:
@@ -256,15 +258,15 @@ def _needed_to_compile(context: Context) -> list[CudaSeries]:
 
 
 def _choose_libraries(context: Context, stack: Stack, driver: str | None) -> None:
-    wish = context.wish
+    requested = context.requested
     chosen: list[CudnnChoice] = []
     for entry in toolkits_for(context, stack.frameworks) or (None,):
         toolkit = choose_toolkit(context, entry, driver) if entry else None
-        wanted = wish.cudnn_for(entry, toolkit.version if toolkit else None)
+        wanted = requested.cudnn_for(entry, toolkit.version if toolkit else None)
         # With no toolkit to serve, `auto` means cuDNN only to someone who asked for cuDNN alone.
-        alone = "toolkit" not in wish.manage
+        alone = "toolkit" not in requested.manage
         cudnn = None
-        if "cudnn" in wish.manage and (toolkit or alone or wanted.named):
+        if "cudnn" in requested.manage and (toolkit or alone or wanted.named):
             cudnn = choose_cudnn(context, wanted, toolkit, driver, chosen)
         if cudnn and cudnn not in chosen:
             chosen.append(cudnn)

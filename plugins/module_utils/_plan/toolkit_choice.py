@@ -9,7 +9,7 @@ from .._catalog.releases import CudaSeries
 from .._catalog.runfiles import find_runfile
 from .._errors import Refusal
 from .._options.parsing import AUTO, NONE
-from .._options.requested_stack import ToolkitWish
+from .._options.requested_stack import RequestedToolkit
 from .._probe.model import Toolkit
 from .._version import agree, major, numbers, series, starts_with
 from .compatibility import branch_objection, runs_fully, toolkit_objection
@@ -25,7 +25,7 @@ _FIRST_ARCHIVE = (11, 4)  # of NVIDIA's redistributable manifests
 @dataclass(frozen=True)
 class ToolkitChoice:
     version: str  # the bare series until an index or the host says more
-    wish: ToolkitWish
+    requested: RequestedToolkit
     installed: Toolkit | None = None
     compat: bool = False  # it runs through cuda-compat
     method: str | None = "package"
@@ -34,38 +34,38 @@ class ToolkitChoice:
     def path(self) -> str:
         if self.installed:
             return self.installed.path
-        return self.wish.placement.prefix or f"/usr/local/cuda-{series(self.version)}"
+        return self.requested.placement.prefix or f"/usr/local/cuda-{series(self.version)}"
 
 
-def least_series(context: Context, wished: ToolkitWish) -> CudaSeries:
+def least_series(context: Context, wanted: RequestedToolkit) -> CudaSeries:
     """The series that the driver must run for this wish: of a bare major, the oldest that these GPUs run."""
-    fitting = [row for row in context.toolkits if agree(row.version, wished.version)]
+    fitting = [row for row in context.toolkits if agree(row.version, wanted.version)]
     if fitting:
-        return next((row for row in fitting if context.can_have(wished, row)), fitting[0])
-    known = next((row for row in context.catalog.toolkits if agree(row.version, wished.version)), None)
-    cause = toolkit_objection(known.version, context.targets) if known else f"There is no CUDA {wished.version}."
-    raise Conflict(str(cause), _nearest(context, wished.version, _packaged(context, context.compiling(wished))))
+        return next((row for row in fitting if context.can_have(wanted, row)), fitting[0])
+    known = next((row for row in context.catalog.toolkits if agree(row.version, wanted.version)), None)
+    cause = toolkit_objection(known.version, context.targets) if known else f"There is no CUDA {wanted.version}."
+    raise Conflict(str(cause), _nearest(context, wanted.version, _packaged(context, context.compiling(wanted))))
 
 
 def ideas_for_driver(context: Context, driver: str, toolkit: CudaSeries) -> list[Alternative]:
     """For a toolkit that this driver cannot run."""
-    runnable = _packaged(context, (row for row in context.compiling(ToolkitWish(AUTO)) if runs_fully(driver, row)))
+    runnable = _packaged(context, (row for row in context.compiling(RequestedToolkit(AUTO)) if runs_fully(driver, row)))
     compat = [{"compat": True}] if context.compat_allowed(driver, toolkit) else []
     return [_nearest(context, toolkit.version, runnable), *compat]
 
 
-def choose_toolkit(context: Context, wished: ToolkitWish, driver: str | None) -> ToolkitChoice | None:
-    installed = _installed(context, wished, driver)
+def choose_toolkit(context: Context, wanted: RequestedToolkit, driver: str | None) -> ToolkitChoice | None:
+    installed = _installed(context, wanted, driver)
     if installed and installed.version:
         context.reasons.append(f"CUDA {installed.version} is installed in {installed.path} and fits, so it stays.")
-        choice: ToolkitChoice | None = ToolkitChoice(installed.version, wished, installed, method=installed.method)
-        clash = context.glibc_objection(wished, installed.version)
+        choice: ToolkitChoice | None = ToolkitChoice(installed.version, wanted, installed, method=installed.method)
+        clash = context.glibc_objection(wanted, installed.version)
         if clash and installed.method not in UNAFFECTED_METHODS:
             context.warnings.append(f"{clash} The one in {installed.path} stays, and works only with patched headers.")
-    elif wished.version != AUTO:
-        choice = _named(context, wished, driver)
+    elif wanted.version != AUTO:
+        choice = _named(context, wanted, driver)
     else:
-        choice = _automatic(context, wished, driver) if "toolkit" in context.wish.manage else None
+        choice = _automatic(context, wanted, driver) if "toolkit" in context.requested.manage else None
     row = _row(context, choice.version) if choice else None
     if choice is None or row is None:
         return choice
@@ -80,7 +80,7 @@ def choose_toolkit(context: Context, wished: ToolkitWish, driver: str | None) ->
         for target in context.targets
         if target.known and numbers(row.version) < numbers(target.generation.first_cuda)
     )
-    if context.wish.compat and context.compat_allowed(driver, row):
+    if context.requested.compat and context.compat_allowed(driver, row):
         context.warnings.append(
             f"Driver {driver} runs CUDA {row.version} through cuda-compat:"
             f" jobs need /usr/local/cuda-{row.version}/compat on their LD_LIBRARY_PATH."
@@ -117,20 +117,20 @@ def _nearest(context: Context, wanted: str, choices: list[str]) -> Alternative:
     nearest = [version for version in choices if numbers(version) < numbers(wanted)][-1:] or choices[:1]
     versions = [
         version
-        for entry in context.wish.named_toolkits
+        for entry in context.requested.named_toolkits
         for version in (nearest if agree(entry.version, wanted) else [entry.version])
     ]
     versions = list({series(version): version for version in versions}.values())
     return {"cuda": versions if len(versions) > 1 else (versions or nearest or [NONE])[0]}
 
 
-def _installed(context: Context, wished: ToolkitWish, driver: str | None) -> Toolkit | None:
-    prefix, method = wished.placement.prefix, wished.placement.method
-    claimed = {entry.placement.prefix for entry in context.wish.toolkits}
-    if prefix and "toolkit" not in context.wish.manage:  # a cuDNN has to fit whatever is in its cuda_home
+def _installed(context: Context, wanted: RequestedToolkit, driver: str | None) -> Toolkit | None:
+    prefix, method = wanted.placement.prefix, wanted.placement.method
+    claimed = {entry.placement.prefix for entry in context.requested.toolkits}
+    if prefix and "toolkit" not in context.requested.manage:  # a cuDNN has to fit whatever is in its cuda_home
         there = next((toolkit for toolkit in context.host.toolkits if toolkit.path == prefix), None)
-        if there and there.version and wished.version != AUTO and not agree(there.version, wished.version):
-            raise Refusal(f"{prefix} holds CUDA {there.version}, not {wished.version}.", "Leave the CUDA version out.")
+        if there and there.version and wanted.version != AUTO and not agree(there.version, wanted.version):
+            raise Refusal(f"{prefix} holds CUDA {there.version}, not {wanted.version}.", "Leave the CUDA version out.")
         return there
 
     def in_place(toolkit: Toolkit) -> bool:
@@ -142,15 +142,15 @@ def _installed(context: Context, wished: ToolkitWish, driver: str | None) -> Too
     def fits(toolkit: Toolkit) -> bool:
         if not toolkit.version or not in_place(toolkit):
             return False
-        if wished.version != AUTO and not starts_with(toolkit.version, wished.version):
+        if wanted.version != AUTO and not starts_with(toolkit.version, wanted.version):
             return False
-        if not toolkit.nvcc and context.glibc_objection(wished, toolkit.version):
+        if not toolkit.nvcc and context.glibc_objection(wanted, toolkit.version):
             return False  # keeping it would add the compiler
         row = _row(context, toolkit.version)
         objection = toolkit_objection(toolkit.version, context.targets) or (
             row and context.driver_objection(driver, row)
         )
-        if objection and toolkit.default and wished.version == AUTO:
+        if objection and toolkit.default and wanted.version == AUTO:
             context.warnings.append(f"{objection} It stays the default toolkit until a list names another first.")
         return not objection
 
@@ -162,61 +162,61 @@ def _at_home(toolkit: Toolkit) -> bool:
     return toolkit.path == f"/usr/local/cuda-{series(str(toolkit.version))}"
 
 
-def _named(context: Context, wished: ToolkitWish, driver: str | None) -> ToolkitChoice:
+def _named(context: Context, wanted: RequestedToolkit, driver: str | None) -> ToolkitChoice:
     runnable = [row for row in context.toolkits if not context.driver_objection(driver, row)]
-    rows = [row for row in runnable if agree(row.version, wished.version)]
+    rows = [row for row in runnable if agree(row.version, wanted.version)]
     if not rows:
-        least = least_series(context, wished)
+        least = least_series(context, wanted)
         raise Conflict(str(context.driver_objection(driver, least)), *ideas_for_driver(context, str(driver), least))
     rows.sort(key=lambda row: (not driver or runs_fully(driver, row), numbers(row.version)), reverse=True)
-    if "toolkit" not in context.wish.manage:
-        return ToolkitChoice(rows[0].version, wished, method=_likely_method(wished))
-    compiling = [row for row in context.compiling(wished) if row in runnable]
+    if "toolkit" not in context.requested.manage:
+        return ToolkitChoice(rows[0].version, wanted, method=_likely_method(wanted))
+    compiling = [row for row in context.compiling(wanted) if row in runnable]
     if not any(row in compiling for row in rows):
         raise Conflict(
-            str(context.glibc_objection(wished, rows[0].version)),
-            _nearest(context, wished.version, _packaged(context, compiling) or [row.version for row in compiling]),
-            _nearest(context, wished.version, _packaged(context, context.compiling(wished))),
+            str(context.glibc_objection(wanted, rows[0].version)),
+            _nearest(context, wanted.version, _packaged(context, compiling) or [row.version for row in compiling]),
+            _nearest(context, wanted.version, _packaged(context, context.compiling(wanted))),
             advice=WITHOUT_HOST_HEADERS,
         )
     rows = [row for row in rows if row in compiling]
-    derived = wished.for_framework if not context.wish.named_toolkits else None
+    derived = wanted.for_framework if not context.requested.named_toolkits else None
     why = f"is the one for {derived}" if derived else "was asked for"
-    by_package = _may_be_package(wished)
+    by_package = _may_be_package(wanted)
     offered = context.offer.toolkit_versions() if by_package else []
     for row in rows:
-        if version := newest_match(offered, max(wished.version, row.version, key=len)):
+        if version := newest_match(offered, max(wanted.version, row.version, key=len)):
             context.reasons.append(f"CUDA {version} {why}.")
-            return _beside_the_others(context, ToolkitChoice(version, wished))
-    version = max(wished.version, rows[0].version, key=len)
-    if wished.placement.method != "package" or not by_package:
+            return _beside_the_others(context, ToolkitChoice(version, wanted))
+    version = max(wanted.version, rows[0].version, key=len)
+    if wanted.placement.method != "package" or not by_package:
         context.reasons.append(f"CUDA {version} {why}.")
-        return _by_other_method(context, wished, version)
+        return _by_other_method(context, wanted, version)
     usable = [version for version in offered if any(agree(version, row.version) for row in compiling)]
-    choices = [version for version in usable if series(version) == series(wished.version)] or [*map(series, usable)]
+    choices = [version for version in usable if series(version) == series(wanted.version)] or [*map(series, usable)]
     raise Unavailable(
-        f"The repository for {context.system_name} has no CUDA {wished.version}"
+        f"The repository for {context.system_name} has no CUDA {wanted.version}"
         f"{f', only {listing(choices)}' if choices else ''}.",
-        _nearest(context, wished.version, choices),
+        _nearest(context, wanted.version, choices),
         advice="Leave method out, to get it from NVIDIA's archives or runfile.",
     )
 
 
-def _may_be_package(wished: ToolkitWish) -> bool:
+def _may_be_package(wanted: RequestedToolkit) -> bool:
     """From the network repository."""
-    placement = wished.placement
+    placement = wanted.placement
     return placement.method in (AUTO, "package") and not placement.prefix and not placement.src
 
 
-def _likely_method(wished: ToolkitWish) -> str:
+def _likely_method(wanted: RequestedToolkit) -> str:
     """For a toolkit that is not ours to install, and is not there yet."""
-    if wished.placement.method != AUTO:
-        return wished.placement.method
-    return "archive" if wished.placement.prefix else "package"
+    if wanted.placement.method != AUTO:
+        return wanted.placement.method
+    return "archive" if wanted.placement.prefix else "package"
 
 
-def _by_other_method(context: Context, wished: ToolkitWish, version: str) -> ToolkitChoice:
-    placement = wished.placement
+def _by_other_method(context: Context, wanted: RequestedToolkit, version: str) -> ToolkitChoice:
+    placement = wanted.placement
     method = placement.method
     if method == AUTO:
         method = "archive" if numbers(version) >= _FIRST_ARCHIVE else "runfile"
@@ -226,43 +226,45 @@ def _by_other_method(context: Context, wished: ToolkitWish, version: str) -> Too
     if method == "runfile" and not placement.src and not find_runfile(version, str(context.host.system.architecture)):
         raise Conflict(
             f"The catalog has no checksum for a runfile of CUDA {version} on {context.host.system.architecture}.",
-            _nearest(context, wished.version, _packaged(context, context.compiling(wished))),
+            _nearest(context, wanted.version, _packaged(context, context.compiling(wanted))),
             advice="Give the runfile as src, with its checksum.",
         )
-    return _beside_the_others(context, ToolkitChoice(version, wished, method=method))
+    return _beside_the_others(context, ToolkitChoice(version, wanted, method=method))
 
 
-def _automatic(context: Context, wished: ToolkitWish, driver: str | None) -> ToolkitChoice | None:
+def _automatic(context: Context, wanted: RequestedToolkit, driver: str | None) -> ToolkitChoice | None:
     if not context.targets:
         return None
     rows = [row for row in reversed(context.toolkits) if not driver or runs_fully(driver, row)]
-    if context.wish.cudnn not in (AUTO, NONE):  # a named cuDNN moves the toolkit to one that it is built for
-        builds = [row.cuda_majors for row in context.catalog.cudnn if agree(series(row.version), context.wish.cudnn)]
+    if context.requested.cudnn not in (AUTO, NONE):  # a named cuDNN moves the toolkit to one that it is built for
+        builds = [
+            row.cuda_majors for row in context.catalog.cudnn if agree(series(row.version), context.requested.cudnn)
+        ]
         rows = [row for row in rows if any(major(row.version) in majors for majors in builds)] or rows
     bound = f"the {context.gpu_names}" + (f" and driver {driver}" if driver else "")
     if not rows:
         context.warnings.append(f"No CUDA toolkit fully fits {bound}, so none is installed.")
         return None
-    compiling = context.compiling(wished)
+    compiling = context.compiling(wanted)
     if rows[0] not in compiling:
         context.warnings.append(
-            f"{context.glibc_objection(wished, rows[0].version)} No later one fully fits {bound}, so no toolkit is"
+            f"{context.glibc_objection(wanted, rows[0].version)} No later one fully fits {bound}, so no toolkit is"
             f" installed. Containers and frameworks' wheels need none. {WITHOUT_HOST_HEADERS}"
         )
         return None
     rows = [row for row in rows if row in compiling]
-    if not _may_be_package(wished) or (wished.placement.method == AUTO and not _packaged(context, rows)):
+    if not _may_be_package(wanted) or (wanted.placement.method == AUTO and not _packaged(context, rows)):
         context.reasons.append(f"CUDA {rows[0].version} is the newest for {bound}.")
-        return _by_other_method(context, wished, rows[0].version)
+        return _by_other_method(context, wanted, rows[0].version)
     offered = context.offer.toolkit_versions()
     for row in rows:
         if version := newest_match(offered, row.version):
             context.reasons.append(f"CUDA {row.version} is the newest on {context.system_name} for {bound}.")
-            return _beside_the_others(context, ToolkitChoice(version, wished))
-    if wished.placement.method == AUTO and offered and rows[0].version == context.system.first_cuda:
+            return _beside_the_others(context, ToolkitChoice(version, wanted))
+    if wanted.placement.method == AUTO and offered and rows[0].version == context.system.first_cuda:
         # The repository begins with a later series than the catalog expects.
         context.reasons.append(f"CUDA {rows[0].version} is the newest for {bound}.")
-        return _by_other_method(context, wished, rows[0].version)
+        return _by_other_method(context, wanted, rows[0].version)
     raise Unavailable(
         f"The repository has no CUDA toolkit for {bound}; {rows[0].version} was expected.",
         {"cuda": NONE},

@@ -132,7 +132,7 @@ def report_set_aside(site: Site, home: str, names: Sequence[str], place: str) ->
     )
 
 
-def foresee_set_aside(site: Site, home: str, owner: str) -> None:
+def predict_set_aside(site: Site, home: str, owner: str) -> None:
     if names := inspected(site, home, owner).named(DAMAGED):
         site.warnings.append(f"Damaged in {home}, and to be set aside in {SET_ASIDE} there: {some(names)}.")
 

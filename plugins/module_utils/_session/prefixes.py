@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from .._errors import Refusal
 from .._options.placement import Placement
-from .._options.requested_stack import Wish
+from .._options.requested_stack import RequestedStack
 from .._prefix import tree
 from .._prefix.journal import WORK
 from .._prefix.tree_owner import real_home
@@ -35,10 +35,10 @@ def located(placement: Placement, conda_executable: str | None) -> Placement:
     return replace(placement, prefix=prefix, src=src, link=link)
 
 
-def with_prefixes(host: Host, wish: Wish, restore: Callable[[str], None]) -> Host:
+def with_prefixes(host: Host, requested: RequestedStack, restore: Callable[[str], None]) -> Host:
     """`restore` first gets each prefix in which a switch was begun. Another user's counts only if it is asked for."""
-    machine, homes = Machine(), wish.prefixes
-    named = {*homes, *(f"/usr/local/cuda-{series(entry.version)}" for entry in wish.toolkits)}
+    machine, homes = Machine(), requested.prefixes
+    named = {*homes, *(f"/usr/local/cuda-{series(entry.version)}" for entry in requested.toolkits)}
     usual = [home for home in machine.glob("/usr/local/cuda-*") if tree.interrupted(home)]
     usual = [home for home in usual if home in named or not exposure(f"{home}/{WORK}/journal.json")]
     interrupted = sorted({*filter(tree.interrupted, homes), *usual})

@@ -19,7 +19,13 @@ from .._errors import Refusal
 from .._options.driver_settings import read_driver_settings
 from .._options.parsing import AUTO, NONE
 from .._options.placement import ANYHOW, Placement
-from .._options.requested_stack import CudnnWish, ToolkitWish, Wish, read_catalog, read_wish
+from .._options.requested_stack import (
+    RequestedCudnn,
+    RequestedStack,
+    RequestedToolkit,
+    read_catalog,
+    read_requested_stack,
+)
 from .._options.upstreams import read_upstreams
 from .._packages.installer import Installer
 from .._packages.manager import Stage
@@ -104,7 +110,7 @@ class Session:
         self.user = os.geteuid()
         self.privileged = self.user == 0
         self.installers: list[Installer] = []
-        self._wish, self._driver_placement = Wish(), ANYHOW
+        self._requested, self._driver_placement = RequestedStack(), ANYHOW
         self._stack: Stack | None = None
         self.result: dict[str, Any] = {}  # returned on failure too
 
@@ -201,13 +207,13 @@ class Session:
         """One that sees a local-repository installer, if that is the src. None where a dry run has not got the file."""
         if placement.src is None:
             return self.installer
-        from .._download.download import as_download, foretell, obtain
+        from .._download.download import announce_downloads, as_download, obtain
 
         if self.ledger.dry and ("://" in placement.src or not placement.remote_src):
             if "://" in placement.src and not placement.checksum:
                 raise Refusal("A URL as src needs a checksum.", "Give checksum: sha256:... beside it.")
             if download := as_download(placement.src, placement.checksum):
-                foretell(self.site, [download])
+                announce_downloads(self.site, [download])
             self.ledger.changes.append(f"install from {shown_name(placement.src)}")
             return None
         from .._packages.local_repository import use_local_repository
@@ -260,61 +266,67 @@ class Session:
             self.result["stack"] = self._stack.as_dict()
 
     def refuse_unfit_cudnn(self, version: str, cuda_major: int | None, toolkit_major: int | None) -> None:
-        targets = find_targets(self.host, self._wish.assume_gpus, self.catalog, [])
+        targets = find_targets(self.host, self._requested.assume_gpus, self.catalog, [])
         refuse_unfit(self.catalog, targets, version, cuda_major, toolkit_major)
 
-    def wish(self, **wishes: Any) -> Wish:
+    def requested(self, **wishes: Any) -> RequestedStack:
         """With its prefixes found on this host, which is then read there too."""
-        wish = read_wish(
+        requested = read_requested_stack(
             self.catalog, assume_gpus=self.params["assume_gpus"], platform=self.params["platform"], **wishes
         )
-        wish = wish.with_components(self.params.get("toolkit_components"), self.params.get("cudnn_components"))
-        self._wish = wish = wish.with_placements(lambda place: located(place, self.params["conda_executable"]))
+        requested = requested.with_components(
+            self.params.get("toolkit_components"), self.params.get("cudnn_components")
+        )
+        self._requested = requested = requested.with_placements(
+            lambda place: located(place, self.params["conda_executable"])
+        )
         self._driver_placement = wishes.get("driver_placement", ANYHOW)
-        if "wsl2" in (self.host.system.platform, wish.platform):
+        if "wsl2" in (self.host.system.platform, requested.platform):
             self.host = with_windows_gpus(Machine(timeout=60), self.host)
-        self.host = with_prefixes(self.host, wish, self._restore)
-        return wish
+        self.host = with_prefixes(self.host, requested, self._restore)
+        return requested
 
     def _restore(self, home: str) -> None:
         if not self.ledger.dry and (self.privileged or os.access(home, os.W_OK)):
             with tree.staging(self.site, home, 0):  # waits for another host, or restores what a kill left
                 pass
 
-    def plan(self, wish: Wish) -> Stack:
+    def plan(self, requested: RequestedStack) -> Stack:
         """Opens the package index only if something has to be installed."""
-        entries: list[ToolkitWish | CudnnWish] = [*wish.toolkits, *wish.all_cudnn]
-        if wish.driver_src or any(entry.placement.src for entry in entries):
+        entries: list[RequestedToolkit | RequestedCudnn] = [*requested.toolkits, *requested.all_cudnn]
+        if requested.driver_src or any(entry.placement.src for entry in entries):
             from .sources import with_installers_read
 
-            wish = with_installers_read(wish, self._driver_placement)
+            requested = with_installers_read(requested, self._driver_placement)
         record = self.ledger.record
         host = as_recorded(self.host, record)
         if self.kernel not in (None, host.system.kernel) and not host.driver.installed_version:
             host = replace(host, driver=Driver())  # in an image build, a loaded module is the build machine's
         entry = record.entry(DRIVER)
-        if wish.source == entry.wanted.get("source") == "runfile" and record.unfinished(DRIVER):
+        if requested.source == entry.wanted.get("source") == "runfile" and record.unfinished(DRIVER):
             # Until its module has loaded, nothing tells whether the installer came to its end.
             host = host if host.driver.state == "ready" else replace(host, driver=Driver())
         resumes = entry.pending.get("packages") == "replace" and driver_is_half_done(self.host.driver, record)
-        if resumes and wish.driver == AUTO:
+        if resumes and requested.driver == AUTO:
             wanted = entry.wanted
-            wish = replace(
-                wish, driver=wanted["version"], kernel_modules=wanted["kernel_modules"], source=wanted["source"]
+            requested = replace(
+                requested, driver=wanted["version"], kernel_modules=wanted["kernel_modules"], source=wanted["source"]
             )
-        if resumes and wish.driver == entry.wanted["version"]:  # half a driver does not tell its shape
-            wish = replace(wish, compute_only="compute_only" in entry.wanted, prebuilt="prebuilt" in entry.wanted)
+        if resumes and requested.driver == entry.wanted["version"]:  # half a driver does not tell its shape
+            requested = replace(
+                requested, compute_only="compute_only" in entry.wanted, prebuilt="prebuilt" in entry.wanted
+            )
 
-        stack = resolve(host, wish, self.catalog)
-        if isinstance(stack.conflict, Unavailable) or stack.adds(wish.manage):
+        stack = resolve(host, requested, self.catalog)
+        if isinstance(stack.conflict, Unavailable) or stack.adds(requested.manage):
             if (
                 self.privileged
-                and (wish.allow_replace or wish.take_over)
-                and "driver" in wish.manage
+                and (requested.allow_replace or requested.take_over)
+                and "driver" in requested.manage
                 and not (stack.driver and stack.driver.installed)
             ):
                 self.installer.stage.shield_driver = False
-            stack = resolve(host, wish, self.catalog, lambda: IndexOffer(self, host.packages))
+            stack = resolve(host, requested, self.catalog, lambda: IndexOffer(self, host.packages))
         if isinstance(stack.conflict, Unavailable) and not self._upstreams.add_repository and not self._address:
             raise Refusal(
                 f"{stack.conflict.cause} Only the host's own repositories were asked.",

@@ -8,30 +8,30 @@ from dataclasses import replace
 from .._errors import Refusal
 from .._options.parsing import AUTO, NONE
 from .._options.placement import Placement
-from .._options.requested_stack import CudnnWish, ToolkitWish, Wish
+from .._options.requested_stack import RequestedCudnn, RequestedStack, RequestedToolkit
 from .._probe.sources import installer_release
 from .._version import agree
 
 
-def with_installers_read(wish: Wish, driver: Placement) -> Wish:
+def with_installers_read(requested: RequestedStack, driver: Placement) -> RequestedStack:
     """Otherwise the release that is installed would go on satisfying the wish after its src was replaced."""
 
-    def cudnn(entry: CudnnWish) -> CudnnWish:
-        if "cudnn" not in wish.manage or entry.placement.method != "package":
+    def cudnn(entry: RequestedCudnn) -> RequestedCudnn:
+        if "cudnn" not in requested.manage or entry.placement.method != "package":
             return entry
         return replace(entry, version=_version("cuDNN", entry.version, entry.placement))
 
-    def toolkit(entry: ToolkitWish) -> ToolkitWish:
-        if "toolkit" in wish.manage and entry.placement.method == "package":
+    def toolkit(entry: RequestedToolkit) -> RequestedToolkit:
+        if "toolkit" in requested.manage and entry.placement.method == "package":
             entry = replace(entry, version=_version("CUDA", entry.version, entry.placement))
         return replace(entry, cudnn=entry.cudnn and cudnn(entry.cudnn))
 
     return replace(
-        wish,
-        driver=_version("driver", wish.driver, driver) if "driver" in wish.manage else wish.driver,
-        toolkits=tuple(map(toolkit, wish.toolkits)),
-        cudnn=cudnn(wish.all_cudnn[0]).version,
-        cudnn_by_toolkit=tuple((cuda, cudnn(entry)) for cuda, entry in wish.cudnn_by_toolkit),
+        requested,
+        driver=_version("driver", requested.driver, driver) if "driver" in requested.manage else requested.driver,
+        toolkits=tuple(map(toolkit, requested.toolkits)),
+        cudnn=cudnn(requested.all_cudnn[0]).version,
+        cudnn_by_toolkit=tuple((cuda, cudnn(entry)) for cuda, entry in requested.cudnn_by_toolkit),
     )
 
 

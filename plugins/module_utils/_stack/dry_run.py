@@ -16,7 +16,7 @@ from .._driver.install import remove_driver
 from .._errors import Refusal
 from .._options.parsing import AUTO, NONE
 from .._options.placement import Placement, listed_urls
-from .._options.requested_stack import CudnnWish, Wish
+from .._options.requested_stack import RequestedCudnn, RequestedStack
 from .._plan.conflict import Unsupported
 from .._plan.stack import Stack
 from .._probe.model import Cudnn, Host
@@ -28,39 +28,41 @@ from .._version import agree, major, numbers, series
 Steps = list[dict[str, Any]]
 
 
-def rehearse(session: Session, wish: Wish, absent: set[str]) -> None:
+def plan_steps(session: Session, requested: RequestedStack, absent: set[str]) -> None:
     """Leaves in the result the module calls that have work to do."""
     session.result.update(gpus=[asdict(gpu) for gpu in session.host.gpus], before=inventory(session.host))
-    present = wish
+    present = requested
     if "driver" in absent:
         present = replace(present, driver=NONE, allow_replace=False)
     if "toolkit" in absent:
         present = replace(present, toolkits=())
     if "cudnn" in absent:
-        present = replace(present, manage=tuple(name for name in wish.manage if name != "cudnn"))
+        present = replace(present, manage=tuple(name for name in requested.manage if name != "cudnn"))
     try:
         stack = session.plan(present)
     except Unsupported as refusal:
-        if not absent.issuperset(wish.manage):  # only a removal has nothing to do on such a system
+        if not absent.issuperset(requested.manage):  # only a removal has nothing to do on such a system
             raise
         stack = Stack(skipped=f"{refusal.cause} {refusal.fix}")
         session.result["stack"] = stack.as_dict()
     session.result["reboot_required"] = False
     steps = {
-        "driver": _driver_removal(session, wish) if "driver" in absent else _driver(session, stack),
-        "toolkit": _toolkit_removal(session, wish) if "toolkit" in absent else _toolkits(session, wish, stack),
-        "cudnn": _cudnn_removal(session, wish) if "cudnn" in absent else _cudnn(session, stack),
+        "driver": _driver_removal(session, requested) if "driver" in absent else _driver(session, stack),
+        "toolkit": _toolkit_removal(session, requested)
+        if "toolkit" in absent
+        else _toolkits(session, requested, stack),
+        "cudnn": _cudnn_removal(session, requested) if "cudnn" in absent else _cudnn(session, stack),
     }
-    for owner, is_wanted in ((TOOLKIT, bool(wish.toolkits)), (CUDNN, wish.cudnn != NONE)):
-        if is_wanted and owner in wish.manage and not absent & {TOOLKIT, owner} and not stack.skipped:
+    for owner, is_wanted in ((TOOLKIT, bool(requested.toolkits)), (CUDNN, requested.cudnn != NONE)):
+        if is_wanted and owner in requested.manage and not absent & {TOOLKIT, owner} and not stack.skipped:
             steps[owner] += _repairs(session, stack, owner)
     session.confirm_packages()
     session.result.update(
         steps=steps,
-        prefixes=sorted(wish.prefixes),
+        prefixes=sorted(requested.prefixes),
         download_bytes=session.download_bytes,
         skipped_because=None if any(steps.values()) else stack.skipped,
-        after=foreseen(session.host, stack, {name for name in absent if steps[name]}),
+        after=predicted_inventory(session.host, stack, {name for name in absent if steps[name]}),
     )
 
 
@@ -89,19 +91,19 @@ def _driver(session: Session, stack: Stack) -> Steps:
     )
 
 
-def _driver_removal(session: Session, wish: Wish) -> Steps:
+def _driver_removal(session: Session, requested: RequestedStack) -> Steps:
     return _if_pending(
         session,
-        partial(session.remove, wish.driver, lambda: remove_driver(session.installer)),
+        partial(session.remove, requested.driver, lambda: remove_driver(session.installer)),
         state="absent",
         version=AUTO,
     )
 
 
-def _toolkits(session: Session, wish: Wish, stack: Stack) -> Steps:
+def _toolkits(session: Session, requested: RequestedStack, stack: Stack) -> Steps:
     steps = []
-    for choice in (toolkit for toolkit, __ in stack.toolkits if toolkit and "toolkit" in wish.manage):
-        entry = choice.wish
+    for choice in (toolkit for toolkit, __ in stack.toolkits if toolkit and "toolkit" in requested.manage):
+        entry = choice.requested
         # A patch release that nobody asked for must not become a pin.
         version = entry.version if choice.installed or len(numbers(entry.version)) > 2 else series(choice.version)
         work = partial(ensure_toolkit, session, choice, entry.default)
@@ -136,9 +138,9 @@ def _repairs(session: Session, stack: Stack, owner: str) -> Steps:
     return steps
 
 
-def _toolkit_removal(session: Session, wish: Wish) -> Steps:
+def _toolkit_removal(session: Session, requested: RequestedStack) -> Steps:
     steps = []
-    for entry in wish.toolkits:
+    for entry in requested.toolkits:
         work = partial(session.remove, entry.version, partial(remove_toolkits, session, entry))
         where = _options(session, Placement(entry.placement.method, entry.placement.prefix))
         steps += _if_pending(session, work, state="absent", version=entry.version, default=False, **where)
@@ -171,12 +173,12 @@ def _cudnn(session: Session, stack: Stack) -> Steps:
     return steps
 
 
-def _cudnn_removal(session: Session, wish: Wish) -> Steps:
+def _cudnn_removal(session: Session, requested: RequestedStack) -> Steps:
     """Of the toolkits that the wish names, and only where it names none, of all."""
-    entries = [entry for entry in wish.toolkits if entry.version != AUTO or entry.placement.prefix]
-    scopes = [(entry.version, wish.cudnn_for(entry, entry.version), entry.placement.prefix) for entry in entries]
-    scopes = scopes or [(cuda, cudnn, None) for cuda, cudnn in wish.cudnn_by_toolkit]
-    for_all = wish.cudnn_for(next(iter(wish.toolkits), None), None)
+    entries = [entry for entry in requested.toolkits if entry.version != AUTO or entry.placement.prefix]
+    scopes = [(entry.version, requested.cudnn_for(entry, entry.version), entry.placement.prefix) for entry in entries]
+    scopes = scopes or [(cuda, cudnn, None) for cuda, cudnn in requested.cudnn_by_toolkit]
+    for_all = requested.cudnn_for(next(iter(requested.toolkits), None), None)
     unnamed = [
         row.version
         for row in session.host.toolkits
@@ -198,7 +200,7 @@ def _cudnn_removal(session: Session, wish: Wish) -> Steps:
         ):
             raise Refusal("The name of src does not tell which cuDNN to remove.", "Give its prefix or its version.")
         placement = Placement(cudnn.placement.method, cudnn.placement.prefix or toolkit_home)
-        removal = partial(remove_cudnn, session, CudnnWish(cudnn.version, placement), cuda)
+        removal = partial(remove_cudnn, session, RequestedCudnn(cudnn.version, placement), cuda)
         step = {"version": cudnn.version, "cuda_version": cuda, "replace": False, "remote_src": True}
         steps += _if_pending(
             session,
@@ -223,7 +225,7 @@ def inventory(host: Host) -> dict[str, Any]:
     }
 
 
-def foreseen(host: Host, stack: Stack, removed: set[str]) -> dict[str, Any]:
+def predicted_inventory(host: Host, stack: Stack, removed: set[str]) -> dict[str, Any]:
     after = inventory(host)
     if stack.driver or "driver" in removed:
         after["driver"] = {

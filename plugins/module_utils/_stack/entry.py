@@ -7,12 +7,12 @@ from typing import Any
 from .._catalog.systems import find_system
 from .._driver.entry import DRIVER_OPTIONS
 from .._errors import Refusal
-from .._options.driver_settings import driver_wishes
-from .._options.requested_stack import COMPONENTS, FrameworkWish, Wish
+from .._options.driver_settings import requested_driver
+from .._options.requested_stack import COMPONENTS, RequestedFramework, RequestedStack
 from .._session.entry import COMPAT_OPTION, CUDNN_COMPONENTS_OPTION, TOOLKIT_COMPONENTS_OPTION, VERSION_OPTION
 from .._session.session import Session
 
-WISH_OPTIONS: dict[str, dict[str, Any]] = {
+STACK_OPTIONS: dict[str, dict[str, Any]] = {
     "driver_version": VERSION_OPTION,
     **DRIVER_OPTIONS,
     "toolkit_version": VERSION_OPTION,
@@ -36,16 +36,16 @@ def _for_this_family(session: Session) -> dict[str, Any]:
     return dict(by_family.get(system.family, {})) if system else {}
 
 
-def stack_wish(session: Session, manage: tuple[str, ...] = COMPONENTS) -> Wish:
+def requested_stack(session: Session, manage: tuple[str, ...] = COMPONENTS) -> RequestedStack:
     params = session.params
     params.update(_for_this_family(session))
-    return session.wish(
+    return session.requested(
         driver=params["driver_version"],
         cuda=params["toolkit_version"],
         cudnn=params["cudnn_version"],
         # The action plugin has matched the requirements, since hosts have no `packaging`.
-        frameworks=tuple(map(FrameworkWish.from_controller, params["framework"] or ())),
+        frameworks=tuple(map(RequestedFramework.from_controller, params["framework"] or ())),
         compat=params["compat"],
         manage=manage,
-        **driver_wishes(params if "driver" in manage else {**params, "allow_replace": False, "take_over": False}),
+        **requested_driver(params if "driver" in manage else {**params, "allow_replace": False, "take_over": False}),
     )

@@ -9,19 +9,19 @@ from functools import partial
 from .._catalog.packages import is_dkms_package, is_prebuilt_module
 from .._containers import install as container_toolkit
 from .._cuda.cudnn.install import remove_cudnn
+from .._cuda.own_prefixes import component_of
 from .._cuda.toolkit.install import remove_toolkits
 from .._driver import kernel_module, services
 from .._driver.install import remove_driver
 from .._errors import Refusal
 from .._options.container_toolkit import PACKAGES
 from .._options.parsing import AUTO
-from .._options.requested_stack import CudnnWish, ToolkitWish
+from .._options.requested_stack import RequestedCudnn, RequestedToolkit
 from .._packages.installer import Installer
 from .._plan.other_packages import is_nvidia_package, is_part_of_driver
 from .._plan.record import DRIVER, SHARED
 from .._probe.driver import read_loaded
 from .._probe.machine import Machine
-from .._session.own_prefixes import component_of
 from .._session.session import Session
 from .cache_removal import remove_downloads
 
@@ -45,8 +45,8 @@ def uninstall(session: Session, others: bool, allow_restart: bool, upgrade_files
     # Between the stages, since theirs may need ours and ours theirs.
     for stage in (
         partial(container_toolkit.remove_detached, installer),
-        partial(remove_cudnn, session, CudnnWish(), AUTO),
-        partial(remove_toolkits, session, ToolkitWish(AUTO)),
+        partial(remove_cudnn, session, RequestedCudnn(), AUTO),
+        partial(remove_toolkits, session, RequestedToolkit(AUTO)),
     ):
         _remove_theirs(installer, above_driver)
         stage()

@@ -42,7 +42,7 @@ class Ledger:
         stored = read_file(RECORD_PATH, follow=True)
         self.record = load_record(stored.data.decode("utf-8", "replace"), RECORD_PATH) if stored else Record()
         self._saved = self.record.dumps()
-        self.foretold: dict[str, File | None] = {}
+        self.predicted: dict[str, File | None] = {}
         self.settings: list[Setting] = []  # each put and drop that had something to do
         self._undo: list[tuple[str, File | None, files.Attributes | None]] = []
 
@@ -70,7 +70,7 @@ class Ledger:
         _remove_if_empty(os.path.dirname(RECORD_PATH))
 
     def current(self, path: str, follow: bool = True) -> File | None:
-        return self.foretold[path] if path in self.foretold else read_file(path, follow)
+        return self.predicted[path] if path in self.predicted else read_file(path, follow)
 
     def would_change(self, path: str, file: File) -> bool:
         present = self.current(path, follow=not file.is_link)
@@ -193,7 +193,7 @@ class Ledger:
         self.show(path, str(present or ""), str(file or ""))
         self.act(f"{'write' if file else 'remove'} {path}", lambda: write_file(path, file, like, follow=True))
         if self.dry:
-            self.foretold[path] = file
+            self.predicted[path] = file
 
     def savepoint(self) -> Callable[[], None]:
         """Returns the way back to the files and the record as they are now."""

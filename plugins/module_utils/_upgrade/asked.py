@@ -6,18 +6,21 @@ import hashlib
 import json
 
 from .._options.placement import Placement
-from .._options.requested_stack import CudnnWish, FrameworkWish, ToolkitWish, Wish
+from .._options.requested_stack import RequestedCudnn, RequestedFramework, RequestedStack, RequestedToolkit
 
 # Journals store the digest, so this text is a stored format: it must not follow the classes as they grow.
 _STORED_AS: dict[type, tuple[str, str]] = {
-    Wish: (
+    RequestedStack: (
         "Wish",
         "driver kernel_modules source driver_src compute_only prebuilt fabric_manager site_key take_over toolkits"
         " cudnn cudnn_placement cudnn_by_toolkit frameworks assume_gpus platform allow_replace compat manage",
     ),
-    ToolkitWish: ("ToolkitWish", "version cudnn placement default for_framework framework_cudnn framework_loads_it"),
-    CudnnWish: ("CudnnWish", "version placement"),
-    FrameworkWish: ("FrameworkWish", "text name releases cuda newer near"),
+    RequestedToolkit: (
+        "ToolkitWish",
+        "version cudnn placement default for_framework framework_cudnn framework_loads_it",
+    ),
+    RequestedCudnn: ("CudnnWish", "version placement"),
+    RequestedFramework: ("FrameworkWish", "text name releases cuda newer near"),
     Placement: ("Placement", "method prefix checksum components replace remote_src version cuda_major"),
 }
 
@@ -35,5 +38,5 @@ def _text(value: object) -> str:
     return repr(value)
 
 
-def wish_digest(wish: Wish) -> str:
-    return digest(_text(wish))
+def request_digest(requested: RequestedStack) -> str:
+    return digest(_text(requested))

@@ -22,7 +22,7 @@ UPGRADED, ROLLED_BACK, UNCHANGED = "upgraded", "rolled back", "unchanged"
 
 
 @dataclass
-class Side:
+class Snapshot:
     """The node before or after, as far as the upgrade touches it."""
 
     versions: dict[str, Any]  # of driver, toolkits and cuDNN, in the shape of the facts
@@ -57,8 +57,8 @@ class Baseline:
 
 @dataclass
 class Journal:
-    before: Side
-    after: Side
+    before: Snapshot
+    after: Snapshot
     reloads: bool  # the kernel module has to be replaced
     drains: bool
     scheduler: str
@@ -79,7 +79,7 @@ class Journal:
     was_in_service: bool | None = None  # as the scheduler said at the first drain
     previous: str | None = None  # the journal of the last upgrade that succeeded, until this one has too
     held_for: str | None = None  # an old fault, which alone keeps the node out of service
-    reached: Side | None = None  # the node as the last switch left it, to tell what was changed later
+    reached: Snapshot | None = None  # the node as the last switch left it, to tell what was changed later
 
     @property
     def is_open(self) -> bool:
@@ -91,7 +91,7 @@ class Journal:
         return self.phase in (PREPARED, DRAINING) or (self.outcome == UNCHANGED and not self.undoing)
 
     @property
-    def goal(self) -> Side:
+    def goal(self) -> Snapshot:
         return self.before if self.undoing else self.after
 
     def serves(self, rollback: bool, asked: str) -> bool:
@@ -124,13 +124,13 @@ def load_journal(text: str) -> Journal:
             )
         PHASES.index(stored["phase"])
         names = ("before", "after", *["reached"] * (stored.get("reached") is not None))
-        sides = {name: checked(Side(**stored[name])) for name in names}
-        if not all(isinstance(part, (str, type(None))) for side in sides.values() for part in side.driver):
+        snapshots = {name: checked(Snapshot(**stored[name])) for name in names}
+        if not all(isinstance(part, (str, type(None))) for snapshot in snapshots.values() for part in snapshot.driver):
             raise TypeError("a driver is of the wrong type")
         baseline = checked(Baseline(**stored["baseline"]))
         if baseline.settings is not None:
             baseline.settings = load_gpus(stored["baseline"]["settings"])
-        return checked(Journal(**{**stored, **sides, "baseline": baseline}))
+        return checked(Journal(**{**stored, **snapshots, "baseline": baseline}))
     except DAMAGE as error:
         raise Refusal(
             f"The upgrade's journal {PATH} is damaged ({error}).",

@@ -10,7 +10,7 @@ from typing import Any
 
 from .._packages.installer import Installer
 from .._plan.record import Entry
-from .journal import Journal, Side
+from .journal import Journal, Snapshot
 from .packages import Packages
 from .snapshots import capture
 
@@ -32,7 +32,7 @@ def take_in_later_changes(installer: Installer, journal: Journal) -> None:
         journal.reached = now
 
 
-def _as_completed(after: Side, before: Side, now: Side) -> Side:
+def _as_completed(after: Snapshot, before: Snapshot, now: Snapshot) -> Snapshot:
     """With what the installers add once the packages are in. Their dry run has named those files in `before`."""
     done = copy.deepcopy(after)
     if not after.choices:
@@ -47,12 +47,12 @@ def _as_completed(after: Side, before: Side, now: Side) -> Side:
     return done
 
 
-def _without_what_packages_did(installer: Installer, now: Side, known: Sequence[Side]) -> Side:
+def _without_what_packages_did(installer: Installer, now: Snapshot, known: Sequence[Snapshot]) -> Snapshot:
     """A switch itself removes files and links, and brings a package's own in place of an edited one.
 
     The steps that it had yet to do are no later change either: the way back would never do them.
     """
-    ours = {path for side in (now, *known) for entry in side.entries.values() for path in entry["files"]}
+    ours = {path for snapshot in (now, *known) for entry in snapshot.entries.values() for path in entry["files"]}
     dropped = ours - {path for entry in now.entries.values() for path in entry["files"]}
     edited = Packages(installer, {}).edited([name for name, version in now.packages.items() if version])
     files = {
@@ -66,32 +66,34 @@ def _without_what_packages_did(installer: Installer, now: Side, known: Sequence[
     return replace(now, files=files, entries=entries, default_toolkit=default)
 
 
-def keep_later(side: Side, known: Sequence[Side], now: Side, is_exact: bool, spare: Side | None = None) -> None:
+def keep_later(
+    snapshot: Snapshot, known: Sequence[Snapshot], now: Snapshot, is_exact: bool, spare: Snapshot | None = None
+) -> None:
     """Gives `side` each value of `now` that none of the `known` states had.
 
     Unless `is_exact`, a missing hold proves nothing. A file in which `side` differs from `spare` is left alone.
     """
-    planned = {path for path, file in side.files.items() if spare and file != spare.files.get(path)}
+    planned = {path for path, file in snapshot.files.items() if spare and file != spare.files.get(path)}
     for path, file in now.files.items():
         if path not in planned and all(file != state.files.get(path) for state in known if _knows(state, path, known)):
-            side.files[path] = file
-    for name in side.entries.keys() & now.entries.keys():
+            snapshot.files[path] = file
+    for name in snapshot.entries.keys() & now.entries.keys():
         states = [_whole(state.entries.get(name, {})) for state in known]
-        side.entries[name] = _merged_entry(_whole(side.entries[name]), states, now.entries[name], planned)
-    side.holds = _merged_names(side.holds, [state.holds for state in known], now.holds, removals=is_exact)
+        snapshot.entries[name] = _merged_entry(_whole(snapshot.entries[name]), states, now.entries[name], planned)
+    snapshot.holds = _merged_names(snapshot.holds, [state.holds for state in known], now.holds, removals=is_exact)
     if is_exact:
-        side.automatic = _merged_names(side.automatic, [state.automatic for state in known], now.automatic)
-    if _has_lost_its_default(side) or all(now.default_toolkit != state.default_toolkit for state in known):
-        side.default_toolkit = now.default_toolkit
+        snapshot.automatic = _merged_names(snapshot.automatic, [state.automatic for state in known], now.automatic)
+    if _has_lost_its_default(snapshot) or all(now.default_toolkit != state.default_toolkit for state in known):
+        snapshot.default_toolkit = now.default_toolkit
 
 
-def _has_lost_its_default(side: Side) -> bool:
-    home = side.default_toolkit
-    brings_it = side.entries.get(os.path.basename(home), {}).get("roots")
+def _has_lost_its_default(snapshot: Snapshot) -> bool:
+    home = snapshot.default_toolkit
+    brings_it = snapshot.entries.get(os.path.basename(home), {}).get("roots")
     return home.startswith("/usr/local/") and not os.path.isdir(home) and not brings_it
 
 
-def _knows(state: Side, path: str, known: Sequence[Side]) -> bool:
+def _knows(state: Snapshot, path: str, known: Sequence[Snapshot]) -> bool:
     """One that does not list a file says nothing of it, unless none does: then it was not there."""
     return path in state.files or not any(path in other.files for other in known)
 

@@ -17,7 +17,7 @@ from .._probe.machine import Machine
 from .._probe.model import Cudnn, Toolkit
 from .._session.session import Session
 from .._version import agree, major, series
-from .journal import Side
+from .journal import Snapshot
 from .packages import Packages, installed_versions
 from .words import some
 
@@ -25,13 +25,15 @@ _OR_UPGRADE = "Or leave gpufleet_upgrade_rollback out, and name the versions tha
 _ENVIRONMENT = "toolkit-environment"
 
 
-def spare_what_is_needed(session: Session, now: Side, back: Side) -> None:
+def spare_what_is_needed(session: Session, now: Snapshot, back: Snapshot) -> None:
     """`now` is where the upgrade led. Takes out of `back` what has to stay."""
     installer, host = session.installer, session.host
-    old, new = ({series(row["version"]) for row in side.versions["toolkits"] if row["version"]} for side in (back, now))
+    old, new = (
+        {series(row["version"]) for row in snapshot.versions["toolkits"] if row["version"]} for snapshot in (back, now)
+    )
     going = [row for row in host.toolkits if row.method == "package" and series(row.version or "0") in new - old]
     toolkits = [row for row in host.toolkits if row.version and series(row.version) not in old | new]
-    had = [row["version"] for side in (back, now) for row in side.versions["cudnn"] if row["version"]]
+    had = [row["version"] for snapshot in (back, now) for row in snapshot.versions["cudnn"] if row["version"]]
     cudnn = [row for row in host.cudnn if row.version and not any(agree(row.version, version) for version in had)]
     if back.driver[0] and back.driver[0] != now.driver[0]:
         _require_runnable(session, back.driver[0], toolkits, cudnn)
@@ -71,7 +73,7 @@ def _require_runnable(session: Session, driver: str, toolkits: list[Toolkit], cu
         raise Refusal(objection, "Leave gpufleet_upgrade_rollback out, and name a version that drives this GPU.")
 
 
-def _require_unused(session: Session, back: Side, going: list[Toolkit], cudnn: list[Cudnn]) -> None:
+def _require_unused(session: Session, back: Snapshot, going: list[Toolkit], cudnn: list[Cudnn]) -> None:
     staying = {major(row.version or "0") for row in session.host.toolkits if row not in going}
     for toolkit in going:
         cause = f"The rollback would remove {toolkit.path}"
@@ -88,13 +90,13 @@ def _require_unused(session: Session, back: Side, going: list[Toolkit], cudnn: l
                 )
 
 
-def _is_core(name: str, version: str | None, sides: tuple[Side, ...]) -> bool:
+def _is_core(name: str, version: str | None, snapshots: tuple[Snapshot, ...]) -> bool:
     """What the upgrade was for, and not what only came along."""
-    roots = {root for side in sides for entry in side.entries.values() for root in entry["roots"]}
+    roots = {root for snapshot in snapshots for entry in snapshot.entries.values() for root in entry["roots"]}
     return name in roots or belongs_to_driver(name, version or "")
 
 
-def leave_changed_packages(installer: Installer, now: Side, back: Side) -> None:
+def leave_changed_packages(installer: Installer, now: Snapshot, back: Snapshot) -> None:
     """Such as a library that came with the driver, and has had a security update since."""
     have = installed_versions(installer.host.packages)
     by_others = installer.manager.held() - installer.ledger.record.holds
@@ -113,7 +115,7 @@ def leave_changed_packages(installer: Installer, now: Side, back: Side) -> None:
     _leave(installer, back, changed)
 
 
-def _needed_packages(installer: Installer, back: Side, has_later_toolkit: bool) -> set[str]:
+def _needed_packages(installer: Installer, back: Snapshot, has_later_toolkit: bool) -> set[str]:
     have, record = installed_versions(installer.host.packages), installer.ledger.record
     going = {name for name, version in back.packages.items() if version is None and name in have}
     # What needs the driver's packages may be served by the earlier ones too. The rehearsal tells.
@@ -137,7 +139,7 @@ def _needed_packages(installer: Installer, back: Side, has_later_toolkit: bool) 
     return needed
 
 
-def _leave(installer: Installer, back: Side, names: set[str]) -> None:
+def _leave(installer: Installer, back: Snapshot, names: set[str]) -> None:
     """Those that are ours stay in the record, so that a removal still finds them."""
     record = installer.ledger.record
     listed = {name for component in back.entries for name in record.entry(component).packages}

@@ -40,7 +40,7 @@ def _in_apt_cache(name: str, version: str) -> str | None:
     return next((path for path in glob.glob(f"{_APT_CACHE}/{stem}*.deb") if not path.endswith("_i386.deb")), None)
 
 
-class Stash:
+class PackageCache:
     def __init__(self, cache: str, earlier: Files) -> None:
         self.directory = roots_folder(cache, "upgrade")
         self.files: Files = {}

@@ -46,7 +46,7 @@ def differences(packages: Sequence[Package], wanted: Mapping[str, str | None]) -
 
 class Packages:
     def __init__(self, installer: Installer, stash: Files) -> None:
-        self._installer, self._shell, self._stash = installer, installer.shell, stash
+        self._installer, self._shell, self._files = installer, installer.shell, stash
         self._uses_rpm = installer.stage.system.family == "el"
 
     def _read(self) -> Sequence[Package]:
@@ -56,24 +56,24 @@ class Packages:
         self._installer.packages = packages
         return packages
 
-    def rehearse(self, wanted: Mapping[str, str | None]) -> None:
+    def simulate(self, wanted: Mapping[str, str | None]) -> None:
         """Proves that the files are enough, that nothing else has to go, and that no other package is overwritten."""
         arriving, going = differences(self._read(), wanted)
         self._installer.manager.wait_for_locks()
         if self._uses_rpm and arriving:
-            result = self._dnf(wanted, "--setopt=tsflags=test", "install", *paths_of(self._stash, arriving))
+            result = self._dnf(wanted, "--setopt=tsflags=test", "install", *paths_of(self._files, arriving))
             owners = re.findall(r"conflicts with file from package (\S+)-[^-\s]+-[^-\s]+$", result.stderr, re.MULTILINE)
             if not owners or not set(owners) <= set(filter(companion_of, going)):  # those go first
                 _output("dnf", result)
         elif not self._uses_rpm and (arriving or going):
-            self._rehearse_debs(wanted, arriving, going)
+            self._simulate_debs(wanted, arriving, going)
 
-    def _rehearse_debs(self, wanted: Collection[str], arriving: Mapping[str, str], going: Sequence[str]) -> list[str]:
+    def _simulate_debs(self, wanted: Collection[str], arriving: Mapping[str, str], going: Sequence[str]) -> list[str]:
         """Returns the flags that apt needs for it."""
         changes = parse_simulation(self._apt(arriving, going, "--simulate"))
         if others := [str(change) for change in changes if change.name not in wanted]:
             raise Refusal(f"The switch would also change {some(others)}.", "Remove that if it can go, then run again.")
-        contents = read_contents(self._shell, paths_of(self._stash, arriving))
+        contents = read_contents(self._shell, paths_of(self._files, arriving))
         return [f"-oDpkg::Options::={OVERWRITE}"] if check_files(self._shell, Machine(), contents, going) else []
 
     def move(self, wanted: Mapping[str, str | None]) -> None:
@@ -92,11 +92,11 @@ class Packages:
             self._shell.run("dpkg", *_KEEP_CONFIGURATION, "--configure", "--pending")
         # apt would configure a broken package before it replaces it, and so fail as it did the first time.
         if broken := [row.name for row in self._read() if not row.configured and row.name in wanted]:
-            paths_of(self._stash, differences(self._installer.packages, wanted)[0])
+            paths_of(self._files, differences(self._installer.packages, wanted)[0])
             self._shell.run("dpkg", "--force-depends", "--force-remove-reinstreq", "--force-hold", "--remove", *broken)
         arriving, going = differences(self._read(), wanted)
         if arriving or going:
-            self._apt(arriving, going, *self._rehearse_debs(wanted, arriving, going))
+            self._apt(arriving, going, *self._simulate_debs(wanted, arriving, going))
         if gone := [name for name, version in wanted.items() if version is None]:
             self._shell.run("dpkg", "--purge", *gone)  # an interruption leaves them removed, with their settings
 
@@ -117,7 +117,7 @@ class Packages:
         ]
         flags += ("--yes", "--purge", "--no-install-recommends", "--allow-downgrades")
         flags += ("--ignore-hold", "--allow-change-held-packages")
-        targets = [*paths_of(self._stash, arriving), *(f"{name}-" for name in going)]
+        targets = [*paths_of(self._files, arriving), *(f"{name}-" for name in going)]
         # Given files alone, apt stops at a broken dependency before it has seen that they mend it.
         targets += [f"{name}={version}" for name, version in arriving.items()][:1]
         return _output(
@@ -126,7 +126,7 @@ class Packages:
 
     def _move_rpms(self, wanted: Mapping[str, str | None]) -> None:
         arriving, going = differences(self._read(), wanted)
-        paths = paths_of(self._stash, arriving)
+        paths = paths_of(self._files, arriving)
         # An interrupted rpm lists two versions. With only the other one listed, dnf replaces it again.
         for row in self._installer.packages:
             if arriving.get(identity(row)) == row.version:

@@ -11,7 +11,7 @@ from .._driver import gpu_settings
 from .._driver.kernel_module import has_headers
 from .._errors import Refusal
 from .._options.parsing import AUTO, NONE
-from .._options.requested_stack import Wish
+from .._options.requested_stack import RequestedStack
 from .._packages.installer import Installer
 from .._probe.machine import Machine
 from .._probe.saved_settings import with_later_changes
@@ -31,13 +31,13 @@ from .journal import (
     UNCHANGED,
     UPGRADED,
     Journal,
-    Side,
+    Snapshot,
     load_journal,
     read_journal,
 )
 from .later import take_in_later_changes
 from .needs import leave_changed_packages, spare_what_is_needed
-from .package_cache import Stash
+from .package_cache import PackageCache
 from .packages import Packages, installed_versions
 from .policy import NO_WAY_BACK, Policy
 from .room import require_room_to_prepare
@@ -49,9 +49,9 @@ _KUBELETS = ("kubelet", "kubelite", "k3s", "k3s-agent", "k3s-server", "microshif
 _SCHEDULER_DAEMONS = {"slurmd": "slurm", "pbs_mom": "tasks", **dict.fromkeys(_KUBELETS, "kubernetes")}
 
 
-def basis(session: Session, side: Side) -> str:
+def basis(session: Session, snapshot: Snapshot) -> str:
     have = installed_versions(session.host.packages)
-    packages = {name: have.get(name) for name in side.packages}
+    packages = {name: have.get(name) for name in snapshot.packages}
     return digest([session.host.system.kernel, packages, Ledger(dry=True).record.dumps()])
 
 
@@ -66,7 +66,7 @@ def require_reboot_allowed(session: Session, journal: Journal, policy: Policy) -
     journal.reboots = journal.reloads and (bool(cause) or policy.always_reboot)
 
 
-def prepare(session: Session, policy: Policy, wish: Wish) -> None:
+def prepare(session: Session, policy: Policy, requested: RequestedStack) -> None:
     ledger, host, earlier = session.ledger, session.host, read_journal()
     before = inventory(host)
     session.result.update(before=before, after=before, work=None)
@@ -80,7 +80,7 @@ def prepare(session: Session, policy: Policy, wish: Wish) -> None:
         session.ledger = Ledger(dry=True)
         session.ledger.warnings = ledger.warnings
         try:
-            planned = _planned(session, policy, wish, earlier, ledger)
+            planned = _planned(session, policy, requested, earlier, ledger)
         finally:
             session.ledger = ledger
         if planned is None and earlier and earlier.is_open:
@@ -148,11 +148,13 @@ def _resumed(session: Session, journal: Journal, policy: Policy) -> Journal:
     return journal
 
 
-def _planned(session: Session, policy: Policy, wish: Wish, earlier: Journal | None, real: Ledger) -> Journal | None:
+def _planned(
+    session: Session, policy: Policy, requested: RequestedStack, earlier: Journal | None, real: Ledger
+) -> Journal | None:
     previous = _last_success(earlier)
-    if policy.rollback and previous and _names_its_start(wish, previous):
+    if policy.rollback and previous and _names_its_start(requested, previous):
         earlier = previous
-    after = _way_back(session, earlier) if policy.rollback else find_target(session, wish)
+    after = _way_back(session, earlier) if policy.rollback else find_target(session, requested)
     if after is None:
         return None
     installer = session.installer
@@ -164,7 +166,7 @@ def _planned(session: Session, policy: Policy, wish: Wish, earlier: Journal | No
         )
     reloads = bool(after.choices["driver"]) if after.choices else bool(earlier and earlier.reloads)
     journal = Journal(
-        before=capture(installer, after, session.ledger.foretold),
+        before=capture(installer, after, session.ledger.predicted),
         after=after,
         reloads=reloads,
         drains=reloads,
@@ -192,7 +194,7 @@ def _planned(session: Session, policy: Policy, wish: Wish, earlier: Journal | No
 
     older = previous.stash if previous else {}
     known = {**older, **(earlier.stash if earlier else {})}
-    stash = Stash(session.site.cache, known)
+    stash = PackageCache(session.site.cache, known)
     try:
         _fill(session, stash, journal, policy, real.dry)
     except (Refusal, OSError):
@@ -211,10 +213,14 @@ def _last_success(earlier: Journal | None) -> Journal | None:
     return load_journal(earlier.previous) if earlier and earlier.previous else None
 
 
-def _names_its_start(wish: Wish, journal: Journal) -> bool:
+def _names_its_start(requested: RequestedStack, journal: Journal) -> bool:
     """Unasked, a rollback of a rollout that stopped half-way would take the untouched nodes two versions back."""
-    old, new = (str(side.driver[0]) for side in (journal.before, journal.after))
-    return wish.driver not in (AUTO, NONE) and starts_with(old, wish.driver) and not starts_with(new, wish.driver)
+    old, new = (str(snapshot.driver[0]) for snapshot in (journal.before, journal.after))
+    return (
+        requested.driver not in (AUTO, NONE)
+        and starts_with(old, requested.driver)
+        and not starts_with(new, requested.driver)
+    )
 
 
 def _scheduler(policy: Policy) -> str:
@@ -234,7 +240,7 @@ def _can_go_back(journal: Journal) -> bool:
     return (journal.phase, journal.outcome) == (CLOSED, UPGRADED)
 
 
-def _way_back(session: Session, earlier: Journal | None) -> Side | None:
+def _way_back(session: Session, earlier: Journal | None) -> Snapshot | None:
     if not earlier or not _can_go_back(earlier):
         session.result["skipped_because"] = "No upgrade to roll back."
         if (previous := _last_success(earlier)) and previous.before.driver[0] != previous.after.driver[0]:
@@ -259,7 +265,7 @@ def _present(packages: dict[str, Any]) -> dict[str, str]:
     return {name: version for name, version in packages.items() if version}
 
 
-def _fill(session: Session, stash: Stash, journal: Journal, policy: Policy, dry: bool) -> None:
+def _fill(session: Session, stash: PackageCache, journal: Journal, policy: Policy, dry: bool) -> None:
     """A rollback asks no repository: what the upgrade left in the stash is all that there is."""
     installer = session.installer
     if journal.is_rollback:
@@ -282,4 +288,4 @@ def _fill(session: Session, stash: Stash, journal: Journal, policy: Policy, dry:
             session.ledger.warnings.append(f"{cause} If the upgrade fails, the node stays drained.")
     journal.stash = stash.files
     if not dry or journal.is_rollback:
-        Packages(installer, stash.files).rehearse(journal.after.packages)
+        Packages(installer, stash.files).simulate(journal.after.packages)

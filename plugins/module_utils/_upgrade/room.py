@@ -6,7 +6,7 @@ import os
 
 from .._probe.machine import Machine
 from .._system.disk import require_room
-from .journal import Journal, Side
+from .journal import Journal, Snapshot
 
 _UNPACKED = 3  # a package's files against its own size, roughly
 _BUILD_BYTES = 500_000_000
@@ -24,8 +24,8 @@ def require_room_to_switch(journal: Journal) -> None:
     _require_all(_to_switch(size, journal.reloads))
 
 
-def _package_bytes(journal: Journal, side: Side) -> int:
-    keys = {f"{name} {version}" for name, version in side.packages.items()}
+def _package_bytes(journal: Journal, snapshot: Snapshot) -> int:
+    keys = {f"{name} {version}" for name, version in snapshot.packages.items()}
     return sum(_size(path) for key, (path, __) in journal.stash.items() if key in keys)
 
 

@@ -20,7 +20,7 @@ from .._stack.dry_run import inventory
 from .._system.drafts import remove_abandoned
 from .._system.files import Attributes, copy_name, read_attributes
 from .._system.ledger import File, Ledger, read_file, write_file
-from .journal import Side
+from .journal import Snapshot
 from .package_cache import Files
 from .packages import Packages, installed_versions
 
@@ -36,7 +36,7 @@ def _loaded(stored: Mapping[str, Any] | None) -> File | None:
     return File(base64.b64decode(stored["data"]), stored["mode"], stored["is_link"]) if stored else None
 
 
-def capture(installer: Installer, other: Side, paths: Collection[str] = (), of_packages: bool = True) -> Side:
+def capture(installer: Installer, other: Snapshot, paths: Collection[str] = (), of_packages: bool = True) -> Snapshot:
     """The node as it is, wherever `other` or `paths` would change it. `of_packages` looks for their edited files."""
     host, record, packages = installer.host, Ledger(dry=True).record, Packages(installer, {})
     have = installed_versions(host.packages)
@@ -47,7 +47,7 @@ def capture(installer: Installer, other: Side, paths: Collection[str] = (), of_p
     units = Machine().glob(_ENABLED_UNITS) if DRIVER in entries else []
     held = {*other.holds, *other.packages, *(name for entry in entries.values() for name in entry.holds)}
     version = host.driver.installed_version
-    return Side(
+    return Snapshot(
         versions=inventory(host),
         packages={name: have.get(name) for name in other.packages},
         automatic=packages.automatic([*present, *toolkits_of(installer, _going(other))]),
@@ -63,15 +63,15 @@ def capture(installer: Installer, other: Side, paths: Collection[str] = (), of_p
     )
 
 
-def _going(side: Side) -> list[str]:
-    return [name for name, version in side.packages.items() if version is None]
+def _going(snapshot: Snapshot) -> list[str]:
+    return [name for name, version in snapshot.packages.items() if version is None]
 
 
 def _is_small_file(path: str) -> bool:
     return os.path.isfile(path) and os.path.getsize(path) <= _LARGEST_COPY
 
 
-def foresee(installers: list[Installer], versions: dict[str, Any], choices: dict[str, Any]) -> Side:
+def predict(installers: list[Installer], versions: dict[str, Any], choices: dict[str, Any]) -> Snapshot:
     """From a dry run: the node once the packages are in. The installers' other settings are left to them."""
     installer, ledger = installers[0], Ledger(dry=True)
     rehearsed, real = installer.ledger.record, copy.deepcopy(ledger.record)
@@ -89,10 +89,10 @@ def foresee(installers: list[Installer], versions: dict[str, Any], choices: dict
     have = installed_versions(installer.host.packages)
     packages = {change.name: change.new for plan in planned for change in plan.changes}
     asked = {name for plan in planned for name in plan.request.install}
-    files = {path: _stored(file) for path, file in ledger.foretold.items()}
+    files = {path: _stored(file) for path, file in ledger.predicted.items()}
     reader = Packages(installer, {})
     automatic = {*reader.automatic(packages), *(packages.keys() - have.keys() - asked)}
-    return Side(
+    return Snapshot(
         versions=versions,
         packages=packages,
         automatic=sorted(name for name in automatic if packages[name]),
@@ -104,38 +104,38 @@ def foresee(installers: list[Installer], versions: dict[str, Any], choices: dict
     )
 
 
-def put_on(installer: Installer, side: Side, stash: Files) -> list[str]:
+def put_on(installer: Installer, snapshot: Snapshot, stash: Files) -> list[str]:
     """From any state that an interruption can leave. Returns the files that it changed."""
     ledger, manager, packages = installer.ledger, installer.manager, Packages(installer, stash)
-    ours = {name for component in side.entries for name in ledger.record.entry(component).holds}
-    if stale := manager.held() & ({*side.packages} | (ours - set(side.holds))):
+    ours = {name for component in snapshot.entries for name in ledger.record.entry(component).holds}
+    if stale := manager.held() & ({*snapshot.packages} | (ours - set(snapshot.holds))):
         manager.release(stale)
-    for folder in {os.path.dirname(path) for path in side.files}:
+    for folder in {os.path.dirname(path) for path in snapshot.files}:
         remove_abandoned(folder)
     changed = []
-    for component, entry in side.entries.items():
+    for component, entry in snapshot.entries.items():
         for path in sorted(ledger.record.entry(component).files.keys() - entry["files"].keys(), reverse=True):
             ledger.drop(component, path)
             changed.append(path)
-    ledger.record.components.update({name: Entry(**copy.deepcopy(entry)) for name, entry in side.entries.items()})
+    ledger.record.components.update({name: Entry(**copy.deepcopy(entry)) for name, entry in snapshot.entries.items()})
     ledger.save()
     # Ours first: the packages' scripts build and sign the module by them.
-    changed += _write(side, [path for entry in side.entries.values() for path in entry["files"]])
-    if any(name.startswith("cuda-") for name in side.entries):
-        default_toolkit.select_alternative(installer, side.default_toolkit)
+    changed += _write(snapshot, [path for entry in snapshot.entries.values() for path in entry["files"]])
+    if any(name.startswith("cuda-") for name in snapshot.entries):
+        default_toolkit.select_alternative(installer, snapshot.default_toolkit)
 
-    keep_toolkits(installer, _going(side))
-    packages.move(side.packages)
-    packages.mark_automatic(side.automatic)
+    keep_toolkits(installer, _going(snapshot))
+    packages.move(snapshot.packages)
+    packages.mark_automatic(snapshot.automatic)
     have = installed_versions(installer.packages)
-    if missing := {name: have[name] for name in sorted(set(side.holds) - manager.held()) if name in have}:
+    if missing := {name: have[name] for name in sorted(set(snapshot.holds) - manager.held()) if name in have}:
         manager.hold(missing)
-    default_toolkit.restore_default(installer, side.default_toolkit)
-    return changed + _write(side, side.files)
+    default_toolkit.restore_default(installer, snapshot.default_toolkit)
+    return changed + _write(snapshot, snapshot.files)
 
 
-def _write(side: Side, paths: Collection[str]) -> list[str]:
-    wanted = {path: _loaded(side.files[path]) for path in paths if path in side.files}
+def _write(snapshot: Snapshot, paths: Collection[str]) -> list[str]:
+    wanted = {path: _loaded(snapshot.files[path]) for path in paths if path in snapshot.files}
     differing = [path for path, file in wanted.items() if read_file(path, not (file and file.is_link)) != file]
     for path in differing:
         write_file(path, wanted[path], _attributes_of_copy(path, wanted[path]), follow=True)

@@ -29,7 +29,7 @@ from .journal import (
     read_journal,
 )
 from .later import take_in_later_changes
-from .package_cache import Stash, require_intact
+from .package_cache import PackageCache, require_intact
 from .policy import Policy
 from .prepare import basis, replaced_files, require_reboot_allowed
 from .room import require_room_to_switch
@@ -281,4 +281,4 @@ class Steps:
         if journal.outcome == UPGRADED and journal.previous:
             older, journal.previous = load_journal(journal.previous).stash, None
             journal.save()
-            Stash(self._session.site.cache, older).prune(journal.stash)
+            PackageCache(self._session.site.cache, older).prune(journal.stash)

@@ -18,7 +18,7 @@ from .._driver.kernel_needs import target_kernels
 from .._driver.services import module_lost, stop_gpu_services
 from .._errors import Refusal
 from .._options.placement import Placement
-from .._options.requested_stack import ToolkitWish
+from .._options.requested_stack import RequestedToolkit
 from .._packages.installer import Installer
 from .._packages.manager import Manager
 from .._plan.driver_choice import DriverChoice
@@ -34,7 +34,7 @@ from .._probe.saved_settings import Saved, SavedGpu
 from .._probe.smi_text import bus_id
 from .._session.session import Session
 from .holders import OWN_MODULES
-from .journal import CHECKING, REBOOTING, Journal, Side
+from .journal import CHECKING, REBOOTING, Journal, Snapshot
 from .policy import LOST_SETTINGS
 from .snapshots import capture, put_on
 
@@ -65,9 +65,9 @@ def offline_installer(session: Session) -> Installer:
     return session.installer
 
 
-def runs(side: Side) -> bool:
+def runs(snapshot: Snapshot) -> bool:
     loaded = read_loaded(Machine())
-    version, flavour = side.driver
+    version, flavour = snapshot.driver
     return loaded is not None and loaded.version == version and flavour in (None, loaded.flavour)
 
 
@@ -98,16 +98,16 @@ def unload(installer: Installer, journal: Journal) -> bool:
 
 def install(session: Session, journal: Journal) -> None:
     """Packages, settings and the kernel module on disk."""
-    side, installer = journal.goal, offline_installer(session)
-    version, running = str(side.driver[0]), str(session.host.system.kernel)
+    snapshot, installer = journal.goal, offline_installer(session)
+    version, running = str(snapshot.driver[0]), str(session.host.system.kernel)
     journal.reached = None
     journal.save()
-    for name, entry in side.entries.items():
+    for name, entry in snapshot.entries.items():
         goes = not entry["roots"] and session.ledger.record.entry(name).roots
         if name.startswith("cuda-") and goes:  # it has files that no package owns
             remove_environment(session.site, f"/usr/local/{name}")
     try:
-        changed = put_on(installer, side, journal.stash)
+        changed = put_on(installer, snapshot, journal.stash)
     except Refusal as failure:
         if journal.reloads and "dkms" in failure.cause and (log := kernel_module.build_error(version)):
             kernels = target_kernels(installer, None)
@@ -117,9 +117,12 @@ def install(session: Session, journal: Journal) -> None:
     session.ledger.changes.append("go back to the earlier packages" if journal.undoing else "switch the packages")
     if not journal.reloads:
         return
-    installer, others = offline_installer(session), {*side.kernels, next_boot_kernel(Machine()) or running} - {running}
+    installer, others = (
+        offline_installer(session),
+        {*snapshot.kernels, next_boot_kernel(Machine()) or running} - {running},
+    )
     # A side that the node was on had no module for a kernel that came since, and need not have one now.
-    for kernel in [running, *sorted(others.intersection(installed_kernels(Machine())))] if not side.choices else []:
+    for kernel in [running, *sorted(others.intersection(installed_kernels(Machine())))] if not snapshot.choices else []:
         try:
             kernel_module.build_module(installer, kernel, version)
         except Refusal as failure:
@@ -134,13 +137,13 @@ def install(session: Session, journal: Journal) -> None:
 
 def activate(session: Session, journal: Journal) -> bool:
     """Returns whether the side's driver runs. If not, only a reboot can load it."""
-    side, installer = journal.goal, offline_installer(session)
+    snapshot, installer = journal.goal, offline_installer(session)
     # A package's script, or a monitor's nvidia-smi, may have loaded the other module meanwhile.
-    if journal.reloads and read_loaded(Machine()) and not runs(side):
+    if journal.reloads and read_loaded(Machine()) and not runs(snapshot):
         unload(installer, journal)
         installer = offline_installer(session)
-    if side.choices:
-        _complete(session, side.choices)
+    if snapshot.choices:
+        _complete(session, snapshot.choices)
     elif journal.reloads and not read_loaded(Machine()):
         kernel_module.load(installer.shell)
         session.ledger.drop(DRIVER, RELOAD_OWED)
@@ -150,7 +153,7 @@ def activate(session: Session, journal: Journal) -> bool:
         kernel_module.rebuild_initramfs(installer)
     session.ledger.save()
     journal.reached = capture(offline_installer(session), journal.after, journal.before.files, of_packages=False)
-    return not journal.reloads or runs(side)
+    return not journal.reloads or runs(snapshot)
 
 
 def booted_another(journal: Journal) -> bool:
@@ -162,16 +165,16 @@ def _complete(session: Session, choices: dict[str, Any]) -> None:
     if choices["driver"]:
         apply_driver(session, DriverChoice(**{**choices["driver"], "installed": True}))
     for row in choices["toolkits"]:
-        wish = ToolkitWish(row["asked"], placement=Placement(components=tuple(row["components"])))
-        choice = ToolkitChoice(row["version"], wish, compat=row["compat"])
+        requested = RequestedToolkit(row["asked"], placement=Placement(components=tuple(row["components"])))
+        choice = ToolkitChoice(row["version"], requested, compat=row["compat"])
         ensure_toolkit(
             session, replace(choice, installed=Toolkit(row["version"], choice.path, "package")), row["default"]
         )
 
 
-def require_bootable(installer: Installer, side: Side) -> None:
+def require_bootable(installer: Installer, snapshot: Snapshot) -> None:
     kernel = next_boot_kernel(Machine())
-    if kernel and (gap := boot_gap(installer, DriverChoice(str(side.driver[0]), None, None), kernel)):
+    if kernel and (gap := boot_gap(installer, DriverChoice(str(snapshot.driver[0]), None, None), kernel)):
         raise Refusal(f"A reboot would leave the node with no driver. {gap}", "Mend that, then run again.")
 
 

@@ -11,37 +11,43 @@ from .._driver.entry import apply_driver
 from .._driver.module_settings import reload_is_owed
 from .._errors import Refusal
 from .._options.parsing import AUTO, NONE
-from .._options.requested_stack import Wish
+from .._options.requested_stack import RequestedStack
 from .._plan.compatibility import driver_objection
 from .._plan.driver_choice import DriverChoice
 from .._plan.offer import newest_match
 from .._plan.stack import Stack
 from .._session.session import IndexOffer, Session
-from .._stack.dry_run import foreseen
+from .._stack.dry_run import predicted_inventory
 from .._version import agree, numbers
-from .journal import Side
-from .snapshots import foresee
+from .journal import Snapshot
+from .snapshots import predict
 
 
-def _narrowed(session: Session, wish: Wish) -> Wish:
+def _narrowed(session: Session, requested: RequestedStack) -> RequestedStack:
     """`auto` brings nothing new here: an upgrade of the driver must not add a toolkit that nobody asked for."""
     driver = session.host.driver
     has_driver = driver.installed_version or driver.loaded_version
-    if not has_driver and session.host.gpus and wish.driver != NONE:
+    if not has_driver and session.host.gpus and requested.driver != NONE:
         session.ledger.warnings.append("No driver is installed, so there is none to upgrade. Run provision first.")
-    toolkit = wish.named_toolkits or wish.frameworks
-    parts = {"driver": has_driver, "toolkit": toolkit, "cudnn": toolkit or any(row.named for row in wish.all_cudnn)}
-    return replace(wish, manage=tuple(part for part, managed in parts.items() if managed))
+    toolkit = requested.named_toolkits or requested.frameworks
+    parts = {
+        "driver": has_driver,
+        "toolkit": toolkit,
+        "cudnn": toolkit or any(row.named for row in requested.all_cudnn),
+    }
+    return replace(requested, manage=tuple(part for part, managed in parts.items() if managed))
 
 
-def _newest_of_branch(session: Session, wish: Wish, stack: Stack) -> Stack:
+def _newest_of_branch(session: Session, requested: RequestedStack, stack: Stack) -> Stack:
     """To provision, any release of a branch will do. An upgrade to a branch is one to its newest."""
     kept = stack.driver
-    if not (kept and kept.installed and wish.driver == str(kept.branch) and kept.source in ("nvidia", "distro")):
+    if not (kept and kept.installed and requested.driver == str(kept.branch) and kept.source in ("nvidia", "distro")):
         return stack
     session.installer.stage.shield_driver = False
-    newest = newest_match(IndexOffer(session, session.host.packages).driver_versions(kept.kind), wish.driver)
-    return session.plan(replace(wish, driver=newest)) if newest and numbers(newest) > numbers(kept.version) else stack
+    newest = newest_match(IndexOffer(session, session.host.packages).driver_versions(kept.kind), requested.driver)
+    return (
+        session.plan(replace(requested, driver=newest)) if newest and numbers(newest) > numbers(kept.version) else stack
+    )
 
 
 def _driver(session: Session, choice: DriverChoice | None) -> dict[str, Any] | None:
@@ -61,22 +67,22 @@ def _driver(session: Session, choice: DriverChoice | None) -> dict[str, Any] | N
     return asdict(choice)
 
 
-def _libraries(session: Session, stack: Stack, wish: Wish) -> list[dict[str, Any]]:
+def _libraries(session: Session, stack: Stack, requested: RequestedStack) -> list[dict[str, Any]]:
     """Leaves in the stack only what the upgrade brings."""
     toolkits, pairs, stack.toolkits = [], stack.toolkits, []
     for position, (toolkit, cudnn) in enumerate(pairs):
-        for name, choice in (("CUDA", toolkit if "toolkit" in wish.manage else None), ("cuDNN", cudnn)):
+        for name, choice in (("CUDA", toolkit if "toolkit" in requested.manage else None), ("cuDNN", cudnn)):
             if choice and not choice.installed and choice.method != "package":
                 session.ledger.warnings.append(
                     f"{name} {choice.version} comes by the method {choice.method}, and upgrade moves only packages."
                     " Run provision for it."
                 )
-        arrives = toolkit and not toolkit.installed and toolkit.method == "package" and "toolkit" in wish.manage
+        arrives = toolkit and not toolkit.installed and toolkit.method == "package" and "toolkit" in requested.manage
         if toolkit and arrives:
             default = position == 0
             ensure_toolkit(session, toolkit, default)
-            components = toolkit.wish.placement.components or session.params["toolkit_components"]
-            asked = AUTO if toolkit.wish.placement.src else toolkit.wish.version
+            components = toolkit.requested.placement.components or session.params["toolkit_components"]
+            asked = AUTO if toolkit.requested.placement.src else toolkit.requested.version
             toolkits.append(
                 {
                     "version": toolkit.version,
@@ -93,20 +99,20 @@ def _libraries(session: Session, stack: Stack, wish: Wish) -> list[dict[str, Any
     return toolkits
 
 
-def find_target(session: Session, wish: Wish) -> Side | None:
+def find_target(session: Session, requested: RequestedStack) -> Snapshot | None:
     """None where there is nothing to do. The session's ledger must be dry."""
     if session.kernel not in (None, session.host.system.kernel):
         raise Refusal("nvidia_driver_kernel is for images, and upgrade for running nodes.", "Leave it out.")
     if unfinished := [name for name in session.ledger.record.in_use if session.ledger.record.unfinished(name)]:
         raise Refusal(f"An install of {unfinished[0]} was interrupted here.", "Run provision to finish it first.")
-    wish = _narrowed(session, wish)
-    stack = _newest_of_branch(session, wish, session.plan(wish))
+    requested = _narrowed(session, requested)
+    stack = _newest_of_branch(session, requested, session.plan(requested))
     session.result["skipped_because"] = stack.skipped
-    choices = {"driver": _driver(session, stack.driver), "toolkits": _libraries(session, stack, wish)}
+    choices = {"driver": _driver(session, stack.driver), "toolkits": _libraries(session, stack, requested)}
     if any(change.startswith("install from ") for change in session.ledger.changes):
         raise Refusal(
             "upgrade cannot look into a src that is not on the node yet.", "Copy it there, and give its path."
         )
     if not choices["driver"] and not stack.toolkits:
         return None
-    return foresee(session.installers, foreseen(session.host, stack, set()), choices)
+    return predict(session.installers, predicted_inventory(session.host, stack, set()), choices)

@@ -149,7 +149,7 @@ def read_stacks(given: object) -> list[Mapping[str, Any]]:
     return stacks
 
 
-def _with_migrants(node: Node, wishes: dict[str, Any]) -> dict[str, Any]:
+def _with_legacy_variables(node: Node, wishes: dict[str, Any]) -> dict[str, Any]:
     """Other roles' variables, as provision would read them on this node."""
     system = find_system(node.facts["host"]["distribution"], node.facts["host"]["release"])
     ours = {option: wishes[name] for option, name in _MIGRATED.items() if name in wishes}
@@ -164,7 +164,7 @@ def orders_by_system(
     alike: dict[str, tuple[Node, dict[str, Any], list[str]]] = {}
     for node in nodes:
         for stack in stacks:
-            merged = {**_with_migrants(node, {**wishes, **node.wishes}), **stack}
+            merged = {**_with_legacy_variables(node, {**wishes, **node.wishes}), **stack}
             alike.setdefault(repr((node.facts, merged)), (node, merged, []))[2].append(node.name)
     orders: dict[str, list[dict[str, Any]]] = {}
     for node, merged, names in alike.values():

@@ -84,7 +84,7 @@ def test_a_report_a_file_and_text_give_the_same_nodes(tmp_path):
 def test_like_hosts_make_one_order_for_each_stack():
     hosts = [*(reported(f"n{number}") for number in range(500)), {**reported("x"), "wishes": {"cudnn_version": "9.1"}}]
     made = orders(hosts, "[{nvidia_driver_version: 570}, {}]", nvidia_driver_version=580)
-    assert [(order.wish.driver, order.wish.cudnn) for order in made] == [
+    assert [(order.requested.driver, order.requested.cudnn) for order in made] == [
         ("570", "auto"),
         ("580", "auto"),
         ("570", "9.1"),
@@ -95,8 +95,10 @@ def test_like_hosts_make_one_order_for_each_stack():
 
 def test_other_roles_variables_count_where_ours_are_open():
     hosts, migrants = [reported("u"), reported("r", "rocky", "9")], {"nvidia_driver_ubuntu_branch": 570}
-    assert [order.wish.driver for order in orders(hosts, migrants=migrants)] == ["570", "auto"]
-    assert [order.wish.driver for order in orders(hosts, migrants=migrants, nvidia_driver_version=580)] == ["580"] * 2
+    assert [order.requested.driver for order in orders(hosts, migrants=migrants)] == ["570", "auto"]
+    assert [order.requested.driver for order in orders(hosts, migrants=migrants, nvidia_driver_version=580)] == [
+        "580"
+    ] * 2
 
 
 @pytest.mark.parametrize("stacks", ["580", [580], [{"driver": 580}], [{}] * 17, "{"])
@@ -110,7 +112,7 @@ def test_a_host_with_a_driver_gets_it_and_the_newest_of_its_branch():
     toolkits = [{"version": "12.9.1", "method": "package"}, {"version": "11.8.0", "method": "runfile"}]
     (order,) = orders([reported("a", driver=driver, toolkits=toolkits)], nvidia_driver_version=580)
     (newest,) = order.variants()
-    assert (newest.wish.driver, newest.wish.kernel_modules, newest.host.driver.state) == (
+    assert (newest.requested.driver, newest.requested.kernel_modules, newest.host.driver.state) == (
         "580",
         "proprietary",
         "absent",

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from types import SimpleNamespace
 
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._bundle.gathered_files import Offered, Shelf
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._bundle.gathered_files import GatheredFiles, Offered
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.site import Download, Site
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import Location
 
@@ -22,7 +22,7 @@ def test_a_package_that_its_index_lists_by_sha512_is_fetched_once(tmp_path):
     def build(cache, earlier):
         site = Site(True, Location("https://origin.invalid"), "x86_64", cache=str(tmp_path / cache))
         have, listed = {item.sha256: item.size for item in earlier}, {item.listed_as: item.sha256 for item in earlier}
-        shelf = Shelf(site, "s", have, listed, looks_only=False)
+        shelf = GatheredFiles(site, "s", have, listed, looks_only=False)
         shelf.add_packages(SimpleNamespace(fetch=fetch), [offered])
         return list(shelf.items.values())
 
@@ -39,5 +39,5 @@ def test_a_damaged_file_in_the_builders_cache_is_fetched_again(tmp_path):
     for left in (outbox / download.sha256, outbox / "partial" / download.sha256 / "a.run"):
         left.parent.mkdir(parents=True)
         left.write_bytes(bytes(7))
-    Shelf(site, "s", {}, {}, looks_only=False).foretell([download])
+    GatheredFiles(site, "s", {}, {}, looks_only=False).announce_downloads([download])
     assert (outbox / download.sha256).read_bytes() == b"runfile"

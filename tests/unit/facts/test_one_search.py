@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.filter.resolve_stack import resolve_stack
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.catalog import Catalog
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested_stack import read_wish
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested_stack import read_requested_stack
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.stack import resolve
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.host import read_host
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.recorded import RECORD_PATH, recorded_homes
@@ -21,7 +21,7 @@ PUBLIC = "/public/software/cuda-11.8"
 
 def plan(host, **wishes):
     """The roles' plan, once it is seen to be the filter's too."""
-    stack = resolve(read_host(host.machine()), read_wish(Catalog(), **wishes), Catalog())
+    stack = resolve(read_host(host.machine()), read_requested_stack(Catalog(), **wishes), Catalog())
     for facts in (host.facts(), host.facts("min"), host.facts(search_paths=["/site"])):
         # The reasons name the GPU, for which nvidia-smi has a longer name.
         assert {**resolve_stack(facts, **wishes), "reasons": []} == {**stack.as_dict(), "reasons": []}
@@ -68,7 +68,7 @@ def runfile_on_path(host):
 @pytest.mark.parametrize("install", [sdk, runfile_on_path])
 def test_an_archive_is_no_fallback_in_someone_elses_tree(host, install):
     install(host.working())
-    stack = resolve(read_host(host.machine()), read_wish(Catalog(), cudnn="8.9"), Catalog())
+    stack = resolve(read_host(host.machine()), read_requested_stack(Catalog(), cudnn="8.9"), Catalog())
     assert "has no cuDNN 8.9" in str(stack.conflict)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.filter.resolve_stack import resolve_stack
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.catalog import Catalog
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested_stack import read_wish
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested_stack import read_requested_stack
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.stack import resolve
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.host import read_host
 
@@ -29,7 +29,10 @@ def test_a_guest_gets_no_ordinary_driver(host, device, subsystem):
     stack = resolve_stack(facts)
     assert (stack["driver"], stack["alternatives"]) == (None, [{"driver": "none"}])
     assert "vGPU guest driver" in stack["conflicts"][0]
-    assert str(resolve(read_host(host.machine()), read_wish(Catalog()), Catalog()).conflict) == stack["conflicts"][0]
+    assert (
+        str(resolve(read_host(host.machine()), read_requested_stack(Catalog()), Catalog()).conflict)
+        == stack["conflicts"][0]
+    )
 
 
 @pytest.mark.parametrize(
@@ -56,5 +59,5 @@ def test_a_guests_driver_is_left_alone(host):
 
 
 def test_a_guest_may_bring_its_runfile(host):
-    wish = replace(read_wish(Catalog(), driver="570.172.08"), source="runfile", driver_src=True)
+    wish = replace(read_requested_stack(Catalog(), driver="570.172.08"), source="runfile", driver_src=True)
     assert resolve(read_host(card(host).machine()), wish, Catalog()).driver.source == "runfile"

@@ -9,13 +9,13 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._formats import co
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.container_toolkit import (
     OPTIONS,
     RUNTIMES,
-    read_container_wish,
+    read_requested_containers,
 )
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.other_packages import is_nvidia_package
 
 
 def wish(**given):
-    return read_container_wish({**{name: option["default"] for name, option in OPTIONS.items()}, **given})
+    return read_requested_containers({**{name: option["default"] for name, option in OPTIONS.items()}, **given})
 
 
 @pytest.mark.parametrize(

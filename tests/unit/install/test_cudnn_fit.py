@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.catalog import Catalog
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested_stack import read_wish
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested_stack import read_requested_stack
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.stack import resolve
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.from_facts import host_from_facts
 
@@ -16,7 +16,7 @@ BOTH = [{"version": "13.0", "cudnn": "9.14"}, {"version": "11.8", "cudnn": "8.9"
 
 def plan(*copies, components=("runtime", "headers"), **wishes):
     facts = host("T4", system="ubuntu 22.04", cudnn=[{"path": LIB, **copy} for copy in copies])
-    wish = replace(read_wish(Catalog(), **wishes), cudnn_components=components)
+    wish = replace(read_requested_stack(Catalog(), **wishes), cudnn_components=components)
     return resolve(host_from_facts(facts), wish, Catalog())
 
 

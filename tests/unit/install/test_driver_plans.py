@@ -4,8 +4,8 @@ import pytest
 from ansible_collections.gpufleet.nvidia.plugins.filter.resolve_stack import resolve_stack
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.catalog import Catalog
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.driver_settings import driver_wishes
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested_stack import read_wish
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.driver_settings import requested_driver
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested_stack import read_requested_stack
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.stack import resolve
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.model import Driver, Gpu, Host, Package, System
 
@@ -25,7 +25,11 @@ def plan(*packages, source="nvidia", version="auto", gpu="H100", nvswitch=False,
     system = System("ubuntu", "24.04", "x86_64", "6.8.0-51-generic", "linux", False)
     installed = tuple(Package(*row.split(" ", 2)) for row in ("bash 5.2", *packages))
     node = Host(system, (Gpu(pci_device_id=IDS[gpu]),), nvswitch, driver, packages=installed)
-    return resolve(node, read_wish(Catalog(), driver=version, manage=("driver",), **driver_wishes(options)), Catalog())
+    return resolve(
+        node,
+        read_requested_stack(Catalog(), driver=version, manage=("driver",), **requested_driver(options)),
+        Catalog(),
+    )
 
 
 @pytest.mark.parametrize(("owner", "word"), [("dgx", "DGX OS"), ("vgpu", "vGPU"), ("gpu_operator", "GPU Operator")])

@@ -9,7 +9,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.catalog i
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.systems import find_system
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._formats.openpgp import armor, split_keys
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested_stack import read_wish
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested_stack import read_requested_stack
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import nvidia_path, read_upstreams
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.dnf.view import _CODEREADY
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.keys import bundled_key, verified_key_file
@@ -141,6 +141,6 @@ def test_ubuntu_26_04_has_packages_of_cuda_13_3_alone(secure_boot, expected):
     catalog = Catalog()
     host = Host(System("ubuntu", "26.04", "x86_64", "7.0.0-31-generic", "linux", secure_boot), (Gpu(None, "2330"),))
     offer = OnlyOneSeries(find_system("ubuntu", "26.04"), catalog, certain=True)
-    stack = resolve(host, read_wish(catalog), catalog, lambda: offer)
+    stack = resolve(host, read_requested_stack(catalog), catalog, lambda: offer)
     assert stack.conflict is None
     assert [(toolkit.version[:4], toolkit.method) for toolkit, _ in stack.toolkits] == [expected]

@@ -3,7 +3,7 @@
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.filter.resolve_stack import resolve_stack
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.catalog import Catalog
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested_stack import read_wish
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested_stack import read_requested_stack
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.stack import resolve
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.from_facts import host_from_facts
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._frameworks import read_frameworks
@@ -73,13 +73,13 @@ def test_an_entry_that_needs_no_header_of_the_host_is_served(entry):
 
 
 def test_a_framework_that_loads_the_systems_cuda_gets_its_libraries():
-    wish = read_wish(Catalog(), frameworks=read_frameworks("tensorflow==2.12"))
+    wish = read_requested_stack(Catalog(), frameworks=read_frameworks("tensorflow==2.12"))
     [(chosen, cudnn)] = resolve(host_from_facts(host("T4", system=TRIXIE)), wish, Catalog()).toolkits
-    assert (chosen.version, chosen.wish.placement.components, cudnn.version) == ("11.8", ("runtime",), "8.6")
+    assert (chosen.version, chosen.requested.placement.components, cudnn.version) == ("11.8", ("runtime",), "8.6")
 
 
 def test_the_roles_components_count_too():
-    wish = read_wish(Catalog()).with_components(["runtime", "development"], None)
+    wish = read_requested_stack(Catalog()).with_components(["runtime", "development"], None)
     [(chosen, __)] = resolve(host_from_facts(host("V100", system=TRIXIE)), wish, Catalog()).toolkits
     assert chosen.version == "12.4"
 

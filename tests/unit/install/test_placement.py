@@ -6,7 +6,7 @@ import pytest
 from ansible_collections.gpufleet.nvidia.plugins.filter.resolve_stack import resolve_stack
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.catalog import Catalog
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cuda.toolkit.environment import script
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested_stack import read_wish
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested_stack import read_requested_stack
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.stack import resolve
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.from_facts import host_from_facts
 
@@ -17,7 +17,7 @@ LOCAL = "/usr/local/cuda-"
 
 
 def places(facts, **wishes):
-    stack = resolve(host_from_facts(facts), read_wish(Catalog(), **wishes), Catalog())
+    stack = resolve(host_from_facts(facts), read_requested_stack(Catalog(), **wishes), Catalog())
     assert stack.conflict is None
     return [
         f"{cuda.version} {cuda.method} {cuda.path}"

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.catalog import Catalog
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.driver_settings import driver_wishes
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested_stack import read_wish
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.driver_settings import requested_driver
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested_stack import read_requested_stack
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.stack import resolve
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.model import Driver, Gpu, Host, Package, System
 
@@ -18,7 +18,7 @@ STRAY = Package("libnvidia-compute-580", "580.196.07-0ubuntu0.24.04.1", "Ubuntu 
 def taken_over(driver, *packages):
     system = System("ubuntu", "24.04", "x86_64", "6.8.0-51-generic", "linux", False)
     host = Host(system, (Gpu(pci_device_id=IDS["H100"]),), False, driver, packages=(STRAY, *packages))
-    wish = read_wish(Catalog(), driver="auto", manage=("driver",), **driver_wishes({"take_over": True}))
+    wish = read_requested_stack(Catalog(), driver="auto", manage=("driver",), **requested_driver({"take_over": True}))
     offer = SimpleNamespace(certain=True, driver_versions=lambda kind: OFFERED[kind.source] * (kind.branch == 580))
     choice = resolve(host, wish, Catalog(), lambda: offer).driver
     return choice.version, choice.source

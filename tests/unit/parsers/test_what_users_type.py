@@ -12,11 +12,16 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.download
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.network import proxy_environment
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options import parsing as typed
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.container_toolkit import read_container_wish
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.container_toolkit import (
+    read_requested_containers,
+)
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.inline import as_data
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.module_parameters import read_module_parameters
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.placement import read_driver_placement
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested_stack import read_catalog, read_wish
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested_stack import (
+    read_catalog,
+    read_requested_stack,
+)
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import read_location, read_upstreams
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._secrets import redact
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._bundle.nodes import (
@@ -60,12 +65,12 @@ EXPRESSIONS = [
 
 
 def wish(name):
-    return lambda value: read_wish(CATALOG, **{name: value})
+    return lambda value: read_requested_stack(CATALOG, **{name: value})
 
 
 def container(name):
     usual = {"version": "auto", "runtimes": "auto", "set_as_default_runtime": False, "allow_restart": False}
-    return lambda value: read_container_wish({**usual, name: value})
+    return lambda value: read_requested_containers({**usual, name: value})
 
 
 def report(name):

@@ -9,7 +9,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.download
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.site import Download
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import Location
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._stack import cache_removal as downloads
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.package_cache import Stash
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.package_cache import PackageCache
 
 from tests.unit.trust.users import APPS, give, needs_root, public  # noqa: F401
 
@@ -92,7 +92,7 @@ class Manager:
 def test_an_upgrade_overwrites_nobodys_package(site, empty):
     before = snapshot(write_tree(site.cache, {"upgrade/driver.deb": b"rebuilt by the site"}))
     for _ in range(2):
-        kept = Stash(site.cache, {})
+        kept = PackageCache(site.cache, {})
         kept.fill(Manager(), {"driver": "1"}, dry=False)
     assert Path(kept.files["driver 1"][0]).read_bytes() == b"driver"
     assert len(list(Path(site.cache).glob("upgrade/[!.]*.deb"))) == 2
@@ -102,8 +102,8 @@ def test_an_upgrade_overwrites_nobodys_package(site, empty):
 
 def test_an_upgrade_prunes_only_its_own_packages(site):
     folder = write_tree(Path(site.cache, "upgrade"), {"site.deb": b"site", "plans/a": b"a", "old.deb": b"old"})
-    Stash(site.cache, {}).fill(Manager(), {"of-a-killed-run": "1"}, dry=False)
-    stash = Stash(site.cache, {"old 1": [str(folder / "old.deb"), sha256(b"old")]})
+    PackageCache(site.cache, {}).fill(Manager(), {"of-a-killed-run": "1"}, dry=False)
+    stash = PackageCache(site.cache, {"old 1": [str(folder / "old.deb"), sha256(b"old")]})
     stash.fill(Manager(), {"needed": "1"}, dry=False)
     stash.prune(stash.files)
     assert sorted(path.name for path in folder.glob("[!.]*")) == ["needed.deb", "plans", "site.deb"]

@@ -14,10 +14,10 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._download import d
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.confirm import require_listed
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.download import (
     Download,
+    announce_downloads,
     as_download,
     fetch,
     fetch_json,
-    foretell,
     obtain,
 )
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
@@ -105,7 +105,7 @@ def test_a_download_of_unknown_size_is_bounded(site, file, monkeypatch):
         obtain(site, file.location.url, file.sha256)
 
 
-@pytest.mark.parametrize("call", [fetch, foretell])
+@pytest.mark.parametrize("call", [fetch, announce_downloads])
 def test_free_space_comes_first(site, server, file, monkeypatch, call):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10))
     with pytest.raises(Refusal, match="free space"):
@@ -116,7 +116,7 @@ def test_free_space_comes_first(site, server, file, monkeypatch, call):
 @pytest.mark.parametrize("faults", [[], ["no ranges"], [503]])
 def test_foretelling_confirms_a_file_where_head_is_refused_and_writes_nothing(site, server, file, faults):
     server.faults += faults
-    foretell(site, [replace(file, size=None)])
+    announce_downloads(site, [replace(file, size=None)])
     assert (site.downloads, os.path.exists(site.cache)) == ({"a.tar.xz": len(DATA)}, False)
     assert {headers["Range"] for _, headers in server.requests} == {"bytes=0-511"}
 
@@ -125,19 +125,19 @@ def test_foretelling_trusts_the_cache_only_while_it_is_sound(site, server, file)
     (path,) = fetch(site, [file])
     server.files.clear()
     server.requests.clear()
-    foretell(site, [file])
+    announce_downloads(site, [file])
     assert (site.downloads, server.requests) == ({}, [])
     with open(path, "r+b") as cached:
         cached.write(b"rot")
     with pytest.raises(Refusal, match="HTTP 404"):
-        foretell(site, [file])
+        announce_downloads(site, [file])
 
 
 @pytest.mark.parametrize(("body", "message"), [(None, "HTTP 404"), (LOGIN_PAGE, "HTML page"), (b"cut", "has 3 bytes")])
 def test_foretelling_refuses_what_the_download_would(site, server, file, body, message):
     server.files["/a.tar.xz"] = body
     with pytest.raises(Refusal, match=message):
-        foretell(site, [file])
+        announce_downloads(site, [file])
 
 
 @pytest.mark.parametrize("fault", [None, 401, 503])

@@ -5,12 +5,12 @@ import subprocess
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.record import Record
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix import tree
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._session.own_prefixes import (
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cuda.own_prefixes import (
     component_of,
     is_installed_here,
 )
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.record import Record
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix import tree
 
 from ..trust.users import APPS, give, needs_root, public  # noqa: F401
 from .conftest import write_tree

@@ -9,17 +9,17 @@ from types import SimpleNamespace
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested_stack import (
-    FrameworkWish,
+    RequestedFramework,
     read_catalog,
-    read_wish,
+    read_requested_stack,
 )
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe import mig
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.model import Package
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import holders, lease, switch
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.asked import wish_digest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.asked import request_digest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.journal import load_journal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.package_cache import Stash, require_intact
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.package_cache import PackageCache, require_intact
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.packages import differences
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.policy import Policy, read_policy
 from ansible_collections.gpufleet.nvidia.plugins.modules.nvidia_upgrade import OPTIONS
@@ -39,11 +39,11 @@ def test_a_journal_of_format_1_opens_whole():
     [
         ({"driver": "590"}, "749780f16c7c8960"),
         ({"cuda": ["12.8", {"version": "11.8", "prefix": "/opt/c"}], "cudnn": {"12.8": "9.10"}}, "f0cc4d2063ef972e"),
-        ({"frameworks": (FrameworkWish("torch==2.8", "torch", ("2.8",)),)}, "e5208baf822f1248"),
+        ({"frameworks": (RequestedFramework("torch==2.8", "torch", ("2.8",)),)}, "e5208baf822f1248"),
     ],
 )
 def test_the_first_release_s_journal_knows_the_same_request_again(wishes, stored):
-    assert wish_digest(read_wish(read_catalog(None), **wishes)).startswith(stored)
+    assert request_digest(read_requested_stack(read_catalog(None), **wishes)).startswith(stored)
 
 
 @pytest.mark.parametrize(
@@ -146,9 +146,9 @@ def test_the_stash_keeps_what_the_repository_has_dropped_and_prunes_the_rest(tmp
 
         return SimpleNamespace(fetch=fetch)
 
-    first = Stash(str(tmp_path), {})
+    first = PackageCache(str(tmp_path), {})
     assert [first.fill(repository("1", "2"), {"lab-driver": version}, dry=False) for version in "12"] == [[], []]
-    second = Stash(str(tmp_path), first.files)
+    second = PackageCache(str(tmp_path), first.files)
     assert [second.fill(repository("3"), {"lab-driver": version}, dry=False) for version in "23"] == [[], []]
     second.prune(second.files)
     assert sorted(path.name for path in (tmp_path / "upgrade").iterdir()) == [".gpufleet-2", ".gpufleet-3", "2", "3"]
@@ -156,7 +156,9 @@ def test_the_stash_keeps_what_the_repository_has_dropped_and_prunes_the_rest(tmp
     (tmp_path / "upgrade/2").write_text("damaged")
     with pytest.raises(Refusal, match="missing or damaged"):
         require_intact(second.files)
-    assert Stash(str(tmp_path), second.files).fill(repository(), {"lab-driver": "2"}, dry=False) == ["lab-driver 2"]
+    assert PackageCache(str(tmp_path), second.files).fill(repository(), {"lab-driver": "2"}, dry=False) == [
+        "lab-driver 2"
+    ]
 
 
 @pytest.mark.parametrize("placement", ["", "0:1"])  # older drivers list none for compute instances

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from dataclasses import replace as changed
 
-from ..._download.download import as_download, fetch, file_name, foretell, obtain, read_checksum
+from ..._download.download import announce_downloads, as_download, fetch, file_name, obtain, read_checksum
 from ..._download.private_files import readable, require_manifests
 from ..._download.site import Check, Site, Source
 from ..._errors import Refusal
@@ -29,7 +29,7 @@ _GROWTH, _GROWTH_WITH_STATIC = 1.5, 3.0
 
 
 @dataclass(frozen=True)
-class _Wish:
+class _Requested:
     home: str
     version: str | None
     cuda_major: int | None
@@ -86,44 +86,44 @@ def ensure_cudnn_archive(
 
         return is_unchanged(site, cuda_home, CUDNN, record, seen, (lambda: None) if src_is_coming else release)
 
-    wish = _Wish(cuda_home, version, cuda_major, parts, source, replace, is_from_src)
+    requested = _Requested(cuda_home, version, cuda_major, parts, source, replace, is_from_src)
 
     with explained(f"install cuDNN into {cuda_home}"):
         if tree.interrupted(cuda_home) and not site.dry:
             with tree.staging(site, cuda_home, 0):
                 pass
-        state = _look(site, wish)
+        state = _look(site, requested)
         if state.done:
             return
         require_room_in(cuda_home, 0)
-        expected = wish
+        expected = requested
         if not src:
             # A repair puts back the release that was there, though the series may have a newer one by now.
-            kept = state.installed if state.installed and wish.is_met_by(state.installed) else wish
+            kept = state.installed if state.installed and requested.is_met_by(state.installed) else requested
             require_manifests(site, cuda_home)
             archive = find_archive(site, kept.version, cuda_major or kept.cuda_major)
             download, label = archive.download, file_name(archive.download.location)
             if checksum and read_checksum(checksum) != download.sha256:
                 raise Refusal(f"The manifest gives {label} the checksum {download.sha256}.", "Leave checksum out.")
-            expected = changed(wish, version=archive.version, cuda_major=archive.cuda_major)
+            expected = changed(requested, version=archive.version, cuda_major=archive.cuda_major)
             check(archive.version, archive.cuda_major)
-            require_room_in(cuda_home, _estimate(wish, download.size or 0))
+            require_room_in(cuda_home, _estimate(requested, download.size or 0))
 
-        contents = Contents(label, site.architecture, wish.components)
+        contents = Contents(label, site.architecture, requested.components)
         if site.dry and (download or src_is_coming):
             contents.require_platform_in_name()
-            foretell(site, [download] if download else [])
+            announce_downloads(site, [download] if download else [])
         else:
             path = fetch(site, [download])[0] if download else obtain(site, src or "", checksum, cuda_home)
             contents.preview(path)
-            needed = _estimate(wish, os.path.getsize(path)) if contents.size is None else contents.size
+            needed = _estimate(requested, os.path.getsize(path)) if contents.size is None else contents.size
             require_room_in(cuda_home, needed)
             if not site.dry:
-                _install(site, wish, expected, contents, path, needed, check, as_source(src, seen))
+                _install(site, requested, expected, contents, path, needed, check, as_source(src, seen))
                 return
         site.changes.append(tree.describe(cuda_home, CUDNN, state.installed, _identify(expected, contents, check)))
-        tree.foresee_set_aside(site, cuda_home, CUDNN)
-        _report_replaced(site, wish, state)
+        tree.predict_set_aside(site, cuda_home, CUDNN)
+        _report_replaced(site, requested, state)
 
 
 def check_source(
@@ -132,19 +132,26 @@ def check_source(
     """What a dry run would refuse of a src, for one that lies on the controller."""
     contents = Contents(os.path.basename(path), architecture, components)
     contents.preview(path)
-    wish = _Wish("the toolkit", version, cuda_major, tuple(components), None, False, lambda __: True)
-    _identify(wish, contents, lambda *__: None)
+    requested = _Requested("the toolkit", version, cuda_major, tuple(components), None, False, lambda __: True)
+    _identify(requested, contents, lambda *__: None)
 
 
-def _estimate(wish: _Wish, compressed: int) -> int:
-    return int(compressed * (_GROWTH_WITH_STATIC if "static" in wish.components else _GROWTH))
+def _estimate(requested: _Requested, compressed: int) -> int:
+    return int(compressed * (_GROWTH_WITH_STATIC if "static" in requested.components else _GROWTH))
 
 
 def _install(
-    site: Site, wish: _Wish, expected: _Wish, contents: Contents, path: str, needed: int, check: Check, source: Source
+    site: Site,
+    requested: _Requested,
+    expected: _Requested,
+    contents: Contents,
+    path: str,
+    needed: int,
+    check: Check,
+    source: Source,
 ) -> None:
-    with tree.staging(site, wish.home, needed) as staged:
-        state = _look(site, wish, locked=True)
+    with tree.staging(site, requested.home, needed) as staged:
+        state = _look(site, requested, locked=True)
         if state.done:  # by another host, while we waited
             return
         contents.stage(readable(path), staged)
@@ -153,40 +160,41 @@ def _install(
         if not told_version:
             raise Refusal(f"{contents.label} does not tell its version.", "Give NVIDIA's whole archive as src.")
         complete_names(staged, installed.version)
-        tree.switch(site, staged, wish.home, CUDNN, installed, state.hand_copied, source)
-        _report_replaced(site, wish, state)
-        if wish.source and told_major is None:
+        tree.switch(site, staged, requested.home, CUDNN, installed, state.hand_copied, source)
+        _report_replaced(site, requested, state)
+        if requested.source and told_major is None:
             site.warnings.append(
                 f"{contents.label} does not tell which CUDA it is built for. Keep NVIDIA's file name: it tells."
             )
 
 
-def _identify(wish: _Wish, contents: Contents, check: Check) -> Installed:
+def _identify(requested: _Requested, contents: Contents, check: Check) -> Installed:
     version, cuda_major = contents.release()
-    if version and wish.version and not agree(version, wish.version):
+    if version and requested.version and not agree(version, requested.version):
         raise Refusal(
-            f"{contents.label} holds cuDNN {version}, and not {wish.version}.",
-            f"Ask for version {version}, or give the archive of {wish.version} as src.",
+            f"{contents.label} holds cuDNN {version}, and not {requested.version}.",
+            f"Ask for version {version}, or give the archive of {requested.version} as src.",
         )
-    if cuda_major and wish.cuda_major and cuda_major != wish.cuda_major:
+    if cuda_major and requested.cuda_major and cuda_major != requested.cuda_major:
         raise Refusal(
-            f"{contents.label} is built for CUDA {cuda_major}, and {wish.home} is to have CUDA {wish.cuda_major}.",
-            f"Use NVIDIA's build for CUDA {wish.cuda_major}.",
+            f"{contents.label} is built for CUDA {cuda_major},"
+            f" and {requested.home} is to have CUDA {requested.cuda_major}.",
+            f"Use NVIDIA's build for CUDA {requested.cuda_major}.",
         )
-    version = max(version or "", wish.version or "", key=lambda text: len(numbers(text)))
-    cuda_major = cuda_major or wish.cuda_major
+    version = max(version or "", requested.version or "", key=lambda text: len(numbers(text)))
+    cuda_major = cuda_major or requested.cuda_major
     if version:
         check(version, cuda_major)
-    return Installed(version, "archive", cuda_major, wish.components, wish.source)
+    return Installed(version, "archive", cuda_major, requested.components, requested.source)
 
 
-def _report_replaced(site: Site, wish: _Wish, state: _State) -> None:
+def _report_replaced(site: Site, requested: _Requested, state: _State) -> None:
     if state.hand_copied:
-        site.changes.append(f"remove the hand-copied cuDNN ({len(state.hand_copied)} files) from {wish.home}")
+        site.changes.append(f"remove the hand-copied cuDNN ({len(state.hand_copied)} files) from {requested.home}")
 
 
-def _look(site: Site, wish: _Wish, locked: bool = False) -> _State:
-    root = os.path.realpath(wish.home)
+def _look(site: Site, requested: _Requested, locked: bool = False) -> _State:
+    root = os.path.realpath(requested.home)
     record = tree.recorded(root, CUDNN)
     # Half-way through a switch, our own files are in no record.
     found = _cudnn_files(root) if locked or not tree.interrupted(root) else []
@@ -194,32 +202,32 @@ def _look(site: Site, wish: _Wish, locked: bool = False) -> _State:
     foreign = [name for name in found if name not in ours]
     broken = tree.broken(site, root, CUDNN, locked)
     replaced = tree.inspected(site, root, CUDNN).named(REPLACED)
-    is_met = record is not None and wish.is_met_by(record.installed) and wish.is_from_src(record)
+    is_met = record is not None and requested.is_met_by(record.installed) and requested.is_from_src(record)
     installed = record.installed if record else None
     libraries = [name for name in replaced if is_library(name)]
-    if is_met and not wish.replace and not (broken and libraries):  # a repair would mix two releases
+    if is_met and not requested.replace and not (broken and libraries):  # a repair would mix two releases
         if foreign:
-            site.warnings.append(f"Copied into {wish.home} by hand, and so left alone: {tree.some(foreign)}.")
+            site.warnings.append(f"Copied into {requested.home} by hand, and so left alone: {tree.some(foreign)}.")
         return _State(installed, [], done=not broken)
     if foreign or libraries:
-        _require_replaceable(wish, root, [*libraries, *foreign], broken)
-    hand_copied = [*foreign, *replaced] if wish.replace else []
+        _require_replaceable(requested, root, [*libraries, *foreign], broken)
+    hand_copied = [*foreign, *replaced] if requested.replace else []
     return _State(installed, hand_copied, done=is_met and not hand_copied and not broken)
 
 
-def _require_replaceable(wish: _Wish, root: str, theirs: list[str], broken: list[str]) -> None:
+def _require_replaceable(requested: _Requested, root: str, theirs: list[str], broken: list[str]) -> None:
     toolkit, names = tree.recorded(root, TOOLKIT), tree.some(theirs)
     if toolkit and not toolkit.files.keys().isdisjoint(theirs):
-        raise Refusal(f"The toolkit in {wish.home} has its own cuDNN: {names}.", "Use it, or another cuda_home.")
+        raise Refusal(f"The toolkit in {requested.home} has its own cuDNN: {names}.", "Use it, or another cuda_home.")
     if root == "/usr" or glob.glob(f"{glob.escape(root)}/conda-meta/*cudnn-[0-9]*.json"):
         raise Refusal(
-            f"{wish.home} has a cuDNN that belongs to a package manager: {names}.",
+            f"{requested.home} has a cuDNN that belongs to a package manager: {names}.",
             "Remove that package first, or choose another cuda_home.",
         )
-    if not wish.replace:
+    if not requested.replace:
         damage = f" Missing or damaged there: {tree.some(broken)}." if broken else ""
         raise Refusal(
-            f"{wish.home} has a cuDNN that was copied in by hand: {names}.{damage}",
+            f"{requested.home} has a cuDNN that was copied in by hand: {names}.{damage}",
             "Set replace: true to have all of its files replaced, or choose another cuda_home.",
         )
 

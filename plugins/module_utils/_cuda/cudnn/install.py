@@ -9,7 +9,7 @@ from functools import partial
 from ..._catalog.packages import cudnn_packages
 from ..._errors import Refusal
 from ..._options.parsing import AUTO
-from ..._options.requested_stack import CudnnWish
+from ..._options.requested_stack import RequestedCudnn
 from ..._plan.cudnn_choice import CudnnChoice
 from ..._plan.offer import newest_match
 from ..._plan.record import cudnn_component
@@ -18,10 +18,10 @@ from ..._plan.transaction import Rules
 from ..._prefix import tree
 from ..._probe.machine import Machine
 from ..._probe.prefix_records import CUDNN, is_ours, read_installed
-from ..._session.own_prefixes import list_prefix, listed_ahead, may_go_unnamed
 from ..._session.repair import repair_packages
 from ..._session.session import CUDNN_IN, Session
 from ..._version import agree, major, series, upstream
+from ..own_prefixes import list_prefix, listed_ahead, may_go_unnamed
 from ..prefix_repair import repair, report_replaced
 
 
@@ -153,17 +153,19 @@ def remove_cudnn_from(session: Session, home: str) -> None:
         session.ledger.record.entry(CUDNN_IN + home).wanted = {}
 
 
-def remove_cudnn(session: Session, wish: CudnnWish, cuda: str) -> None:
+def remove_cudnn(session: Session, requested: RequestedCudnn, cuda: str) -> None:
     """Ours in the wish's prefix. Without one, all of ours that its version and method and `cuda` leave open."""
-    ledger, home, method = session.ledger, wish.placement.prefix, wish.placement.method
-    if wish.placement.src and wish.version == AUTO and not home and cuda == AUTO:
+    ledger, home, method = session.ledger, requested.placement.prefix, requested.placement.method
+    if requested.placement.src and requested.version == AUTO and not home and cuda == AUTO:
         raise Refusal("The name of src does not tell which cuDNN to remove.", "Give cuda_home or the version.")
-    cuda = str(wish.placement.cuda_major or AUTO) if cuda == AUTO else series(cuda)
+    cuda = str(requested.placement.cuda_major or AUTO) if cuda == AUTO else series(cuda)
     toolkits = {**session.recorded_toolkits, **{row.path: row.version or "0" for row in session.host.toolkits}}
 
     def named(release: str, cuda_major: object, came_by: str | None) -> bool:
         of_cuda = cuda == AUTO or cuda_major is None or str(cuda_major) == str(major(cuda))
-        return (wish.version == AUTO or agree(release, wish.version)) and of_cuda and method in (AUTO, came_by)
+        return (
+            (requested.version == AUTO or agree(release, requested.version)) and of_cuda and method in (AUTO, came_by)
+        )
 
     for copy in session.host.cudnn:
         place = copy.path.rpartition("/")[0]
@@ -175,10 +177,10 @@ def remove_cudnn(session: Session, wish: CudnnWish, cuda: str) -> None:
     places += [path for path in session.recorded_cudnn if path not in toolkits and "." not in cuda]
     for place in [home] if home else places:
         installed = read_installed(Machine(), place, CUDNN)
-        is_gone = place in session.recorded_cudnn and not is_ours(Machine(), place, CUDNN) and wish.version == AUTO
+        is_gone = place in session.recorded_cudnn and not is_ours(Machine(), place, CUDNN) and requested.version == AUTO
         if not (named(installed.version, installed.cuda_major, installed.method) if installed else home or is_gone):
             continue
-        if home or may_go_unnamed(session, place, CUDNN, takes_all=wish.version == cuda == AUTO):
+        if home or may_go_unnamed(session, place, CUDNN, takes_all=requested.version == cuda == AUTO):
             remove_cudnn_from(session, place)
         elif session.privileged:
             ledger.record.entry(CUDNN_IN + place).wanted = {}

@@ -41,7 +41,7 @@ def find_archive(site: Site, version: str | None, cuda_major: int | None) -> Arc
     else:
         wishes = [wanted]
     offered: list[Archive] = []
-    for name in (name for wish in wishes for name in _manifest_names(wish)):
+    for name in (name for requested in wishes for name in _manifest_names(requested)):
         archives = _archives(site, name)
         offered += archives
         matches = [row for row in archives if agree(row.version, wanted) and cuda_major in (None, row.cuda_major)]

@@ -12,7 +12,7 @@ from typing import Any
 
 from ..._catalog.redistributables import MANIFESTS, OLDEST_MANIFEST, PLATFORMS, essential, select
 from ..._catalog.runfiles import releases_of
-from ..._download.download import fetch, fetch_json, foretell
+from ..._download.download import announce_downloads, fetch, fetch_json
 from ..._download.private_files import readable, require_manifests
 from ..._download.site import Download, Site
 from ..._download.unpack import unpack
@@ -21,7 +21,7 @@ from ..._prefix.tree import staging, switch
 from ..._probe.prefix_records import TOOLKIT, Installed
 from ..._stored import DAMAGE
 from ..._version import major, numbers, series
-from .home import foresee, refuse_foreign, refuse_other_major, settle, work_left
+from .home import predict, refuse_foreign, refuse_other_major, settle, work_left
 from .layout import add_part, finish, runs_programs
 
 _GROWTH = 3  # an estimate: manifests give only the packed size
@@ -54,8 +54,8 @@ def ensure_toolkit_archive(site: Site, *, version: str, home: str, components: S
         installed = Installed(release, "archive", major(release), work.components)
         needed = _GROWTH * sum(part.size for part in parts)
         if site.dry:
-            foretell(site, [part.download for part in parts])
-            foresee(site, home, installed, needed)
+            announce_downloads(site, [part.download for part in parts])
+            predict(site, home, installed, needed)
             return
         with staging(site, home, needed) as staged:
             planned, work = work, work_left(site, home, version, components, locked=True)

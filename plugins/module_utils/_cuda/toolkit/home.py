@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from ..._catalog.redistributables import FULL, implied
 from ..._download.site import Site
 from ..._errors import Refusal
-from ..._prefix.tree import broken, describe, foresee_set_aside, interrupted, recorded, require_free, staging
+from ..._prefix.tree import broken, describe, interrupted, predict_set_aside, recorded, require_free, staging
 from ..._prefix.tree_owner import require_room_in
 from ..._probe.machine import Machine
 from ..._probe.prefix_records import CUDNN, TOOLKIT, Installed, Record, read_installed
@@ -69,11 +69,11 @@ def settle(site: Site, home: str) -> None:
             pass
 
 
-def foresee(site: Site, home: str, installed: Installed, needed_bytes: int) -> None:
+def predict(site: Site, home: str, installed: Installed, needed_bytes: int) -> None:
     """A dry run's stand-in for staging and switching."""
     require_room_in(home, needed_bytes)
     site.changes.append(describe(home, TOOLKIT, read_installed(Machine(), home, TOOLKIT), installed))
-    foresee_set_aside(site, home, TOOLKIT)
+    predict_set_aside(site, home, TOOLKIT)
 
 
 def refuse_other_major(home: str, version: str) -> None:

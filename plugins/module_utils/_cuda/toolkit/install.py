@@ -10,7 +10,7 @@ from ..._catalog.packages import compat_package
 from ..._catalog.runfiles import find_runfile
 from ..._errors import Refusal
 from ..._options.parsing import AUTO
-from ..._options.requested_stack import ToolkitWish
+from ..._options.requested_stack import RequestedToolkit
 from ..._packages.installer import Installer
 from ..._plan.offer import newest_match
 from ..._plan.requests import toolkit_versions
@@ -20,7 +20,12 @@ from ..._prefix import tree
 from ..._probe.machine import Machine
 from ..._probe.prefix_records import CUDNN, ENVIRONMENT, TOOLKIT, Installed, is_ours, read_installed
 from ..._probe.toolkits import DEFAULT_LINK
-from ..._session.own_prefixes import (
+from ..._session.repair import repair_packages
+from ..._session.session import Session
+from ..._system.accounts import require_trusted
+from ..._version import agree, numbers, series
+from ..cudnn.install import remove_cudnn_from
+from ..own_prefixes import (
     component_of,
     is_our_toolkit,
     list_prefix,
@@ -28,11 +33,6 @@ from ..._session.own_prefixes import (
     may_go_unnamed,
     shared_with_others,
 )
-from ..._session.repair import repair_packages
-from ..._session.session import Session
-from ..._system.accounts import require_trusted
-from ..._version import agree, numbers, series
-from ..cudnn.install import remove_cudnn_from
 from ..prefix_repair import repair, report_replaced
 from . import default as default_toolkit
 from .environment import claim_modulefile, ensure_environment, linked_compiler, remove_environment
@@ -42,7 +42,7 @@ from .packages import install_toolkit_packages, is_satisfied
 
 def ensure_toolkit(session: Session, choice: ToolkitChoice, make_default: bool) -> None:
     ledger, home, component = session.ledger, choice.path, component_of(choice.path)
-    components = choice.wish.placement.components or tuple(session.params.get("toolkit_components") or ("full",))
+    components = choice.requested.placement.components or tuple(session.params.get("toolkit_components") or ("full",))
     # The distribution's toolkit is on PATH as it is, and so is one that a site put there.
     # An environment is its owner's affair.
     kept = choice.installed
@@ -58,15 +58,16 @@ def ensure_toolkit(session: Session, choice: ToolkitChoice, make_default: bool) 
 
     if not choice.installed:
         _refuse_replacing_by_link(session, choice, choice.version)
-    elif choice.wish.placement.version:
-        _refuse_replacing_by_link(session, choice, choice.wish.placement.version)
+    elif choice.requested.placement.version:
+        _refuse_replacing_by_link(session, choice, choice.requested.placement.version)
     record = read_installed(Machine(), home, TOOLKIT)
     ours = not choice.installed or is_ours(Machine(), home, TOOLKIT)
     if session.modulefiles and (ours or ledger.record.entry(component).roots):
         claim_modulefile(session.site, session.modulefiles, series(choice.version), home)
-    if choice.installed and choice.wish.placement.method not in (AUTO, choice.method):
+    if choice.installed and choice.requested.placement.method not in (AUTO, choice.method):
         ledger.warnings.append(
-            f"CUDA {choice.version} in {home} came by another method than {choice.wish.placement.method}, and stays."
+            f"CUDA {choice.version} in {home} came by another method"
+            f" than {choice.requested.placement.method}, and stays."
             " Remove it first to change that."
         )
     if choice.compat:
@@ -110,9 +111,9 @@ def _may_set_default(session: Session, choice: ToolkitChoice, earlier: str, defa
 
 def _refuse_replacing_by_link(session: Session, choice: ToolkitChoice, version: str) -> None:
     """Such as /usr/local/cuda. A toolkit that was moved from its usual home, and left a link, can still be updated."""
-    link, target = choice.wish.placement.link or choice.path, os.path.realpath(choice.path)
+    link, target = choice.requested.placement.link or choice.path, os.path.realpath(choice.path)
     there = next((row for row in session.host.toolkits if row.path == target), None) if os.path.islink(link) else None
-    if there and not agree(there.version or "0", version if choice.wish.placement.link else series(version)):
+    if there and not agree(there.version or "0", version if choice.requested.placement.link else series(version)):
         raise Refusal(
             f"{link} is a link to {target}, which holds CUDA {there.version}, and {version} would replace that.",
             f"Give CUDA {version} a prefix of its own; the first entry of cuda_toolkit_version becomes /usr/local/cuda."
@@ -121,10 +122,10 @@ def _refuse_replacing_by_link(session: Session, choice: ToolkitChoice, version: 
 
 
 def _ensure_packages(session: Session, choice: ToolkitChoice, components: Sequence[str], earlier: str) -> None:
-    placement, component = choice.wish.placement, component_of(choice.path)
-    exact = len(numbers(choice.wish.version)) > 2 and not placement.src
+    placement, component = choice.requested.placement, component_of(choice.path)
+    exact = len(numbers(choice.requested.version)) > 2 and not placement.src
     has_nvcc = os.path.exists(f"{choice.path}/bin/nvcc")
-    theirs = not session.ledger.record.entry(component).roots and choice.wish.version == AUTO and has_nvcc
+    theirs = not session.ledger.record.entry(component).roots and choice.requested.version == AUTO and has_nvcc
     if choice.installed and (
         theirs or not session.privileged or is_satisfied(session.installer, choice.version, components, exact)
     ):
@@ -153,7 +154,7 @@ def _ensure_packages(session: Session, choice: ToolkitChoice, components: Sequen
 def ensure_toolkit_files(
     session: Session, choice: ToolkitChoice, components: Sequence[str], record: Installed | None
 ) -> None:
-    site, placement, home, version = session.site, choice.wish.placement, choice.path, choice.version
+    site, placement, home, version = session.site, choice.requested.placement, choice.path, choice.version
     if choice.method == "conda":
         from ..._prefix.conda.install import ensure_conda
 
@@ -166,7 +167,7 @@ def ensure_toolkit_files(
         repair(session, home, TOOLKIT)
         return
     if placement.src:  # it may hold another update than the one that is installed
-        version = choice.wish.version
+        version = choice.requested.version
 
     from .archive import NoManifest, ensure_toolkit_archive
     from .runfile import ensure_toolkit_runfile
@@ -227,16 +228,16 @@ def _ensure_compat(installer: Installer, component: str, version: str) -> None:
     installer.install(component, request, installer.simulate(request, Rules(f"Installing {name}")), roots=[name])
 
 
-def remove_toolkits(session: Session, wish: ToolkitWish) -> None:
+def remove_toolkits(session: Session, requested: RequestedToolkit) -> None:
     """With a prefix, the one there. `auto` is every toolkit that we installed, and each takes its own cuDNN along."""
-    ledger, prefix, method = session.ledger, wish.placement.prefix, wish.placement.method
+    ledger, prefix, method = session.ledger, requested.placement.prefix, requested.placement.method
     found = {toolkit.path: toolkit for toolkit in session.host.toolkits}
 
     def named(home: str, version: str | None) -> bool:
         installed = read_installed(Machine(), home, TOOLKIT)
         came_by = installed.method if installed else found[home].method if home in found else "package"
-        in_place = home == prefix if prefix else wish.version == AUTO or home.startswith("/usr/local/cuda-")
-        of_version = wish.version == AUTO or agree(version or "0", wish.version)
+        in_place = home == prefix if prefix else requested.version == AUTO or home.startswith("/usr/local/cuda-")
+        of_version = requested.version == AUTO or agree(version or "0", requested.version)
         return in_place and of_version and (bool(prefix) or method in (AUTO, came_by))
 
     versions = {**session.recorded_toolkits, **{home: toolkit.version for home, toolkit in found.items()}}
@@ -254,7 +255,7 @@ def remove_toolkits(session: Session, wish: ToolkitWish) -> None:
         for home in asked
         if home not in ours
     )
-    takes_all = wish.version == AUTO and not prefix
+    takes_all = requested.version == AUTO and not prefix
     asked = [home for home in asked if home in ours and not (takes_all and _serves_others(session, home))]
     going = [home for home in asked if prefix or may_go_unnamed(session, home, TOOLKIT, takes_all)]
     earlier, link = default_toolkit.current_default(), default_toolkit.read_link()

@@ -12,7 +12,7 @@ from functools import cache, partial
 
 from ..._catalog.runfiles import Runfile, find_runfile
 from ..._catalog.systems import NVIDIA_IN_CHINA, UPSTREAMS
-from ..._download.download import as_download, fetch, foretell, obtain, read_checksum
+from ..._download.download import announce_downloads, as_download, fetch, obtain, read_checksum
 from ..._download.private_files import readable
 from ..._download.site import Check, Download, Site
 from ..._errors import Refusal
@@ -24,7 +24,7 @@ from ..._probe.machine import Machine
 from ..._probe.prefix_records import TOOLKIT, Installed, Record, is_ours
 from ..._system.disk import explained
 from ..._version import agree, major, series
-from .home import Work, foresee, refuse_foreign, refuse_other_major, settle, work_left
+from .home import Work, predict, refuse_foreign, refuse_other_major, settle, work_left
 from .layout import finish
 from .runfile_payload import assemble, extract, is_vague, peek_version, read_version, require_runfile
 
@@ -66,8 +66,8 @@ def ensure_toolkit_runfile(
         if origin.release and (site.dry or not src):
             _accept(origin.release, version, origin.name, home, check)
         if site.dry and isinstance(origin.file, Download):
-            foretell(site, [origin.file])
-            foresee(site, home, _expected(origin.release or version, work, source), 0)
+            announce_downloads(site, [origin.file])
+            predict(site, home, _expected(origin.release or version, work, source), 0)
             return
         path = _at_hand(site, origin, checksum, home)
         with explained(f"read {path}"):
@@ -79,7 +79,7 @@ def ensure_toolkit_runfile(
             if told := peeked() if is_doubtful else None:
                 _accept(told, version, origin.name, home, check)
             release = max(told or "", origin.release or version or "", key=len)
-            foresee(site, home, _expected(release, work, source), needed)
+            predict(site, home, _expected(release, work, source), needed)
             return
         with staging(site, home, needed) as staged:
             planned, work = work, work_left(site, home, version, components, is_from_src, locked=True)

@@ -39,7 +39,7 @@ from .state import (
     read_packages,
     read_record,
     register,
-    requested,
+    requested_names,
     require_place,
     write_record,
 )
@@ -85,8 +85,8 @@ def ensure_conda(
     with working_in(site, home):
         require_place(home)
         if site.dry:
-            _foretell(site, tool, home, job, channel)
-            tree.foresee_set_aside(site, home, owner)
+            _predict(site, tool, home, job, channel)
+            tree.predict_set_aside(site, home, owner)
             site.changes.append(f"install {TITLES[owner]} {version} in the conda environment {home}")
             return
         discard = None
@@ -198,7 +198,7 @@ def _solve(
     )
 
 
-def _foretell(site: Site, tool: str, home: str, job: _Job, channel: str) -> None:
+def _predict(site: Site, tool: str, home: str, job: _Job, channel: str) -> None:
     # Even a dry run of the tool keeps the channel's index, so it gets a cache that we throw away.
     with tempfile.TemporaryDirectory() as scratch, opened(channel, scratch) as source:
         exists = os.path.exists(f"{home}/conda-meta/history")
@@ -226,7 +226,7 @@ def _install(site: Site, tool: str, home: str, owner: str, job: _Job, channel: C
     record = replace(
         record,
         packages=tuple(sorted(record.added(before))),
-        asked=tuple(sorted({*record.asked, *({name_in(spec) for spec in job.specs} - requested(home))})),
+        asked=tuple(sorted({*record.asked, *({name_in(spec) for spec in job.specs} - requested_names(home))})),
         made=record.made or not os.path.isdir(f"{home}/conda-meta"),
         before=tuple(sorted(before)),
         in_their_folder=record.in_their_folder if record.made else not tree.new_levels(home),
@@ -310,7 +310,7 @@ def _damaged_files(site: Site, home: str, owner: str, packages: Sequence[Package
 
 
 def _unasked(home: str, packages: Sequence[Package]) -> set[str]:
-    return {package.name for package in packages} - requested(home)
+    return {package.name for package in packages} - requested_names(home)
 
 
 def _forget_lost(home: str, owner: str, packages: Mapping[str, Package]) -> None:

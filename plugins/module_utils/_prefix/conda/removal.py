@@ -25,7 +25,7 @@ from .state import (
     read_packages,
     read_record,
     register,
-    requested,
+    requested_names,
     require_place,
     write_record,
 )
@@ -70,9 +70,9 @@ def _take_out(site: Site, tool: str, home: str, owner: str, record: Record) -> N
         heir = read_record(home, other(owner))
     ours = record.added(packages)
     theirs = heir.added(packages) if heir else set()
-    wished = requested(home) - {*record.asked, *(heir.asked if heir else ())}
-    wished |= (updated := _updated_by_hand(owner, record, packages))
-    for_users = ours & needed_by((set(packages) - ours - theirs) | wished, packages)
+    wanted = requested_names(home) - {*record.asked, *(heir.asked if heir else ())}
+    wanted |= (updated := _updated_by_hand(owner, record, packages))
+    for_users = ours & needed_by((set(packages) - ours - theirs) | wanted, packages)
     kept = for_users | (ours & needed_by(theirs, packages))
     if heir:  # so that removing both leaves nothing, in either order
         names, asked = tuple(sorted(theirs | kept)), tuple(sorted({*heir.asked, *record.asked}))

@@ -124,7 +124,7 @@ def needed_by(roots: Iterable[str], packages: Mapping[str, Package]) -> set[str]
     return found
 
 
-def requested(home: str) -> set[str]:
+def requested_names(home: str) -> set[str]:
     """The names that anyone asked the tool for."""
     names: set[str] = set()
     for action, specs in re.findall(r"(?m)^# (\w+) specs: (.*)", Machine().read(f"{home}/conda-meta/history")):

@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from .._cuda.toolkit.environment import is_script_for
 from .._plan.record import Entry, toolkit_component
 from .._prefix import tree
 from .._probe.machine import Machine
 from .._probe.prefix_records import CUDNN, DIRECTORY, TOOLKIT, as_record, is_ours, read_json, record_path
 from .._probe.trust import owner_of
+from .._session.session import CUDNN_IN, INSTALLER, Session
 from .._stored import DAMAGE
-from .session import CUDNN_IN, INSTALLER, Session
+from .toolkit.environment import is_script_for
 
 _FOUND = "found"  # in an entry: the prefix had its record before this host's runs came to it
 
