@@ -136,6 +136,8 @@ releases:
           things. To upgrade: move that file away."
         - "A conda channel with a query, and an address with an unescaped ``/`` or ``@`` in its login, are refused. To
           upgrade: write them as ``%2F`` and ``%40``."
+        - "Root refuses a ``gpufleet_ca_path``, signing key or certificate that another user can change, and a
+          toolkit's packages while a user can change their directories. To upgrade: follow the message."
       security_fixes:
         - "Another user's links, journals and records no longer steer root. In a tree that an account owns, root works
           as that account, and ``cuda_verify`` runs a user's Python or toolkit as that user."
@@ -178,6 +180,8 @@ releases:
         - TensorFlow 2.20 and 2.21 warn of their cuDNN on V100 and P100, and PyTorch 2.11 has cuDNN 9.19.
         - RHUI's CodeReady repositories are recognised.
         - "``deb-src`` entries no longer slow the plan."
+        - "A write that was killed no longer leaves its draft for ever."
+        - "Slurm's node sets count in ``SuspendExcNodes``, and someone else's drain keeps its reason."
         - "Two ``src`` URLs that differ only in their query are each fetched."
         - "A prefix's files are synced before its record, so a power cut leaves the old release or the new one."
         - "needrestart no longer restarts Fabric Manager or NVIDIA's other daemons."

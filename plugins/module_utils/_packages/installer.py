@@ -44,6 +44,7 @@ class Installer:
         self.drains_first = False  # a dry run for later, when the jobs that have the GPUs open have ended
         self.may_repair = True  # not on a drained node, which asks no repository
         self._interrupted = set(filter(ledger.record.unfinished, ledger.record.in_use))  # by an earlier run
+        self.follows_a_failure = bool(self._interrupted)
         self._released: set[str] = set()
         self._gone: set[str] = set()  # by a dry run, so the package manager still sees them
 

@@ -25,8 +25,9 @@ def edits_kept(installer: Installer, names: Collection[str], only_removes: bool 
     """Around anything that replaces or removes these packages."""
     uses_rpm, warnings = installer.stage.system.family == "el", installer.ledger.warnings
     finish_edits(installer)
-    # Before an install, another build's program may be what an interrupted transaction left.
-    edited = edited_files(installer.shell, names, uses_rpm, with_programs=only_removes)
+    # An rpm that was cut short leaves another build's programs, and unlike dpkg does not mark that package.
+    with_programs = only_removes or not (uses_rpm and installer.follows_a_failure)
+    edited = edited_files(installer.shell, names, uses_rpm, with_programs)
     stays = only_removes and not uses_rpm  # as with `apt remove`
     if installer.ledger.dry:
         warnings += filter(None, (_planned(path, setting, stays, only_removes) for path, setting in edited.items()))

@@ -100,6 +100,7 @@ def install(session: Session, journal: Journal) -> None:
     """Packages, settings and the kernel module on disk."""
     snapshot, installer = journal.goal, offline_installer(session)
     version, running = str(snapshot.driver[0]), str(session.host.system.kernel)
+    installer.follows_a_failure |= journal.undoing
     journal.reached = None
     journal.save()
     for name, entry in snapshot.entries.items():

@@ -73,6 +73,15 @@ def test_removal_keeps_a_copy_of_a_library_that_was_copied_over_a_packages(host,
     assert [Path(text.split()[-1][:-1]).read_bytes() == theirs for text in host.ledger.warnings] == [True] * is_whole
 
 
+def test_the_next_version_keeps_a_copy_of_such_a_library_too(host):
+    (host.top / "lib.so").write_bytes(theirs := library("9.10.2"))
+    with kept_edits.edits_kept(host, ["old"]):
+        host.dpkg("--purge", "old")
+        host.install("new")
+    (warning,) = host.ledger.warnings
+    assert (Path(warning.split()[-1][:-1]).read_bytes(), (host.top / "lib.so").read_text()) == (theirs, "of new\n")
+
+
 def test_a_purge_does_not_take_a_sites_link_or_its_target(host, tmp_path):
     (tmp_path / "shared.conf").write_text("for all nodes\n")
     (host.top / "site.conf").unlink()
