@@ -29,7 +29,9 @@ def slurm(fleet):  # noqa: F811
 
 
 def flags(slurm):
-    return slurm.head.run("scontrol show node gpu1 | grep -oP '^ *State=\\K\\S+'").stdout.strip().split("+")
+    """But for the one that the controller sets and clears by itself, between its pings."""
+    state = slurm.head.run("scontrol show node gpu1 | grep -oP '^ *State=\\K\\S+'").stdout.strip()
+    return [flag for flag in state.split("+") if flag != "NOT_RESPONDING"]
 
 
 def test_a_node_that_is_only_down_is_drained_too_and_left_as_it_was(slurm):
