@@ -18,7 +18,7 @@
         name: gpufleet.nvidia._select
         rolespec_validate: false
 
-    - name: Rehearse, changing nothing
+    - name: Simulate, changing nothing
       gpufleet.nvidia.nvidia_uninstall:
       register: __stack_plan
       check_mode: true

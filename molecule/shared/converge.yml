@@ -1,3 +1,3 @@
 ---
-- name: Provision with no wishes
+- name: Provision with the defaults
   ansible.builtin.import_playbook: gpufleet.nvidia.provision

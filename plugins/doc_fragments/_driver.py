@@ -53,7 +53,7 @@ options:
   module_parameters:
     description: >-
       A mapping from parameter to value, one such for each module, or lines of C(modprobe.d). V(auto) leaves them as
-      they are, and V(none) removes ours.
+      they are, and V(none) removes those that this collection set.
     type: raw
     default: auto
   peermem:
@@ -61,13 +61,15 @@ options:
     type: raw
     default: auto
   persistence:
-    description: Whether to run the persistence daemon with a driver of ours. V(false) leaves it as its package set it.
+    description: >-
+      Whether to run the persistence daemon with a driver that this collection installed. V(false) leaves it as its
+      package set it.
     type: bool
     default: true
   device_nodes:
     description: >-
-      Whether a unit creates the device files at boot, ahead of Slurm, kubelet and Docker. V(auto) is for a driver of
-      ours.
+      Whether a unit creates the device files at boot, ahead of Slurm, kubelet and Docker. V(auto) is for a driver that
+      this collection installed.
     type: raw
     default: auto
   allow_replace:

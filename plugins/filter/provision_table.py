@@ -28,7 +28,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Rehearse the stack
+- name: Simulate the stack
   gpufleet.nvidia.nvidia_stack_info:
   register: plan
 

@@ -9,7 +9,7 @@ version_added: 0.1.0
 author: The gpufleet.nvidia contributors
 description:
   - Plans from a host's GPU facts and the catalog, without touching the host or the network.
-  - What is installed and fits is kept. A wish that cannot be met is returned in C(conflicts), not raised.
+  - What is installed and fits is kept. A request that cannot be met is returned in C(conflicts), not raised.
   - The roles use the same planner, but ask the package index, so they may take another patch release.
 options:
   _input:
@@ -95,7 +95,7 @@ _value:
     driver:
       description:
         - C(branch), C(version), C(kernel_modules), C(source) and C(fabric_manager).
-        - A null version is any of the branch. Null as a whole where the driver is not ours to manage.
+        - A null version is any of the branch. Null as a whole where the driver is not managed by this collection.
       type: dict
     toolkits:
       description: C(cuda) and C(cudnn) for each toolkit.
@@ -136,8 +136,8 @@ from ansible.errors import AnsibleFilterError
 
 from ..module_utils._errors import Refusal
 
-_WISHES: tuple[str, ...] = ("driver", "kernel_modules", "source", "cuda", "cudnn", "platform", "assume_gpus")
-_WISHES += ("compute_only", "prebuilt", "fabric_manager")
+_OPTIONS: tuple[str, ...] = ("driver", "kernel_modules", "source", "cuda", "cudnn", "platform", "assume_gpus")
+_OPTIONS += ("compute_only", "prebuilt", "fabric_manager")
 _SWITCHES = ("allow_replace", "compat", "site_key", "take_over")
 
 
@@ -146,7 +146,7 @@ def resolve_stack(
     *,
     framework: Any = None,
     catalog: Any = None,
-    **wishes: Any,
+    **options: Any,
 ) -> dict[str, Any]:
     # Ansible imports every filter of a collection to find one.
     from ..module_utils._options.parsing import read_switch
@@ -159,12 +159,12 @@ def resolve_stack(
         raise AnsibleFilterError(
             "resolve_stack needs ansible_facts['nvidia_gpu']. Fix: Run gpufleet.nvidia.nvidia_gpu_facts first."
         )
-    if unknown := sorted(set(wishes) - {*_WISHES, *_SWITCHES}):
+    if unknown := sorted(set(options) - {*_OPTIONS, *_SWITCHES}):
         raise AnsibleFilterError(f"resolve_stack has no option {unknown[0]!r}. Fix: See its options with ansible-doc.")
     try:
         tables = read_catalog(catalog)
-        wishes.update({name: read_switch(name, wishes[name]) for name in _SWITCHES if name in wishes})
-        requested = read_requested_stack(tables, frameworks=read_frameworks(framework), **wishes)
+        options.update({name: read_switch(name, options[name]) for name in _SWITCHES if name in options})
+        requested = read_requested_stack(tables, frameworks=read_frameworks(framework), **options)
     except Refusal as conflict:
         return Stack(conflict=conflict).as_dict()
     return resolve(host_from_facts(facts), requested, tables).as_dict()

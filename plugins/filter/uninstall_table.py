@@ -8,7 +8,7 @@ short_description: Render the tables of the uninstall playbook
 version_added: 0.2.0
 author: The gpufleet.nvidia contributors
 description:
-  - Gives one row for each host. Errors, warnings and the packages that are not ours come above it.
+  - Gives one row for each host. Errors, warnings and the packages that others installed come above it.
 positional: hosts
 extends_documentation_fragment:
   - gpufleet.nvidia._tables

@@ -9,7 +9,7 @@ short_description: Order the nodes of an upgrade, and hold the run to its failur
 version_added: 0.2.0
 author: The gpufleet.nvidia contributors (!UNKNOWN)
 description:
-  - The controller's side of the playbook C(gpufleet.nvidia.upgrade). It contacts no host.
+  - The controller's part of the playbook C(gpufleet.nvidia.upgrade). It contacts no host.
   - Counts failures over the whole run, where Ansible's C(max_fail_percentage) counts them for each batch.
 extends_documentation_fragment:
   - gpufleet.nvidia._controller

@@ -34,7 +34,7 @@ options:
     description: The roles' variables that decide the stack, such as C(nvidia_driver_version).
     type: dict
   stacks:
-    description: Up to 16 mappings like O(wishes). Every node gets each, laid over its own wishes.
+    description: Up to 16 mappings like O(wishes). Every node gets each, laid over its own variables.
     type: raw
   present:
     description: Also hold the versions that the nodes have now, so that an upgrade can roll back.

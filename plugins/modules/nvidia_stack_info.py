@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: nvidia_stack_info
-short_description: Rehearse a host's driver, toolkits and cuDNN without changing it
+short_description: Simulate installing a host's driver, toolkits and cuDNN without changing it
 version_added: 0.1.0
 author: The gpufleet.nvidia contributors (!UNKNOWN)
 description:
@@ -16,10 +16,10 @@ extends_documentation_fragment:
   - gpufleet.nvidia._install
   - gpufleet.nvidia._install.compat
   - gpufleet.nvidia._driver
-  - gpufleet.nvidia._wishes
+  - gpufleet.nvidia._requested_stack
 options:
   manage:
-    description: The parts to rehearse. The versions of the others only bound the choice.
+    description: The parts to simulate. The versions of the others only bound the choice.
     type: list
     elements: str
     choices: [driver, toolkit, cudnn]
@@ -40,7 +40,7 @@ options:
     choices: [present, absent]
     default: present
   container_toolkit:
-    description: The options of M(gpufleet.nvidia.nvidia_container_toolkit), where that is to be rehearsed too.
+    description: The options of M(gpufleet.nvidia.nvidia_container_toolkit), where that is to be simulated too.
     type: dict
     suboptions:
       state: {description: Whether it should be there., type: str, choices: [present, absent], default: present}
@@ -114,7 +114,7 @@ index_read_at:
   returned: success
   type: int
 prefixes:
-  description: The directories that the wish names, as this host resolves them.
+  description: The directories that the request names, as this host resolves them.
   returned: success
   type: list
   elements: str

@@ -10,7 +10,7 @@ version_added: 0.2.0
 author: The gpufleet.nvidia contributors (!UNKNOWN)
 description:
   - Removes the container toolkit, cuDNN, the toolkits and the driver, then holds, repositories, records and cache.
-  - Rehearses all of it first, so that a refusal comes before any change. It refuses while the GPUs are in use.
+  - Simulates all of it first, so that a refusal comes before any change. It refuses while the GPUs are in use.
   - Makes no network request, and never reboots.
 extends_documentation_fragment:
   - gpufleet.nvidia._install
@@ -51,7 +51,7 @@ notes:
   type: list
   elements: str
 removed:
-  description: The packages of ours that went, each with its version.
+  description: The removed packages that this collection had installed, each with its version.
   returned: success
   type: list
   elements: str

@@ -9,7 +9,7 @@ short_description: One step of a node's upgrade, with a way back
 version_added: 0.2.0
 author: The gpufleet.nvidia contributors (!UNKNOWN)
 description:
-  - The node's side of the playbook C(gpufleet.nvidia.upgrade), which calls the steps in order and drains between them.
+  - The node's part of the playbook C(gpufleet.nvidia.upgrade), which calls the steps in order and drains between them.
   - Moves driver, toolkit and cuDNN packages up or down. Only O(step=prepare) uses the network.
   - Keeps a journal in C(/var/lib/gpufleet/upgrade.json), from which a later run finishes or undoes the upgrade.
   - O(allow_replace) is always on.
@@ -17,7 +17,7 @@ extends_documentation_fragment:
   - gpufleet.nvidia._install
   - gpufleet.nvidia._install.compat
   - gpufleet.nvidia._driver
-  - gpufleet.nvidia._wishes
+  - gpufleet.nvidia._requested_stack
 options:
   step:
     description:
@@ -46,7 +46,7 @@ options:
     type: bool
     default: false
   was_in_service:
-    description: Whether the drain was ours. The journal keeps the first answer, and the later steps return it.
+    description: Whether this collection drained the node. The journal keeps the first answer for the later steps.
     type: bool
   services:
     description: Units of the site to stop for the switch, and to start after it.

@@ -63,7 +63,7 @@ options:
     type: str
     default: ""
   was_in_service:
-    description: The drain was ours, so V(in_service) also lifts one whose reason Slurm itself has overwritten since.
+    description: This collection drained the node, so V(in_service) lifts the drain even if Slurm changed its reason.
     type: bool
     default: false
   their_reason:

@@ -40,11 +40,11 @@ def read_frameworks(value: object) -> tuple[RequestedFramework, ...]:
         )
     texts = (unicodedata.normalize("NFKC", str(entry)).strip().lower() for entry in entries if entry)
     texts = (text[1:-1] if text.startswith("[") and text.endswith("]") else text for text in texts)
-    wishes = [_read(part.strip(" \r\"'")) for text in texts if text not in UNSET for part in _BETWEEN.split(text)]
-    names = [requested.name for requested in wishes]
+    frameworks = [_read(part.strip(" \r\"'")) for text in texts if text not in UNSET for part in _BETWEEN.split(text)]
+    names = [requested.name for requested in frameworks]
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise Refusal(f"gpufleet_framework names {twice} twice.", f'Join its bounds, as in "{twice}>=2.4,<2.9".')
-    return tuple(wishes)
+    return tuple(frameworks)
 
 
 @lru_cache(maxsize=256)

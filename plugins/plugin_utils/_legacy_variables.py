@@ -128,7 +128,7 @@ _TRANSLATED: dict[str, tuple[str | None, Callable[[str, Any], Options]]] = {
 }
 _FOR_CONTAINERS = ("nvidia_container_toolkit_configure_docker", "nvidia_container_toolkit_restart_docker")
 HONOURED = (*_TRANSLATED, *_FOR_CONTAINERS)
-# An option at one of these has not been chosen, so a migrant's variable may.
+# An option at one of these has not been chosen, so a legacy variable may set it.
 _UNCHOSEN = ("", AUTO, "true", "yes")
 
 

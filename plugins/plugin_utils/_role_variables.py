@@ -1,4 +1,4 @@
-"""Variables that start with a role's name: ours, a migrant's, or a mistake that must not pass in silence."""
+"""Variables that start with a role's name: ours, another role's, or a mistake that must not pass in silence."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _KNOWN = (*(name for role in ROLES for name in _options_of(role)), *HONOURED)
 
 
 def refuse_unknown_role_variables(names: Iterable[object]) -> None:
-    """All at once, since a migrant brings several."""
+    """Names all at once, since an inventory that was written for another role has several."""
     unknown = sorted(name for name in map(str, names) if name.startswith(_PREFIXES) and name not in _KNOWN)
     if not unknown:
         return
@@ -58,7 +58,7 @@ def _given(names: Iterable[str], variables: Mapping[str, Any], template: Templat
 def with_role_variables(
     arguments: Mapping[str, Any], variables: Mapping[str, Any], template: Template
 ) -> dict[str, Any]:
-    """The arguments of a module that plans a stack, with a migrant's variables."""
+    """The arguments of a module that plans a stack, with the legacy variables applied."""
     refuse_unknown_role_variables(variables)
     return translated(arguments, _given(HONOURED, variables, template))
 

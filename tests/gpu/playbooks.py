@@ -105,7 +105,7 @@ def plan(trial: Trial) -> str:
         raise NotRun(f"It skips this machine.\n{shown}")
     require(re.search(r"^  Gets ", shown, re.MULTILINE), f"It shows no plan.\n{shown}")
     settings = ", ".join(f"{name}={value}" for name, value in asked.items())
-    return f"With {settings}. No installation was rehearsed.\n{shown}"
+    return f"With {settings}. No installation was simulated.\n{shown}"
 
 
 def verify(trial: Trial) -> str:

@@ -20,7 +20,7 @@ from tests.integration.install.fleet import Run, tool
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("micromamba"), reason="needs micromamba on PATH")]
 
-WISHES = {"toolkit": ("12.9", ["compiler"]), "cudnn": ("9.10", ["runtime", "headers"])}
+VARIABLES = {"toolkit": ("12.9", ["compiler"]), "cudnn": ("9.10", ["runtime", "headers"])}
 PROGRAM = r"""
 #include <cstdio>
 #include <cudnn.h>
@@ -46,9 +46,9 @@ def ensure(home, owner, *, dry=False, version=None):
         site,
         owner=owner,
         environment=str(home),
-        version=version or WISHES[owner][0],
+        version=version or VARIABLES[owner][0],
         cuda_major=12,
-        components=WISHES[owner][1],
+        components=VARIABLES[owner][1],
         channel="conda-forge",
         executable="micromamba",
     )
@@ -72,7 +72,7 @@ def test_nvcc_builds_against_cudnn_and_removal_is_clean(tmp_path):
     said = subprocess.check_output([tmp_path / "a"], env={"LD_LIBRARY_PATH": f"{home}/lib"}, text=True)
     assert said.startswith("12090 910")
 
-    for owner in WISHES:
+    for owner in VARIABLES:
         started = time.monotonic()
         assert not ensure(home, owner).changes
         assert time.monotonic() - started < 1

@@ -32,7 +32,7 @@ def build(session: Session) -> None:
 
 
 def _empty(outbox: str) -> None:
-    """Not under another build, which counts on these files and removes them at its own end."""
+    """Does nothing while another build runs, which counts on these files and removes them at its own end."""
     with suppress(Refusal), Lock(lock := f"{outbox}/{cache.LOCK}", 0):
         cache.remove({*cache.ours_in_outbox(outbox)} - {lock})
     remove_empty(outbox)
@@ -56,5 +56,5 @@ def _gather(session: Session, system: str) -> None:
     repositories = collector.store(gathered)
     files = tuple(gathered.items[path] for path in sorted(gathered.items))
     section = Section(tuple(sorted(contents.stacks)), tuple(sorted(contents.kernels)), tuple(repositories), files)
-    session.ledger.changes.clear()  # what the dry installs foretold
+    session.ledger.changes.clear()  # what the dry installs predicted
     session.result.update(section=asdict(section), outbox=gathered.outbox, download_bytes=gathered.fetched_bytes)

@@ -1,4 +1,4 @@
-"""One kind of host with one set of wishes, and the stacks that a bundle has to hold for it."""
+"""One kind of host with one set of requested versions, and the stacks that a bundle has to hold for it."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from .._version import major
 _CONTAINERS = "gpufleet_container_toolkit"
 _DRIVER = ("kernel_modules", "source", "compute_only", "prebuilt", "fabric_manager", "src", "checksum", "kernel")
 # The roles' variables that decide which files a host needs.
-WISHES = (
+STACK_VARIABLES = (
     "nvidia_driver_version",
     *(f"nvidia_driver_{name}" for name in _DRIVER),
     "cuda_toolkit_version",
@@ -48,7 +48,7 @@ class Order:
     has_driver: bool
 
     def variants(self) -> Iterator[Order]:
-        """What else the same wishes may lead to on a host that has a driver."""
+        """What else the same request may lead to on a host that has a driver."""
         requested, driver = self.requested, self.host.driver
         if not driver.installed_version or requested.driver == NONE:
             return
@@ -60,7 +60,7 @@ class Order:
             yield replace(order, requested=replace(order.requested, prebuilt=True))
 
     def _without_driver(self, requested: RequestedStack) -> Order:
-        """But with its source and its kind of modules, unless the wish names others."""
+        """As for a host with no driver. Its source and kind of modules stay, unless the request names others."""
         driver = self.host.driver
         source = (
             driver.source if requested.source == AUTO and driver.source in ("nvidia", "distro") else requested.source
@@ -108,28 +108,28 @@ def _components(kind: str, name: str, value: object, usual: tuple[str, ...]) -> 
 
 
 def read_order(catalog: Catalog, given: Mapping[str, Any]) -> Order:
-    facts, wishes = given["facts"], given["wishes"]
-    options = {name: wishes.get(f"nvidia_driver_{name}", AUTO) for name in _DRIVER[:5]}
-    options.update({name: str(wishes.get(f"nvidia_driver_{name}") or "") for name in _DRIVER[5:]})
+    facts, variables = given["facts"], given["wishes"]
+    options = {name: variables.get(f"nvidia_driver_{name}", AUTO) for name in _DRIVER[:5]}
+    options.update({name: str(variables.get(f"nvidia_driver_{name}") or "") for name in _DRIVER[5:]})
     # Whether a host may replace its driver, and can sign a module, shows when the bundle is used.
     driver = {**requested_driver(options), "allow_replace": True}
-    driver["site_key"] = bool(wishes.get("signs_modules")) or facts["host"].get("distribution") != "ubuntu"
+    driver["site_key"] = bool(variables.get("signs_modules")) or facts["host"].get("distribution") != "ubuntu"
     requested = read_requested_stack(
         catalog,
-        driver=wishes.get("nvidia_driver_version", AUTO),
-        cuda=wishes.get("cuda_toolkit_version", AUTO),
-        cudnn=wishes.get("cudnn_version", AUTO),
-        frameworks=tuple(map(RequestedFramework.from_controller, wishes["gpufleet_framework"])),
-        assume_gpus=wishes.get("gpufleet_assume_gpus"),
-        platform=wishes.get("gpufleet_platform"),
-        compat=read_switch("cuda_toolkit_compat", wishes.get("cuda_toolkit_compat")),
+        driver=variables.get("nvidia_driver_version", AUTO),
+        cuda=variables.get("cuda_toolkit_version", AUTO),
+        cudnn=variables.get("cudnn_version", AUTO),
+        frameworks=tuple(map(RequestedFramework.from_controller, variables["gpufleet_framework"])),
+        assume_gpus=variables.get("gpufleet_assume_gpus"),
+        platform=variables.get("gpufleet_platform"),
+        compat=read_switch("cuda_toolkit_compat", variables.get("cuda_toolkit_compat")),
         **driver,
     )
     settings, system, host = read_driver_settings(options), facts["host"], host_from_facts(facts)
     kernels = [settings.kernel] if settings.kernel else [system.get("kernel"), system.get("next_boot_kernel")]
-    container = read_container_version(wishes.get("nvidia_container_toolkit_version"))
-    toolkit = _components("toolkit", "cuda_toolkit_components", wishes.get("cuda_toolkit_components"), ("full",))
-    cudnn = _components("cudnn", "cudnn_components", wishes.get("cudnn_components"), ("runtime", "headers"))
+    container = read_container_version(variables.get("nvidia_container_toolkit_version"))
+    toolkit = _components("toolkit", "cuda_toolkit_components", variables.get("cuda_toolkit_components"), ("full",))
+    cudnn = _components("cudnn", "cudnn_components", variables.get("cudnn_components"), ("runtime", "headers"))
     return Order(
         given["name"],
         host,
@@ -138,6 +138,6 @@ def read_order(catalog: Catalog, given: Mapping[str, Any]) -> Order:
         settings,
         toolkit,
         cudnn,
-        container if container != AUTO or read_switch(_CONTAINERS, wishes.get(_CONTAINERS)) else None,
+        container if container != AUTO or read_switch(_CONTAINERS, variables.get(_CONTAINERS)) else None,
         bool(host.driver.installed_version),
     )

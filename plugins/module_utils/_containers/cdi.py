@@ -63,7 +63,7 @@ def _driver_answers(installer: Installer) -> bool:
 
 
 def _coming_driver(installer: Installer) -> str | None:
-    """The version that a dry run has foretold."""
+    """The version that a dry run has predicted."""
     if not installer.ledger.dry:
         return None
     had = {(package.name, package.version) for package in installer.host.packages}

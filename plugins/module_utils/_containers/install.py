@@ -44,7 +44,7 @@ def converge_container_toolkit(session: Session, requested: RequestedContainers,
 
 
 def plan_container_toolkit(session: Session, options: Mapping[str, Any]) -> None:
-    """Adds its step to the rehearsal of the stack."""
+    """Adds its step to the dry run of the stack."""
     ledger, result, requested = session.ledger, session.result, read_requested_containers(options)
     before = ledger.mark()
     converge_container_toolkit(session, requested, options["state"])

@@ -124,7 +124,7 @@ def with_folder(folder: str, paths: list[str]) -> list[str]:
 
 
 def remove(paths: Iterable[str]) -> None:
-    """Of the paths from above. Notes go after their files, and a folder only if it is empty by then."""
+    """Removes paths that were listed above. Notes go after their files, and a folder only if it is empty by then."""
     for path in sorted(set(paths), key=lambda path: (-path.count("/"), os.path.basename(path).startswith(_NOTE))):
         if os.path.islink(path) or not os.path.isdir(path):
             for gone in (path, _note_of(path)):

@@ -168,7 +168,7 @@ def _attempt_at_metas(installer: Installer) -> str:
 
 
 def note_missing_metas(installer: Installer, tried: bool = True) -> None:
-    """So that the next run stays off the network."""
+    """Records which metapackages are missing, so that the next run stays off the network."""
     pending, missing = installer.ledger.record.entry(DRIVER).pending, header_meta_packages(installer.packages)
     pending.pop("header_metas", None)
     if missing:

@@ -34,7 +34,7 @@ _FIRST_USER = 1000  # the accounts of daemons have lower ids
 
 
 def _is_in_gpu_service(machine: Machine, pid: int) -> bool:
-    """Not a unit of the same name that a user has started for themselves."""
+    """Only system units count, and not a user's own unit of the same name."""
     groups = machine.read(f"/proc/{pid}/cgroup")
     return not re.search(r"/user@\d+\.service/", groups) and not set(re.split(r"[/\n]", groups)).isdisjoint(
         GPU_SERVICES

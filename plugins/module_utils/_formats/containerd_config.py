@@ -87,7 +87,7 @@ def without_ours(text: str) -> str:
 
 
 def names_nvidia_as_default(text: str) -> bool:
-    """Also in the settings of CRI-O."""
+    """Whether the text makes nvidia the default runtime. It reads CRI-O's settings too."""
     return bool(re.search(r"""^[ \t]*default_runtime(_name)?[ \t]*=[ \t]*["']nvidia""", text, re.MULTILINE))
 
 

@@ -52,7 +52,7 @@ def read_driver_settings(params: Mapping[str, Any]) -> DriverSettings:
 
 
 def requested_driver(params: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments of read_wish among a module's driver options, all but the version."""
+    """The arguments of read_requested_stack among a module's driver options, all but the version."""
     settings = read_driver_settings(params)
     names = ("kernel_modules", "source", "compute_only", "prebuilt", "fabric_manager")
     return {

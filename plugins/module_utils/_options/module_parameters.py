@@ -100,6 +100,6 @@ def in_effect(parameters: Parameters, loaded: str) -> bool:
 
 
 def overruled(parameters: Parameters, loaded: str) -> list[str]:
-    """Those that it is seen to have another number for."""
+    """The parameters for which the loaded module shows another number."""
     shown, wanted = _shown(loaded), parameters.get("nvidia", {})
     return [name for name, value in wanted.items() if value.isdigit() and shown.get(name, value) != value]

@@ -41,7 +41,7 @@ class RequestedCudnn:
 @dataclass(frozen=True)
 class RequestedToolkit:
     version: str
-    cudnn: RequestedCudnn | None = None  # None: as the wish's cuDNN says
+    cudnn: RequestedCudnn | None = None  # None: as the stack's cuDNN says
     placement: Placement = ANYHOW
     default: bool = False
     for_framework: str | None = None  # the framework release that is built on this CUDA major

@@ -23,7 +23,7 @@ _DEPENDENCIES = "dependencies"  # in the record
 
 @dataclass(frozen=True)
 class Planned:
-    """A transaction, for an upgrade to run later what its dry run has foretold."""
+    """A transaction, for an upgrade to run later what its dry run has predicted."""
 
     request: Request
     changes: list[Change]
@@ -279,7 +279,7 @@ class Installer:
         entry.holds = []
 
     def plan_removal(self, component: str) -> tuple[Request, list[Change]]:
-        """Of what we installed for it, and for earlier components, all that nothing else needs."""
+        """Plans to remove what we installed for it and for earlier components, unless something else needs it."""
         record = self.ledger.record
         entry = record.entry(component)
         self.manager.wait_for_locks()
@@ -303,7 +303,7 @@ class Installer:
                 f"If that can go, run `{self._program} remove {' '.join(users)}`, then run again.",
             )
         request = Request(remove=tuple(sorted(going)), moves_held=True)
-        # What a dry run has only foretold to go is still there, and may need these.
+        # What a dry run has only planned to remove is still there, and may need these.
         together = replace(request, remove=tuple(sorted(going | (self._gone & dict(installed).keys()))))
         rules = Rules(f"Removing {component}", removable=frozenset(going))
         return request, self.simulate(together, rules) if going else []
@@ -319,7 +319,7 @@ class Installer:
             notes[_DEPENDENCIES] = " ".join(sorted(noted))
 
     def _asked_for_since(self) -> set[str]:
-        """What came as a dependency of ours, and someone has installed by name since."""
+        """What we installed as a dependency, and someone has installed by name since."""
         noted = self.ledger.record.entry(SHARED).wanted.get(_DEPENDENCIES, "").split()
         return set(self.shell.run("apt-mark", "showmanual", *noted).stdout.split()) if noted else set()
 
@@ -353,7 +353,7 @@ class Installer:
         ledger.save()
 
     def remove_repositories(self) -> None:
-        """Once nothing of ours is left to need them."""
+        """Once nothing that we installed needs them."""
         ledger, record = self.ledger, self.ledger.record
         if any(entry.packages for name, entry in record.in_use.items() if name != SHARED):
             return

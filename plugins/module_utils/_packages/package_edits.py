@@ -50,7 +50,7 @@ def _differs(row: _Packaged) -> bool:
 
 
 def _is_other_program(row: _Packaged) -> bool:
-    """Or a library. One that is not whole is damage."""
+    """Whether the file is another program or library. An incomplete one counts as damage."""
     if os.path.islink(row.path) or len(row.digest) not in _ALGORITHMS or not is_whole(Machine(), row.path):
         return False
     digest = hashlib.new(_ALGORITHMS[len(row.digest)], usedforsecurity=False)

@@ -1,4 +1,4 @@
-"""A wish that cannot be met, and the changes to it that might help."""
+"""A request that cannot be met, and the changes to it that might help."""
 
 from __future__ import annotations
 
@@ -35,11 +35,11 @@ class Conflict(Refusal):
     def __init__(self, cause: str, *ideas: Alternative | None, advice: str = "") -> None:
         super().__init__(cause, advice or "Leave this host out.")
         self.ideas = [idea for idea in ideas if idea]
-        self.advice = advice  # what can be done outside the wish
+        self.advice = advice  # what can be done without changing the request
 
 
 class Unavailable(Conflict):
-    """The wish is sound, but the repository does not have it, or is not expected to."""
+    """The request is valid, but the repository does not have it, or is not expected to."""
 
 
 class Unsupported(Refusal):

@@ -327,7 +327,7 @@ def _unpackaged(
 
 
 def _rival(context: Context, fresh: CudnnChoice, earlier: list[CudnnChoice]) -> str | None:
-    """The build that holds the same library name, and that this wish does not simply change the version of."""
+    """The build that holds the same library name, and that this request does not simply change the version of."""
     rivals = [(choice.version, choice.cuda_major) for choice in earlier]
     rivals += [
         (copy.version, copy.cuda_major)

@@ -1,4 +1,4 @@
-"""Wish + host + catalog -> the stack for that host."""
+"""Request + host + catalog -> the stack for that host."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _OWNERS = {
 }
 _BRANCHES_AHEAD = 200
 _MAX_ALTERNATIVES = 3
-_MAX_STEPS = 8  # changes to one wish, on the way to one that resolves
+_MAX_STEPS = 8  # changes to one request, on the way to one that resolves
 
 
 @dataclass

@@ -38,7 +38,7 @@ class ToolkitChoice:
 
 
 def least_series(context: Context, wanted: RequestedToolkit) -> CudaSeries:
-    """The series that the driver must run for this wish: of a bare major, the oldest that these GPUs run."""
+    """The series that the driver must run. For a major version alone, it is the oldest that these GPUs run."""
     fitting = [row for row in context.toolkits if agree(row.version, wanted.version)]
     if fitting:
         return next((row for row in fitting if context.can_have(wanted, row)), fitting[0])
@@ -112,7 +112,7 @@ def _packaged(context: Context, rows: Iterable[CudaSeries]) -> list[str]:
 
 
 def _nearest(context: Context, wanted: str, choices: list[str]) -> Alternative:
-    """The wish's toolkits, with the nearest of `choices` in place of `wanted`."""
+    """The requested toolkits, with the nearest of `choices` in place of `wanted`."""
     choices = sorted(choices, key=numbers)
     nearest = [version for version in choices if numbers(version) < numbers(wanted)][-1:] or choices[:1]
     versions = [

@@ -105,7 +105,7 @@ def _made_by_us(home: str) -> list[str]:
 
 
 def _is_roots(path: str) -> bool:
-    """And open for all to read, so that a new owner learns nothing."""
+    """Whether it is root's. A folder must be open for all to read, so that a new owner learns nothing."""
     try:
         status = os.lstat(path)
     except OSError:

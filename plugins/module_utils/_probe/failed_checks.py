@@ -41,7 +41,7 @@ def read_failed_checks(machine: Machine) -> tuple[FailedCheck, ...] | None:
 
 
 def still_counts(machine: Machine, check: FailedCheck, own_gpus: Sequence[str | None], all_gpus: int) -> bool:
-    """Not once its subject was removed, or given to guests. A failed GPU that has left the bus is not repaired."""
+    """False once its subject was removed or given to guests. A failed GPU that has left the bus still counts."""
     if check.place.startswith("/"):
         return bool(machine.glob(glob.escape(check.place) + "*"))
     return all_gpus < check.gpus or (check.place in own_gpus if check.place else bool(own_gpus))

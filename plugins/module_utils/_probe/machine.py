@@ -57,7 +57,7 @@ def which(program: str) -> str | None:
 
 
 def find_program(program: str) -> str | None:
-    """Also where root does not run it."""
+    """Finds it even in a place from which root would not run it."""
     return which(program) or shutil.which(program, path=_SYSTEM_PATH)
 
 

@@ -86,7 +86,7 @@ def record_path(home: str, owner: str) -> str:
 
 
 def is_ours(machine: Machine, home: str, owner: str) -> bool:
-    """Also while a conda run is under way, or was killed."""
+    """Whether we installed it. True also while a conda run is under way, or after one was killed."""
     return machine.exists(record_path(home, owner))
 
 

@@ -54,8 +54,8 @@ def run_module(
     session, failure = None, None
     try:
         if dry_first and not module.check_mode:  # so that a refusal half-way comes before any change
-            with closing(Session(module, dry=True)) as rehearsal:
-                work(rehearsal)
+            with closing(Session(module, dry=True)) as dry_run:
+                work(dry_run)
         session = Session(module, dry=read_only or module.check_mode)
         work(session)
         session.ledger.save()

@@ -1,4 +1,4 @@
-"""Finds the prefixes of a wish on this host, and reads what they hold."""
+"""Finds the requested prefixes on this host, and reads what they hold."""
 
 from __future__ import annotations
 

@@ -269,10 +269,10 @@ class Session:
         targets = find_targets(self.host, self._requested.assume_gpus, self.catalog, [])
         refuse_unfit(self.catalog, targets, version, cuda_major, toolkit_major)
 
-    def requested(self, **wishes: Any) -> RequestedStack:
+    def requested(self, **options: Any) -> RequestedStack:
         """With its prefixes found on this host, which is then read there too."""
         requested = read_requested_stack(
-            self.catalog, assume_gpus=self.params["assume_gpus"], platform=self.params["platform"], **wishes
+            self.catalog, assume_gpus=self.params["assume_gpus"], platform=self.params["platform"], **options
         )
         requested = requested.with_components(
             self.params.get("toolkit_components"), self.params.get("cudnn_components")
@@ -280,7 +280,7 @@ class Session:
         self._requested = requested = requested.with_placements(
             lambda place: located(place, self.params["conda_executable"])
         )
-        self._driver_placement = wishes.get("driver_placement", ANYHOW)
+        self._driver_placement = options.get("driver_placement", ANYHOW)
         if "wsl2" in (self.host.system.platform, requested.platform):
             self.host = with_windows_gpus(Machine(timeout=60), self.host)
         self.host = with_prefixes(self.host, requested, self._restore)

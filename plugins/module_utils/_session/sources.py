@@ -14,7 +14,7 @@ from .._version import agree
 
 
 def with_installers_read(requested: RequestedStack, driver: Placement) -> RequestedStack:
-    """Otherwise the release that is installed would go on satisfying the wish after its src was replaced."""
+    """Takes versions from the installer files, so that a replaced src is not met by the installed release."""
 
     def cudnn(entry: RequestedCudnn) -> RequestedCudnn:
         if "cudnn" not in requested.manage or entry.placement.method != "package":

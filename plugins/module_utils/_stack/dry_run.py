@@ -122,7 +122,7 @@ def _options(session: Session, placement: Placement) -> dict[str, Any]:
 
 
 def _repairs(session: Session, stack: Stack, owner: str) -> Steps:
-    """Of what earlier runs put into prefixes that this one does not name."""
+    """Repairs what earlier runs installed in prefixes that this run does not name."""
     if owner == TOOLKIT:
         served = {toolkit.path for toolkit, __ in stack.toolkits if toolkit}
         step: dict[str, Any] = {"default": False}
@@ -174,7 +174,7 @@ def _cudnn(session: Session, stack: Stack) -> Steps:
 
 
 def _cudnn_removal(session: Session, requested: RequestedStack) -> Steps:
-    """Of the toolkits that the wish names, and only where it names none, of all."""
+    """Removes cuDNN from the requested toolkits, or from all toolkits where the request names none."""
     entries = [entry for entry in requested.toolkits if entry.version != AUTO or entry.placement.prefix]
     scopes = [(entry.version, requested.cudnn_for(entry, entry.version), entry.placement.prefix) for entry in entries]
     scopes = scopes or [(cuda, cudnn, None) for cuda, cudnn in requested.cudnn_by_toolkit]
@@ -191,7 +191,7 @@ def _cudnn_removal(session: Session, requested: RequestedStack) -> Steps:
     steps = []
     for cuda, cudnn, toolkit_home in scopes or [(AUTO, for_all, None)]:
         if entries and not toolkit_home and all(major(version) != major(cuda) for version in unnamed):
-            cuda = str(major(cuda))  # so that the toolkits of this wish do not keep the packages for each other
+            cuda = str(major(cuda))  # so that the toolkits of this request do not keep the packages for each other
         if (
             cudnn.placement.src
             and cudnn.version == AUTO

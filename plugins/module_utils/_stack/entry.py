@@ -1,4 +1,4 @@
-"""The options that name a whole stack, and the wish that they make."""
+"""The options that name a whole stack, and the request that they make."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Takes all of ours off a host, from what stands on the driver down to the repositories."""
+"""Removes all that this collection installed: first what needs the driver, and last the repositories."""
 
 from __future__ import annotations
 
@@ -76,7 +76,7 @@ def _is_module(name: str, version: str) -> bool:
 
 
 def _remove_theirs(installer: Installer, names: Iterable[str], component: str = _PASSING) -> None:
-    """Those that nothing else needs. The record never lists them, so they do not become ours if we are cut short."""
+    """Removes others' packages that nothing needs. They are never recorded, so a killed run does not adopt them."""
     ledger, entry = installer.ledger, installer.ledger.record.entry(component)
     entry.packages = sorted(installer.names.intersection(names))
     if not entry.packages:

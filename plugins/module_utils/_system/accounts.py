@@ -32,7 +32,7 @@ _root: list[_Identity] = []  # while we work as another user
 
 
 def is_root() -> bool:
-    """Also while it works as another user."""
+    """True also while root works as another user."""
     return 0 in os.getresuid()[1:]
 
 

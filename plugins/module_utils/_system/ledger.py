@@ -1,4 +1,4 @@
-"""Every change goes through here: it is reported, recorded ahead of time, and only foretold in a dry run."""
+"""Every change goes through here: it is reported, recorded ahead of time, and only predicted in a dry run."""
 
 from __future__ import annotations
 
@@ -112,7 +112,7 @@ class Ledger:
             self.put(component, path, file) if file else self.drop(component, path)
 
     def drop(self, component: str, path: str) -> None:
-        """Takes back a file of ours, unless someone has made it theirs."""
+        """Takes back a file that we wrote, unless someone has edited it."""
         entry = self.record.entry(component)
         if path not in entry.files:
             return

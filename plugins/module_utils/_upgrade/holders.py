@@ -31,7 +31,7 @@ def gpu_holders(machine: Machine) -> list[int]:
 
 
 def units_to_stop(shell: Shell, named: Iterable[str], journal: Journal) -> list[str]:
-    """And to start afterwards."""
+    """The units to stop before the switch, and to start after it."""
     units, machine = list(named), Machine()
     # slurmd keeps NVML open where it detects the GPUs itself, and does not start while its MIG instances are gone.
     in_the_way = "slurmd" in gpu_users(machine).values() or mig.has_instances(machine)

@@ -33,7 +33,7 @@ class Snapshot:
     files: dict[str, dict[str, Any] | None]  # None: there is no such file
     default_toolkit: str
     kernels: list[str] = field(default_factory=list)  # those that have the driver's module
-    choices: dict[str, Any] | None = None  # of a side that the node has never been on: the installers complete it
+    choices: dict[str, Any] | None = None  # of a state that the node has never been in: the installers complete it
 
     @property
     def driver(self) -> tuple[str | None, str | None]:
@@ -62,7 +62,7 @@ class Journal:
     reloads: bool  # the kernel module has to be replaced
     drains: bool
     scheduler: str
-    asked: str  # a digest of the wishes
+    asked: str  # a digest of the request
     basis: str  # a digest of the node as it was planned
     stash: dict[str, list[str]] = field(default_factory=dict)  # "name version" -> path and SHA-256
     baseline: Baseline = field(default_factory=Baseline)

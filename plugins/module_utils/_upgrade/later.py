@@ -1,4 +1,4 @@
-"""What was changed on a node since an upgrade last saw it, by hand or by another run. That outlasts the way back."""
+"""What was changed on a node since an upgrade last saw it, by hand or by another run. A rollback keeps that."""
 
 from __future__ import annotations
 
@@ -69,9 +69,9 @@ def _without_what_packages_did(installer: Installer, now: Snapshot, known: Seque
 def keep_later(
     snapshot: Snapshot, known: Sequence[Snapshot], now: Snapshot, is_exact: bool, spare: Snapshot | None = None
 ) -> None:
-    """Gives `side` each value of `now` that none of the `known` states had.
+    """Gives `snapshot` each value of `now` that none of the `known` states had.
 
-    Unless `is_exact`, a missing hold proves nothing. A file in which `side` differs from `spare` is left alone.
+    Unless `is_exact`, a missing hold proves nothing. A file in which `snapshot` differs from `spare` is left alone.
     """
     planned = {path for path, file in snapshot.files.items() if spare and file != spare.files.get(path)}
     for path, file in now.files.items():

@@ -118,7 +118,7 @@ def leave_changed_packages(installer: Installer, now: Snapshot, back: Snapshot) 
 def _needed_packages(installer: Installer, back: Snapshot, has_later_toolkit: bool) -> set[str]:
     have, record = installed_versions(installer.host.packages), installer.ledger.record
     going = {name for name, version in back.packages.items() if version is None and name in have}
-    # What needs the driver's packages may be served by the earlier ones too. The rehearsal tells.
+    # What needs the driver's packages may be served by the earlier ones too. The dry run shows that.
     going = {name for name in going if not belongs_to_driver(name, have[name])}
     if not going:
         return set()

@@ -1,4 +1,4 @@
-"""The package files of both sides, kept on the node: between drain and return nothing may need the network."""
+"""The old and the new package files, kept on the node: between drain and return nothing may need the network."""
 
 from __future__ import annotations
 

@@ -45,8 +45,8 @@ def differences(packages: Sequence[Package], wanted: Mapping[str, str | None]) -
 
 
 class Packages:
-    def __init__(self, installer: Installer, stash: Files) -> None:
-        self._installer, self._shell, self._files = installer, installer.shell, stash
+    def __init__(self, installer: Installer, files: Files) -> None:
+        self._installer, self._shell, self._files = installer, installer.shell, files
         self._uses_rpm = installer.stage.system.family == "el"
 
     def _read(self) -> Sequence[Package]:
@@ -118,7 +118,7 @@ class Packages:
         flags += ("--yes", "--purge", "--no-install-recommends", "--allow-downgrades")
         flags += ("--ignore-hold", "--allow-change-held-packages")
         targets = [*paths_of(self._files, arriving), *(f"{name}-" for name in going)]
-        # Given files alone, apt stops at a broken dependency before it has seen that they mend it.
+        # Given files alone, apt stops at a broken dependency before it has seen that they resolve it.
         targets += [f"{name}={version}" for name, version in arriving.items()][:1]
         return _output(
             "apt", self._shell.run("apt-get", *(f"-o{text}" for text in options), *flags, "install", *targets)

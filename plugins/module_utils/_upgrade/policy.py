@@ -21,7 +21,7 @@ MAX_DRAIN_TIMEOUT = 30 * 86400
 @dataclass(frozen=True)
 class Policy:
     run: dict[str, Any]  # id, controller, host and pid; `follows` is the id of a run that is known to be gone
-    asked: str = ""  # a digest of the wishes
+    asked: str = ""  # a digest of the request
     scheduler: str | None = None  # None: the user has not said
     drain_timeout: int = 3600
     accept: tuple[str, ...] = ()

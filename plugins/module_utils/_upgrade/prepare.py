@@ -194,16 +194,16 @@ def _planned(
 
     older = previous.stash if previous else {}
     known = {**older, **(earlier.stash if earlier else {})}
-    stash = PackageCache(session.site.cache, known)
+    cache = PackageCache(session.site.cache, known)
     try:
-        _fill(session, stash, journal, policy, real.dry)
+        _fill(session, cache, journal, policy, real.dry)
     except (Refusal, OSError):
         if not real.dry:
-            stash.prune(known)
+            cache.prune(known)
         raise
     if not real.dry:
         journal.save()
-        stash.prune({**older, **journal.stash})
+        cache.prune({**older, **journal.stash})
     return journal
 
 
@@ -265,27 +265,27 @@ def _present(packages: dict[str, Any]) -> dict[str, str]:
     return {name: version for name, version in packages.items() if version}
 
 
-def _fill(session: Session, stash: PackageCache, journal: Journal, policy: Policy, dry: bool) -> None:
-    """A rollback asks no repository: what the upgrade left in the stash is all that there is."""
+def _fill(session: Session, cache: PackageCache, journal: Journal, policy: Policy, dry: bool) -> None:
+    """A rollback asks no repository: what the upgrade left in the package cache is all that there is."""
     installer = session.installer
     if journal.is_rollback:
-        stash.lacks(_present(journal.before.packages))  # the way back from the way back, as far as it is there
-        if missing := stash.lacks(_present(journal.after.packages)):
+        cache.lacks(_present(journal.before.packages))  # the way back from the way back, as far as it is there
+        if missing := cache.lacks(_present(journal.after.packages)):
             raise Refusal(f"The node has no copy of {some(missing)}.", "Upgrade to a version that a repository has.")
     else:
         old = _present(journal.before.packages)
-        if stash.lacks(old):
+        if cache.lacks(old):
             installer.manager.index(session.host.driver.source if journal.reloads else "nvidia")
             installer.manager.prepare(old)  # so that a bundle's files come in one go
         for each in session.installers:
             arriving = {change.name: change.new for plan in each.planned for change in plan.changes if change.new}
-            if not dry and (missing := stash.fill(each.manager, arriving, dry)):
+            if not dry and (missing := cache.fill(each.manager, arriving, dry)):
                 raise Refusal(f"The repository no longer has {some(missing)}.", "Run again once it is whole.")
-        if missing := stash.fill(installer.manager, old, dry):
+        if missing := cache.fill(installer.manager, old, dry):
             cause = f"There is no way back: no repository has {some(missing)}."
             if NO_WAY_BACK not in policy.accept:
                 raise Refusal(cause, f"Put that on the mirror, or add {NO_WAY_BACK} to gpufleet_upgrade_accept.")
             session.ledger.warnings.append(f"{cause} If the upgrade fails, the node stays drained.")
-    journal.stash = stash.files
+    journal.stash = cache.files
     if not dry or journal.is_rollback:
-        Packages(installer, stash.files).simulate(journal.after.packages)
+        Packages(installer, cache.files).simulate(journal.after.packages)

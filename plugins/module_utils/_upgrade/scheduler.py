@@ -37,7 +37,7 @@ class Node(Protocol):
     def empty(self, deadline: float) -> None: ...
 
     def put_back(self, was_in_service: bool, deadline: float) -> bool:
-        """Only from a drain of ours, and once the node reports in. Returns whether anything changed."""
+        """Lifts only a drain that we set, once the node reports in. Returns whether anything changed."""
 
 
 class Tool:

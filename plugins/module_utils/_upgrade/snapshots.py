@@ -1,4 +1,4 @@
-"""Records a side of an upgrade, and puts the node on one: packages, holds, settings and the install record."""
+"""Takes and applies snapshots of a node's packages, holds, settings and install record."""
 
 from __future__ import annotations
 
@@ -74,17 +74,17 @@ def _is_small_file(path: str) -> bool:
 def predict(installers: list[Installer], versions: dict[str, Any], choices: dict[str, Any]) -> Snapshot:
     """From a dry run: the node once the packages are in. The installers' other settings are left to them."""
     installer, ledger = installers[0], Ledger(dry=True)
-    rehearsed, real = installer.ledger.record, copy.deepcopy(ledger.record)
+    predicted, real = installer.ledger.record, copy.deepcopy(ledger.record)
     planned = [plan for each in installers for plan in each.planned]
     for plan in planned:
         ledger.put_all(plan.settings)
-    components = [name for name in {*rehearsed.in_use, *real.in_use} if rehearsed.entry(name) != real.entry(name)]
+    components = [name for name in {*predicted.in_use, *real.in_use} if predicted.entry(name) != real.entry(name)]
     entries = {
         name: ledger.record.entry(name) for name in sorted({*components, *([DRIVER] if choices["driver"] else [])})
     }
     for name, entry in entries.items():
         for field in ("wanted", "roots", "packages", "holds"):
-            setattr(entry, field, getattr(rehearsed.entry(name), field))
+            setattr(entry, field, getattr(predicted.entry(name), field))
 
     have = installed_versions(installer.host.packages)
     packages = {change.name: change.new for plan in planned for change in plan.changes}
@@ -104,9 +104,9 @@ def predict(installers: list[Installer], versions: dict[str, Any], choices: dict
     )
 
 
-def put_on(installer: Installer, snapshot: Snapshot, stash: Files) -> list[str]:
+def put_on(installer: Installer, snapshot: Snapshot, package_files: Files) -> list[str]:
     """From any state that an interruption can leave. Returns the files that it changed."""
-    ledger, manager, packages = installer.ledger, installer.manager, Packages(installer, stash)
+    ledger, manager, packages = installer.ledger, installer.manager, Packages(installer, package_files)
     ours = {name for component in snapshot.entries for name in ledger.record.entry(component).holds}
     if stale := manager.held() & ({*snapshot.packages} | (ours - set(snapshot.holds))):
         manager.release(stale)

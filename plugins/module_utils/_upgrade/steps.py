@@ -174,7 +174,7 @@ class Steps:
             except health.Halt as halt:
                 session.result["stuck"] = str(halt)
                 return STAY
-            # Whatever went wrong, a slip of ours included, the node is better off as it was.
+            # Whatever went wrong, a bug in this code included, the node is better off as it was.
             except Exception as failure:
                 text = str(failure) if isinstance(failure, (Refusal, OSError)) else repr(failure)
                 if journal.held_for:  # it has had its verdict, and what broke since is not the upgrade's doing

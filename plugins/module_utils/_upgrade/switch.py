@@ -1,4 +1,4 @@
-"""Moves a drained node to a side, and brings its GPUs up there. Every part may be run again."""
+"""Applies a snapshot to a drained node, and brings its GPUs up. Every part may be run again."""
 
 from __future__ import annotations
 
@@ -122,7 +122,7 @@ def install(session: Session, journal: Journal) -> None:
         offline_installer(session),
         {*snapshot.kernels, next_boot_kernel(Machine()) or running} - {running},
     )
-    # A side that the node was on had no module for a kernel that came since, and need not have one now.
+    # An earlier snapshot had no module for a kernel that came since, and need not have one now.
     for kernel in [running, *sorted(others.intersection(installed_kernels(Machine())))] if not snapshot.choices else []:
         try:
             kernel_module.build_module(installer, kernel, version)
@@ -137,7 +137,7 @@ def install(session: Session, journal: Journal) -> None:
 
 
 def activate(session: Session, journal: Journal) -> bool:
-    """Returns whether the side's driver runs. If not, only a reboot can load it."""
+    """Returns whether the snapshot's driver runs. If not, only a reboot can load it."""
     snapshot, installer = journal.goal, offline_installer(session)
     # A package's script, or a monitor's nvidia-smi, may have loaded the other module meanwhile.
     if journal.reloads and read_loaded(Machine()) and not runs(snapshot):
@@ -158,7 +158,7 @@ def activate(session: Session, journal: Journal) -> bool:
 
 
 def booted_another(journal: Journal) -> bool:
-    """Reloading would mend this boot only."""
+    """Whether the reboot loaded another driver than planned. A reload would correct that for this boot only."""
     return journal.phase == REBOOTING and read_loaded(Machine()) is not None and not runs(journal.goal)
 
 

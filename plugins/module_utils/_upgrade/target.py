@@ -1,4 +1,4 @@
-"""Where the wishes lead: a dry run of the installers, as far as packages bring it."""
+"""Where the request leads: a dry run of the installers, as far as packages bring it."""
 
 from __future__ import annotations
 

@@ -95,7 +95,7 @@ def _read(options: Options, root: str) -> tuple[Machine, Survey]:
 
 
 def _failed_earlier(survey: Survey, options: Options, checks: Sequence[Check]) -> list[Check]:
-    """Of the checks that were asked for and could not run."""
+    """The earlier failures of the checks that were asked for and could not run."""
     return [
         Verdict(
             FAILED,

@@ -87,7 +87,7 @@ def _gpu_obstacle(gpu: GpuFacts, selector: str, mode: str) -> Verdict | None:
 
 
 def _claim(machine: Machine, survey: Survey, gpu: GpuFacts, processes: dict[str, str] | None, mode: str) -> str | None:
-    """Why a context of ours could disturb a job."""
+    """Why a check's CUDA context could disturb a job."""
     names = [gpu.uuid, *(device.get("uuid") for device in gpu.mig_devices)]
     if any(name in (processes or {}) for name in names):
         return "A process is using the GPU."

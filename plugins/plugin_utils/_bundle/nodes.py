@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from ...module_utils._bundle.order import WISHES
+from ...module_utils._bundle.order import STACK_VARIABLES
 from ...module_utils._catalog.systems import REPOSITORY_ARCHITECTURES, SUPPORTED, find_system
 from ...module_utils._errors import Refusal
 from ...module_utils._formats.bundle_manifest import system_name
@@ -43,7 +43,7 @@ class Node:
     name: str
     system: str
     facts: dict[str, Any]
-    wishes: dict[str, Any]
+    variables: dict[str, Any]
 
 
 def read_nodes(given: object, warnings: list[str]) -> list[Node]:
@@ -124,15 +124,16 @@ def _from_entry(name: str, entry: Mapping[str, Any]) -> Node | None:
         "gpus": [],
         "nvswitch": read_switch("nvswitch", entry.get("nvswitch")),
     }
-    wishes = {key: value for key, value in entry.items() if key in WISHES}
+    variables = {key: value for key, value in entry.items() if key in STACK_VARIABLES}
     gpus = {"gpufleet_assume_gpus": read_list("gpus", entry["gpus"])} if entry.get("gpus") else {}
-    return _from_facts(name, {"facts": facts, "wishes": {**gpus, **wishes}})
+    return _from_facts(name, {"facts": facts, "wishes": {**gpus, **variables}})
 
 
 def _refuse_unknown(what: str, given: Mapping[str, Any], own: Iterable[str] = ()) -> None:
-    if unknown := [key for key in given if key not in (*own, *WISHES)]:
+    if unknown := [key for key in given if key not in (*own, *STACK_VARIABLES)]:
         raise Refusal(
-            f"{what} has the key {quoted(str(unknown[0]))[:42]}.", f"Use the keys {', '.join((*own, *WISHES))}."
+            f"{what} has the key {quoted(str(unknown[0]))[:42]}.",
+            f"Use the keys {', '.join((*own, *STACK_VARIABLES))}.",
         )
 
 
@@ -149,22 +150,22 @@ def read_stacks(given: object) -> list[Mapping[str, Any]]:
     return stacks
 
 
-def _with_legacy_variables(node: Node, wishes: dict[str, Any]) -> dict[str, Any]:
+def _with_legacy_variables(node: Node, variables: dict[str, Any]) -> dict[str, Any]:
     """Other roles' variables, as provision would read them on this node."""
     system = find_system(node.facts["host"]["distribution"], node.facts["host"]["release"])
-    ours = {option: wishes[name] for option, name in _MIGRATED.items() if name in wishes}
-    options = translated(ours, wishes.pop("migrants", {}))
+    ours = {option: variables[name] for option, name in _MIGRATED.items() if name in variables}
+    options = translated(ours, variables.pop("legacy_variables", {}))
     options.update(options.get("by_family", {}).get(system and system.family, {}))
-    return {**wishes, **{name: options[option] for option, name in _MIGRATED.items() if option in options}}
+    return {**variables, **{name: options[option] for option, name in _MIGRATED.items() if option in options}}
 
 
 def orders_by_system(
-    nodes: Iterable[Node], wishes: Mapping[str, Any], stacks: Iterable[Mapping[str, Any]]
+    nodes: Iterable[Node], variables: Mapping[str, Any], stacks: Iterable[Mapping[str, Any]]
 ) -> dict[str, list[dict[str, Any]]]:
     alike: dict[str, tuple[Node, dict[str, Any], list[str]]] = {}
     for node in nodes:
         for stack in stacks:
-            merged = {**_with_legacy_variables(node, {**wishes, **node.wishes}), **stack}
+            merged = {**_with_legacy_variables(node, {**variables, **node.variables}), **stack}
             alike.setdefault(repr((node.facts, merged)), (node, merged, []))[2].append(node.name)
     orders: dict[str, list[dict[str, Any]]] = {}
     for node, merged, names in alike.values():

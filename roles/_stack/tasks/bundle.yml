@@ -1,10 +1,10 @@
 ---
-- name: Note each host with its wishes
+- name: Note each host with its requested versions
   ansible.builtin.set_fact:
     __bundle_host:
       name: "{{ inventory_hostname }}"
       facts: "{{ __select_reading.ansible_facts.nvidia_gpu | default({}) }}"
-      wishes: "{{ __stack_bundle_wishes }}"
+      wishes: "{{ __stack_bundle_variables }}"
   when:
     - __gpufleet_is_linux | default(true)
     - __gpufleet_selected | default(true) or __gpufleet_unread | default({}) | length > 0
@@ -35,7 +35,7 @@
     - name: Resolve and download (some GB for each stack)
       gpufleet.nvidia.nvidia_bundle:
         nodes: "{{ gpufleet_bundle_for if gpufleet_bundle_for | default('', true) else __bundle_hosts }}"
-        wishes: "{{ __stack_bundle_wishes }}"
+        wishes: "{{ __stack_bundle_variables }}"
         stacks: "{{ gpufleet_bundle_stacks | default(omit) }}"
         present: "{{ gpufleet_bundle_present | default(omit) }}"
         packages: "{{ gpufleet_bundle_packages | default(omit) }}"

@@ -18,5 +18,5 @@
         {{ gpufleet_facts_search_paths | default([]) | gpufleet.nvidia.as_list('gpufleet_facts_search_paths') }}
   module_defaults:
     group/gpufleet.nvidia.install: "{{ __stack_options }}"
-    group/gpufleet.nvidia.stack: "{{ __stack_wishes }}"
+    group/gpufleet.nvidia.stack: "{{ __stack_request }}"
   register: __stack_plan

@@ -16,7 +16,7 @@ __stack_options:  # noqa: var-naming[no-role-prefix]
   conda_channel: "{{ gpufleet_conda_channel | default('conda-forge', true) }}"
   conda_executable: "{{ gpufleet_conda_executable | default('', true) }}"
 
-__stack_wishes:  # noqa: var-naming[no-role-prefix]
+__stack_request:  # noqa: var-naming[no-role-prefix]
   driver_version: "{{ nvidia_driver_version }}"
   kernel_modules: "{{ nvidia_driver_kernel_modules | default(omit, true) }}"
   source: "{{ nvidia_driver_source | default(omit, true) }}"
@@ -54,11 +54,11 @@ __stack_may_reboot:  # noqa: var-naming[no-role-prefix]
 __stack_driver_version:  # noqa: var-naming[no-role-prefix]
   "{{ __stack_plan.steps.driver | map(attribute='version') | first | default('auto') }}"
 
-__stack_migrants:  # noqa: var-naming[no-role-prefix]
+__stack_legacy_names:  # noqa: var-naming[no-role-prefix]
   "{{ query('ansible.builtin.varnames', '^nvidia_driver_(branch|rhel_branch|package_version|ubuntu_.*)$') }}"
 
 # All that decides which files a host needs, by the names that a bundle's stacks use.
-__stack_bundle_wishes:  # noqa: var-naming[no-role-prefix]
+__stack_bundle_variables:  # noqa: var-naming[no-role-prefix]
   nvidia_driver_version: "{{ nvidia_driver_version }}"
   nvidia_driver_kernel_modules: "{{ nvidia_driver_kernel_modules | default('auto') }}"
   nvidia_driver_source: "{{ nvidia_driver_source | default('auto') }}"
@@ -68,7 +68,7 @@ __stack_bundle_wishes:  # noqa: var-naming[no-role-prefix]
   nvidia_driver_src: "{{ nvidia_driver_src | default('', true) }}"
   nvidia_driver_checksum: "{{ nvidia_driver_checksum | default('', true) }}"
   nvidia_driver_kernel: "{{ nvidia_driver_kernel | default('', true) }}"
-  migrants: "{{ dict(__stack_migrants | zip(query('ansible.builtin.vars', *__stack_migrants))) }}"
+  legacy_variables: "{{ dict(__stack_legacy_names | zip(query('ansible.builtin.vars', *__stack_legacy_names))) }}"
   signs_modules: "{{ nvidia_driver_signing_certificate | default('', true) | length > 0 }}"
   cuda_toolkit_version: "{{ cuda_toolkit_version }}"
   cuda_toolkit_components: "{{ cuda_toolkit_components | default([]) }}"

@@ -72,7 +72,7 @@ argument_specs:
       nvidia_driver_module_parameters:
         description: >-
           A mapping from parameter to value, one such for each module, or lines of C(modprobe.d). V(auto) leaves them as
-          they are, and V(none) removes ours.
+          they are, and V(none) removes those that this collection set.
         type: raw
         default: auto
       nvidia_driver_peermem:
@@ -81,13 +81,14 @@ argument_specs:
         default: auto
       nvidia_driver_persistence:
         description: >-
-          Whether to run the persistence daemon with a driver of ours. V(false) leaves it as its package set it.
+          Whether to run the persistence daemon with a driver that this collection installed. V(false) leaves it as its
+          package set it.
         type: bool
         default: true
       nvidia_driver_device_nodes:
         description: >-
           Whether a unit creates the device files at boot, ahead of Slurm, kubelet and Docker. V(auto) is for a driver
-          of ours.
+          that this collection installed.
         type: raw
         default: auto
       nvidia_driver_allow_replace:

@@ -153,9 +153,9 @@ def bundle(series):
     """Written to the builder's own disk, so that both fill up together."""
 
     def build(bench):
-        wishes = {"cuda_toolkit_version": series, "cudnn_version": "none"}
+        variables = {"cuda_toolkit_version": series, "cudnn_version": "none"}
         dest = str(bench.path("/srv/bundle"))
-        options = {"nodes": [{"os": "ubuntu 24.04"}], "wishes": wishes, "dest": dest, "lock_timeout": 1}
+        options = {"nodes": [{"os": "ubuntu 24.04"}], "wishes": variables, "dest": dest, "lock_timeout": 1}
         return bench.fleet.module(bench.host, "nvidia_bundle", **options)
 
     files = "(item for system in json.load(open('manifest.json'))['systems'].values() for item in system['files'])"

@@ -69,7 +69,7 @@ class Fleet:
         self.lab, self.folder, self.mirror, self.start = lab, folder, lab.mirror, lab.start
 
     def provision(self, *flags, host_vars=None, playbook="gpufleet.nvidia.provision", environment=None, **variables):
-        extra = self.folder / "wishes.yml"
+        extra = self.folder / "variables.yml"
         extra.write_text(yaml.safe_dump({"all": {"vars": variables, "hosts": host_vars or {}}}))
         command = ("-i", self.lab.inventory, "-i", extra, playbook, *flags)
         return Run(tool("ansible-playbook", *command, cwd=self.folder, **environment or {}))

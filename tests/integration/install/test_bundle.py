@@ -20,7 +20,7 @@ from .fleet import Fleet, loaded
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("bundle")]
 both = pytest.mark.parametrize("system", ["ubuntu", "rocky"])
-WISHES = {
+VARIABLES = {
     "cuda_toolkit_version": ["13.0", {"version": "12.4", "prefix": "/opt/cuda-12.4", "cudnn": "9.1"}],
     "cuda_toolkit_components": "compiler",
     "gpufleet_container_toolkit": True,
@@ -31,7 +31,7 @@ def build(fleet, *flags, hosts="ubuntu,rocky", **variables):
     """The nodes are their own builders."""
     fleet.mirror.heal()
     fleet.mirror.clear()
-    return run(fleet, hosts, *flags, playbook=BUNDLE, **{**WISHES, **variables})
+    return run(fleet, hosts, *flags, playbook=BUNDLE, **{**VARIABLES, **variables})
 
 
 @pytest.fixture(scope="module")
@@ -119,8 +119,8 @@ def test_a_changed_byte_is_refused_while_planning_also_when_the_index_matches(
         rewrite_rpm_index(bundle, index, old, new)
     else:
         rewrite(bundle, index, (bundle / index).read_bytes().replace(old, new))
-    wishes = {"toolkit_components": ["compiler"], "container_toolkit": {"version": "auto"}}
-    site.refused(site.lab.hosts[system], "nvidia_stack_info", words, **wishes, **options(site, bundle))
+    settings = {"toolkit_components": ["compiler"], "container_toolkit": {"version": "auto"}}
+    site.refused(site.lab.hosts[system], "nvidia_stack_info", words, **settings, **options(site, bundle))
 
 
 def test_a_bundle_brings_no_trust_of_its_own(site, bundle):
@@ -161,7 +161,7 @@ def test_no_host_changes_while_the_bundle_fails_one(site, bundle):
     site.lab.hosts["rocky"].run("rm -rf /var/cache/gpufleet")
     before = {name: host.snapshot() for name, host in site.lab.hosts.items()}
 
-    result = run(site, "all", gpufleet_bundle=str(bundle), **WISHES)
+    result = run(site, "all", gpufleet_bundle=str(bundle), **VARIABLES)
 
     assert result.status == 2
     assert "headers of kernel 6.8.0-52-generic" in result.remarks("late")
@@ -175,7 +175,7 @@ def test_no_host_changes_while_the_bundle_fails_one(site, bundle):
 def test_plan_copies_no_package_and_names_one_that_is_missing(site, bundle):
     host, gone = site.lab.hosts["ubuntu"], find(bundle, "ubuntu", "libcudnn9-cuda-13")
     host.run("rm -rf /var/cache/gpufleet")
-    plan = {"playbook": "gpufleet.nvidia.plan", "gpufleet_bundle": str(bundle), **WISHES}
+    plan = {"playbook": "gpufleet.nvidia.plan", "gpufleet_bundle": str(bundle), **VARIABLES}
     run(site, "ubuntu", **plan).succeeded()
     (bundle / gone).unlink()
     result = run(site, "ubuntu", **plan)
@@ -204,9 +204,13 @@ def test_building_again_fetches_only_what_is_missing_and_drops_what_is_not_wante
 
 def test_two_builds_at_once_on_one_builder_into_one_directory(site, tmp_path):
     site.mirror.heal()
-    wishes = {**WISHES, "gpufleet_bundle_dir": str(tmp_path / "both"), "gpufleet_bundle_tar": str(tmp_path / "b.tar")}
+    settings = {
+        **VARIABLES,
+        "gpufleet_bundle_dir": str(tmp_path / "both"),
+        "gpufleet_bundle_tar": str(tmp_path / "b.tar"),
+    }
     with ThreadPoolExecutor() as pool:
-        for result in pool.map(lambda _: run(site, "ubuntu", playbook=BUNDLE, **wishes), range(2)):
+        for result in pool.map(lambda _: run(site, "ubuntu", playbook=BUNDLE, **settings), range(2)):
             result.succeeded()
     assert sorted(os.listdir(tmp_path / "both")) == ["files", "manifest.json", "ubuntu-24.04-x86_64"]
     assert site.lab.hosts["ubuntu"].run("ls -d /var/cache/gpufleet/bundle-for-*", check=False).stdout == ""
@@ -230,7 +234,11 @@ def test_a_web_server_and_a_path_on_the_host_serve_every_method_and_the_result_c
     rocky.run("systemd-run --unit=www python3 -m http.server --bind 127.0.0.1 --directory /srv 8099")
     await_port(rocky, 8099)
     where = {"rocky": "/srv/包 bundle/", "ubuntu": "http://127.0.0.1:8099/%E5%8C%85%20bundle/manifest.json"}
-    variables = {**keys(site), **WISHES, "host_vars": {name: {"gpufleet_bundle": url} for name, url in where.items()}}
+    variables = {
+        **keys(site),
+        **VARIABLES,
+        "host_vars": {name: {"gpufleet_bundle": url} for name, url in where.items()},
+    }
     site.provision("-e", json.dumps(keys(site)), **variables).succeeded()
     for host in (rocky, ubuntu):
         assert loaded(host) and "nvidia-container-toolkit" in host.snapshot()["packages"]
@@ -241,8 +249,8 @@ def test_a_web_server_and_a_path_on_the_host_serve_every_method_and_the_result_c
     assert len(packages) == len(set(packages)) > 10 and not [path for path in served if "rocky" in path]
 
     present = {name: loaded(host)[0] for name, host in site.lab.hosts.items()}
-    wishes = {"nvidia_driver_branch": 595, "cuda_toolkit_version": "none", "cuda_toolkit_components": "compiler"}
-    build(site, gpufleet_bundle_dir=str(bundle), **wishes).succeeded()
+    settings = {"nvidia_driver_branch": 595, "cuda_toolkit_version": "none", "cuda_toolkit_components": "compiler"}
+    build(site, gpufleet_bundle_dir=str(bundle), **settings).succeeded()
     for name, system in manifest(bundle)["systems"].items():
         stacks = " ".join(system["stacks"])
         assert all(

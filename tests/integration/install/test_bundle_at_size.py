@@ -28,12 +28,12 @@ sys.exit(status)
 def test_twenty_nodes_cost_the_mirror_each_package_once(fleet):
     with ThreadPoolExecutor(4) as pool:
         nodes = list(pool.map(lambda number: fleet.start(f"node{number}", gpus=["h100"]), range(20)))
-    wishes = {"cuda_toolkit_version": "13.0", "cuda_toolkit_components": "runtime", "cudnn_version": "none"}
-    run(fleet, "all", playbook=BUNDLE, nvidia_driver_version="none", **wishes).succeeded()
+    variables = {"cuda_toolkit_version": "13.0", "cuda_toolkit_components": "runtime", "cudnn_version": "none"}
+    run(fleet, "all", playbook=BUNDLE, nvidia_driver_version="none", **variables).succeeded()
     built = fleet.mirror.requests()
 
     role = {"roles": ["gpufleet.nvidia.cuda_toolkit"]}
-    fleet.play(role, gpufleet_bundle="gpufleet-bundle", nvidia_driver_version="none", **wishes).succeeded()
+    fleet.play(role, gpufleet_bundle="gpufleet-bundle", nvidia_driver_version="none", **variables).succeeded()
 
     for node in nodes:
         node.run("dpkg --status cuda-libraries-13-0 | grep 'ok installed'")
@@ -101,12 +101,12 @@ def test_debians_real_driver_is_built_on_a_host_with_no_network(fleet):
     fleet.start("builder", os="debian-real")
     node = fleet.start("node", os="debian-real", gpus=["a100"], closed=True)
     assert node.run("apt-get -o Acquire::Retries=0 update -o APT::Update::Error-Mode=any", check=False).returncode
-    wishes = {"nvidia_driver_source": "distro", "nvidia_driver_kernel": node.kernel, "cuda_toolkit_version": "none"}
+    variables = {"nvidia_driver_source": "distro", "nvidia_driver_kernel": node.kernel, "cuda_toolkit_version": "none"}
     run(fleet, "node", playbook="gpufleet.nvidia.report").succeeded()
-    built = run(fleet, "builder", playbook=BUNDLE, gpufleet_bundle_for="gpufleet-report/report.json", **wishes)
+    built = run(fleet, "builder", playbook=BUNDLE, gpufleet_bundle_for="gpufleet-report/report.json", **variables)
     print(re.findall(r"debian-12-x86_64: .*", built.succeeded().output))
 
-    fleet.play({"roles": ["gpufleet.nvidia.nvidia_driver"]}, gpufleet_bundle="gpufleet-bundle", **wishes).succeeded()
+    fleet.play({"roles": ["gpufleet.nvidia.nvidia_driver"]}, gpufleet_bundle="gpufleet-bundle", **variables).succeeded()
 
     version = re.match(r"[\d.]+", node.snapshot()["packages"]["nvidia-kernel-dkms"]).group()
     assert re.search(rf"nvidia-current/{version}, {node.kernel}, \w+: installed", node.run("dkms status").stdout)

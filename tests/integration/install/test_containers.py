@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 MODULE = "nvidia_container_toolkit"
 DAEMON_JSON = "/etc/docker/daemon.json"
 THEIRS = {**DOCKER_SETTINGS, "labels": ["token=hunter2"], "runtimes": {"site": {"path": "/usr/sbin/runc"}}}
-WISHES = {"gpufleet_container_toolkit": True, "cuda_toolkit_version": "none", "gpufleet_verify_checks": ["kernel"]}
+VARIABLES = {"gpufleet_container_toolkit": True, "cuda_toolkit_version": "none", "gpufleet_verify_checks": ["kernel"]}
 
 
 def docker_host(fleet):
@@ -38,14 +38,14 @@ def started(host):
 def test_provision_sets_up_the_engines_and_restarts_only_if_allowed(fleet):
     host = docker_host(fleet)
     before, first_start = host.snapshot(), started(host)
-    check = fleet.provision("--check", "--diff", **WISHES).succeeded()
+    check = fleet.provision("--check", "--diff", **VARIABLES).succeeded()
     assert check.rows["node"][-1] == "would need a restart of containerd and docker"
     assert "+nvidia-container-toolkit 1.20.1-1" in check.output and "hunter2" not in check.output
     assert host.snapshot() == before
 
     for changes in (True, False):
         fleet.mirror.clear()
-        run = fleet.provision(**WISHES).succeeded()
+        run = fleet.provision(**VARIABLES).succeeded()
         assert run.rows["node"][-1] == "needs a restart of containerd and docker"
         assert (bool(run.changed["node"]), bool(fleet.mirror.requests())) == (changes, changes)
     assert "TASK [gpufleet.nvidia.nvidia_container_toolkit" not in run.output
@@ -63,7 +63,7 @@ def test_provision_sets_up_the_engines_and_restarts_only_if_allowed(fleet):
     fleet.refused(host, MODULE, "default runtime", "allow_restart", state="absent")
     host.run("systemctl reset-failed")  # Docker's unit allows three starts a minute
     fleet.provision(
-        **WISHES, nvidia_container_toolkit_state="absent", nvidia_container_toolkit_allow_restart=True
+        **VARIABLES, nvidia_container_toolkit_state="absent", nvidia_container_toolkit_allow_restart=True
     ).succeeded()
     assert docker(host) == (False, "runc")
     after = host.snapshot()

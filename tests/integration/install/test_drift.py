@@ -80,12 +80,12 @@ def test_an_index_that_is_old_or_gone_is_refreshed_after_all(fleet):
     assert host.run("ls /var/lib/apt/lists/*cuda*", check=False).returncode
     read_at = fleet.ensure(host, "nvidia_stack_info", toolkit_version="12.8", keep_index=True)["index_read_at"]
 
-    def refreshes_of_a_rehearsal(index_read_at):
+    def refreshes_of_a_dry_run(index_read_at):
         fleet.mirror.clear()
         assert fleet.ensure(host, "cuda_toolkit", "--check", version="12.8", index_read_at=index_read_at)["changed"]
         return refreshes(fleet.mirror)
 
-    assert refreshes_of_a_rehearsal(read_at) == set()
-    assert refreshes_of_a_rehearsal(read_at - 7200) == {1}
+    assert refreshes_of_a_dry_run(read_at) == set()
+    assert refreshes_of_a_dry_run(read_at - 7200) == {1}
     host.run("apt-get update")  # drops NVIDIA's lists, as the host has no entry for them
-    assert refreshes_of_a_rehearsal(read_at) == {1}
+    assert refreshes_of_a_dry_run(read_at) == {1}

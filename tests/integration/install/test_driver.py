@@ -13,10 +13,10 @@ def test_an_exact_version_pins_the_whole_set_and_survives_an_upgrade(fleet, syst
     """F1, F6."""
     host = fleet.start("node", os=system, gpus=["a100"])
     before = host.snapshot()["packages"]
-    foretold = fleet.ensure(host, "nvidia_driver", "--check", version="580.95.05")
+    predicted = fleet.ensure(host, "nvidia_driver", "--check", version="580.95.05")
     done = fleet.ensure(host, "nvidia_driver", version="580.95.05")
     for verb in ("install", "hold"):
-        assert [line for line in foretold["changes"] if line.startswith(verb)] == [
+        assert [line for line in predicted["changes"] if line.startswith(verb)] == [
             line for line in done["changes"] if line.startswith(verb)
         ]
     after = host.snapshot()["packages"]

@@ -21,8 +21,8 @@ def test_uninstall_takes_only_what_this_hosts_runs_installed(fleet):
     host.run("mkdir -p /opt/ours /srv/cache/upgrade /srv/cache/$(printf %064d 1); install -d -o ops /opt/ops")
     host.run("echo 'module load x' >/opt/ours/env.sh; cd /srv/cache; for d in *; do echo mine >$d/notes; done")
     untouched = listing(host, "/opt/ours", "/srv/cache")
-    foreseen, done = (install(fleet, host, "/opt/ours", *flags, **cache) for flags in (["--check"], []))
-    assert foreseen["notes"] == done["notes"] and "env.sh" in str(done["notes"])
+    predicted, done = (install(fleet, host, "/opt/ours", *flags, **cache) for flags in (["--check"], []))
+    assert predicted["notes"] == done["notes"] and "env.sh" in str(done["notes"])
     fleet.ensure(host, "cudnn_install", version="9.10", cuda_home="/opt/ours", **cache)
     install(fleet, host, "/opt/exported/cuda", **cache)
     install(fleet, host, "/opt/ops/cuda-12.4", "--become", "--become-user=ops")
@@ -32,9 +32,9 @@ def test_uninstall_takes_only_what_this_hosts_runs_installed(fleet):
     others = ("/opt/cuda-copy", "/usr/local/cuda-12.4.bak", "/opt/exported/cuda", "/opt/ops/cuda-12.4")
     before = listing(host, *others)
 
-    foreseen, done = (fleet.ensure(host, "nvidia_uninstall", *flags, **cache) for flags in (["--check"], []))
+    predicted, done = (fleet.ensure(host, "nvidia_uninstall", *flags, **cache) for flags in (["--check"], []))
     assert (listing(host, *others), listing(host, "/opt/ours", "/srv/cache")) == (before, untouched)
-    assert foreseen["notes"] == done["notes"]
+    assert predicted["notes"] == done["notes"]
     assert all(f"{{prefix: {home}}}" in str(done["notes"]) for home in others[:3]), done["notes"]
     host.run("test ! -e /var/lib/gpufleet")
     fleet.provision(cuda_toolkit_state="absent", cuda_toolkit_version={"prefix": others[2]}).succeeded()
@@ -68,11 +68,11 @@ def test_links_and_an_install_that_ends_half_way(fleet):
 def test_an_earlier_releases_prefixes_after_chown_a_restore_and_a_copy(fleet, tmp_path):
     host = fleet.start("node")
     released = {"nvidia_driver_version": "none", "environment": released_environment(tmp_path)}
-    wishes = [
+    variables = [
         {"version": "11.8", "prefix": "/opt/given", "cudnn": "8.9"},
         {"version": "12.4.1", "prefix": "/opt/restored", "method": "archive"},
     ]
-    fleet.provision(cuda_toolkit_version=wishes, **released).succeeded()
+    fleet.provision(cuda_toolkit_version=variables, **released).succeeded()
     host.run("cp -r /opt/given /opt/cuda-copy; chown -R ops /opt/given; chmod -R o-w /opt/given/*")
     host.run("cd /opt; tar -cf /root/backup restored; rm -r restored; tar -xf /root/backup")
     before = listing(host, "/opt/cuda-copy")
@@ -83,8 +83,8 @@ def test_an_earlier_releases_prefixes_after_chown_a_restore_and_a_copy(fleet, tm
 def test_an_earlier_releases_prefixes_go_and_exported_packages_stay(fleet, tmp_path):
     host = fleet.start("node")
     released = released_environment(tmp_path)
-    wishes = ["12.9", {"version": "11.8", "prefix": "/opt/old", "cudnn": "8.9"}]
-    fleet.provision(cuda_toolkit_version=wishes, nvidia_driver_version="none", environment=released).succeeded()
+    variables = ["12.9", {"version": "11.8", "prefix": "/opt/old", "cudnn": "8.9"}]
+    fleet.provision(cuda_toolkit_version=variables, nvidia_driver_version="none", environment=released).succeeded()
     host.run("cp -a /opt/old /opt/cuda-copy; sed -i s/CUDA_PATH/CUDA_ROOT/ /opt/old/env.sh")
     host.write("/etc/exports", "/usr/local *(ro)\n")
     before = listing(host, "/opt/cuda-copy", "/usr/local/cuda-12.9", "/opt/old/env.sh")

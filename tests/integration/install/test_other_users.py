@@ -62,17 +62,17 @@ def test_packages_are_not_changed_in_a_folder_that_was_given_to_a_user(fleet, sy
 def test_an_apps_tree_is_worked_in_as_its_owner(fleet, system):
     host = fleet.start("node", os=system, gpus=["a100"])
     host.run("useradd --system apps; install -d -o apps -g apps -m 2775 /public/software")
-    wishes = {
+    variables = {
         "cuda_toolkit_version": [
             {"version": "12.4", "prefix": HOME, "cudnn": {"src": str(cudnn_archive("9.1")), "remote_src": False}}
         ],
         "cuda_toolkit_modulefiles": "/public/software/modulefiles",
         "gpufleet_cache_dir": "/root/cache",
     }
-    fleet.provision(**wishes).succeeded()
+    fleet.provision(**variables).succeeded()
     assert host.run("find /public/software ! -user apps").stdout == ""
     assert host.run(f"ls {HOME}/lib64/libcudnn.so.9 /public/software/modulefiles/cuda/12.4").stdout
-    assert "changed=0" in fleet.provision(**wishes).succeeded().output
+    assert "changed=0" in fleet.provision(**variables).succeeded().output
     checks = fleet._call(host, "cuda_verify", {"checks": ["toolkit", "cudnn", "cudnn_handle"]}, ())["checks"]
     assert [(check["status"], check["figures"]["user"]) for check in checks] == [("passed", "apps")] * 3
     assert "/usr/local/cuda/bin" not in host.run("bash -lc 'echo $PATH'").stdout

@@ -115,9 +115,9 @@ def test_a_bundle_has_all_of_that_and_its_clashes_are_named_too(fleet):
     host = fleet.start("node", gpus=["h100"])
     driver = {"source": "runfile", "version": "580.95.05", "checksum": fleet.download(runfile("580.95.05"))["checksum"]}
     toolkit = {"version": "13.0", "components": ["development"]}
-    wishes = {f"nvidia_driver_{name}": value for name, value in driver.items()}
-    wishes.update({f"cuda_toolkit_{name}": value for name, value in toolkit.items()})
-    run(fleet, "node", playbook=BUNDLE, cudnn_version="none", **wishes).succeeded()
+    variables = {f"nvidia_driver_{name}": value for name, value in driver.items()}
+    variables.update({f"cuda_toolkit_{name}": value for name, value in toolkit.items()})
+    run(fleet, "node", playbook=BUNDLE, cudnn_version="none", **variables).succeeded()
     header = "/usr/local/cuda-13.0/targets/x86_64-linux/include/nvml.h"
     publish(host, package("site-nvml", files={header: ""}))
     host.run(f"{APT} site-nvml")

@@ -34,8 +34,8 @@ def test_a_source_that_is_missing_fails_the_plan_and_stops_the_run_before_any_ch
         assert "has no archives of CUDA 12.5" in run.output and "HTTP 404" in run.output, run.output
     assert host.snapshot() == fresh
 
-    def refused(**wishes):
-        result = fleet.module(host, "nvidia_stack_info", **wishes)
+    def refused(**variables):
+        result = fleet.module(host, "nvidia_stack_info", **variables)
         assert result["failed"] and "HTTP 404" in result["msg"], result
 
     installer = "compute/cuda/12.8.1/local_installers"

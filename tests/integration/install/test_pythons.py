@@ -21,11 +21,11 @@ def test_provision_upgrade_and_uninstall(fleet, system, release):
     shutil.copytree(python(release), host.root / "opt/python", symlinks=True)
     fresh, flags = host.snapshot(), ("-eansible_python_interpreter=/opt/python/bin/python3", "-egpufleet_hosts=all")
     toolkits = ["12.8", {"version": "12.4", "prefix": "/public/cuda-12.4", "cudnn": "9.1"}]
-    wishes = {"nvidia_driver_version": OLD, "cuda_toolkit_version": toolkits, "gpufleet_container_toolkit": True}
+    variables = {"nvidia_driver_version": OLD, "cuda_toolkit_version": toolkits, "gpufleet_container_toolkit": True}
 
-    run = fleet.provision(*flags, **wishes).succeeded()
+    run = fleet.provision(*flags, **variables).succeeded()
     assert run.rows["node"][2] == "12.4, 12.8" and run.checks["node"].endswith(" passed")
-    assert fleet.provision(*flags, **wishes).succeeded().changed == {"node": 0}
+    assert fleet.provision(*flags, **variables).succeeded().changed == {"node": 0}
     Rollout(fleet, None, *flags, nvidia_driver_version=590).ends(node="upgraded")
     fleet.provision(*flags, playbook="gpufleet.nvidia.uninstall").succeeded()
     assert host.snapshot()["packages"] == fresh["packages"]

@@ -11,10 +11,10 @@ from .fleet import ABSENT
 def test_the_role_builds_debians_driver_with_dkms_and_the_facts_report_it(fleet):
     host = fleet.start("node", os="debian-real", gpus=["a100"])
     role = {"roles": ["gpufleet.nvidia.nvidia_driver"]}
-    wishes = {"nvidia_driver_source": "distro", "nvidia_driver_kernel": host.kernel}
+    variables = {"nvidia_driver_source": "distro", "nvidia_driver_kernel": host.kernel}
     fresh = host.snapshot()["packages"]
 
-    fleet.play(role, **wishes).succeeded()
+    fleet.play(role, **variables).succeeded()
 
     version = re.match(r"[\d.]+", host.snapshot()["packages"]["nvidia-kernel-dkms"]).group()
     assert re.search(rf"nvidia-current/{version}, {host.kernel}, \w+: installed", host.run("dkms status").stdout)
@@ -25,7 +25,7 @@ def test_the_role_builds_debians_driver_with_dkms_and_the_facts_report_it(fleet)
     expected = {"state": "not_loaded", "installed_version": version, "loaded_version": None, "next_boot_ok": True}
     expected |= {"kernel_modules": "proprietary", "source": "distro", "max_cuda_version": "12.2"}
     assert {key: facts[key] for key in expected} == expected
-    assert fleet.play(role, **wishes).succeeded().changed == {"node": 0}
+    assert fleet.play(role, **variables).succeeded().changed == {"node": 0}
 
     fleet.play(role, **ABSENT).succeeded()
     assert set(host.snapshot()["packages"]) == set(fresh)

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.slow
 ROLE = {"roles": ["gpufleet.nvidia.nvidia_driver"]}
 PATIENCE = 600  # seconds for the facts: each nvidia-smi makes the emulator load a module of 65 MB
 PARAMETER = "NVreg_RestrictProfilingToAdminUsers=0"
-WISHES = {
+VARIABLES = {
     "nvidia_driver_source": "distro",
     "nvidia_driver_compute_only": True,
     "nvidia_driver_module_parameters": PARAMETER,
@@ -39,7 +39,7 @@ def install_and_reboot(fleet, machine, kernel):
     assert has_nouveau(machine)
     first_boot = machine.boot_id
 
-    run = fleet.play(ROLE, **WISHES, gpufleet_allow_reboot=True)
+    run = fleet.play(ROLE, **VARIABLES, gpufleet_allow_reboot=True)
 
     # The A100 is only in sysfs, so the last step has to fail, and with the kernel's own reason.
     last_task = run.output.rpartition("TASK [")[2]
@@ -61,7 +61,7 @@ def repair_a_kernel_without_headers(fleet, machine, kernel):
     assert (facts["host"]["next_boot_kernel"], facts["driver"]["next_boot_ok"]) == (kernel, False)
 
     machine.hide_gpu()
-    fleet.play(ROLE, **WISHES, gpufleet_assume_gpus=["a100"]).succeeded()
+    fleet.play(ROLE, **VARIABLES, gpufleet_assume_gpus=["a100"]).succeeded()
     assert {f"linux-headers-{kernel}", "linux-headers-amd64"} <= set(machine.snapshot()["packages"])
     assert fleet.facts(machine, PATIENCE)["driver"]["next_boot_ok"] is True
 
@@ -77,7 +77,7 @@ def test_the_driver_outlives_a_reboot_and_a_new_kernel(fleet):
     assert running_kernel(machine) == new
     assert not has_nouveau(machine)
     assert_modprobe_reaches_nvidias_module(machine, new)
-    assert fleet.play(ROLE, **WISHES, gpufleet_assume_gpus=["a100"]).succeeded().changed == {"node": 0}
+    assert fleet.play(ROLE, **VARIABLES, gpufleet_assume_gpus=["a100"]).succeeded().changed == {"node": 0}
 
 
 def test_secure_boot_is_detected_and_an_unsigned_install_is_refused(fleet):
@@ -87,7 +87,7 @@ def test_secure_boot_is_detected_and_an_unsigned_install_is_refused(fleet):
     assert fleet.facts(machine, PATIENCE)["host"]["secure_boot"] is True
     before, boot = machine.snapshot(), machine.boot_id
 
-    run = fleet.play(ROLE, **WISHES, gpufleet_allow_reboot=True)
+    run = fleet.play(ROLE, **VARIABLES, gpufleet_allow_reboot=True)
 
     assert run.status != 0
     for words in ("Secure Boot", "Fix:", "mokutil --import"):

@@ -51,12 +51,12 @@ def test_a_site_key_signs_for_later_kernels_and_reaches_no_log(fleet, system):
     refused = run()
     assert "mokutil --import" in refused.remarks("node") and host.snapshot() == before
     host.enrol(certificate)
-    foretold = run("--check").succeeded()
+    predicted = run("--check").succeeded()
     assert host.snapshot() == before
     done = run().succeeded()
 
     secret = key.splitlines()[10]
-    assert secret not in refused.output + foretold.output + done.output + host.run("journalctl -a").stdout
+    assert secret not in refused.output + predicted.output + done.output + host.run("journalctl -a").stdout
     holders = host.run(f"grep -rlF -e '{secret}' /etc /var /tmp /root /run | xargs stat -c '%a %U'", check=False)
     assert holders.stdout == "600 root\n"
     fleet.settled(host, source="nvidia", **pair)

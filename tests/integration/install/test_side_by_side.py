@@ -44,14 +44,14 @@ def test_three_toolkits_by_three_methods_each_with_its_own_cudnn(fleet, tmp_path
     fresh = host.snapshot()
     homes = ["/usr/local/cuda-13.0", "/public/software/cuda-12.4", "/usr/local/cuda-11.8"]
     entries = ["13.0", {"version": "12.4", "prefix": homes[1], "cudnn": "9.10"}, {"src": runfile, "cudnn": 8}]
-    wishes = {"cuda_toolkit_modulefiles": "/public/modulefiles"}
+    variables = {"cuda_toolkit_modulefiles": "/public/modulefiles"}
 
     assert (
-        fleet.provision("--check", cuda_toolkit_version=entries, **wishes).succeeded().rows["node"][-1]
+        fleet.provision("--check", cuda_toolkit_version=entries, **variables).succeeded().rows["node"][-1]
         == "would change"
     )
     assert host.snapshot() == fresh and host.run("ls -d /public /var/cache/gpufleet", check=False).stdout == ""
-    run = fleet.provision(cuda_toolkit_version=entries, **wishes).succeeded()
+    run = fleet.provision(cuda_toolkit_version=entries, **variables).succeeded()
 
     assert run.rows["node"][2] == "11.8, 12.4, 13.0"
     assert [cudnn_in(host, home, "ops") for home in homes] == [["13.0", "92801"], ["12.4", "91002"], ["11.8", "8907"]]
@@ -64,12 +64,12 @@ def test_three_toolkits_by_three_methods_each_with_its_own_cudnn(fleet, tmp_path
         "13.0",
     ]
     fleet.mirror.clear()
-    assert fleet.provision(cuda_toolkit_version=entries, **wishes).succeeded().changed == {"node": 0}
+    assert fleet.provision(cuda_toolkit_version=entries, **variables).succeeded().changed == {"node": 0}
     assert fleet.mirror.requests() == []
 
     before = {home: digest(host, home) for home in homes}
     host.run(f"rm {homes[1]}/bin/nvcc {homes[1]}/include/cudnn.h")
-    fleet.play(ROLES, cuda_toolkit_version=entries, **wishes).succeeded()
+    fleet.play(ROLES, cuda_toolkit_version=entries, **variables).succeeded()
     assert digest(host, homes[1]) == before[homes[1]]
     fleet.ensure(host, "cuda_toolkit", prefix=homes[1], state="absent")
     assert host.run(f"ls {homes[1]} /public/modulefiles/cuda/12.4", check=False).stdout == ""

@@ -142,16 +142,16 @@ def test_a_locale_a_strict_umask_and_sudo_give_the_same_host(fleet, system, loca
     seen = tool("ansible", "-i", fleet.lab.inventory, "odd", *as_ops, "-b", "-m", "shell", "-a", probe).stdout
     assert re.search(r"^0077\ntranslated$", seen, re.MULTILINE), seen
     toolkits = ["12.8", {"version": "12.4", "prefix": "/public/cuda-12.4", "cudnn": "9.1"}]
-    wishes = {"cuda_toolkit_version": toolkits, "nvidia_driver_version": OLD, "gpufleet_container_toolkit": True}
-    wishes["cuda_toolkit_modulefiles"] = "/usr/local/modulefiles"
+    settings = {"cuda_toolkit_version": toolkits, "nvidia_driver_version": OLD, "gpufleet_container_toolkit": True}
+    settings["cuda_toolkit_modulefiles"] = "/usr/local/modulefiles"
 
-    assert "2 hosts: " in fleet.provision(*as_ops, playbook=PLAN, **wishes).succeeded().output
-    run = fleet.provision(*as_ops, **wishes).succeeded()
+    assert "2 hosts: " in fleet.provision(*as_ops, playbook=PLAN, **settings).succeeded().output
+    run = fleet.provision(*as_ops, **settings).succeeded()
 
     assert (run.rows["odd"], run.checks["odd"]) == (run.rows["plain"], run.checks["plain"])
     assert differences(odd, before[odd]) == differences(plain, before[plain])
     assert odd.run("find /public /usr/local ! -perm -o=r; find /public /usr/local -type d ! -perm -o=x").stdout == ""
-    assert set(fleet.provision(*as_ops, **wishes).succeeded().changed.values()) == {0}
+    assert set(fleet.provision(*as_ops, **settings).succeeded().changed.values()) == {0}
     read = {"tasks": [{"gpufleet.nvidia.nvidia_gpu_facts": None}, {"gpufleet.nvidia.cuda_verify": None}]}
     read["tasks"] += [{"ansible.builtin.assert": {"that": "not ansible_facts.nvidia_gpu.problems"}}]
     fleet.play(read, *as_ops).succeeded()

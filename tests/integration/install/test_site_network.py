@@ -42,11 +42,11 @@ def test_every_method_works_through_the_site_and_keeps_its_secrets(fleet, system
     options = behind_a_proxy(fleet, host)
     fleet.refused(host, "cuda_toolkit", "not trusted", "gpufleet_ca_path", **{**options, "ca_path": ""})
     site = {f"gpufleet_{name}": value for name, value in options.items()}
-    wishes = {
+    variables = {
         "cuda_toolkit_version": ["13.0", {"version": "12.4", "prefix": "/opt/cuda-12.4", "cudnn": "9.1"}],
         "gpufleet_container_toolkit": True,
     }
-    outputs = [run(fleet, "node", "-vvv", "--diff", **site, **wishes).succeeded().output]
+    outputs = [run(fleet, "node", "-vvv", "--diff", **site, **variables).succeeded().output]
     assert loaded(host) and "nvidia-container-toolkit" in host.snapshot()["packages"]
     host.run("test -x /opt/cuda-12.4/bin/nvcc -a -e /opt/cuda-12.4/include/cudnn.h")
 

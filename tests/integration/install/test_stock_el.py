@@ -66,7 +66,7 @@ def test_everything_finds_the_python_beside_the_one_that_the_inventory_names(fle
     host = fleet.start("node", os="rocky8", gpus=["h100"], nouveau="busy")
     old = {"ansible_python_interpreter": "/usr/bin/python3", "ansible_user": "ops", "ansible_pipelining": False}
     archive = next(downloads.folder().rglob("cudnn-linux-x86_64-9.10.2*cuda12-archive.tar.xz"))
-    wishes = {
+    settings = {
         "gpufleet_allow_reboot": True,
         "cuda_toolkit_version": "12.9",
         "cudnn_version": {"src": str(archive), "remote_src": False},
@@ -80,7 +80,7 @@ def test_everything_finds_the_python_beside_the_one_that_the_inventory_names(fle
         {"gpufleet.nvidia.cuda_verify": {"platform": "linux"}},
         {"ansible.builtin.assert": {"that": "ansible_python_interpreter == '/usr/bin/python3'"}},
     ]
-    fleet.play({"become": True, "tasks": tasks}, **old, **wishes).succeeded()
+    fleet.play({"become": True, "tasks": tasks}, **old, **settings).succeeded()
     assert cuda_status(host) == 0
 
     everywhere = "-egpufleet_hosts=all"
@@ -172,8 +172,8 @@ def test_a_bundle_holds_the_headers_from_the_vault(fleet):
     host = fleet.start("node", os="rocky94", gpus=["h100"])
     nodes = [{"os": "rocky 9", "kernel": host.kernel, "gpus": "H100"}]
     keys = {**fleet.mirror.fingerprints, "epel": fleet.mirror.epel_fingerprint}
-    wishes = {"gpufleet_bundle_for": nodes, "gpufleet_repo_key_fingerprint": keys, **DRIVER_ONLY}
-    fleet.provision("--limit=builder", playbook="gpufleet.nvidia.bundle", **wishes).succeeded()
+    settings = {"gpufleet_bundle_for": nodes, "gpufleet_repo_key_fingerprint": keys, **DRIVER_ONLY}
+    fleet.provision("--limit=builder", playbook="gpufleet.nvidia.bundle", **settings).succeeded()
     fleet.mirror.clear()
     fleet.ensure(host, "nvidia_driver", bundle=str(fleet.folder / "gpufleet-bundle"), repo_key_fingerprint=keys)
     assert (cuda_status(host), fleet.mirror.requests()) == (0, [])

@@ -39,7 +39,7 @@ def test_all_of_ours_goes(fleet, os):
     busy = uninstall(fleet)
     assert busy.status == 2 and "in use by sleep" in busy.remarks("node")
     host.run("systemctl stop job")
-    foretold = fleet.ensure(host, "nvidia_uninstall", "--check")
+    predicted = fleet.ensure(host, "nvidia_uninstall", "--check")
     assert host.snapshot() == installed
 
     fleet.mirror.clear()
@@ -47,7 +47,7 @@ def test_all_of_ours_goes(fleet, os):
     after = host.snapshot()
     assert (after["packages"], after["holds"], loaded(host)) == (fresh["packages"], [], None)
     gone = set(installed["packages"]) - set(after["packages"]) - {"gpg-pubkey"}
-    assert {row.split()[0] for row in foretold["removed"]} == gone
+    assert {row.split()[0] for row in predicted["removed"]} == gone
     assert [
         path for path in after["files"].keys() - fresh["files"] if re.search("gpufleet|nvidia|cuda|json", path)
     ] == []

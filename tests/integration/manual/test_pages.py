@@ -103,9 +103,9 @@ def test_toolkits_side_by_side(fleet, reader):
     add_downloads(host, reader)
     conda = conda_channel(fleet.mirror, host)
     reader.inventory(**{f"gpufleet_{name}": value for name, value in conda.items()})
-    wishes, use = examples("toolkits.md")
+    asked, use = examples("toolkits.md")
 
-    assert reader.do(wishes).rows["node"][2] == "10.0, 12.4, 13.0"
+    assert reader.do(asked).rows["node"][2] == "10.0, 12.4, 13.0"
 
     found = {toolkit["version"][:4]: toolkit["method"] for toolkit in fleet.facts(host)["toolkits"]}
     assert found == {"10.0": "runfile", "12.4": "archive", "12.9": "conda", "13.0": "package"}
@@ -134,11 +134,11 @@ def test_the_runbook(fleet, reader):
     slurm.start(["node"])
     reader.inventory(**slurm.variables)
     reader.run(f"{ONLY_A_DRIVER} -e gpufleet_hosts=node -e nvidia_driver_version={OLD}")
-    wishes, rehearsal, kubernetes, drain, rollback = examples("upgrading.md")
-    upgrade = rehearsal.commands[0].removesuffix(" --check")
+    asked, dry_run, kubernetes, drain, rollback = examples("upgrading.md")
+    upgrade = dry_run.commands[0].removesuffix(" --check")
 
-    reader.write("group_vars/gpu_nodes.yml", wishes.text)
-    assert "canary" in reader.do(rehearsal).output and loaded(host)[0] == OLD
+    reader.write("group_vars/gpu_nodes.yml", asked.text)
+    assert "canary" in reader.do(dry_run).output and loaded(host)[0] == OLD
     reader.run(upgrade)
     assert loaded(host)[0].startswith("595.") and slurm.history() == [("node", True), ("node", False)]
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.lab.schedulers import Slurm
 
-from .rollout import NEW, OLD, STASH, Rollout, fault, journal, provisioned, state, wholly
+from .rollout import NEW, OLD, PACKAGE_CACHE, Rollout, fault, journal, provisioned, state, wholly
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("slurm-fleet")]
 
@@ -21,8 +21,8 @@ MIG = "nvidia-smi mig -lgi | awk '/MIG/ {print $2, $4, $7}' | sort; nvidia-smi -
 
 @pytest.fixture(scope="module")
 def fleet(tmp_path_factory):
-    hosts, wishes = {**NODES, "head": {"os": "slurm"}}, {"cuda_toolkit_version": "none", "cudnn_version": "none"}
-    with provisioned("fleet", tmp_path_factory.mktemp("fleet"), hosts, **wishes) as fleet:
+    hosts, settings = {**NODES, "head": {"os": "slurm"}}, {"cuda_toolkit_version": "none", "cudnn_version": "none"}
+    with provisioned("fleet", tmp_path_factory.mktemp("fleet"), hosts, **settings) as fleet:
         Slurm(fleet.lab).start(list(NODES))
         yield fleet
 
@@ -61,9 +61,9 @@ def test_across_the_renaming_and_back_with_a_job_running(fleet, slurm, hosts, up
     before = {name: state(hosts[name]) for name in NODES}
     slurm.forget()
 
-    rehearsal = upgrade(ALL, "--check", "-e", "gpufleet_serial=2").ends(**dict.fromkeys(NODES, "would upgrade"))
+    dry_run = upgrade(ALL, "--check", "-e", "gpufleet_serial=2").ends(**dict.fromkeys(NODES, "would upgrade"))
     order = [("canary", ["u2"]), ("canary", ["r1"]), ("batch", ["u1", "u3"]), ("batch", ["r2", "r3"])]
-    assert rehearsal.batches == order
+    assert dry_run.batches == order
     assert not any(journal(hosts[name]) for name in NODES)
     assert slurm.history() == []
 
@@ -144,7 +144,7 @@ def test_drains_that_time_out_use_up_the_budget_across_batches(slurm, hosts, upg
 
 
 def test_a_mirror_that_dies_during_the_downloads_costs_no_drain(fleet, slurm, hosts, upgrade):
-    hosts["r2"].run(f"rm -rf {STASH}")
+    hosts["r2"].run(f"rm -rf {PACKAGE_CACHE}")
     fleet.mirror.fail(r"590.*\.rpm$")
     before = state(hosts["r2"])
     run = upgrade("u1,r2").ends(FAILED, u1="not started", r2="refused")
@@ -179,7 +179,7 @@ def test_a_node_that_cannot_be_restored_stays_drained_until_it_can(slurm, hosts,
     assert (state(hosts["r1"]), slurm.drained()) == (before, {})
 
 
-def test_a_rerun_mends_a_controller_killed_at_each_step(fleet, slurm, hosts, upgrade):
+def test_a_rerun_recovers_from_a_controller_killed_at_each_step(fleet, slurm, hosts, upgrade):
     node, versions = hosts["u3"], itertools.cycle([NEW, OLD])
     # The output names a task once it has ended, so each of these kills between that task and the next.
     moments = [
@@ -196,7 +196,7 @@ def test_a_rerun_mends_a_controller_killed_at_each_step(fleet, slurm, hosts, upg
         rerun = upgrade("u3", nvidia_driver_version=version).ends(u3="upgraded")
         assert rerun.batches[0][0] == ("canary" if moment is moments[0] else "interrupted"), moment
         assert (wholly(node), slurm.drained(), journal(node)["phase"]) == (version, {}, "closed"), moment
-    assert {name.split("_")[1].split("-")[0] for name in node.run(f"ls {STASH}").stdout.split()} == {OLD, NEW}
+    assert {name.split("_")[1].split("-")[0] for name in node.run(f"ls {PACKAGE_CACHE}").stdout.split()} == {OLD, NEW}
 
 
 @pytest.mark.parametrize(("name", "undo"), [("u1", False), ("r1", True)])

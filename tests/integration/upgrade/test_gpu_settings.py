@@ -48,12 +48,12 @@ def exporter_sees_the_instances(node):
 def test_an_upgrade_and_its_rollback_keep_them(fleet, node):
     before = settings(node)
     assert "400.00 W, Exclusive_Process, Enabled, Disabled" in before
-    rehearsal = Rollout(fleet, "node", "--check", nvidia_driver_version=NEW).ends(node="would upgrade")
+    dry_run = Rollout(fleet, "node", "--check", nvidia_driver_version=NEW).ends(node="would upgrade")
 
     Rollout(fleet, "node", nvidia_driver_version=NEW).ends(node="upgraded")
     assert settings(node) == before
     assert exporter_sees_the_instances(node)
-    assert "power limit 400 W" in rehearsal.closing and "locked clocks" in rehearsal.closing
+    assert "power limit 400 W" in dry_run.closing and "locked clocks" in dry_run.closing
 
     # With no GPU to run a kernel on, as between the jobs of some sites.
     node.run("nvidia-smi -c 2")

@@ -19,14 +19,14 @@ def test_the_playbook_passes_on_the_pods_and_the_boot(tmp_path, tmp_path_factory
         provisioned("pods", tmp_path, hosts, **driver) as fleet,
         Kubernetes(tmp_path_factory.mktemp("cluster"), ["node"]) as cluster,
     ):
-        node, wishes = fleet.lab.hosts["node"], {**cluster.variables, "nvidia_driver_version": NEW}
+        node, settings = fleet.lab.hosts["node"], {**cluster.variables, "nvidia_driver_version": NEW}
         uid = cluster.run_pod("agent", "node", "DaemonSet").replace("-", "_")
         node.run(f"systemd-run --unit=agent --slice=kubepods-pod{uid}.slice sh -c 'exec sleep 999 </dev/nvidia0'")
-        assert "default/agent" in Rollout(fleet, "node", "--check", **wishes).ends(FAILED, node="refused").closing
+        assert "default/agent" in Rollout(fleet, "node", "--check", **settings).ends(FAILED, node="refused").closing
         node.run("systemctl stop agent")
 
         cluster.set_status("node/k8s-node", nodeInfo={"bootID": "earlier"})
-        run = Rollout(fleet, "node", **wishes).until(lambda: journal(node).get("phase") == "returning")
+        run = Rollout(fleet, "node", **settings).until(lambda: journal(node).get("phase") == "returning")
         with pytest.raises(LabError, match="the uncordon"):
             wait_until("the uncordon", lambda: not cluster.cordoned(), 15, pause=2)
         boot = node.run("cat /proc/sys/kernel/random/boot_id").stdout.strip()

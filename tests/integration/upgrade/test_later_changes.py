@@ -16,8 +16,8 @@ BACK = {"gpufleet_upgrade_rollback": True}
 @pytest.fixture(scope="module", params=["ubuntu", "rocky"])
 def fleet(request, tmp_path_factory):
     hosts = {"node": {"os": request.param, "gpus": ["h100"]}}
-    wishes = {"cuda_toolkit_version": "12.8", "cudnn_version": "none"}
-    with provisioned("later", tmp_path_factory.mktemp("later"), hosts, **wishes) as fleet:
+    variables = {"cuda_toolkit_version": "12.8", "cudnn_version": "none"}
+    with provisioned("later", tmp_path_factory.mktemp("later"), hosts, **variables) as fleet:
         yield fleet
 
 

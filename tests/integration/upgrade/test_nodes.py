@@ -9,12 +9,12 @@ import yaml
 from tests.integration.install.fleet import JOB
 from tests.lab.schedulers import Kubernetes, wait_until
 
-from .rollout import NEW, OLD, PATIENCE, STASH, Rollout, fault, journal, provisioned, state, wholly
+from .rollout import NEW, OLD, PACKAGE_CACHE, PATIENCE, Rollout, fault, journal, provisioned, state, wholly
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("upgrade-nodes")]
 
 NODES = {"apt": {"os": "ubuntu", "gpus": ["h100"]}, "dnf": {"os": "rocky", "gpus": ["a100"]}}
-WISHES = {"cuda_toolkit_version": "12.8", "cudnn_version": "9.10"}
+VARIABLES = {"cuda_toolkit_version": "12.8", "cudnn_version": "9.10"}
 BOTH = "apt,dnf"
 FAILED = 2
 # A module of someone else's that depends on the driver, as GDRCopy's does.
@@ -26,7 +26,7 @@ GDRDRV = (
 
 @pytest.fixture(scope="module")
 def fleet(tmp_path_factory):
-    with provisioned("nodes", tmp_path_factory.mktemp("nodes"), NODES, **WISHES) as fleet:
+    with provisioned("nodes", tmp_path_factory.mktemp("nodes"), NODES, **VARIABLES) as fleet:
         yield fleet
 
 
@@ -58,18 +58,18 @@ def test_kubernetes_waits_for_jobs_and_budgets_and_keeps_a_foreign_cordon(fleet,
             cluster.run_pod(pod, "apt", owner)
         cluster.protect("web")
         cluster.kubectl("cordon", "k8s-dnf")
-        wishes = {**cluster.variables, "nvidia_driver_version": 590, "gpufleet_upgrade_evict_daemonsets": True}
+        settings = {**cluster.variables, "nvidia_driver_version": 590, "gpufleet_upgrade_evict_daemonsets": True}
 
         cluster.set_status("node/k8s-apt", allocatable={"nvidia.com/gpu": "1"})
         cluster.run_pod("db", "apt", "StatefulSet", volumes=[{"name": "data", "emptyDir": {}}])
-        assert "default/db" in Rollout(fleet, "apt", "--check", **wishes).ends(FAILED, apt="refused").closing
+        assert "default/db" in Rollout(fleet, "apt", "--check", **settings).ends(FAILED, apt="refused").closing
         cluster.kubectl("delete", "pod", "db")
 
-        run = Rollout(fleet, "apt", **wishes, gpufleet_upgrade_drain_timeout=2).ends(FAILED, apt="unchanged")
+        run = Rollout(fleet, "apt", **settings, gpufleet_upgrade_drain_timeout=2).ends(FAILED, apt="unchanged")
         assert "pod default/train" in run.closing
         assert (cluster.pods(), cluster.cordoned()) == ({"web", "train", "plugin"}, {"dnf"})
 
-        run = Rollout(fleet, BOTH, **wishes).until("Check that the plan still holds")
+        run = Rollout(fleet, BOTH, **settings).until("Check that the plan still holds")
         wait_until("the cordon", lambda: "apt" in cluster.cordoned(), pause=2)
         cluster.set_status("pod/train", phase="Succeeded")
         wait_until("the evictions", lambda: "train" not in cluster.pods(), pause=2)
@@ -93,12 +93,12 @@ def test_kubernetes_waits_for_jobs_and_budgets_and_keeps_a_foreign_cordon(fleet,
         assert {wholly(host) for host in hosts.values()} == {NEW}
 
         # Down again by version, and to the other modules on the way.
-        wishes.update(nvidia_driver_version=OLD, nvidia_driver_kernel_modules="proprietary")
-        run = Rollout(fleet, BOTH, **wishes).ends(**both("upgraded"))
+        settings.update(nvidia_driver_version=OLD, nvidia_driver_kernel_modules="proprietary")
+        run = Rollout(fleet, BOTH, **settings).ends(**both("upgraded"))
         assert {row[1] for row in run.rows.values()} == {f"{OLD} proprietary"}
         assert {wholly(host) for host in hosts.values()} == {OLD}
         assert cluster.cordoned() == {"dnf"}
-    again = fleet.provision(nvidia_driver_version=OLD, **WISHES).succeeded()
+    again = fleet.provision(nvidia_driver_version=OLD, **VARIABLES).succeeded()
     assert again.changed == both(0)
 
 
@@ -108,9 +108,9 @@ def test_libraries_need_a_drain_only_where_a_replaced_file_is_in_use(fleet, host
     loads = "import ctypes, time; ctypes.CDLL('libcudnn.so.9'); time.sleep(9999)"
     hosts["dnf"].run(f'systemd-run --unit=serving python3 -c "{loads}"; sleep 2')
     before = {name: state(host) for name, host in hosts.items()}
-    wishes = {**tasks, "cuda_toolkit_version": "12.9", "cudnn_version": "9.14", "gpufleet_upgrade_drain_timeout": 2}
+    settings = {**tasks, "cuda_toolkit_version": "12.9", "cudnn_version": "9.14", "gpufleet_upgrade_drain_timeout": 2}
 
-    run = Rollout(fleet, BOTH, **wishes).ends(FAILED, apt="upgraded", dnf="unchanged")
+    run = Rollout(fleet, BOTH, **settings).ends(FAILED, apt="upgraded", dnf="unchanged")
     assert run.rows["apt"] == ["CUDA 12.8; cuDNN 9.10.2", "CUDA 12.8, 12.9; cuDNN 9.14.0", "upgraded", "-"]
     assert "serving.service" in run.closing
     assert calls.read_text() == "drain dnf\nresume dnf\n"
@@ -120,7 +120,7 @@ def test_libraries_need_a_drain_only_where_a_replaced_file_is_in_use(fleet, host
     ]
     assert state(hosts["dnf"]) == before["dnf"]
 
-    Rollout(fleet, BOTH, **wishes, gpufleet_upgrade_kill=True).ends(apt="up to date", dnf="upgraded")
+    Rollout(fleet, BOTH, **settings, gpufleet_upgrade_kill=True).ends(apt="up to date", dnf="upgraded")
     assert hosts["dnf"].run("systemctl is-active serving", check=False).returncode
     assert fleet.provision(cuda_toolkit_version="12.9", cudnn_version="9.14").succeeded().changed == both(0)
 
@@ -163,7 +163,7 @@ def test_a_node_with_no_way_back_is_refused_unless_that_is_accepted(fleet, hosts
     # A branch means its newest, and what an earlier upgrade kept is pruned.
     Rollout(fleet, "apt", nvidia_driver_version="580.95.05").ends(apt="upgraded")
     assert Rollout(fleet, "apt", nvidia_driver_version=580).ends(apt="upgraded").rows["apt"][1].startswith(OLD)
-    assert NEW not in node.run(f"ls {STASH}").stdout
+    assert NEW not in node.run(f"ls {PACKAGE_CACHE}").stdout
 
 
 def test_an_upgrade_that_got_nowhere_leaves_the_way_back_of_the_one_before(fleet, hosts):

@@ -46,8 +46,8 @@ def test_a_gpu_that_computes_wrongly_keeps_its_node_drained_until_it_passes(tmp_
 
 
 def test_a_node_with_a_deleted_library_is_never_called_fine(tmp_path):
-    wishes = {"cuda_toolkit_version": "12.8", "cudnn_version": "9.10"}
-    with provisioned("deleted", tmp_path, {"node": {"os": "ubuntu", "gpus": ["h100"]}}, **wishes) as fleet:
+    settings = {"cuda_toolkit_version": "12.8", "cudnn_version": "9.10"}
+    with provisioned("deleted", tmp_path, {"node": {"os": "ubuntu", "gpus": ["h100"]}}, **settings) as fleet:
         node = fleet.lab.hosts["node"]
         Rollout(fleet, "node").ends(node="up to date")
         node.run("mv /usr/lib/x86_64-linux-gnu/libcudnn.so.9.* /root")
@@ -61,7 +61,7 @@ def test_a_node_with_a_deleted_library_is_never_called_fine(tmp_path):
             run = Rollout(fleet, "node", nvidia_driver_version=590).ends(FAILED, node="failed")
         assert run.rows["node"][1:] == [f"{OLD} open", "failed", "still out"]
 
-        fleet.provision(nvidia_driver_version=OLD, **wishes).succeeded()
+        fleet.provision(nvidia_driver_version=OLD, **settings).succeeded()
         Rollout(fleet, "node", nvidia_driver_version=590).ends(FAILED, node="rolled back")
         assert (journal(node)["phase"], fleet.problems(node)) == ("closed", [])
 

@@ -94,7 +94,7 @@ def test_slurmd_and_a_oneshot_are_started_again(slurm):
         node.write(f"/etc/systemd/system/{name}.service", f"[Service]\n{text}\n[Install]\nWantedBy=multi-user.target\n")
     node.run("cp /bin/sleep /opt/slurmd && systemctl enable --now slurmd cap && ! systemctl enable --now broken")
 
-    wishes = {"nvidia_driver_version": 590, "gpufleet_upgrade_services": "cap,broken"}
-    Rollout(slurm.fleet, "gpu1", **slurm.variables, **wishes).ends(gpu1="upgraded")
+    asked = {"nvidia_driver_version": 590, "gpufleet_upgrade_services": "cap,broken"}
+    Rollout(slurm.fleet, "gpu1", **slurm.variables, **asked).ends(gpu1="upgraded")
 
     assert NEW in node.run("systemctl is-active slurmd && cat /run/capped").stdout

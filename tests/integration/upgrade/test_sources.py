@@ -22,9 +22,11 @@ def fleet(tmp_path):
         yield Fleet(lab, tmp_path)
 
 
-def upgrade(fleet, host, **wishes):
+def upgrade(fleet, host, **variables):
     """Returns the driver that runs afterwards."""
-    Rollout(fleet, "node", **{f"nvidia_driver_{name}": value for name, value in wishes.items()}).ends(node="upgraded")
+    Rollout(fleet, "node", **{f"nvidia_driver_{name}": value for name, value in variables.items()}).ends(
+        node="upgraded"
+    )
     return working_driver(host)
 
 

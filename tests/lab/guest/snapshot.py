@@ -28,8 +28,8 @@ def _dpkg() -> tuple[list[list[str]], list[str]]:
     rows, holds = [], []
     for line in _lines("dpkg-query", "-W", "-f", "${Package}\t${Version}\t${Status}\n"):
         name, version, status = line.split("\t")
-        wish, _, state = status.split()
-        holds += [name] if wish == "hold" else []
+        selection, _, state = status.split()
+        holds += [name] if selection == "hold" else []
         if state != "not-installed":
             rows.append([name, version if state == "installed" else f"{version} ({state})"])
     return rows, holds

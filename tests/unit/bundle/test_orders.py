@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 from ansible_collections.gpufleet.nvidia.plugins.filter.bundle_builders import bundle_builders
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._bundle.order import WISHES, read_order
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._bundle.order import STACK_VARIABLES, read_order
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.catalog import Catalog
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.network import (
     proxy_environment,
@@ -31,8 +31,8 @@ def reported(name, distribution="ubuntu", release="24.04", **more):
     return {"name": name, "facts": {"host": {**system, "next_boot_kernel": "6.8.0-52-generic"}, "gpus": gpus, **more}}
 
 
-def orders(nodes, stacks=None, **wishes):
-    by_system = orders_by_system(read_nodes(nodes, []), wishes, read_stacks(stacks))
+def orders(nodes, stacks=None, **options):
+    by_system = orders_by_system(read_nodes(nodes, []), options, read_stacks(stacks))
     return [read_order(Catalog(), json.loads(json.dumps(order))) for rows in by_system.values() for order in rows]
 
 
@@ -94,11 +94,11 @@ def test_like_hosts_make_one_order_for_each_stack():
 
 
 def test_other_roles_variables_count_where_ours_are_open():
-    hosts, migrants = [reported("u"), reported("r", "rocky", "9")], {"nvidia_driver_ubuntu_branch": 570}
-    assert [order.requested.driver for order in orders(hosts, migrants=migrants)] == ["570", "auto"]
-    assert [order.requested.driver for order in orders(hosts, migrants=migrants, nvidia_driver_version=580)] == [
-        "580"
-    ] * 2
+    hosts, legacy_variables = [reported("u"), reported("r", "rocky", "9")], {"nvidia_driver_ubuntu_branch": 570}
+    assert [order.requested.driver for order in orders(hosts, legacy_variables=legacy_variables)] == ["570", "auto"]
+    assert [
+        order.requested.driver for order in orders(hosts, legacy_variables=legacy_variables, nvidia_driver_version=580)
+    ] == ["580"] * 2
 
 
 @pytest.mark.parametrize("stacks", ["580", [580], [{"driver": 580}], [{}] * 17, "{"])
@@ -128,9 +128,9 @@ def test_each_system_gets_its_first_host_as_builder():
         bundle_builders(hosts, [{**ENTRY, "os": "alma 9"}])
 
 
-def test_the_playbook_hands_over_every_wish():
-    handed = yaml.safe_load((ROOT / "roles/_stack/vars/main.yml").read_text())["__stack_bundle_wishes"]
-    assert set(handed) == {*WISHES, "signs_modules", "migrants"}
+def test_the_playbook_hands_over_every_variable():
+    handed = yaml.safe_load((ROOT / "roles/_stack/vars/main.yml").read_text())["__stack_bundle_variables"]
+    assert set(handed) == {*STACK_VARIABLES, "signs_modules", "legacy_variables"}
 
 
 def test_every_module_that_installs_can_be_sent_a_bundle():

@@ -19,12 +19,12 @@ SDK = "/opt/nvidia/hpc_sdk/Linux_x86_64/25.7"
 PUBLIC = "/public/software/cuda-11.8"
 
 
-def plan(host, **wishes):
+def plan(host, **options):
     """The roles' plan, once it is seen to be the filter's too."""
-    stack = resolve(read_host(host.machine()), read_requested_stack(Catalog(), **wishes), Catalog())
+    stack = resolve(read_host(host.machine()), read_requested_stack(Catalog(), **options), Catalog())
     for facts in (host.facts(), host.facts("min"), host.facts(search_paths=["/site"])):
         # The reasons name the GPU, for which nvidia-smi has a longer name.
-        assert {**resolve_stack(facts, **wishes), "reasons": []} == {**stack.as_dict(), "reasons": []}
+        assert {**resolve_stack(facts, **options), "reasons": []} == {**stack.as_dict(), "reasons": []}
     return stack
 
 

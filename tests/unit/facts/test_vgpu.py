@@ -59,5 +59,5 @@ def test_a_guests_driver_is_left_alone(host):
 
 
 def test_a_guest_may_bring_its_runfile(host):
-    wish = replace(read_requested_stack(Catalog(), driver="570.172.08"), source="runfile", driver_src=True)
-    assert resolve(read_host(card(host).machine()), wish, Catalog()).driver.source == "runfile"
+    requested = replace(read_requested_stack(Catalog(), driver="570.172.08"), source="runfile", driver_src=True)
+    assert resolve(read_host(card(host).machine()), requested, Catalog()).driver.source == "runfile"

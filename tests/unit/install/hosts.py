@@ -30,8 +30,8 @@ def toolkit(version, default=False, method="package"):
     return {"version": version, "path": f"/usr/local/cuda-{version[:4]}", "method": method, "default": default}
 
 
-def brief(facts, **wishes):
-    stack = resolve_stack(facts, **wishes)
+def brief(facts, **options):
+    stack = resolve_stack(facts, **options)
     assert stack["conflicts"] == []
     driver = stack["driver"]
     words = [f"{driver['branch']} {driver['kernel_modules']} {driver['source']}"] if driver else []

@@ -1,4 +1,4 @@
-"""The wish for containers, and merges into the engines' settings."""
+"""The request for containers, and merges into the engines' settings."""
 
 import json
 import random
@@ -14,7 +14,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.container
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.other_packages import is_nvidia_package
 
 
-def wish(**given):
+def requested(**given):
     return read_requested_containers({**{name: option["default"] for name, option in OPTIONS.items()}, **given})
 
 
@@ -30,22 +30,22 @@ def wish(**given):
     ],
 )
 def test_runtimes(typed, named, if_installed):
-    assert (wish(runtimes=typed).runtimes, wish(runtimes=typed).if_installed) == (named, if_installed)
+    assert (requested(runtimes=typed).runtimes, requested(runtimes=typed).if_installed) == (named, if_installed)
 
 
 @pytest.mark.parametrize(
     ("typed", "version"), [(" v1.20 ", "1.20"), (1.17, "1.17"), ("1.17.8-1", "1.17.8"), ("", "auto")]
 )
 def test_versions(typed, version):
-    assert wish(version=typed).version == version
+    assert requested(version=typed).version == version
 
 
 @pytest.mark.parametrize(
     "given", [{"version": 1.2}, {"version": "1.17; ls"}, {"runtimes": "crio"}, {"runtimes": "none,docker"}]
 )
-def test_bad_wishes(given):
+def test_bad_requests(given):
     with pytest.raises(Refusal, match=f"nvidia_container_toolkit_{next(iter(given))}"):
-        wish(**given)
+        requested(**given)
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_a_broken_daemon_json(data):
         docker_config.parse(data, "here")
 
 
-def test_docker_gets_back_what_it_had_after_any_wishes():
+def test_docker_gets_back_what_it_had_after_any_requests():
     rng = random.Random(6)
     choices = {
         "runtimes": [{}, {"kata": {"path": "kata"}}, {"nvidia": {"path": "/opt/theirs"}}],

@@ -14,10 +14,10 @@ LIB = "/usr/lib/x86_64-linux-gnu"
 BOTH = [{"version": "13.0", "cudnn": "9.14"}, {"version": "11.8", "cudnn": "8.9"}]
 
 
-def plan(*copies, components=("runtime", "headers"), **wishes):
+def plan(*copies, components=("runtime", "headers"), **options):
     facts = host("T4", system="ubuntu 22.04", cudnn=[{"path": LIB, **copy} for copy in copies])
-    wish = replace(read_requested_stack(Catalog(), **wishes), cudnn_components=components)
-    return resolve(host_from_facts(facts), wish, Catalog())
+    requested = replace(read_requested_stack(Catalog(), **options), cudnn_components=components)
+    return resolve(host_from_facts(facts), requested, Catalog())
 
 
 @pytest.mark.parametrize(

@@ -57,17 +57,17 @@ def test_secure_boot_takes_signed_modules_or_a_trusted_key():
 
 
 @pytest.mark.parametrize(
-    ("system", "wishes"), [("rocky 9", {}), ("debian 12", {}), ("ubuntu 24.04", {"source": "nvidia"})]
+    ("system", "asked"), [("rocky 9", {}), ("debian 12", {}), ("ubuntu 24.04", {"source": "nvidia"})]
 )
-def test_secure_boot_without_a_key_stops_with_the_steps(system, wishes):
-    (conflict,) = resolve_stack(host("H100", system=system, secure_boot=True), **wishes)["conflicts"]
+def test_secure_boot_without_a_key_stops_with_the_steps(system, asked):
+    (conflict,) = resolve_stack(host("H100", system=system, secure_boot=True), **asked)["conflicts"]
     assert "mokutil --import" in conflict and "nvidia_driver_signing_key" in conflict
     assert ("nvidia_driver_prebuilt: true" in conflict) == system.startswith("ubuntu")
 
 
 def test_fabric_manager_follows_the_switches():
-    def wanted(facts, **wishes):
-        return resolve_stack(facts, **wishes)["driver"]["fabric_manager"]
+    def wanted(facts, **asked):
+        return resolve_stack(facts, **asked)["driver"]["fabric_manager"]
 
     assert wanted(host("H100", nvswitch=True))
     assert not wanted(host("H100")) and not wanted(host("H100", nvswitch=True), fabric_manager="no")

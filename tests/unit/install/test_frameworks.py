@@ -23,7 +23,7 @@ def test_pytorch_2_8_on_an_h100():
 
 
 @pytest.mark.parametrize(
-    ("facts", "framework", "wishes", "release", "expected"),
+    ("facts", "framework", "options", "release", "expected"),
     [
         (host("H100"), "torch", {}, "2.16", "595 open nvidia; 13.2 9.28.1.4"),
         (host("V100"), "torch", {}, "2.14", "580 proprietary nvidia; 12.6 9.10.2.21"),
@@ -77,9 +77,9 @@ def test_pytorch_2_8_on_an_h100():
         ),
     ],
 )
-def test_choices(facts, framework, wishes, release, expected):
-    assert brief(facts, framework=framework, **wishes) == expected
-    assert resolve_stack(facts, framework=framework, **wishes)["frameworks"][0]["version"] == release
+def test_choices(facts, framework, options, release, expected):
+    assert brief(facts, framework=framework, **options) == expected
+    assert resolve_stack(facts, framework=framework, **options)["frameworks"][0]["version"] == release
 
 
 @pytest.mark.parametrize(
@@ -126,7 +126,7 @@ def test_requirements_as_people_type_them(clean, spellings):
 
 
 @pytest.mark.parametrize(
-    ("facts", "framework", "wishes", "cause", "fix"),
+    ("facts", "framework", "options", "cause", "fix"),
     [
         (host("RTX5090"), "torch==2.6", {}, "torch==2.6 has no build for the RTX5090", '"torch==2.7"'),
         (host("V100"), "torch>=2.15", {}, "no build for the V100", '"torch==2.14"'),
@@ -158,8 +158,8 @@ def test_requirements_as_people_type_them(clean, spellings):
         (host("H100"), "torch" + " " * 500, {}, "200 characters", "torch==2.8"),
     ],
 )
-def test_conflicts(facts, framework, wishes, cause, fix):
-    said_cause, _, said_fix = resolve_stack(facts, framework=framework, **wishes)["conflicts"][0].partition(" Fix: ")
+def test_conflicts(facts, framework, options, cause, fix):
+    said_cause, _, said_fix = resolve_stack(facts, framework=framework, **options)["conflicts"][0].partition(" Fix: ")
     assert cause in said_cause and fix in said_fix
 
 

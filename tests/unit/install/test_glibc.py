@@ -18,7 +18,7 @@ def with_glibc(facts, glibc):
 
 
 @pytest.mark.parametrize(
-    ("facts", "wishes", "expected"),
+    ("facts", "options", "expected"),
     [
         (host("V100", system=TRIXIE), {}, "550 proprietary distro"),
         (host("V100", system=RESOLUTE), {}, "580 proprietary distro"),
@@ -29,14 +29,14 @@ def with_glibc(facts, glibc):
         (host("H100", system=RESOLUTE), {"framework": "jax[cuda12]"}, "595 open nvidia"),
     ],
 )
-def test_auto_installs_no_toolkit_where_none_compiles_and_says_what_works(facts, wishes, expected):
-    assert brief(facts, **wishes) == expected
-    [warning] = [text for text in resolve_stack(facts, **wishes)["warnings"] if "glibc" in text]
+def test_auto_installs_no_toolkit_where_none_compiles_and_says_what_works(facts, options, expected):
+    assert brief(facts, **options) == expected
+    [warning] = [text for text in resolve_stack(facts, **options)["warnings"] if "glibc" in text]
     assert "cuda_toolkit_components: [runtime]" in warning
 
 
 @pytest.mark.parametrize(
-    ("facts", "wishes", "expected"),
+    ("facts", "options", "expected"),
     [
         (host("H100", system=RESOLUTE, secure_boot=True), {}, "595 open distro; 13.2 9.29.0.40"),
         (host("H100", system=RESOLUTE, secure_boot=True), {"cuda": "none"}, "580 open distro"),
@@ -47,8 +47,8 @@ def test_auto_installs_no_toolkit_where_none_compiles_and_says_what_works(facts,
         (with_glibc(host("V100", system=TRIXIE), "2.40"), {}, "550 proprietary distro; 12.4 9.10"),
     ],
 )
-def test_the_driver_and_the_build_move_to_a_toolkit_that_compiles(facts, wishes, expected):
-    assert brief(facts, **wishes) == expected
+def test_the_driver_and_the_build_move_to_a_toolkit_that_compiles(facts, options, expected):
+    assert brief(facts, **options) == expected
 
 
 @pytest.mark.parametrize(
@@ -73,21 +73,21 @@ def test_an_entry_that_needs_no_header_of_the_host_is_served(entry):
 
 
 def test_a_framework_that_loads_the_systems_cuda_gets_its_libraries():
-    wish = read_requested_stack(Catalog(), frameworks=read_frameworks("tensorflow==2.12"))
-    [(chosen, cudnn)] = resolve(host_from_facts(host("T4", system=TRIXIE)), wish, Catalog()).toolkits
+    asked = read_requested_stack(Catalog(), frameworks=read_frameworks("tensorflow==2.12"))
+    [(chosen, cudnn)] = resolve(host_from_facts(host("T4", system=TRIXIE)), asked, Catalog()).toolkits
     assert (chosen.version, chosen.requested.placement.components, cudnn.version) == ("11.8", ("runtime",), "8.6")
 
 
 def test_the_roles_components_count_too():
-    wish = read_requested_stack(Catalog()).with_components(["runtime", "development"], None)
-    [(chosen, __)] = resolve(host_from_facts(host("V100", system=TRIXIE)), wish, Catalog()).toolkits
+    asked = read_requested_stack(Catalog()).with_components(["runtime", "development"], None)
+    [(chosen, __)] = resolve(host_from_facts(host("V100", system=TRIXIE)), asked, Catalog()).toolkits
     assert chosen.version == "12.4"
 
 
-@pytest.mark.parametrize("wishes", [{}, {"cuda": "12.8"}, {"framework": "torch==2.9"}])
-def test_what_is_installed_stays_with_a_warning(wishes):
+@pytest.mark.parametrize("options", [{}, {"cuda": "12.8"}, {"framework": "torch==2.9"}])
+def test_what_is_installed_stays_with_a_warning(options):
     facts = running("595.71.05", "H100", system=TRIXIE, toolkits=[toolkit("12.8.1", True)])
-    stack = resolve_stack(facts, **wishes)
+    stack = resolve_stack(facts, **options)
     assert [entry["cuda"] for entry in stack["toolkits"]] == ["12.8"]
     assert any("glibc 2.41" in text for text in stack["warnings"])
 

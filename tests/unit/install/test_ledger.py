@@ -43,7 +43,7 @@ def test_a_later_run_takes_back_what_we_wrote_and_only_that(tmp_path):
     assert "edited" in second.warnings[0]
 
 
-def test_a_dry_run_foretells_once_and_writes_nothing(tmp_path):
+def test_a_dry_run_predicts_once_and_writes_nothing(tmp_path):
     ledger = Ledger(dry=True)
     assert [ledger.put("driver", str(tmp_path / "file"), File(b"x")) for _ in range(2)] == [True, False]
     assert list(tmp_path.iterdir()) == []

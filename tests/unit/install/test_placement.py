@@ -16,8 +16,8 @@ SHA = "ab" * 32
 LOCAL = "/usr/local/cuda-"
 
 
-def places(facts, **wishes):
-    stack = resolve(host_from_facts(facts), read_requested_stack(Catalog(), **wishes), Catalog())
+def places(facts, **options):
+    stack = resolve(host_from_facts(facts), read_requested_stack(Catalog(), **options), Catalog())
     assert stack.conflict is None
     return [
         f"{cuda.version} {cuda.method} {cuda.path}"
@@ -87,7 +87,7 @@ def test_methods_and_places(facts, cuda, cudnn, expected):
 
 
 @pytest.mark.parametrize(
-    ("facts", "wishes", "reason"),
+    ("facts", "options", "reason"),
     [
         (
             host("H100"),
@@ -99,12 +99,12 @@ def test_methods_and_places(facts, cuda, cudnn, expected):
         (host("A100", system="rocky 9"), {"cuda": "11.0"}, "from NVIDIA's runfile"),
     ],
 )
-def test_the_plan_names_the_method_and_the_compiler(facts, wishes, reason):
-    assert any(reason in text for text in resolve_stack(facts, **wishes)["reasons"])
+def test_the_plan_names_the_method_and_the_compiler(facts, options, reason):
+    assert any(reason in text for text in resolve_stack(facts, **options)["reasons"])
 
 
 @pytest.mark.parametrize(
-    ("wishes", "cause"),
+    ("options", "cause"),
     [
         ({"cuda": {"version": "12.4", "method": "package"}}, "has no CUDA 12.4"),
         ({"cuda": {"version": "12.8", "method": "package", "prefix": "/p"}}, "take no prefix"),
@@ -129,8 +129,8 @@ def test_the_plan_names_the_method_and_the_compiler(facts, wishes, reason):
         ({"cudnn": {"src": "cudnn.tgz"}}, "neither a URL nor an absolute path"),
     ],
 )
-def test_refusals(wishes, cause):
-    (conflict,) = resolve_stack(host("A100"), **wishes)["conflicts"]
+def test_refusals(options, cause):
+    (conflict,) = resolve_stack(host("A100"), **options)["conflicts"]
     assert cause in conflict.partition("Fix:")[0]
 
 

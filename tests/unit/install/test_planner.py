@@ -8,7 +8,7 @@ from .hosts import brief, host, running, toolkit
 
 
 @pytest.mark.parametrize(
-    ("facts", "wishes", "expected"),
+    ("facts", "options", "expected"),
     [
         (host("H100"), {}, "580 open nvidia; 13.0 9.29.0.40"),
         (host("V100"), {}, "580 proprietary nvidia; 12.9 9.10.2.21"),
@@ -61,12 +61,12 @@ from .hosts import brief, host, running, toolkit
         ),
     ],
 )
-def test_choices(facts, wishes, expected):
-    assert brief(facts, **wishes) == expected
+def test_choices(facts, options, expected):
+    assert brief(facts, **options) == expected
 
 
 @pytest.mark.parametrize(
-    ("facts", "wishes", "cause", "fix"),
+    ("facts", "options", "cause", "fix"),
     [
         (host("V100"), {"cuda": 13}, "does not run on the V100", "12.9"),
         (host("V100"), {"driver": 595}, "last branch is 580", "580"),
@@ -127,15 +127,15 @@ def test_choices(facts, wishes, expected):
         ),
     ],
 )
-def test_conflicts_name_the_cause_and_the_fix(facts, wishes, cause, fix):
-    stack = resolve_stack(facts, **wishes)
+def test_conflicts_name_the_cause_and_the_fix(facts, options, cause, fix):
+    stack = resolve_stack(facts, **options)
     said_cause, _, said_fix = stack["conflicts"][0].partition(" Fix: ")
     assert cause in said_cause and fix in said_fix
     assert (stack["driver"], stack["toolkits"]) == (None, [])
 
 
 @pytest.mark.parametrize(
-    ("facts", "wishes", "warning"),
+    ("facts", "options", "warning"),
     [
         (host("H100"), {"driver": 580, "cuda": "13.2"}, "minor-version compatibility"),
         (host("H100"), {"driver": 630}, "Driver 630 is newer than the catalog"),
@@ -148,8 +148,8 @@ def test_conflicts_name_the_cause_and_the_fix(facts, wishes, cause, fix):
         (host("K80"), {}, "does not list driver 470"),
     ],
 )
-def test_warnings(facts, wishes, warning):
-    stack = resolve_stack(facts, **wishes)
+def test_warnings(facts, options, warning):
+    stack = resolve_stack(facts, **options)
     assert not stack["conflicts"] and any(warning in text for text in stack["warnings"])
 
 
@@ -236,7 +236,7 @@ def test_cuda_compat_is_offered_only_where_nvidia_allows_it(facts, offered):
     assert (not resolve_stack(facts, cuda="13.0", compat=True)["conflicts"]) == offered
 
 
-def test_an_alternative_mends_every_clash_at_once():
+def test_an_alternative_resolves_every_clash_at_once():
     stack = resolve_stack(host("V100"), cuda="13.0", driver=595, kernel_modules="open")
     assert stack["alternatives"] == [{"cuda": "12.9", "kernel_modules": "auto", "driver": "580"}]
 

@@ -27,7 +27,7 @@ GPUS = {
 FULL_SUPPORT = {470: (11, 4), 535: (12, 2), 550: (12, 4), 570: (12, 8), 580: (13, 0), 595: (13, 2), 620: (13, 5)}
 FIRST_COMPILING = {"debian 13": (13, 0), "ubuntu 26.04": (13, 2)}  # with their glibc
 SYSTEMS = ["ubuntu 22.04", "ubuntu 24.04", "ubuntu 26.04", "debian 12", "debian 13", "rhel 8", "rocky 9", "rocky 10"]
-WISHES = {
+VARIABLES = {
     "driver": [470, 535, 570, "580.95.05", 581, 595, 620, 700, "none"],
     "cuda": ["9.0", "10.2", 11, "11.8", 12, "12.4.1", "12.7", "12.9", "13.0", "13.5", 14, ["12.9", "11.8"], "none"],
     "cudnn": [7, 8, 9, "9.3", "9.10", "9.14", 10, "none"],
@@ -73,32 +73,32 @@ def capability_range(name, release, cuda):
     return (7, 0) if cuda[0] == 12 and (2, 8) <= release <= (2, 10) else (7, 5), (12, 1)
 
 
-def check_driver(stack, gpus, wishes, installed):
+def check_driver(stack, gpus, options, installed):
     driver = stack["driver"]
     branch = int(driver["branch"])
     if installed and driver["version"] == installed:
         return
-    assert not installed or wishes.get("allow_replace")
+    assert not installed or options.get("allow_replace")
     assert branch >= 515 if driver["kernel_modules"] == "open" else branch <= 610
     for _, branches, _, flavour, _ in map(GPUS.get, gpus):
         assert branches[0] <= branch <= branches[1] and flavour in (None, driver["kernel_modules"])
 
 
-def check_wishes(stack, wishes):
+def check_request(stack, options):
     for option, key in (("driver", "branch"), ("kernel_modules", "kernel_modules"), ("source", "source")):
-        if stack["driver"] and wishes.get(option, "auto") != "auto":
-            assert str(wishes[option]).startswith(stack["driver"][key])
-    cuda = wishes.get("cuda", "auto")
+        if stack["driver"] and options.get(option, "auto") != "auto":
+            assert str(options[option]).startswith(stack["driver"][key])
+    cuda = options.get("cuda", "auto")
     if cuda not in ("auto", "none"):
         cuda = cuda if isinstance(cuda, list) else [cuda]
         assert len(cuda) == len(stack["toolkits"])
         for wanted, entry in zip(cuda, stack["toolkits"]):
             assert pair(entry["cuda"])[: len(pair(str(wanted)))] == pair(str(wanted))
-    if wishes.get("cudnn", "auto") not in ("auto", "none"):
-        assert all(f"{entry['cudnn']}.".startswith(f"{wishes['cudnn']}.") for entry in stack["toolkits"])
+    if options.get("cudnn", "auto") not in ("auto", "none"):
+        assert all(f"{entry['cudnn']}.".startswith(f"{options['cudnn']}.") for entry in stack["toolkits"])
 
 
-def check_libraries(stack, gpus, wishes, branch):
+def check_libraries(stack, gpus, options, branch):
     for entry in stack["toolkits"]:
         cuda, cudnn = (entry[key] and pair(entry[key]) for key in ("cuda", "cudnn"))
         for _, _, toolkits, _, releases in map(GPUS.get, gpus):
@@ -107,7 +107,7 @@ def check_libraries(stack, gpus, wishes, branch):
         if cuda and branch:
             through_compat = any(f"cuda-{entry['cuda']}/compat" in warning for warning in stack["warnings"])
             assert branch >= floor(cuda) or through_compat
-            assert not through_compat or (wishes["compat"] and "RTX5090" not in gpus)
+            assert not through_compat or (options["compat"] and "RTX5090" not in gpus)
             if FULL_SUPPORT.get(branch, ANY) < cuda < (14,) and not through_compat:
                 assert any("minor-version" in warning for warning in stack["warnings"])
         if cuda and cudnn:
@@ -116,8 +116,8 @@ def check_libraries(stack, gpus, wishes, branch):
             )
 
 
-def check_frameworks(stack, gpus, wishes, branch):
-    texts = wishes.get("framework") or []
+def check_frameworks(stack, gpus, options, branch):
+    texts = options.get("framework") or []
     texts = [texts] if isinstance(texts, str) else texts
     assert len(texts) == len(stack["frameworks"])
     for text, chosen in zip(texts, stack["frameworks"]):
@@ -129,16 +129,16 @@ def check_frameworks(stack, gpus, wishes, branch):
         assert not branch or branch >= floor(cuda)
 
 
-def check(stack, facts, gpus, wishes, installed):
+def check(stack, facts, gpus, options, installed):
     first = FIRST_COMPILING.get("{distribution} {release}".format(**facts["host"]), ())
     if not any("gets only its libraries" in warning for warning in stack["warnings"]):
         assert all(pair(entry["cuda"]) >= first for entry in stack["toolkits"] if entry["cuda"])
     if stack["driver"]:
-        check_driver(stack, gpus, wishes, installed)
+        check_driver(stack, gpus, options, installed)
     branch = int(stack["driver"]["branch"]) if stack["driver"] else installed and int(installed[:3])
-    check_wishes(stack, wishes)
-    check_libraries(stack, gpus, wishes, branch)
-    check_frameworks(stack, gpus, wishes, branch)
+    check_request(stack, options)
+    check_libraries(stack, gpus, options, branch)
+    check_frameworks(stack, gpus, options, branch)
 
 
 def cases(seed):
@@ -158,7 +158,7 @@ def cases(seed):
         yield (
             facts,
             gpus,
-            {name: chance.choice(values) for name, values in WISHES.items() if chance.random() < 0.3},
+            {name: chance.choice(values) for name, values in VARIABLES.items() if chance.random() < 0.3},
             installed,
         )
 
@@ -166,12 +166,12 @@ def cases(seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_every_answer_and_every_alternative_obeys_the_rules(seed):
     answers = alternatives = 0
-    for facts, gpus, wishes, installed in cases(seed):
-        print(facts["host"], gpus, wishes, installed)  # the last line names the case that failed
-        stack = resolve_stack(facts, **wishes)
+    for facts, gpus, options, installed in cases(seed):
+        print(facts["host"], gpus, options, installed)  # the last line names the case that failed
+        stack = resolve_stack(facts, **options)
         if not stack["conflicts"]:
             answers += 1
-            check(stack, facts, gpus, wishes, installed)
+            check(stack, facts, gpus, options, installed)
             continue
         (conflict,) = stack["conflicts"]
         assert re.fullmatch(r"[^\n]+\. Fix: [A-Z].+\.", conflict) and "None" not in conflict
@@ -179,7 +179,7 @@ def test_every_answer_and_every_alternative_obeys_the_rules(seed):
         assert stack["alternatives"] or resolve_stack(facts)["conflicts"], conflict
         for alternative in stack["alternatives"]:
             alternatives += 1
-            mended = resolve_stack(facts, **{**wishes, **alternative})
-            assert mended["conflicts"] == [], alternative
-            check(mended, facts, gpus, {**wishes, **alternative}, installed)
+            resolved = resolve_stack(facts, **{**options, **alternative})
+            assert resolved["conflicts"] == [], alternative
+            check(resolved, facts, gpus, {**options, **alternative}, installed)
     assert answers > 300 and alternatives > 300

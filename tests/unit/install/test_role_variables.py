@@ -106,9 +106,9 @@ def test_other_variables_are_not_even_read():
 
 
 def test_the_container_toolkit_is_planned_on_request():
-    wishes = {"nvidia_container_toolkit_allow_restart": True, "nvidia_container_toolkit_restart_docker": True}
-    assert arguments(**wishes) == OURS
-    assert arguments(**wishes, gpufleet_container_toolkit="yes")["container_toolkit"] == {"allow_restart": True}
+    asked = {"nvidia_container_toolkit_allow_restart": True, "nvidia_container_toolkit_restart_docker": True}
+    assert arguments(**asked) == OURS
+    assert arguments(**asked, gpufleet_container_toolkit="yes")["container_toolkit"] == {"allow_restart": True}
     assert arguments(nvidia_container_toolkit_state="absent")["container_toolkit"] == {"state": "absent"}
     assert arguments({"manage": ["container"]}) == {"manage": [], "container_toolkit": {}}
     assert arguments({"manage": ["driver"]}, gpufleet_container_toolkit=True) == {"manage": ["driver"]}

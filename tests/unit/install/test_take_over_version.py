@@ -18,9 +18,11 @@ STRAY = Package("libnvidia-compute-580", "580.196.07-0ubuntu0.24.04.1", "Ubuntu 
 def taken_over(driver, *packages):
     system = System("ubuntu", "24.04", "x86_64", "6.8.0-51-generic", "linux", False)
     host = Host(system, (Gpu(pci_device_id=IDS["H100"]),), False, driver, packages=(STRAY, *packages))
-    wish = read_requested_stack(Catalog(), driver="auto", manage=("driver",), **requested_driver({"take_over": True}))
+    requested = read_requested_stack(
+        Catalog(), driver="auto", manage=("driver",), **requested_driver({"take_over": True})
+    )
     offer = SimpleNamespace(certain=True, driver_versions=lambda kind: OFFERED[kind.source] * (kind.branch == 580))
-    choice = resolve(host, wish, Catalog(), lambda: offer).driver
+    choice = resolve(host, requested, Catalog(), lambda: offer).driver
     return choice.version, choice.source
 
 

@@ -64,7 +64,7 @@ EXPRESSIONS = [
 ]
 
 
-def wish(name):
+def requested(name):
     return lambda value: read_requested_stack(CATALOG, **{name: value})
 
 
@@ -89,12 +89,12 @@ def opened(location):
 
 
 READERS = {
-    "driver version": (wish("driver"), "R580", "580.95.05", 580),
-    "words": (wish("kernel_modules"), "Open"),
-    "switches": (wish("compute_only"), "yes"),
-    "GPU names": (wish("assume_gpus"), "H100, v100", ["a100"]),
-    "toolkits": (wish("cuda"), "['12.4', cu128]", ["13.0", {**TOOLKIT, "cudnn": CUDNN}], str([TOOLKIT])),
-    "cuDNN": (wish("cudnn"), "9.10.2.21", CUDNN, {"12": "9.10", "13": {"version": 9}}, '{"12": "9.10"}'),
+    "driver version": (requested("driver"), "R580", "580.95.05", 580),
+    "words": (requested("kernel_modules"), "Open"),
+    "switches": (requested("compute_only"), "yes"),
+    "GPU names": (requested("assume_gpus"), "H100, v100", ["a100"]),
+    "toolkits": (requested("cuda"), "['12.4', cu128]", ["13.0", {**TOOLKIT, "cudnn": CUDNN}], str([TOOLKIT])),
+    "cuDNN": (requested("cudnn"), "9.10.2.21", CUDNN, {"12": "9.10", "13": {"version": 9}}, '{"12": "9.10"}'),
     "driver src": (lambda value: read_driver_placement(value, DIGEST), "/a/NVIDIA-Linux-x86_64-580.95.05.run"),
     "checksums": (lambda value: read_driver_placement("/a.run", value), DIGEST),
     "module parameters": (read_module_parameters, {"nvidia-drm": {"modeset": 1}}, "{'NVreg_A': 1}", 'NVreg_A="b c"'),
@@ -131,7 +131,7 @@ READERS = {
         [{"cudnn_version": "9.10"}],
         "[{cuda_toolkit_version: 12.4}]",
     ),
-    "migrants' variables": (
+    "legacy variables": (
         lambda value: isinstance(value, dict) and translated({}, value),
         {
             "nvidia_driver_package_version": "3:580.95.05-1",
@@ -200,4 +200,4 @@ def test_half_a_list_is_refused(text):
 
 def test_a_version_in_a_bundles_stacks_keeps_its_zero():
     assert read_stacks("[{cudnn_version: 9.10}]") == [{"cudnn_version": "9.10"}]
-    assert read_nodes("[{os: debian 12, cudnn_version: 9.10}]", [])[0].wishes == {"cudnn_version": "9.10"}
+    assert read_nodes("[{os: debian 12, cudnn_version: 9.10}]", [])[0].variables == {"cudnn_version": "9.10"}

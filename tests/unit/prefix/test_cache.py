@@ -103,7 +103,7 @@ def test_an_upgrade_overwrites_nobodys_package(site, empty):
 def test_an_upgrade_prunes_only_its_own_packages(site):
     folder = write_tree(Path(site.cache, "upgrade"), {"site.deb": b"site", "plans/a": b"a", "old.deb": b"old"})
     PackageCache(site.cache, {}).fill(Manager(), {"of-a-killed-run": "1"}, dry=False)
-    stash = PackageCache(site.cache, {"old 1": [str(folder / "old.deb"), sha256(b"old")]})
-    stash.fill(Manager(), {"needed": "1"}, dry=False)
-    stash.prune(stash.files)
+    packages = PackageCache(site.cache, {"old 1": [str(folder / "old.deb"), sha256(b"old")]})
+    packages.fill(Manager(), {"needed": "1"}, dry=False)
+    packages.prune(packages.files)
     assert sorted(path.name for path in folder.glob("[!.]*")) == ["needed.deb", "plans", "site.deb"]

@@ -41,7 +41,7 @@ for name in names:
         json.dump({"depends": [f"{n} >=1" for n in DEPENDS.get(name, [])], "files": [name]}, open(meta, "w"))
         open(f"{home}/{name}", "w").close()
 """
-WISHES = {"toolkit": ("12.9", ["compiler"]), "cudnn": ("9.10", ["runtime", "headers"])}
+VARIABLES = {"toolkit": ("12.9", ["compiler"]), "cudnn": ("9.10", ["runtime", "headers"])}
 
 
 @pytest.fixture
@@ -62,7 +62,7 @@ def new_site(dry=False):
 
 
 def ensure(home, owner="toolkit", dry=False, **options):
-    site, (version, components) = new_site(dry), WISHES[owner]
+    site, (version, components) = new_site(dry), VARIABLES[owner]
     defaults = {"version": version, "components": components, "cuda_major": 12, "channel": "conda-forge"}
     ensure_conda(site, owner=owner, environment=str(home), executable=None, **defaults | options)
     return site

@@ -99,10 +99,10 @@ def test_install_repeat_repair_change_and_remove(ensure, publish, server, site, 
     publish("9.3.0.75")
     publish("8.9.7.29")
     before = snapshot(home)
-    foreseen = ensure(dry=True, version="9.3", cuda_major=12)
+    predicted = ensure(dry=True, version="9.3", cuda_major=12)
     assert (snapshot(home), len(site.downloads)) == (before, 1)
     assert [headers["Range"] for _, headers in server.requests] == [None, "bytes=0-511"]
-    assert ensure(version="9.3", cuda_major=12) == foreseen == [f"install cuDNN 9.3.0.75 into {home}"]
+    assert ensure(version="9.3", cuda_major=12) == predicted == [f"install cuDNN 9.3.0.75 into {home}"]
     assert installed(home) == Installed("9.3.0.75", "archive", 12, ("runtime", "headers"))
     whole = snapshot(home)
     server.requests.clear()
@@ -121,7 +121,7 @@ def test_install_repeat_repair_change_and_remove(ensure, publish, server, site, 
 
 
 @pytest.mark.parametrize(
-    ("wish", "version", "name"),
+    ("requested", "version", "name"),
     [
         ("9.10", "9.10.1.4", None),
         ("8.6", "8.6.0.163", "8.6.0.163"),
@@ -129,14 +129,14 @@ def test_install_repeat_repair_change_and_remove(ensure, publish, server, site, 
         ("9.99", "9.99.1.1", None),
     ],
 )
-def test_finding_the_manifest(ensure, publish, home, wish, version, name):
+def test_finding_the_manifest(ensure, publish, home, requested, version, name):
     publish(version, name=name)
-    ensure(version=wish, cuda_major=11)
+    ensure(version=requested, cuda_major=11)
     assert installed(home).version == version
 
 
 @pytest.mark.parametrize(
-    ("wish", "cuda", "message"),
+    ("requested", "cuda", "message"),
     [
         ("9.10.1", 12, "Ask for cuDNN 9.10.2.21"),
         ("9.10.2.20", 12, "Ask for cuDNN 9.10.2.21"),
@@ -146,11 +146,11 @@ def test_finding_the_manifest(ensure, publish, home, wish, version, name):
         ("9.3", 12, "mirror carries"),
     ],
 )
-def test_no_such_archive(ensure, publish, wish, cuda, message):
+def test_no_such_archive(ensure, publish, requested, cuda, message):
     publish("9.10.2.21")
     publish("9.14.0.64", (12, 13))
     with pytest.raises(Refusal, match=message):
-        ensure(dry=True, version=wish, cuda_major=cuda)
+        ensure(dry=True, version=requested, cuda_major=cuda)
 
 
 def test_a_manifest_of_another_shape(ensure, publish, server):

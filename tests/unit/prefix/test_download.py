@@ -49,7 +49,7 @@ def test_a_file_is_cached_by_checksum(site, server, file):
     assert len(server.requests) == 1
 
 
-def test_a_damaged_cache_is_mended(site, file):
+def test_a_damaged_cache_is_repaired(site, file):
     Path(fetch(site, [file])[0]).write_bytes(b"rot")
     assert fetched(site, file) == DATA
 
@@ -114,14 +114,14 @@ def test_free_space_comes_first(site, server, file, monkeypatch, call):
 
 
 @pytest.mark.parametrize("faults", [[], ["no ranges"], [503]])
-def test_foretelling_confirms_a_file_where_head_is_refused_and_writes_nothing(site, server, file, faults):
+def test_a_dry_run_confirms_a_file_where_head_is_refused_and_writes_nothing(site, server, file, faults):
     server.faults += faults
     announce_downloads(site, [replace(file, size=None)])
     assert (site.downloads, os.path.exists(site.cache)) == ({"a.tar.xz": len(DATA)}, False)
     assert {headers["Range"] for _, headers in server.requests} == {"bytes=0-511"}
 
 
-def test_foretelling_trusts_the_cache_only_while_it_is_sound(site, server, file):
+def test_a_dry_run_trusts_the_cache_only_while_it_is_sound(site, server, file):
     (path,) = fetch(site, [file])
     server.files.clear()
     server.requests.clear()
@@ -134,7 +134,7 @@ def test_foretelling_trusts_the_cache_only_while_it_is_sound(site, server, file)
 
 
 @pytest.mark.parametrize(("body", "message"), [(None, "HTTP 404"), (LOGIN_PAGE, "HTML page"), (b"cut", "has 3 bytes")])
-def test_foretelling_refuses_what_the_download_would(site, server, file, body, message):
+def test_a_dry_run_refuses_what_the_download_would(site, server, file, body, message):
     server.files["/a.tar.xz"] = body
     with pytest.raises(Refusal, match=message):
         announce_downloads(site, [file])

@@ -94,9 +94,9 @@ def test_a_url_as_src(bench):
     url = f"{bench.url}/{served.name}"
     with pytest.raises(Refusal, match="no checksum"):
         ensure(bench, url, dry=True)
-    foretold = ensure(bench, url, checksum=digest(served), dry=True)
+    predicted = ensure(bench, url, checksum=digest(served), dry=True)
     assert (bench.requests, bench.fetched) == ([f"/{served.name}"], [])
-    assert foretold.changes == ensure(bench, url, checksum=digest(served)).changes
+    assert predicted.changes == ensure(bench, url, checksum=digest(served)).changes
 
 
 def test_a_release_without_a_checksum(bench):

@@ -93,9 +93,9 @@ def test_what_root_once_put_into_an_apps_tree_is_repaired_and_removed(bench, pub
     assert (install(bench), owners(public / "software")) == ([], {0})
     if first == "repair":
         (bench.home / "bin/nvcc").unlink()
-        foreseen = install(bench, dry=True)
+        predicted = install(bench, dry=True)
         assert owners(public / "software") == {0}
-        assert install(bench) == foreseen != []
+        assert install(bench) == predicted != []
         assert (bench.home / "bin/nvcc").stat().st_uid == APPS
     assert remove(bench, dry=True) == remove(bench)
     assert (os.listdir(bench.home), private.stat().st_uid) == (["private"], 0)

@@ -35,15 +35,15 @@ def test_a_journal_of_format_1_opens_whole():
 
 
 @pytest.mark.parametrize(
-    ("wishes", "stored"),
+    ("options", "stored"),
     [
         ({"driver": "590"}, "749780f16c7c8960"),
         ({"cuda": ["12.8", {"version": "11.8", "prefix": "/opt/c"}], "cudnn": {"12.8": "9.10"}}, "f0cc4d2063ef972e"),
         ({"frameworks": (RequestedFramework("torch==2.8", "torch", ("2.8",)),)}, "e5208baf822f1248"),
     ],
 )
-def test_the_first_release_s_journal_knows_the_same_request_again(wishes, stored):
-    assert request_digest(read_requested_stack(read_catalog(None), **wishes)).startswith(stored)
+def test_the_first_release_s_journal_knows_the_same_request_again(options, stored):
+    assert request_digest(read_requested_stack(read_catalog(None), **options)).startswith(stored)
 
 
 @pytest.mark.parametrize(
@@ -137,7 +137,7 @@ def test_half_installed_packages_arrive_again():
     assert differences(have, wanted) == ({"unpacked": "2", "twice": "2"}, ["kernel-devel-6-1"])
 
 
-def test_the_stash_keeps_what_the_repository_has_dropped_and_prunes_the_rest(tmp_path):
+def test_the_package_cache_keeps_what_the_repository_has_dropped_and_prunes_the_rest(tmp_path):
     def repository(*offered):
         def fetch(versions, directory):
             Path(directory).mkdir(exist_ok=True)
@@ -179,7 +179,7 @@ def test_mig_instances_are_read_with_their_compute_instances(placement):
         ("", {"sys/module/nouveau/refcnt": "1"}, "nouveau is in use and holds the GPUs"),
     ],
 )
-def test_a_reboot_is_foreseen(tmp_path, lsmod, files, cause):
+def test_a_reboot_is_predicted(tmp_path, lsmod, files, cause):
     for path, text in files.items():
         (tmp_path / path).parent.mkdir(parents=True)
         (tmp_path / path).write_text(text)

@@ -154,7 +154,7 @@ def remove_cudnn_from(session: Session, home: str) -> None:
 
 
 def remove_cudnn(session: Session, requested: RequestedCudnn, cuda: str) -> None:
-    """Ours in the wish's prefix. Without one, all of ours that its version and method and `cuda` leave open."""
+    """Removes the cuDNN that we installed in the requested prefix, or without a prefix all that match the request."""
     ledger, home, method = session.ledger, requested.placement.prefix, requested.placement.method
     if requested.placement.src and requested.version == AUTO and not home and cuda == AUTO:
         raise Refusal("The name of src does not tell which cuDNN to remove.", "Give cuda_home or the version.")

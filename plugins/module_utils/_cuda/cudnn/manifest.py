@@ -37,11 +37,11 @@ def find_archive(site: Site, version: str | None, cuda_major: int | None) -> Arc
     fitting = [row.version for row in reversed(CUDNN_RELEASES) if cuda_major is None or cuda_major in row.cuda_majors]
     wanted = version or ""
     if len(numbers(wanted)) < 2:
-        wishes = [release for release in fitting if agree(release, wanted)][:_OTHER_RELEASES]
+        candidates = [release for release in fitting if agree(release, wanted)][:_OTHER_RELEASES]
     else:
-        wishes = [wanted]
+        candidates = [wanted]
     offered: list[Archive] = []
-    for name in (name for requested in wishes for name in _manifest_names(requested)):
+    for name in (name for candidate in candidates for name in _manifest_names(candidate)):
         archives = _archives(site, name)
         offered += archives
         matches = [row for row in archives if agree(row.version, wanted) and cuda_major in (None, row.cuda_major)]

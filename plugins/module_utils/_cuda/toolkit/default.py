@@ -90,7 +90,7 @@ def _point(installer: Installer, path: str) -> None:
 
 
 def ensure_default(installer: Installer, earlier: str, was: Link, default: str, toolkit: str, displaces: bool) -> None:
-    """`displaces`: the earlier default is no toolkit of ours, so it comes back when this one goes."""
+    """`displaces`: the earlier default is not one that we installed, so it comes back when this one goes."""
     ledger = installer.ledger
     noted = ledger.record.entry(_ENVIRONMENT).wanted
     if default != earlier:
@@ -130,7 +130,7 @@ def restore_default(installer: Installer, path: str, text: str | None = None) ->
 
 
 def tidy_default(installer: Installer, earlier: str, was: Link, removed: list[str], last: bool) -> None:
-    """After a removal. `last`: no toolkit of ours is left."""
+    """After a removal. `last`: no toolkit that we installed is left."""
     ledger, entry = installer.ledger, installer.ledger.record.entry(_ENVIRONMENT)
     noted, displaced = entry.wanted, entry.wanted.get("displaced", "")
     gives_back = earlier in removed or (last and earlier == noted.get("default"))

@@ -66,7 +66,7 @@ def linked_compiler(home: str) -> dict[str, str]:
 
 
 def claim_modulefile(site: Site, modulefiles: str, version: str, home: str) -> None:
-    """Before the toolkit is installed, and in a dry run against the other toolkits of the wish too."""
+    """Before the toolkit is installed, and in a dry run against the other requested toolkits too."""
     listed, target = f"{modulefiles}/cuda/{version}", f"{home}/modulefile"
     present = Machine().link(listed) if os.path.lexists(listed) else target
     if present != target or site.claimed.setdefault(listed, target) != target:

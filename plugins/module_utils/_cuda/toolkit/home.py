@@ -33,7 +33,7 @@ def work_left(
     is_from_src: Callable[[Record], bool] = lambda __: True,
     locked: bool = False,
 ) -> Work | None:
-    """None where the record satisfies the wish. Archives and the runfile give the same toolkit, so either will do."""
+    """None where the record meets the request. Archives and the runfile give the same toolkit, so either will do."""
     if os.path.isdir(f"{home}/conda-meta"):
         raise Refusal(f"{home} is a conda environment.", "Use method conda there, or choose another prefix.")
     record = recorded(home, TOOLKIT)

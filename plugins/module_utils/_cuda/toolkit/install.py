@@ -270,7 +270,7 @@ def remove_toolkits(session: Session, requested: RequestedToolkit) -> None:
 
 
 def _serves_others(session: Session, home: str) -> bool:
-    """Of a toolkit from packages. On a host without a disk all is mounted from elsewhere, and yet its own."""
+    """Whether other hosts may use this packaged toolkit. A diskless host's own mounts do not count."""
     entry = session.ledger.record.entry(component_of(home))
     how = shared_with_others(session, home) if entry.roots and "home" not in entry.wanted else None
     if not how or shared_with_others(session, "/var/lib"):

@@ -22,9 +22,9 @@ def test_a_package_that_its_index_lists_by_sha512_is_fetched_once(tmp_path):
     def build(cache, earlier):
         site = Site(True, Location("https://origin.invalid"), "x86_64", cache=str(tmp_path / cache))
         have, listed = {item.sha256: item.size for item in earlier}, {item.listed_as: item.sha256 for item in earlier}
-        shelf = GatheredFiles(site, "s", have, listed, looks_only=False)
-        shelf.add_packages(SimpleNamespace(fetch=fetch), [offered])
-        return list(shelf.items.values())
+        files = GatheredFiles(site, "s", have, listed, looks_only=False)
+        files.add_packages(SimpleNamespace(fetch=fetch), [offered])
+        return list(files.items.values())
 
     (item,) = build("first", [])
     assert (item.sha256, item.origin) == (hashlib.sha256(b"rpm").hexdigest(), "https://h/a.rpm")
