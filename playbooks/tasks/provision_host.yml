@@ -19,7 +19,7 @@
       ansible.builtin.fail:
         msg: >-
           Not changed, since the bundle does not serve {{ __provision_lacking[:5] | join(', ') }}.
-          Fix: Mend the bundle, or leave those hosts out.
+          Fix: Copy the bundle again, or build it again for those hosts. Or leave them out with --limit.
       when: __stack_plan.bundle is defined and __provision_lacking | length > 0
 
     - name: Driver

@@ -125,7 +125,7 @@ def _read_packages(value: object) -> list[str]:
     listed = value if isinstance(value, list) else [value or ""]
     names = [name for entry in listed for name in re.findall(r"[^\s,'\"\[\]]+", str(entry))]
     if not all(re.fullmatch(r"\w[\w.+-]{0,199}", name) for name in names):
-        raise Refusal("gpufleet_bundle_packages holds something that is no package's name.", "Give a list of names.")
+        raise Refusal("gpufleet_bundle_packages holds something that is not a package name.", "Give a list of names.")
     return names
 
 

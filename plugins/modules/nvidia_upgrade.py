@@ -212,7 +212,7 @@ def take_step(session: Session) -> None:
             session.result["held_by"] = held.owner
             raise
     elif session.ledger.dry:
-        raise Refusal("Only the step prepare runs in check mode.", "Leave the others out there.")
+        raise Refusal("Only the step prepare runs in check mode.", "Skip the other steps in check mode.")
     else:
         Steps(session, policy).run(params["step"])
 

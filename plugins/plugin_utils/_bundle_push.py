@@ -106,5 +106,7 @@ def _checksums(directory: str, manifest: bytes, paths: set[str]) -> dict[str, st
             raise Refusal(f"The bundle's file {item.path} is missing or damaged.", REBUILD)
         checksums[item.path] = item.sha256
     if not paths <= set(checksums):
-        raise Refusal("The host asks for a file that the bundle does not list.", "Run again once it is built.")
+        raise Refusal(
+            "The host asks for a file that the bundle does not list.", "Run again when the bundle's build has finished."
+        )
     return checksums

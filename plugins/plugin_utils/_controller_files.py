@@ -42,7 +42,7 @@ def _check(step: Mapping[str, Any], arguments: Mapping[str, Any]) -> None:
     if step["method"] == "package":
         with open(path, "rb") as file:
             if not file.read(8).startswith((b"!<arch>\n", b"\xed\xab\xee\xdb")):
-                raise Refusal(f"{path} is no deb or rpm package.", "Download it again from NVIDIA.")
+                raise Refusal(f"{path} is not a deb or rpm package.", "Download it again from NVIDIA.")
         return
     usual = arguments.get("cudnn_components")
     components = ["runtime", *(step["components"] or (usual if isinstance(usual, list) else ()))]

@@ -123,7 +123,10 @@ _TRANSLATED: dict[str, tuple[str | None, Callable[[str, Any], Options]]] = {
     "nvidia_driver_force_install": (None, _only(False, "Name the GPUs to install for in gpufleet_assume_gpus.")),
     "cuda_toolkit_add_profile_script": (
         None,
-        _only(True, "Remove it: our script only adds nvcc to PATH. For modules, see cuda_toolkit_modulefiles."),
+        _only(
+            True,
+            "Remove it: this collection's script only adds nvcc to PATH. For modules, see cuda_toolkit_modulefiles.",
+        ),
     ),
 }
 _FOR_CONTAINERS = ("nvidia_container_toolkit_configure_docker", "nvidia_container_toolkit_restart_docker")

@@ -14,7 +14,7 @@ from ..module_utils._errors import Refusal, tail
 PACKAGES = ("python3.12", "python3.11", "python39")
 _LOCKED = 200  # dnf's exit status under exit_on_lock
 _MAX_PAUSE = 30
-_FIX = "Repair what dnf names and run again, or run `dnf install python3.12` there."
+_FIX = "Correct the error above and run again, or run `dnf install python3.12` there."
 
 Run = Callable[[str, "bytes | None"], Mapping[str, Any]]  # a command and its standard input, as root
 

@@ -130,7 +130,10 @@ class GatheredFiles:
             sha256 = file_digest(paths[key[0]]) if key[0] in paths else None
             copy = next((row for row in copies[key] if row.sha256 in (sha256, "")), None)
             if copy is None or sha256 is None:
-                raise Refusal(f"{' '.join(key)} is not as its repository's index says.", "Run again later.")
+                raise Refusal(
+                    f"{' '.join(key)} does not match its repository's index.",
+                    "Run again later: the repository may be synchronising.",
+                )
             self._keep(paths[key[0]], sha256, move=True)
             taken[key] = copy, sha256
         return taken

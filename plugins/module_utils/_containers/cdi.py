@@ -131,7 +131,7 @@ def _generated(installer: Installer, spec: str) -> bytes:
         raise Refusal(
             f"nvidia-ctk could not generate {spec}, so containers that ask for a CDI device will not start:\n"
             f"{result.problem or 'It timed out.'}\n",
-            "Correct what it names, then run again.",
+            "Correct the error above, then run again.",
         )
     return data
 

@@ -20,6 +20,7 @@ _OTHER_ENGINES = (
     "/etc/crio/crio.conf.d/*",
     "/var/lib/rancher/*/agent/etc/containerd/config.toml",
 )
+_CORRECT = "Correct the file until `containerd config dump` accepts it, then run again."
 _BY_HAND = "Configure it with `nvidia-ctk runtime configure`, or leave {} out of nvidia_container_toolkit_runtimes."
 
 
@@ -71,11 +72,12 @@ def containerd_edit(installer: Installer, wanted: bool, as_default: bool, named:
         raise Refusal("containerd is not installed, so its configuration cannot be checked.", "Install it first.")
     before = Dump({})
     if find_program("containerd"):
-        before = _dump(installer, path, theirs, f"{path} is broken", "Mend it, then run again.")
+        before = _dump(installer, path, theirs, f"{path} is broken", _CORRECT)
     if named and not before.serves_kubernetes:
         raise Refusal(
             f"{path} has cri in disabled_plugins, and only that plugin has runtimes.",
-            "Switch it on, or leave containerd out of nvidia_container_toolkit_runtimes: Docker does not need it.",
+            "Remove cri from that list, or leave containerd out of nvidia_container_toolkit_runtimes:"
+            " Docker does not need it.",
         )
     if wanted and before.serves_kubernetes:
         new = containerd_config.with_ours(theirs, before, as_default)
@@ -86,9 +88,7 @@ def containerd_edit(installer: Installer, wanted: bool, as_default: bool, named:
     shown = (containerd_config.our_part(text), containerd_config.our_part(new))
     if shown[0] != shown[1] and find_program("containerd"):
         cause, fix = f"The nvidia runtime cannot be changed in {path}", _BY_HAND.format("containerd")
-        now = (
-            before if text == theirs else _dump(installer, path, text, f"{path} is broken", "Mend it, then run again.")
-        )
+        now = before if text == theirs else _dump(installer, path, text, f"{path} is broken", _CORRECT)
         after = _dump(installer, path, new, cause, fix)
         default = "nvidia" if as_default and wanted else before.default
         if (shown[1] and not after.runtime("nvidia")) or (after.others, after.default) != (now.others, default):
@@ -104,7 +104,8 @@ def refuse_other_engines() -> None:
     for path in (path for pattern in _OTHER_ENGINES for path in machine.glob(pattern)):
         if containerd_config.names_nvidia_as_default(machine.read(path)):
             raise Refusal(
-                f"{path} makes nvidia the default runtime.", "Change that, restart its engine, and run again."
+                f"{path} makes nvidia the default runtime.",
+                "Choose another default runtime there, restart its engine, and run again.",
             )
 
 

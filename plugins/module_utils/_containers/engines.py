@@ -85,7 +85,8 @@ def restart(installer: Installer, edit: Edit, old: File | None, had: dict[str, s
             checked = shell.run("dockerd", "--validate", "--config-file", edit.path)
             if checked.status and "unknown flag" not in checked.stderr:  # it came with Docker 23
                 raise Refusal(
-                    f"Docker would not start again:\n{checked.problem}\n{undo()}", "Mend that, then run again."
+                    f"Docker would not start again:\n{checked.problem}\n{undo()}",
+                    f"Correct the error above in {edit.path}, then run again.",
                 )
         if shell.run("systemctl", "restart", unit).status:
             undone = undo()

@@ -93,11 +93,11 @@ def _how_to_load(survey: Survey) -> str:
     if survey.driver.reboot_required:
         return "Reboot."
     if survey.boot.kernel_fault and survey.boot.has_module and survey.boot.running_kernel_has_module is False:
-        return "Clear this host's problem with the next boot, then reboot."
+        return "First solve this host's problem next_boot_kernel_broken, then reboot."
     if survey.boot.running_kernel_has_module is False:
         return f"Kernel {survey.system.kernel} has no module. {_build(survey, survey.system.kernel)}"
     hint = " Secure Boot is on, so the module's key has to be enrolled." if survey.system.secure_boot else ""
-    return f"Clear this host's other errors, then run `modprobe nvidia`, and read `dmesg` if that fails.{hint}"
+    return f"Solve this host's other errors, then run `modprobe nvidia`, and read `dmesg` if that fails.{hint}"
 
 
 def _stray_packages(survey: Survey) -> list[str]:

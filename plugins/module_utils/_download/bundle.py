@@ -218,7 +218,9 @@ class Bundle:
     def _items(self, downloads: Sequence[Download]) -> list[Item]:
         by_digest = {item.sha256: item for item in self.section.files}
         if lacking := [download for download in downloads if download.sha256 not in by_digest]:
-            raise Refusal(f"The bundle lacks {shown(lacking[0].location)}.", "Build it again with the same wishes.")
+            raise Refusal(
+                f"The bundle lacks {shown(lacking[0].location)}.", "Build it again with this run's variables."
+            )
         return [by_digest[download.sha256] for download in downloads]
 
     def fetch(self, downloads: Sequence[Download]) -> list[str]:
@@ -240,4 +242,4 @@ class Bundle:
         for item in self.section.files:
             if item.kind == "file" and item.name == name:
                 return read_whole(self._site, _folder(self.obtain([item])[item]), limit)
-        raise NotFound(f"The bundle lacks {name}.", "Build it again with the same wishes.")
+        raise NotFound(f"The bundle lacks {name}.", "Build it again with this run's variables.")

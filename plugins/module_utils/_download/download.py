@@ -115,7 +115,7 @@ def fetch_json(site: Site, location: Location) -> Any | None:
         return json.loads(data)
     except (ValueError, RecursionError):
         raise Refusal(
-            f"{shown(location)} is {'an HTML page' if is_web_page(data) else 'not JSON'}, and no manifest.",
+            f"{shown(location)} is {'an HTML page' if is_web_page(data) else 'not JSON'}, so it is not a manifest.",
             "Check gpufleet_mirror, and whether a proxy asks for a login.",
         ) from None
 
@@ -164,7 +164,7 @@ def as_download(src: str, checksum: str | None) -> Download | None:
 def read_checksum(text: str) -> str:
     digits = text.strip().lower().removeprefix("sha256:")
     if not re.fullmatch(r"[0-9a-f]{64}", digits):
-        raise Refusal(f"{text[:80]!r} is no SHA-256 checksum.", "Give it as sha256:<64 hex digits>.")
+        raise Refusal(f"{text[:80]!r} is not a SHA-256 checksum.", "Give it as sha256:<64 hex digits>.")
     return digits
 
 
@@ -305,7 +305,7 @@ def _mismatch(name: str, path: str, found: str, wanted: str) -> Refusal:
             )
     return _Mismatch(
         f"{name} has the checksum {found}, and not {wanted}.",
-        "Check the checksum. If it is right, the file is damaged or cut short: get it again, or mend the mirror.",
+        "Check the checksum. If it is right, the file is damaged or cut short: get it again, on the mirror too.",
     )
 
 
@@ -313,12 +313,15 @@ def _read_manifest(site: Site, location: Location, limit: int) -> bytes:
     data = bytearray()
     with request(site, location) as response:
         if response.downgraded:  # a manifest has no checksum, so TLS is all that vouches for it
-            raise Refusal(f"{shown(location)} redirects to an address without TLS.", "Mend the mirror.")
+            raise Refusal(
+                f"{shown(location)} redirects to an address without TLS.",
+                "Make the mirror redirect to https://, or set gpufleet_mirror to another one.",
+            )
         for chunk in response.chunks():
             data += chunk
             if len(data) > limit:
                 raise Refusal(
-                    f"{shown(location)} is over {size_text(limit)}, and so no manifest.",
+                    f"{shown(location)} is over {size_text(limit)}, and so not a manifest.",
                     "Check gpufleet_mirror.",
                 )
     return bytes(data)

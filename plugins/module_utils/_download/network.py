@@ -24,7 +24,7 @@ def proxy_environment(proxy: object, no_proxy: object) -> dict[str, str]:
         location = read_location(url)
         if location is None or not re.fullmatch(r"https?://[^/]+", location.url):
             raise Refusal(
-                "gpufleet_proxy is no usable URL.",
+                "gpufleet_proxy is not a usable URL.",
                 f"Give http://host:port in at most {MAX_URL} characters. Percent-encode signs in a password.",
             )
         variables = dict.fromkeys(("http_proxy", "https_proxy"), with_login_encoded(url.rstrip("/")))

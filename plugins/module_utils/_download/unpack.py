@@ -52,7 +52,9 @@ def require_architecture(path: str, architecture: str) -> None:
 
 def require_elf(name: str, header: bytes, architecture: str) -> None:
     if len(header) < 20 or not header.startswith(b"\x7fELF"):
-        raise Refusal(f"{name} is no Linux program or library.", f"Use NVIDIA's download for Linux on {architecture}.")
+        raise Refusal(
+            f"{name} is not a Linux program or library.", f"Use NVIDIA's download for Linux on {architecture}."
+        )
     machine = int.from_bytes(header[18:20], "big" if header[5] == 2 else "little")
     require_built_for(name, _ELF_MACHINES.get(machine, f"ELF machine {machine}"), architecture)
 
@@ -108,10 +110,10 @@ def _read(path: str, into: str) -> Members:
         )
     if is_web_page(start):
         raise Refusal(
-            f"{path} is an HTML page, most likely a login, and no archive.",
+            f"{path} is an HTML page, most likely a login, and not an archive.",
             "Log in and download the file in a browser, then give it as src.",
         )
-    raise Refusal(f"{path} is {'no tar, tar.gz, tar.xz, zip or wheel' if start else 'empty'}.", GET_AGAIN)
+    raise Refusal(f"{path} is {'not a tar, tar.gz, tar.xz, zip or wheel' if start else 'empty'}.", GET_AGAIN)
 
 
 class _Destination:

@@ -94,7 +94,7 @@ def build_module(installer: Installer, kernel: str, version: str) -> None:
 def module_failure(kernel: str, version: str, detail: str) -> BuildFailure:
     return BuildFailure(
         f"The module of driver {version} did not build for kernel {kernel}. {detail}",
-        "Do not reboot. Choose a driver that supports this kernel, or mend the compiler; then run again.",
+        "Do not reboot. Choose a driver that supports this kernel, or repair the compiler; then run again.",
     )
 
 
@@ -164,5 +164,5 @@ def load(shell: Shell) -> None:
                 " the console."
             )
         else:
-            fix = "Read the NVRM lines of `dmesg` for the reason, mend it, then run again."
+            fix = "Read the NVRM lines of `dmesg` for the cause, correct it, then run again."
         raise Refusal(f"The driver is installed, but {name} does not load:\n{result.problem}\n", fix)

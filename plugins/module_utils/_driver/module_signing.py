@@ -75,16 +75,16 @@ def _read(name: str, value: str, kept: str) -> bytes:
 def _check_pair(key: bytes, certificate: bytes) -> None:
     if b"ENCRYPTED" in key or not re.search(rb"-----BEGIN [A-Z ]*PRIVATE KEY-----\n", key.replace(b"\r", b"")):
         raise Refusal(
-            "nvidia_driver_signing_key is no PEM private key, or has a passphrase, which DKMS cannot ask for.",
+            "nvidia_driver_signing_key is not a PEM private key, or has a passphrase, which DKMS cannot ask for.",
             "Convert it with `openssl pkey`, and keep it in Ansible Vault.",
         )
     if not re.match(rb"\x30\x82..\x30\x82", certificate, re.DOTALL):
-        raise Refusal("nvidia_driver_signing_certificate is no X.509 certificate.", "Give it as PEM or DER.")
+        raise Refusal("nvidia_driver_signing_certificate is not an X.509 certificate.", "Give it as PEM or DER.")
     modulus = _RSA_MODULUS.search(certificate)
     if modulus and modulus.group(1) not in signing.as_der(_key_block(key)):
         raise Refusal(
             "nvidia_driver_signing_key is not the key of nvidia_driver_signing_certificate.",
-            "Give the two of one pair.",
+            "Give a key and the certificate that was made from it.",
         )
 
 

@@ -85,7 +85,7 @@ def install_runfile(
             if not ledger.dry:
                 services.require_idle_gpus("replaced")
             if not reload.unload(installer):
-                raise Refusal("The loaded module does not let go.", "Stop what `lsmod` shows as using it.")
+                raise Refusal("The loaded module cannot be unloaded.", "Stop what `lsmod` shows as using it.")
         entry.wanted, entry.pending["packages"] = wanted_driver(choice), "install"
         entry.pending.update({"reload": choice.version} if replacing else {})
         ledger.act(f"run the installer of driver {choice.version}", lambda: _run(installer, choice, kernels[0], path))
@@ -140,5 +140,5 @@ def _run(installer: Installer, choice: DriverChoice, kernel: str, path: str) -> 
         raise Refusal(
             f"The installer of driver {choice.version} failed:\n{result.problem}\n"
             f"The end of {_LOG}:\n{tail(Machine().read(_LOG))}\n",
-            "Do not reboot. Mend that, or choose a driver that supports this kernel; then run again.",
+            "Do not reboot. Correct the error above, or choose a driver that supports this kernel; then run again.",
         )

@@ -115,7 +115,10 @@ def start(installer: Installer, unit: str) -> None:
         installer.shell.run("systemctl", "reset-failed", unit)  # its package may have tried before the module was there
         if installer.shell.run("systemctl", "restart", unit).status:
             log = installer.shell.run("journalctl", "--no-pager", "--output=cat", "--lines=12", f"--unit={unit}")
-            raise Refusal(f"{unit} does not start:\n{log.problem}\n", "Mend what its log names, then run again.")
+            raise Refusal(
+                f"{unit} does not start:\n{log.problem}\n",
+                f"Read `journalctl -u {unit}`, correct the error, then run again.",
+            )
 
     if has_systemd():
         installer.ledger.act(f"start {unit}", restart)

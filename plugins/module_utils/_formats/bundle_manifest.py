@@ -107,7 +107,7 @@ def read_section(stored: Any) -> Section:
 
 def read_manifest(data: bytes, where: str) -> dict[str, Section]:
     if len(data) > MAX_MANIFEST_BYTES:
-        raise Refusal(f"{where} is over {MAX_MANIFEST_BYTES // 10**6} MB, and so no bundle's manifest.", REBUILD)
+        raise Refusal(f"{where} is over {MAX_MANIFEST_BYTES // 10**6} MB, and so not a bundle's manifest.", REBUILD)
     try:
         stored = json.loads(data)
         if stored["format"] > FORMAT:
@@ -117,7 +117,7 @@ def read_manifest(data: bytes, where: str) -> dict[str, Section]:
             )
         return {name: read_section(section) for name, section in stored["systems"].items()}
     except DAMAGE as error:
-        raise Refusal(f"{where} is damaged, or no bundle's manifest ({error!r}).", REBUILD) from None
+        raise Refusal(f"{where} is damaged, or not a bundle's manifest ({error!r}).", REBUILD) from None
 
 
 def dump_manifest(sections: Mapping[str, Section]) -> bytes:

@@ -25,7 +25,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _no_constant(name: str) -> NoReturn:
-    raise ValueError(f"{name} is no JSON")
+    raise ValueError(f"{name} is not JSON")
 
 
 def parse(data: bytes, path: str) -> dict[str, Any]:
@@ -33,10 +33,10 @@ def parse(data: bytes, path: str) -> dict[str, Any]:
         text = data.decode("utf-8-sig").strip() or "{}"
         config = json.loads(text, object_pairs_hook=_without_repeats, parse_constant=_no_constant)
         if not isinstance(config, dict) or not isinstance(config.get("runtimes") or {}, dict):
-            raise ValueError("it, or its runtimes, is no object")
+            raise ValueError("it, or its runtimes, is not an object")
     except (ValueError, RecursionError) as error:
         raise Refusal(
-            f"{path} is broken: {error}.", "Mend it, or leave docker out of nvidia_container_toolkit_runtimes."
+            f"{path} is broken: {error}.", "Correct its JSON, or leave docker out of nvidia_container_toolkit_runtimes."
         ) from None
     return config
 

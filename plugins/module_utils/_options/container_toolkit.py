@@ -64,5 +64,7 @@ def read_container_version(value: object) -> str:
         return AUTO
     found = re.fullmatch(r"v?([0-9]{1,4}(?:\.[0-9]{1,4}){0,2})(?:-[0-9]+|\.[x*])?", text)
     if not found:
-        raise Refusal(f"{name} cannot be {text!r}: that is no version.", 'Use auto, or the likes of "1.20" or 1.20.1.')
+        raise Refusal(
+            f"{name} cannot be {text!r}: that is not a version.", 'Use auto, or a version such as "1.20" or 1.20.1.'
+        )
     return found.group(1)

@@ -31,7 +31,7 @@ class DriverSettings:
 def read_driver_settings(params: Mapping[str, Any]) -> DriverSettings:
     kernel = (params.get("kernel") or "").strip()
     if not re.fullmatch(r"[\w.+~-]{0,128}", kernel):
-        raise Refusal("nvidia_driver_kernel is no kernel release.", "Write it as `uname -r` prints it.")
+        raise Refusal("nvidia_driver_kernel is not a kernel release.", "Write it as `uname -r` prints it.")
     key, certificate = ((params.get(name) or "").strip() or None for name in ("signing_key", "signing_certificate"))
     if bool(key) != bool(certificate):
         raise Refusal(

@@ -31,7 +31,8 @@ def as_data(name: str, value: Any) -> Any:
         pass
     # Not quoted back, as it may hold a password.
     raise Refusal(
-        f"{name} starts as a list or a mapping, and is none of up to {MAX_LENGTH} characters and {MAX_DEPTH} levels.",
+        f"{name} starts as a list or a mapping, but is not a valid one"
+        f" of up to {MAX_LENGTH} characters and {MAX_DEPTH} levels.",
         "Close every bracket and quote. -e cuts name=value at a space: quote the value twice, or use -e @file.yml.",
     )
 

@@ -77,7 +77,8 @@ def _read_version(name: str, value: object, example: str) -> str:
     found = _VERSION.fullmatch(text)
     if not found:
         raise Refusal(
-            f"{name} cannot be {quoted(value)}: that is no version.", f"Use auto, none, or the likes of {example}."
+            f"{name} cannot be {quoted(value)}: that is not a version.",
+            f"Use auto, none, or a version such as {example}.",
         )
     return re.sub(r"[_-]", ".", found.group(1))
 

@@ -141,7 +141,7 @@ def _read_path(key: str, value: object) -> str | None:
     if value is None or value == "":
         return None
     if not isinstance(value, str) or len(value) > MAX_PATH or not value.strip().replace("\u3000", " ").isprintable():
-        raise Refusal(f"{key} is no path of up to {MAX_PATH} printable characters.", "Give one path.")
+        raise Refusal(f"{key} is not a path of up to {MAX_PATH} printable characters.", "Give one path.")
     return value.strip().rstrip("/") or "/"
 
 
@@ -168,7 +168,7 @@ def _check_prefix(prefix: str | None, method: str) -> None:
         raise Refusal("Packages choose their own directory, so they take no prefix.", "Leave method or the prefix out.")
     if not prefix.startswith(("/", "~")) or ":" in prefix:
         raise Refusal(
-            f"The prefix {quoted(prefix)} is not absolute, or has a colon.", "Give a path that can stand in PATH."
+            f"The prefix {quoted(prefix)} is not absolute, or has a colon.", "Give an absolute path without a colon."
         )
 
 
@@ -177,7 +177,7 @@ def _read_checksum(value: object, src: str | None) -> str | None:
         return None
     found = re.fullmatch(r"(?:sha-?256\s*[:=]\s*)?([0-9a-f]{64})(?:\s.*)?", str(value)[:MAX_PATH].strip().lower())
     if not found:
-        raise Refusal("checksum is no SHA-256.", "Give sha256: and the 64 hex digits that `sha256sum` prints.")
+        raise Refusal("checksum is not a SHA-256.", "Give sha256: and the 64 hex digits that `sha256sum` prints.")
     if not src:
         raise Refusal("checksum is given without a src.", "Leave it out: NVIDIA's own files are checked anyway.")
     return found.group(1)

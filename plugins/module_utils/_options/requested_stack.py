@@ -166,7 +166,7 @@ def read_requested_stack(
         raise Refusal(f"cudnn_version has {len(by_toolkit)} entries.", f"Give at most {MAX_ENTRIES}.")
     pairs = [(_cuda(catalog, "A key of cudnn_version", key), _cudnn(catalog, by_toolkit[key])) for key in by_toolkit]
     if any(key in (AUTO, NONE) for key, __ in pairs):
-        raise Refusal("A key of cudnn_version is no toolkit version.", 'Write it as {"12.9": "9.10", "13": "9"}.')
+        raise Refusal("A key of cudnn_version is not a toolkit version.", 'Write it as {"12.9": "9.10", "13": "9"}.')
     gpus = [str(name).strip() for name in read_list("gpufleet_assume_gpus", assume_gpus or [])]
     version = _with_source("driver", read_driver_version("nvidia_driver_version", driver), driver_placement)
     if driver_placement.src and version != NONE and len(numbers(version)) < 2:

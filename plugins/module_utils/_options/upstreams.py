@@ -149,7 +149,7 @@ def read_src_url(src: str) -> Location:
     found = re.fullmatch(r"(https?|file)://(?:([^/\s]+)@)?([^/?#@\s]*)(/[^#]*)(#[^@]*)?", src.strip(), re.IGNORECASE)
     if not found or not can_be_split(f"//{found.group(3)}") or _SPLIT_LOGIN.match(found.group(3) + found.group(4)):
         # Not quoted back: it may hold a password that we could not tell from the rest.
-        raise Refusal("src is no usable URL.", "Use http://, https:// or file://, and percent-encode a password.")
+        raise Refusal("src is not a usable URL.", "Use http://, https:// or file://, and percent-encode a password.")
     username, __, password = (found.group(2) or "").partition(":")
     url = f"{found.group(1).lower()}://{found.group(3)}" + quote(found.group(4), safe="%/:=&?~+!$,;'@()*[]")
     return Location(url, unquote(username), unquote(password)) if username else Location(url)
@@ -161,7 +161,7 @@ def read_upstreams(mirror: object, fingerprint: object, add_repository: bool) ->
     for name, text in _by_upstream("gpufleet_repo_key_fingerprint", fingerprint).items():
         fingerprints[name] = re.sub(r"^0X|[\s:]", "", text.upper())
         if not re.fullmatch(r"[0-9A-F]{40}", fingerprints[name]):
-            raise Refusal("gpufleet_repo_key_fingerprint is no whole fingerprint.", "Give all 40 hex digits.")
+            raise Refusal("gpufleet_repo_key_fingerprint is not a complete fingerprint.", "Give all 40 hex digits.")
     return Upstreams(mirrors, fingerprints, add_repository)
 
 
@@ -181,7 +181,7 @@ def _mirror(name: str, text: str) -> Location:
     if location is None:
         # Not quoted back: it may hold a password that we could not tell from the rest.
         raise Refusal(
-            f"gpufleet_mirror for {name} is no usable URL.",
+            f"gpufleet_mirror for {name} is not a usable URL.",
             f"Give china, or the http://, https:// or file:// URL that replaces {UPSTREAMS[name]}, in at most"
             f" {MAX_URL} characters. Percent-encode spaces and signs, in a password too.",
         )

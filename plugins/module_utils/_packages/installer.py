@@ -300,7 +300,7 @@ class Installer:
             )
             raise Refusal(
                 f"Removing {stuck[0]} would remove what gpufleet.nvidia did not install: {', '.join(users[:6])}.",
-                f"If that can go, run `{self._program} remove {' '.join(users)}`, then run again.",
+                f"If you do not need that, run `{self._program} remove {' '.join(users)}`, then run again.",
             )
         request = Request(remove=tuple(sorted(going)), moves_held=True)
         # What a dry run has only planned to remove is still there, and may need these.

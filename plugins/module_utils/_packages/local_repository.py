@@ -65,7 +65,7 @@ def _identify(stage: Stage, path: str, kind: str) -> tuple[str, int]:
     found = next((name for magic, name in _MAGIC.items() if start.startswith(magic)), None)
     if found is None:
         looks = " It looks like a web page, such as a login form." if start.lstrip().startswith(b"<") else ""
-        raise Refusal(f"{path} is no deb or rpm package.{looks}", fix)
+        raise Refusal(f"{path} is not a deb or rpm package.{looks}", fix)
     if found != kind:
         raise Refusal(f"{path} is for another distribution: this host takes {kind} packages, not {found}.", fix)
     if kind == "rpm":
@@ -81,7 +81,7 @@ def _identify(stage: Stage, path: str, kind: str) -> tuple[str, int]:
     name, built_for, size = fields
     repository = installer_repository(name)
     if repository is None:
-        raise Refusal(f"{path} is the package {name}, which is no local-repository installer.", fix)
+        raise Refusal(f"{path} is the package {name}, which is not a local-repository installer.", fix)
     if repository != ours:
         raise Refusal(f"{name} is for another distribution: {repository}, where this host needs {ours}.", fix)
     if built_for != architecture:

@@ -120,7 +120,7 @@ def driver_request(
     wanted = _whole_set(members, family, kind, installed, begun)
     if not wanted:
         raise Refusal(
-            f"The repository has no whole set of driver {choice.version} with {kind.kernel_modules} modules.",
+            f"The repository does not have all packages of driver {choice.version} with {kind.kernel_modules} modules.",
             "Choose other kernel modules, or another version.",
         )
     old = [package for package in installed if names.belongs_to_driver(package.name, package.version)]

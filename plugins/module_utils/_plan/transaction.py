@@ -92,17 +92,20 @@ def check_transaction(changes: Iterable[Change], rules: Rules) -> None:
     ]:
         raise Refusal(
             f"{start} bring another driver than {rules.driver_version}: {_some(found)}.",
-            f"The repository has retired or only half carries this one. Ask for {upstream(str(found[0].new))} instead,"
+            f"The repository no longer has all packages of this one. Ask for {upstream(str(found[0].new))} instead,"
             " or use another nvidia_driver_source.",
         )
     if found := [change for change in changes if change.new is None and change.name not in rules.removable]:
         raise Refusal(
             f"{start} remove what gpufleet.nvidia did not install: {_some(found)}.",
-            f"If that can go, run `{rules.package_manager} remove {' '.join(change.name for change in found)}`,"
-            " then run again.",
+            f"If you do not need that, run"
+            f" `{rules.package_manager} remove {' '.join(change.name for change in found)}`, then run again.",
         )
     if found := [change for change in changes if _is_held(change, rules.held_by_others)]:
-        raise Refusal(f"{start} change what someone has held: {_some(found)}.", "Release the hold, then run again.")
+        raise Refusal(
+            f"{start} change what someone has held: {_some(found)}.",
+            "Release the hold with `apt-mark unhold` or `dnf versionlock delete`, then run again.",
+        )
 
 
 def unneeded(candidates: set[str], requirements: Mapping[str, list[set[str]]]) -> set[str]:

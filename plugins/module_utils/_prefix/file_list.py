@@ -27,7 +27,7 @@ def write_record(path: str, record: Record) -> None:
 
 def damaged(path: str) -> Refusal:
     return Refusal(
-        f"{path} is damaged, so it is not known which files are ours.",
+        f"{path} is damaged, so it is not known which files this collection installed.",
         "Restore it from a backup, or delete it and the files of that install by hand.",
     )
 

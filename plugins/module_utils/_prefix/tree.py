@@ -104,7 +104,7 @@ def switch(
     site.changes.append(describe(home, owner, old.installed if old else None, installed))
     if given_up:
         site.warnings.append(
-            f"Moved to {home}/{place}, until our {TITLES[owner]} is removed: {some(sorted(given_up))}."
+            f"Moved to {home}/{place}, until this {TITLES[owner]} is removed: {some(sorted(given_up))}."
         )
     if names := [name for name in moves.aside if name not in given_up | folders]:
         report_set_aside(site, home, names, place)
@@ -239,7 +239,7 @@ def _locked(site: Site, home: str) -> Iterator[Lock]:
         earlier = Machine().directories(f"{home}/{SET_ASIDE}")
         if journal.settle(home):
             new = [path for path in Machine().directories(f"{home}/{SET_ASIDE}") if path not in earlier]
-            kept = f" Files that were not ours and lay in the way are in {some(new)}." if new else ""
+            kept = f" Other files that were in the way are in {some(new)}." if new else ""
             site.warnings.append(f"Cleaned up after a run that was interrupted in {home}.{kept}")
         journal.discard_work(home)
         yield lock
@@ -291,7 +291,7 @@ class _Layout:
         target = os.path.realpath(link)
         if not is_inside(target, self.root) or os.path.islink(target):  # a loop resolves to a link
             raise Refusal(
-                f"{link} is a link to {target}, which is no directory inside {self.root}.",
+                f"{link} is a link to {target}, which is not a directory inside {self.root}.",
                 "Choose the prefix that really holds the files, or make it a directory.",
             )
         name = ""
@@ -326,6 +326,6 @@ class _Layout:
 
     def _in_the_way(self, name: str) -> Refusal:
         return Refusal(
-            f"{self.root}/{name} is in the way, and is no file of the {TITLES[self.owner]} that we installed.",
+            f"{self.root}/{name} is in the way, and is not a file of the {TITLES[self.owner]} that we installed.",
             "Move it away, or choose another prefix.",
         )

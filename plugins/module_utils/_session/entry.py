@@ -62,7 +62,7 @@ def run_module(
     except Refusal as refusal:
         failure = str(refusal)
     except OSError as error:
-        failure = f"{error}. Fix: Mend that, such as a full or read-only disk, then run again."
+        failure = f"{error}. Fix: Remove the cause, such as a full or read-only disk, then run again."
     except Exception:
         module.fail_if_traceback_tells_secrets()
         raise

@@ -187,7 +187,8 @@ class Session:
             raise Refusal("Managing packages needs root.", "Set become: true, or give a prefix that this user owns.")
         if not self.host.packages:
             raise Refusal(
-                "The package database cannot be read.", "Mend it, so that `dpkg-query -W` or `rpm -qa` works."
+                "The package database cannot be read.",
+                "Repair it until `dpkg-query -W` or `rpm -qa` works, then run again.",
             )
         from_elsewhere = self.ledger.record.entry(DRIVER).wanted.get("source") != "nvidia" and any(
             follows_driver_version(package.name, package.version) for package in self.host.packages

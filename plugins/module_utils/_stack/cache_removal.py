@@ -55,4 +55,6 @@ def _empty(ledger: Ledger, given: str, is_usual: bool, upgrade_files: Mapping[st
     elif is_usual and not ledger.dry:  # only empty folders
         remove()
     if unknown := [path for path in found if path not in ours]:
-        ledger.warnings.append(f"Not known to be our downloads, or changed since, and so left: {some(unknown)}.")
+        ledger.warnings.append(
+            f"Not known to be downloads of this collection, or changed since, and so left: {some(unknown)}."
+        )

@@ -31,7 +31,7 @@ def _for_this_family(session: Session) -> dict[str, Any]:
     if set(by_family) - {"ubuntu", "debian", "el"} or not all(
         isinstance(options, dict) and set(options) <= allowed for options in by_family.values()
     ):
-        raise Refusal("by_family has another shape than it takes.", "Write it as {ubuntu: {driver_version: 580}}.")
+        raise Refusal("by_family has the wrong structure.", "Write it as {ubuntu: {driver_version: 580}}.")
     system = find_system(session.host.system.distribution, session.host.system.release)
     return dict(by_family.get(system.family, {})) if system else {}
 

@@ -116,4 +116,6 @@ def _say_what_stays(session: Session, needed: list[str]) -> None:
     if needed:
         warnings.append(f"Other software needs {', '.join(needed)}, so that stays.")
     if host.driver.source == "runfile" and Machine().exists("/usr/bin/nvidia-uninstall") and not session.ledger.dry:
-        warnings.append("The driver is from a runfile and is no package, so it stays. Run `nvidia-uninstall` for it.")
+        warnings.append(
+            "The driver is from a runfile and is not a package, so it stays. Run `nvidia-uninstall` for it."
+        )

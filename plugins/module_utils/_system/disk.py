@@ -35,7 +35,7 @@ def explained(doing: str) -> Iterator[None]:
         elif error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
             fix = "Choose a place that this user may use, or run as its owner."
         else:
-            fix = "Mend that, then run again."
+            fix = "Check the path and its file system, then run again."
         where = f" ({error.filename})" if error.filename else ""
         raise Refusal(f"Could not {doing}: {error.strerror or error}{where}.", fix) from None
 

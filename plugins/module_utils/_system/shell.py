@@ -71,7 +71,9 @@ class Shell:
     def require(self, program: str, *arguments: str, stdin: str | None = None) -> str:
         result = self.run(program, *arguments, stdin=stdin)
         if result.status:
-            raise Refusal(f"{program} failed:\n{result.problem}\n", "Mend that, then run again to finish the job.")
+            raise Refusal(
+                f"{program} failed:\n{result.problem}\n", "Correct the error above, then run again to finish the job."
+            )
         return result.stdout
 
     def retry(self, attempt: Callable[[], T]) -> T:

@@ -134,5 +134,6 @@ def load_journal(text: str) -> Journal:
     except DAMAGE as error:
         raise Refusal(
             f"The upgrade's journal {PATH} is damaged ({error}).",
-            "Check the node with the playbook verify, then move the file away. That gives up its way back.",
+            "Check the node with the playbook verify, then move the file away."
+            " After that, this upgrade cannot be rolled back.",
         ) from error

@@ -125,7 +125,7 @@ class KubernetesNode:
         if status and time.monotonic() - began >= seconds:
             raise timed_out(f"pods that could not be evicted:\n{tail(errors, 5)}")
         if status:
-            raise Refusal(f"`kubectl drain` failed:\n{tail(errors, 5)}\n", "Correct what it names, then run again.")
+            raise Refusal(f"`kubectl drain` failed:\n{tail(errors, 5)}\n", "Correct the error above, then run again.")
 
     @_as_kubectl_answers()
     def empty(self, deadline: float) -> None:

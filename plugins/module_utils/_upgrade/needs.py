@@ -105,7 +105,7 @@ def leave_changed_packages(installer: Installer, now: Snapshot, back: Snapshot) 
         if _is_core(name, now.packages[name] or back.packages.get(name), (now, back)):
             raise Refusal(
                 f"{name} has been {'held' if name in by_others else 'changed'} since the upgrade.",
-                f"Undo that. {_OR_UPGRADE}",
+                f"Undo that change. {_OR_UPGRADE}",
             )
     # apt marks a dependency as manual once someone has installed it by name.
     brought = {name for name in now.automatic if name in have and back.packages.get(name, "") is None}

@@ -52,7 +52,10 @@ class Packages:
     def _read(self) -> Sequence[Package]:
         packages = read_packages(Machine(), self._installer.host.system)
         if not packages:
-            raise Refusal("The package database cannot be read.", "Mend it, then run again.")
+            raise Refusal(
+                "The package database cannot be read.",
+                "Repair it until `dpkg-query -W` or `rpm -qa` works, then run again.",
+            )
         self._installer.packages = packages
         return packages
 
@@ -72,7 +75,10 @@ class Packages:
         """Returns the flags that apt needs for it."""
         changes = parse_simulation(self._apt(arriving, going, "--simulate"))
         if others := [str(change) for change in changes if change.name not in wanted]:
-            raise Refusal(f"The switch would also change {some(others)}.", "Remove that if it can go, then run again.")
+            raise Refusal(
+                f"The switch would also change {some(others)}.",
+                "Remove those packages if you do not need them, then run again.",
+            )
         contents = read_contents(self._shell, paths_of(self._files, arriving))
         return [f"-oDpkg::Options::={OVERWRITE}"] if check_files(self._shell, Machine(), contents, going) else []
 
@@ -84,7 +90,7 @@ class Packages:
         if arriving or going:
             raise Refusal(
                 f"The package manager did not bring {some([*arriving, *going])} to the planned version.",
-                "Look in its log, mend that, then run again.",
+                "Read /var/log/apt/term.log or /var/log/dnf.log, correct the error, then run again.",
             )
 
     def _move_debs(self, wanted: Mapping[str, str | None]) -> None:
@@ -175,5 +181,5 @@ def _paths(output: str) -> list[str]:
 
 def _output(program: str, result: Result) -> str:
     if result.status:
-        raise Refusal(f"{program} failed:\n{result.problem}\n", "Mend that, then run again.")
+        raise Refusal(f"{program} failed:\n{result.problem}\n", "Correct the error above, then run again.")
     return result.stdout

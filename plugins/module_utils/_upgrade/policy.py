@@ -69,5 +69,7 @@ def read_policy(params: Mapping[str, Any], asked: str) -> Policy:
 def _unit(value: object) -> str:
     name = str(value).strip().strip("\"'")
     if not re.fullmatch(r"\w[\w.@:\\-]{0,200}", name):
-        raise Refusal(f"gpufleet_upgrade_services has {value!r}, which is no unit.", "Give names, without wildcards.")
+        raise Refusal(
+            f"gpufleet_upgrade_services has {value!r}, which is not a unit name.", "Give names, without wildcards."
+        )
     return name

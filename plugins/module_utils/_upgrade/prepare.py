@@ -143,7 +143,7 @@ def _resumed(session: Session, journal: Journal, policy: Policy) -> Journal:
     given_up = (journal.undoing or journal.outcome == UNCHANGED) and not journal.error
     if not _turns_back(journal, policy) and (given_up or not journal.serves(policy.rollback, policy.asked)):
         session.result["incomplete"] = (
-            "This run only ends an interrupted one, which does not lead where you ask. Fix: Run again."
+            "This run only ends an interrupted one, and does not install the versions that you ask for. Fix: Run again."
         )
     return journal
 
@@ -280,7 +280,10 @@ def _fill(session: Session, cache: PackageCache, journal: Journal, policy: Polic
         for each in session.installers:
             arriving = {change.name: change.new for plan in each.planned for change in plan.changes if change.new}
             if not dry and (missing := cache.fill(each.manager, arriving, dry)):
-                raise Refusal(f"The repository no longer has {some(missing)}.", "Run again once it is whole.")
+                raise Refusal(
+                    f"The repository no longer has {some(missing)}.",
+                    "Synchronise the mirror (gpufleet_mirror), or run again later.",
+                )
         if missing := cache.fill(installer.manager, old, dry):
             cause = f"There is no way back: no repository has {some(missing)}."
             if NO_WAY_BACK not in policy.accept:

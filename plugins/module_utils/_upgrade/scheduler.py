@@ -107,8 +107,13 @@ def timed_out(detail: str, also: str = "") -> Refusal:
 
 
 def not_back(detail: str) -> Refusal:
-    return Refusal(f"The scheduler does not take the node back: {detail}.", "Look at its slurmd; run again.")
+    return Refusal(
+        f"The scheduler does not take the node back: {detail}.",
+        "Run `systemctl status slurmd` on the node, correct what it shows, then run again.",
+    )
 
 
 def no_longer_drained(name: str) -> Refusal:
-    return Refusal(f"Someone has put {name} back in service during its drain.", "Run again when it may be drained.")
+    return Refusal(
+        f"Someone has put {name} back in service during its drain.", "Run again when the node may be drained."
+    )

@@ -66,7 +66,7 @@ class SlurmNode:
         if pending := sorted(self._state().flags & _UNSTEADY):
             raise Refusal(
                 f"Slurm has {pending[0]} pending for {self._name}, which could come in the middle of the switch.",
-                "Run again once that is over.",
+                "Run again when Slurm has finished that.",
             )
         require_no_power_saving(self._tool, self._name)
 

@@ -145,7 +145,8 @@ class Steps:
                     what = "A GPU is" if journal.reloads else "Files that would be replaced are"
                     raise Refusal(
                         f"{what} still in use by {holders.describe(Machine(), pids)}.",
-                        "End that, name its unit in gpufleet_upgrade_services, raise gpufleet_upgrade_drain_timeout,"
+                        "Stop that program, name its unit in gpufleet_upgrade_services,"
+                        " raise gpufleet_upgrade_drain_timeout,"
                         " or set gpufleet_upgrade_kill: true.",
                     )
             elif time.time() >= pause:
@@ -157,7 +158,9 @@ class Steps:
     def _advance(self) -> str:
         session, journal = self._session, self._journal
         if journal.phase in (PREPARED, RETURNING, CLOSED):
-            raise Refusal(f"The upgrade is {journal.phase}, so it cannot advance.", "Keep to the order of the steps.")
+            raise Refusal(
+                f"The upgrade is {journal.phase}, so it cannot advance.", "Run the playbook gpufleet.nvidia.upgrade."
+            )
         # A node that waits for its checks may have been given jobs since.
         needs_room = journal.phase in (DRAINING, SWITCHING) or (journal.phase == CHECKING and journal.reloads)
         if needs_room and journal.drains and not self._is_clear():
@@ -212,7 +215,7 @@ class Steps:
         if self._journal.reloads and not wait_for_idle_gpus(_HELPERS) and (pids := self._holders()):
             raise health.Halt(
                 f"The node was not {action}, as {holders.describe(Machine(), pids)} has opened a GPU since the drain.",
-                "End that, or name its unit in gpufleet_upgrade_services; then run again.",
+                "Stop that program, or name its unit in gpufleet_upgrade_services; then run again.",
             )
 
     def _reach_goal(self) -> str:
@@ -235,7 +238,7 @@ class Steps:
                 journal.phase, journal.boot_id = REBOOTING, _boot_id()
                 return REBOOT
         elif journal.phase == REBOOTING and _boot_id() == journal.boot_id:
-            raise Refusal("The node did not reboot.", "Look at what keeps it from shutting down.")
+            raise Refusal("The node did not reboot.", "Read `journalctl -b` on the node to see why, then run again.")
         elif switch.booted_another(journal) or not switch.activate(session, journal):
             raise Refusal(
                 f"Driver {journal.goal.driver[0]} does not run after a reboot.",
@@ -276,7 +279,9 @@ class Steps:
     def _finish(self) -> None:
         journal = self._journal
         if journal.phase != RETURNING:
-            raise Refusal(f"The upgrade is {journal.phase}, so it cannot finish.", "Keep to the order of the steps.")
+            raise Refusal(
+                f"The upgrade is {journal.phase}, so it cannot finish.", "Run the playbook gpufleet.nvidia.upgrade."
+            )
         journal.phase, journal.owner = CLOSED, None
         if journal.outcome == UPGRADED and journal.previous:
             older, journal.previous = load_journal(journal.previous).stash, None

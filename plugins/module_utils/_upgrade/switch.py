@@ -176,7 +176,10 @@ def _complete(session: Session, choices: dict[str, Any]) -> None:
 def require_bootable(installer: Installer, snapshot: Snapshot) -> None:
     kernel = next_boot_kernel(Machine())
     if kernel and (gap := boot_gap(installer, DriverChoice(str(snapshot.driver[0]), None, None), kernel)):
-        raise Refusal(f"A reboot would leave the node with no driver. {gap}", "Mend that, then run again.")
+        raise Refusal(
+            f"A reboot would leave the node with no driver. {gap}",
+            "Do not reboot. Make the driver load in that kernel, then run again.",
+        )
 
 
 def bring_up(installer: Installer, journal: Journal, accepted: Collection[str]) -> None:

@@ -38,7 +38,9 @@ def refuse_bad_options(options: Options) -> None:
 def read_options(given: Mapping[str, Any]) -> Options:
     result = ArgumentSpecValidator(ARGUMENT_SPEC).validate(dict(given))
     if result.error_messages:
-        raise Refusal(f"The checks cannot run: {result.error_messages[0]}.", "Mend that gpufleet_verify_ variable.")
+        raise Refusal(
+            f"The checks cannot run: {result.error_messages[0]}.", "Correct the gpufleet_verify_ variable of that name."
+        )
     options = Options(**{name: value for name, value in result.validated_parameters.items() if value is not None})
     refuse_bad_options(options)
     return options

@@ -117,7 +117,7 @@ def _unchecked(survey: Survey, options: Options, checks: Sequence[Check]) -> Che
     driver = next((check for check in checks if check.kind == "driver"), None)
     # A container sees all GPUs of its host, also where it only builds software.
     if driver and driver.status == SKIPPED and not (survey.system.platform == "container" and PASSED in statuses):
-        fix = f"Clear that. If it is meant to be so, skip the checks driver, {', '.join(GPU_KINDS)}."
+        fix = f"Remove that cause. If the host is meant to be so, skip the checks driver, {', '.join(GPU_KINDS)}."
         reason = f"The GPUs could not be checked. {driver.reason}"
         return Verdict(FAILED, reason, fix, {"problem": "unchecked"}).of("driver", "this host")
     if PASSED in statuses or "driver" in options.skip:

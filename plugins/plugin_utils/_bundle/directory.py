@@ -55,7 +55,7 @@ class Directory:
         require_room(self.path, 0)
         names = os.listdir(self.path) if os.path.isdir(self.path) else []
         if MANIFEST not in names and _INCOMING not in names and set(names) - {"lost+found"}:
-            raise Refusal(f"{self.path} holds other files, and no bundle.", "Name a new or empty directory.")
+            raise Refusal(f"{self.path} holds other files, and is not a bundle.", "Name a new or empty directory.")
 
     @contextmanager
     def _locked(self, system: str = "") -> Iterator[None]:
@@ -203,9 +203,9 @@ class Directory:
     def check_tar_path(self, path: str) -> str:
         path = os.path.abspath(os.path.expanduser(path))
         if not path.endswith(".tar") or os.path.isdir(path) or is_inside(path, self.path):
-            raise Refusal(f"{path} is no place for the tar file.", "Give a name with .tar, outside the bundle.")
+            raise Refusal(f"{path} cannot be used as the tar file.", "Give a name with .tar, outside the bundle.")
         if tar.holds_other_things(path):
-            raise Refusal(f"{path} holds other files, and no bundle.", "Give another name, or move it away.")
+            raise Refusal(f"{path} holds other files, and is not a bundle.", "Give another name, or move it away.")
         require_room(os.path.dirname(path), 0)
         return path
 

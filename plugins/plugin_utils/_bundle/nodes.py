@@ -110,7 +110,7 @@ def _from_entry(name: str, entry: Mapping[str, Any]) -> Node | None:
     distribution = found and _DISTRIBUTIONS.get(found.group(1), found.group(1))
     release = found and ".".join(filter(None, found.group(2, 3)))
     if not find_system(distribution, release):
-        raise Refusal(f"The os of {name} is no supported system.", f"Write it as `ubuntu 24.04`. Use {SUPPORTED}.")
+        raise Refusal(f"The os of {name} is not a supported system.", f"Write it as `ubuntu 24.04`. Use {SUPPORTED}.")
     architecture = str(entry.get("architecture") or "x86_64").strip().lower()
     architecture = _ARCHITECTURES.get(architecture, architecture)
     if architecture not in REPOSITORY_ARCHITECTURES:
@@ -142,7 +142,7 @@ def read_stacks(given: object) -> list[Mapping[str, Any]]:
     stacks = [value] if isinstance(value, Mapping) else value
     if not isinstance(stacks, list) or len(stacks) > MAX_ENTRIES or not all(isinstance(row, Mapping) for row in stacks):
         raise Refusal(
-            f"gpufleet_bundle_stacks is no list of up to {MAX_ENTRIES} mappings.",
+            f"gpufleet_bundle_stacks is not a list of up to {MAX_ENTRIES} mappings.",
             "Write it as [{nvidia_driver_version: 570}, {nvidia_driver_version: 580}].",
         )
     for stack in stacks:

@@ -86,7 +86,7 @@ def test_a_file_that_is_no_installer_for_the_host_is_refused(fleet, system):
     host.run(f"truncate -s -20000 {fetch(fleet, host, CUDA[system], f'/root/short.{kind}')}")
     for path, cause in (
         (fetch(fleet, host, other, f"/root/other.{other[-3:]}"), "another distribution"),
-        (fetch(fleet, host, plain, f"/root/plain.{kind}"), "no local-repository installer"),
+        (fetch(fleet, host, plain, f"/root/plain.{kind}"), "not a local-repository installer"),
         (f"/root/page.{kind}", "page"),
         (f"/root/short.{kind}", "cut short"),
     ):

@@ -149,7 +149,7 @@ def test_the_tar_file_holds_the_bundle_and_is_written_only_when_it_differs(direc
     with pytest.raises(Refusal, match="missing or damaged"):
         directory.pack(path, dry=False)
     for wrong in (f"{directory.path}/in.tar", str(tmp_path / "site.zip")):
-        with pytest.raises(Refusal, match="no place"):
+        with pytest.raises(Refusal, match="cannot be used as the tar file"):
             directory.check_tar_path(wrong)
 
 

@@ -54,8 +54,8 @@ def test_a_system_as_people_write_it(given, system):
 @pytest.mark.parametrize(
     ("given", "words"),
     [
-        ([{**ENTRY, "os": "ubuntu"}], "no supported system"),
-        ([{**ENTRY, "os": "centos 7"}], "no supported system"),
+        ([{**ENTRY, "os": "ubuntu"}], "not a supported system"),
+        ([{**ENTRY, "os": "centos 7"}], "not a supported system"),
         ([{**ENTRY, "kernel": ""}], "no usable kernel"),
         ([{**ENTRY, "kernel": "6.8 --purge"}], "no usable kernel"),
         ([{**ENTRY, "architecture": "ppc64le"}], "architecture"),

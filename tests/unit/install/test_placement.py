@@ -117,7 +117,7 @@ def test_the_plan_names_the_method_and_the_compiler(facts, options, reason):
         ({"cuda": {"version": "12.8", "src": "/d/cuda_12.4.1_550.54.15_linux.run"}}, "src is CUDA 12.4.1"),
         ({"cuda": {"src": "/d/installer.run"}}, "does not tell"),
         ({"cuda": {"src": "/d/cuda_12.4.1_550.54.15_linux.run", "method": "archive"}}, "for the method runfile"),
-        ({"cuda": {"src": "/d/cuda_12.4.1_550.54.15_linux.run", "checksum": "md5:00"}}, "no SHA-256"),
+        ({"cuda": {"src": "/d/cuda_12.4.1_550.54.15_linux.run", "checksum": "md5:00"}}, "not a SHA-256"),
         ({"cuda": {"version": "13.5", "method": "runfile"}}, "no checksum for a runfile"),
         (
             {"cuda": "13.0", "cudnn": {"src": "/d/cudnn-linux-x86_64-9.10.2.21_cuda12-archive.tar.xz"}},

@@ -78,7 +78,7 @@ def test_our_own_variable_wins(version):
         ("nvidia_driver_package_state", "latest", "gpufleet.nvidia.upgrade"),
         ("nvidia_driver_package_state", "absent", "nvidia_driver_state"),
         ("nvidia_driver_package_version", "latest-dkms", "nvidia_driver_version"),
-        ("nvidia_driver_branch", "newest", "no version"),
+        ("nvidia_driver_branch", "newest", "not a version"),
         ("nvidia_driver_force_install", True, "gpufleet_assume_gpus"),
         ("nvidia_driver_ubuntu_packages_suffix", "", "nvidia_driver_source"),
         ("cuda_toolkit_add_profile_script", "no", "Remove it"),

@@ -61,7 +61,7 @@ def test_a_src_on_the_controller_is_sent_only_when_it_differs(ensure, tmp_path, 
     ("data", "options", "message"),
     [
         (LOGIN_PAGE, {}, "HTML page"),
-        (LOGIN_PAGE, {"method": "package"}, "no deb or rpm"),
+        (LOGIN_PAGE, {"method": "package"}, "not a deb or rpm"),
         (None, {"checksum": "0" * 64}, "has the checksum"),
         (None, {"version": "9.3"}, "holds cuDNN 9.1.0"),
         (None, {"architecture": "aarch64"}, "built for x86_64"),

@@ -100,7 +100,7 @@ def test_names_lead_to_paths(home):
     assert environment_path("ml", conda) == f"{top}/big/ml"
     (top / ".conda/envs/ml/conda-meta").mkdir(parents=True)
     assert environment_path("ml", conda) == f"{top}/.conda/envs/ml"
-    for name, message in (("../x", "no name"), ("ml", "on PATH")):
+    for name, message in (("../x", "not the name"), ("ml", "on PATH")):
         with pytest.raises(Refusal, match=message):
             environment_path(name, None)
 

@@ -155,7 +155,7 @@ def test_no_such_archive(ensure, publish, requested, cuda, message):
 
 def test_a_manifest_of_another_shape(ensure, publish, server):
     server.files[f"{REDIST}/redistrib_9.3.0.json"] = b"[]"
-    with pytest.raises(Refusal, match="no cuDNN manifest"):
+    with pytest.raises(Refusal, match="not a cuDNN manifest"):
         ensure(version="9.3", cuda_major=12)
 
 

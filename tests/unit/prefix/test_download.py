@@ -258,7 +258,7 @@ def test_bad_sources(site, server, tmp_path):
     (tmp_path / "a").write_bytes(DATA)
     for src, checksum, message in [
         (f"{server.url}/a", None, "has no checksum"),
-        (f"{server.url}/a", "md5:abc", "no SHA-256"),
+        (f"{server.url}/a", "md5:abc", "not a SHA-256"),
         (tmp_path / "absent", None, "not on this host"),
         (tmp_path / "a", sha256(b""), "has the checksum"),
         (tmp_path, sha256(b""), "is a folder"),

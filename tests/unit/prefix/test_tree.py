@@ -71,7 +71,7 @@ def test_a_link_out_of_the_prefix_is_never_followed(site, home, tmp_path):
     install(site, home, OLD)
     (home / "lib64").rename(tmp_path / "outside")
     (home / "lib64").symlink_to(tmp_path / "outside")
-    with pytest.raises(Refusal, match="no directory inside"):
+    with pytest.raises(Refusal, match="not a directory inside"):
         install(site, home, OLD)
     tree.remove(site, str(home), "toolkit")
     assert snapshot(tmp_path / "outside") == {"a.so": b"a"}

@@ -77,7 +77,7 @@ def test_a_flipped_bit(run, form):
         run(data)
 
 
-@pytest.mark.parametrize(("data", "message"), [(LOGIN_PAGE, "HTML page"), (b"", "is empty"), (b"text", "is no tar")])
+@pytest.mark.parametrize(("data", "message"), [(LOGIN_PAGE, "HTML page"), (b"", "is empty"), (b"text", "is not a tar")])
 def test_no_archive(run, data, message):
     with pytest.raises(Refusal, match=message):
         run(data)
@@ -128,6 +128,6 @@ def test_threads_share_a_destination(tmp_path, home):
 def test_architecture(tmp_path):
     write_tree(tmp_path, {"arm": elf(183), "text": b"hello"})
     require_architecture(str(tmp_path / "arm"), "aarch64")
-    for name, message in {"arm": "built for aarch64, and this host is x86_64", "text": "no Linux program"}.items():
+    for name, message in {"arm": "built for aarch64, and this host is x86_64", "text": "not a Linux program"}.items():
         with pytest.raises(Refusal, match=message):
             require_architecture(str(tmp_path / name), "x86_64")

@@ -47,7 +47,7 @@ def test_a_proxys_login_is_encoded_for_other_programs():
 
 
 def test_an_encoded_login_is_not_taken_for_a_host():
-    with pytest.raises(Refusal, match="no usable URL"):
+    with pytest.raises(Refusal, match="not a usable URL"):
         proxy_environment("me%3Asecret%40proxy%3A3128", None)
 
 

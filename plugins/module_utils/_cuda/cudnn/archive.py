@@ -164,7 +164,7 @@ def _install(
         _report_replaced(site, requested, state)
         if requested.source and told_major is None:
             site.warnings.append(
-                f"{contents.label} does not tell which CUDA it is built for. Keep NVIDIA's file name: it tells."
+                f"{contents.label} does not tell which CUDA it is built for. Keep NVIDIA's file name, which says so."
             )
 
 

@@ -79,7 +79,9 @@ def _archives(site: Site, name: str) -> list[Archive]:
             builds = {builds["relative_path"]: builds}
         return [_archive(site, manifest["cudnn"]["version"], variant, entry) for variant, entry in builds.items()]
     except (*DAMAGE, Refusal):
-        raise Refusal(f"{shown(location)} is no cuDNN manifest.", f"Mend the mirror, or {_BY_HAND}.") from None
+        raise Refusal(
+            f"{shown(location)} is not a cuDNN manifest.", f"Copy the manifest to the mirror again, or {_BY_HAND}."
+        ) from None
 
 
 def _archive(site: Site, version: str, variant: str, entry: Any) -> Archive:

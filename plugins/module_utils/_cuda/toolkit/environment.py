@@ -96,7 +96,7 @@ def ensure_environment(
     if in_force := sorted(theirs & differing):
         site.warnings.append(
             f"Written or edited by hand in {home}, and so left alone: {', '.join(in_force)}."
-            " Move it away and run again to get ours."
+            " Move it away and run again to get this collection's file."
         )
     installed = _without(wanted, theirs)
     if differing - theirs or not earlier or _without(earlier, theirs) != installed:

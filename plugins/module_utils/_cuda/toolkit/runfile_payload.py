@@ -38,7 +38,7 @@ def require_runfile(path: str, name: str) -> None:
         header = file.read(_HEADER)
     if not header.startswith(b"#!") or b"--noexec" not in header:
         page = ", but a web page" if re.search(rb"(?i)<(!doctype|html)", header[:1000]) else ""
-        raise Refusal(f"{name} is no runfile{page}.", "Download NVIDIA's runfile of the CUDA Toolkit again.")
+        raise Refusal(f"{name} is not a runfile{page}.", "Download NVIDIA's runfile of the CUDA Toolkit again.")
 
 
 def extract(runfile: str, name: str, folder: str) -> str:

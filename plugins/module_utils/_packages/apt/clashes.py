@@ -141,5 +141,6 @@ def _refusal(clashes: Mapping[str, tuple[Contents, Contents]]) -> Refusal:
             theirs.name, f"{new.name} would overwrite {path}, which belongs to {theirs.name} {theirs.version}."
         )
     return Refusal(
-        " ".join(first.values()), f"If that can go, run `apt-get remove {' '.join(sorted(first))}`, then run again."
+        " ".join(first.values()),
+        f"If you do not need that, run `apt-get remove {' '.join(sorted(first))}`, then run again.",
     )

@@ -210,7 +210,8 @@ class Apt:
             raise Refusal(
                 f"apt finds no way to {'install' if request.install else 'remove'}"
                 f" {', '.join(request.install or request.remove)}:\n{result.problem}\n",
-                "Mend what apt names, such as a held or half-installed package or a missing repository.",
+                "Correct what apt reports above. Look for a held package (`apt-mark showhold`), a half-installed one"
+                " (`dpkg --audit`) or a missing repository.",
             )
         return parse_simulation(result.stdout)
 
@@ -272,7 +273,9 @@ class Apt:
         no_surprises = () if any(change.new is None for change in changes) or request.moves_held else ("--no-remove",)
         result = self._apt_get(request, *no_surprises, *self._dpkg_flags.get(tuple(changes), ()))
         if result.status:
-            raise Refusal(f"apt failed:\n{result.problem}\n", "Mend that, then run again to finish the job.")
+            raise Refusal(
+                f"apt failed:\n{result.problem}\n", "Correct the error above, then run again to finish the job."
+            )
 
     def requirements(self) -> dict[str, list[set[str]]]:
         fields = "${Package}\t${db:Status-Status}\t${Provides}\t${Pre-Depends},${Depends}\n"

@@ -95,7 +95,7 @@ class Dnf:
             if "failure" in answer:
                 raise Refusal(
                     f"dnf finds no way to do this:\n{answer['message']}\n",
-                    "Mend what dnf names, such as a locked or excluded package or a missing repository.",
+                    "Correct what dnf reports above, such as a locked or excluded package or a missing repository.",
                 )
             return answer
 
@@ -293,7 +293,9 @@ class Dnf:
     def execute(self, request: Request, changes: list[Change]) -> None:
         def check(result: Result) -> None:
             if result.status:
-                raise Refusal(f"dnf failed:\n{result.problem}\n", "Mend that, then run again to finish the job.")
+                raise Refusal(
+                    f"dnf failed:\n{result.problem}\n", "Correct the error above, then run again to finish the job."
+                )
 
         going = [change.name for change in changes if change.new is None]
         if self._arriving[tuple(changes)]:

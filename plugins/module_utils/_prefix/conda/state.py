@@ -52,7 +52,10 @@ class Package:
             with open(self.path, "rb") as file:
                 return [str.strip(entry) for entry in json.load(file).get(key, [])]
         except (OSError, *DAMAGE) as error:
-            raise Refusal(f"{self.path} cannot be read: {error}.", "Mend the environment with conda.") from None
+            raise Refusal(
+                f"{self.path} cannot be read: {error}.",
+                "Install that package again with conda, or create the environment again.",
+            ) from None
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,7 @@ def require_place(home: str) -> None:
         raise Refusal(f"This user may not write to {home}.", "Run as its owner, or choose another environment.")
     names = set(os.listdir(home)) if os.path.isdir(home) else set()
     if names - {DIRECTORY} and "conda-meta" not in names:
-        raise Refusal(f"{home} holds files, and is no conda environment.", "Choose a new path, or an environment.")
+        raise Refusal(f"{home} holds files, and is not a conda environment.", "Choose a new path, or an environment.")
 
 
 def read_packages(home: str) -> dict[str, Package]:

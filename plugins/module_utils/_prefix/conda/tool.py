@@ -40,7 +40,9 @@ def find_tool(executable: str | None) -> str:
     found = next(filter(None, map(shutil.which, names)), None)
     if found is None:
         raise Refusal(
-            f"{executable} is no program on this host." if executable else "No conda, mamba or micromamba is on PATH.",
+            f"{executable} is not a program on this host."
+            if executable
+            else "No conda, mamba or micromamba is on PATH.",
             "Give the full path of one: the PATH of a task lacks what `conda init` adds to a shell.",
         )
     return os.path.abspath(found)
@@ -67,7 +69,9 @@ def environment_path(environment: str, executable: str | None) -> str:
     if os.path.isabs(given):
         return os.path.normpath(given)
     if not re.fullmatch(r"[^/\s:#.-][^/\s:#]*", given):
-        raise Refusal(f"{environment!r} is no name of a conda environment.", "Give a plain name, or an absolute path.")
+        raise Refusal(
+            f"{environment!r} is not the name of a conda environment.", "Give a plain name, or an absolute path."
+        )
     root = _root(find_tool(executable))
     if given in ("base", "root"):
         return root
