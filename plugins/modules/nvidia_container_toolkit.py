@@ -36,7 +36,7 @@ options:
     type: raw
     default: auto
   set_as_default_runtime:
-    description: Make C(nvidia) the default runtime of Docker and containerd. V(false) takes back only our own setting.
+    description: Make C(nvidia) the default runtime of Docker and containerd. V(false) undoes only an earlier V(true).
     type: bool
     default: false
   allow_restart:

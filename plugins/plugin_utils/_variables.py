@@ -31,6 +31,6 @@ def refuse_unknown_variables(names: Iterable[object]) -> None:
         known = {variable.removeprefix(_PREFIX): variable for variable in (*sorted(KNOWN), *_OTHERS)}
         (nearest,) = difflib.get_close_matches(name.removeprefix(_PREFIX)[:100], known, n=1, cutoff=0)
         raise Refusal(
-            f"{name} is no variable of gpufleet.nvidia.",
+            f"{name} is not a variable of gpufleet.nvidia.",
             f"Did you mean {known[nearest]}? A variable of your own needs another prefix.",
         )

@@ -16,7 +16,8 @@ argument_specs:
     options:
       nvidia_container_toolkit_state:
         description: >-
-          V(absent) takes back our packages, repository and settings, also without C(gpufleet_container_toolkit).
+          V(absent) removes the packages, repository and settings that this collection added, also without
+          C(gpufleet_container_toolkit).
         type: str
         choices: [present, absent]
         default: present
