@@ -1,5 +1,5 @@
 ---
-# What needs the internet: the distributions' real images, NVIDIA's real repository, and ansible-test's downloads.
+# What takes hours, and what needs the internet: real images, NVIDIA's real repository, ansible-test's downloads.
 name: Weekly
 "on":
   schedule:
@@ -21,6 +21,16 @@ jobs:
       - name: Make room for a real toolkit and cuDNN
         run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
       - run: sudo env LAB_REAL=1 make molecule SCENARIO=${{ matrix.scenario }}
+
+  slow:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 240
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0  # some tests run an earlier release
+      - uses: mamba-org/setup-micromamba@v2
+      - run: sudo env "PATH=$PATH" make test-slow
 
   sanity:
     runs-on: ubuntu-24.04
