@@ -6,17 +6,17 @@ import grp
 import os
 import pwd
 import stat
-import struct
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 
+from .acls import nfs4_writers, posix_writers
+
 NOBODY = 65534
 _DEBIANS_STAFF = 50
 _MOST_LINKS = 40
 _SYSTEM = ("/", "/usr", "/usr/bin")  # whoever can change these has the shell and the Python that run us
-_ACL_USER, _ACL_OWNING_GROUP, _ACL_GROUP, _ACL_WRITE = 2, 4, 8, 2
 
 
 @dataclass(frozen=True)
@@ -86,8 +86,8 @@ def exposures_of(part: str, status: os.stat_result, passed_through: bool = False
         return
     if mode & stat.S_IWOTH:
         yield Exposure(part)
-    if mode & stat.S_IWGRP:  # with an ACL this is its mask, without which no entry gives write access
-        users, groups = _writers(part, status.st_gid)
+    by_mode = posix_writers(part, status.st_gid) if mode & stat.S_IWGRP else ([], [])
+    for users, groups in (by_mode, nfs4_writers(part)):
         yield from (Exposure(part, uid) for uid in users if uid not in trusted)
         yield from (Exposure(part, gid=gid) for gid in groups if not _is_trusted_group(gid))
 
@@ -149,18 +149,6 @@ def _walk(path: str) -> Iterator[tuple[str, os.stat_result]]:
         else:
             names += target.split("/")[::-1]
             folder, links = "/" if os.path.isabs(target) else folder, links + 1
-
-
-def _writers(path: str, owning_group: int) -> tuple[list[int], list[int]]:
-    try:
-        acl = os.getxattr(path, "system.posix_acl_access")
-    except OSError:
-        return [], [owning_group]
-    entries = [(tag, who) for tag, rights, who in struct.iter_unpack("<HHI", acl[4:]) if rights & _ACL_WRITE]
-    groups = [
-        who if tag == _ACL_GROUP else owning_group for tag, who in entries if tag in (_ACL_GROUP, _ACL_OWNING_GROUP)
-    ]
-    return [who for tag, who in entries if tag == _ACL_USER], groups
 
 
 def _is_trusted_group(gid: int) -> bool:

@@ -70,6 +70,6 @@ def test_installers_ship_none_of_the_detail_code():
     code = f"import sys, {probe}.host; print(*(name.rpartition('.')[2] for name in sys.modules if '._probe.' in name))"
     shipped = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT / "build/collections", text=True)
     assert " ".join(sorted(shipped.split())) == (
-        "cudnn_search driver grub host kernels loader login machine model packages pci prefix_records prefixes"
+        "acls cudnn_search driver grub host kernels loader login machine model packages pci prefix_records prefixes"
         " recorded signing software_search system toolkit_search toolkits trust"
     )

@@ -2,6 +2,7 @@
 
 import grp
 import os
+import struct
 import subprocess
 import sys
 
@@ -42,6 +43,32 @@ def test_a_users_link_in_a_sticky_folder_counts_and_a_loop_ends(public):
     assert exposure(f"{link}/below") is None
     os.lchown(link, MALLORY, MALLORY)
     assert exposure(f"{link}/below").uid == MALLORY
+
+
+@pytest.mark.parametrize(
+    ("kind", "flags", "rights", "who", "found"),
+    [
+        (0, 0, 0x2, str(APPS), (APPS, None)),
+        (0, 0, 0x40000, "daemon@example.org", (1, None)),
+        (0, 0x40, 0x40, "daemon@example.org", (None, 1)),
+        (0, 0, 0x1 | 0x20, str(APPS), None),  # read and execute
+        (1, 0, 0x2, str(APPS), None),  # denied
+        (0, 0x8 | 0x1, 0x2, str(APPS), None),  # only for new files
+        (0, 0, 0x2, "root@example.org", None),
+        (0, 0x40, 0x2, "Storage Admins@example.org", None),  # nobody on this host
+    ],
+)
+def test_an_nfs4_acl_counts_whatever_the_mode_says(public, monkeypatch, kind, flags, rights, who, found):
+    """The attribute is made after RFC 7530, as only an NFS mount has it."""
+
+    def entry(kind, flags, rights, who):
+        return struct.pack(">4I", kind, flags, rights, len(who)) + who.encode() + bytes(-len(who) % 4)
+
+    top, real = str(folder(public / "top")), os.getxattr
+    acl = struct.pack(">I", 2) + entry(0, 0, 0x1601A7, "OWNER@") + entry(kind, flags, rights, who)
+    monkeypatch.setattr(os, "getxattr", lambda *asked: acl if asked == (top, "system.nfs4_acl") else real(*asked))
+    result = exposure(f"{top}/new")
+    assert (result and (result.uid, result.gid)) == found
 
 
 def test_an_acl_counts(public):
@@ -96,7 +123,7 @@ def test_a_rootless_container_trusts_what_its_host_has_mounted_read_only(public,
         pytest.skip("no user namespaces here")
     (folder(public / "bin") / "nvidia-smi").touch()
     os.chown(smi := public / "bin/nvidia-smi", APPS, APPS)
-    code = f"import runpy; print(runpy.run_path('{trust.__file__}')['exposure']('{smi}') is None)"
+    code = f"import sys; sys.path = {sys.path}; from {trust.__name__} import exposure; print(exposure('{smi}') is None)"
     script = f'mount --bind -o {mount} {smi} {smi} && "$0" -c "$1"'
     done = subprocess.run(
         ["unshare", "-Urm", "sh", "-c", script, sys.executable, code], capture_output=True, check=True
