@@ -166,6 +166,7 @@ releases:
         - PyTorch 2.16 and JAX 0.12 are known, so a requirement without a version moves to them.
         - The toolkit component ``full`` includes ``cuda_tileiras``.
         - "``gpufleet_upgrade_evict_kinds`` names more owners whose pods are evicted."
+        - "Messages and task names use plainer words, so a script that matches their text may need a change."
         - "A step of ``nvidia_stack_info`` names a URL by ``src_index``."
       bugfixes:
         - Ubuntu's driver without ``-server`` can be upgraded, and a host can move to NVIDIA's packages and back.

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import re
 from dataclasses import fields
 from typing import Any, TypeVar
+
+from ._errors import Refusal
 
 T = TypeVar("T")
 
@@ -16,6 +19,16 @@ _TYPES: dict[str, Any] = {
     **{kind.__name__: kind for kind in (str, int, bool, list, tuple, dict)},
 }
 _ANNOTATION = re.compile(r"(\w+)(?:\[(?:str, (?!\.))?(.+?)(?:, \.\.\.)?\])?( \| None)?")
+
+
+def load_stored(text: str | bytes, path: str, newest_format: int) -> Any:
+    """Refuses a newer format, and raises one of DAMAGE for what is not ours at all."""
+    stored = json.loads(text)
+    if stored["format"] > newest_format:
+        raise Refusal(
+            f"{path} has format {stored['format']}, from a newer release of gpufleet.nvidia.", "Upgrade the collection."
+        )
+    return stored
 
 
 def checked(record: T) -> T:

@@ -12,6 +12,7 @@ from .._probe.prefix_changes import REPLACED
 from .._probe.prefix_records import CUDNN, TOOLKIT, Record, record_path
 from .._probe.trust import exposure
 from .._session.session import Session
+from .._text import some
 from .own_prefixes import is_installed_here
 
 
@@ -30,7 +31,7 @@ def report_replaced(session: Session, home: str, owner: str) -> None:
     if theirs := tree.inspected(session.site, home, owner).named(REPLACED):
         back = "Set replace: true for cuDNN" if owner == CUDNN else "Delete them and run again"
         session.ledger.warnings.append(
-            f"Replaced or edited by hand in {home}, and so left alone: {tree.some(theirs)}."
+            f"Replaced or edited by hand in {home}, and so left alone: {some(theirs)}."
             f" {back} to get the installed release back."
         )
 
@@ -68,7 +69,7 @@ def _source(site: Site, home: str, owner: str, record: Record) -> tuple[str | No
         variable = "cuda_toolkit" if owner == TOOLKIT else "cudnn"
         raise Refusal(
             f"{tree.TITLES[owner]} {installed.version} in {home} has files that are missing or damaged:"
-            f" {tree.some(tree.broken(site, home, owner))}. It came from a src ({record.origin or installed.source})"
+            f" {some(tree.broken(site, home, owner))}. It came from a src ({record.origin or installed.source})"
             " that is gone, has changed, or could have been changed by another user.",
             f"Give that src with the prefix {home} in {variable}_version, or remove it with {variable}_state: absent.",
         )

@@ -8,8 +8,9 @@ from .._catalog.gpus import generation_of
 from .._catalog.packages import is_prebuilt_module
 from .._probe.driver import IN_TREE_DRIVERS, mixed_packages
 from .._probe.survey_model import GpuFacts, Survey, own_gpus
+from .._text import some
 from .._version import major
-from .model import ERROR, INFO, WARNING, Problem, describe, some
+from .model import ERROR, INFO, WARNING, Problem, describe
 
 _SMI_FAILURES = {
     "timed_out": "did not answer in time",

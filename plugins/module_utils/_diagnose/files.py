@@ -8,7 +8,8 @@ from .._probe import failed_checks
 from .._probe.package_files import CONTAINER, CUDNN, DRIVER, TOOLKIT
 from .._probe.prefix_changes import DAMAGED, MISSING, REPLACED, UNREADABLE
 from .._probe.survey_model import Survey
-from .model import ERROR, INFO, WARNING, Problem, some
+from .._text import some
+from .model import ERROR, INFO, WARNING, Problem
 
 _DAMAGE = {
     DRIVER: ("driver_files_damaged", ERROR),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from .._probe.model import Gpu
@@ -19,10 +19,6 @@ class Problem:
     severity: str
     message: str
     fix: str
-
-
-def some(names: Sequence[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
 def describe(gpus: Iterable[Gpu]) -> str:

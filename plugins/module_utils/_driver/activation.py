@@ -35,7 +35,7 @@ def activate(installer: Installer, choice: DriverChoice, may_unload: bool) -> st
             return stale
         if not reload.unload(installer):
             return stale
-        ledger.changes.append(f"unload module {loaded.version}")
+        ledger.note_unload(f"module {loaded.version}")
 
     in_tree = {str(gpu.kernel_driver) for gpu in read_pci(machine)[0] if gpu.kernel_driver in IN_TREE_DRIVERS}
     for name in sorted(in_tree):
@@ -43,7 +43,7 @@ def activate(installer: Installer, choice: DriverChoice, may_unload: bool) -> st
         in_use = machine.read(f"/sys/module/{module}/refcnt") not in ("", "0")
         if in_use or (not ledger.dry and shell.run("modprobe", "-r", module).status):
             return f"{module} is in use and holds the GPUs"
-        ledger.changes.append(f"unload {module}")
+        ledger.note_unload(module)
     ledger.act(kernel_module.LOAD, lambda: kernel_module.load(shell))
     ledger.drop(DRIVER, RELOAD_OWED)
     pending.pop("reload", None)

@@ -205,7 +205,7 @@ def remove_driver(installer: Installer) -> Reboot | None:
         services.require_idle_gpus("removed")
         services.stop_gpu_services(installer)
         if ledger.dry or kernel_module.unload(installer.shell):
-            ledger.changes.append("unload the kernel module")
+            ledger.note_unload("the kernel module")
         else:
             reboot = Reboot("The removed driver's module is still loaded. Reboot this host to be rid of it.")
     elif any("fabric" in change.name for change in changes):

@@ -11,7 +11,7 @@ from typing import Any
 from .._catalog.systems import find_system
 from .._errors import Refusal
 from .._probe.model import System
-from .._stored import DAMAGE
+from .._stored import DAMAGE, load_stored
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -109,12 +109,7 @@ def read_manifest(data: bytes, where: str) -> dict[str, Section]:
     if len(data) > MAX_MANIFEST_BYTES:
         raise Refusal(f"{where} is over {MAX_MANIFEST_BYTES // 10**6} MB, and so not a bundle's manifest.", REBUILD)
     try:
-        stored = json.loads(data)
-        if stored["format"] > FORMAT:
-            raise Refusal(
-                f"{where} has format {stored['format']}, from a newer release of gpufleet.nvidia.",
-                "Upgrade the collection.",
-            )
+        stored = load_stored(data, where, FORMAT)
         return {name: read_section(section) for name, section in stored["systems"].items()}
     except DAMAGE as error:
         raise Refusal(f"{where} is damaged, or not a bundle's manifest ({error!r}).", REBUILD) from None

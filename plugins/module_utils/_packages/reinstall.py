@@ -7,14 +7,13 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from .._probe.machine import Machine
+from .._text import some
 from .apt.clashes import check_files, read_contents
 from .kept_edits import edits_kept
 from .manager import require_room_to_unpack
 
 if TYPE_CHECKING:
     from .installer import Installer
-
-_NAMED = 6
 
 
 def fetch_again(installer: Installer, versions: Mapping[str, str]) -> dict[str, str]:
@@ -49,6 +48,5 @@ def unpack_again(installer: Installer, paths: Mapping[str, str], with_settings: 
                 manager.hold({package.name: package.version for package in installer.packages if package.name in lost})
 
     if names:
-        more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
         with edits_kept(installer, names):
-            installer.ledger.act(f"reinstall {', '.join(names[:_NAMED])}{more}", unpack)
+            installer.ledger.act(f"reinstall {some(names)}", unpack)

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 
 from .._errors import Refusal
 from .._probe.model import Cudnn, Driver, Host
-from .._stored import DAMAGE, checked
+from .._stored import DAMAGE, checked, load_stored
 from .._version import major
 from .driver_choice import DriverChoice
 
@@ -57,12 +57,7 @@ class Record:
 
 def load_record(text: str, path: str) -> Record:
     try:
-        stored = json.loads(text)
-        if stored["format"] > FORMAT:
-            raise Refusal(
-                f"{path} has format {stored['format']}, from a newer release of gpufleet.nvidia.",
-                "Upgrade the collection.",
-            )
+        stored = load_stored(text, path, FORMAT)
         return Record({name: checked(Entry(**entry)) for name, entry in stored["components"].items()})
     except DAMAGE as error:
         raise Refusal(

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 
 from .._catalog.packages import follows_driver_version, is_driver_package, is_kernel_package, is_prebuilt_module
 from .._errors import Refusal
+from .._text import some
 from .._version import upstream
 
 CHANGES_KERNEL = "change the kernel"
@@ -51,11 +52,6 @@ class Rules:
     package_manager: str = "apt-get"
 
 
-def _some(changes: Iterable[Change]) -> str:
-    names = [str(change) for change in changes]
-    return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
-
-
 def _is_held(change: Change, holds: Iterable[str]) -> bool:
     """A hold is a name, or on dnf a pattern such as *nvidia*580*."""
     if change.old is None:
@@ -71,7 +67,7 @@ def check_transaction(changes: Iterable[Change], rules: Rules) -> None:
     changes = list(changes)
     start = f"{rules.subject} would"
     if found := [change for change in changes if is_kernel_package(change.name)]:
-        raise Refusal(f"{start} {CHANGES_KERNEL}: {_some(found)}.", "Update the kernel and reboot, then run again.")
+        raise Refusal(f"{start} {CHANGES_KERNEL}: {some(found)}.", "Update the kernel and reboot, then run again.")
     driver = [
         change
         for change in changes
@@ -80,7 +76,7 @@ def check_transaction(changes: Iterable[Change], rules: Rules) -> None:
     if rules.driver_version is None:
         if found := [change for change in driver if change.new or change.name not in rules.removable]:
             raise Refusal(
-                f"{start} change the driver: {_some(found)}.",
+                f"{start} change the driver: {some(found)}.",
                 "Choose a version that does not depend on another driver, or change the driver first.",
             )
     elif found := [
@@ -91,19 +87,19 @@ def check_transaction(changes: Iterable[Change], rules: Rules) -> None:
         and upstream(change.new) != rules.driver_version
     ]:
         raise Refusal(
-            f"{start} bring another driver than {rules.driver_version}: {_some(found)}.",
+            f"{start} bring another driver than {rules.driver_version}: {some(found)}.",
             f"The repository no longer has all packages of this one. Ask for {upstream(str(found[0].new))} instead,"
             " or use another nvidia_driver_source.",
         )
     if found := [change for change in changes if change.new is None and change.name not in rules.removable]:
         raise Refusal(
-            f"{start} remove what gpufleet.nvidia did not install: {_some(found)}.",
+            f"{start} remove what gpufleet.nvidia did not install: {some(found)}.",
             f"If you do not need that, run"
             f" `{rules.package_manager} remove {' '.join(change.name for change in found)}`, then run again.",
         )
     if found := [change for change in changes if _is_held(change, rules.held_by_others)]:
         raise Refusal(
-            f"{start} change what someone has held: {_some(found)}.",
+            f"{start} change what someone has held: {some(found)}.",
             "Release the hold with `apt-mark unhold` or `dnf versionlock delete`, then run again.",
         )
 

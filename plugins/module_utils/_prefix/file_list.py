@@ -9,7 +9,7 @@ from typing import Any
 
 from .._errors import Refusal
 from .._probe.prefix_records import FORMAT, Record, as_record, record_path
-from .._stored import DAMAGE
+from .._stored import DAMAGE, load_stored
 
 
 def read_record(home: str, owner: str) -> Record | None:
@@ -35,15 +35,9 @@ def damaged(path: str) -> Refusal:
 def read_stored(path: str) -> Any | None:
     try:
         with open(path, "rb") as file:
-            stored = json.load(file)
+            return load_stored(file.read(), path, FORMAT)
     except (FileNotFoundError, NotADirectoryError):
         return None
-    if stored["format"] > FORMAT:
-        raise Refusal(
-            f"{path} has format {stored['format']}, from a newer gpufleet.nvidia; this one reads {FORMAT}.",
-            "Upgrade the collection.",
-        )
-    return stored
 
 
 def store(path: str, content: dict[str, Any]) -> None:

@@ -14,6 +14,7 @@ from .._probe.prefix_changes import DAMAGED, MISSING, UNREADABLE, Inspection, in
 from .._probe.prefix_records import CUDNN, DIRECTORY, ENVIRONMENT, SET_ASIDE, TOOLKIT, Installed, Record, record_path
 from .._system.accounts import as_account, as_reader, require_trusted
 from .._system.disk import Lock, explained, is_inside, make_directories, require_room
+from .._text import some
 from . import journal
 from .file_list import read_record, read_stored, store
 from .journal import WORK, Moves
@@ -24,7 +25,6 @@ from .tree_owner import require_room_in, require_steady, worker_in, working_in
 TITLES = {TOOLKIT: "CUDA Toolkit", CUDNN: "cuDNN", ENVIRONMENT: "environment of CUDA"}
 # Its length is the number of directories that were made from home upwards, in case the run is killed.
 _LEVELS = f"{WORK}/levels"
-_NAMED = 5  # files in one message
 
 
 def interrupted(home: str) -> bool:
@@ -135,10 +135,6 @@ def report_set_aside(site: Site, home: str, names: Sequence[str], place: str) ->
 def predict_set_aside(site: Site, home: str, owner: str) -> None:
     if names := inspected(site, home, owner).named(DAMAGED):
         site.warnings.append(f"Damaged in {home}, and to be set aside in {SET_ASIDE} there: {some(names)}.")
-
-
-def some(names: Sequence[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")
 
 
 def describe(home: str, owner: str, old: Installed | None, new: Installed) -> str:

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from .._errors import Refusal
-from .._stored import DAMAGE, checked
+from .._stored import DAMAGE, checked, load_stored
 from . import mig
 from .gpu_settings import SETTINGS, Reading, read_settings
 from .machine import Machine
@@ -69,12 +69,7 @@ def read_saved(machine: Machine) -> Saved | None:
     if not machine.exists(PATH):
         return None
     try:
-        stored = json.loads(machine.read(PATH))
-        if stored["format"] > FORMAT:
-            raise Refusal(
-                f"{PATH} has format {stored['format']}, from a newer release of gpufleet.nvidia.",
-                "Upgrade the collection.",
-            )
+        stored = load_stored(machine.read(PATH), PATH, FORMAT)
         return checked(Saved(load_gpus(stored["gpus"]), stored["load"]))
     except DAMAGE as error:
         raise Refusal(

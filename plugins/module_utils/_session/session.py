@@ -110,6 +110,7 @@ class Session:
         self.user = os.geteuid()
         self.privileged = self.user == 0
         self.installers: list[Installer] = []
+        self.lacks_a_src = False  # a dry run has met one that is not on the host yet
         self._requested, self._driver_placement = RequestedStack(), ANYHOW
         self._stack: Stack | None = None
         self.result: dict[str, Any] = {}  # returned on failure too
@@ -215,6 +216,7 @@ class Session:
                 raise Refusal("A URL as src needs a checksum.", "Give checksum: sha256:... beside it.")
             if download := as_download(placement.src, placement.checksum):
                 announce_downloads(self.site, [download])
+            self.lacks_a_src = True
             self.ledger.changes.append(f"install from {shown_name(placement.src)}")
             return None
         from .._packages.local_repository import use_local_repository

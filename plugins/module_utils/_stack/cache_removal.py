@@ -10,13 +10,13 @@ from functools import partial
 from .._download import cache
 from .._download.site import default_cache
 from .._errors import Refusal
-from .._prefix.tree import some
 from .._probe.machine import Machine
 from .._probe.sharing import sharing
 from .._probe.trust import exposure
 from .._system import scratch
 from .._system.accounts import as_account, worker_for
 from .._system.ledger import Ledger
+from .._text import some
 
 
 def remove_downloads(ledger: Ledger, given_cache: str, upgrade_files: Mapping[str, str]) -> None:

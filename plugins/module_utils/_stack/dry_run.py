@@ -82,8 +82,7 @@ def _driver(session: Session, stack: Stack) -> Steps:
     def work() -> Reboot | None:
         reboot = apply_driver(session, choice)
         # Whether a module lets go of the GPUs is known only by trying.
-        unloads = any(change.startswith("unload") for change in session.ledger.changes)
-        session.result["reboot_required"] = True if reboot else None if unloads else False
+        session.result["reboot_required"] = True if reboot else None if session.ledger.has_unloaded else False
         return reboot
 
     return _if_pending(

@@ -26,7 +26,6 @@ from .._session.session import Session
 from .cache_removal import remove_downloads
 
 _PASSING = "leftovers"  # a component that never reaches the record
-_UNLOAD = "unload the kernel module"
 
 
 def uninstall(session: Session, others: bool, allow_restart: bool, upgrade_files: Mapping[str, str]) -> None:
@@ -84,11 +83,11 @@ def _remove_theirs(installer: Installer, names: Iterable[str], component: str = 
     request, changes = installer.plan_removal(component)
     entry.packages = []
     has_module = any(_is_module(change.name, change.old or "") for change in changes)
-    if has_module and read_loaded(Machine()) and _UNLOAD not in ledger.changes:
+    if has_module and read_loaded(Machine()) and not ledger.has_unloaded:
         services.require_idle_gpus("removed")
         services.stop_gpu_services(installer)
         if ledger.dry or kernel_module.unload(installer.shell):
-            ledger.changes.append(_UNLOAD)
+            ledger.note_unload("the kernel module")
     try:
         installer.remove(component, request, changes)
     finally:

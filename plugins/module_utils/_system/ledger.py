@@ -39,6 +39,7 @@ class Ledger:
         self.changes: list[str] = []
         self.diffs: list[dict[str, str]] = []
         self.warnings: list[str] = []
+        self.has_unloaded = False  # a kernel module; in a dry run, would try to
         stored = read_file(RECORD_PATH, follow=True)
         self.record = load_record(stored.data.decode("utf-8", "replace"), RECORD_PATH) if stored else Record()
         self._saved = self.record.dumps()
@@ -51,6 +52,10 @@ class Ledger:
         if not self.dry:
             self.save()
             action()
+
+    def note_unload(self, module: str) -> None:
+        self.changes.append(f"unload {module}")
+        self.has_unloaded = True
 
     def mark(self) -> tuple[int, str]:
         """Differs from an earlier one if anything was done or recorded since."""

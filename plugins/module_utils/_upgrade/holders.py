@@ -15,8 +15,8 @@ from .._probe import mig
 from .._probe.driver import gpu_users
 from .._probe.machine import Machine
 from .._system.shell import Shell
+from .._text import some
 from .journal import Journal
-from .words import some
 
 OWN_MODULES = ("nvidia", "nvidia_uvm", "nvidia_modeset", "nvidia_drm", "nvidia_peermem")
 # As the kernel cuts their names.

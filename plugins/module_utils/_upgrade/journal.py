@@ -8,7 +8,7 @@ from typing import Any
 
 from .._errors import Refusal
 from .._probe.saved_settings import SavedGpu, load_gpus
-from .._stored import DAMAGE, checked
+from .._stored import DAMAGE, checked, load_stored
 from .._system.ledger import File, read_file, write_file
 
 FORMAT = 1
@@ -117,11 +117,8 @@ def read_journal() -> Journal | None:
 
 def load_journal(text: str) -> Journal:
     try:
-        stored = json.loads(text)
-        if (number := stored.pop("format")) > FORMAT:
-            raise Refusal(
-                f"{PATH} has format {number}, from a newer release of gpufleet.nvidia.", "Upgrade the collection."
-            )
+        stored = load_stored(text, PATH, FORMAT)
+        del stored["format"]
         PHASES.index(stored["phase"])
         names = ("before", "after", *["reached"] * (stored.get("reached") is not None))
         snapshots = {name: checked(Snapshot(**stored[name])) for name in names}

@@ -16,10 +16,10 @@ from .._plan.transaction import unneeded
 from .._probe.machine import Machine
 from .._probe.model import Cudnn, Toolkit
 from .._session.session import Session
+from .._text import some
 from .._version import agree, major, series
 from .journal import Snapshot
 from .packages import Packages, installed_versions
-from .words import some
 
 _OR_UPGRADE = "Or leave gpufleet_upgrade_rollback out, and name the versions that you want."
 _ENVIRONMENT = "toolkit-environment"

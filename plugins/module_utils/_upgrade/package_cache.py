@@ -17,7 +17,7 @@ from .._packages.manager import Manager
 from .._probe.trust import exposure
 from .._system.disk import remove_empty
 from .._system.files import sync_directory
-from .words import some
+from .._text import some
 
 _APT_CACHE = "/var/cache/apt/archives"
 Files = dict[str, list[str]]

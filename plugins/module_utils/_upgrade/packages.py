@@ -16,8 +16,8 @@ from .._probe.machine import Machine
 from .._probe.model import Package
 from .._probe.packages import read_packages
 from .._system.shell import Result
+from .._text import some
 from .package_cache import Files, paths_of
-from .words import some
 
 _KEEP_CONFIGURATION = ("--force-confdef", "--force-confold")
 

@@ -18,6 +18,7 @@ from .._probe.saved_settings import with_later_changes
 from .._session.session import Session
 from .._stack.dry_run import inventory
 from .._system.ledger import Ledger
+from .._text import some
 from .._version import starts_with
 from . import holders, lease
 from .asked import digest
@@ -43,7 +44,6 @@ from .policy import NO_WAY_BACK, Policy
 from .room import require_room_to_prepare
 from .snapshots import capture
 from .target import find_target
-from .words import some
 
 _KUBELETS = ("kubelet", "kubelite", "k3s", "k3s-agent", "k3s-server", "microshift")  # and programs with one inside
 _SCHEDULER_DAEMONS = {"slurmd": "slurm", "pbs_mom": "tasks", **dict.fromkeys(_KUBELETS, "kubernetes")}

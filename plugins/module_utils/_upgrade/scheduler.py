@@ -15,7 +15,7 @@ from .._errors import Refusal, tail
 from .._probe.trust import exposures
 from .._secrets import MASK
 from .._system.accounts import as_account, child_environment, worker_for
-from .words import some
+from .._text import some
 
 MARK = "gpufleet upgrade"
 LAST_PROCESSES = 60  # seconds for them to end, once a scheduler has said that the jobs have

@@ -109,7 +109,7 @@ def find_target(session: Session, requested: RequestedStack) -> Snapshot | None:
     stack = _newest_of_branch(session, requested, session.plan(requested))
     session.result["skipped_because"] = stack.skipped
     choices = {"driver": _driver(session, stack.driver), "toolkits": _libraries(session, stack, requested)}
-    if any(change.startswith("install from ") for change in session.ledger.changes):
+    if session.lacks_a_src:
         raise Refusal(
             "upgrade cannot look into a src that is not on the node yet.", "Copy it there, and give its path."
         )

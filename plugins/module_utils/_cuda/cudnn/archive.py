@@ -20,6 +20,7 @@ from ..._prefix.tree_owner import require_room_in
 from ..._probe.prefix_changes import REPLACED, is_library
 from ..._probe.prefix_records import CUDNN, TOOLKIT, Installed, Record
 from ..._system.disk import explained, is_inside
+from ..._text import some
 from ..._version import agree, numbers
 from .files import COMPONENTS, Contents, complete_names, component_of
 from .manifest import find_archive
@@ -207,7 +208,7 @@ def _look(site: Site, requested: _Requested, locked: bool = False) -> _State:
     libraries = [name for name in replaced if is_library(name)]
     if is_met and not requested.replace and not (broken and libraries):  # a repair would mix two releases
         if foreign:
-            site.warnings.append(f"Copied into {requested.home} by hand, and so left alone: {tree.some(foreign)}.")
+            site.warnings.append(f"Copied into {requested.home} by hand, and so left alone: {some(foreign)}.")
         return _State(installed, [], done=not broken)
     if foreign or libraries:
         _require_replaceable(requested, root, [*libraries, *foreign], broken)
@@ -216,7 +217,7 @@ def _look(site: Site, requested: _Requested, locked: bool = False) -> _State:
 
 
 def _require_replaceable(requested: _Requested, root: str, theirs: list[str], broken: list[str]) -> None:
-    toolkit, names = tree.recorded(root, TOOLKIT), tree.some(theirs)
+    toolkit, names = tree.recorded(root, TOOLKIT), some(theirs)
     if toolkit and not toolkit.files.keys().isdisjoint(theirs):
         raise Refusal(f"The toolkit in {requested.home} has its own cuDNN: {names}.", "Use it, or another cuda_home.")
     if root == "/usr" or glob.glob(f"{glob.escape(root)}/conda-meta/*cudnn-[0-9]*.json"):
@@ -225,7 +226,7 @@ def _require_replaceable(requested: _Requested, root: str, theirs: list[str], br
             "Remove that package first, or choose another cuda_home.",
         )
     if not requested.replace:
-        damage = f" Missing or damaged there: {tree.some(broken)}." if broken else ""
+        damage = f" Missing or damaged there: {some(broken)}." if broken else ""
         raise Refusal(
             f"{requested.home} has a cuDNN that was copied in by hand: {names}.{damage}",
             "Set replace: true to have all of its files replaced, or choose another cuda_home.",

@@ -18,6 +18,7 @@ from ..._probe.prefix_changes import DAMAGED, REPLACED
 from ..._probe.prefix_records import CUDNN, TOOLKIT, Installed, record_path
 from ..._secrets import masked, without_login
 from ..._system.syncing import sync_above
+from ..._text import some
 from ..._version import agree, major, series
 from .. import tree
 from ..ownership import locate
@@ -271,7 +272,7 @@ def _install(site: Site, tool: str, home: str, owner: str, job: _Job, channel: C
     site.changes.append(f"install {TITLES[owner]} {first.version} in the conda environment {home}")
     if broken := tree.broken(site, home, owner, locked=True):
         raise Refusal(
-            f"{tool} left files in {home} missing or damaged: {tree.some(broken)}.",
+            f"{tool} left files in {home} missing or damaged: {some(broken)}.",
             f"Run `{os.path.basename(tool)} clean --all`, then run again.",
         )
 

@@ -11,7 +11,8 @@ from ..._download.site import Site
 from ..._errors import Refusal
 from ..._probe.prefix_records import CUDNN, record_path
 from ..._system.disk import remove_empty
-from ..tree import report_kept, some, staging
+from ..._text import some
+from ..tree import report_kept, staging
 from ..tree_owner import working_in
 from .edits import changed_files, give_back, guarded
 from .state import (

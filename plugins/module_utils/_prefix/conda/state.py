@@ -23,7 +23,7 @@ from ..._probe.prefix_records import (
     as_installed,
     record_path,
 )
-from ..._stored import DAMAGE, checked
+from ..._stored import DAMAGE, checked, load_stored
 from ..._system import files
 from ..file_list import store
 from ..tree_owner import left_by_root
@@ -141,9 +141,7 @@ def read_record(home: str, owner: str) -> Record | None:
     if not os.path.lexists(path):
         return None
     try:
-        stored = json.loads(Machine().read(path))
-        if stored["format"] > FORMAT:
-            raise Refusal(f"{path} is from a newer version of this collection.", "Update the collection.")
+        stored = load_stored(Machine().read(path), path, FORMAT)
         installed = stored["installed"]
         if installed and installed["method"] != "conda":
             raise Refusal(
