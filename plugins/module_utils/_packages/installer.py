@@ -309,19 +309,20 @@ class Installer:
         return request, self.simulate(together, rules) if going else []
 
     def _note_dependencies(self, request: Request, changes: list[Change]) -> None:
-        """apt marks them as automatic, until someone asks for one by name."""
-        if self.ledger.dry or self.stage.system.family == "el":
+        """The package manager knows them as such, until someone asks for one by name."""
+        if self.ledger.dry:
             return
         notes = self.ledger.record.entry(SHARED).wanted
         new = {row.name for row in changes if row.old is None and row.new and not is_nvidia_package(row.name, row.new)}
-        automatic = self.shell.run("apt-mark", "showauto", *new).stdout.split() if new else []
+        new -= request.install.keys()
+        automatic = self.manager.mark_dependencies(new) if new else set()
         if noted := {*notes.pop(_DEPENDENCIES, "").split(), *automatic} - request.install.keys():
             notes[_DEPENDENCIES] = " ".join(sorted(noted))
 
     def _asked_for_since(self) -> set[str]:
         """What we installed as a dependency, and someone has installed by name since."""
         noted = self.ledger.record.entry(SHARED).wanted.get(_DEPENDENCIES, "").split()
-        return set(self.shell.run("apt-mark", "showmanual", *noted).stdout.split()) if noted else set()
+        return self.manager.asked_for(noted) if noted else set()
 
     def _needed_unasked(self, component: str, installed: Iterable[str]) -> list[str]:
         """What the host relies on although no package says so."""

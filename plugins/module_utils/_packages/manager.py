@@ -137,6 +137,12 @@ class Manager(Protocol):
 
     def requirements(self) -> dict[str, list[set[str]]]: ...
 
+    def mark_dependencies(self, names: Collection[str]) -> set[str]:
+        """Of packages that have just come with others. Returns those that now count as dependencies."""
+
+    def asked_for(self, names: Collection[str]) -> set[str]:
+        """Those that count as installed by name."""
+
     def held(self) -> set[str]: ...
 
     def hold(self, versions: Mapping[str, str]) -> None: ...

@@ -39,11 +39,12 @@ def test_edits_outlast_a_new_driver_and_the_uninstall(fleet, system):
 
     if system == "ubuntu":
         assert "gcc" in host.run("apt-mark showauto").stdout.split()
-        host.run("apt-get install -y gcc")
+    host.run("apt-get install -y gcc" if system == "ubuntu" else "dnf -y --disablerepo='*' mark install gcc")
     planned = fleet.ensure(host, "nvidia_uninstall", "--check")
     assert all(path in " ".join(planned["notes"]) for path in (FABRIC, RUNTIME))
     removed = fleet.ensure(host, "nvidia_uninstall")
     assert all(kept(host, removed, path) for path in (FABRIC, RUNTIME, entry))
     after = host.snapshot()
-    assert ("gcc" in after["packages"], NEEDRESTART in after["files"]) == (system == "ubuntu", False)
+    assert ("gcc" in after["packages"], NEEDRESTART in after["files"]) == (True, False)
+    assert "dkms" not in after["packages"]
     host.run(f"test -f {key} && ! test -e /etc/needrestart")

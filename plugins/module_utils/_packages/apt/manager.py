@@ -281,6 +281,12 @@ class Apt:
         fields = "${Package}\t${db:Status-Status}\t${Provides}\t${Pre-Depends},${Depends}\n"
         return parse_requirements(self._shell.require("dpkg-query", "--show", "--showformat", fields))
 
+    def mark_dependencies(self, names: Collection[str]) -> set[str]:
+        return set(self._shell.run("apt-mark", "showauto", *names).stdout.split())  # apt has marked them itself
+
+    def asked_for(self, names: Collection[str]) -> set[str]:
+        return set(self._shell.run("apt-mark", "showmanual", *names).stdout.split())
+
     def held(self) -> set[str]:
         selections = self._shell.require("dpkg", "--get-selections")
         return set(re.findall(r"^([^\s:]+)\S*\s+hold$", selections, re.MULTILINE))

@@ -328,6 +328,14 @@ class Dnf:
         requirements = self._ask("requirements")["requirements"]
         return {name: [set(providers) for providers in needs] for name, needs in requirements.items()}
 
+    def mark_dependencies(self, names: Collection[str]) -> set[str]:
+        """dnf got each by its exact name. Kernel packages stay marked so, or `dnf autoremove` could take headers."""
+        marked = sorted(name for name in names if not name.startswith("kernel"))
+        return set(marked) if marked and not self._dnf("--disablerepo=*", "mark", "remove", *marked).status else set()
+
+    def asked_for(self, names: Collection[str]) -> set[str]:
+        return set(self._ask("asked_for", names=list(names))["names"])
+
     def held(self) -> set[str]:
         return versionlock.locked_names()
 

@@ -189,6 +189,11 @@ def _requirements(base: Any, question: Dict[str, Any]) -> Dict[str, Any]:
     return {"requirements": requirements}
 
 
+def _asked_for(base: Any, question: Dict[str, Any]) -> Dict[str, Any]:
+    installed = base.sack.query().installed().filter(name=question["names"])
+    return {"names": [package.name for package in installed if base.history.user_installed(package)]}
+
+
 def main() -> None:
     import dnf
 
@@ -201,6 +206,7 @@ def main() -> None:
         "locate": _locate,
         "simulate": _simulate,
         "requirements": _requirements,
+        "asked_for": _asked_for,
     }
     # Why a download failed, such as its HTTP status, is only logged.
     log = io.StringIO()
