@@ -10,13 +10,13 @@ import tempfile
 from .._catalog.packages import follows_driver_version
 from .._errors import Refusal
 from .._packages.installer import Installer
-from .._probe.cdi import driver_files, gpu_specs, is_stale, lacks_mig_instances
+from .._probe.cdi import adds_devices, driver_files, gpu_specs, is_stale, lacks_mig_instances
 from .._probe.driver import library_version, read_loaded
 from .._probe.machine import Machine, find_program
 from .._system import files
 from .._system.shell import program_path
 from .._version import upstream
-from .cdi_boot import CDI, GENERATED, MOVING, NOT_PASSED, OUTPUT, SITE_SETTINGS, TIMEOUT, refresh_at_boot
+from .cdi_boot import BY_HAND, CDI, GENERATED, MOVING, NOT_PASSED, OUTPUT, SITE_SETTINGS, TIMEOUT, refresh_at_boot
 
 _VENDOR_UNIT = "nvidia-cdi-refresh.service"
 _MADE_ON_FIRST_USE = {"/dev/nvidia-uvm": ("-u", "-c", "0"), "/dev/nvidia-modeset": ("-m",)}
@@ -73,10 +73,44 @@ def _coming_driver(installer: Installer) -> str | None:
 
 def _generate(installer: Installer, spec: str) -> None:
     try:
-        if installer.ledger.dry or regenerate(installer, spec):
+        if (_would_regenerate if installer.ledger.dry else regenerate)(installer, spec):
             installer.ledger.changes.append(f"generate {spec}")
     except Refusal as failure:
         installer.ledger.warnings.append(str(failure))
+
+
+def _would_regenerate(installer: Installer, spec: str) -> bool:
+    machine = Machine()
+    if adds_devices(machine, spec):
+        installer.ledger.warnings.append(f"{spec} {BY_HAND}")
+        return False
+    old = machine.read_bytes(spec)
+    new = _as_generated_today(installer, spec) if old else None
+    lacks_device = any(device.encode() in old and not machine.exists(device) for device in _MADE_ON_FIRST_USE)
+    if new == old and not lacks_device and not _coming_driver(installer):
+        return False
+    if old and not (new and _same_but_for_versions(old, new)):
+        _keep_copy(installer, spec)
+    return True
+
+
+def _as_generated_today(installer: Installer, spec: str) -> bytes | None:
+    """None where that cannot be told. A dry run must not make nvidia-ctk load the kernel module."""
+    machine = Machine()
+    if installer.ledger.dry and not (read_loaded(machine) or machine.exists("/dev/dxg")):
+        return None
+    try:
+        return _generated(installer, spec)
+    except Refusal:
+        return None
+
+
+def _keep_copy(installer: Installer, spec: str) -> None:
+    if installer.ledger.dry:
+        warning = f"If {spec} has edits, a copy is kept as {files.copy_name(spec)}."
+    else:
+        warning = f"{spec} may have been edited. It is kept as {files.keep_copy(spec)}. Copy your edits from there."
+    installer.ledger.warnings.append(warning)
 
 
 def regenerate(installer: Installer, spec: str) -> bool:
@@ -86,33 +120,27 @@ def regenerate(installer: Installer, spec: str) -> bool:
     for device, flags in _MADE_ON_FIRST_USE.items():
         if device.encode() in old and not machine.exists(device):
             installer.shell.run("nvidia-modprobe", *flags)
+    if adds_devices(machine, spec):
+        if is_stale(machine, spec):
+            installer.ledger.warnings.append(f"{spec} {BY_HAND}")
+        return False
     new = _generated(installer, spec)
     if new == old or (was_stale and not is_stale(machine, spec) and not lacks_mig_instances(machine, spec)):
         return was_stale and not is_stale(machine, spec)  # it lacked only a device file
     if old and not _same_but_for_versions(old, new):
-        installer.ledger.warnings.append(
-            f"{spec} had to be generated again, and may have been edited. It is kept as {files.keep_copy(spec)}."
-            " Copy your edits from there."
-        )
+        _keep_copy(installer, spec)
     files.write(spec, new)
     return True
 
 
 def remove_generated(installer: Installer) -> None:
     """Before nvidia-ctk goes, which tells whether it was edited."""
-    ledger = installer.ledger
-
-    def remove() -> None:
-        try:
-            is_plain = _same_but_for_versions(Machine().read_bytes(GENERATED), _generated(installer, GENERATED))
-        except Refusal:
-            is_plain = False
-        if not is_plain:
-            ledger.warnings.append(f"{GENERATED} may have been edited. It is kept as {files.keep_copy(GENERATED)}.")
-        files.remove(GENERATED)
-
-    if GENERATED in gpu_specs(Machine()):
-        ledger.act(f"remove {GENERATED}", remove)
+    if GENERATED not in gpu_specs(Machine()):
+        return
+    plain = _as_generated_today(installer, GENERATED)
+    if not (plain and _same_but_for_versions(Machine().read_bytes(GENERATED), plain)):
+        _keep_copy(installer, GENERATED)
+    installer.ledger.act(f"remove {GENERATED}", lambda: files.remove(GENERATED))
 
 
 def _same_but_for_versions(old: bytes, new: bytes) -> bool:

@@ -14,6 +14,7 @@ NOT_PASSED = tuple(f"NVIDIA_CTK_CDI_GENERATE_{name}" for name in ("VENDOR", "CLA
 TIMEOUT = "120"  # NVML can hang on a sick GPU
 # What moves by itself: versions and device numbers. Any other difference from a new specification may be an edit.
 MOVING = r'\.so(\.[0-9]+)+|[0-9]{3}\.[0-9]+(\.[0-9]+)?|major"?: *[0-9]+'
+BY_HAND = "has devices of your own, so it is not generated again. Correct its paths and device numbers by hand."
 _UNIT = "gpufleet-cdi-refresh.service"
 _SCRIPT = "/usr/local/sbin/gpufleet-cdi-refresh"
 
@@ -29,9 +30,30 @@ unset {" ".join(NOT_PASSED)}
 work=$(mktemp -d) || exit
 trap 'rm -rf "$work"' EXIT
 
+without_comments() {{
+    sed -E '/^[[:space:]]*#/d; /[[:space:]]#/s/^(([^"#]|"[^"]*"|[^[:space:]"]#)*)[[:space:]]#.*/\1/' "$1"
+}}
+
+is_for_gpus() {{
+    [ -f "$1" ] && without_comments "$1" | grep -qE 'kind"? *: *.?nvidia\.com/gpu([^[:alnum:]_.-]|$)'
+}}
+
+has_all() {{
+    without_comments "$1" | grep -qE '\<name"? *: *.?all([^[:alnum:]_.:-]|$)'
+}}
+
+# To a generated one beside it. Were it generated too, an engine would drop every device that both then have.
+adds_devices() {{
+    has_all "$1" && return 1
+    for other in "${{1%/*}}"/*.yaml "${{1%/*}}"/*.json; do
+        is_for_gpus "$other" && has_all "$other" && return 0
+    done
+    return 1
+}}
+
 # For each mount, device and hook: its numbers as `stat` prints them, and its path on the host.
 host_files() {{
-    sed -E 's/(^|[[:space:]])#[^"]*$//; /^[[:space:]]*#/d; s,\\/,/,g' "$1" |
+    without_comments "$1" | sed 's,\\/,/,g' |
         sed -E 's/^[[:space:]]*- |[{{}}]/\n-\n/g; s/,/\n/g' | awk '
         function show(path) {{
             path = field["hostPath"] ? field["hostPath"] : field["path"]
@@ -76,6 +98,10 @@ refresh() {{
     # Device files are made on first use.
     grep -q /dev/nvidia-uvm "$1" && nvidia-modprobe -u -c 0 2>/dev/null
     grep -q /dev/nvidia-modeset "$1" && nvidia-modprobe -m 2>/dev/null
+    if adds_devices "$1"; then
+        ! is_stale "$1" || echo "$1 {BY_HAND}"
+        return 0
+    fi
     nvidia-ctk cdi generate --output="$new" || return
     is_stale "$1" || return 0
     [ "$(without_versions "$1")" = "$(without_versions "$new")" ] || keep_copy "$1" || return
@@ -90,7 +116,7 @@ refresh() {{
 
 status=0 found=
 for spec in /etc/cdi/*.yaml /etc/cdi/*.json /run/cdi/*.yaml /run/cdi/*.json; do
-    grep -qsE 'kind"? *: *.?nvidia\.com/gpu([^[:alnum:]_.-]|$)' "$spec" || continue
+    is_for_gpus "$spec" || continue
     found=yes
     refresh "$spec" || status=1
 done

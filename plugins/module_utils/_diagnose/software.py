@@ -30,7 +30,8 @@ def software_problems(survey: Survey) -> Iterator[Problem]:
             "cdi_spec_stale",
             ERROR,
             f"{spec} names a file or device that is gone or has changed, so containers that ask for a GPU fail.",
-            f"Run provision, which keeps a copy of any edits, or `nvidia-ctk cdi generate --output={spec}`.",
+            f"Run provision, which keeps a copy of any edits, or `nvidia-ctk cdi generate --output={spec}`."
+            " If it has devices of your own, correct it by hand.",
         )
 
 

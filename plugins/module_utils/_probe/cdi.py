@@ -15,7 +15,8 @@ _KIND = re.compile(r"""\bkind"?\s*:\s*["']?([\w./-]+)""")
 # YAML and JSON alike, as hosts have no YAML parser: an entry begins at a dash or a brace.
 _ENTRY_START = re.compile(r"^[ \t]*- |[{}]", re.MULTILINE)
 _FIELD = re.compile(r"""(?:^|,)[ \t]*"?(hostPath|path|major|minor)"?[ \t]*:[ \t]*("[^"\n]*"|'[^'\n]*'|[^\n,]*)""", re.M)
-_COMMENT = re.compile(r"(?:^|[ \t])#[^\n\"]*$|^[ \t]*#.*", re.MULTILINE)
+_COMMENT = re.compile(r'("[^"\n]*")|(?:^|[ \t])#.*', re.MULTILINE)
+_NAME = re.compile(r"""\bname"?[ \t]*:[ \t]*["']?([\w.:-]+)""")
 _MIG_DEVICE = "/dev/nvidia-caps/nvidia-cap"
 _CAPABILITIES = "/proc/driver/nvidia/capabilities"
 
@@ -28,8 +29,22 @@ class HostFile:
     numbers: tuple[int, int] | None = None  # a device's, where the specification has them
 
 
+def _without_comments(machine: Machine, spec: str) -> str:
+    return _COMMENT.sub(r"\1", machine.read(spec))
+
+
+def _devices(machine: Machine, spec: str) -> set[str]:
+    return set(_NAME.findall(_without_comments(machine, spec)))
+
+
+def adds_devices(machine: Machine, spec: str) -> bool:
+    """To a generated one beside it. Were it generated too, an engine would drop every device that both then have."""
+    beside = (path for path in _specs_in(machine, os.path.dirname(spec)) if is_for_gpus(machine, path))
+    return "all" not in _devices(machine, spec) and any("all" in _devices(machine, path) for path in beside)
+
+
 def host_files(machine: Machine, spec: str) -> Iterator[HostFile]:
-    for entry in _ENTRY_START.split(_COMMENT.sub("", machine.read(spec))):
+    for entry in _ENTRY_START.split(_without_comments(machine, spec)):
         fields = {key: value.strip().strip("\"'") for key, value in _FIELD.findall(entry)}
         path = (fields.get("hostPath") or fields.get("path", "")).replace("\\/", "/")
         numbers = re.fullmatch(r"([1-9][0-9]{0,8}) ([0-9]{1,9})", f"{fields.get('major')} {fields.get('minor', 0)}")
@@ -85,12 +100,15 @@ def _has_changed(machine: Machine, file: HostFile) -> bool:
 
 def is_for_gpus(machine: Machine, spec: str) -> bool:
     """Of the kind that `nvidia-ctk cdi generate` makes. Kubernetes' plugins look after their own."""
-    return "nvidia.com/gpu" in _KIND.findall(machine.read(spec))
+    return "nvidia.com/gpu" in _KIND.findall(_without_comments(machine, spec))
+
+
+def _specs_in(machine: Machine, folder: str) -> list[str]:
+    return [path for path in machine.glob(f"{folder}/*") if path.endswith((".yaml", ".json"))]
 
 
 def all_specs(machine: Machine) -> list[str]:
-    paths = [*machine.glob("/etc/cdi/*"), *machine.glob("/run/cdi/*")]
-    return [path for path in paths if path.endswith((".yaml", ".json"))]
+    return [*_specs_in(machine, "/etc/cdi"), *_specs_in(machine, "/run/cdi")]
 
 
 def gpu_specs(machine: Machine) -> list[str]:
@@ -100,6 +118,13 @@ def gpu_specs(machine: Machine) -> list[str]:
 def stale_specs(machine: Machine) -> tuple[str, ...]:
     """For the same device, a specification under /run wins over one under /etc."""
     ours = gpu_specs(machine)
-    overruled = "/etc/" if any(path.startswith("/run/") for path in ours) else None
+    winning = [_devices(machine, path) for path in ours if path.startswith("/run/")]
+
+    def is_overruled(path: str) -> bool:
+        if not winning or not path.startswith("/etc/"):
+            return False
+        devices = _devices(machine, path)
+        return path not in ours or "all" in devices or not devices.difference(*winning)
+
     named = [path for path in all_specs(machine) if path in ours or "nvidia" in os.path.basename(path)]
-    return tuple(path for path in named if not (overruled and path.startswith(overruled)) and is_stale(machine, path))
+    return tuple(path for path in named if not is_overruled(path) and is_stale(machine, path))
