@@ -51,11 +51,13 @@ def apply_edit(installer: Installer, edit: Edit) -> File | None:
         ledger.record.entry(component(edit.engine)),
         read_file(path, follow=True) if os.path.exists(path) else None,
     )
-    created = {"created": path} if "created" in entry.wanted or old is None else {}
+    real = os.path.realpath(path) if os.path.islink(path) else path
+    made = real if old is None else entry.wanted.get("created")
+    created = {"created": made} if made else {}
     if edit.new is not None:
         entry.wanted = {**entry.wanted, **edit.ours, **created}
         owe_restart(installer, edit.engine, edit.was_default)
-        emptied = None if created and not os.path.islink(path) else b"{}\n" if edit.engine == "docker" else b""
+        emptied = None if made == real else b"{}\n" if edit.engine == "docker" else b""
         data = edit.new or emptied
         ledger.show(edit.path, *edit.shown)
         ledger.act(f"{'remove' if data is None else 'edit'} {edit.path}", lambda: _replace(path, data))
@@ -64,7 +66,7 @@ def apply_edit(installer: Installer, edit: Edit) -> File | None:
 
 
 def _replace(path: str, data: bytes | None) -> None:
-    files.remove(path) if data is None else files.write(path, data)
+    files.remove(path, follow=True) if data is None else files.write(path, data)
 
 
 def restart(installer: Installer, edit: Edit, old: File | None, had: dict[str, str]) -> None:
@@ -75,7 +77,7 @@ def restart(installer: Installer, edit: Edit, old: File | None, had: dict[str, s
     def undo() -> str:
         if edit.new is None:
             return ""
-        _replace(edit.path if old else os.path.realpath(edit.path), old.data if old else None)
+        _replace(edit.path, old.data if old else None)
         entry.wanted = had
         ledger.save()
         return f"{edit.path} is as it was before. "

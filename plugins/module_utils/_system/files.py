@@ -124,10 +124,10 @@ def set_link(path: str, target: str) -> None:
         sync_directory(".", folder)
 
 
-def remove(path: str) -> None:
-    """The file, or the link itself. It need not be there."""
-    if os.path.lexists(path):
-        with _located(path, follow=False) as (folder, real), suppress(FileNotFoundError):
+def remove(path: str, follow: bool = False) -> None:
+    """The file, or the link itself, or with `follow` what the link leads to. It need not be there."""
+    if (os.path.exists if follow else os.path.lexists)(path):
+        with _located(path, follow) as (folder, real), suppress(FileNotFoundError):
             drafts.remove_abandoned(".", folder)
             os.unlink(os.path.basename(real), dir_fd=folder)
 
