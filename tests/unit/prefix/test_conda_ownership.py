@@ -5,6 +5,7 @@ import json
 import os
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.conda import edits
 
 from .test_conda import ensure, home, names, remove  # noqa: F401
 
@@ -61,13 +62,16 @@ def test_a_release_that_the_user_installed_since_stays(home):
     assert names(home) == {"cudnn", "cuda-version"}
 
 
-def test_a_file_that_a_package_overwrote_comes_back(home):
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_a_file_that_a_package_overwrote_comes_back(home, is_killed):
     (home / "conda-meta").mkdir(parents=True)
     (home / "bin").mkdir()
     (home / "bin/gcc").write_text("my wrapper\n")
     tool = home.parent / "bin/micromamba"
     in_bin = tool.read_text().replace('{home}/{name}"', '{home}/bin/{name}"').replace("[name]}", '["bin/" + name]}')
     tool.write_text(in_bin)
+    if is_killed:
+        killed_after_the_tool(lambda: ensure(home))
     assert "bin/gcc" in ensure(home).warnings[0]
     assert (home / "bin/gcc").read_text() == ""
     remove(home)
@@ -92,3 +96,36 @@ def test_the_packages_are_synced_before_the_record_says_that_they_are_installed(
     before_commit = synced[: len(synced) - synced[::-1].index((home / ".gpufleet/toolkit.json").stat().st_ino)]
     paths = (home / name for name in ("gcc", "conda-meta/gcc-1-0.json", "conda-meta", ""))
     assert [path for path in paths if path.stat().st_ino not in before_commit] == []
+
+
+def killed_after_the_tool(work):
+    child = os.fork()
+    if not child:
+        try:
+            edits._is_same = lambda *_: os._exit(9)
+            work()
+        finally:
+            os._exit(0)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 9
+
+
+@pytest.mark.parametrize(("first", "then"), [(ensure, ensure), (ensure, remove), (remove, remove), (remove, ensure)])
+def test_an_edit_comes_back_after_a_kill(home, first, then):
+    ensure(home)
+    (home / "conda-meta/gcc-1-0.json").write_text(json.dumps({"files": ["gcc", "lost"]}))
+    with_hashes(home)
+    (home / "gcc").write_text("my wrapper\n")
+    killed_after_the_tool(lambda: first(home))
+    assert "set-aside" not in str(then(home).warnings)
+    assert ((home / "gcc").read_text(), (home / ".gpufleet/set-aside").exists()) == ("my wrapper\n", False)
+
+
+def test_a_file_that_was_written_after_the_kill_wins(home):
+    ensure(home)
+    with_hashes(home)
+    (home / "gcc").write_text("my wrapper\n")
+    killed_after_the_tool(lambda: remove(home))
+    (home / "gcc").write_text("my next wrapper\n")
+    assert "set-aside" in str(remove(home).warnings)
+    kept = [path.read_text() for path in (home / "gcc", *home.glob(".gpufleet/set-aside/*/gcc"))]
+    assert kept == ["my next wrapper\n", "my wrapper\n"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import filecmp
+import glob
 import os
 import shutil
 from collections.abc import Collection, Iterable, Iterator
@@ -12,14 +13,18 @@ from ..._download.site import Site
 from ..._errors import Refusal
 from ..._probe.machine import Machine
 from ..._probe.prefix_changes import DAMAGED, REPLACED, inspect, is_blank
+from ..._probe.prefix_records import SET_ASIDE
+from ..._system import files
 from ..._system.disk import make_directories
 from ..._system.syncing import sync_files, sync_names
 from .. import set_aside, tree
 from ..ownership import locate
-from .state import Package
+from .state import Package, read_packages
 
 # Where packages of CUDA and of its compiler put files. Python's folders are large, and hold none of them.
 _FOLDERS = ("bin", "etc", "include", "lib", "nvvm", "targets")
+# An empty file beside a folder of copies, from when they are whole until the tool has ended. By `put_back`.
+_MARKS = {True: ".put-back", False: ".in-the-way"}
 
 
 def changed_files(home: str, owner: str, kinds: Collection[str] = (DAMAGED, REPLACED)) -> list[str]:
@@ -40,9 +45,9 @@ def _files_of(packages: Iterable[Package]) -> set[str]:
 def unpackaged_files(home: str, packages: Iterable[Package]) -> list[str]:
     root, found = os.path.realpath(home), []
     for top in _FOLDERS:
-        for folder, folders, files in os.walk(f"{root}/{top}"):
+        for folder, folders, names in os.walk(f"{root}/{top}"):
             folders[:] = [name for name in folders if not name.startswith(("python", "node_modules", "__pycache__"))]
-            found += [os.path.relpath(f"{folder}/{name}", root) for name in files]
+            found += [os.path.relpath(f"{folder}/{name}", root) for name in names]
     listed = _files_of(packages) if found else set()
     return [name for name in found if name not in listed and locate(root, name) == name and _is_readable(root, name)]
 
@@ -62,20 +67,66 @@ def guarded(site: Site, home: str, names: Iterable[str], put_back: bool) -> Iter
         _copy(f"{root}/{name}", f"{root}/{place}")
     sync_files(f"{root}/{place}" for place in copies.values())
     sync_names(root, copies.values())
+    if copies:
+        files.write(f"{root}/{folder}{_MARKS[put_back]}", b"")
     taken: dict[str, str] = {}
     try:
         yield taken
     finally:
-        for name, place in copies.items():
-            if _is_same(f"{root}/{name}", f"{root}/{place}"):
-                os.unlink(f"{root}/{place}")
-            elif put_back:
-                set_aside.move(root, place, name)
-            else:
-                taken[name] = place
-            set_aside.tidy(root, place)
-        if taken:
-            tree.report_set_aside(site, home, list(taken), folder)
+        taken.update(_settle(site, home, folder, put_back, copies, copies if put_back else ()))
+
+
+@contextmanager
+def resumed(site: Site, home: str, owner: str, same_release: bool) -> Iterator[dict[str, str]]:
+    """Around the tool's next run: ends each `guarded` that was killed. The mapping has the files that had to yield."""
+    root = os.path.realpath(home)
+    left = [
+        (os.path.relpath(mark, root).removesuffix(ending), put_back)
+        for put_back, ending in _MARKS.items()
+        for mark in sorted(glob.glob(f"{glob.escape(root)}/{SET_ASIDE}/*{ending}"), reverse=True)
+    ]
+    newer = {*changed_files(home, owner), *unpackaged_files(home, read_packages(home).values())} if left else set()
+    displaced: dict[str, str] = {}
+    try:
+        yield displaced
+    finally:
+        packaged = _files_of(read_packages(home).values()) - newer if left else set()
+        for folder, put_back in left:
+            copies = _copies_in(root, folder)
+            returning = {name for name in copies if not os.path.lexists(f"{root}/{name}")}
+            if put_back and same_release:
+                returning |= packaged
+                packaged = packaged - copies.keys()
+            taken = _settle(site, home, folder, put_back, copies, returning)
+            displaced.update({} if put_back else taken)
+
+
+def _copies_in(root: str, folder: str) -> dict[str, str]:
+    top = f"{root}/{folder}"
+    paths = (f"{below}/{name}" for below, folders, names in os.walk(top) for name in (*folders, *names))
+    places = {os.path.relpath(path, top): os.path.relpath(path, root) for path in paths}
+    return {name: place for name, place in places.items() if locate(root, place) == place}
+
+
+def _settle(
+    site: Site, home: str, folder: str, put_back: bool, copies: dict[str, str], returning: Collection[str]
+) -> dict[str, str]:
+    """Returns the copies that stay."""
+    root, taken = os.path.realpath(home), {}
+    for name, place in copies.items():
+        if _is_same(f"{root}/{name}", f"{root}/{place}"):
+            os.unlink(f"{root}/{place}")
+        elif name in returning:
+            set_aside.move(root, place, name)
+        else:
+            taken[name] = place
+        set_aside.tidy(root, place)
+    if locate(root, mark := folder + _MARKS[put_back]) == mark:
+        files.remove(f"{root}/{mark}")
+        set_aside.tidy(root, mark)
+    if taken:
+        tree.report_set_aside(site, home, list(taken), folder)
+    return taken
 
 
 def _copy(source: str, target: str) -> None:

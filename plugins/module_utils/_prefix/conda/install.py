@@ -25,7 +25,7 @@ from ..ownership import locate
 from ..set_aside import move, new_folder
 from ..tree_owner import working_in
 from .channel import Channel, check_channel, clean_records, opened, own_cache
-from .edits import changed_files, guarded, sync_packages, unpackaged_files
+from .edits import changed_files, guarded, resumed, sync_packages, unpackaged_files
 from .removal import delete_environment
 from .state import (
     METAPACKAGES,
@@ -243,11 +243,11 @@ def _install(site: Site, tool: str, home: str, owner: str, job: _Job, channel: C
     for name in record.packages:
         if is_cut_short(before[name]):
             os.unlink(before[name].path)
-    if was_interrupted:  # the copies that guarded the user's files may be all that is left of them
-        tree.report_kept(site, home)
     stray = unpackaged_files(home, before.values()) if not was_interrupted else []
     in_the_way = guarded(site, home, {*stray, *changed_files(home, other(owner))}, put_back=False)
-    with in_the_way as overwritten, guarded(site, home, edited, put_back=bool(job.damaged)):
+    same_release = record.installed is not None and job.specs[0].endswith(f"={record.installed.version}")
+    killed = resumed(site, home, owner, same_release)
+    with killed as earlier, in_the_way as overwritten, guarded(site, home, edited, put_back=bool(job.damaged)):
         try:
             if job.damaged:
                 record = replace(record, asked=tuple(sorted({*record.asked, *_unasked(home, job.damaged)})))
@@ -256,6 +256,8 @@ def _install(site: Site, tool: str, home: str, owner: str, job: _Job, channel: C
             _solve(site, tool, ["install", f"--prefix={home}", *job.specs], channel)
         finally:
             clean_records(home, channel.address)
+    if was_interrupted:  # also what a repair had moved away
+        tree.report_kept(site, home)
     after = read_packages(home)
     first, cuda = after.get(name_in(job.specs[0])), _cuda_of(after)
     if first is None:
@@ -265,7 +267,7 @@ def _install(site: Site, tool: str, home: str, owner: str, job: _Job, channel: C
     ours = record.added(after)
     sync_packages(home, [package for name, package in after.items() if name in ours or package != before.get(name)])
     sync_above(home, tree.new_levels(home))
-    displaced = {**{name: place for name, place in overwritten.items() if name in stray}, **record.displaced}
+    displaced = {name: place for name, place in overwritten.items() if name in stray} | earlier | record.displaced
     finished = replace(record, installed=installed, packages=tuple(sorted(ours)), before=None, displaced=displaced)
     write_record(home, owner, finished)
     _forget_lost(home, other(owner), after)

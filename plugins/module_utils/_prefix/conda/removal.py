@@ -14,7 +14,7 @@ from ..._system.disk import remove_empty
 from ..._text import some
 from ..tree import report_kept, staging
 from ..tree_owner import working_in
-from .edits import changed_files, give_back, guarded
+from .edits import changed_files, give_back, guarded, resumed
 from .state import (
     METAPACKAGES,
     SIGNS,
@@ -81,11 +81,12 @@ def _take_out(site: Site, tool: str, home: str, owner: str, record: Record) -> N
         names = tuple(name for name in names if not updated or name not in needed_by(updated, packages))
         heir = replace(heir, packages=names, asked=asked, made=maker.made, in_their_folder=maker.in_their_folder)
         write_record(home, other(owner), heir)
-    if ours - kept:
-        # Forced, since the solver would also take or change packages that are not ours.
-        arguments = ["remove", f"--prefix={home}", "--force", "--offline", *sorted(ours - kept)]
-        with guarded(site, home, changed_files(home, owner), put_back=True):
-            call(tool, arguments, {}, "Repair the environment with conda, and run this again.")
+    with resumed(site, home, owner, same_release=True):
+        if ours - kept:
+            # Forced, since the solver would also take or change packages that are not ours.
+            arguments = ["remove", f"--prefix={home}", "--force", "--offline", *sorted(ours - kept)]
+            with guarded(site, home, changed_files(home, owner), put_back=True):
+                call(tool, arguments, {}, "Repair the environment with conda, and run this again.")
     give_back(home, record.displaced)
     if updated:
         site.warnings.append(
