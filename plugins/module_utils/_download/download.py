@@ -90,6 +90,15 @@ def announce_downloads(site: Site, downloads: Sequence[Download]) -> None:
         site.downloads.update({file_name(download.location): size for download, size in zip(lacking, sizes)})
 
 
+def find_in_cache(site: Site, downloads: Sequence[Download]) -> list[str] | None:
+    """The path of each, if the cache has them all."""
+    with explained(f"read {site.cache}"):
+        if not all(is_cached(site, one) and not _others_in(site, one) for one in downloads):
+            return None
+        paths = [path for one in downloads if (path := _intact(site, one))]
+    return paths if len(paths) == len(downloads) else None
+
+
 def find_by_checksum(site: Site, sha256: str) -> str | None:
     """A src for a file that the cache or the bundle has."""
     with explained(f"read {site.cache}"):

@@ -69,6 +69,14 @@ def unxz(path: str) -> Generator[bytes, None, None]:
         yield from iter(partial(file.read, _CHUNK), b"")
 
 
+def embedded(path: str, start: int) -> Generator[bytes, None, None]:
+    """What follows a script, as in a runfile: plain, or compressed with gzip or xz."""
+    with open(path, "rb") as file:
+        name = {b"\x1f\x8b": "gzip", b"\xfd7": "lzma"}.get(os.pread(file.fileno(), 2, start))
+        file.seek(start)
+        yield from _chunks(lambda: _decompressor(name, path).open(file) if name else file)
+
+
 class _ReadAhead:
     """A forward-only file that a thread fills, so that decompressing overlaps with writing, as it does for tar."""
 

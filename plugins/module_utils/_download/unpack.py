@@ -8,6 +8,9 @@ import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from itertools import chain, islice
 
 from .._archives import GET_AGAIN, explaining_damage
 from .._errors import Refusal
@@ -19,6 +22,7 @@ from .members import Member, Members
 MAX_MEMBERS = 200_000
 MAX_UNPACKED_BYTES = 32 * 10**9
 
+_OUTLINE_BYTES = 64
 _ELF_MACHINES = {3: "x86", 21: "ppc64le", 40: "arm", 62: "x86_64", 183: "aarch64"}
 _OTHER_COMPRESSIONS = {b"BZh": "bzip2", b"\x28\xb5\x2f\xfd": "zstd"}
 # Makes checking a path and creating it one step, for threads that share a destination.
@@ -36,6 +40,17 @@ def unpack(path: str, into: str, rename: Callable[[str], str | None]) -> None:
         make_directories(into)
         for member in found:
             destination.add(member)
+
+
+def unpack_outline(path: str, into: str, rename: Callable[[str], str | None], found: Members | None = None) -> None:
+    """As `unpack`, with only enough of each file to tell its kind. `found` is for a tar that lies inside `path`."""
+    destination = _Destination(path, os.path.realpath(into), rename)
+    with explained(f"read {path}"), explaining_damage(path), closing(found or _read(path, "")) as source:
+        make_directories(into)
+        for member in _checked(path, source):
+            chunks = member.chunks() if member.kind == members.FILE else ()
+            start = bytes(islice(chain.from_iterable(chunks), _OUTLINE_BYTES))
+            destination.add(replace(member, size=len(start), chunks=partial(iter, [start])))
 
 
 @contextmanager

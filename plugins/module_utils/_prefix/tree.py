@@ -110,14 +110,46 @@ def switch(
         report_set_aside(site, home, names, place)
 
 
-def require_free(home: str, owner: str, folders: Sequence[str], links: Mapping[str, str]) -> None:
-    """What a first `switch` would refuse of the names that every release has, before anything is fetched."""
+def require_free(home: str, owner: str, folders: Sequence[str], links: Mapping[str, str | None]) -> None:
+    """What a first `switch` would refuse of the names that every release has, before anything is fetched.
+
+    In `links`, None stands for a plain file.
+    """
     layout = _Layout(os.path.realpath(home), owner, set(), set())
     with explained(f"read {home}"), as_reader(home):
         for name in folders:
             layout.directory(name)
         for name, target in links.items():
             layout.file(name, name, target)
+
+
+def require_fit(home: str, owner: str, staged: str) -> bool:
+    """What `switch` would refuse of the names in `staged`. False if the prefix's owner cannot read those."""
+    root = os.path.realpath(home)
+    with explained(f"read {home}"), as_reader(home):
+        if not os.path.isdir(f"{staged}/."):
+            return False
+        _Layout(root, owner, _recorded_names(root, owner), set()).add(staged, "")
+    return True
+
+
+def unrecorded(home: str) -> list[str]:
+    """The files and links in a prefix that are in no record. Half-way through a switch, that cannot be told."""
+    root, found = os.path.realpath(home), set[str]()
+    with explained(f"read {home}"), as_reader(home):
+        for folder, folders, names in () if interrupted(root) else os.walk(root):
+            folders[:] = [name for name in folders if f"{folder}/{name}" != f"{root}/{DIRECTORY}"]
+            links = [name for name in folders if os.path.islink(f"{folder}/{name}")]
+            found.update(os.path.relpath(f"{folder}/{name}", root) for name in (*names, *links))
+        for owner in TITLES if found else ():
+            with suppress(Refusal):  # another owner's damaged record does not stop this one
+                found -= _recorded_names(root, owner)
+    return sorted(found)
+
+
+def _recorded_names(root: str, owner: str) -> set[str]:
+    record = read_record(root, owner)
+    return {place for name in (record.files if record else ()) if (place := locate(root, name))}
 
 
 def new_levels(home: str) -> int:

@@ -288,3 +288,11 @@ def test_a_disk_that_fills_while_unpacking(ensure, saved, home):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert snapshot(home) == before
+
+
+@pytest.mark.parametrize("name", ["include", "lib64/libcudnn.so.9/mine"])
+def test_a_dry_run_sees_a_file_in_the_way(ensure, saved, tmp_path, name):
+    home, src = write_tree(tmp_path / "other", {name: b"mine"}), saved(tar_bytes(release()))
+    for dry in (False, True):
+        with pytest.raises(Refusal, match="in the way"):
+            ensure(dry, src=src, cuda_home=str(home))

@@ -133,3 +133,15 @@ def test_the_files_decide_and_not_the_name(bench):
     with pytest.raises(Refusal, match="built for aarch64"):
         ensure(bench, runfile(bench, architecture="aarch64"))
     assert not bench.home.parent.exists()
+
+
+@pytest.mark.parametrize("release", ["10.2.89", "12.4.1"])
+def test_a_dry_run_reads_the_names_in_a_src(bench, release):
+    src = runfile(bench, release)
+    (bench.home / "include").mkdir(parents=True)
+    (bench.home / "include/cublas_mine.h").write_text("mine")
+    assert ensure(bench, src, dry=True).warnings == []
+    (bench.home / "include/cublas.h").write_text("mine")
+    for dry in (True, False):
+        with pytest.raises(Refusal, match=r"include/cublas\.h is in the way"):
+            ensure(bench, src, dry=dry)

@@ -165,3 +165,39 @@ def test_two_hosts_on_one_prefix_install_once(bench):
     with ThreadPoolExecutor(2) as pool:
         sites = list(pool.map(lambda _: ensure(bench), range(2)))
     assert sorted(len(site.changes) for site in sites) == [0, 1]
+
+
+def with_file(bench, name):
+    (bench.home / name).parent.mkdir(parents=True, exist_ok=True)
+    (bench.home / name).write_text("mine")
+
+
+@pytest.mark.parametrize("name", ["include/cublas.h", "nvvm/bin", "share/licenses", "include/cublas.h/mine"])
+def test_a_dry_run_refuses_what_cached_archives_would(bench, name):
+    with_file(bench, name)
+    refusals = []
+    for dry in (False, True):
+        with pytest.raises(Refusal, match="in the way") as refusal:
+            ensure(bench, dry=dry)
+        refusals.append(str(refusal.value))
+    assert refusals[0] == refusals[1]
+
+
+def test_a_dry_run_without_the_archives_says_what_it_can(bench):
+    with_file(bench, "include/mine.h")
+    assert ensure(bench, dry=True).warnings == []
+    with_file(bench, "include/cublas_mine.h")
+    assert "include/cublas_mine.h" in ensure(bench, dry=True).warnings[0]
+    with_file(bench, "include/cuda_runtime.h")
+    with pytest.raises(Refusal, match=r"cuda_runtime\.h is in the way"):
+        ensure(bench, dry=True)
+    assert ensure(bench, components=["runtime"], dry=True).changes
+
+
+def test_a_dry_run_of_a_repair_passes_over_files_that_clash_with_nothing(bench):
+    with_file(bench, "include/cublas_mine.h")
+    ensure(bench)
+    (bench.home / "bin/nvcc").unlink()
+    before, planned = snapshot(bench.top), ensure(bench, dry=True)
+    assert (planned.warnings, snapshot(bench.top)) == ([], before)
+    assert planned.changes == ensure(bench).changes

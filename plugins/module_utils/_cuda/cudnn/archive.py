@@ -97,6 +97,7 @@ def ensure_cudnn_archive(
         if state.done:
             return
         require_room_in(cuda_home, 0)
+        _require_free(requested)
         expected = requested
         if not src:
             # A repair puts back the release that was there, though the series may have a newer one by now.
@@ -135,6 +136,16 @@ def check_source(
     contents.preview(path)
     requested = _Requested("the toolkit", version, cuda_major, tuple(components), None, False, lambda __: True)
     _identify(requested, contents, lambda *__: None)
+
+
+def _require_free(requested: _Requested) -> None:
+    """Files with cuDNN's names are known by now, which leaves the two folders, and a folder with such a name."""
+    home = requested.home
+    folders = sorted({"include" if component == "headers" else "lib64" for component in requested.components})
+    paths = (path for folder in folders for path in glob.glob(f"{glob.escape(home)}/{folder}/*cudnn*"))
+    named = (path for path in paths if component_of(os.path.basename(path)) in requested.components)
+    taken = [os.path.relpath(path, home) for path in named if os.path.isdir(path) and not os.path.islink(path)]
+    tree.require_free(home, CUDNN, folders, dict.fromkeys(taken))
 
 
 def _estimate(requested: _Requested, compressed: int) -> int:

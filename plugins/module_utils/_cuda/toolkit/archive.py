@@ -5,17 +5,18 @@ from __future__ import annotations
 import os
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from ..._catalog.redistributables import MANIFESTS, OLDEST_MANIFEST, PLATFORMS, essential, select
 from ..._catalog.runfiles import releases_of
-from ..._download.download import announce_downloads, fetch, fetch_json
+from ..._download.download import announce_downloads, fetch, fetch_json, find_in_cache
 from ..._download.private_files import readable, require_manifests
 from ..._download.site import Download, Site
-from ..._download.unpack import unpack
+from ..._download.unpack import unpack, unpack_outline
 from ..._errors import Refusal
 from ..._prefix.tree import staging, switch
 from ..._probe.prefix_records import TOOLKIT, Installed
@@ -55,7 +56,7 @@ def ensure_toolkit_archive(site: Site, *, version: str, home: str, components: S
         needed = _GROWTH * sum(part.size for part in parts)
         if site.dry:
             announce_downloads(site, [part.download for part in parts])
-            predict(site, home, installed, needed)
+            predict(site, home, installed, needed, partial(_outline, site, parts))
             return
         with staging(site, home, needed) as staged:
             planned, work = work, work_left(site, home, version, components, locked=True)
@@ -113,19 +114,28 @@ def _part(site: Site, name: str, entry: Any, whole: bool) -> Part:
 
 
 def _install(site: Site, staged: str, home: str, parts: list[Part], installed: Installed) -> None:
-    paths = list(map(readable, fetch(site, [part.download for part in parts])))
-    with tempfile.TemporaryDirectory(prefix=".parts-", dir=staged) as scratch:
-        with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
-            list(pool.map(lambda part, path: _unpack_part(part, path, f"{scratch}/{part.name}"), parts, paths))
-        for part in parts:
-            add_part(f"{scratch}/{part.name}", part.name, staged, whole=part.whole)
+    _join(parts, list(map(readable, fetch(site, [part.download for part in parts]))), staged, unpack)
     finish(staged, home, installed.version, site.architecture)
     switch(site, staged, home, TOOLKIT, installed)
 
 
-def _unpack_part(part: Part, path: str, into: str) -> None:
-    def place(member: str) -> str | None:
-        below_top = member.partition("/")[2]
-        return below_top if below_top and (part.whole or runs_programs(below_top)) else None
+def _outline(site: Site, parts: list[Part], staged: str) -> bool:
+    if paths := find_in_cache(site, [part.download for part in parts]):
+        _join(parts, paths, staged, unpack_outline)
+    return bool(paths)
 
-    unpack(path, into, place)
+
+def _join(parts: list[Part], paths: list[str], staged: str, unpacker: Callable[..., None]) -> None:
+    def unpack_part(part: Part, path: str) -> None:
+        unpacker(path, f"{scratch}/{part.name}", partial(_place, part))
+
+    with tempfile.TemporaryDirectory(prefix=".parts-", dir=staged) as scratch:
+        with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
+            list(pool.map(unpack_part, parts, paths))
+        for part in parts:
+            add_part(f"{scratch}/{part.name}", part.name, staged, whole=part.whole)
+
+
+def _place(part: Part, member: str) -> str | None:
+    below_top = member.partition("/")[2]
+    return below_top if below_top and (part.whole or runs_programs(below_top)) else None

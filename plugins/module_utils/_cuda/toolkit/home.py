@@ -15,6 +15,7 @@ from ..._prefix.tree_owner import require_room_in
 from ..._probe.machine import Machine
 from ..._probe.prefix_records import CUDNN, TOOLKIT, Installed, Record, read_installed
 from ..._version import agree, major
+from .clashes import Outline, predict_clashes
 
 _SIGNS = ("bin/nvcc", "version.json", "version.txt", "lib64/libcudart.so*", "lib/libcudart.so*")
 
@@ -69,9 +70,10 @@ def settle(site: Site, home: str) -> None:
             pass
 
 
-def predict(site: Site, home: str, installed: Installed, needed_bytes: int) -> None:
+def predict(site: Site, home: str, installed: Installed, needed_bytes: int, outline: Outline) -> None:
     """A dry run's stand-in for staging and switching."""
     require_room_in(home, needed_bytes)
+    predict_clashes(site, home, installed, outline)
     site.changes.append(describe(home, TOOLKIT, read_installed(Machine(), home, TOOLKIT), installed))
     predict_set_aside(site, home, TOOLKIT)
 

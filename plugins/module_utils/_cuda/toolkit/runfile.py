@@ -12,7 +12,7 @@ from functools import cache, partial
 
 from ..._catalog.runfiles import Runfile, find_runfile
 from ..._catalog.systems import NVIDIA_IN_CHINA, UPSTREAMS
-from ..._download.download import announce_downloads, as_download, fetch, obtain, read_checksum
+from ..._download.download import announce_downloads, as_download, fetch, find_in_cache, obtain, read_checksum
 from ..._download.private_files import readable
 from ..._download.site import Check, Download, Site
 from ..._errors import Refusal
@@ -26,7 +26,7 @@ from ..._system.disk import explained
 from ..._version import agree, major, series
 from .home import Work, predict, refuse_foreign, refuse_other_major, settle, work_left
 from .layout import finish
-from .runfile_payload import assemble, extract, is_vague, peek_version, read_version, require_runfile
+from .runfile_payload import assemble, extract, is_vague, outline, peek_version, read_version, require_runfile
 
 _GROWTH = 3  # an estimate; the payload of 10.0 is unpacked twice
 
@@ -67,7 +67,9 @@ def ensure_toolkit_runfile(
             _accept(origin.release, version, origin.name, home, check)
         if site.dry and isinstance(origin.file, Download):
             announce_downloads(site, [origin.file])
-            predict(site, home, _expected(origin.release or version, work, source), 0)
+            predict(
+                site, home, _expected(origin.release or version, work, source), 0, partial(_outline, site, origin, work)
+            )
             return
         path = _at_hand(site, origin, checksum, home)
         with explained(f"read {path}"):
@@ -79,7 +81,7 @@ def ensure_toolkit_runfile(
             if told := peeked() if is_doubtful else None:
                 _accept(told, version, origin.name, home, check)
             release = max(told or "", origin.release or version or "", key=len)
-            predict(site, home, _expected(release, work, source), needed)
+            predict(site, home, _expected(release, work, source), needed, partial(_outline, site, origin, work))
             return
         with staging(site, home, needed) as staged:
             planned, work = work, work_left(site, home, version, components, is_from_src, locked=True)
@@ -104,6 +106,11 @@ def _at_hand(site: Site, origin: _Origin, checksum: str | None, home: str) -> st
             with suppress(Refusal):
                 return obtain(site, origin.file, known.sha256, home)
         raise
+
+
+def _outline(site: Site, origin: _Origin, work: Work, staged: str) -> bool:
+    paths = find_in_cache(site, [origin.file]) if isinstance(origin.file, Download) else [origin.file]
+    return bool(paths and outline(paths[0], staged, work.components))
 
 
 def _expected(release: str | None, work: Work, source: str | None) -> Installed:

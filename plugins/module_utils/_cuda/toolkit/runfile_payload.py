@@ -14,11 +14,14 @@ import re
 import shutil
 import subprocess
 import tarfile
+import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 
 from ..._archives import explaining_damage
 from ..._catalog.redistributables import FULL, essential, select
+from ..._download.members import embedded, tar_members
+from ..._download.unpack import unpack_outline
 from ..._errors import Refusal, tail
 from ..._probe.machine import Machine, search_paths
 from ..._probe.toolkits import toolkit_version
@@ -102,14 +105,30 @@ def is_vague(version: str) -> bool:
     return len(numbers(version)) < 3 or (major(version) >= 11 and numbers(version)[2] > 9)
 
 
-def peek_version(runfile: str) -> str | None:
-    """Reads the payload as far as its version file, and writes and runs nothing. None where it does not tell."""
+def _payload_start(runfile: str) -> int | None:
     header = Machine().read_bytes(runfile, _HEADER)
     start = re.search(rb"(?s)\n(?=\x1f\x8b\x08|\xfd7zXZ\0|[\w./][^\n]{256}ustar)", header)
+    return start.end() if start else None
+
+
+def outline(runfile: str, staged: str, components: Sequence[str]) -> bool:
+    """The names that `assemble` would give, and nothing is run. False where the payload does not tell."""
+    with suppress(OSError, Refusal), tempfile.TemporaryDirectory(prefix=".runfile-", dir=staged) as payload:
+        if (start := _payload_start(runfile)) is not None:
+            unpack_outline(runfile, payload, str, tar_members(embedded(runfile, start)))
+            if not os.path.lexists(f"{payload}/run_files"):  # up to 10.0, a runfile within the runfile
+                assemble(payload, runfile, staged, components)
+                return True
+    return False
+
+
+def peek_version(runfile: str) -> str | None:
+    """Reads the payload as far as its version file, and writes and runs nothing. None where it does not tell."""
+    start = _payload_start(runfile)
     if start is None:
         return None
     with suppress(OSError, Refusal), explaining_damage(runfile), open(runfile, "rb") as file:
-        file.seek(start.end())
+        file.seek(start)
         with tarfile.open(fileobj=file, mode="r|*") as archive:
             for member in archive:
                 if found := _version_in(archive, member):
