@@ -103,7 +103,7 @@ FILES = {
     "/c/version.json": (lambda host: toolkits.toolkit_version(host, "/c", {}), '{"cuda": {"version": "12.4.1"}}'),
     "/c/include/cuda.h": (lambda host: toolkits.toolkit_version(host, "/c", {}), "#define CUDA_VERSION 12040\n"),
     "/c/conda-meta/history": (
-        lambda host: conda_state.requested(f"{host.root}/c"),
+        lambda host: conda_state.requested_names(f"{host.root}/c"),
         "# update specs: ['a::b=1', \"c\"]\n",
     ),
     "/Packages": (
@@ -161,7 +161,7 @@ def test_cpio_reads_back_and_damage_is_refused(tmp_path, monkeypatch):
         local_repository._unpack(str(tmp_path / "a.rpm"), "rpm", "var/repo/", str(folder))
         return {f"./var/repo/{path.name}": path.read_bytes() for path in folder.glob("*") if path.is_file()}
 
-    monkeypatch.setattr(local_repository, "which", lambda _: "cat")
+    monkeypatch.setattr(local_repository, "program_path", lambda _: "cat")
     rng = random.Random(3)
     for _ in range(20):
         files = {f"./var/repo/{'n' * rng.randint(1, 9)}": rng.randbytes(rng.randrange(9)) for _ in range(3)}
