@@ -1,5 +1,6 @@
 """Hosts compile what a module imports on every run, so a converged one must not import what only installs."""
 
+import ast
 import json
 import subprocess
 import sys
@@ -7,6 +8,8 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from ansible.executor import module_common
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._quick_packing import quick_packing
 
 ROOT = Path(__file__).resolve().parents[2]
 PLUGINS = "ansible_collections.gpufleet.nvidia.plugins"
@@ -63,3 +66,16 @@ def test_a_file_is_compiled_once_and_keeps_its_name(payload, module):
 def test_finding_a_filter_does_not_import_the_planner(payload):
     filters = [f"filter.{file.stem}" for file in ROOT.glob("plugins/filter/*.py")]
     assert f"{PLUGINS}.module_utils._plan.stack" not in imported(payload, *filters)["files"]
+
+
+def test_quick_packing_asks_for_each_file_once_and_leaves_ansible_as_it_was():
+    source = "from .._errors import Refusal\nfrom .._probe import pci, smi\nfrom ansible.module_utils.basic import a"
+
+    def asked_for():
+        finder = module_common.ModuleDepFinder(f"{PLUGINS}.module_utils._plan.stack", ast.parse(source))
+        return {".".join(name).removeprefix(f"{PLUGINS}.module_utils.") for name in finder.submodules}
+
+    alike = {"_probe.pci", "_probe.smi", "ansible.module_utils.basic.a"}
+    with quick_packing():
+        assert asked_for() == {"_errors", *alike}
+    assert asked_for() == {"_errors.Refusal", *alike}
