@@ -80,6 +80,7 @@ def replacing(
             wanted = replace(wanted, mode=wanted.mode & 0o700, extended=extended)
         first_mode = 0o666 if mode is None and not wanted and not private else 0o600
         drafts.remove_abandoned(".", folder, wanted.uid if wanted else None)
+        # pylint: disable-next=contextmanager-generator-missing-cleanup
         with drafts.new(folder, first_mode) as (draft, stream):
             descriptor = stream.fileno()
             yield stream
@@ -118,9 +119,10 @@ def give_attributes(path: str, wanted: Attributes) -> None:
 
 def set_link(path: str, target: str) -> None:
     """Puts a symbolic link in the place of whatever file or link is there."""
-    with _located(path, follow=False) as (folder, real), drafts.reserved_name(folder) as draft:
-        os.symlink(target, draft, dir_fd=folder)
-        os.replace(draft, os.path.basename(real), src_dir_fd=folder, dst_dir_fd=folder)
+    with _located(path, follow=False) as (folder, real):
+        with drafts.reserved_name(folder) as draft:
+            os.symlink(target, draft, dir_fd=folder)
+            os.replace(draft, os.path.basename(real), src_dir_fd=folder, dst_dir_fd=folder)
         sync_directory(".", folder)
 
 

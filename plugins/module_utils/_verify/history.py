@@ -63,7 +63,7 @@ def _passed_before(machine: Machine, survey: Survey) -> set[tuple[str, str, str]
     try:
         stored = json.loads(machine.read(PASSED_PATH))
         current = stored["format"] == _FORMAT and stored["driver"] == _driver(survey)
-        return {(kind, place, identity) for kind, place, identity in stored["checks"]} if current else set()
+        return set(map(tuple, stored["checks"])) if current else set()
     except DAMAGE:
         return set()
 
