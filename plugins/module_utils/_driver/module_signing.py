@@ -83,7 +83,7 @@ def _check_pair(key: bytes, certificate: bytes) -> None:
     modulus = _RSA_MODULUS.search(certificate)
     if modulus and modulus.group(1) not in signing.as_der(_key_block(key)):
         raise Refusal(
-            "nvidia_driver_signing_key is not the key of nvidia_driver_signing_certificate.",
+            "nvidia_driver_signing_key and nvidia_driver_signing_certificate are not a pair.",
             "Give a key and the certificate that was made from it.",
         )
 
