@@ -118,6 +118,8 @@ from ..module_utils._session.entry import (
     VERSION_OPTION,
     run_module,
 )
+from ..module_utils._session.installers import run_removal
+from ..module_utils._session.planning import plan_stack, read_request
 from ..module_utils._session.session import Session
 
 OPTIONS = {
@@ -141,7 +143,8 @@ def converge(session: Session) -> None:
     if params["state"] == "repaired":
         repair_named(session, params["prefix"], TOOLKIT)
         return
-    requested = session.requested(
+    requested = read_request(
+        session,
         cuda={key: params[key] for key in ("version", "method", "prefix", "src", "checksum", "components")},
         driver=params["driver_version"],
         allow_replace=True,
@@ -150,9 +153,9 @@ def converge(session: Session) -> None:
     )
     if params["state"] == "absent":
         for entry in requested.toolkits:
-            session.remove(entry.version, partial(remove_toolkits, session, entry))
+            run_removal(session, entry.version, partial(remove_toolkits, session, entry))
         return
-    for toolkit, __ in session.plan(requested).toolkits:
+    for toolkit, __ in plan_stack(session, requested).toolkits:
         if toolkit:
             ensure_toolkit(session, toolkit, params["default"])
 

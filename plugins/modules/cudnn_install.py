@@ -122,6 +122,8 @@ from ..module_utils._session.entry import (
     VERSION_OPTION,
     run_module,
 )
+from ..module_utils._session.installers import run_removal
+from ..module_utils._session.planning import plan_stack, read_request
 from ..module_utils._session.session import Session
 
 OPTIONS = {
@@ -146,7 +148,8 @@ def converge(session: Session) -> None:
         repair_named(session, params["cuda_home"], CUDNN)
         return
     home = {"prefix": params["cuda_home"], "method": params["method"]}
-    requested = session.requested(
+    requested = read_request(
+        session,
         cudnn={**home, **{key: params[key] for key in ("version", "src", "checksum", "components", "replace")}},
         cuda={"version": params["cuda_version"], **(home if params["cuda_home"] else {})},
         driver=params["driver_version"],
@@ -156,9 +159,9 @@ def converge(session: Session) -> None:
     )
     if params["state"] == "absent":
         cuda = next((entry.version for entry in requested.toolkits), AUTO)
-        session.remove(requested.cudnn, lambda: remove_cudnn(session, requested.all_cudnn[0], cuda))
+        run_removal(session, requested.cudnn, lambda: remove_cudnn(session, requested.all_cudnn[0], cuda))
         return
-    for toolkit, cudnn in session.plan(requested).toolkits:
+    for toolkit, cudnn in plan_stack(session, requested).toolkits:
         if cudnn:
             ensure_cudnn(session, cudnn, cudnn.cuda_major if toolkit else None)
 

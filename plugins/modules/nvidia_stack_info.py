@@ -149,6 +149,7 @@ from ..module_utils import _compile_once  # noqa: F401  pylint: disable=unused-i
 from ..module_utils._options import container_toolkit as container_options
 from ..module_utils._options.requested_stack import COMPONENTS
 from ..module_utils._session.entry import STATE_OPTION, run_module
+from ..module_utils._session.installers import keep_index
 from ..module_utils._session.session import Session
 from ..module_utils._stack.dry_run import plan_steps
 from ..module_utils._stack.entry import STACK_OPTIONS, requested_stack
@@ -175,7 +176,7 @@ def describe(session: Session) -> None:
 
         plan_container_toolkit(session, params["container_toolkit"])
     keeps = params["keep_index"] and any(session.result["steps"].values())
-    session.result["index_read_at"] = session.keep_index() if keeps else None
+    session.result["index_read_at"] = keep_index(session) if keeps else None
     if params["verify"] is not None:
         from ..module_utils._stack.verification import plan_verification
 

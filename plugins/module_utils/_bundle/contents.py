@@ -25,7 +25,8 @@ from .._plan.offer import NVLINK5, newest_match
 from .._plan.stack import resolve
 from .._plan.toolkit_choice import ToolkitChoice
 from .._plan.transaction import Request
-from .._session.session import IndexOffer, Session
+from .._session.planning import IndexOffer
+from .._session.session import Session
 from .._version import major, numbers, series, upstream
 from .collector import Collector
 from .order import Order

@@ -21,6 +21,7 @@ from .._plan.transaction import Available, Request, Rules
 from .._probe.cdi import gpu_specs
 from .._probe.machine import Machine, find_program
 from .._probe.package_files import CONTAINER
+from .._session.installers import confirm_packages, download_bytes, run_removal
 from .._session.repair import repair_packages
 from .._session.session import Session
 from .._version import numbers, starts_with, upstream
@@ -37,7 +38,7 @@ _ALLOW = "set nvidia_container_toolkit_allow_restart: true"
 def converge_container_toolkit(session: Session, requested: RequestedContainers, state: str) -> None:
     session.result["restart_required"] = []
     if state == "absent":
-        session.remove(AUTO, lambda: remove_container_toolkit(session.installer, requested.allow_restart))
+        run_removal(session, AUTO, lambda: remove_container_toolkit(session.installer, requested.allow_restart))
     elif not why_not_here(session, requested):
         session.result["restart_required"] = _ensure(session.installer, requested)
         repair_packages(session, CONTAINER)
@@ -48,10 +49,10 @@ def plan_container_toolkit(session: Session, options: Mapping[str, Any]) -> None
     ledger, result, requested = session.ledger, session.result, read_requested_containers(options)
     before = ledger.mark()
     converge_container_toolkit(session, requested, options["state"])
-    session.confirm_packages()
+    confirm_packages(session)
     pending = before != ledger.mark()
     result["steps"]["container"] = [{**options, "version": requested.version}] if pending else []
-    result["download_bytes"] = session.download_bytes
+    result["download_bytes"] = download_bytes(session)
     if pending or not why_not_here(session, requested):
         result["skipped_because"] = None
 

@@ -12,10 +12,11 @@ from .._prefix import tree
 from .._probe.machine import Machine
 from .._probe.prefix_records import CUDNN, DIRECTORY, TOOLKIT, as_record, is_ours, read_json, record_path
 from .._probe.trust import owner_of
-from .._session.session import CUDNN_IN, INSTALLER, Session
+from .._session.session import INSTALLER, Session
 from .._stored import DAMAGE
 from .toolkit.environment import is_script_for
 
+CUDNN_IN = "cudnn-in-"  # before a home, the name of its cuDNN in the host's record
 _FOUND = "found"  # in an entry: the prefix had its record before this host's runs came to it
 
 
@@ -25,6 +26,19 @@ def component_of(home: str, owner: str = TOOLKIT) -> str:
         return CUDNN_IN + home
     name = home.removeprefix("/usr/local/")
     return name if name.startswith("cuda-") and "/" not in name else toolkit_component(f"in-{home}")
+
+
+def recorded_toolkits(session: Session) -> dict[str, str]:
+    """The versions of the toolkits in the host's record, by home. Only root keeps that record."""
+    entries = session.ledger.record.in_use if session.privileged else {}
+    toolkits = {name: entry.wanted for name, entry in entries.items() if name.startswith("cuda-") and entry.wanted}
+    return {wanted.get("home", f"/usr/local/{name}"): wanted["version"] for name, wanted in toolkits.items()}
+
+
+def recorded_cudnn(session: Session) -> list[str]:
+    """The homes into which root's runs put a cuDNN."""
+    names = session.ledger.record.in_use if session.privileged else ()
+    return [name.removeprefix(CUDNN_IN) for name in names if name.startswith(CUDNN_IN)]
 
 
 def _entry(session: Session, home: str, owner: str) -> Entry:
@@ -41,7 +55,7 @@ def is_installed_here(session: Session, home: str, owner: str) -> bool:
     except DAMAGE:  # whoever goes on to remove it says what is wrong
         return is_listed or not is_ours(Machine(), home, owner)
     if signature:
-        listed = [*session.recorded_toolkits, *session.recorded_cudnn]
+        listed = [*recorded_toolkits(session), *recorded_cudnn(session)]
         names = [home, *(name for name in listed if os.path.realpath(name) == home)]  # it was moved, and left a link
         return signature in map(session.site.signature, names)
     if os.path.islink(home) or _FOUND in wanted:
@@ -80,7 +94,7 @@ def _is_unlisted_install(session: Session, home: str, owner: str, stored: Any, w
 
 def is_our_toolkit(session: Session, home: str) -> bool:
     """By any method."""
-    return home in session.recorded_toolkits and is_installed_here(session, home, TOOLKIT)
+    return home in recorded_toolkits(session) and is_installed_here(session, home, TOOLKIT)
 
 
 def list_prefix(session: Session, home: str, owner: str, version: str) -> None:

@@ -13,12 +13,12 @@ from .._probe.prefix_records import CUDNN, TOOLKIT, Record, record_path
 from .._probe.trust import exposure
 from .._session.session import Session
 from .._text import some
-from .own_prefixes import is_installed_here
+from .own_prefixes import is_installed_here, recorded_cudnn, recorded_toolkits
 
 
 def homes_with_records(session: Session, owner: str) -> list[str]:
     """Those that this host's record names, and others that this user's runs installed: never a copy."""
-    recorded = {*session.recorded_toolkits, *session.recorded_cudnn}
+    recorded = {*recorded_toolkits(session), *recorded_cudnn(session)}
     return [
         home
         for home in sorted({*recorded, *(toolkit.path for toolkit in session.host.toolkits)})

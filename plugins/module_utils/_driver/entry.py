@@ -10,6 +10,7 @@ from .._errors import Refusal
 from .._options.driver_settings import DriverSettings, read_driver_settings
 from .._options.placement import Placement
 from .._plan.driver_choice import DriverChoice
+from .._session.installers import installer_for
 from .._session.session import Session
 from .activation import Reboot
 from .install import ensure_driver
@@ -45,7 +46,7 @@ def apply_driver(session: Session, choice: DriverChoice) -> Reboot | None:
         return ensure_driver(session.installer, choice, settings)
     if choice.source == "runfile":
         return ensure_driver(session.installer, choice, settings, _runfile(session, choice, settings))
-    installer = session.installer_for(settings.placement)
+    installer = installer_for(session, settings.placement)
     reboot = ensure_driver(installer, choice, settings) if installer else None
     if installer:
         session.installer.packages = installer.packages

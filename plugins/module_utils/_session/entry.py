@@ -81,7 +81,7 @@ def run_module(
             result["diff"] = ledger.diffs
         for note in notes:
             module.warn(note)
-    if session and (bundle := session.bundle) and bundle.opened:
+    if session and (bundle := session.sources.bundle) and bundle.opened:
         result["bundle"] = {"wanted": sorted(bundle.wanted), "expected": sorted(bundle.expected)}
         if failure and "bundle" not in failure:
             failure += " Only the bundle was asked: if it lacks something, build it again for this host."

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
 from dataclasses import replace
 
 from .._errors import Refusal
@@ -18,6 +17,7 @@ from .._probe.model import Host
 from .._probe.recorded import is_left_to_a_user
 from .._probe.trust import exposure
 from .._version import series
+from .session import Session
 
 
 def located(placement: Placement, conda_executable: str | None) -> Placement:
@@ -35,15 +35,17 @@ def located(placement: Placement, conda_executable: str | None) -> Placement:
     return replace(placement, prefix=prefix, src=src, link=link)
 
 
-def with_prefixes(host: Host, requested: RequestedStack, restore: Callable[[str], None]) -> Host:
-    """`restore` first gets each prefix in which a switch was begun. Another user's counts only if it is asked for."""
-    machine, homes = Machine(), requested.prefixes
+def with_prefixes(session: Session, requested: RequestedStack) -> Host:
+    """Restores each prefix in which a switch was interrupted. Another user's counts only if the request names it."""
+    machine, host, homes = Machine(), session.host, requested.prefixes
     named = {*homes, *(f"/usr/local/cuda-{series(entry.version)}" for entry in requested.toolkits)}
     usual = [home for home in machine.glob("/usr/local/cuda-*") if tree.interrupted(home)]
     usual = [home for home in usual if home in named or not exposure(f"{home}/{WORK}/journal.json")]
     interrupted = sorted({*filter(tree.interrupted, homes), *usual})
     for home in interrupted:
-        restore(home)
+        if not session.ledger.dry and (session.privileged or os.access(home, os.W_OK)):
+            with tree.staging(session.site, home, 0):  # waits for another host, or restores what a kill left
+                pass
     if homes or interrupted:
         host = with_software(machine, host, sorted(homes))
     # Half-way through a switch, our own files look like someone else's.

@@ -1,48 +1,69 @@
-"""The release of an installer that is given as src comes from the file, since its name may be any, or out of date."""
+"""Where a run gets its files and packages: NVIDIA's servers, a mirror, or a bundle."""
 
 from __future__ import annotations
 
 import os
-from dataclasses import replace
+import tempfile
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
 
-from .._errors import Refusal
-from .._options.parsing import AUTO, NONE
-from .._options.placement import Placement
-from .._options.requested_stack import RequestedCudnn, RequestedStack, RequestedToolkit
-from .._probe.sources import installer_release
-from .._version import agree
+from .._download.network import trusted_certificates
+from .._download.site import Site, default_cache
+from .._options.upstreams import read_upstreams
+from .._probe.model import System
+from .._system.ledger import Ledger
 
-
-def with_installers_read(requested: RequestedStack, driver: Placement) -> RequestedStack:
-    """Takes versions from the installer files, so that a replaced src is not met by the installed release."""
-
-    def cudnn(entry: RequestedCudnn) -> RequestedCudnn:
-        if "cudnn" not in requested.manage or entry.placement.method != "package":
-            return entry
-        return replace(entry, version=_version("cuDNN", entry.version, entry.placement))
-
-    def toolkit(entry: RequestedToolkit) -> RequestedToolkit:
-        if "toolkit" in requested.manage and entry.placement.method == "package":
-            entry = replace(entry, version=_version("CUDA", entry.version, entry.placement))
-        return replace(entry, cudnn=entry.cudnn and cudnn(entry.cudnn))
-
-    return replace(
-        requested,
-        driver=_version("driver", requested.driver, driver) if "driver" in requested.manage else requested.driver,
-        toolkits=tuple(map(toolkit, requested.toolkits)),
-        cudnn=cudnn(requested.all_cudnn[0]).version,
-        cudnn_by_toolkit=tuple((cuda, cudnn(entry)) for cuda, entry in requested.cudnn_by_toolkit),
-    )
+if TYPE_CHECKING:
+    from .._download.bundle import Bundle
 
 
-def _version(title: str, asked: str, placement: Placement) -> str:
-    src = placement.src
-    if not src or "://" in src or asked in (AUTO, NONE):
-        return asked
-    release = installer_release(src) if placement.remote_src else placement.seen and placement.seen.release
-    if release and not agree(release, asked):
-        raise Refusal(
-            f"{os.path.basename(src)} holds {title} {release}, and not {asked}.",
-            f"Give the file of {asked} as src. For {release}, use NVIDIA's name for that file, and ask for {release}.",
+class Sources:
+    def __init__(self, params: Mapping[str, Any], check_mode: bool) -> None:
+        self.upstreams = read_upstreams(params["mirror"], params["repo_key_fingerprint"], params["add_repository"])
+        self.check_mode = check_mode
+        self.bundle_address = None
+        if params["bundle"]:
+            from .._download.bundle import read_address
+
+            self.bundle_address = read_address(params["bundle"])
+        self.bundle: Bundle | None = None  # set by open
+        self.lacks_a_src = False  # a dry run has met a src that is not on the host yet
+        self._params = params
+        self._temporary = ExitStack()
+
+    def open(self, system: System, ledger: Ledger, installer_name: str) -> Site:
+        params = self._params
+        site = Site(
+            dry=ledger.dry,
+            nvidia=self.upstreams.base("nvidia"),
+            architecture=str(system.architecture),
+            cache=params["cache_dir"] or default_cache(),
+            ca_path=self._ca_file(),
+            retries=params["retries"],
+            lock_timeout=params["lock_timeout"],
+            changes=ledger.changes,
+            warnings=ledger.warnings,
+            takes_notes=not self.check_mode and (not ledger.dry or bool(params.get("keep_index"))),
+            installer=installer_name,
         )
-    return max(asked, release or "", key=len)
+        if self.bundle_address:
+            from .._download.bundle import Bundle
+            from .._formats.bundle_manifest import system_name
+
+            site.supply = self.bundle = Bundle(self.bundle_address, site, system_name(system), self.check_mode)
+            self._temporary.callback(self.bundle.close)
+        return site
+
+    def _ca_file(self) -> str | None:
+        path: str = self._params["ca_path"] or ""
+        if not os.path.isfile(path):  # refused by the download that needs it
+            return path or None
+        file = self._temporary.enter_context(tempfile.NamedTemporaryFile(prefix="gpufleet-", suffix=".pem"))  # noqa: SIM115
+        file.write(trusted_certificates(path))
+        file.flush()
+        os.fchmod(file.fileno(), 0o644)  # for work that is done as the owner of a tree
+        return file.name
+
+    def close(self) -> None:
+        self._temporary.close()

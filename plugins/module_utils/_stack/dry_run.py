@@ -22,6 +22,8 @@ from .._plan.stack import Stack
 from .._probe.model import Cudnn, Host
 from .._probe.prefix_records import CUDNN, TOOLKIT
 from .._secrets import masked
+from .._session.installers import confirm_packages, download_bytes, run_removal
+from .._session.planning import plan_stack
 from .._session.session import Session
 from .._version import agree, major, numbers, series
 
@@ -39,7 +41,7 @@ def plan_steps(session: Session, requested: RequestedStack, absent: set[str]) ->
     if "cudnn" in absent:
         present = replace(present, manage=tuple(name for name in requested.manage if name != "cudnn"))
     try:
-        stack = session.plan(present)
+        stack = plan_stack(session, present)
     except Unsupported as refusal:
         if not absent.issuperset(requested.manage):  # only a removal has nothing to do on such a system
             raise
@@ -56,11 +58,11 @@ def plan_steps(session: Session, requested: RequestedStack, absent: set[str]) ->
     for owner, is_wanted in ((TOOLKIT, bool(requested.toolkits)), (CUDNN, requested.cudnn != NONE)):
         if is_wanted and owner in requested.manage and not absent & {TOOLKIT, owner} and not stack.skipped:
             steps[owner] += _repairs(session, stack, owner)
-    session.confirm_packages()
+    confirm_packages(session)
     session.result.update(
         steps=steps,
         prefixes=sorted(requested.prefixes),
-        download_bytes=session.download_bytes,
+        download_bytes=download_bytes(session),
         skipped_because=None if any(steps.values()) else stack.skipped,
         after=predicted_inventory(session.host, stack, {name for name in absent if steps[name]}),
     )
@@ -93,7 +95,7 @@ def _driver(session: Session, stack: Stack) -> Steps:
 def _driver_removal(session: Session, requested: RequestedStack) -> Steps:
     return _if_pending(
         session,
-        partial(session.remove, requested.driver, lambda: remove_driver(session.installer)),
+        partial(run_removal, session, requested.driver, lambda: remove_driver(session.installer)),
         state="absent",
         version=AUTO,
     )
@@ -140,7 +142,7 @@ def _repairs(session: Session, stack: Stack, owner: str) -> Steps:
 def _toolkit_removal(session: Session, requested: RequestedStack) -> Steps:
     steps = []
     for entry in requested.toolkits:
-        work = partial(session.remove, entry.version, partial(remove_toolkits, session, entry))
+        work = partial(run_removal, session, entry.version, partial(remove_toolkits, session, entry))
         where = _options(session, Placement(entry.placement.method, entry.placement.prefix))
         steps += _if_pending(session, work, state="absent", version=entry.version, default=False, **where)
     return steps
@@ -203,7 +205,7 @@ def _cudnn_removal(session: Session, requested: RequestedStack) -> Steps:
         step = {"version": cudnn.version, "cuda_version": cuda, "replace": False, "remote_src": True}
         steps += _if_pending(
             session,
-            partial(session.remove, cudnn.version, removal),
+            partial(run_removal, session, cudnn.version, removal),
             state="absent",
             **step,
             **_options(session, placement),

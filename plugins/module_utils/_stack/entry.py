@@ -10,6 +10,7 @@ from .._errors import Refusal
 from .._options.driver_settings import requested_driver
 from .._options.requested_stack import COMPONENTS, RequestedFramework, RequestedStack
 from .._session.entry import COMPAT_OPTION, CUDNN_COMPONENTS_OPTION, TOOLKIT_COMPONENTS_OPTION, VERSION_OPTION
+from .._session.planning import read_request
 from .._session.session import Session
 
 STACK_OPTIONS: dict[str, dict[str, Any]] = {
@@ -39,7 +40,8 @@ def _for_this_family(session: Session) -> dict[str, Any]:
 def requested_stack(session: Session, manage: tuple[str, ...] = COMPONENTS) -> RequestedStack:
     params = session.params
     params.update(_for_this_family(session))
-    return session.requested(
+    return read_request(
+        session,
         driver=params["driver_version"],
         cuda=params["toolkit_version"],
         cudnn=params["cudnn_version"],

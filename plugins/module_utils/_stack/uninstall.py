@@ -9,7 +9,7 @@ from functools import partial
 from .._catalog.packages import is_dkms_package, is_prebuilt_module
 from .._containers import install as container_toolkit
 from .._cuda.cudnn.install import remove_cudnn
-from .._cuda.own_prefixes import component_of
+from .._cuda.own_prefixes import component_of, recorded_toolkits
 from .._cuda.toolkit.install import remove_toolkits
 from .._driver import kernel_module, services
 from .._driver.install import remove_driver
@@ -52,7 +52,7 @@ def uninstall(session: Session, others: bool, allow_restart: bool, upgrade_files
     _remove_theirs(installer, theirs)
     remove_driver(installer)
     _remove_theirs(installer, theirs, DRIVER)
-    _remove_the_rest(installer, [component_of(home) for home in session.recorded_toolkits])
+    _remove_the_rest(installer, [component_of(home) for home in recorded_toolkits(session)])
     remove_downloads(ledger, session.site.cache, upgrade_files)
 
     left = installer.names

@@ -11,6 +11,7 @@ from .._options.parsing import NONE
 from .._options.requested_stack import RequestedStack
 from .._probe.machine import Machine
 from .._probe.survey import survey_host
+from .._session.planning import is_for_another_kernel
 from .._session.session import Session
 from .._verify.findings import errors_to_check
 from .._verify.history import has_unchecked
@@ -40,7 +41,7 @@ def plan_verification(session: Session, requested: RequestedStack, given: Mappin
 def _runs_no_driver(session: Session, requested: RequestedStack) -> bool:
     """By the user's choice: none is wanted, or it is built for an image's kernel. Or WSL2 has none to borrow."""
     host = session.host
-    if session.params["driver_state"] == "absent" or session.kernel not in (None, host.system.kernel):
+    if session.params["driver_state"] == "absent" or is_for_another_kernel(session):
         return True
     return (requested.driver == NONE or _is_wsl2(session, requested)) and host.driver.state == "absent"
 

@@ -15,6 +15,7 @@ from .._options.requested_stack import RequestedStack
 from .._packages.installer import Installer
 from .._probe.machine import Machine
 from .._probe.saved_settings import with_later_changes
+from .._session.installers import download_bytes
 from .._session.session import Session
 from .._stack.dry_run import inventory
 from .._system.ledger import Ledger
@@ -189,8 +190,8 @@ def _planned(
     if reloads:
         gpu_settings.to_keep(installer, gpu_settings.read())
     real.warnings.extend(map(already_failing, journal.baseline.faults))
-    session.result["download_bytes"] = session.download_bytes
-    require_room_to_prepare(session.site.cache, session.download_bytes, reloads)
+    session.result["download_bytes"] = download_bytes(session)
+    require_room_to_prepare(session.site.cache, download_bytes(session), reloads)
 
     older = previous.stash if previous else {}
     known = {**older, **(earlier.stash if earlier else {})}

@@ -16,7 +16,8 @@ from .._plan.compatibility import driver_objection
 from .._plan.driver_choice import DriverChoice
 from .._plan.offer import newest_match
 from .._plan.stack import Stack
-from .._session.session import IndexOffer, Session
+from .._session.planning import IndexOffer, is_for_another_kernel, plan_stack
+from .._session.session import Session
 from .._stack.dry_run import predicted_inventory
 from .._version import agree, numbers
 from .journal import Snapshot
@@ -46,7 +47,9 @@ def _newest_of_branch(session: Session, requested: RequestedStack, stack: Stack)
     session.installer.stage.shield_driver = False
     newest = newest_match(IndexOffer(session, session.host.packages).driver_versions(kept.kind), requested.driver)
     return (
-        session.plan(replace(requested, driver=newest)) if newest and numbers(newest) > numbers(kept.version) else stack
+        plan_stack(session, replace(requested, driver=newest))
+        if newest and numbers(newest) > numbers(kept.version)
+        else stack
     )
 
 
@@ -101,15 +104,15 @@ def _libraries(session: Session, stack: Stack, requested: RequestedStack) -> lis
 
 def find_target(session: Session, requested: RequestedStack) -> Snapshot | None:
     """None where there is nothing to do. The session's ledger must be dry."""
-    if session.kernel not in (None, session.host.system.kernel):
+    if is_for_another_kernel(session):
         raise Refusal("nvidia_driver_kernel is for images, and upgrade for running nodes.", "Leave it out.")
     if unfinished := [name for name in session.ledger.record.in_use if session.ledger.record.unfinished(name)]:
         raise Refusal(f"An install of {unfinished[0]} was interrupted here.", "Run provision to finish it first.")
     requested = _narrowed(session, requested)
-    stack = _newest_of_branch(session, requested, session.plan(requested))
+    stack = _newest_of_branch(session, requested, plan_stack(session, requested))
     session.result["skipped_because"] = stack.skipped
     choices = {"driver": _driver(session, stack.driver), "toolkits": _libraries(session, stack, requested)}
-    if session.lacks_a_src:
+    if session.sources.lacks_a_src:
         raise Refusal(
             "upgrade cannot look into a src that is not on the node yet.", "Copy it there, and give its path."
         )

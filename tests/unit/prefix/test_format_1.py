@@ -86,8 +86,8 @@ def is_taken(site, home, owner="toolkit", listed=None):
     record = Record()
     if listed:
         record.entry(component_of(str(listed))).wanted = {"version": "12.4", "home": str(listed)}
-    session = SimpleNamespace(site=site, user=os.geteuid(), privileged=bool(listed), recorded_cudnn=[])
-    session.ledger, session.recorded_toolkits = SimpleNamespace(record=record), {str(listed): "12.4"}
+    session = SimpleNamespace(site=site, user=os.geteuid(), privileged=bool(listed))
+    session.ledger = SimpleNamespace(record=record)
     return is_installed_here(session, str(home), owner)
 
 

@@ -13,7 +13,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.network 
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.private_files import require_source
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver import module_signing
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._session import session
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._session import process, session
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._session.entry import COMMON_OPTIONS
 
 from ..prefix.conftest import write_tree
@@ -99,7 +99,7 @@ def test_a_bundles_link_stays_in_the_bundle(public):
 def test_an_install_record_that_a_user_can_change_is_not_followed(public, monkeypatch, theirs):
     write_tree(public / "state", {"installed.json": b"{}"})
     os.chown(public / "state" / theirs, MALLORY, MALLORY)
-    monkeypatch.setattr(session, "RECORD_PATH", f"{public}/state/installed.json")
+    monkeypatch.setattr(process, "RECORD_PATH", f"{public}/state/installed.json")
     options = {name: option.get("default") for name, option in COMMON_OPTIONS.items()}
     with pytest.raises(Refusal, match=f"Root does not use .*installed.json, because the user {MALLORY} can change"):
         session.Session(SimpleNamespace(params=options, check_mode=True), dry=True)

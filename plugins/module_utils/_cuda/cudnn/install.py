@@ -10,7 +10,8 @@ from ..._catalog.packages import cudnn_packages
 from ..._errors import Refusal
 from ..._options.parsing import AUTO
 from ..._options.requested_stack import RequestedCudnn
-from ..._plan.cudnn_choice import CudnnChoice
+from ..._plan.cudnn_choice import CudnnChoice, refuse_unfit
+from ..._plan.hardware import find_targets
 from ..._plan.offer import newest_match
 from ..._plan.record import cudnn_component
 from ..._plan.requests import cudnn_request, cudnn_runtime_version, cudnn_versions
@@ -18,10 +19,12 @@ from ..._plan.transaction import Rules
 from ..._prefix import tree
 from ..._probe.machine import Machine
 from ..._probe.prefix_records import CUDNN, is_ours, read_installed
+from ..._session.installers import installer_for
+from ..._session.planning import explain
 from ..._session.repair import repair_packages
-from ..._session.session import CUDNN_IN, Session
+from ..._session.session import Session
 from ..._version import agree, major, series, upstream
-from ..own_prefixes import list_prefix, listed_ahead, may_go_unnamed
+from ..own_prefixes import CUDNN_IN, list_prefix, listed_ahead, may_go_unnamed, recorded_cudnn, recorded_toolkits
 from ..prefix_repair import repair, report_replaced
 
 
@@ -49,7 +52,7 @@ def ensure_cudnn(session: Session, choice: CudnnChoice, toolkit_major: int | Non
     if not choice.placement.replace:
         report_replaced(session, choice.home, CUDNN)
     # An earlier release did not record it. Inside a recorded toolkit it is found anyway, which spares a step.
-    if session.privileged and (len(session.ledger.changes) > changes or choice.home not in session.recorded_toolkits):
+    if session.privileged and (len(session.ledger.changes) > changes or choice.home not in recorded_toolkits(session)):
         installed = read_installed(Machine(), choice.home, CUDNN)
         list_prefix(session, choice.home, CUDNN, installed.version if installed else version)
     return version
@@ -77,6 +80,10 @@ def ensure_cudnn_files(session: Session, choice: CudnnChoice, components: list[s
     else:
         from .archive import ensure_cudnn_archive
 
+        def check(version: str, cuda_major: int | None) -> None:
+            targets = find_targets(session.host, session.requested.assume_gpus, session.catalog, [])
+            refuse_unfit(session.catalog, targets, version, cuda_major, toolkit_major)
+
         ensure = partial(
             ensure_cudnn_archive,
             site,
@@ -86,7 +93,7 @@ def ensure_cudnn_files(session: Session, choice: CudnnChoice, components: list[s
             checksum=placement.checksum,
             components=components,
             replace=placement.replace,
-            check=partial(session.refuse_unfit_cudnn, toolkit_major=toolkit_major),
+            check=check,
             src_is_coming=site.dry and not placement.remote_src,
             seen=placement.seen,
         )
@@ -100,7 +107,7 @@ def ensure_cudnn_files(session: Session, choice: CudnnChoice, components: list[s
         try:
             ensure(version=None if version == AUTO else version)
             if failures:
-                session.explain(f"{failures[0].cause} So cuDNN {version} is taken.", f"cuDNN {choice.version} is the")
+                explain(session, f"{failures[0].cause} So cuDNN {version} is taken.", f"cuDNN {choice.version} is the")
             return version
         except NoArchive as failure:
             failures.append(failure)
@@ -118,7 +125,7 @@ def _ensure_packages(session: Session, choice: CudnnChoice, components: Sequence
     members = {name for group in groups.values() for name in group}
 
     if not choice.installed or any(groups[part][0] not in session.installer.names for part in components):
-        installer = session.installer_for(choice.placement)
+        installer = installer_for(session, choice.placement)
         if installer is None:
             return
         index = installer.manager.index("nvidia")
@@ -159,7 +166,7 @@ def remove_cudnn(session: Session, requested: RequestedCudnn, cuda: str) -> None
     if requested.placement.src and requested.version == AUTO and not home and cuda == AUTO:
         raise Refusal("The name of src does not tell which cuDNN to remove.", "Give cuda_home or the version.")
     cuda = str(requested.placement.cuda_major or AUTO) if cuda == AUTO else series(cuda)
-    toolkits = {**session.recorded_toolkits, **{row.path: row.version or "0" for row in session.host.toolkits}}
+    toolkits = {**recorded_toolkits(session), **{row.path: row.version or "0" for row in session.host.toolkits}}
 
     def named(release: str, cuda_major: object, came_by: str | None) -> bool:
         of_cuda = cuda == AUTO or cuda_major is None or str(cuda_major) == str(major(cuda))
@@ -174,10 +181,12 @@ def remove_cudnn(session: Session, requested: RequestedCudnn, cuda: str) -> None
             if not (entry.roots if copy.method == "package" else is_ours(Machine(), place, CUDNN)):
                 ledger.warnings.append(f"cuDNN in {copy.path} was not installed by gpufleet.nvidia, so it stays.")
     places = [path for path, version in toolkits.items() if cuda == AUTO or agree(version, cuda)]
-    places += [path for path in session.recorded_cudnn if path not in toolkits and "." not in cuda]
+    places += [path for path in recorded_cudnn(session) if path not in toolkits and "." not in cuda]
     for place in [home] if home else places:
         installed = read_installed(Machine(), place, CUDNN)
-        is_gone = place in session.recorded_cudnn and not is_ours(Machine(), place, CUDNN) and requested.version == AUTO
+        is_gone = (
+            place in recorded_cudnn(session) and not is_ours(Machine(), place, CUDNN) and requested.version == AUTO
+        )
         if not (named(installed.version, installed.cuda_major, installed.method) if installed else home or is_gone):
             continue
         if home or may_go_unnamed(session, place, CUDNN, takes_all=requested.version == cuda == AUTO):

@@ -20,6 +20,8 @@ from ..._prefix import tree
 from ..._probe.machine import Machine
 from ..._probe.prefix_records import CUDNN, ENVIRONMENT, TOOLKIT, Installed, is_ours, read_installed
 from ..._probe.toolkits import DEFAULT_LINK
+from ..._session.installers import installer_for
+from ..._session.planning import explain
 from ..._session.repair import repair_packages
 from ..._session.session import Session
 from ..._system.accounts import require_trusted
@@ -31,6 +33,7 @@ from ..own_prefixes import (
     list_prefix,
     listed_ahead,
     may_go_unnamed,
+    recorded_toolkits,
     shared_with_others,
 )
 from ..prefix_repair import repair, report_replaced
@@ -62,8 +65,8 @@ def ensure_toolkit(session: Session, choice: ToolkitChoice, make_default: bool) 
         _refuse_replacing_by_link(session, choice, choice.requested.placement.version)
     record = read_installed(Machine(), home, TOOLKIT)
     ours = not choice.installed or is_ours(Machine(), home, TOOLKIT)
-    if session.modulefiles and (ours or ledger.record.entry(component).roots):
-        claim_modulefile(session.site, session.modulefiles, series(choice.version), home)
+    if (modulefiles := _modulefiles(session)) and (ours or ledger.record.entry(component).roots):
+        claim_modulefile(session.site, modulefiles, series(choice.version), home)
     if choice.installed and choice.requested.placement.method not in (AUTO, choice.method):
         ledger.warnings.append(
             f"CUDA {choice.version} in {home} came by another method"
@@ -94,6 +97,13 @@ def ensure_toolkit(session: Session, choice: ToolkitChoice, make_default: bool) 
             list_prefix(session, home, TOOLKIT, series(choice.version))
         entry.pending.pop("default", None)
         session.installer.finish(component)
+
+
+def _modulefiles(session: Session) -> str | None:
+    directory = session.params.get("modulefiles")
+    if directory and not os.path.isabs(directory):
+        raise Refusal(f"The directory for modulefiles, {directory}, is not absolute.", "Give its whole path.")
+    return os.path.normpath(directory) if directory else None
 
 
 def _may_set_default(session: Session, choice: ToolkitChoice, earlier: str, default: str, is_asked: bool) -> bool:
@@ -131,7 +141,7 @@ def _ensure_packages(session: Session, choice: ToolkitChoice, components: Sequen
     ):
         return
     require_trusted(choice.path)
-    installer = session.installer_for(placement)
+    installer = installer_for(session, placement)
     if installer is None:
         return
     version = newest_match(toolkit_versions(installer.manager.index("nvidia")), choice.version)
@@ -189,7 +199,7 @@ def ensure_toolkit_files(
     except NoManifest as lack:
         if placement.method != AUTO or not find_runfile(version, site.architecture):
             raise
-        session.explain(f"{lack.cause} So it comes from NVIDIA's runfile.", f"CUDA {version} comes from")
+        explain(session, f"{lack.cause} So it comes from NVIDIA's runfile.", f"CUDA {version} comes from")
         try:
             from_runfile()
         except Refusal as refusal:
@@ -207,7 +217,7 @@ def _ensure_usable(session: Session, choice: ToolkitChoice, components: Sequence
         compiler = ensure_compiler(session, component_of(home), name, limit, fresh)
     folders = [f"{home}/{'lib' if choice.method == 'conda' else 'lib64'}"]
     folders += [f"/usr/local/cuda-{name}/compat"] if choice.compat else []
-    ensure_environment(session.site, home, name, folders, session.modulefiles, compiler)
+    ensure_environment(session.site, home, name, folders, _modulefiles(session), compiler)
 
 
 def _require_compat(installer: Installer, version: str) -> None:
@@ -240,14 +250,14 @@ def remove_toolkits(session: Session, requested: RequestedToolkit) -> None:
         of_version = requested.version == AUTO or agree(version or "0", requested.version)
         return in_place and of_version and (bool(prefix) or method in (AUTO, came_by))
 
-    versions = {**session.recorded_toolkits, **{home: toolkit.version for home, toolkit in found.items()}}
+    versions = {**recorded_toolkits(session), **{home: toolkit.version for home, toolkit in found.items()}}
     # One that only PATH leads to may be another host's, on shared storage.
     near = [
         home
         for home in found
         if home in (prefix, default_toolkit.current_default()) or home.startswith(("/usr/local/", "/opt/"))
     ]
-    ours = {*session.recorded_toolkits, *(home for home in near if is_ours(Machine(), home, TOOLKIT))}
+    ours = {*recorded_toolkits(session), *(home for home in near if is_ours(Machine(), home, TOOLKIT))}
     asked = [home for home, version in versions.items() if named(home, version)]
     whose = "" if session.privileged else " as this user"
     ledger.warnings.extend(
@@ -264,7 +274,7 @@ def remove_toolkits(session: Session, requested: RequestedToolkit) -> None:
         _remove(session, home, with_files=home in going, with_cudnn=with_cudnn)
     if session.privileged and (asked or takes_all):
         left = [
-            home for home in session.recorded_toolkits if home == earlier or not os.path.isdir(f"{home}/conda-meta")
+            home for home in recorded_toolkits(session) if home == earlier or not os.path.isdir(f"{home}/conda-meta")
         ]
         default_toolkit.tidy_default(session.installer, earlier, link, going, last=not left)
 
