@@ -15,7 +15,7 @@ from .._packages.apt.files import host_sources
 from .._packages.apt.lists import PLAIN_LISTS, Deb, PackageList, package_lists, read_debs
 from .._packages.apt.manager import Apt
 from .._packages.apt.view import AptView
-from .._packages.manager import Stage
+from .._packages.staged import StagedRepositories
 from .._plan.transaction import Available, Request
 from .._probe.machine import Machine
 from .._secrets import public_url
@@ -27,16 +27,16 @@ _FIELDS = ("Package", "Version", "Architecture", "Multi-Arch", "Provides")
 
 
 class AptCollector(Apt):
-    def __init__(self, stage: Stage) -> None:
-        super().__init__(stage)
-        self._status = f"{stage.scratch}/status"
-        self._architectures = (DEB_ARCHITECTURES[stage.architecture], "all")
+    def __init__(self, staged: StagedRepositories) -> None:
+        super().__init__(staged)
+        self._status = f"{staged.scratch}/status"
+        self._architectures = (DEB_ARCHITECTURES[staged.architecture], "all")
         self._wanted: set[tuple[str, str | None]] = set()
 
     @cached_property
     def _view(self) -> AptView:
         write_file(self._status, File(b""))
-        os.makedirs(pins := f"{self._stage.scratch}/pins")
+        os.makedirs(pins := f"{self._staged.scratch}/pins")
         # Those about NVIDIA's packages are for this host's own driver. The others keep foreign repositories out.
         for path in Machine().glob("/etc/apt/preferences.d/*"):
             if not re.search("nvidia|cuda", Machine().read(path), re.IGNORECASE):
@@ -48,7 +48,7 @@ class AptCollector(Apt):
             f'Dir::Etc::preferencesparts "{pins}";',
             'APT::Immediate-Configure "false";',  # it finds no order for an empty root, and we want none
         )
-        view = AptView(self._stage, host_sources(), settings)
+        view = AptView(self._staged, host_sources(), settings)
         view.needs_every_index = True  # without its updates, a bundle would be older than the hosts
         return view
 
@@ -97,7 +97,7 @@ class AptCollector(Apt):
                 yield deb
 
     def _archive(self, listing: PackageList, top: str) -> Archive:
-        system, architecture = self._stage.system, self._stage.architecture
+        system, architecture = self._staged.system, self._staged.architecture
         for role in VENDOR_REPOSITORIES:
             if is_nvidia_repository(listing.site, system, architecture, role):
                 return Archive(f"{top}/{role}/{vendor_path(role, system, architecture)}", role, listing.suite or "/")
@@ -136,12 +136,12 @@ class AptCollector(Apt):
                 components.setdefault(archive, set()).update(filter(None, [listing.component]))
                 _store_index(gathered, listing, archive)
                 if archive.role == "distro" and not listing.origin.startswith(("Ubuntu", "Debian")):
-                    self._stage.warnings.append(
+                    self._staged.warnings.append(
                         f"{lists[listing][0].name} comes from {public_url(listing.site)}."
                         " A host that lacks the key of that repository refuses the bundle."
                     )
-        keys = [Machine().read_bytes(f"{self._stage.scratch}/{role}.gpg") for role in VENDOR_REPOSITORIES]
-        store_keys(self._stage, gathered, components, keys)
+        keys = [Machine().read_bytes(f"{self._staged.scratch}/{role}.gpg") for role in VENDOR_REPOSITORIES]
+        store_keys(self._staged, gathered, components, keys)
         return [Archive(row.path, row.role, row.suite, tuple(sorted(names))) for row, names in components.items()]
 
 

@@ -42,9 +42,11 @@ def _gather(session: Session, system: str) -> None:
     work = session.params["work"]
     orders = [read_order(session.catalog, order) for order in work["orders"][system]]
     installer = session.installer
-    stage = installer.stage
-    stage.shield_driver = False  # the builder's own driver is not what this is about
-    collector: Collector = DnfCollector(stage, installer.names) if stage.system.family == "el" else AptCollector(stage)
+    staged = installer.staged
+    staged.shield_driver = False  # the builder's own driver is not what this is about
+    collector: Collector = (
+        DnfCollector(staged, installer.names) if staged.system.family == "el" else AptCollector(staged)
+    )
     installer.manager = collector
     session.site.supply = gathered = GatheredFiles(
         session.site, system, work["have"], work["listed"], work["looks_only"]

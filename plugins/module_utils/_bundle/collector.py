@@ -8,7 +8,8 @@ from typing import Protocol
 from .._catalog.packages import is_kernel_package
 from .._formats.bundle_manifest import Archive
 from .._packages.keys import verified_key_file
-from .._packages.manager import Manager, Stage
+from .._packages.manager import Manager
+from .._packages.staged import StagedRepositories
 from .._plan.transaction import Request
 from .gathered_files import GatheredFiles
 
@@ -28,7 +29,9 @@ def is_carried(name: str) -> bool:
     return not is_kernel_package(name) and not name.startswith("linux-firmware")
 
 
-def store_keys(stage: Stage, gathered: GatheredFiles, archives: Iterable[Archive], at_hand: list[bytes]) -> None:
+def store_keys(
+    staged: StagedRepositories, gathered: GatheredFiles, archives: Iterable[Archive], at_hand: list[bytes]
+) -> None:
     for role in sorted({archive.role for archive in archives} - {"distro"}):
-        repository = stage.upstreams.repository(role, stage.system, stage.architecture)
-        gathered.add_key(role, verified_key_file(stage, repository, at_hand), repository.key_urls[0].url)
+        repository = staged.upstreams.repository(role, staged.system, staged.architecture)
+        gathered.add_key(role, verified_key_file(staged, repository, at_hand), repository.key_urls[0].url)

@@ -150,7 +150,7 @@ class Contents:
         collector, system = self._collector, self._system
         if system.family == "el":
             for kernel in order.kernels:  # one at a time, since the bundle holds kernel-devel-matched for each
-                stage_vaults(collector, self._session.installer.stage, order.host.system, [kernel])
+                stage_vaults(collector, self._session.installer.staged, order.host.system, [kernel])
         for kernel in order.kernels:
             if choice.prebuilt:
                 name = prebuilt_module(str(choice.kernel_modules), choice.branch, kernel)
@@ -161,7 +161,7 @@ class Contents:
                 what, gone, request = "the headers of", bool(lacking), Request(install, source="distro")
             cause = f"No repository of the builder has {what} kernel {kernel}."
             if gone and kernel == order.kernels[0]:
-                more, where = other_source_of_headers(collector, self._session.installer.stage, order.host.system)
+                more, where = other_source_of_headers(collector, self._session.installer.staged, order.host.system)
                 raise Refusal(
                     f"{cause}{more}",
                     f"Update the host's kernel, or for the builder {where}.",
@@ -182,7 +182,7 @@ class Contents:
         return metas + ([f"gcc-{usual + step}" for step in (1, 2)] if usual else [])
 
     def _in_scratch(self, placement: Placement) -> Placement:
-        return replace(placement, prefix=f"{self._session.installer.stage.scratch}/home")
+        return replace(placement, prefix=f"{self._session.installer.staged.scratch}/home")
 
     def _add_toolkit(self, order: Order, choice: ToolkitChoice) -> None:
         placement, version = choice.requested.placement, choice.version

@@ -12,7 +12,7 @@ from .._catalog.packages import INDEXED_NAMES, OPENSSH, OPENSSL
 from .._formats.bundle_manifest import Archive
 from .._options.upstreams import VENDOR_REPOSITORIES
 from .._packages.dnf.manager import Dnf, Rpm
-from .._packages.manager import Stage
+from .._packages.staged import StagedRepositories
 from .._plan.transaction import Request
 from .._probe.machine import Machine
 from .collector import is_carried, store_keys
@@ -20,21 +20,21 @@ from .gathered_files import GatheredFiles, Offered, slug
 
 
 class DnfCollector(Dnf):
-    def __init__(self, stage: Stage, installed: Iterable[str]) -> None:
-        super().__init__(stage)
+    def __init__(self, staged: StagedRepositories, installed: Iterable[str]) -> None:
+        super().__init__(staged)
         self._installed = [name for name in installed if not re.search(f"{INDEXED_NAMES}|cuda", name)]
         self._wanted: set[str] = set()
         self._sees_dkms = False
 
     def _with_repositories(self, *options: tuple[str, str, str], unlocked: bool) -> dict[str, Any]:
-        root = {"empty_root": f"{self._stage.scratch}/root", "platform": f"platform:el{self._stage.system.release}"}
+        root = {"empty_root": f"{self._staged.scratch}/root", "platform": f"platform:el{self._staged.system.release}"}
         # Without its updates, a bundle would be older than the hosts.
         whole = ("*", "skip_if_unavailable", "0")
         return {**super()._with_repositories(*options, whole, unlocked=True), **root, "zchunk": False}
 
     def with_dkms(self, request: Request) -> Request:
         """Without epel-release, which would give a closed host one more repository that it cannot reach."""
-        if not self._sees_dkms and self._stage.upstreams.add_repository:
+        if not self._sees_dkms and self._staged.upstreams.add_repository:
             self._stage_dkms(request)
             self._sees_dkms = True
         return request
@@ -81,7 +81,7 @@ class DnfCollector(Dnf):
                     f"{archive.path}/repodata/{file}", f"{folder}/{file}", f"{urls[name]}/repodata/{file}"
                 )
         keys = [Machine().read_bytes(path) for path in (*self._view.keys, *self._view.host_keys)]
-        store_keys(self._stage, gathered, archives.values(), keys)
+        store_keys(self._staged, gathered, archives.values(), keys)
         return list(archives.values())
 
 

@@ -13,8 +13,11 @@ from .._options.container_toolkit import PACKAGES, RequestedContainers, read_req
 from .._options.parsing import AUTO
 from .._options.requested_stack import read_requested_stack
 from .._packages.apt.files import CONTAINER_KEYRING
+from .._packages.holds import release_holds, with_hold_plugin
 from .._packages.installer import Installer
+from .._packages.removal import plan_removal, remove_packages
 from .._packages.repositories import drop_repository_files
+from .._packages.transactions import finish_install, hold_packages, install_packages
 from .._plan.hardware import find_targets
 from .._plan.record import SHARED
 from .._plan.transaction import Available, Request, Rules
@@ -123,7 +126,7 @@ def _ensure_packages(installer: Installer, requested: RequestedContainers, runti
         )
         versions = dict.fromkeys(PACKAGES, build)
         request = Request(versions, pins=versions, source="container", moves_held=bool(have))
-        request = request if requested.version == AUTO else installer.with_hold_plugin(request)
+        request = request if requested.version == AUTO else with_hold_plugin(installer, request)
         changes = installer.simulate(request, Rules(f"Installing container toolkit {upstream(build)}"))
 
         def note_restart() -> None:
@@ -131,12 +134,12 @@ def _ensure_packages(installer: Installer, requested: RequestedContainers, runti
                 engines.owe_restart(installer, "docker")
 
         wanted = {"version": upstream(build)}
-        installer.install(TOOLKIT, request, changes, wanted=wanted, roots=PACKAGES[:1], before=note_restart)
-        installer.finish(TOOLKIT)
+        install_packages(installer, TOOLKIT, request, changes, wanted=wanted, roots=PACKAGES[:1], before=note_restart)
+        finish_install(installer, TOOLKIT)
     if requested.version == AUTO:
-        installer.release(TOOLKIT)  # so that security updates arrive
+        release_holds(installer, TOOLKIT)  # so that security updates arrive
     else:
-        installer.hold(TOOLKIT, installer.names.intersection(PACKAGES))
+        hold_packages(installer, TOOLKIT, installer.names.intersection(PACKAGES))
     return installs
 
 
@@ -189,7 +192,7 @@ def detach_engines(installer: Installer, allow_restart: bool, packages_go: bool)
 
 def remove_container_toolkit(installer: Installer, allow_restart: bool) -> None:
     if TOOLKIT in installer.ledger.record.in_use:
-        installer.plan_removal(TOOLKIT)  # it may refuse
+        plan_removal(installer, TOOLKIT)  # it may refuse
     detach_engines(installer, allow_restart, packages_go=bool(installer.ledger.record.entry(TOOLKIT).roots))
     remove_detached(installer)
 
@@ -203,7 +206,7 @@ def remove_detached(installer: Installer) -> None:
         remove_generated(installer)
     ledger.drop_all(CDI)
     if TOOLKIT in record.in_use:
-        installer.remove(TOOLKIT, *installer.plan_removal(TOOLKIT))
+        remove_packages(installer, TOOLKIT, *plan_removal(installer, TOOLKIT))
         _remove_repository(installer)
     if ours and not ledger.dry:
         with suppress(OSError):

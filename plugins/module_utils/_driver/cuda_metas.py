@@ -53,7 +53,7 @@ def toolkits_of(installer: Installer, going: Iterable[str]) -> list[str]:
 def keep_toolkits(installer: Installer, going: Iterable[str]) -> None:
     """Before the meta packages go."""
     command: tuple[str, ...] = ("apt-mark", "manual")
-    if installer.stage.system.family == "el":
+    if installer.system.family == "el":
         command = ("dnf", "--noplugins", "--disablerepo=*", "mark", "install")
     if names := toolkits_of(installer, going):
         change = f"mark {', '.join(names)} as manually installed"

@@ -58,7 +58,7 @@ def runfile_download(session: Session, choice: DriverChoice, placement: Placemen
 
     download = as_download(placement.src, placement.checksum) if placement.src else None
     path = runfile_path(choice.version, session.site.architecture)
-    location = session.installer.stage.upstreams.base("runfile").below(path)
+    location = session.installer.staged.upstreams.base("runfile").below(path)
     if placement.checksum is None:
         raise Refusal(
             f"No manifest has the checksum of {location.url}.",

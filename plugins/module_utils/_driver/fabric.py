@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from .._catalog.driver_sets import SUBNET_MANAGER, nvlink5_packages
 from .._catalog.packages import companion_of
+from .._packages.holds import with_hold_plugin
 from .._packages.installer import Installer
+from .._packages.transactions import install_packages
 from .._plan.driver_choice import DriverChoice
 from .._plan.driver_requests import fabric_request
 from .._plan.offer import NVLINK5
@@ -33,14 +35,14 @@ def missing_fabric(installer: Installer, choice: DriverChoice) -> Request | None
     """What a driver that does not come from this transaction lacks."""
     if not choice.fabric or _runs_from_elsewhere(installer):
         return None
-    family = installer.stage.system.family
+    family = installer.system.family
     whole = tuple(package for package in installer.packages if package.configured)
     needed = nvlink5_packages(family) if choice.fabric == NVLINK5 else []
     found = read_fabric_manager(Machine(), whole, nvswitch=False)
     if found.version == choice.version and found.installed and {package.name for package in whole} >= set(needed):
         return None
-    if choice.source != "distro" and installer.stage.shield_driver and family == "el":
-        installer.stage.shield_driver = False  # it hides Fabric Manager too, and the holds take its place
+    if choice.source != "distro" and installer.staged.shield_driver and family == "el":
+        installer.staged.shield_driver = False  # it hides Fabric Manager too, and the holds take its place
         installer.unstage()
     stage_subnet_manager(installer, choice)
     index = installer.manager.index("distro" if choice.source == "distro" else "nvidia")
@@ -48,7 +50,7 @@ def missing_fabric(installer: Installer, choice: DriverChoice) -> Request | None
 
 
 def plan_fabric(installer: Installer, choice: DriverChoice, request: Request) -> tuple[Request, list[Change]]:
-    request = installer.with_hold_plugin(request)
+    request = with_hold_plugin(installer, request)
     rules = Rules(f"Installing Fabric Manager {choice.version}", choice.version, frozenset(request.remove))
     return request, installer.simulate(request, rules)
 
@@ -65,7 +67,7 @@ def install_fabric(installer: Installer, choice: DriverChoice) -> None:
             f"Fabric Manager {choice.version} is not installed while the GPUs are in use by {jobs}."
         )
         return
-    installer.install(DRIVER, request, changes)
+    install_packages(installer, DRIVER, request, changes)
 
 
 def ensure_fabric_service(installer: Installer, choice: DriverChoice, start: bool) -> None:

@@ -9,6 +9,8 @@ from .._containers.cdi import refresh_cdi
 from .._errors import Refusal
 from .._options.driver_settings import DriverSettings
 from .._packages.installer import Installer
+from .._packages.removal import plan_removal, remove_packages
+from .._packages.transactions import finish_install, hold_packages
 from .._plan.driver_choice import DriverChoice
 from .._plan.driver_requests import kernel_meta_packages
 from .._plan.record import DRIVER, is_our_driver
@@ -61,7 +63,7 @@ def _ensure_driver(installer: Installer, choice: DriverChoice, settings: DriverS
             if kernel == kernels[0]:
                 raise
             failure = refusal  # the running kernel still gets its driver
-    installer.finish(DRIVER)
+    finish_install(installer, DRIVER)
     if ours or idle:
         kernel_module.block_nouveau(installer, kernels[0])
     if not idle and host.driver.loaded_version != choice.version:
@@ -119,7 +121,7 @@ def _install(installer: Installer, choice: DriverChoice, settings: DriverSetting
             install_fabric(installer, choice)
         configure()
         vital = installer.host.driver.loaded_version is None or settings.kernel is not None
-        if by_dkms or (choice.prebuilt and installer.stage.system.family == "ubuntu"):
+        if by_dkms or (choice.prebuilt and installer.system.family == "ubuntu"):
             unserved = kernel_needs.install_kernel_needs(installer, choice, kernels, vital)
         else:
             unserved = [name for name in kernels if not kernel_module.has_module(name, choice.version)]
@@ -143,16 +145,16 @@ def _hold(installer: Installer, choice: DriverChoice, ours: bool) -> None:
     if choice.prebuilt and ours:
         # A newer kernel's modules are of a newer driver, so either both move or neither.
         metas = kernel_meta_packages(installer.packages)
-        installer.hold(DRIVER, {*names, *metas})
+        hold_packages(installer, DRIVER, {*names, *metas})
         if metas:
             warnings.append(
                 f"Kernel updates are held back ({', '.join(metas)}), as a new kernel would boot with no module."
                 " Install one by its full name and run again to give it its module."
             )
     elif choice.source == "runfile" or _is_by_dkms(installer, choice):
-        installer.hold(DRIVER, {name for name in names if not is_prebuilt_module(name)})
+        hold_packages(installer, DRIVER, {name for name in names if not is_prebuilt_module(name)})
         kernel_needs.hold_kernel_without_headers(installer)
-    elif choice.prebuilt and installer.stage.system.family == "el":
+    elif choice.prebuilt and installer.system.family == "el":
         warnings.append(
             "The modules are precompiled, so dnf holds back kernel updates that have none yet, security fixes too."
             " To move to DKMS, set nvidia_driver_prebuilt: false with nvidia_driver_allow_replace: true."
@@ -199,7 +201,7 @@ def remove_driver(installer: Installer) -> Reboot | None:
     if DRIVER not in ledger.record.in_use:
         gpu_settings.forget(installer)
         return None
-    request, changes = installer.plan_removal(DRIVER)
+    request, changes = plan_removal(installer, DRIVER)
     reboot = None
     if ours and read_loaded(Machine()):
         services.require_idle_gpus("removed")
@@ -220,7 +222,7 @@ def remove_driver(installer: Installer) -> Reboot | None:
     for step in ("reload", "services", "modules", "restore", "header_metas"):
         entry.pending.pop(step, None)
     try:
-        installer.remove(DRIVER, request, changes)
+        remove_packages(installer, DRIVER, request, changes)
     finally:
         services.resume_cdi_watch(installer, stopped)
     gpu_settings.forget(installer)

@@ -11,7 +11,9 @@ from functools import partial
 from .._catalog.driver_sets import prebuilt_module
 from .._errors import Refusal
 from .._packages.installer import Installer
-from .._packages.manager import Manager, Stage
+from .._packages.manager import Manager
+from .._packages.staged import StagedRepositories
+from .._packages.transactions import hold_packages, install_packages
 from .._plan.driver_choice import DriverChoice
 from .._plan.driver_requests import header_meta_packages, headers_request, kernel_meta_packages
 from .._plan.record import DRIVER
@@ -54,16 +56,16 @@ def target_kernels(installer: Installer, named: str | None) -> list[str]:
     return [named] if named else list(dict.fromkeys([running, next_boot_kernel(machine) or running]))
 
 
-def other_source_of_headers(manager: Manager, stage: Stage, system: System) -> tuple[str, str]:
+def other_source_of_headers(manager: Manager, staged: StagedRepositories, system: System) -> tuple[str, str]:
     """What to add to a refusal for missing headers: to its cause, and as another choice in its fix."""
-    if stage.bundle:
+    if staged.bundle:
         return "", "build the bundle again for this kernel"
-    if stage.system.family != "el":
+    if staged.system.family != "el":
         archives = "the vault on Rocky and Alma, the snapshots of Debian and Ubuntu"
         return "", f"enable the archive that still has them ({archives})"
     from .._packages.dnf.vault import why_not_from_vault
 
-    return why_not_from_vault(manager, stage, system)
+    return why_not_from_vault(manager, staged, system)
 
 
 def unserved_kernel(installer: Installer, choice: DriverChoice, kernel: str) -> Refusal:
@@ -76,7 +78,7 @@ def unserved_kernel(installer: Installer, choice: DriverChoice, kernel: str) -> 
             f"No enabled repository has prebuilt modules of driver {choice.version} for kernel {kernel}.",
             f"{move}, move to the driver that has them, or set nvidia_driver_prebuilt: false to build with DKMS.",
         )
-    more, where = other_source_of_headers(installer.manager, installer.stage, installer.host.system)
+    more, where = other_source_of_headers(installer.manager, installer.staged, installer.host.system)
     return Refusal(
         f"No enabled repository has the headers of kernel {kernel}, so its module cannot be built.{more}",
         f"{move}, or {where}. In a container or chroot, name the image's kernel in nvidia_driver_kernel.",
@@ -96,12 +98,12 @@ def with_kernel_needs(
         unserved = [kernel for kernel, name in names.items() if name not in offered]
     else:
         ready = [kernel for kernel in kernels if has_headers(kernel)]
-        if installer.stage.system.family == "el" and index:  # a drained node has none, and asks no server
+        if installer.system.family == "el" and index:  # a drained node has none, and asks no server
             from .._packages.dnf.vault import stage_vaults
 
-            stage_vaults(installer.manager, installer.stage, installer.host.system, kernels, installer.packages, ready)
+            stage_vaults(installer.manager, installer.staged, installer.host.system, kernels, installer.packages, ready)
             index = installer.manager.index(None)
-        install, unserved = headers_request(index, installer.stage.system, kernels, installer.packages, ready)
+        install, unserved = headers_request(index, installer.system, kernels, installer.packages, ready)
         offered = {row.name for row in index}
         install.update({name: None for name in _missing_compilers(installer, kernels) if name in offered})
     remove = tuple(name for name in request.remove if name not in install)
@@ -116,7 +118,7 @@ def _prebuilt_name(installer: Installer, choice: DriverChoice, kernel: str) -> s
 
 def own_compiler(installer: Installer, kernel: str) -> str | None:
     """The gcc that built a kernel, where the system's is older and would not know its flags."""
-    machine, system = Machine(), installer.stage.system
+    machine, system = Machine(), installer.system
     needed = kernel_gcc(machine, kernel) if system.family != "el" else None
     return f"gcc-{needed}" if needed and needed > (default_gcc(machine) or system.gcc or needed) else None
 
@@ -186,7 +188,7 @@ def hold_kernel_without_headers(installer: Installer) -> None:
             text.startswith(f"{headers} is left out.") and CHANGES_KERNEL in text for text in ledger.warnings
         )
         if headers in missing and (pulls_kernel or image in entry.holds):
-            installer.hold(DRIVER, {image})
+            hold_packages(installer, DRIVER, {image})
             ledger.warnings.append(
                 f"{image} is held, as its next kernel would boot with no module. Update both at once, with"
                 f" `apt-get install --allow-change-held-packages {image} {headers}`."
@@ -240,7 +242,7 @@ def _install_or_take_back(
 ) -> None:
     """Headers build the module as they arrive. Left half configured by a failure, they would stop all of apt."""
     try:
-        installer.install(DRIVER, request, changes)
+        install_packages(installer, DRIVER, request, changes)
     except Refusal as failure:
         present = {package.name: package for package in read_packages(Machine(), installer.host.system) or ()}
         arrived = tuple(change.name for change in changes if change.old is None and change.name in present)

@@ -16,7 +16,9 @@ from .._catalog.packages import (
 from .._errors import Refusal
 from .._options.driver_settings import DriverSettings
 from .._packages.apt.files import NON_FREE_SOURCES
+from .._packages.holds import with_hold_plugin
 from .._packages.installer import Installer
+from .._packages.transactions import install_packages, resumed
 from .._plan.driver_choice import DriverChoice
 from .._plan.driver_requests import driver_request, header_meta_packages, persistence_daemon
 from .._plan.record import DRIVER, wanted_driver
@@ -47,18 +49,18 @@ def _begun(installer: Installer, choice: DriverChoice) -> set[str]:
 
 
 def plan_driver_packages(installer: Installer, choice: DriverChoice, settings: DriverSettings) -> DriverTransaction:
-    family, kernels = installer.stage.system.family, target_kernels(installer, settings.kernel)
+    family, kernels = installer.system.family, target_kernels(installer, settings.kernel)
     stage_subnet_manager(installer, choice)
     index = installer.manager.index(choice.source)
     if choice.source != "distro":  # the plan may have looked there too
-        installer.stage.files.pop(NON_FREE_SOURCES, None)
+        installer.staged.files.pop(NON_FREE_SOURCES, None)
     request = driver_request(index, family, choice, installer.packages, _begun(installer, choice))
     roots = tuple(name for name, version in request.install.items() if version)
     request, unserved = with_kernel_needs(installer, choice, request, kernels)
     if kernels[0] in unserved:
         raise unserved_kernel(installer, choice, kernels[0])
-    request = installer.manager.with_dkms(installer.with_hold_plugin(request))
-    request = installer.resumed(DRIVER, wanted_driver(choice), request)
+    request = installer.manager.with_dkms(with_hold_plugin(installer, request))
+    request = resumed(installer, DRIVER, wanted_driver(choice), request)
 
     replacing, ours = _is_replacing(installer, choice, settings), installer.ledger.record.entry(DRIVER).packages
     succeeded = {None, *map(companion_of, request.install)}  # a companion goes only where another takes its place
@@ -116,7 +118,8 @@ def install_driver_packages(
         configure()
 
     try:
-        installer.install(
+        install_packages(
+            installer,
             DRIVER,
             plan.request,
             plan.changes,
@@ -150,7 +153,7 @@ def restore_driver_packages(installer: Installer, choice: DriverChoice) -> None:
         return
     shape = replace(choice, compute_only="compute_only" in entry.wanted, fabric=None)
     try:
-        index, family = installer.manager.index(choice.source), installer.stage.system.family
+        index, family = installer.manager.index(choice.source), installer.system.family
         whole = driver_request(index, family, shape, (), entry.roots)
         if not set(gone) <= set(whole.pins):
             raise Refusal("The repository no longer has them.", "")
@@ -161,4 +164,4 @@ def restore_driver_packages(installer: Installer, choice: DriverChoice) -> None:
     except Refusal as refusal:
         installer.ledger.warnings.append(f"Driver {choice.version} has lost {', '.join(gone)}. {refusal.cause}")
         return
-    installer.install(DRIVER, request, changes)
+    install_packages(installer, DRIVER, request, changes)

@@ -10,6 +10,7 @@ from .._catalog.releases import FIRST_OPEN_BRANCH, OPEN_BY_DEFAULT_FROM
 from .._errors import Refusal, tail
 from .._options.driver_settings import DriverSettings
 from .._packages.installer import Installer
+from .._packages.transactions import install_packages
 from .._plan.driver_choice import DriverChoice
 from .._plan.driver_requests import header_meta_packages
 from .._plan.record import DRIVER, wanted_driver
@@ -31,13 +32,13 @@ _UNPACKED_TIMES = 5  # the file's size, with room for the build
 
 def _workshop(installer: Installer) -> str:
     """The installer runs programs where it unpacks, and hardened hosts mount /var/tmp with noexec."""
-    scratch = installer.stage.scratch
+    scratch = installer.staged.scratch
     return _SECOND_WORKSHOP if os.statvfs(scratch).f_flag & os.ST_NOEXEC else scratch
 
 
 def check_runfile(installer: Installer, path: str, version: str) -> None:
     header = Machine().read_bytes(path, 1 << 16)
-    architecture = installer.stage.architecture
+    architecture = installer.staged.architecture
     if not header.startswith(b"#!") or f"Linux-{architecture} {version}".encode() not in header:
         raise Refusal(
             f"{path} is not NVIDIA's driver {version} for {architecture}.",
@@ -66,7 +67,7 @@ def install_runfile(
         )
     if fabric := missing_fabric(installer, choice):  # refused now, and installed once its driver is there
         plan_fabric(installer, choice, fabric)
-    needed = runfile_tools(installer.stage.system.family)
+    needed = runfile_tools(installer.system.family)
     tools = Request({name: None for name in needed if name not in installer.names}, source="distro")
     request, unserved = with_kernel_needs(installer, choice, tools, kernels)
     if kernels[0] in unserved:
@@ -75,7 +76,7 @@ def install_runfile(
     rules = Rules(f"Preparing for driver {choice.version}")
     request, changes = with_what_fits(installer, request, rules, header_meta_packages(installer.packages))
     if changes:
-        installer.install(DRIVER, request, changes)
+        install_packages(installer, DRIVER, request, changes)
     configure()
 
     entry = ledger.record.entry(DRIVER)
@@ -110,7 +111,7 @@ def install_runfile(
 def _run(installer: Installer, choice: DriverChoice, kernel: str, path: str) -> None:
     scratch, system = _workshop(installer), installer.host.system
     os.makedirs(scratch, 0o700, exist_ok=True)
-    installer.stage.litter.append(_SECOND_WORKSHOP)
+    installer.staged.litter.append(_SECOND_WORKSHOP)
     flags = [
         "--silent",
         "--dkms",

@@ -6,14 +6,11 @@ import os
 import shutil
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
 
 from .._system import files
 from .._system.ledger import read_file, write_file
+from .installer import Installer
 from .package_edits import edited_files
-
-if TYPE_CHECKING:
-    from .installer import Installer
 
 WAITING = "/var/lib/gpufleet/edits"  # during the transaction, and after one that was cut short
 _SETTING, _OTHER, _LINKED = "setting", "other", "linked"  # the last: a site's own link, and the file that it leads to
@@ -23,7 +20,7 @@ _FABRIC_SETTINGS = "/usr/share/nvidia/nvswitch/"
 @contextmanager
 def edits_kept(installer: Installer, names: Collection[str], only_removes: bool = False) -> Iterator[None]:
     """Around anything that replaces or removes these packages."""
-    uses_rpm, warnings = installer.stage.system.family == "el", installer.ledger.warnings
+    uses_rpm, warnings = installer.system.family == "el", installer.ledger.warnings
     finish_edits(installer)
     # An rpm that was cut short leaves another build's programs, and unlike dpkg does not mark that package.
     with_programs = only_removes or not (uses_rpm and installer.follows_a_failure)

@@ -13,7 +13,7 @@ from .._formats.bundle_manifest import REBUILD, Item
 from .._formats.openpgp import armor, split_keys
 from .._options.upstreams import Location, Repository
 from .._system.shell import Transient, unreachable
-from .manager import Stage
+from .staged import StagedRepositories
 
 if TYPE_CHECKING:
     from .._download.bundle import Bundle
@@ -30,7 +30,7 @@ def _expected_key(repository: Repository, data: bytes) -> bytes | None:
     return b"".join(split_keys(text).values()) if hashlib.sha256(text).hexdigest() == repository.digest else None
 
 
-def _verified(stage: Stage, repository: Repository, at_hand: Iterable[bytes]) -> tuple[bytes, bytes]:
+def _verified(staged: StagedRepositories, repository: Repository, at_hand: Iterable[bytes]) -> tuple[bytes, bytes]:
     """The key, and the file that it is from."""
     for data in at_hand:
         if key := _expected_key(repository, data):
@@ -38,7 +38,7 @@ def _verified(stage: Stage, repository: Repository, at_hand: Iterable[bytes]) ->
     failures = []
     for location in repository.key_urls:
         try:
-            data = stage.shell.retry(partial(_download, location, stage.staged_ca()))
+            data = staged.shell.retry(partial(_download, location, staged.staged_ca()))
         except Transient:
             raise
         except Refusal as failure:
@@ -56,19 +56,19 @@ def _verified(stage: Stage, repository: Repository, at_hand: Iterable[bytes]) ->
     raise failures[0]
 
 
-def verified_key(stage: Stage, repository: Repository, at_hand: Iterable[bytes] = ()) -> bytes:
+def verified_key(staged: StagedRepositories, repository: Repository, at_hand: Iterable[bytes] = ()) -> bytes:
     """The one key that is expected; any other in the same file is dropped."""
-    return _verified(stage, repository, at_hand)[0]
+    return _verified(staged, repository, at_hand)[0]
 
 
-def verified_key_file(stage: Stage, repository: Repository, at_hand: Iterable[bytes] = ()) -> bytes:
+def verified_key_file(staged: StagedRepositories, repository: Repository, at_hand: Iterable[bytes] = ()) -> bytes:
     """That key as text which passes the same check later, without the network."""
-    key, data = _verified(stage, repository, at_hand)
+    key, data = _verified(staged, repository, at_hand)
     return armor(key) if repository.fingerprint else _VERSION_LINE.sub(b"", data)
 
 
-def bundled_key(stage: Stage, bundle: Bundle, role: str) -> bytes:
-    repository = stage.upstreams.repository(role, stage.system, stage.architecture)
+def bundled_key(staged: StagedRepositories, bundle: Bundle, role: str) -> bytes:
+    repository = staged.upstreams.repository(role, staged.system, staged.architecture)
     for data in bundle.keys(role):
         if key := _expected_key(repository, data):
             return key

@@ -19,7 +19,7 @@ from .._options.upstreams import DEB_ARCHITECTURES
 from .._probe.machine import Machine
 from .._system.shell import program_path
 from .installer import Installer
-from .manager import LocalRepository, Stage
+from .staged import LocalRepository, StagedRepositories
 
 _MAGIC = {b"!<arch>\n": "deb", b"\xed\xab\xee\xdb": "rpm"}
 _SPARE_BYTES = 256 << 20  # for the package indexes beside it
@@ -32,30 +32,30 @@ Members = Iterator[tuple[str, int, IO[bytes]]]  # the name, size and content of 
 
 def use_local_repository(installer: Installer, path: str) -> None:
     """From here on, this installer takes the place of NVIDIA's network repository."""
-    stage, path = installer.stage, os.path.abspath(path)
-    kind = "rpm" if stage.system.family == "el" else "deb"
-    name, size = _identify(stage, path, kind)
+    staged, path = installer.staged, os.path.abspath(path)
+    kind = "rpm" if staged.system.family == "el" else "deb"
+    name, size = _identify(staged, path, kind)
     installer.unstage()
-    free = shutil.disk_usage(stage.scratch).free
+    free = shutil.disk_usage(staged.scratch).free
     if free < size + _SPARE_BYTES:
         raise Refusal(
-            f"Unpacking {name} needs {(size + _SPARE_BYTES) >> 20} MiB in {os.path.dirname(stage.scratch)},"
+            f"Unpacking {name} needs {(size + _SPARE_BYTES) >> 20} MiB in {os.path.dirname(staged.scratch)},"
             f" which has {free >> 20} MiB free.",
             "Make room there, or install from the network repository.",
         )
-    directory = f"{stage.scratch}/local"
+    directory = f"{staged.scratch}/local"
     _unpack(path, kind, f"var/{name}/", directory)
     files = [*glob.glob(f"{directory}/*-keyring.gpg"), *glob.glob(f"{directory}/*.pub")]
     keys = {fingerprint: key for file in files for fingerprint, key in split_keys(Machine().read_bytes(file)).items()}
     if not keys or not os.path.isfile(f"{directory}/{'repodata/repomd.xml' if kind == 'rpm' else 'Release'}"):
         raise Refusal(f"{name} holds no repository with a signing key.", _AGAIN)
-    stage.local = LocalRepository(directory, b"".join(keys.values()))
+    staged.local = LocalRepository(directory, b"".join(keys.values()))
 
 
-def _identify(stage: Stage, path: str, kind: str) -> tuple[str, int]:
+def _identify(staged: StagedRepositories, path: str, kind: str) -> tuple[str, int]:
     """The package's name and unpacked size, once it is known to be an installer for this host."""
-    architecture = stage.architecture if kind == "rpm" else DEB_ARCHITECTURES[stage.architecture]
-    ours = stage.system.repository
+    architecture = staged.architecture if kind == "rpm" else DEB_ARCHITECTURES[staged.architecture]
+    ours = staged.system.repository
     fix = (
         f"Give NVIDIA's cuda-repo-{ours}-*-local, cudnn-local-repo-{ours}-* or nvidia-driver-local-repo-{ours}-*"
         f" {kind} file for {architecture}."
@@ -70,9 +70,9 @@ def _identify(stage: Stage, path: str, kind: str) -> tuple[str, int]:
         raise Refusal(f"{path} is for another distribution: this host takes {kind} packages, not {found}.", fix)
     if kind == "rpm":
         query = ("--query", "--package", "--nosignature", "--queryformat", "%{NAME} %{ARCH} %{LONGSIZE}")
-        result = stage.shell.run("rpm", *query, path)
+        result = staged.shell.run("rpm", *query, path)
     else:
-        result = stage.shell.run(
+        result = staged.shell.run(
             "dpkg-deb", "--show", "--showformat", "${Package} ${Architecture} ${Installed-Size}", path
         )
     fields = result.stdout.split(" ")

@@ -3,17 +3,32 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Mapping
 
+from .._errors import Refusal
 from .._probe.machine import Machine
 from .._text import some
 from .apt.clashes import check_files, read_contents
+from .installer import Installer
 from .kept_edits import edits_kept
 from .manager import require_room_to_unpack
 
-if TYPE_CHECKING:
-    from .installer import Installer
+
+def reinstall(installer: Installer, names: Collection[str], source: str | None) -> None:
+    """Installed packages, at exactly their versions: all of them or none. `source` is that of `Manager.index`."""
+    versions = {package.name: package.version for package in installer.packages if package.name in names}
+    if not versions or not installer.may_repair:
+        return
+    installer.require_roots_folders(versions)
+    installer.manager.index(source)
+    paths = fetch_again(installer, versions)
+    if gone := [f"{name} {version}" for name, version in sorted(versions.items()) if name not in paths]:
+        where = "the bundle lacks" if installer.staged.bundle else "no repository has"
+        raise Refusal(
+            f"A package has to be installed again, and {where} {', '.join(gone)}.",
+            "Put that version on the mirror or in the bundle, or move to another one with the playbook upgrade.",
+        )
+    unpack_again(installer, paths)
 
 
 def fetch_again(installer: Installer, versions: Mapping[str, str]) -> dict[str, str]:
@@ -22,7 +37,7 @@ def fetch_again(installer: Installer, versions: Mapping[str, str]) -> dict[str, 
     if not versions:
         return {}
     if not installer.ledger.dry:
-        return manager.fetch(versions, f"{installer.stage.scratch}/again")
+        return manager.fetch(versions, f"{installer.staged.scratch}/again")
     offered = {row.name: row.version for row in manager.versions(versions) if versions[row.name] == row.version}
     manager.prepare(offered)
     return dict.fromkeys(offered, "")
@@ -32,7 +47,7 @@ def unpack_again(installer: Installer, paths: Mapping[str, str], with_settings: 
     """Holds and edited settings stay. A deleted setting comes back on apt only `with_settings`."""
     manager, names = installer.manager, sorted(paths)
     command = ["dpkg", "--force-confdef", "--force-confold", *(["--force-confmiss"] * with_settings), "--install"]
-    if installer.stage.system.family == "el":
+    if installer.system.family == "el":
         command = ["rpm", "--upgrade", "--replacepkgs"]
 
     def unpack() -> None:

@@ -8,6 +8,21 @@ from .._plan.record import SHARED
 from .._probe.machine import Machine
 from .._system.ledger import Ledger
 from .apt.files import CA_SETTING, CREDENTIALS, SOURCES, host_sources
+from .installer import Installer
+
+
+def remove_repositories(installer: Installer) -> None:
+    """Once nothing that we installed needs them."""
+    ledger, record = installer.ledger, installer.ledger.record
+    if any(entry.packages for name, entry in record.in_use.items() if name != SHARED):
+        return
+    shared = record.entry(SHARED)
+    drop_repository_files(ledger, shared.files)
+    shared.wanted = {}
+    if keys := shared.rpm_keys:
+        ledger.act("remove the repository keys from rpm", lambda: installer.manager.forget_keys(keys))
+        shared.rpm_keys = []
+    ledger.save()
 
 
 def drop_repository_files(ledger: Ledger, paths: Iterable[str]) -> None:

@@ -12,6 +12,7 @@ from .._errors import Refusal
 from .._options.parsing import NONE
 from .._options.placement import Placement
 from .._packages.installer import Installer
+from .._packages.repositories import remove_repositories
 from .._secrets import shown_name, without_login
 from .session import Session
 
@@ -46,7 +47,7 @@ def run_removal(session: Session, version: str, removal: Callable[[], T]) -> T |
         return None
     outcome = removal()
     if session.privileged:
-        session.installer.remove_repositories()
+        remove_repositories(session.installer)
     return outcome
 
 
@@ -58,7 +59,7 @@ def download_bytes(session: Session) -> int:
 def confirm_packages(session: Session) -> None:
     """Checks that the repositories that we add have the files of a dry run. Only apt or dnf can log in to others."""
     upstreams = session.sources.upstreams
-    urls = {without_login(url) for installer in session.installers for url in installer.stage.package_urls}
+    urls = {without_login(url) for installer in session.installers for url in installer.staged.package_urls}
     # One mirror may serve several, each with a login of its own.
     folders = {"nvidia": "compute", "container": "libnvidia-container", "epel": "pub/epel", "vault": "vault"}
     bases = [upstreams.base(name).below(folder) for name, folder in folders.items()]

@@ -74,7 +74,7 @@ def plan_stack(session: Session, requested: RequestedStack) -> Stack:
     if isinstance(stack.conflict, Unavailable) or stack.adds(requested.manage):
         may_replace = (requested.allow_replace or requested.take_over) and "driver" in requested.manage
         if session.privileged and may_replace and not (stack.driver and stack.driver.installed):
-            session.installer.stage.shield_driver = False
+            session.installer.staged.shield_driver = False
         stack = resolve(host, requested, session.catalog, lambda: IndexOffer(session, host.packages))
     sources = session.sources
     if isinstance(stack.conflict, Unavailable) and not sources.upstreams.add_repository and not sources.bundle_address:

@@ -27,7 +27,9 @@ def repair_packages(session: Session, part: str) -> None:
 
 
 def reinstall_damaged(installer: Installer, damaged: list[DamagedPackage], source: str | None) -> None:
+    from .._packages.reinstall import reinstall
+
     try:
-        installer.reinstall({row.package.name for row in damaged}, source)
+        reinstall(installer, {row.package.name for row in damaged}, source)
     except Refusal as refusal:
         raise Refusal(f"{damaged[0].files[0]} is missing or damaged. {refusal.cause}", refusal.fix) from refusal

@@ -13,7 +13,7 @@ from .._download.site import Site
 from .._errors import Refusal
 from .._options.requested_stack import RequestedStack, read_catalog
 from .._packages.installer import Installer
-from .._packages.manager import Stage
+from .._packages.staged import StagedRepositories
 from .._plan.record import DRIVER
 from .._plan.stack import Stack, supported_system
 from .._probe.host import read_host
@@ -60,7 +60,7 @@ class Session:
         """For packages."""
         installer = self.new_installer()
         age = time.time() - (self.params.get("index_read_at") or 0)
-        installer.stage.index_is_fresh = 0 <= age <= MAX_INDEX_AGE and not self.sources.bundle
+        installer.staged.index_is_fresh = 0 <= age <= MAX_INDEX_AGE and not self.sources.bundle
         return installer
 
     def new_installer(self) -> Installer:
@@ -75,9 +75,11 @@ class Session:
             follows_driver_version(package.name, package.version) for package in self.host.packages
         )
         architecture, sources = self.site.architecture, self.sources
-        stage = Stage(self._shell, self.system, architecture, sources.upstreams, self.ledger.warnings, from_elsewhere)
-        stage.ca_path, stage.bundle = self.params["ca_path"] or None, sources.bundle
-        self.installers.append(Installer(self.host, stage, self.ledger))
+        staged = StagedRepositories(
+            self._shell, self.system, architecture, sources.upstreams, self.ledger.warnings, from_elsewhere
+        )
+        staged.ca_path, staged.bundle = self.params["ca_path"] or None, sources.bundle
+        self.installers.append(Installer(self.host, staged, self.ledger))
         return self.installers[-1]
 
     def read_again(self) -> None:
@@ -87,5 +89,5 @@ class Session:
 
     def close(self) -> None:
         for installer in self.installers:
-            installer.stage.close()
+            installer.staged.close()
         self.sources.close()

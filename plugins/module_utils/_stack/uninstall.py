@@ -18,6 +18,8 @@ from .._options.container_toolkit import PACKAGES
 from .._options.parsing import AUTO
 from .._options.requested_stack import RequestedCudnn, RequestedToolkit
 from .._packages.installer import Installer
+from .._packages.removal import plan_removal, remove_packages
+from .._packages.repositories import remove_repositories
 from .._plan.other_packages import is_nvidia_package, is_part_of_driver
 from .._plan.record import DRIVER, SHARED
 from .._probe.driver import read_loaded
@@ -80,7 +82,7 @@ def _remove_theirs(installer: Installer, names: Iterable[str], component: str = 
     entry.packages = sorted(installer.names.intersection(names))
     if not entry.packages:
         return
-    request, changes = installer.plan_removal(component)
+    request, changes = plan_removal(installer, component)
     entry.packages = []
     has_module = any(_is_module(change.name, change.old or "") for change in changes)
     if has_module and read_loaded(Machine()) and not ledger.has_unloaded:
@@ -89,7 +91,7 @@ def _remove_theirs(installer: Installer, names: Iterable[str], component: str = 
         if ledger.dry or kernel_module.unload(installer.shell):
             ledger.note_unload("the kernel module")
     try:
-        installer.remove(component, request, changes)
+        remove_packages(installer, component, request, changes)
     finally:
         services.resume_cdi_watch(installer)
 
@@ -99,8 +101,8 @@ def _remove_the_rest(installer: Installer, staying: list[str]) -> None:
     record = installer.ledger.record
     components = [name for name in record.in_use if name not in (SHARED, *staying)]
     for component in (*components, *[_PASSING] * bool(record.entry(SHARED).packages)):
-        installer.remove(component, *installer.plan_removal(component))
-    installer.remove_repositories()
+        remove_packages(installer, component, *plan_removal(installer, component))
+    remove_repositories(installer)
     # A package that another has come to need is that one's now.
     record.components = {name: record.entry(name) for name in (*staying, *[SHARED] * bool(staying))}
 

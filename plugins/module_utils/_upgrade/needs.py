@@ -109,7 +109,7 @@ def leave_changed_packages(installer: Installer, now: Snapshot, back: Snapshot) 
             )
     # apt marks a dependency as manual once someone has installed it by name.
     brought = {name for name in now.automatic if name in have and back.packages.get(name, "") is None}
-    if brought and installer.stage.system.family != "el":
+    if brought and installer.system.family != "el":
         asked_for = brought - set(Packages(installer, {}).automatic(brought))
         changed |= {name for name in asked_for if not _is_core(name, have[name], (now, back))}
     _leave(installer, back, changed)

@@ -47,7 +47,7 @@ def differences(packages: Sequence[Package], wanted: Mapping[str, str | None]) -
 class Packages:
     def __init__(self, installer: Installer, files: Files) -> None:
         self._installer, self._shell, self._files = installer, installer.shell, files
-        self._uses_rpm = installer.stage.system.family == "el"
+        self._uses_rpm = installer.system.family == "el"
 
     def _read(self) -> Sequence[Package]:
         packages = read_packages(Machine(), self._installer.host.system)
@@ -107,7 +107,7 @@ class Packages:
             self._shell.run("dpkg", "--purge", *gone)  # an interruption leaves them removed, with their settings
 
     def _apt(self, arriving: Mapping[str, str], going: Sequence[str], *flags: str) -> str:
-        nothing = f"{self._installer.stage.scratch}/nothing"
+        nothing = f"{self._installer.staged.scratch}/nothing"
         os.makedirs(nothing, exist_ok=True)
         options = [
             *(f"Dir::Etc::{name}={os.devnull}" for name in ("sourcelist", "preferences")),

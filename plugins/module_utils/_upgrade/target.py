@@ -44,7 +44,7 @@ def _newest_of_branch(session: Session, requested: RequestedStack, stack: Stack)
     kept = stack.driver
     if not (kept and kept.installed and requested.driver == str(kept.branch) and kept.source in ("nvidia", "distro")):
         return stack
-    session.installer.stage.shield_driver = False
+    session.installer.staged.shield_driver = False
     newest = newest_match(IndexOffer(session, session.host.packages).driver_versions(kept.kind), requested.driver)
     return (
         plan_stack(session, replace(requested, driver=newest))

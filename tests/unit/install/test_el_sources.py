@@ -13,7 +13,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import nvidia_path, read_upstreams
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.dnf.view import _CODEREADY
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.keys import bundled_key, verified_key_file
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.manager import Stage
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.staged import StagedRepositories
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.offer import ExpectedOffer
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.stack import resolve
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.vaults import release_of_kernel, vault_repositories
@@ -43,12 +43,12 @@ def el10(tmp_path):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(served)
         upstreams = read_upstreams(f"file://{tmp_path}", fingerprint, True)
-        stage = Stage(Shell(None, 0, 0), system, "x86_64", upstreams, [], False)
+        staged = StagedRepositories(Shell(None, 0, 0), system, "x86_64", upstreams, [], False)
         try:
-            kept = verified_key_file(stage, upstreams.nvidia(system, "x86_64"))
-            return list(split_keys(bundled_key(stage, Keys([kept]), "nvidia")))
+            kept = verified_key_file(staged, upstreams.nvidia(system, "x86_64"))
+            return list(split_keys(bundled_key(staged, Keys([kept]), "nvidia")))
         finally:
-            stage.close()
+            staged.close()
 
     return fetch
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.systems import find_system
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages import kept_edits, package_edits
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._system import files
 
@@ -47,8 +48,8 @@ def host(tmp_path, monkeypatch):
 
     install("old")
     ledger = SimpleNamespace(dry=False, warnings=[])
-    stage = SimpleNamespace(system=SimpleNamespace(family="debian"))
-    return SimpleNamespace(top=top, dpkg=dpkg, install=install, shell=SHELL, ledger=ledger, stage=stage)
+    system = find_system("debian", "13")
+    return SimpleNamespace(top=top, dpkg=dpkg, install=install, shell=SHELL, ledger=ledger, system=system)
 
 
 def test_a_setting_moves_to_the_successor_and_a_patch_is_kept_in_a_copy(host):

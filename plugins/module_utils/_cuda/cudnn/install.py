@@ -10,6 +10,9 @@ from ..._catalog.packages import cudnn_packages
 from ..._errors import Refusal
 from ..._options.parsing import AUTO
 from ..._options.requested_stack import RequestedCudnn
+from ..._packages.holds import with_hold_plugin
+from ..._packages.removal import plan_removal, remove_packages
+from ..._packages.transactions import finish_install, hold_packages, install_packages, resumed
 from ..._plan.cudnn_choice import CudnnChoice, refuse_unfit
 from ..._plan.hardware import find_targets
 from ..._plan.offer import newest_match
@@ -139,14 +142,14 @@ def _ensure_packages(session: Session, choice: CudnnChoice, components: Sequence
         wanted = {"version": upstream(version), "cuda_major": str(choice.cuda_major)}
         request = cudnn_request(index, version, groups, components, installer.names)
         roots = list(request.install)
-        request = installer.resumed(component, wanted, installer.with_hold_plugin(request))
+        request = resumed(installer, component, wanted, with_hold_plugin(installer, request))
         removable = frozenset(members.intersection(installer.ledger.record.entry(component).packages))
         changes = installer.simulate(request, Rules(f"Installing cuDNN {choice.version}", removable=removable))
-        installer.install(component, request, changes, wanted=wanted, roots=roots)
+        install_packages(installer, component, request, changes, wanted=wanted, roots=roots)
         session.installer.packages = installer.packages
     # Later releases keep the package names and drop older GPUs, so a routine upgrade would break those.
-    session.installer.hold(component, members & session.installer.names)
-    session.installer.finish(component)
+    hold_packages(session.installer, component, members & session.installer.names)
+    finish_install(session.installer, component)
 
 
 def remove_cudnn_from(session: Session, home: str) -> None:
@@ -203,4 +206,4 @@ def remove_cudnn(session: Session, requested: RequestedCudnn, cuda: str) -> None
         release, __, cuda_major = component.removeprefix("cudnn").partition("-cuda-")
         is_packaged = component.startswith("cudnn") and not component.startswith(CUDNN_IN)
         if is_packaged and named(entry.wanted.get("version", release), cuda_major, "package"):
-            session.installer.remove(component, *session.installer.plan_removal(component))
+            remove_packages(session.installer, component, *plan_removal(session.installer, component))

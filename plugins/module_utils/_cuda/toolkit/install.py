@@ -12,6 +12,8 @@ from ..._errors import Refusal
 from ..._options.parsing import AUTO
 from ..._options.requested_stack import RequestedToolkit
 from ..._packages.installer import Installer
+from ..._packages.removal import plan_removal, remove_packages
+from ..._packages.transactions import finish_install, install_packages
 from ..._plan.offer import newest_match
 from ..._plan.requests import toolkit_versions
 from ..._plan.toolkit_choice import ToolkitChoice
@@ -96,7 +98,7 @@ def ensure_toolkit(session: Session, choice: ToolkitChoice, make_default: bool) 
         if choice.method != "package" and ours:
             list_prefix(session, home, TOOLKIT, series(choice.version))
         entry.pending.pop("default", None)
-        session.installer.finish(component)
+        finish_install(session.installer, component)
 
 
 def _modulefiles(session: Session) -> str | None:
@@ -235,7 +237,9 @@ def _ensure_compat(installer: Installer, component: str, version: str) -> None:
     request = Request({name: None})
     entry = installer.ledger.record.entry(component)
     entry.wanted = entry.wanted or {"version": version}
-    installer.install(component, request, installer.simulate(request, Rules(f"Installing {name}")), roots=[name])
+    install_packages(
+        installer, component, request, installer.simulate(request, Rules(f"Installing {name}")), roots=[name]
+    )
 
 
 def remove_toolkits(session: Session, requested: RequestedToolkit) -> None:
@@ -296,7 +300,7 @@ def _remove(session: Session, home: str, with_files: bool, with_cudnn: bool) -> 
     """Where the files stay, the host still gives up its entry and the packages that it added for them."""
     site, component = session.site, component_of(home)
     has_packages = session.privileged and component in session.ledger.record.in_use
-    removal = session.installer.plan_removal(component) if has_packages else None  # it may refuse
+    removal = plan_removal(session.installer, component) if has_packages else None  # it may refuse
     if removal and (entry := session.ledger.record.entry(component)).roots:
         # Recorded before the first file goes: a full disk then stops the run with the toolkit whole.
         entry.pending["packages"] = "remove"
@@ -312,5 +316,5 @@ def _remove(session: Session, home: str, with_files: bool, with_cudnn: bool) -> 
     elif with_files:
         tree.remove(site, home, TOOLKIT)
     if removal:
-        session.installer.remove(component, *removal)
+        remove_packages(session.installer, component, *removal)
         session.ledger.record.entry(component).pending.clear()

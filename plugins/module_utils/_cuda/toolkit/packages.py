@@ -6,7 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from ..._catalog.packages import series_suffix, toolkit_extras, toolkit_metas, toolkit_packages
+from ..._packages.holds import release_holds, with_hold_plugin
 from ..._packages.installer import Installer
+from ..._packages.transactions import hold_packages, install_packages, resumed
 from ..._plan.record import toolkit_component
 from ..._plan.requests import extras_request, pinned, release_pins, toolkit_request
 from ..._plan.transaction import Request, Rules
@@ -16,12 +18,12 @@ _PINS = "pins"  # in the record, so that a later run can check the components wi
 
 
 def _metas(installer: Installer, version: str, components: Sequence[str]) -> list[str]:
-    return toolkit_metas(installer.stage.system.family, series(version), components)
+    return toolkit_metas(installer.system.family, series(version), components)
 
 
 def _lacking_extras(installer: Installer, version: str, components: Sequence[str]) -> list[str]:
     have = {package.name for package in installer.packages if package.configured}
-    extras = toolkit_extras(installer.stage.system.family, series(version), components)
+    extras = toolkit_extras(installer.system.family, series(version), components)
     return [name for name in extras if name not in have]
 
 
@@ -58,7 +60,7 @@ def install_toolkit_packages(
     entry = installer.ledger.record.entry(component)
     roots, lacking = _metas(installer, version, components), _lacking_extras(installer, version, components)
     # A toolkit that lacks nothing else stays at its release.
-    completes = bool(lacking) and not installer.stage.local and _has_metas(installer, version, components, exact)
+    completes = bool(lacking) and not installer.staged.local and _has_metas(installer, version, components, exact)
     if completes:
         version = next(upstream(package.version) for package in installer.packages if package.name == roots[0])
     if _PINS in entry.wanted and agree(entry.wanted["version"], version):
@@ -68,7 +70,7 @@ def install_toolkit_packages(
         request = toolkit_request(index, version, roots)
         version = upstream(str(request.install[roots[0]]))
     wanted = {"version": version}
-    family, suffix = installer.stage.system.family, series_suffix(series(version))
+    family, suffix = installer.system.family, series_suffix(series(version))
     builds = installer.manager.builds(suffix) if exact or lacking else []
     removable: frozenset[str] = frozenset()
 
@@ -86,16 +88,16 @@ def install_toolkit_packages(
         metas = toolkit_packages(family, series(version)).values()
         pins = release_pins(builds, metas, version)
         wanted[_PINS] = " ".join(f"{name}={build}" for name, build in sorted(pins.items()))
-        request = installer.with_hold_plugin(pinned(request, pins, installer.names))
+        request = with_hold_plugin(installer, pinned(request, pins, installer.names))
         # A later release may have brought a component that this one lacks.
         removable = frozenset(name for name in entry.packages if name.endswith(suffix) and name not in pins)
     elif entry.holds:
         request = replace(request, moves_held=True)
 
-    request = installer.resumed(component, wanted, request)
+    request = resumed(installer, component, wanted, request)
     changes = installer.simulate(request, Rules(f"Installing CUDA {version}", removable=removable))
-    installer.install(component, request, changes, wanted=wanted, roots=roots, pending=pending, before=before)
+    install_packages(installer, component, request, changes, wanted=wanted, roots=roots, pending=pending, before=before)
     if exact:
-        installer.hold(component, installer.names.intersection(request.pins))
+        hold_packages(installer, component, installer.names.intersection(request.pins))
     else:
-        installer.release(component)
+        release_holds(installer, component)

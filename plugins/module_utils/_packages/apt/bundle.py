@@ -18,7 +18,7 @@ from ..._plan.transaction import Change, Request
 from ..._probe.machine import Machine
 from ..._system.ledger import File, write_file
 from ..keys import bundled_key, not_as_signed
-from ..manager import Stage
+from ..staged import StagedRepositories
 from .files import host_sources, trusted_keys
 from .lists import PLAIN_LISTS, package_lists, read_debs
 from .manager import Apt
@@ -38,12 +38,12 @@ _SETTINGS = (
 class BundleView(AptView):
     """apt checks each repository's whole index. Its lists are then cut down to the packages that are there."""
 
-    def __init__(self, stage: Stage, bundle: Bundle) -> None:
+    def __init__(self, staged: StagedRepositories, bundle: Bundle) -> None:
         self._bundle = bundle
-        self.tree = f"{stage.scratch}/bundle"
+        self.tree = f"{staged.scratch}/bundle"
         self.debs: dict[tuple[str, str], list[tuple[Item, str]]] = {}  # by name and version, with the signed checksum
-        self._archives = [row for row in bundle.section.repositories if not (stage.local and row.role == "nvidia")]
-        super().__init__(stage, sources={}, settings=_SETTINGS)
+        self._archives = [row for row in bundle.section.repositories if not (staged.local and row.role == "nvidia")]
+        super().__init__(staged, sources={}, settings=_SETTINGS)
 
     def need(self, source: str | None) -> bool:
         if self._needs:
@@ -66,10 +66,10 @@ class BundleView(AptView):
     def _entry(self, archive: Archive) -> str:
         keyring = self._path(f"bundle-{archive.role}.gpg")
         if not os.path.exists(keyring):
-            key = _host_keys() if archive.role == "distro" else bundled_key(self._stage, self._bundle, archive.role)
+            key = _host_keys() if archive.role == "distro" else bundled_key(self._staged, self._bundle, archive.role)
             write_file(keyring, File(key))
         entry = stanza(self._site(archive), archive.suite, archive.components, keyring)
-        return f"{entry}Targets: Packages\nArchitectures: {DEB_ARCHITECTURES[self._stage.architecture]}\n"
+        return f"{entry}Targets: Packages\nArchitectures: {DEB_ARCHITECTURES[self._staged.architecture]}\n"
 
     def _update(self) -> None:
         result = self._run_update()
@@ -81,7 +81,7 @@ class BundleView(AptView):
 
     def _narrow(self) -> None:
         held = {self._site(row): self._bundle.section.below(row, "package") for row in self._archives}
-        for listing in package_lists(self._stage.shell, self.config):
+        for listing in package_lists(self._staged.shell, self.config):
             items, kept = held.get(listing.site), []
             for deb, record in read_debs(listing.file) if items else ():
                 if items and deb.filename in items:
@@ -107,14 +107,14 @@ def _host_keys() -> bytes:
 
 
 class BundleApt(Apt):
-    def __init__(self, stage: Stage, bundle: Bundle) -> None:
-        super().__init__(stage)
+    def __init__(self, staged: StagedRepositories, bundle: Bundle) -> None:
+        super().__init__(staged)
         self._bundle = bundle
 
     @cached_property
     def _view(self) -> BundleView:
         self.wait_for_locks()
-        return BundleView(self._stage, self._bundle)
+        return BundleView(self._staged, self._bundle)
 
     def _items(self, versions: Iterable[tuple[str, str | None]]) -> list[Item]:
         found = [pair for name, version in versions if version for pair in self._view.debs.get((name, version), ())]

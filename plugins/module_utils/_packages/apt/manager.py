@@ -22,7 +22,8 @@ from ..._probe.machine import Machine
 from ..._system.ledger import File, write_file
 from ..._system.locks import record_lock_holder, wait_until_free
 from ..._system.shell import Result, packages_unreachable
-from ..manager import Stage, require_room_to_unpack
+from ..manager import require_room_to_unpack
+from ..staged import StagedRepositories
 from .files import SHIELD, SHIELD_FILE
 
 if TYPE_CHECKING:
@@ -99,11 +100,12 @@ def parse_builds(output: str) -> list[Build]:
 
 
 class Apt:
+    program = "apt-get"
     hold_plugin: str | None = None
 
-    def __init__(self, stage: Stage) -> None:
-        self._stage = stage
-        self._shell = stage.shell
+    def __init__(self, staged: StagedRepositories) -> None:
+        self._staged = staged
+        self._shell = staged.shell
         self._index: list[Available] = []
         self._dpkg_flags: dict[tuple[Change, ...], tuple[str, ...]] = {}
 
@@ -112,7 +114,7 @@ class Apt:
         from .view import AptView
 
         self.wait_for_locks()
-        return AptView(self._stage)
+        return AptView(self._staged)
 
     def wait_for_locks(self) -> None:
         wait_until_free(lambda: record_lock_holder(_LOCKS), self._shell.lock_timeout)
@@ -144,7 +146,7 @@ class Apt:
         ]
 
     def _origin(self, site: str, field: str) -> str:
-        if is_nvidia_repository(site, self._stage.system, self._stage.architecture, "container"):
+        if is_nvidia_repository(site, self._staged.system, self._staged.architecture, "container"):
             return "container"
         if field == "NVIDIA":
             return "nvidia"
@@ -200,7 +202,7 @@ class Apt:
         """apt does not read dpkg's journal, and would remove again what a killed run has removed."""
         if not Machine().glob(DPKG_JOURNAL):
             return ()
-        path = f"{self._stage.scratch}/status"
+        path = f"{self._staged.scratch}/status"
         write_file(path, File(self._shell.require("dpkg-query", "--status").encode("utf-8", "replace")))
         return (f"-oDir::State::status={path}", "-oDir::Cache::pkgcache=", "-oDir::Cache::srcpkgcache=")
 
@@ -217,7 +219,7 @@ class Apt:
 
     def download_sizes(self, request: Request, changes: list[Change]) -> dict[str, int]:
         files = self._not_cached(request)
-        self._stage.package_urls += [url for url, __, __ in files]
+        self._staged.package_urls += [url for url, __, __ in files]
         return {name: int(size) for __, name, size in files}
 
     def _not_cached(self, request: Request) -> list[tuple[str, str, str]]:
@@ -242,7 +244,7 @@ class Apt:
         arriving = read_contents(self._shell, self._at_hand(request, changes))
         read = {row.name for row in arriving}
         unread = {row.name: row.new for row in changes if row.new and row.name not in read}
-        known = {name: files for name in unread if (files := known_files(name, self._stage.architecture))}
+        known = {name: files for name in unread if (files := known_files(name, self._staged.architecture))}
         for name, files in known.items():
             record = self._shell.require("apt-cache", "-c", self._view.config, "show", f"{name}={unread[name]}")
             arriving.append(parse_contents(record, files, is_expected=True))
@@ -268,7 +270,7 @@ class Apt:
 
     def execute(self, request: Request, changes: list[Change]) -> None:
         self._finish_interrupted()
-        if request.install and not self._stage.local:
+        if request.install and not self._staged.local:
             self._view.publish()
         no_surprises = () if any(change.new is None for change in changes) or request.moves_held else ("--no-remove",)
         result = self._apt_get(request, *no_surprises, *self._dpkg_flags.get(tuple(changes), ()))

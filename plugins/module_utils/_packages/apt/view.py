@@ -18,7 +18,7 @@ from ..._secrets import has_secret, redact, without_login
 from ..._system.ledger import File, text_file, write_file
 from ..._system.shell import Result, Transient, unreachable
 from ..keys import verified_key
-from ..manager import SITE_CA, LocalRepository, Stage
+from ..staged import SITE_CA, LocalRepository, StagedRepositories
 from .files import (
     CA_SETTING,
     CREDENTIALS,
@@ -42,16 +42,18 @@ _HOOKS = ("Pre-Invoke", "Post-Invoke", "Post-Invoke-Success", "Post-Invoke-Stats
 class AptView:
     needs_every_index = False
 
-    def __init__(self, stage: Stage, sources: Mapping[str, str] | None = None, settings: Sequence[str] = ()) -> None:
+    def __init__(
+        self, staged: StagedRepositories, sources: Mapping[str, str] | None = None, settings: Sequence[str] = ()
+    ) -> None:
         """With `sources` it starts from those, and from none of the host's lists."""
-        self._stage = stage
+        self._staged = staged
         self._texts = dict(host_sources() if sources is None else sources)
         self._urls: list[str] = []  # the repositories that we cannot do without
         self._logins = ""
         self._retry_options: tuple[str, ...] = ()
         self._needs: set[str | None] = set()
-        self.config = f"{stage.scratch}/apt.conf"
-        os.chmod(stage.scratch, 0o755)  # apt downloads as the user _apt
+        self.config = f"{staged.scratch}/apt.conf"
+        os.chmod(staged.scratch, 0o755)  # apt downloads as the user _apt
         os.makedirs(self._path("lists/partial"))
         for name in _list_files(_LISTS) if sources is None else ():
             shutil.copy2(f"{_LISTS}/{name}", self._path("lists"))
@@ -67,15 +69,15 @@ class AptView:
         lines = [f'Dir::{option} "{self._path(name)}";' for option, name in directories.items()]
         lines += [f"#clear APT::Update::{hook};" for hook in _HOOKS]
         lines += ['APT::Get::List-Cleanup "false";', 'Acquire::http::Timeout "30";', 'Acquire::Retries "0";']
-        if not stage.bundle and (ca := stage.staged_ca()):
+        if not staged.bundle and (ca := staged.staged_ca()):
             lines.append(f'Acquire::https::CaInfo "{ca}";')
         write_file(self.config, File("\n".join([*lines, *settings, ""]).encode()))
         self._write_credentials("")
-        if stage.local:
-            self._stage_local(stage.local)
+        if staged.local:
+            self._stage_local(staged.local)
 
     def _path(self, name: str) -> str:
-        return f"{self._stage.scratch}/{name}"
+        return f"{self._staged.scratch}/{name}"
 
     def need(self, source: str | None) -> bool:
         """Stages and refreshes what a source needs. Returns whether the lists may have changed."""
@@ -83,13 +85,13 @@ class AptView:
             return False
         stale = not self._needs
         self._needs |= {source, None}
-        replaced = source == "nvidia" and self._stage.local
-        if source in VENDOR_REPOSITORIES and self._stage.upstreams.add_repository and not replaced:
+        replaced = source == "nvidia" and self._staged.local
+        if source in VENDOR_REPOSITORIES and self._staged.upstreams.add_repository and not replaced:
             self._stage_vendor(source)
             stale = True
         if stale:
             self._refresh()
-        if source == "distro" and self._stage.upstreams.add_repository and self._stage_non_free():
+        if source == "distro" and self._staged.upstreams.add_repository and self._stage_non_free():
             self._refresh()
             stale = True
         return stale
@@ -97,7 +99,7 @@ class AptView:
     def origins(self) -> dict[str, str]:
         """The Origin field of each repository, by its address."""
         targets = ("indextargets", "--format", "$(SITE) $(ORIGIN)", "Created-By: Packages")
-        output = self._stage.shell.require("apt-get", "-c", self.config, *targets)
+        output = self._staged.shell.require("apt-get", "-c", self.config, *targets)
         return {line.partition(" ")[0].rstrip("/"): line.partition(" ")[2] for line in output.splitlines()}
 
     def prefer(self, pins: Mapping[str, str], source: str) -> None:
@@ -128,14 +130,14 @@ class AptView:
 
     def _take_out(self, name: str) -> dict[Source, str]:
         """Drops the host's entries for NVIDIA's repository from the view. Returns those that could serve."""
-        stage = self._stage
-        system, architecture = stage.system, stage.architecture
+        staged = self._staged
+        system, architecture = staged.system, staged.architecture
         urls: dict[Source, str] = {}
         for path, sources in self._sources().items():
             found = {row: row.url(DEB_ARCHITECTURES[architecture]) for row in sources}
             found = {row: url for row, url in found.items() if is_nvidia_repository(url, system, architecture, name)}
             self._texts[path] = without(self._texts[path], list(found), [row for row in sources if row not in found])
-            if path != SOURCES.format(name) or name not in stage.upstreams.mirrors:
+            if path != SOURCES.format(name) or name not in staged.upstreams.mirrors:
                 urls.update(found)
         return urls
 
@@ -147,8 +149,8 @@ class AptView:
 
     def _stage_vendor(self, name: str) -> None:
         """The view gets one entry, with a key that we checked. The host gets one only if it has none."""
-        stage, machine = self._stage, Machine()
-        system, architecture, upstreams = stage.system, stage.architecture, stage.upstreams
+        staged, machine = self._staged, Machine()
+        system, architecture, upstreams = staged.system, staged.architecture, staged.upstreams
         sources, keyring = SOURCES.format(name), VENDOR_KEYRINGS[name]
         paths = {row: path for path, rows in self._sources().items() for row in rows}
         urls = self._take_out(name)
@@ -159,7 +161,7 @@ class AptView:
         location = repository.location
 
         trusted = trusted_keys(reused) if reused else []
-        key = verified_key(stage, repository, [*trusted, machine.read_bytes(keyring)])
+        key = verified_key(staged, repository, [*trusted, machine.read_bytes(keyring)])
         write_file(self._path(f"{name}.gpg"), File(key))
         self._texts[sources] = stanza(location.url + "/", "/", (), self._path(f"{name}.gpg"))
         self._urls.append(location.url)
@@ -169,17 +171,17 @@ class AptView:
                 raise Refusal("apt cannot use credentials with a space in them.", "Change those in gpufleet_mirror.")
             credentials = f"machine {location.url} login {location.username} password {location.password}\n"
             self._write_credentials(credentials)
-        if name == "nvidia" and not stage.shield_driver:
-            stage.files[SHIELD] = None
+        if name == "nvidia" and not staged.shield_driver:
+            staged.files[SHIELD] = None
         if reused:
             if not any(repository.fingerprint in split_keys(data) for data in trusted):
-                stage.warnings.append(
+                staged.warnings.append(
                     f"The host's own entry for {location.url} in {paths[reused]} lacks the key"
                     f" {repository.fingerprint}, so its `apt-get update` fails. Point its Signed-By at that key."
                 )
             twins = [row for row, url in urls.items() if url == urls[reused]]
             if len({row.signed_by for row in twins}) > 1:
-                stage.warnings.append(
+                staged.warnings.append(
                     f"The host lists {location.url} with different Signed-By values, which stops its own apt:"
                     f" {', '.join(sorted({paths[row] for row in twins}))}. Keep one entry."
                 )
@@ -187,18 +189,20 @@ class AptView:
         # In this order, so that an interrupted run never leaves an entry without its key.
         if repository.fingerprint not in split_keys(usable_keyring(keyring)):
             keyring = OWN_KEYRING.format(name) if os.path.exists(keyring) else keyring
-            stage.files[keyring] = File(key)
-        stage.files[CREDENTIALS.format(name)] = text_file(credentials, private=True) if credentials else None
-        if stage.keeps_ca(name):
+            staged.files[keyring] = File(key)
+        staged.files[CREDENTIALS.format(name)] = text_file(credentials, private=True) if credentials else None
+        if staged.keeps_ca(name):
             setting = f'Acquire::https::{urlsplit(location.url).hostname}::CaInfo "{SITE_CA}";\n'
-            stage.files[CA_SETTING.format(name)] = text_file(setting)
-        if name == "nvidia" and stage.shield_driver:
-            stage.files[SHIELD] = SHIELD_FILE
-        stage.files[sources] = text_file(stanza(location.url + "/", "/", (), keyring), private=has_secret(location.url))
+            staged.files[CA_SETTING.format(name)] = text_file(setting)
+        if name == "nvidia" and staged.shield_driver:
+            staged.files[SHIELD] = SHIELD_FILE
+        staged.files[sources] = text_file(
+            stanza(location.url + "/", "/", (), keyring), private=has_secret(location.url)
+        )
 
     def _stage_non_free(self) -> bool:
         """Debian's driver is outside main. Each archive entry gets a twin for the components that it lacks."""
-        if self._stage.system.family != "debian":
+        if self._staged.system.family != "debian":
             return False
         origins = self.origins()
         archives: dict[tuple[str, str], list[Source]] = {}
@@ -214,7 +218,7 @@ class AptView:
             earlier = [row.text for row in self._sources().get(NON_FREE_SOURCES, [])]
             text = "\n".join([*earlier, *stanzas])
             self._texts[NON_FREE_SOURCES] = text
-            self._stage.files[NON_FREE_SOURCES] = text_file(text, private=redact(text) != text)
+            self._staged.files[NON_FREE_SOURCES] = text_file(text, private=redact(text) != text)
         return bool(stanzas)
 
     def _write_credentials(self, more: str) -> None:
@@ -226,27 +230,27 @@ class AptView:
         os.makedirs(self._path("sources.list.d"), exist_ok=True)
         for path, text in self._texts.items():
             write_file(self._path(path.removeprefix("/etc/apt/")), File(text.encode(), 0o600))
-        if self._stage.index_is_fresh and self._has_every_list():
+        if self._staged.index_is_fresh and self._has_every_list():
             return
         try:
-            self._stage.shell.retry(self._update)
+            self._staged.shell.retry(self._update)
         except Transient as failure:
             if self.needs_every_index or any(redact(url) in failure.cause for url in self._urls):
                 raise
             # Someone's dead PPA need not stop us; what we do need is missed soon enough.
-            self._stage.warnings.append(failure.cause.strip())
+            self._staged.warnings.append(failure.cause.strip())
 
     def _has_every_list(self) -> bool:
         """Someone's own `apt-get update` drops the lists of a repository that the host has no entry for yet."""
         targets = ("indextargets", "--no-release-info", "--format", "$(FILENAME)", "Created-By: Packages")
-        paths = self._stage.shell.require("apt-get", "-c", self.config, *targets).split()
+        paths = self._staged.shell.require("apt-get", "-c", self.config, *targets).split()
         present = {name.partition("_Packages")[0] for name in _list_files(self._path("lists"))}
         wanted = {os.path.basename(path).partition("_Packages")[0] for path in paths}
         return all(name in present or name.endswith("_binary-all") for name in wanted)
 
     def _run_update(self) -> Result:
         strict = ("-o", "APT::Update::Error-Mode=any")
-        return self._stage.shell.run("apt-get", "-c", self.config, *strict, *self._retry_options, "update")
+        return self._staged.shell.run("apt-get", "-c", self.config, *strict, *self._retry_options, "update")
 
     def _update(self) -> None:
         result = self._run_update()
@@ -256,7 +260,7 @@ class AptView:
         self._retry_options = ("-o", "Acquire::http::No-Cache=true")
         errors = [line for line in result.stderr.splitlines() if line.startswith(("E:", "W: GPG", "W: OpenPGP"))]
         ours = [line for line in errors if any(url in line for url in self._urls)]
-        if self._stage.local and any(self._stage.local.directory in line for line in ours):
+        if self._staged.local and any(self._staged.local.directory in line for line in ours):
             raise Refusal(
                 "apt does not accept the installer's repository:\n" + "\n".join(ours) + "\n",
                 "Download the installer again from NVIDIA.",

@@ -16,7 +16,7 @@ from ..._plan.transaction import Available, Change, Request
 from ..._system.ledger import text_file, write_file
 from ..._system.shell import Result
 from ..keys import bundled_key, not_as_signed
-from ..manager import Stage
+from ..staged import StagedRepositories
 from .manager import Dnf, Rpm, spelled
 from .signatures import badly_signed
 from .view import DnfView
@@ -29,22 +29,22 @@ _ONLINE_PLUGINS = ("subscription-manager", "product-id", "amazon-id")
 class BundleView(DnfView):
     """Each repository keeps its own metadata, and so its module streams. dnf is shown the packages that are there."""
 
-    def __init__(self, stage: Stage, bundle: Bundle) -> None:
-        self.tree = f"{stage.scratch}/bundle"
+    def __init__(self, staged: StagedRepositories, bundle: Bundle) -> None:
+        self.tree = f"{staged.scratch}/bundle"
         self.archives: dict[str, Archive] = {}  # by id
         bundle.lay_out(bundle.obtain(item for item in bundle.section.files if item.kind in ("index", "key")), self.tree)
         keys = {
-            row.role: bundled_key(stage, bundle, row.role)
+            row.role: bundled_key(staged, bundle, row.role)
             for row in bundle.section.repositories
-            if row.role != "distro" and not (stage.local and row.role == "nvidia")
+            if row.role != "distro" and not (staged.local and row.role == "nvidia")
         }
-        super().__init__(stage, with_host_repositories=False)
+        super().__init__(staged, with_host_repositories=False)
         self.key_files = {role: [self._stage_key(key, f"{role}.key")] for role, key in keys.items()}
         self.key_files["distro"] = self.host_keys
         for number, archive in enumerate(bundle.section.repositories):
             if archive.role in self.key_files:
                 self._define(f"{_ID}-{number}", archive, bundle.section.below(archive, "package").values())
-        stage.litter.append(f"/var/cache/dnf/{_ID}-*/")
+        staged.litter.append(f"/var/cache/dnf/{_ID}-*/")
 
     def _define(self, name: str, archive: Archive, packages: Iterable[Item]) -> None:
         self.archives[name], self.urls[name] = archive, archive.path
@@ -65,14 +65,14 @@ class BundleView(DnfView):
 
 
 class BundleDnf(Dnf):
-    def __init__(self, stage: Stage, bundle: Bundle) -> None:
-        super().__init__(stage)
+    def __init__(self, staged: StagedRepositories, bundle: Bundle) -> None:
+        super().__init__(staged)
         self._bundle = bundle
         self._used: set[Item] = set()
 
     @cached_property
     def _view(self) -> BundleView:
-        return BundleView(self._stage, self._bundle)
+        return BundleView(self._staged, self._bundle)
 
     def _with_repositories(self, *options: tuple[str, str, str], unlocked: bool) -> dict[str, Any]:
         where = super()._with_repositories(*options, unlocked=unlocked)
@@ -106,7 +106,7 @@ class BundleDnf(Dnf):
                 raise not_as_signed(item)
         # Only the container repository signs its index; any other could have been rewritten along with the manifest.
         unvouched = {path: item for item, path in paths.items() if found[item].repository != view.ids.get("container")}
-        if bad := badly_signed(self._stage, list(unvouched), [*view.keys, *view.host_keys]):
+        if bad := badly_signed(self._staged, list(unvouched), [*view.keys, *view.host_keys]):
             raise Refusal(
                 f"The bundle's file {unvouched[bad[0]].path} is damaged, or signed with no key that this host trusts.",
                 REBUILD,
@@ -118,7 +118,7 @@ class BundleDnf(Dnf):
 
     def _narrow_keys(self, repository: str, paths: list[str]) -> None:
         """dnf imports every key that a repository lists, for good."""
-        if key := next((key for key in self._view.host_keys if not badly_signed(self._stage, paths, [key])), None):
+        if key := next((key for key in self._view.host_keys if not badly_signed(self._staged, paths, [key])), None):
             self._view.options.append((repository, "gpgkey", f"file://{key}"))
 
     def download_sizes(self, request: Request, changes: list[Change]) -> dict[str, int]:

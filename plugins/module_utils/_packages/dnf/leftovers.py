@@ -6,14 +6,11 @@ import os
 import re
 from collections import Counter
 from functools import partial
-from typing import TYPE_CHECKING
 
 from ..._catalog.packages import companion_of
 from ..._version import starts_with, upstream
+from ..installer import Installer
 from ..reinstall import fetch_again, unpack_again
-
-if TYPE_CHECKING:
-    from ..installer import Installer
 
 _BUILDS = "%{INSTALLTID} %{NAME}.%{ARCH} %{VERSION} %{NEVRA}\n"
 _DAMAGED = re.compile(r"^(missing|..5\S+|....L\S+) +/", re.MULTILINE)  # settings have a letter before their path

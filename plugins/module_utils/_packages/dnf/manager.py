@@ -24,7 +24,8 @@ from ..._system.ledger import File
 from ..._system.locks import pid_file_holder, record_lock_holder, wait_until_free
 from ..._system.shell import Result, Transient, packages_unreachable, unreachable
 from ..._version import series, upstream
-from ..manager import Stage, require_room_to_unpack
+from ..manager import require_room_to_unpack
+from ..staged import StagedRepositories
 from . import versionlock
 from .signatures import badly_signed
 from .view import DnfView
@@ -53,11 +54,12 @@ class Rpm:
 
 
 class Dnf:
+    program = "dnf"
     hold_plugin: str | None = VERSIONLOCK_PLUGIN
 
-    def __init__(self, stage: Stage) -> None:
-        self._stage = stage
-        self._shell = stage.shell
+    def __init__(self, staged: StagedRepositories) -> None:
+        self._staged = staged
+        self._shell = staged.shell
         self._index: list[Available] | None = None
         self._refreshed: set[str] = set()
         self._streams: list[str] = []
@@ -68,7 +70,7 @@ class Dnf:
 
     @cached_property
     def _view(self) -> DnfView:
-        return DnfView(self._stage)
+        return DnfView(self._staged)
 
     def wait_for_locks(self) -> None:
         wait_until_free(lambda: pid_file_holder(_PID_FILES) or record_lock_holder(_RPM_LOCKS), self._shell.lock_timeout)
@@ -79,7 +81,7 @@ class Dnf:
         shebang = re.match(r"#!(.+)", Machine().read(which("dnf") or "")[:200])
         if not shebang:
             raise Refusal("This host has no dnf 4.", "Install the dnf package.")
-        answer_path = f"{self._stage.scratch}/answer.json"
+        answer_path = f"{self._staged.scratch}/answer.json"
         text = json.dumps({"ask": ask, "answer": answer_path, **question})
 
         def attempt() -> dict[str, Any]:
@@ -113,7 +115,7 @@ class Dnf:
 
     def index(self, source: str | None) -> list[Available]:
         view = self._view
-        if source in VENDOR_REPOSITORIES and source not in view.ids and self._stage.upstreams.add_repository:
+        if source in VENDOR_REPOSITORIES and source not in view.ids and self._staged.upstreams.add_repository:
             view.stage_vendor(source)
             self._index = None
         return self._refresh() if self._index is None else self._index
@@ -121,7 +123,7 @@ class Dnf:
     def _refresh(self) -> list[Available]:
         ours = self._view.ids.values()
         ages = [(name, "metadata_expire", "-1" if name in self._refreshed else "0") for name in ours]
-        self._index = self._rows(INDEXED_NAMES, *([_FROZEN] if self._stage.index_is_fresh else ages))
+        self._index = self._rows(INDEXED_NAMES, *([_FROZEN] if self._staged.index_is_fresh else ages))
         self._refreshed.update(ours)
         return self._index
 
@@ -138,7 +140,7 @@ class Dnf:
                 self._view.options.append((found, "enabled", "1"))
                 self._index = self._rows(INDEXED_NAMES, _FROZEN)
                 self.from_vault.add(version)
-                self._stage.warnings.append(
+                self._staged.warnings.append(
                     f"The headers of kernel {version} come from {self._view.urls[found]}, for this install only."
                 )
                 return True
@@ -169,7 +171,7 @@ class Dnf:
             where = self._with_repositories(_ALL_STREAMS, _FROZEN, unlocked=True)
             files = self._ask("fetch", versions=dict(versions), directory=folder, **where)["files"]
             unvouched = [path for __, path, signed_index in files if not signed_index]
-            if bad := badly_signed(self._stage, unvouched, [*self._view.keys, *self._view.host_keys]):
+            if bad := badly_signed(self._staged, unvouched, [*self._view.keys, *self._view.host_keys]):
                 raise Refusal(
                     f"{os.path.basename(bad[0])} is not signed with a key that this host trusts.",
                     "Check gpufleet_mirror and gpufleet_repo_key_fingerprint.",
@@ -192,7 +194,7 @@ class Dnf:
         offered = {row.name for row in self.index(None)}
         if self._shell.run("rpm", "--query", "dkms").status == 0:
             return request
-        if not self._stage.upstreams.add_repository:
+        if not self._staged.upstreams.add_repository:
             if "dkms" in offered:
                 return request
             raise Refusal(
@@ -205,9 +207,9 @@ class Dnf:
         offered = {row.name for row in self.index(None)}
         self._view.enable_codeready()
         if "dkms" not in offered and not self._view.enable_epel():
-            if "epel-release" in offered and "epel" not in self._stage.upstreams.mirrors:
+            if "epel-release" in offered and "epel" not in self._staged.upstreams.mirrors:
                 where = self._with_repositories(_FROZEN, unlocked=False)
-                package = self._ask("download", name="epel-release", directory=self._stage.scratch, **where)
+                package = self._ask("download", name="epel-release", directory=self._staged.scratch, **where)
                 self._view.stage_epel_from_package(package["path"])
                 request = replace(request, install={**request.install, "epel-release": package["version"]})
             else:
@@ -247,7 +249,7 @@ class Dnf:
         return changes
 
     def download_sizes(self, request: Request, changes: list[Change]) -> dict[str, int]:
-        self._stage.package_urls += [rpm.url for rpm in self._arriving[tuple(changes)].values()]
+        self._staged.package_urls += [rpm.url for rpm in self._arriving[tuple(changes)].values()]
         return {name: rpm.size for name, rpm in self._arriving[tuple(changes)].items()}
 
     def _dnf(self, *arguments: str) -> Result:
@@ -280,7 +282,7 @@ class Dnf:
                 raise Refusal(
                     f"A package is not signed with the expected key:\n{result.problem}\n",
                     "Download the installer again from NVIDIA."
-                    if self._stage.local
+                    if self._staged.local
                     else "Check gpufleet_mirror and gpufleet_repo_key_fingerprint.",
                 )
             if result.status:

@@ -9,13 +9,14 @@ from ..._catalog.systems import VAULTS
 from ..._plan.driver_requests import kernel_headers
 from ..._plan.vaults import vault_repositories
 from ..._probe.model import Package, System
-from ..manager import Manager, Stage
+from ..manager import Manager
+from ..staged import StagedRepositories
 from .manager import Dnf
 
 
 def stage_vaults(
     manager: Manager,
-    stage: Stage,
+    staged: StagedRepositories,
     system: System,
     kernels: Sequence[str],
     installed: Sequence[Package] = (),
@@ -23,9 +24,9 @@ def stage_vaults(
 ) -> None:
     """Afterwards the index also has those headers of these kernels that only a vault offers."""
     offered = {(row.name, row.version) for row in manager.index(None)}
-    if stage.bundle or not stage.upstreams.add_repository:
+    if staged.bundle or not staged.upstreams.add_repository:
         return
-    wanted = {kernel: list(kernel_headers(stage.system, kernel, installed).items()) for kernel in kernels}
+    wanted = {kernel: list(kernel_headers(staged.system, kernel, installed).items()) for kernel in kernels}
     # dkms needs kernel-devel-matched of any one installed kernel, even where the headers are there already.
     has_match = any(package.name == "dkms" for package in installed) or any(
         offered.issuperset(matched) for __, *matched in wanted.values()
@@ -37,16 +38,16 @@ def stage_vaults(
             needed = matched[0]
         else:
             continue
-        servers = vault_repositories(stage.upstreams, system, kernel)
+        servers = vault_repositories(staged.upstreams, system, kernel)
         if servers and cast(Dnf, manager).stage_vault(servers, needed[0], str(needed[1])):
             has_match = True
 
 
-def why_not_from_vault(manager: Manager, stage: Stage, system: System) -> tuple[str, str]:
+def why_not_from_vault(manager: Manager, staged: StagedRepositories, system: System) -> tuple[str, str]:
     """The cause, and what to do about it."""
     if system.distribution not in VAULTS:
         return "", "enable a repository that still has them"
-    if not stage.upstreams.add_repository:
+    if not staged.upstreams.add_repository:
         return " gpufleet_add_repository is false, so the vault was not asked.", "enable your copy of the vault"
     failures = "\n".join(dict.fromkeys(cast(Dnf, manager).vault_failures))
     cause = f" The vault could not be asked. {failures}\n" if failures else " The vault does not have them either."

@@ -15,7 +15,7 @@ from ..._options.upstreams import Location, Repository, is_nvidia_repository, re
 from ..._probe.machine import Machine
 from ..._system.ledger import File, text_file, write_file
 from ..keys import verified_key, verified_key_file
-from ..manager import SITE_CA, LocalRepository, Stage
+from ..staged import SITE_CA, LocalRepository, StagedRepositories
 
 _LOCAL_ID = "gpufleet-local"
 _KEYS = "/etc/pki/rpm-gpg"
@@ -63,9 +63,9 @@ def _key_files(repos: dict[str, dict[str, str]], release: str) -> list[str]:
 
 
 class DnfView:
-    def __init__(self, stage: Stage, with_host_repositories: bool = True) -> None:
-        self._stage = stage
-        self.directory = f"{stage.scratch}/repos"
+    def __init__(self, staged: StagedRepositories, with_host_repositories: bool = True) -> None:
+        self._staged = staged
+        self.directory = f"{staged.scratch}/repos"
         self.options: list[tuple[str, str, str]] = []  # repository, option, value
         self.ids: dict[str, str] = {}  # of the staged repositories, by upstream
         self.urls: dict[str, str] = {}  # by id
@@ -81,7 +81,7 @@ class DnfView:
             for path in machine.glob(f"{directory}/*.repo"):
                 files.setdefault(self._path(path), path)
         repos = {name: repo for path in files.values() for name, repo in parse_repos(machine.read(path)).items()}
-        self.host_keys = _key_files(repos, stage.system.release)
+        self.host_keys = _key_files(repos, staged.system.release)
         if with_host_repositories:
             self._repos = repos
             for link, path in files.items():
@@ -89,14 +89,14 @@ class DnfView:
             self._trust_ca(*(name for name in repos if "sslcacert" not in {**main, **repos[name]}))
         else:
             self.options += [(name, "enabled", "0") for name in settings]
-        if stage.local:
-            self._stage_local(stage.local)
+        if staged.local:
+            self._stage_local(staged.local)
 
     def _path(self, host_path: str) -> str:
         return f"{self.directory}/{os.path.basename(host_path)}"
 
     def _trust_ca(self, *names: str) -> None:
-        if ca := self._stage.staged_ca():
+        if ca := self._staged.staged_ca():
             self.options += [(name, "sslcacert", ca) for name in names]
 
     def _stage_key(self, key: bytes, name: str) -> str:
@@ -114,14 +114,14 @@ class DnfView:
         # Hosts that need an installer often reach no repository, and may need none.
         self.options += [(name, "skip_if_unavailable", "1") for name in self._repos]
         self.options.append((_LOCAL_ID, "skip_if_unavailable", "0"))
-        self._stage.litter.append(f"/var/cache/dnf/{_LOCAL_ID}*")
+        self._staged.litter.append(f"/var/cache/dnf/{_LOCAL_ID}*")
 
     def stage_vendor(self, upstream: str) -> None:
-        stage, machine = self._stage, Machine()
-        system, architecture, upstreams = stage.system, stage.architecture, stage.upstreams
+        staged, machine = self._staged, Machine()
+        system, architecture, upstreams = staged.system, staged.architecture, staged.upstreams
         own = f"gpufleet-{upstream}"
         own_file, own_key = f"/etc/yum.repos.d/{own}.repo", f"{_KEYS}/RPM-GPG-KEY-{own}"
-        has_mirror, shields = upstream in upstreams.mirrors, upstream == "nvidia" and stage.shield_driver
+        has_mirror, shields = upstream in upstreams.mirrors, upstream == "nvidia" and staged.shield_driver
         urls = self.entries(upstream)
         usable = [name for name in urls if upstreams.serves(urls[name], system, architecture, upstream)]
         enabled = [name for name in urls if _is_enabled(self._repos[name])]
@@ -133,7 +133,7 @@ class DnfView:
         repository = upstreams.vendor(upstream, system, architecture, at)
         self.urls[chosen] = repository.location.url
         listed = re.findall(r"file://(\S+)", self._repos.get(chosen, {}).get("gpgkey", ""))
-        key_file = verified_key_file(stage, repository, map(machine.read_bytes, listed))
+        key_file = verified_key_file(staged, repository, map(machine.read_bytes, listed))
         key = b"".join(split_keys(key_file).values())
         # dnf would import whatever the entry's own gpgkey address serves.
         checks = _checks(repository, self._stage_key(key, f"{upstream}.key"))
@@ -144,15 +144,15 @@ class DnfView:
             self._trust_ca(own)
         if chosen == own and (has_mirror or not usable):
             text = _definition(own, repository, own_key)
-            text += f"sslcacert={SITE_CA}\n" if stage.keeps_ca(upstream) else ""
+            text += f"sslcacert={SITE_CA}\n" if staged.keeps_ca(upstream) else ""
             text += f"excludepkgs={RPM_DRIVER_GLOBS}\n" if shields else ""
-            stage.files[own_key] = File(key_file)
-            stage.files[own_file] = text_file(text, private=repository.location.has_credentials)
-            write_file(self._path(own_file), stage.files[own_file])
+            staged.files[own_key] = File(key_file)
+            staged.files[own_file] = text_file(text, private=repository.location.has_credentials)
+            write_file(self._path(own_file), staged.files[own_file])
         elif chosen == own and not shields and "excludepkgs" in self._repos[own]:
             text = machine.read(own_file).replace(f"excludepkgs={RPM_DRIVER_GLOBS}", "")
-            stage.files[own_file] = File(text.encode(), os.stat(own_file).st_mode & 0o777)
-            write_file(self._path(own_file), stage.files[own_file])
+            staged.files[own_file] = File(text.encode(), os.stat(own_file).st_mode & 0o777)
+            write_file(self._path(own_file), staged.files[own_file])
 
     def define_vault(self, location: Location, kernel_version: str) -> str:
         """Returns its id. It is switched off, offers only that kernel's headers, and never reaches the host."""
@@ -162,13 +162,13 @@ class DnfView:
         text += f"includepkgs=kernel*-devel-{kernel_version},kernel*-devel-matched-{kernel_version}\n"
         write_file(self._path(f"{name}.repo"), text_file(text, private=True))
         self._trust_ca(name)
-        self._stage.litter.append(f"/var/cache/dnf/{name}*")
+        self._staged.litter.append(f"/var/cache/dnf/{name}*")
         self.urls[name] = location.url
         return name
 
     def _vault_keys(self) -> list[str]:
         """The distribution's own, which the host came with."""
-        if fingerprint := self._stage.upstreams.fingerprints.get("vault"):
+        if fingerprint := self._staged.upstreams.fingerprints.get("vault"):
             keys = [path for path in self.host_keys if fingerprint in split_keys(Machine().read_bytes(path))]
         else:
             keys = [path for path in self.host_keys if _DISTRIBUTION_KEY.fullmatch(os.path.basename(path))]
@@ -182,7 +182,7 @@ class DnfView:
 
     def entries(self, upstream: str) -> dict[str, str]:
         """The addresses of the host's own entries for one of NVIDIA's repositories, by id."""
-        system, architecture = self._stage.system, self._stage.architecture
+        system, architecture = self._staged.system, self._staged.architecture
         urls: dict[str, str] = {}
         for name, repo in self._repos.items():
             for url in re.findall(r"[^\s,]+", repo.get("baseurl", "")):
@@ -207,7 +207,7 @@ class DnfView:
         self._trust_ca("epel")
         # From a pipe to a pipe is the one way that every rpm2archive agrees on.
         archive = self._path("epel.tar")
-        self._stage.shell.require("sh", "-c", 'rpm2archive - < "$1" | cat > "$2"', "sh", rpm_path, archive)
+        self._staged.shell.require("sh", "-c", 'rpm2archive - < "$1" | cat > "$2"', "sh", rpm_path, archive)
         with explaining_damage(os.path.basename(rpm_path), "Run again."), tarfile.open(archive) as package:
             for member in package:
                 content = package.extractfile(member) if member.isfile() else None
@@ -219,6 +219,6 @@ class DnfView:
 
     def stage_epel_from_upstream(self) -> None:
         self._trust_ca("epel")
-        repository = self._stage.upstreams.epel(self._stage.system, self._stage.architecture)
-        key_path = self._stage_key(verified_key(self._stage, repository), "epel.key")
+        repository = self._staged.upstreams.epel(self._staged.system, self._staged.architecture)
+        key_path = self._stage_key(verified_key(self._staged, repository), "epel.key")
         write_file(self._path("epel.repo"), text_file(_definition("epel", repository, key_path), private=True))

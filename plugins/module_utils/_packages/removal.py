@@ -1,0 +1,84 @@
+"""Removes the packages that we installed for a component, unless something else needs them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from .._errors import Refusal
+from .._plan.record import DRIVER, SHARED
+from .._plan.transaction import Change, Request, Rules, unneeded
+from .._probe.machine import Machine
+from .holds import release_holds
+from .installer import Installer
+from .transactions import DEPENDENCIES, finish_interrupted_edits, run_transaction
+
+
+def plan_removal(installer: Installer, component: str) -> tuple[Request, list[Change]]:
+    """Plans to remove what we installed for it and for earlier components, unless something else needs it."""
+    record = installer.ledger.record
+    entry = record.entry(component)
+    installer.manager.wait_for_locks()
+    installed = installer.manager.requirements().items()
+    requirements = {
+        name: [row - installer.gone for row in needs] for name, needs in installed if name not in installer.gone
+    }
+    requirements["(the host)"] = [{name} for name in _needed_unasked(installer, component, requirements)]
+    going = unneeded({*entry.packages, *record.entry(SHARED).packages} - _asked_for_since(installer), requirements)
+    if stuck := sorted(set(entry.roots).intersection(requirements) - going):
+        ours = record.packages
+        users = sorted(
+            name
+            for name, needs in requirements.items()
+            if name not in ours
+            and any(providers and providers <= set(entry.packages) - going for providers in needs)
+            and name[0] != "("
+        )
+        raise Refusal(
+            f"Removing {stuck[0]} would remove what gpufleet.nvidia did not install: {', '.join(users[:6])}.",
+            f"If you do not need that, run `{installer.manager.program} remove {' '.join(users)}`, then run again.",
+        )
+    request = Request(remove=tuple(sorted(going)), moves_held=True)
+    # What a dry run has only planned to remove is still there, and may need these.
+    together = replace(request, remove=tuple(sorted(going | (installer.gone & dict(installed).keys()))))
+    rules = Rules(f"Removing {component}", removable=frozenset(going))
+    return request, installer.simulate(together, rules) if going else []
+
+
+def remove_packages(installer: Installer, component: str, request: Request, changes: list[Change]) -> None:
+    ledger, record = installer.ledger, installer.ledger.record
+    entry, shared = record.entry(component), record.entry(SHARED)
+    if entry.roots:
+        entry.pending["packages"] = "remove"
+    release_holds(installer, component)
+    if changes:
+        run_transaction(installer, request, changes)
+    finish_interrupted_edits(installer)
+    ledger.drop_all(component)
+    shared.packages = sorted({*shared.packages, *entry.packages} - set(request.remove))
+    entry.packages, entry.roots, entry.wanted = [], [], {}
+    for step in ("packages", "replaces", "going"):
+        entry.pending.pop(step, None)
+    ledger.save()
+
+
+def _asked_for_since(installer: Installer) -> set[str]:
+    """What we installed as a dependency, and someone has installed by name since."""
+    noted = installer.ledger.record.entry(SHARED).wanted.get(DEPENDENCIES, "").split()
+    return installer.manager.asked_for(noted) if noted else set()
+
+
+def _needed_unasked(installer: Installer, component: str, installed: Iterable[str]) -> list[str]:
+    """What the host relies on although no package says so."""
+    record = installer.ledger.record
+    needed = []
+    if installer.manager.hold_plugin and installer.manager.held() - installer.released - set(
+        record.entry(component).holds
+    ):
+        needed.append(installer.manager.hold_plugin)
+    if any(name.startswith("cuda-") and name != component for name in record.in_use):  # its nvcc may use any
+        needed += [name for name in installed if name.startswith(("g++", "gcc-c++"))]
+    modules = [path for path in Machine().glob("/var/lib/dkms/*/") if component != DRIVER or "/nvidia" not in path]
+    if modules:
+        needed += [name for name in installed if name.startswith(("dkms", "linux-headers-", "kernel-"))]
+    return needed

@@ -1,0 +1,191 @@
+"""Installs a component's packages. Each change is recorded before it is made."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+
+from .._catalog.packages import is_driver_package
+from .._errors import Refusal
+from .._plan.other_packages import is_nvidia_package
+from .._plan.record import DRIVER, SHARED
+from .._plan.transaction import Change, Request, Rules
+from .._probe.machine import Machine
+from .._probe.model import Package
+from .._probe.packages import read_packages
+from .holds import add_holds, release_holds, with_hold_plugin
+from .installer import Installer, Planned
+
+DEPENDENCIES = "dependencies"  # in the record
+
+
+def resumed(installer: Installer, component: str, wanted: Mapping[str, str], request: Request) -> Request:
+    """apt plans around half-unpacked packages only if it is asked for all that they need."""
+    entry = installer.ledger.record.entry(component)
+    if not installer.ledger.record.unfinished(component) or entry.wanted != wanted or installer.system.family == "el":
+        return request
+    whole = {package.name for package in installer.packages if package.configured}
+    going = entry.pending.get("going", "").split()
+    rest = {name: request.pins.get(name) for name in entry.packages if name not in whole and name not in going}
+    return replace(request, install={**rest, **request.install})
+
+
+def install_packages(
+    installer: Installer,
+    component: str,
+    request: Request,
+    changes: list[Change],
+    *,
+    wanted: Mapping[str, str] | None = None,
+    roots: Iterable[str] = (),
+    pending: Mapping[str, str] | None = None,
+    before: Callable[[], None] | None = None,
+) -> None:
+    """Runs a checked transaction. Until the packages are downloaded, a failure leaves nothing behind.
+
+    With `wanted` it installs the component itself, which counts as unfinished until `finish`.
+    """
+    ledger = installer.ledger
+    restore, settled = ledger.savepoint(), len(ledger.settings)
+    keys = installer.manager.new_keys()
+    try:
+        shared = ledger.record.entry(SHARED)
+        shared.rpm_keys = sorted({*shared.rpm_keys, *keys})
+        for owner, files in ((SHARED, installer.staged.files), (DRIVER, installer.manager.driver_files(request))):
+            ledger.put_all((owner, path, file) for path, file in files.items())
+        if ledger.dry:
+            installer.downloads.update(installer.manager.download_sizes(request, changes))
+        else:
+            ledger.save()
+            installer.manager.download(request, changes)
+            installer.manager.wait_for_locks()
+        installer.manager.check_files(request, changes, installer.gone)
+    except (Refusal, OSError):
+        if not ledger.dry:
+            installer.manager.forget_keys(keys)
+            restore()
+        raise
+
+    entry = ledger.record.entry(component)
+    arriving = {change.name for change in changes if change.old is None}
+    if pending and pending.get("packages") == "replace":  # what we move in place of another driver becomes ours too
+        arriving |= {change.name for change in changes if change.new and is_driver_package(change.name, change.new)}
+    entry.packages = sorted({*entry.packages, *arriving})
+    entry.roots = sorted(set(entry.packages) & {*roots, *entry.roots})
+    gone = {change.name for change in changes if change.new is None}
+    if wanted:
+        entry.wanted = dict(wanted)
+        gone |= set(entry.pending.get("going", "").split()) - installer.names - arriving
+        entry.pending = {**entry.pending, "packages": "install", "going": " ".join(sorted(gone)), **(pending or {})}
+    try:
+        if before:
+            before()
+        installer.planned.append(Planned(request, changes, ledger.settings[settled:]))
+        if request.moves_held and any(change.old for change in changes):
+            release_holds(installer, component)
+        run_transaction(installer, request, changes)
+        _note_dependencies(installer, request, changes)
+        _repair_rpms(installer, component, has_index=True)
+    finally:
+        _forget_local_keys(installer)
+    if wanted:
+        del entry.pending["going"]
+    entry.packages = [name for name in entry.packages if name not in gone]
+
+
+def finish_install(installer: Installer, component: str) -> None:
+    _repair_rpms(installer, component)
+    finish_interrupted_edits(installer)
+    pending = installer.ledger.record.entry(component).pending
+    for step in ("replaces", "going"):
+        pending.pop(step, None)
+    if pending.pop("packages", None) and not installer.ledger.changes:
+        installer.ledger.changes.append(f"finish the interrupted install of {component}")
+    installer.ledger.save()
+
+
+def hold_packages(installer: Installer, component: str, names: set[str]) -> None:
+    """Installs the package manager's plugin for holds first, where that is missing."""
+    if not names:
+        return
+    _repair_rpms(installer, component)  # or the old version could be the one that is locked
+    if (request := with_hold_plugin(installer, Request())).install:
+        installer.manager.index(None)
+        install_packages(
+            installer, component, request, installer.simulate(request, Rules("Installing the version lock plugin"))
+        )
+    add_holds(installer, component, names)
+
+
+def run_transaction(installer: Installer, request: Request, changes: list[Change]) -> None:
+    ledger = installer.ledger
+    arriving = sum(change.new is not None for change in changes)
+    counts = (("install", arriving), ("remove", len(changes) - arriving))
+    summary = " and ".join(f"{verb} {count} package{'s' * (count > 1)}" for verb, count in counts if count)
+    if changes:
+        ordered = sorted(changes, key=lambda change: change.name)
+        ledger.show(
+            "packages",
+            "".join(f"{change.name} {change.old}\n" for change in ordered if change.old),
+            "".join(f"{change.name} {change.new}\n" for change in ordered if change.new),
+        )
+    if changes or not all(package.configured for package in installer.packages):
+        from .kept_edits import edits_kept
+
+        touched = [change.name for change in changes if change.old or not change.new]
+        with edits_kept(installer, touched, only_removes=not request.install):
+            ledger.act(
+                summary or "configure the half-installed packages", lambda: installer.manager.execute(request, changes)
+            )
+    if ledger.dry:
+        changed = {change.name for change in changes}
+        installer.gone = (installer.gone - changed) | {change.name for change in changes if change.new is None}
+        # dnf names kernel headers with their version.
+        kept = [row for row in installer.packages if changed.isdisjoint((row.name, f"{row.name}-{row.version}"))]
+        installer.packages = [*kept, *(Package(change.name, change.new) for change in changes if change.new)]
+    else:
+        installer.packages = read_packages(Machine(), installer.host.system) or ()
+
+
+def finish_interrupted_edits(installer: Installer) -> None:
+    if installer.interrupted:
+        from .kept_edits import finish_edits
+
+        finish_edits(installer)
+
+
+def _note_dependencies(installer: Installer, request: Request, changes: list[Change]) -> None:
+    """The package manager knows them as such, until someone asks for one by name."""
+    if installer.ledger.dry:
+        return
+    notes = installer.ledger.record.entry(SHARED).wanted
+    new = {row.name for row in changes if row.old is None and row.new and not is_nvidia_package(row.name, row.new)}
+    new -= request.install.keys()
+    automatic = installer.manager.mark_dependencies(new) if new else set()
+    if noted := {*notes.pop(DEPENDENCIES, "").split(), *automatic} - request.install.keys():
+        notes[DEPENDENCIES] = " ".join(sorted(noted))
+
+
+def _repair_rpms(installer: Installer, component: str, has_index: bool = False) -> None:
+    if component not in installer.interrupted or installer.system.family != "el" or installer.ledger.dry:
+        return
+    from .dnf.leftovers import erase_replaced, restore_files
+
+    erase_replaced(installer, component)
+    installer.packages = read_packages(Machine(), installer.host.system) or ()
+    if has_index:
+        restore_files(installer, component)
+
+
+def _forget_local_keys(installer: Installer) -> None:
+    """rpm checks signatures only against imported keys. One that the host had before is not in the record."""
+    if not installer.staged.local:
+        return
+    from .._formats.openpgp import split_keys
+    from .dnf.manager import rpm_key_name
+
+    shared = installer.ledger.record.entry(SHARED)
+    keys = set(map(rpm_key_name, split_keys(installer.staged.local.key))).intersection(shared.rpm_keys)
+    if not installer.ledger.dry:
+        installer.manager.forget_keys(keys)
+    shared.rpm_keys = sorted(set(shared.rpm_keys) - keys)
