@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from . import containers
+from . import containers, reuse
 from .cache import discard, locked
 from .images import Image
 from .system import LabError, run, write
@@ -18,8 +18,6 @@ if TYPE_CHECKING:
     from .lab import Lab
 
 BOOT_TIMEOUT = 240
-# The mounts over /sys and /proc, the device nodes, and finding out who has them open.
-CAPABILITIES = "SYS_ADMIN,MKNOD,SYS_PTRACE,AUDIT_WRITE"
 
 
 class Host:
@@ -28,7 +26,7 @@ class Host:
         self.container = f"gpufleet-{lab.name}.{name}"
         self._lab = lab
         self._folder = lab.folder / "hosts" / name
-        self.disk = self._folder / "merged"  # for a test that polls a file: `run` is costly
+        self.disk = self._folder / "merged"
 
     @property
     def settings(self) -> Any:
@@ -72,12 +70,14 @@ class Host:
         containers.podman(
             "run",
             *containers.RUN_OPTIONS,
+            *reuse.for_host(root),
             "--detach",
+            f"--pidfile={self._folder}/pid",
             "--dns=none",
             f"--name={self.container}",
             f"--hostname={self.name}",
             f"--network={'host' if image.online else f'ns:{self._lab.namespace}'}",
-            f"--cap-add={CAPABILITIES}",
+            f"--cap-add={containers.CAPABILITIES}",
             "--systemd=always",
             "--restart=always",  # A reboot ends the container.
             "--rootfs",
@@ -99,12 +99,11 @@ class Host:
 
     def run(self, command: str, check: bool = True, input: str | None = None) -> subprocess.CompletedProcess[str]:
         """Run a shell command as root. With `check`, a failure raises LabError with the output."""
-        argv = ["exec", "-i", "--env=DEBIAN_FRONTEND=noninteractive", self.container, "bash", "-c", command]
-        return containers.podman(*argv, check=check, input=input or "")
+        return containers.enter(self.container, self._folder, "bash", "-c", command, check=check, input=input or "")
 
     def write(self, path: str | Path, text: str) -> None:
         argv = ["sh", "-c", 'mkdir -p "$(dirname "$0")" && cat >"$0"', str(path)]
-        containers.podman("exec", "-i", self.container, *argv, input=text)
+        containers.enter(self.container, self._folder, *argv, input=text)
 
     def enrol(self, certificate: str) -> None:
         """What a person does at the boot console. `certificate` is PEM text, or a PEM or DER file on the host."""

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import yaml
 
-from tests.lab import downloads
+from tests.lab import downloads, reuse
 
 ROOT = Path(__file__).resolve().parents[3]
 JOB = "systemd-run --unit=job sh -c 'exec sleep 600 </dev/nvidia0'; sleep 1"
@@ -25,6 +25,8 @@ def environment(**variables):
         "ANSIBLE_INJECT_FACT_VARS": "false",
         "ANSIBLE_NOCOLOR": "1",
         "ANSIBLE_FORKS": "10",
+        "ANSIBLE_INTERNAL_POLL_INTERVAL": "0.01",  # at the default, waiting for a host takes a tenth of a core
+        **reuse.for_controller(),
         **variables,
     }
 

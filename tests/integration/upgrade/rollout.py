@@ -48,7 +48,7 @@ class Rollout:
                     *selection,
                     *flags,
                 ],
-                env=ansible_environment(ANSIBLE_INTERNAL_POLL_INTERVAL="0.02", **environment or {}),
+                env=ansible_environment(**environment or {}),
                 cwd=fleet.folder,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
