@@ -10,9 +10,10 @@ from typing import Any
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
 from ..module_utils._errors import Refusal, tail
-from ..module_utils._formats.bundle_manifest import Section, read_section
+from ..module_utils._formats.bundle_manifest import Section
 from ..module_utils._options.parsing import read_switch
 from ..module_utils._secrets import redact
+from ..module_utils._stored import from_stored
 from ..module_utils._system.disk import explained, size_text
 from ..plugin_utils._bundle.directory import LOCK_SECONDS, Directory, Overtaken
 from ..plugin_utils._bundle.nodes import orders_by_system, read_nodes, read_stacks
@@ -116,7 +117,7 @@ def _lock_timeout(arguments: Mapping[str, Any]) -> int:
 
 def _checked(stored: object) -> Section:
     try:
-        return read_section(plain(stored))
+        return from_stored(Section, plain(stored))
     except (ValueError, KeyError, TypeError) as error:
         raise Refusal(f"The builder lists a file that no bundle can hold ({error}).", "Use another builder.") from None
 

@@ -9,11 +9,11 @@ from typing import Any
 
 from ..module_utils._download.network import proxy_environment
 from ..module_utils._errors import Refusal, tail
+from ..module_utils._retry import MAX_PAUSE
 
 # As EL8 has them from 8.10, 8.8 and 8.4. Each lies beside the system's own Python, which dnf goes on using.
 PACKAGES = ("python3.12", "python3.11", "python39")
 _LOCKED = 200  # dnf's exit status under exit_on_lock
-_MAX_PAUSE = 30
 _FIX = "Correct the error above and run again, or run `dnf install python3.12` there."
 
 Run = Callable[[str, "bytes | None"], Mapping[str, Any]]  # a command and its standard input, as root
@@ -63,5 +63,5 @@ class PythonPackage:
             if time.monotonic() > deadline if answer["rc"] == _LOCKED else failures > self._options["retries"]:
                 said = tail(f"{answer['stdout']}\n{answer['stderr']}")
                 raise Refusal(f"This host needs Python 3.9 or newer, and dnf cannot get one:\n{said}\n", _FIX)
-            time.sleep(min(2**failures, _MAX_PAUSE))
+            time.sleep(min(2**failures, MAX_PAUSE))
         return str(answer["stdout"])

@@ -13,7 +13,7 @@ from .._probe.machine import Machine
 from .._probe.prefix_records import CUDNN, DIRECTORY, TOOLKIT, as_record, is_ours, read_json, record_path
 from .._probe.trust import owner_of
 from .._session.session import INSTALLER, Session
-from .._stored import DAMAGE
+from .._stored import CANNOT_READ, DAMAGE
 from .toolkit.environment import is_script_for
 
 CUDNN_IN = "cudnn-in-"  # before a home, the name of its cuDNN in the host's record
@@ -52,7 +52,7 @@ def is_installed_here(session: Session, home: str, owner: str) -> bool:
     try:
         stored = read_json(Machine(), record_path(home, owner))
         signature = stored.get("installed_by")
-    except DAMAGE:  # whoever goes on to remove it says what is wrong
+    except CANNOT_READ:  # whoever goes on to remove it says what is wrong
         return is_listed or not is_ours(Machine(), home, owner)
     if signature:
         listed = [*recorded_toolkits(session), *recorded_cudnn(session)]

@@ -16,6 +16,7 @@ from .._errors import Refusal
 from .._formats.bundle_manifest import MANIFEST, MAX_MANIFEST_BYTES, REBUILD, Item, Section, inbox_name, read_manifest
 from .._options.parsing import UNSET
 from .._options.upstreams import Location, read_location
+from .._retry import retry
 from .._secrets import has_secret, masked
 from .._system import scratch
 from .._system.disk import explained, is_inside, require_room
@@ -23,7 +24,7 @@ from . import cache
 from .download import PARALLEL, fetch, is_cached, read_whole
 from .private_files import roots_folder
 from .site import Download, Site
-from .transfer import NotFound, request, retry, shown
+from .transfer import NotFound, request, shown
 
 
 class NotPushed(Refusal):
@@ -191,7 +192,7 @@ class Bundle:
                 return response.length
 
         try:
-            return retry(self._site, attempt)
+            return retry(self._site.retries, attempt)
         except Refusal as failure:
             raise self._damaged(item, failure.cause) from None
 

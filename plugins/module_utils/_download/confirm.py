@@ -10,8 +10,9 @@ from functools import partial
 
 from .._errors import Refusal
 from .._options.upstreams import Location
+from .._retry import Transient, retry
 from .site import Download, Site
-from .transfer import NotFound, Transient, peek, retry, shown
+from .transfer import Forbidden, NotFound, UnknownMethod, peek, shown
 from .unpack import is_web_page
 
 _AT_ONCE = 8
@@ -25,7 +26,9 @@ class _OtherSize(Refusal):
 def confirm(site: Site, download: Download) -> int:
     """Returns its size, or 0 where nothing tells it."""
     return retry(
-        site, partial(_ask, site, download), (Transient, NotFound, _OtherSize) if download.listed else (Transient,)
+        site.retries,
+        partial(_ask, site, download),
+        (Transient, NotFound, _OtherSize) if download.listed else (Transient,),
     )
 
 
@@ -57,16 +60,15 @@ def require_listed(site: Site, locations: Sequence[Location], fix: str) -> None:
     def is_missing(location: Location) -> bool:
         try:
             if not out_of_reach.is_set():
-                retry(site, partial(_touch, site, location), (NotFound,))  # a mirror may be synchronising
+                retry(site.retries, partial(_touch, site, location), (NotFound,))  # a mirror may be synchronising
                 answers.set()
         except NotFound:
             out_of_reach.set()  # one is enough
             return True
-        except Refusal as refusal:
-            if "HTTP 403" in refusal.cause:
-                forbidden.append(location)
-            else:
-                out_of_reach.set()
+        except Forbidden:
+            forbidden.append(location)
+        except Refusal:
+            out_of_reach.set()
         return False
 
     with ThreadPoolExecutor(_AT_ONCE) as pool:
@@ -80,6 +82,6 @@ def _touch(site: Site, location: Location) -> None:
     try:
         peek(site, location, 0, _SHORT_TIMEOUT)
     except Refusal as refusal:
-        if isinstance(refusal, Transient) and "HTTP 501" not in refusal.cause:
+        if isinstance(refusal, Transient) and not isinstance(refusal, UnknownMethod):
             raise
         peek(site, location, 1, _SHORT_TIMEOUT)

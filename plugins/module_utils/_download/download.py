@@ -17,6 +17,7 @@ from urllib.parse import quote
 from .._errors import Refusal
 from .._options.upstreams import Location, read_src_url
 from .._probe.trust import Exposure, exposures, exposures_below, is_among, owner_of
+from .._retry import retry
 from .._secrets import shown_name
 from .._system.accounts import as_account, as_root, require_trusted
 from .._system.disk import Lock, explained, require_room, size_text
@@ -24,7 +25,7 @@ from . import cache
 from .confirm import confirm
 from .private_files import private_copy, private_folder, require_source, stranger
 from .site import Download, Site
-from .transfer import NotFound, request, retry, shown
+from .transfer import NotFound, request, shown
 from .unpack import is_web_page
 
 PARALLEL = 4
@@ -112,7 +113,7 @@ def _are_local(downloads: Sequence[Download]) -> bool:
 
 def read_whole(site: Site, location: Location, limit: int) -> bytes:
     with explained(f"read {shown(location)}"):
-        return retry(site, partial(_read_manifest, site, location, limit))
+        return retry(site.retries, partial(_read_manifest, site, location, limit))
 
 
 def fetch_json(site: Site, location: Location) -> Any | None:
@@ -241,7 +242,7 @@ class _Mismatch(Refusal):
 
 def _fetch_patiently(site: Site, download: Download) -> str:
     passing = (NotFound, _Mismatch) if download.listed else ()
-    return retry(site, partial(_fetch_one, site, download), passing)
+    return retry(site.retries, partial(_fetch_one, site, download), passing)
 
 
 def _fetch_one(site: Site, download: Download) -> str:
@@ -254,10 +255,10 @@ def _fetch_one(site: Site, download: Download) -> str:
         if path := _intact(site, download):
             return path
         inherited = _size(unfinished) > 0
-        found = retry(site, partial(_resume, site, download, unfinished))
+        found = retry(site.retries, partial(_resume, site, download, unfinished))
         if found != wanted and inherited:  # what an earlier run left may be the bad part
             os.unlink(unfinished)
-            found = retry(site, partial(_resume, site, download, unfinished))
+            found = retry(site.retries, partial(_resume, site, download, unfinished))
         if found != wanted:
             refusal = _mismatch(shown(download.location), unfinished, found, wanted)
             os.unlink(unfinished)

@@ -1,50 +1,42 @@
-"""One request at a time: opening a URL, reading it, and trying again."""
+"""One request at a time: opening a URL, and reading it."""
 
 from __future__ import annotations
 
 import os
 import re
 import string
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from .._errors import Refusal
 from .._options.upstreams import Location
+from .._retry import Transient
 from .._secrets import masked, redact
 from .site import Site
 
-T = TypeVar("T")
-
 TIMEOUT = 30
-_MAX_PAUSE = 8
 _MAX_REDIRECTS = 10
 _CHUNK = 1 << 18
 
 
-class Transient(Refusal):
-    """Worth another try."""
-
-
 class NotFound(Refusal):
-    pass
+    """HTTP 404, or a missing file."""
+
+
+class Forbidden(Refusal):
+    """HTTP 403."""
+
+
+class UnknownMethod(Transient):
+    """HTTP 501, as from a server that does not know HEAD."""
 
 
 def shown(location: Location) -> str:
     """Without the query, which in a signed link is a credential."""
     return masked(location.url).partition("?")[0]
-
-
-def retry(site: Site, attempt: Callable[[], T], passing: tuple[type[Refusal], ...] = (Transient,)) -> T:
-    for number in range(site.retries):
-        try:
-            return attempt()
-        except passing:
-            time.sleep(min(2**number, _MAX_PAUSE))
-    return attempt()
 
 
 @dataclass
@@ -56,16 +48,8 @@ class Response:
     downgraded: bool = False  # redirected from https to http
 
     def chunks(self) -> Iterator[bytes]:
-        from http.client import HTTPException
-
         received = 0
-        while True:
-            try:
-                chunk = self.body.read(_CHUNK)
-            except (OSError, HTTPException) as error:
-                raise _unreachable(self.location, str(error)) from None
-            if not chunk:
-                break
+        while chunk := _read(self.location, self.body, _CHUNK):
             received += len(chunk)
             yield chunk
         if self.length is not None and received < self.length:
@@ -90,20 +74,30 @@ class Glimpse:
 
 def peek(site: Site, location: Location, length: int, timeout: int | None = None) -> Glimpse:
     """Asks for the first `length` bytes, and with HEAD for none. A server that sends more is cut off."""
-    from http.client import HTTPException
-
     if location.url.startswith("file:"):
         with request(site, location) as response:
             return Glimpse(response.length, "", response.body.read(length))
     method, span = ("GET", f"0-{length - 1}") if length else ("HEAD", "")
-    with closing(_send(site, location, method, span, timeout or TIMEOUT)) as body:
+    with closing(_send(location, site.ca_path, method, span, timeout or TIMEOUT)) as body:
         told = body.headers.get("Content-Range", "").rpartition("/")[2]
         size = told if body.status == 206 else body.headers.get("Content-Length", "")
-        try:
-            start = body.read(length) if length else b""
-        except (OSError, HTTPException) as error:
-            raise _unreachable(location, str(error)) from None
+        start = _read(location, body, length) if length else b""
         return Glimpse(int(size) if size.isdecimal() else None, body.headers.get("Content-Type", ""), start)
+
+
+def read_start(location: Location, length: int, ca_path: str | None) -> bytes:
+    """At most `length` bytes of a file that should be small."""
+    with closing(_send(location, ca_path, "GET", "", TIMEOUT)) as body:
+        return _read(location, body, length)
+
+
+def _read(location: Location, body: IO[bytes], length: int) -> bytes:
+    from http.client import HTTPException
+
+    try:
+        return body.read(length)
+    except (OSError, HTTPException) as error:
+        raise _unreachable(location, str(error)) from None
 
 
 def _open_file(location: Location) -> Response:
@@ -113,7 +107,7 @@ def _open_file(location: Location) -> Response:
     return Response(location, open(path, "rb"), 0, os.path.getsize(path))
 
 
-def open_location(location: Location, redirects: int = _MAX_REDIRECTS, **options: Any) -> Any:
+def _follow_redirects(location: Location, redirects: int = _MAX_REDIRECTS, **options: Any) -> Any:
     """Follows redirects itself, since urllib would take the proxy's login along to a host that it reaches directly."""
     from urllib.error import HTTPError
 
@@ -134,38 +128,41 @@ def open_location(location: Location, redirects: int = _MAX_REDIRECTS, **options
         if not target or not redirects or not url.startswith(("http://", "https://")):
             raise
     is_same_server = urlsplit(url)[:2] == urlsplit(location.url)[:2]
-    return open_location(replace(location, url=url) if is_same_server else Location(url), redirects - 1, **options)
+    return _follow_redirects(replace(location, url=url) if is_same_server else Location(url), redirects - 1, **options)
 
 
-def _send(site: Site, location: Location, method: str, span: str, timeout: int) -> Any:
+def _send(location: Location, ca_path: str | None, method: str, span: str, timeout: int) -> Any:
     from http.client import HTTPException
     from urllib.error import HTTPError
 
     from ansible.module_utils.urls import ConnectionError as UrlError
 
-    if site.ca_path and not os.path.exists(site.ca_path):
-        raise Refusal(f"ca_path {site.ca_path} is not on this host.", "Give the PEM file of your CA.")
+    if ca_path and not os.path.exists(ca_path):
+        raise Refusal(f"ca_path {ca_path} is not on this host.", "Give the PEM file of your CA.")
     try:
         headers = {"Range": f"bytes={span}"} if span else {}
-        return open_location(
-            location, method=method, headers=headers, ca_path=site.ca_path, decompress=False, timeout=timeout
+        return _follow_redirects(
+            location, method=method, headers=headers, ca_path=ca_path, decompress=False, timeout=timeout
         )
     except HTTPError as error:
         if error.code == 416 and span:
-            return _send(site, location, method, "", timeout)
+            return _send(location, ca_path, method, "", timeout)
         if error.code >= 500 or error.code in (408, 429):
-            raise _unreachable(location, f"HTTP {error.code}") from None
-        raise (NotFound if error.code == 404 else Refusal)(
+            raise _unreachable(
+                location, f"HTTP {error.code}", UnknownMethod if error.code == 501 else Transient
+            ) from None
+        raise {403: Forbidden, 404: NotFound}.get(error.code, Refusal)(
             f"Could not fetch {shown(location)}: HTTP {error.code}.",
-            "Check the address and its credentials, and that the mirror carries the file.",
+            "Check the address and the credentials, also in gpufleet_mirror and gpufleet_proxy,"
+            " and that the mirror carries the file.",
         ) from None
     except (OSError, HTTPException, UrlError, ValueError) as error:
-        refuse_untrusted(location, error)
+        _refuse_untrusted(location, error)
         raise _unreachable(location, str(error)) from None
 
 
 def _open_http(site: Site, location: Location, offset: int) -> Response:
-    body = _send(site, location, "GET", f"{offset}-" if offset else "", TIMEOUT)
+    body = _send(location, site.ca_path, "GET", f"{offset}-" if offset else "", TIMEOUT)
     resumed = re.match(r"bytes ([0-9]+)-", body.headers.get("Content-Range", "")) if body.status == 206 else None
     start = int(resumed.group(1)) if resumed else 0
     if offset and start not in (0, offset):
@@ -176,7 +173,7 @@ def _open_http(site: Site, location: Location, offset: int) -> Response:
     return Response(location, body, start if offset else 0, int(length) if length.isdecimal() else None, downgraded)
 
 
-def refuse_untrusted(location: Location, error: Exception) -> None:
+def _refuse_untrusted(location: Location, error: Exception) -> None:
     import ssl
 
     if isinstance(getattr(error, "reason", None), ssl.SSLCertVerificationError):
@@ -186,9 +183,9 @@ def refuse_untrusted(location: Location, error: Exception) -> None:
         ) from None
 
 
-def _unreachable(location: Location, detail: str) -> Transient:
+def _unreachable(location: Location, detail: str, kind: type[Transient] = Transient) -> Transient:
     detail = re.sub(r"\?\S+", "", redact(detail))
-    return Transient(
+    return kind(
         f"Could not fetch {shown(location)}: {detail}.",
-        "Check the address or gpufleet_mirror, and this host's network and proxy. The next run resumes.",
+        "Check gpufleet_mirror or the address, and this host's network and proxy. The next run resumes.",
     )

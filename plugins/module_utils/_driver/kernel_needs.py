@@ -22,8 +22,8 @@ from .._probe.kernels import default_gcc, installed_kernels, kernel_gcc, next_bo
 from .._probe.machine import Machine, which
 from .._probe.model import System
 from .._probe.packages import read_packages
+from .._retry import Transient
 from .._system.ledger import text_file
-from .._system.shell import Transient
 from .kernel_module import BuildFailure, build_error, has_headers, has_module, module_failure
 
 # DKMS reads this after the module's own dkms.conf, for each kernel.

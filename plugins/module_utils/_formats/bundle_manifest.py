@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
 
 from .._catalog.systems import find_system
 from .._errors import Refusal
 from .._probe.model import System
-from .._stored import DAMAGE, load_stored
+from .._stored import DAMAGE, dump_stored, from_stored, load_stored
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -95,26 +93,16 @@ def system_name(system: System) -> str:
     return f"{system.distribution}-{known.release if known else system.release}-{system.architecture}".lower()
 
 
-def read_section(stored: Any) -> Section:
-    repositories = (Archive(**{**row, "components": tuple(row["components"])}) for row in stored["repositories"])
-    return Section(
-        tuple(map(str, stored["stacks"])),
-        tuple(map(str, stored["kernels"])),
-        tuple(repositories),
-        tuple(Item(**row) for row in stored["files"]),
-    )
-
-
 def read_manifest(data: bytes, where: str) -> dict[str, Section]:
     if len(data) > MAX_MANIFEST_BYTES:
         raise Refusal(f"{where} is over {MAX_MANIFEST_BYTES // 10**6} MB, and so not a bundle's manifest.", REBUILD)
     try:
         stored = load_stored(data, where, FORMAT)
-        return {name: read_section(section) for name, section in stored["systems"].items()}
+        return {name: from_stored(Section, section) for name, section in stored["systems"].items()}
     except DAMAGE as error:
         raise Refusal(f"{where} is damaged, or not a bundle's manifest ({error!r}).", REBUILD) from None
 
 
 def dump_manifest(sections: Mapping[str, Section]) -> bytes:
     systems = {name: asdict(sections[name]) for name in sorted(sections)}
-    return (json.dumps({"format": FORMAT, "systems": systems}, indent=1) + "\n").encode()
+    return dump_stored(FORMAT, {"systems": systems}).encode()

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from .._errors import Refusal
 from .._secrets import has_secret, quoted, shown_name
-from .._stored import checked
+from .._stored import DAMAGE, from_stored
 from .inline import as_data
 from .parsing import AUTO, read_list, read_switch, read_word
 from .upstreams import read_src_url
@@ -132,8 +132,8 @@ def _urls(value: object) -> Iterator[str]:
 
 def _read_seen(value: object) -> Seen | None:
     try:
-        return checked(Seen(**value)) if isinstance(value, Mapping) else None
-    except TypeError:
+        return from_stored(Seen, value) if isinstance(value, Mapping) else None
+    except DAMAGE:
         raise Refusal(f"{SEEN} is the collection's own key.", "Leave it out.") from None
 
 

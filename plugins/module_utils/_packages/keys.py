@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 from .._errors import Refusal
 from .._formats.bundle_manifest import REBUILD, Item
 from .._formats.openpgp import armor, split_keys
-from .._options.upstreams import Location, Repository
-from .._system.shell import Transient, unreachable
+from .._options.upstreams import Repository
+from .._retry import Transient, retry
 from .staged import StagedRepositories
 
 if TYPE_CHECKING:
@@ -35,10 +35,12 @@ def _verified(staged: StagedRepositories, repository: Repository, at_hand: Itera
     for data in at_hand:
         if key := _expected_key(repository, data):
             return key, data
+    from .._download.transfer import read_start
+
     failures = []
     for location in repository.key_urls:
         try:
-            data = staged.shell.retry(partial(_download, location, staged.staged_ca()))
+            data = retry(staged.shell.retries, partial(read_start, location, MAX_KEY_BYTES, staged.staged_ca()))
         except Transient:
             raise
         except Refusal as failure:
@@ -80,27 +82,3 @@ def bundled_key(staged: StagedRepositories, bundle: Bundle, role: str) -> bytes:
 
 def not_as_signed(item: Item) -> Refusal:
     return Refusal(f"The bundle's file {item.path} does not have the checksum that its repository gives it.", REBUILD)
-
-
-def _download(location: Location, ca_path: str | None) -> bytes:
-    from http.client import HTTPException
-    from urllib.error import HTTPError
-
-    from ansible.module_utils.urls import ConnectionError as UrlError
-
-    from .._download.transfer import open_location, refuse_untrusted
-
-    try:
-        response = open_location(location, ca_path=ca_path, timeout=30)
-        return bytes(response.read(MAX_KEY_BYTES))
-    except HTTPError as error:
-        if error.code in (401, 403, 404, 407):
-            raise Refusal(
-                f"Could not fetch {location.url}: HTTP {error.code}.",
-                "Check the address and the credentials in gpufleet_mirror and gpufleet_proxy,"
-                " and that the mirror carries the key file.",
-            ) from None
-        raise unreachable(location.url, str(error)) from None
-    except (OSError, HTTPException, UrlError, ValueError) as error:
-        refuse_untrusted(location, error)
-        raise unreachable(location.url, str(error)) from None

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import asdict, dataclass, field, replace
 
 from .._errors import Refusal
 from .._probe.model import Cudnn, Driver, Host
-from .._stored import DAMAGE, checked, load_stored
+from .._stored import DAMAGE, dump_stored, from_stored, load_stored
 from .._version import major
 from .driver_choice import DriverChoice
 
@@ -52,13 +51,13 @@ class Record:
 
     def dumps(self) -> str:
         components = {name: asdict(entry) for name, entry in self.in_use.items()}
-        return json.dumps({"format": FORMAT, "components": components}, indent=1, sort_keys=True) + "\n"
+        return dump_stored(FORMAT, {"components": components}, sort_keys=True)
 
 
 def load_record(text: str, path: str) -> Record:
     try:
         stored = load_stored(text, path, FORMAT)
-        return Record({name: checked(Entry(**entry)) for name, entry in stored["components"].items()})
+        return Record({name: from_stored(Entry, entry) for name, entry in stored["components"].items()})
     except DAMAGE as error:
         raise Refusal(
             f"The install record {path} is damaged ({error}).",

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import json
-import os
 from dataclasses import asdict
 from typing import Any
 
 from .._errors import Refusal
 from .._probe.prefix_records import FORMAT, Record, as_record, record_path
-from .._stored import DAMAGE, load_stored
+from .._stored import DAMAGE, dump_stored, load_stored
+from .._system import files
 
 
 def read_record(home: str, owner: str) -> Record | None:
@@ -41,9 +40,4 @@ def read_stored(path: str) -> Any | None:
 
 
 def store(path: str, content: dict[str, Any]) -> None:
-    with open(f"{path}.new", "w", encoding="ascii") as file:
-        os.fchmod(file.fileno(), 0o644)
-        json.dump({"format": FORMAT, **content}, file, indent=1)
-        file.flush()
-        os.fsync(file.fileno())
-    os.rename(f"{path}.new", path)
+    files.write(path, dump_stored(FORMAT, content).encode(), anew=True)

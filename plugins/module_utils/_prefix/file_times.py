@@ -11,7 +11,7 @@ from .._probe.file_damage import holds_other_release
 from .._probe.machine import Machine
 from .._probe.prefix_changes import stamp_of
 from .._probe.prefix_records import ENVIRONMENT, TOOLKIT, Record, as_record, read_json, record_path
-from .._stored import DAMAGE
+from .._stored import CANNOT_READ
 
 _LONGEST_SWITCH = 60 * 10**9  # from the writing of a record to its commit
 _LONGEST_SWEEP = 600 * 10**9
@@ -38,7 +38,7 @@ def swept_at(root: str, owner: str, record: Record) -> int | None:
     """When chmod -R, chown -R, a snapshot or a restore gave most files a new ctime, and left their mtime."""
     written, committed = _times(root, owner, record)
     if owner == ENVIRONMENT:  # its own files are too few to tell
-        with suppress(*DAMAGE):
+        with suppress(*CANNOT_READ):
             if swept := swept_at(root, TOOLKIT, as_record(read_json(Machine(), record_path(root, TOOLKIT)))):
                 return swept
     moved, unmoved = [], 0

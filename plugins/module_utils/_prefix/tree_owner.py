@@ -12,7 +12,7 @@ from .._errors import Refusal
 from .._probe.machine import Machine
 from .._probe.prefix_records import CUDNN, DIRECTORY, ENVIRONMENT, TOOLKIT, as_record, read_json, record_path
 from .._probe.trust import Account, owner_of
-from .._stored import DAMAGE
+from .._stored import CANNOT_READ
 from .._system.accounts import as_account, as_root, require_trusted, worker_for
 from .._system.disk import is_inside, require_room
 
@@ -97,7 +97,7 @@ def _made_by_us(home: str) -> list[str]:
         return [*(folder for folder, __, __ in os.walk(home)), f"{home}/conda-meta/history"]
     paths = {home}
     for owner in _OWNERS:
-        with suppress(*DAMAGE):
+        with suppress(*CANNOT_READ):
             record = as_record(read_json(Machine(), record_path(home, owner)))
             paths |= {f"{home}/{name}" for name in record.directories}
             paths |= {home.rsplit("/", level)[0] or "/" for level in range(min(record.levels, home.count("/")))}

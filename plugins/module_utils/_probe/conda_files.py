@@ -7,10 +7,10 @@ import json
 import os
 from typing import Any
 
-from .._stored import DAMAGE
+from .._stored import DAMAGE, from_stored
 from .machine import Machine
 from .prefix_changes import MISSING, UNREADABLE, Change, Inspection, looks_changed, status_of
-from .prefix_records import Record, as_installed, relative_paths
+from .prefix_records import Installed, Record, relative_paths
 
 _LARGEST_LIST = 256 << 20
 
@@ -21,7 +21,7 @@ def inspect_conda(machine: Machine, home: str, owner: str, stored: Any) -> Inspe
         return Inspection()
     lists = machine.glob(f"{glob.escape(home)}/conda-meta/*-*-*.json")
     ours = [path for path in lists if os.path.basename(path).rsplit("-", 2)[0] in stored["conda"]["packages"]]
-    record = Record(as_installed(stored["installed"]), {}, [], 0, stamps=dict(stored.get("stamps", {})))
+    record = Record(from_stored(Installed, stored["installed"]), {}, [], 0, stamps=dict(stored.get("stamps", {})))
     changes = []
     for path in ours:
         try:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import glob
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .._stored import DAMAGE, checked
+from .._stored import CANNOT_READ, from_stored, load_stored
 from .machine import Machine
 
 PATH = "/var/lib/gpufleet/failed-checks.json"
@@ -34,9 +33,8 @@ def read_failed_checks(machine: Machine) -> tuple[FailedCheck, ...] | None:
     if not machine.exists(PATH):
         return ()
     try:
-        stored = json.loads(machine.read(PATH))
-        return tuple(checked(FailedCheck(**row)) for row in stored["checks"]) if stored["format"] <= FORMAT else None
-    except DAMAGE:
+        return tuple(from_stored(FailedCheck, row) for row in load_stored(machine.read(PATH), PATH, FORMAT)["checks"])
+    except CANNOT_READ:
         return None
 
 

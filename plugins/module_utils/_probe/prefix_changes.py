@@ -10,7 +10,7 @@ import os
 import stat
 from dataclasses import dataclass, field
 
-from .._stored import DAMAGE
+from .._stored import CANNOT_READ
 from .machine import Machine
 from .prefix_records import CUDNN, TOOLKIT, as_record, read_json, record_path
 
@@ -55,7 +55,7 @@ def inspect(machine: Machine, home: str, owner: str) -> Inspection:
 
             return inspect_conda(machine, home, owner, stored)
         record = as_record(stored)
-    except DAMAGE:
+    except CANNOT_READ:
         # Another host's switch takes the record away for a moment.
         there = status_of(machine, path) is not None
         return Inspection([Change(owner, os.path.relpath(path, home), UNREADABLE)] if there else [])

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._stored import DAMAGE, checked
+from .._stored import CANNOT_READ, from_stored, load_stored
 from .machine import Machine
 
 DIRECTORY = ".gpufleet"
@@ -57,7 +56,9 @@ def as_record(stored: Any) -> Record:
     if source["listed"] is not None and not re.fullmatch(r"[0-9]+ [0-9]+", source["listed"]):
         raise ValueError
     directories = relative_paths(stored["directories"])
-    return Record(as_installed(stored["installed"]), files, directories, int(stored["levels"]), **contents, **source)
+    return Record(
+        from_stored(Installed, stored["installed"]), files, directories, int(stored["levels"]), **contents, **source
+    )
 
 
 def as_displaced(stored: Any) -> dict[str, str]:
@@ -77,10 +78,6 @@ def relative_paths(names: Any) -> list[str]:
     return list(names)
 
 
-def as_installed(stored: Any) -> Installed:
-    return checked(Installed(**{**stored, "components": tuple(stored["components"])}))
-
-
 def record_path(home: str, owner: str) -> str:
     return f"{home}/{DIRECTORY}/{owner}.json"
 
@@ -91,16 +88,13 @@ def is_ours(machine: Machine, home: str, owner: str) -> bool:
 
 
 def read_json(machine: Machine, path: str) -> Any:
-    """Raises one of DAMAGE, also for a newer format."""
-    stored = json.loads(machine.read_bytes(path, _LARGEST_RECORD))
-    if stored["format"] > FORMAT:
-        raise ValueError
-    return stored
+    """Raises one of CANNOT_READ."""
+    return load_stored(machine.read_bytes(path, _LARGEST_RECORD), path, FORMAT)
 
 
 def read_installed(machine: Machine, home: str, owner: str) -> Installed | None:
     """None also for a record that cannot be read; whoever writes there refuses it with the reason."""
     try:
-        return as_installed(read_json(machine, record_path(home, owner))["installed"])
-    except DAMAGE:
+        return from_stored(Installed, read_json(machine, record_path(home, owner))["installed"])
+    except CANNOT_READ:
         return None

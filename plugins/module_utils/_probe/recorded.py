@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from dataclasses import dataclass
 from typing import Any
 
-from .._stored import DAMAGE
+from .._stored import CANNOT_READ, load_stored
 from .machine import Machine
 from .prefix_records import CUDNN, DIRECTORY, TOOLKIT
 from .toolkits import DEFAULT_LINK
@@ -30,7 +29,7 @@ def recorded_homes(machine: Machine) -> tuple[RecordedHome, ...] | None:
     """None for a record that is there and cannot be read."""
     try:
         return tuple(home for name, entry in _components(machine) if (home := _home(name, entry)))
-    except DAMAGE:
+    except CANNOT_READ:
         return None
 
 
@@ -51,17 +50,14 @@ def recorded_packages(machine: Machine, only_roots: bool = False) -> list[str]:
     key = "roots" if only_roots else "packages"
     try:
         return [str(name) for __, entry in _components(machine) for name in entry.get(key) or ()]
-    except DAMAGE:
+    except CANNOT_READ:
         return []
 
 
 def _components(machine: Machine) -> list[tuple[str, Any]]:
     if not machine.exists(RECORD_PATH):
         return []
-    stored = json.loads(machine.read(RECORD_PATH))
-    if stored["format"] > FORMAT:
-        raise ValueError("it is from a newer release")
-    return sorted(stored["components"].items())
+    return sorted(load_stored(machine.read(RECORD_PATH), RECORD_PATH, FORMAT)["components"].items())
 
 
 def _home(component: str, entry: Any) -> RecordedHome | None:

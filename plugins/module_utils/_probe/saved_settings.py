@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import hashlib
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from .._errors import Refusal
-from .._stored import DAMAGE, checked, load_stored
+from .._stored import DAMAGE, dump_stored, from_stored, load_stored
 from . import mig
 from .gpu_settings import SETTINGS, Reading, read_settings
 from .machine import Machine
@@ -45,7 +44,7 @@ class Saved:
     load: str = ""  # the `current_load` that still has them. Empty once we have begun to unload
 
     def dumps(self) -> str:
-        return json.dumps({"format": FORMAT, **asdict(self)}, indent=1, sort_keys=True) + "\n"
+        return dump_stored(FORMAT, asdict(self), sort_keys=True)
 
 
 def current_load(machine: Machine) -> str:
@@ -54,15 +53,13 @@ def current_load(machine: Machine) -> str:
     return hashlib.sha256("\n".join(map(machine.read, paths)).encode()).hexdigest()
 
 
-def load_gpus(rows: Iterable[dict[str, Any]]) -> list[SavedGpu]:
+def require_valid(gpus: Iterable[SavedGpu]) -> None:
     """Raises one of DAMAGE. What passes is fit for nvidia-smi's command line."""
-    gpus = [checked(SavedGpu(**row)) for row in rows]
     for gpu in gpus:
         numbers = [number for profile, start, computes in gpu.layout or () for number in (profile, start, *computes)]
         valid = all(SETTINGS[name].accepts(value) for name, value in gpu.values.items())
         if not valid or not all(isinstance(number, int) and number >= 0 for number in numbers):
             raise ValueError(f"a setting of GPU {gpu.bus_id} has no valid value")
-    return gpus
 
 
 def read_saved(machine: Machine) -> Saved | None:
@@ -70,7 +67,9 @@ def read_saved(machine: Machine) -> Saved | None:
         return None
     try:
         stored = load_stored(machine.read(PATH), PATH, FORMAT)
-        return checked(Saved(load_gpus(stored["gpus"]), stored["load"]))
+        saved = from_stored(Saved, {key: stored[key] for key in ("gpus", "load")})
+        require_valid(saved.gpus)
+        return saved
     except DAMAGE as error:
         raise Refusal(
             f"The saved GPU settings in {PATH} are damaged ({error}).",

@@ -49,9 +49,10 @@ def write(
     private: bool = False,
     like: Attributes | None = None,
     keep_hard_links: bool = True,
+    anew: bool = False,
 ) -> None:
     """See `replacing`."""
-    with replacing(path, mode, private=private, like=like, keep_hard_links=keep_hard_links) as stream:
+    with replacing(path, mode, private=private, like=like, keep_hard_links=keep_hard_links, anew=anew) as stream:
         stream.write(data)
 
 
@@ -63,15 +64,18 @@ def replacing(
     private: bool = False,
     like: Attributes | None = None,
     keep_hard_links: bool = True,
+    anew: bool = False,
 ) -> Iterator[BinaryIO]:
     """What is written to the stream takes the file's place at the end: whole or not at all, and synced.
 
     A file that exists keeps its links and its attributes, or gets those of `like`. A new one gets `mode`, or with None
     what the umask gives. A `private` file that everyone could read is closed to all but its owner.
     A mount point, or a file with a second name, can only be written in place. That follows once the draft is whole.
+    With `anew`, nothing is kept: a new file of this user's takes the place of the file or link that is there.
     """
-    with _located(path) as (folder, real):
-        name, old = os.path.basename(real), _status(folder, os.path.basename(real))
+    with _located(path, follow=not anew) as (folder, real):
+        name = os.path.basename(real)
+        old = None if anew else _status(folder, name)
         if old and not stat.S_ISREG(old.st_mode):
             raise Refusal(f"{path} cannot be written: {real} is not a regular file.", "Move it away, and run again.")
         wanted = like or (read_attributes(real) if old else None)

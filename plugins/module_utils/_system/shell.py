@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import re
-import time
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from .._errors import Refusal, tail
 from .._probe.machine import find_program, search_paths
+from .._retry import Transient
 from .accounts import require_trusted
-
-T = TypeVar("T")
 
 _ENVIRONMENT = {
     "LC_ALL": "C",
@@ -23,11 +20,6 @@ _ENVIRONMENT = {
     "NEEDRESTART_SUSPEND": "1",
     "NEEDRESTART_MODE": "l",
 }
-_MAX_PAUSE = 30
-
-
-class Transient(Refusal):
-    """A failure that may pass, as a mirror's does while it synchronises."""
 
 
 @dataclass(frozen=True)
@@ -75,14 +67,6 @@ class Shell:
                 f"{program} failed:\n{result.problem}\n", "Correct the error above, then run again to finish the job."
             )
         return result.stdout
-
-    def retry(self, attempt: Callable[[], T]) -> T:
-        for number in range(self.retries):
-            try:
-                return attempt()
-            except Transient:
-                time.sleep(min(2**number, _MAX_PAUSE))
-        return attempt()
 
 
 def unreachable(what: str, detail: str) -> Refusal:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from .._errors import Refusal
-from .._probe.saved_settings import SavedGpu, load_gpus
-from .._stored import DAMAGE, checked, load_stored
+from .._probe.saved_settings import SavedGpu, require_valid
+from .._stored import DAMAGE, dump_stored, from_stored, load_stored
 from .._system.ledger import File, read_file, write_file
 
 FORMAT = 1
@@ -107,7 +106,7 @@ class Journal:
         write_file(PATH, File(self.dumps().encode(), 0o600))
 
     def dumps(self) -> str:
-        return json.dumps({"format": FORMAT, **asdict(self)}, indent=1, sort_keys=True) + "\n"
+        return dump_stored(FORMAT, asdict(self), sort_keys=True)
 
 
 def read_journal() -> Journal | None:
@@ -119,15 +118,14 @@ def load_journal(text: str) -> Journal:
     try:
         stored = load_stored(text, PATH, FORMAT)
         del stored["format"]
-        PHASES.index(stored["phase"])
-        names = ("before", "after", *["reached"] * (stored.get("reached") is not None))
-        snapshots = {name: checked(Snapshot(**stored[name])) for name in names}
-        if not all(isinstance(part, (str, type(None))) for snapshot in snapshots.values() for part in snapshot.driver):
+        if stored["phase"] not in PHASES or "baseline" not in stored:
+            raise ValueError("its phase or its baseline is unknown")
+        journal = from_stored(Journal, stored)
+        snapshots = filter(None, (journal.before, journal.after, journal.reached))
+        if not all(isinstance(part, (str, type(None))) for snapshot in snapshots for part in snapshot.driver):
             raise TypeError("a driver is of the wrong type")
-        baseline = checked(Baseline(**stored["baseline"]))
-        if baseline.settings is not None:
-            baseline.settings = load_gpus(stored["baseline"]["settings"])
-        return checked(Journal(**{**stored, **snapshots, "baseline": baseline}))
+        require_valid(journal.baseline.settings or ())
+        return journal
     except DAMAGE as error:
         raise Refusal(
             f"The upgrade's journal {PATH} is damaged ({error}).",

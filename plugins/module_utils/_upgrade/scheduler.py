@@ -13,13 +13,14 @@ from typing import Protocol
 from .._download.private_files import stranger
 from .._errors import Refusal, tail
 from .._probe.trust import exposures
+from .._retry import Transient, retry
 from .._secrets import MASK
 from .._system.accounts import as_account, child_environment, worker_for
 from .._text import some
 
 MARK = "gpufleet upgrade"
 LAST_PROCESSES = 60  # seconds for them to end, once a scheduler has said that the jobs have
-_TRIES = 3
+_RETRIES = 3
 _ANSWER_SECONDS = 120
 _LONGEST_PAUSE = 15
 
@@ -77,17 +78,17 @@ class Tool:
 
     def ask(self, *arguments: str) -> str:
         """A controller that restarts in the hours of a drain is no reason to give up."""
-        for number in range(_TRIES):
-            time.sleep(number * 2)
+
+        def once() -> str:
             status, output, errors = self.attempt(*arguments)
-            if status == 0:
-                return output
-            if "not found" in output + errors:
-                break
-        raise Refusal(
-            f"`{' '.join([self._name, *arguments[:3]])}` failed: {tail(output + errors, 4)}\n",
-            "Check gpufleet_upgrade_node_name, and that this command works on gpufleet_upgrade_scheduler_host.",
-        )
+            if status:
+                raise (Refusal if "not found" in output + errors else Transient)(
+                    f"`{' '.join([self._name, *arguments[:3]])}` failed: {tail(output + errors, 4)}\n",
+                    "Check gpufleet_upgrade_node_name, and that this command works on gpufleet_upgrade_scheduler_host.",
+                )
+            return output
+
+        return retry(_RETRIES, once)
 
 
 def wait_for(remaining: Callable[[], list[str]], deadline: float, failure: Callable[[str], Refusal]) -> None:

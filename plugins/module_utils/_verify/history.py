@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, astuple
-from typing import Any
 
 from .._probe import failed_checks
 from .._probe.failed_checks import FailedCheck, still_counts
 from .._probe.machine import Machine
 from .._probe.survey_model import CudnnFacts, Survey, own_gpus
-from .._stored import DAMAGE
+from .._stored import CANNOT_READ, dump_stored, load_stored
 from .._system import files
 from .._version import major
 from .model import FAILED, GPU_KINDS, IDLE_MIB, PASSED, Check, Options
@@ -61,10 +59,9 @@ def _subjects(survey: Survey) -> set[tuple[str, str, str]]:
 
 def _passed_before(machine: Machine, survey: Survey) -> set[tuple[str, str, str]]:
     try:
-        stored = json.loads(machine.read(PASSED_PATH))
-        current = stored["format"] == _FORMAT and stored["driver"] == _driver(survey)
-        return set(map(tuple, stored["checks"])) if current else set()
-    except DAMAGE:
+        stored = load_stored(machine.read(PASSED_PATH), PASSED_PATH, _FORMAT)
+        return set(map(tuple, stored["checks"])) if stored["driver"] == _driver(survey) else set()
+    except CANNOT_READ:
         return set()
 
 
@@ -95,13 +92,13 @@ def record(machine: Machine, survey: Survey, options: Options, checks: Sequence[
     }
     done |= _passed_before(machine, survey)
     sound = all(check.status != FAILED or check.is_aside for check in checks)
-    stored = {"format": _FORMAT, "driver": _driver(survey), "checks": sorted(done)}
+    stored = dump_stored(_FORMAT, {"driver": _driver(survey), "checks": sorted(done)})
     _store(machine, PASSED_PATH, stored if sound else None)
     if rows or failed_checks.PATH not in survey.files.unreadable:  # what it holds is unknown, and so not cleared
-        _store(machine, failed_checks.PATH, {"format": failed_checks.FORMAT, "checks": rows} if rows else None)
+        _store(machine, failed_checks.PATH, dump_stored(failed_checks.FORMAT, {"checks": rows}) if rows else None)
 
 
-def _store(machine: Machine, path: str, content: dict[str, Any] | None) -> None:
+def _store(machine: Machine, path: str, content: str | None) -> None:
     """Whole or not at all, and readable by all, as the facts need no root."""
     folder = os.path.dirname(machine.root + path)
     if content is None:
@@ -113,4 +110,4 @@ def _store(machine: Machine, path: str, content: dict[str, Any] | None) -> None:
     if not os.path.isdir(folder):
         os.makedirs(folder)
         os.chmod(folder, 0o755)
-    files.write(machine.root + path, json.dumps(content, indent=1).encode(), keep_hard_links=False)
+    files.write(machine.root + path, content.encode(), keep_hard_links=False)

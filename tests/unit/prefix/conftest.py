@@ -13,7 +13,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._download import transfer
+from ansible_collections.gpufleet.nvidia.plugins.module_utils import _retry
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.site import Site
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import Location
 
@@ -138,7 +138,7 @@ def serve(monkeypatch):
     """Starts a server. Text in its `files` is a redirect; each request takes one of its `faults`."""
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
-    monkeypatch.setattr(transfer, "time", SimpleNamespace(sleep=lambda _: None))
+    monkeypatch.setattr(_retry, "time", SimpleNamespace(sleep=lambda _: None))
     servers = []
 
     def start(tls=None):

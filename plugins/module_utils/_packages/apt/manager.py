@@ -19,6 +19,7 @@ from ..._options.upstreams import is_nvidia_repository
 from ..._plan.requests import Build
 from ..._plan.transaction import Available, Change, Request
 from ..._probe.machine import Machine
+from ..._retry import retry
 from ..._system.ledger import File, write_file
 from ..._system.locks import record_lock_holder, wait_until_free
 from ..._system.shell import Result, packages_unreachable
@@ -166,7 +167,7 @@ class Apt:
                 if result.status:
                     raise packages_unreachable(result)
 
-            self._shell.retry(attempt)
+            retry(self._shell.retries, attempt)
             files = map(os.path.basename, glob.glob(f"{glob.escape(folder)}/*.deb"))
             return {name.partition("_")[0]: shutil.move(f"{folder}/{name}", f"{directory}/{name}") for name in files}
 
@@ -266,7 +267,7 @@ class Apt:
                 raise packages_unreachable(result)
             require_room_to_unpack(parse_growth(result.stdout))
 
-        self._shell.retry(attempt)
+        retry(self._shell.retries, attempt)
 
     def execute(self, request: Request, changes: list[Change]) -> None:
         self._finish_interrupted()

@@ -14,9 +14,10 @@ from ..._formats.apt_sources import Source, parse_sources, stanza, without
 from ..._formats.openpgp import split_keys
 from ..._options.upstreams import DEB_ARCHITECTURES, VENDOR_REPOSITORIES, is_nvidia_repository, read_location
 from ..._probe.machine import Machine
+from ..._retry import Transient, retry
 from ..._secrets import has_secret, redact, without_login
 from ..._system.ledger import File, text_file, write_file
-from ..._system.shell import Result, Transient, unreachable
+from ..._system.shell import Result, unreachable
 from ..keys import verified_key
 from ..staged import SITE_CA, LocalRepository, StagedRepositories
 from .files import (
@@ -233,7 +234,7 @@ class AptView:
         if self._staged.index_is_fresh and self._has_every_list():
             return
         try:
-            self._staged.shell.retry(self._update)
+            retry(self._staged.shell.retries, self._update)
         except Transient as failure:
             if self.needs_every_index or any(redact(url) in failure.cause for url in self._urls):
                 raise

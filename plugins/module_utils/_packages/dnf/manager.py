@@ -20,9 +20,10 @@ from ..._options.upstreams import VENDOR_REPOSITORIES, Location
 from ..._plan.requests import Build
 from ..._plan.transaction import Available, Change, Request
 from ..._probe.machine import Machine, which
+from ..._retry import Transient, retry
 from ..._system.ledger import File
 from ..._system.locks import pid_file_holder, record_lock_holder, wait_until_free
-from ..._system.shell import Result, Transient, packages_unreachable, unreachable
+from ..._system.shell import Result, packages_unreachable, unreachable
 from ..._version import series, upstream
 from ..manager import require_room_to_unpack
 from ..staged import StagedRepositories
@@ -101,7 +102,7 @@ class Dnf:
                 )
             return answer
 
-        return self._shell.retry(attempt)
+        return retry(self._shell.retries, attempt)
 
     def _addresses(self, message: str) -> str:
         return "".join(f" ({url})" for name, url in self._view.urls.items() if name in message)
@@ -289,7 +290,7 @@ class Dnf:
                 raise packages_unreachable(result)
 
         if self._arriving[tuple(changes)]:
-            self._shell.retry(attempt)
+            retry(self._shell.retries, attempt)
             require_room_to_unpack(self._growth[tuple(changes)])
 
     def execute(self, request: Request, changes: list[Change]) -> None:

@@ -20,10 +20,9 @@ from ..._probe.prefix_records import (
     TOOLKIT,
     Installed,
     as_displaced,
-    as_installed,
     record_path,
 )
-from ..._stored import DAMAGE, checked, load_stored
+from ..._stored import DAMAGE, from_stored, load_stored
 from ..._system import files
 from ..file_list import store
 from ..tree_owner import left_by_root
@@ -148,27 +147,19 @@ def read_record(home: str, owner: str) -> Record | None:
                 f"{home} holds a {owner} that was installed by method {installed['method']}.",
                 "Remove it by that method first, or choose another environment.",
             )
-        ours = stored["conda"]
-        record = Record(
-            None if installed is None else as_installed(installed),
-            tuple(ours["packages"]),
-            tuple(ours["asked"]),
-            bool(ours["made"]),
-            None if ours["before"] is None else tuple(ours["before"]),
-            bool(ours.get("in_their_folder")),
-            as_displaced(ours.get("displaced", {})),
-            stored.get("installed_by"),
-        )
-        return checked(record)
+        ours = {key: stored["conda"][key] for key in ("packages", "asked", "made", "before")}
+        ours.update(stored["conda"], displaced=as_displaced(stored["conda"].get("displaced", {})))
+        return from_stored(Record, {**ours, "installed": installed, "installed_by": stored.get("installed_by")})
     except DAMAGE:
         raise Refusal(f"The record {path} cannot be read.", "Restore it, or remove the environment.") from None
 
 
 def write_record(home: str, owner: str, record: Record) -> None:
     ours = asdict(record)
-    path = record_path(home, owner)
-    store(path, {"installed": ours.pop("installed"), "installed_by": ours.pop("installed_by"), "conda": ours})
-    files.sync_directory(os.path.dirname(path))
+    store(
+        record_path(home, owner),
+        {"installed": ours.pop("installed"), "installed_by": ours.pop("installed_by"), "conda": ours},
+    )
 
 
 def register(home: str, *, present: bool) -> None:
