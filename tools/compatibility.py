@@ -112,7 +112,7 @@ def page() -> str:
                         row.first_cuda,
                         row.first_cudnn,
                         row.gcc,
-                        glibc.usual_glibc("rocky" if row.family == "el" else row.family, row.release),
+                        row.glibc,
                     )
                     for row in systems.SYSTEMS
                 ),

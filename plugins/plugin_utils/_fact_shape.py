@@ -14,6 +14,7 @@ from typing import Any
 import yaml
 
 from ..module_utils._catalog.gpus import GENERATIONS
+from ..module_utils._catalog.systems import DISTRIBUTIONS
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def _documented(path: str, entry: Mapping[str, Any]) -> Shape:
     elif path == "gpus.architecture":
         shape = Shape("string", choices=tuple(row.architecture for row in GENERATIONS))
     elif path == "host.distribution":  # Ansible's own facts spell these with capitals
-        shape = Shape("string", choices=("ubuntu", "debian", "rocky", "almalinux", "rhel"))
+        shape = Shape("string", choices=DISTRIBUTIONS)
     elif kind == "str":
         shape = Shape("string", choices=_marked("V", entry["description"]), closed=path in _CLOSED)
     else:

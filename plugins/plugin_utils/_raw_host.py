@@ -61,7 +61,7 @@ class RawHost:
     @property
     def is_el8(self) -> bool:
         system = find_system(self.host.system.distribution, self.host.system.release)
-        return system is not None and (system.family, system.release) == ("el", "8")
+        return system is not None and system.needs_newer_python
 
     @property
     def has_own_gpus(self) -> bool:

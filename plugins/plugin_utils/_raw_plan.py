@@ -8,6 +8,7 @@ from typing import Any
 
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
+from ..module_utils._catalog.systems import similar_system
 from ..module_utils._errors import Refusal
 from ..module_utils._options.container_toolkit import read_requested_containers
 from ..module_utils._options.driver_settings import requested_driver
@@ -36,7 +37,8 @@ def read_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 def expected_stack(raw: RawHost, options: Mapping[str, Any]) -> Stack:
     """Refuses what is sure to be refused with a Python too. What is installed there is not known."""
-    options = {**options, **(options["by_family"] or {}).get("el", {})}
+    family = similar_system(raw.host.system.distribution).family
+    options = {**options, **(options["by_family"] or {}).get(family, {})}
     manage = tuple(name for name in options["manage"] if options[f"{name}_state"] == "present")
     container = options["container_toolkit"]
     container = read_requested_containers(container) if container and container["state"] == "present" else None

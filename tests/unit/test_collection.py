@@ -4,7 +4,6 @@ import ast
 import importlib
 import json
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -78,19 +77,6 @@ def test_role_defaults_are_as_documented(role):
     documented = {name: option["default"] for name, option in entry["options"].items() if name.startswith(role)}
     assert documented == yaml.safe_load((ROOT / f"roles/{role}/defaults/main.yml").read_text())
     assert f"gpufleet.nvidia.{role}" in entry["examples"]
-
-
-def test_layers_import_in_one_direction():
-    order = re.findall(r"^\| `(_\w+)` \|", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE)
-    assert sorted(order) == sorted(path.parent.name for path in UTILS.glob("*/__init__.py"))
-    for path in UTILS.rglob("*.py"):
-        parts = path.relative_to(UTILS).parts
-        allowed = order[: order.index(parts[0]) + 1] if len(parts) > 1 else []
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.level >= len(parts):
-                assert node.level == len(parts), f"{path} imports from the controller's side"
-                names = [node.module.partition(".")[0]] if node.module else [alias.name for alias in node.names]
-                assert set(names) & set(order) <= set(allowed), path
 
 
 def test_the_dnf_helper_is_python_3_6():

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import asdict
+from functools import partial
 
+from .._catalog.systems import APT, DNF, PackageManager
 from .._download import cache
 from .._errors import Refusal
 from .._formats.bundle_manifest import Section, system_name
@@ -44,10 +47,11 @@ def _gather(session: Session, system: str) -> None:
     installer = session.installer
     staged = installer.staged
     staged.shield_driver = False  # the builder's own driver is not what this is about
-    collector: Collector = (
-        DnfCollector(staged, installer.names) if staged.system.family == "el" else AptCollector(staged)
-    )
-    installer.manager = collector
+    collectors: dict[PackageManager, Callable[[], Collector]] = {
+        APT: partial(AptCollector, staged),
+        DNF: partial(DnfCollector, staged, installer.names),
+    }
+    installer.manager = collector = collectors[installer.system.package_manager]()
     session.site.supply = gathered = GatheredFiles(
         session.site, system, work["have"], work["listed"], work["looks_only"]
     )

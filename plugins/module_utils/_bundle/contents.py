@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from .._catalog import packages as names
 from .._catalog.driver_sets import prebuilt_module
+from .._catalog.vaults import VAULTS
 from .._containers.install import choose_build
 from .._cuda.cudnn.install import ensure_cudnn_files
 from .._cuda.toolkit.install import ensure_toolkit_files
@@ -33,7 +34,7 @@ from .order import Order
 
 _FOR_A_KERNEL = re.compile(r"-[0-9]+\.[0-9]+\.[0-9]+-")  # prebuilt modules, of which each kernel has its own
 # What a server needs with gcc or a newer glibc because of what it has already, which an empty root does not show.
-_USUAL_ON_EL = ("gcc-plugin-annobin", "glibc-langpack-en", "glibc-minimal-langpack")
+_USUAL_RPMS = ("gcc-plugin-annobin", "glibc-langpack-en", "glibc-minimal-langpack")
 
 
 class Contents:
@@ -63,7 +64,7 @@ class Contents:
         """Last, when every repository in use is staged."""
         plugin = self._collector.hold_plugin
         self._collector.index(None if self.stacks else "nvidia")
-        usual = self._collector.versions(_USUAL_ON_EL) if self._system.family == "el" and self.stacks else ()
+        usual = self._collector.versions(_USUAL_RPMS) if self._system.uses_rpm and self.stacks else ()
         for name in (*packages, *([plugin] if plugin else ()), *sorted({row.name for row in usual})):
             self._gather(Request({name: None}))
 
@@ -124,19 +125,19 @@ class Contents:
         return placement.src is not None
 
     def _add_driver(self, order: Order, choice: DriverChoice) -> None:
-        collector, family = self._collector, self._system.family
+        collector, system = self._collector, self._system
         if choice.fabric == NVLINK5:
             collector.index("nvidia")
         if not self._add_src(order.settings.placement) and choice.source == "runfile":
             announce_downloads(self._session.site, [runfile_download(self._session, choice, order.settings.placement)])
         if choice.source == "runfile" and choice.fabric:
-            self._gather(driver_requests.fabric_request(collector.index("nvidia"), family, choice, ()))
+            self._gather(driver_requests.fabric_request(collector.index("nvidia"), system, choice, ()))
         if choice.source == "runfile" or order.settings.placement.src:
-            request = Request(dict.fromkeys(names.runfile_tools(family)), source="distro")
+            request = Request(dict.fromkeys(names.runfile_tools(system)), source="distro")
         else:
-            request = driver_requests.driver_request(collector.index(choice.source), family, choice, ())
+            request = driver_requests.driver_request(collector.index(choice.source), system, choice, ())
             offered = {row.name for row in collector.index(None)}
-            daemon = offered.intersection(driver_requests.persistence_daemon(request, family, choice.branch))
+            daemon = offered.intersection(driver_requests.persistence_daemon(request, system, choice.branch))
             request = replace(request, install={**request.install, **{name: request.pins.get(name) for name in daemon}})
         self._add_kernels(order, choice, request)
         needed = self._gather(collector.with_dkms(request))
@@ -148,7 +149,7 @@ class Contents:
 
     def _add_kernels(self, order: Order, choice: DriverChoice, driver: Request) -> None:
         collector, system = self._collector, self._system
-        if system.family == "el":
+        if order.host.system.distribution in VAULTS:
             for kernel in order.kernels:  # one at a time, since the bundle holds kernel-devel-matched for each
                 stage_vaults(collector, self._session.installer.staged, order.host.system, [kernel])
         for kernel in order.kernels:
@@ -171,14 +172,14 @@ class Contents:
                 continue
             self._gather(request)
             self.kernels[kernel] = None
-            if system.family != "el" and not choice.prebuilt:
+            if system.has_header_metas and not choice.prebuilt:
                 self._gather_offered(self._likely_with(kernel))
 
     def _likely_with(self, kernel: str) -> list[str]:
         """Facts tell neither a host's kernel meta package, nor which gcc built its kernel."""
         flavour = re.sub(r"^[^-]+-([0-9]+-)?", "", kernel)
         metas = [f"linux-headers-{flavour}", f"linux-headers-{flavour}-hwe-{self._system.release}"]
-        usual = self._system.gcc if self._system.family == "ubuntu" else None
+        usual = self._system.gcc if self._system.kernels_may_need_newer_gcc else None
         return metas + ([f"gcc-{usual + step}" for step in (1, 2)] if usual else [])
 
     def _in_scratch(self, placement: Placement) -> Placement:
@@ -199,17 +200,19 @@ class Contents:
         limit = next((row.max_gcc for row in self._session.catalog.toolkits if row.version == series(version)), None)
         offered = {row.name for row in self._collector.index(None)}
         older = [f"g++-{number}" for number in range(limit or 0, 4, -1) if f"g++-{number}" in offered]
-        self._gather_offered(["g++", "gcc-c++", *(older[:1] if (limit or 0) < (self._system.gcc or 99) else ())])
+        self._gather_offered(
+            [self._system.cxx_package, *(older[:1] if (limit or 0) < (self._system.gcc or 99) else ())]
+        )
         self.stacks[f"CUDA {version}"] = None
 
     def _add_toolkit_packages(self, choice: ToolkitChoice, components: tuple[str, ...]) -> str:
         index = self._collector.index("nvidia")
         version = newest_match(requests.toolkit_versions(index), choice.version) or choice.version
-        metas = names.toolkit_packages(self._system.family, series(version))
-        roots = names.toolkit_metas(self._system.family, series(version), components)
+        metas = names.toolkit_packages(self._system, series(version))
+        roots = names.toolkit_metas(self._system, series(version), components)
         request = requests.toolkit_request(index, version, roots)
         builds = self._collector.builds(names.series_suffix(series(version)))
-        extras = requests.extras_request(builds, self._system.family, version, components)
+        extras = requests.extras_request(builds, self._system, version, components)
         request = Request({**request.install, **extras.install})
         if len(numbers(choice.requested.version)) > 2:
             request = requests.pinned(request, requests.release_pins(builds, metas.values(), version), set())
@@ -227,7 +230,7 @@ class Contents:
         if not self._add_src(choice.placement):
             if choice.method == "package":
                 index = self._collector.index("nvidia")
-                groups = names.cudnn_packages(self._system.family, major(version), choice.cuda_major)
+                groups = names.cudnn_packages(self._system, major(version), choice.cuda_major)
                 build = str(requests.cudnn_runtime_version(index, choice))
                 self._gather(requests.cudnn_request(index, build, groups, components, set()))
             else:

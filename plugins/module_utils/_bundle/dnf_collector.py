@@ -27,7 +27,10 @@ class DnfCollector(Dnf):
         self._sees_dkms = False
 
     def _with_repositories(self, *options: tuple[str, str, str], unlocked: bool) -> dict[str, Any]:
-        root = {"empty_root": f"{self._staged.scratch}/root", "platform": f"platform:el{self._staged.system.release}"}
+        root = {
+            "empty_root": f"{self._staged.scratch}/root",
+            "platform": f"platform:{self._staged.system.module_platform}",
+        }
         # Without its updates, a bundle would be older than the hosts.
         whole = ("*", "skip_if_unavailable", "0")
         return {**super()._with_repositories(*options, whole, unlocked=True), **root, "zchunk": False}

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .._catalog.catalog import Catalog
+from .._catalog.systems import similar_system
 from .._options.container_toolkit import read_container_version
 from .._options.driver_settings import DriverSettings, read_driver_settings, requested_driver
 from .._options.parsing import AUTO, NONE, read_list, read_switch, read_word
@@ -47,6 +48,11 @@ class Order:
     container_toolkit: str | None  # its version
     has_driver: bool
 
+    @property
+    def _may_be_prebuilt(self) -> bool:
+        """Facts do not tell whether the host's driver is."""
+        return self.host.driver.source == "distro" and similar_system(self.host.system.distribution).has_signed_modules
+
     def variants(self) -> Iterator[Order]:
         """What else the same request may lead to on a host that has a driver."""
         requested, driver = self.requested, self.host.driver
@@ -56,7 +62,7 @@ class Order:
         if requested.driver == str(major(driver.installed_version)):  # upgrade takes the newest release of a branch
             order = self._without_driver(requested)
             yield order
-        if driver.source == "distro" and self.host.system.distribution == "ubuntu" and requested.prebuilt is None:
+        if self._may_be_prebuilt and requested.prebuilt is None:
             yield replace(order, requested=replace(order.requested, prebuilt=True))
 
     def _without_driver(self, requested: RequestedStack) -> Order:
@@ -89,7 +95,7 @@ class Order:
             )
             order = replace(self._without_driver(requested), settings=DriverSettings())
             yield f"driver {requested.driver}", order
-            if driver.source == "distro" and host.system.distribution == "ubuntu":
+            if self._may_be_prebuilt:
                 yield "", replace(order, requested=replace(order.requested, prebuilt=True))
         bare, packaged = replace(host, toolkits=(), cudnn=()), Placement("package")
         for toolkit in host.toolkits:
@@ -113,7 +119,9 @@ def read_order(catalog: Catalog, given: Mapping[str, Any]) -> Order:
     options.update({name: str(variables.get(f"nvidia_driver_{name}") or "") for name in _DRIVER[5:]})
     # Whether a host may replace its driver, and can sign a module, shows when the bundle is used.
     driver = {**requested_driver(options), "allow_replace": True}
-    driver["site_key"] = bool(variables.get("signs_modules")) or facts["host"].get("distribution") != "ubuntu"
+    driver["site_key"] = (
+        bool(variables.get("signs_modules")) or not similar_system(facts["host"].get("distribution")).has_signed_modules
+    )
     requested = read_requested_stack(
         catalog,
         driver=variables.get("nvidia_driver_version", AUTO),

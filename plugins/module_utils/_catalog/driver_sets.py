@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from .systems import OperatingSystem
+
 # For each family, source and flavour: sets of packages, of which the first that the index has whole is taken.
 # Each names the kernel module package too, so that the resolver cannot pick the other flavour.
 _FULL = {
@@ -90,17 +92,22 @@ def _spelled(patterns: Iterable[str], branch: int, kernel_modules: str = "") -> 
 
 
 def driver_sets(
-    family: str, source: str, kernel_modules: str, branch: int, compute_only: bool = False, prebuilt: bool = False
+    system: OperatingSystem,
+    source: str,
+    kernel_modules: str,
+    branch: int,
+    compute_only: bool = False,
+    prebuilt: bool = False,
 ) -> list[list[str]]:
-    patterns = (_COMPUTE if compute_only else _FULL).get((family, source, kernel_modules), ())
+    patterns = (_COMPUTE if compute_only else _FULL).get((system.family, source, kernel_modules), ())
     if prebuilt:
-        patterns = _PREBUILT if (family, source) == ("ubuntu", "distro") else ()
+        patterns = _PREBUILT if system.has_signed_modules and source == "distro" else ()
     return [names.split() for names in _spelled(patterns, branch, kernel_modules)]
 
 
-def desktop_set(kernel_modules: str, branch: int, compute_only: bool) -> list[str]:
+def desktop_set(system: OperatingSystem, kernel_modules: str, branch: int, compute_only: bool) -> list[str]:
     """Ubuntu's second line of drivers, which `ubuntu-drivers` installs. It has the same names, less -server."""
-    server = driver_sets("ubuntu", "distro", kernel_modules, branch, compute_only)
+    server = driver_sets(system, "distro", kernel_modules, branch, compute_only)
     return [name.replace("-server", "") for names in server for name in names]
 
 
@@ -108,9 +115,9 @@ def companion_names(companion: str, branch: int) -> list[str]:
     return _spelled(_COMPANIONS[companion], branch)
 
 
-def nvlink5_packages(family: str) -> list[str]:
+def nvlink5_packages(system: OperatingSystem) -> list[str]:
     """What Fabric Manager's start script needs on B200 and later boards."""
-    return [SUBNET_MANAGER, "infiniband-diags", "libibumad" if family == "el" else "libibumad3"]
+    return [SUBNET_MANAGER, "infiniband-diags", system.umad_package]
 
 
 def prebuilt_module(kernel_modules: str, branch: int, kernel: str) -> str:

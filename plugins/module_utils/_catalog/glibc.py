@@ -1,6 +1,6 @@
-"""The C library of each system, and the toolkits whose headers clash with it.
+"""The toolkits whose headers clash with a newer C library.
 
-Sources, read 2026-12: the distributions' package indexes; NVIDIA/cuda-samples issue 378 and
+Sources, read 2026-12: NVIDIA/cuda-samples issue 378 and
 ggml-org/llama.cpp issue 23205. glibc declares C23's new math functions as it gains them, in a form that
 contradicts the declarations in older toolkits, and nvcc includes both in every CUDA source.
 """
@@ -11,17 +11,6 @@ from dataclasses import dataclass
 
 from .._version import numbers
 from .systems import find_system
-
-_OF_SYSTEM = {
-    ("ubuntu", "22.04"): "2.35",
-    ("ubuntu", "24.04"): "2.39",
-    ("ubuntu", "26.04"): "2.43",
-    ("debian", "12"): "2.36",
-    ("debian", "13"): "2.41",
-    ("el", "8"): "2.28",
-    ("el", "9"): "2.34",
-    ("el", "10"): "2.39",
-}
 
 
 @dataclass(frozen=True)
@@ -36,7 +25,7 @@ GLIBC_LIMITS = (GlibcLimit("2.41", "13.0", "cospi"), GlibcLimit("2.43", "13.2", 
 
 def usual_glibc(distribution: str | None, release: str | None) -> str | None:
     system = find_system(distribution, release)
-    return _OF_SYSTEM.get((system.family, system.release)) if system else None
+    return system.glibc if system else None
 
 
 def glibc_limit(glibc: str | None, cuda: str | None) -> GlibcLimit | None:

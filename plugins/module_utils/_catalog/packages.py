@@ -9,6 +9,7 @@ import re
 from collections.abc import Sequence
 
 from .._version import numbers, upstream
+from .systems import OperatingSystem
 
 VERSIONLOCK_PLUGIN = "python3-dnf-plugin-versionlock"
 DNF_MODULE = "nvidia-driver"
@@ -120,9 +121,9 @@ def known_files(name: str, architecture: str) -> list[str]:
     ]
 
 
-def runfile_tools(family: str) -> tuple[str, ...]:
+def runfile_tools(system: OperatingSystem) -> tuple[str, ...]:
     """Besides the kernel's headers. The driver's installer gives up without /usr/include/stdio.h."""
-    return ("dkms", "gcc", "make", "glibc-devel" if family == "el" else "libc6-dev")
+    return ("dkms", "gcc", "make", system.libc_headers_package)
 
 
 def toolkit_package(series: str) -> str:
@@ -130,28 +131,28 @@ def toolkit_package(series: str) -> str:
     return "cuda-toolkit-" + series.replace(".", "-")
 
 
-def toolkit_packages(family: str, series: str) -> dict[str, str]:
+def toolkit_packages(system: OperatingSystem, series: str) -> dict[str, str]:
     """The meta package of each component. Never `cuda-runtime-X-Y`, which pulls a driver."""
     suffix = series_suffix(series)
     return {
         "full": toolkit_package(series),
         "compiler": f"cuda-compiler{suffix}",
         "runtime": f"cuda-libraries{suffix}",
-        "development": f"cuda-libraries-{'devel' if family == 'el' else 'dev'}{suffix}",
+        "development": f"cuda-libraries-{system.development_suffix}{suffix}",
     }
 
 
-def toolkit_metas(family: str, series: str, components: Sequence[str]) -> list[str]:
-    metas = toolkit_packages(family, series)
+def toolkit_metas(system: OperatingSystem, series: str, components: Sequence[str]) -> list[str]:
+    metas = toolkit_packages(system, series)
     return [metas["full"]] if "full" in components else [metas[part] for part in components]
 
 
-def toolkit_extras(family: str, series: str, components: Sequence[str]) -> list[str]:
+def toolkit_extras(system: OperatingSystem, series: str, components: Sequence[str]) -> list[str]:
     """What these components hold as archives, and their meta packages leave out."""
     crt = "cuda-crt" if numbers(series) >= _FIRST_CRT_PACKAGE else "cuda-nvcc"
     extras = {
         "compiler": ["cuda-nvdisasm"],
-        "development": [crt, f"cuda-nvml-{'devel' if family == 'el' else 'dev'}", "cuda-nvtx"],
+        "development": [crt, f"cuda-nvml-{system.development_suffix}", "cuda-nvtx"],
     }
     parts = () if "full" in components else components
     return [stem + series_suffix(series) for part in parts for stem in extras.get(part, ())]
@@ -174,9 +175,9 @@ def compat_package(series: str) -> str:
     return "cuda-compat-" + series.replace(".", "-")
 
 
-def cudnn_packages(family: str, cudnn_major: int, cuda_major: int) -> dict[str, list[str]]:
+def cudnn_packages(system: OperatingSystem, cudnn_major: int, cuda_major: int) -> dict[str, list[str]]:
     """Packages by component. The first of each list must exist; the others came with later releases."""
-    development = "devel" if family == "el" else "dev"
+    development = system.development_suffix
     stem = f"libcudnn{cudnn_major}"
     if cudnn_major < 9:
         return {"runtime": [stem], "headers": [f"{stem}-{development}"], "static": [f"{stem}-{development}"]}

@@ -8,7 +8,7 @@ from .._download.site import Site
 from .._errors import Refusal
 from .._prefix import tree
 from .._prefix.tree_owner import real_home
-from .._probe.prefix_changes import REPLACED
+from .._probe.file_status import REPLACED
 from .._probe.prefix_records import CUDNN, TOOLKIT, Record, record_path
 from .._probe.trust import exposure
 from .._session.session import Session

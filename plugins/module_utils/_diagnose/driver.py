@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from .._catalog.gpus import generation_of
 from .._catalog.packages import is_prebuilt_module
+from .._catalog.systems import similar_system
 from .._probe.driver import IN_TREE_DRIVERS, mixed_packages
 from .._probe.survey_model import GpuFacts, Survey, own_gpus
 from .._text import some
@@ -111,7 +112,7 @@ def _stray_packages(survey: Survey) -> list[str]:
 def _how_to_unmix(survey: Survey) -> str:
     take_over = "run gpufleet.nvidia.provision with nvidia_driver_take_over: true"
     if stray := _stray_packages(survey):
-        command = "dnf remove" if survey.uses_rpm else "apt-get remove"
+        command = f"{survey.traits.package_manager.command} remove"
         return (
             f"Run `{command} {' '.join(stray)}` and `ldconfig`. Or drain the host and {take_over}, which moves"
             f" driver {survey.driver.installed_version} to packages."
@@ -138,7 +139,8 @@ def _build(survey: Survey, kernel: str | None) -> str:
         return "Install the prebuilt modules for that kernel, or run the playbook gpufleet.nvidia.provision."
     if kernel in survey.boot.kernels_with_headers:
         return f"Build the module with {build}"
-    headers = f"kernel-devel-{kernel}" if survey.uses_rpm else f"linux-headers-{kernel}"
+    name = survey.traits.kernel_headers_package.format(kernel=kernel, variant="")
+    headers = name if str(kernel) in name else f"{name}-{kernel}"
     return f"Install {headers} and the headers' meta package, so that later kernels get theirs. Then run {build}"
 
 
@@ -261,8 +263,7 @@ def _secure_boot(survey: Survey) -> Iterator[Problem]:
     if boot.signature not in ("unsigned", "not_enrolled"):
         return
     cause = "is not signed" if boot.signature == "unsigned" else "is signed with a key that is not enrolled"
-    ubuntu = survey.system.distribution == "ubuntu"
-    key = "/var/lib/shim-signed/mok/MOK.der" if ubuntu else "/var/lib/dkms/mok.pub"
+    __, key = similar_system(survey.system.distribution).dkms_key_pair
     yield Problem(
         "secure_boot_rejects_module",
         WARNING if loaded else ERROR,

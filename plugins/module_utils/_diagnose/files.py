@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from .._probe import failed_checks
+from .._probe.file_status import DAMAGED, MISSING, REPLACED, UNREADABLE
 from .._probe.package_files import CONTAINER, CUDNN, DRIVER, TOOLKIT
-from .._probe.prefix_changes import DAMAGED, MISSING, REPLACED, UNREADABLE
 from .._probe.survey_model import Survey
 from .._text import some
 from .model import ERROR, INFO, WARNING, Problem
@@ -43,7 +43,7 @@ def file_problems(survey: Survey) -> Iterator[Problem]:
 
 
 def _packages(survey: Survey) -> Iterator[Problem]:
-    command = "dnf reinstall" if survey.uses_rpm else "apt-get install --reinstall"
+    command = survey.traits.package_manager.reinstall
     for part, finding in _DAMAGE.items():
         if damaged := [row for row in survey.files.packages if row.part == part]:
             names = list(dict.fromkeys(row.package.name for row in damaged))

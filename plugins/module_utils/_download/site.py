@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from .._options.upstreams import Location
-from .._probe.prefix_changes import Inspection
+from .._probe.file_status import Inspection
 
 
 def default_cache() -> str:

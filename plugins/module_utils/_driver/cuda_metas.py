@@ -52,9 +52,6 @@ def toolkits_of(installer: Installer, going: Iterable[str]) -> list[str]:
 
 def keep_toolkits(installer: Installer, going: Iterable[str]) -> None:
     """Before the meta packages go."""
-    command: tuple[str, ...] = ("apt-mark", "manual")
-    if installer.system.family == "el":
-        command = ("dnf", "--noplugins", "--disablerepo=*", "mark", "install")
     if names := toolkits_of(installer, going):
         change = f"mark {', '.join(names)} as manually installed"
-        installer.ledger.act(change, lambda: installer.shell.require(*command, *names))
+        installer.ledger.act(change, lambda: installer.manager.mark_asked_for(names))

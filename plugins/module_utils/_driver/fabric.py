@@ -35,18 +35,17 @@ def missing_fabric(installer: Installer, choice: DriverChoice) -> Request | None
     """What a driver that does not come from this transaction lacks."""
     if not choice.fabric or _runs_from_elsewhere(installer):
         return None
-    family = installer.system.family
     whole = tuple(package for package in installer.packages if package.configured)
-    needed = nvlink5_packages(family) if choice.fabric == NVLINK5 else []
+    needed = nvlink5_packages(installer.system) if choice.fabric == NVLINK5 else []
     found = read_fabric_manager(Machine(), whole, nvswitch=False)
     if found.version == choice.version and found.installed and {package.name for package in whole} >= set(needed):
         return None
-    if choice.source != "distro" and installer.staged.shield_driver and family == "el":
+    if choice.source != "distro" and installer.staged.shield_driver and installer.manager.shield_hides_packages:
         installer.staged.shield_driver = False  # it hides Fabric Manager too, and the holds take its place
         installer.unstage()
     stage_subnet_manager(installer, choice)
     index = installer.manager.index("distro" if choice.source == "distro" else "nvidia")
-    return fabric_request(index, family, choice, whole)
+    return fabric_request(index, installer.system, choice, whole)
 
 
 def plan_fabric(installer: Installer, choice: DriverChoice, request: Request) -> tuple[Request, list[Change]]:

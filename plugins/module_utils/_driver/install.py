@@ -121,7 +121,7 @@ def _install(installer: Installer, choice: DriverChoice, settings: DriverSetting
             install_fabric(installer, choice)
         configure()
         vital = installer.host.driver.loaded_version is None or settings.kernel is not None
-        if by_dkms or (choice.prebuilt and installer.system.family == "ubuntu"):
+        if by_dkms or (choice.prebuilt and installer.system.has_signed_modules):
             unserved = kernel_needs.install_kernel_needs(installer, choice, kernels, vital)
         else:
             unserved = [name for name in kernels if not kernel_module.has_module(name, choice.version)]
@@ -154,7 +154,7 @@ def _hold(installer: Installer, choice: DriverChoice, ours: bool) -> None:
     elif choice.source == "runfile" or _is_by_dkms(installer, choice):
         hold_packages(installer, DRIVER, {name for name in names if not is_prebuilt_module(name)})
         kernel_needs.hold_kernel_without_headers(installer)
-    elif choice.prebuilt and installer.system.family == "el":
+    elif choice.prebuilt and installer.system.has_precompiled_streams:
         warnings.append(
             "The modules are precompiled, so dnf holds back kernel updates that have none yet, security fixes too."
             " To move to DKMS, set nvidia_driver_prebuilt: false with nvidia_driver_allow_replace: true."

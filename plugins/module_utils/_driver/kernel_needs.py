@@ -9,6 +9,7 @@ from datetime import date
 from functools import partial
 
 from .._catalog.driver_sets import prebuilt_module
+from .._catalog.vaults import VAULTS
 from .._errors import Refusal
 from .._packages.installer import Installer
 from .._packages.manager import Manager
@@ -60,12 +61,11 @@ def other_source_of_headers(manager: Manager, staged: StagedRepositories, system
     """What to add to a refusal for missing headers: to its cause, and as another choice in its fix."""
     if staged.bundle:
         return "", "build the bundle again for this kernel"
-    if staged.system.family != "el":
-        archives = "the vault on Rocky and Alma, the snapshots of Debian and Ubuntu"
-        return "", f"enable the archive that still has them ({archives})"
+    if system.distribution not in VAULTS:
+        return "", "enable a repository that still has them, such as a snapshot of the distribution's"
     from .._packages.dnf.vault import why_not_from_vault
 
-    return why_not_from_vault(manager, staged, system)
+    return why_not_from_vault(manager, staged)
 
 
 def unserved_kernel(installer: Installer, choice: DriverChoice, kernel: str) -> Refusal:
@@ -98,7 +98,7 @@ def with_kernel_needs(
         unserved = [kernel for kernel, name in names.items() if name not in offered]
     else:
         ready = [kernel for kernel in kernels if has_headers(kernel)]
-        if installer.system.family == "el" and index:  # a drained node has none, and asks no server
+        if installer.host.system.distribution in VAULTS and index:  # a drained node has none, and asks no server
             from .._packages.dnf.vault import stage_vaults
 
             stage_vaults(installer.manager, installer.staged, installer.host.system, kernels, installer.packages, ready)
@@ -119,7 +119,7 @@ def _prebuilt_name(installer: Installer, choice: DriverChoice, kernel: str) -> s
 def own_compiler(installer: Installer, kernel: str) -> str | None:
     """The gcc that built a kernel, where the system's is older and would not know its flags."""
     machine, system = Machine(), installer.system
-    needed = kernel_gcc(machine, kernel) if system.family != "el" else None
+    needed = kernel_gcc(machine, kernel) if system.has_numbered_gcc else None
     return f"gcc-{needed}" if needed and needed > (default_gcc(machine) or system.gcc or needed) else None
 
 

@@ -22,7 +22,7 @@ _NVLINK5 = "/etc/modules-load.d/gpufleet-nvlink5.conf"
 
 
 def _file_name(installer: Installer, choice: DriverChoice) -> str:
-    if (installer.system.family, choice.source) != ("debian", "distro"):
+    if not installer.system.distro_driver_uses_alternatives or choice.source != "distro":
         return "nvidia"
     if choice.branch < 500 or any("tesla" in name for name in installer.names if choice.installed):
         return f"nvidia-tesla-{choice.branch}" if choice.branch < 500 else "nvidia-tesla"

@@ -24,9 +24,8 @@ def signing_files(installer: Installer, settings: DriverSettings) -> dict[str, F
     """Checks the pair, and that Secure Boot trusts it. Changes nothing."""
     if not settings.signing_key or not settings.signing_certificate:
         return {}
-    system = installer.system
-    fixed_place = (system.family, system.release) == ("ubuntu", "22.04")  # its DKMS has no setting for the key
-    key_path, certificate_path = signing.UBUNTU_PAIR if fixed_place else _PAIR
+    fixed_place = installer.system.dkms_key_is_fixed
+    key_path, certificate_path = installer.system.dkms_key_pair if fixed_place else _PAIR
     key = _read("nvidia_driver_signing_key", settings.signing_key, key_path)
     certificate = signing.as_der(
         _read("nvidia_driver_signing_certificate", settings.signing_certificate, certificate_path)

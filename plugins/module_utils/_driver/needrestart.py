@@ -20,5 +20,5 @@ def exempt_daemons(installer: Installer, choice: DriverChoice, ours: bool) -> No
     """With Fabric Manager on apt also before needrestart is there: it may come with any later install."""
     is_there = os.path.exists("/etc/needrestart/needrestart.conf")
     has_fabric = choice.fabric or any(name.startswith("nvidia-imex") for name in installer.names)
-    if (has_fabric and installer.system.family != "el") or (is_there and (ours or has_fabric)):
+    if (has_fabric and installer.system.has_needrestart) or (is_there and (ours or has_fabric)):
         installer.ledger.put(DRIVER, PATH, SETTINGS)

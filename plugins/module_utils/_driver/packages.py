@@ -49,12 +49,12 @@ def _begun(installer: Installer, choice: DriverChoice) -> set[str]:
 
 
 def plan_driver_packages(installer: Installer, choice: DriverChoice, settings: DriverSettings) -> DriverTransaction:
-    family, kernels = installer.system.family, target_kernels(installer, settings.kernel)
+    system, kernels = installer.system, target_kernels(installer, settings.kernel)
     stage_subnet_manager(installer, choice)
     index = installer.manager.index(choice.source)
     if choice.source != "distro":  # the plan may have looked there too
         installer.staged.files.pop(NON_FREE_SOURCES, None)
-    request = driver_request(index, family, choice, installer.packages, _begun(installer, choice))
+    request = driver_request(index, system, choice, installer.packages, _begun(installer, choice))
     roots = tuple(name for name, version in request.install.items() if version)
     request, unserved = with_kernel_needs(installer, choice, request, kernels)
     if kernels[0] in unserved:
@@ -74,7 +74,7 @@ def plan_driver_packages(installer: Installer, choice: DriverChoice, settings: D
     request = with_cuda_metas(installer, request) if replacing else request
     apart = {*request.remove, PRIME} - {package.name for package in driver_packages(installer)}
     removable |= apart if replacing else apart.intersection(ours)
-    optional = persistence_daemon(request, family, choice.branch) if settings.persistence else []
+    optional = persistence_daemon(request, system, choice.branch) if settings.persistence else []
     optional += [] if choice.prebuilt else header_meta_packages(installer.packages)
     rules = Rules(f"Installing driver {choice.version}", choice.version, removable)
     try:
@@ -153,8 +153,8 @@ def restore_driver_packages(installer: Installer, choice: DriverChoice) -> None:
         return
     shape = replace(choice, compute_only="compute_only" in entry.wanted, fabric=None)
     try:
-        index, family = installer.manager.index(choice.source), installer.system.family
-        whole = driver_request(index, family, shape, (), entry.roots)
+        index, system = installer.manager.index(choice.source), installer.system
+        whole = driver_request(index, system, shape, (), entry.roots)
         if not set(gone) <= set(whole.pins):
             raise Refusal("The repository no longer has them.", "")
         request = replace(whole, install={name: whole.pins[name] for name in sorted(missing) if name in whole.pins})

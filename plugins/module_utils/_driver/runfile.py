@@ -67,7 +67,7 @@ def install_runfile(
         )
     if fabric := missing_fabric(installer, choice):  # refused now, and installed once its driver is there
         plan_fabric(installer, choice, fabric)
-    needed = runfile_tools(installer.system.family)
+    needed = runfile_tools(installer.system)
     tools = Request({name: None for name in needed if name not in installer.names}, source="distro")
     request, unserved = with_kernel_needs(installer, choice, tools, kernels)
     if kernels[0] in unserved:

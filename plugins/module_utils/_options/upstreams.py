@@ -9,7 +9,6 @@ from urllib.parse import quote, unquote, urlsplit
 
 from .._catalog.systems import (
     CONTAINER_FINGERPRINT,
-    EPEL_FINGERPRINTS,
     NVIDIA_IN_CHINA,
     REPOSITORY_ARCHITECTURES,
     UPSTREAMS,
@@ -92,7 +91,7 @@ class Upstreams:
         return Repository(
             base.below(f"{system.release}/Everything/{architecture}"),
             (base.below(f"RPM-GPG-KEY-EPEL-{system.release}"),),
-            self.fingerprints.get("epel", EPEL_FINGERPRINTS[system.release]),
+            self.fingerprints.get("epel", system.epel_fingerprint),
         )
 
     def repository(self, name: str, system: OperatingSystem, architecture: str) -> Repository:
@@ -111,7 +110,7 @@ def nvidia_path(system: OperatingSystem, architecture: str) -> str:
 def vendor_path(name: str, system: OperatingSystem, architecture: str) -> str:
     if name == "nvidia":
         return nvidia_path(system, architecture)
-    tree = f"rpm/{architecture}" if system.family == "el" else f"deb/{DEB_ARCHITECTURES[architecture]}"
+    tree = f"rpm/{architecture}" if system.uses_rpm else f"deb/{DEB_ARCHITECTURES[architecture]}"
     return f"libnvidia-container/stable/{tree}"
 
 

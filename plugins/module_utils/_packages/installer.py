@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
+from .._catalog.systems import APT, DNF
 from .._plan.transaction import Change, Request, Rules, check_transaction
 from .._probe.model import Host, Package
 from .._system.ledger import Ledger, Setting
@@ -21,19 +22,29 @@ class Planned:
     settings: list[Setting]  # what the package manager and the packages' scripts must find
 
 
-def manager_for(staged: StagedRepositories) -> Manager:
-    if bundle := staged.bundle:
+def _apt(staged: StagedRepositories) -> Manager:
+    if staged.bundle:
         from .apt.bundle import BundleApt
-        from .dnf.bundle import BundleDnf
 
-        return (BundleDnf if staged.system.family == "el" else BundleApt)(staged, bundle)
-    if staged.system.family == "el":
-        from .dnf.manager import Dnf
-
-        return Dnf(staged)
+        return BundleApt(staged, staged.bundle)
     from .apt.manager import Apt
 
     return Apt(staged)
+
+
+def _dnf(staged: StagedRepositories) -> Manager:
+    if staged.bundle:
+        from .dnf.bundle import BundleDnf
+
+        return BundleDnf(staged, staged.bundle)
+    from .dnf.manager import Dnf
+
+    return Dnf(staged)
+
+
+def manager_for(staged: StagedRepositories) -> Manager:
+    """A host imports only the one that it uses."""
+    return {APT: _apt, DNF: _dnf}[staged.system.package_manager](staged)
 
 
 class Installer:
@@ -75,11 +86,13 @@ class Installer:
     def simulate(self, request: Request, rules: Rules) -> list[Change]:
         changes = [row for row in self.manager.simulate(request) if row.new or row.name not in self.gone]
         held = frozenset(self.manager.held() - self.ledger.record.holds)
-        check_transaction(changes, replace(rules, held_by_others=held, package_manager=self.manager.program))
+        check_transaction(
+            changes, replace(rules, held_by_others=held, package_manager=self.system.package_manager.command)
+        )
         self.require_roots_folders([change.name for change in changes])
         return changes
 
     def require_roots_folders(self, names: Collection[str]) -> None:
         from .package_folders import require_roots_folders
 
-        require_roots_folders(names, self.names, uses_rpm=self.system.family == "el")
+        require_roots_folders(names, self.names, self.system.uses_rpm)

@@ -20,7 +20,7 @@ _FABRIC_SETTINGS = "/usr/share/nvidia/nvswitch/"
 @contextmanager
 def edits_kept(installer: Installer, names: Collection[str], only_removes: bool = False) -> Iterator[None]:
     """Around anything that replaces or removes these packages."""
-    uses_rpm, warnings = installer.system.family == "el", installer.ledger.warnings
+    uses_rpm, warnings = installer.system.uses_rpm, installer.ledger.warnings
     finish_edits(installer)
     # An rpm that was cut short leaves another build's programs, and unlike dpkg does not mark that package.
     with_programs = only_removes or not (uses_rpm and installer.follows_a_failure)

@@ -33,7 +33,7 @@ Members = Iterator[tuple[str, int, IO[bytes]]]  # the name, size and content of 
 def use_local_repository(installer: Installer, path: str) -> None:
     """From here on, this installer takes the place of NVIDIA's network repository."""
     staged, path = installer.staged, os.path.abspath(path)
-    kind = "rpm" if staged.system.family == "el" else "deb"
+    kind = staged.system.package_manager.format
     name, size = _identify(staged, path, kind)
     installer.unstage()
     free = shutil.disk_usage(staged.scratch).free

@@ -19,8 +19,9 @@ def require_room_to_unpack(added_bytes: int) -> None:
 
 
 class Manager(Protocol):
-    program: str  # its command, as messages name it
     hold_plugin: str | None  # the package without which holds have no effect
+    shield_hides_packages: bool  # with `shield_driver`, NVIDIA's driver packages are missing from the index
+    resumes_by_name: bool  # it plans around half-unpacked packages only if it is asked for all that they need
 
     def wait_for_locks(self) -> None: ...
 
@@ -70,6 +71,8 @@ class Manager(Protocol):
 
     def asked_for(self, names: Collection[str]) -> set[str]:
         """Those that count as installed by name."""
+
+    def mark_asked_for(self, names: Collection[str]) -> None: ...
 
     def held(self) -> set[str]: ...
 

@@ -47,7 +47,7 @@ def unpack_again(installer: Installer, paths: Mapping[str, str], with_settings: 
     """Holds and edited settings stay. A deleted setting comes back on apt only `with_settings`."""
     manager, names = installer.manager, sorted(paths)
     command = ["dpkg", "--force-confdef", "--force-confold", *(["--force-confmiss"] * with_settings), "--install"]
-    if installer.system.family == "el":
+    if installer.system.uses_rpm:
         command = ["rpm", "--upgrade", "--replacepkgs"]
 
     def unpack() -> None:

@@ -34,9 +34,10 @@ def plan_removal(installer: Installer, component: str) -> tuple[Request, list[Ch
             and any(providers and providers <= set(entry.packages) - going for providers in needs)
             and name[0] != "("
         )
+        command = installer.system.package_manager.command
         raise Refusal(
             f"Removing {stuck[0]} would remove what gpufleet.nvidia did not install: {', '.join(users[:6])}.",
-            f"If you do not need that, run `{installer.manager.program} remove {' '.join(users)}`, then run again.",
+            f"If you do not need that, run `{command} remove {' '.join(users)}`, then run again.",
         )
     request = Request(remove=tuple(sorted(going)), moves_held=True)
     # What a dry run has only planned to remove is still there, and may need these.

@@ -20,9 +20,13 @@ DEPENDENCIES = "dependencies"  # in the record
 
 
 def resumed(installer: Installer, component: str, wanted: Mapping[str, str], request: Request) -> Request:
-    """apt plans around half-unpacked packages only if it is asked for all that they need."""
+    """The request, with the rest of an interrupted install where the package manager needs that."""
     entry = installer.ledger.record.entry(component)
-    if not installer.ledger.record.unfinished(component) or entry.wanted != wanted or installer.system.family == "el":
+    if (
+        not installer.ledger.record.unfinished(component)
+        or entry.wanted != wanted
+        or not installer.manager.resumes_by_name
+    ):
         return request
     whole = {package.name for package in installer.packages if package.configured}
     going = entry.pending.get("going", "").split()
@@ -167,7 +171,7 @@ def _note_dependencies(installer: Installer, request: Request, changes: list[Cha
 
 
 def _repair_rpms(installer: Installer, component: str, has_index: bool = False) -> None:
-    if component not in installer.interrupted or installer.system.family != "el" or installer.ledger.dry:
+    if component not in installer.interrupted or not installer.system.uses_rpm or installer.ledger.dry:
         return
     from .dnf.leftovers import erase_replaced, restore_files
 

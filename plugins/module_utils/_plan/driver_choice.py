@@ -112,7 +112,7 @@ def fixed_driver(context: Context) -> str | None:
         return present or named
     if "driver" not in requested.manage:  # a module is told which driver an earlier step brings
         return named or present
-    signed = origin.dkms_modules_load(context) or (context.system.family, driver.source) == ("ubuntu", "distro")
+    signed = origin.dkms_modules_load(context) or (context.system.has_signed_modules and driver.source == "distro")
     ours = context.platform == "linux" and not context.host.system.driver_owner and requested.driver != NONE
     return named if ours and signed and (driver.source in _PACKAGED or taken_over) else present
 

@@ -27,13 +27,13 @@ def dkms_modules_load(context: Context) -> bool:
 
 
 def takes_prebuilt(context: Context) -> bool:
-    requested, ubuntu = context.requested, context.system.family == "ubuntu"
-    possible = ubuntu and requested.source in (AUTO, "distro")
+    requested, offered = context.requested, context.system.has_signed_modules
+    possible = offered and requested.source in (AUTO, "distro")
     if requested.prebuilt and not possible:
-        where = f"the source {requested.source}" if ubuntu else context.system_name
+        where = f"the source {requested.source}" if offered else context.system_name
         raise Conflict(
             f"Prebuilt modules come from Ubuntu's own packages, and {where} has none.",
-            {"source": "distro"} if ubuntu else None,
+            {"source": "distro"} if offered else None,
             {"prebuilt": None},
         )
     if requested.prebuilt or (possible and requested.prebuilt is None and has_prebuilt_modules(context)):
@@ -44,7 +44,7 @@ def takes_prebuilt(context: Context) -> bool:
         return True
     raise Conflict(
         "Secure Boot is on, and would reject the module: no key that DKMS signs with is enrolled.",
-        {"source": "distro", "prebuilt": True} if ubuntu else None,
+        {"source": "distro", "prebuilt": True} if offered else None,
         {"driver": AUTO} if requested.driver != AUTO and context.host.driver.installed_version else None,
         advice=enrolment_steps("KEY.der") + " Then set nvidia_driver_signing_key and nvidia_driver_signing_certificate."
         " This makes a pair: `openssl req -new -x509 -newkey rsa:2048 -nodes -days 36500 -subj /CN=gpu-modules/"

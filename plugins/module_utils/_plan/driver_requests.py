@@ -41,12 +41,16 @@ def _has_desktop_line(installed: Iterable[Package]) -> bool:
 
 
 def _whole_set(
-    members: Members, family: str, kind: DriverKind, installed: Iterable[Package], begun: Collection[str] = ()
+    members: Members,
+    system: OperatingSystem,
+    kind: DriverKind,
+    installed: Iterable[Package],
+    begun: Collection[str] = (),
 ) -> list[str]:
-    known = sets.driver_sets(family, kind.source, kind.kernel_modules, kind.branch, kind.compute_only, kind.prebuilt)
+    known = sets.driver_sets(system, kind.source, kind.kernel_modules, kind.branch, kind.compute_only, kind.prebuilt)
     # A host keeps its line where it can. Fabric Manager and the prebuilt modules that we take are for -server.
-    if (family, kind.source) == ("ubuntu", "distro") and not (kind.prebuilt or kind.fabric):
-        desktop = sets.desktop_set(kind.kernel_modules, kind.branch, kind.compute_only)
+    if system.has_desktop_drivers and kind.source == "distro" and not (kind.prebuilt or kind.fabric):
+        desktop = sets.desktop_set(system, kind.kernel_modules, kind.branch, kind.compute_only)
         if not set(desktop).isdisjoint(begun) if begun else _has_desktop_line(installed):
             known = [desktop, *known]
     return next((wanted for wanted in known if wanted and all(name in members for name in wanted)), [])
@@ -57,17 +61,19 @@ def _companion(members: Members, companion: str, branch: int) -> str | None:
 
 
 def driver_versions(
-    index: Iterable[Available], family: str, kind: DriverKind, installed: Sequence[Package] = ()
+    index: Iterable[Available], system: OperatingSystem, kind: DriverKind, installed: Sequence[Package] = ()
 ) -> list[str]:
     return [
         version
         for version, members in _releases(index, kind.source, kind.branch).items()
-        if _whole_set(members, family, kind, installed)
+        if _whole_set(members, system, kind, installed)
         and (not kind.fabric or _companion(members, "fabric", kind.branch))
     ]
 
 
-def _companions(members: Members, family: str, choice: DriverChoice, old: Sequence[Package]) -> dict[str, str | None]:
+def _companions(
+    members: Members, system: OperatingSystem, choice: DriverChoice, old: Sequence[Package]
+) -> dict[str, str | None]:
     """Fabric Manager with what it needs, and the successors of the companions that the host has."""
     wanted = {"fabric", "nscq"} if choice.fabric else set()
     wanted |= {"nvsdm"} if choice.fabric == NVLINK5 else set()
@@ -82,17 +88,17 @@ def _companions(members: Members, family: str, choice: DriverChoice, old: Sequen
                 f"This host has NVSwitches, and no repository has a Fabric Manager for driver {choice.version}.",
                 "Move to a driver version that has one. If it runs elsewhere, set nvidia_driver_fabric_manager: false.",
             )
-    return {**install, **dict.fromkeys(sets.nvlink5_packages(family) if choice.fabric == NVLINK5 else ())}
+    return {**install, **dict.fromkeys(sets.nvlink5_packages(system) if choice.fabric == NVLINK5 else ())}
 
 
 def fabric_request(
-    index: Iterable[Available], family: str, choice: DriverChoice, installed: Sequence[Package]
+    index: Iterable[Available], system: OperatingSystem, choice: DriverChoice, installed: Sequence[Package]
 ) -> Request:
     """For a driver that stays as it is."""
     source = "distro" if choice.source == "distro" else "nvidia"
     members = _releases(index, source, choice.branch).get(choice.version, {})
     old = [package for package in installed if names.companion_of(package.name) in ("fabric", "nscq", "nvsdm")]
-    install = _companions(members, family, choice, old)
+    install = _companions(members, system, choice, old)
     have = {package.name for package in installed}
     return Request(
         install={name: version for name, version in install.items() if version or name not in have},
@@ -106,7 +112,7 @@ def fabric_request(
 
 def driver_request(
     index: Iterable[Available],
-    family: str,
+    system: OperatingSystem,
     choice: DriverChoice,
     installed: Sequence[Package],
     begun: Collection[str] = (),
@@ -117,7 +123,7 @@ def driver_request(
     """
     index, kind = list(index), choice.kind
     members = _releases(index, kind.source, kind.branch).get(choice.version, {})
-    wanted = _whole_set(members, family, kind, installed, begun)
+    wanted = _whole_set(members, system, kind, installed, begun)
     if not wanted:
         raise Refusal(
             f"The repository does not have all packages of driver {choice.version} with {kind.kernel_modules} modules.",
@@ -128,7 +134,7 @@ def driver_request(
     rivals = _other_line(members, wanted)
     moved = [row.name for row in old if row.name not in rivals and _carries_over(row, members, kind)]
     install: dict[str, str | None] = {name: members[name] for name in (*wanted, *moved)}
-    install.update(_companions(members, family, choice, old))
+    install.update(_companions(members, system, choice, old))
     offered = {row.name for row in index} if kind.source == "nvidia" else ()
     install.update(dict.fromkeys([name for name in sets.pinning_packages(choice.version) if name in offered][:1]))
     have = {package.name for package in installed}
@@ -136,7 +142,7 @@ def driver_request(
     return Request(
         # What has a version of its own is left at it.
         install={name: version for name, version in install.items() if version or name not in have},
-        remove=(*going, *_leftovers(index, family, kind, members, installed)),
+        remove=(*going, *_leftovers(index, system, kind, members, installed)),
         # The metas depend with >=, so without pins the newest driver would arrive under an old name.
         pins=members,
         source=kind.source,
@@ -152,17 +158,21 @@ def _other_line(members: Members, wanted: Sequence[str]) -> set[str]:
 
 
 def _leftovers(
-    index: Iterable[Available], family: str, kind: DriverKind, members: Members, installed: Sequence[Package]
+    index: Iterable[Available],
+    system: OperatingSystem,
+    kind: DriverKind,
+    members: Members,
+    installed: Sequence[Package],
 ) -> list[str]:
     """Parts of the other source's driver that would stay otherwise, as they need not follow a driver's version."""
     have = {row.name: row.version for row in installed}
-    if (family, kind.source) == ("ubuntu", "distro"):
+    if system.distro_driver_includes_egl and kind.source == "distro":
         ubuntus = {(row.name, row.version) for row in index if row.origin == "distro"}
         builds = {version for name, version in have.items() if names.follows_driver_version(name, version)}
         parts = [*names.EGL_PLATFORMS] if any(name.startswith("libnvidia-gl") for name in have) else []
         parts += [names.MODPROBE] if have.get(names.MODPROBE) in builds and names.MODPROBE not in members else []
         return [name for name in parts if name in have and (name, have[name]) not in ubuntus]
-    if family == "debian" and not any(name.endswith("-alternative") for name in members):
+    if system.distro_driver_uses_alternatives and not any(name.endswith("-alternative") for name in members):
         replaces_debians = any(name.startswith("nvidia-") and name.endswith("-alternative") for name in have)
         return [names.DEBIAN_ALTERNATIVE] if replaces_debians and names.DEBIAN_ALTERNATIVE in have else []
     return []
@@ -181,19 +191,19 @@ def _carries_over(package: Package, members: Members, kind: DriverKind) -> bool:
     return not name.startswith("cuda-drivers") and f"{name}-open" not in members
 
 
-def persistence_daemon(request: Request, family: str, branch: int) -> list[str]:
+def persistence_daemon(request: Request, system: OperatingSystem, branch: int) -> list[str]:
     """Where it is a package apart. Ubuntu's own sets have it inside."""
     names = sets.persistence_packages(branch)
-    return names[:1] if family != "ubuntu" else [name for name in names if name in request.pins][:1]
+    return [name for name in names if name in request.pins or not system.driver_includes_persistence][:1]
 
 
 def kernel_headers(system: OperatingSystem, kernel: str, installed: Sequence[Package]) -> dict[str, str | None]:
-    if system.family != "el":
-        return {f"linux-headers-{kernel}": None}
     release, __, variant = kernel.partition("+")  # 5.14.0-503.el9.aarch64+64k
     version = re.sub(r"\.(x86_64|aarch64)$", "", release)
-    devel = f"kernel-{variant}-devel" if variant else "kernel-devel"
-    if system.release == "8" or any(package.name == f"{devel}-matched" for package in installed):
+    devel = system.kernel_headers_package.format(kernel=kernel, variant=variant and f"-{variant}")
+    if kernel in devel:
+        return {devel: None}
+    if not system.has_matched_headers or any(package.name == f"{devel}-matched" for package in installed):
         return {devel: version}
     # Exact, since dkms would otherwise pull the newest kernel-devel-matched, and a new kernel with it.
     return {devel: version, f"{devel}-matched": version}

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from .._catalog import packages as names
+from .._catalog.systems import OperatingSystem
 from .._errors import Refusal
 from .._probe.model import Package
 from .._version import agree, numbers, series, upstream
@@ -54,11 +55,13 @@ def release_pins(builds: Sequence[Build], metas: Iterable[str], version: str) ->
     return pins
 
 
-def extras_request(builds: Sequence[Build], family: str, version: str, components: Sequence[str]) -> Request:
+def extras_request(
+    builds: Sequence[Build], system: OperatingSystem, version: str, components: Sequence[str]
+) -> Request:
     """What the components' meta packages leave out, as far as the index has it. Of this release, where that shows."""
-    pins = release_pins(builds, names.toolkit_packages(family, series(version)).values(), version)
+    pins = release_pins(builds, names.toolkit_packages(system, series(version)).values(), version)
     offered = {row.name for row in builds}
-    extras = names.toolkit_extras(family, series(version), components)
+    extras = names.toolkit_extras(system, series(version), components)
     return Request({name: pins.get(name) for name in extras if name in offered})
 
 

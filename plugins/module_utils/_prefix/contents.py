@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from .._probe.elf import build_id
 from .._probe.file_damage import content_digest
-from .._probe.prefix_changes import LINK
+from .._probe.file_status import LINK
 
 _MOST_THREADS = 4
 

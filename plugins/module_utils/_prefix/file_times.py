@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from .._probe.file_damage import holds_other_release
+from .._probe.file_status import stamp_of
 from .._probe.machine import Machine
-from .._probe.prefix_changes import stamp_of
 from .._probe.prefix_records import ENVIRONMENT, TOOLKIT, Record, as_record, read_json, record_path
 from .._stored import CANNOT_READ
 

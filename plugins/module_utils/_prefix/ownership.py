@@ -6,8 +6,9 @@ import os
 import stat
 from dataclasses import dataclass, field, replace
 
+from .._probe.file_status import MISSING, REPLACED, is_blank, stamp_of
 from .._probe.machine import Machine
-from .._probe.prefix_changes import MISSING, REPLACED, inspect, is_blank, stamp_of
+from .._probe.prefix_changes import inspect
 from .._probe.prefix_records import ENVIRONMENT, Record, record_path
 from .._system.disk import is_inside
 

@@ -9,8 +9,9 @@ from typing import Any
 
 from .._download.site import NO_SOURCE, Site, Source
 from .._errors import Refusal
+from .._probe.file_status import DAMAGED, MISSING, UNREADABLE, Inspection, is_library, stamp_of
 from .._probe.machine import Machine
-from .._probe.prefix_changes import DAMAGED, MISSING, UNREADABLE, Inspection, inspect, is_library, stamp_of
+from .._probe.prefix_changes import inspect
 from .._probe.prefix_records import CUDNN, DIRECTORY, ENVIRONMENT, SET_ASIDE, TOOLKIT, Installed, Record, record_path
 from .._system.accounts import as_account, as_reader, require_trusted
 from .._system.disk import Lock, explained, is_inside, make_directories, require_room

@@ -8,8 +8,8 @@ import os
 from typing import Any
 
 from .._stored import DAMAGE, from_stored
+from .file_status import MISSING, UNREADABLE, Change, Inspection, looks_changed, status_of
 from .machine import Machine
-from .prefix_changes import MISSING, UNREADABLE, Change, Inspection, looks_changed, status_of
 from .prefix_records import Installed, Record, relative_paths
 
 _LARGEST_LIST = 256 << 20

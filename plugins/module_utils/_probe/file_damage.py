@@ -12,9 +12,10 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
 from .._version import agree, series
+from .cudnn_search import header_version
 from .elf import MAGIC, is_whole, read_elf
+from .file_status import DAMAGED, LINK, MISSING, REPLACED, UNREADABLE, Change, Inspection, is_library, stamp_of
 from .machine import Machine
-from .prefix_changes import DAMAGED, LINK, MISSING, REPLACED, UNREADABLE, Change, Inspection, is_library, stamp_of
 from .prefix_records import CUDNN, Record
 
 _CHUNK = 1 << 20
@@ -151,8 +152,6 @@ class _Files:
         return size >= before or (size > before // 2 and text.endswith(b"\n"))
 
     def _cudnn_versions(self) -> list[str]:
-        from .cudnn_search import header_version
-
         headers = self.machine.glob(f"{glob.escape(self.home)}/include/cudnn*.h")
         wanted = (path for path in headers if _VERSION_HEADER.search(path) or path.endswith("/cudnn.h"))
         return [version for path in wanted if (version := header_version(self.machine.read(path)))]

@@ -7,11 +7,12 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from .file_status import Change
 from .machine import Machine
 from .model import Cudnn, Host, Toolkit
 from .package_files import DamagedPackage, damaged_packages
-from .packages import read_packages, uses_rpm
-from .prefix_changes import Change, find_changes
+from .packages import read_packages, traits_of
+from .prefix_changes import find_changes
 from .prefix_records import CUDNN, TOOLKIT, is_ours
 from .recorded import RECORD_PATH, is_left_to_a_user, recorded_homes, recorded_packages
 
@@ -54,5 +55,5 @@ def _removed_packages(machine: Machine, host: Host, told: set[str]) -> Iterator[
 
 
 def _database_fails(machine: Machine, host: Host) -> bool:
-    database = "/var/lib/rpm" if uses_rpm(machine, host.system) else "/var/lib/dpkg/status"
+    database = "/var/lib/rpm" if traits_of(machine, host.system).uses_rpm else "/var/lib/dpkg/status"
     return not host.packages and machine.exists(database) and read_packages(machine, host.system) is None

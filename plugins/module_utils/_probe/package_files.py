@@ -13,7 +13,7 @@ from .._catalog.packages import is_driver_package
 from .elf import MAGIC, read_elf
 from .machine import Machine
 from .model import Host, Package
-from .packages import uses_rpm
+from .packages import traits_of
 from .recorded import recorded_packages
 
 DRIVER, TOOLKIT, CUDNN, CONTAINER = "driver", "toolkit", "cudnn", "container"
@@ -65,7 +65,7 @@ def damaged_packages(machine: Machine, host: Host, packages: Iterable[Package]) 
         parts = {package: part for package, part in parts.items() if part != DRIVER}
     if not parts:
         return ()
-    read = _rpm_listings if uses_rpm(machine, host.system) else _dpkg_listings
+    read = _rpm_listings if traits_of(machine, host.system).uses_rpm else _dpkg_listings
     listings = read(machine, {package.name for package in parts})
     if listings is None:
         return None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._catalog.systems import find_system
+from .._catalog.systems import OperatingSystem, similar_system
 from .machine import Machine
 from .model import Package, System
 
@@ -10,14 +10,13 @@ _DPKG_FORMAT = "${Package}\t${Version}\t${Maintainer}\t${db:Status-Status}\n"
 _RPM_FORMAT = "%{NAME}\t%|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE}\t%{VENDOR}\tinstalled\n"
 
 
-def uses_rpm(machine: Machine, system: System) -> bool:
-    known = find_system(system.distribution, system.release)
-    return known.family == "el" if known else not machine.exists("/var/lib/dpkg/status")
+def traits_of(machine: Machine, system: System) -> OperatingSystem:
+    return similar_system(system.distribution, machine.exists("/var/lib/dpkg/status"))
 
 
 def read_packages(machine: Machine, system: System) -> tuple[Package, ...] | None:
     """None where the database gave no answer."""
-    if uses_rpm(machine, system):
+    if traits_of(machine, system).uses_rpm:
         output = machine.run("rpm", "--query", "--all", "--nodigest", "--nosignature", "--queryformat", _RPM_FORMAT)
     else:
         output = machine.run("dpkg-query", "--show", "--showformat", _DPKG_FORMAT)

@@ -20,7 +20,7 @@ from .kernels import next_boot_kernel, read_module
 from .machine import Machine
 from .model import Host
 from .other_gpus import read_other_gpus
-from .packages import uses_rpm
+from .packages import traits_of
 from .saved_settings import lost_settings
 from .smi import ask_smi
 from .software import read_software
@@ -58,7 +58,7 @@ def _with_records(machine: Machine, host: Host, survey: Survey) -> Survey:
     files, failed = read_files(machine, host, survey.toolkits, survey.cudnn), read_failed_checks(machine)
     if failed is None:
         files = replace(files, unreadable=(*files.unreadable, FAILED_CHECKS))
-    return replace(survey, files=files, failed_checks=failed or (), uses_rpm=uses_rpm(machine, host.system))
+    return replace(survey, files=files, failed_checks=failed or (), traits=traits_of(machine, host.system))
 
 
 def _without_smi(machine: Machine, host: Host) -> Survey:

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from .._catalog.systems import SYSTEMS, OperatingSystem
 from .failed_checks import FailedCheck
 from .installed_files import FileEvidence
 from .kernel_image import BootFault
@@ -125,7 +126,7 @@ class Survey:
     cudnn: tuple[CudnnFacts, ...] = ()
     # The rest is evidence for the diagnosis, and no fact.
     driver_packages: tuple[Package, ...] = ()
-    uses_rpm: bool = False
+    traits: OperatingSystem = SYSTEMS[0]  # of a similar system, for the commands in a fix
     smi_failure: str | None = None
     lacks_smi: bool = False
     lacks_libcuda: bool = False

@@ -32,7 +32,7 @@ class IndexOffer:
 
     def driver_versions(self, kind: DriverKind) -> list[str]:
         index = self.session.installer.manager.index(kind.source)
-        return driver_versions(index, self.session.system.family, kind, self.installed)
+        return driver_versions(index, self.session.system, kind, self.installed)
 
     def toolkit_versions(self) -> list[str]:
         return requests.toolkit_versions(self.session.installer.manager.index("nvidia"))

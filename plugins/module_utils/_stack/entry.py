@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._catalog.systems import find_system
+from .._catalog.systems import FAMILIES, find_system
 from .._driver.entry import DRIVER_OPTIONS
 from .._errors import Refusal
 from .._options.driver_settings import requested_driver
@@ -29,7 +29,7 @@ STACK_OPTIONS: dict[str, dict[str, Any]] = {
 
 def _for_this_family(session: Session) -> dict[str, Any]:
     by_family, allowed = session.params["by_family"] or {}, {"driver_version", "source", "kernel_modules"}
-    if set(by_family) - {"ubuntu", "debian", "el"} or not all(
+    if set(by_family) - FAMILIES or not all(
         isinstance(options, dict) and set(options) <= allowed for options in by_family.values()
     ):
         raise Refusal("by_family has the wrong structure.", "Write it as {ubuntu: {driver_version: 580}}.")

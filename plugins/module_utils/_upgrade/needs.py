@@ -7,6 +7,7 @@ from dataclasses import asdict
 
 from .._catalog.packages import belongs_to_driver
 from .._catalog.releases import MINOR_COMPATIBILITY_DRIVER, driver_reaches
+from .._catalog.systems import APT
 from .._errors import Refusal
 from .._packages.installer import Installer
 from .._plan.compatibility import branch_objection, driver_objection
@@ -19,7 +20,7 @@ from .._session.session import Session
 from .._text import some
 from .._version import agree, major, series
 from .journal import Snapshot
-from .packages import Packages, installed_versions
+from .packages import installed_versions, packages_of
 
 _OR_UPGRADE = "Or leave gpufleet_upgrade_rollback out, and name the versions that you want."
 _ENVIRONMENT = "toolkit-environment"
@@ -109,8 +110,8 @@ def leave_changed_packages(installer: Installer, now: Snapshot, back: Snapshot) 
             )
     # apt marks a dependency as manual once someone has installed it by name.
     brought = {name for name in now.automatic if name in have and back.packages.get(name, "") is None}
-    if brought and installer.system.family != "el":
-        asked_for = brought - set(Packages(installer, {}).automatic(brought))
+    if brought and installer.system.package_manager == APT:
+        asked_for = brought - set(packages_of(installer).automatic(brought))
         changed |= {name for name in asked_for if not _is_core(name, have[name], (now, back))}
     _leave(installer, back, changed)
 

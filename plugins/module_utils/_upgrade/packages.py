@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from .._catalog.packages import companion_of
+from .._catalog.systems import APT, DNF, PackageManager
 from .._errors import Refusal
 from .._packages.apt.clashes import OVERWRITE, check_files, read_contents
 from .._packages.apt.manager import DPKG_JOURNAL, parse_simulation
@@ -44,10 +46,14 @@ def differences(packages: Sequence[Package], wanted: Mapping[str, str | None]) -
     return arriving, sorted(name for name, version in wanted.items() if version is None and name in found)
 
 
-class Packages:
+class Packages(ABC):
+    """`packages_of` gives the one for a host's package manager."""
+
+    _LIST: tuple[str, ...]
+    _VERIFY: tuple[str, ...]
+
     def __init__(self, installer: Installer, files: Files) -> None:
         self._installer, self._shell, self._files = installer, installer.shell, files
-        self._uses_rpm = installer.system.family == "el"
 
     def _read(self) -> Sequence[Package]:
         packages = read_packages(Machine(), self._installer.host.system)
@@ -63,12 +69,56 @@ class Packages:
         """Proves that the files are enough, that nothing else has to go, and that no other package is overwritten."""
         arriving, going = differences(self._read(), wanted)
         self._installer.manager.wait_for_locks()
-        if self._uses_rpm and arriving:
-            result = self._dnf(wanted, "--setopt=tsflags=test", "install", *paths_of(self._files, arriving))
-            owners = re.findall(r"conflicts with file from package (\S+)-[^-\s]+-[^-\s]+$", result.stderr, re.MULTILINE)
-            if not owners or not set(owners) <= set(filter(companion_of, going)):  # those go first
-                _output("dnf", result)
-        elif not self._uses_rpm and (arriving or going):
+        self._simulate(wanted, arriving, going)
+
+    def move(self, wanted: Mapping[str, str | None]) -> None:
+        self._installer.manager.wait_for_locks()
+        with edits_kept(self._installer, wanted):
+            self._move(wanted)
+        arriving, going = differences(self._read(), wanted)
+        if arriving or going:
+            raise Refusal(
+                f"The package manager did not bring {some([*arriving, *going])} to the planned version.",
+                "Read /var/log/apt/term.log or /var/log/dnf.log, correct the error, then run again.",
+            )
+
+    def files(self, names: Sequence[str]) -> list[str]:
+        return _paths(self._shell.run(*self._LIST, *names).stdout) if names else []
+
+    def edited(self, names: Sequence[str]) -> list[str]:
+        """Their files that differ from the package's."""
+        output = self._shell.run(*self._VERIFY, *names).stdout if names else ""
+        return re.findall(r"^..5\S* +(?:\w +)?(/.*)$", output, re.MULTILINE)
+
+    def automatic(self, names: Iterable[str]) -> list[str]:
+        """Those that count as dependencies, where a move would lose that mark."""
+        return []
+
+    def mark_automatic(self, names: Sequence[str]) -> None:  # noqa: B027
+        """Gives them that mark back."""
+
+    @abstractmethod
+    def _simulate(
+        self, wanted: Mapping[str, str | None], arriving: Mapping[str, str], going: Sequence[str]
+    ) -> None: ...
+
+    @abstractmethod
+    def _move(self, wanted: Mapping[str, str | None]) -> None: ...
+
+
+class _AptPackages(Packages):
+    _LIST, _VERIFY = ("dpkg-query", "--listfiles"), ("dpkg", "--verify")
+
+    def automatic(self, names: Iterable[str]) -> list[str]:
+        return sorted(set(self._shell.require("apt-mark", "showauto").split()) & set(names))
+
+    def mark_automatic(self, names: Sequence[str]) -> None:
+        """apt takes every file that it is given for a package that the user wants."""
+        if names:
+            self._shell.require("apt-mark", "auto", *names)
+
+    def _simulate(self, wanted: Mapping[str, str | None], arriving: Mapping[str, str], going: Sequence[str]) -> None:
+        if arriving or going:
             self._simulate_debs(wanted, arriving, going)
 
     def _simulate_debs(self, wanted: Collection[str], arriving: Mapping[str, str], going: Sequence[str]) -> list[str]:
@@ -82,18 +132,7 @@ class Packages:
         contents = read_contents(self._shell, paths_of(self._files, arriving))
         return [f"-oDpkg::Options::={OVERWRITE}"] if check_files(self._shell, Machine(), contents, going) else []
 
-    def move(self, wanted: Mapping[str, str | None]) -> None:
-        self._installer.manager.wait_for_locks()
-        with edits_kept(self._installer, wanted):
-            self._move_rpms(wanted) if self._uses_rpm else self._move_debs(wanted)
-        arriving, going = differences(self._read(), wanted)
-        if arriving or going:
-            raise Refusal(
-                f"The package manager did not bring {some([*arriving, *going])} to the planned version.",
-                "Read /var/log/apt/term.log or /var/log/dnf.log, correct the error, then run again.",
-            )
-
-    def _move_debs(self, wanted: Mapping[str, str | None]) -> None:
+    def _move(self, wanted: Mapping[str, str | None]) -> None:
         if Machine().glob(DPKG_JOURNAL):  # apt does nothing while dpkg's journal is open
             self._shell.run("dpkg", *_KEEP_CONFIGURATION, "--configure", "--pending")
         # apt would configure a broken package before it replaces it, and so fail as it did the first time.
@@ -130,7 +169,18 @@ class Packages:
             "apt", self._shell.run("apt-get", *(f"-o{text}" for text in options), *flags, "install", *targets)
         )
 
-    def _move_rpms(self, wanted: Mapping[str, str | None]) -> None:
+
+class _DnfPackages(Packages):
+    _LIST, _VERIFY = ("rpm", "--query", "--list"), ("rpm", "--verify", "--nodeps", "--noscripts")
+
+    def _simulate(self, wanted: Mapping[str, str | None], arriving: Mapping[str, str], going: Sequence[str]) -> None:
+        if arriving:
+            result = self._dnf(wanted, "--setopt=tsflags=test", "install", *paths_of(self._files, arriving))
+            owners = re.findall(r"conflicts with file from package (\S+)-[^-\s]+-[^-\s]+$", result.stderr, re.MULTILINE)
+            if not owners or not set(owners) <= set(filter(companion_of, going)):  # those go first
+                _output("dnf", result)
+
+    def _move(self, wanted: Mapping[str, str | None]) -> None:
         arriving, going = differences(self._read(), wanted)
         paths = paths_of(self._files, arriving)
         # An interrupted rpm lists two versions. With only the other one listed, dnf replaces it again.
@@ -156,23 +206,10 @@ class Packages:
         flags = ("--assumeyes", "--noplugins", "--disablerepo=*", "--allowerasing")
         return self._shell.run("dnf", *flags, *(f"--setopt={text}" for text in options), *arguments)
 
-    def automatic(self, names: Iterable[str]) -> list[str]:
-        return [] if self._uses_rpm else sorted(set(self._shell.require("apt-mark", "showauto").split()) & set(names))
 
-    def mark_automatic(self, names: Sequence[str]) -> None:
-        """apt takes every file that it is given for a package that the user wants."""
-        if names and not self._uses_rpm:
-            self._shell.require("apt-mark", "auto", *names)
-
-    def files(self, names: Sequence[str]) -> list[str]:
-        query = ("rpm", "--query", "--list") if self._uses_rpm else ("dpkg-query", "--listfiles")
-        return _paths(self._shell.run(*query, *names).stdout) if names else []
-
-    def edited(self, names: Sequence[str]) -> list[str]:
-        """Their files that differ from the package's."""
-        verify = ("rpm", "--verify", "--nodeps", "--noscripts") if self._uses_rpm else ("dpkg", "--verify")
-        output = self._shell.run(*verify, *names).stdout if names else ""
-        return re.findall(r"^..5\S* +(?:\w +)?(/.*)$", output, re.MULTILINE)
+def packages_of(installer: Installer, files: Files | None = None) -> Packages:
+    kinds: dict[PackageManager, type[Packages]] = {APT: _AptPackages, DNF: _DnfPackages}
+    return kinds[installer.system.package_manager](installer, files or {})
 
 
 def _paths(output: str) -> list[str]:

@@ -40,7 +40,7 @@ from .journal import (
 from .later import take_in_later_changes
 from .needs import leave_changed_packages, spare_what_is_needed
 from .package_cache import PackageCache
-from .packages import Packages, installed_versions
+from .packages import installed_versions, packages_of
 from .policy import NO_WAY_BACK, Policy
 from .room import require_room_to_prepare
 from .snapshots import capture
@@ -57,7 +57,7 @@ def basis(session: Session, snapshot: Snapshot) -> str:
 
 
 def replaced_files(installer: Installer, journal: Journal) -> list[str]:
-    return Packages(installer, {}).files([name for name, version in journal.before.packages.items() if version])
+    return packages_of(installer).files([name for name, version in journal.before.packages.items() if version])
 
 
 def require_reboot_allowed(session: Session, journal: Journal, policy: Policy) -> None:
@@ -292,4 +292,4 @@ def _fill(session: Session, cache: PackageCache, journal: Journal, policy: Polic
             session.ledger.warnings.append(f"{cause} If the upgrade fails, the node stays drained.")
     journal.stash = cache.files
     if not dry or journal.is_rollback:
-        Packages(installer, cache.files).simulate(journal.after.packages)
+        packages_of(installer, cache.files).simulate(journal.after.packages)

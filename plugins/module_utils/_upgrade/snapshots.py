@@ -22,7 +22,7 @@ from .._system.files import Attributes, copy_name, read_attributes
 from .._system.ledger import File, Ledger, read_file, write_file
 from .journal import Snapshot
 from .package_cache import Files
-from .packages import Packages, installed_versions
+from .packages import installed_versions, packages_of
 
 _ENABLED_UNITS = "/etc/systemd/system/*.wants/nvidia-*"  # removing a package disables its unit
 _LARGEST_COPY = 1 << 20
@@ -38,7 +38,7 @@ def _loaded(stored: Mapping[str, Any] | None) -> File | None:
 
 def capture(installer: Installer, other: Snapshot, paths: Collection[str] = (), of_packages: bool = True) -> Snapshot:
     """The node as it is, wherever `other` or `paths` would change it. `of_packages` looks for their edited files."""
-    host, record, packages = installer.host, Ledger(dry=True).record, Packages(installer, {})
+    host, record, packages = installer.host, Ledger(dry=True).record, packages_of(installer)
     have = installed_versions(host.packages)
     present = [name for name in other.packages if name in have]
     entries = {name: record.entry(name) for name in other.entries}
@@ -90,7 +90,7 @@ def predict(installers: list[Installer], versions: dict[str, Any], choices: dict
     packages = {change.name: change.new for plan in planned for change in plan.changes}
     asked = {name for plan in planned for name in plan.request.install}
     files = {path: _stored(file) for path, file in ledger.predicted.items()}
-    reader = Packages(installer, {})
+    reader = packages_of(installer)
     automatic = {*reader.automatic(packages), *(packages.keys() - have.keys() - asked)}
     return Snapshot(
         versions=versions,
@@ -106,7 +106,7 @@ def predict(installers: list[Installer], versions: dict[str, Any], choices: dict
 
 def put_on(installer: Installer, snapshot: Snapshot, package_files: Files) -> list[str]:
     """From any state that an interruption can leave. Returns the files that it changed."""
-    ledger, manager, packages = installer.ledger, installer.manager, Packages(installer, package_files)
+    ledger, manager, packages = installer.ledger, installer.manager, packages_of(installer, package_files)
     ours = {name for component in snapshot.entries for name in ledger.record.entry(component).holds}
     if stale := manager.held() & ({*snapshot.packages} | (ours - set(snapshot.holds))):
         manager.release(stale)

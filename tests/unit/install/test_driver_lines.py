@@ -10,6 +10,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.transaction 
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.model import Package
 
 from tests.lab.packaging import spec
+from tests.unit.install.systems import SYSTEM
 
 OLD, NEW = "580.126.09-0ubuntu0.24.04.2", "580.196.07"
 LIBRARIES = "libnvidia-compute-580 libnvidia-gl-580 nvidia-utils-580 nvidia-kernel-common-580"
@@ -40,7 +41,7 @@ def lines(request):
 def test_a_host_keeps_its_line(noble, line, compute_only, flavour):
     names = f"{LIBRARIES} nvidia-dkms-580-open".replace("-580", "-580-server" if line == "server" else "-580")
     choice = DriverChoice(NEW, flavour, "distro", compute_only=compute_only)
-    assert lines(driver_request(noble, "ubuntu", choice, installed(names))) == {line}
+    assert lines(driver_request(noble, SYSTEM["ubuntu"], choice, installed(names))) == {line}
 
 
 @pytest.mark.parametrize(
@@ -48,14 +49,14 @@ def test_a_host_keeps_its_line(noble, line, compute_only, flavour):
 )
 def test_a_move_to_the_server_line_takes_nothing_of_the_other_along(noble, version, shape):
     old = installed(f"{LIBRARIES} nvidia-dkms-580-open", version)
-    request = driver_request(noble, "ubuntu", DriverChoice(NEW, "open", "distro", **shape), old)
+    request = driver_request(noble, SYSTEM["ubuntu"], DriverChoice(NEW, "open", "distro", **shape), old)
     assert (lines(request), set(request.remove)) == ({"server"}, {row.name for row in old})
 
 
 def test_a_version_of_the_desktop_line_is_offered_only_to_its_hosts(noble):
     kind = DriverChoice("580", "open", "distro").kind
-    on_it = driver_versions(noble, "ubuntu", kind, installed("nvidia-dkms-580-open"))
-    assert set(on_it) - set(driver_versions(noble, "ubuntu", kind)) == {"580.142"}
+    on_it = driver_versions(noble, SYSTEM["ubuntu"], kind, installed("nvidia-dkms-580-open"))
+    assert set(on_it) - set(driver_versions(noble, SYSTEM["ubuntu"], kind)) == {"580.142"}
 
 
 @pytest.mark.parametrize(
@@ -63,18 +64,18 @@ def test_a_version_of_the_desktop_line_is_offered_only_to_its_hosts(noble):
     [("nvidia-dkms-580-open", "", "desktop"), ("nvidia-dkms-580-server-open", "nvidia-dkms-580-open", "server")],
 )
 def test_an_interrupted_run_goes_on_in_its_line(noble, begun, have, line):
-    assert lines(driver_request(noble, "ubuntu", DriverChoice(NEW, "open", "distro"), installed(have), [begun])) == {
-        line
-    }
+    assert lines(
+        driver_request(noble, SYSTEM["ubuntu"], DriverChoice(NEW, "open", "distro"), installed(have), [begun])
+    ) == {line}
 
 
 def test_nvidias_egl_packages_go_with_its_driver_and_ubuntus_own_stay(noble):
     choice, egl = DriverChoice(NEW, "open", "distro"), installed("libnvidia-egl-xcb1 libnvidia-egl-gbm1", "1.1-1")
     index = [*noble, Available("libnvidia-egl-gbm1", "1.1-1", "distro")]
     nvidias = installed("libnvidia-gl nvidia-modprobe", "595.71.05-1ubuntu1")
-    request = driver_request(index, "ubuntu", choice, [*nvidias, *egl])
+    request = driver_request(index, SYSTEM["ubuntu"], choice, [*nvidias, *egl])
     assert set(request.remove) == {"libnvidia-gl", "nvidia-modprobe", "libnvidia-egl-xcb1"}
-    assert driver_request(index, "ubuntu", choice, egl).remove == ()
+    assert driver_request(index, SYSTEM["ubuntu"], choice, egl).remove == ()
 
 
 def test_debians_tesla_packages_move_together_and_keep_their_alternative():
@@ -82,5 +83,5 @@ def test_debians_tesla_packages_move_together_and_keep_their_alternative():
     names = " ".join([*parts, "libnvidia-tesla-470-cuda1", "libnvidia-tesla-470-ml1"])
     index = [Available(name, "470.256.02-1", "distro") for name in names.split()]
     old = [*installed(names, "470.223.02-1"), Package("glx-alternative-nvidia", "1.2.2")]
-    request = driver_request(index, "debian", DriverChoice("470.256.02", "proprietary", "distro"), old)
+    request = driver_request(index, SYSTEM["debian"], DriverChoice("470.256.02", "proprietary", "distro"), old)
     assert (set(request.install), request.remove) == (set(names.split()), ())

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.catalog import Catalog
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.systems import find_system
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.vaults import release_of_kernel
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._formats.openpgp import armor, split_keys
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested_stack import read_requested_stack
@@ -16,7 +17,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.keys imp
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.staged import StagedRepositories
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.offer import ExpectedOffer
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.stack import resolve
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.vaults import release_of_kernel, vault_repositories
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.vaults import vault_repositories
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.model import Gpu, Host, System
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._system.shell import Shell
 

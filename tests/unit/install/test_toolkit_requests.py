@@ -4,6 +4,8 @@ import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.packages import toolkit_extras
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.requests import Build, extras_request
 
+from tests.unit.install.systems import SYSTEM
+
 
 @pytest.mark.parametrize(
     ("family", "series", "components", "expected"),
@@ -16,7 +18,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.requests imp
     ],
 )
 def test_their_names(family, series, components, expected):
-    assert toolkit_extras(family, series, components) == expected.split()
+    assert toolkit_extras(SYSTEM[family], series, components) == expected.split()
 
 
 def test_they_are_of_the_release_and_only_those_that_the_index_has():
@@ -25,5 +27,5 @@ def test_they_are_of_the_release_and_only_those_that_the_index_has():
         *(Build("cuda-crt-13-0", version, {}) for version in ("13.0.88-1", "13.0.48-1")),
         Build("cuda-nvtx-13-0", "13.0.85-1", {}),
     ]
-    request = extras_request(builds, "ubuntu", "13.0.0", ["development"])
+    request = extras_request(builds, SYSTEM["ubuntu"], "13.0.0", ["development"])
     assert request.install == {"cuda-crt-13-0": "13.0.48-1", "cuda-nvtx-13-0": None}

@@ -27,6 +27,8 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.transaction 
 )
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.model import Package
 
+from tests.unit.install.systems import SYSTEM
+
 TOOLKIT = Rules("It", held_by_others=frozenset({"gcc", "libcudnn9*-9.10.2*"}))
 DRIVER = Rules("It", "580.95.05", frozenset({"nvidia-open-570"}))
 
@@ -135,7 +137,7 @@ def test_the_request_pins_libraries_that_lack_nvidia_in_their_name():
     rows += [("libxnvctrl0", "620.70.06"), ("libxnvctrl0", "580.95.05")]
     index = [Available(name, f"{version}-1", "nvidia") for name, version in rows if re.search(INDEXED_NAMES, name)]
     ubuntus = Package("libxnvctrl0", "510.47.03-0ubuntu4")
-    request = driver_request(index, "ubuntu", DriverChoice("580.95.05", "open", "nvidia"), [ubuntus])
+    request = driver_request(index, SYSTEM["ubuntu"], DriverChoice("580.95.05", "open", "nvidia"), [ubuntus])
     assert (request.pins["libxnvctrl0"], request.remove) == ("580.95.05-1", ())
 
 

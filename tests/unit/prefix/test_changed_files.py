@@ -13,7 +13,7 @@ import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cuda.cudnn.archive import ensure_cudnn_archive
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix import tree
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe import file_damage, prefix_changes
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe import file_damage, file_status
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.prefix_changes import find_changes
 
@@ -126,7 +126,7 @@ def test_damage_is_found_set_aside_and_repaired(ensure, home, case, old):
 def test_a_library_that_a_crash_zeroed_has_the_times_that_it_had(ensure, home, monkeypatch):
     stamps = tree.recorded(str(home), "cudnn").stamps
     times = {(home / name).lstat().st_ino: stamp for name, stamp in stamps.items()}
-    monkeypatch.setattr(prefix_changes, "stamp_of", lambda status: times[status.st_ino])
+    monkeypatch.setattr(file_status, "stamp_of", lambda status: times[status.st_ino])
     rewrite(home / LIBRARY, lambda data: bytes(len(data)))
     assert found(home) == {LIBRARY: "damaged"}
 

@@ -73,7 +73,7 @@ def test_what_a_switch_that_was_cut_short_has_done_is_not_later():
 def test_the_steps_that_a_cut_switch_had_yet_to_do_are_not_for_the_way_back(monkeypatch):
     journal = Journal(state(OLD), state(NEW), True, True, "none", "", "", phase=SWITCHING)
     monkeypatch.setattr(later, "capture", lambda *_, **__: state(NEW, pending={"systemd": "reload"}))
-    monkeypatch.setattr(later, "Packages", lambda *_: SimpleNamespace(edited=lambda _: []))
+    monkeypatch.setattr(later, "packages_of", lambda *_: SimpleNamespace(edited=lambda _: []))
     later.take_in_later_changes(None, journal)
     assert journal.before == state(OLD)
 

@@ -124,7 +124,7 @@ def _ensure_packages(session: Session, choice: CudnnChoice, components: Sequence
     ours = component in session.ledger.record.in_use
     if choice.installed and not (session.privileged and (ours or choice.named)):
         return
-    groups = cudnn_packages(session.system.family, major(choice.version), choice.cuda_major)
+    groups = cudnn_packages(session.system, major(choice.version), choice.cuda_major)
     members = {name for group in groups.values() for name in group}
 
     if not choice.installed or any(groups[part][0] not in session.installer.names for part in components):

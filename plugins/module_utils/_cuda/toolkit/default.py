@@ -69,7 +69,7 @@ def loader_risk(default: str, adds_packages: bool) -> Refusal | None:
 
 
 def _alternatives(installer: Installer, *arguments: str) -> None:
-    installer.shell.run("alternatives" if installer.system.family == "el" else "update-alternatives", *arguments)
+    installer.shell.run(installer.system.alternatives_command, *arguments)
 
 
 def select_alternative(installer: Installer, path: str) -> None:

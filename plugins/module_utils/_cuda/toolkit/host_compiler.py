@@ -44,7 +44,7 @@ def ensure_compiler(session: Session, component: str, series: str, limit: int | 
     if fresh and session.privileged:
         installer = session.installer
         older = [f"g++-{version}" for version in range(limit or 0, 4, -1)]
-        wanted = older if too_new else ["gcc-c++" if session.system.family == "el" else "g++"]
+        wanted = older if too_new else [session.system.cxx_package]
         if not too_new and wanted[0] in installer.names:  # in a dry run, it comes with the toolkit's packages
             return {}
         offered = {row.name for row in installer.manager.index(None)}

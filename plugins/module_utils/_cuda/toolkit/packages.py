@@ -18,12 +18,12 @@ _PINS = "pins"  # in the record, so that a later run can check the components wi
 
 
 def _metas(installer: Installer, version: str, components: Sequence[str]) -> list[str]:
-    return toolkit_metas(installer.system.family, series(version), components)
+    return toolkit_metas(installer.system, series(version), components)
 
 
 def _lacking_extras(installer: Installer, version: str, components: Sequence[str]) -> list[str]:
     have = {package.name for package in installer.packages if package.configured}
-    extras = toolkit_extras(installer.system.family, series(version), components)
+    extras = toolkit_extras(installer.system, series(version), components)
     return [name for name in extras if name not in have]
 
 
@@ -70,11 +70,11 @@ def install_toolkit_packages(
         request = toolkit_request(index, version, roots)
         version = upstream(str(request.install[roots[0]]))
     wanted = {"version": version}
-    family, suffix = installer.system.family, series_suffix(series(version))
+    system, suffix = installer.system, series_suffix(series(version))
     builds = installer.manager.builds(suffix) if exact or lacking else []
     removable: frozenset[str] = frozenset()
 
-    offered = extras_request(builds, family, version, components).install
+    offered = extras_request(builds, system, version, components).install
     request = Request({**request.install, **{name: offered[name] for name in lacking if name in offered}})
     if gone := [name for name in lacking if name not in offered]:
         installer.ledger.warnings.append(
@@ -85,7 +85,7 @@ def install_toolkit_packages(
 
     if exact:
         # From all metas: nvcc, for one, takes any cudart, and only the libraries' meta package says which.
-        metas = toolkit_packages(family, series(version)).values()
+        metas = toolkit_packages(system, series(version)).values()
         pins = release_pins(builds, metas, version)
         wanted[_PINS] = " ".join(f"{name}={build}" for name, build in sorted(pins.items()))
         request = with_hold_plugin(installer, pinned(request, pins, installer.names))

@@ -101,8 +101,9 @@ def parse_builds(output: str) -> list[Build]:
 
 
 class Apt:
-    program = "apt-get"
     hold_plugin: str | None = None
+    shield_hides_packages = False
+    resumes_by_name = True
 
     def __init__(self, staged: StagedRepositories) -> None:
         self._staged = staged
@@ -289,6 +290,9 @@ class Apt:
 
     def asked_for(self, names: Collection[str]) -> set[str]:
         return set(self._shell.run("apt-mark", "showmanual", *names).stdout.split())
+
+    def mark_asked_for(self, names: Collection[str]) -> None:
+        self._shell.require("apt-mark", "manual", *names)
 
     def held(self) -> set[str]:
         selections = self._shell.require("dpkg", "--get-selections")

@@ -203,7 +203,7 @@ class AptView:
 
     def _stage_non_free(self) -> bool:
         """Debian's driver is outside main. Each archive entry gets a twin for the components that it lacks."""
-        if self._staged.system.family != "debian":
+        if not self._staged.system.distro_driver_is_non_free:
             return False
         origins = self.origins()
         archives: dict[tuple[str, str], list[Source]] = {}

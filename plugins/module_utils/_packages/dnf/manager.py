@@ -55,8 +55,9 @@ class Rpm:
 
 
 class Dnf:
-    program = "dnf"
     hold_plugin: str | None = VERSIONLOCK_PLUGIN
+    shield_hides_packages = True
+    resumes_by_name = False
 
     def __init__(self, staged: StagedRepositories) -> None:
         self._staged = staged
@@ -205,6 +206,8 @@ class Dnf:
         return self._stage_dkms(request)
 
     def _stage_dkms(self, request: Request) -> Request:
+        if not self._staged.system.epel_fingerprint:
+            return request
         offered = {row.name for row in self.index(None)}
         self._view.enable_codeready()
         if "dkms" not in offered and not self._view.enable_epel():
@@ -338,6 +341,9 @@ class Dnf:
 
     def asked_for(self, names: Collection[str]) -> set[str]:
         return set(self._ask("asked_for", names=list(names))["names"])
+
+    def mark_asked_for(self, names: Collection[str]) -> None:
+        self._shell.require("dnf", "--noplugins", "--disablerepo=*", "mark", "install", *names)
 
     def held(self) -> set[str]:
         return versionlock.locked_names()

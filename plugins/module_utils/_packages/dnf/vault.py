@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import cast
 
-from ..._catalog.systems import VAULTS
 from ..._plan.driver_requests import kernel_headers
 from ..._plan.vaults import vault_repositories
 from ..._probe.model import Package, System
@@ -43,10 +42,8 @@ def stage_vaults(
             has_match = True
 
 
-def why_not_from_vault(manager: Manager, staged: StagedRepositories, system: System) -> tuple[str, str]:
+def why_not_from_vault(manager: Manager, staged: StagedRepositories) -> tuple[str, str]:
     """The cause, and what to do about it."""
-    if system.distribution not in VAULTS:
-        return "", "enable a repository that still has them"
     if not staged.upstreams.add_repository:
         return " gpufleet_add_repository is false, so the vault was not asked.", "enable your copy of the vault"
     failures = "\n".join(dict.fromkeys(cast(Dnf, manager).vault_failures))

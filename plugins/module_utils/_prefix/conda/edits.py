@@ -11,8 +11,9 @@ from contextlib import contextmanager, suppress
 
 from ..._download.site import Site
 from ..._errors import Refusal
+from ..._probe.file_status import DAMAGED, REPLACED, is_blank
 from ..._probe.machine import Machine
-from ..._probe.prefix_changes import DAMAGED, REPLACED, inspect, is_blank
+from ..._probe.prefix_changes import inspect
 from ..._probe.prefix_records import SET_ASIDE
 from ..._system import files
 from ..._system.disk import make_directories
