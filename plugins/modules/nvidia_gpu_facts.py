@@ -220,7 +220,6 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _compile_once  # noqa: F401  pylint: disable=unused-import
 from ..module_utils._diagnose.problems import diagnose
 from ..module_utils._probe.machine import Machine
 from ..module_utils._probe.survey import survey_host

@@ -145,7 +145,6 @@ after:
   type: dict
 """
 
-from ..module_utils import _compile_once  # noqa: F401  pylint: disable=unused-import
 from ..module_utils._options import container_toolkit as container_options
 from ..module_utils._options.requested_stack import COMPONENTS
 from ..module_utils._session.entry import STATE_OPTION, run_module

@@ -6,9 +6,11 @@ import shlex
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from ansible.plugins.action import ActionBase
+
 from ..module_utils._errors import Refusal
 from ..module_utils._secrets import redact
-from ._quick_packing import QuickPacking
+from ._quick_packing import quick_packing
 from ._skips import PYTHON_FIX, lacks_python
 
 if TYPE_CHECKING:
@@ -26,7 +28,7 @@ def unserved(raw: RawHost, reason: str, why: str = "It has NVIDIA GPUs.") -> dic
     return {"changed": False, "failed": True, "msg": message, "without_python": raw.facts}
 
 
-class HostAction(QuickPacking):
+class HostAction(ActionBase):
     """The base of every action that runs a module. A host whose Python works is asked nothing more."""
 
     python: str | None = None  # for this task alone: the user's other tasks keep their interpreter
@@ -36,6 +38,7 @@ class HostAction(QuickPacking):
         """What the last module ran with, for the tasks of a role that call Ansible's own modules."""
         return str(self._used_interpreter or "auto").removeprefix("#!")
 
+    @quick_packing()
     def _execute_module(self, *args: Any, task_vars: Mapping[str, Any] | None = None, **kwargs: Any) -> Any:
         result = super()._execute_module(*args, task_vars=self._with_python(task_vars), **kwargs)
         reason = lacks_python(result)

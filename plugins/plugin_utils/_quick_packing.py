@@ -1,50 +1,86 @@
-"""Spares Ansible work in vain when it packs a module. The payload stays the same, file for file.
+"""Packs our modules faster than Ansible does, with the same files, and turns on the host's cache of compiled code.
 
-It looks up every imported name on disk as if it were a module, and collects garbage while it parses each file.
+Ansible parses every file to find its imports. Ours are found with a regular expression, and Ansible packs only its own.
 """
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Iterator
+import inspect
+import io
+import os
+import re
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import partial
+from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 from ansible.executor import module_common
-from ansible.plugins.action import ActionBase
 
-_PLUGINS = tuple(__name__.split(".")[:4])
-
-
-@cache
-def _is_our_file(name: tuple[str, ...]) -> bool:
-    return name[:4] == _PLUGINS and Path(__file__).parents[1].joinpath(*name[4:]).with_suffix(".py").is_file()
+_PLUGINS = __name__.rsplit(".", 2)[0]
+_IMPORT = re.compile(r"\n *from ((?:\.|ansible\.)[\w.]*) import (\([^)]*\)|.*)")
+_CODE_CACHE = f"{_PLUGINS}.module_utils._code_cache"
+# For the first file that a host imports, so that Ansible's own files come from the cache too.
+_START_CODE_CACHE = f"\nfrom {_CODE_CACHE} import start\nstart()\n".encode()
 
 
 @contextmanager
 def quick_packing() -> Iterator[None]:
-    # Not Ansible's public interface: where it has changed, packing goes on at its usual speed.
-    finder: Any = getattr(module_common, "ModuleDepFinder", type("Unused", (), {}))
-    find_imports, collected = finder.__init__, gc.isenabled()
-
-    def find_files(self: Any, *args: Any, **kwargs: Any) -> None:
-        find_imports(self, *args, **kwargs)
-        if isinstance(names := getattr(self, "submodules", None), set):
-            self.submodules = {name[:-1] if _is_our_file(name[:-1]) else name for name in names}
-
-    finder.__init__ = find_files
-    gc.disable()
+    """The function that it wraps is private. Where that has changed, Ansible packs in its usual way."""
+    usual = getattr(module_common, "recursive_finder", None)
+    if not usual or list(inspect.signature(usual).parameters)[:4] != ["name", "module_fqn", "module_data", "zf"]:
+        yield
+        return
+    module_common.recursive_finder = partial(_pack, usual)
     try:
         yield
     finally:
-        finder.__init__ = find_imports
-        if collected:
-            gc.enable()
+        module_common.recursive_finder = usual
 
 
-class QuickPacking(ActionBase):
-    def _execute_module(self, *args: Any, **kwargs: Any) -> Any:
-        with quick_packing():
-            return super()._execute_module(*args, **kwargs)
+def _pack(
+    usual: Callable[..., Any], name: str, module_fqn: str, module_data: bytes, zf: ZipFile, *args: Any, **kwargs: Any
+) -> Any:
+    if not module_fqn.startswith(f"{_PLUGINS}."):
+        return usual(name, module_fqn, module_data, zf, *args, **kwargs)
+    our_files, ansible_imports = _dependencies(module_fqn, module_data.decode())
+    with ZipFile(io.BytesIO(), "w") as ansible_zip:
+        result = usual(name, module_fqn, ansible_imports.encode(), ansible_zip, *args, **kwargs)
+        for member in ansible_zip.infolist():
+            start = _START_CODE_CACHE if member.filename == "ansible/__init__.py" else b""
+            zf.writestr(member.filename, ansible_zip.read(member) + start)
+    for path, source in our_files.items():
+        zf.writestr(path, source)
+    return result
+
+
+def _dependencies(module_fqn: str, module_source: str) -> tuple[dict[str, bytes], str]:
+    """Our files that the module needs, by their path in the payload, and the statements that import from Ansible."""
+    files, needed, ansible_imports = _module_utils(), {}, set()
+    waiting = [(module_fqn.rpartition(".")[0], f"{module_source}\nfrom ..module_utils import _code_cache")]
+    while waiting:
+        package, source = waiting.pop()
+        for origin, names in _IMPORT.findall(source):
+            if origin.startswith("ansible."):
+                ansible_imports.add(f"from {origin} import {names}")
+                continue
+            parts = resolve_name(origin, package).split(".")
+            parents = ["/".join(parts[:length]) for length in range(1, len(parts) + 1)]
+            for stem in (*parents, *(f"{parents[-1]}/{name}" for name in re.findall(r"\w+", names))):
+                for path in (f"{stem}.py", f"{stem}/__init__.py"):
+                    if path in files and path not in needed:
+                        needed[path] = files[path].read_bytes()
+                        waiting.append((os.path.dirname(path).replace("/", "."), needed[path].decode()))
+    needed[f"{_PLUGINS.replace('.', '/')}/module_utils/__init__.py"] = b""
+    return needed, "\n".join(ansible_imports)
+
+
+def _module_utils() -> dict[str, Path]:
+    """Every file that may be shipped, by its path in the payload."""
+    plugins = Path(__file__).parents[1]
+    return {
+        f"{_PLUGINS.replace('.', '/')}/{file.relative_to(plugins)}": file
+        for file in plugins.glob("module_utils/**/*.py")
+    }

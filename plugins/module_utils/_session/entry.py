@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any, NoReturn
 
+from .. import _code_cache
 from .._discreet_module import DiscreetModule
 from .._errors import Refusal
 from .._options.parsing import AUTO
 from .._options.placement import COMPONENTS
+from .._probe.recorded import RECORD_PATH
+from .._system import files
 from .session import Session
 
 COMMON_OPTIONS: dict[str, dict[str, Any]] = {
@@ -87,4 +91,15 @@ def run_module(
             failure += " Only the bundle was asked: if it lacks something, build it again for this host."
     if failure:
         module.fail_json(failure, **result)
+    if not module.check_mode:
+        update_code_cache()
     module.exit_json(**result)
+
+
+def update_code_cache() -> None:
+    """Only a host on which we have installed something keeps it. A /run that is no mount would end up in an image."""
+    with suppress(OSError, Refusal):  # without the cache, a run is only slower
+        if not os.path.exists(RECORD_PATH):
+            files.remove(_code_cache.PATH)
+        elif os.geteuid() == 0 and os.path.ismount("/run") and (content := _code_cache.new_content()):
+            files.write(_code_cache.PATH, content, 0o600)
