@@ -104,12 +104,9 @@ stack:
   type: dict
 """
 
-from functools import partial
 
-from ..module_utils._cuda.prefix_repair import repair_named
-from ..module_utils._cuda.toolkit.install import ensure_toolkit, remove_toolkits
+from ..module_utils._cuda.toolkit.component import ToolkitComponent
 from ..module_utils._options.placement import METHODS
-from ..module_utils._probe.prefix_records import TOOLKIT
 from ..module_utils._session.entry import (
     COMPAT_OPTION,
     INDEX_OPTIONS,
@@ -118,9 +115,6 @@ from ..module_utils._session.entry import (
     VERSION_OPTION,
     run_module,
 )
-from ..module_utils._session.installers import run_removal
-from ..module_utils._session.planning import plan_stack, read_request
-from ..module_utils._session.session import Session
 
 OPTIONS = {
     "version": VERSION_OPTION,
@@ -138,30 +132,8 @@ OPTIONS = {
 }
 
 
-def converge(session: Session) -> None:
-    params = session.params
-    if params["state"] == "repaired":
-        repair_named(session, params["prefix"], TOOLKIT)
-        return
-    requested = read_request(
-        session,
-        cuda={key: params[key] for key in ("version", "method", "prefix", "src", "checksum", "components")},
-        driver=params["driver_version"],
-        allow_replace=True,
-        compat=params["compat"],
-        manage=("toolkit",),
-    )
-    if params["state"] == "absent":
-        for entry in requested.toolkits:
-            run_removal(session, entry.version, partial(remove_toolkits, session, entry))
-        return
-    for toolkit, __ in plan_stack(session, requested).toolkits:
-        if toolkit:
-            ensure_toolkit(session, toolkit, params["default"])
-
-
 def main() -> None:
-    run_module(OPTIONS, converge)
+    run_module(OPTIONS, ToolkitComponent().provision)
 
 
 if __name__ == "__main__":

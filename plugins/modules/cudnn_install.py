@@ -109,11 +109,8 @@ stack:
   type: dict
 """
 
-from ..module_utils._cuda.cudnn.install import ensure_cudnn, remove_cudnn
-from ..module_utils._cuda.prefix_repair import repair_named
-from ..module_utils._options.parsing import AUTO
+from ..module_utils._cuda.cudnn.component import CudnnComponent
 from ..module_utils._options.placement import METHODS
-from ..module_utils._probe.prefix_records import CUDNN
 from ..module_utils._session.entry import (
     COMPAT_OPTION,
     CUDNN_COMPONENTS_OPTION,
@@ -122,9 +119,6 @@ from ..module_utils._session.entry import (
     VERSION_OPTION,
     run_module,
 )
-from ..module_utils._session.installers import run_removal
-from ..module_utils._session.planning import plan_stack, read_request
-from ..module_utils._session.session import Session
 
 OPTIONS = {
     "version": VERSION_OPTION,
@@ -142,32 +136,8 @@ OPTIONS = {
 }
 
 
-def converge(session: Session) -> None:
-    params = session.params
-    if params["state"] == "repaired":
-        repair_named(session, params["cuda_home"], CUDNN)
-        return
-    home = {"prefix": params["cuda_home"], "method": params["method"]}
-    requested = read_request(
-        session,
-        cudnn={**home, **{key: params[key] for key in ("version", "src", "checksum", "components", "replace")}},
-        cuda={"version": params["cuda_version"], **(home if params["cuda_home"] else {})},
-        driver=params["driver_version"],
-        allow_replace=True,
-        compat=params["compat"],
-        manage=("cudnn",),
-    )
-    if params["state"] == "absent":
-        cuda = next((entry.version for entry in requested.toolkits), AUTO)
-        run_removal(session, requested.cudnn, lambda: remove_cudnn(session, requested.all_cudnn[0], cuda))
-        return
-    for toolkit, cudnn in plan_stack(session, requested).toolkits:
-        if cudnn:
-            ensure_cudnn(session, cudnn, cudnn.cuda_major if toolkit else None)
-
-
 def main() -> None:
-    run_module(OPTIONS, converge)
+    run_module(OPTIONS, CudnnComponent().provision)
 
 
 if __name__ == "__main__":

@@ -79,22 +79,15 @@ skipped_because:
   type: str
 """
 
-from ..module_utils._containers.install import converge_container_toolkit, why_not_here
+from ..module_utils._containers.component import ContainerToolkitComponent
 from ..module_utils._options import container_toolkit as container_options
 from ..module_utils._session.entry import INDEX_OPTIONS, run_module
-from ..module_utils._session.session import Session
 
 OPTIONS = {**container_options.OPTIONS, **INDEX_OPTIONS}
 
 
-def converge(session: Session) -> None:
-    requested, state = container_options.read_requested_containers(session.params), session.params["state"]
-    session.result["skipped_because"] = why_not_here(session, requested) if state == "present" else None
-    converge_container_toolkit(session, requested, state)
-
-
 def main() -> None:
-    run_module(OPTIONS, converge)
+    run_module(OPTIONS, ContainerToolkitComponent().provision)
 
 
 if __name__ == "__main__":

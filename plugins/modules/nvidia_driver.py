@@ -85,34 +85,15 @@ next_step:
   type: str
 """
 
-from ..module_utils._driver.entry import DRIVER_OPTIONS, apply_driver
-from ..module_utils._driver.install import remove_driver
-from ..module_utils._options.driver_settings import requested_driver
+from ..module_utils._driver.component import DriverComponent
+from ..module_utils._driver.entry import DRIVER_OPTIONS
 from ..module_utils._session.entry import INDEX_OPTIONS, STATE_OPTION, VERSION_OPTION, run_module
-from ..module_utils._session.installers import run_removal
-from ..module_utils._session.planning import plan_stack, read_request
-from ..module_utils._session.session import Session
 
 OPTIONS = {"version": VERSION_OPTION, "state": STATE_OPTION, **DRIVER_OPTIONS, **INDEX_OPTIONS}
 
 
-def converge(session: Session) -> None:
-    params = session.params
-    requested = read_request(session, driver=params["version"], manage=("driver",), **requested_driver(params))
-    if params["state"] == "absent":
-        reboot = run_removal(session, requested.driver, lambda: remove_driver(session.installer))
-    else:
-        choice = plan_stack(session, requested).driver
-        reboot = apply_driver(session, choice) if choice else None
-    session.result.update(
-        reboot_required=reboot is not None,
-        reboot_safe=reboot is None or reboot.safe,
-        next_step=reboot and reboot.reason,
-    )
-
-
 def main() -> None:
-    run_module(OPTIONS, converge)
+    run_module(OPTIONS, DriverComponent().provision)
 
 
 if __name__ == "__main__":

@@ -148,10 +148,8 @@ after:
 from ..module_utils._options import container_toolkit as container_options
 from ..module_utils._options.requested_stack import COMPONENTS
 from ..module_utils._session.entry import STATE_OPTION, run_module
-from ..module_utils._session.installers import keep_index
-from ..module_utils._session.session import Session
-from ..module_utils._stack.dry_run import plan_steps
-from ..module_utils._stack.entry import STACK_OPTIONS, requested_stack
+from ..module_utils._stack.dry_run import dry_run
+from ..module_utils._stack.entry import STACK_OPTIONS
 
 OPTIONS = {
     **STACK_OPTIONS,
@@ -165,25 +163,8 @@ OPTIONS = {
 }
 
 
-def describe(session: Session) -> None:
-    params = session.params
-    manage = tuple(params["manage"])
-    requested = requested_stack(session, manage)
-    plan_steps(session, requested, {name for name in manage if params[f"{name}_state"] == "absent"})
-    if params["container_toolkit"] is not None:
-        from ..module_utils._containers.install import plan_container_toolkit
-
-        plan_container_toolkit(session, params["container_toolkit"])
-    keeps = params["keep_index"] and any(session.result["steps"].values())
-    session.result["index_read_at"] = keep_index(session) if keeps else None
-    if params["verify"] is not None:
-        from ..module_utils._stack.verification import plan_verification
-
-        plan_verification(session, requested, params["verify"])
-
-
 def main() -> None:
-    run_module(OPTIONS, describe, read_only=True)
+    run_module(OPTIONS, dry_run, read_only=True)
 
 
 if __name__ == "__main__":

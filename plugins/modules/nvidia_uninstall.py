@@ -66,49 +66,15 @@ reboot_required:
   type: bool
 """
 
-import os
-from contextlib import suppress
-from functools import partial
 
-from ..module_utils._catalog.systems import find_system
-from ..module_utils._errors import Refusal
-from ..module_utils._probe import failed_checks
 from ..module_utils._session.entry import run_module
-from ..module_utils._session.session import Session
-from ..module_utils._stack.uninstall import uninstall
-from ..module_utils._system import files
-from ..module_utils._upgrade import journal
+from ..module_utils._uninstall.uninstall import uninstall
 
 OPTIONS = {"others": {"type": "bool", "default": False}, "allow_restart": {"type": "bool", "default": False}}
 
 
-def remove(session: Session) -> None:
-    system = session.host.system
-    session.result.update(removed=[], others=[], reboot_required=False)
-    if not find_system(system.distribution, system.release):
-        session.ledger.warnings.append("This system is not supported, so nothing is removed.")
-        return
-    upgrade = journal.read_journal() if session.privileged else None
-    if upgrade and upgrade.is_open:
-        raise Refusal(
-            "An upgrade of this host is unfinished, and may have taken it from its scheduler.",
-            "Run the playbook upgrade again to finish it.",
-        )
-    journals = [upgrade, journal.load_journal(upgrade.previous) if upgrade and upgrade.previous else None]
-    upgrade_files = {path: sha256 for kept in filter(None, journals) for path, sha256 in kept.stash.values()}
-    uninstall(session, session.params["others"], session.params["allow_restart"], upgrade_files)
-    for path in filter(os.path.exists, (journal.PATH, failed_checks.PATH) if session.privileged else ()):
-        session.ledger.act(f"remove {path}", partial(forget, path))
-
-
-def forget(path: str) -> None:
-    files.remove(path)
-    with suppress(OSError):
-        os.rmdir(os.path.dirname(path))
-
-
 def main() -> None:
-    run_module(OPTIONS, remove, dry_first=True)
+    run_module(OPTIONS, uninstall, dry_first=True)
 
 
 if __name__ == "__main__":

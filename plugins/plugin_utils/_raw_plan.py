@@ -16,9 +16,9 @@ from ..module_utils._options.parsing import AUTO
 from ..module_utils._options.requested_stack import RequestedFramework, read_catalog, read_requested_stack
 from ..module_utils._options.upstreams import read_upstreams
 from ..module_utils._plan.conflict import Unavailable, Unsupported
+from ..module_utils._plan.inventory import inventory, predicted_inventory
 from ..module_utils._plan.stack import Stack, resolve
 from ..module_utils._session.entry import COMMON_OPTIONS
-from ..module_utils._stack.dry_run import inventory, predicted_inventory
 from ..modules.nvidia_stack_info import OPTIONS
 from ._plain import plain
 from ._raw_host import RawHost
@@ -74,7 +74,7 @@ def partial_plan(raw: RawHost, stack: Stack) -> dict[str, Any]:
         "notes": [],
         "partial": True,
         "stack": stack.as_dict(),
-        "steps": {"driver": [], "toolkit": [], "cudnn": []},
+        "steps": {"driver": [], "toolkit": [], "cudnn": [], "container": []},
         "index_read_at": None,
         "prefixes": [],
         "download_bytes": 0,
@@ -82,5 +82,5 @@ def partial_plan(raw: RawHost, stack: Stack) -> dict[str, Any]:
         "skipped_because": stack.skipped,
         "gpus": [asdict(gpu) for gpu in raw.host.gpus],
         "before": inventory(raw.host),
-        "after": predicted_inventory(raw.host, stack, set()),
+        "after": predicted_inventory(raw.host, stack),
     }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext, suppress
 from dataclasses import asdict
 from functools import partial
@@ -11,14 +11,20 @@ from .._catalog.systems import APT, DNF, PackageManager
 from .._download import cache
 from .._errors import Refusal
 from .._formats.bundle_manifest import Section, system_name
+from .._plan.stack import resolve
+from .._plan.transaction import Request
+from .._session.bundling import BundleContents, BundleRequest
+from .._session.planning import IndexOffer
 from .._session.session import Session
+from .._stack.components import COMPONENTS
 from .._system.disk import Lock, remove_empty
 from .apt_collector import AptCollector
-from .collector import Collector
-from .contents import Contents
 from .dnf_collector import DnfCollector
 from .gathered_files import GatheredFiles, outbox_of
 from .order import read_order
+
+# What a server needs with gcc or a newer glibc because of what it has already, which an empty root does not show.
+_USUAL_RPMS = ("gcc-plugin-annobin", "glibc-langpack-en", "glibc-minimal-langpack")
 
 
 def build(session: Session) -> None:
@@ -43,11 +49,11 @@ def _empty(outbox: str) -> None:
 
 def _gather(session: Session, system: str) -> None:
     work = session.params["work"]
-    orders = [read_order(session.catalog, order) for order in work["orders"][system]]
+    requests = [read_order(session.catalog, order) for order in work["orders"][system]]
     installer = session.installer
     staged = installer.staged
     staged.shield_driver = False  # the builder's own driver is not what this is about
-    collectors: dict[PackageManager, Callable[[], Collector]] = {
+    collectors: dict[PackageManager, Callable[[], AptCollector | DnfCollector]] = {
         APT: partial(AptCollector, staged),
         DNF: partial(DnfCollector, staged, installer.names),
     }
@@ -55,12 +61,44 @@ def _gather(session: Session, system: str) -> None:
     session.site.supply = gathered = GatheredFiles(
         session.site, system, work["have"], work["listed"], work["looks_only"]
     )
-    contents = Contents(session, collector)
-    for order in orders:
-        contents.add(order, work["present"])
-    contents.add_named(work["packages"])
+    contents = BundleContents(session, collector)
+    for request in requests:
+        add_request(contents, request, work["present"])
+    _add_packages(contents, work["packages"])
     repositories = collector.store(gathered)
     files = tuple(gathered.items[path] for path in sorted(gathered.items))
     section = Section(tuple(sorted(contents.stacks)), tuple(sorted(contents.kernels)), tuple(repositories), files)
     session.ledger.changes.clear()  # what the dry installs predicted
     session.result.update(section=asdict(section), outbox=gathered.outbox, download_bytes=gathered.fetched_bytes)
+
+
+def add_request(contents: BundleContents, request: BundleRequest, present: bool) -> None:
+    try:
+        _add_stack(contents, request)
+    except Refusal as refusal:
+        raise Refusal(f"For {request.name}: {refusal.cause}", refusal.fix) from refusal
+    for other in (other for component in COMPONENTS for other in component.bundle_also(request, present)):
+        try:
+            _add_stack(contents, other)
+        except Refusal as refusal:
+            if other.title:
+                cause = refusal.cause.strip()
+                contents.warn(f"The bundle cannot hold {other.title}, which {request.name} has now. {cause}")
+
+
+def _add_stack(contents: BundleContents, request: BundleRequest) -> None:
+    session = contents.session
+    stack = resolve(request.host, request.requested, session.catalog, lambda: IndexOffer(session))
+    if stack.conflict:
+        raise stack.conflict
+    for component in COMPONENTS:
+        component.bundle(contents, request, stack)
+
+
+def _add_packages(contents: BundleContents, packages: Iterable[str]) -> None:
+    """Adds those that the user named. This comes last, when every repository in use is staged."""
+    collector, plugin = contents.collector, contents.collector.hold_plugin
+    collector.index(None if contents.stacks else "nvidia")
+    usual = collector.versions(_USUAL_RPMS) if contents.session.system.uses_rpm and contents.stacks else ()
+    for name in (*packages, *([plugin] if plugin else ()), *sorted({row.name for row in usual})):
+        contents.gather(Request({name: None}))

@@ -2,26 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import Protocol
+from collections.abc import Iterable
 
 from .._catalog.packages import is_kernel_package
 from .._formats.bundle_manifest import Archive
 from .._packages.keys import verified_key_file
-from .._packages.manager import Manager
 from .._packages.staged import StagedRepositories
-from .._plan.transaction import Request
 from .gathered_files import GatheredFiles
-
-
-class Collector(Manager, Protocol):
-    def gather(self, request: Request) -> list[str]:
-        """Notes all that a host with nothing installed would need for it, and returns their names."""
-
-    def carry(self, versions: Mapping[str, str | None]) -> None:
-        """Notes these alone."""
-
-    def store(self, gathered: GatheredFiles) -> list[Archive]: ...
 
 
 def is_carried(name: str) -> bool:

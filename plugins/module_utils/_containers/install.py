@@ -3,28 +3,24 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 from .._errors import Refusal
-from .._options.container_toolkit import PACKAGES, RequestedContainers, read_requested_containers
+from .._options.container_toolkit import PACKAGES, RequestedContainers
 from .._options.parsing import AUTO
-from .._options.requested_stack import read_requested_stack
 from .._packages.apt.files import CONTAINER_KEYRING
 from .._packages.holds import release_holds, with_hold_plugin
 from .._packages.installer import Installer
+from .._packages.manager import Manager
 from .._packages.removal import plan_removal, remove_packages
 from .._packages.repositories import drop_repository_files
 from .._packages.transactions import finish_install, hold_packages, install_packages
-from .._plan.hardware import find_targets
 from .._plan.record import SHARED
-from .._plan.transaction import Available, Request, Rules
+from .._plan.transaction import Request, Rules
 from .._probe.cdi import gpu_specs
 from .._probe.machine import Machine, find_program
 from .._probe.package_files import CONTAINER
-from .._session.installers import confirm_packages, download_bytes, run_removal
 from .._session.repair import repair_packages
 from .._session.session import Session
 from .._version import numbers, starts_with, upstream
@@ -38,41 +34,9 @@ _PROGRAMS = {"docker": "dockerd", "containerd": "containerd", "podman": "podman"
 _ALLOW = "set nvidia_container_toolkit_allow_restart: true"
 
 
-def converge_container_toolkit(session: Session, requested: RequestedContainers, state: str) -> None:
-    session.result["restart_required"] = []
-    if state == "absent":
-        run_removal(session, AUTO, lambda: remove_container_toolkit(session.installer, requested.allow_restart))
-    elif not why_not_here(session, requested):
-        session.result["restart_required"] = _ensure(session.installer, requested)
-        repair_packages(session, CONTAINER)
-
-
-def plan_container_toolkit(session: Session, options: Mapping[str, Any]) -> None:
-    """Adds its step to the dry run of the stack."""
-    ledger, result, requested = session.ledger, session.result, read_requested_containers(options)
-    before = ledger.mark()
-    converge_container_toolkit(session, requested, options["state"])
-    confirm_packages(session)
-    pending = before != ledger.mark()
-    result["steps"]["container"] = [{**options, "version": requested.version}] if pending else []
-    result["download_bytes"] = download_bytes(session)
-    if pending or not why_not_here(session, requested):
-        result["skipped_because"] = None
-
-
-def why_not_here(session: Session, requested: RequestedContainers) -> str | None:
-    shared = {name: session.params[name] for name in ("assume_gpus", "platform")}
-    host, general = session.host, read_requested_stack(session.catalog, **shared)
-    platform = host.system.platform if general.platform == AUTO else general.platform
-    if platform == "jetson":
-        return "A Jetson gets its container toolkit from JetPack."
-    has_gpus = find_targets(host, general.assume_gpus, session.catalog, []) or Machine().exists("/dev/dxg")
-    return None if has_gpus or requested.version != AUTO else "No NVIDIA GPU."
-
-
-def _ensure(installer: Installer, requested: RequestedContainers) -> list[str]:
+def ensure_container_toolkit(session: Session, requested: RequestedContainers) -> list[str]:
     """Returns the engines that still need a restart."""
-    ledger = installer.ledger
+    installer, ledger = session.installer, session.ledger
     runtimes = {*requested.runtimes, *(name for name in requested.if_installed if find_program(_PROGRAMS[name]))}
     edits = _edits(installer, requested, runtimes)  # any refusal comes before the packages
     if _ensure_packages(installer, requested, runtimes):
@@ -93,6 +57,7 @@ def _ensure(installer: Installer, requested: RequestedContainers) -> list[str]:
             )
     if "podman" in runtimes or gpu_specs(Machine()):
         ensure_cdi(installer)
+    repair_packages(session, CONTAINER)
     return owed
 
 
@@ -121,11 +86,8 @@ def _ensure_packages(installer: Installer, requested: RequestedContainers, runti
             )
         begun = record.entry(TOOLKIT).wanted.get("version") if record.unfinished(TOOLKIT) else None
         kept = begun or have.get(PACKAGES[1], AUTO)
-        build = choose_build(
-            installer.manager.index("container"), kept if requested.version == AUTO else requested.version
-        )
-        versions = dict.fromkeys(PACKAGES, build)
-        request = Request(versions, pins=versions, source="container", moves_held=bool(have))
+        build, request = choose_packages(installer.manager, kept if requested.version == AUTO else requested.version)
+        request = replace(request, moves_held=bool(have))
         request = request if requested.version == AUTO else with_hold_plugin(installer, request)
         changes = installer.simulate(request, Rules(f"Installing container toolkit {upstream(build)}"))
 
@@ -143,11 +105,14 @@ def _ensure_packages(installer: Installer, requested: RequestedContainers, runti
     return installs
 
 
-def choose_build(index: Sequence[Available], version: str) -> str:
+def choose_packages(manager: Manager, version: str) -> tuple[str, Request]:
+    """The newest build of that version, and the request for its packages."""
+    index = manager.index("container")
     builds = set.intersection(*({row.version for row in index if row.name == name} for name in PACKAGES))
     offered = sorted((build for build in builds if "~" not in build), key=numbers, reverse=True)
     if found := [build for build in offered if version == AUTO or starts_with(upstream(build), version)]:
-        return found[0]
+        versions = dict.fromkeys(PACKAGES, found[0])
+        return found[0], Request(versions, pins=versions, source="container")
     if not offered:
         raise Refusal(
             "No repository has the container toolkit.",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Collection
 
 from .._download.site import Site
 from .._errors import Refusal
@@ -16,13 +17,14 @@ from .._text import some
 from .own_prefixes import is_installed_here, recorded_cudnn, recorded_toolkits
 
 
-def homes_with_records(session: Session, owner: str) -> list[str]:
+def homes_with_records(session: Session, owner: str, but: Collection[str | None]) -> list[str]:
     """Those that this host's record names, and others that this user's runs installed: never a copy."""
     recorded = {*recorded_toolkits(session), *recorded_cudnn(session)}
     return [
         home
         for home in sorted({*recorded, *(toolkit.path for toolkit in session.host.toolkits)})
-        if os.path.exists(path := record_path(home, owner))
+        if home not in but
+        and os.path.exists(path := record_path(home, owner))
         and (home in recorded or (not exposure(path) and is_installed_here(session, home, owner)))
     ]
 

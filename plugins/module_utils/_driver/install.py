@@ -1,4 +1,4 @@
-"""Brings the driver to present or absent."""
+"""Installs the driver and brings it up."""
 
 from __future__ import annotations
 
@@ -9,12 +9,10 @@ from .._containers.cdi import refresh_cdi
 from .._errors import Refusal
 from .._options.driver_settings import DriverSettings
 from .._packages.installer import Installer
-from .._packages.removal import plan_removal, remove_packages
 from .._packages.transactions import finish_install, hold_packages
 from .._plan.driver_choice import DriverChoice
 from .._plan.driver_requests import kernel_meta_packages
 from .._plan.record import DRIVER, is_our_driver
-from .._probe.driver import read_loaded
 from .._probe.kernels import module_path, next_boot_kernel
 from .._probe.machine import Machine
 from . import gpu_settings, kernel_module, kernel_needs, module_settings, reload, services
@@ -26,7 +24,6 @@ from .needrestart import exempt_daemons
 from .packages import driver_packages, install_driver_packages, restore_driver_packages
 from .persistence import ensure_persistence
 from .repair import repair_driver_packages
-from .take_over import remove_runfile_driver
 
 
 def ensure_driver(
@@ -191,41 +188,3 @@ def _next_boot_gap(installer: Installer, choice: DriverChoice, kernels: list[str
     if gap and kernel in unserved and (choice.prebuilt or _is_by_dkms(installer, choice)):
         return f"{gap} {kernel_needs.unserved_kernel(installer, choice, kernel)}"
     return gap
-
-
-def remove_driver(installer: Installer) -> Reboot | None:
-    ledger, driver = installer.ledger, installer.host.driver
-    entry, ours = ledger.record.entry(DRIVER), is_our_driver(ledger.record, driver)
-    if not ours and driver.state != "absent":
-        ledger.warnings.append("The driver was not installed by gpufleet.nvidia, so it stays.")
-    if DRIVER not in ledger.record.in_use:
-        gpu_settings.forget(installer)
-        return None
-    request, changes = plan_removal(installer, DRIVER)
-    reboot = None
-    if ours and read_loaded(Machine()):
-        services.require_idle_gpus("removed")
-        services.stop_gpu_services(installer)
-        if ledger.dry or kernel_module.unload(installer.shell):
-            ledger.note_unload("the kernel module")
-        else:
-            reboot = Reboot("The removed driver's module is still loaded. Reboot this host to be rid of it.")
-    elif any("fabric" in change.name for change in changes):
-        services.require_idle_gpus("left without Fabric Manager")
-    if ours and driver.source == "runfile":
-        remove_runfile_driver(installer)
-    if kernel_module.BLACKLIST in entry.files or module_settings.PARAMETERS in entry.files:
-        entry.pending["initramfs"] = str(installer.host.system.kernel)
-    if any(path.startswith(services.SYSTEM) and ".wants" not in path for path in entry.files):
-        entry.pending["systemd"] = "reload"
-    stopped = entry.pending.get("services", "").split()
-    for step in ("reload", "services", "modules", "restore", "header_metas"):
-        entry.pending.pop(step, None)
-    try:
-        remove_packages(installer, DRIVER, request, changes)
-    finally:
-        services.resume_cdi_watch(installer, stopped)
-    gpu_settings.forget(installer)
-    kernel_module.rebuild_initramfs(installer)
-    services.reload_systemd(installer)
-    return reboot

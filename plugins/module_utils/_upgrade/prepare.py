@@ -13,11 +13,11 @@ from .._errors import Refusal
 from .._options.parsing import AUTO, NONE
 from .._options.requested_stack import RequestedStack
 from .._packages.installer import Installer
+from .._plan.inventory import inventory
 from .._probe.machine import Machine
 from .._probe.saved_settings import with_later_changes
 from .._session.installers import download_bytes
 from .._session.session import Session
-from .._stack.dry_run import inventory
 from .._system.ledger import Ledger
 from .._text import some
 from .._version import starts_with

@@ -13,10 +13,10 @@ from .._cuda.toolkit import default as default_toolkit
 from .._driver.cuda_metas import keep_toolkits, toolkits_of
 from .._driver.kernel_module import has_module
 from .._packages.installer import Installer
+from .._plan.inventory import inventory
 from .._plan.record import DRIVER, Entry
 from .._probe.kernels import installed_kernels
 from .._probe.machine import Machine
-from .._stack.dry_run import inventory
 from .._system.drafts import remove_abandoned
 from .._system.files import Attributes, copy_name, read_attributes
 from .._system.ledger import File, Ledger, read_file, write_file

@@ -8,11 +8,11 @@ import time
 from .._driver import gpu_settings
 from .._driver.services import resume_cdi_watch, start_gpu_services, wait_for_idle_gpus
 from .._errors import Refusal
+from .._plan.inventory import inventory
 from .._probe.driver import gpu_users
 from .._probe.host import read_host
 from .._probe.machine import Machine
 from .._session.session import Session
-from .._stack.dry_run import inventory
 from . import health, holders, lease, switch
 from .journal import (
     CHECKING,

@@ -9,30 +9,25 @@ from typing import Any, cast
 
 from .._containers.cdi import regenerate
 from .._cuda.toolkit.environment import remove_environment
-from .._cuda.toolkit.install import ensure_toolkit
 from .._driver import gpu_settings, kernel_module, reload
 from .._driver.activation import boot_gap
 from .._driver.device_nodes import create_device_nodes
-from .._driver.entry import apply_driver
 from .._driver.kernel_needs import target_kernels
 from .._driver.services import module_lost, stop_gpu_services
 from .._errors import Refusal
-from .._options.placement import Placement
-from .._options.requested_stack import RequestedToolkit
 from .._packages.installer import Installer
 from .._packages.manager import Manager
 from .._plan.driver_choice import DriverChoice
 from .._plan.record import DRIVER
-from .._plan.toolkit_choice import ToolkitChoice
 from .._plan.transaction import Available
 from .._probe.cdi import gpu_specs, is_stale
 from .._probe.driver import read_loaded
 from .._probe.kernels import RELOAD_OWED, installed_kernels, next_boot_kernel
 from .._probe.machine import Machine, which
-from .._probe.model import Toolkit
 from .._probe.saved_settings import Saved, SavedGpu
 from .._probe.smi_text import bus_id
 from .._session.session import Session
+from .._stack.components import COMPONENTS
 from .holders import OWN_MODULES
 from .journal import CHECKING, REBOOTING, Journal, Snapshot
 from .policy import LOST_SETTINGS
@@ -144,7 +139,8 @@ def activate(session: Session, journal: Journal) -> bool:
         unload(installer, journal)
         installer = offline_installer(session)
     if snapshot.choices:
-        _complete(session, snapshot.choices)
+        for component in COMPONENTS:
+            component.finish_upgrade(session, snapshot.choices)
     elif journal.reloads and not read_loaded(Machine()):
         kernel_module.load(installer.shell)
         session.ledger.drop(DRIVER, RELOAD_OWED)
@@ -160,17 +156,6 @@ def activate(session: Session, journal: Journal) -> bool:
 def booted_another(journal: Journal) -> bool:
     """Whether the reboot loaded another driver than planned. A reload would correct that for this boot only."""
     return journal.phase == REBOOTING and read_loaded(Machine()) is not None and not runs(journal.goal)
-
-
-def _complete(session: Session, choices: dict[str, Any]) -> None:
-    if choices["driver"]:
-        apply_driver(session, DriverChoice(**{**choices["driver"], "installed": True}))
-    for row in choices["toolkits"]:
-        requested = RequestedToolkit(row["asked"], placement=Placement(components=tuple(row["components"])))
-        choice = ToolkitChoice(row["version"], requested, compat=row["compat"])
-        ensure_toolkit(
-            session, replace(choice, installed=Toolkit(row["version"], choice.path, "package")), row["default"]
-        )
 
 
 def require_bootable(installer: Installer, snapshot: Snapshot) -> None:

@@ -33,7 +33,7 @@
         method: "{{ __cudnn_step.method }}"
         components: >-
           {{ __cudnn_step.components or cudnn_components | gpufleet.nvidia.as_list('cudnn_components') }}
-        cuda_home: "{{ __cudnn_step.prefix or omit }}"
+        cuda_home: "{{ __cudnn_step.cuda_home or omit }}"
         src: "{{ (__cudnn_src if __cudnn_step.remote_src else __cudnn_copy) or omit }}"
         checksum: "{{ __cudnn_step.checksum or omit }}"
         replace: "{{ __cudnn_step.replace }}"

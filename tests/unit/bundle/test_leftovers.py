@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._bundle import build
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._stack import cache_removal as downloads
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._system import scratch
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._system.disk import Lock
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._uninstall import cache_removal as downloads
 
 from tests.unit.prefix.conftest import write_tree
 

@@ -13,7 +13,9 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.network 
     proxy_environment,
     trusted_certificates,
 )
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver.component import DriverComponent
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._stack.components import COMPONENTS
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._bundle.nodes import (
     orders_by_system,
     read_nodes,
@@ -111,13 +113,14 @@ def test_a_host_with_a_driver_gets_it_and_the_newest_of_its_branch():
     driver = {"installed_version": "580.95.05", "kernel_modules": "proprietary", "source": "nvidia"}
     toolkits = [{"version": "12.9.1", "method": "package"}, {"version": "11.8.0", "method": "runfile"}]
     (order,) = orders([reported("a", driver=driver, toolkits=toolkits)], nvidia_driver_version=580)
-    (newest,) = order.variants()
+    (newest,) = DriverComponent().bundle_also(order, present=False)
     assert (newest.requested.driver, newest.requested.kernel_modules, newest.host.driver.state) == (
         "580",
         "proprietary",
         "absent",
     )
-    assert [what for what, _ in order.present()] == ["driver 580.95.05", "CUDA 12.9.1"]
+    titles = [other.title for component in COMPONENTS for other in component.bundle_also(order, present=True)]
+    assert titles == ["", "driver 580.95.05", "CUDA 12.9.1"]
 
 
 def test_each_system_gets_its_first_host_as_builder():

@@ -8,7 +8,7 @@ import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.download import fetch
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.site import Download
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import Location
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._stack import cache_removal as downloads
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._uninstall import cache_removal as downloads
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.package_cache import PackageCache
 
 from tests.unit.trust.users import APPS, give, needs_root, public  # noqa: F401

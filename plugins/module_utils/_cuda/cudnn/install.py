@@ -1,4 +1,4 @@
-"""Brings cuDNN to present or absent, by whichever method."""
+"""Installs cuDNN, by whichever method."""
 
 from __future__ import annotations
 
@@ -9,9 +9,7 @@ from functools import partial
 from ..._catalog.packages import cudnn_packages
 from ..._errors import Refusal
 from ..._options.parsing import AUTO
-from ..._options.requested_stack import RequestedCudnn
 from ..._packages.holds import with_hold_plugin
-from ..._packages.removal import plan_removal, remove_packages
 from ..._packages.transactions import finish_install, hold_packages, install_packages, resumed
 from ..._plan.cudnn_choice import CudnnChoice, refuse_unfit
 from ..._plan.hardware import find_targets
@@ -26,15 +24,14 @@ from ..._session.installers import installer_for
 from ..._session.planning import explain
 from ..._session.repair import repair_packages
 from ..._session.session import Session
-from ..._version import agree, major, series, upstream
-from ..own_prefixes import CUDNN_IN, list_prefix, listed_ahead, may_go_unnamed, recorded_cudnn, recorded_toolkits
+from ..._version import agree, major, upstream
+from ..own_prefixes import list_prefix, listed_ahead, recorded_toolkits
 from ..prefix_repair import repair, report_replaced
 
 
 def ensure_cudnn(session: Session, choice: CudnnChoice, toolkit_major: int | None) -> str:
     """Returns the version, which for an archive may be a fallback."""
-    usual = session.params.get("cudnn_components") or ("headers",)
-    components = list(dict.fromkeys(("runtime", *(choice.placement.components or usual))))
+    components = components_of(choice, session.requested.cudnn_components)
     if choice.home is None and choice.method == "package":
         _ensure_packages(session, choice, components)
     repair_packages(session, CUDNN)
@@ -59,6 +56,10 @@ def ensure_cudnn(session: Session, choice: CudnnChoice, toolkit_major: int | Non
         installed = read_installed(Machine(), choice.home, CUDNN)
         list_prefix(session, choice.home, CUDNN, installed.version if installed else version)
     return version
+
+
+def components_of(choice: CudnnChoice, usual: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(("runtime", *(choice.placement.components or usual))))
 
 
 def ensure_cudnn_files(session: Session, choice: CudnnChoice, components: list[str], toolkit_major: int | None) -> str:
@@ -150,60 +151,3 @@ def _ensure_packages(session: Session, choice: CudnnChoice, components: Sequence
     # Later releases keep the package names and drop older GPUs, so a routine upgrade would break those.
     hold_packages(session.installer, component, members & session.installer.names)
     finish_install(session.installer, component)
-
-
-def remove_cudnn_from(session: Session, home: str) -> None:
-    if os.path.isdir(f"{home}/conda-meta"):
-        from ..._prefix.conda.removal import remove_conda
-
-        remove_conda(session.site, owner=CUDNN, environment=home, executable=session.params["conda_executable"])
-    else:
-        tree.remove(session.site, home, CUDNN)
-    if session.privileged:
-        session.ledger.record.entry(CUDNN_IN + home).wanted = {}
-
-
-def remove_cudnn(session: Session, requested: RequestedCudnn, cuda: str) -> None:
-    """Removes the cuDNN that we installed in the requested prefix, or without a prefix all that match the request."""
-    ledger, home, method = session.ledger, requested.placement.prefix, requested.placement.method
-    if requested.placement.src and requested.version == AUTO and not home and cuda == AUTO:
-        raise Refusal("The name of src does not tell which cuDNN to remove.", "Give cuda_home or the version.")
-    cuda = str(requested.placement.cuda_major or AUTO) if cuda == AUTO else series(cuda)
-    toolkits = {**recorded_toolkits(session), **{row.path: row.version or "0" for row in session.host.toolkits}}
-
-    def named(release: str, cuda_major: object, came_by: str | None) -> bool:
-        of_cuda = cuda == AUTO or cuda_major is None or str(cuda_major) == str(major(cuda))
-        return (
-            (requested.version == AUTO or agree(release, requested.version)) and of_cuda and method in (AUTO, came_by)
-        )
-
-    for copy in session.host.cudnn:
-        place = copy.path.rpartition("/")[0]
-        if copy.version and named(copy.version, copy.cuda_major, copy.method) and home in (None, place):
-            entry = ledger.record.entry(cudnn_component(copy.version, copy.cuda_major))
-            if not (entry.roots if copy.method == "package" else is_ours(Machine(), place, CUDNN)):
-                ledger.warnings.append(f"cuDNN in {copy.path} was not installed by gpufleet.nvidia, so it stays.")
-    places = [path for path, version in toolkits.items() if cuda == AUTO or agree(version, cuda)]
-    places += [path for path in recorded_cudnn(session) if path not in toolkits and "." not in cuda]
-    for place in [home] if home else places:
-        installed = read_installed(Machine(), place, CUDNN)
-        is_gone = (
-            place in recorded_cudnn(session) and not is_ours(Machine(), place, CUDNN) and requested.version == AUTO
-        )
-        if not (named(installed.version, installed.cuda_major, installed.method) if installed else home or is_gone):
-            continue
-        if home or may_go_unnamed(session, place, CUDNN, takes_all=requested.version == cuda == AUTO):
-            remove_cudnn_from(session, place)
-        elif session.privileged:
-            ledger.record.entry(CUDNN_IN + place).wanted = {}
-    # One package serves every toolkit of its CUDA major.
-    shared = cuda != AUTO and any(
-        major(version) == major(cuda) and not agree(version, cuda) for version in toolkits.values()
-    )
-    if home or shared or not session.privileged:
-        return
-    for component, entry in ledger.record.in_use.items():
-        release, __, cuda_major = component.removeprefix("cudnn").partition("-cuda-")
-        is_packaged = component.startswith("cudnn") and not component.startswith(CUDNN_IN)
-        if is_packaged and named(entry.wanted.get("version", release), cuda_major, "package"):
-            remove_packages(session.installer, component, *plan_removal(session.installer, component))

@@ -1,0 +1,74 @@
+"""Removes the cuDNN that this collection installed, by whichever method."""
+
+from __future__ import annotations
+
+import os
+
+from ..._errors import Refusal
+from ..._options.parsing import AUTO
+from ..._options.requested_stack import RequestedCudnn
+from ..._packages.removal import plan_removal, remove_packages
+from ..._plan.record import cudnn_component
+from ..._prefix import tree
+from ..._probe.machine import Machine
+from ..._probe.prefix_records import CUDNN, is_ours, read_installed
+from ..._session.session import Session
+from ..._version import agree, major, series
+from ..own_prefixes import CUDNN_IN, may_go_unnamed, recorded_cudnn, recorded_toolkits
+
+
+def remove_cudnn_from(session: Session, home: str) -> None:
+    if os.path.isdir(f"{home}/conda-meta"):
+        from ..._prefix.conda.removal import remove_conda
+
+        remove_conda(session.site, owner=CUDNN, environment=home, executable=session.params["conda_executable"])
+    else:
+        tree.remove(session.site, home, CUDNN)
+    if session.privileged:
+        session.ledger.record.entry(CUDNN_IN + home).wanted = {}
+
+
+def remove_cudnn(session: Session, requested: RequestedCudnn, cuda: str) -> None:
+    """Removes the cuDNN that we installed in the requested prefix, or without a prefix all that match the request."""
+    ledger, home, method = session.ledger, requested.placement.prefix, requested.placement.method
+    if requested.placement.src and requested.version == AUTO and not home and cuda == AUTO:
+        raise Refusal("The name of src does not tell which cuDNN to remove.", "Give cuda_home or the version.")
+    cuda = str(requested.placement.cuda_major or AUTO) if cuda == AUTO else series(cuda)
+    toolkits = {**recorded_toolkits(session), **{row.path: row.version or "0" for row in session.host.toolkits}}
+
+    def named(release: str, cuda_major: object, came_by: str | None) -> bool:
+        of_cuda = cuda == AUTO or cuda_major is None or str(cuda_major) == str(major(cuda))
+        return (
+            (requested.version == AUTO or agree(release, requested.version)) and of_cuda and method in (AUTO, came_by)
+        )
+
+    for copy in session.host.cudnn:
+        place = copy.path.rpartition("/")[0]
+        if copy.version and named(copy.version, copy.cuda_major, copy.method) and home in (None, place):
+            entry = ledger.record.entry(cudnn_component(copy.version, copy.cuda_major))
+            if not (entry.roots if copy.method == "package" else is_ours(Machine(), place, CUDNN)):
+                ledger.warnings.append(f"cuDNN in {copy.path} was not installed by gpufleet.nvidia, so it stays.")
+    places = [path for path, version in toolkits.items() if cuda == AUTO or agree(version, cuda)]
+    places += [path for path in recorded_cudnn(session) if path not in toolkits and "." not in cuda]
+    for place in [home] if home else places:
+        installed = read_installed(Machine(), place, CUDNN)
+        is_gone = (
+            place in recorded_cudnn(session) and not is_ours(Machine(), place, CUDNN) and requested.version == AUTO
+        )
+        if not (named(installed.version, installed.cuda_major, installed.method) if installed else home or is_gone):
+            continue
+        if home or may_go_unnamed(session, place, CUDNN, takes_all=requested.version == cuda == AUTO):
+            remove_cudnn_from(session, place)
+        elif session.privileged:
+            ledger.record.entry(CUDNN_IN + place).wanted = {}
+    # One package serves every toolkit of its CUDA major.
+    shared = cuda != AUTO and any(
+        major(version) == major(cuda) and not agree(version, cuda) for version in toolkits.values()
+    )
+    if home or shared or not session.privileged:
+        return
+    for component, entry in ledger.record.in_use.items():
+        release, __, cuda_major = component.removeprefix("cudnn").partition("-cuda-")
+        is_packaged = component.startswith("cudnn") and not component.startswith(CUDNN_IN)
+        if is_packaged and named(entry.wanted.get("version", release), cuda_major, "package"):
+            remove_packages(session.installer, component, *plan_removal(session.installer, component))

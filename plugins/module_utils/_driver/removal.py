@@ -1,0 +1,92 @@
+"""Removes the driver, and other people's packages that may hold its kernel module."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from .._catalog.packages import is_dkms_package, is_prebuilt_module
+from .._packages.installer import Installer
+from .._packages.removal import plan_removal, remove_packages
+from .._plan.record import DRIVER, is_our_driver
+from .._probe.driver import read_loaded
+from .._probe.machine import Machine
+from . import gpu_settings, kernel_module, module_settings, services
+from .activation import Reboot
+from .take_over import remove_runfile_driver
+
+UNRECORDED = "leftovers"  # the name of a removal that has no entry in the record
+
+
+def remove_driver(installer: Installer) -> Reboot | None:
+    ledger, driver = installer.ledger, installer.host.driver
+    entry, ours = ledger.record.entry(DRIVER), is_our_driver(ledger.record, driver)
+    if not ours and driver.state != "absent":
+        ledger.warnings.append("The driver was not installed by gpufleet.nvidia, so it stays.")
+    if DRIVER not in ledger.record.in_use:
+        gpu_settings.forget(installer)
+        return None
+    request, changes = plan_removal(installer, DRIVER)
+    reboot = None
+    if ours and read_loaded(Machine()):
+        if not _unload(installer):
+            reboot = Reboot("The removed driver's module is still loaded. Reboot this host to be rid of it.")
+    elif any("fabric" in change.name for change in changes):
+        services.require_idle_gpus("left without Fabric Manager")
+    if ours and driver.source == "runfile":
+        remove_runfile_driver(installer)
+    if kernel_module.BLACKLIST in entry.files or module_settings.PARAMETERS in entry.files:
+        entry.pending["initramfs"] = str(installer.host.system.kernel)
+    if any(path.startswith(services.SYSTEM) and ".wants" not in path for path in entry.files):
+        entry.pending["systemd"] = "reload"
+    stopped = entry.pending.get("services", "").split()
+    for step in ("reload", "services", "modules", "restore", "header_metas"):
+        entry.pending.pop(step, None)
+    try:
+        remove_packages(installer, DRIVER, request, changes)
+    finally:
+        services.resume_cdi_watch(installer, stopped)
+    gpu_settings.forget(installer)
+    kernel_module.rebuild_initramfs(installer)
+    services.reload_systemd(installer)
+    return reboot
+
+
+def uninstall_driver(installer: Installer, theirs: Collection[str]) -> None:
+    """Removes `theirs` before and after ours, since either may need the other."""
+    remove_theirs(installer, theirs)
+    remove_driver(installer)
+    remove_theirs(installer, theirs, DRIVER)
+
+
+def remove_theirs(installer: Installer, names: Collection[str], component: str = UNRECORDED) -> None:
+    """Removes others' packages that nothing needs. They are never recorded, so a killed run does not adopt them."""
+    entry = installer.ledger.record.entry(component)
+    entry.packages = sorted(installer.names.intersection(names))
+    if not entry.packages:
+        return
+    request, changes = plan_removal(installer, component)
+    entry.packages = []
+    has_module = any(_is_module(change.name, change.old or "") for change in changes)
+    if has_module and read_loaded(Machine()) and not installer.ledger.has_unloaded:
+        _unload(installer)
+    try:
+        remove_packages(installer, component, request, changes)
+    finally:
+        services.resume_cdi_watch(installer)
+
+
+def removed_module_is_loaded(installer: Installer) -> bool:
+    gone = (row for row in installer.host.packages if row.name not in installer.names)
+    return any(_is_module(row.name, row.version) for row in gone) and bool(read_loaded(Machine()))
+
+
+def _is_module(name: str, version: str) -> bool:
+    return is_dkms_package(name, version) or is_prebuilt_module(name)
+
+
+def _unload(installer: Installer) -> bool:
+    services.require_idle_gpus("removed")
+    services.stop_gpu_services(installer)
+    if unloaded := installer.ledger.dry or kernel_module.unload(installer.shell):
+        installer.ledger.note_unload("the kernel module")
+    return unloaded

@@ -1,0 +1,83 @@
+"""The interface through which every workflow sees a component. `_stack/components.py` lists the components."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from .._options.requested_stack import RequestedStack
+from .._plan.stack import Stack
+from .session import Session
+
+if TYPE_CHECKING:
+    from .bundling import BundleContents, BundleRequest
+
+Step = dict[str, Any]  # the options of one call of a component's module
+
+
+@dataclass
+class Plan:
+    """What the dry run of a whole stack knows, as it goes from one component to the next."""
+
+    requested: RequestedStack
+    stack: Stack  # what the planner chose
+    absent: Collection[str]  # the components that are to be removed
+    skipped_because: str | None  # a component that serves this host anyway clears it
+    reboot_required: bool | None = False
+    steps: dict[str, list[Step]] = field(default_factory=dict)  # of the components so far
+
+
+class Component(ABC):
+    name: str  # its key among a plan's steps
+
+    @abstractmethod
+    def provision(self, session: Session) -> None:
+        """Does the work of the component's own module, whose options are `session.params`."""
+
+    def requested_state(self, params: Mapping[str, Any]) -> str | None:
+        """Reads `present` or `absent` from the options of nvidia_stack_info. None leaves it out of the plan."""
+        return params[f"{self.name}_state"] if self.name in params["manage"] else None
+
+    @abstractmethod
+    def plan(self, session: Session, plan: Plan) -> list[Step]:
+        """Runs the install dry, and returns the calls of its module that have work to do."""
+
+    @abstractmethod
+    def plan_removal(self, session: Session, plan: Plan) -> list[Step]:
+        """Does the same for the state `absent`."""
+
+    @abstractmethod
+    def bundle(self, contents: BundleContents, request: BundleRequest, stack: Stack) -> None:
+        """Adds to a bundle what a host needs to install its part of `stack`."""
+
+    def bundle_also(self, request: BundleRequest, present: bool) -> Iterable[BundleRequest]:
+        """Further requests that a bundle should serve if it can. With `present`, for what the host has now too."""
+        return ()
+
+    def plan_upgrade(self, session: Session, requested: RequestedStack, stack: Stack, moved: Stack) -> dict[str, Any]:
+        """Runs dry what packages can bring of `stack`, and adds that to `moved`.
+
+        Returns its choices for the journal, under a key of its own. An empty value means nothing to do.
+        """
+        return {}
+
+    def finish_upgrade(self, session: Session, choices: Mapping[str, Any]) -> None:
+        """Sets up what the packages do not, once they are switched. `choices` are those in the journal."""
+        return
+
+    def prepare_uninstall(self, session: Session, theirs: Collection[str]) -> None:
+        """Runs before any package is removed. `theirs` are packages that someone else installed, and that go too."""
+        return
+
+    @abstractmethod
+    def uninstall(self, session: Session, theirs: Collection[str]) -> None:
+        """Removes all of it that this collection installed."""
+
+
+def step_if_pending(session: Session, work: Callable[[], object], **options: Any) -> list[Step]:
+    """Runs `work` dry. Returns a step with these options if it would change the host, or returns something to do."""
+    before = session.ledger.mark()
+    left_to_do = work()
+    return [options] if left_to_do or before != session.ledger.mark() else []

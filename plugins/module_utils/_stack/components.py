@@ -1,0 +1,11 @@
+"""The components, in the order in which they are installed. `uninstall` goes backwards."""
+
+from __future__ import annotations
+
+from .._containers.component import ContainerToolkitComponent
+from .._cuda.cudnn.component import CudnnComponent
+from .._cuda.toolkit.component import ToolkitComponent
+from .._driver.component import DriverComponent
+from .._session.component import Component
+
+COMPONENTS: list[Component] = [DriverComponent(), ToolkitComponent(), CudnnComponent(), ContainerToolkitComponent()]

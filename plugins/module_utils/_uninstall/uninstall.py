@@ -1,0 +1,117 @@
+"""Removes all that this collection installed: first what needs the driver, and last the repositories."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+
+from .._catalog.systems import find_system
+from .._cuda.own_prefixes import component_of, recorded_toolkits
+from .._driver import services
+from .._driver.removal import UNRECORDED, remove_theirs, removed_module_is_loaded
+from .._errors import Refusal
+from .._packages.installer import Installer
+from .._packages.removal import plan_removal, remove_packages
+from .._packages.repositories import remove_repositories
+from .._plan.other_packages import is_nvidia_package, is_part_of_driver
+from .._plan.record import SHARED
+from .._probe import failed_checks
+from .._probe.machine import Machine
+from .._session.session import Session
+from .._stack.components import COMPONENTS
+from .._system import files
+from .._upgrade import journal
+from .cache_removal import remove_downloads
+
+
+def uninstall(session: Session) -> None:
+    """The work of nvidia_uninstall."""
+    system = session.host.system
+    session.result.update(removed=[], others=[], reboot_required=False)
+    if not find_system(system.distribution, system.release):
+        session.ledger.warnings.append("This system is not supported, so nothing is removed.")
+        return
+    upgrade_files = _upgrade_files(session)
+    _remove_components(session, _packages_of_others(session))
+    remove_downloads(session.ledger, session.site.cache, upgrade_files)
+    for path in filter(os.path.exists, (journal.PATH, failed_checks.PATH)):
+        session.ledger.act(f"remove {path}", partial(_forget, path))
+
+
+def _upgrade_files(session: Session) -> dict[str, str]:
+    """The checksums, by path, of the packages that upgrades keep for a rollback."""
+    upgrade = journal.read_journal() if session.privileged else None
+    if upgrade and upgrade.is_open:
+        raise Refusal(
+            "An upgrade of this host is unfinished, and may have taken it from its scheduler.",
+            "Run the playbook upgrade again to finish it.",
+        )
+    journals = [upgrade, journal.load_journal(upgrade.previous) if upgrade and upgrade.previous else None]
+    return {path: sha256 for kept in filter(None, journals) for path, sha256 in kept.stash.values()}
+
+
+def _packages_of_others(session: Session) -> dict[str, str]:
+    """With the option `others`, the NVIDIA and CUDA packages that someone else installed, and their versions."""
+    ours, packages = session.ledger.record.packages, session.host.packages if session.params["others"] else ()
+    return {
+        row.name: row.version for row in packages if is_nvidia_package(row.name, row.version) and row.name not in ours
+    }
+
+
+def _remove_components(session: Session, theirs: Mapping[str, str]) -> None:
+    installer, ledger = session.installer, session.ledger
+    if theirs and any(map(os.path.exists, ("/etc/dgx-release", "/etc/nv_tegra_release"))):
+        raise Refusal("NVIDIA's packages are part of this host's system.", "Leave gpufleet_uninstall_others out.")
+    if (theirs or ledger.record.in_use) and (users := services.busy_with()):
+        raise Refusal(f"Nothing is removed while the GPUs are in use by {users}.", "Drain the node first.")
+
+    above_driver = [name for name, version in theirs.items() if not is_part_of_driver(name, version)]
+    for component in reversed(COMPONENTS):
+        component.prepare_uninstall(session, theirs)
+    for component in reversed(COMPONENTS):
+        remove_theirs(installer, above_driver)  # each time, since theirs may need ours and ours theirs
+        component.uninstall(session, theirs)
+    _remove_the_rest(installer, [component_of(home) for home in recorded_toolkits(session)])
+
+    gone = [row for row in session.host.packages if row.name not in installer.names]
+    session.result.update(
+        removed=[f"{row.name} {row.version}" for row in gone if row.name not in theirs],
+        others=[f"{row.name} {row.version}" for row in gone if row.name in theirs],
+        reboot_required=not ledger.dry and removed_module_is_loaded(installer),
+    )
+    if session.params["others"]:
+        _say_what_stays(session, sorted(installer.names.intersection(theirs)))
+
+
+def _forget(path: str) -> None:
+    files.remove(path)
+    with suppress(OSError):
+        os.rmdir(os.path.dirname(path))
+
+
+def _remove_the_rest(installer: Installer, staying: list[str]) -> None:
+    """`staying` are the toolkits whose packages serve other hosts."""
+    record = installer.ledger.record
+    components = [name for name in record.in_use if name not in (SHARED, *staying)]
+    for component in (*components, *[UNRECORDED] * bool(record.entry(SHARED).packages)):
+        remove_packages(installer, component, *plan_removal(installer, component))
+    remove_repositories(installer)
+    # A package that another has come to need is that one's now.
+    record.components = {name: record.entry(name) for name in (*staying, *[SHARED] * bool(staying))}
+
+
+def _say_what_stays(session: Session, needed: list[str]) -> None:
+    """In place of the removers' warnings, which do not know that others' packages go too."""
+    host, warnings = session.host, session.ledger.warnings
+    loose = [row.path for row in host.toolkits if row.method not in ("package", "distro")]
+    warnings[:] = [
+        text for text in warnings if "was not installed by" not in text or any(f" {home}" in text for home in loose)
+    ]
+    if needed:
+        warnings.append(f"Other software needs {', '.join(needed)}, so that stays.")
+    if host.driver.source == "runfile" and Machine().exists("/usr/bin/nvidia-uninstall") and not session.ledger.dry:
+        warnings.append(
+            "The driver is from a runfile and is not a package, so it stays. Run `nvidia-uninstall` for it."
+        )
