@@ -9,7 +9,8 @@ from .._catalog.glibc import glibc_limit
 from .._catalog.gpus import GENERATIONS
 from .._catalog.releases import BRANCHES, CUDNN_RELEASES, MINOR_COMPATIBILITY_DRIVER, driver_reaches, max_cuda_version
 from .._plan.glibc import UNAFFECTED_METHODS, glibc_cause, glibc_fix
-from .._probe.survey_model import CudnnFacts, Survey, ToolkitFacts, own_gpus
+from .._probe.model import Cudnn, Toolkit
+from .._probe.survey_model import Survey, own_gpus
 from .._version import agree, major, numbers, series
 from .model import ERROR, INFO, WARNING, Problem, describe
 
@@ -35,16 +36,16 @@ def software_problems(survey: Survey) -> Iterator[Problem]:
         )
 
 
-def _name(toolkit: ToolkitFacts) -> str:
+def _name(toolkit: Toolkit) -> str:
     return f"CUDA {toolkit.version} in {toolkit.path}" if toolkit.version else f"the toolkit in {toolkit.path}"
 
 
-def _severity(survey: Survey, toolkit: ToolkitFacts) -> str:
+def _severity(survey: Survey, toolkit: Toolkit) -> str:
     """A toolkit beside the default one fails only those who pick it."""
     return ERROR if toolkit.default or len(survey.toolkits) == 1 else WARNING
 
 
-def _toolkit_and_driver(survey: Survey, toolkit: ToolkitFacts) -> Iterator[Problem]:
+def _toolkit_and_driver(survey: Survey, toolkit: Toolkit) -> Iterator[Problem]:
     driver, limit = survey.driver.loaded_version or survey.driver.installed_version, survey.driver.max_cuda_version
     if not (toolkit.version and driver and limit) or numbers(toolkit.version)[:2] <= numbers(limit):
         return
@@ -73,7 +74,7 @@ def _toolkit_and_driver(survey: Survey, toolkit: ToolkitFacts) -> Iterator[Probl
         )
 
 
-def _toolkit_and_gpus(survey: Survey, toolkit: ToolkitFacts) -> Iterator[Problem]:
+def _toolkit_and_gpus(survey: Survey, toolkit: Toolkit) -> Iterator[Problem]:
     if not toolkit.version:
         return
     version, gpus = numbers(toolkit.version)[:2], own_gpus(survey.gpus)
@@ -95,7 +96,7 @@ def _toolkit_and_gpus(survey: Survey, toolkit: ToolkitFacts) -> Iterator[Problem
             )
 
 
-def _compiler(survey: Survey, toolkit: ToolkitFacts) -> Iterator[Problem]:
+def _compiler(survey: Survey, toolkit: Toolkit) -> Iterator[Problem]:
     gcc, limit = survey.software.gcc_major, toolkit.max_gcc
     if toolkit.nvcc and gcc and limit and gcc > limit and toolkit.path not in survey.software.with_own_compiler:
         yield Problem(
@@ -106,7 +107,7 @@ def _compiler(survey: Survey, toolkit: ToolkitFacts) -> Iterator[Problem]:
         )
 
 
-def _glibc(survey: Survey, toolkit: ToolkitFacts) -> Iterator[Problem]:
+def _glibc(survey: Survey, toolkit: Toolkit) -> Iterator[Problem]:
     limit = glibc_limit(survey.system.glibc, toolkit.version)
     spared = toolkit.method in UNAFFECTED_METHODS or toolkit.path in survey.software.with_patched_headers
     if limit and toolkit.nvcc and not spared:
@@ -118,7 +119,7 @@ def _glibc(survey: Survey, toolkit: ToolkitFacts) -> Iterator[Problem]:
         )
 
 
-def _cudnn(survey: Survey, copy: CudnnFacts) -> Iterator[Problem]:
+def _cudnn(survey: Survey, copy: Cudnn) -> Iterator[Problem]:
     if not copy.version:
         return
     name = f"cuDNN {copy.version} in {copy.path}"

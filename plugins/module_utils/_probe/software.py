@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from .._catalog.glibc import glibc_limit
 from .cdi import stale_specs
 from .machine import Machine
-from .model import Package
+from .model import Cudnn, Package, Toolkit
 from .software_search import find_software
-from .survey_model import CudnnFacts, SoftwareEvidence, ToolkitFacts
+from .survey_model import SoftwareEvidence
 from .system import packaged_glibc
 from .toolkits import has_compat
 
@@ -20,7 +20,7 @@ _IN_WHEELS = ("libcudnn.so", "libcudart.so", "libcublas.so", "libnvJitLink.so")
 
 def read_software(
     machine: Machine, packages: tuple[Package, ...], search_paths: Sequence[str], thorough: bool
-) -> tuple[tuple[ToolkitFacts, ...], tuple[CudnnFacts, ...], SoftwareEvidence]:
+) -> tuple[tuple[Toolkit, ...], tuple[Cudnn, ...], SoftwareEvidence]:
     """Unless `thorough`, it leaves out conda's environments, wheels and the evidence."""
     found = find_software(machine, packages, search_paths=search_paths, environments=thorough)
     toolkits, login = found.toolkits, found.login
@@ -50,7 +50,7 @@ def _gcc_major(machine: Machine, path: Sequence[str]) -> int | None:
     return int(found.group(1)) if found else None
 
 
-def _has_compiler(machine: Machine, toolkit: ToolkitFacts) -> bool:
+def _has_compiler(machine: Machine, toolkit: Toolkit) -> bool:
     return (
         toolkit.method in ("conda", "distro")
         or any(machine.exists(f"{toolkit.path}/{folder}/gcc") for folder in ("bin", "nvvm/bin"))
@@ -58,7 +58,7 @@ def _has_compiler(machine: Machine, toolkit: ToolkitFacts) -> bool:
     )
 
 
-def _is_patched(machine: Machine, toolkit: ToolkitFacts, packages: tuple[Package, ...]) -> bool:
+def _is_patched(machine: Machine, toolkit: Toolkit, packages: tuple[Package, ...]) -> bool:
     """The usual workaround for a newer glibc adds `noexcept` to the declarations that clash, or comments them out."""
     limit = glibc_limit(packaged_glibc(packages), toolkit.version)
     header = machine.read(f"{toolkit.path}/include/crt/math_functions.h") if limit else ""

@@ -77,11 +77,6 @@ class DriverFacts(Driver):
     fabric_manager_running: bool | None = None
 
 
-# One search serves the facts and the installers.
-ToolkitFacts = Toolkit
-CudnnFacts = Cudnn
-
-
 @dataclass(frozen=True)
 class GpuFault:
     kind: str  # uncorrected_errors, remap_failed, reset_required or inforom_corrupt
@@ -122,8 +117,8 @@ class Survey:
     other_gpus: tuple[OtherGpuFacts, ...] = ()
     nvswitch: bool = False
     driver: DriverFacts = DriverFacts()
-    toolkits: tuple[ToolkitFacts, ...] = ()
-    cudnn: tuple[CudnnFacts, ...] = ()
+    toolkits: tuple[Toolkit, ...] = ()
+    cudnn: tuple[Cudnn, ...] = ()
     # The rest is evidence for the diagnosis, and no fact.
     driver_packages: tuple[Package, ...] = ()
     traits: OperatingSystem = SYSTEMS[0]  # of a similar system, for the commands in a fix

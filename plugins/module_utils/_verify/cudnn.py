@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from .._probe.machine import Machine
-from .._probe.survey_model import CudnnFacts, ToolkitFacts
+from .._probe.model import Cudnn, Toolkit
 from .._probe.toolkits import has_compat
 from .._version import agree, numbers
 from .children import Children
@@ -22,7 +22,7 @@ _REINSTALL = "Remove the leftovers of other cuDNN versions there, install this o
 _HANDLE_FIX = "Use a cuDNN that supports this GPU and whose CUDA major the driver runs, with that CUDA's cuBLAS."
 
 
-def _directories(copy: CudnnFacts, toolkits: Sequence[ToolkitFacts]) -> list[str]:
+def _directories(copy: Cudnn, toolkits: Sequence[Toolkit]) -> list[str]:
     """What a program that uses this copy would have: its parts, and cuBLAS from its wheels or its toolkit."""
     directories = [] if copy.default else [copy.path]
     if copy.method == "pip":
@@ -33,12 +33,12 @@ def _directories(copy: CudnnFacts, toolkits: Sequence[ToolkitFacts]) -> list[str
     return directories
 
 
-def _environment(children: Children, copy: CudnnFacts, toolkits: Sequence[ToolkitFacts]) -> dict[str, str]:
+def _environment(children: Children, copy: Cudnn, toolkits: Sequence[Toolkit]) -> dict[str, str]:
     return {"LD_LIBRARY_PATH": ":".join((*_directories(copy, toolkits), *children.library_path))}
 
 
 @contextmanager
-def children_for(children: Children, copy: CudnnFacts, toolkits: Sequence[ToolkitFacts]) -> Iterator[Children]:
+def children_for(children: Children, copy: Cudnn, toolkits: Sequence[Toolkit]) -> Iterator[Children]:
     """Those that may load this copy."""
     parts = glob.glob(f"{glob.escape(copy.path)}/libcu*")
     # The system's own library directory is no tree of cuDNN's.
@@ -47,7 +47,7 @@ def children_for(children: Children, copy: CudnnFacts, toolkits: Sequence[Toolki
         yield trusted
 
 
-def check_version(children: Children, copy: CudnnFacts, toolkits: Sequence[ToolkitFacts]) -> Verdict:
+def check_version(children: Children, copy: Cudnn, toolkits: Sequence[Toolkit]) -> Verdict:
     if obstacle := children.obstacle(sys.executable, cudnn_library(copy)):
         return obstacle
     outcome = children.job("cudnn.version", _environment(children, copy, toolkits), path=cudnn_library(copy))
@@ -59,7 +59,7 @@ def check_version(children: Children, copy: CudnnFacts, toolkits: Sequence[Toolk
     return Verdict(PASSED, f"It loads, and is {version}.", figures=outcome.figures)
 
 
-def check_handle(children: Children, copy: CudnnFacts, toolkits: Sequence[ToolkitFacts], target: Target) -> Verdict:
+def check_handle(children: Children, copy: Cudnn, toolkits: Sequence[Toolkit], target: Target) -> Verdict:
     if obstacle := children.obstacle(gpu=True):
         return obstacle
     environment = {**_environment(children, copy, toolkits), "CUDA_VISIBLE_DEVICES": target.selector}

@@ -10,7 +10,8 @@ from dataclasses import asdict, astuple
 from .._probe import failed_checks
 from .._probe.failed_checks import FailedCheck, still_counts
 from .._probe.machine import Machine
-from .._probe.survey_model import CudnnFacts, Survey, own_gpus
+from .._probe.model import Cudnn
+from .._probe.survey_model import Survey, own_gpus
 from .._stored import CANNOT_READ, dump_stored, load_stored
 from .._system import files
 from .._version import major
@@ -20,7 +21,7 @@ PASSED_PATH = "/run/gpufleet-verified.json"  # a reboot clears it
 _FORMAT = 1
 
 
-def cudnn_library(copy: CudnnFacts) -> str:
+def cudnn_library(copy: Cudnn) -> str:
     """By the name that programs ask for, so that a wrong or missing link shows."""
     return f"{copy.path}/libcudnn.so.{major(copy.version or '0')}"
 

@@ -11,10 +11,11 @@ from dataclasses import replace
 
 from .._probe.login import read_login
 from .._probe.machine import Machine
+from .._probe.model import Cudnn
 from .._probe.prefix_records import CUDNN, is_ours
 from .._probe.recorded import is_left_to_a_user
 from .._probe.survey import survey_host
-from .._probe.survey_model import CudnnFacts, Survey, own_gpus
+from .._probe.survey_model import Survey, own_gpus
 from .._version import numbers
 from . import history
 from .children import Children, side_by_side
@@ -177,7 +178,7 @@ class _Run:
             with children_for(self._children, copy, self._survey.toolkits) as children:
                 yield from map(children.signed, self._cudnn(children, copy))
 
-    def _cudnn(self, children: Children, copy: CudnnFacts) -> Iterator[Check]:
+    def _cudnn(self, children: Children, copy: Cudnn) -> Iterator[Check]:
         toolkits = self._survey.toolkits
         one_of_each = {target.gpu.compute_capability: target for target in reversed(self._free)}
         subject, library = f"cuDNN {copy.version} in {copy.path}", history.cudnn_library(copy)

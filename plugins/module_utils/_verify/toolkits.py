@@ -11,7 +11,7 @@ from .._catalog.glibc import GLIBC_LIMITS
 from .._plan.glibc import glibc_cause, glibc_fix
 from .._probe.login import Login
 from .._probe.machine import Output, whole_path
-from .._probe.survey_model import ToolkitFacts
+from .._probe.model import Toolkit
 from .._version import numbers
 from .children import Children
 from .explain import failed
@@ -34,7 +34,7 @@ _HOST_TOOLS = ("gcc", "g++", "cc", "c++", "as", "ld")
 _UNKNOWN_ARCHITECTURE = re.compile("Unsupported gpu architecture|is not defined for option 'gpu-arch")
 
 
-def check_toolkit(children: Children, toolkit: ToolkitFacts, capabilities: Sequence[str], login: Login) -> Verdict:
+def check_toolkit(children: Children, toolkit: Toolkit, capabilities: Sequence[str], login: Login) -> Verdict:
     """Where the shell's start-up files name nvcc's host compiler, nvcc runs under them."""
     if not toolkit.nvcc:
         return Verdict(SKIPPED, "This toolkit has no nvcc.")
@@ -46,7 +46,7 @@ def check_toolkit(children: Children, toolkit: ToolkitFacts, capabilities: Seque
         return trusted.obstacle(toolkit.nvcc) or trusted.signed(_build(trusted, command, toolkit, capabilities))
 
 
-def _build(children: Children, command: list[str], toolkit: ToolkitFacts, capabilities: Sequence[str]) -> Verdict:
+def _build(children: Children, command: list[str], toolkit: Toolkit, capabilities: Sequence[str]) -> Verdict:
     built = []
     for capability in capabilities or [""]:
         for architecture in _architectures(capability):
@@ -72,7 +72,7 @@ def _architectures(capability: str) -> list[str]:
     return [f"sm_{major}{lower}" for lower in range(minor, -1, -1)]
 
 
-def _compile(children: Children, command: list[str], toolkit: ToolkitFacts, architecture: str) -> tuple[Output, Path]:
+def _compile(children: Children, command: list[str], toolkit: Toolkit, architecture: str) -> tuple[Output, Path]:
     source, program = children.folder / _SOURCE, children.folder / f"check{os.urandom(4).hex()}"
     flags = [f"-arch={architecture}"] if architecture else []
     # A conda environment has its own host compiler beside nvcc.
@@ -88,7 +88,7 @@ def _glibc_clash(errors: str, capabilities: Sequence[str]) -> Verdict | None:
     return None
 
 
-def _fix(toolkit: ToolkitFacts, errors: str) -> str:
+def _fix(toolkit: Toolkit, errors: str) -> str:
     if "unsupported GNU version" in errors:
         version = toolkit.max_gcc or "of a version that it accepts"
         return f"Install gcc and g++ {version}, and link them into {toolkit.path}/bin as gcc and g++."

@@ -12,12 +12,12 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Ref
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._formats.openpgp import armor, split_keys
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested_stack import read_requested_stack
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import nvidia_path, read_upstreams
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.dnf.vault import vault_repositories
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.dnf.view import _CODEREADY
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.keys import bundled_key, verified_key_file
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.staged import StagedRepositories
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.offer import ExpectedOffer
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.stack import resolve
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.vaults import vault_repositories
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.model import Gpu, Host, System
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._system.shell import Shell
 
