@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from .._errors import Refusal, tail
 from .._formats import containerd_config, docker_config
 from .._formats.containerd_config import Dump
+from .._formats.install_record import Wanted
 from .._packages.installer import Installer
 from .._probe.machine import Machine, find_program
 
@@ -30,7 +31,7 @@ class Edit:
     path: str
     new: bytes | None = None  # None: it stays as it is. Empty: nothing is left in it
     shown: tuple[str, str] = ("", "")
-    ours: dict[str, str] = field(default_factory=dict)  # for the record
+    ours: Wanted = field(default_factory=Wanted)  # for the record
     was_default: bool = False
     stays_default: bool = False
 
@@ -95,7 +96,8 @@ def containerd_edit(installer: Installer, wanted: bool, as_default: bool, named:
             raise Refusal(f"{cause}: containerd would then run with other settings, as where an import wins.", fix)
     was, stays = (by_hand or "default_runtime_name" in part for part in shown)
     data = None if shown[0] == shown[1] else new.encode("utf-8", "surrogateescape")
-    return Edit("containerd", path, data, shown, {"runtime": "added"} if shown[1] else {}, was, stays)
+    ours = Wanted(runtime=docker_config.RUNTIME_ADDED if shown[1] else None)
+    return Edit("containerd", path, data, shown, ours, was, stays)
 
 
 def refuse_other_engines() -> None:

@@ -6,6 +6,7 @@ import os
 import re
 
 from .._errors import Refusal
+from .._formats.install_record import Pending, Wanted
 from .._packages.installer import Installer
 from .._probe.driver import gpu_users
 from .._probe.machine import Machine
@@ -26,21 +27,21 @@ def running_as(installer: Installer, engine: str) -> str | None:
 def owe_restart(installer: Installer, engine: str, was_default: bool = False) -> None:
     if started := running_as(installer, engine):
         pending = installer.ledger.record.entry(component(engine)).pending
-        if pending.get("restart") != started:
-            pending.update(restart=started, default="nvidia" if was_default else "")
+        if pending.restart != started:
+            pending.restart, pending.default = started, "nvidia" if was_default else ""
 
 
 def owes_restart(installer: Installer, engine: str) -> bool:
     pending = installer.ledger.record.entry(component(engine)).pending
-    if pending and pending.get("restart") != running_as(installer, engine):
-        pending.clear()
+    if pending and pending.restart != running_as(installer, engine):
+        pending.restart = pending.default = None
     return bool(pending)
 
 
 def runs_by_nvidia(installer: Installer, edit: Edit) -> bool:
     """Whether the daemon as it runs now may start every container through NVIDIA's runtime."""
     pending = installer.ledger.record.entry(component(edit.engine)).pending
-    remembered = owes_restart(installer, edit.engine) and bool(pending.get("default"))
+    remembered = owes_restart(installer, edit.engine) and bool(pending.default)
     return remembered or (edit.was_default and running_as(installer, edit.engine) is not None)
 
 
@@ -52,16 +53,16 @@ def apply_edit(installer: Installer, edit: Edit) -> File | None:
         read_file(path, follow=True) if os.path.exists(path) else None,
     )
     real = os.path.realpath(path) if os.path.islink(path) else path
-    made = real if old is None else entry.wanted.get("created")
-    created = {"created": made} if made else {}
+    made = real if old is None else entry.wanted.created
+    ours = edit.ours.updated(Wanted(created=made))
     if edit.new is not None:
-        entry.wanted = {**entry.wanted, **edit.ours, **created}
+        entry.wanted = entry.wanted.updated(ours)
         owe_restart(installer, edit.engine, edit.was_default)
         emptied = None if made == real else b"{}\n" if edit.engine == "docker" else b""
         data = edit.new or emptied
         ledger.show(edit.path, *edit.shown)
         ledger.act(f"{'remove' if data is None else 'edit'} {edit.path}", lambda: _replace(path, data))
-    entry.wanted = {**edit.ours, **created} if edit.ours else {}
+    entry.wanted = ours if edit.ours else Wanted()
     return old
 
 
@@ -69,7 +70,7 @@ def _replace(path: str, data: bytes | None) -> None:
     files.remove(path, follow=True) if data is None else files.write(path, data)
 
 
-def restart(installer: Installer, edit: Edit, old: File | None, had: dict[str, str]) -> None:
+def restart(installer: Installer, edit: Edit, old: File | None, had: Wanted) -> None:
     """`old` and `had` are the file and our notes before the edit, to go back to if the engine does not come up."""
     ledger, shell, unit = installer.ledger, installer.shell, f"{edit.engine}.service"
     entry = ledger.record.entry(component(edit.engine))
@@ -97,7 +98,7 @@ def restart(installer: Installer, edit: Edit, old: File | None, had: dict[str, s
             raise Refusal(f"{edit.engine} failed to restart. {undone}{state}.", f"Read `journalctl -u {unit}`.")
 
     ledger.act(f"restart {edit.engine}", attempt)
-    entry.pending.clear()
+    entry.pending = Pending()
 
 
 def gpu_containers() -> str:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from .._errors import Refusal
+from .._formats.install_record import SHARED, Pending, Wanted
 from .._options.container_toolkit import PACKAGES, RequestedContainers
 from .._options.parsing import AUTO
 from .._packages.apt.files import CONTAINER_KEYRING
@@ -16,7 +17,6 @@ from .._packages.manager import Manager
 from .._packages.removal import plan_removal, remove_packages
 from .._packages.repositories import drop_repository_files
 from .._packages.transactions import finish_install, hold_packages, install_packages
-from .._plan.record import SHARED
 from .._plan.transaction import Request, Rules
 from .._probe.cdi import gpu_specs
 from .._probe.machine import Machine, find_program
@@ -43,7 +43,7 @@ def ensure_container_toolkit(session: Session, requested: RequestedContainers) -
         edits = _edits(installer, requested, runtimes)
     owed = []
     for edit in edits:
-        had = dict(ledger.record.entry(component(edit.engine)).wanted)
+        had = ledger.record.entry(component(edit.engine)).wanted
         old = engines.apply_edit(installer, edit)
         if not engines.owes_restart(installer, edit.engine):
             continue
@@ -84,7 +84,7 @@ def _ensure_packages(installer: Installer, requested: RequestedContainers, runti
             raise Refusal(
                 f"Changing the container toolkit may take the GPUs from {users}.", f"Drain the node first, or {_ALLOW}."
             )
-        begun = record.entry(TOOLKIT).wanted.get("version") if record.unfinished(TOOLKIT) else None
+        begun = record.entry(TOOLKIT).wanted.version if record.unfinished(TOOLKIT) else None
         kept = begun or have.get(PACKAGES[1], AUTO)
         build, request = choose_packages(installer.manager, kept if requested.version == AUTO else requested.version)
         request = replace(request, moves_held=bool(have))
@@ -95,7 +95,7 @@ def _ensure_packages(installer: Installer, requested: RequestedContainers, runti
             if PACKAGES[0] not in have and "docker" in runtimes:  # it looks for the hook of --gpus as it starts
                 engines.owe_restart(installer, "docker")
 
-        wanted = {"version": upstream(build)}
+        wanted = Wanted(version=upstream(build))
         install_packages(installer, TOOLKIT, request, changes, wanted=wanted, roots=PACKAGES[:1], before=note_restart)
         finish_install(installer, TOOLKIT)
     if requested.version == AUTO:
@@ -148,11 +148,11 @@ def detach_engines(installer: Installer, allow_restart: bool, packages_go: bool)
             )
     for edit in edits:
         entry = ledger.record.entry(component(edit.engine))
-        had = dict(entry.wanted)
-        old = engines.apply_edit(installer, replace(edit, ours={}))
+        had = entry.wanted
+        old = engines.apply_edit(installer, replace(edit, ours=Wanted()))
         if edit.engine in dependent:
             engines.restart(installer, edit, old, had)
-        entry.pending.clear()  # a runtime that is only listed does no harm
+        entry.pending = Pending()  # a runtime that is only listed does no harm
 
 
 def remove_container_toolkit(installer: Installer, allow_restart: bool) -> None:

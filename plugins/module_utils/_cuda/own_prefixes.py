@@ -5,19 +5,19 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
-from .._plan.record import Entry, toolkit_component
+from .._formats.install_record import Entry, Wanted, toolkit_component
 from .._prefix import tree
 from .._probe.machine import Machine
 from .._probe.prefix_records import CUDNN, DIRECTORY, TOOLKIT, as_record, is_ours, read_json, record_path
 from .._probe.trust import owner_of
-from .._session.session import INSTALLER, Session
+from .._session.session import Session
 from .._stored import CANNOT_READ, DAMAGE
 from .toolkit.environment import is_script_for
 
 CUDNN_IN = "cudnn-in-"  # before a home, the name of its cuDNN in the host's record
-_FOUND = "found"  # in an entry: the prefix had its record before this host's runs came to it
 
 
 def component_of(home: str, owner: str = TOOLKIT) -> str:
@@ -32,7 +32,7 @@ def recorded_toolkits(session: Session) -> dict[str, str]:
     """The versions of the toolkits in the host's record, by home. Only root keeps that record."""
     entries = session.ledger.record.in_use if session.privileged else {}
     toolkits = {name: entry.wanted for name, entry in entries.items() if name.startswith("cuda-") and entry.wanted}
-    return {wanted.get("home", f"/usr/local/{name}"): wanted["version"] for name, wanted in toolkits.items()}
+    return {wanted.home or f"/usr/local/{name}": str(wanted.version) for name, wanted in toolkits.items()}
 
 
 def recorded_cudnn(session: Session) -> list[str]:
@@ -48,7 +48,7 @@ def _entry(session: Session, home: str, owner: str) -> Entry:
 def is_installed_here(session: Session, home: str, owner: str) -> bool:
     """Also where the host's record names a prefix that has no record any more, or none yet."""
     wanted = _entry(session, home, owner).wanted
-    is_listed = "home" in wanted and _FOUND not in wanted
+    is_listed = bool(wanted.home) and not wanted.found
     try:
         stored = read_json(Machine(), record_path(home, owner))
         signature = stored.get("installed_by")
@@ -58,7 +58,7 @@ def is_installed_here(session: Session, home: str, owner: str) -> bool:
         listed = [*recorded_toolkits(session), *recorded_cudnn(session)]
         names = [home, *(name for name in listed if os.path.realpath(name) == home)]  # it was moved, and left a link
         return signature in map(session.site.signature, names)
-    if os.path.islink(home) or _FOUND in wanted:
+    if os.path.islink(home) or wanted.found:
         return False
     writer = os.stat(record_path(home, owner)).st_uid
     if writer != session.user and not (session.privileged and _was_given_away(home, owner, stored, writer)):
@@ -100,17 +100,17 @@ def is_our_toolkit(session: Session, home: str) -> bool:
 def list_prefix(session: Session, home: str, owner: str, version: str) -> None:
     """In the host's record, so that facts and repairs find it wherever it is."""
     entry = _entry(session, home, owner)
-    if "home" not in entry.wanted:
+    if not entry.wanted.home:
         is_found = not is_installed_here(session, home, owner)
-        entry.wanted = {INSTALLER: str(session.site.installer), **({_FOUND: "true"} if is_found else {})}
-    entry.wanted = {**entry.wanted, "version": version, "home": home}
+        entry.wanted = Wanted(installer=str(session.site.installer), found=is_found)
+    entry.wanted = replace(entry.wanted, version=version, home=home)
 
 
 @contextmanager
 def listed_ahead(session: Session, home: str, owner: str, version: str) -> Iterator[None]:
     """Around a first install, so that one that ends half-way is known to `uninstall`."""
     entry = _entry(session, home, owner)
-    if "home" in entry.wanted or is_ours(Machine(), home, owner):
+    if entry.wanted.home or is_ours(Machine(), home, owner):
         yield
         return
     earlier = entry.wanted

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from .._formats.install_record import DRIVER
 from .._packages.installer import Installer
 from .._plan.driver_choice import DriverChoice
-from .._plan.record import DRIVER
 from .._probe.driver import IN_TREE_DRIVERS, read_loaded
 from .._probe.kernel_image import boot_fault
 from .._probe.kernels import RELOAD_OWED
@@ -27,11 +27,11 @@ def activate(installer: Installer, choice: DriverChoice, may_unload: bool) -> st
     pending = ledger.record.entry(DRIVER).pending
     loaded = read_loaded(machine)
     if loaded and (loaded.version, loaded.flavour) == (choice.version, choice.kernel_modules or loaded.flavour):
-        pending.pop("reload", None)
+        pending.reload = None
         return None
     if loaded:
         stale = f"Module {loaded.version} is loaded and {choice.version} is installed"
-        if not (may_unload or "reload" in pending) or (services.busy_with() and not installer.drains_first):
+        if not (may_unload or pending.reload) or (services.busy_with() and not installer.drains_first):
             return stale
         if not reload.unload(installer):
             return stale
@@ -46,7 +46,7 @@ def activate(installer: Installer, choice: DriverChoice, may_unload: bool) -> st
         ledger.note_unload(module)
     ledger.act(kernel_module.LOAD, lambda: kernel_module.load(shell))
     ledger.drop(DRIVER, RELOAD_OWED)
-    pending.pop("reload", None)
+    pending.reload = None
     return None
 
 

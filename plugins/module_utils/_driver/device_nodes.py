@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 
 from .._errors import tail
+from .._formats.install_record import DRIVER
 from .._packages.installer import Installer
-from .._plan.record import DRIVER
 from .._probe.machine import Machine
 from .._system.ledger import HEADER, File, text_file
 from . import services

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from .._catalog.driver_sets import SUBNET_MANAGER, nvlink5_packages
 from .._catalog.packages import companion_of
+from .._formats.install_record import DRIVER
 from .._packages.holds import with_hold_plugin
 from .._packages.installer import Installer
 from .._packages.transactions import install_packages
 from .._plan.driver_choice import DriverChoice
 from .._plan.driver_requests import fabric_request
 from .._plan.offer import NVLINK5
-from .._plan.record import DRIVER
 from .._plan.transaction import Change, Request, Rules
 from .._probe.fabric import read_fabric_manager
 from .._probe.machine import Machine

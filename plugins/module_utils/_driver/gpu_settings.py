@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from .._errors import Refusal
+from .._formats.install_record import DRIVER
 from .._packages.installer import Installer
-from .._plan.record import DRIVER
 from .._probe import mig
 from .._probe.driver import read_loaded
 from .._probe.gpu_settings import COMPUTE_MODE, DEFAULT_MODE, PERSISTENCE, PROHIBITED, SETTINGS, Reading
@@ -64,7 +64,7 @@ def _daemon_persists(installer: Installer) -> bool:
 
 
 def _set_by_site(installer: Installer, now: Sequence[Reading], unloads: bool) -> list[SavedGpu]:
-    unit_waits = "systemd" in installer.ledger.record.entry(DRIVER).pending  # the daemon runs by an older one
+    unit_waits = installer.ledger.record.entry(DRIVER).pending.systemd  # the daemon runs by an older one
     by_daemon = bool(now) and not unit_waits and _daemon_persists(installer)
     # Off without the daemon is no choice of the site's, and on is what an enabled daemon brings after a boot.
     usual = "0" if not by_daemon else None if unloads or not services.starts_at_boot(services.PERSISTENCE) else "1"

@@ -7,12 +7,13 @@ import os
 from .._catalog.packages import is_dkms_package, is_prebuilt_module
 from .._containers.cdi import refresh_cdi
 from .._errors import Refusal
+from .._formats.install_record import DRIVER
 from .._options.driver_settings import DriverSettings
 from .._packages.installer import Installer
 from .._packages.transactions import finish_install, hold_packages
 from .._plan.driver_choice import DriverChoice
 from .._plan.driver_requests import kernel_meta_packages
-from .._plan.record import DRIVER, is_our_driver
+from .._plan.record import is_our_driver
 from .._probe.kernels import module_path, next_boot_kernel
 from .._probe.machine import Machine
 from . import gpu_settings, kernel_module, kernel_needs, module_settings, reload, services

@@ -7,8 +7,8 @@ import re
 from functools import partial
 
 from .._errors import Refusal, tail
+from .._formats.install_record import DRIVER
 from .._packages.installer import Installer
-from .._plan.record import DRIVER
 from .._probe.driver import module_users, read_loaded
 from .._probe.kernels import module_path, next_boot_kernel, read_module
 from .._probe.machine import Machine, which
@@ -101,7 +101,7 @@ def module_failure(kernel: str, version: str, detail: str) -> BuildFailure:
 def block_nouveau(installer: Installer, kernel: str) -> None:
     file = text_file(_BLACKLIST_TEXT)
     if installer.ledger.would_change(BLACKLIST, file):
-        installer.ledger.record.entry(DRIVER).pending["initramfs"] = kernel
+        installer.ledger.record.entry(DRIVER).pending.initramfs = kernel
         installer.ledger.put(DRIVER, BLACKLIST, file)
 
 
@@ -111,21 +111,22 @@ def outdate_initramfs(installer: Installer, kernel: str) -> None:
     built = machine.changed_at(module_path(machine, kernel) or "/none")
     images = (machine.changed_at(path) for path in (f"/boot/initramfs-{kernel}.img", f"/boot/initrd.img-{kernel}"))
     if built and any(image and image < built for image in images):
-        installer.ledger.record.entry(DRIVER).pending.setdefault("initramfs", kernel)
+        pending = installer.ledger.record.entry(DRIVER).pending
+        pending.initramfs = pending.initramfs or kernel
 
 
 def rebuild_initramfs(installer: Installer) -> None:
     """Where one is pending: nouveau loads from there, long before /etc is read."""
     pending, shell = installer.ledger.record.entry(DRIVER).pending, installer.shell
-    if "initramfs" not in pending:
+    if not pending.initramfs:
         return
-    for kernel in sorted({pending["initramfs"], next_boot_kernel(Machine()) or pending["initramfs"]}):
+    for kernel in sorted({pending.initramfs, next_boot_kernel(Machine()) or pending.initramfs}):
         change = f"rebuild the initramfs of {kernel}"
         if os.path.exists(f"/boot/initramfs-{kernel}.img") and which("dracut"):
             installer.ledger.act(change, partial(_dracut, shell, kernel))
         elif os.path.exists(f"/boot/initrd.img-{kernel}") and which("update-initramfs"):
             installer.ledger.act(change, partial(shell.require, "update-initramfs", "-u", "-k", kernel))
-    del pending["initramfs"]
+    pending.initramfs = None
     installer.ledger.save()
 
 

@@ -11,13 +11,13 @@ from functools import partial
 from .._catalog.driver_sets import prebuilt_module
 from .._catalog.vaults import VAULTS
 from .._errors import Refusal
+from .._formats.install_record import DRIVER
 from .._packages.installer import Installer
 from .._packages.manager import Manager
 from .._packages.staged import StagedRepositories
 from .._packages.transactions import hold_packages, install_packages
 from .._plan.driver_choice import DriverChoice
 from .._plan.driver_requests import header_meta_packages, headers_request, kernel_meta_packages
-from .._plan.record import DRIVER
 from .._plan.transaction import CHANGES_KERNEL, Change, Request, Rules
 from .._probe.kernels import default_gcc, installed_kernels, kernel_gcc, next_boot_kernel
 from .._probe.machine import Machine, which
@@ -172,10 +172,9 @@ def _attempt_at_metas(installer: Installer) -> str:
 def note_missing_metas(installer: Installer, tried: bool = True) -> None:
     """Records which metapackages are missing, so that the next run stays off the network."""
     pending, missing = installer.ledger.record.entry(DRIVER).pending, header_meta_packages(installer.packages)
-    pending.pop("header_metas", None)
+    pending.header_metas = _attempt_at_metas(installer) if missing and tried else None
     if missing:
         installer.ledger.warnings.append(f"A later kernel gets no module until {', '.join(missing)} is installed.")
-        pending.update({"header_metas": _attempt_at_metas(installer)} if tried else {})
 
 
 def hold_kernel_without_headers(installer: Installer) -> None:
@@ -201,7 +200,7 @@ def hold_kernel_without_headers(installer: Installer) -> None:
 def install_kernel_needs(installer: Installer, choice: DriverChoice, kernels: Sequence[str], vital: bool) -> list[str]:
     """For an installed driver. Returns the kernels that stay without. `vital` is whether the first may not."""
     lacking = [kernel for kernel in kernels if not has_module(kernel, choice.version)]
-    tried = installer.ledger.record.entry(DRIVER).pending.get("header_metas") == _attempt_at_metas(installer)
+    tried = installer.ledger.record.entry(DRIVER).pending.header_metas == _attempt_at_metas(installer)
     metas = [] if choice.prebuilt or (tried and not lacking) else header_meta_packages(installer.packages)
     waiting = [
         kernel

@@ -6,11 +6,11 @@ import re
 from functools import partial
 
 from .._errors import Refusal
+from .._formats.install_record import DRIVER
 from .._options.module_parameters import Parameters, in_effect, modprobe_options, overruled
 from .._packages.installer import Installer
 from .._plan.driver_choice import DriverChoice
 from .._plan.offer import NVLINK5
-from .._plan.record import DRIVER
 from .._probe.kernels import RELOAD_OWED
 from .._probe.machine import Machine
 from .._system.ledger import text_file
@@ -42,7 +42,7 @@ def put_parameters(installer: Installer, choice: DriverChoice, parameters: Param
     dropped = set(re.findall(r" (\w+)=", str(old))) - {name for pairs in parameters.values() for name in pairs}
     if Machine().exists("/proc/driver/nvidia/version") and (dropped or not _loaded_with(parameters)):
         ledger.put(DRIVER, RELOAD_OWED, text_file("The loaded module has the parameters from before.\n"))
-    entry.pending["initramfs"] = kernel
+    entry.pending.initramfs = kernel
     ledger.put(DRIVER, PARAMETERS, file) if parameters else ledger.drop(DRIVER, PARAMETERS)
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 
+from .._formats.install_record import DRIVER
 from .._packages.installer import Installer
 from .._plan.driver_choice import DriverChoice
-from .._plan.record import DRIVER
 from .._system.ledger import text_file
 
 PATH = "/etc/needrestart/conf.d/zz-gpufleet-nvidia.conf"  # last, as a site's own file may set the whole table anew

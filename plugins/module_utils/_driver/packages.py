@@ -14,6 +14,7 @@ from .._catalog.packages import (
     is_driver_package,
 )
 from .._errors import Refusal
+from .._formats.install_record import DRIVER, Pending, Transaction
 from .._options.driver_settings import DriverSettings
 from .._packages.apt.files import NON_FREE_SOURCES
 from .._packages.holds import with_hold_plugin
@@ -21,7 +22,7 @@ from .._packages.installer import Installer
 from .._packages.transactions import install_packages, resumed
 from .._plan.driver_choice import DriverChoice
 from .._plan.driver_requests import driver_request, header_meta_packages, persistence_daemon
-from .._plan.record import DRIVER, wanted_driver
+from .._plan.record import wanted_driver
 from .._plan.transaction import Rules
 from .._probe.model import Package
 from . import reload, services, take_over
@@ -37,7 +38,7 @@ def driver_packages(installer: Installer) -> list[Package]:
 
 def _is_replacing(installer: Installer, choice: DriverChoice, settings: DriverSettings) -> bool:
     has_driver = any(follows_driver_version(package.name, package.version) for package in installer.packages)
-    resumes = installer.ledger.record.entry(DRIVER).pending.get("packages") == "replace"
+    resumes = installer.ledger.record.entry(DRIVER).pending.packages is Transaction.REPLACE
     return choice.takes_over or resumes or (has_driver and settings.allow_replace)
 
 
@@ -45,7 +46,7 @@ def _begun(installer: Installer, choice: DriverChoice) -> set[str]:
     record = installer.ledger.record
     entry = record.entry(DRIVER)
     resumes = record.unfinished(DRIVER) and entry.wanted == wanted_driver(choice)
-    return set(entry.roots) - set(entry.pending.get("going", "").split()) if resumes else set()
+    return set(entry.roots) - set(entry.pending.going) if resumes else set()
 
 
 def plan_driver_packages(installer: Installer, choice: DriverChoice, settings: DriverSettings) -> DriverTransaction:
@@ -97,10 +98,10 @@ def install_driver_packages(
         services.require_idle_gpus("replaced")
         reload.require_safe_to_unload(installer)
 
-    pending = {}
+    pending = None
     if _is_replacing(installer, choice, settings):
-        replaced = record.entry(DRIVER).pending.get("replaces") or installer.host.driver.installed_version or ""
-        pending = {"packages": "replace", "replaces": replaced, "reload": choice.version}
+        replaced = record.entry(DRIVER).pending.replaces or installer.host.driver.installed_version or ""
+        pending = Pending(packages=Transaction.REPLACE, replaces=replaced, reload=choice.version)
     if metas := sorted(change.name for change in plan.changes if is_cuda_meta(change.name) and not change.new):
         installer.ledger.warnings.append(
             f"{', '.join(metas)} would bring the old kind of driver back, and go with it. The toolkit stays."
@@ -145,13 +146,13 @@ def install_driver_packages(
 def restore_driver_packages(installer: Installer, choice: DriverChoice) -> None:
     """Puts back what someone has removed from our own driver. It only adds, and a host that works is not failed."""
     entry = installer.ledger.record.entry(DRIVER)
-    recorded = tuple(map(entry.wanted.get, ("version", "kernel_modules", "source")))
+    recorded = entry.wanted.version, entry.wanted.kernel_modules, entry.wanted.source
     # Fabric Manager has its own rules.
     missing = {name for name in set(entry.packages) - installer.names if not companion_of(name)}
     gone = sorted(missing.intersection(entry.roots))
     if not gone or recorded != (choice.version, choice.kernel_modules, choice.source):
         return
-    shape = replace(choice, compute_only="compute_only" in entry.wanted, fabric=None)
+    shape = replace(choice, compute_only=entry.wanted.compute_only, fabric=None)
     try:
         index, system = installer.manager.index(choice.source), installer.system
         whole = driver_request(index, system, shape, (), entry.roots)

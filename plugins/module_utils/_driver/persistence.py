@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
+from .._formats.install_record import DRIVER
 from .._packages.installer import Installer
 from .._plan.driver_choice import DriverChoice
-from .._plan.record import DRIVER
 from .._probe.machine import Machine, which
 from .._system.ledger import text_file
 from . import reload, services
@@ -50,10 +50,10 @@ def ensure_persistence(installer: Installer, choice: DriverChoice, wanted: bool,
         persistent = command.group(1).replace("--no-persistence-mode", "--persistence-mode")
         override = text_file(f"[Service]\nExecStart=\nExecStart={persistent}\n")
         if ledger.would_change(_OVERRIDE, override):
-            entry.pending["systemd"] = "reload"
+            entry.pending.systemd = True
             ledger.put(DRIVER, _OVERRIDE, override)
     services.enable(installer, PERSISTENCE, unit)
-    restarts = start and "systemd" in entry.pending and services.active_units(installer, [PERSISTENCE])
+    restarts = start and entry.pending.systemd and services.active_units(installer, [PERSISTENCE])
     if restarts and not services.busy_with(services.NO_JOBS):
         reload.save_settings(installer)
     reconfigured = services.reload_systemd(installer)
@@ -64,6 +64,6 @@ def ensure_persistence(installer: Installer, choice: DriverChoice, wanted: bool,
 def _take_back(installer: Installer) -> None:
     entry = installer.ledger.record.entry(DRIVER)
     if _OWN_UNIT in entry.files or _OVERRIDE in entry.files:
-        entry.pending["systemd"] = "reload"
+        entry.pending.systemd = True
     for path in (services.wants_link(PERSISTENCE), _OVERRIDE, f"{_OWN_UNIT}.d", _OWN_UNIT):
         installer.ledger.drop(DRIVER, path)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from .._catalog.packages import is_dkms_package, is_prebuilt_module
+from .._formats.install_record import DRIVER
 from .._packages.installer import Installer
 from .._packages.removal import plan_removal, remove_packages
-from .._plan.record import DRIVER, is_our_driver
+from .._plan.record import is_our_driver
 from .._probe.driver import read_loaded
 from .._probe.machine import Machine
 from . import gpu_settings, kernel_module, module_settings, services
@@ -35,12 +37,11 @@ def remove_driver(installer: Installer) -> Reboot | None:
     if ours and driver.source == "runfile":
         remove_runfile_driver(installer)
     if kernel_module.BLACKLIST in entry.files or module_settings.PARAMETERS in entry.files:
-        entry.pending["initramfs"] = str(installer.host.system.kernel)
+        entry.pending.initramfs = str(installer.host.system.kernel)
     if any(path.startswith(services.SYSTEM) and ".wants" not in path for path in entry.files):
-        entry.pending["systemd"] = "reload"
-    stopped = entry.pending.get("services", "").split()
-    for step in ("reload", "services", "modules", "restore", "header_metas"):
-        entry.pending.pop(step, None)
+        entry.pending.systemd = True
+    stopped = entry.pending.services
+    entry.pending = replace(entry.pending, reload=None, services=[], modules=[], restore=False, header_metas=None)
     try:
         remove_packages(installer, DRIVER, request, changes)
     finally:

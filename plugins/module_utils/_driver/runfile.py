@@ -8,12 +8,13 @@ from collections.abc import Callable
 from .._catalog.packages import runfile_tools
 from .._catalog.releases import FIRST_OPEN_BRANCH, OPEN_BY_DEFAULT_FROM
 from .._errors import Refusal, tail
+from .._formats.install_record import DRIVER, Transaction
 from .._options.driver_settings import DriverSettings
 from .._packages.installer import Installer
 from .._packages.transactions import install_packages
 from .._plan.driver_choice import DriverChoice
 from .._plan.driver_requests import header_meta_packages
-from .._plan.record import DRIVER, wanted_driver
+from .._plan.record import wanted_driver
 from .._plan.transaction import Request, Rules
 from .._probe.driver import library_version
 from .._probe.machine import Machine
@@ -87,15 +88,16 @@ def install_runfile(
                 services.require_idle_gpus("replaced")
             if not reload.unload(installer):
                 raise Refusal("The loaded module cannot be unloaded.", "Stop what `lsmod` shows as using it.")
-        entry.wanted, entry.pending["packages"] = wanted_driver(choice), "install"
-        entry.pending.update({"reload": choice.version} if replacing else {})
+        entry.wanted, entry.pending.packages = wanted_driver(choice), Transaction.INSTALL
+        if replacing:
+            entry.pending.reload = choice.version
         ledger.act(f"run the installer of driver {choice.version}", lambda: _run(installer, choice, kernels[0], path))
     except Refusal:
         # The installer builds the new module before it removes the old driver.
         old = installer.host.driver.installed_version
         if old and library_version(Machine()) == old:
             entry.wanted = before
-            entry.pending = {step: value for step, value in entry.pending.items() if step not in ("packages", "reload")}
+            entry.pending.packages = entry.pending.reload = None
             if replacing and not ledger.dry:
                 kernel_module.load(installer.shell)
                 try:

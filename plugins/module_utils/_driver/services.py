@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 
 from .._errors import Refusal
+from .._formats.install_record import DRIVER
 from .._packages.installer import Installer
-from .._plan.record import DRIVER
 from .._probe.driver import gpu_users, module_users
 from .._probe.machine import Machine
 from .._probe.trust import exposure
@@ -127,7 +127,7 @@ def start(installer: Installer, unit: str) -> None:
 def reload_systemd(installer: Installer) -> bool:
     """Only after a unit changed, and only on an idle host: a reload can take the GPUs from running containers."""
     pending = installer.ledger.record.entry(DRIVER).pending
-    if "systemd" not in pending:
+    if not pending.systemd:
         return False
     if jobs := busy_with(NO_JOBS):
         installer.ledger.warnings.append(
@@ -136,7 +136,7 @@ def reload_systemd(installer: Installer) -> bool:
         return False
     if has_systemd():
         installer.ledger.act("reload systemd", lambda: installer.shell.require("systemctl", "daemon-reload"))
-    del pending["systemd"]
+    pending.systemd = False
     installer.ledger.save()
     return True
 
@@ -146,11 +146,10 @@ def stop_gpu_services(installer: Installer, among: Sequence[str] = GPU_SERVICES)
     pending = installer.ledger.record.entry(DRIVER).pending
     predicted = installer.ledger.changes if installer.ledger.dry else []
     active = [unit for unit in active_units(installer, among) if f"stop {unit}" not in predicted]
-    units = [unit for unit in GPU_SERVICES if unit in (*active, *pending.get("services", "").split())]
-    if units:
-        pending["services"] = " ".join(units)
-    if users := module_users(Machine()):  # an unload follows, and takes these along
-        pending["modules"] = " ".join(dict.fromkeys([*pending.get("modules", "").split(), *reversed(users)]))
+    units = [unit for unit in GPU_SERVICES if unit in (*active, *pending.services)]
+    pending.services = list(units)
+    # An unload follows, and takes these along.
+    pending.modules = list(dict.fromkeys([*pending.modules, *reversed(module_users(Machine()))]))
     for unit in reversed(active):
         installer.ledger.act(f"stop {unit}", partial(installer.shell.require, "systemctl", "stop", unit))
     if _CDI_REFRESH in active and not installer.ledger.dry:  # a oneshot that is stopped counts as failed
@@ -165,11 +164,11 @@ def module_lost(name: str) -> str:
 def start_gpu_services(installer: Installer, units: Iterable[str] = (), among: Sequence[str] = GPU_SERVICES) -> None:
     """These, and those that the record has as stopped by us."""
     pending = installer.ledger.record.entry(DRIVER).pending
-    for name in pending.get("modules", "").split() if not installer.ledger.dry else ():
+    for name in pending.modules if not installer.ledger.dry else ():
         if installer.shell.run("modprobe", name).status:
             installer.ledger.warnings.append(module_lost(name))
     _start_stopped(installer, units, among)
-    pending.pop("modules", None)
+    pending.modules = []
 
 
 def resume_cdi_watch(installer: Installer, units: Iterable[str] = ()) -> None:
@@ -179,8 +178,7 @@ def resume_cdi_watch(installer: Installer, units: Iterable[str] = ()) -> None:
 
 def _start_stopped(installer: Installer, units: Iterable[str], among: Sequence[str]) -> None:
     pending = installer.ledger.record.entry(DRIVER).pending
-    recorded = pending.get("services", "").split()
-    stopped = {*units, *recorded}
+    stopped = {*units, *pending.services}
     wanted = [unit for unit in among if unit in stopped]
     active = active_units(installer, wanted)
     for unit in (unit for unit in wanted if unit not in active and unit_file(unit)):
@@ -189,6 +187,4 @@ def _start_stopped(installer: Installer, units: Iterable[str], among: Sequence[s
             installer.ledger.act(f"start {unit}", run)
         else:
             start(installer, unit)
-    pending.pop("services", None)
-    if rest := [unit for unit in recorded if unit in GPU_SERVICES and unit not in among]:
-        pending["services"] = " ".join(rest)
+    pending.services = [unit for unit in pending.services if unit in GPU_SERVICES and unit not in among]

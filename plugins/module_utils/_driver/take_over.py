@@ -6,9 +6,9 @@ import os
 
 from .._catalog.packages import follows_driver_version, is_driver_package
 from .._errors import Refusal
+from .._formats.install_record import DRIVER
 from .._packages.installer import Installer
 from .._plan.driver_choice import DriverChoice
-from .._plan.record import DRIVER
 from .._plan.transaction import Change
 from . import kernel_module
 
@@ -17,7 +17,7 @@ UNINSTALLER = "/usr/bin/nvidia-uninstall"
 
 def fetch_overwritten(installer: Installer, choice: DriverChoice, changes: list[Change]) -> dict[str, str]:
     """The packages that stay, but whose files the uninstaller takes. Returns their paths by name."""
-    resumes = "restore" in installer.ledger.record.entry(DRIVER).pending
+    resumes = installer.ledger.record.entry(DRIVER).pending.restore
     if not resumes and not (choice.takes_over and os.path.exists(UNINSTALLER)):
         return {}
     from .._packages.reinstall import fetch_again
@@ -50,7 +50,7 @@ def remove_runfile_driver(installer: Installer) -> None:
         if os.path.isdir(f"/var/lib/dkms/nvidia/{version}"):
             shell.run("dkms", "remove", "-m", "nvidia", "-v", str(version), "--all")
 
-    ledger.record.entry(DRIVER).pending["restore"] = "packages"
+    ledger.record.entry(DRIVER).pending.restore = True
     ledger.act(f"remove the runfile driver {version}", uninstall)
 
 
@@ -58,4 +58,4 @@ def restore_overwritten(installer: Installer, paths: dict[str, str]) -> None:
     from .._packages.reinstall import unpack_again
 
     unpack_again(installer, paths, with_settings=True)
-    installer.ledger.record.entry(DRIVER).pending.pop("restore", None)
+    installer.ledger.record.entry(DRIVER).pending.restore = False

@@ -10,8 +10,10 @@ from typing import Any, NoReturn
 
 from .._errors import Refusal
 from .._options.container_toolkit import RUNTIME_PROGRAM
+from .install_record import Wanted
 
 DEFAULT = "default-runtime"
+RUNTIME_ADDED, _SECTION_ADDED = "added", "with its section"  # values of Wanted.runtime
 _RUNTIME = {"args": [], "path": RUNTIME_PROGRAM}
 
 
@@ -50,26 +52,27 @@ def has_runtime(config: Mapping[str, Any]) -> bool:
     return "nvidia" in (config.get("runtimes") or {})
 
 
-def merge(
-    config: Mapping[str, Any], ours: Mapping[str, str], wanted: bool, as_default: bool
-) -> tuple[dict[str, Any], dict[str, str]]:
+def merge(config: Mapping[str, Any], ours: Wanted, wanted: bool, as_default: bool) -> tuple[dict[str, Any], Wanted]:
     """`ours` notes what we have added, and the default that we displaced. Returns both anew."""
-    merged, ours = copy.deepcopy(dict(config)), dict(ours)
+    merged, ours = copy.deepcopy(dict(config)), copy.copy(ours)
     if wanted and not has_runtime(merged):
-        ours["runtime"] = "added" if "runtimes" in merged else "with its section"
+        ours.runtime = RUNTIME_ADDED if "runtimes" in merged else _SECTION_ADDED
         merged["runtimes"] = {**(merged.get("runtimes") or {}), "nvidia": copy.deepcopy(_RUNTIME)}
     if wanted and as_default:
         if merged.get(DEFAULT) != "nvidia":
-            ours["default"] = str(merged.get(DEFAULT) or "")
+            ours.default = str(merged.get(DEFAULT) or "")
             merged[DEFAULT] = "nvidia"
-    elif (earlier := ours.pop("default", None)) is not None and merged.get(DEFAULT) == "nvidia":
-        merged.update({DEFAULT: earlier}) if earlier else merged.pop(DEFAULT)
+    else:
+        if ours.default is not None and merged.get(DEFAULT) == "nvidia":
+            merged.update({DEFAULT: ours.default}) if ours.default else merged.pop(DEFAULT)
+        ours.default = None
     # Docker does not start with a default runtime that it lacks.
-    if not wanted and merged.get(DEFAULT) != "nvidia" and (added := ours.pop("runtime", None)):
+    if not wanted and merged.get(DEFAULT) != "nvidia" and ours.runtime:
         if (merged.get("runtimes") or {}).get("nvidia") == _RUNTIME:
             del merged["runtimes"]["nvidia"]
-        if added != "added" and merged.get("runtimes") == {}:
+        if ours.runtime == _SECTION_ADDED and merged.get("runtimes") == {}:
             del merged["runtimes"]
+        ours.runtime = None
     return merged, ours
 
 

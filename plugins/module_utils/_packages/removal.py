@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from .._errors import Refusal
-from .._plan.record import DRIVER, SHARED
+from .._formats.install_record import DRIVER, SHARED, Transaction, Wanted
 from .._plan.transaction import Change, Request, Rules, unneeded
 from .._probe.machine import Machine
 from .holds import release_holds
 from .installer import Installer
-from .transactions import DEPENDENCIES, finish_interrupted_edits, run_transaction
+from .transactions import finish_interrupted_edits, run_transaction
 
 
 def plan_removal(installer: Installer, component: str) -> tuple[Request, list[Change]]:
@@ -50,22 +50,21 @@ def remove_packages(installer: Installer, component: str, request: Request, chan
     ledger, record = installer.ledger, installer.ledger.record
     entry, shared = record.entry(component), record.entry(SHARED)
     if entry.roots:
-        entry.pending["packages"] = "remove"
+        entry.pending.packages = Transaction.REMOVE
     release_holds(installer, component)
     if changes:
         run_transaction(installer, request, changes)
     finish_interrupted_edits(installer)
     ledger.drop_all(component)
     shared.packages = sorted({*shared.packages, *entry.packages} - set(request.remove))
-    entry.packages, entry.roots, entry.wanted = [], [], {}
-    for step in ("packages", "replaces", "going"):
-        entry.pending.pop(step, None)
+    entry.packages, entry.roots, entry.wanted = [], [], Wanted()
+    entry.pending.end_transaction()
     ledger.save()
 
 
 def _asked_for_since(installer: Installer) -> set[str]:
     """What we installed as a dependency, and someone has installed by name since."""
-    noted = installer.ledger.record.entry(SHARED).wanted.get(DEPENDENCIES, "").split()
+    noted = installer.ledger.record.entry(SHARED).wanted.dependencies
     return installer.manager.asked_for(noted) if noted else set()
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from .._plan.record import SHARED
+from .._formats.install_record import SHARED, Wanted
 from .._probe.machine import Machine
 from .._system.ledger import Ledger
 from .apt.files import CA_SETTING, CREDENTIALS, SOURCES, host_sources
@@ -18,7 +18,7 @@ def remove_repositories(installer: Installer) -> None:
         return
     shared = record.entry(SHARED)
     drop_repository_files(ledger, shared.files)
-    shared.wanted = {}
+    shared.wanted = Wanted()
     if keys := shared.rpm_keys:
         ledger.act("remove the repository keys from rpm", lambda: installer.manager.forget_keys(keys))
         shared.rpm_keys = []

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from .._catalog.packages import is_driver_package
 from .._errors import Refusal
+from .._formats.install_record import DRIVER, SHARED, Pending, Transaction, Wanted
 from .._plan.other_packages import is_nvidia_package
-from .._plan.record import DRIVER, SHARED
 from .._plan.transaction import Change, Request, Rules
 from .._probe.machine import Machine
 from .._probe.model import Package
@@ -16,10 +16,8 @@ from .._probe.packages import read_packages
 from .holds import add_holds, release_holds, with_hold_plugin
 from .installer import Installer, Planned
 
-DEPENDENCIES = "dependencies"  # in the record
 
-
-def resumed(installer: Installer, component: str, wanted: Mapping[str, str], request: Request) -> Request:
+def resumed(installer: Installer, component: str, wanted: Wanted, request: Request) -> Request:
     """The request, with the rest of an interrupted install where the package manager needs that."""
     entry = installer.ledger.record.entry(component)
     if (
@@ -29,7 +27,7 @@ def resumed(installer: Installer, component: str, wanted: Mapping[str, str], req
     ):
         return request
     whole = {package.name for package in installer.packages if package.configured}
-    going = entry.pending.get("going", "").split()
+    going = entry.pending.going
     rest = {name: request.pins.get(name) for name in entry.packages if name not in whole and name not in going}
     return replace(request, install={**rest, **request.install})
 
@@ -40,9 +38,9 @@ def install_packages(
     request: Request,
     changes: list[Change],
     *,
-    wanted: Mapping[str, str] | None = None,
+    wanted: Wanted | None = None,
     roots: Iterable[str] = (),
-    pending: Mapping[str, str] | None = None,
+    pending: Pending | None = None,
     before: Callable[[], None] | None = None,
 ) -> None:
     """Runs a checked transaction. Until the packages are downloaded, a failure leaves nothing behind.
@@ -72,15 +70,17 @@ def install_packages(
 
     entry = ledger.record.entry(component)
     arriving = {change.name for change in changes if change.old is None}
-    if pending and pending.get("packages") == "replace":  # what we move in place of another driver becomes ours too
+    if pending and pending.packages is Transaction.REPLACE:
+        # What we move in place of another driver becomes ours too.
         arriving |= {change.name for change in changes if change.new and is_driver_package(change.name, change.new)}
     entry.packages = sorted({*entry.packages, *arriving})
     entry.roots = sorted(set(entry.packages) & {*roots, *entry.roots})
     gone = {change.name for change in changes if change.new is None}
     if wanted:
-        entry.wanted = dict(wanted)
-        gone |= set(entry.pending.get("going", "").split()) - installer.names - arriving
-        entry.pending = {**entry.pending, "packages": "install", "going": " ".join(sorted(gone)), **(pending or {})}
+        entry.wanted = replace(wanted)
+        gone |= set(entry.pending.going) - installer.names - arriving
+        entry.pending.packages, entry.pending.going = Transaction.INSTALL, sorted(gone)
+        entry.pending = entry.pending.updated(pending or Pending())
     try:
         if before:
             before()
@@ -93,7 +93,7 @@ def install_packages(
     finally:
         _forget_local_keys(installer)
     if wanted:
-        del entry.pending["going"]
+        entry.pending.going = []
     entry.packages = [name for name in entry.packages if name not in gone]
 
 
@@ -101,10 +101,9 @@ def finish_install(installer: Installer, component: str) -> None:
     _repair_rpms(installer, component)
     finish_interrupted_edits(installer)
     pending = installer.ledger.record.entry(component).pending
-    for step in ("replaces", "going"):
-        pending.pop(step, None)
-    if pending.pop("packages", None) and not installer.ledger.changes:
+    if pending.packages and not installer.ledger.changes:
         installer.ledger.changes.append(f"finish the interrupted install of {component}")
+    pending.end_transaction()
     installer.ledger.save()
 
 
@@ -166,8 +165,7 @@ def _note_dependencies(installer: Installer, request: Request, changes: list[Cha
     new = {row.name for row in changes if row.old is None and row.new and not is_nvidia_package(row.name, row.new)}
     new -= request.install.keys()
     automatic = installer.manager.mark_dependencies(new) if new else set()
-    if noted := {*notes.pop(DEPENDENCIES, "").split(), *automatic} - request.install.keys():
-        notes[DEPENDENCIES] = " ".join(sorted(noted))
+    notes.dependencies = sorted({*notes.dependencies, *automatic} - request.install.keys())
 
 
 def _repair_rpms(installer: Installer, component: str, has_index: bool = False) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .._errors import Refusal
+from .._formats.install_record import DRIVER, Transaction
 from .._options.driver_settings import read_driver_settings
 from .._options.parsing import AUTO
 from .._options.requested_stack import RequestedCudnn, RequestedStack, RequestedToolkit, read_requested_stack
@@ -13,7 +14,7 @@ from .._plan import requests
 from .._plan.conflict import Unavailable
 from .._plan.driver_requests import driver_versions
 from .._plan.offer import DriverKind
-from .._plan.record import DRIVER, as_recorded, driver_is_half_done
+from .._plan.record import as_recorded, driver_is_half_done
 from .._plan.stack import Stack, resolve
 from .._probe.machine import Machine
 from .._probe.model import Driver, Host, Package
@@ -95,7 +96,7 @@ def _host_to_plan_for(session: Session, requested: RequestedStack) -> Host:
     host = as_recorded(session.host, record)
     if is_for_another_kernel(session) and not host.driver.installed_version:
         return replace(host, driver=Driver())  # a loaded module is the build machine's
-    by_runfile = requested.source == record.entry(DRIVER).wanted.get("source") == "runfile"
+    by_runfile = requested.source == record.entry(DRIVER).wanted.source == "runfile"
     if by_runfile and record.unfinished(DRIVER) and host.driver.state != "ready":
         return replace(host, driver=Driver())  # until its module has loaded, nothing tells that the installer finished
     return host
@@ -105,15 +106,15 @@ def _resumed(session: Session, requested: RequestedStack) -> RequestedStack:
     """After an interrupted replacement of the driver, the request goes on to the driver that was begun."""
     record = session.ledger.record
     entry = record.entry(DRIVER)
-    if entry.pending.get("packages") != "replace" or not driver_is_half_done(session.host.driver, record):
+    if entry.pending.packages is not Transaction.REPLACE or not driver_is_half_done(session.host.driver, record):
         return requested
     wanted = entry.wanted
     if requested.driver == AUTO:
         requested = replace(
-            requested, driver=wanted["version"], kernel_modules=wanted["kernel_modules"], source=wanted["source"]
+            requested, driver=str(wanted.version), kernel_modules=str(wanted.kernel_modules), source=str(wanted.source)
         )
-    if requested.driver == wanted["version"]:  # half a driver does not tell its shape
-        requested = replace(requested, compute_only="compute_only" in wanted, prebuilt="prebuilt" in wanted)
+    if requested.driver == wanted.version:  # half a driver does not tell its shape
+        requested = replace(requested, compute_only=wanted.compute_only, prebuilt=wanted.prebuilt)
     return requested
 
 

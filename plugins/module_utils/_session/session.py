@@ -11,10 +11,10 @@ from .._catalog.packages import follows_driver_version
 from .._catalog.systems import OperatingSystem
 from .._download.site import Site
 from .._errors import Refusal
+from .._formats.install_record import DRIVER
 from .._options.requested_stack import RequestedStack, read_catalog
 from .._packages.installer import Installer
 from .._packages.staged import StagedRepositories
-from .._plan.record import DRIVER
 from .._plan.stack import Stack, supported_system
 from .._probe.host import read_host
 from .._probe.machine import Machine
@@ -24,7 +24,6 @@ from .process import prepare_process
 from .sources import Sources
 
 MAX_INDEX_AGE = 3600
-INSTALLER = "installer"  # in the record's entry for a prefix: how this host signs the records in prefixes
 
 
 class Session:
@@ -52,7 +51,7 @@ class Session:
         """For downloads, and for installs into a prefix."""
         # The stored name outlasts a new host name, as on a machine that is cloned from an image.
         entries = self.ledger.record.in_use.values() if self.privileged else ()
-        names = (entry.wanted[INSTALLER] for entry in entries if INSTALLER in entry.wanted)
+        names = (entry.wanted.installer for entry in entries if entry.wanted.installer)
         return self.sources.open(self.host.system, self.ledger, next(names, f"{self.user}@{os.uname().nodename}"))
 
     @cached_property
@@ -71,7 +70,7 @@ class Session:
                 "The package database cannot be read.",
                 "Repair it until `dpkg-query -W` or `rpm -qa` works, then run again.",
             )
-        from_elsewhere = self.ledger.record.entry(DRIVER).wanted.get("source") != "nvidia" and any(
+        from_elsewhere = self.ledger.record.entry(DRIVER).wanted.source != "nvidia" and any(
             follows_driver_version(package.name, package.version) for package in self.host.packages
         )
         architecture, sources = self.site.architecture, self.sources

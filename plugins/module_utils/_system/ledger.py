@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Optional
 
-from .._plan.record import Entry, Record, load_record
+from .._formats.install_record import Entry, Record, load_record
 from .._probe.machine import Machine
 from . import files
 from .ledger_files import (

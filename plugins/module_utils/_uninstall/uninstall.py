@@ -12,11 +12,11 @@ from .._cuda.own_prefixes import component_of, recorded_toolkits
 from .._driver import services
 from .._driver.removal import UNRECORDED, remove_theirs, removed_module_is_loaded
 from .._errors import Refusal
+from .._formats.install_record import SHARED
 from .._packages.installer import Installer
 from .._packages.removal import plan_removal, remove_packages
 from .._packages.repositories import remove_repositories
 from .._plan.other_packages import is_nvidia_package, is_part_of_driver
-from .._plan.record import SHARED
 from .._probe import failed_checks
 from .._probe.machine import Machine
 from .._session.session import Session

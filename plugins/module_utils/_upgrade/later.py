@@ -5,11 +5,11 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
+from .._formats.install_record import Entry
 from .._packages.installer import Installer
-from .._plan.record import Entry
 from .journal import Journal, Snapshot
 from .packages import packages_of
 from .snapshots import capture
@@ -99,7 +99,7 @@ def _knows(state: Snapshot, path: str, known: Sequence[Snapshot]) -> bool:
 
 
 def _whole(entry: dict[str, Any]) -> dict[str, Any]:
-    return asdict(Entry(**entry))
+    return Entry.from_stored(entry).as_stored()
 
 
 def _merged_names(

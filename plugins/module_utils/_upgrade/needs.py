@@ -9,10 +9,10 @@ from .._catalog.packages import belongs_to_driver
 from .._catalog.releases import MINOR_COMPATIBILITY_DRIVER, driver_reaches
 from .._catalog.systems import APT
 from .._errors import Refusal
+from .._formats.install_record import SHARED
 from .._packages.installer import Installer
 from .._plan.compatibility import branch_objection, driver_objection
 from .._plan.hardware import find_targets
-from .._plan.record import SHARED
 from .._plan.transaction import unneeded
 from .._probe.machine import Machine
 from .._probe.model import Cudnn, Toolkit

@@ -12,9 +12,9 @@ from typing import Any
 from .._cuda.toolkit import default as default_toolkit
 from .._driver.cuda_metas import keep_toolkits, toolkits_of
 from .._driver.kernel_module import has_module
+from .._formats.install_record import DRIVER, Entry
 from .._packages.installer import Installer
 from .._plan.inventory import inventory
-from .._plan.record import DRIVER, Entry
 from .._probe.kernels import installed_kernels
 from .._probe.machine import Machine
 from .._system.drafts import remove_abandoned
@@ -52,7 +52,7 @@ def capture(installer: Installer, other: Snapshot, paths: Collection[str] = (), 
         packages={name: have.get(name) for name in other.packages},
         automatic=packages.automatic([*present, *toolkits_of(installer, _going(other))]),
         holds=sorted(installer.manager.held() & held),
-        entries={name: asdict(entry) for name, entry in entries.items()},
+        entries={name: entry.as_stored() for name, entry in entries.items()},
         files={
             path: _stored(read_file(path, follow=".wants/" not in path))  # we write through a site's link
             for path in (*other.files, *paths, *ours, *edited, *units)
@@ -97,7 +97,7 @@ def predict(installers: list[Installer], versions: dict[str, Any], choices: dict
         packages=packages,
         automatic=sorted(name for name in automatic if packages[name]),
         holds=sorted({name for entry in entries.values() for name in entry.holds}),
-        entries={name: asdict(entry) for name, entry in entries.items()},
+        entries={name: entry.as_stored() for name, entry in entries.items()},
         files=files,
         default_toolkit=default_toolkit.current_default(),
         choices=choices,
@@ -117,7 +117,7 @@ def put_on(installer: Installer, snapshot: Snapshot, package_files: Files) -> li
         for path in sorted(ledger.record.entry(component).files.keys() - entry["files"].keys(), reverse=True):
             ledger.drop(component, path)
             changed.append(path)
-    ledger.record.components.update({name: Entry(**copy.deepcopy(entry)) for name, entry in snapshot.entries.items()})
+    ledger.record.components.update({name: Entry.from_stored(entry) for name, entry in snapshot.entries.items()})
     ledger.save()
     # Ours first: the packages' scripts build and sign the module by them.
     changed += _write(snapshot, [path for entry in snapshot.entries.values() for path in entry["files"]])

@@ -15,10 +15,10 @@ from .._driver.device_nodes import create_device_nodes
 from .._driver.kernel_needs import target_kernels
 from .._driver.services import module_lost, stop_gpu_services
 from .._errors import Refusal
+from .._formats.install_record import DRIVER
 from .._packages.installer import Installer
 from .._packages.manager import Manager
 from .._plan.driver_choice import DriverChoice
-from .._plan.record import DRIVER
 from .._plan.transaction import Available
 from .._probe.cdi import gpu_specs, is_stale
 from .._probe.driver import read_loaded
@@ -126,7 +126,7 @@ def install(session: Session, journal: Journal) -> None:
                 raise
             session.ledger.warnings.append(str(failure))
     if any(path.startswith("/etc/modprobe.d/") for path in changed):
-        session.ledger.record.entry(DRIVER).pending["initramfs"] = running
+        session.ledger.record.entry(DRIVER).pending.initramfs = running
     if any(path.startswith("/etc/systemd/") for path in changed):
         installer.shell.run("systemctl", "daemon-reload")
 

@@ -6,6 +6,7 @@ import random
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._formats import containerd_config, docker_config
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._formats.install_record import Wanted
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.container_toolkit import (
     OPTIONS,
     RUNTIMES,
@@ -67,7 +68,7 @@ def test_docker_gets_back_what_it_had_after_any_requests():
     }
     for _ in range(300):
         theirs = {key: rng.choice(values) for key, values in choices.items() if rng.random() < 0.6}
-        config, ours = theirs, {}
+        config, ours = theirs, Wanted()
         for _ in range(rng.randint(1, 4)):
             as_default = rng.random() < 0.5
             config, ours = docker_config.merge(config, ours, True, as_default)
@@ -75,11 +76,11 @@ def test_docker_gets_back_what_it_had_after_any_requests():
             assert config.get("default-runtime") == ("nvidia" if as_default else theirs.get("default-runtime"))
             assert "nvidia" in config["runtimes"] and theirs.get("runtimes", {}).items() <= config["runtimes"].items()
         config, ours = docker_config.merge(config, ours, False, False)
-        assert (json.dumps(config), ours) == (json.dumps(theirs), {})
+        assert (json.dumps(config), ours) == (json.dumps(theirs), Wanted())
 
 
 def test_a_runtime_that_someone_made_the_default_stays():
-    config, ours = docker_config.merge({}, {}, True, False)
+    config, ours = docker_config.merge({}, Wanted(), True, False)
     config["default-runtime"] = "nvidia"
     assert docker_config.merge(config, ours, False, False)[0] == config
 

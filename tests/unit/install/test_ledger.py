@@ -11,7 +11,7 @@ import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._containers.configs import Edit
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._containers.engines import apply_edit
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.record import load_record
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._formats.install_record import load_record
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._system import ledger as ledger_module
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._system.ledger import File, Ledger, link, text_file
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._system.shell import Result

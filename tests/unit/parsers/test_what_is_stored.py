@@ -14,6 +14,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._formats import (
     bundle_manifest,
     containerd_config,
     docker_config,
+    install_record,
 )
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import Location
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan import record
@@ -58,7 +59,7 @@ def site(folder):
 
 
 def host_record(text):
-    found = record.load_record(text, "installed.json")
+    found = install_record.load_record(text, "installed.json")
     host = Host(System(), driver=Driver("not_loaded", installed_version="580.95.05"))
     return sorted(found.packages), sorted(found.holds), found.dumps(), record.as_recorded(host, found)
 
@@ -106,7 +107,7 @@ def file_changes(home):
 
 def docker(text):
     config = docker_config.parse(text.encode(), "daemon.json")
-    merged, _ = docker_config.merge(config, {}, True, True)
+    merged, _ = docker_config.merge(config, install_record.Wanted(), True, True)
     return docker_config.parse(docker_config.render(merged, text.encode()), "daemon.json")
 
 
@@ -201,10 +202,10 @@ def test_records_read_back(tmp_path):
     (tmp_path / ".gpufleet").mkdir()
     for _ in range(25):
         names = odd_names(rng)
-        host = record.Record(
-            {name: record.Entry(packages=names, displaced=dict.fromkeys(names, name)) for name in names}
+        host = install_record.Record(
+            {name: install_record.Entry(packages=names, displaced=dict.fromkeys(names, name)) for name in names}
         )
-        assert record.load_record(host.dumps(), "installed.json") == host
+        assert install_record.load_record(host.dumps(), "installed.json") == host
         what = Installed("12.4.1", "conda", 12, ("full",), names[0])
         files = file_list.Record(what, dict.fromkeys(names, rng.randrange(1 << 40)), names, 2)
         file_list.write_record(f"{home}/.gpufleet/toolkit.json", files)
@@ -231,10 +232,12 @@ def test_dockers_settings_are_as_before_once_ours_are_gone():
         data = json.dumps(config, indent=rng.choice([None, 2, "\t"]), ensure_ascii=False).encode(
             rng.choice(["utf-8", "utf-8-sig"])
         )
-        merged, ours = docker_config.merge(docker_config.parse(data, "daemon.json"), {}, True, rng.random() < 0.5)
+        merged, ours = docker_config.merge(
+            docker_config.parse(data, "daemon.json"), install_record.Wanted(), True, rng.random() < 0.5
+        )
         written = docker_config.parse(docker_config.render(merged, data), "daemon.json")
         assert docker_config.has_runtime(written)
-        assert docker_config.merge(written, ours, False, False) == (config, {})
+        assert docker_config.merge(written, ours, False, False) == (config, install_record.Wanted())
 
 
 def test_containerds_text_is_as_before_once_ours_is_gone():

@@ -9,7 +9,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._cuda.own_prefixes
     component_of,
     is_installed_here,
 )
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.record import Record
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._formats.install_record import Record, Wanted
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix import tree
 
 from ..trust.users import APPS, give, needs_root, public  # noqa: F401
@@ -85,7 +85,7 @@ def test_a_left_over_record_neither_repairs_nor_removes_another_release(site, ho
 def is_taken(site, home, owner="toolkit", listed=None):
     record = Record()
     if listed:
-        record.entry(component_of(str(listed))).wanted = {"version": "12.4", "home": str(listed)}
+        record.entry(component_of(str(listed))).wanted = Wanted(version="12.4", home=str(listed))
     session = SimpleNamespace(site=site, user=os.geteuid(), privileged=bool(listed))
     session.ledger = SimpleNamespace(record=record)
     return is_installed_here(session, str(home), owner)

@@ -9,7 +9,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._formats.bundle_ma
     dump_manifest,
     read_manifest,
 )
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.record import load_record
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._formats.install_record import load_record
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix import file_list
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.conda import state as conda_state
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._bundle.nodes import read_nodes
@@ -39,6 +39,24 @@ def in_prefix(home, name):
 def test_install_record():
     record = load_record((SAMPLES / "install-record-1.json").read_text(), "here")
     assert json.loads(record.dumps()) == stored("install-record-1.json")
+
+
+def test_unfinished_steps_keep_their_stored_words():
+    """Every key and value as release 0.2.0 spells them."""
+    pending = {"packages": "replace", "going": "a b", "replaces": "", "reload": "580.95.05", "restore": "packages"}
+    pending |= {
+        "initramfs": "6.8.0-51",
+        "systemd": "reload",
+        "services": "a.service b.service",
+        "modules": "nvidia_uvm",
+    }
+    pending |= {"header_metas": "linux-headers-generic 6.8.0-51 2026-01-01", "default": "", "restart": "0f"}
+    wanted = {"version": "12.4.1", "pins": "a=1:2-1 b=3", "cuda_major": "12", "compute_only": "true", "default": ""}
+    text = json.dumps({"format": 1, "components": {"driver": {"pending": pending, "wanted": wanted}}})
+    entry = load_record(text, "here").entry("driver")
+    assert (entry.pending.packages.name, entry.pending.going, entry.pending.systemd) == ("REPLACE", ["a", "b"], True)
+    assert (entry.wanted.pins, entry.wanted.cuda_major) == ({"a": "1:2-1", "b": "3"}, 12)
+    assert (entry.pending.as_stored(), entry.wanted.as_stored()) == (pending, wanted)
 
 
 def test_prefix_record(tmp_path):

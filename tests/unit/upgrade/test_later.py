@@ -1,12 +1,16 @@
 """What the way back takes over from a node that was changed after its upgrade."""
 
-from dataclasses import asdict
 from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._formats.install_record import (
+    Entry,
+    Pending,
+    Record,
+    Wanted,
+)
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested_stack import read_catalog
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.record import Entry, Record
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.model import Cudnn, Host, Package, System, Toolkit
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import later
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.journal import SWITCHING, Journal, Snapshot
@@ -31,7 +35,7 @@ def state(driver, files=(), holds=(), default="", toolkits=(), packages=(), **en
         dict(packages),
         [],
         list(holds),
-        {"driver": asdict(Entry(wanted={"version": driver}, files=recorded, holds=list(holds), **entry))},
+        {"driver": Entry(wanted=Wanted(version=driver), files=recorded, holds=list(holds), **entry).as_stored()},
         {path: text and {"data": text} for path, text in files.items()},
         default,
     )
@@ -72,7 +76,7 @@ def test_what_a_switch_that_was_cut_short_has_done_is_not_later():
 
 def test_the_steps_that_a_cut_switch_had_yet_to_do_are_not_for_the_way_back(monkeypatch):
     journal = Journal(state(OLD), state(NEW), True, True, "none", "", "", phase=SWITCHING)
-    monkeypatch.setattr(later, "capture", lambda *_, **__: state(NEW, pending={"systemd": "reload"}))
+    monkeypatch.setattr(later, "capture", lambda *_, **__: state(NEW, pending=Pending(systemd=True)))
     monkeypatch.setattr(later, "packages_of", lambda *_: SimpleNamespace(edited=lambda _: []))
     later.take_in_later_changes(None, journal)
     assert journal.before == state(OLD)

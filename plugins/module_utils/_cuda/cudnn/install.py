@@ -8,13 +8,13 @@ from functools import partial
 
 from ..._catalog.packages import cudnn_packages
 from ..._errors import Refusal
+from ..._formats.install_record import Wanted, cudnn_component
 from ..._options.parsing import AUTO
 from ..._packages.holds import with_hold_plugin
 from ..._packages.transactions import finish_install, hold_packages, install_packages, resumed
 from ..._plan.cudnn_choice import CudnnChoice, refuse_unfit
 from ..._plan.hardware import find_targets
 from ..._plan.offer import newest_match
-from ..._plan.record import cudnn_component
 from ..._plan.requests import cudnn_request, cudnn_runtime_version, cudnn_versions
 from ..._plan.transaction import Rules
 from ..._prefix import tree
@@ -140,7 +140,7 @@ def _ensure_packages(session: Session, choice: CudnnChoice, components: Sequence
                 f"The repository has no cuDNN {choice.version} for CUDA {choice.cuda_major} with these components.",
                 "Name another version, or ask only for the components that are installed.",
             )
-        wanted = {"version": upstream(version), "cuda_major": str(choice.cuda_major)}
+        wanted = Wanted(version=upstream(version), cuda_major=choice.cuda_major)
         request = cudnn_request(index, version, groups, components, installer.names)
         roots = list(request.install)
         request = resumed(installer, component, wanted, with_hold_plugin(installer, request))

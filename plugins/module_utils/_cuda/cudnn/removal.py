@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 
 from ..._errors import Refusal
+from ..._formats.install_record import Wanted, cudnn_component
 from ..._options.parsing import AUTO
 from ..._options.requested_stack import RequestedCudnn
 from ..._packages.removal import plan_removal, remove_packages
-from ..._plan.record import cudnn_component
 from ..._prefix import tree
 from ..._probe.machine import Machine
 from ..._probe.prefix_records import CUDNN, is_ours, read_installed
@@ -25,7 +25,7 @@ def remove_cudnn_from(session: Session, home: str) -> None:
     else:
         tree.remove(session.site, home, CUDNN)
     if session.privileged:
-        session.ledger.record.entry(CUDNN_IN + home).wanted = {}
+        session.ledger.record.entry(CUDNN_IN + home).wanted = Wanted()
 
 
 def remove_cudnn(session: Session, requested: RequestedCudnn, cuda: str) -> None:
@@ -60,7 +60,7 @@ def remove_cudnn(session: Session, requested: RequestedCudnn, cuda: str) -> None
         if home or may_go_unnamed(session, place, CUDNN, takes_all=requested.version == cuda == AUTO):
             remove_cudnn_from(session, place)
         elif session.privileged:
-            ledger.record.entry(CUDNN_IN + place).wanted = {}
+            ledger.record.entry(CUDNN_IN + place).wanted = Wanted()
     # One package serves every toolkit of its CUDA major.
     shared = cuda != AUTO and any(
         major(version) == major(cuda) and not agree(version, cuda) for version in toolkits.values()
@@ -70,5 +70,5 @@ def remove_cudnn(session: Session, requested: RequestedCudnn, cuda: str) -> None
     for component, entry in ledger.record.in_use.items():
         release, __, cuda_major = component.removeprefix("cudnn").partition("-cuda-")
         is_packaged = component.startswith("cudnn") and not component.startswith(CUDNN_IN)
-        if is_packaged and named(entry.wanted.get("version", release), cuda_major, "package"):
+        if is_packaged and named(entry.wanted.version or release, cuda_major, "package"):
             remove_packages(session.installer, component, *plan_removal(session.installer, component))

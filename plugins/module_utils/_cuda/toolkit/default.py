@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass
 
 from ..._errors import Refusal
+from ..._formats.install_record import Wanted
 from ..._packages.installer import Installer
 from ..._probe.machine import Machine
 from ..._probe.toolkits import DEFAULT_LINK
@@ -94,10 +95,10 @@ def ensure_default(installer: Installer, earlier: str, was: Link, default: str, 
     ledger = installer.ledger
     noted = ledger.record.entry(_ENVIRONMENT).wanted
     if default != earlier:
-        if earlier and displaces and earlier != noted.get("default"):
-            noted.update(displaced=earlier, link=was.text or earlier)
-        if "displaced" in noted:
-            noted["default"] = default
+        if earlier and displaces and earlier != noted.default:
+            noted.displaced, noted.link = earlier, was.text or earlier
+        if noted.displaced:
+            noted.default = default
 
         def move() -> None:
             select_alternative(installer, default)
@@ -108,7 +109,7 @@ def ensure_default(installer: Installer, earlier: str, was: Link, default: str, 
     elif not ledger.dry:
         restore_default(installer, earlier, was.text)
     if not was.is_pinned and read_link().is_pinned:
-        noted["alternative"] = "pinned"
+        noted.alternative = True
     if default != toolkit and (not ledger.dry or os.path.isdir(default)) and not os.path.exists(f"{default}/bin/nvcc"):
         ledger.warnings.append(
             f"{DEFAULT_LINK} stays {default}, which has no nvcc for PATH."
@@ -132,14 +133,14 @@ def restore_default(installer: Installer, path: str, text: str | None = None) ->
 def tidy_default(installer: Installer, earlier: str, was: Link, removed: list[str], last: bool) -> None:
     """After a removal. `last`: no toolkit that we installed is left."""
     ledger, entry = installer.ledger, installer.ledger.record.entry(_ENVIRONMENT)
-    noted, displaced = entry.wanted, entry.wanted.get("displaced", "")
-    gives_back = earlier in removed or (last and earlier == noted.get("default"))
+    noted, displaced = entry.wanted, entry.wanted.displaced or ""
+    gives_back = earlier in removed or (last and earlier == noted.default)
     if gives_back and os.path.isdir(displaced) and displaced not in removed:
         entry.files.pop(DEFAULT_LINK, None)
         ledger.show(DEFAULT_LINK, f"link to {earlier}\n", f"link to {displaced}\n")
         ledger.act(
             f"make {displaced} the default toolkit again",
-            lambda: restore_default(installer, displaced, noted.get("link")),
+            lambda: restore_default(installer, displaced, noted.link),
         )
     elif not ledger.dry:
         if earlier not in removed:
@@ -148,11 +149,11 @@ def tidy_default(installer: Installer, earlier: str, was: Link, removed: list[st
             write_file(DEFAULT_LINK, None)
             entry.files.pop(DEFAULT_LINK, None)
     if gives_back:
-        entry.wanted = {key: value for key, value in noted.items() if key == "alternative"}
+        entry.wanted = Wanted(alternative=noted.alternative)
     if last:
-        if "alternative" in noted and not ledger.dry and (now := read_link()).is_pinned:
+        if noted.alternative and not ledger.dry and (now := read_link()).is_pinned:
             default = current_default()
             _alternatives(installer, "--auto", "cuda")
             restore_default(installer, default, now.text)
-        entry.wanted = {}
+        entry.wanted = Wanted()
         ledger.drop_all(_ENVIRONMENT)

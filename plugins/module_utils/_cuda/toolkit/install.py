@@ -9,6 +9,7 @@ from functools import partial
 from ..._catalog.packages import compat_package
 from ..._catalog.runfiles import find_runfile
 from ..._errors import Refusal
+from ..._formats.install_record import Pending, Wanted
 from ..._options.parsing import AUTO
 from ..._packages.installer import Installer
 from ..._packages.transactions import finish_install, install_packages
@@ -47,7 +48,8 @@ def ensure_toolkit(session: Session, choice: ToolkitChoice, make_default: bool) 
     by_site = kept and kept.default and not kept.managed and not default_toolkit.current_default()
     shared = session.privileged and home != "/usr" and (make_default or not (by_site or choice.method == "conda"))
     # Packages move the link, so an interrupted run has to remember where it was.
-    earlier = ledger.record.entry(component).pending.get("default", default_toolkit.current_default())
+    noted = ledger.record.entry(component).pending.default
+    earlier = default_toolkit.current_default() if noted is None else noted
     link = default_toolkit.read_link()
     default = home if make_default or not earlier else earlier
     if shared:
@@ -90,7 +92,7 @@ def ensure_toolkit(session: Session, choice: ToolkitChoice, make_default: bool) 
         entry = ledger.record.entry(component)
         if choice.method != "package" and ours:
             list_prefix(session, home, TOOLKIT, series(choice.version))
-        entry.pending.pop("default", None)
+        entry.pending.default = None
         finish_install(session.installer, component)
 
 
@@ -143,7 +145,7 @@ def _ensure_packages(session: Session, choice: ToolkitChoice, components: Sequen
     if version is None:
         raise Refusal(f"The repository has no CUDA {choice.version}.", "Check src, or name another version.")
     pin_earlier = partial(default_toolkit.select_alternative, installer, earlier)
-    install_toolkit_packages(installer, component, version, components, exact, {"default": earlier}, pin_earlier)
+    install_toolkit_packages(installer, component, version, components, exact, Pending(default=earlier), pin_earlier)
     session.installer.packages = installer.packages
     if (
         not session.ledger.dry
@@ -229,7 +231,7 @@ def _ensure_compat(installer: Installer, component: str, version: str) -> None:
     installer.manager.index("nvidia")
     request = Request({name: None})
     entry = installer.ledger.record.entry(component)
-    entry.wanted = entry.wanted or {"version": version}
+    entry.wanted = entry.wanted or Wanted(version=version)
     install_packages(
         installer, component, request, installer.simulate(request, Rules(f"Installing {name}")), roots=[name]
     )

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ..._catalog.packages import series_suffix, toolkit_extras, toolkit_metas, toolkit_packages
+from ..._formats.install_record import Pending, Wanted, toolkit_component
 from ..._packages.holds import release_holds, with_hold_plugin
 from ..._packages.installer import Installer
 from ..._packages.transactions import hold_packages, install_packages, resumed
-from ..._plan.record import toolkit_component
 from ..._plan.requests import extras_request, pinned, release_pins, toolkit_request
 from ..._plan.transaction import Request, Rules
 from ..._version import agree, series, upstream
-
-_PINS = "pins"  # in the record, so that a later run can check the components without an index
 
 
 def _metas(installer: Installer, version: str, components: Sequence[str]) -> list[str]:
@@ -41,9 +39,9 @@ def _has_metas(installer: Installer, version: str, components: Sequence[str], ex
     if not exact:
         return True
     wanted = record.entry(component).wanted
-    if _PINS not in wanted or wanted["version"] != version:
+    if wanted.pins is None or wanted.version != version:
         return False
-    pins = {name: build for name, __, build in (pin.partition("=") for pin in wanted[_PINS].split()) if name in have}
+    pins = {name: build for name, build in wanted.pins.items() if name in have}
     return all(have[name] == build for name, build in pins.items()) and set(pins) <= installer.manager.held()
 
 
@@ -53,7 +51,7 @@ def install_toolkit_packages(
     version: str,
     components: Sequence[str],
     exact: bool,
-    pending: Mapping[str, str],
+    pending: Pending,
     before: Callable[[], None],
 ) -> None:
     """Adds to what is installed. The caller finishes the component."""
@@ -63,13 +61,13 @@ def install_toolkit_packages(
     completes = bool(lacking) and not installer.staged.local and _has_metas(installer, version, components, exact)
     if completes:
         version = next(upstream(package.version) for package in installer.packages if package.name == roots[0])
-    if _PINS in entry.wanted and agree(entry.wanted["version"], version):
-        version, exact = entry.wanted["version"], True  # a component added to a pinned release joins it
+    if entry.wanted.pins is not None and entry.wanted.version and agree(entry.wanted.version, version):
+        version, exact = entry.wanted.version, True  # a component added to a pinned release joins it
     index, request = installer.manager.index("nvidia"), Request()
     if not completes:
         request = toolkit_request(index, version, roots)
         version = upstream(str(request.install[roots[0]]))
-    wanted = {"version": version}
+    wanted = Wanted(version=version)
     system, suffix = installer.system, series_suffix(series(version))
     builds = installer.manager.builds(suffix) if exact or lacking else []
     removable: frozenset[str] = frozenset()
@@ -86,8 +84,7 @@ def install_toolkit_packages(
     if exact:
         # From all metas: nvcc, for one, takes any cudart, and only the libraries' meta package says which.
         metas = toolkit_packages(system, series(version)).values()
-        pins = release_pins(builds, metas, version)
-        wanted[_PINS] = " ".join(f"{name}={build}" for name, build in sorted(pins.items()))
+        pins = wanted.pins = release_pins(builds, metas, version)
         request = with_hold_plugin(installer, pinned(request, pins, installer.names))
         # A later release may have brought a component that this one lacks.
         removable = frozenset(name for name in entry.packages if name.endswith(suffix) and name not in pins)

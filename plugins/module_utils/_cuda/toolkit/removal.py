@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from ..._formats.install_record import Pending, Transaction
 from ..._options.parsing import AUTO
 from ..._options.requested_stack import RequestedToolkit
 from ..._packages.removal import plan_removal, remove_packages
@@ -67,7 +68,7 @@ def remove_toolkits(session: Session, requested: RequestedToolkit) -> None:
 def _serves_others(session: Session, home: str) -> bool:
     """Whether other hosts may use this packaged toolkit. A diskless host's own mounts do not count."""
     entry = session.ledger.record.entry(component_of(home))
-    how = shared_with_others(session, home) if entry.roots and "home" not in entry.wanted else None
+    how = shared_with_others(session, home) if entry.roots and not entry.wanted.home else None
     if not how or shared_with_others(session, "/var/lib"):
         return False
     session.ledger.warnings.append(
@@ -84,7 +85,7 @@ def _remove(session: Session, home: str, with_files: bool, with_cudnn: bool) -> 
     removal = plan_removal(session.installer, component) if has_packages else None  # it may refuse
     if removal and (entry := session.ledger.record.entry(component)).roots:
         # Recorded before the first file goes: a full disk then stops the run with the toolkit whole.
-        entry.pending["packages"] = "remove"
+        entry.pending.packages = Transaction.REMOVE
         session.ledger.save()
     if with_files:
         remove_environment(site, home)
@@ -98,4 +99,4 @@ def _remove(session: Session, home: str, with_files: bool, with_cudnn: bool) -> 
         tree.remove(site, home, TOOLKIT)
     if removal:
         remove_packages(session.installer, component, *removal)
-        session.ledger.record.entry(component).pending.clear()
+        session.ledger.record.entry(component).pending = Pending()

@@ -28,7 +28,7 @@ def erase_replaced(installer: Installer, component: str) -> None:
     twice = [name for name in _ours(installer, component) if listed[name] > 1]
     if not twice:
         return
-    wanted = installer.ledger.record.entry(component).wanted.get("version")
+    wanted = installer.ledger.record.entry(component).wanted.version
     rows = map(str.split, installer.shell.require("rpm", "--query", "--queryformat", _BUILDS, *twice).splitlines())
     ranked = sorted(
         (bool(wanted and starts_with(upstream(version), wanted)), int(transaction), package, build)
