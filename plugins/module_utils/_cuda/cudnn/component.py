@@ -23,6 +23,7 @@ from ..._version import agree, major
 from ..prefix_repair import homes_with_records, repair_named
 from ..steps import common_options, upgrade_can_bring
 from .install import ensure_cudnn
+from .removal import remove_cudnn
 
 if TYPE_CHECKING:
     from ..._session.bundling import BundleContents, BundleRequest
@@ -99,8 +100,6 @@ class CudnnComponent(Component):
         return {"cudnn": versions}
 
     def uninstall(self, session: Session, theirs: Collection[str]) -> None:
-        from .removal import remove_cudnn
-
         remove_cudnn(session, RequestedCudnn(), AUTO)
 
 
@@ -114,8 +113,6 @@ def _chosen(stack: Stack) -> list[tuple[CudnnChoice, int | None]]:
 
 
 def _remove(session: Session, cudnn: RequestedCudnn, cuda: str) -> None:
-    from .removal import remove_cudnn
-
     run_removal(session, cudnn.version, partial(remove_cudnn, session, cudnn, cuda))
 
 

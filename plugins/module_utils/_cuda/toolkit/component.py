@@ -22,6 +22,7 @@ from ..._version import numbers, series
 from ..prefix_repair import homes_with_records, repair_named
 from ..steps import common_options, upgrade_can_bring
 from .install import ensure_toolkit
+from .removal import remove_toolkits
 
 if TYPE_CHECKING:
     from ..._session.bundling import BundleContents, BundleRequest
@@ -110,8 +111,6 @@ class ToolkitComponent(Component):
             ensure_toolkit(session, replace(choice, installed=installed), row["default"])
 
     def uninstall(self, session: Session, theirs: Collection[str]) -> None:
-        from .removal import remove_toolkits
-
         remove_toolkits(session, RequestedToolkit(AUTO))
 
 
@@ -120,8 +119,6 @@ def _chosen(stack: Stack) -> list[ToolkitChoice]:
 
 
 def _remove(session: Session, entry: RequestedToolkit) -> None:
-    from .removal import remove_toolkits
-
     run_removal(session, entry.version, partial(remove_toolkits, session, entry))
 
 
