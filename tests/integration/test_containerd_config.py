@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._containers import configs as container_configs
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._system.shell import Result
 
 from tests.lab import engines, system
@@ -43,7 +44,7 @@ def config(tmp_path, monkeypatch):
 
 
 def edit(wanted=True, as_default=False, named=True):
-    installer = SimpleNamespace(shell=SimpleNamespace(run=run))
+    installer = SimpleNamespace(machine=Machine(), shell=SimpleNamespace(run=run))
     return container_configs.containerd_edit(installer, wanted, as_default, named)
 
 
@@ -126,7 +127,7 @@ def test_settings_added_to_a_file_that_we_began_keep_working(config, wanted):
 def test_the_default_of_another_engine_refuses_removal(config, monkeypatch):
     monkeypatch.setattr(container_configs, "_OTHER_ENGINES", [str(config)])
     config.write_text('[crio.runtime]\n# default_runtime = "nvidia"\n')
-    container_configs.refuse_other_engines()
+    container_configs.refuse_other_engines(Machine())
     config.write_text('[crio.runtime]\ndefault_runtime = "nvidia"\n')
     with pytest.raises(Refusal, match="default runtime"):
-        container_configs.refuse_other_engines()
+        container_configs.refuse_other_engines(Machine())

@@ -17,7 +17,6 @@ from .._packages.apt.manager import Apt
 from .._packages.apt.view import AptView
 from .._packages.staged import StagedRepositories
 from .._plan.transaction import Available, Request
-from .._probe.machine import Machine
 from .._secrets import public_url
 from .._system.ledger import File, write_file
 from .collector import is_carried, store_keys
@@ -38,8 +37,8 @@ class AptCollector(Apt):
         write_file(self._status, File(b""))
         os.makedirs(pins := f"{self._staged.scratch}/pins")
         # Those about NVIDIA's packages are for this host's own driver. The others keep foreign repositories out.
-        for path in Machine().glob("/etc/apt/preferences.d/*"):
-            if not re.search("nvidia|cuda", Machine().read(path), re.IGNORECASE):
+        for path in self._staged.machine.glob("/etc/apt/preferences.d/*"):
+            if not re.search("nvidia|cuda", self._staged.machine.read(path), re.IGNORECASE):
                 os.symlink(path, f"{pins}/{os.path.basename(path)}")
         settings = (
             *PLAIN_LISTS,
@@ -48,7 +47,7 @@ class AptCollector(Apt):
             f'Dir::Etc::preferencesparts "{pins}";',
             'APT::Immediate-Configure "false";',  # it finds no order for an empty root, and we want none
         )
-        view = AptView(self._staged, host_sources(), settings)
+        view = AptView(self._staged, host_sources(self._staged.machine), settings)
         view.needs_every_index = True  # without its updates, a bundle would be older than the hosts
         return view
 
@@ -140,7 +139,7 @@ class AptCollector(Apt):
                         f"{lists[listing][0].name} comes from {public_url(listing.site)}."
                         " A host that lacks the key of that repository refuses the bundle."
                     )
-        keys = [Machine().read_bytes(f"{self._staged.scratch}/{role}.gpg") for role in VENDOR_REPOSITORIES]
+        keys = [self._staged.machine.read_bytes(f"{self._staged.scratch}/{role}.gpg") for role in VENDOR_REPOSITORIES]
         store_keys(self._staged, gathered, components, keys)
         return [Archive(row.path, row.role, row.suite, tuple(sorted(names))) for row, names in components.items()]
 

@@ -14,7 +14,6 @@ from .._options.upstreams import VENDOR_REPOSITORIES
 from .._packages.dnf.manager import Dnf, Rpm
 from .._packages.staged import StagedRepositories
 from .._plan.transaction import Request
-from .._probe.machine import Machine
 from .collector import is_carried, store_keys
 from .gathered_files import GatheredFiles, Offered, slug
 
@@ -83,7 +82,7 @@ class DnfCollector(Dnf):
                 gathered.add_index(
                     f"{archive.path}/repodata/{file}", f"{folder}/{file}", f"{urls[name]}/repodata/{file}"
                 )
-        keys = [Machine().read_bytes(path) for path in (*self._view.keys, *self._view.host_keys)]
+        keys = [self._staged.machine.read_bytes(path) for path in (*self._view.keys, *self._view.host_keys)]
         store_keys(self._staged, gathered, archives.values(), keys)
         return list(archives.values())
 

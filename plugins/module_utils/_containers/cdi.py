@@ -12,7 +12,7 @@ from .._errors import Refusal
 from .._packages.installer import Installer
 from .._probe.cdi import adds_devices, driver_files, gpu_specs, is_stale, lacks_mig_instances
 from .._probe.driver import library_version, read_loaded
-from .._probe.machine import Machine, find_program
+from .._probe.machine import THIS_MACHINE
 from .._system import files
 from .._system.shell import program_path
 from .._version import upstream
@@ -24,11 +24,11 @@ _MADE_ON_FIRST_USE = {"/dev/nvidia-uvm": ("-u", "-c", "0"), "/dev/nvidia-modeset
 
 def refresh_cdi(installer: Installer) -> None:
     """Renews stale specifications, now or at the next boot. A failure is a warning: the driver itself is fine."""
-    machine = Machine()
+    machine = installer.machine
     specs = gpu_specs(machine)
     if CDI in installer.ledger.record.in_use:  # an earlier release's script keeps no edit
         refresh_at_boot(installer.ledger)
-    if not specs or not find_program("nvidia-ctk"):
+    if not specs or not installer.machine.find_program("nvidia-ctk"):
         return
     coming = _coming_driver(installer)
     for spec in (spec for spec in specs if f"generate {spec}" not in installer.ledger.changes):
@@ -44,7 +44,7 @@ def refresh_cdi(installer: Installer) -> None:
 
 def ensure_cdi(installer: Installer) -> None:
     """A specification now if the driver runs, and after every boot."""
-    machine = Machine()
+    machine = installer.machine
     refresh_at_boot(installer.ledger)
     if gpu_specs(machine):
         refresh_cdi(installer)
@@ -57,7 +57,7 @@ def ensure_cdi(installer: Installer) -> None:
 def _driver_answers(installer: Installer) -> bool:
     if installer.ledger.dry and "load the kernel module" in installer.ledger.changes:
         return True
-    machine = Machine()
+    machine = installer.machine
     loaded = read_loaded(machine)
     return library_version(machine) in (None, loaded.version) if loaded else machine.exists("/dev/dxg")  # WSL2
 
@@ -80,7 +80,7 @@ def _generate(installer: Installer, spec: str) -> None:
 
 
 def _would_regenerate(installer: Installer, spec: str) -> bool:
-    machine = Machine()
+    machine = installer.machine
     if adds_devices(machine, spec):
         installer.ledger.warnings.append(f"{spec} {BY_HAND}")
         return False
@@ -96,7 +96,7 @@ def _would_regenerate(installer: Installer, spec: str) -> bool:
 
 def _as_generated_today(installer: Installer, spec: str) -> bytes | None:
     """None where that cannot be told. A dry run must not make nvidia-ctk load the kernel module."""
-    machine = Machine()
+    machine = installer.machine
     if installer.ledger.dry and not (read_loaded(machine) or machine.exists("/dev/dxg")):
         return None
     try:
@@ -106,16 +106,18 @@ def _as_generated_today(installer: Installer, spec: str) -> bytes | None:
 
 
 def _keep_copy(installer: Installer, spec: str) -> None:
+    root = installer.machine.root
     if installer.ledger.dry:
-        warning = f"If {spec} has edits, a copy is kept as {files.copy_name(spec)}."
+        warning = f"If {spec} has edits, a copy is kept as {files.copy_name(spec, root=root)}."
     else:
-        warning = f"{spec} may have been edited. It is kept as {files.keep_copy(spec)}. Copy your edits from there."
+        name = files.keep_copy(spec, root=root)
+        warning = f"{spec} may have been edited. It is kept as {name}. Copy your edits from there."
     installer.ledger.warnings.append(warning)
 
 
 def regenerate(installer: Installer, spec: str) -> bool:
     """With the site's settings. Edits are kept in a copy, which a warning names. Returns whether anything changed."""
-    machine = Machine()
+    machine = installer.machine
     old, was_stale = machine.read_bytes(spec), is_stale(machine, spec)
     for device, flags in _MADE_ON_FIRST_USE.items():
         if device.encode() in old and not machine.exists(device):
@@ -129,18 +131,18 @@ def regenerate(installer: Installer, spec: str) -> bool:
         return was_stale and not is_stale(machine, spec)  # it lacked only a device file
     if old and not _same_but_for_versions(old, new):
         _keep_copy(installer, spec)
-    files.write(spec, new)
+    files.write(installer.machine.path(spec), new)
     return True
 
 
 def remove_generated(installer: Installer) -> None:
     """Before nvidia-ctk goes, which tells whether it was edited."""
-    if GENERATED not in gpu_specs(Machine()):
+    if GENERATED not in gpu_specs(installer.machine):
         return
     plain = _as_generated_today(installer, GENERATED)
-    if not (plain and _same_but_for_versions(Machine().read_bytes(GENERATED), plain)):
+    if not (plain and _same_but_for_versions(installer.machine.read_bytes(GENERATED), plain)):
         _keep_copy(installer, GENERATED)
-    installer.ledger.act(f"remove {GENERATED}", lambda: files.remove(GENERATED))
+    installer.ledger.act(f"remove {GENERATED}", lambda: files.remove(installer.machine.path(GENERATED)))
 
 
 def _same_but_for_versions(old: bytes, new: bytes) -> bool:
@@ -154,7 +156,7 @@ def _generated(installer: Installer, spec: str) -> bytes:
         draft = f"{scratch}/{os.path.basename(spec)}"
         command = (program_path("nvidia-ctk") or "nvidia-ctk", "cdi", "generate", f"--output={draft}")
         result = installer.shell.run("env", *settings, "timeout", TIMEOUT, *command)
-        data = Machine().read_bytes(draft)
+        data = THIS_MACHINE.read_bytes(draft)
     if result.status or not data:
         raise Refusal(
             f"nvidia-ctk could not generate {spec}, so containers that ask for a CDI device will not start:\n"
@@ -167,6 +169,6 @@ def _generated(installer: Installer, spec: str) -> bytes:
 def _site_settings(installer: Installer) -> dict[str, str]:
     """What NVIDIA's own unit would give nvidia-ctk: its drop-ins, and above them its file of settings."""
     shown = installer.shell.run("systemctl", "show", "--property=Environment", "--value", _VENDOR_UNIT).stdout
-    text = "\n".join([*shlex.split(shown), Machine().read(SITE_SETTINGS)])
+    text = "\n".join([*shlex.split(shown), installer.machine.read(SITE_SETTINGS)])
     pairs = re.findall(r"^[ \t]*([A-Za-z_]\w*)[ \t]*=(.*)$", text, re.MULTILINE)
     return {name: value.strip().strip("\"'") for name, value in pairs}

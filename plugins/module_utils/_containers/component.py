@@ -16,7 +16,6 @@ from .._options.parsing import AUTO, read_switch
 from .._options.requested_stack import read_requested_stack
 from .._plan.hardware import find_targets
 from .._plan.stack import Stack
-from .._probe.machine import Machine
 from .._session.component import Component, Plan, Step, step_if_pending
 from .._session.installers import run_removal
 from .._session.session import Session
@@ -87,5 +86,5 @@ def _why_not_here(session: Session, requested: RequestedContainers) -> str | Non
     platform = host.system.platform if general.platform == AUTO else general.platform
     if platform == "jetson":
         return "A Jetson gets its container toolkit from JetPack."
-    has_gpus = find_targets(host, general.assume_gpus, session.catalog, []) or Machine().exists("/dev/dxg")
+    has_gpus = find_targets(host, general.assume_gpus, session.catalog, []) or session.machine.exists("/dev/dxg")
     return None if has_gpus or requested.version != AUTO else "No NVIDIA GPU."

@@ -12,7 +12,7 @@ from .._formats import containerd_config, docker_config
 from .._formats.containerd_config import Dump
 from .._formats.install_record import Wanted
 from .._packages.installer import Installer
-from .._probe.machine import Machine, find_program
+from .._probe.machine import Machine
 
 DOCKER_CONFIG = "/etc/docker/daemon.json"
 CONTAINERD_CONFIG = "/etc/containerd/config.toml"
@@ -44,7 +44,7 @@ def docker_edit(installer: Installer, wanted: bool, as_default: bool) -> Edit:
     flags = _service_flags(installer, "docker")
     named = re.search(r"--config-file[= ](/\S+)", flags)
     path = named.group(1) if named else DOCKER_CONFIG
-    data = Machine().read_bytes(path)
+    data = installer.machine.read_bytes(path)
     config = docker_config.parse(data, path)
     by_flag = bool(re.search(r"--add-runtime[= ]nvidia=", flags))
     default_by_flag = bool(re.search(r"--default-runtime[= ]nvidia\b", flags))
@@ -67,12 +67,12 @@ def docker_edit(installer: Installer, wanted: bool, as_default: bool) -> Edit:
 def containerd_edit(installer: Installer, wanted: bool, as_default: bool, named: bool) -> Edit:
     given = re.search(r"\s(?:--config|-c)[= ](/\S+)", _service_flags(installer, "containerd"))
     path = given.group(1) if given else CONTAINERD_CONFIG
-    text = Machine().read_bytes(path).decode("utf-8", "surrogateescape")
+    text = installer.machine.read_bytes(path).decode("utf-8", "surrogateescape")
     new = theirs = containerd_config.without_ours(text)
-    if named and not find_program("containerd"):
+    if named and not installer.machine.find_program("containerd"):
         raise Refusal("containerd is not installed, so its configuration cannot be checked.", "Install it first.")
     before = Dump({})
-    if find_program("containerd"):
+    if installer.machine.find_program("containerd"):
         before = _dump(installer, path, theirs, f"{path} is broken", _CORRECT)
     if named and not before.serves_kubernetes:
         raise Refusal(
@@ -87,7 +87,7 @@ def containerd_edit(installer: Installer, wanted: bool, as_default: bool, named:
     if by_hand and not wanted and not before.runtime("nvidia"):
         new = text  # the CRI plugin does not start with a default runtime that it lacks
     shown = (containerd_config.our_part(text), containerd_config.our_part(new))
-    if shown[0] != shown[1] and find_program("containerd"):
+    if shown[0] != shown[1] and installer.machine.find_program("containerd"):
         cause, fix = f"The nvidia runtime cannot be changed in {path}", _BY_HAND.format("containerd")
         now = before if text == theirs else _dump(installer, path, text, f"{path} is broken", _CORRECT)
         after = _dump(installer, path, new, cause, fix)
@@ -100,9 +100,8 @@ def containerd_edit(installer: Installer, wanted: bool, as_default: bool, named:
     return Edit("containerd", path, data, shown, ours, was, stays)
 
 
-def refuse_other_engines() -> None:
+def refuse_other_engines(machine: Machine) -> None:
     """Those that we do not configure, and that would start no container without the toolkit."""
-    machine = Machine()
     for path in (path for pattern in _OTHER_ENGINES for path in machine.glob(pattern)):
         if containerd_config.names_nvidia_as_default(machine.read(path)):
             raise Refusal(
@@ -116,9 +115,9 @@ def _dump(installer: Installer, path: str, text: str, cause: str, fix: str) -> D
         draft = f"{scratch}/{os.path.basename(path)}"
         with open(draft, "w", encoding="utf-8", errors="surrogateescape") as file:
             file.write(text)
-        for neighbour in Machine().glob(f"{os.path.dirname(path)}/*"):  # for relative imports
+        for neighbour in installer.machine.glob(f"{os.path.dirname(path)}/*"):  # for relative imports
             if neighbour != path:
-                os.symlink(neighbour, f"{scratch}/{os.path.basename(neighbour)}")
+                os.symlink(installer.machine.path(neighbour), f"{scratch}/{os.path.basename(neighbour)}")
         result = installer.shell.run("containerd", "--config", draft, "config", "dump")
     if result.status:
         raise Refusal(f"{cause}:\n{tail(result.stderr, 3).replace(draft, path)}\n", fix)
@@ -129,4 +128,4 @@ def _service_flags(installer: Installer, engine: str) -> str:
     """From its unit, and from its process, where variables such as DOCKER_OPTS are filled in."""
     shown = installer.shell.run("systemctl", "show", "--property=ExecStart,MainPID", f"{engine}.service").stdout
     pid = re.search(r"^MainPID=([0-9]+)", shown, re.MULTILINE)
-    return shown + (Machine().read(f"/proc/{pid.group(1)}/cmdline").replace("\0", " ") if pid else "")
+    return shown + (installer.machine.read(f"/proc/{pid.group(1)}/cmdline").replace("\0", " ") if pid else "")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 
 from .._errors import Refusal
@@ -50,9 +49,9 @@ def apply_edit(installer: Installer, edit: Edit) -> File | None:
     ledger, path = installer.ledger, edit.path
     entry, old = (
         ledger.record.entry(component(edit.engine)),
-        read_file(path, follow=True) if os.path.exists(path) else None,
+        read_file(installer.machine, path, follow=True) if installer.machine.exists(path) else None,
     )
-    real = os.path.realpath(path) if os.path.islink(path) else path
+    real = installer.machine.resolve(path) if installer.machine.is_link(path) else path
     made = real if old is None else entry.wanted.created
     ours = edit.ours.updated(Wanted(created=made))
     if edit.new is not None:
@@ -61,13 +60,15 @@ def apply_edit(installer: Installer, edit: Edit) -> File | None:
         emptied = None if made == real else b"{}\n" if edit.engine == "docker" else b""
         data = edit.new or emptied
         ledger.show(edit.path, *edit.shown)
-        ledger.act(f"{'remove' if data is None else 'edit'} {edit.path}", lambda: _replace(path, data))
+        ledger.act(
+            f"{'remove' if data is None else 'edit'} {edit.path}", lambda: _replace(installer.machine, path, data)
+        )
     entry.wanted = ours if edit.ours else Wanted()
     return old
 
 
-def _replace(path: str, data: bytes | None) -> None:
-    files.remove(path, follow=True) if data is None else files.write(path, data)
+def _replace(machine: Machine, path: str, data: bytes | None) -> None:
+    files.remove(machine.path(path), follow=True) if data is None else files.write(machine.path(path), data)
 
 
 def restart(installer: Installer, edit: Edit, old: File | None, had: Wanted) -> None:
@@ -78,13 +79,13 @@ def restart(installer: Installer, edit: Edit, old: File | None, had: Wanted) -> 
     def undo() -> str:
         if edit.new is None:
             return ""
-        _replace(edit.path, old.data if old else None)
+        _replace(installer.machine, edit.path, old.data if old else None)
         entry.wanted = had
         ledger.save()
         return f"{edit.path} is as it was before. "
 
     def attempt() -> None:
-        if edit.engine == "docker" and os.path.exists(edit.path):
+        if edit.engine == "docker" and installer.machine.exists(edit.path):
             checked = shell.run("dockerd", "--validate", "--config-file", edit.path)
             if checked.status and "unknown flag" not in checked.stderr:  # it came with Docker 23
                 raise Refusal(
@@ -101,9 +102,8 @@ def restart(installer: Installer, edit: Edit, old: File | None, had: Wanted) -> 
     entry.pending = Pending()
 
 
-def gpu_containers() -> str:
+def gpu_containers(machine: Machine) -> str:
     """The processes in containers that have a GPU open, in words."""
-    machine = Machine()
 
     def engine_named_in_cgroup(pid: int | str) -> int:
         return len(re.findall(r"docker[-/]|libpod-|kubepods|nerdctl-", machine.read(f"/proc/{pid}/cgroup")))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-from contextlib import suppress
 from dataclasses import replace
 
 from .._errors import Refusal
@@ -19,7 +17,6 @@ from .._packages.repositories import drop_repository_files
 from .._packages.transactions import finish_install, hold_packages, install_packages
 from .._plan.transaction import Request, Rules
 from .._probe.cdi import gpu_specs
-from .._probe.machine import Machine, find_program
 from .._probe.package_files import CONTAINER
 from .._session.repair import repair_packages
 from .._session.session import Session
@@ -37,7 +34,10 @@ _ALLOW = "set nvidia_container_toolkit_allow_restart: true"
 def ensure_container_toolkit(session: Session, requested: RequestedContainers) -> list[str]:
     """Returns the engines that still need a restart."""
     installer, ledger = session.installer, session.ledger
-    runtimes = {*requested.runtimes, *(name for name in requested.if_installed if find_program(_PROGRAMS[name]))}
+    runtimes = {
+        *requested.runtimes,
+        *(name for name in requested.if_installed if session.machine.find_program(_PROGRAMS[name])),
+    }
     edits = _edits(installer, requested, runtimes)  # any refusal comes before the packages
     if _ensure_packages(installer, requested, runtimes):
         edits = _edits(installer, requested, runtimes)
@@ -55,7 +55,7 @@ def ensure_container_toolkit(session: Session, requested: RequestedContainers) -
                 f"{edit.engine} needs a restart to take up the container toolkit's settings."
                 f" Run `systemctl restart {edit.engine}` when its containers may stop, or {_ALLOW}."
             )
-    if "podman" in runtimes or gpu_specs(Machine()):
+    if "podman" in runtimes or gpu_specs(session.machine):
         ensure_cdi(installer)
     repair_packages(session, CONTAINER)
     return owed
@@ -80,7 +80,7 @@ def _ensure_packages(installer: Installer, requested: RequestedContainers, runti
     installs = not fits or record.unfinished(TOOLKIT)
     if installs:
         # NVIDIA's packages reload systemd, which can take the GPUs from running containers.
-        if have and not requested.allow_restart and (users := engines.gpu_containers()):
+        if have and not requested.allow_restart and (users := engines.gpu_containers(installer.machine)):
             raise Refusal(
                 f"Changing the container toolkit may take the GPUs from {users}.", f"Drain the node first, or {_ALLOW}."
             )
@@ -128,12 +128,16 @@ def detach_engines(installer: Installer, allow_restart: bool, packages_go: bool)
     """Takes the runtime out of the engines, before its program goes."""
     ledger = installer.ledger
     if packages_go:
-        refuse_other_engines()
+        refuse_other_engines(installer.machine)
     ours = [name for name in engines.ENGINES if component(name) in ledger.record.in_use]
-    known = [name for name in engines.ENGINES if name in ours or (packages_go and find_program(_PROGRAMS[name]))]
+    known = [
+        name
+        for name in engines.ENGINES
+        if name in ours or (packages_go and installer.machine.find_program(_PROGRAMS[name]))
+    ]
     edits = [_edit(installer, name, RequestedContainers(), wanted=False) for name in known]
     dependent = [edit.engine for edit in edits if packages_go and engines.runs_by_nvidia(installer, edit)]
-    if packages_go and (users := engines.gpu_containers()):
+    if packages_go and (users := engines.gpu_containers(installer.machine)):
         raise Refusal(f"The container toolkit cannot be removed while it runs {users}.", "Drain the node first.")
     for edit in edits:
         if packages_go and edit.stays_default:
@@ -174,8 +178,7 @@ def remove_detached(installer: Installer) -> None:
         remove_packages(installer, TOOLKIT, *plan_removal(installer, TOOLKIT))
         _remove_repository(installer)
     if ours and not ledger.dry:
-        with suppress(OSError):
-            os.rmdir("/etc/nvidia-container-runtime")  # rpm may leave it behind, empty
+        ledger.remove_if_empty("/etc/nvidia-container-runtime")  # rpm may leave it behind, empty
 
 
 def _remove_repository(installer: Installer) -> None:

@@ -10,7 +10,6 @@ from typing import Any
 
 from .._formats.install_record import Entry, Wanted, toolkit_component
 from .._prefix import tree
-from .._probe.machine import Machine
 from .._probe.prefix_records import CUDNN, DIRECTORY, TOOLKIT, as_record, is_ours, read_json, record_path
 from .._probe.trust import owner_of
 from .._session.session import Session
@@ -50,10 +49,10 @@ def is_installed_here(session: Session, home: str, owner: str) -> bool:
     wanted = _entry(session, home, owner).wanted
     is_listed = bool(wanted.home) and not wanted.found
     try:
-        stored = read_json(Machine(), record_path(home, owner))
+        stored = read_json(session.machine, record_path(home, owner))
         signature = stored.get("installed_by")
     except CANNOT_READ:  # whoever goes on to remove it says what is wrong
-        return is_listed or not is_ours(Machine(), home, owner)
+        return is_listed or not is_ours(session.machine, home, owner)
     if signature:
         listed = [*recorded_toolkits(session), *recorded_cudnn(session)]
         names = [home, *(name for name in listed if os.path.realpath(name) == home)]  # it was moved, and left a link
@@ -81,7 +80,7 @@ def _was_given_away(home: str, owner: str, stored: Any, writer: int) -> bool:
 
 def _is_unlisted_install(session: Session, home: str, owner: str, stored: Any, writer: int) -> bool:
     """Of an earlier release, which signed no record and listed in the host's only some of its installs."""
-    if owner == CUDNN and (is_ours(Machine(), home, TOOLKIT) or _entry(session, home, TOOLKIT).roots):
+    if owner == CUDNN and (is_ours(session.machine, home, TOOLKIT) or _entry(session, home, TOOLKIT).roots):
         return is_installed_here(session, home, TOOLKIT)
     was_never_listed = not session.privileged or (stored["format"] == 1 and (owner == CUDNN or "conda" in stored))
     if writer != session.user or not was_never_listed:
@@ -110,7 +109,7 @@ def list_prefix(session: Session, home: str, owner: str, version: str) -> None:
 def listed_ahead(session: Session, home: str, owner: str, version: str) -> Iterator[None]:
     """Around a first install, so that one that ends half-way is known to `uninstall`."""
     entry = _entry(session, home, owner)
-    if entry.wanted.home or is_ours(Machine(), home, owner):
+    if entry.wanted.home or is_ours(session.machine, home, owner):
         yield
         return
     earlier = entry.wanted
@@ -120,7 +119,7 @@ def listed_ahead(session: Session, home: str, owner: str, version: str) -> Itera
     try:
         yield
     except Exception:
-        if session.privileged and not is_ours(Machine(), home, owner) and not tree.interrupted(home):
+        if session.privileged and not is_ours(session.machine, home, owner) and not tree.interrupted(home):
             entry.wanted = earlier
             with suppress(OSError):
                 session.ledger.save()
@@ -130,12 +129,12 @@ def listed_ahead(session: Session, home: str, owner: str, version: str) -> Itera
 def shared_with_others(session: Session, home: str) -> str | None:
     from .._probe.sharing import sharing
 
-    return sharing(Machine(), home) if session.privileged else None
+    return sharing(session.machine, home) if session.privileged else None
 
 
 def may_go_unnamed(session: Session, home: str, owner: str, takes_all: bool) -> bool:
     """For a removal that does not name the prefix. Warns of what stays. `takes_all`: it names no version either."""
-    if not is_ours(Machine(), home, owner) and not tree.interrupted(home):
+    if not is_ours(session.machine, home, owner) and not tree.interrupted(home):
         return True
     if not is_installed_here(session, home, owner):
         reason = "was not installed there by this host's runs" + ("" if session.privileged else " as this user")

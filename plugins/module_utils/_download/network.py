@@ -8,7 +8,7 @@ import re
 from .._errors import Refusal
 from .._options.parsing import UNSET
 from .._options.upstreams import MAX_URL, read_location
-from .._probe.machine import Machine
+from .._probe.machine import THIS_MACHINE
 from .._secrets import with_login_encoded
 
 _SYSTEM_CAS = ("/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/certs/ca-certificates.crt")
@@ -37,7 +37,7 @@ def proxy_environment(proxy: object, no_proxy: object) -> dict[str, str]:
 
 def trusted_certificates(ca_path: str) -> bytes:
     """The private CA beside the host's own, since every tool takes a CA file in place of those."""
-    machine = Machine()
+    machine = THIS_MACHINE
     if not os.path.isfile(ca_path):
         raise Refusal(f"ca_path {ca_path} is not on this host.", "Give the PEM file of your CA.")
     from .private_files import require_key_file

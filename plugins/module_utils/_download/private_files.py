@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from urllib.parse import unquote, urlsplit
 
 from .._errors import Refusal
-from .._probe.machine import Machine
+from .._probe.machine import THIS_MACHINE
 from .._probe.trust import Exposure, exposure, exposures, exposures_below, is_among, owner_of
 from .._system import scratch
 from .._system.accounts import as_root, works_as_another
@@ -56,7 +56,7 @@ def _is_left_by_tar(found: Exposure, folder: str) -> bool:
 
 
 def _subordinate_ids() -> list[range]:
-    text = "\n".join(map(Machine().read, _SUBORDINATE_IDS))
+    text = "\n".join(map(THIS_MACHINE.read, _SUBORDINATE_IDS))
     return [range(int(first), int(first) + int(count)) for first, count in re.findall(r":([0-9]+):([0-9]+)", text)]
 
 

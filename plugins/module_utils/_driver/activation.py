@@ -10,7 +10,6 @@ from .._plan.driver_choice import DriverChoice
 from .._probe.driver import IN_TREE_DRIVERS, read_loaded
 from .._probe.kernel_image import boot_fault
 from .._probe.kernels import RELOAD_OWED
-from .._probe.machine import Machine
 from .._probe.pci import read_pci
 from . import gpu_settings, kernel_module, reload, services
 
@@ -23,7 +22,7 @@ class Reboot:
 
 def activate(installer: Installer, choice: DriverChoice, may_unload: bool) -> str | None:
     """Returns why only a reboot can do it."""
-    ledger, shell, machine = installer.ledger, installer.shell, Machine()
+    ledger, shell, machine = installer.ledger, installer.shell, installer.machine
     pending = ledger.record.entry(DRIVER).pending
     loaded = read_loaded(machine)
     if loaded and (loaded.version, loaded.flavour) == (choice.version, choice.kernel_modules or loaded.flavour):
@@ -31,7 +30,7 @@ def activate(installer: Installer, choice: DriverChoice, may_unload: bool) -> st
         return None
     if loaded:
         stale = f"Module {loaded.version} is loaded and {choice.version} is installed"
-        if not (may_unload or pending.reload) or (services.busy_with() and not installer.drains_first):
+        if not (may_unload or pending.reload) or (services.busy_with(installer.machine) and not installer.drains_first):
             return stale
         if not reload.unload(installer):
             return stale
@@ -52,13 +51,13 @@ def activate(installer: Installer, choice: DriverChoice, may_unload: bool) -> st
 
 def boot_gap(installer: Installer, choice: DriverChoice, kernel: str) -> str | None:
     """Why a boot of this kernel would have no driver."""
-    if fault := boot_fault(Machine(), kernel, installer.packages):
+    if fault := boot_fault(installer.machine, kernel, installer.packages):
         return f"{fault.cause} {fault.fix}"
-    if not kernel_module.has_module(kernel, choice.version):
+    if not kernel_module.has_module(installer.machine, kernel, choice.version):
         return f"The next boot's kernel {kernel} has no module of driver {choice.version}."
     if not kernel_module.resolves(installer.shell, kernel):
         return f"`modprobe nvidia` does not lead to the module of kernel {kernel}. Look for it in /etc/modprobe.d."
-    if kernel_module.is_rejected(installer.host.system, kernel):
+    if kernel_module.is_rejected(installer.machine, installer.host.system, kernel):
         return f"Secure Boot would reject the module of kernel {kernel}. Set nvidia_driver_signing_key."
     return None
 
@@ -71,9 +70,9 @@ def reboot_for(installer: Installer, cause: str, gap: str | None) -> Reboot:
     )
     if gap:
         return Reboot(f"{cause}, so a reboot is needed, but it would leave no driver. {gap}", safe=False)
-    if jobs := services.busy_with(services.DAEMONS):
+    if jobs := services.busy_with(installer.machine, services.DAEMONS):
         return Reboot(f"{cause}. The GPUs are in use by {jobs}: drain this host, then reboot it.{then}", safe=False)
-    if not upgrades and gpu_settings.would_lose_layout():
+    if not upgrades and gpu_settings.would_lose_layout(installer.machine):
         return Reboot(
             f"{cause}. The MIG layout cannot be read: reboot this host yourself, then create it again.", safe=False
         )

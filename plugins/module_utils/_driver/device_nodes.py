@@ -7,7 +7,6 @@ import os
 from .._errors import tail
 from .._formats.install_record import DRIVER
 from .._packages.installer import Installer
-from .._probe.machine import Machine
 from .._system.ledger import HEADER, File, text_file
 from . import services
 from .kernel_module import LOAD
@@ -71,18 +70,18 @@ def ensure_device_nodes(installer: Installer, wanted: bool, loaded: bool) -> Non
             ledger.drop(DRIVER, path)
         return
     new = ledger.put(DRIVER, _SCRIPT_PATH, File(f"#!/bin/sh\n{HEADER}{_SCRIPT}".encode(), 0o755))
-    if os.path.realpath(_UNIT_PATH) == os.devnull:  # masked
+    if installer.machine.resolve(_UNIT_PATH) == os.devnull:  # masked
         return
     ledger.put(DRIVER, _UNIT_PATH, text_file(_UNIT_TEXT))
     services.enable(installer, UNIT, _UNIT_PATH)
-    if loaded and (new or LOAD in ledger.changes or not os.path.exists("/dev/nvidiactl")):
+    if loaded and (new or LOAD in ledger.changes or not installer.machine.exists("/dev/nvidiactl")):
         ledger.act("create the device files", lambda: create_device_nodes(installer))
 
 
 def create_device_nodes(installer: Installer) -> None:
-    if not os.path.exists(_SCRIPT_PATH):
+    if not installer.machine.exists(_SCRIPT_PATH):
         return
-    result = Machine(timeout=_TIMEOUT).run("sh", _SCRIPT_PATH)  # nvidia-smi can hang on a sick GPU
-    if result and result.status != 0:  # as from a login that may not open the GPUs
-        problem = tail(result.errors) or "It did not end in time."
+    result = installer.shell.run_within(_TIMEOUT, "sh", _SCRIPT_PATH)
+    if result.status:  # as from a login that may not open the GPUs
+        problem = tail(result.stderr) or f"It ended with status {result.status}."
         installer.ledger.warnings.append(f"{_SCRIPT_PATH} failed, and runs again at the next boot: {problem}")

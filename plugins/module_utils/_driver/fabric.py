@@ -13,7 +13,6 @@ from .._plan.driver_requests import fabric_request
 from .._plan.offer import NVLINK5
 from .._plan.transaction import Change, Request, Rules
 from .._probe.fabric import read_fabric_manager
-from .._probe.machine import Machine
 from . import services
 from .services import FABRIC_MANAGER
 
@@ -22,7 +21,7 @@ def _runs_from_elsewhere(installer: Installer) -> bool:
     """From a tar file or a container."""
     if any(companion_of(name) == "fabric" for name in installer.names):
         return False
-    return read_fabric_manager(Machine(), (), nvswitch=True).installed
+    return read_fabric_manager(installer.machine, (), nvswitch=True).installed
 
 
 def stage_subnet_manager(installer: Installer, choice: DriverChoice) -> None:
@@ -37,7 +36,7 @@ def missing_fabric(installer: Installer, choice: DriverChoice) -> Request | None
         return None
     whole = tuple(package for package in installer.packages if package.configured)
     needed = nvlink5_packages(installer.system) if choice.fabric == NVLINK5 else []
-    found = read_fabric_manager(Machine(), whole, nvswitch=False)
+    found = read_fabric_manager(installer.machine, whole, nvswitch=False)
     if found.version == choice.version and found.installed and {package.name for package in whole} >= set(needed):
         return None
     if choice.source != "distro" and installer.staged.shield_driver and installer.manager.shield_hides_packages:
@@ -61,7 +60,7 @@ def install_fabric(installer: Installer, choice: DriverChoice) -> None:
         return
     request, changes = plan_fabric(installer, choice, request)
     # Its package may start the service, and reload systemd.
-    if not installer.drains_first and (jobs := services.busy_with(services.NO_JOBS)):
+    if not installer.drains_first and (jobs := services.busy_with(installer.machine, services.NO_JOBS)):
         installer.ledger.warnings.append(
             f"Fabric Manager {choice.version} is not installed while the GPUs are in use by {jobs}."
         )
@@ -73,7 +72,7 @@ def ensure_fabric_service(installer: Installer, choice: DriverChoice, start: boo
     ledger = installer.ledger
     if not choice.fabric or _runs_from_elsewhere(installer):
         return
-    unit = services.unit_file(FABRIC_MANAGER)
+    unit = services.unit_file(installer.machine, FABRIC_MANAGER)
     if unit is None:
         if ledger.dry and installer.packages != installer.host.packages:
             ledger.changes.append(f"enable {FABRIC_MANAGER}")
@@ -84,7 +83,7 @@ def ensure_fabric_service(installer: Installer, choice: DriverChoice, start: boo
     if not start or services.active_units(installer, [FABRIC_MANAGER]):
         return
     # It trains the links anew, which breaks the jobs that use them.
-    if jobs := services.busy_with(services.NO_JOBS):
+    if jobs := services.busy_with(installer.machine, services.NO_JOBS):
         ledger.warnings.append(f"Fabric Manager is stopped, and is not started while the GPUs are in use by {jobs}.")
     else:
         services.start(installer, FABRIC_MANAGER)

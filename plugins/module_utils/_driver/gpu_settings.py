@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -28,7 +27,6 @@ from .._probe.saved_settings import (
     read_saved,
     with_later_changes,
 )
-from .._system.ledger import File, write_file
 from . import services
 
 _PATIENCE = 300  # seconds for one reading, or for one change
@@ -47,14 +45,14 @@ class NotRestored(Refusal):
         )
 
 
-def read() -> list[Reading]:
-    return read_now(Machine(timeout=_PATIENCE)) if read_loaded(Machine()) else []
+def read(machine: Machine) -> list[Reading]:
+    return read_now(machine.within(_PATIENCE)) if read_loaded(machine) else []
 
 
-def _hides_layout(now: Sequence[Reading]) -> bool:
+def _hides_layout(machine: Machine, now: Sequence[Reading]) -> bool:
     """Whether there are instances that could not be created again."""
     return any(gpu.mig_mode and gpu.layout is None for gpu in now) or (
-        mig.has_instances(Machine()) and not any(gpu.layout for gpu in now)
+        mig.has_instances(machine) and not any(gpu.layout for gpu in now)
     )
 
 
@@ -67,7 +65,13 @@ def _set_by_site(installer: Installer, now: Sequence[Reading], unloads: bool) ->
     unit_waits = installer.ledger.record.entry(DRIVER).pending.systemd  # the daemon runs by an older one
     by_daemon = bool(now) and not unit_waits and _daemon_persists(installer)
     # Off without the daemon is no choice of the site's, and on is what an enabled daemon brings after a boot.
-    usual = "0" if not by_daemon else None if unloads or not services.starts_at_boot(services.PERSISTENCE) else "1"
+    usual = (
+        "0"
+        if not by_daemon
+        else None
+        if unloads or not services.starts_at_boot(installer.machine, services.PERSISTENCE)
+        else "1"
+    )
     rows = (
         SavedGpu(
             gpu.uuid,
@@ -85,21 +89,21 @@ def _set_by_site(installer: Installer, now: Sequence[Reading], unloads: bool) ->
     return [row for row in rows if row.values or row.layout is not None]
 
 
-def is_due(saved: Saved) -> bool:
+def is_due(machine: Machine, saved: Saved) -> bool:
     """The GPUs may have lost them, so what they show now must not take their place."""
-    return saved.load != current_load(Machine())
+    return saved.load != current_load(machine)
 
 
 def to_keep(installer: Installer, now: Sequence[Reading], unloads: bool = True) -> list[SavedGpu]:
     """Changes nothing. Tells the user what will be restored, and what cannot be."""
-    saved, warnings = read_saved(Machine()), installer.ledger.warnings
-    if saved and is_due(saved):
+    saved, warnings = read_saved(installer.machine), installer.ledger.warnings
+    if saved and is_due(installer.machine, saved):
         gpus = saved.gpus
     else:
         gpus = _set_by_site(installer, now, unloads)
         gpus += [row for row in saved.gpus if not row.among(now)] if saved else []
         answered = {gpu.bus_id for gpu in now} | {row.bus_id for row in gpus}
-        if silent := [bus_id for bus_id in driven_gpus(Machine()) if bus_id not in answered]:
+        if silent := [bus_id for bus_id in driven_gpus(installer.machine) if bus_id not in answered]:
             warnings.append(
                 f"nvidia-smi cannot read GPU {', '.join(silent)}. A power limit, compute mode or other setting that"
                 " it has is lost with a reload or a reboot. Set it again afterwards."
@@ -112,55 +116,49 @@ def to_keep(installer: Installer, now: Sequence[Reading], unloads: bool = True) 
 
 
 def store(installer: Installer, saved: Saved) -> None:
-    if saved != read_saved(Machine()) and not (installer.ledger.dry and _SAVE in installer.ledger.changes):
-        # Readable by all, as the facts need no root.
-        installer.ledger.act(_SAVE, partial(write_file, PATH, File(saved.dumps().encode())))
+    if saved != read_saved(installer.machine) and not (installer.ledger.dry and _SAVE in installer.ledger.changes):
+        installer.ledger.act(_SAVE, partial(installer.ledger.write_state, PATH, saved.dumps()))
 
 
 def forget(installer: Installer) -> None:
-    def remove() -> None:
-        write_file(PATH, None)
-        with contextlib.suppress(OSError):
-            os.rmdir(os.path.dirname(PATH))
-
-    if os.path.exists(PATH) and not (installer.ledger.dry and _DROP in installer.ledger.changes):
-        installer.ledger.act(_DROP, remove)
+    if installer.machine.exists(PATH) and not (installer.ledger.dry and _DROP in installer.ledger.changes):
+        installer.ledger.act(_DROP, partial(installer.ledger.write_state, PATH, None))
 
 
 def save_for_unload(installer: Installer) -> None:
     """Before the persistence daemon stops, as that alone can lose them."""
-    saved = read_saved(Machine())
-    if read_loaded(Machine()) and not (saved and is_due(saved)):
-        store(installer, Saved(to_keep(installer, read())))
+    saved = read_saved(installer.machine)
+    if read_loaded(installer.machine) and not (saved and is_due(installer.machine, saved)):
+        store(installer, Saved(to_keep(installer, read(installer.machine))))
 
 
 def save_for_reboot(installer: Installer) -> bool:
     """Each run until the reboot reads them anew. Returns whether there is something to restore after it."""
-    saved, gpus = read_saved(Machine()), to_keep(installer, read(), unloads=False)
-    if not (saved and is_due(saved)):
-        store(installer, Saved(gpus, current_load(Machine()))) if gpus else forget(installer)
+    saved, gpus = read_saved(installer.machine), to_keep(installer, read(installer.machine), unloads=False)
+    if not (saved and is_due(installer.machine, saved)):
+        store(installer, Saved(gpus, current_load(installer.machine))) if gpus else forget(installer)
     return bool(gpus)
 
 
-def would_lose_layout() -> bool:
-    saved = read_saved(Machine())
+def would_lose_layout(machine: Machine) -> bool:
+    saved = read_saved(machine)
     is_saved = saved and any(row.layout for row in saved.gpus)
-    return not is_saved and _hides_layout(read())
+    return not is_saved and _hides_layout(machine, read(machine))
 
 
 def take_in_later_changes(installer: Installer) -> None:
     """Before a run changes anything: what the site has set since an earlier run's reload or reboot counts."""
-    saved = read_saved(Machine())
-    if saved and is_due(saved) and not installer.ledger.dry:
-        store(installer, Saved(with_later_changes(saved.gpus, read())))
+    saved = read_saved(installer.machine)
+    if saved and is_due(installer.machine, saved) and not installer.ledger.dry:
+        store(installer, Saved(with_later_changes(saved.gpus, read(installer.machine))))
 
 
 def due(installer: Installer) -> list[SavedGpu] | None:
     """None where no reload and no reboot has come since the saving."""
-    saved = read_saved(Machine())
-    if not saved or not is_due(saved):
+    saved = read_saved(installer.machine)
+    if not saved or not is_due(installer.machine, saved):
         return None
-    return with_later_changes(saved.gpus, read()) if installer.ledger.dry else saved.gpus
+    return with_later_changes(saved.gpus, read(installer.machine)) if installer.ledger.dry else saved.gpus
 
 
 class Restorer:
@@ -172,17 +170,17 @@ class Restorer:
         self._read()
 
     def _read(self) -> None:
-        self._now = read() if self._gpus else []
-        self._lacking = missing(Machine(), self._gpus, self._now)
+        self._now = read(self._installer.machine) if self._gpus else []
+        self._lacking = missing(self._installer.machine, self._gpus, self._now)
 
     def _work(self) -> list[tuple[SavedGpu, Reading]]:
         return [(row, gpu) for row in self._lacking if (gpu := row.among(self._now))]
 
     def _smi(self, *arguments: str) -> str:
         """A setting that the GPU does not support ends with status 0, so only reading again tells."""
-        output = Machine(timeout=_PATIENCE).run("nvidia-smi", *arguments)
-        said = " ".join(f"{output.text} {output.errors}".split()) if output else ""
-        if not output or output.status != 0 or re.search("warning|deprecated", said, re.IGNORECASE):
+        result = self._installer.shell.run_within(_PATIENCE, "nvidia-smi", *arguments)
+        said = " ".join(f"{result.stdout} {result.stderr}".split())
+        if result.status or re.search("warning|deprecated", said, re.IGNORECASE):
             self.reasons.append(f"`nvidia-smi {' '.join(arguments)}`: {said or 'no answer'}")
         return said
 
@@ -212,7 +210,7 @@ class Restorer:
             self._smi("-i", gpu.uuid, *SETTINGS[name].arguments(row.values[name]))
         if not row.layout or gpu.layout is None:
             return
-        instances = mig.read_instances(Machine(timeout=_PATIENCE)).get(gpu.uuid, {})
+        instances = mig.read_instances(self._installer.machine.within(_PATIENCE)).get(gpu.uuid, {})
         present = {(profile, start): (name, made) for name, (profile, start, made) in instances.items()}
         for profile, start, computes in row.layout:
             name, made = present.get((profile, start), ("", []))
@@ -231,7 +229,7 @@ class Restorer:
         warnings = self._installer.ledger.warnings
         for row in self._gpus:
             gpu = row.among(self._now)
-            if is_gone(Machine(), row, self._now):
+            if is_gone(self._installer.machine, row, self._now):
                 warnings.append(f"A GPU has left this host, and no other one is given its settings. {describe([row])}.")
             elif gpu and row.layout and row.mig_uuids and list(gpu.mig_uuids) != row.mig_uuids:
                 warnings.append(f"The MIG instances of GPU {gpu.bus_id} have new UUIDs. `nvidia-smi -L` lists them.")
@@ -240,7 +238,7 @@ class Restorer:
 @contextlib.contextmanager
 def open_for_work(installer: Installer, gpus: Sequence[SavedGpu]) -> Iterator[None]:
     """For the checks of a drained node: a GPU that prohibits all work could not be shown to run a kernel."""
-    now = read() if any(row.values.get(COMPUTE_MODE) == PROHIBITED for row in gpus) else []
+    now = read(installer.machine) if any(row.values.get(COMPUTE_MODE) == PROHIBITED for row in gpus) else []
     closed = [gpu for gpu in now if gpu.values.get(COMPUTE_MODE) == PROHIBITED]
 
     def set_mode(mode: str) -> Restorer:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-
 from .._catalog.packages import is_dkms_package, is_prebuilt_module
 from .._containers.cdi import refresh_cdi
 from .._errors import Refusal
@@ -15,7 +13,6 @@ from .._plan.driver_choice import DriverChoice
 from .._plan.driver_requests import kernel_meta_packages
 from .._plan.record import is_our_driver
 from .._probe.kernels import module_path, next_boot_kernel
-from .._probe.machine import Machine
 from . import gpu_settings, kernel_module, kernel_needs, module_settings, reload, services
 from .activation import Reboot, activate, boot_gap, reboot_for
 from .device_nodes import ensure_device_nodes
@@ -45,7 +42,7 @@ def _ensure_driver(installer: Installer, choice: DriverChoice, settings: DriverS
     kernels = kernel_needs.target_kernels(installer, settings.kernel)
     live = kernels[0] == host.system.kernel and bool(host.gpus)
     idle = host.driver.loaded_version is None
-    if choice.source is None and not module_path(Machine(), kernels[0]):
+    if choice.source is None and not module_path(installer.machine, kernels[0]):
         return None  # loaded from a container, or by hand
     ours = not choice.installed or is_our_driver(ledger.record, host.driver)
     unserved = _install(installer, choice, settings, runfile)
@@ -87,7 +84,7 @@ def _is_by_dkms(installer: Installer, choice: DriverChoice) -> bool:
     if choice.prebuilt or not choice.installed:
         return not choice.prebuilt
     if choice.source == "runfile":
-        return os.path.exists(f"/usr/src/nvidia-{choice.version}/dkms.conf") and "dkms" in installer.names
+        return installer.machine.exists(f"/usr/src/nvidia-{choice.version}/dkms.conf") and "dkms" in installer.names
     return any(is_dkms_package(package.name, package.version) for package in installer.packages)
 
 
@@ -104,7 +101,8 @@ def _install(installer: Installer, choice: DriverChoice, settings: DriverSetting
             ledger.put(DRIVER, path, file)
         module_settings.put_parameters(installer, choice, settings.module_parameters, kernels[0])
         if by_dkms and not (
-            choice.installed and all(kernel_module.has_module(name, choice.version) for name in kernels)
+            choice.installed
+            and all(kernel_module.has_module(installer.machine, name, choice.version) for name in kernels)
         ):
             kernel_needs.choose_compiler(installer, choice, kernels)
 
@@ -122,7 +120,9 @@ def _install(installer: Installer, choice: DriverChoice, settings: DriverSetting
         if by_dkms or (choice.prebuilt and installer.system.has_signed_modules):
             unserved = kernel_needs.install_kernel_needs(installer, choice, kernels, vital)
         else:
-            unserved = [name for name in kernels if not kernel_module.has_module(name, choice.version)]
+            unserved = [
+                name for name in kernels if not kernel_module.has_module(installer.machine, name, choice.version)
+            ]
             if vital and kernels[0] in unserved:
                 raise _not_rebuilt(choice, kernels[0])
     if by_dkms and not choice.installed:
@@ -176,11 +176,15 @@ def _serve(installer: Installer, choice: DriverChoice, settings: DriverSettings,
 
 
 def _next_boot_gap(installer: Installer, choice: DriverChoice, kernels: list[str], unserved: list[str]) -> str | None:
-    ledger, kernel = installer.ledger, next_boot_kernel(Machine())
+    ledger, kernel = installer.ledger, next_boot_kernel(installer.machine)
     if kernel is None:
         return None
     # A dry run has built nothing.
-    coming = kernel in kernels and kernel not in unserved and not kernel_module.has_module(kernel, choice.version)
+    coming = (
+        kernel in kernels
+        and kernel not in unserved
+        and not kernel_module.has_module(installer.machine, kernel, choice.version)
+    )
     if ledger.dry and coming:
         return None
     gap = boot_gap(installer, choice, kernel)

@@ -11,7 +11,7 @@ from .._formats.install_record import DRIVER
 from .._packages.installer import Installer
 from .._probe.driver import module_users, read_loaded
 from .._probe.kernels import module_path, next_boot_kernel, read_module
-from .._probe.machine import Machine, which
+from .._probe.machine import Machine
 from .._probe.model import System
 from .._probe.signing import dkms_key_enrolled, signature
 from .._system import files
@@ -28,13 +28,13 @@ class BuildFailure(Refusal):
     """The driver does not compile for a kernel."""
 
 
-def has_module(kernel: str, version: str) -> bool:
-    module = read_module(Machine(), kernel)
+def has_module(machine: Machine, kernel: str, version: str) -> bool:
+    module = read_module(machine, kernel)
     return module is not None and module.version == version
 
 
-def has_headers(kernel: str) -> bool:
-    return os.path.exists(f"/lib/modules/{kernel}/build/Makefile")
+def has_headers(machine: Machine, kernel: str) -> bool:
+    return machine.exists(f"/lib/modules/{kernel}/build/Makefile")
 
 
 def resolves(shell: Shell, kernel: str) -> bool:
@@ -46,9 +46,8 @@ def resolves(shell: Shell, kernel: str) -> bool:
     return bool(re.search(r"^insmod \S*/nvidia[\w-]*\.ko", steps, re.MULTILINE))
 
 
-def is_rejected(system: System, kernel: str) -> bool:
+def is_rejected(machine: Machine, system: System, kernel: str) -> bool:
     """Whether Secure Boot would refuse this kernel's module."""
-    machine = Machine()
     module = read_module(machine, kernel) if system.secure_boot else None
     if module is None:
         return False
@@ -57,8 +56,7 @@ def is_rejected(system: System, kernel: str) -> bool:
     return signature(machine, module, in_use) in ("unsigned", "not_enrolled")
 
 
-def build_error(version: str) -> str:
-    machine = Machine()
+def build_error(machine: Machine, version: str) -> str:
     logs = machine.glob(f"/var/lib/dkms/nvidia*/{version}/build/make.log")
     return f"The end of {logs[0]}:\n{tail(machine.read(logs[0]))}\n" if logs else ""
 
@@ -68,14 +66,16 @@ def build_module(installer: Installer, kernel: str, version: str) -> None:
 
     system = installer.host.system
     signs_anew = (
-        has_module(kernel, version)
-        and has_headers(kernel)
-        and is_rejected(system, kernel)
-        and dkms_key_enrolled(Machine(), system.distribution)
+        has_module(installer.machine, kernel, version)
+        and has_headers(installer.machine, kernel)
+        and is_rejected(installer.machine, system, kernel)
+        and dkms_key_enrolled(installer.machine, system.distribution)
     )
 
     def build() -> None:
-        sources = [os.path.basename(os.path.dirname(path)) for path in Machine().glob("/usr/src/nvidia*/dkms.conf")]
+        sources = [
+            os.path.basename(os.path.dirname(path)) for path in installer.machine.glob("/usr/src/nvidia*/dkms.conf")
+        ]
         problem = f"/usr/src has no DKMS source of {version}.\n"
         for name, __, release in (source.rpartition("-") for source in sources):
             if upstream(release) == version:
@@ -83,11 +83,11 @@ def build_module(installer: Installer, kernel: str, version: str) -> None:
                 if signs_anew:  # DKMS signs as it builds, and 2.8 keeps an old build in spite of --force
                     installer.shell.run("dkms", "unbuild", *which_one)
                 result = installer.shell.run("dkms", "install", "--force", *which_one)
-                problem = build_error(release) or result.problem + "\n"
-        if not has_module(kernel, version):
+                problem = build_error(installer.machine, release) or result.problem + "\n"
+        if not has_module(installer.machine, kernel, version):
             raise module_failure(kernel, version, problem)
 
-    if signs_anew or not has_module(kernel, version):
+    if signs_anew or not has_module(installer.machine, kernel, version):
         installer.ledger.act(f"build the kernel module for {kernel}", build)
 
 
@@ -107,7 +107,7 @@ def block_nouveau(installer: Installer, kernel: str) -> None:
 
 def outdate_initramfs(installer: Installer, kernel: str) -> None:
     """One that is older than the module may hold the module before it, and load that at every boot."""
-    machine = Machine()
+    machine = installer.machine
     built = machine.changed_at(module_path(machine, kernel) or "/none")
     images = (machine.changed_at(path) for path in (f"/boot/initramfs-{kernel}.img", f"/boot/initrd.img-{kernel}"))
     if built and any(image and image < built for image in images):
@@ -120,33 +120,33 @@ def rebuild_initramfs(installer: Installer) -> None:
     pending, shell = installer.ledger.record.entry(DRIVER).pending, installer.shell
     if not pending.initramfs:
         return
-    for kernel in sorted({pending.initramfs, next_boot_kernel(Machine()) or pending.initramfs}):
+    for kernel in sorted({pending.initramfs, next_boot_kernel(installer.machine) or pending.initramfs}):
         change = f"rebuild the initramfs of {kernel}"
-        if os.path.exists(f"/boot/initramfs-{kernel}.img") and which("dracut"):
-            installer.ledger.act(change, partial(_dracut, shell, kernel))
-        elif os.path.exists(f"/boot/initrd.img-{kernel}") and which("update-initramfs"):
+        if installer.machine.exists(f"/boot/initramfs-{kernel}.img") and installer.machine.which("dracut"):
+            installer.ledger.act(change, partial(_dracut, installer.machine, shell, kernel))
+        elif installer.machine.exists(f"/boot/initrd.img-{kernel}") and installer.machine.which("update-initramfs"):
             installer.ledger.act(change, partial(shell.require, "update-initramfs", "-u", "-k", kernel))
     pending.initramfs = None
     installer.ledger.save()
 
 
-def _dracut(shell: Shell, kernel: str) -> None:
+def _dracut(machine: Machine, shell: Shell, kernel: str) -> None:
     """Beside the old image: dracut writes in place, and a full /boot would leave the host with none."""
-    image = os.path.realpath(f"/boot/initramfs-{kernel}.img")
+    image = machine.resolve(f"/boot/initramfs-{kernel}.img")
     draft = f"{image}.gpufleet"
     try:
         shell.require("dracut", "--force", draft, kernel)
-        files.move_into_place(draft, image)
+        files.move_into_place(machine.path(draft), machine.path(image))
     finally:
-        write_file(draft, None)
+        write_file(machine.path(draft), None)
 
 
-def unload(shell: Shell) -> bool:
+def unload(machine: Machine, shell: Shell) -> bool:
     """With every module that stands on it. If it stays, those are put back."""
-    users = module_users(Machine())
+    users = module_users(machine)
     for name in (*users, "nvidia"):
         shell.run("modprobe", "-r", name)
-    stays = Machine().exists("/proc/driver/nvidia/version")
+    stays = machine.exists("/proc/driver/nvidia/version")
     for name in reversed(users) if stays else ():
         shell.run("modprobe", name)
     return not stays

@@ -20,7 +20,6 @@ from .._plan.driver_choice import DriverChoice
 from .._plan.driver_requests import header_meta_packages, headers_request, kernel_meta_packages
 from .._plan.transaction import CHANGES_KERNEL, Change, Request, Rules
 from .._probe.kernels import default_gcc, installed_kernels, kernel_gcc, next_boot_kernel
-from .._probe.machine import Machine, which
 from .._probe.model import System
 from .._probe.packages import read_packages
 from .._retry import Transient
@@ -48,7 +47,7 @@ class DriverTransaction:
 
 def target_kernels(installer: Installer, named: str | None) -> list[str]:
     """The first is the one that the driver cannot do without."""
-    machine, running = Machine(), str(installer.host.system.kernel)
+    machine, running = installer.machine, str(installer.host.system.kernel)
     if named not in (None, running, *installed_kernels(machine)):
         raise Refusal(
             f"nvidia_driver_kernel names {named}, which is not installed.",
@@ -69,7 +68,7 @@ def other_source_of_headers(manager: Manager, staged: StagedRepositories, system
 
 
 def unserved_kernel(installer: Installer, choice: DriverChoice, kernel: str) -> Refusal:
-    newer = next_boot_kernel(Machine())
+    newer = next_boot_kernel(installer.machine)
     move = "Update the kernel and reboot"
     if newer and newer != kernel == installer.host.system.kernel:
         move = f"Run with nvidia_driver_kernel: {newer} and reboot into that kernel, which is installed"
@@ -97,7 +96,7 @@ def with_kernel_needs(
         install = {name: None for name in names.values() if name in offered}
         unserved = [kernel for kernel, name in names.items() if name not in offered]
     else:
-        ready = [kernel for kernel in kernels if has_headers(kernel)]
+        ready = [kernel for kernel in kernels if has_headers(installer.machine, kernel)]
         if installer.host.system.distribution in VAULTS and index:  # a drained node has none, and asks no server
             from .._packages.dnf.vault import stage_vaults
 
@@ -118,13 +117,15 @@ def _prebuilt_name(installer: Installer, choice: DriverChoice, kernel: str) -> s
 
 def own_compiler(installer: Installer, kernel: str) -> str | None:
     """The gcc that built a kernel, where the system's is older and would not know its flags."""
-    machine, system = Machine(), installer.system
+    machine, system = installer.machine, installer.system
     needed = kernel_gcc(machine, kernel) if system.has_numbered_gcc else None
     return f"gcc-{needed}" if needed and needed > (default_gcc(machine) or system.gcc or needed) else None
 
 
 def _missing_compilers(installer: Installer, kernels: Sequence[str]) -> list[str]:
-    return [name for kernel in kernels if (name := own_compiler(installer, kernel)) and not which(name)]
+    return [
+        name for kernel in kernels if (name := own_compiler(installer, kernel)) and not installer.machine.which(name)
+    ]
 
 
 def choose_compiler(installer: Installer, choice: DriverChoice, kernels: Sequence[str]) -> None:
@@ -166,7 +167,9 @@ def with_what_fits(
 
 def _attempt_at_metas(installer: Installer) -> str:
     """Another day, or another kernel, is a reason to try again."""
-    return " ".join([*header_meta_packages(installer.packages), *installed_kernels(Machine())[-1:], str(date.today())])
+    return " ".join(
+        [*header_meta_packages(installer.packages), *installed_kernels(installer.machine)[-1:], str(date.today())]
+    )
 
 
 def note_missing_metas(installer: Installer, tried: bool = True) -> None:
@@ -199,13 +202,13 @@ def hold_kernel_without_headers(installer: Installer) -> None:
 
 def install_kernel_needs(installer: Installer, choice: DriverChoice, kernels: Sequence[str], vital: bool) -> list[str]:
     """For an installed driver. Returns the kernels that stay without. `vital` is whether the first may not."""
-    lacking = [kernel for kernel in kernels if not has_module(kernel, choice.version)]
+    lacking = [kernel for kernel in kernels if not has_module(installer.machine, kernel, choice.version)]
     tried = installer.ledger.record.entry(DRIVER).pending.header_metas == _attempt_at_metas(installer)
     metas = [] if choice.prebuilt or (tried and not lacking) else header_meta_packages(installer.packages)
     waiting = [
         kernel
         for kernel in lacking
-        if choice.prebuilt or not has_headers(kernel) or _missing_compilers(installer, [kernel])
+        if choice.prebuilt or not has_headers(installer.machine, kernel) or _missing_compilers(installer, [kernel])
     ]
     unserved, reached = list[str](), True
     try:
@@ -243,17 +246,18 @@ def _install_or_take_back(
     try:
         install_packages(installer, DRIVER, request, changes)
     except Refusal as failure:
-        present = {package.name: package for package in read_packages(Machine(), installer.host.system) or ()}
+        present = {package.name: package for package in read_packages(installer.machine, installer.host.system) or ()}
         arrived = tuple(change.name for change in changes if change.old is None and change.name in present)
         if all(present[name].configured for name in arrived):
             raise
-        log = build_error(choice.version)
+        log = build_error(installer.machine, choice.version)
         installer.manager.execute(
             Request(remove=arrived), [Change(name, present[name].version, None) for name in arrived]
         )
         if not log:
             raise
         failed = next(
-            (kernel for kernel in kernels if not has_module(kernel, choice.version)), "that an upgrade brings"
+            (kernel for kernel in kernels if not has_module(installer.machine, kernel, choice.version)),
+            "that an upgrade brings",
         )
         raise module_failure(failed, choice.version, log) from failure

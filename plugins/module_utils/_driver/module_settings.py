@@ -29,8 +29,8 @@ def _file_name(installer: Installer, choice: DriverChoice) -> str:
     return "nvidia-current-open" if choice.kernel_modules == "open" else "nvidia-current"
 
 
-def _loaded_with(parameters: Parameters) -> bool:
-    return in_effect(parameters, Machine().read(_LOADED))
+def _loaded_with(machine: Machine, parameters: Parameters) -> bool:
+    return in_effect(parameters, machine.read(_LOADED))
 
 
 def put_parameters(installer: Installer, choice: DriverChoice, parameters: Parameters | None, kernel: str) -> None:
@@ -40,7 +40,9 @@ def put_parameters(installer: Installer, choice: DriverChoice, parameters: Param
     if parameters is None or not (ledger.would_change(PARAMETERS, file) if parameters else PARAMETERS in entry.files):
         return
     dropped = set(re.findall(r" (\w+)=", str(old))) - {name for pairs in parameters.values() for name in pairs}
-    if Machine().exists("/proc/driver/nvidia/version") and (dropped or not _loaded_with(parameters)):
+    if installer.machine.exists("/proc/driver/nvidia/version") and (
+        dropped or not _loaded_with(installer.machine, parameters)
+    ):
         ledger.put(DRIVER, RELOAD_OWED, text_file("The loaded module has the parameters from before.\n"))
     entry.pending.initramfs = kernel
     ledger.put(DRIVER, PARAMETERS, file) if parameters else ledger.drop(DRIVER, PARAMETERS)
@@ -51,7 +53,7 @@ def reload_is_owed(installer: Installer) -> bool:
 
 
 def warn_of_overruled(installer: Installer, parameters: Parameters | None) -> None:
-    names = overruled(parameters, Machine().read(_LOADED)) if parameters else []
+    names = overruled(parameters, installer.machine.read(_LOADED)) if parameters else []
     if names and not reload_is_owed(installer):
         installer.ledger.warnings.append(
             f"The loaded module has another {names[0]} than {PARAMETERS} gives it. Look at the kernel's command line."
@@ -80,6 +82,6 @@ def _ensure_loaded(installer: Installer, path: str, modules: tuple[str, ...], no
             raise Refusal(f"The module {name} does not load:\n{result.problem}\n", fix)
 
     for name in modules:
-        if now and not Machine().exists(f"/sys/module/{name.replace('-', '_')}"):
+        if now and not installer.machine.exists(f"/sys/module/{name.replace('-', '_')}"):
             installer.ledger.act(f"load {name}", partial(load, name))
     installer.ledger.put(DRIVER, path, text_file("".join(f"{name}\n" for name in modules)))

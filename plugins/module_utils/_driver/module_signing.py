@@ -26,12 +26,12 @@ def signing_files(installer: Installer, settings: DriverSettings) -> dict[str, F
         return {}
     fixed_place = installer.system.dkms_key_is_fixed
     key_path, certificate_path = installer.system.dkms_key_pair if fixed_place else _PAIR
-    key = _read("nvidia_driver_signing_key", settings.signing_key, key_path)
+    key = _read(installer.machine, "nvidia_driver_signing_key", settings.signing_key, key_path)
     certificate = signing.as_der(
-        _read("nvidia_driver_signing_certificate", settings.signing_certificate, certificate_path)
+        _read(installer.machine, "nvidia_driver_signing_certificate", settings.signing_certificate, certificate_path)
     )
     _check_pair(key, certificate)
-    if installer.host.system.secure_boot and not signing.is_enrolled(Machine(), certificate):
+    if installer.host.system.secure_boot and not signing.is_enrolled(installer.machine, certificate):
         raise Refusal(
             "Secure Boot is on, and nvidia_driver_signing_certificate is not enrolled, so the module would not load.",
             f"{enrolment_steps('CERTIFICATE.der')} Then run again."
@@ -43,7 +43,7 @@ def signing_files(installer: Installer, settings: DriverSettings) -> dict[str, F
     files[_SETTINGS] = text_file(pair + always)
     if not fixed_place:
         return files
-    present = read_file(key_path)
+    present = read_file(installer.machine, key_path)
     if present and present.data != key and key_path not in installer.ledger.record.entry(DRIVER).files:
         raise Refusal(
             f"DKMS on this system signs only with {key_path}, which is another key.",
@@ -52,14 +52,13 @@ def signing_files(installer: Installer, settings: DriverSettings) -> dict[str, F
     return files
 
 
-def _read(name: str, value: str, kept: str) -> bytes:
+def _read(machine: Machine, name: str, value: str, kept: str) -> bytes:
     """A file that has gone since an earlier run is taken from the copy that we kept."""
-    machine = Machine()
     if "-----BEGIN" in value:
         data = value.replace("\\n", "\n").replace("\r", "").encode() + b"\n"
     elif value.startswith("/"):
         path = value if machine.exists(value) else kept
-        require_key_file(name, path)
+        require_key_file(name, machine.path(path))
         data = machine.read_bytes(path, MAX_BYTES + 1)
     else:
         data = b""

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-
 from .._formats.install_record import DRIVER
 from .._packages.installer import Installer
 from .._plan.driver_choice import DriverChoice
@@ -18,7 +16,7 @@ $nrconf{override_rc}{qr(^dcgm(\.service)?$)} = 0;
 
 def exempt_daemons(installer: Installer, choice: DriverChoice, ours: bool) -> None:
     """With Fabric Manager on apt also before needrestart is there: it may come with any later install."""
-    is_there = os.path.exists("/etc/needrestart/needrestart.conf")
+    is_there = installer.machine.exists("/etc/needrestart/needrestart.conf")
     has_fabric = choice.fabric or any(name.startswith("nvidia-imex") for name in installer.names)
     if (has_fabric and installer.system.has_needrestart) or (is_there and (ours or has_fabric)):
         installer.ledger.put(DRIVER, PATH, SETTINGS)

@@ -95,7 +95,7 @@ def install_driver_packages(
         choice.takes_over or any(change.old and is_driver_package(change.name, change.old) for change in plan.changes)
     )
     if disturbs and not installer.drains_first:
-        services.require_idle_gpus("replaced")
+        services.require_idle_gpus(installer.machine, "replaced")
         reload.require_safe_to_unload(installer)
 
     pending = None
@@ -111,7 +111,7 @@ def install_driver_packages(
     def make_way() -> None:
         if disturbs:
             if not installer.drains_first:
-                services.require_idle_gpus("replaced")  # a job may have started during the download
+                services.require_idle_gpus(installer.machine, "replaced")  # a job may have started during the download
             reload.release_gpus(installer)
         if choice.takes_over:
             take_over.remove_runfile_driver(installer)
@@ -130,9 +130,15 @@ def install_driver_packages(
             before=make_way,
         )
     except Refusal as failure:
-        if record.unfinished(DRIVER) and "dkms" in failure.cause and (log := build_error(choice.version)):
+        if (
+            record.unfinished(DRIVER)
+            and "dkms" in failure.cause
+            and (log := build_error(installer.machine, choice.version))
+        ):
             kernels = target_kernels(installer, settings.kernel)
-            failed = next((kernel for kernel in kernels if not has_module(kernel, choice.version)), kernels[0])
+            failed = next(
+                (kernel for kernel in kernels if not has_module(installer.machine, kernel, choice.version)), kernels[0]
+            )
             raise module_failure(failed, choice.version, log) from failure
         raise
     take_over.restore_overwritten(installer, overwritten)

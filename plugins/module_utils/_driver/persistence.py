@@ -7,7 +7,6 @@ import re
 from .._formats.install_record import DRIVER
 from .._packages.installer import Installer
 from .._plan.driver_choice import DriverChoice
-from .._probe.machine import Machine, which
 from .._system.ledger import text_file
 from . import reload, services
 from .services import PERSISTENCE, SYSTEM
@@ -29,7 +28,7 @@ WantedBy=multi-user.target
 def ensure_persistence(installer: Installer, choice: DriverChoice, wanted: bool, start: bool) -> None:
     """Enabled everywhere, but started only with a loaded driver: without one it exits."""
     ledger = installer.ledger
-    entry, daemon = ledger.record.entry(DRIVER), which("nvidia-persistenced")
+    entry, daemon = ledger.record.entry(DRIVER), installer.machine.which("nvidia-persistenced")
     if not wanted or (choice.source != "runfile" and _OWN_UNIT in entry.files):
         _take_back(installer)
     if not wanted:
@@ -40,13 +39,13 @@ def ensure_persistence(installer: Installer, choice: DriverChoice, wanted: bool,
     if ledger.dry and not choice.installed:
         ledger.changes.append(f"enable {PERSISTENCE}")
         return
-    unit = services.unit_file(PERSISTENCE)
+    unit = services.unit_file(installer.machine, PERSISTENCE)
     if unit is None:
         ledger.warnings.append(f"{PERSISTENCE} is missing or masked, so the GPUs run without persistence mode.")
         return
 
     # Ubuntu's unit turns persistence mode off.
-    if command := re.search(r"^ExecStart=(.*--no-persistence-mode.*)$", Machine().read(unit), re.MULTILINE):
+    if command := re.search(r"^ExecStart=(.*--no-persistence-mode.*)$", installer.machine.read(unit), re.MULTILINE):
         persistent = command.group(1).replace("--no-persistence-mode", "--persistence-mode")
         override = text_file(f"[Service]\nExecStart=\nExecStart={persistent}\n")
         if ledger.would_change(_OVERRIDE, override):
@@ -54,7 +53,7 @@ def ensure_persistence(installer: Installer, choice: DriverChoice, wanted: bool,
             ledger.put(DRIVER, _OVERRIDE, override)
     services.enable(installer, PERSISTENCE, unit)
     restarts = start and entry.pending.systemd and services.active_units(installer, [PERSISTENCE])
-    if restarts and not services.busy_with(services.NO_JOBS):
+    if restarts and not services.busy_with(installer.machine, services.NO_JOBS):
         reload.save_settings(installer)
     reconfigured = services.reload_systemd(installer)
     if start and (reconfigured or not services.active_units(installer, [PERSISTENCE])):

@@ -27,7 +27,7 @@ def save_settings(installer: Installer) -> None:
 
 
 def require_safe_to_unload(installer: Installer) -> None:
-    if not in_upgrade(installer) and gpu_settings.would_lose_layout():
+    if not in_upgrade(installer) and gpu_settings.would_lose_layout(installer.machine):
         raise Refusal(
             "The MIG layout cannot be read while nvidia-smi does not work, and a reload would erase it.",
             "Make nvidia-smi work. Or reboot the host yourself, run again, and create the layout afterwards.",
@@ -44,9 +44,9 @@ def unload(installer: Installer, release: Callable[[Installer], None] = release_
     """Tries again, since udev or a monitor may start a helper at any moment."""
     for __ in range(_TRIES):
         release(installer)
-        if installer.ledger.dry or kernel_module.unload(installer.shell):
+        if installer.ledger.dry or kernel_module.unload(installer.machine, installer.shell):
             return True
-        if not wait_for_idle_gpus(_SHORT_WAIT):
+        if not wait_for_idle_gpus(installer.machine, _SHORT_WAIT):
             break
     return False
 
@@ -60,11 +60,13 @@ def bring_back(
     """Services and settings, each after what it needs. Raises NotRestored once all else is up."""
     restorer, units = gpu_settings.Restorer(installer, gpus), list(units)
     remakes_layout = restorer.lacks_layout
-    if restorer.lacks_mig_mode and wait_for_idle_gpus(_SHORT_WAIT, NO_JOBS):
+    if restorer.lacks_mig_mode and wait_for_idle_gpus(installer.machine, _SHORT_WAIT, NO_JOBS):
         services.stop_gpu_services(installer)
         restorer.enable_mig()
     elif restorer.lacks_mig_mode:
-        restorer.reasons.append(f"MIG cannot be turned on while the GPUs are in use by {busy_with(NO_JOBS)}.")
+        restorer.reasons.append(
+            f"MIG cannot be turned on while the GPUs are in use by {busy_with(installer.machine, NO_JOBS)}."
+        )
     elif remakes_layout:
         services.stop_gpu_services(installer, services.MONITORS)  # after a boot they have found no instances
     services.start_gpu_services(installer, units, services.DRIVER_DAEMONS)

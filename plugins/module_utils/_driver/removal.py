@@ -11,7 +11,6 @@ from .._packages.installer import Installer
 from .._packages.removal import plan_removal, remove_packages
 from .._plan.record import is_our_driver
 from .._probe.driver import read_loaded
-from .._probe.machine import Machine
 from . import gpu_settings, kernel_module, module_settings, services
 from .activation import Reboot
 from .take_over import remove_runfile_driver
@@ -29,11 +28,11 @@ def remove_driver(installer: Installer) -> Reboot | None:
         return None
     request, changes = plan_removal(installer, DRIVER)
     reboot = None
-    if ours and read_loaded(Machine()):
+    if ours and read_loaded(installer.machine):
         if not _unload(installer):
             reboot = Reboot("The removed driver's module is still loaded. Reboot this host to be rid of it.")
     elif any("fabric" in change.name for change in changes):
-        services.require_idle_gpus("left without Fabric Manager")
+        services.require_idle_gpus(installer.machine, "left without Fabric Manager")
     if ours and driver.source == "runfile":
         remove_runfile_driver(installer)
     if kernel_module.BLACKLIST in entry.files or module_settings.PARAMETERS in entry.files:
@@ -68,7 +67,7 @@ def remove_theirs(installer: Installer, names: Collection[str], component: str =
     request, changes = plan_removal(installer, component)
     entry.packages = []
     has_module = any(_is_module(change.name, change.old or "") for change in changes)
-    if has_module and read_loaded(Machine()) and not installer.ledger.has_unloaded:
+    if has_module and read_loaded(installer.machine) and not installer.ledger.has_unloaded:
         _unload(installer)
     try:
         remove_packages(installer, component, request, changes)
@@ -78,7 +77,7 @@ def remove_theirs(installer: Installer, names: Collection[str], component: str =
 
 def removed_module_is_loaded(installer: Installer) -> bool:
     gone = (row for row in installer.host.packages if row.name not in installer.names)
-    return any(_is_module(row.name, row.version) for row in gone) and bool(read_loaded(Machine()))
+    return any(_is_module(row.name, row.version) for row in gone) and bool(read_loaded(installer.machine))
 
 
 def _is_module(name: str, version: str) -> bool:
@@ -86,8 +85,8 @@ def _is_module(name: str, version: str) -> bool:
 
 
 def _unload(installer: Installer) -> bool:
-    services.require_idle_gpus("removed")
+    services.require_idle_gpus(installer.machine, "removed")
     services.stop_gpu_services(installer)
-    if unloaded := installer.ledger.dry or kernel_module.unload(installer.shell):
+    if unloaded := installer.ledger.dry or kernel_module.unload(installer.machine, installer.shell):
         installer.ledger.note_unload("the kernel module")
     return unloaded

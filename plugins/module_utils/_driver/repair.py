@@ -23,9 +23,13 @@ def repair_driver_packages(installer: Installer, source: str, kernels: Collectio
     # The libraries' packages only unpack. The others' scripts restart services, or build the module again.
     disturbs = not all(_LIBRARIES.search(row.package.name) for row in damaged)
     if disturbs and not installer.drains_first:
-        services.require_idle_gpus(f"repaired ({damaged[0].files[0]} is missing or damaged)")
+        services.require_idle_gpus(installer.machine, f"repaired ({damaged[0].files[0]} is missing or damaged)")
     dkms = next((row for row in damaged if is_dkms_package(row.package.name, row.package.version)), None)
-    if dkms and not installer.ledger.dry and (bare := [kernel for kernel in kernels if not has_headers(kernel)]):
+    if (
+        dkms
+        and not installer.ledger.dry
+        and (bare := [kernel for kernel in kernels if not has_headers(installer.machine, kernel)])
+    ):
         raise Refusal(
             f"{dkms.package.name} has lost {dkms.files[0]}. Installing it again would take the module from kernel"
             f" {bare[0]}, which has no headers to build it again.",

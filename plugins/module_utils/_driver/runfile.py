@@ -17,7 +17,7 @@ from .._plan.driver_requests import header_meta_packages
 from .._plan.record import wanted_driver
 from .._plan.transaction import Request, Rules
 from .._probe.driver import library_version
-from .._probe.machine import Machine
+from .._probe.machine import THIS_MACHINE
 from .._probe.signing import dkms_pair
 from .._system.disk import require_room
 from . import kernel_module, reload, services
@@ -38,7 +38,7 @@ def _workshop(installer: Installer) -> str:
 
 
 def check_runfile(installer: Installer, path: str, version: str) -> None:
-    header = Machine().read_bytes(path, 1 << 16)
+    header = THIS_MACHINE.read_bytes(path, 1 << 16)
     architecture = installer.staged.architecture
     if not header.startswith(b"#!") or f"Linux-{architecture} {version}".encode() not in header:
         raise Refusal(
@@ -58,10 +58,10 @@ def install_runfile(
     ledger, kernels = installer.ledger, target_kernels(installer, settings.kernel)
     replacing = installer.host.driver.source == "runfile" and installer.host.driver.loaded_version
     if replacing and not installer.drains_first:
-        services.require_idle_gpus("replaced")
+        services.require_idle_gpus(installer.machine, "replaced")
         reload.require_safe_to_unload(installer)
     live = kernels[0] == installer.host.system.kernel
-    if choice.branch < _SKIPS_LOAD_FROM and live and Machine().read(_NOUVEAU) not in ("", "0"):
+    if choice.branch < _SKIPS_LOAD_FROM and live and installer.machine.read(_NOUVEAU) not in ("", "0"):
         raise Refusal(
             f"nouveau is in use, and the installer of driver {choice.version} cannot work beside it.",
             "Blacklist nouveau and reboot, or take the driver from packages.",
@@ -85,7 +85,7 @@ def install_runfile(
     try:
         if replacing:
             if not ledger.dry:
-                services.require_idle_gpus("replaced")
+                services.require_idle_gpus(installer.machine, "replaced")
             if not reload.unload(installer):
                 raise Refusal("The loaded module cannot be unloaded.", "Stop what `lsmod` shows as using it.")
         entry.wanted, entry.pending.packages = wanted_driver(choice), Transaction.INSTALL
@@ -95,7 +95,7 @@ def install_runfile(
     except Refusal:
         # The installer builds the new module before it removes the old driver.
         old = installer.host.driver.installed_version
-        if old and library_version(Machine()) == old:
+        if old and library_version(installer.machine) == old:
             entry.wanted = before
             entry.pending.packages = entry.pending.reload = None
             if replacing and not ledger.dry:
@@ -124,7 +124,7 @@ def _run(installer: Installer, choice: DriverChoice, kernel: str, path: str) -> 
     ]
     if choice.branch >= _SKIPS_LOAD_FROM:
         flags.append("--skip-module-load")
-    elif kernel == system.kernel and os.path.exists(_NOUVEAU):
+    elif kernel == system.kernel and installer.machine.exists(_NOUVEAU):
         installer.shell.require("modprobe", "-r", "nouveau")
     if choice.branch >= OPEN_BY_DEFAULT_FROM:
         flags.append(f"--kernel-module-type={choice.kernel_modules}")
@@ -133,7 +133,7 @@ def _run(installer: Installer, choice: DriverChoice, kernel: str, path: str) -> 
     if choice.compute_only:
         flags.append("--no-opengl-files")
     if system.secure_boot:
-        key, certificate = dkms_pair(Machine(), system.distribution)
+        key, certificate = dkms_pair(installer.machine, system.distribution)
         flags += [f"--module-signing-secret-key={key}", f"--module-signing-public-key={certificate}"]
     compiler = own_compiler(installer, kernel)
     result = installer.shell.run(
@@ -142,6 +142,6 @@ def _run(installer: Installer, choice: DriverChoice, kernel: str, path: str) -> 
     if result.status:
         raise Refusal(
             f"The installer of driver {choice.version} failed:\n{result.problem}\n"
-            f"The end of {_LOG}:\n{tail(Machine().read(_LOG))}\n",
+            f"The end of {_LOG}:\n{tail(installer.machine.read(_LOG))}\n",
             "Do not reboot. Correct the error above, or choose a driver that supports this kernel; then run again.",
         )

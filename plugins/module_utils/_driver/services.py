@@ -48,7 +48,9 @@ def _is_daemon(machine: Machine, pid: int) -> bool:
     if not uid or int(uid[1]) >= _FIRST_USER or not program or program.startswith(("/tmp/", "/var/tmp/", "/dev/")):
         return False
     # Sites build slurmd into a tree that their own account owns.
-    return "/slurmd.service" in machine.read(f"/proc/{pid}/cgroup") or not exposure(os.path.dirname(program))
+    return "/slurmd.service" in machine.read(f"/proc/{pid}/cgroup") or not exposure(
+        machine.path(os.path.dirname(program))
+    )
 
 
 def gpu_jobs(machine: Machine, ignored: tuple[str, ...]) -> dict[int, str]:
@@ -60,37 +62,40 @@ def gpu_jobs(machine: Machine, ignored: tuple[str, ...]) -> dict[int, str]:
     }
 
 
-def busy_with(ignored: tuple[str, ...] = PART_OF_THE_DRIVER) -> str:
-    return ", ".join([f"{name} (pid {pid})" for pid, name in gpu_jobs(Machine(), ignored).items()][:8])
+def busy_with(machine: Machine, ignored: tuple[str, ...] = PART_OF_THE_DRIVER) -> str:
+    return ", ".join([f"{name} (pid {pid})" for pid, name in gpu_jobs(machine, ignored).items()][:8])
 
 
-def wait_for_idle_gpus(seconds: float, ignored: tuple[str, ...] = PART_OF_THE_DRIVER) -> bool:
+def wait_for_idle_gpus(machine: Machine, seconds: float, ignored: tuple[str, ...] = PART_OF_THE_DRIVER) -> bool:
     deadline = time.monotonic() + seconds
-    while gpu_jobs(Machine(), ignored):
+    while gpu_jobs(machine, ignored):
         if time.monotonic() >= deadline:
             return False
         time.sleep(0.5)
     return True
 
 
-def require_idle_gpus(action: str) -> None:
-    if users := busy_with():
+def require_idle_gpus(machine: Machine, action: str) -> None:
+    if users := busy_with(machine):
         raise Refusal(f"The driver cannot be {action} while its GPUs are in use by {users}.", "Drain the node first.")
 
 
-def has_systemd() -> bool:
-    return os.path.isdir("/run/systemd/system")  # false in a chroot or an image build
+def has_systemd(machine: Machine) -> bool:
+    return machine.is_dir("/run/systemd/system")  # false in a chroot or an image build
 
 
 def active_units(installer: Installer, units: Iterable[str]) -> list[str]:
     units = list(units)
-    states = installer.shell.run("systemctl", "is-active", *units).stdout.split() if units and has_systemd() else []
+    states = (
+        installer.shell.run("systemctl", "is-active", *units).stdout.split()
+        if units and has_systemd(installer.machine)
+        else []
+    )
     return [unit for unit, state in zip(units, states) if state in ("active", "activating", "reloading")]
 
 
-def unit_file(unit: str) -> str | None:
+def unit_file(machine: Machine, unit: str) -> str | None:
     """None where it is missing or masked."""
-    machine = Machine()
     paths = (f"{directory}/{unit}" for directory in (SYSTEM, "/usr/lib/systemd/system", "/lib/systemd/system"))
     path = next(filter(machine.exists, paths), None)
     return path if path and machine.resolve(path) != os.devnull else None
@@ -100,13 +105,13 @@ def wants_link(unit: str) -> str:
     return f"{SYSTEM}/multi-user.target.wants/{unit}"
 
 
-def starts_at_boot(unit: str) -> bool:
-    return bool(Machine().glob(f"{SYSTEM}/*.wants/{unit}"))
+def starts_at_boot(machine: Machine, unit: str) -> bool:
+    return bool(machine.glob(f"{SYSTEM}/*.wants/{unit}"))
 
 
 def enable(installer: Installer, unit: str, path: str) -> None:
     """A link needs no daemon-reload, and no [Install] section, which Ubuntu's units lack."""
-    if not os.path.exists(wants_link(unit)):
+    if not installer.machine.exists(wants_link(unit)):
         installer.ledger.put(DRIVER, wants_link(unit), link(path))
 
 
@@ -120,7 +125,7 @@ def start(installer: Installer, unit: str) -> None:
                 f"Read `journalctl -u {unit}`, correct the error, then run again.",
             )
 
-    if has_systemd():
+    if has_systemd(installer.machine):
         installer.ledger.act(f"start {unit}", restart)
 
 
@@ -129,12 +134,12 @@ def reload_systemd(installer: Installer) -> bool:
     pending = installer.ledger.record.entry(DRIVER).pending
     if not pending.systemd:
         return False
-    if jobs := busy_with(NO_JOBS):
+    if jobs := busy_with(installer.machine, NO_JOBS):
         installer.ledger.warnings.append(
             f"A changed unit waits for a run on an idle host. The GPUs are in use by {jobs}."
         )
         return False
-    if has_systemd():
+    if has_systemd(installer.machine):
         installer.ledger.act("reload systemd", lambda: installer.shell.require("systemctl", "daemon-reload"))
     pending.systemd = False
     installer.ledger.save()
@@ -149,7 +154,7 @@ def stop_gpu_services(installer: Installer, among: Sequence[str] = GPU_SERVICES)
     units = [unit for unit in GPU_SERVICES if unit in (*active, *pending.services)]
     pending.services = list(units)
     # An unload follows, and takes these along.
-    pending.modules = list(dict.fromkeys([*pending.modules, *reversed(module_users(Machine()))]))
+    pending.modules = list(dict.fromkeys([*pending.modules, *reversed(module_users(installer.machine))]))
     for unit in reversed(active):
         installer.ledger.act(f"stop {unit}", partial(installer.shell.require, "systemctl", "stop", unit))
     if _CDI_REFRESH in active and not installer.ledger.dry:  # a oneshot that is stopped counts as failed
@@ -181,7 +186,7 @@ def _start_stopped(installer: Installer, units: Iterable[str], among: Sequence[s
     stopped = {*units, *pending.services}
     wanted = [unit for unit in among if unit in stopped]
     active = active_units(installer, wanted)
-    for unit in (unit for unit in wanted if unit not in active and unit_file(unit)):
+    for unit in (unit for unit in wanted if unit not in active and unit_file(installer.machine, unit)):
         if unit == _CDI_REFRESH:  # it may hang or retry, and the specifications are checked apart from it
             run = partial(installer.shell.run, "systemctl", "start", "--no-block", unit)
             installer.ledger.act(f"start {unit}", run)

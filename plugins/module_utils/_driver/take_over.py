@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-
 from .._catalog.packages import follows_driver_version, is_driver_package
 from .._errors import Refusal
 from .._formats.install_record import DRIVER
@@ -18,7 +16,7 @@ UNINSTALLER = "/usr/bin/nvidia-uninstall"
 def fetch_overwritten(installer: Installer, choice: DriverChoice, changes: list[Change]) -> dict[str, str]:
     """The packages that stay, but whose files the uninstaller takes. Returns their paths by name."""
     resumes = installer.ledger.record.entry(DRIVER).pending.restore
-    if not resumes and not (choice.takes_over and os.path.exists(UNINSTALLER)):
+    if not resumes and not (choice.takes_over and installer.machine.exists(UNINSTALLER)):
         return {}
     from .._packages.reinstall import fetch_again
 
@@ -41,13 +39,13 @@ def fetch_overwritten(installer: Installer, choice: DriverChoice, changes: list[
 
 def remove_runfile_driver(installer: Installer) -> None:
     ledger, shell, version = installer.ledger, installer.shell, installer.host.driver.installed_version
-    if not os.path.exists(UNINSTALLER):
+    if not installer.machine.exists(UNINSTALLER):
         return
 
     def uninstall() -> None:
-        stuck = () if kernel_module.unload(shell) else ("--skip-module-unload",)
+        stuck = () if kernel_module.unload(installer.machine, shell) else ("--skip-module-unload",)
         shell.require(UNINSTALLER, "--silent", *stuck)
-        if os.path.isdir(f"/var/lib/dkms/nvidia/{version}"):
+        if installer.machine.is_dir(f"/var/lib/dkms/nvidia/{version}"):
             shell.run("dkms", "remove", "-m", "nvidia", "-v", str(version), "--all")
 
     ledger.record.entry(DRIVER).pending.restore = True

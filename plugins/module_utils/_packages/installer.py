@@ -59,6 +59,7 @@ class Installer:
         self.system = staged.system
         self.staged = staged
         self.ledger = ledger
+        self.machine = ledger.machine
         self.shell = staged.shell
         self.manager = new_manager(staged)
         self._new_manager = new_manager
@@ -95,4 +96,4 @@ class Installer:
     def require_roots_folders(self, names: Collection[str]) -> None:
         from .package_folders import require_roots_folders
 
-        require_roots_folders(names, self.names, self.system.uses_rpm)
+        require_roots_folders(self.machine, names, self.names, self.system.uses_rpm)

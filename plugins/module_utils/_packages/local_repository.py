@@ -16,7 +16,7 @@ from .._catalog.packages import installer_repository
 from .._errors import Refusal
 from .._formats.openpgp import split_keys
 from .._options.upstreams import DEB_ARCHITECTURES
-from .._probe.machine import Machine
+from .._probe.machine import THIS_MACHINE
 from .._system.shell import program_path
 from .installer import Installer
 from .staged import LocalRepository, StagedRepositories
@@ -46,7 +46,9 @@ def use_local_repository(installer: Installer, path: str) -> None:
     directory = f"{staged.scratch}/local"
     _unpack(path, kind, f"var/{name}/", directory)
     files = [*glob.glob(f"{directory}/*-keyring.gpg"), *glob.glob(f"{directory}/*.pub")]
-    keys = {fingerprint: key for file in files for fingerprint, key in split_keys(Machine().read_bytes(file)).items()}
+    keys = {
+        fingerprint: key for file in files for fingerprint, key in split_keys(THIS_MACHINE.read_bytes(file)).items()
+    }
     if not keys or not os.path.isfile(f"{directory}/{'repodata/repomd.xml' if kind == 'rpm' else 'Release'}"):
         raise Refusal(f"{name} holds no repository with a signing key.", _AGAIN)
     staged.local = LocalRepository(directory, b"".join(keys.values()))

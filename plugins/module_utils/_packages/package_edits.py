@@ -30,38 +30,40 @@ class _Packaged:
     is_setting: bool
 
 
-def edited_files(shell: Shell, names: Collection[str], uses_rpm: bool, with_programs: bool) -> dict[str, bool]:
+def edited_files(
+    machine: Machine, shell: Shell, names: Collection[str], uses_rpm: bool, with_programs: bool
+) -> dict[str, bool]:
     """Whether each is a setting. The others are such as a patched header. A link in a setting's place counts."""
-    listed = list((_of_rpms if uses_rpm else _of_debs)(shell, sorted(names))) if names else []
-    differing = {row for row in listed if _differs(row) or (with_programs and _is_other_program(row))}
+    listed = list((_of_rpms if uses_rpm else _of_debs)(machine, shell, sorted(names))) if names else []
+    differing = {row for row in listed if _differs(machine, row) or (with_programs and _is_other_program(machine, row))}
     packaged = {row.path for row in listed if row not in differing}  # two builds may list one file
     return {row.path: row.is_setting for row in listed if row.path not in packaged}
 
 
-def _differs(row: _Packaged) -> bool:
-    if os.path.islink(row.path):
+def _differs(machine: Machine, row: _Packaged) -> bool:
+    if machine.is_link(row.path):
         return row.is_setting
-    if not os.path.isfile(row.path) or os.path.getsize(row.path) > _LARGEST or len(row.digest) not in _ALGORITHMS:
+    if not machine.is_file(row.path) or machine.size(row.path) > _LARGEST or len(row.digest) not in _ALGORITHMS:
         return False
-    data = Machine().read_bytes(row.path)
+    data = machine.read_bytes(row.path)
     if b"\0" in data or not (data or row.is_setting):  # a program, or damage
         return False
     return hashlib.new(_ALGORITHMS[len(row.digest)], data, usedforsecurity=False).hexdigest() != row.digest
 
 
-def _is_other_program(row: _Packaged) -> bool:
+def _is_other_program(machine: Machine, row: _Packaged) -> bool:
     """Whether the file is another program or library. An incomplete one counts as damage."""
-    if os.path.islink(row.path) or len(row.digest) not in _ALGORITHMS or not is_whole(Machine(), row.path):
+    if machine.is_link(row.path) or len(row.digest) not in _ALGORITHMS or not is_whole(machine, row.path):
         return False
     digest = hashlib.new(_ALGORITHMS[len(row.digest)], usedforsecurity=False)
-    with open(row.path, "rb") as file:
+    with open(machine.path(row.path), "rb") as file:
         while chunk := file.read(_LARGEST):
             digest.update(chunk)
     return digest.hexdigest() != row.digest
 
 
-def _of_debs(shell: Shell, names: list[str]) -> Iterator[_Packaged]:
-    machine, output = Machine(), shell.run("dpkg-query", "--show", "--showformat", _DPKG_FORMAT, *names).stdout
+def _of_debs(machine: Machine, shell: Shell, names: list[str]) -> Iterator[_Packaged]:
+    output = shell.run("dpkg-query", "--show", "--showformat", _DPKG_FORMAT, *names).stdout
     conffiles = dict(re.findall(r"^ (/.*?) ([0-9a-f]{32})(?: [a-z -]+)?$", output, re.MULTILINE))
     yield from (_Packaged(path, digest, True) for path, digest in conffiles.items())
     diverted = set(machine.read("/var/lib/dpkg/diversions").splitlines()[::3])
@@ -76,12 +78,12 @@ def _of_debs(shell: Shell, names: list[str]) -> Iterator[_Packaged]:
                 yield _Packaged(path, digest, is_setting)
 
 
-def _of_rpms(shell: Shell, names: list[str]) -> Iterator[_Packaged]:
+def _of_rpms(machine: Machine, shell: Shell, names: list[str]) -> Iterator[_Packaged]:
     output = shell.run("rpm", "--query", "--queryformat", _RPM_FORMAT, *names).stdout
     for flags, time, size, digest, path in re.findall(r"^0\t(\d+)\t(\d+)\t(\d+)\t(\w+)\t(/.*)$", output, re.MULTILINE):
-        if int(flags) & _RPM_GHOST or not digest.strip("0") or not os.path.lexists(path):
+        if int(flags) & _RPM_GHOST or not digest.strip("0") or not machine.lexists(path):
             continue
-        found, is_setting = os.lstat(path), bool(int(flags) & _RPM_CONFIG or _SETTING.fullmatch(path))
+        found, is_setting = os.lstat(machine.path(path)), bool(int(flags) & _RPM_CONFIG or _SETTING.fullmatch(path))
         is_touched = stat.S_ISREG(found.st_mode) and (int(found.st_mtime), found.st_size) != (int(time), int(size))
         if is_setting or is_touched:
             yield _Packaged(path, digest, is_setting)

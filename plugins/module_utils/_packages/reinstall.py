@@ -6,7 +6,6 @@ import os
 from collections.abc import Collection, Mapping
 
 from .._errors import Refusal
-from .._probe.machine import Machine
 from .._text import some
 from .apt.clashes import check_files, read_contents
 from .installer import Installer
@@ -54,7 +53,7 @@ def unpack_again(installer: Installer, paths: Mapping[str, str], with_settings: 
         require_room_to_unpack(max(map(os.path.getsize, paths.values())))
         manager.wait_for_locks()
         if command[0] == "dpkg":
-            check_files(installer.shell, Machine(), read_contents(installer.shell, list(paths.values())), ())
+            check_files(installer.shell, installer.machine, read_contents(installer.shell, list(paths.values())), ())
         held = manager.held().intersection(names)
         try:
             installer.shell.require(*command, *(paths[name] for name in names))

@@ -8,7 +8,6 @@ from dataclasses import replace
 from .._errors import Refusal
 from .._formats.install_record import DRIVER, SHARED, Transaction, Wanted
 from .._plan.transaction import Change, Request, Rules, unneeded
-from .._probe.machine import Machine
 from .holds import release_holds
 from .installer import Installer
 from .transactions import finish_interrupted_edits, run_transaction
@@ -78,7 +77,9 @@ def _needed_unasked(installer: Installer, component: str, installed: Iterable[st
         needed.append(installer.manager.hold_plugin)
     if any(name.startswith("cuda-") and name != component for name in record.in_use):  # its nvcc may use any
         needed += [name for name in installed if name.startswith(("g++", "gcc-c++"))]
-    modules = [path for path in Machine().glob("/var/lib/dkms/*/") if component != DRIVER or "/nvidia" not in path]
+    modules = [
+        path for path in installer.machine.glob("/var/lib/dkms/*/") if component != DRIVER or "/nvidia" not in path
+    ]
     if modules:
         needed += [name for name in installed if name.startswith(("dkms", "linux-headers-", "kernel-"))]
     return needed

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from .._formats.install_record import SHARED, Wanted
-from .._probe.machine import Machine
 from .._system.ledger import Ledger
 from .apt.files import CA_SETTING, CREDENTIALS, SOURCES, host_sources
 from .installer import Installer
@@ -30,7 +29,10 @@ def drop_repository_files(ledger: Ledger, paths: Iterable[str]) -> None:
     paths = sorted(paths, reverse=True)
     for path in (path for path in paths if path.endswith((".sources", ".repo"))):
         ledger.drop(SHARED, path)
-    entries = {path: ledger.current(path) for path in (*host_sources(), *Machine().glob("/etc/yum.repos.d/*.repo"))}
+    entries = {
+        path: ledger.current(path)
+        for path in (*host_sources(ledger.machine), *ledger.machine.glob("/etc/yum.repos.d/*.repo"))
+    }
     used = b"\n".join(file.data for file in entries.values() if file)
     for name in (name for name in ("nvidia", "container") if entries.get(SOURCES.format(name))):
         setting = ledger.current(CA_SETTING.format(name))

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from .._catalog.systems import OperatingSystem
 from .._download.network import trusted_certificates
 from .._options.upstreams import Upstreams
+from .._probe.machine import Machine
 from .._system.ledger import File, write_file
 from .._system.scratch import new_folder
 from .._system.shell import Shell
@@ -39,6 +40,7 @@ class LocalRepository:
 class StagedRepositories:
     """Repository settings that exist only in a scratch directory until a transaction has passed its checks."""
 
+    machine: Machine
     shell: Shell
     system: OperatingSystem
     architecture: str

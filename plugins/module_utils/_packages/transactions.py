@@ -10,7 +10,6 @@ from .._errors import Refusal
 from .._formats.install_record import DRIVER, SHARED, Pending, Transaction, Wanted
 from .._plan.other_packages import is_nvidia_package
 from .._plan.transaction import Change, Request, Rules
-from .._probe.machine import Machine
 from .._probe.model import Package
 from .._probe.packages import read_packages
 from .holds import add_holds, release_holds, with_hold_plugin
@@ -147,7 +146,7 @@ def run_transaction(installer: Installer, request: Request, changes: list[Change
         kept = [row for row in installer.packages if changed.isdisjoint((row.name, f"{row.name}-{row.version}"))]
         installer.packages = [*kept, *(Package(change.name, change.new) for change in changes if change.new)]
     else:
-        installer.packages = read_packages(Machine(), installer.host.system) or ()
+        installer.packages = read_packages(installer.machine, installer.host.system) or ()
 
 
 def finish_interrupted_edits(installer: Installer) -> None:
@@ -174,7 +173,7 @@ def _repair_rpms(installer: Installer, component: str, has_index: bool = False) 
     from .dnf.leftovers import erase_replaced, restore_files
 
     erase_replaced(installer, component)
-    installer.packages = read_packages(Machine(), installer.host.system) or ()
+    installer.packages = read_packages(installer.machine, installer.host.system) or ()
     if has_index:
         restore_files(installer, component)
 

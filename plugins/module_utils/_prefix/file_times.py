@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from .._probe.file_damage import holds_other_release
 from .._probe.file_status import stamp_of
-from .._probe.machine import Machine
+from .._probe.machine import THIS_MACHINE
 from .._probe.prefix_records import ENVIRONMENT, TOOLKIT, Record, as_record, read_json, record_path
 from .._stored import CANNOT_READ
 
@@ -23,7 +23,7 @@ def touched(root: str, owner: str, record: Record, names: Iterable[str]) -> set[
     """Those of the names that someone may have written since the install."""
     statuses = {name: os.lstat(f"{root}/{name}") for name in names}
     started, (written, committed) = 0, _times(root, owner, record)
-    if (swept := swept_at(root, owner, record)) and not holds_other_release(Machine(), root, owner, record):
+    if (swept := swept_at(root, owner, record)) and not holds_other_release(THIS_MACHINE, root, owner, record):
         committed = swept + _LONGEST_SWEEP
         if record.installed.method != "runfile":  # whose files keep NVIDIA's times
             started = written - _LONGEST_INSTALL
@@ -39,7 +39,7 @@ def swept_at(root: str, owner: str, record: Record) -> int | None:
     written, committed = _times(root, owner, record)
     if owner == ENVIRONMENT:  # its own files are too few to tell
         with suppress(*CANNOT_READ):
-            if swept := swept_at(root, TOOLKIT, as_record(read_json(Machine(), record_path(root, TOOLKIT)))):
+            if swept := swept_at(root, TOOLKIT, as_record(read_json(THIS_MACHINE, record_path(root, TOOLKIT)))):
                 return swept
     moved, unmoved = [], 0
     for path in (f"{root}/{name}" for name in record.files):

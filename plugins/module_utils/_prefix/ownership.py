@@ -7,7 +7,7 @@ import stat
 from dataclasses import dataclass, field, replace
 
 from .._probe.file_status import MISSING, REPLACED, is_blank, stamp_of
-from .._probe.machine import Machine
+from .._probe.machine import THIS_MACHINE
 from .._probe.prefix_changes import inspect
 from .._probe.prefix_records import ENVIRONMENT, Record, record_path
 from .._system.disk import is_inside
@@ -34,7 +34,7 @@ def holdings(root: str, owner: str, record: Record | None, originals: str | None
     held = Holdings()
     if record is None:
         return held
-    kinds = {change.name: change.kind for change in inspect(Machine(), root, owner).changes}
+    kinds = {change.name: change.kind for change in inspect(THIS_MACHINE, root, owner).changes}
     places = {name: place for name in record.files if kinds.get(name) != MISSING and (place := locate(root, name))}
     unproven = {name for name in places if not (name in kinds or name in record.digests)}
     if unproven:
@@ -94,5 +94,5 @@ def _compare(root: str, owner: str, record: Record, names: set[str], originals: 
 
     files = {name: f"{originals}/{name}" for name in names if locate(originals, name)}
     hashed = replace(record, digests=digests_of(files), builds=builds_of(files))
-    found = examine(Machine(), root, owner, hashed, list(files))
+    found = examine(THIS_MACHINE, root, owner, hashed, list(files))
     return {**dict.fromkeys(files), **{change.name: change.kind for change in found.changes}}

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from .._download.site import Site, Source
 from .._options.placement import Seen
-from .._probe.machine import Machine
+from .._probe.machine import THIS_MACHINE
 from .._probe.prefix_records import Record, record_path
 from .._probe.sources import fingerprint
 from .._probe.trust import exposure
@@ -33,7 +33,7 @@ def is_unchanged(
     """`release` reads it from the src. It is asked only for a record that has no fingerprint yet."""
     if seen is None or record.fingerprint:
         return seen is None or seen.fingerprint == record.fingerprint
-    written = Machine().changed_at(record_path(home, owner)) or 0
+    written = THIS_MACHINE.changed_at(record_path(home, owner)) or 0
     if seen.changed_at > written and not agree(release() or "0", record.installed.version):
         return False
     if not tree.inspected(site, home, owner).changes:

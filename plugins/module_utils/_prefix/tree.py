@@ -10,7 +10,7 @@ from typing import Any
 from .._download.site import NO_SOURCE, Site, Source
 from .._errors import Refusal
 from .._probe.file_status import DAMAGED, MISSING, UNREADABLE, Inspection, is_library, stamp_of
-from .._probe.machine import Machine
+from .._probe.machine import THIS_MACHINE
 from .._probe.prefix_changes import inspect
 from .._probe.prefix_records import CUDNN, DIRECTORY, ENVIRONMENT, SET_ASIDE, TOOLKIT, Installed, Record, record_path
 from .._system.accounts import as_account, as_reader, require_trusted
@@ -189,8 +189,8 @@ def inspected(site: Site, home: str, owner: str, locked: bool = False) -> Inspec
     root = os.path.realpath(home)
     if locked or (root, owner) not in site.inspections:
         with as_reader(home):
-            before = Machine().changed_at(record_path(root, owner))
-            found = site.inspections[root, owner] = inspect(Machine(), root, owner)
+            before = THIS_MACHINE.changed_at(record_path(root, owner))
+            found = site.inspections[root, owner] = inspect(THIS_MACHINE, root, owner)
         if found.stamps and not locked:
             amend(site, root, owner, before, stamps=found.stamps)
     return site.inspections[root, owner]
@@ -206,7 +206,7 @@ def amend(site: Site, home: str, owner: str, read_at: float | None, **learned: A
     path = record_path(home, owner)
     if site.takes_notes and not interrupted(home):
         with suppress(OSError, Refusal), as_account(worker_in(home)), Lock(f"{home}/{DIRECTORY}/lock", 0):
-            if Machine().changed_at(path) == read_at and (stored := read_stored(path)):
+            if THIS_MACHINE.changed_at(path) == read_at and (stored := read_stored(path)):
                 stamps = {**stored.get("stamps", {}), **learned.get("stamps", {})}
                 if stored.get("files") and not stored.get("digests"):  # its time is all that tells a later edit
                     stored["listed"] = stored.get("listed") or stamp_of(os.lstat(path))
@@ -265,9 +265,9 @@ def _locked(site: Site, home: str) -> Iterator[Lock]:
     with Lock(f"{home}/{DIRECTORY}/lock", site.lock_timeout) as lock:
         require_trusted(f"{home}/{DIRECTORY}")  # in a sticky folder, someone may have made it since we looked
         lock.levels = max(lock.levels, new_levels(home) + 1)
-        earlier = Machine().directories(f"{home}/{SET_ASIDE}")
+        earlier = THIS_MACHINE.directories(f"{home}/{SET_ASIDE}")
         if journal.settle(home):
-            new = [path for path in Machine().directories(f"{home}/{SET_ASIDE}") if path not in earlier]
+            new = [path for path in THIS_MACHINE.directories(f"{home}/{SET_ASIDE}") if path not in earlier]
             kept = f" Other files that were in the way are in {some(new)}." if new else ""
             site.warnings.append(f"Cleaned up after a run that was interrupted in {home}.{kept}")
         journal.discard_work(home)
@@ -296,7 +296,7 @@ class _Layout:
             if os.path.isdir(source) and not os.path.islink(source):
                 self.add(source, self.directory(name))
             else:
-                self.file(source, name, Machine().link(source))
+                self.file(source, name, THIS_MACHINE.link(source))
 
     def _is_free(self, name: str) -> bool:
         return name in self.leaving or os.path.dirname(name) in self._new or not os.path.lexists(f"{self.root}/{name}")
@@ -336,7 +336,7 @@ class _Layout:
             self.passed_over[name] = source
             return
         if not self._is_free(name):
-            if link and link == Machine().link(path):
+            if link and link == THIS_MACHINE.link(path):
                 return  # someone else's, and just what we need
             if not self._empties(name):
                 raise self._in_the_way(name)

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 from .._download.site import Site
 from .._errors import Refusal
-from .._probe.machine import Machine
+from .._probe.machine import THIS_MACHINE
 from .._probe.prefix_records import CUDNN, DIRECTORY, ENVIRONMENT, TOOLKIT, as_record, read_json, record_path
 from .._probe.trust import Account, owner_of
 from .._stored import CANNOT_READ
@@ -61,7 +61,7 @@ def require_room_in(home: str, needed_bytes: int) -> None:
 @contextmanager
 def working_among_modulefiles(site: Site, folder: str) -> Iterator[None]:
     """`folder` holds the links to the toolkits' modulefiles."""
-    user, real, machine = worker_for(folder), os.path.realpath(folder), Machine()
+    user, real, machine = worker_for(folder), os.path.realpath(folder), THIS_MACHINE
     with as_root():
         is_left = bool(user) and _is_roots(real) and user == owner_of(real)
         is_left = is_left and all(
@@ -98,7 +98,7 @@ def _made_by_us(home: str) -> list[str]:
     paths = {home}
     for owner in _OWNERS:
         with suppress(*CANNOT_READ):
-            record = as_record(read_json(Machine(), record_path(home, owner)))
+            record = as_record(read_json(THIS_MACHINE, record_path(home, owner)))
             paths |= {f"{home}/{name}" for name in record.directories}
             paths |= {home.rsplit("/", level)[0] or "/" for level in range(min(record.levels, home.count("/")))}
     return sorted(paths)

@@ -69,11 +69,21 @@ class Machine:
         self._timeout = timeout
         self._durations: list[float] = []
 
+    def within(self, timeout: float) -> Machine:
+        """The same host, for commands that together take no longer than `timeout` seconds."""
+        limited = copy.copy(self)
+        limited._timeout, limited._durations = timeout, []
+        return limited
+
     def with_half_the_time(self) -> Machine:
         """So that a command that hangs leaves time for later ones. What it uses up is gone here too."""
         half = copy.copy(self)
         half._timeout = None if self._timeout is None else self._timeout / 2
         return half
+
+    def path(self, path: str) -> str:
+        """The host's path as this process has to name it, for code that writes."""
+        return self.root + path
 
     def read_bytes(self, path: str, size: int = _LARGEST_FILE, offset: int = 0) -> bytes:
         # Without Python's buffered files, which cost more than the hundreds of tiny reads in sysfs.
@@ -98,6 +108,24 @@ class Machine:
 
     def exists(self, path: str) -> bool:
         return os.path.exists(self.root + path)
+
+    def lexists(self, path: str) -> bool:
+        return os.path.lexists(self.root + path)
+
+    def is_dir(self, path: str) -> bool:
+        return os.path.isdir(self.root + path)
+
+    def is_file(self, path: str) -> bool:
+        return os.path.isfile(self.root + path)
+
+    def is_link(self, path: str) -> bool:
+        return os.path.islink(self.root + path)
+
+    def mode(self, path: str) -> int:
+        try:
+            return os.stat(self.root + path).st_mode & 0o777
+        except OSError:
+            return 0
 
     def may_open(self, path: str) -> bool:
         """Asks the device cgroup too, and unlike opening a GPU cannot hang."""
@@ -153,6 +181,12 @@ class Machine:
         real = os.path.realpath(self.root + path)
         return real[len(self.root) :] if real.startswith(self.root) else real
 
+    def which(self, program: str) -> str | None:
+        return which(program)
+
+    def find_program(self, program: str) -> str | None:
+        return find_program(program)
+
     def run(self, program: str, *arguments: str, user: Account | None = None) -> Output | None:
         """None where the program is missing. A child that will not die is left behind, not waited for."""
         path = which(program)
@@ -163,11 +197,15 @@ class Machine:
             return Output(None, "")
         started = time.monotonic()
         try:
-            return _run([path, *arguments], remaining, user)
+            return run_bounded([path, *arguments], remaining, user)
         except OSError:
             return None
         finally:
             self._durations.append(time.monotonic() - started)
+
+
+# For code that is given a directory to work in, such as a prefix or the cache, and not a host.
+THIS_MACHINE = Machine()
 
 
 def _process_of(user: Account | None) -> dict[str, Any]:
@@ -178,7 +216,8 @@ def _process_of(user: Account | None) -> dict[str, Any]:
     return {"user": user.uid, "group": user.gid, "extra_groups": user.groups, "env": environment, "cwd": "/"}
 
 
-def _run(command: list[str], timeout: float | None, user: Account | None) -> Output:
+def run_bounded(command: list[str], timeout: float | None, user: Account | None = None) -> Output:
+    """Gives up on a program that does not end in time, even if it cannot be killed."""
     # Files, since an abandoned child would keep a pipe, and with it the SSH session, open.
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         child = subprocess.Popen(

@@ -12,8 +12,10 @@ from .._discreet_module import DiscreetModule
 from .._errors import Refusal
 from .._options.parsing import AUTO
 from .._options.placement import COMPONENTS
+from .._probe.machine import Machine
 from .._probe.recorded import RECORD_PATH
 from .._system import files
+from .._system.shell import Shell
 from .session import Session
 
 COMMON_OPTIONS: dict[str, dict[str, Any]] = {
@@ -55,12 +57,13 @@ def run_module(
     options: dict[str, Any], work: Callable[[Session], None], read_only: bool = False, dry_first: bool = False
 ) -> NoReturn:
     module = DiscreetModule(argument_spec={**options, **COMMON_OPTIONS}, supports_check_mode=True)
+    machine, shell = Machine(), Shell(module, module.params["retries"], module.params["lock_timeout"])
     session, failure = None, None
     try:
         if dry_first and not module.check_mode:  # so that a refusal half-way comes before any change
-            with closing(Session(module, dry=True)) as dry_run:
+            with closing(Session(module, machine, shell, dry=True)) as dry_run:
                 work(dry_run)
-        session = Session(module, dry=read_only or module.check_mode)
+        session = Session(module, machine, shell, dry=read_only or module.check_mode)
         work(session)
         session.ledger.save()
     except Refusal as refusal:

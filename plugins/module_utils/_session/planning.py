@@ -16,7 +16,6 @@ from .._plan.driver_requests import driver_versions
 from .._plan.offer import DriverKind
 from .._plan.record import as_recorded, driver_is_half_done
 from .._plan.stack import Stack, resolve
-from .._probe.machine import Machine
 from .._probe.model import Driver, Host, Package
 from .._probe.wsl import with_windows_gpus
 from .prefixes import located, with_prefixes
@@ -51,7 +50,7 @@ def read_request(session: Session, **options: Any) -> RequestedStack:
         .with_placements(lambda place: located(place, params["conda_executable"]))
     )
     if "wsl2" in (session.host.system.platform, requested.platform):
-        session.host = with_windows_gpus(Machine(timeout=60), session.host)
+        session.host = with_windows_gpus(session.machine.within(60), session.host)
     session.host, session.requested = with_prefixes(session, requested), requested
     return requested
 

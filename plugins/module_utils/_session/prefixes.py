@@ -12,7 +12,6 @@ from .._prefix import tree
 from .._prefix.journal import WORK
 from .._prefix.tree_owner import real_home
 from .._probe.host import with_software
-from .._probe.machine import Machine
 from .._probe.model import Host
 from .._probe.recorded import is_left_to_a_user
 from .._probe.trust import exposure
@@ -37,7 +36,7 @@ def located(placement: Placement, conda_executable: str | None) -> Placement:
 
 def with_prefixes(session: Session, requested: RequestedStack) -> Host:
     """Restores each prefix in which a switch was interrupted. Another user's counts only if the request names it."""
-    machine, host, homes = Machine(), session.host, requested.prefixes
+    machine, host, homes = session.machine, session.host, requested.prefixes
     named = {*homes, *(f"/usr/local/cuda-{series(entry.version)}" for entry in requested.toolkits)}
     usual = [home for home in machine.glob("/usr/local/cuda-*") if tree.interrupted(home)]
     usual = [home for home in usual if home in named or not exposure(f"{home}/{WORK}/journal.json")]

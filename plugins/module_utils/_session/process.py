@@ -16,13 +16,13 @@ from .._system.locks import take_run_lock
 _LIMITS = {"retries": 10, "lock_timeout": 86400}
 
 
-def prepare_process(params: Mapping[str, Any], dry: bool) -> None:
+def prepare_process(machine: Machine, params: Mapping[str, Any], dry: bool) -> None:
     for name, limit in _LIMITS.items():
         if not 0 <= params[name] <= limit:
             raise Refusal(f"gpufleet_{name} cannot be {params[name]}.", f"Give 0 to {limit}.")
     os.environ.update(proxy_environment(params["proxy"], params["no_proxy"]))
     os.umask(0o022)
     if not dry and os.geteuid() == 0:
-        take_run_lock(params["lock_timeout"])
-    for stored in Machine().glob(f"{os.path.dirname(RECORD_PATH)}/*.json"):  # they name what root deletes
-        require_trusted(stored)
+        take_run_lock(machine, params["lock_timeout"])
+    for stored in machine.glob(f"{os.path.dirname(RECORD_PATH)}/*.json"):  # they name what root deletes
+        require_trusted(machine.path(stored))

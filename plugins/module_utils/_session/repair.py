@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from .._errors import Refusal
 from .._packages.installer import Installer
-from .._probe.machine import Machine
 from .._probe.package_files import CONTAINER, DamagedPackage, damaged_packages, part_of
 from .session import Session
 
@@ -13,7 +12,7 @@ def damaged_in(installer: Installer, part: str) -> list[DamagedPackage]:
     """Of those that this run has left as they were."""
     host = installer.host
     kept = set(host.packages).intersection(row for row in installer.packages if part_of(row) == part)
-    return list(damaged_packages(Machine(), host, sorted(kept, key=lambda row: row.name)) or ())
+    return list(damaged_packages(installer.machine, host, sorted(kept, key=lambda row: row.name)) or ())
 
 
 def repair_packages(session: Session, part: str) -> None:

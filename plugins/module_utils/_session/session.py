@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +14,8 @@ from .._download.site import Site
 from .._errors import Refusal
 from .._formats.install_record import DRIVER
 from .._options.requested_stack import RequestedStack, read_catalog
-from .._packages.installer import Installer
+from .._packages.installer import Installer, manager_for
+from .._packages.manager import Manager
 from .._packages.staged import StagedRepositories
 from .._plan.stack import Stack, supported_system
 from .._probe.host import read_host
@@ -27,14 +29,21 @@ MAX_INDEX_AGE = 3600
 
 
 class Session:
-    def __init__(self, module: Any, dry: bool) -> None:
+    def __init__(
+        self,
+        module: Any,
+        machine: Machine,
+        shell: Shell,
+        dry: bool,
+        new_manager: Callable[[StagedRepositories], Manager] = manager_for,
+    ) -> None:
         params = self.params = module.params
         self.catalog = read_catalog(params["catalog"])
         self.sources = Sources(params, module.check_mode)
-        prepare_process(params, dry)
-        self._shell = Shell(module, params["retries"], params["lock_timeout"])
-        self.ledger = Ledger(dry)
-        self.host = read_host(Machine())
+        prepare_process(machine, params, dry)
+        self.machine, self._new_manager = machine, new_manager
+        self.ledger = Ledger(machine, shell, dry)
+        self.host = read_host(self.machine)
         self.user = os.geteuid()
         self.privileged = self.user == 0
         self.installers: list[Installer] = []
@@ -75,15 +84,21 @@ class Session:
         )
         architecture, sources = self.site.architecture, self.sources
         staged = StagedRepositories(
-            self._shell, self.system, architecture, sources.upstreams, self.ledger.warnings, from_elsewhere
+            self.machine,
+            self.ledger.shell,
+            self.system,
+            architecture,
+            sources.upstreams,
+            self.ledger.warnings,
+            from_elsewhere,
         )
         staged.ca_path, staged.bundle = self.params["ca_path"] or None, sources.bundle
-        self.installers.append(Installer(self.host, staged, self.ledger))
+        self.installers.append(Installer(self.host, staged, self.ledger, self._new_manager))
         return self.installers[-1]
 
     def read_again(self) -> None:
         """Reads the host after changes that no installer of this session knows of."""
-        self.host = read_host(Machine())
+        self.host = read_host(self.machine)
         self.installer = self.new_installer()
 
     def close(self) -> None:

@@ -9,7 +9,6 @@ from typing import Any
 from .._diagnose.problems import diagnose
 from .._options.parsing import NONE
 from .._options.requested_stack import RequestedStack
-from .._probe.machine import Machine
 from .._probe.survey import survey_host
 from .._session.planning import is_for_another_kernel
 from .._session.session import Session
@@ -51,7 +50,7 @@ def _is_wsl2(session: Session, requested: RequestedStack) -> bool:
 
 
 def _read_health(session: Session, requested: RequestedStack, options: Options) -> bool:
-    machine = Machine(timeout=_FACTS_SECONDS)
+    machine = session.machine.within(_FACTS_SECONDS)
     host = None if _is_wsl2(session, requested) else session.host  # there the plan has added what Windows tells
     survey = survey_host(machine, ("software", "health", "usage"), options.search_paths, host)
     session.result["problems"] = [asdict(problem) for problem in diagnose(survey)]

@@ -138,27 +138,30 @@ def remove(path: str, follow: bool = False) -> None:
             os.unlink(os.path.basename(real), dir_fd=folder)
 
 
-def copy_name(path: str, data: bytes | None = None, apart: bool = False) -> str:
+def copy_name(path: str, data: bytes | None = None, apart: bool = False, root: str = "") -> str:
     """Where `keep_copy` puts it. apt, dnf, modprobe, systemd and CDI all pass over a name with this ending."""
-    data = _read(path) if data is None else data
+    data = _read(root + path) if data is None else data
     base = SAVED + path if apart or path.startswith("/run/") else path  # /run is empty after a reboot
     names = (f"{base}.gpufleet{f'-{number}' if number > 1 else ''}.save" for number in itertools.count(1))
     return next(
         name
         for name in names
-        if not os.path.lexists(name) or (stat.S_ISREG(os.lstat(name).st_mode) and _read(name) == data)
+        if not os.path.lexists(real := root + name) or (stat.S_ISREG(os.lstat(real).st_mode) and _read(real) == data)
     )
 
 
-def keep_copy(path: str, data: bytes | None = None, like: Attributes | None = None, apart: bool = False) -> str:
+def keep_copy(
+    path: str, data: bytes | None = None, like: Attributes | None = None, apart: bool = False, root: str = ""
+) -> str:
     """Saves the file, or `data` that it held, for the same readers. Overwrites no earlier copy. Returns the name."""
-    data = _read(path) if data is None else data
-    name = copy_name(path, data, apart)
+    data = _read(root + path) if data is None else data
+    name = copy_name(path, data, apart, root)
     if name.startswith(f"{SAVED}/"):
-        os.makedirs(os.path.dirname(SAVED), exist_ok=True)
-        os.makedirs(SAVED, 0o700, exist_ok=True)  # the file's own directory may have been what protected it
-    if not os.path.lexists(name):
-        write(name, data, 0o600, like=like or (read_attributes(path) if os.path.exists(path) else None))
+        os.makedirs(root + os.path.dirname(SAVED), exist_ok=True)
+        os.makedirs(root + SAVED, 0o700, exist_ok=True)  # the file's own directory may have been what protected it
+    if not os.path.lexists(root + name):
+        like = like or (read_attributes(root + path) if os.path.exists(root + path) else None)
+        write(root + name, data, 0o600, like=like)
     return name
 
 

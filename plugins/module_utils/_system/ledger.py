@@ -10,6 +10,7 @@ from typing import Optional
 
 from .._formats.install_record import Entry, Record, load_record
 from .._probe.machine import Machine
+from .._probe.recorded import RECORD_PATH
 from . import files
 from .ledger_files import (
     HEADER,
@@ -23,10 +24,11 @@ from .ledger_files import (
     text_file,
     write_file,
 )
+from .shell import Shell
 
 __all__ = ["HEADER", "File", "Ledger", "Setting", "link", "read_file", "text_file", "write_file"]
 
-RECORD_PATH = "/var/lib/gpufleet/installed.json"
+_SECRET_PATH = f"{os.path.dirname(RECORD_PATH)}/digest.key"
 _DIRECTORY = "directory"
 _LINK, _COPY = "link:", "copy:"  # before a path in `displaced`: it holds a link's target, or the name of a copy
 
@@ -34,18 +36,24 @@ Setting = tuple[str, str, Optional[File]]  # a component, a path, and what goes 
 
 
 class Ledger:
-    def __init__(self, dry: bool) -> None:
+    def __init__(self, machine: Machine, shell: Shell, dry: bool) -> None:
+        self.machine = machine
+        self.shell = shell
         self.dry = dry
         self.changes: list[str] = []
         self.diffs: list[dict[str, str]] = []
         self.warnings: list[str] = []
         self.has_unloaded = False  # a kernel module; in a dry run, would try to
-        stored = read_file(RECORD_PATH, follow=True)
+        stored = read_file(self.machine, RECORD_PATH, follow=True)
         self.record = load_record(stored.data.decode("utf-8", "replace"), RECORD_PATH) if stored else Record()
         self._saved = self.record.dumps()
         self.predicted: dict[str, File | None] = {}
         self.settings: list[Setting] = []  # each put and drop that had something to do
         self._undo: list[tuple[str, File | None, files.Attributes | None]] = []
+
+    def new_dry_run(self) -> Ledger:
+        """Starts from the record as it is stored now."""
+        return Ledger(self.machine, self.shell, dry=True)
 
     def act(self, change: str, action: Callable[[], object]) -> None:
         self.changes.append(change)
@@ -68,21 +76,25 @@ class Ledger:
         text = self.record.dumps()
         if self.dry or text == self._saved:
             return
-        write_file(RECORD_PATH, File(text.encode()) if self.record.in_use else None)
-        self._saved = text
+        self.write_state(RECORD_PATH, text if self.record.in_use else None)
         if not self.record.in_use:
-            files.remove(_secret_path())
-        _remove_if_empty(os.path.dirname(RECORD_PATH))
+            self.write_state(_SECRET_PATH, None)
+        self._saved = text
+
+    def write_state(self, path: str, text: str | None) -> None:
+        """Writes a file of our own, readable by all, as the facts need no root. None removes it."""
+        write_file(self.machine.path(path), None if text is None else File(text.encode()))
+        self.remove_if_empty(os.path.dirname(path))
 
     def current(self, path: str, follow: bool = True) -> File | None:
-        return self.predicted[path] if path in self.predicted else read_file(path, follow)
+        return self.predicted[path] if path in self.predicted else read_file(self.machine, path, follow)
 
     def would_change(self, path: str, file: File) -> bool:
         present = self.current(path, follow=not file.is_link)
         if present is None:
             return True
         if present.is_link and not file.is_link:
-            return os.path.realpath(path) != os.devnull  # masked
+            return self.machine.resolve(path) != os.devnull  # masked
         if present.data == file.data:
             return file.private and not present.private
         recorded = {entry.files.get(path) for entry in self.record.components.values()} - {UNKNOWN}
@@ -101,7 +113,7 @@ class Ledger:
             name = self._keep_copy(path, present)
             self.warnings.append(f"{path} was edited, and has to be written again. The edited file is kept as {name}.")
         folder = os.path.dirname(path)
-        while not os.path.lexists(folder):
+        while not self.machine.lexists(folder):
             entry.files[folder], folder = _DIRECTORY, os.path.dirname(folder)
         digest = self._digest(file, to_record=True)
         # Both, until it is written: the next run must not take what an interruption leaves for an edit.
@@ -125,7 +137,7 @@ class Ledger:
         if entry.files[path] != _DIRECTORY:
             self._give_back(entry, path)
         elif not self.dry:
-            _remove_if_empty(path)
+            self.remove_if_empty(path)
         del entry.files[path]
         for kind in ("", _LINK, _COPY):
             entry.displaced.pop(kind + path, None)
@@ -137,9 +149,9 @@ class Ledger:
     def _digest(self, file: File, to_record: bool = False) -> str:
         if not file.private:
             return file.digest
-        if to_record and not self.dry and not os.path.exists(_secret_path()):
-            files.write(_secret_path(), os.urandom(32), private=True)
-        return keyed_digest(file, Machine().read_bytes(_secret_path()))
+        if to_record and not self.dry and not self.machine.exists(_SECRET_PATH):
+            files.write(self.machine.path(_SECRET_PATH), os.urandom(32), private=True)
+        return keyed_digest(file, self.machine.read_bytes(_SECRET_PATH))
 
     def _is_ours(self, entry: Entry, path: str, present: File) -> bool:
         recorded = entry.files.get(path, "").split()
@@ -148,7 +160,7 @@ class Ledger:
         # A signing key has no header. It is ours while its certificate is.
         pair = [name for name in entry.files if name != path and name.rpartition(".")[0] == path.rpartition(".")[0]]
         return looks_as_released(present) or any(
-            (other := read_file(name)) is not None and other.digest == entry.files[name] for name in pair
+            (other := read_file(self.machine, name)) is not None and other.digest == entry.files[name] for name in pair
         )
 
     def _displace(self, entry: Entry, path: str, present: File, file: File) -> None:
@@ -181,22 +193,25 @@ class Ledger:
         if is_our_link and earlier and not earlier.is_link:
             self._write(path, None)
         if present or earlier:
-            self._write(path, earlier, _attributes(saved) if saved else None)
+            self._write(path, earlier, self._attributes(saved) if saved else None)
         if saved and earlier:
             self._write(saved, None)
 
     def _keep_copy(self, path: str, file: File) -> str:
         """As a change like any other, so that a dry run plans it and a savepoint takes it back."""
-        name = files.copy_name(path, file.data)
-        if not os.path.lexists(name):
-            self._write(name, File(file.data, file.mode & 0o666), _attributes(path))
+        name = files.copy_name(path, file.data, root=self.machine.root)
+        if not self.machine.lexists(name):
+            self._write(name, File(file.data, file.mode & 0o666), self._attributes(path))
         return name
 
     def _write(self, path: str, file: File | None, like: files.Attributes | None = None) -> None:
         present = self.current(path, follow=bool(file and not file.is_link))
-        self._undo.append((path, present, _attributes(path)))
+        self._undo.append((self.machine.path(path), present, self._attributes(path)))
         self.show(path, str(present or ""), str(file or ""))
-        self.act(f"{'write' if file else 'remove'} {path}", lambda: write_file(path, file, like, follow=True))
+        self.act(
+            f"{'write' if file else 'remove'} {path}",
+            lambda: write_file(self.machine.path(path), file, like, follow=True),
+        )
         if self.dry:
             self.predicted[path] = file
 
@@ -211,22 +226,16 @@ class Ledger:
                 for path in sorted(
                     (path for path, digest in entry.files.items() if digest == _DIRECTORY), reverse=True
                 ):
-                    _remove_if_empty(path)
+                    self.remove_if_empty(path)
             del self._undo[marks[0] :], self.changes[marks[1] :], self.diffs[marks[2] :]
             self.record.components = record
             self.save()
 
         return restore
 
+    def remove_if_empty(self, directory: str) -> None:
+        with contextlib.suppress(OSError):
+            os.rmdir(self.machine.path(directory))
 
-def _secret_path() -> str:
-    return f"{os.path.dirname(RECORD_PATH)}/digest.key"
-
-
-def _attributes(path: str) -> files.Attributes | None:
-    return files.read_attributes(path) if os.path.isfile(path) else None
-
-
-def _remove_if_empty(directory: str) -> None:
-    with contextlib.suppress(OSError):
-        os.rmdir(directory)
+    def _attributes(self, path: str) -> files.Attributes | None:
+        return files.read_attributes(self.machine.path(path)) if self.machine.is_file(path) else None

@@ -55,13 +55,13 @@ def link(target: str) -> File:
     return File(target.encode(), is_link=True)
 
 
-def read_file(path: str, follow: bool = False) -> File | None:
+def read_file(machine: Machine, path: str, follow: bool = False) -> File | None:
     """With `follow`, a link to a file reads as that file."""
-    if os.path.islink(path) and not (follow and os.path.isfile(path)):
-        return link(os.readlink(path))
-    if not os.path.isfile(path):
+    if (target := machine.link(path)) and not (follow and machine.is_file(path)):
+        return link(target)
+    if not machine.is_file(path):
         return None
-    return File(Machine().read_bytes(path, sys.maxsize), os.stat(path).st_mode & 0o777)  # a copy has to be whole
+    return File(machine.read_bytes(path, sys.maxsize), machine.mode(path))  # a copy has to be whole
 
 
 def write_file(path: str, file: File | None, like: files.Attributes | None = None, follow: bool = False) -> None:
@@ -79,7 +79,7 @@ def write_file(path: str, file: File | None, like: files.Attributes | None = Non
         if not like and file.mode & 0o100 and os.path.isfile(path):  # a script has to run
             like = files.read_attributes(path)
             like = replace(like, mode=like.mode | 0o100)
-        private, is_state = file.private and not like and os.path.exists(path), path.startswith(STATE)
+        private, is_state = file.private and not like and os.path.exists(path), STATE in path
         files.write(path, file.data, file.mode, private=private, like=like, keep_hard_links=not is_state)
 
 

@@ -14,28 +14,28 @@ from .._probe.machine import Machine
 _FLOCK = "hhqqi4x"  # struct flock on 64-bit Linux
 
 
-def _describe(path: str, pid: int) -> str:
-    return f"{path} is held by {Machine().read(f'/proc/{pid}/comm') or 'another process'} (pid {pid})"
+def _describe(machine: Machine, path: str, pid: int) -> str:
+    return f"{path} is held by {machine.read(f'/proc/{pid}/comm') or 'another process'} (pid {pid})"
 
 
-def record_lock_holder(paths: Iterable[str]) -> str | None:
+def record_lock_holder(machine: Machine, paths: Iterable[str]) -> str | None:
     for path in paths:
         try:
-            with open(path, "rb") as file:
+            with open(machine.path(path), "rb") as file:
                 answer = fcntl.fcntl(file, fcntl.F_GETLK, struct.pack(_FLOCK, fcntl.F_WRLCK, 0, 0, 0, 0))
         except OSError:
             continue
         kind, *__, pid = struct.unpack(_FLOCK, answer)
         if kind != fcntl.F_UNLCK:
-            return _describe(path, pid)
+            return _describe(machine, path, pid)
     return None
 
 
-def pid_file_holder(paths: Iterable[str]) -> str | None:
+def pid_file_holder(machine: Machine, paths: Iterable[str]) -> str | None:
     for path in paths:
-        pid = Machine().read(path)
-        if pid.isdigit() and os.path.exists(f"/proc/{pid}"):
-            return _describe(path, int(pid))
+        pid = machine.read(path)
+        if pid.isdigit() and machine.exists(f"/proc/{pid}"):
+            return _describe(machine, path, int(pid))
     return None
 
 
@@ -47,10 +47,10 @@ def wait_until_free(holder: Callable[[], str | None], timeout: int) -> None:
         time.sleep(0.5)
 
 
-def take_run_lock(timeout: int) -> None:
+def take_run_lock(machine: Machine, timeout: int) -> None:
     """Keeps two of our runs from sharing the record. It lasts until this process ends."""
     path = "/run/gpufleet.lock"
-    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
+    descriptor = os.open(machine.path(path), os.O_WRONLY | os.O_CREAT, 0o600)
 
     def holder() -> str | None:
         try:

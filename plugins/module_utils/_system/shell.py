@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._errors import Refusal, tail
-from .._probe.machine import find_program, search_paths
+from .._probe.machine import find_program, run_bounded, search_paths
 from .._retry import Transient
 from .accounts import require_trusted
 
@@ -59,6 +59,16 @@ class Shell:
             umask=0o022,
         )
         return Result(status, stdout, stderr)
+
+    def run_within(self, timeout: float, program: str, *arguments: str) -> Result:
+        """For a program that can hang on a faulty GPU, as nvidia-smi does."""
+        path = program_path(program)
+        if path is None:
+            return Result(127, "", f"{program}: command not found")
+        output = run_bounded([path, *arguments], timeout)
+        if output.status is None:
+            return Result(124, output.text, output.errors or "It did not end in time.")
+        return Result(output.status, output.text, output.errors)
 
     def require(self, program: str, *arguments: str, stdin: str | None = None) -> str:
         result = self.run(program, *arguments, stdin=stdin)

@@ -10,7 +10,7 @@ from functools import partial
 from .._download import cache
 from .._download.site import default_cache
 from .._errors import Refusal
-from .._probe.machine import Machine
+from .._probe.machine import THIS_MACHINE
 from .._probe.sharing import sharing
 from .._probe.trust import exposure
 from .._system import scratch
@@ -23,12 +23,12 @@ def remove_downloads(ledger: Ledger, given_cache: str, upgrade_files: Mapping[st
     """`upgrade_files` are checksums by path. Root also uses the usual cache where the given one is another user's."""
     for path in scratch.leftovers():
         ledger.act(f"remove {path}, which an interrupted run left", partial(scratch.remove, path))
-    usual = os.path.realpath(default_cache())
+    usual = os.path.realpath(ledger.machine.path(default_cache()))
     earlier = (os.path.dirname(os.path.dirname(path)) for path in upgrade_files)
     caches = {os.path.realpath(path): path for path in (usual, *earlier, given_cache)}
     for given in filter(os.path.isdir, caches.values()):
-        if how := sharing(Machine(), given):
-            if Machine().directories(given):
+        if how := sharing(THIS_MACHINE, given):
+            if THIS_MACHINE.directories(given):
                 ledger.warnings.append(f"The cache {given} {how}, so it stays. Delete it when no host needs it.")
             continue
         try:
@@ -44,11 +44,11 @@ def _empty(ledger: Ledger, given: str, is_usual: bool, upgrade_files: Mapping[st
         ours = cache.ours_in_cache(folder, is_usual)
         for path in (path for path in kept if not exposure(path) and cache.is_ours(path, upgrade_files[path])):
             ours += [os.path.realpath(path), f"{folder}/upgrade"]
-        found = Machine().glob(f"{glob.escape(folder)}/{'[0-9a-f]' * 64}/*")
+        found = THIS_MACHINE.glob(f"{glob.escape(folder)}/{'[0-9a-f]' * 64}/*")
 
     def remove() -> None:
         with as_account(user):
-            cache.remove([*ours, *[folder] * (is_usual and not os.path.islink(default_cache()))])
+            cache.remove([*ours, *[folder] * (is_usual and not ledger.machine.is_link(default_cache()))])
 
     if any(os.path.islink(path) or not os.path.isdir(path) or cache.is_scratch(path) for path in ours):
         ledger.act(f"remove the downloads in {given}", remove)

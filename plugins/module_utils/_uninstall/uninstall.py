@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import partial
 
 from .._catalog.systems import find_system
@@ -18,10 +16,8 @@ from .._packages.removal import plan_removal, remove_packages
 from .._packages.repositories import remove_repositories
 from .._plan.other_packages import is_nvidia_package, is_part_of_driver
 from .._probe import failed_checks
-from .._probe.machine import Machine
 from .._session.session import Session
 from .._stack.components import COMPONENTS
-from .._system import files
 from .._upgrade import journal
 from .cache_removal import remove_downloads
 
@@ -36,13 +32,13 @@ def uninstall(session: Session) -> None:
     upgrade_files = _upgrade_files(session)
     _remove_components(session, _packages_of_others(session))
     remove_downloads(session.ledger, session.site.cache, upgrade_files)
-    for path in filter(os.path.exists, (journal.PATH, failed_checks.PATH)):
-        session.ledger.act(f"remove {path}", partial(_forget, path))
+    for path in filter(session.machine.exists, (journal.PATH, failed_checks.PATH)):
+        session.ledger.act(f"remove {path}", partial(session.ledger.write_state, path, None))
 
 
 def _upgrade_files(session: Session) -> dict[str, str]:
     """The checksums, by path, of the packages that upgrades keep for a rollback."""
-    upgrade = journal.read_journal() if session.privileged else None
+    upgrade = journal.read_journal(session.machine) if session.privileged else None
     if upgrade and upgrade.is_open:
         raise Refusal(
             "An upgrade of this host is unfinished, and may have taken it from its scheduler.",
@@ -62,9 +58,9 @@ def _packages_of_others(session: Session) -> dict[str, str]:
 
 def _remove_components(session: Session, theirs: Mapping[str, str]) -> None:
     installer, ledger = session.installer, session.ledger
-    if theirs and any(map(os.path.exists, ("/etc/dgx-release", "/etc/nv_tegra_release"))):
+    if theirs and any(map(session.machine.exists, ("/etc/dgx-release", "/etc/nv_tegra_release"))):
         raise Refusal("NVIDIA's packages are part of this host's system.", "Leave gpufleet_uninstall_others out.")
-    if (theirs or ledger.record.in_use) and (users := services.busy_with()):
+    if (theirs or ledger.record.in_use) and (users := services.busy_with(session.machine)):
         raise Refusal(f"Nothing is removed while the GPUs are in use by {users}.", "Drain the node first.")
 
     above_driver = [name for name, version in theirs.items() if not is_part_of_driver(name, version)]
@@ -83,12 +79,6 @@ def _remove_components(session: Session, theirs: Mapping[str, str]) -> None:
     )
     if session.params["others"]:
         _say_what_stays(session, sorted(installer.names.intersection(theirs)))
-
-
-def _forget(path: str) -> None:
-    files.remove(path)
-    with suppress(OSError):
-        os.rmdir(os.path.dirname(path))
 
 
 def _remove_the_rest(installer: Installer, staying: list[str]) -> None:
@@ -111,7 +101,11 @@ def _say_what_stays(session: Session, needed: list[str]) -> None:
     ]
     if needed:
         warnings.append(f"Other software needs {', '.join(needed)}, so that stays.")
-    if host.driver.source == "runfile" and Machine().exists("/usr/bin/nvidia-uninstall") and not session.ledger.dry:
+    if (
+        host.driver.source == "runfile"
+        and session.machine.exists("/usr/bin/nvidia-uninstall")
+        and not session.ledger.dry
+    ):
         warnings.append(
             "The driver is from a runfile and is not a package, so it stays. Run `nvidia-uninstall` for it."
         )

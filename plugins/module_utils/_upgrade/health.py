@@ -7,7 +7,7 @@ from dataclasses import replace
 from .._driver import gpu_settings
 from .._errors import Refusal
 from .._probe.driver import module_users
-from .._probe.machine import Machine
+from .._probe.machine import THIS_MACHINE
 from .._probe.pci import read_pci
 from .._system.shell import Shell
 from .._verify.model import FAILED, PASSED, SKIPPED, Check, Options, sum_up
@@ -88,7 +88,7 @@ def known_faults(policy: Policy, reloads: bool) -> list[str]:
 
 
 def _require_readable_layout(policy: Policy) -> None:
-    if UNVERIFIED not in policy.accept and gpu_settings.would_lose_layout():
+    if UNVERIFIED not in policy.accept and gpu_settings.would_lose_layout(THIS_MACHINE):
         raise Refusal(
             "The MIG layout cannot be read while the driver does not work, and a reload would erase it.",
             f"Add {UNVERIFIED} to gpufleet_upgrade_accept, and create the layout again afterwards.",
@@ -100,7 +100,7 @@ def already_failing(fault: str) -> str:
 
 
 def _driven_gpus() -> int:
-    return sum(gpu.kernel_driver == "nvidia" for gpu in read_pci(Machine())[0])
+    return sum(gpu.kernel_driver == "nvidia" for gpu in read_pci(THIS_MACHINE)[0])
 
 
 def _check(journal: Journal, policy: Policy) -> list[Check]:
@@ -120,7 +120,7 @@ def note_baseline(journal: Journal, shell: Shell, policy: Policy) -> list[str]:
 
 def _note_gpus(baseline: Baseline, shell: Shell, policy: Policy) -> None:
     baseline.gpus, baseline.modules = _driven_gpus(), sorted(loaded_modules(shell))
-    baseline.modules += [name for name in reversed(module_users(Machine())) if name not in baseline.modules]
+    baseline.modules += [name for name in reversed(module_users(THIS_MACHINE)) if name not in baseline.modules]
     _require_readable_layout(policy)
 
 

@@ -30,9 +30,9 @@ def gpu_holders(machine: Machine) -> list[int]:
     return list(gpu_jobs(machine, PART_OF_THE_DRIVER))
 
 
-def units_to_stop(shell: Shell, named: Iterable[str], journal: Journal) -> list[str]:
+def units_to_stop(machine: Machine, shell: Shell, named: Iterable[str], journal: Journal) -> list[str]:
     """The units to stop before the switch, and to start after it."""
-    units, machine = list(named), Machine()
+    units = list(named)
     # slurmd keeps NVML open where it detects the GPUs itself, and does not start while its MIG instances are gone.
     in_the_way = "slurmd" in gpu_users(machine).values() or mig.has_instances(machine)
     if journal.reloads and journal.scheduler == "slurm" and in_the_way:
@@ -86,13 +86,13 @@ def describe(machine: Machine, pids: Iterable[int]) -> str:
     return some(map(one, pids))
 
 
-def kill(pids: list[int]) -> None:
+def kill(machine: Machine, pids: list[int]) -> None:
     for number in (signal.SIGTERM, signal.SIGKILL):
         for pid in pids:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, number)
         deadline = time.monotonic() + _GRACE
-        while (pids := [pid for pid in pids if Machine().link(f"/proc/{pid}/exe")]) and time.monotonic() < deadline:
+        while (pids := [pid for pid in pids if machine.link(f"/proc/{pid}/exe")]) and time.monotonic() < deadline:
             time.sleep(0.2)
 
 

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from .._errors import Refusal
+from .._probe.machine import Machine
 from .._probe.saved_settings import SavedGpu, require_valid
 from .._stored import DAMAGE, dump_stored, from_stored, load_stored
 from .._system.ledger import File, read_file, write_file
@@ -109,8 +110,8 @@ class Journal:
         return dump_stored(FORMAT, asdict(self), sort_keys=True)
 
 
-def read_journal() -> Journal | None:
-    file = read_file(PATH)
+def read_journal(machine: Machine) -> Journal | None:
+    file = read_file(machine, PATH)
     return load_journal(file.data.decode("utf-8", "replace")) if file else None
 
 

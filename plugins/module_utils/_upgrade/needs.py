@@ -14,7 +14,6 @@ from .._packages.installer import Installer
 from .._plan.compatibility import branch_objection, driver_objection
 from .._plan.hardware import find_targets
 from .._plan.transaction import unneeded
-from .._probe.machine import Machine
 from .._probe.model import Cudnn, Toolkit
 from .._session.session import Session
 from .._text import some
@@ -60,7 +59,7 @@ def _require_runnable(session: Session, driver: str, toolkits: list[Toolkit], cu
             f"{path} came after the upgrade, and needs the newer driver. {objection}", f"Remove it. {_OR_UPGRADE}"
         )
 
-    with_compat = [row for row in session.host.toolkits if Machine().glob(f"{row.path}/compat/libcuda.so*")]
+    with_compat = [row for row in session.host.toolkits if session.machine.glob(f"{row.path}/compat/libcuda.so*")]
     for toolkit in (row for row in toolkits if row not in with_compat):
         for row in (row for row in session.catalog.toolkits if agree(row.version, str(toolkit.version))):
             if objection := driver_objection(driver, row):
@@ -126,7 +125,7 @@ def _needed_packages(installer: Installer, back: Snapshot, has_later_toolkit: bo
     requirements = installer.manager.requirements()
     outside = {name: needs for name, needs in requirements.items() if name not in back.packages}
     unasked = [name for name in going if has_later_toolkit and name.startswith(("g++", "gcc-c++"))]
-    if any("/nvidia" not in path for path in Machine().glob("/var/lib/dkms/*/*/source")):
+    if any("/nvidia" not in path for path in installer.machine.glob("/var/lib/dkms/*/*/source")):
         unasked += [name for name in going if name.startswith(("dkms", "linux-headers-", "kernel-"))]
     if installer.manager.hold_plugin and installer.manager.held() - set(back.packages):
         unasked.append(installer.manager.hold_plugin)

@@ -14,7 +14,6 @@ from .._packages.apt.clashes import OVERWRITE, check_files, read_contents
 from .._packages.apt.manager import DPKG_JOURNAL, parse_simulation
 from .._packages.installer import Installer
 from .._packages.kept_edits import edits_kept
-from .._probe.machine import Machine
 from .._probe.model import Package
 from .._probe.packages import read_packages
 from .._system.shell import Result
@@ -56,7 +55,7 @@ class Packages(ABC):
         self._installer, self._shell, self._files = installer, installer.shell, files
 
     def _read(self) -> Sequence[Package]:
-        packages = read_packages(Machine(), self._installer.host.system)
+        packages = read_packages(self._installer.machine, self._installer.host.system)
         if not packages:
             raise Refusal(
                 "The package database cannot be read.",
@@ -130,10 +129,11 @@ class _AptPackages(Packages):
                 "Remove those packages if you do not need them, then run again.",
             )
         contents = read_contents(self._shell, paths_of(self._files, arriving))
-        return [f"-oDpkg::Options::={OVERWRITE}"] if check_files(self._shell, Machine(), contents, going) else []
+        overwrites = check_files(self._shell, self._installer.machine, contents, going)
+        return [f"-oDpkg::Options::={OVERWRITE}"] if overwrites else []
 
     def _move(self, wanted: Mapping[str, str | None]) -> None:
-        if Machine().glob(DPKG_JOURNAL):  # apt does nothing while dpkg's journal is open
+        if self._installer.machine.glob(DPKG_JOURNAL):  # apt does nothing while dpkg's journal is open
             self._shell.run("dpkg", *_KEEP_CONFIGURATION, "--configure", "--pending")
         # apt would configure a broken package before it replaces it, and so fail as it did the first time.
         if broken := [row.name for row in self._read() if not row.configured and row.name in wanted]:

@@ -53,7 +53,7 @@ _SCHEDULER_DAEMONS = {"slurmd": "slurm", "pbs_mom": "tasks", **dict.fromkeys(_KU
 def basis(session: Session, snapshot: Snapshot) -> str:
     have = installed_versions(session.host.packages)
     packages = {name: have.get(name) for name in snapshot.packages}
-    return digest([session.host.system.kernel, packages, Ledger(dry=True).record.dumps()])
+    return digest([session.host.system.kernel, packages, session.ledger.new_dry_run().record.dumps()])
 
 
 def replaced_files(installer: Installer, journal: Journal) -> list[str]:
@@ -61,14 +61,14 @@ def replaced_files(installer: Installer, journal: Journal) -> list[str]:
 
 
 def require_reboot_allowed(session: Session, journal: Journal, policy: Policy) -> None:
-    cause = holders.reboot_cause(Machine(), session.installer.shell) if journal.reloads else None
+    cause = holders.reboot_cause(session.machine, session.installer.shell) if journal.reloads else None
     if cause and not policy.allow_reboot:
         raise Refusal(f"This node needs a reboot for the switch: {cause}.", "Set gpufleet_allow_reboot: true.")
     journal.reboots = journal.reloads and (bool(cause) or policy.always_reboot)
 
 
 def prepare(session: Session, policy: Policy, requested: RequestedStack) -> None:
-    ledger, host, earlier = session.ledger, session.host, read_journal()
+    ledger, host, earlier = session.ledger, session.host, read_journal(session.machine)
     before = inventory(host)
     session.result.update(before=before, after=before, work=None)
     if earlier:
@@ -78,7 +78,7 @@ def prepare(session: Session, policy: Policy, requested: RequestedStack) -> None
     if earlier and earlier.is_open and not _may_move_on(earlier, policy):
         journal = _resumed(session, earlier, policy)
     else:
-        session.ledger = Ledger(dry=True)
+        session.ledger = session.ledger.new_dry_run()
         session.ledger.warnings = ledger.warnings
         try:
             planned = _planned(session, policy, requested, earlier, ledger)
@@ -101,8 +101,8 @@ def prepare(session: Session, policy: Policy, requested: RequestedStack) -> None
         before=journal.before.versions,
         after=(journal.before if _turns_back(journal, policy) else journal.goal).versions,
         kind=digest(kind)[:12],
-        busy=bool(holders.gpu_holders(Machine())),
-        gpu_pods=holders.gpu_pods(Machine()) if journal.reloads else [],
+        busy=bool(holders.gpu_holders(session.machine)),
+        gpu_pods=holders.gpu_pods(session.machine) if journal.reloads else [],
         faulty=bool(journal.baseline.faults),
         drains=journal.drains,
         reboots=journal.reboots,
@@ -136,7 +136,7 @@ def _require_same_scheduler(journal: Journal, policy: Policy) -> None:
 def _resumed(session: Session, journal: Journal, policy: Policy) -> Journal:
     take_in_later_changes(session.installer, journal)
     if journal.phase in (CHECKING, RETURNING) and journal.baseline.settings is not None:
-        journal.baseline.settings = with_later_changes(journal.baseline.settings, gpu_settings.read())
+        journal.baseline.settings = with_later_changes(journal.baseline.settings, gpu_settings.read(session.machine))
     if _turns_back(journal, policy) and not journal.is_untouched and not journal.undoing:
         if journal.reached:
             leave_changed_packages(session.installer, journal.after, journal.before)
@@ -171,27 +171,27 @@ def _planned(
         after=after,
         reloads=reloads,
         drains=reloads,
-        scheduler=_scheduler(policy),
+        scheduler=_scheduler(session.machine, policy),
         asked=policy.asked,
         basis=basis(session, after),
         is_rollback=policy.rollback,
         previous=previous.dumps() if previous and not policy.rollback else None,
     )
-    journal.drains = reloads or bool(holders.file_holders(Machine(), replaced_files(installer, journal)))
+    journal.drains = reloads or bool(holders.file_holders(session.machine, replaced_files(installer, journal)))
     if earlier and earlier.is_open and earlier.drains:
         _keep_drained(journal, earlier)
     require_reboot_allowed(session, journal, policy)
-    if reloads and not policy.evict_daemonsets and (pids := holders.daemonset_holders(Machine())):
+    if reloads and not policy.evict_daemonsets and (pids := holders.daemonset_holders(session.machine)):
         raise Refusal(
-            f"A DaemonSet's {holders.describe(Machine(), pids)} has a GPU open, and no drain ends it.",
+            f"A DaemonSet's {holders.describe(session.machine, pids)} has a GPU open, and no drain ends it.",
             "Set gpufleet_upgrade_evict_daemonsets: true.",
         )
     journal.baseline.faults = known_faults(policy, reloads)
     if reloads:
-        gpu_settings.to_keep(installer, gpu_settings.read())
+        gpu_settings.to_keep(installer, gpu_settings.read(session.machine))
     real.warnings.extend(map(already_failing, journal.baseline.faults))
     session.result["download_bytes"] = download_bytes(session)
-    require_room_to_prepare(session.site.cache, download_bytes(session), reloads)
+    require_room_to_prepare(session.machine, session.site.cache, download_bytes(session), reloads)
 
     older = previous.stash if previous else {}
     known = {**older, **(earlier.stash if earlier else {})}
@@ -224,9 +224,9 @@ def _names_its_start(requested: RequestedStack, journal: Journal) -> bool:
     )
 
 
-def _scheduler(policy: Policy) -> str:
+def _scheduler(machine: Machine, policy: Policy) -> str:
     if policy.scheduler is None:
-        for name in map(Machine().read, Machine().glob("/proc/[0-9]*/comm")):
+        for name in map(machine.read, machine.glob("/proc/[0-9]*/comm")):
             if name in _SCHEDULER_DAEMONS:
                 raise Refusal(
                     f"{name} runs on this node, and could start a job in the middle of the switch.",
@@ -257,7 +257,7 @@ def _way_back(session: Session, earlier: Journal | None) -> Snapshot | None:
     spare_what_is_needed(session, now, back)
     kernel = session.host.system.kernel
     builds = any(version and is_dkms_package(name, version) for name, version in back.packages.items())
-    if builds and not has_headers(str(kernel)):
+    if builds and not has_headers(session.machine, str(kernel)):
         raise Refusal(f"The earlier driver's module needs the headers of kernel {kernel}.", "Install them first.")
     return back
 

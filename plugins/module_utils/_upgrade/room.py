@@ -12,16 +12,16 @@ _UNPACKED = 3  # a package's files against its own size, roughly
 _BUILD_BYTES = 500_000_000
 
 
-def require_room_to_prepare(cache: str, download_bytes: int, reloads: bool) -> None:
-    _require_all([(cache, 2 * download_bytes), *_to_switch(download_bytes, reloads)])
+def require_room_to_prepare(machine: Machine, cache: str, download_bytes: int, reloads: bool) -> None:
+    _require_all([(cache, 2 * download_bytes), *_to_switch(machine, download_bytes, reloads)])
 
 
-def require_room_to_switch(journal: Journal) -> None:
+def require_room_to_switch(machine: Machine, journal: Journal) -> None:
     """Asked again on the drained node: its jobs have had hours to fill the disk since the plan."""
     size = _package_bytes(journal, journal.after)
     if journal.is_rollback:  # a way out of trouble asks only for what it adds
         size = max(size - _package_bytes(journal, journal.before), 0)
-    _require_all(_to_switch(size, journal.reloads))
+    _require_all(_to_switch(machine, size, journal.reloads))
 
 
 def _package_bytes(journal: Journal, snapshot: Snapshot) -> int:
@@ -29,10 +29,10 @@ def _package_bytes(journal: Journal, snapshot: Snapshot) -> int:
     return sum(_size(path) for key, (path, __) in journal.stash.items() if key in keys)
 
 
-def _to_switch(package_bytes: int, reloads: bool) -> list[tuple[str, int]]:
+def _to_switch(machine: Machine, package_bytes: int, reloads: bool) -> list[tuple[str, int]]:
     needs = [("/usr", _UNPACKED * package_bytes)]
     if reloads:
-        needs += [("/var/lib", _BUILD_BYTES), ("/boot", max(map(_size, Machine().glob("/boot/init*")), default=0))]
+        needs += [("/var/lib", _BUILD_BYTES), ("/boot", max(map(_size, machine.glob("/boot/init*")), default=0))]
     return needs
 
 

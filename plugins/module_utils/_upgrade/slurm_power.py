@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from .._errors import Refusal
-from .._probe.machine import Machine
+from .._probe.machine import THIS_MACHINE
 from .scheduler import Tool
 
 _GLOBAL = "GLOBAL"  # a partition that has no time of its own
@@ -84,10 +84,10 @@ def _rows(settings_file: str) -> Iterator[dict[str, str]]:
 
 
 def _lines(path: str, directory: str, depth: int) -> Iterator[str]:
-    for line in re.sub(r"\\\s*\n", " ", re.sub(r"#.*", "", Machine().read(path))).splitlines():
+    for line in re.sub(r"\\\s*\n", " ", re.sub(r"#.*", "", THIS_MACHINE.read(path))).splitlines():
         included = re.fullmatch(r"\s*include\s+(\S+)\s*", line, re.IGNORECASE)
         if included is None:
             yield line
         elif depth:
-            for file in Machine().glob(os.path.join(directory, included.group(1))):
+            for file in THIS_MACHINE.glob(os.path.join(directory, included.group(1))):
                 yield from _lines(file, directory, depth - 1)

@@ -19,7 +19,7 @@ from .._probe.kernels import installed_kernels
 from .._probe.machine import Machine
 from .._system.drafts import remove_abandoned
 from .._system.files import Attributes, copy_name, read_attributes
-from .._system.ledger import File, Ledger, read_file, write_file
+from .._system.ledger import File, read_file, write_file
 from .journal import Snapshot
 from .package_cache import Files
 from .packages import installed_versions, packages_of
@@ -38,13 +38,13 @@ def _loaded(stored: Mapping[str, Any] | None) -> File | None:
 
 def capture(installer: Installer, other: Snapshot, paths: Collection[str] = (), of_packages: bool = True) -> Snapshot:
     """The node as it is, wherever `other` or `paths` would change it. `of_packages` looks for their edited files."""
-    host, record, packages = installer.host, Ledger(dry=True).record, packages_of(installer)
-    have = installed_versions(host.packages)
+    host, record, packages = installer.host, installer.ledger.new_dry_run().record, packages_of(installer)
+    machine, have = installer.machine, installed_versions(host.packages)
     present = [name for name in other.packages if name in have]
     entries = {name: record.entry(name) for name in other.entries}
     ours = [path for entry in entries.values() for path in entry.files]
     edited = packages.edited(present) if of_packages else []
-    units = Machine().glob(_ENABLED_UNITS) if DRIVER in entries else []
+    units = machine.glob(_ENABLED_UNITS) if DRIVER in entries else []
     held = {*other.holds, *other.packages, *(name for entry in entries.values() for name in entry.holds)}
     version = host.driver.installed_version
     return Snapshot(
@@ -54,12 +54,12 @@ def capture(installer: Installer, other: Snapshot, paths: Collection[str] = (), 
         holds=sorted(installer.manager.held() & held),
         entries={name: entry.as_stored() for name, entry in entries.items()},
         files={
-            path: _stored(read_file(path, follow=".wants/" not in path))  # we write through a site's link
+            path: _stored(read_file(machine, path, follow=".wants/" not in path))  # we write through a site's link
             for path in (*other.files, *paths, *ours, *edited, *units)
-            if os.path.islink(path) or not os.path.exists(path) or _is_small_file(path)
+            if machine.is_link(path) or not machine.exists(path) or _is_small_file(machine, path)
         },
-        default_toolkit=default_toolkit.current_default(),
-        kernels=[kernel for kernel in installed_kernels(Machine()) if version and has_module(kernel, version)],
+        default_toolkit=default_toolkit.current_default(machine),
+        kernels=[kernel for kernel in installed_kernels(machine) if version and has_module(machine, kernel, version)],
     )
 
 
@@ -67,13 +67,13 @@ def _going(snapshot: Snapshot) -> list[str]:
     return [name for name, version in snapshot.packages.items() if version is None]
 
 
-def _is_small_file(path: str) -> bool:
-    return os.path.isfile(path) and os.path.getsize(path) <= _LARGEST_COPY
+def _is_small_file(machine: Machine, path: str) -> bool:
+    return machine.is_file(path) and machine.size(path) <= _LARGEST_COPY
 
 
 def predict(installers: list[Installer], versions: dict[str, Any], choices: dict[str, Any]) -> Snapshot:
     """From a dry run: the node once the packages are in. The installers' other settings are left to them."""
-    installer, ledger = installers[0], Ledger(dry=True)
+    installer, ledger = installers[0], installers[0].ledger.new_dry_run()
     predicted, real = installer.ledger.record, copy.deepcopy(ledger.record)
     planned = [plan for each in installers for plan in each.planned]
     for plan in planned:
@@ -99,7 +99,7 @@ def predict(installers: list[Installer], versions: dict[str, Any], choices: dict
         holds=sorted({name for entry in entries.values() for name in entry.holds}),
         entries={name: entry.as_stored() for name, entry in entries.items()},
         files=files,
-        default_toolkit=default_toolkit.current_default(),
+        default_toolkit=default_toolkit.current_default(installer.machine),
         choices=choices,
     )
 
@@ -111,7 +111,7 @@ def put_on(installer: Installer, snapshot: Snapshot, package_files: Files) -> li
     if stale := manager.held() & ({*snapshot.packages} | (ours - set(snapshot.holds))):
         manager.release(stale)
     for folder in {os.path.dirname(path) for path in snapshot.files}:
-        remove_abandoned(folder)
+        remove_abandoned(installer.machine.path(folder))
     changed = []
     for component, entry in snapshot.entries.items():
         for path in sorted(ledger.record.entry(component).files.keys() - entry["files"].keys(), reverse=True):
@@ -120,7 +120,9 @@ def put_on(installer: Installer, snapshot: Snapshot, package_files: Files) -> li
     ledger.record.components.update({name: Entry.from_stored(entry) for name, entry in snapshot.entries.items()})
     ledger.save()
     # Ours first: the packages' scripts build and sign the module by them.
-    changed += _write(snapshot, [path for entry in snapshot.entries.values() for path in entry["files"]])
+    changed += _write(
+        installer.machine, snapshot, [path for entry in snapshot.entries.values() for path in entry["files"]]
+    )
     if any(name.startswith("cuda-") for name in snapshot.entries):
         default_toolkit.select_alternative(installer, snapshot.default_toolkit)
 
@@ -131,18 +133,20 @@ def put_on(installer: Installer, snapshot: Snapshot, package_files: Files) -> li
     if missing := {name: have[name] for name in sorted(set(snapshot.holds) - manager.held()) if name in have}:
         manager.hold(missing)
     default_toolkit.restore_default(installer, snapshot.default_toolkit)
-    return changed + _write(snapshot, snapshot.files)
+    return changed + _write(installer.machine, snapshot, snapshot.files)
 
 
-def _write(snapshot: Snapshot, paths: Collection[str]) -> list[str]:
+def _write(machine: Machine, snapshot: Snapshot, paths: Collection[str]) -> list[str]:
     wanted = {path: _loaded(snapshot.files[path]) for path in paths if path in snapshot.files}
-    differing = [path for path, file in wanted.items() if read_file(path, not (file and file.is_link)) != file]
+    differing = [path for path, file in wanted.items() if read_file(machine, path, not (file and file.is_link)) != file]
     for path in differing:
-        write_file(path, wanted[path], _attributes_of_copy(path, wanted[path]), follow=True)
+        write_file(machine.path(path), wanted[path], _attributes_of_copy(machine, path, wanted[path]), follow=True)
     return differing
 
 
-def _attributes_of_copy(path: str, file: File | None) -> Attributes | None:
+def _attributes_of_copy(machine: Machine, path: str, file: File | None) -> Attributes | None:
     """An edited file that went with its package left a copy, which has its owner, mode and ACL."""
-    name = copy_name(path, file.data, apart=not path.startswith("/etc/")) if file and not file.is_link else ""
-    return read_attributes(name) if os.path.isfile(name) else None
+    if not file or file.is_link:
+        return None
+    name = copy_name(path, file.data, apart=not path.startswith("/etc/"), root=machine.root)
+    return read_attributes(machine.path(name)) if machine.is_file(name) else None

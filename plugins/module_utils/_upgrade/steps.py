@@ -40,14 +40,15 @@ _HELPERS = 20  # seconds for a monitor's nvidia-smi, or one that udev has starte
 _ONE_WAIT = 30  # seconds; the controller calls again, and a controller that was killed does not
 
 
-def _boot_id() -> str:
-    return Machine().read("/proc/sys/kernel/random/boot_id")
+def _boot_id(machine: Machine) -> str:
+    return machine.read("/proc/sys/kernel/random/boot_id")
 
 
 class Steps:
     def __init__(self, session: Session, policy: Policy) -> None:
+        self._machine = session.machine
         self._session, self._policy = session, policy
-        self._journal = lease.renew(read_journal(), policy)
+        self._journal = lease.renew(read_journal(session.machine), policy)
         signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a lost connection must not stop dpkg half-way
 
     def run(self, step: str) -> None:
@@ -64,10 +65,12 @@ class Steps:
         journal.save()
         self._session.ledger.changes.append(f"{step} the upgrade")
         self._session.result.update(next=following, outcome=journal.outcome, error=journal.error, drains=journal.drains)
-        self._session.result.update(now=inventory(read_host(Machine())), was_in_service=bool(journal.was_in_service))
+        self._session.result.update(
+            now=inventory(read_host(self._machine)), was_in_service=bool(journal.was_in_service)
+        )
         if journal.scheduler == "kubernetes":
-            pods = holders.gpu_pods(Machine()) if journal.reloads and following == DRAIN else []
-            self._session.result.update(boot_id=_boot_id(), gpu_pods=pods)
+            pods = holders.gpu_pods(self._machine) if journal.reloads and following == DRAIN else []
+            self._session.result.update(boot_id=_boot_id(self._machine), gpu_pods=pods)
         if journal.drains and journal.began:
             self._session.result["seconds_out"] = round(time.time() - journal.began)
 
@@ -77,7 +80,7 @@ class Steps:
             if basis(session, journal.after) != journal.basis:
                 raise Refusal("The node's kernel or packages have changed since it was planned.", "Run again.")
             require_intact(journal.stash)
-            require_room_to_switch(journal)
+            require_room_to_switch(self._machine, journal)
             require_reboot_allowed(session, journal, policy)
             journal.drains = journal.reloads or bool(self._holders())
             journal.phase, journal.began = DRAINING, time.time()
@@ -86,9 +89,9 @@ class Steps:
         elif policy.rollback and not journal.is_rollback and not journal.undoing and journal.outcome != UNCHANGED:
             journal.phase, journal.undoing, journal.outcome, journal.error = SWITCHING, True, None, None
             journal.held_for = None
-        elif journal.phase == REBOOTING and _boot_id() == journal.boot_id:
+        elif journal.phase == REBOOTING and _boot_id(self._machine) == journal.boot_id:
             journal.phase = SWITCHING  # jobs may have come since, and a reboot may no longer be allowed
-        elif journal.phase == RETURNING and journal.reloads and journal.boot_id not in ("", _boot_id()):
+        elif journal.phase == RETURNING and journal.reloads and journal.boot_id not in ("", _boot_id(self._machine)):
             journal.phase = CHECKING  # the verdict, and the GPU settings, were those of an earlier boot
         elif journal.phase == RETURNING and (fault := self._doubt()):
             if journal.outcome == UNCHANGED and not journal.undoing:
@@ -119,10 +122,9 @@ class Steps:
         return RETURN
 
     def _holders(self) -> list[int]:
-        machine = Machine()
         if self._journal.reloads:
-            return holders.gpu_holders(machine)
-        return holders.file_holders(machine, replaced_files(self._session.installer, self._journal))
+            return holders.gpu_holders(self._machine)
+        return holders.file_holders(self._machine, replaced_files(self._session.installer, self._journal))
 
     def _is_clear(self) -> bool:
         """False where it is worth asking again."""
@@ -131,7 +133,7 @@ class Steps:
             scheduled = journal.scheduler in ("slurm", "kubernetes")
             patience = min(policy.drain_timeout, LAST_PROCESSES) if scheduled else policy.drain_timeout
             journal.waits_until = time.time() + patience
-            units = holders.units_to_stop(self._session.installer.shell, policy.services, journal)
+            units = holders.units_to_stop(self._machine, self._session.installer.shell, policy.services, journal)
             journal.baseline.services = list(dict.fromkeys([*journal.baseline.services, *units]))
             journal.save()
             self._tell_services("stop")
@@ -139,12 +141,12 @@ class Steps:
         while pids := self._holders():
             if time.time() >= journal.waits_until:
                 if policy.kill:
-                    self._session.ledger.warnings.append(f"Killed {holders.describe(Machine(), pids)}.")
-                    holders.kill(pids)
+                    self._session.ledger.warnings.append(f"Killed {holders.describe(self._machine, pids)}.")
+                    holders.kill(self._machine, pids)
                 if pids := self._holders():
                     what = "A GPU is" if journal.reloads else "Files that would be replaced are"
                     raise Refusal(
-                        f"{what} still in use by {holders.describe(Machine(), pids)}.",
+                        f"{what} still in use by {holders.describe(self._machine, pids)}.",
                         "Stop that program, name its unit in gpufleet_upgrade_services,"
                         " raise gpufleet_upgrade_drain_timeout,"
                         " or set gpufleet_upgrade_kill: true.",
@@ -195,7 +197,7 @@ class Steps:
         journal, policy, installer = self._journal, self._policy, self._session.installer
         installer.manager.wait_for_locks()  # hours may have passed since the plan
         require_intact(journal.stash)
-        require_room_to_switch(journal)
+        require_room_to_switch(self._machine, journal)
         take_in_later_changes(installer, journal)
         if not journal.baseline.is_noted:  # else an interrupted run may have unloaded the module since
             faults = health.note_baseline(journal, installer.shell, policy)
@@ -205,16 +207,17 @@ class Steps:
             if policy.allow_reboot and not self._holders():
                 journal.reboots = True
                 return
-            users = holders.describe(Machine(), gpu_users(Machine()))
+            users = holders.describe(self._machine, gpu_users(self._machine))
             raise Refusal(
                 f"The kernel module does not unload{f': it is in use by {users}' if users else ''}.",
                 "Name what uses it in gpufleet_upgrade_services, or set gpufleet_allow_reboot: true.",
             )
 
     def _require_idle(self, action: str) -> None:
-        if self._journal.reloads and not wait_for_idle_gpus(_HELPERS) and (pids := self._holders()):
+        if self._journal.reloads and not wait_for_idle_gpus(self._machine, _HELPERS) and (pids := self._holders()):
+            users = holders.describe(self._machine, pids)
             raise health.Halt(
-                f"The node was not {action}, as {holders.describe(Machine(), pids)} has opened a GPU since the drain.",
+                f"The node was not {action}, as {users} has opened a GPU since the drain.",
                 "Stop that program, or name its unit in gpufleet_upgrade_services; then run again.",
             )
 
@@ -226,7 +229,7 @@ class Steps:
                 self._require_idle("taken back")
                 if journal.reached:
                     take_in_later_changes(session.installer, journal)
-            if journal.reloads and not (journal.undoing and switch.runs(journal.goal)):
+            if journal.reloads and not (journal.undoing and switch.runs(self._machine, journal.goal)):
                 switch.unload(session.installer, journal)
             switch.install(session, journal)
             loaded = switch.activate(session, journal)
@@ -235,11 +238,11 @@ class Steps:
                     raise Refusal("Only a reboot can load the module now.", "Set gpufleet_allow_reboot: true.")
                 self._require_idle("rebooted")
                 switch.require_bootable(session.installer, journal.goal)
-                journal.phase, journal.boot_id = REBOOTING, _boot_id()
+                journal.phase, journal.boot_id = REBOOTING, _boot_id(self._machine)
                 return REBOOT
-        elif journal.phase == REBOOTING and _boot_id() == journal.boot_id:
+        elif journal.phase == REBOOTING and _boot_id(self._machine) == journal.boot_id:
             raise Refusal("The node did not reboot.", "Read `journalctl -b` on the node to see why, then run again.")
-        elif switch.booted_another(journal) or not switch.activate(session, journal):
+        elif switch.booted_another(self._machine, journal) or not switch.activate(session, journal):
             raise Refusal(
                 f"Driver {journal.goal.driver[0]} does not run after a reboot.",
                 "Look for another module in the initramfs.",
@@ -253,7 +256,7 @@ class Steps:
                 journal, session.installer.shell, policy, session.ledger.warnings
             )
         forward, back = (ROLLED_BACK, UNCHANGED) if journal.is_rollback else (UPGRADED, ROLLED_BACK)
-        journal.boot_id = _boot_id()
+        journal.boot_id = _boot_id(self._machine)
         return self._release(back if journal.undoing else forward)
 
     def _tell_services(self, verb: str) -> None:

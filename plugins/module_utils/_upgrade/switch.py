@@ -23,7 +23,7 @@ from .._plan.transaction import Available
 from .._probe.cdi import gpu_specs, is_stale
 from .._probe.driver import read_loaded
 from .._probe.kernels import RELOAD_OWED, installed_kernels, next_boot_kernel
-from .._probe.machine import Machine, which
+from .._probe.machine import Machine
 from .._probe.saved_settings import Saved, SavedGpu
 from .._probe.smi_text import bus_id
 from .._session.session import Session
@@ -60,8 +60,8 @@ def offline_installer(session: Session) -> Installer:
     return session.installer
 
 
-def runs(snapshot: Snapshot) -> bool:
-    loaded = read_loaded(Machine())
+def runs(machine: Machine, snapshot: Snapshot) -> bool:
+    loaded = read_loaded(machine)
     version, flavour = snapshot.driver
     return loaded is not None and loaded.version == version and flavour in (None, loaded.flavour)
 
@@ -71,7 +71,7 @@ def settings_of(installer: Installer, journal: Journal) -> list[SavedGpu]:
     baseline = journal.baseline
     if baseline.settings is None:
         gpu_settings.take_in_later_changes(installer)
-        gpus = {row.bus_id: row for row in gpu_settings.to_keep(installer, gpu_settings.read())}
+        gpus = {row.bus_id: row for row in gpu_settings.to_keep(installer, gpu_settings.read(installer.machine))}
         for place, layout in baseline.mig.items():
             name = bus_id(place) or place
             gpus[name] = replace(gpus.get(name, SavedGpu("", name)), layout=layout, mig_uuids=[])
@@ -101,13 +101,15 @@ def install(session: Session, journal: Journal) -> None:
     for name, entry in snapshot.entries.items():
         goes = not entry["roots"] and session.ledger.record.entry(name).roots
         if name.startswith("cuda-") and goes:  # it has files that no package owns
-            remove_environment(session.site, f"/usr/local/{name}")
+            remove_environment(session.site, session.machine.path(f"/usr/local/{name}"))
     try:
         changed = put_on(installer, snapshot, journal.stash)
     except Refusal as failure:
-        if journal.reloads and "dkms" in failure.cause and (log := kernel_module.build_error(version)):
+        if journal.reloads and "dkms" in failure.cause and (log := kernel_module.build_error(session.machine, version)):
             kernels = target_kernels(installer, None)
-            failed = next((name for name in kernels if not kernel_module.has_module(name, version)), running)
+            failed = next(
+                (name for name in kernels if not kernel_module.has_module(session.machine, name, version)), running
+            )
             raise kernel_module.module_failure(failed, version, log) from failure
         raise
     session.ledger.changes.append("go back to the earlier packages" if journal.undoing else "switch the packages")
@@ -115,10 +117,12 @@ def install(session: Session, journal: Journal) -> None:
         return
     installer, others = (
         offline_installer(session),
-        {*snapshot.kernels, next_boot_kernel(Machine()) or running} - {running},
+        {*snapshot.kernels, next_boot_kernel(session.machine) or running} - {running},
     )
     # An earlier snapshot had no module for a kernel that came since, and need not have one now.
-    for kernel in [running, *sorted(others.intersection(installed_kernels(Machine())))] if not snapshot.choices else []:
+    for kernel in (
+        [running, *sorted(others.intersection(installed_kernels(session.machine)))] if not snapshot.choices else []
+    ):
         try:
             kernel_module.build_module(installer, kernel, version)
         except Refusal as failure:
@@ -135,13 +139,13 @@ def activate(session: Session, journal: Journal) -> bool:
     """Returns whether the snapshot's driver runs. If not, only a reboot can load it."""
     snapshot, installer = journal.goal, offline_installer(session)
     # A package's script, or a monitor's nvidia-smi, may have loaded the other module meanwhile.
-    if journal.reloads and read_loaded(Machine()) and not runs(snapshot):
+    if journal.reloads and read_loaded(session.machine) and not runs(session.machine, snapshot):
         unload(installer, journal)
         installer = offline_installer(session)
     if snapshot.choices:
         for component in COMPONENTS:
             component.finish_upgrade(session, snapshot.choices)
-    elif journal.reloads and not read_loaded(Machine()):
+    elif journal.reloads and not read_loaded(session.machine):
         kernel_module.load(installer.shell)
         session.ledger.drop(DRIVER, RELOAD_OWED)
     if journal.reloads:  # an image from before may hold the other module, and load that at the next boot
@@ -150,16 +154,16 @@ def activate(session: Session, journal: Journal) -> bool:
         kernel_module.rebuild_initramfs(installer)
     session.ledger.save()
     journal.reached = capture(offline_installer(session), journal.after, journal.before.files, of_packages=False)
-    return not journal.reloads or runs(snapshot)
+    return not journal.reloads or runs(session.machine, snapshot)
 
 
-def booted_another(journal: Journal) -> bool:
+def booted_another(machine: Machine, journal: Journal) -> bool:
     """Whether the reboot loaded another driver than planned. A reload would correct that for this boot only."""
-    return journal.phase == REBOOTING and read_loaded(Machine()) is not None and not runs(journal.goal)
+    return journal.phase == REBOOTING and read_loaded(machine) is not None and not runs(machine, journal.goal)
 
 
 def require_bootable(installer: Installer, snapshot: Snapshot) -> None:
-    kernel = next_boot_kernel(Machine())
+    kernel = next_boot_kernel(installer.machine)
     if kernel and (gap := boot_gap(installer, DriverChoice(str(snapshot.driver[0]), None, None), kernel)):
         raise Refusal(
             f"A reboot would leave the node with no driver. {gap}",
@@ -187,12 +191,12 @@ def bring_up(installer: Installer, journal: Journal, accepted: Collection[str]) 
 
 def _refresh_devices(installer: Installer, journal: Journal) -> None:
     """Always where there is MIG: a CDI specification lists the instances, and was made before they came back."""
-    machine = Machine()
+    machine = installer.machine
     if not read_loaded(machine):
         return
     create_device_nodes(installer)
     has_mig = any(row.layout is not None for row in journal.baseline.settings or ())
-    for spec in gpu_specs(machine) if which("nvidia-ctk") else ():
+    for spec in gpu_specs(machine) if installer.machine.which("nvidia-ctk") else ():
         try:
             if has_mig or is_stale(machine, spec):
                 regenerate(installer, spec)

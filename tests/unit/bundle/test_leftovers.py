@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._bundle import build
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._system import scratch
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._system.disk import Lock
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._uninstall import cache_removal as downloads
@@ -31,7 +32,7 @@ def session(cache, **work):
         params={"work": work},
         site=SimpleNamespace(cache=str(cache), lock_timeout=0),
         host=SimpleNamespace(system=SimpleNamespace(distribution="ubuntu", release="24.04", architecture="x86_64")),
-        ledger=SimpleNamespace(act=lambda _, work: work(), warnings=[], dry=False),
+        ledger=SimpleNamespace(act=lambda _, work: work(), warnings=[], dry=False, machine=Machine()),
         result={},
     )
 

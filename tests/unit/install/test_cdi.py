@@ -20,7 +20,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._system import led
 
 from tests.unit.prefix.conftest import write_tree
 from tests.unit.system.attributes import acl_with_reader, attributes, restrict
-from tests.unit.system.shell import SHELL
+from tests.unit.system.shell import installer_on
 
 STYLES = {
     "yaml": lambda spec: yaml.safe_dump(spec, sort_keys=False),
@@ -53,11 +53,12 @@ def refresh(request, tmp_path, monkeypatch):
     settings.write_text('# A=1\nNVIDIA_CTK_CDI_GENERATE_DEVICE_NAME_STRATEGIES="uuid"\n')
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     monkeypatch.setattr(cdi, "SITE_SETTINGS", str(settings))
+    monkeypatch.setattr(ledger, "RECORD_PATH", str(tmp_path / "installed.json"))
     exists = Machine.exists
     monkeypatch.setattr(Machine, "exists", lambda self, path: path.endswith("nvidia/version") or exists(self, path))
 
     def in_a_run(spec):
-        installer = SimpleNamespace(shell=SHELL, ledger=SimpleNamespace(warnings=[], dry=False))
+        installer = installer_on()
         if is_stale(Machine(), str(spec)):
             cdi.regenerate(installer, str(spec))
         return " ".join(installer.ledger.warnings)
@@ -167,13 +168,10 @@ def test_a_dry_run_names_the_copy_that_the_run_keeps(tmp_path, refresh, monkeypa
     monkeypatch.setattr(cdi, "gpu_specs", lambda _: [str(spec)])
     monkeypatch.setattr(cdi, "read_loaded", lambda _: SimpleNamespace(version="580.1"))
     monkeypatch.setattr(cdi, "library_version", lambda _: "580.1")
-    monkeypatch.setattr(ledger, "RECORD_PATH", str(tmp_path / "installed.json"))
     said = []
     for dry in (True, False):
         assert (spec.read_text(), os.listdir(spec.parent)) == (text, [spec.name])
-        installer = SimpleNamespace(
-            shell=SHELL, ledger=ledger.Ledger(dry), packages=[], host=SimpleNamespace(packages=[])
-        )
+        installer = installer_on(dry=dry, packages=[], host=SimpleNamespace(packages=[]))
         work(installer)
         said.append((installer.ledger.changes, re.findall(r"/\S+\.save", " ".join(installer.ledger.warnings))))
     assert said[0] == said[1] and len(said[0][1]) == len(edits)

@@ -18,6 +18,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.keys imp
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.staged import StagedRepositories
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.offer import ExpectedOffer
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.stack import resolve
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.model import Gpu, Host, System
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._system.shell import Shell
 
@@ -44,7 +45,7 @@ def el10(tmp_path):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(served)
         upstreams = read_upstreams(f"file://{tmp_path}", fingerprint, True)
-        staged = StagedRepositories(Shell(None, 0, 0), system, "x86_64", upstreams, [], False)
+        staged = StagedRepositories(Machine(), Shell(None, 0, 0), system, "x86_64", upstreams, [], False)
         try:
             kept = verified_key_file(staged, upstreams.nvidia(system, "x86_64"))
             return list(split_keys(bundled_key(staged, Keys([kept]), "nvidia")))

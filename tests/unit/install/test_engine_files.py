@@ -5,10 +5,12 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._containers import configs, engines
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._system import ledger
 
 from tests.unit.prefix.conftest import snapshot
 from tests.unit.system.attributes import acl_with_reader, attributes, restrict
+from tests.unit.system.shell import installer_on
 
 THEIRS = {"docker": '{\n  "default-runtime": "crun"\n}\n', "containerd": "version = 2\n"}
 
@@ -22,7 +24,7 @@ def engine(request):
 def path(tmp_path, monkeypatch):
     (tmp_path / "etc").mkdir()
     monkeypatch.setattr(ledger, "RECORD_PATH", str(tmp_path / "state/installed.json"))
-    monkeypatch.setattr(configs, "find_program", lambda _: None)
+    monkeypatch.setattr(Machine, "find_program", lambda *_: None)
     for name in ("DOCKER_CONFIG", "CONTAINERD_CONFIG"):
         monkeypatch.setattr(configs, name, str(tmp_path / "etc/config"))
     return tmp_path / "etc/config"
@@ -30,7 +32,7 @@ def path(tmp_path, monkeypatch):
 
 def converge(engine, wanted):
     without_systemd = SimpleNamespace(run=lambda *_: SimpleNamespace(stdout=""))
-    installer = SimpleNamespace(shell=without_systemd, ledger=ledger.Ledger(dry=False))
+    installer = installer_on(shell=without_systemd)
     if engine == "docker":
         edit = configs.docker_edit(installer, wanted, as_default=True)
     else:

@@ -12,27 +12,30 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._containers.config
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._containers.engines import apply_edit
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._formats.install_record import load_record
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._system import ledger as ledger_module
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._system.ledger import File, Ledger, link, text_file
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._system.shell import Result
 
 from tests.unit.system.attributes import attributes, restrict
+from tests.unit.system.shell import SHELL, installer_on
 
 
 @pytest.fixture(autouse=True)
 def record(tmp_path, monkeypatch):
     monkeypatch.setattr(ledger_module, "RECORD_PATH", str(tmp_path / "state/installed.json"))
+    monkeypatch.setattr(ledger_module, "_SECRET_PATH", str(tmp_path / "state/digest.key"))
     return tmp_path / "state/installed.json"
 
 
 def test_a_later_run_takes_back_what_we_wrote_and_only_that(tmp_path):
     (tmp_path / "theirs").write_bytes(b"caf\xe9\n")
-    first = Ledger(dry=False)
+    first = Ledger(Machine(), SHELL, dry=False)
     for name in ("new/file", "theirs", "edited"):
         first.put("driver", str(tmp_path / name), text_file("ours\n"))
     (tmp_path / "edited").write_text("by hand\n")
 
-    second = Ledger(dry=False)
+    second = Ledger(Machine(), SHELL, dry=False)
     second.drop_all("driver")
     second.save()
 
@@ -44,13 +47,13 @@ def test_a_later_run_takes_back_what_we_wrote_and_only_that(tmp_path):
 
 
 def test_a_dry_run_predicts_once_and_writes_nothing(tmp_path):
-    ledger = Ledger(dry=True)
+    ledger = Ledger(Machine(), SHELL, dry=True)
     assert [ledger.put("driver", str(tmp_path / "file"), File(b"x")) for _ in range(2)] == [True, False]
     assert list(tmp_path.iterdir()) == []
 
 
 def test_a_savepoint_restores_files_and_record(tmp_path):
-    ledger = Ledger(dry=False)
+    ledger = Ledger(Machine(), SHELL, dry=False)
     restore = ledger.savepoint()
     ledger.put("shared", str(tmp_path / "new/file"), File(b"x"))
     restore()
@@ -58,7 +61,7 @@ def test_a_savepoint_restores_files_and_record(tmp_path):
 
 
 def test_a_private_file_shows_in_no_diff_and_no_record(tmp_path, record):
-    ledger = Ledger(dry=False)
+    ledger = Ledger(Machine(), SHELL, dry=False)
     ledger.put("shared", str(tmp_path / "auth"), text_file("hunter2", private=True))
     assert (tmp_path / "auth").stat().st_mode & 0o777 == 0o600
     assert "hunter2" not in json.dumps(ledger.diffs) + record.read_text()
@@ -79,7 +82,7 @@ def test_other_records_are_refused(text, cause):
 
 
 def run(action, *arguments):
-    ledger = Ledger(dry=False)
+    ledger = Ledger(Machine(), SHELL, dry=False)
     getattr(ledger, action)("driver", *(str(item) if isinstance(item, Path) else item for item in arguments))
     ledger.save()
     return ledger
@@ -97,7 +100,7 @@ def test_an_edit_stays_in_force_until_other_content_is_needed(tmp_path, private)
     path.write_text("timeout=2\n")
     assert (run("put", path, text_file("timeout=1\n", private)).changes, path.read_text()) == ([], "timeout=2\n")
 
-    dry = Ledger(dry=True)
+    dry = Ledger(Machine(), SHELL, dry=True)
     dry.put("driver", str(path), text_file("timeout=3\n", private))
     assert not named_copy(dry).exists()
     real = run("put", path, text_file("timeout=3\n", private))
@@ -200,6 +203,6 @@ def test_an_engines_settings_keep_their_readers(tmp_path):
     path = tmp_path / "daemon.json"
     path.write_text("{}")
     before = restrict(path)
-    installer = SimpleNamespace(ledger=Ledger(dry=False), shell=SimpleNamespace(run=lambda *_: Result(0, "", "")))
+    installer = installer_on(shell=SimpleNamespace(run=lambda *_: Result(0, "", "")))
     apply_edit(installer, Edit("docker", str(path), b'{"runtimes": {}}'))
     assert (path.read_text(), attributes(path)) == ('{"runtimes": {}}', before)

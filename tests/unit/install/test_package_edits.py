@@ -4,16 +4,15 @@ import os
 import shutil
 import subprocess
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.systems import find_system
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages import kept_edits, package_edits
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._system import files
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._system import files, ledger
 
 from tests.unit.prefix.test_changed_files import library
 from tests.unit.system.attributes import as_root, attributes, restrict
-from tests.unit.system.shell import SHELL
+from tests.unit.system.shell import SHELL, installer_on
 
 pytestmark = [as_root, pytest.mark.skipif(not shutil.which("dpkg-deb"), reason="needs dpkg")]
 
@@ -47,9 +46,9 @@ def host(tmp_path, monkeypatch):
         dpkg("--install", f"{tree}.deb")
 
     install("old")
-    ledger = SimpleNamespace(dry=False, warnings=[])
+    monkeypatch.setattr(ledger, "RECORD_PATH", str(tmp_path / "state/installed.json"))
     system = find_system("debian", "13")
-    return SimpleNamespace(top=top, dpkg=dpkg, install=install, shell=SHELL, ledger=ledger, system=system)
+    return installer_on(top=top, dpkg=dpkg, install=install, system=system)
 
 
 def test_a_setting_moves_to_the_successor_and_a_patch_is_kept_in_a_copy(host):

@@ -110,7 +110,7 @@ FILES = {
         lambda host: list(apt_lists.read_debs(f"{host.root}/Packages")),
         "Package: a\nVersion: 1\nFilename: ./a.deb\nSize: 12\nSHA256: AB\n\n",
     ),
-    "/lock.pid": (lambda host: pid_file_holder([f"{host.root}/lock.pid"]), "1"),
+    "/lock.pid": (lambda host: pid_file_holder(Machine(), [f"{host.root}/lock.pid"]), "1"),
 }
 
 

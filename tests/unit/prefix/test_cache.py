@@ -8,6 +8,7 @@ import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.download import fetch
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.site import Download
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import Location
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._uninstall import cache_removal as downloads
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.package_cache import PackageCache
 
@@ -29,7 +30,7 @@ def download(site, tmp_path):
 def empty(site, tmp_path, monkeypatch):
     def empty(usual=tmp_path / "usual", upgrade_files=None):
         monkeypatch.setattr(downloads, "default_cache", lambda: str(usual))
-        ledger = SimpleNamespace(dry=False, warnings=[], act=lambda _, action: action())
+        ledger = SimpleNamespace(machine=Machine(), dry=False, warnings=[], act=lambda _, action: action())
         downloads.remove_downloads(ledger, site.cache, upgrade_files or {})
         return ledger.warnings
 

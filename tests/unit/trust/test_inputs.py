@@ -13,6 +13,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.network 
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.private_files import require_source
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver import module_signing
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._session import process, session
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._session.entry import COMMON_OPTIONS
 
@@ -26,7 +27,10 @@ pytestmark = needs_root
 bench, tool = test_prefixes.bench, test_prefixes.tool
 PEM = b"-----BEGIN CERTIFICATE-----\nMIIB\n-----END CERTIFICATE-----"
 VENDOR, SUBORDINATE = 25503, 165540
-READERS = [trusted_certificates, lambda path: module_signing._read("nvidia_driver_signing_key", path, "/nonexistent")]
+READERS = [
+    trusted_certificates,
+    lambda path: module_signing._read(Machine(), "nvidia_driver_signing_key", path, "/nonexistent"),
+]
 
 
 @pytest.fixture(autouse=True)
@@ -102,7 +106,7 @@ def test_an_install_record_that_a_user_can_change_is_not_followed(public, monkey
     monkeypatch.setattr(process, "RECORD_PATH", f"{public}/state/installed.json")
     options = {name: option.get("default") for name, option in COMMON_OPTIONS.items()}
     with pytest.raises(Refusal, match=f"Root does not use .*installed.json, because the user {MALLORY} can change"):
-        session.Session(SimpleNamespace(params=options, check_mode=True), dry=True)
+        session.Session(SimpleNamespace(params=options, check_mode=True), Machine(), None, dry=True)
 
 
 @pytest.mark.parametrize("name", ["repodata.json.zst", "current_repodata.json"])

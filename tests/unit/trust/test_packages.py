@@ -4,7 +4,6 @@ import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages import package_folders
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.trust import exposure
 
 from ..prefix.conftest import write_tree
 from .users import MALLORY, folder, needs_root
@@ -26,13 +25,11 @@ HOME = "usr/local/cuda-12.4"
         ("cudnn9-cuda-12-4", "", False),
     ],
 )
-def test_only_the_folders_of_the_changing_packages_count(public, monkeypatch, name, theirs, is_refused):
+def test_only_the_folders_of_the_changing_packages_count(public, name, theirs, is_refused):
     write_tree(public, {"var/lib/dpkg/info/cuda-nvcc-12-4.list": f"/{HOME}\n/{HOME}/nvvm/bin/cicc\n".encode()})
     folder(public / HOME / theirs, MALLORY)
-    monkeypatch.setattr(package_folders, "Machine", lambda: Machine(str(public)))
-    monkeypatch.setattr(package_folders, "exposure", lambda *paths: exposure(*(f"{public}{path}" for path in paths)))
     if is_refused:
         with pytest.raises(Refusal, match=f"the user {MALLORY} can change {public / HOME / theirs}. Fix"):
-            package_folders.require_roots_folders([name], ["cuda-nvcc-12-4"], uses_rpm=False)
+            package_folders.require_roots_folders(Machine(str(public)), [name], ["cuda-nvcc-12-4"], uses_rpm=False)
     else:
-        package_folders.require_roots_folders([name], ["cuda-nvcc-12-4"], uses_rpm=False)
+        package_folders.require_roots_folders(Machine(str(public)), [name], ["cuda-nvcc-12-4"], uses_rpm=False)

@@ -11,6 +11,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._formats.install_r
     Wanted,
 )
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested_stack import read_catalog
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.model import Cudnn, Host, Package, System, Toolkit
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import later
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.journal import SWITCHING, Journal, Snapshot
@@ -87,8 +88,8 @@ def node(packages=(), requirements=(), toolkits=(), cudnn=(), roots=()):
     record = Record({"driver": Entry(packages=list(dict(packages)), roots=list(roots))})
     manager = SimpleNamespace(held=set, hold_plugin=None, requirements=lambda: dict(requirements))
     ledger = SimpleNamespace(record=record, warnings=[])
-    installer = SimpleNamespace(host=host, ledger=ledger, manager=manager, names=set(dict(packages)))
-    return SimpleNamespace(host=host, installer=installer, catalog=read_catalog(None))
+    installer = SimpleNamespace(machine=Machine(), host=host, ledger=ledger, manager=manager, names=set(dict(packages)))
+    return SimpleNamespace(machine=Machine(), host=host, installer=installer, catalog=read_catalog(None))
 
 
 def test_a_library_that_a_later_package_needs_stays_and_is_still_recorded():

@@ -88,7 +88,7 @@ def test_the_mig_layout_in_an_earlier_release_s_journal_is_still_restored(monkey
     monkeypatch.setattr(type(journal), "save", lambda _: None)
     for name, answer in {"read": [], "to_keep": [], "take_in_later_changes": None}.items():
         monkeypatch.setattr(switch.gpu_settings, name, lambda *_, answer=answer: answer)
-    (gpu,) = switch.settings_of(None, journal)
+    (gpu,) = switch.settings_of(SimpleNamespace(machine=None), journal)
     assert gpu.layout == layout
     assert gpu.among([SimpleNamespace(uuid="GPU-a", bus_id="0000:3b:00.0")])
     assert load_journal(journal.dumps()) == journal

@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._system import files
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._system.ledger import File
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import snapshots as sides
@@ -10,7 +11,7 @@ from tests.unit.system.attributes import attributes, restrict
 
 
 def restore(path, data):
-    sides._write(SimpleNamespace(files={str(path): sides._stored(File(data, 0o640))}), [str(path)])
+    sides._write(Machine(), SimpleNamespace(files={str(path): sides._stored(File(data, 0o640))}), [str(path)])
 
 
 def test_a_sites_link_stays(tmp_path):

@@ -108,11 +108,10 @@ def test_any_pod_with_a_gpu_open_is_known_by_its_cgroup(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["kubelet", "kubelite", "k3s-server"])
-def test_a_node_with_a_kubelet_needs_a_scheduler(tmp_path, monkeypatch, name):
+def test_a_node_with_a_kubelet_needs_a_scheduler(tmp_path, name):
     machine = running(tmp_path, (name, "/system.slice"))
-    monkeypatch.setattr(prepare, "Machine", lambda: machine)
     with pytest.raises(Refusal, match="gpufleet_upgrade_scheduler: kubernetes"):
-        prepare._scheduler(Policy(run={}))
+        prepare._scheduler(machine, Policy(run={}))
 
 
 def test_a_command_that_hangs_has_failed(monkeypatch):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from functools import partial
 
@@ -18,7 +17,6 @@ from ..._plan.offer import newest_match
 from ..._plan.requests import cudnn_request, cudnn_runtime_version, cudnn_versions
 from ..._plan.transaction import Rules
 from ..._prefix import tree
-from ..._probe.machine import Machine
 from ..._probe.prefix_records import CUDNN, is_ours, read_installed
 from ..._session.installers import installer_for
 from ..._session.planning import explain
@@ -37,8 +35,8 @@ def ensure_cudnn(session: Session, choice: CudnnChoice, toolkit_major: int | Non
     repair_packages(session, CUDNN)
     if choice.home is None:
         return choice.version
-    record = read_installed(Machine(), choice.home, CUDNN)
-    if choice.installed and not is_ours(Machine(), choice.home, CUDNN) and not tree.interrupted(choice.home):
+    record = read_installed(session.machine, choice.home, CUDNN)
+    if choice.installed and not is_ours(session.machine, choice.home, CUDNN) and not tree.interrupted(choice.home):
         session.ledger.warnings.append(
             f"cuDNN {choice.version} in {choice.home} was put there by hand. It stays, unless `replace` is set for it."
         )
@@ -53,7 +51,7 @@ def ensure_cudnn(session: Session, choice: CudnnChoice, toolkit_major: int | Non
         report_replaced(session, choice.home, CUDNN)
     # An earlier release did not record it. Inside a recorded toolkit it is found anyway, which spares a step.
     if session.privileged and (len(session.ledger.changes) > changes or choice.home not in recorded_toolkits(session)):
-        installed = read_installed(Machine(), choice.home, CUDNN)
+        installed = read_installed(session.machine, choice.home, CUDNN)
         list_prefix(session, choice.home, CUDNN, installed.version if installed else version)
     return version
 
@@ -66,7 +64,7 @@ def ensure_cudnn_files(session: Session, choice: CudnnChoice, components: list[s
     from .manifest import NoArchive
 
     site, placement, home = session.site, choice.placement, str(choice.home)
-    if choice.method != "conda" and os.path.isdir(f"{home}/conda-meta"):
+    if choice.method != "conda" and session.machine.is_dir(f"{home}/conda-meta"):
         raise Refusal(f"{home} is a conda environment, which takes no archive.", "Use the method conda.")
     if choice.method == "conda":
         from ..._prefix.conda.install import ensure_conda
@@ -101,7 +99,7 @@ def ensure_cudnn_files(session: Session, choice: CudnnChoice, components: list[s
             src_is_coming=site.dry and not placement.remote_src,
             seen=placement.seen,
         )
-    record = read_installed(Machine(), home, CUDNN)
+    record = read_installed(session.machine, home, CUDNN)
     versions = [choice.version, *choice.fallbacks]
     fits = record and any(agree(record.version, version) for version in versions if version != AUTO)
     if record and (choice.installed or (fits and not choice.named)):

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import os
-
 from ..._errors import Refusal
 from ..._formats.install_record import Wanted, cudnn_component
 from ..._options.parsing import AUTO
 from ..._options.requested_stack import RequestedCudnn
 from ..._packages.removal import plan_removal, remove_packages
 from ..._prefix import tree
-from ..._probe.machine import Machine
 from ..._probe.prefix_records import CUDNN, is_ours, read_installed
 from ..._session.session import Session
 from ..._version import agree, major, series
@@ -18,12 +15,12 @@ from ..own_prefixes import CUDNN_IN, may_go_unnamed, recorded_cudnn, recorded_to
 
 
 def remove_cudnn_from(session: Session, home: str) -> None:
-    if os.path.isdir(f"{home}/conda-meta"):
+    if session.machine.is_dir(f"{home}/conda-meta"):
         from ..._prefix.conda.removal import remove_conda
 
         remove_conda(session.site, owner=CUDNN, environment=home, executable=session.params["conda_executable"])
     else:
-        tree.remove(session.site, home, CUDNN)
+        tree.remove(session.site, session.machine.path(home), CUDNN)
     if session.privileged:
         session.ledger.record.entry(CUDNN_IN + home).wanted = Wanted()
 
@@ -46,14 +43,16 @@ def remove_cudnn(session: Session, requested: RequestedCudnn, cuda: str) -> None
         place = copy.path.rpartition("/")[0]
         if copy.version and named(copy.version, copy.cuda_major, copy.method) and home in (None, place):
             entry = ledger.record.entry(cudnn_component(copy.version, copy.cuda_major))
-            if not (entry.roots if copy.method == "package" else is_ours(Machine(), place, CUDNN)):
+            if not (entry.roots if copy.method == "package" else is_ours(session.machine, place, CUDNN)):
                 ledger.warnings.append(f"cuDNN in {copy.path} was not installed by gpufleet.nvidia, so it stays.")
     places = [path for path, version in toolkits.items() if cuda == AUTO or agree(version, cuda)]
     places += [path for path in recorded_cudnn(session) if path not in toolkits and "." not in cuda]
     for place in [home] if home else places:
-        installed = read_installed(Machine(), place, CUDNN)
+        installed = read_installed(session.machine, place, CUDNN)
         is_gone = (
-            place in recorded_cudnn(session) and not is_ours(Machine(), place, CUDNN) and requested.version == AUTO
+            place in recorded_cudnn(session)
+            and not is_ours(session.machine, place, CUDNN)
+            and requested.version == AUTO
         )
         if not (named(installed.version, installed.cuda_major, installed.method) if installed else home or is_gone):
             continue

@@ -37,28 +37,26 @@ class Link:
     is_pinned: bool  # its alternative is in manual mode
 
 
-def read_link() -> Link:
-    machine = Machine()
+def read_link(machine: Machine) -> Link:
     modes = (machine.read(f"{folder}/cuda") for folder in ("/var/lib/dpkg/alternatives", "/var/lib/alternatives"))
     return Link(machine.link(DEFAULT_LINK), any(text.startswith("manual") for text in modes))
 
 
-def current_default() -> str:
+def current_default(machine: Machine) -> str:
     """Runtime libraries alone count too, and so does a file system that is not mounted just now."""
-    target = os.path.realpath(DEFAULT_LINK)
-    return target if os.path.isdir(target) or not target.startswith("/usr/local/") else ""
+    target = machine.resolve(DEFAULT_LINK)
+    return target if machine.is_dir(target) or not target.startswith("/usr/local/") else ""
 
 
-def require_movable(earlier: str, default: str) -> None:
-    if default != earlier and os.path.isdir(DEFAULT_LINK) and not os.path.islink(DEFAULT_LINK):
+def require_movable(machine: Machine, earlier: str, default: str) -> None:
+    if default != earlier and machine.is_dir(DEFAULT_LINK) and not machine.is_link(DEFAULT_LINK):
         raise Refusal(f"{DEFAULT_LINK} is a directory, so {default} cannot be the default.", "Move it away first.")
 
 
-def loader_risk(default: str, adds_packages: bool) -> Refusal | None:
+def loader_risk(machine: Machine, default: str, adds_packages: bool) -> Refusal | None:
     """NVIDIA's packages put the default's libraries into the loader's cache, from where root's programs take them."""
-    if not (found := exposure(f"{default}/lib64")):
+    if not (found := exposure(machine.path(f"{default}/lib64"))):
         return None
-    machine = Machine()
     settings = map(machine.read, ["/etc/ld.so.conf", *machine.glob("/etc/ld.so.conf.d/*.conf")])
     if not adds_packages and not any(re.search(rf"(?m)^\s*{DEFAULT_LINK}/", text) for text in settings):
         return None
@@ -80,14 +78,14 @@ def select_alternative(installer: Installer, path: str) -> None:
 
 
 def _point(installer: Installer, path: str) -> None:
-    if current_default() != path or not os.path.lexists(DEFAULT_LINK):
+    if current_default(installer.machine) != path or not installer.machine.lexists(DEFAULT_LINK):
         files = installer.ledger.record.entry(_ENVIRONMENT).files
-        is_ours = not os.path.lexists(DEFAULT_LINK) or DEFAULT_LINK in files
+        is_ours = not installer.machine.lexists(DEFAULT_LINK) or DEFAULT_LINK in files
         select_alternative(installer, path)
-        if current_default() != path:
+        if current_default(installer.machine) != path:
             if is_ours:
                 files[DEFAULT_LINK] = link(path).digest
-            write_file(DEFAULT_LINK, link(path))
+            write_file(installer.machine.path(DEFAULT_LINK), link(path))
 
 
 def ensure_default(installer: Installer, earlier: str, was: Link, default: str, toolkit: str, displaces: bool) -> None:
@@ -108,26 +106,30 @@ def ensure_default(installer: Installer, earlier: str, was: Link, default: str, 
         ledger.act(f"make {default} the default toolkit", move)
     elif not ledger.dry:
         restore_default(installer, earlier, was.text)
-    if not was.is_pinned and read_link().is_pinned:
+    if not was.is_pinned and read_link(installer.machine).is_pinned:
         noted.alternative = True
-    if default != toolkit and (not ledger.dry or os.path.isdir(default)) and not os.path.exists(f"{default}/bin/nvcc"):
+    if (
+        default != toolkit
+        and (not ledger.dry or installer.machine.is_dir(default))
+        and not installer.machine.exists(f"{default}/bin/nvcc")
+    ):
         ledger.warnings.append(
             f"{DEFAULT_LINK} stays {default}, which has no nvcc for PATH."
             " To move it, give cuda_toolkit_version as a list."
         )
-    is_exposed = any(exposures_below(f"{default}/bin"))
+    is_exposed = any(exposures_below(installer.machine.path(f"{default}/bin")))
     ledger.put(_ENVIRONMENT, _PROFILE, text_file(_NOT_FOR_ROOT * is_exposed + _PROFILE_TEXT))
 
 
 def restore_default(installer: Installer, path: str, text: str | None = None) -> None:
     """Packages move or delete the link as they come and go. `text` is how a site had written it."""
-    if path and current_default() != path:
+    if path and current_default(installer.machine) != path:
         select_alternative(installer, path)
-        if current_default() != path:
-            write_file(DEFAULT_LINK, link(path))
-    leads_to = text and os.path.realpath(os.path.join(os.path.dirname(DEFAULT_LINK), text))
-    if text and leads_to == path and Machine().link(DEFAULT_LINK) != text:
-        write_file(DEFAULT_LINK, link(text))
+        if current_default(installer.machine) != path:
+            write_file(installer.machine.path(DEFAULT_LINK), link(path))
+    leads_to = text and installer.machine.resolve(os.path.join(os.path.dirname(DEFAULT_LINK), text))
+    if text and leads_to == path and installer.machine.link(DEFAULT_LINK) != text:
+        write_file(installer.machine.path(DEFAULT_LINK), link(text))
 
 
 def tidy_default(installer: Installer, earlier: str, was: Link, removed: list[str], last: bool) -> None:
@@ -135,7 +137,7 @@ def tidy_default(installer: Installer, earlier: str, was: Link, removed: list[st
     ledger, entry = installer.ledger, installer.ledger.record.entry(_ENVIRONMENT)
     noted, displaced = entry.wanted, entry.wanted.displaced or ""
     gives_back = earlier in removed or (last and earlier == noted.default)
-    if gives_back and os.path.isdir(displaced) and displaced not in removed:
+    if gives_back and installer.machine.is_dir(displaced) and displaced not in removed:
         entry.files.pop(DEFAULT_LINK, None)
         ledger.show(DEFAULT_LINK, f"link to {earlier}\n", f"link to {displaced}\n")
         ledger.act(
@@ -145,14 +147,14 @@ def tidy_default(installer: Installer, earlier: str, was: Link, removed: list[st
     elif not ledger.dry:
         if earlier not in removed:
             restore_default(installer, earlier, was.text)
-        elif os.path.islink(DEFAULT_LINK) and not os.path.exists(DEFAULT_LINK):
-            write_file(DEFAULT_LINK, None)
+        elif installer.machine.is_link(DEFAULT_LINK) and not installer.machine.exists(DEFAULT_LINK):
+            write_file(installer.machine.path(DEFAULT_LINK), None)
             entry.files.pop(DEFAULT_LINK, None)
     if gives_back:
         entry.wanted = Wanted(alternative=noted.alternative)
     if last:
-        if noted.alternative and not ledger.dry and (now := read_link()).is_pinned:
-            default = current_default()
+        if noted.alternative and not ledger.dry and (now := read_link(installer.machine)).is_pinned:
+            default = current_default(installer.machine)
             _alternatives(installer, "--auto", "cuda")
             restore_default(installer, default, now.text)
         entry.wanted = Wanted()

@@ -15,7 +15,7 @@ from ..._errors import Refusal
 from ..._prefix import tree
 from ..._prefix.ownership import holdings, locate
 from ..._prefix.tree_owner import working_among_modulefiles
-from ..._probe.machine import Machine
+from ..._probe.machine import THIS_MACHINE
 from ..._probe.prefix_records import ENVIRONMENT, Installed, read_installed
 from ..._system.disk import explained, remove_empty, require_room
 
@@ -39,7 +39,7 @@ def script(home: str, folders: list[str]) -> str:
 
 def is_script_for(home: str) -> bool | None:
     """Whether our script there was written for this home, or for one that it is a copy of. None without a script."""
-    found = re.match(f"{re.escape(_HEADER)}export CUDA_HOME=(.*)", Machine().read(f"{home}/env.sh"))
+    found = re.match(f"{re.escape(_HEADER)}export CUDA_HOME=(.*)", THIS_MACHINE.read(f"{home}/env.sh"))
     with contextlib.suppress(ValueError):
         return os.path.realpath("".join(shlex.split(found[1]))) == os.path.realpath(home) if found else None
     return None
@@ -60,15 +60,15 @@ def modulefile(home: str, version: str, folders: list[str]) -> str:
 
 
 def linked_compiler(home: str) -> dict[str, str]:
-    installed = read_installed(Machine(), home, ENVIRONMENT)
+    installed = read_installed(THIS_MACHINE, home, ENVIRONMENT)
     names = [name for name in installed.components if name.startswith(_COMPILER_FOLDER)] if installed else []
-    return {os.path.basename(name): target for name in names if (target := Machine().link(f"{home}/{name}"))}
+    return {os.path.basename(name): target for name in names if (target := THIS_MACHINE.link(f"{home}/{name}"))}
 
 
 def claim_modulefile(site: Site, modulefiles: str, version: str, home: str) -> None:
     """Before the toolkit is installed, and in a dry run against the other requested toolkits too."""
     listed, target = f"{modulefiles}/cuda/{version}", f"{home}/modulefile"
-    present = Machine().link(listed) if os.path.lexists(listed) else target
+    present = THIS_MACHINE.link(listed) if os.path.lexists(listed) else target
     if present != target or site.claimed.setdefault(listed, target) != target:
         raise Refusal(
             f"{listed} is another toolkit's modulefile, so {home} cannot have it.",
@@ -88,7 +88,7 @@ def ensure_environment(
     listed = f"{modulefiles}/cuda/{version}" if modulefiles else None
     if listed:
         texts["modulefile"] = modulefile(home, version, folders)
-    machine, earlier = Machine(), read_installed(Machine(), home, ENVIRONMENT)
+    machine, earlier = THIS_MACHINE, read_installed(THIS_MACHINE, home, ENVIRONMENT)
     differing = {name for name, text in texts.items() if machine.read(f"{home}/{name}") != text.strip()}
     differing |= {name for name, target in links.items() if machine.link(f"{home}/{name}") != target}
     wanted = Installed(version, "archive", components=(*texts, *links), source=listed)
@@ -140,7 +140,7 @@ def _write(site: Site, home: str, texts: dict[str, str], links: dict[str, str], 
 
 
 def _unlist(site: Site, home: str, installed: Installed) -> None:
-    if installed.source and Machine().link(installed.source) == f"{home}/modulefile":
+    if installed.source and THIS_MACHINE.link(installed.source) == f"{home}/modulefile":
         site.changes.append(f"remove {installed.source}")
         if not site.dry:
             folder = os.path.dirname(installed.source)
@@ -151,6 +151,6 @@ def _unlist(site: Site, home: str, installed: Installed) -> None:
 
 
 def remove_environment(site: Site, home: str) -> None:
-    if installed := read_installed(Machine(), home, ENVIRONMENT):
+    if installed := read_installed(THIS_MACHINE, home, ENVIRONMENT):
         _unlist(site, home, installed)
         tree.remove(site, home, ENVIRONMENT)

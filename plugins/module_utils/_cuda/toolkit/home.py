@@ -12,7 +12,7 @@ from ..._download.site import Site
 from ..._errors import Refusal
 from ..._prefix.tree import broken, describe, interrupted, predict_set_aside, recorded, require_free, staging
 from ..._prefix.tree_owner import require_room_in
-from ..._probe.machine import Machine
+from ..._probe.machine import THIS_MACHINE
 from ..._probe.prefix_records import CUDNN, TOOLKIT, Installed, Record, read_installed
 from ..._version import agree, major
 from .clashes import Outline, predict_clashes
@@ -52,7 +52,7 @@ def _shortest(components: Sequence[str]) -> tuple[str, ...]:
 
 def refuse_foreign(home: str, *, locked: bool) -> None:
     """Without the lock, files that lack a record may be a switch of ours that is under way or was cut short."""
-    if read_installed(Machine(), home, TOOLKIT) or (not locked and interrupted(home)):
+    if read_installed(THIS_MACHINE, home, TOOLKIT) or (not locked and interrupted(home)):
         return
     for sign in _SIGNS:
         if found := glob.glob(f"{glob.escape(home)}/{sign}"):
@@ -74,12 +74,12 @@ def predict(site: Site, home: str, installed: Installed, needed_bytes: int, outl
     """A dry run's stand-in for staging and switching."""
     require_room_in(home, needed_bytes)
     predict_clashes(site, home, installed, outline)
-    site.changes.append(describe(home, TOOLKIT, read_installed(Machine(), home, TOOLKIT), installed))
+    site.changes.append(describe(home, TOOLKIT, read_installed(THIS_MACHINE, home, TOOLKIT), installed))
     predict_set_aside(site, home, TOOLKIT)
 
 
 def refuse_other_major(home: str, version: str) -> None:
-    cudnn = read_installed(Machine(), home, CUDNN)
+    cudnn = read_installed(THIS_MACHINE, home, CUDNN)
     if cudnn and cudnn.cuda_major not in (None, major(version)):
         raise Refusal(
             f"{home} holds cuDNN {cudnn.version} for CUDA {cudnn.cuda_major}, which cannot work with CUDA {version}.",

@@ -2,29 +2,27 @@
 
 from __future__ import annotations
 
-import os
 import re
 
 from ..._packages.transactions import install_packages
 from ..._plan.transaction import Request, Rules
-from ..._probe.machine import Machine, which
+from ..._probe.machine import Machine
 from ..._session.session import Session
 
 
-def _system_gcc() -> int | None:
-    if not which("g++"):
+def _system_gcc(machine: Machine) -> int | None:
+    if not machine.which("g++"):
         return None
-    machine = Machine()
-    found = re.search(r"g\+\+-([0-9]+)$", machine.resolve(str(which("g++"))))
+    found = re.search(r"g\+\+-([0-9]+)$", machine.resolve(str(machine.which("g++"))))
     output = None if found else machine.run("g++", "-dumpversion")
     found = found or re.match(r"([0-9]+)", output.text if output else "")
     return int(found.group(1)) if found else None
 
 
-def _versioned(limit: int) -> dict[str, str]:
+def _versioned(machine: Machine, limit: int) -> dict[str, str]:
     for version in range(limit, 4, -1):
         for pattern in (f"/usr/bin/{{}}-{version}", f"/opt/rh/gcc-toolset-{version}/root/usr/bin/{{}}"):
-            if os.path.exists(pattern.format("gcc")) and os.path.exists(pattern.format("g++")):
+            if machine.exists(pattern.format("gcc")) and machine.exists(pattern.format("g++")):
                 return {name: pattern.format(name) for name in ("gcc", "g++")}
     return {}
 
@@ -34,12 +32,12 @@ def ensure_compiler(session: Session, component: str, series: str, limit: int | 
 
     Packages are looked for only with a `fresh` toolkit, so that a host that has none stays off the network later.
     """
-    present = _system_gcc()
+    present = _system_gcc(session.machine)
     coming = present or session.system.gcc
     too_new = bool(limit and coming and coming > limit)
     if not too_new and present:
         return {}
-    if too_new and (own := _versioned(limit or 0)):
+    if too_new and (own := _versioned(session.machine, limit or 0)):
         return own
     if fresh and session.privileged:
         installer = session.installer

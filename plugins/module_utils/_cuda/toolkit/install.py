@@ -17,7 +17,6 @@ from ..._plan.offer import newest_match
 from ..._plan.requests import toolkit_versions
 from ..._plan.toolkit_choice import ToolkitChoice
 from ..._plan.transaction import Request, Rules
-from ..._probe.machine import Machine
 from ..._probe.prefix_records import ENVIRONMENT, TOOLKIT, Installed, is_ours, read_installed
 from ..._probe.toolkits import DEFAULT_LINK
 from ..._session.installers import installer_for
@@ -45,23 +44,23 @@ def ensure_toolkit(session: Session, choice: ToolkitChoice, make_default: bool) 
     # The distribution's toolkit is on PATH as it is, and so is one that a site put there.
     # An environment is its owner's affair.
     kept = choice.installed
-    by_site = kept and kept.default and not kept.managed and not default_toolkit.current_default()
+    by_site = kept and kept.default and not kept.managed and not default_toolkit.current_default(session.machine)
     shared = session.privileged and home != "/usr" and (make_default or not (by_site or choice.method == "conda"))
     # Packages move the link, so an interrupted run has to remember where it was.
     noted = ledger.record.entry(component).pending.default
-    earlier = default_toolkit.current_default() if noted is None else noted
-    link = default_toolkit.read_link()
+    earlier = default_toolkit.current_default(session.machine) if noted is None else noted
+    link = default_toolkit.read_link(session.machine)
     default = home if make_default or not earlier else earlier
     if shared:
-        default_toolkit.require_movable(earlier, default)
+        default_toolkit.require_movable(session.machine, earlier, default)
         shared = _may_set_default(session, choice, earlier, default, make_default)
 
     if not choice.installed:
         _refuse_replacing_by_link(session, choice, choice.version)
     elif choice.requested.placement.version:
         _refuse_replacing_by_link(session, choice, choice.requested.placement.version)
-    record = read_installed(Machine(), home, TOOLKIT)
-    ours = not choice.installed or is_ours(Machine(), home, TOOLKIT)
+    record = read_installed(session.machine, home, TOOLKIT)
+    ours = not choice.installed or is_ours(session.machine, home, TOOLKIT)
     if (modulefiles := _modulefiles(session)) and (ours or ledger.record.entry(component).roots):
         claim_modulefile(session.site, modulefiles, series(choice.version), home)
     if choice.installed and choice.requested.placement.method not in (AUTO, choice.method):
@@ -108,7 +107,9 @@ def _may_set_default(session: Session, choice: ToolkitChoice, earlier: str, defa
     adds_packages = choice.method == "package" and not choice.installed
     planned = session.site.claimed  # a dry run has not moved the link for an earlier toolkit
     in_force = default if is_asked else planned.get(DEFAULT_LINK, default)
-    if (default != earlier or adds_packages) and (risk := default_toolkit.loader_risk(in_force, adds_packages)):
+    if (default != earlier or adds_packages) and (
+        risk := default_toolkit.loader_risk(session.machine, in_force, adds_packages)
+    ):
         if is_asked or adds_packages:
             raise risk
         return False
@@ -118,8 +119,12 @@ def _may_set_default(session: Session, choice: ToolkitChoice, earlier: str, defa
 
 def _refuse_replacing_by_link(session: Session, choice: ToolkitChoice, version: str) -> None:
     """Such as /usr/local/cuda. A toolkit that was moved from its usual home, and left a link, can still be updated."""
-    link, target = choice.requested.placement.link or choice.path, os.path.realpath(choice.path)
-    there = next((row for row in session.host.toolkits if row.path == target), None) if os.path.islink(link) else None
+    link, target = choice.requested.placement.link or choice.path, session.machine.resolve(choice.path)
+    there = (
+        next((row for row in session.host.toolkits if row.path == target), None)
+        if session.machine.is_link(link)
+        else None
+    )
     if there and not agree(there.version or "0", version if choice.requested.placement.link else series(version)):
         raise Refusal(
             f"{link} is a link to {target}, which holds CUDA {there.version}, and {version} would replace that.",
@@ -131,13 +136,13 @@ def _refuse_replacing_by_link(session: Session, choice: ToolkitChoice, version: 
 def _ensure_packages(session: Session, choice: ToolkitChoice, components: Sequence[str], earlier: str) -> None:
     placement, component = choice.requested.placement, component_of(choice.path)
     exact = len(numbers(choice.requested.version)) > 2 and not placement.src
-    has_nvcc = os.path.exists(f"{choice.path}/bin/nvcc")
+    has_nvcc = session.machine.exists(f"{choice.path}/bin/nvcc")
     theirs = not session.ledger.record.entry(component).roots and choice.requested.version == AUTO and has_nvcc
     if choice.installed and (
         theirs or not session.privileged or is_satisfied(session.installer, choice.version, components, exact)
     ):
         return
-    require_trusted(choice.path)
+    require_trusted(session.machine.path(choice.path))
     installer = installer_for(session, placement)
     if installer is None:
         return
@@ -150,7 +155,7 @@ def _ensure_packages(session: Session, choice: ToolkitChoice, components: Sequen
     if (
         not session.ledger.dry
         and {"full", "compiler"} & set(components)
-        and not os.path.exists(f"{choice.path}/bin/nvcc")
+        and not session.machine.exists(f"{choice.path}/bin/nvcc")
     ):
         raise Refusal(
             f"The packages of CUDA {choice.version} are installed, but {choice.path}/bin/nvcc is missing.",
@@ -206,15 +211,15 @@ def ensure_toolkit_files(
 def _ensure_usable(session: Session, choice: ToolkitChoice, components: Sequence[str]) -> None:
     name, home = series(choice.version), choice.path
     # Links that work stay: another host that shares the prefix may need them.
-    compiler = linked_compiler(home)
-    has_nvcc = {"full", "compiler"} & set(components) or os.path.exists(f"{home}/bin/nvcc")
-    if choice.method != "conda" and has_nvcc and not (compiler and all(map(os.path.exists, compiler.values()))):
+    compiler = linked_compiler(session.machine.path(home))
+    has_nvcc = {"full", "compiler"} & set(components) or session.machine.exists(f"{home}/bin/nvcc")
+    if choice.method != "conda" and has_nvcc and not (compiler and all(map(session.machine.exists, compiler.values()))):
         limit = next((row.max_gcc for row in session.catalog.toolkits if row.version == name), None)
-        fresh = bool(compiler) or read_installed(Machine(), home, ENVIRONMENT) is None
+        fresh = bool(compiler) or read_installed(session.machine, home, ENVIRONMENT) is None
         compiler = ensure_compiler(session, component_of(home), name, limit, fresh)
     folders = [f"{home}/{'lib' if choice.method == 'conda' else 'lib64'}"]
     folders += [f"/usr/local/cuda-{name}/compat"] if choice.compat else []
-    ensure_environment(session.site, home, name, folders, _modulefiles(session), compiler)
+    ensure_environment(session.site, session.machine.path(home), name, folders, _modulefiles(session), compiler)
 
 
 def _require_compat(installer: Installer, version: str) -> None:
@@ -227,7 +232,7 @@ def _ensure_compat(installer: Installer, component: str, version: str) -> None:
     name = compat_package(version)
     if name in installer.names:
         return
-    require_trusted(f"/usr/local/cuda-{version}")
+    require_trusted(installer.machine.path(f"/usr/local/cuda-{version}"))
     installer.manager.index("nvidia")
     request = Request({name: None})
     entry = installer.ledger.record.entry(component)

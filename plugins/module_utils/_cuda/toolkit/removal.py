@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import os
-
 from ..._formats.install_record import Pending, Transaction
 from ..._options.parsing import AUTO
 from ..._options.requested_stack import RequestedToolkit
 from ..._packages.removal import plan_removal, remove_packages
 from ..._prefix import tree
-from ..._probe.machine import Machine
 from ..._probe.prefix_records import CUDNN, TOOLKIT, is_ours, read_installed
 from ..._session.session import Session
 from ..._version import agree
@@ -30,7 +27,7 @@ def remove_toolkits(session: Session, requested: RequestedToolkit) -> None:
     found = {toolkit.path: toolkit for toolkit in session.host.toolkits}
 
     def named(home: str, version: str | None) -> bool:
-        installed = read_installed(Machine(), home, TOOLKIT)
+        installed = read_installed(session.machine, home, TOOLKIT)
         came_by = installed.method if installed else found[home].method if home in found else "package"
         in_place = home == prefix if prefix else requested.version == AUTO or home.startswith("/usr/local/cuda-")
         of_version = requested.version == AUTO or agree(version or "0", requested.version)
@@ -41,9 +38,10 @@ def remove_toolkits(session: Session, requested: RequestedToolkit) -> None:
     near = [
         home
         for home in found
-        if home in (prefix, default_toolkit.current_default()) or home.startswith(("/usr/local/", "/opt/"))
+        if home in (prefix, default_toolkit.current_default(session.machine))
+        or home.startswith(("/usr/local/", "/opt/"))
     ]
-    ours = {*recorded_toolkits(session), *(home for home in near if is_ours(Machine(), home, TOOLKIT))}
+    ours = {*recorded_toolkits(session), *(home for home in near if is_ours(session.machine, home, TOOLKIT))}
     asked = [home for home, version in versions.items() if named(home, version)]
     whose = "" if session.privileged else " as this user"
     ledger.warnings.extend(
@@ -54,13 +52,15 @@ def remove_toolkits(session: Session, requested: RequestedToolkit) -> None:
     takes_all = requested.version == AUTO and not prefix
     asked = [home for home in asked if home in ours and not (takes_all and _serves_others(session, home))]
     going = [home for home in asked if prefix or may_go_unnamed(session, home, TOOLKIT, takes_all)]
-    earlier, link = default_toolkit.current_default(), default_toolkit.read_link()
+    earlier, link = default_toolkit.current_default(session.machine), default_toolkit.read_link(session.machine)
     for home in asked:
         with_cudnn = home in going and bool(prefix or may_go_unnamed(session, home, CUDNN, takes_all))
         _remove(session, home, with_files=home in going, with_cudnn=with_cudnn)
     if session.privileged and (asked or takes_all):
         left = [
-            home for home in recorded_toolkits(session) if home == earlier or not os.path.isdir(f"{home}/conda-meta")
+            home
+            for home in recorded_toolkits(session)
+            if home == earlier or not session.machine.is_dir(f"{home}/conda-meta")
         ]
         default_toolkit.tidy_default(session.installer, earlier, link, going, last=not left)
 
@@ -88,15 +88,15 @@ def _remove(session: Session, home: str, with_files: bool, with_cudnn: bool) -> 
         entry.pending.packages = Transaction.REMOVE
         session.ledger.save()
     if with_files:
-        remove_environment(site, home)
+        remove_environment(site, session.machine.path(home))
     if with_cudnn:
         remove_cudnn_from(session, home)
-    if with_files and os.path.isdir(f"{home}/conda-meta"):
+    if with_files and session.machine.is_dir(f"{home}/conda-meta"):
         from ..._prefix.conda.removal import remove_conda
 
         remove_conda(site, owner=TOOLKIT, environment=home, executable=session.params["conda_executable"])
     elif with_files:
-        tree.remove(site, home, TOOLKIT)
+        tree.remove(site, session.machine.path(home), TOOLKIT)
     if removal:
         remove_packages(session.installer, component, *removal)
         session.ledger.record.entry(component).pending = Pending()

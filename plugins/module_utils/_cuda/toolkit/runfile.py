@@ -20,7 +20,7 @@ from ..._options.upstreams import Location
 from ..._prefix.sources import as_source, is_unchanged, look_at
 from ..._prefix.tree import staging, switch
 from ..._prefix.tree_owner import require_room_in
-from ..._probe.machine import Machine
+from ..._probe.machine import THIS_MACHINE
 from ..._probe.prefix_records import TOOLKIT, Installed, Record, is_ours
 from ..._system.disk import explained
 from ..._version import agree, major, series
@@ -77,7 +77,7 @@ def ensure_toolkit_runfile(
             needed = _GROWTH * os.path.getsize(path)
         if site.dry:
             # Reading gigabytes is worth it only where the name is no guide.
-            is_doubtful = not origin.release or is_ours(Machine(), home, TOOLKIT)
+            is_doubtful = not origin.release or is_ours(THIS_MACHINE, home, TOOLKIT)
             if told := peeked() if is_doubtful else None:
                 _accept(told, version, origin.name, home, check)
             release = max(told or "", origin.release or version or "", key=len)

@@ -23,7 +23,7 @@ from ..._catalog.redistributables import FULL, essential, select
 from ..._download.members import embedded, tar_members
 from ..._download.unpack import unpack_outline
 from ..._errors import Refusal, tail
-from ..._probe.machine import Machine, search_paths
+from ..._probe.machine import THIS_MACHINE, search_paths
 from ..._probe.toolkits import toolkit_version
 from ..._system.accounts import child_environment
 from ..._version import major, numbers, series
@@ -106,7 +106,7 @@ def is_vague(version: str) -> bool:
 
 
 def _payload_start(runfile: str) -> int | None:
-    header = Machine().read_bytes(runfile, _HEADER)
+    header = THIS_MACHINE.read_bytes(runfile, _HEADER)
     start = re.search(rb"(?s)\n(?=\x1f\x8b\x08|\xfd7zXZ\0|[\w./][^\n]{256}ustar)", header)
     return start.end() if start else None
 
@@ -148,7 +148,7 @@ def _version_in(archive: tarfile.TarFile, member: tarfile.TarInfo) -> str | None
 
 
 def read_version(staged: str) -> str | None:
-    if version := toolkit_version(Machine(), staged, {}):
+    if version := toolkit_version(THIS_MACHINE, staged, {}):
         return version
     names = (os.path.basename(path) for path in glob.glob(f"{glob.escape(staged)}/lib64/libcudart.so.*.*.*"))
     return next((".".join(name.split(".")[2:4]) for name in names), None)

@@ -66,7 +66,11 @@ class BundleView(AptView):
     def _entry(self, archive: Archive) -> str:
         keyring = self._path(f"bundle-{archive.role}.gpg")
         if not os.path.exists(keyring):
-            key = _host_keys() if archive.role == "distro" else bundled_key(self._staged, self._bundle, archive.role)
+            key = (
+                _host_keys(self._staged.machine)
+                if archive.role == "distro"
+                else bundled_key(self._staged, self._bundle, archive.role)
+            )
             write_file(keyring, File(key))
         entry = stanza(self._site(archive), archive.suite, archive.components, keyring)
         return f"{entry}Targets: Packages\nArchitectures: {DEB_ARCHITECTURES[self._staged.architecture]}\n"
@@ -93,13 +97,12 @@ class BundleView(AptView):
             os.unlink(cache)
 
 
-def _host_keys() -> bytes:
-    machine = Machine()
-    rows = (row for path, text in host_sources().items() for row in parse_sources(path, text))
+def _host_keys(machine: Machine) -> bytes:
+    rows = (row for path, text in host_sources(machine).items() for row in parse_sources(path, text))
     paths = ["/etc/apt/trusted.gpg", *machine.glob("/etc/apt/trusted.gpg.d/*.[ga][ps][gc]")]
     # A closed site may have removed its sources.
     paths += [f"/usr/share/keyrings/{name}-archive-keyring.gpg" for name in ("debian", "ubuntu")]
-    files = [*map(machine.read_bytes, paths), *(data for row in rows for data in trusted_keys(row))]
+    files = [*map(machine.read_bytes, paths), *(data for row in rows for data in trusted_keys(machine, row))]
     keys: dict[str, bytes] = {}
     for fingerprint, key in (pair for data in files for pair in split_keys(data).items()):
         keys[fingerprint] = max(key, keys.get(fingerprint, b""), key=len)  # a newer copy has more subkeys

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from typing import TYPE_CHECKING
 
@@ -29,22 +28,21 @@ SHIELD_FILE = text_file(
 )
 
 
-def host_sources() -> dict[str, str]:
-    machine = Machine()
+def host_sources(machine: Machine) -> dict[str, str]:
     paths = ["/etc/apt/sources.list", *machine.glob("/etc/apt/sources.list.d/*")]
     return {path: machine.read(path) + "\n" for path in paths if path.endswith((".list", ".sources"))}
 
 
-def usable_keyring(path: str) -> bytes:
+def usable_keyring(machine: Machine, path: str) -> bytes:
     """apt reads keys as the user _apt, and passes over one that was saved under a strict umask."""
-    return Machine().read_bytes(path) if os.path.isfile(path) and os.stat(path).st_mode & 0o004 else b""
+    return machine.read_bytes(path) if machine.mode(path) & 0o004 else b""
 
 
-def trusted_keys(source: Source) -> list[bytes]:
-    machine = Machine()
+def trusted_keys(machine: Machine, source: Source) -> list[bytes]:
     if "BEGIN PGP" in source.signed_by:
         return [source.signed_by.encode()]
     paths = [path for path in re.split(r"[,\s]+", source.signed_by) if path.startswith("/")]
     return [
-        usable_keyring(path) for path in paths or ["/etc/apt/trusted.gpg", *machine.glob("/etc/apt/trusted.gpg.d/*")]
+        usable_keyring(machine, path)
+        for path in paths or ["/etc/apt/trusted.gpg", *machine.glob("/etc/apt/trusted.gpg.d/*")]
     ]

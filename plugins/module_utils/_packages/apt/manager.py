@@ -18,7 +18,6 @@ from ..._errors import Refusal
 from ..._options.upstreams import is_nvidia_repository
 from ..._plan.requests import Build
 from ..._plan.transaction import Available, Change, Request
-from ..._probe.machine import Machine
 from ..._retry import retry
 from ..._system.ledger import File, write_file
 from ..._system.locks import record_lock_holder, wait_until_free
@@ -119,7 +118,7 @@ class Apt:
         return AptView(self._staged)
 
     def wait_for_locks(self) -> None:
-        wait_until_free(lambda: record_lock_holder(_LOCKS), self._shell.lock_timeout)
+        wait_until_free(lambda: record_lock_holder(self._staged.machine, _LOCKS), self._shell.lock_timeout)
 
     def index(self, source: str | None) -> list[Available]:
         if self._view.need(source):
@@ -202,7 +201,7 @@ class Apt:
 
     def _as_dpkg_has_it(self) -> tuple[str, ...]:
         """apt does not read dpkg's journal, and would remove again what a killed run has removed."""
-        if not Machine().glob(DPKG_JOURNAL):
+        if not self._staged.machine.glob(DPKG_JOURNAL):
             return ()
         path = f"{self._staged.scratch}/status"
         write_file(path, File(self._shell.require("dpkg-query", "--status").encode("utf-8", "replace")))
@@ -251,12 +250,12 @@ class Apt:
             record = self._shell.require("apt-cache", "-c", self._view.config, "show", f"{name}={unread[name]}")
             arriving.append(parse_contents(record, files, is_expected=True))
         going = {*gone, *(change.name for change in changes if change.new is None), *unread.keys() - known.keys()}
-        if check_files(self._shell, Machine(), arriving, going):
+        if check_files(self._shell, self._staged.machine, arriving, going):
             self._dpkg_flags[tuple(changes)] = (f"-oDpkg::Options::={OVERWRITE}",)
 
     def _finish_interrupted(self) -> None:
         # apt does nothing while dpkg's journal is open. What this cannot configure yet, the transaction will.
-        if Machine().glob(DPKG_JOURNAL):
+        if self._staged.machine.glob(DPKG_JOURNAL):
             self._shell.run("dpkg", "--force-confdef", "--force-confold", "--configure", "--pending")
 
     def download(self, request: Request, changes: list[Change]) -> None:

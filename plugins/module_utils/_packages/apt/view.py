@@ -13,7 +13,6 @@ from ..._errors import Refusal
 from ..._formats.apt_sources import Source, parse_sources, stanza, without
 from ..._formats.openpgp import split_keys
 from ..._options.upstreams import DEB_ARCHITECTURES, VENDOR_REPOSITORIES, is_nvidia_repository, read_location
-from ..._probe.machine import Machine
 from ..._retry import Transient, retry
 from ..._secrets import has_secret, redact, without_login
 from ..._system.ledger import File, text_file, write_file
@@ -48,7 +47,7 @@ class AptView:
     ) -> None:
         """With `sources` it starts from those, and from none of the host's lists."""
         self._staged = staged
-        self._texts = dict(host_sources() if sources is None else sources)
+        self._texts = dict(host_sources(staged.machine) if sources is None else sources)
         self._urls: list[str] = []  # the repositories that we cannot do without
         self._logins = ""
         self._retry_options: tuple[str, ...] = ()
@@ -109,7 +108,7 @@ class AptView:
             f"Package: {name}:any\nPin: version {version}\nPin-Priority: 1001\n" for name, version in pins.items()
         ]
         entries.append(f"Package: *\nPin: release o=NVIDIA\nPin-Priority: {600 if source == 'nvidia' else 50}\n")
-        entries.append(Machine().read("/etc/apt/preferences") + "\n")
+        entries.append(self._staged.machine.read("/etc/apt/preferences") + "\n")
         write_file(self._path("preferences"), File("\n".join(entries).encode()))
 
     def publish(self) -> bool:
@@ -150,7 +149,7 @@ class AptView:
 
     def _stage_vendor(self, name: str) -> None:
         """The view gets one entry, with a key that we checked. The host gets one only if it has none."""
-        staged, machine = self._staged, Machine()
+        staged, machine = self._staged, self._staged.machine
         system, architecture, upstreams = staged.system, staged.architecture, staged.upstreams
         sources, keyring = SOURCES.format(name), VENDOR_KEYRINGS[name]
         paths = {row: path for path, rows in self._sources().items() for row in rows}
@@ -161,7 +160,7 @@ class AptView:
         repository = upstreams.vendor(name, system, architecture, at)
         location = repository.location
 
-        trusted = trusted_keys(reused) if reused else []
+        trusted = trusted_keys(self._staged.machine, reused) if reused else []
         key = verified_key(staged, repository, [*trusted, machine.read_bytes(keyring)])
         write_file(self._path(f"{name}.gpg"), File(key))
         self._texts[sources] = stanza(location.url + "/", "/", (), self._path(f"{name}.gpg"))
@@ -188,8 +187,8 @@ class AptView:
                 )
             return
         # In this order, so that an interrupted run never leaves an entry without its key.
-        if repository.fingerprint not in split_keys(usable_keyring(keyring)):
-            keyring = OWN_KEYRING.format(name) if os.path.exists(keyring) else keyring
+        if repository.fingerprint not in split_keys(usable_keyring(self._staged.machine, keyring)):
+            keyring = OWN_KEYRING.format(name) if machine.exists(keyring) else keyring
             staged.files[keyring] = File(key)
         staged.files[CREDENTIALS.format(name)] = text_file(credentials, private=True) if credentials else None
         if staged.keeps_ca(name):
@@ -224,7 +223,7 @@ class AptView:
 
     def _write_credentials(self, more: str) -> None:
         self._logins += more
-        logins = self._logins.encode() + Machine().read_bytes("/etc/apt/auth.conf")
+        logins = self._logins.encode() + self._staged.machine.read_bytes("/etc/apt/auth.conf")
         write_file(self._path("auth.conf"), File(logins, 0o600))
 
     def _refresh(self) -> None:

@@ -19,7 +19,7 @@ from ..._errors import Refusal
 from ..._options.upstreams import VENDOR_REPOSITORIES, Location
 from ..._plan.requests import Build
 from ..._plan.transaction import Available, Change, Request
-from ..._probe.machine import Machine, which
+from ..._probe.machine import THIS_MACHINE
 from ..._retry import Transient, retry
 from ..._system.ledger import File
 from ..._system.locks import pid_file_holder, record_lock_holder, wait_until_free
@@ -75,12 +75,18 @@ class Dnf:
         return DnfView(self._staged)
 
     def wait_for_locks(self) -> None:
-        wait_until_free(lambda: pid_file_holder(_PID_FILES) or record_lock_holder(_RPM_LOCKS), self._shell.lock_timeout)
+        wait_until_free(
+            lambda: (
+                pid_file_holder(self._staged.machine, _PID_FILES)
+                or record_lock_holder(self._staged.machine, _RPM_LOCKS)
+            ),
+            self._shell.lock_timeout,
+        )
 
     def _ask(self, ask: str, may_be_absent: bool = False, **question: Any) -> dict[str, Any]:
         from . import query as dnf_query
 
-        shebang = re.match(r"#!(.+)", Machine().read(which("dnf") or "")[:200])
+        shebang = re.match(r"#!(.+)", self._staged.machine.read(self._staged.machine.which("dnf") or "")[:200])
         if not shebang:
             raise Refusal("This host has no dnf 4.", "Install the dnf package.")
         answer_path = f"{self._staged.scratch}/answer.json"
@@ -89,7 +95,7 @@ class Dnf:
         def attempt() -> dict[str, Any]:
             self.wait_for_locks()
             self._shell.require(*shlex.split(shebang.group(1)), "-I", "-c", inspect.getsource(dnf_query), stdin=text)
-            answer: dict[str, Any] = json.loads(Machine().read(answer_path))
+            answer: dict[str, Any] = json.loads(THIS_MACHINE.read(answer_path))
             if answer.get("failure") == "network":
                 if may_be_absent and _ABSENT.search(answer["message"]):
                     return {}
@@ -346,13 +352,13 @@ class Dnf:
         self._shell.require("dnf", "--noplugins", "--disablerepo=*", "mark", "install", *names)
 
     def held(self) -> set[str]:
-        return versionlock.locked_names()
+        return versionlock.locked_names(self._staged.machine)
 
     def hold(self, versions: Mapping[str, str]) -> None:
-        versionlock.replace_locks(versions, versions)
+        versionlock.replace_locks(self._staged.machine, versions, versions)
 
     def release(self, names: Iterable[str]) -> None:
-        versionlock.replace_locks(names, {})
+        versionlock.replace_locks(self._staged.machine, names, {})
 
     def new_keys(self) -> list[str]:
         names = map(rpm_key_name, self._view.fingerprints)

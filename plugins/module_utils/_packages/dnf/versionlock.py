@@ -12,8 +12,7 @@ from .view import parse_repos
 _ENTRY = re.compile(r"([\w.+-]+)-[0-9]+:[^-]+-[^-]+")
 
 
-def _read() -> tuple[str, list[str]]:
-    machine = Machine()
+def _read(machine: Machine) -> tuple[str, list[str]]:
     settings = parse_repos(machine.read("/etc/dnf/plugins/versionlock.conf")).get("main", {})
     path = settings.get("locklist", "/etc/dnf/plugins/versionlock.list")
     return path, machine.read_bytes(path).decode("utf-8", "surrogateescape").splitlines()
@@ -25,12 +24,12 @@ def locked_name(line: str) -> str:
     return found.group(1) if found else line.partition("#")[0].strip()
 
 
-def locked_names() -> set[str]:
-    return set(map(locked_name, _read()[1])) - {""}
+def locked_names(machine: Machine) -> set[str]:
+    return set(map(locked_name, _read(machine)[1])) - {""}
 
 
-def replace_locks(names: Iterable[str], versions: Mapping[str, str]) -> None:
-    (path, lines), dropped = _read(), set(names)
+def replace_locks(machine: Machine, names: Iterable[str], versions: Mapping[str, str]) -> None:
+    (path, lines), dropped = _read(machine), set(names)
     lines = [line for line in lines if locked_name(line) not in dropped]
     lines += [f"{name}-{version if ':' in version else '0:' + version}.*" for name, version in versions.items()]
-    files.write(path, "".join(f"{line}\n" for line in lines).encode("utf-8", "surrogateescape"))
+    files.write(machine.path(path), "".join(f"{line}\n" for line in lines).encode("utf-8", "surrogateescape"))

@@ -53,13 +53,13 @@ def _is_enabled(repo: dict[str, str]) -> bool:
     return repo.get("enabled", "1").lower() in ("1", "yes", "true", "on")
 
 
-def _key_files(repos: dict[str, dict[str, str]], release: str) -> list[str]:
+def _key_files(machine: Machine, repos: dict[str, dict[str, str]], release: str) -> list[str]:
     """The keys that the host's enabled entries trust. rpm gets one only when it first needs it."""
     urls = " ".join(repo.get("gpgkey", "") for repo in repos.values() if _is_enabled(repo))
     paths = re.findall(r"file://([^\s,]+)", re.sub(r"\$\{?releasever(_major)?\}?", release, urls))
     # A closed site may have removed its entries.
-    paths += [path for path in Machine().glob(f"{_KEYS}/*") if _DISTRIBUTION_KEY.fullmatch(os.path.basename(path))]
-    return [path for path in dict.fromkeys(paths) if os.path.isfile(path)]
+    paths += [path for path in machine.glob(f"{_KEYS}/*") if _DISTRIBUTION_KEY.fullmatch(os.path.basename(path))]
+    return [path for path in dict.fromkeys(paths) if machine.is_file(path)]
 
 
 class DnfView:
@@ -73,7 +73,7 @@ class DnfView:
         self.fingerprints: list[str] = []
         self._repos: dict[str, dict[str, str]] = {}
         os.makedirs(self.directory)
-        machine = Machine()
+        machine = staged.machine
         settings = parse_repos(machine.read("/etc/dnf/dnf.conf"))
         main = settings.pop("main", {})
         files: dict[str, str] = {}
@@ -81,7 +81,7 @@ class DnfView:
             for path in machine.glob(f"{directory}/*.repo"):
                 files.setdefault(self._path(path), path)
         repos = {name: repo for path in files.values() for name, repo in parse_repos(machine.read(path)).items()}
-        self.host_keys = _key_files(repos, staged.system.release)
+        self.host_keys = _key_files(staged.machine, repos, staged.system.release)
         if with_host_repositories:
             self._repos = repos
             for link, path in files.items():
@@ -117,7 +117,7 @@ class DnfView:
         self._staged.litter.append(f"/var/cache/dnf/{_LOCAL_ID}*")
 
     def stage_vendor(self, upstream: str) -> None:
-        staged, machine = self._staged, Machine()
+        staged, machine = self._staged, self._staged.machine
         system, architecture, upstreams = staged.system, staged.architecture, staged.upstreams
         own = f"gpufleet-{upstream}"
         own_file, own_key = f"/etc/yum.repos.d/{own}.repo", f"{_KEYS}/RPM-GPG-KEY-{own}"
@@ -151,7 +151,7 @@ class DnfView:
             write_file(self._path(own_file), staged.files[own_file])
         elif chosen == own and not shields and "excludepkgs" in self._repos[own]:
             text = machine.read(own_file).replace(f"excludepkgs={RPM_DRIVER_GLOBS}", "")
-            staged.files[own_file] = File(text.encode(), os.stat(own_file).st_mode & 0o777)
+            staged.files[own_file] = File(text.encode(), machine.mode(own_file))
             write_file(self._path(own_file), staged.files[own_file])
 
     def define_vault(self, location: Location, kernel_version: str) -> str:
@@ -169,7 +169,7 @@ class DnfView:
     def _vault_keys(self) -> list[str]:
         """The distribution's own, which the host came with."""
         if fingerprint := self._staged.upstreams.fingerprints.get("vault"):
-            keys = [path for path in self.host_keys if fingerprint in split_keys(Machine().read_bytes(path))]
+            keys = [path for path in self.host_keys if fingerprint in split_keys(self._staged.machine.read_bytes(path))]
         else:
             keys = [path for path in self.host_keys if _DISTRIBUTION_KEY.fullmatch(os.path.basename(path))]
             keys = keys or self.host_keys

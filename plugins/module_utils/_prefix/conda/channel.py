@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ..._errors import Refusal
 from ..._options.upstreams import read_location
-from ..._probe.machine import Machine
+from ..._probe.machine import THIS_MACHINE
 from ..._secrets import has_secret, public_url, with_login_encoded
 from ..._system import files
 
@@ -43,7 +43,7 @@ def opened(address: str, scratch: str) -> Iterator[Channel]:
         yield Channel(address, address, {})
         return
     with tempfile.TemporaryDirectory(dir=scratch) as private:
-        theirs = Machine().read(os.environ["CONDARC"]) if os.environ.get("CONDARC") else ""
+        theirs = THIS_MACHINE.read(os.environ["CONDARC"]) if os.environ.get("CONDARC") else ""
         ours = json.dumps({_NAME: [with_login_encoded(address)]})
         Path(private, "condarc.yml").write_text(f"{theirs}\ncustom_multichannels: {ours}\n", "utf-8")
         variables = {"CONDARC": f"{private}/condarc.yml", **own_cache(private), "XDG_CACHE_HOME": private}

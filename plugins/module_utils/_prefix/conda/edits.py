@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from ..._download.site import Site
 from ..._errors import Refusal
 from ..._probe.file_status import DAMAGED, REPLACED, is_blank
-from ..._probe.machine import Machine
+from ..._probe.machine import THIS_MACHINE
 from ..._probe.prefix_changes import inspect
 from ..._probe.prefix_records import SET_ASIDE
 from ..._system import files
@@ -31,7 +31,7 @@ _MARKS = {True: ".put-back", False: ".in-the-way"}
 def changed_files(home: str, owner: str, kinds: Collection[str] = (DAMAGED, REPLACED)) -> list[str]:
     """Of our packages."""
     root = os.path.realpath(home)
-    found = (locate(root, name) for name in inspect(Machine(), root, owner).named(*kinds))
+    found = (locate(root, name) for name in inspect(THIS_MACHINE, root, owner).named(*kinds))
     return [name for name in found if name and not is_blank(f"{root}/{name}")]
 
 
@@ -139,7 +139,7 @@ def _copy(source: str, target: str) -> None:
 
 def _is_same(path: str, copy: str) -> bool:
     if os.path.islink(path) or os.path.islink(copy):
-        return Machine().link(path) == Machine().link(copy)
+        return THIS_MACHINE.link(path) == THIS_MACHINE.link(copy)
     return os.path.isfile(path) and filecmp.cmp(path, copy, shallow=False)
 
 

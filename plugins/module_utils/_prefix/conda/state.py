@@ -12,7 +12,7 @@ from dataclasses import asdict, dataclass, field
 
 from ..._catalog.redistributables import COMPILER, DEVELOPMENT, FULL, RUNTIME
 from ..._errors import Refusal
-from ..._probe.machine import Machine
+from ..._probe.machine import THIS_MACHINE
 from ..._probe.prefix_records import (
     CUDNN,
     DIRECTORY,
@@ -95,7 +95,7 @@ def read_packages(home: str) -> dict[str, Package]:
 def is_cut_short(package: Package) -> bool:
     """The tools write a package's record in place, and then fail on what a full disk or a kill left of it."""
     try:
-        json.loads(Machine().read_bytes(package.path, os.path.getsize(package.path)))
+        json.loads(THIS_MACHINE.read_bytes(package.path, os.path.getsize(package.path)))
     except DAMAGE:
         return os.access(package.path, os.R_OK)
     return False
@@ -129,7 +129,7 @@ def needed_by(roots: Iterable[str], packages: Mapping[str, Package]) -> set[str]
 def requested_names(home: str) -> set[str]:
     """The names that anyone asked the tool for."""
     names: set[str] = set()
-    for action, specs in re.findall(r"(?m)^# (\w+) specs: (.*)", Machine().read(f"{home}/conda-meta/history")):
+    for action, specs in re.findall(r"(?m)^# (\w+) specs: (.*)", THIS_MACHINE.read(f"{home}/conda-meta/history")):
         listed = {name_in(spec) for __, spec in re.findall(r"(['\"])(.*?)\1", specs)}
         names = names - listed if action == "remove" else names | listed
     return names
@@ -140,7 +140,7 @@ def read_record(home: str, owner: str) -> Record | None:
     if not os.path.lexists(path):
         return None
     try:
-        stored = load_stored(Machine().read(path), path, FORMAT)
+        stored = load_stored(THIS_MACHINE.read(path), path, FORMAT)
         installed = stored["installed"]
         if installed and installed["method"] != "conda":
             raise Refusal(
@@ -165,7 +165,7 @@ def write_record(home: str, owner: str, record: Record) -> None:
 def register(home: str, *, present: bool) -> None:
     """`env list` and our facts find environments by this list, which is no more than a hint to either."""
     path = os.path.expanduser("~/.conda/environments.txt")
-    lines, line = Machine().read_bytes(path).splitlines(), os.fsencode(home)
+    lines, line = THIS_MACHINE.read_bytes(path).splitlines(), os.fsencode(home)
     if (line in lines) != present:
         with contextlib.suppress(OSError, Refusal):
             files.write(path, b"".join(one + b"\n" for one in [*lines, line] if present or one != line))

@@ -15,7 +15,7 @@ from typing import Any
 
 from ..._download.private_files import private_folder, stranger
 from ..._errors import Refusal, tail
-from ..._probe.machine import Machine, search_paths
+from ..._probe.machine import THIS_MACHINE, search_paths
 from ..._probe.trust import exposures, exposures_below
 from ..._secrets import redact
 from ..._stored import DAMAGE
@@ -92,7 +92,7 @@ def _root(tool: str) -> str:
 def _configured_folders(root: str) -> list[str]:
     found = (os.environ.get("CONDA_ENVS_PATH") or os.environ.get("CONDA_ENVS_DIRS") or "").split(":")
     for path in ("~/.mambarc", "~/.condarc", f"{root}/.condarc"):
-        text = Machine().read(os.path.expanduser(path))
+        text = THIS_MACHINE.read(os.path.expanduser(path))
         if listed := re.search(r"(?m)^envs_dirs:[ \t]*(?:\[(.*)\]|((?:\n[ \t]*- .*)+))", text):
             found += listed.group(1).split(",") if listed.group(1) else re.findall(r"- ([^#\n]*)", listed.group(0))
     folders = (os.path.expanduser(os.path.expandvars(folder.strip(" \"'"))) for folder in found)
