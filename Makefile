@@ -58,6 +58,7 @@ release-check: $(VENV)/.release-tools
 docs: setup
 	$(VENV)/bin/python tools/changelog.py >CHANGELOG.md
 	PYTHONPATH=build/collections $(VENV)/bin/python tools/compatibility.py >docs/compatibility.md
+	PYTHONPATH=build/collections $(VENV)/bin/python tools/role_files.py
 	$(VENV)/bin/python tools/role_tables.py
 	PYTHONPATH=build/collections $(VENV)/bin/python tools/interface.py >build/interface.txt
 	LC_ALL=C sort -u -o $(PINNED) $(PINNED) build/interface.txt

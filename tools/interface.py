@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._variables import KNOWN
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._variable_names import KNOWN
 
 ROOT = Path(__file__).resolve().parents[1]
 PREFIX = "gpufleet.nvidia."

@@ -25,18 +25,26 @@
     - name: Driver
       ansible.builtin.import_role:
         name: gpufleet.nvidia.nvidia_driver
+        tasks_from: change
+        rolespec_validate: false
 
     - name: CUDA Toolkit
       ansible.builtin.import_role:
         name: gpufleet.nvidia.cuda_toolkit
+        tasks_from: change
+        rolespec_validate: false
 
     - name: CuDNN
       ansible.builtin.import_role:
         name: gpufleet.nvidia.cudnn
+        tasks_from: change
+        rolespec_validate: false
 
     - name: Container toolkit
       ansible.builtin.include_role:
         name: gpufleet.nvidia.nvidia_container_toolkit
+        tasks_from: change
+        rolespec_validate: false
       when: __stack_plan.steps.container | default([]) | length > 0
 
   rescue:

@@ -10,14 +10,14 @@ from ansible.utils.vars import load_extra_vars
 from ..module_utils._errors import Refusal
 from ..plugin_utils._action import ControllerAction
 from ..plugin_utils._reading import where_query
-from ..plugin_utils._variables import refuse_unknown_variables
+from ..plugin_utils._variable_names import refuse_misspelt_variables
 
 _PLAY_KEYWORD_VARIABLES = ("gpufleet_hosts", "gpufleet_serial")
 
 
 class ActionModule(ControllerAction):
     def act(self, arguments: Mapping[str, Any], task_vars: Mapping[str, Any]) -> dict[str, Any]:
-        refuse_unknown_variables(task_vars)
+        refuse_misspelt_variables(task_vars)
         extra_vars = load_extra_vars(self._loader)
         _refuse_split_expression(extra_vars)
         where_query(self._templar.template(task_vars.get("gpufleet_where")))
@@ -25,7 +25,7 @@ class ActionModule(ControllerAction):
         hostvars = task_vars["hostvars"]
         for host in task_vars["ansible_play_batch"]:
             variables = hostvars[host]
-            refuse_unknown_variables(variables)
+            refuse_misspelt_variables(variables)
             for name in _PLAY_KEYWORD_VARIABLES:
                 if name in variables and name not in extra_vars:
                     raise Refusal(

@@ -1,9 +1,10 @@
-"""Sends cuda_toolkit the files of a bundle that is on the controller."""
+"""The controller's part of cuda_toolkit."""
 
 from __future__ import annotations
 
-from ..plugin_utils._bundle_push import BundleAction
+from ..module_utils._options.tables.toolkit import ONE_TOOLKIT
+from ..plugin_utils._step_action import StepAction
 
 
-class ActionModule(BundleAction):
-    pass
+class ActionModule(StepAction):
+    OPTIONS = ONE_TOOLKIT

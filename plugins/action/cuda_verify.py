@@ -1,11 +1,14 @@
-"""Ansible's usual action, which also finds a newer Python on EL8."""
+"""The controller's part of cuda_verify."""
 
 from __future__ import annotations
 
-from ansible.plugins.action import normal
+from typing import ClassVar
 
-from ..plugin_utils._host_python import HostAction
+from ..module_utils._options.option import Table
+from ..module_utils._options.tables.verify import VERIFY
+from ..plugin_utils._module_action import ModuleAction
 
 
-class ActionModule(HostAction, normal.ActionModule):
-    pass
+class ActionModule(ModuleAction):
+    OPTIONS = VERIFY
+    SHARED: ClassVar[Table] = {"platform": VERIFY["platform"]}

@@ -1,9 +1,10 @@
-"""Sends cudnn_install the files of a bundle that is on the controller."""
+"""The controller's part of cudnn_install."""
 
 from __future__ import annotations
 
-from ..plugin_utils._bundle_push import BundleAction
+from ..module_utils._options.tables.cudnn import ONE_CUDNN
+from ..plugin_utils._step_action import StepAction
 
 
-class ActionModule(BundleAction):
-    pass
+class ActionModule(StepAction):
+    OPTIONS = ONE_CUDNN

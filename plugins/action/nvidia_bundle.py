@@ -5,57 +5,63 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, ClassVar
 
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
 from ..module_utils._errors import Refusal, tail
 from ..module_utils._formats.bundle_manifest import Section
+from ..module_utils._options.option import Table
 from ..module_utils._options.parsing import read_switch
-from ..module_utils._secrets import redact
+from ..module_utils._options.tables.bundle import BUNDLE
+from ..module_utils._options.tables.install import INSTALL
 from ..module_utils._stored import from_stored
 from ..module_utils._system.disk import explained, size_text
 from ..plugin_utils._bundle.directory import LOCK_SECONDS, Directory, Overtaken
-from ..plugin_utils._bundle.nodes import orders_by_system, read_nodes, read_stacks
-from ..plugin_utils._host_python import HostAction
+from ..plugin_utils._bundle.nodes import orders_by_system, read_nodes, read_stacks, wishes
+from ..plugin_utils._module_action import ModuleAction
 from ..plugin_utils._plain import plain
 
-_OWN = ("dest", "tar", "nodes", "wishes", "stacks", "present", "packages")
 _TRIES = 3
 
 
-class ActionModule(HostAction):
-    def run(self, tmp: None = None, task_vars: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        result = {"changed": False, **super().run(tmp, task_vars)}
-        arguments = self._task.args
-        try:
-            _refuse_urls(arguments)
-            with explained("write the bundle"):
-                directory = Directory(str(arguments.get("dest") or "gpufleet-bundle"), _lock_timeout(arguments))
-                tar = arguments.get("tar") and directory.check_tar_path(str(arguments["tar"]))
-                if arguments.get("nodes"):
-                    result.update(self._build(directory, task_vars))
-                for warning in directory.warnings:
-                    self._display.warning(warning)
-                if tar and not result.get("failed"):
-                    result["changed"] |= directory.pack(tar, self._task.check_mode)
-                if not (arguments.get("nodes") or result["changed"] or self._task.check_mode):
-                    directory.require_intact()  # not while other systems' builders may be at work
-                summary = [_summary(name, section) for name, section in directory.sections().items()]
-                return {**result, "dest": directory.path, "tar": tar or None, "summary": summary}
-        except Refusal as refusal:
-            return {**result, "failed": True, "msg": redact(str(refusal), arguments)}
-        finally:
-            self._remove_tmp_path(self._connection._shell.tmpdir)
+class ActionModule(ModuleAction):
+    SHARED: ClassVar[Table] = {name: option for name, option in INSTALL.items() if name != "bundle"}
+    OPTIONS = BUNDLE
+    _supports_async = False
 
-    def _build(self, directory: Directory, task_vars: Mapping[str, Any] | None) -> dict[str, Any]:
+    def with_variables(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        return {"wishes": wishes(self.variables), **super().with_variables(arguments)}
+
+    def call_module(self, arguments: dict[str, Any], task_vars: Mapping[str, Any] | None) -> dict[str, Any]:
+        result: dict[str, Any] = {"changed": False}
+        _refuse_urls(arguments)
+        with explained("write the bundle"):
+            directory = Directory(str(arguments.get("dest") or "gpufleet-bundle"), _lock_timeout(arguments))
+            tar = arguments.get("tar") and directory.check_tar_path(str(arguments["tar"]))
+            if arguments.get("nodes"):
+                result.update(self._build(arguments, directory, task_vars))
+            for warning in directory.warnings:
+                self._display.warning(warning)
+            if tar and not result.get("failed"):
+                result["changed"] |= directory.pack(tar, self._task.check_mode)
+            if not (arguments.get("nodes") or result["changed"] or self._task.check_mode):
+                directory.require_intact()  # not while other systems' builders may be at work
+            summary = [_summary(name, section) for name, section in directory.sections().items()]
+            return {**result, "dest": directory.path, "tar": tar or None, "summary": summary}
+
+    def _build(
+        self, arguments: Mapping[str, Any], directory: Directory, task_vars: Mapping[str, Any] | None
+    ) -> dict[str, Any]:
         for __ in range(_TRIES - 1):
             with suppress(Overtaken):
-                return self._build_once(directory, task_vars)
-        return self._build_once(directory, task_vars)
+                return self._build_once(arguments, directory, task_vars)
+        return self._build_once(arguments, directory, task_vars)
 
-    def _build_once(self, directory: Directory, task_vars: Mapping[str, Any] | None) -> dict[str, Any]:
-        arguments, dry = self._task.args, bool(self._task.check_mode)
+    def _build_once(
+        self, arguments: Mapping[str, Any], directory: Directory, task_vars: Mapping[str, Any] | None
+    ) -> dict[str, Any]:
+        dry = bool(self._task.check_mode)
         warnings: list[str] = []
         nodes, stacks = read_nodes(arguments["nodes"], warnings), read_stacks(arguments.get("stacks"))
         orders, intact = orders_by_system(nodes, plain(arguments.get("wishes") or {}), stacks), directory.intact()
@@ -67,7 +73,7 @@ class ActionModule(HostAction):
             "packages": _read_packages(arguments.get("packages")),
             "looks_only": dry,
         }
-        shared = {name: value for name, value in arguments.items() if name not in (*_OWN, "bundle")}
+        shared = {name: value for name, value in arguments.items() if name not in (*BUNDLE, "bundle")}
         result = dict(self._execute_module(module_args={**shared, "work": work}, task_vars=task_vars))
         result.pop("invocation", None)
         for warning in warnings:

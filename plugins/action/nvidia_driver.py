@@ -1,9 +1,10 @@
-"""Sends nvidia_driver the files of a bundle that is on the controller."""
+"""The controller's part of nvidia_driver."""
 
 from __future__ import annotations
 
-from ..plugin_utils._bundle_push import BundleAction
+from ..module_utils._options.tables.driver import DRIVER
+from ..plugin_utils._step_action import StepAction
 
 
-class ActionModule(BundleAction):
-    pass
+class ActionModule(StepAction):
+    OPTIONS = DRIVER

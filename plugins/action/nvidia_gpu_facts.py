@@ -1,11 +1,10 @@
-"""Ansible's usual action, which packs the module faster and finds a newer Python on EL8."""
+"""The controller's part of nvidia_gpu_facts."""
 
 from __future__ import annotations
 
-from ansible.plugins.action import normal
+from ..module_utils._options.tables.facts import FACTS
+from ..plugin_utils._module_action import ModuleAction
 
-from ..plugin_utils._host_python import HostAction
 
-
-class ActionModule(HostAction, normal.ActionModule):
-    pass
+class ActionModule(ModuleAction):
+    OPTIONS = FACTS

@@ -1,4 +1,4 @@
-"""The controller's part of nvidia_stack_info: variable names, pip requirements, files, and a host without Python."""
+"""The controller's part of nvidia_stack_info: the variables, pip requirements, files, and a host without Python."""
 
 from __future__ import annotations
 
@@ -13,46 +13,57 @@ from ansible.errors import AnsibleError
 
 from ..module_utils._errors import Refusal
 from ..module_utils._options.inline import as_data
-from ..module_utils._options.parsing import read_switch
-from ..module_utils._secrets import masked, redact
+from ..module_utils._options.parsing import read_switch, split_list
+from ..module_utils._options.tables.container_toolkit import CONTAINER_TOOLKIT, IN_PROVISION
+from ..module_utils._options.tables.driver import REBOOT
+from ..module_utils._options.tables.stack import PLAN, STACK
+from ..module_utils._options.tables.verify import VERIFY
+from ..module_utils._secrets import masked
 from ..plugin_utils._bundle_push import BundleAction
 from ..plugin_utils._controller_files import described, with_files_checked
 from ..plugin_utils._frameworks import frameworks_for_host
 from ..plugin_utils._host_python import unserved
 from ..plugin_utils._plain import plain
-from ..plugin_utils._role_variables import with_container_variables, with_role_variables
-from ..plugin_utils._variables import refuse_unknown_variables
 
 if TYPE_CHECKING:
     from ..plugin_utils._raw_host import RawHost
-
-_ROLE = "gpufleet.nvidia._stack"
 
 
 class ActionModule(BundleAction):
     _python_package: str | None = None  # that this task has installed, or would
 
+    def with_variables(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """A role names its part in `manage`. Without that, this is the plan of the playbook provision."""
+        variables, parts = self.variables, arguments.get("manage")
+        states = variables.read({name: option for name, option in PLAN.items() if name not in STACK})
+        arguments = {**states, **variables.read_stack(arguments)}
+        self.settings = variables.with_defaults({**REBOOT, "search_paths": VERIFY["search_paths"]})
+        container = variables.read(CONTAINER_TOOLKIT)
+        if parts is None:
+            arguments.setdefault("verify", variables.read(VERIFY))
+            has_container = variables.read(IN_PROVISION).get("wanted") or container.get("state") == "absent"
+        else:
+            parts = split_list("manage", plain(parts))
+            arguments["manage"] = [part for part in parts if part != "container"]
+            has_container = "container" in parts
+        return {"container_toolkit": container, **arguments} if has_container else arguments
+
     def call_module(self, arguments: dict[str, Any], task_vars: Mapping[str, Any] | None) -> dict[str, Any]:
-        try:
-            refuse_unknown_variables(task_vars or ())
-            if task_vars and task_vars.get("ansible_role_name") == _ROLE:
-                arguments = with_role_variables(arguments, task_vars, self._templar.template)
-                arguments = with_container_variables(arguments, task_vars, self._templar.template)
-            arguments["framework"] = frameworks_for_host(plain(arguments.get("framework")))
-            for option, name in (("toolkit_version", "cuda_toolkit_version"), ("cudnn_version", "cudnn_version")):
-                given = as_data(name, plain(arguments.get(option)))
-                if (found := self._with_controller_files(given)) != given:
-                    arguments[option] = found
-        except Refusal as refusal:
-            return {"changed": False, "failed": True, "msg": redact(str(refusal), arguments)}
-        result = with_files_checked(super().call_module(arguments, task_vars), arguments)
+        arguments["framework"] = frameworks_for_host(plain(arguments.get("framework")))
+        for option in ("toolkit_version", "cudnn_version"):
+            given = as_data(str(STACK[option].variable), plain(arguments.get(option)))
+            if (found := self._with_controller_files(given)) != given:
+                arguments[option] = found
+        result = with_files_checked(super().call_module(arguments, task_vars))
+        if self.settings:
+            self.settings["search_paths"] = [*self.settings["search_paths"], *result.get("prefixes", ())]
         return {**self._with_python_step(result), "interpreter": self.interpreter}
 
     def without_python(
         self, raw: RawHost, reason: str, arguments: Mapping[str, Any], task_vars: Mapping[str, Any]
     ) -> dict[str, Any] | None:
-        """The module alone changes nothing. In a role, an EL8 host that gets anything gets a Python first."""
-        if task_vars.get("ansible_role_name") != _ROLE or self.python:
+        """The module alone changes nothing. For the roles, an EL8 host that gets anything gets a Python first."""
+        if not self.from_variables or self.python:
             return super().without_python(raw, reason, arguments, task_vars)
         from ..plugin_utils._python_package import PythonPackage
         from ..plugin_utils._raw_plan import expected_stack, partial_plan, read_options

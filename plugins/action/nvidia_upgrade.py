@@ -10,11 +10,14 @@ from typing import Any
 from ansible import constants
 
 from ..module_utils._errors import Refusal
+from ..module_utils._options.tables.driver import REBOOT
+from ..module_utils._options.tables.upgrade import ROLLOUT, UPGRADE
+from ..module_utils._options.tables.verify import VERIFY
 from ..module_utils._probe.machine import Machine
 from ..plugin_utils._frameworks import frameworks_for_host
 from ..plugin_utils._plain import plain
 from ..plugin_utils._remote import RescuableAction
-from ..plugin_utils._role_variables import with_role_variables
+from ..plugin_utils._variables import Variables
 
 
 def _this_run() -> dict[str, Any]:
@@ -36,21 +39,35 @@ def _is_alive(pid: int) -> bool:
     return not Machine().read(f"/proc/{pid}/stat").rpartition(") ")[2].startswith("Z")
 
 
-def _require_task_files(arguments: Mapping[str, Any]) -> None:
-    """Now, since a missing one would otherwise show with a node out of service."""
-    for kind, path in (arguments.get("task_files") or {}).items() if arguments.get("scheduler") == "tasks" else ():
-        if not os.path.isfile(path):
+def _read_rollout(variables: Variables) -> dict[str, Any]:
+    """The settings that the playbook needs itself."""
+    settings = variables.with_defaults({**ROLLOUT, **REBOOT, "scheduler": UPGRADE["scheduler"]})
+    scheduler = str(settings["scheduler"] or ("tasks" if settings["drain_tasks"] else "")).strip().lower()
+    for name in ("drain_tasks", "resume_tasks") if scheduler == "tasks" else ():
+        settings[name] = os.path.realpath(os.path.expanduser(str(settings[name] or "")))
+        if not os.path.isfile(settings[name]):  # or it would show only with a node out of service
             raise Refusal(
-                f"gpufleet_upgrade_{kind}_tasks names no file on the controller: {path}.",
+                f"gpufleet_upgrade_{name} names no file on the controller: {settings[name]}.",
                 "Give both task files, by their absolute paths or relative to where Ansible is started.",
             )
+    usual_host = "localhost" if scheduler == "kubernetes" else variables.raw["inventory_hostname"]
+    return {**settings, "scheduler": scheduler, "scheduler_host": settings["scheduler_host"] or usual_host}
 
 
 class ActionModule(RescuableAction):
+    def with_variables(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        variables = self.variables
+        self.settings = _read_rollout(variables)
+        return {
+            **variables.read(UPGRADE),
+            "scheduler": self.settings["scheduler"],
+            "allow_reboot": self.settings["allow_reboot"],
+            # An upgrade never gives work to a GPU that is in use.
+            "verify": variables.read({name: row for name, row in VERIFY.items() if name != "use_busy_gpus"}),
+            **variables.read_stack(arguments),
+        }
+
     def call_module(self, arguments: dict[str, Any], task_vars: Mapping[str, Any] | None) -> dict[str, Any]:
-        _require_task_files(arguments)
-        if task_vars and task_vars.get("ansible_role_name") == "gpufleet.nvidia._upgrade":
-            arguments = with_role_variables(arguments, task_vars, self._templar.template)
         run = _this_run()
         arguments.update(framework=frameworks_for_host(plain(arguments.get("framework"))), run=run)
         result = super().call_module(dict(arguments), task_vars)

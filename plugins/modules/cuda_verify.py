@@ -18,51 +18,8 @@ description:
     the facts until its check passes.
 author:
   - The gpufleet.nvidia contributors (!UNKNOWN)
-options:
-  checks:
-    description:
-      - The checks to run. V(driver) starts CUDA, V(kernel) and V(bandwidth) use each GPU, V(toolkit) runs each
-        C(nvcc), V(cudnn) loads each cuDNN, and V(cudnn_handle) starts it on a GPU.
-      - V(framework) imports the frameworks and V(framework_gpu) computes with them. Both need O(python).
-    type: list
-    elements: str
-    choices: &kinds [driver, kernel, bandwidth, toolkit, cudnn, cudnn_handle, framework, framework_gpu]
-    default: *kinds
-  skip:
-    description: Checks to leave out. They are reported as skipped.
-    type: list
-    elements: str
-    choices: *kinds
-    default: []
-  timeout:
-    description: Seconds for each child process. One that is still running then is abandoned, and its check fails.
-    type: float
-    default: 60
-  use_busy_gpus:
-    description:
-      - Also work on GPUs that are in use or in exclusive mode. That takes some hundred MiB of their memory for a
-        moment, and can make a job fail.
-    type: bool
-    default: false
-  python:
-    description: The absolute path of the interpreter whose frameworks are checked. It runs as the user of the task.
-    type: path
-  frameworks:
-    description: The frameworks that O(python) must have. By default, those that it has, and at least one.
-    type: list
-    elements: str
-    choices: [torch, tensorflow, jax]
-    default: []
-  search_paths:
-    description: As O(gpufleet.nvidia.nvidia_gpu_facts#module:search_paths).
-    type: list
-    elements: path
-    default: []
-  platform:
-    description: Overrides the detected platform. In a V(container), missing GPU devices are no failure.
-    type: str
-    choices: [auto, linux, container, wsl2, jetson]
-    default: auto
+extends_documentation_fragment:
+  - gpufleet.nvidia._options.verify
 attributes:
   check_mode:
     description: Can run in check mode.
@@ -148,14 +105,16 @@ import os
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._errors import Refusal
+from ..module_utils._options.option import FROM_VARIABLES, argument_spec
+from ..module_utils._options.tables.verify import VERIFY
 from ..module_utils._verify.model import Options, sum_up
-from ..module_utils._verify.options import ARGUMENT_SPEC, refuse_bad_options
+from ..module_utils._verify.options import refuse_bad_options
 from ..module_utils._verify.run import verify_host
 
 
 def main() -> None:
-    module = AnsibleModule(ARGUMENT_SPEC, supports_check_mode=True)
-    options = Options(**{name: value for name, value in module.params.items() if value is not None})
+    module = AnsibleModule(argument_spec({**VERIFY, **FROM_VARIABLES}), supports_check_mode=True)
+    options = Options(**{name: module.params[name] for name in VERIFY if module.params[name] is not None})
     try:
         refuse_bad_options(options)
         result = sum_up(verify_host(options, record=os.geteuid() == 0 and not module.check_mode))

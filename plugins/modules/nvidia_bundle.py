@@ -15,37 +15,8 @@ description:
   - What O(dest) held for the builder's system is replaced. Only the files that it lacks are fetched.
 extends_documentation_fragment:
   - gpufleet.nvidia._install
-options:
-  dest:
-    description: The directory on the controller. It is new, empty or a bundle.
-    type: str
-    default: gpufleet-bundle
-  tar:
-    description: A file on the controller, ending in C(.tar), to pack O(dest) into.
-    type: str
-  nodes:
-    description:
-      - The path of the JSON that the playbook C(gpufleet.nvidia.report) wrote, a list, or a YAML file with a list.
-      - An entry has C(os), C(kernel) and C(gpus), and may have C(name), C(architecture), C(nvswitch), C(secure_boot)
-        and the keys of O(wishes). Or it has C(name), the C(facts) of a host, and C(wishes).
-      - Without it nothing is built, and O(dest) is only summed up and packed.
-    type: raw
-  wishes:
-    description: The roles' variables that decide the stack, such as C(nvidia_driver_version).
-    type: dict
-  stacks:
-    description: Up to 16 mappings like O(wishes). Every node gets each, laid over its own variables.
-    type: raw
-  present:
-    description: Also hold the versions that the nodes have now, so that an upgrade can roll back.
-    type: bool
-    default: true
-  packages:
-    description: The names of further packages to hold, with what they depend on.
-    type: raw
-  work:
-    description: Set by the action plugin.
-    type: dict
+  - gpufleet.nvidia._options
+  - gpufleet.nvidia._options.bundle
 attributes:
   check_mode:
     description: Resolves the bundle and tells the size of the download, and leaves O(dest) as it is.
@@ -94,22 +65,12 @@ notes:
 """
 
 from ..module_utils._bundle.build import build
+from ..module_utils._options.tables.bundle import BUNDLE
 from ..module_utils._session.entry import run_module
-
-OPTIONS = {
-    "dest": {"type": "str", "default": "gpufleet-bundle"},
-    "tar": {"type": "str"},
-    "nodes": {"type": "raw"},
-    "wishes": {"type": "dict"},
-    "stacks": {"type": "raw"},
-    "present": {"type": "bool", "default": True},
-    "packages": {"type": "raw"},
-    "work": {"type": "dict"},
-}
 
 
 def main() -> None:
-    run_module(OPTIONS, build, read_only=True)
+    run_module(BUNDLE, build, read_only=True)
 
 
 if __name__ == "__main__":

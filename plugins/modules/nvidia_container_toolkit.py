@@ -16,33 +16,8 @@ description:
 extends_documentation_fragment:
   - gpufleet.nvidia._install
   - gpufleet.nvidia._install.changes
-  - gpufleet.nvidia._install.index
-options:
-  state:
-    description: V(absent) removes what this collection installed and added, and nothing else.
-    type: str
-    choices: [present, absent]
-    default: present
-  version:
-    description:
-      - V(auto) keeps what is installed, or takes the newest, and lets the host's own updates move it.
-      - A quoted series such as V(1.20), or a release such as V(1.20.1), is installed and held.
-    type: raw
-    default: auto
-  runtimes:
-    description:
-      - A list of V(docker), V(containerd) and V(podman); V(auto) for those that are installed; or V(none).
-      - V(!docker) leaves that one out.
-    type: raw
-    default: auto
-  set_as_default_runtime:
-    description: Make C(nvidia) the default runtime of Docker and containerd. V(false) undoes only an earlier V(true).
-    type: bool
-    default: false
-  allow_restart:
-    description: Restart an engine whose settings have changed. Without live-restore, Docker stops its containers.
-    type: bool
-    default: false
+  - gpufleet.nvidia._options
+  - gpufleet.nvidia._options.container_toolkit
 """
 
 EXAMPLES = r"""
@@ -80,14 +55,13 @@ skipped_because:
 """
 
 from ..module_utils._containers.component import ContainerToolkitComponent
-from ..module_utils._options import container_toolkit as container_options
-from ..module_utils._session.entry import INDEX_OPTIONS, run_module
-
-OPTIONS = {**container_options.OPTIONS, **INDEX_OPTIONS}
+from ..module_utils._options.tables.container_toolkit import CONTAINER_TOOLKIT
+from ..module_utils._options.tables.install import PLANNED
+from ..module_utils._session.entry import run_module
 
 
 def main() -> None:
-    run_module(OPTIONS, ContainerToolkitComponent().provision)
+    run_module({**CONTAINER_TOOLKIT, **PLANNED}, ContainerToolkitComponent().provision)
 
 
 if __name__ == "__main__":

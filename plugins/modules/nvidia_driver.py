@@ -20,18 +20,8 @@ description:
 extends_documentation_fragment:
   - gpufleet.nvidia._install
   - gpufleet.nvidia._install.changes
-  - gpufleet.nvidia._install.index
-  - gpufleet.nvidia._driver
-options:
-  version:
-    description: A branch such as V(580), a full version, V(auto), or V(none) to leave the driver alone.
-    type: raw
-    default: auto
-  state:
-    description: V(absent) removes what this collection installed, and refuses while the GPUs are in use.
-    type: str
-    choices: [present, absent]
-    default: present
+  - gpufleet.nvidia._options
+  - gpufleet.nvidia._options.driver
 attributes:
   diff_mode:
     support: partial
@@ -86,14 +76,13 @@ next_step:
 """
 
 from ..module_utils._driver.component import DriverComponent
-from ..module_utils._driver.entry import DRIVER_OPTIONS
-from ..module_utils._session.entry import INDEX_OPTIONS, STATE_OPTION, VERSION_OPTION, run_module
-
-OPTIONS = {"version": VERSION_OPTION, "state": STATE_OPTION, **DRIVER_OPTIONS, **INDEX_OPTIONS}
+from ..module_utils._options.tables.driver import DRIVER
+from ..module_utils._options.tables.install import PLANNED
+from ..module_utils._session.entry import run_module
 
 
 def main() -> None:
-    run_module(OPTIONS, DriverComponent().provision)
+    run_module({**DRIVER, **PLANNED}, DriverComponent().provision)
 
 
 if __name__ == "__main__":

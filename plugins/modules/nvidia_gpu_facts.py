@@ -15,34 +15,8 @@ description:
   - A host with no GPU or a sick one is a normal result. The facts have the same keys on every host; unknown is null.
 author:
   - The gpufleet.nvidia contributors (!UNKNOWN)
-options:
-  gather_subset:
-    description:
-      - What to read beyond sysfs, C(/proc), the package database and the usual toolkit directories.
-      - V(devices) asks C(nvidia-smi). V(software) searches for every toolkit and cuDNN, and checks the paths that
-        lead to them. Both are on unless left out with V(!devices), V(!software), V(min) or V(!all).
-      - V(usage) adds utilisation, memory in use, temperature and power draw, which differ from run to run.
-        V(all) includes it.
-    type: list
-    elements: str
-    default: [devices, software]
-    choices: [all, min, devices, software, usage, "!all", "!min", "!devices", "!software", "!usage"]
-  timeout:
-    description:
-      - Seconds for all outside commands together. A command that is still running then is abandoned.
-    type: float
-    default: 20
-    aliases: [gather_timeout]
-  search_paths:
-    description:
-      - More directories in which to look for toolkits, cuDNN and conda environments, down to three levels below each.
-    type: list
-    elements: path
-    default: []
-  fact_path:
-    description:
-      - Ignored. Ansible passes a play's C(fact_path) to every module in C(ansible_facts_modules).
-    type: path
+extends_documentation_fragment:
+  - gpufleet.nvidia._options.facts
 attributes:
   action:
     description: Has an action plugin, which runs on the controller.
@@ -221,22 +195,10 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._diagnose.problems import diagnose
+from ..module_utils._options.option import argument_spec
+from ..module_utils._options.tables.facts import DEFAULT_SUBSETS, FACTS, SUBSETS
 from ..module_utils._probe.machine import Machine
 from ..module_utils._probe.survey import survey_host
-
-DEFAULT_SUBSETS = ["devices", "software"]
-SUBSETS = [*DEFAULT_SUBSETS, "usage"]
-ARGUMENT_SPEC = {
-    "gather_subset": {
-        "type": "list",
-        "elements": "str",
-        "default": DEFAULT_SUBSETS,
-        "choices": [sign + name for sign in ("", "!") for name in ("all", "min", *SUBSETS)],
-    },
-    "timeout": {"type": "float", "default": 20, "aliases": ["gather_timeout"]},
-    "search_paths": {"type": "list", "elements": "path", "default": []},
-    "fact_path": {"type": "path"},
-}
 
 
 def chosen_subsets(words: Sequence[str]) -> set[str]:
@@ -263,7 +225,7 @@ def gather(machine: Machine, words: Sequence[str] = (), search_paths: Sequence[s
 
 
 def main() -> None:
-    module = AnsibleModule(ARGUMENT_SPEC, supports_check_mode=True)
+    module = AnsibleModule(argument_spec(FACTS), supports_check_mode=True)
     timeout = module.params["timeout"]
     if timeout is None or not 0 < timeout <= 86400:
         module.fail_json(msg=f"timeout is {timeout}. Fix: give it in seconds, above 0 and up to 86400.")

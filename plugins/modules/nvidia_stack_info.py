@@ -12,53 +12,11 @@ description:
   - Chooses the stack against the real package index, and simulates every transaction that it needs.
   - Fails if any part cannot be installed. The roles call it first, so that a host gets all of its stack or none.
   - Makes no network request on a host that needs no package.
+  - With O(from_variables), and outside check mode, an EL8 host that is to get anything first gets a newer Python.
 extends_documentation_fragment:
   - gpufleet.nvidia._install
-  - gpufleet.nvidia._install.compat
-  - gpufleet.nvidia._driver
-  - gpufleet.nvidia._requested_stack
-options:
-  manage:
-    description: The parts to simulate. The versions of the others only bound the choice.
-    type: list
-    elements: str
-    choices: [driver, toolkit, cudnn]
-    default: [driver, toolkit, cudnn]
-  driver_state:
-    description: Whether the driver should be there.
-    type: str
-    choices: [present, absent]
-    default: present
-  toolkit_state:
-    description: Whether the toolkits should be there.
-    type: str
-    choices: [present, absent]
-    default: present
-  cudnn_state:
-    description: Whether cuDNN should be there.
-    type: str
-    choices: [present, absent]
-    default: present
-  container_toolkit:
-    description: The options of M(gpufleet.nvidia.nvidia_container_toolkit), where that is to be simulated too.
-    type: dict
-    suboptions:
-      state: {description: Whether it should be there., type: str, choices: [present, absent], default: present}
-      version: {description: Its version., type: raw, default: auto}
-      runtimes: {description: The engines to set up., type: raw, default: auto}
-      set_as_default_runtime: {description: Whether C(nvidia) becomes their default., type: bool, default: false}
-      allow_restart: {description: Whether an engine may be restarted., type: bool, default: false}
-  keep_index:
-    description:
-      - Where there is work to do, leave the refreshed package index on the host, as C(apt-get update) would.
-      - Not in check mode.
-    type: bool
-    default: false
-  verify:
-    description:
-      - Options of M(gpufleet.nvidia.cuda_verify). With them, RV(steps) also says whether the host has to be verified.
-      - It has after a change, and where its facts show an error or a check has not passed since it booted.
-    type: dict
+  - gpufleet.nvidia._options
+  - gpufleet.nvidia._options.plan
 attributes:
   diff_mode:
     description: Returns what changed when in diff mode.
@@ -97,8 +55,12 @@ stack:
 steps:
   description:
     - For C(driver), C(toolkit), C(cudnn) and C(container), the options of each call that has work to do.
-    - A C(src) has no credentials here. P(gpufleet.nvidia.step_src#filter) gives all of it.
+    - A module takes a step whole as its option C(planned). A C(src) has no credentials here.
   returned: success
+  type: dict
+settings:
+  description: What the roles need of the variables, which is C(allow_reboot), C(reboot_timeout) and C(search_paths).
+  returned: with O(from_variables)
   type: dict
 problems:
   description: Of a host with nothing to change, as M(gpufleet.nvidia.nvidia_gpu_facts) gives them.
@@ -145,26 +107,13 @@ after:
   type: dict
 """
 
-from ..module_utils._options import container_toolkit as container_options
-from ..module_utils._options.requested_stack import COMPONENTS
-from ..module_utils._session.entry import STATE_OPTION, run_module
+from ..module_utils._options.tables.stack import PLAN
+from ..module_utils._session.entry import run_module
 from ..module_utils._stack.dry_run import dry_run
-from ..module_utils._stack.entry import STACK_OPTIONS
-
-OPTIONS = {
-    **STACK_OPTIONS,
-    "manage": {"type": "list", "elements": "str", "choices": list(COMPONENTS), "default": list(COMPONENTS)},
-    "driver_state": STATE_OPTION,
-    "toolkit_state": STATE_OPTION,
-    "cudnn_state": STATE_OPTION,
-    "keep_index": {"type": "bool", "default": False},
-    "container_toolkit": {"type": "dict", "options": container_options.OPTIONS},
-    "verify": {"type": "dict"},
-}
 
 
 def main() -> None:
-    run_module(OPTIONS, dry_run, read_only=True)
+    run_module(PLAN, dry_run, read_only=True)
 
 
 if __name__ == "__main__":

@@ -15,17 +15,8 @@ description:
 extends_documentation_fragment:
   - gpufleet.nvidia._install
   - gpufleet.nvidia._install.changes
-options:
-  others:
-    description:
-      - Also remove the packages of drivers, CUDA, cuDNN and the container toolkit that someone else installed.
-      - One that other software depends on stays. Check mode lists the rest in RV(others).
-    type: bool
-    default: false
-  allow_restart:
-    description: Restart a container engine whose default runtime is C(nvidia). Otherwise such a host is refused.
-    type: bool
-    default: false
+  - gpufleet.nvidia._options
+  - gpufleet.nvidia._options.uninstall
 """
 
 EXAMPLES = r"""
@@ -67,14 +58,13 @@ reboot_required:
 """
 
 
+from ..module_utils._options.tables.uninstall import UNINSTALL
 from ..module_utils._session.entry import run_module
 from ..module_utils._uninstall.uninstall import uninstall
 
-OPTIONS = {"others": {"type": "bool", "default": False}, "allow_restart": {"type": "bool", "default": False}}
-
 
 def main() -> None:
-    run_module(OPTIONS, uninstall, dry_first=True)
+    run_module(UNINSTALL, uninstall, dry_first=True)
 
 
 if __name__ == "__main__":

@@ -15,68 +15,8 @@ description:
   - O(allow_replace) is always on.
 extends_documentation_fragment:
   - gpufleet.nvidia._install
-  - gpufleet.nvidia._install.compat
-  - gpufleet.nvidia._driver
-  - gpufleet.nvidia._requested_stack
-options:
-  step:
-    description:
-      - V(prepare) plans, checks, and downloads the new packages and the old. It alone runs in check mode.
-      - V(begin) comes before the drain. V(advance) switches and verifies, and on a new failure goes back.
-      - V(cancel) gives up where no package has moved yet. V(finish) comes after the return to service.
-    type: str
-    choices: [prepare, begin, advance, cancel, finish]
-    required: true
-  scheduler:
-    description: Who drains the node, of V(slurm), V(kubernetes), V(tasks) and V(none). Needed where one runs on it.
-    type: str
-  task_files:
-    description: For O(scheduler=tasks), the files C(drain) and C(resume) that the controller must have.
-    type: dict
-  drain_timeout:
-    description: Seconds to wait for the processes that have a GPU open. At most 60 after Slurm or Kubernetes.
-    type: int
-    default: 3600
-  kill:
-    description: End those processes once that time is up.
-    type: bool
-    default: false
-  evict_daemonsets:
-    description: Whether the drain ends the pods of DaemonSets. If not, one of NVIDIA's with a GPU open is refused.
-    type: bool
-    default: false
-  was_in_service:
-    description: Whether this collection drained the node. The journal keeps the first answer for the later steps.
-    type: bool
-  services:
-    description: Units of the site to stop for the switch, and to start after it.
-    type: raw
-  accept:
-    description: The risks to take, of V(no_way_back), V(unverified) and V(lost_settings).
-    type: raw
-  allow_reboot:
-    description: Ask for a reboot where the module does not unload.
-    type: bool
-    default: false
-  always_reboot:
-    description: Ask for a reboot after every change of the driver.
-    type: bool
-    default: false
-  rollback:
-    description: Go back to where the last upgrade came from, whatever the versions in the other options.
-    type: bool
-    default: false
-  unlock:
-    description: Take the node from another run.
-    type: bool
-    default: false
-  verify:
-    description: Options of M(gpufleet.nvidia.cuda_verify).
-    type: dict
-    default: {}
-  run:
-    description: Who asks. The action plugin sets it.
-    type: dict
+  - gpufleet.nvidia._options
+  - gpufleet.nvidia._options.upgrade
 attributes:
   check_mode:
     support: partial
@@ -161,6 +101,10 @@ interpreter:
   description: The Python that ran the module. On EL8 that may be a newer one than Ansible's.
   returned: success
   type: str
+settings:
+  description: The variables that the playbook needs itself, such as C(scheduler), C(drain_tasks) and C(reboot_timeout).
+  returned: with O(from_variables)
+  type: dict
 seconds_out:
   description: The time since the drain began.
   returned: for the later steps, with a drain
@@ -168,34 +112,16 @@ seconds_out:
 """
 
 from ..module_utils._errors import Refusal
+from ..module_utils._options.tables.stack import STACK
+from ..module_utils._options.tables.upgrade import UPGRADE
 from ..module_utils._session.entry import run_module
 from ..module_utils._session.session import Session
-from ..module_utils._stack.entry import STACK_OPTIONS, requested_stack
+from ..module_utils._stack.entry import requested_stack
 from ..module_utils._upgrade.asked import request_digest
 from ..module_utils._upgrade.lease import Held
 from ..module_utils._upgrade.policy import read_policy
 from ..module_utils._upgrade.prepare import prepare
 from ..module_utils._upgrade.steps import Steps
-
-_SWITCH = {"type": "bool", "default": False}
-OPTIONS = {
-    **STACK_OPTIONS,
-    "step": {"type": "str", "choices": ["prepare", "begin", "advance", "cancel", "finish"], "required": True},
-    "scheduler": {"type": "str"},
-    "task_files": {"type": "dict"},
-    "drain_timeout": {"type": "int", "default": 3600},
-    "kill": _SWITCH,
-    "evict_daemonsets": _SWITCH,
-    "was_in_service": {"type": "bool"},
-    "services": {"type": "raw"},
-    "accept": {"type": "raw"},
-    "allow_reboot": _SWITCH,
-    "always_reboot": _SWITCH,
-    "rollback": _SWITCH,
-    "unlock": _SWITCH,
-    "verify": {"type": "dict", "default": {}},
-    "run": {"type": "dict"},
-}
 
 
 def take_step(session: Session) -> None:
@@ -218,7 +144,7 @@ def take_step(session: Session) -> None:
 
 
 def main() -> None:
-    run_module(OPTIONS, take_step)
+    run_module({**STACK, **UPGRADE}, take_step)
 
 
 if __name__ == "__main__":

@@ -14,62 +14,8 @@ description:
   - No job is ended. On Kubernetes, jobs are waited for, and the pods that never end by themselves are then evicted as
     their disruption budgets allow.
   - A Kubernetes node returns once the C(nvidia.com) resources that it had before the drain are allocatable again.
-options:
-  scheduler:
-    description: Whose node it is.
-    type: str
-    choices: [slurm, kubernetes]
-    required: true
-  name:
-    description: The node's name in the scheduler.
-    type: str
-    required: true
-  state:
-    description:
-      - V(known) only checks that the scheduler has the node and can drain it. V(closed) keeps new work off it.
-      - V(drained) also waits until it is empty. V(in_service) undoes both, once the node reports in.
-    type: str
-    choices: [known, closed, drained, in_service]
-    required: true
-  reason:
-    description: Shown after C(gpufleet upgrade), as Slurm's reason or in the annotation C(gpufleet.nvidia/upgrade).
-    type: str
-    default: ""
-  timeout:
-    description: Seconds to wait for the node to be empty. It stays closed if they run out.
-    type: int
-    default: 3600
-  command:
-    description: In place of C(scontrol) or C(kubectl), with any arguments. A list, or words as a shell splits them.
-    type: raw
-  evict_daemonsets:
-    description: On Kubernetes, also taint a drained node C(NoExecute), so that the device plugin and its like leave.
-    type: bool
-    default: false
-  delete_emptydir_data:
-    description: On Kubernetes, also evict pods that lose an C(emptyDir) or C(ephemeral) volume. Else they are refused.
-    type: bool
-    default: false
-  evict_kinds:
-    description: On Kubernetes, more kinds of controller whose pods are evicted, and not waited for.
-    type: raw
-  gpu_pods:
-    description: On Kubernetes, the UIDs of the pods that have a GPU open. One that the drain would leave is refused.
-    type: list
-    elements: str
-    default: []
-  boot_id:
-    description: On Kubernetes, the node's present boot ID. V(in_service) waits for a status from that boot.
-    type: str
-    default: ""
-  was_in_service:
-    description: This collection drained the node, so V(in_service) lifts the drain even if Slurm changed its reason.
-    type: bool
-    default: false
-  their_reason:
-    description: What RV(drained_by_others) was at the drain. V(in_service) restores it if Slurm has overwritten it.
-    type: str
-    default: ""
+extends_documentation_fragment:
+  - gpufleet.nvidia._options.scheduler_node
 attributes:
   action:
     description: Has an action plugin, which turns an unreachable host into a failure that can be rescued.
@@ -112,27 +58,14 @@ from typing import Any
 
 from ..module_utils._discreet_module import DiscreetModule
 from ..module_utils._errors import Refusal
+from ..module_utils._options.option import argument_spec
 from ..module_utils._options.parsing import read_list
+from ..module_utils._options.tables.upgrade import SCHEDULER_NODE
 from ..module_utils._upgrade.kubernetes import KubernetesNode
 from ..module_utils._upgrade.pods import Drain
 from ..module_utils._upgrade.scheduler import MARK, Node, Tool
 from ..module_utils._upgrade.slurm import SlurmNode
 
-OPTIONS = {
-    "scheduler": {"type": "str", "choices": ["slurm", "kubernetes"], "required": True},
-    "name": {"type": "str", "required": True},
-    "state": {"type": "str", "choices": ["known", "closed", "drained", "in_service"], "required": True},
-    "reason": {"type": "str", "default": ""},
-    "timeout": {"type": "int", "default": 3600},
-    "command": {"type": "raw"},
-    "evict_daemonsets": {"type": "bool", "default": False},
-    "delete_emptydir_data": {"type": "bool", "default": False},
-    "evict_kinds": {"type": "raw"},
-    "gpu_pods": {"type": "list", "elements": "str", "default": []},
-    "boot_id": {"type": "str", "default": ""},
-    "was_in_service": {"type": "bool", "default": False},
-    "their_reason": {"type": "str", "default": ""},
-}
 _LONGEST_REASON = 200
 _RETURN_SECONDS = 600  # for slurmd or kubelet to report in
 
@@ -162,7 +95,7 @@ def find_node(module: Any) -> Node:
 
 
 def main() -> None:
-    module = DiscreetModule(OPTIONS, private=["command"], supports_check_mode=True)
+    module = DiscreetModule(argument_spec(SCHEDULER_NODE), private=["command"], supports_check_mode=True)
     state, changed = "known" if module.check_mode else module.params["state"], False
     # One line, and without the brackets and quotes that scontrol's own output uses.
     detail = " ".join(re.sub(r"[^\w.,:;()/+-]", " ", module.params["reason"]).split())

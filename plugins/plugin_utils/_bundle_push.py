@@ -6,13 +6,15 @@ import hashlib
 import os
 import shlex
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from ..module_utils._download.bundle import require_in_bundle
 from ..module_utils._errors import Refusal
 from ..module_utils._formats.bundle_manifest import MANIFEST, MAX_MANIFEST_BYTES, REBUILD, inbox_name, read_manifest
+from ..module_utils._options.option import Table
+from ..module_utils._options.tables.install import INSTALL
 from ..module_utils._system.scratch import new_inbox_name
-from ._host_python import HostAction
+from ._module_action import ModuleAction
 
 
 def controller_directory(value: object) -> str | None:
@@ -26,27 +28,17 @@ def manifest_bytes(directory: str) -> bytes:
         return file.read(MAX_MANIFEST_BYTES + 1)
 
 
-class BundleAction(HostAction):
-    """The action of every module that installs. Without a bundle on the controller it is Ansible's usual one."""
+class BundleAction(ModuleAction):
+    """The action of every module that installs."""
 
-    _supports_async = True
-
-    def run(self, tmp: None = None, task_vars: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        return {**super().run(tmp, task_vars), **self.call_module(dict(self._task.args), task_vars)}
+    SHARED: ClassVar[Table] = INSTALL
 
     def call_module(self, arguments: dict[str, Any], task_vars: Mapping[str, Any] | None) -> dict[str, Any]:
-        in_background = bool(self._task.async_val and not self._connection.has_native_async)
-        try:
-            if directory := controller_directory(arguments.get("bundle")):
-                return self._push(directory, arguments, task_vars, in_background)
-            return dict(self._execute_module(module_args=arguments, task_vars=task_vars, wrap_async=in_background))
-        finally:
-            if not in_background:
-                self._remove_tmp_path(self._connection._shell.tmpdir)
+        if directory := controller_directory(arguments.get("bundle")):
+            return self._push(directory, arguments, task_vars)
+        return super().call_module(arguments, task_vars)
 
-    def _push(
-        self, directory: str, arguments: dict[str, Any], task_vars: Mapping[str, Any] | None, in_background: bool
-    ) -> dict[str, Any]:
+    def _push(self, directory: str, arguments: dict[str, Any], task_vars: Mapping[str, Any] | None) -> dict[str, Any]:
         # Not in the login's home, which is often small or shared.
         inbox, sent = new_inbox_name(), set[str]()
         done: dict[str, Any] = {"changed": False}
@@ -55,7 +47,7 @@ class BundleAction(HostAction):
             digest = hashlib.sha256(manifest).hexdigest()
             arguments = {**arguments, "bundle": {"path": directory, "inbox": inbox, "manifest": digest}}
             while True:
-                result = self._execute_module(module_args=arguments, task_vars=task_vars, wrap_async=in_background)
+                result = super().call_module(arguments, task_vars)
                 result, asked = _after(done, result), result.get("bundle") or {}
                 done = {key: result[key] for key in ("changed", "changes", "diff") if key in result}
                 wanted = set(asked.get("wanted", ())) - sent

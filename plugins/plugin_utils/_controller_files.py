@@ -21,18 +21,18 @@ def described(path: str) -> dict[str, Any]:
     return {"src": path, SEEN: asdict(Seen(*found, installer_release(path)))}
 
 
-def with_files_checked(plan: dict[str, Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
+def with_files_checked(plan: dict[str, Any]) -> dict[str, Any]:
     """Fails the plan if a file that is about to be sent is not what the host needs."""
     try:
         for step in plan.get("steps", {}).get("cudnn", ()):
             if step["src"] and not step["remote_src"]:
-                _check(step, arguments)
+                _check(step)
     except Refusal as refusal:
         return {"changed": False, "failed": True, "msg": str(refusal)}
     return plan
 
 
-def _check(step: Mapping[str, Any], arguments: Mapping[str, Any]) -> None:
+def _check(step: Mapping[str, Any]) -> None:
     from ..module_utils._cuda.cudnn.archive import check_source
     from ..module_utils._download.download import require_checksum
 
@@ -44,7 +44,5 @@ def _check(step: Mapping[str, Any], arguments: Mapping[str, Any]) -> None:
             if not file.read(8).startswith((b"!<arch>\n", b"\xed\xab\xee\xdb")):
                 raise Refusal(f"{path} is not a deb or rpm package.", "Download it again from NVIDIA.")
         return
-    usual = arguments.get("cudnn_components")
-    components = ["runtime", *(step["components"] or (usual if isinstance(usual, list) else ()))]
     version, cuda = (None if step[key] == AUTO else step[key] for key in ("version", "cuda_version"))
-    check_source(path, step["architecture"], components, version, cuda and int(cuda))
+    check_source(path, step["architecture"], ["runtime", *step["components"]], version, cuda and int(cuda))

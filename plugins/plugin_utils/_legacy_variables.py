@@ -7,11 +7,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..module_utils._errors import Refusal
 from ..module_utils._options.parsing import AUTO, MAX_TEXT, read_driver_version, read_switch, read_word
-from ..module_utils._secrets import masked, quoted
+from ..module_utils._secrets import masked
 
 Options = dict[str, Any]  # of nvidia_stack_info
 
@@ -37,13 +37,6 @@ REPLACED = {
     "nvidia_container_toolkit_yum_repo_path": _OWN_FILES,
     "nvidia_container_toolkit_rpm_prerequisites": "ansible.builtin.package in your own play",
 }
-
-
-def read_jinja_switch(name: str, value: object) -> bool:
-    """For a variable that Jinja's bool filter reads too, which takes whatever it does not know for false."""
-    if read_switch(name, value) and str(value).lower() not in ("true", "yes", "on", "1"):
-        raise Refusal(f"{name} cannot be {quoted(value)}.", "Use true or false.")
-    return read_switch(name, value)
 
 
 def _branch(name: str, value: object) -> Options:
@@ -95,13 +88,8 @@ def _only(meaningful: bool, replacement: str) -> Callable[[str, object], Options
     return check
 
 
-def _read_by_the_roles(name: str, value: object) -> Options:
-    read_jinja_switch(name, value)
-    return {}
-
-
 # Each with the family of systems that it is for. Later ones win, as they do in NVIDIA's role.
-_TRANSLATED: dict[str, tuple[str | None, Callable[[str, Any], Options]]] = {
+TRANSLATED: dict[str, tuple[str | None, Callable[[str, Any], Options]]] = {
     "nvidia_driver_branch": (None, _branch),
     "nvidia_driver_ubuntu_branch": ("ubuntu", _branch),
     "nvidia_driver_rhel_branch": ("el", _branch),
@@ -118,8 +106,6 @@ _TRANSLATED: dict[str, tuple[str | None, Callable[[str, Any], Options]]] = {
         "ubuntu",
         lambda name, value: {"kernel_modules": "open"} if read_switch(name, value) else {},
     ),
-    "nvidia_driver_add_repos": (None, _read_by_the_roles),
-    "nvidia_driver_skip_reboot": (None, _read_by_the_roles),
     "nvidia_driver_force_install": (None, _only(False, "Name the GPUs to install for in gpufleet_assume_gpus.")),
     "cuda_toolkit_add_profile_script": (
         None,
@@ -129,8 +115,29 @@ _TRANSLATED: dict[str, tuple[str | None, Callable[[str, Any], Options]]] = {
         ),
     ),
 }
-_FOR_CONTAINERS = ("nvidia_container_toolkit_configure_docker", "nvidia_container_toolkit_restart_docker")
-HONOURED = (*_TRANSLATED, *_FOR_CONTAINERS)
+
+
+class Switch(NamedTuple):
+    name: str
+    apply: Callable[[Any, bool], Any]  # from our value, which is None if not set, and the switch's, to the one to use
+
+
+def _without_docker(runtimes: object, configures: bool) -> object:
+    return (
+        runtimes if configures or str(AUTO if runtimes is None else runtimes).strip().lower() != AUTO else ["!docker"]
+    )
+
+
+# By our variable that each bears on. Those for a reboot and a restart can forbid it, and cannot permit it.
+SWITCHES = {
+    "gpufleet_add_repository": Switch("nvidia_driver_add_repos", lambda ours, adds: adds if ours is None else ours),
+    "gpufleet_allow_reboot": Switch("nvidia_driver_skip_reboot", lambda ours, skips: False if skips else ours),
+    "nvidia_container_toolkit_allow_restart": Switch(
+        "nvidia_container_toolkit_restart_docker", lambda ours, restarts: ours if restarts else False
+    ),
+    "nvidia_container_toolkit_runtimes": Switch("nvidia_container_toolkit_configure_docker", _without_docker),
+}
+HONOURED = (*TRANSLATED, *(switch.name for switch in SWITCHES.values()))
 # An option at one of these has not been chosen, so a legacy variable may set it.
 _UNCHOSEN = ("", AUTO, "true", "yes")
 
@@ -139,7 +146,7 @@ def translated(arguments: Mapping[str, Any], given: Mapping[str, Any]) -> Option
     """The arguments of nvidia_stack_info with the variables that are `given`. Our own win."""
     for_all: Options = {}
     by_family: dict[str, Options] = {}
-    for name, (family, translate) in _TRANSLATED.items():
+    for name, (family, translate) in TRANSLATED.items():
         for option, value in translate(name, given[name]).items() if name in given else ():
             if str(arguments.get(option, AUTO)).strip().lower() not in _UNCHOSEN:
                 continue
@@ -148,12 +155,3 @@ def translated(arguments: Mapping[str, Any], given: Mapping[str, Any]) -> Option
                 for options in by_family.values():
                     options.pop(option, None)
     return {**arguments, **for_all, **({"by_family": by_family} if by_family else {})}
-
-
-def translated_for_containers(options: Mapping[str, Any], given: Mapping[str, Any]) -> Options:
-    """Their false forbids. Their true, the default there, permits nothing here."""
-    configure, restart = (read_switch(name, given.get(name, True)) for name in _FOR_CONTAINERS)
-    options = {**options, **({} if restart else {"allow_restart": False})}
-    if not configure and str(options.get("runtimes", AUTO)).strip().lower() == AUTO:
-        options["runtimes"] = ["!docker"]
-    return options

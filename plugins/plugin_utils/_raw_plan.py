@@ -11,15 +11,16 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ..module_utils._catalog.systems import similar_system
 from ..module_utils._errors import Refusal
 from ..module_utils._options.container_toolkit import read_requested_containers
-from ..module_utils._options.driver_settings import requested_driver
+from ..module_utils._options.option import argument_spec
 from ..module_utils._options.parsing import AUTO
 from ..module_utils._options.requested_stack import RequestedFramework, read_catalog, read_requested_stack
+from ..module_utils._options.tables.driver import requested_driver
+from ..module_utils._options.tables.install import INSTALL
+from ..module_utils._options.tables.stack import PLAN
 from ..module_utils._options.upstreams import read_upstreams
 from ..module_utils._plan.conflict import Unavailable, Unsupported
 from ..module_utils._plan.inventory import inventory, predicted_inventory
 from ..module_utils._plan.stack import Stack, resolve
-from ..module_utils._session.entry import COMMON_OPTIONS
-from ..modules.nvidia_stack_info import OPTIONS
 from ._plain import plain
 from ._raw_host import RawHost
 
@@ -27,7 +28,7 @@ from ._raw_host import RawHost
 def read_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """As the module would have them."""
     given = plain({name: value for name, value in arguments.items() if not name.startswith("_ansible_")})
-    checked = ArgumentSpecValidator({**OPTIONS, **COMMON_OPTIONS}).validate(given)
+    checked = ArgumentSpecValidator(argument_spec({**PLAN, **INSTALL})).validate(given)
     if checked.error_messages:
         raise Refusal(f"{checked.error_messages[0]}.", "Correct that variable.")
     options: dict[str, Any] = checked.validated_parameters

@@ -7,8 +7,6 @@ from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure
 
-from ..module_utils._errors import Refusal
-from ..module_utils._secrets import redact
 from ._bundle_push import BundleAction
 
 
@@ -16,8 +14,6 @@ class RescuableAction(BundleAction):
     def run(self, tmp: None = None, task_vars: Mapping[str, Any] | None = None) -> dict[str, Any]:
         try:
             return super().run(tmp, task_vars)
-        except Refusal as refusal:
-            return {"changed": False, "failed": True, "msg": redact(str(refusal), self._task.args)}
         except AnsibleConnectionFailure as failure:
             self._connection._shell.tmpdir = None  # or Ansible would try to reach it once more, to tidy up
             host = self._task.delegate_to or "The node"

@@ -1,36 +1,77 @@
-"""A misspelt variable would be ignored in silence, and the host would get something else than was meant."""
+"""The one reader of the user's variables. It turns them into the options of a table."""
 
 from __future__ import annotations
 
-import difflib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
-from ..module_utils._errors import Refusal
-
-_PREFIX = "gpufleet_"
-_SUFFIXES = """
-    add_repository allow_reboot assume_gpus ca_path cache_dir catalog conda_channel conda_executable
-    facts_search_paths facts_timeout framework groups hosts
-    lock_timeout mirror platform reboot_timeout repo_key_fingerprint report_cached report_dir report_fail_on
-    report_formats report_groups report_title retries serial verify_checks verify_frameworks verify_python
-    verify_skip verify_timeout verify_use_busy_gpus where
-    bundle bundle_dir bundle_for bundle_packages bundle_present bundle_stacks bundle_tar
-    container_toolkit no_proxy proxy
-    upgrade_accept upgrade_always_reboot upgrade_drain_tasks upgrade_drain_timeout upgrade_evict_daemonsets upgrade_kill
-    upgrade_delete_emptydir_data upgrade_evict_kinds
-    upgrade_max_failures upgrade_node_name upgrade_resume_tasks upgrade_rollback upgrade_scheduler
-    upgrade_scheduler_command upgrade_scheduler_host upgrade_services upgrade_unlock
-    uninstall_others
-"""
-KNOWN = frozenset(_PREFIX + suffix for suffix in _SUFFIXES.split())
-_OTHERS = ("nvidia_driver_version", "cuda_toolkit_version", "cudnn_version")
+from ..module_utils._options.option import Option, Table
+from ..module_utils._options.parsing import read_switch, read_word, split_list
+from ..module_utils._options.tables.stack import STACK
+from ._legacy_variables import SWITCHES, TRANSLATED, translated
+from ._plain import plain
+from ._variable_names import ROLE_PREFIXES, refuse_misspelt_variables
 
 
-def refuse_unknown_variables(names: Iterable[object]) -> None:
-    for name in (str(name) for name in names if str(name).startswith(_PREFIX) and name not in KNOWN):
-        known = {variable.removeprefix(_PREFIX): variable for variable in (*sorted(KNOWN), *_OTHERS)}
-        (nearest,) = difflib.get_close_matches(name.removeprefix(_PREFIX)[:100], known, n=1, cutoff=0)
-        raise Refusal(
-            f"{name} is not a variable of gpufleet.nvidia.",
-            f"Did you mean {known[nearest]}? A variable of your own needs another prefix.",
-        )
+class Variables:
+    """The variables of one host. Only those that are set and asked for are templated."""
+
+    def __init__(self, variables: Mapping[str, Any], template: Callable[[Any], Any] = lambda value: value) -> None:
+        self.raw, self._template = variables, template
+        self.seen: dict[str, Any] = {}  # what has been read, so that an error message can hide its secrets
+
+    def given(self, names: Iterable[str]) -> dict[str, Any]:
+        """By name, as the user wrote them."""
+        values = plain(self._template({name: self.raw[name] for name in names if name in self.raw}))
+        if "omit" in self.raw:  # before ansible-core 2.19, templating leaves this placeholder in
+            values = _without(values, self.raw["omit"])
+        self.seen.update(values)
+        return dict(values)
+
+    def get(self, name: str) -> Any:
+        return self.given([name]).get(name)
+
+    def read(self, table: Table) -> dict[str, Any]:
+        """The options whose variables are set."""
+        rows = {name: (option.variable, option) for name, option in table.items() if option.variable}
+        names = [variable for variable, __ in rows.values()]
+        given = self.given([*names, *(SWITCHES[name].name for name in names if name in SWITCHES)])
+        options = {}
+        for name, (variable, option) in rows.items():
+            if variable in given and not _is_empty(option, given[variable]):
+                options[name] = _as_argument(variable, option, given[variable])
+            if (legacy := SWITCHES.get(variable)) and legacy.name in given:
+                value = legacy.apply(options.get(name), read_switch(legacy.name, given[legacy.name]))
+                options.update({} if value is None else {name: value})
+        return options
+
+    def with_defaults(self, table: Table) -> dict[str, Any]:
+        """Every option that has a variable."""
+        return {**{name: option.default for name, option in table.items() if option.variable}, **self.read(table)}
+
+    def read_stack(self, task_options: Mapping[str, Any]) -> dict[str, Any]:
+        """The options that name a whole stack. Those of the task win, then our variables, then the legacy ones."""
+        refuse_misspelt_variables(self.raw, ROLE_PREFIXES)
+        return translated({**self.read(STACK), **task_options}, self.given(TRANSLATED))
+
+
+def _without(value: Any, placeholder: str) -> Any:
+    if isinstance(value, dict):
+        return {key: _without(item, placeholder) for key, item in value.items() if item != placeholder}
+    return [_without(item, placeholder) for item in value] if isinstance(value, list) else value
+
+
+def _is_empty(option: Option, value: object) -> bool:
+    """An empty variable counts as not set. Not so a list or a raw value, for which empty can mean `none`."""
+    if option.type in ("str", "path"):
+        return not value
+    return option.type not in ("list", "raw") and value in (None, "")
+
+
+def _as_argument(variable: str, option: Option, value: object) -> object:
+    """`-e name=value` and INI inventories leave text, which Ansible's own check of a module's options would misread."""
+    if option.type == "list":
+        return split_list(variable, value)
+    if option.type == "bool":
+        return read_switch(variable, value)
+    return read_word(variable, value, option.choices) if option.choices else value

@@ -10,10 +10,13 @@ from pathlib import Path
 
 import pytest
 import yaml
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._session.entry import COMMON_OPTIONS
+from ansible.module_utils.basic import AnsibleModule
+
+from tools.role_files import role_files
 
 ROOT = Path(__file__).resolve().parents[2]
 UTILS = ROOT / "plugins/module_utils"
+HOST_MODULES = sorted(path for path in ROOT.glob("plugins/modules/*.py") if "def main(" in path.read_text())
 PUBLIC_ROLES = sorted(path.name for path in (ROOT / "roles").iterdir() if not path.name.startswith("_"))
 
 
@@ -51,24 +54,27 @@ def test_every_module_declares_its_attributes(module_docs):
         assert all({"description", "support"} <= set(attribute) for attribute in attributes.values()), name
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "nvidia_driver",
-        "cuda_toolkit",
-        "cudnn_install",
-        "nvidia_stack_info",
-        "nvidia_upgrade",
-        "nvidia_container_toolkit",
-        "nvidia_uninstall",
-    ],
-)
-def test_options_are_as_documented(module_docs, name):
-    def essentials(options):
-        return {key: [option.get(field) for field in ("type", "default", "choices")] for key, option in options.items()}
+class Built(Exception):
+    pass
 
-    accepted = {**plugin(ROOT / f"plugins/modules/{name}.py").OPTIONS, **COMMON_OPTIONS}
-    assert essentials(module_docs[f"gpufleet.nvidia.{name}"]["doc"]["options"]) == essentials(accepted)
+
+@pytest.mark.parametrize("path", HOST_MODULES, ids=lambda path: path.stem)
+def test_options_are_as_documented(module_docs, monkeypatch, path):
+    def essentials(options):
+        fields = ("type", "elements", "default", "choices", "required", "aliases")
+        return {key: [option.get(field) for field in fields] for key, option in options.items()}
+
+    def stop(self, argument_spec, **more):
+        raise Built(argument_spec)
+
+    monkeypatch.setattr(AnsibleModule, "__init__", stop)
+    with pytest.raises(Built) as built:
+        plugin(path).main()
+    assert essentials(module_docs[f"gpufleet.nvidia.{path.stem}"]["doc"]["options"]) == essentials(built.value.args[0])
+
+
+def test_the_roles_files_follow_the_tables():
+    assert [path for path, text in role_files().items() if path.read_text() != text] == [], "Run `make docs`."
 
 
 @pytest.mark.parametrize("role", PUBLIC_ROLES)

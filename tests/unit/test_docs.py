@@ -4,7 +4,7 @@ import ast
 import re
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._variables import KNOWN
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._variable_names import KNOWN
 
 from tools.changelog import changelog
 from tools.compatibility import page

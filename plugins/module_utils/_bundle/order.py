@@ -7,29 +7,12 @@ from typing import Any
 
 from .._catalog.catalog import Catalog
 from .._catalog.systems import similar_system
-from .._options.driver_settings import read_driver_settings, requested_driver
 from .._options.parsing import AUTO, read_list, read_switch, read_word
 from .._options.placement import COMPONENTS
 from .._options.requested_stack import RequestedFramework, read_requested_stack
+from .._options.tables.driver import DRIVER, read_driver_settings, requested_driver
 from .._probe.from_facts import host_from_facts
 from .._session.bundling import BundleRequest
-
-_DRIVER = ("kernel_modules", "source", "compute_only", "prebuilt", "fabric_manager", "src", "checksum", "kernel")
-# The roles' variables that decide which files a host needs.
-STACK_VARIABLES = (
-    "nvidia_driver_version",
-    *(f"nvidia_driver_{name}" for name in _DRIVER),
-    "cuda_toolkit_version",
-    "cuda_toolkit_components",
-    "cuda_toolkit_compat",
-    "cudnn_version",
-    "cudnn_components",
-    "gpufleet_container_toolkit",
-    "nvidia_container_toolkit_version",
-    "gpufleet_framework",
-    "gpufleet_assume_gpus",
-    "gpufleet_platform",
-)
 
 
 def _components(kind: str, name: str, value: object, usual: tuple[str, ...]) -> tuple[str, ...]:
@@ -38,8 +21,7 @@ def _components(kind: str, name: str, value: object, usual: tuple[str, ...]) -> 
 
 def read_order(catalog: Catalog, given: Mapping[str, Any]) -> BundleRequest:
     facts, variables = given["facts"], given["wishes"]
-    options = {name: variables.get(f"nvidia_driver_{name}", AUTO) for name in _DRIVER[:5]}
-    options.update({name: str(variables.get(f"nvidia_driver_{name}") or "") for name in _DRIVER[5:]})
+    options = {name: variables.get(row.variable, row.default) for name, row in DRIVER.items() if row.in_bundle}
     # Whether a host may replace its driver, and can sign a module, shows when the bundle is used.
     driver = {**requested_driver(options), "allow_replace": True}
     driver["site_key"] = (

@@ -8,9 +8,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from .._errors import Refusal
-from .._options.driver_settings import requested_driver
 from .._options.parsing import AUTO
 from .._options.requested_stack import RequestedStack
+from .._options.tables.driver import DRIVER, requested_driver
 from .._plan.compatibility import driver_objection
 from .._plan.driver_choice import DriverChoice
 from .._plan.stack import Stack
@@ -20,7 +20,7 @@ from .._session.planning import plan_stack, read_request
 from .._session.session import Session
 from .._version import agree
 from .activation import Reboot
-from .entry import PLAIN_DRIVER_OPTIONS, apply_driver
+from .entry import apply_driver
 from .module_settings import reload_is_owed
 
 if TYPE_CHECKING:
@@ -48,7 +48,9 @@ class DriverComponent(Component):
         choice, params = plan.stack.driver, session.params
         if choice is None:
             return []
-        options = {name: params[name] for name in PLAIN_DRIVER_OPTIONS if params.get(name) is not None}
+        options = {
+            name: params[name] for name, row in DRIVER.items() if not row.secret and params.get(name) is not None
+        }
         exact = {"version": choice.version, "kernel_modules": choice.kernel_modules, "source": choice.source}
         options.update({"version": AUTO} if choice.installed else exact)
 

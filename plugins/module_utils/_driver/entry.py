@@ -1,43 +1,17 @@
-"""The driver's options, and the way from them to the files or the repository that it comes from."""
+"""The way from the driver's options to the files or the repository that it comes from."""
 
 from __future__ import annotations
-
-from typing import Any
 
 from .._catalog.driver_sets import runfile_path
 from .._download.site import Download
 from .._errors import Refusal
-from .._options.driver_settings import DriverSettings, read_driver_settings
 from .._options.placement import Placement
+from .._options.tables.driver import DriverSettings, read_driver_settings
 from .._plan.driver_choice import DriverChoice
 from .._session.installers import installer_for
 from .._session.session import Session
 from .activation import Reboot
 from .install import ensure_driver
-
-_AUTO = {"type": "raw", "default": "auto"}
-# Those that hold no secret, and so may travel in a result.
-PLAIN_DRIVER_OPTIONS: dict[str, dict[str, Any]] = {
-    "kernel_modules": {"type": "str", "default": "auto"},
-    "source": {"type": "str", "default": "auto"},
-    "compute_only": _AUTO,
-    "prebuilt": _AUTO,
-    "fabric_manager": _AUTO,
-    "kernel": {"type": "str"},
-    "module_parameters": _AUTO,
-    "peermem": _AUTO,
-    "persistence": {"type": "bool", "default": True},
-    "device_nodes": _AUTO,
-    "allow_replace": {"type": "bool", "default": False},
-    "take_over": {"type": "bool", "default": False},
-    "checksum": {"type": "str"},
-}
-DRIVER_OPTIONS = {
-    **PLAIN_DRIVER_OPTIONS,
-    "src": {"type": "str"},
-    "signing_key": {"type": "str", "no_log": True},
-    "signing_certificate": {"type": "str"},
-}
 
 
 def apply_driver(session: Session, choice: DriverChoice) -> Reboot | None:

@@ -6,7 +6,7 @@ from .._catalog.packages import is_dkms_package, is_prebuilt_module
 from .._containers.cdi import refresh_cdi
 from .._errors import Refusal
 from .._formats.install_record import DRIVER
-from .._options.driver_settings import DriverSettings
+from .._options.tables.driver import DriverSettings
 from .._packages.installer import Installer
 from .._packages.transactions import finish_install, hold_packages
 from .._plan.driver_choice import DriverChoice

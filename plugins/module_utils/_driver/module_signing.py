@@ -7,7 +7,7 @@ import re
 from .._download.private_files import require_key_file
 from .._errors import Refusal
 from .._formats.install_record import DRIVER
-from .._options.driver_settings import DriverSettings
+from .._options.tables.driver import DriverSettings
 from .._packages.installer import Installer
 from .._plan.driver_origin import enrolment_steps
 from .._probe import signing

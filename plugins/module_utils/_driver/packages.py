@@ -15,7 +15,7 @@ from .._catalog.packages import (
 )
 from .._errors import Refusal
 from .._formats.install_record import DRIVER, Pending, Transaction
-from .._options.driver_settings import DriverSettings
+from .._options.tables.driver import DriverSettings
 from .._packages.apt.files import NON_FREE_SOURCES
 from .._packages.holds import with_hold_plugin
 from .._packages.installer import Installer

@@ -9,7 +9,7 @@ from .._catalog.packages import runfile_tools
 from .._catalog.releases import FIRST_OPEN_BRANCH, OPEN_BY_DEFAULT_FROM
 from .._errors import Refusal, tail
 from .._formats.install_record import DRIVER, Transaction
-from .._options.driver_settings import DriverSettings
+from .._options.tables.driver import DriverSettings
 from .._packages.installer import Installer
 from .._packages.transactions import install_packages
 from .._plan.driver_choice import DriverChoice

@@ -20,14 +20,6 @@ PACKAGES = (
 )
 RUNTIME_PROGRAM = "/usr/bin/nvidia-container-runtime"
 
-OPTIONS: dict[str, dict[str, Any]] = {
-    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
-    "version": {"type": "raw", "default": AUTO},
-    "runtimes": {"type": "raw", "default": AUTO},
-    "set_as_default_runtime": {"type": "bool", "default": False},
-    "allow_restart": {"type": "bool", "default": False},
-}
-
 
 @dataclass(frozen=True)
 class RequestedContainers:

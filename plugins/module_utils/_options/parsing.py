@@ -36,6 +36,10 @@ def read_word(name: str, value: object, choices: Sequence[str]) -> str:
     return word
 
 
+def read_text(name: str, value: object) -> str | None:
+    return str(value or "").strip() or None
+
+
 def read_switch(name: str, value: object) -> bool:
     word = _clean(name, False if value is None else value)
     if word not in (*_TRUE, "false", "no", "off", "0", "n", "f", ""):

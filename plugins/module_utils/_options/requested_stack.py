@@ -23,9 +23,9 @@ from .parsing import (
     read_word,
 )
 from .placement import ANYHOW, KEYS, Placement, read_placement
+from .tables.install import PLATFORMS
 
 COMPONENTS = ("driver", "toolkit", "cudnn")
-PLATFORMS = ("auto", "linux", "container", "wsl2", "jetson")
 
 
 @dataclass(frozen=True)

@@ -10,53 +10,19 @@ from typing import Any, NoReturn
 from .. import _code_cache
 from .._discreet_module import DiscreetModule
 from .._errors import Refusal
-from .._options.parsing import AUTO
-from .._options.placement import COMPONENTS
+from .._options.option import Table, argument_spec
+from .._options.tables.install import INSTALL
 from .._probe.machine import Machine
 from .._probe.recorded import RECORD_PATH
 from .._system import files
 from .._system.shell import Shell
 from .session import Session
 
-COMMON_OPTIONS: dict[str, dict[str, Any]] = {
-    "mirror": {"type": "raw"},
-    "bundle": {"type": "raw"},
-    "proxy": {"type": "str"},
-    "no_proxy": {"type": "raw"},
-    "repo_key_fingerprint": {"type": "raw", "no_log": False},
-    "add_repository": {"type": "bool", "default": True},
-    "assume_gpus": {"type": "raw"},
-    "platform": {"type": "str"},
-    "catalog": {"type": "raw"},
-    "lock_timeout": {"type": "int", "default": 600},
-    "retries": {"type": "int", "default": 3},
-    "cache_dir": {"type": "path"},
-    "ca_path": {"type": "path"},
-    "conda_channel": {"type": "str", "default": "conda-forge"},
-    "conda_executable": {"type": "path"},
-}
-STATE_OPTION = {"type": "str", "choices": ["present", "absent"], "default": "present"}
-COMPAT_OPTION = {"type": "bool", "default": False}
-INDEX_OPTIONS = {"index_read_at": {"type": "int"}}
-VERSION_OPTION = {"type": "raw", "default": AUTO}
-TOOLKIT_COMPONENTS_OPTION = {
-    "type": "list",
-    "elements": "str",
-    "choices": list(COMPONENTS["toolkit"]),
-    "default": ["full"],
-}
-CUDNN_COMPONENTS_OPTION = {
-    "type": "list",
-    "elements": "str",
-    "choices": list(COMPONENTS["cudnn"]),
-    "default": ["runtime", "headers"],
-}
-
 
 def run_module(
-    options: dict[str, Any], work: Callable[[Session], None], read_only: bool = False, dry_first: bool = False
+    options: Table, work: Callable[[Session], None], read_only: bool = False, dry_first: bool = False
 ) -> NoReturn:
-    module = DiscreetModule(argument_spec={**options, **COMMON_OPTIONS}, supports_check_mode=True)
+    module = DiscreetModule(argument_spec({**options, **INSTALL}), supports_check_mode=True)
     machine, shell = Machine(), Shell(module, module.params["retries"], module.params["lock_timeout"])
     session, failure = None, None
     try:

@@ -7,9 +7,9 @@ from typing import Any
 
 from .._errors import Refusal
 from .._formats.install_record import DRIVER, Transaction
-from .._options.driver_settings import read_driver_settings
 from .._options.parsing import AUTO
 from .._options.requested_stack import RequestedCudnn, RequestedStack, RequestedToolkit, read_requested_stack
+from .._options.tables.driver import read_driver_settings
 from .._plan import requests
 from .._plan.conflict import Unavailable
 from .._plan.driver_requests import driver_versions

@@ -8,10 +8,10 @@ from dataclasses import replace
 from typing import Any
 
 from .._errors import Refusal
-from .._options.driver_settings import read_driver_settings
 from .._options.parsing import AUTO, NONE
 from .._options.placement import Placement
 from .._options.requested_stack import RequestedCudnn, RequestedStack, RequestedToolkit
+from .._options.tables.driver import read_driver_settings
 from .._probe.sources import installer_release
 from .._version import agree
 

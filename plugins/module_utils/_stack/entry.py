@@ -1,30 +1,15 @@
-"""The options that name a whole stack, and the request that they make."""
+"""The request that the options of a whole stack make."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from .._catalog.systems import FAMILIES, find_system
-from .._driver.entry import DRIVER_OPTIONS
 from .._errors import Refusal
-from .._options.driver_settings import requested_driver
 from .._options.requested_stack import COMPONENTS, RequestedFramework, RequestedStack
-from .._session.entry import COMPAT_OPTION, CUDNN_COMPONENTS_OPTION, TOOLKIT_COMPONENTS_OPTION, VERSION_OPTION
+from .._options.tables.driver import requested_driver
 from .._session.planning import read_request
 from .._session.session import Session
-
-STACK_OPTIONS: dict[str, dict[str, Any]] = {
-    "driver_version": VERSION_OPTION,
-    **DRIVER_OPTIONS,
-    "toolkit_version": VERSION_OPTION,
-    "toolkit_components": TOOLKIT_COMPONENTS_OPTION,
-    "modulefiles": {"type": "path"},
-    "cudnn_version": VERSION_OPTION,
-    "cudnn_components": CUDNN_COMPONENTS_OPTION,
-    "compat": COMPAT_OPTION,
-    "framework": {"type": "raw"},
-    "by_family": {"type": "dict"},
-}
 
 
 def _for_this_family(session: Session) -> dict[str, Any]:

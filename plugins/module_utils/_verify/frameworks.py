@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from .._options.tables.verify import FRAMEWORKS
 from .children import Children
 from .explain import failed
-from .model import FAILED, FRAMEWORKS, PASSED, SKIPPED, Check, Options, Verdict
+from .model import FAILED, PASSED, SKIPPED, Check, Options, Verdict
 from .runner import python_trees
 from .targets import Target
 

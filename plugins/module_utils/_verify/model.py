@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-KINDS = ("driver", "kernel", "bandwidth", "toolkit", "cudnn", "cudnn_handle", "framework", "framework_gpu")
+from .._options.tables.verify import KINDS
+
 GPU_KINDS = ("kernel", "bandwidth", "cudnn_handle", "framework_gpu")  # those that give a GPU work
-FRAMEWORKS = ("torch", "tensorflow", "jax")
 PASSED, FAILED, SKIPPED = "passed", "failed", "skipped"
 ASIDE = "not_default"  # in the figures of a failure that is no fault of the host
 IDLE_MIB = 256  # above what an idle driver holds, and below a job's context

@@ -1,4 +1,4 @@
-"""The options of cuda_verify, which an upgrade takes too."""
+"""Checks the options of cuda_verify, also where a plan or an upgrade is given them."""
 
 from __future__ import annotations
 
@@ -9,18 +9,9 @@ from typing import Any
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from .._errors import Refusal
-from .model import FRAMEWORKS, KINDS, Options
-
-ARGUMENT_SPEC = {
-    "checks": {"type": "list", "elements": "str", "choices": list(KINDS), "default": list(KINDS)},
-    "skip": {"type": "list", "elements": "str", "choices": list(KINDS), "default": []},
-    "timeout": {"type": "float", "default": 60},
-    "use_busy_gpus": {"type": "bool", "default": False},
-    "python": {"type": "path"},
-    "frameworks": {"type": "list", "elements": "str", "choices": list(FRAMEWORKS), "default": []},
-    "search_paths": {"type": "list", "elements": "path", "default": []},
-    "platform": {"type": "str", "choices": ["auto", "linux", "container", "wsl2", "jetson"], "default": "auto"},
-}
+from .._options.option import argument_spec
+from .._options.tables.verify import KINDS, VERIFY
+from .model import Options
 
 
 def refuse_bad_options(options: Options) -> None:
@@ -36,7 +27,7 @@ def refuse_bad_options(options: Options) -> None:
 
 
 def read_options(given: Mapping[str, Any]) -> Options:
-    result = ArgumentSpecValidator(ARGUMENT_SPEC).validate(dict(given))
+    result = ArgumentSpecValidator(argument_spec(VERIFY)).validate(dict(given))
     if result.error_messages:
         raise Refusal(
             f"The checks cannot run: {result.error_messages[0]}.", "Correct the gpufleet_verify_ variable of that name."

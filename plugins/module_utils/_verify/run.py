@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from .._options.tables.verify import KINDS
 from .._probe.login import read_login
 from .._probe.machine import Machine
 from .._probe.model import Cudnn
@@ -23,7 +24,7 @@ from .cudnn import check_handle, check_version, children_for
 from .findings import errors_to_check, failed_by_facts
 from .frameworks import check_frameworks
 from .gpus import check_bandwidth, check_driver, check_kernel
-from .model import ASIDE, FAILED, GPU_KINDS, KINDS, PASSED, SKIPPED, Check, Options, Verdict
+from .model import ASIDE, FAILED, GPU_KINDS, PASSED, SKIPPED, Check, Options, Verdict
 from .targets import Target, driver_obstacle, find_targets
 from .toolkits import check_toolkit
 

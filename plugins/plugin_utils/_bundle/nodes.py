@@ -11,30 +11,27 @@ from typing import Any
 
 import yaml
 
-from ...module_utils._bundle.order import STACK_VARIABLES
 from ...module_utils._catalog.systems import REPOSITORY_ARCHITECTURES, SUPPORTED, find_system
 from ...module_utils._errors import Refusal
 from ...module_utils._formats.bundle_manifest import system_name
 from ...module_utils._options.inline import as_data
 from ...module_utils._options.parsing import MAX_ENTRIES, read_list, read_switch
+from ...module_utils._options.tables.driver import DRIVER
+from ...module_utils._options.tables.stack import BUNDLED, STACK
 from ...module_utils._probe.from_facts import host_from_facts
 from ...module_utils._secrets import quoted, redact
 from .._frameworks import frameworks_for_host
-from .._legacy_variables import translated
+from .._legacy_variables import TRANSLATED, translated
 from .._plain import plain
 from .._report.data import FORMAT as REPORT_FORMAT
 from .._table import name_some
+from .._variables import Variables
 
 MAX_FILE_BYTES = 200 * 10**6
 _ENTRY_KEYS = ("name", "os", "architecture", "kernel", "gpus", "nvswitch", "secure_boot")
 _ARCHITECTURES = {"amd64": "x86_64", "x64": "x86_64", "arm64": "aarch64", "sbsa": "aarch64"}
 _DISTRIBUTIONS = {"alma": "almalinux", "rockylinux": "rocky", "redhat": "rhel"}
 _GPU_FACTS = ("pci_device_id", "name", "compute_capability", "kernel_driver")
-_MIGRATED = {
-    "driver_version": "nvidia_driver_version",
-    "source": "nvidia_driver_source",
-    "kernel_modules": "nvidia_driver_kernel_modules",
-}
 _FORMS = "Give the path of a report.json, or a list such as [{os: ubuntu 24.04, kernel: 6.8.0-51-generic, gpus: H100}]."
 
 
@@ -44,6 +41,15 @@ class Node:
     system: str
     facts: dict[str, Any]
     variables: dict[str, Any]
+
+
+def wishes(variables: Variables) -> dict[str, Any]:
+    """All that decides which files a host needs, by the names that a bundle's stacks use."""
+    return {
+        **variables.with_defaults(BUNDLED),
+        "legacy_variables": variables.given(TRANSLATED),
+        "signs_modules": bool(variables.read({"certificate": DRIVER["signing_certificate"]})),
+    }
 
 
 def read_nodes(given: object, warnings: list[str]) -> list[Node]:
@@ -124,16 +130,16 @@ def _from_entry(name: str, entry: Mapping[str, Any]) -> Node | None:
         "gpus": [],
         "nvswitch": read_switch("nvswitch", entry.get("nvswitch")),
     }
-    variables = {key: value for key, value in entry.items() if key in STACK_VARIABLES}
+    variables = {key: value for key, value in entry.items() if key in BUNDLED}
     gpus = {"gpufleet_assume_gpus": read_list("gpus", entry["gpus"])} if entry.get("gpus") else {}
     return _from_facts(name, {"facts": facts, "wishes": {**gpus, **variables}})
 
 
 def _refuse_unknown(what: str, given: Mapping[str, Any], own: Iterable[str] = ()) -> None:
-    if unknown := [key for key in given if key not in (*own, *STACK_VARIABLES)]:
+    if unknown := [key for key in given if key not in (*own, *BUNDLED)]:
         raise Refusal(
             f"{what} has the key {quoted(str(unknown[0]))[:42]}.",
-            f"Use the keys {', '.join((*own, *STACK_VARIABLES))}.",
+            f"Use the keys {', '.join((*own, *BUNDLED))}.",
         )
 
 
@@ -153,10 +159,11 @@ def read_stacks(given: object) -> list[Mapping[str, Any]]:
 def _with_legacy_variables(node: Node, variables: dict[str, Any]) -> dict[str, Any]:
     """Other roles' variables, as provision would read them on this node."""
     system = find_system(node.facts["host"]["distribution"], node.facts["host"]["release"])
-    ours = {option: variables[name] for option, name in _MIGRATED.items() if name in variables}
+    names = {option: str(row.variable) for option, row in STACK.items() if row.in_bundle}
+    ours = {option: variables[name] for option, name in names.items() if name in variables}
     options = translated(ours, variables.pop("legacy_variables", {}))
     options.update(options.get("by_family", {}).get(system and system.family, {}))
-    return {**variables, **{name: options[option] for option, name in _MIGRATED.items() if option in options}}
+    return {**variables, **{name: options[option] for option, name in names.items() if option in options}}
 
 
 def orders_by_system(

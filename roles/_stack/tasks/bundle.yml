@@ -14,7 +14,6 @@
   vars:
     __bundle_hosts: "{{ ansible_play_hosts | map('extract', hostvars, '__bundle_host') | select('defined') | list }}"
   module_defaults:
-    group/gpufleet.nvidia.install: "{{ __stack_options }}"
     gpufleet.nvidia.nvidia_bundle:
       dest: "{{ gpufleet_bundle_dir | default('gpufleet-bundle', true) }}"
   block:

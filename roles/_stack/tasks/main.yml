@@ -1,4 +1,8 @@
 ---
-- name: Plan, unless the playbook has
-  ansible.builtin.include_tasks: alone.yml
-  when: __stack_shared_plan is not defined
+- name: Plan
+  ansible.builtin.import_tasks: plan.yml
+
+- name: Say why this host is skipped
+  ansible.builtin.debug:
+    msg: "Skipped: {{ __stack_plan.skipped_because }} Name a toolkit or set gpufleet_assume_gpus to install here."
+  when: __stack_plan.skipped_because | default(none) is string

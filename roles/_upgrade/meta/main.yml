@@ -5,6 +5,4 @@ galaxy_info:
   description: Internal. The tasks of the playbook upgrade.
   license: GPL-3.0-or-later
   min_ansible_version: "2.16"
-dependencies:
-  - role: gpufleet.nvidia._stack
-    __stack_shared_plan: true
+dependencies: []

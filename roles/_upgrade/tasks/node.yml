@@ -1,8 +1,6 @@
 ---
 - name: Take this node through its upgrade
   module_defaults:
-    group/gpufleet.nvidia.install: "{{ __stack_options }}"
-    group/gpufleet.nvidia.stack: "{{ __stack_request }}"
     gpufleet.nvidia.nvidia_upgrade: "{{ __upgrade_options }}"
     gpufleet.nvidia.scheduler_node: "{{ __upgrade_node }}"
   block:

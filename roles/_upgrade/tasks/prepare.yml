@@ -17,8 +17,6 @@
   gpufleet.nvidia.nvidia_upgrade:
     step: prepare
   module_defaults:
-    group/gpufleet.nvidia.install: "{{ __stack_options }}"
-    group/gpufleet.nvidia.stack: "{{ __stack_request }}"
     gpufleet.nvidia.nvidia_upgrade: "{{ __upgrade_options }}"
   become: true
   register: __upgrade_plan

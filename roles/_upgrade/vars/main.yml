@@ -10,11 +10,10 @@ __upgrade_options:  # noqa: var-naming[no-role-prefix]
   services: "{{ gpufleet_upgrade_services | default([]) }}"
   kill: "{{ gpufleet_upgrade_kill | default(false) }}"
   evict_daemonsets: "{{ gpufleet_upgrade_evict_daemonsets | default(false) }}"
-  allow_reboot: "{{ __stack_may_reboot }}"
   always_reboot: "{{ gpufleet_upgrade_always_reboot | default(false) }}"
   rollback: "{{ gpufleet_upgrade_rollback | default(false) }}"
   unlock: "{{ gpufleet_upgrade_unlock | default(false) }}"
-  task_files: "{{ __upgrade_task_files }}"
+  from_variables: true
   verify:
     checks: >-
       {{ gpufleet_verify_checks | gpufleet.nvidia.as_list('gpufleet_verify_checks')

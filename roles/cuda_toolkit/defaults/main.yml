@@ -1,4 +1,5 @@
 ---
+# `make docs` writes what follows from plugins/module_utils/_options/tables. Do not edit it.
 cuda_toolkit_version: auto
 cuda_toolkit_components: [full]
 cuda_toolkit_modulefiles: ""

@@ -4,6 +4,4 @@ galaxy_info:
   description: Install CUDA Toolkits that fit the host.
   license: GPL-3.0-or-later
   min_ansible_version: "2.16"
-dependencies:
-  - role: gpufleet.nvidia._stack
-    __stack_manage: [toolkit]
+dependencies: []

@@ -13,16 +13,17 @@ argument_specs:
         roles:
           - role: gpufleet.nvidia.cudnn
             cudnn_version: "9.14"
+    # `make docs` writes what follows from plugins/module_utils/_options/tables. Do not edit it.
     options:
       cudnn_version:
-        description:
-          - A quoted version such as V(9.10), a mapping from toolkit to version, V(auto) or V(none).
-          - A version may be a mapping of C(version), C(method), C(prefix), C(src), C(checksum), C(components),
-            C(replace) and C(remote_src).
+        description: A quoted version such as V(9.10), a mapping from toolkit to version, V(auto)
+          or V(none). A version may be a mapping of C(version), C(method), C(prefix), C(src), C(checksum),
+          C(components), C(replace) and C(remote_src).
         type: raw
         default: auto
       cudnn_components:
-        description: What to install. V(static) adds the static libraries, which double the size.
+        description: What to install. The runtime always comes. V(static) adds the static libraries,
+          which double the size.
         type: raw
         default: [runtime, headers]
       cudnn_state:
@@ -31,46 +32,44 @@ argument_specs:
         choices: [present, absent]
         default: present
       gpufleet_framework:
-        description: Pip requirements for PyTorch, TensorFlow or JAX, which choose the versions that are V(auto).
-        type: raw
-      gpufleet_assume_gpus:
-        description: Models or architectures to plan for where no GPU is present.
-        type: raw
-      gpufleet_platform:
-        description: Overrides the detected platform. V(linux) lets an image build in a container get a driver.
-        type: str
-      gpufleet_catalog:
-        description: Rows to add to the catalog, for GPUs and releases that are newer than it.
+        description: Pip requirements for PyTorch, TensorFlow or JAX, which choose the versions
+          that are V(auto).
         type: raw
       gpufleet_mirror:
-        description: >-
-          A URL that replaces C(https://developer.download.nvidia.com), V(china), or a mapping with a URL for
-          C(nvidia), C(epel), C(container), C(runfile) and C(vault).
+        description: A URL that replaces C(https://developer.download.nvidia.com), V(china) for
+          NVIDIA's copy there, or a mapping with a URL for C(nvidia), C(epel), C(container), C(runfile)
+          and C(vault). Without C(vault), the vault of Rocky or Alma is looked for at the URL for
+          C(nvidia), and then at its own.
+        type: raw
+      gpufleet_bundle:
+        description: The directory or URL of a bundle, which is then the only source. From a directory
+          on the controller, each host is sent the files that it needs. Outside check mode, planning
+          too sends them, to check them.
+        type: raw
+      gpufleet_proxy:
+        description: The URL of an HTTP proxy for every download.
+        type: str
+      gpufleet_no_proxy:
+        description: Hosts and domains to reach without the proxy, as a list or with commas.
         type: raw
       gpufleet_repo_key_fingerprint:
-        description: >-
-          The fingerprint that the repository's key must have, or a mapping as for the mirror. For a mirror
-          with its own key.
+        description: The fingerprint of the repository's key, or a mapping as for the mirror. For
+          a mirror with its own key.
         type: raw
       gpufleet_add_repository:
         description: With V(false), packages come only from the repositories that the host has enabled.
         type: bool
         default: true
-      gpufleet_bundle:
-        description: The path or URL of a bundle, which is then the only source.
+      gpufleet_assume_gpus:
+        description: Models or architectures to plan for where no GPU is present.
         type: raw
-      gpufleet_proxy:
-        description: The URL of a proxy for every download.
+      gpufleet_platform:
+        description: Overrides the detected platform. V(linux) lets an image build in a container
+          get a driver.
         type: str
-      gpufleet_no_proxy:
-        description: The hosts to reach without it.
+      gpufleet_catalog:
+        description: 'Rows to add to the catalog: C(gpus), C(drivers), C(toolkits) and C(cudnn).'
         type: raw
-      gpufleet_ca_path:
-        description: A file on the host with a private CA, for every download.
-        type: str
-      gpufleet_cache_dir:
-        description: Where downloads are kept. C(/var/cache/gpufleet), or without root C(~/.cache/gpufleet).
-        type: str
       gpufleet_lock_timeout:
         description: Seconds to wait, each time, for another program's package lock. At most 86400.
         type: int
@@ -79,10 +78,16 @@ argument_specs:
         description: Further tries of a failed download. At most 10.
         type: int
         default: 3
+      gpufleet_cache_dir:
+        description: Where downloads are kept. C(/var/cache/gpufleet), or without root C(~/.cache/gpufleet).
+        type: str
+      gpufleet_ca_path:
+        description: A file on the host with a private CA, for every download.
+        type: str
       gpufleet_conda_channel:
         description: The only channel that the method conda uses.
         type: str
         default: conda-forge
       gpufleet_conda_executable:
-        description: The conda, mamba or micromamba to use, where PATH has none or the wrong one.
+        description: conda, mamba or micromamba, where PATH has none or the wrong one.
         type: str

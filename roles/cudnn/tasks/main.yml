@@ -1,7 +1,10 @@
 ---
-- name: Change cuDNN
-  ansible.builtin.include_tasks: change.yml
-  loop: "{{ __stack_plan.steps.cudnn }}"
-  loop_control:
-    loop_var: __cudnn_step
-    label: "cuDNN {{ __cudnn_step.version }} {{ __cudnn_step.state }}"
+- name: Plan
+  ansible.builtin.import_role:
+    name: gpufleet.nvidia._stack
+  vars:
+    __stack_manage: [cudnn]
+
+# The playbook provision has a plan of all parts, and starts here.
+- name: Carry out the plan
+  ansible.builtin.import_tasks: change.yml

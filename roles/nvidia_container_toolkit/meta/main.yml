@@ -4,6 +4,4 @@ galaxy_info:
   description: Give Docker, containerd and Podman the GPUs.
   license: GPL-3.0-or-later
   min_ansible_version: "2.16"
-dependencies:
-  - role: gpufleet.nvidia._stack
-    __stack_manage: [container]
+dependencies: []

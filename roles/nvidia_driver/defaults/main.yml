@@ -1,4 +1,5 @@
 ---
+# `make docs` writes what follows from plugins/module_utils/_options/tables. Do not edit it.
 nvidia_driver_version: auto
 nvidia_driver_kernel_modules: auto
 nvidia_driver_source: auto

@@ -1,4 +1,10 @@
 ---
-- name: Change the driver
-  ansible.builtin.include_tasks: change.yml
-  when: __stack_plan.steps.driver | length > 0
+- name: Plan
+  ansible.builtin.import_role:
+    name: gpufleet.nvidia._stack
+  vars:
+    __stack_manage: [driver]
+
+# The playbook provision has a plan of all parts, and starts here.
+- name: Carry out the plan
+  ansible.builtin.import_tasks: change.yml

@@ -61,7 +61,7 @@ def test_plan_folds_equal_hosts_and_provision_then_does_what_it_said(fleet):
     before = [host.snapshot() for host in hosts]
     settings = {"gpufleet_framework": "PyTorch 2.8"}
     typo = fleet.provision(host_vars={"old": {"gpufleet_framwork": "jax"}})
-    assert typo.status != 0 and "Did you mean gpufleet_framework?" in typo.output
+    assert typo.status != 0 and "did you mean gpufleet_framework?" in typo.output
 
     run = fleet.provision(playbook="gpufleet.nvidia.plan", **settings)
 

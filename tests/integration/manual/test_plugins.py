@@ -19,9 +19,6 @@ LAST = ("nvidia_upgrade", "nvidia_uninstall", "uninstall_table")
 # What the examples of filters take from earlier tasks.
 EARLIER = """
 - {gpufleet.nvidia.nvidia_gpu_facts: null}
-- gpufleet.nvidia.nvidia_stack_info:
-    toolkit_version: {src: /public/downloads/cuda_10.0.130_410.48_linux, cudnn: none}
-  register: plan
 - ansible.builtin.set_fact:
     hosts: [{name: gpu07, facts: "{{ ansible_facts.nvidia_gpu }}"}]
 """
@@ -68,7 +65,7 @@ def test_modules_and_filters(fleet, reader):
     plays = []
     for name in (*FIRST, *sorted(set(found) - {*FIRST, *LAST}), *LAST):
         content = yaml.safe_load(found[name].replace("/srv/www", "www").replace("/var/www", "www"))
-        earlier = yaml.safe_load(EARLIER) if name in ("bundle_builders", "step_src") else []
+        earlier = yaml.safe_load(EARLIER) if name == "bundle_builders" else []
         play = content[0] if "hosts" in content[0] else {"hosts": "gpu07", "tasks": earlier + content}
         plays.append({**play, "name": name, "gather_facts": False, "module_defaults": defaults})
     run = reader.play(plays, "--limit=gpu07")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 from ansible_collections.gpufleet.nvidia.plugins.filter.bundle_builders import bundle_builders
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._bundle.order import STACK_VARIABLES, read_order
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._bundle.order import read_order
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.catalog import Catalog
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.network import (
     proxy_environment,
@@ -15,13 +15,16 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.network 
 )
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver.component import DriverComponent
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables.stack import BUNDLED
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._stack.components import COMPONENTS
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._bundle.nodes import (
     orders_by_system,
     read_nodes,
     read_stacks,
+    wishes,
 )
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._bundle_push import BundleAction
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._variables import Variables
 
 ROOT = Path(__file__).resolve().parents[3]
 ENTRY = {"os": "ubuntu 24.04", "kernel": "6.8.0-51-generic", "gpus": "H100"}
@@ -131,9 +134,16 @@ def test_each_system_gets_its_first_host_as_builder():
         bundle_builders(hosts, [{**ENTRY, "os": "alma 9"}])
 
 
-def test_the_playbook_hands_over_every_variable():
-    handed = yaml.safe_load((ROOT / "roles/_stack/vars/main.yml").read_text())["__stack_bundle_variables"]
-    assert set(handed) == {*STACK_VARIABLES, "signs_modules", "legacy_variables"}
+def test_a_hosts_wishes_have_every_variable_and_no_signing_key():
+    given = {
+        "nvidia_driver_signing_key": "secret",
+        "nvidia_driver_signing_certificate": "/c",
+        "nvidia_driver_branch": 570,
+    }
+    found = wishes(Variables({**given, "cudnn_version": 9}))
+    assert set(found) == {*BUNDLED, "signs_modules", "legacy_variables"} and "secret" not in str(found)
+    assert (found["cudnn_version"], found["cuda_toolkit_version"], found["signs_modules"]) == (9, "auto", True)
+    assert found["legacy_variables"] == {"nvidia_driver_branch": 570}
 
 
 def test_every_module_that_installs_can_be_sent_a_bundle():

@@ -30,13 +30,6 @@ def test_facts_are_as_documented_on_any_host(host, subset):
     assert_as_documented(facts, documented)
 
 
-def test_options_are_as_documented():
-    options = yaml.safe_load(module.DOCUMENTATION)["options"]
-    assert {name: {k: v for k, v in row.items() if k != "description"} for name, row in options.items()} == (
-        module.ARGUMENT_SPEC
-    )
-
-
 def test_manual_lists_every_problem_code():
     source = "".join(path.read_text() for path in ROOT.glob("plugins/module_utils/_diagnose/*.py"))
     codes = set(re.findall(r'\(\s*"([a-z]+_[a-z_]+)",\s+(?:ERROR|WARNING|INFO|_?severity|f")', source))

@@ -8,15 +8,15 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Ref
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._formats import containerd_config, docker_config
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._formats.install_record import Wanted
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.container_toolkit import (
-    OPTIONS,
     RUNTIMES,
     read_requested_containers,
 )
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables.container_toolkit import CONTAINER_TOOLKIT
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.other_packages import is_nvidia_package
 
 
 def requested(**given):
-    return read_requested_containers({**{name: option["default"] for name, option in OPTIONS.items()}, **given})
+    return read_requested_containers({**{name: row.default for name, row in CONTAINER_TOOLKIT.items()}, **given})
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import pytest
 from ansible_collections.gpufleet.nvidia.plugins.filter.resolve_stack import resolve_stack
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.catalog import Catalog
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.driver_settings import requested_driver
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested_stack import read_requested_stack
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables.driver import requested_driver
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.stack import resolve
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.model import Driver, Gpu, Host, Package, System
 

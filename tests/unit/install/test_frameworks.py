@@ -1,12 +1,9 @@
 """From a pip requirement to a stack."""
 
-import re
 from pathlib import Path
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.filter.resolve_stack import resolve_stack
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._variables import KNOWN, refuse_unknown_variables
 
 from .hosts import brief, host, running, toolkit
 
@@ -182,17 +179,3 @@ def test_what_is_not_known_to_exist_is_null():
     assert resolve_stack(host("H100"), framework="torch==2.17")["pip_index"] is None
     assert resolve_stack(host("H100"), cuda="13.5")["container_image"] is None
     assert resolve_stack(host(), framework="torch")["frameworks"] == []
-
-
-@pytest.mark.parametrize(
-    ("typed", "meant"),
-    [("gpufleet_framwork", "gpufleet_framework"), ("gpufleet_reboot", "reboot"), ("gpufleet_cuda_version", "_version")],
-)
-def test_an_unknown_variable_gets_a_did_you_mean(typed, meant):
-    with pytest.raises(Refusal, match=rf"Did you mean \w*{meant}"):
-        refuse_unknown_variables(["other", "gpufleet_mirror", typed])
-
-
-def test_the_known_variables_are_those_that_roles_and_playbooks_read():
-    files = [*(ROOT / "roles").rglob("*.yml"), *(ROOT / "playbooks").rglob("*.yml")]
-    assert {name for path in files for name in re.findall(r"\bgpufleet_\w+", path.read_text())} == KNOWN

@@ -1,9 +1,11 @@
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.filter.step_src import step_src
+from ansible_collections.gpufleet.nvidia.plugins.action import cuda_toolkit, cudnn_install
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._bundle.gathered_files import slug
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.network import proxy_environment
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._secrets import masked, public_url, redact
+
+from tests.unit.actions import sent
 
 
 @pytest.mark.parametrize(
@@ -64,5 +66,6 @@ def test_urls_that_are_shown_alike_lead_each_to_its_own_src(call, server, tmp_pa
     assert "steps" in plan, plan["msg"]
     steps = plan["steps"]
     assert len({step["src"] for step in steps["toolkit"] + steps["cudnn"]}) == 1
-    assert [step_src(step, toolkits, "auto") for step in steps["toolkit"]] == urls[:2]
-    assert [step_src(step, toolkits, cudnn) for step in steps["cudnn"]] == urls[2:]
+    variables = {"cuda_toolkit_version": toolkits, "cudnn_version": cudnn}
+    assert [sent(cuda_toolkit, {"planned": step}, **variables)["src"] for step in steps["toolkit"]] == urls[:2]
+    assert [sent(cudnn_install, {"planned": step}, **variables)["src"] for step in steps["cudnn"]] == urls[2:]

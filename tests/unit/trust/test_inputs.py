@@ -13,9 +13,9 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.network 
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.private_files import require_source
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver import module_signing
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables.install import INSTALL
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._session import process, session
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._session.entry import COMMON_OPTIONS
 
 from ..prefix.conftest import write_tree
 from ..prefix.stand_ins import make_runfile
@@ -104,7 +104,7 @@ def test_an_install_record_that_a_user_can_change_is_not_followed(public, monkey
     write_tree(public / "state", {"installed.json": b"{}"})
     os.chown(public / "state" / theirs, MALLORY, MALLORY)
     monkeypatch.setattr(process, "RECORD_PATH", f"{public}/state/installed.json")
-    options = {name: option.get("default") for name, option in COMMON_OPTIONS.items()}
+    options = {name: option.default for name, option in INSTALL.items()}
     with pytest.raises(Refusal, match=f"Root does not use .*installed.json, because the user {MALLORY} can change"):
         session.Session(SimpleNamespace(params=options, check_mode=True), Machine(), None, dry=True)
 

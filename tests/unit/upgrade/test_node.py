@@ -13,6 +13,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested
     read_catalog,
     read_requested_stack,
 )
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables.upgrade import UPGRADE
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe import mig
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.model import Package
@@ -22,7 +23,6 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.journal i
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.package_cache import PackageCache, require_intact
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.packages import differences
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.policy import Policy, read_policy
-from ansible_collections.gpufleet.nvidia.plugins.modules.nvidia_upgrade import OPTIONS
 
 STORED = Path(__file__).with_name("journal-format-1.json").read_text()
 RUN = {"id": "1", "controller": "here", "host": "here", "pid": 1}
@@ -95,7 +95,7 @@ def test_the_mig_layout_in_an_earlier_release_s_journal_is_still_restored(monkey
 
 
 def policy_of(**given):
-    defaults = {name: option.get("default") for name, option in OPTIONS.items()}
+    defaults = {name: option.default for name, option in UPGRADE.items()}
     return read_policy({**defaults, "platform": None, **given}, "")
 
 

@@ -4,7 +4,6 @@ from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
-import yaml
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import holders, prepare, scheduler
@@ -13,13 +12,6 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.pods impo
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.policy import Policy
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.slurm import SlurmNode, parse_node
 from ansible_collections.gpufleet.nvidia.plugins.modules import scheduler_node
-
-
-def test_options_are_as_documented():
-    documented = yaml.safe_load(scheduler_node.DOCUMENTATION)["options"]
-    for option in documented.values():
-        del option["description"]
-    assert documented == scheduler_node.OPTIONS
 
 
 @pytest.mark.parametrize("name", ["gpu[1-9]", "a,b", "ALL", "-a", "", "a State=DOWN"])

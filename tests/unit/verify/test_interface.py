@@ -3,19 +3,15 @@
 from dataclasses import asdict
 
 import pytest
-import yaml
 from ansible_collections.gpufleet.nvidia.plugins.filter.verify_table import verify_table
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables.verify import VERIFY
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._verify.model import Options, Verdict, sum_up
 from ansible_collections.gpufleet.nvidia.plugins.modules import cuda_verify
 
 
-def test_options_are_as_documented():
-    documented = yaml.safe_load(cuda_verify.DOCUMENTATION)["options"]
-    for option in documented.values():
-        del option["description"]
-    assert documented == cuda_verify.ARGUMENT_SPEC
-    assert set(documented) == set(asdict(Options()))
+def test_every_option_has_its_typed_setting():
+    assert set(VERIFY) == set(asdict(Options()))
 
 
 @pytest.mark.parametrize(

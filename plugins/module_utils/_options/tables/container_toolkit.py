@@ -1,0 +1,42 @@
+"""The options of the container toolkit."""
+
+from __future__ import annotations
+
+from ..option import Option
+from ..parsing import AUTO
+from .install import state_option
+
+CONTAINER_TOOLKIT = {
+    "state": state_option("nvidia_container_toolkit_state", "That needs no C(gpufleet_container_toolkit)."),
+    "version": Option(
+        "nvidia_container_toolkit_version",
+        'V(auto) keeps what is there or takes the newest, with no hold. V("1.20") or V(1.20.1) is installed and held.',
+        default=AUTO,
+        in_bundle=True,
+    ),
+    "runtimes": Option(
+        "nvidia_container_toolkit_runtimes",
+        'V(auto) for those that are installed; a list of V(docker), V(containerd) and V(podman); V("!docker") to leave'
+        " one out; or V(none).",
+        default=AUTO,
+    ),
+    "set_as_default_runtime": Option(
+        "nvidia_container_toolkit_set_as_default_runtime",
+        "Make C(nvidia) the default runtime of Docker and containerd, as Kubernetes needs without a RuntimeClass."
+        " V(false) undoes only an earlier V(true).",
+        type="bool",
+        default=False,
+    ),
+    "allow_restart": Option(
+        "nvidia_container_toolkit_allow_restart",
+        "Restart an engine whose settings changed. Without live-restore, Docker then stops its containers.",
+        type="bool",
+        default=False,
+    ),
+}
+
+IN_PROVISION = {
+    "wanted": Option(
+        "gpufleet_container_toolkit", "Whether the playbooks install it.", type="bool", default=False, in_bundle=True
+    ),
+}

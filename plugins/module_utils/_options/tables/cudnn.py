@@ -1,0 +1,66 @@
+"""The options of cuDNN."""
+
+from __future__ import annotations
+
+from ..option import Option
+from ..parsing import AUTO
+from ..placement import COMPONENTS, METHODS
+from .install import state_option
+from .toolkit import ONE_TOOLKIT
+
+CUDNN = {
+    "version": Option(
+        "cudnn_version",
+        "A quoted version such as V(9.10), a mapping from toolkit to version, V(auto) or V(none). A version may be a"
+        " mapping of C(version), C(method), C(prefix), C(src), C(checksum), C(components), C(replace) and"
+        " C(remote_src).",
+        default=AUTO,
+        in_bundle=True,
+    ),
+    "components": Option(
+        "cudnn_components",
+        "What to install. The runtime always comes. V(static) adds the static libraries, which double the size.",
+        type="list",
+        default=["runtime", "headers"],
+        choices=COMPONENTS["cudnn"],
+        in_bundle=True,
+    ),
+    "state": state_option("cudnn_state"),
+}
+
+# The module cudnn_install serves one toolkit.
+ONE_CUDNN = {
+    **CUDNN,
+    **{name: ONE_TOOLKIT[name] for name in ("state", "checksum", "compat", "driver_version")},
+    "version": Option(
+        None,
+        "A major such as V(9), a quoted series such as V(9.10), a full version, V(auto) or V(none). V(auto) keeps a"
+        " cuDNN that fits, or takes the newest for the toolkit and the GPUs. With no GPU it installs nothing.",
+        default=AUTO,
+    ),
+    "cuda_version": Option(
+        None,
+        "The CUDA to build on, such as V(12) or V(12.9). V(auto) is the default toolkit's, or with no toolkit the"
+        " newest that the driver and the GPUs run.",
+        default=AUTO,
+    ),
+    "method": Option(
+        None,
+        "V(auto) follows the toolkit. For a packaged one it is packages, or an archive where they lack the version or"
+        " another build has their place.",
+        type="str",
+        default=AUTO,
+        choices=METHODS["cudnn"],
+    ),
+    "cuda_home": Option(
+        None, "The toolkit's home or the conda environment. With O(state=absent) it is all that is needed.", type="str"
+    ),
+    "src": Option(
+        None,
+        "A URL or a path on the host, of an archive, NVIDIA's wheel, an unpacked folder or a local-repository"
+        " installer. Method, version and CUDA major follow from it.",
+        type="str",
+        secret=True,
+    ),
+    "replace": Option(None, "Replace a cuDNN that was copied into O(cuda_home) by hand.", type="bool", default=False),
+}

@@ -1,0 +1,37 @@
+"""The options of nvidia_gpu_facts."""
+
+from __future__ import annotations
+
+from ..option import FROM_VARIABLES, Option
+
+DEFAULT_SUBSETS = ["devices", "software"]
+SUBSETS = [*DEFAULT_SUBSETS, "usage"]
+
+FACTS = {
+    **FROM_VARIABLES,
+    "gather_subset": Option(
+        None,
+        "What to read beyond sysfs, C(/proc), the package database and the usual toolkit directories. V(devices) asks"
+        " C(nvidia-smi). V(software) searches for every toolkit and cuDNN, and checks the paths that lead to them. Both"
+        " are on unless left out with V(!devices), V(!software), V(min) or V(!all). V(usage) adds utilisation, memory"
+        " in use, temperature and power draw, which differ from run to run. V(all) includes it.",
+        type="list",
+        default=DEFAULT_SUBSETS,
+        choices=[sign + name for sign in ("", "!") for name in ("all", "min", *SUBSETS)],
+    ),
+    "timeout": Option(
+        "gpufleet_facts_timeout",
+        "Seconds for all outside commands together. A command that is still running then is abandoned.",
+        type="float",
+        default=20,
+        aliases=["gather_timeout"],
+    ),
+    "search_paths": Option(
+        "gpufleet_facts_search_paths",
+        "More directories in which to look for toolkits, cuDNN and conda environments, three levels deep.",
+        type="list",
+        elements="path",
+        default=[],
+    ),
+    "fact_path": Option(None, "Ignored. Ansible passes it to every module in C(ansible_facts_modules).", type="path"),
+}

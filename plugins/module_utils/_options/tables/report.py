@@ -1,0 +1,16 @@
+"""The options of the playbook report."""
+
+from __future__ import annotations
+
+from ..option import Option
+
+REPORT = {
+    "dir": Option("gpufleet_report_dir", "Where the report's files go.", default="gpufleet-report"),
+    "formats": Option(
+        "gpufleet_report_formats", "Any of V(json), V(csv) and V(html), or V(none).", default=["json", "csv", "html"]
+    ),
+    "fail_on": Option("gpufleet_report_fail_on", "Fail on a problem of this severity or a worse one.", default="never"),
+    "title": Option("gpufleet_report_title", "The heading of the page.", default="GPU fleet"),
+    "groups": Option("gpufleet_report_groups", "The inventory groups within which hosts are compared.", default=[]),
+    "cached": Option("gpufleet_report_cached", "Contact no host, and use the fact cache.", type="bool", default=False),
+}

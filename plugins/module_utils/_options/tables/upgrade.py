@@ -1,0 +1,110 @@
+"""The options of the playbook upgrade and of its two modules."""
+
+from __future__ import annotations
+
+from ..option import FROM_VARIABLES, Option
+
+# The module nvidia_upgrade, which takes those of a whole stack too.
+UPGRADE = {
+    **FROM_VARIABLES,
+    "step": Option(
+        None,
+        "V(prepare) plans, checks, and downloads the new packages and the old. It alone runs in check mode. V(begin)"
+        " comes before the drain. V(advance) switches and verifies, and on a new failure goes back. V(cancel) gives up"
+        " where no package has moved yet. V(finish) comes after the return to service.",
+        type="str",
+        choices=("prepare", "begin", "advance", "cancel", "finish"),
+        required=True,
+    ),
+    "scheduler": Option(
+        "gpufleet_upgrade_scheduler", "Who drains the node: V(slurm), V(kubernetes), V(tasks) or V(none).", type="str"
+    ),
+    "drain_timeout": Option(
+        "gpufleet_upgrade_drain_timeout", "Seconds to wait for the node's jobs to end.", type="int", default=3600
+    ),
+    "kill": Option("gpufleet_upgrade_kill", "Then end the processes that have a GPU open.", type="bool", default=False),
+    "evict_daemonsets": Option(
+        "gpufleet_upgrade_evict_daemonsets",
+        "On Kubernetes, also taint a drained node C(NoExecute), so that the device plugin and its like leave.",
+        type="bool",
+        default=False,
+    ),
+    "was_in_service": Option(None, "Whether this run drained the node. The first answer is kept.", type="bool"),
+    "services": Option("gpufleet_upgrade_services", "Units of the site to stop for the switch, and to start after it."),
+    "accept": Option("gpufleet_upgrade_accept", "The risks to take: V(no_way_back), V(unverified), V(lost_settings)."),
+    "allow_reboot": Option(None, "Ask for a reboot where the module does not unload.", type="bool", default=False),
+    "always_reboot": Option(
+        "gpufleet_upgrade_always_reboot", "Reboot after every change of the driver.", type="bool", default=False
+    ),
+    "rollback": Option("gpufleet_upgrade_rollback", "Undo the last upgrade.", type="bool", default=False),
+    "unlock": Option("gpufleet_upgrade_unlock", "Take the node from another run.", type="bool", default=False),
+    "verify": Option(None, "Options of M(gpufleet.nvidia.cuda_verify).", type="dict", default={}),
+    "run": Option(None, "Who asks. The action plugin sets it.", type="dict"),
+}
+
+SCHEDULER_NODE = {
+    **FROM_VARIABLES,
+    "scheduler": Option(
+        "gpufleet_upgrade_scheduler", "Whose node it is.", type="str", choices=("slurm", "kubernetes"), required=True
+    ),
+    "name": Option("gpufleet_upgrade_node_name", "The node's name in the scheduler.", type="str", required=True),
+    "state": Option(
+        None,
+        "V(known) only checks that the scheduler has the node and can drain it. V(closed) keeps new work off it."
+        " V(drained) also waits until it is empty. V(in_service) undoes both, once the node reports in.",
+        type="str",
+        choices=("known", "closed", "drained", "in_service"),
+        required=True,
+    ),
+    "reason": Option(
+        None,
+        "Shown after C(gpufleet upgrade), as Slurm's reason or in the annotation C(gpufleet.nvidia/upgrade).",
+        type="str",
+        default="",
+    ),
+    "timeout": UPGRADE["drain_timeout"],
+    "command": Option(
+        "gpufleet_upgrade_scheduler_command",
+        "In place of C(scontrol) or C(kubectl), with any arguments. A list, or words as a shell splits them.",
+        secret=True,
+    ),
+    "evict_daemonsets": UPGRADE["evict_daemonsets"],
+    "delete_emptydir_data": Option(
+        "gpufleet_upgrade_delete_emptydir_data",
+        "On Kubernetes, also evict pods that lose an C(emptyDir) or C(ephemeral) volume. Else they are refused.",
+        type="bool",
+        default=False,
+    ),
+    "evict_kinds": Option(
+        "gpufleet_upgrade_evict_kinds", "On Kubernetes, more kinds of controller whose pods are evicted at once."
+    ),
+    "gpu_pods": Option(
+        None,
+        "On Kubernetes, the UIDs of the pods that have a GPU open. One that the drain would leave is refused.",
+        type="list",
+        default=[],
+    ),
+    "boot_id": Option(
+        None, "On Kubernetes, the node's boot ID. V(in_service) waits for a status from it.", type="str", default=""
+    ),
+    "was_in_service": Option(
+        None,
+        "This collection drained the node, so V(in_service) lifts the drain even if Slurm changed its reason.",
+        type="bool",
+        default=False,
+    ),
+    "their_reason": Option(
+        None,
+        "What RV(drained_by_others) was at the drain. V(in_service) restores it if Slurm has overwritten it.",
+        type="str",
+        default="",
+    ),
+}
+
+# Used on the controller alone.
+ROLLOUT = {
+    "max_failures": Option("gpufleet_upgrade_max_failures", "How many nodes may fail: a count or a share.", default=0),
+    "scheduler_host": Option("gpufleet_upgrade_scheduler_host", "Where C(scontrol) or C(kubectl) runs.", type="str"),
+    "drain_tasks": Option("gpufleet_upgrade_drain_tasks", "A task file that drains a node.", type="path"),
+    "resume_tasks": Option("gpufleet_upgrade_resume_tasks", "A task file that returns it to service.", type="path"),
+}

@@ -1,0 +1,53 @@
+"""The options of cuda_verify. A plan and an upgrade take them too."""
+
+from __future__ import annotations
+
+from ..option import Option
+from .facts import FACTS
+from .install import INSTALL, PLATFORMS
+
+KINDS = ("driver", "kernel", "bandwidth", "toolkit", "cudnn", "cudnn_handle", "framework", "framework_gpu")
+FRAMEWORKS = ("torch", "tensorflow", "jax")
+
+VERIFY = {
+    "checks": Option(
+        "gpufleet_verify_checks",
+        "The checks to run. V(driver) starts CUDA, V(kernel) and V(bandwidth) use each GPU, V(toolkit) runs each"
+        " C(nvcc), V(cudnn) loads each cuDNN, and V(cudnn_handle) starts it on a GPU. V(framework) imports the"
+        " frameworks and V(framework_gpu) computes with them. Both need O(python).",
+        type="list",
+        default=list(KINDS),
+        choices=KINDS,
+    ),
+    "skip": Option(
+        "gpufleet_verify_skip", "Checks to leave out and report as skipped.", type="list", default=[], choices=KINDS
+    ),
+    "timeout": Option(
+        "gpufleet_verify_timeout", "Seconds for each child process, before its check fails.", type="float", default=60
+    ),
+    "use_busy_gpus": Option(
+        "gpufleet_verify_use_busy_gpus",
+        "Also work on GPUs that are in use or in exclusive mode. That takes some hundred MiB of their memory for a"
+        " moment, and can make a job fail.",
+        type="bool",
+        default=False,
+    ),
+    "python": Option(
+        "gpufleet_verify_python",
+        "The absolute path of the interpreter whose frameworks are checked. It runs as the user of the task.",
+        type="path",
+    ),
+    "frameworks": Option(
+        "gpufleet_verify_frameworks",
+        "The frameworks that O(python) must have. By default, those that it has, and at least one.",
+        type="list",
+        default=[],
+        choices=FRAMEWORKS,
+    ),
+    "search_paths": FACTS["search_paths"],
+    "platform": INSTALL["platform"]._replace(
+        description="Overrides the detected platform. In a V(container), missing GPU devices are no failure.",
+        default="auto",
+        choices=PLATFORMS,
+    ),
+}

@@ -1,0 +1,56 @@
+"""A misspelt variable would be ignored in silence, and the host would get something else than was meant."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+
+from ..module_utils._errors import Refusal
+from ..module_utils._options.tables.bundle import BUNDLE
+from ..module_utils._options.tables.container_toolkit import CONTAINER_TOOLKIT, IN_PROVISION
+from ..module_utils._options.tables.driver import REBOOT
+from ..module_utils._options.tables.facts import FACTS
+from ..module_utils._options.tables.install import INSTALL
+from ..module_utils._options.tables.report import REPORT
+from ..module_utils._options.tables.selection import SELECTION
+from ..module_utils._options.tables.stack import PLAN
+from ..module_utils._options.tables.uninstall import UNINSTALL
+from ..module_utils._options.tables.upgrade import ROLLOUT, SCHEDULER_NODE, UPGRADE
+from ..module_utils._options.tables.verify import VERIFY
+from ._legacy_variables import HONOURED, REPLACED
+
+_COMPONENTS = (INSTALL, PLAN, REBOOT, CONTAINER_TOOLKIT, IN_PROVISION)
+_WORKFLOWS = (SELECTION, FACTS, VERIFY, REPORT, BUNDLE, UPGRADE, SCHEDULER_NODE, ROLLOUT, UNINSTALL)
+KNOWN = frozenset(row.variable for table in (*_COMPONENTS, *_WORKFLOWS) for row in table.values() if row.variable)
+
+SHARED_PREFIX = "gpufleet_"
+ROLE_PREFIXES = ("nvidia_driver_", "cuda_toolkit_", "cudnn_", "nvidia_container_toolkit_")
+_VERSIONS = ("nvidia_driver_version", "cuda_toolkit_version", "cudnn_version")  # some put gpufleet_ before these
+_NEAR = 0.8  # of difflib's ratio: one wrong letter in five
+_MAX_NAMED = 10
+
+
+def refuse_misspelt_variables(names: Iterable[object], prefixes: tuple[str, ...] = (SHARED_PREFIX,)) -> None:
+    """Refuses the near misses of our names, and the names that we replace. Any other is the user's own."""
+    fixes = {}
+    for name in sorted(name for name in map(str, names) if name.startswith(prefixes)):
+        if name in REPLACED:
+            fixes[name] = f"In place of {name}, use {REPLACED[name]}."
+        elif name not in KNOWN and name not in HONOURED and (meant := _meant(name, prefixes)):
+            fixes[name] = f"For {name}, did you mean {meant}? If it is a variable of your own, rename it."
+    # All at once, since an inventory that was written for another role has several.
+    if named := list(fixes)[:_MAX_NAMED]:
+        more = f" and {len(fixes) - _MAX_NAMED} more" if len(fixes) > _MAX_NAMED else ""
+        raise Refusal(f"gpufleet.nvidia has no variable {', '.join(named)}{more}.", " ".join(map(fixes.pop, named)))
+
+
+def _meant(name: str, prefixes: tuple[str, ...]) -> str | None:
+    """Compares only what follows the prefix, or all names with a long prefix would be near each other."""
+    prefix = next(prefix for prefix in prefixes if name.startswith(prefix))
+    ours = [known for known in sorted((*KNOWN, *HONOURED)) if known.startswith(prefix)]
+    by_ending = {
+        known.removeprefix(prefix): known for known in (*ours, *(_VERSIONS if prefix == SHARED_PREFIX else ()))
+    }
+    ending = name.removeprefix(prefix).lower()[:100]
+    swapped = [known for known in by_ending if sorted(known) == sorted(ending)]  # too short a word for difflib
+    return next((by_ending[near] for near in swapped or difflib.get_close_matches(ending, by_ending, 1, _NEAR)), None)

@@ -1,0 +1,74 @@
+"""Writes the roles' defaults, and the options of their argument specs, from the option tables."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.option import Option, Table
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables import (
+    container_toolkit,
+    cudnn,
+    driver,
+    install,
+    stack,
+    toolkit,
+)
+
+ROOT = Path(__file__).resolve().parents[1]
+_MARK = "# `make docs` writes what follows from plugins/module_utils/_options/tables. Do not edit it.\n"
+_FRAMEWORK = {"framework": stack.STACK["framework"]}
+_WITHOUT_CONDA = {name: option for name, option in install.INSTALL.items() if not name.startswith("conda_")}
+# Each role's own table, and the shared variables that it reads.
+ROLES: dict[str, tuple[Table, Table]] = {
+    "nvidia_driver": (driver.DRIVER, {**_FRAMEWORK, **_WITHOUT_CONDA, **driver.REBOOT}),
+    "cuda_toolkit": (toolkit.TOOLKIT, {**_FRAMEWORK, **install.INSTALL}),
+    "cudnn": (cudnn.CUDNN, {**_FRAMEWORK, **install.INSTALL}),
+    "nvidia_container_toolkit": (container_toolkit.CONTAINER_TOOLKIT, _WITHOUT_CONDA),
+}
+
+
+class _Dumper(yaml.SafeDumper):
+    """Writes a list on one line."""
+
+
+_Dumper.add_representer(list, lambda dumper, items: dumper.represent_sequence("tag:yaml.org,2002:seq", items, True))
+
+
+def _yaml(data: object, indent: str = "") -> str:
+    text = yaml.dump(data, Dumper=_Dumper, sort_keys=False, width=90).replace(": ''\n", ': ""\n')
+    return "".join(indent + line for line in text.splitlines(keepends=True))
+
+
+def _spec(option: Option, default: object) -> dict[str, Any]:
+    """A list may come as text, and a path is the host's, so Ansible must not convert either."""
+    kind = {"list": "raw", "path": "str"}.get(option.type, option.type)
+    spec = {
+        "description": option.description,
+        "type": kind,
+        "choices": list(option.choices) if option.choices and kind == "str" else None,
+        "default": default,
+        "no_log": option.no_log or None,
+    }
+    return {key: value for key, value in spec.items() if value is not None}
+
+
+def role_files() -> dict[Path, str]:
+    files = {}
+    for role, (own, shared) in ROLES.items():
+        defaults = {option.variable: "" if option.default is None else option.default for option in own.values()}
+        options = {
+            option.variable: _spec(option, defaults.get(option.variable, option.default))
+            for option in (*own.values(), *shared.values())
+        }
+        files[ROOT / "roles" / role / "defaults/main.yml"] = f"---\n{_MARK}{_yaml(defaults)}"
+        specs = ROOT / "roles" / role / "meta/argument_specs.yml"
+        by_hand = specs.read_text().partition(f"    {_MARK}")[0]
+        files[specs] = f"{by_hand}    {_MARK}{_yaml({'options': options}, '    ')}"
+    return files
+
+
+if __name__ == "__main__":
+    for path, text in role_files().items():
+        path.write_text(text)
