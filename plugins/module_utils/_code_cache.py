@@ -5,33 +5,40 @@ This file is read before the check of Python's version, so it also has to work o
 
 from __future__ import annotations
 
+import atexit
+import dataclasses
 import gc
-import hashlib
 import io
 import marshal
 import os
 import sys
-import zipfile
+import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import spec_from_file_location
 from types import CodeType
-from typing import cast
+from typing import Any, cast
+from zipfile import ZipFile, ZipInfo
 
 PATH = "/run/gpufleet-code.cache"  # a reboot clears it
 
-# By the path in the payload: the checksum and size of the source, and its marshalled code.
-_stored: dict[str, tuple[int, int, bytes]] = {}
-_compiled: dict[str, tuple[int, int, bytes]] = {}
+# By a file's name: the checksum of its source, and its marshalled code. Generated source is its own name.
+_stored: dict[str, tuple[str, bytes]] = {}
+_compiled: dict[str, tuple[str, bytes]] = {}
 
 
 def start() -> None:
     """From now on, the payload that holds this file is imported through the cache."""
     archive = getattr(globals()["__loader__"], "archive", None)
-    if archive:  # there is none when a developer runs an unpacked payload
-        _stored.update(_read())
-        sys.meta_path.insert(0, _PayloadFinder(archive))
-        gc.set_threshold(50_000)
+    if not archive:  # a developer has unpacked the payload
+        return
+    _stored.update(_read())
+    sys.meta_path.insert(0, _PayloadFinder(archive))
+    vars(dataclasses)["exec"] = _exec  # it compiles up to six methods for each class
+    # The process lives for a moment, so searching what it has imported for garbage is in vain.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
 
 
 def new_content() -> bytes | None:
@@ -39,31 +46,43 @@ def new_content() -> bytes | None:
     if not _compiled:
         return None
     body = marshal.dumps({**_stored, **_compiled})
-    return _digest(body) + body
+    return _header(body) + body
 
 
-def _digest(body: bytes) -> bytes:
+def _header(body: bytes) -> bytes:
     """It differs for a damaged file, and for one that another Python wrote."""
-    return hashlib.sha256(f"{sys.version} {sys.flags.optimize}".encode() + body).digest()
+    return f"{sys.version!r} {sys.flags.optimize} {len(body)} {zlib.crc32(body)}\n".encode()
 
 
-def _read() -> dict[str, tuple[int, int, bytes]]:
+def _read() -> dict[str, tuple[str, bytes]]:
     """Empty unless the file is whole and no other user can change it. A link has the mode 777, so it fails too."""
     with suppress(OSError):
         places = (os.lstat(os.path.dirname(PATH)), os.lstat(PATH))
         if all(place.st_uid in (0, os.geteuid()) and not place.st_mode & 0o022 for place in places):
             with open(PATH, "rb") as file:
-                digest, body = file.read(32), file.read()
-            if digest == _digest(body):
+                header, body = file.readline(), file.read()
+            if header == _header(body):
                 return dict(marshal.loads(body))
     return {}
+
+
+def _code(name: str, checksum: str, compile_it: Callable[[], CodeType]) -> CodeType:
+    if name in _stored and _stored[name][0] == checksum:
+        return cast(CodeType, marshal.loads(_stored[name][1]))
+    code = compile_it()
+    _compiled[name] = (checksum, marshal.dumps(code))
+    return code
+
+
+def _exec(source: str, *namespaces: Any) -> None:
+    exec(_code(source, "", lambda: compile(source, "<string>", "exec", dont_inherit=True)), *namespaces)
 
 
 class _PayloadFinder:
     def __init__(self, archive: str) -> None:
         self._archive = archive
         with open(archive, "rb") as file:
-            self._payload = zipfile.ZipFile(io.BytesIO(file.read()))
+            self._payload = ZipFile(io.BytesIO(file.read()))
         self._members = {member.filename: member for member in self._payload.infolist()}
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
@@ -76,7 +95,7 @@ class _PayloadFinder:
 
 
 class _MemberLoader(SourceFileLoader):
-    def __init__(self, name: str, file: str, payload: zipfile.ZipFile, member: zipfile.ZipInfo) -> None:
+    def __init__(self, name: str, file: str, payload: ZipFile, member: ZipInfo) -> None:
         super().__init__(name, file)
         self._payload, self._member = payload, member
 
@@ -84,11 +103,6 @@ class _MemberLoader(SourceFileLoader):
         return self._payload.read(self._member)
 
     def get_code(self, fullname: str) -> CodeType:
-        member = self._member
-        stored = _stored.get(member.filename)
-        if stored and stored[:2] == (member.CRC, member.file_size):
-            return cast(CodeType, marshal.loads(stored[2]))
         # Tracebacks get the path inside the payload, since the payload itself has another name in each run.
-        code = compile(self.get_data(self.path), member.filename, "exec", dont_inherit=True)
-        _compiled[member.filename] = (member.CRC, member.file_size, marshal.dumps(code))
-        return code
+        name, checksum = self._member.filename, f"{self._member.file_size} {self._member.CRC}"
+        return _code(name, checksum, lambda: compile(self.get_data(self.path), name, "exec", dont_inherit=True))
