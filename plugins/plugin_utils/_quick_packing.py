@@ -5,6 +5,7 @@ Ansible parses every file to find its imports. Ours are found with a regular exp
 
 from __future__ import annotations
 
+import gc
 import inspect
 import io
 import os
@@ -21,6 +22,7 @@ from ansible.executor import module_common
 
 _PLUGINS = __name__.rsplit(".", 2)[0]
 _IMPORT = re.compile(r"\n *from ((?:\.|ansible\.)[\w.]*) import (\([^)]*\)|.*)")
+_FAST = 3  # half the time of the default, for a payload that is 6% larger
 _CODE_CACHE = f"{_PLUGINS}.module_utils._code_cache"
 # For the first file that a host imports, so that Ansible's own files come from the cache too.
 _START_CODE_CACHE = f"\nfrom {_CODE_CACHE} import start\nstart()\n".encode()
@@ -34,10 +36,12 @@ def quick_packing() -> Iterator[None]:
         yield
         return
     module_common.recursive_finder = partial(_pack, usual)
+    gc.disable()  # or it would search Ansible's whole memory again and again while files are parsed
     try:
         yield
     finally:
         module_common.recursive_finder = usual
+        gc.enable()
 
 
 def _pack(
@@ -50,9 +54,9 @@ def _pack(
         result = usual(name, module_fqn, ansible_imports.encode(), ansible_zip, *args, **kwargs)
         for member in ansible_zip.infolist():
             start = _START_CODE_CACHE if member.filename == "ansible/__init__.py" else b""
-            zf.writestr(member.filename, ansible_zip.read(member) + start)
+            zf.writestr(member.filename, ansible_zip.read(member) + start, compresslevel=_FAST)
     for path, source in our_files.items():
-        zf.writestr(path, source)
+        zf.writestr(path, source, compresslevel=_FAST)
     return result
 
 
