@@ -8,7 +8,6 @@ import shlex
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from ..module_utils._download.bundle import require_in_bundle
 from ..module_utils._errors import Refusal
 from ..module_utils._formats.bundle_manifest import MANIFEST, MAX_MANIFEST_BYTES, REBUILD, inbox_name, read_manifest
 from ..module_utils._options.option import Table
@@ -87,6 +86,8 @@ def _after(done: Mapping[str, Any], result: Mapping[str, Any]) -> dict[str, Any]
 
 def _checksums(directory: str, manifest: bytes, paths: set[str]) -> dict[str, str]:
     """By path. A host gets nothing that the manifest does not list."""
+    from ..module_utils._download.bundle import require_in_bundle  # with the downloader, which most runs do not need
+
     checksums = {MANIFEST: hashlib.sha256(manifest).hexdigest()}
     if paths <= set(checksums):
         return checksums

@@ -19,9 +19,9 @@ from .timing import BenchError
 RESULTS = ROOT / "build/bench.json"
 USUAL = ("first", "converged", "facts", "archive", "fleet")
 TARGETS = {
-    "converged": ("converged_vs_ping", 2.5),
-    "fleet": ("fleet_vs_ping", 5),
-    "facts": ("facts_vs_ping", 1.3),
+    "converged": ("converged_vs_ping", 1.7),
+    "fleet": ("fleet_vs_ping", 2.0),
+    "facts": ("facts_vs_ping", 1.2),
     "archive": ("archive_vs_tar", 0.9),
 }
 

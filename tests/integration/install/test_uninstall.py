@@ -10,6 +10,8 @@ from .fleet import JOB, driver_versions, loaded
 
 pytestmark = pytest.mark.slow
 
+CODE_CACHE = "/run/gpufleet-code.cache"
+
 
 def uninstall(fleet, *flags, **variables):
     return fleet.provision("-e", "gpufleet_hosts=all", *flags, playbook="gpufleet.nvidia.uninstall", **variables)
@@ -39,8 +41,10 @@ def test_all_of_ours_goes(fleet, os):
     busy = uninstall(fleet)
     assert busy.status == 2 and "in use by sleep" in busy.remarks("node")
     host.run("systemctl stop job")
+    assert host.run(f"stat -c '%U %a' {CODE_CACHE} && mv {CODE_CACHE} /run/aside").stdout == "root 600\n"
     predicted = fleet.ensure(host, "nvidia_uninstall", "--check")
     assert host.snapshot() == installed
+    host.run(f"test ! -e {CODE_CACHE} && mv /run/aside {CODE_CACHE}")
 
     fleet.mirror.clear()
     assert result(uninstall(fleet).succeeded()) == "removed"
@@ -51,7 +55,9 @@ def test_all_of_ours_goes(fleet, os):
     assert [
         path for path in after["files"].keys() - fresh["files"] if re.search("gpufleet|nvidia|cuda|json", path)
     ] == []
-    host.run("! ls -d /opt/cuda-12.4 /var/cache/gpufleet /var/lib/gpufleet /run/cdi/* 2>/dev/null | grep .")
+    host.run(
+        f"! ls -d /opt/cuda-12.4 /var/cache/gpufleet /var/lib/gpufleet /run/cdi/* {CODE_CACHE} 2>/dev/null | grep ."
+    )
     assert fleet.mirror.requests() == []
     assert not fleet.ensure(host, "nvidia_uninstall")["changed"]
 
