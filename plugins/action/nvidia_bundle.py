@@ -1,4 +1,4 @@
-"""The controller's part of nvidia_bundle: the orders for the builder, and the directory that its files go to."""
+"""The controller's part of nvidia_bundle: the requests for the builder, and the directory that its files go to."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from ..module_utils._options.tables.install import INSTALL
 from ..module_utils._stored import from_stored
 from ..module_utils._system.disk import explained, size_text
 from ..plugin_utils._bundle.directory import LOCK_SECONDS, Directory, Overtaken
-from ..plugin_utils._bundle.nodes import orders_by_system, read_nodes, read_stacks, wishes
+from ..plugin_utils._bundle.nodes import read_nodes, read_stacks, requests_by_system, wishes
 from ..plugin_utils._module_action import ModuleAction
 from ..plugin_utils._plain import plain
 
@@ -64,9 +64,9 @@ class ActionModule(ModuleAction):
         dry = bool(self._task.check_mode)
         warnings: list[str] = []
         nodes, stacks = read_nodes(arguments["nodes"], warnings), read_stacks(arguments.get("stacks"))
-        orders, intact = orders_by_system(nodes, plain(arguments.get("wishes") or {}), stacks), directory.intact()
+        requests, intact = requests_by_system(nodes, plain(arguments.get("wishes") or {}), stacks), directory.intact()
         work = {
-            "orders": orders,
+            "requests": requests,
             "have": {item.sha256: item.size for item in intact.values()},
             "listed": {item.listed_as: item.sha256 for item in intact.values() if item.listed_as},
             "present": read_switch("gpufleet_bundle_present", arguments.get("present", True)),
@@ -82,7 +82,7 @@ class ActionModule(ModuleAction):
             return result
         if "section" not in result:
             raise Refusal(
-                f"This host is {result['system']}, and the bundle is for {', '.join(orders) or 'no host'}.",
+                f"This host is {result['system']}, and the bundle is for {', '.join(requests) or 'no host'}.",
                 "Build on a host of the same distribution, release and architecture. A container will do.",
             )
         section, outbox = _checked(result.pop("section")), result.pop("outbox")

@@ -111,36 +111,10 @@ seconds_out:
   type: int
 """
 
-from ..module_utils._errors import Refusal
 from ..module_utils._options.tables.stack import STACK
 from ..module_utils._options.tables.upgrade import UPGRADE
 from ..module_utils._session.entry import run_module
-from ..module_utils._session.session import Session
-from ..module_utils._stack.entry import requested_stack
-from ..module_utils._upgrade.asked import request_digest
-from ..module_utils._upgrade.lease import Held
-from ..module_utils._upgrade.policy import read_policy
-from ..module_utils._upgrade.prepare import prepare
-from ..module_utils._upgrade.steps import Steps
-
-
-def take_step(session: Session) -> None:
-    params = session.params
-    params["allow_replace"] = True
-    if not session.privileged:
-        raise Refusal("An upgrade needs root.", "Set become: true.")
-    requested = requested_stack(session)
-    policy = read_policy(params, asked=request_digest(requested))
-    if params["step"] == "prepare":
-        try:
-            prepare(session, policy, requested)
-        except Held as held:
-            session.result["held_by"] = held.owner
-            raise
-    elif session.ledger.dry:
-        raise Refusal("Only the step prepare runs in check mode.", "Skip the other steps in check mode.")
-    else:
-        Steps(session, policy).run(params["step"])
+from ..module_utils._upgrade.entry import take_step
 
 
 def main() -> None:

@@ -6,14 +6,14 @@ import time
 from pathlib import Path
 
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cuda.cudnn.archive import ensure_cudnn_archive
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.site import Site
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.context import RunContext
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import Location
 
 from .big_archive import big_archive
 
 
 def install(archive, checksum, home):
-    site = Site(False, Location(Path(home).as_uri()), "x86_64", cache=home)
+    site = RunContext(False, Location(Path(home).as_uri()), "x86_64", cache=home)
     started = time.perf_counter()
     ensure_cudnn_archive(
         site,

@@ -8,7 +8,7 @@ import subprocess
 import time
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.site import Site
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.context import RunContext
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import Location
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.conda.install import ensure_conda
@@ -37,7 +37,7 @@ def own_home(tmp_path, monkeypatch):
 
 
 def new_site(dry=False):
-    return Site(dry, Location("file:///unused"), platform.machine())
+    return RunContext(dry, Location("file:///unused"), platform.machine())
 
 
 def ensure(home, owner, *, dry=False, version=None):

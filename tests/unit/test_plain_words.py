@@ -13,10 +13,10 @@ DIALECT = re.compile(
 KEPT = {
     "plugins/action/nvidia_bundle.py": r'"wishes"',
     "plugins/modules/nvidia_bundle.py": r'"wishes"|[OC]\(wishes\)|^ *wishes:',
-    "plugins/module_utils/_bundle/order.py": r'"wishes"',
+    "plugins/module_utils/_bundle/request.py": r'"wishes"',
     "plugins/plugin_utils/_bundle/nodes.py": r'"wishes"',
     "roles/_stack/tasks/bundle.yml": r"^ *wishes:",
-    "plugins/module_utils/_upgrade/asked.py": r'"\w*Wish"',
+    "plugins/module_utils/_upgrade/digests.py": r'"\w*Wish"',
     "plugins/module_utils/_upgrade/journal.py": r"^ *stash:",
 }
 JOURNAL_FIELD = r"\.stash\b"

@@ -20,7 +20,7 @@ from .._plan.transaction import Available, Request
 from .._secrets import public_url
 from .._system.ledger import File, write_file
 from .collector import is_carried, store_keys
-from .gathered_files import GatheredFiles, Offered, slug
+from .gathered_files import GatheredFiles, PackageCopy, slug
 
 _FIELDS = ("Package", "Version", "Architecture", "Multi-Arch", "Provides")
 
@@ -116,7 +116,7 @@ class AptCollector(Apt):
                 )
         archives = {listing: self._archive(listing, gathered.system) for listing in lists}
         offered = (
-            Offered(
+            PackageCopy(
                 deb.name,
                 deb.version,
                 archives[row].path,

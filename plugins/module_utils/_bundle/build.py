@@ -14,14 +14,14 @@ from .._formats.bundle_manifest import Section, system_name
 from .._plan.stack import resolve
 from .._plan.transaction import Request
 from .._session.bundling import BundleContents, BundleRequest
-from .._session.planning import IndexOffer
+from .._session.planning import IndexVersions
 from .._session.session import Session
 from .._stack.components import COMPONENTS
 from .._system.disk import Lock, remove_empty
 from .apt_collector import AptCollector
 from .dnf_collector import DnfCollector
 from .gathered_files import GatheredFiles, outbox_of
-from .order import read_order
+from .request import read_bundle_request
 
 # What a server needs with gcc or a newer glibc because of what it has already, which an empty root does not show.
 _USUAL_RPMS = ("gcc-plugin-annobin", "glibc-langpack-en", "glibc-minimal-langpack")
@@ -32,11 +32,11 @@ def build(session: Session) -> None:
     if not work:
         raise Refusal("nvidia_bundle was called without its action plugin.", "Call it as a task.")
     session.result["system"] = system
-    outbox = outbox_of(session.site, system)
+    outbox = outbox_of(session.context, system)
     if work.get("is_fetched"):
         _empty(outbox)
-    elif system in work["orders"]:
-        with nullcontext() if work["looks_only"] else Lock(f"{outbox}/{cache.LOCK}", session.site.lock_timeout):
+    elif system in work["requests"]:
+        with nullcontext() if work["looks_only"] else Lock(f"{outbox}/{cache.LOCK}", session.context.lock_timeout):
             _gather(session, system)
 
 
@@ -49,7 +49,7 @@ def _empty(outbox: str) -> None:
 
 def _gather(session: Session, system: str) -> None:
     work = session.params["work"]
-    requests = [read_order(session.catalog, order) for order in work["orders"][system]]
+    requests = [read_bundle_request(session.catalog, request) for request in work["requests"][system]]
     installer = session.installer
     staged = installer.staged
     staged.shield_driver = False  # the builder's own driver is not what this is about
@@ -58,8 +58,8 @@ def _gather(session: Session, system: str) -> None:
         DNF: partial(DnfCollector, staged, installer.names),
     }
     installer.manager = collector = collectors[installer.system.package_manager]()
-    session.site.supply = gathered = GatheredFiles(
-        session.site, system, work["have"], work["listed"], work["looks_only"]
+    session.context.supply = gathered = GatheredFiles(
+        session.context, system, work["have"], work["listed"], work["looks_only"]
     )
     contents = BundleContents(session, collector)
     for request in requests:
@@ -88,7 +88,7 @@ def add_request(contents: BundleContents, request: BundleRequest, present: bool)
 
 def _add_stack(contents: BundleContents, request: BundleRequest) -> None:
     session = contents.session
-    stack = resolve(request.host, request.requested, session.catalog, lambda: IndexOffer(session))
+    stack = resolve(request.host, request.requested, session.catalog, lambda: IndexVersions(session))
     if stack.conflict:
         raise stack.conflict
     for component in COMPONENTS:

@@ -15,7 +15,7 @@ from .._packages.dnf.manager import Dnf, Rpm
 from .._packages.staged import StagedRepositories
 from .._plan.transaction import Request
 from .collector import is_carried, store_keys
-from .gathered_files import GatheredFiles, Offered, slug
+from .gathered_files import GatheredFiles, PackageCopy, slug
 
 
 class DnfCollector(Dnf):
@@ -73,7 +73,7 @@ class DnfCollector(Dnf):
         # Also what is built along with a wanted package and installed here: glibc moves only with its language packs.
         rpms = [rpm for rpm in self.locate(self._wanted, self._installed) if is_carried(rpm.name)]
         archives = {name: self._archive(name, gathered.system) for name in sorted({rpm.repository for rpm in rpms})}
-        used = gathered.add_packages(self, (_offered(rpm, archives[rpm.repository]) for rpm in rpms))
+        used = gathered.add_packages(self, (_as_copy(rpm, archives[rpm.repository]) for rpm in rpms))
         archives = {name: archive for name, archive in archives.items() if archive.path in used}
         urls = {rpm.repository: rpm.url.removesuffix(rpm.location).rstrip("/") for rpm in rpms}
         for name, archive in archives.items():
@@ -87,7 +87,7 @@ class DnfCollector(Dnf):
         return list(archives.values())
 
 
-def _offered(rpm: Rpm, archive: Archive) -> Offered:
+def _as_copy(rpm: Rpm, archive: Archive) -> PackageCopy:
     version = rpm.spelled.removeprefix(f"{rpm.name}-").rpartition(".")[0]
     sha256, other = (rpm.checksum, "") if rpm.algorithm == "sha256" else ("", f"{rpm.algorithm}:{rpm.checksum}")
-    return Offered(rpm.name, version, archive.path, rpm.location, rpm.url, rpm.size, sha256, rpm.spelled, other)
+    return PackageCopy(rpm.name, version, archive.path, rpm.location, rpm.url, rpm.size, sha256, rpm.spelled, other)

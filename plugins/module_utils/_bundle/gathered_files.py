@@ -12,9 +12,9 @@ from dataclasses import dataclass, replace
 
 from .._download.cache import OUTBOX
 from .._download.confirm import confirm
+from .._download.context import Download, RunContext
 from .._download.download import fetch, file_digest, file_name, read_whole
 from .._download.private_files import roots_folder
-from .._download.site import Download, Site
 from .._errors import Refusal
 from .._formats.bundle_manifest import Item
 from .._options.upstreams import Location
@@ -23,8 +23,8 @@ from .._secrets import public_url
 from .._system.disk import make_directories, require_room
 
 
-def outbox_of(site: Site, system: str) -> str:
-    return roots_folder(site.cache, OUTBOX + system)
+def outbox_of(context: RunContext, system: str) -> str:
+    return roots_folder(context.cache, OUTBOX + system)
 
 
 def slug(text: str) -> str:
@@ -32,7 +32,7 @@ def slug(text: str) -> str:
 
 
 @dataclass(frozen=True)
-class Offered:
+class PackageCopy:
     """One copy of a package."""
 
     name: str
@@ -56,13 +56,13 @@ class GatheredFiles:
     manifest = None
 
     def __init__(
-        self, site: Site, system: str, have: Mapping[str, int], listed: Mapping[str, str], looks_only: bool
+        self, context: RunContext, system: str, have: Mapping[str, int], listed: Mapping[str, str], looks_only: bool
     ) -> None:
         self.system = system
-        self.outbox = outbox_of(site, system)
+        self.outbox = outbox_of(context, system)
         self.items: dict[str, Item] = {}
         self.fetched_bytes = 0
-        self._site = replace(site, supply=None)
+        self._context = replace(context, supply=None)
         self._have = dict(have)  # sizes by checksum
         self._listed = listed  # checksums by `listed_as`
         self._looks_only = looks_only
@@ -103,9 +103,9 @@ class GatheredFiles:
         sha256 = hashlib.sha256(key).hexdigest()
         self._add_bytes(Item(f"{self.system}/keys/{role}.asc", "key", sha256, len(key), public_url(origin), role), key)
 
-    def add_packages(self, manager: Manager, offered: Iterable[Offered]) -> set[str]:
+    def add_packages(self, manager: Manager, offered: Iterable[PackageCopy]) -> set[str]:
         """Takes one copy of each. Returns the repositories that they came from."""
-        copies: dict[tuple[str, str], list[Offered]] = {}
+        copies: dict[tuple[str, str], list[PackageCopy]] = {}
         for copy in offered:
             copies.setdefault((copy.name, copy.version), []).append(copy)
         known = ((key, row, self._listed.get(row.listed_as, row.sha256)) for key in copies for row in copies[key])
@@ -123,8 +123,8 @@ class GatheredFiles:
         return {copy.repository for copy, __ in taken.values()}
 
     def _fetch_packages(
-        self, manager: Manager, versions: Mapping[str, str], copies: Mapping[tuple[str, str], list[Offered]]
-    ) -> dict[tuple[str, str], tuple[Offered, str]]:
+        self, manager: Manager, versions: Mapping[str, str], copies: Mapping[tuple[str, str], list[PackageCopy]]
+    ) -> dict[tuple[str, str], tuple[PackageCopy, str]]:
         paths, taken = manager.fetch(versions, self.outbox), {}
         for key in versions.items():
             sha256 = file_digest(paths[key[0]]) if key[0] in paths else None
@@ -145,24 +145,24 @@ class GatheredFiles:
     def announce_downloads(self, downloads: Sequence[Download]) -> None:
         """What a host's dry run would announce is what the bundle has to hold."""
         lacking = list({download.sha256: download for download in downloads if not self._has(download.sha256)}.values())
-        paths = [] if self._looks_only else fetch(replace(self._site, cache=f"{self.outbox}/partial"), lacking)
+        paths = [] if self._looks_only else fetch(replace(self._context, cache=f"{self.outbox}/partial"), lacking)
         for download, path in zip(lacking, paths):
             self._keep(path, download.sha256, move=True)
-        told = {download.sha256: confirm(self._site, download) for download in lacking} if self._looks_only else {}
+        told = {download.sha256: confirm(self._context, download) for download in lacking} if self._looks_only else {}
         sizes = {**told, **self._have}
         self.fetched_bytes += sum(sizes[download.sha256] for download in lacking)
         for download in downloads:
             self._list(self._file(download.location, download.sha256, sizes[download.sha256]))
 
     def fetch(self, downloads: Sequence[Download]) -> list[str]:
-        return fetch(self._site, downloads)
+        return fetch(self._context, downloads)
 
     def origin_of(self, sha256: str) -> str | None:
         return None
 
     def read(self, location: Location, limit: int) -> bytes:
         """One of NVIDIA's lists of archives, which the hosts will want to read too."""
-        data = read_whole(self._site, location, limit)
-        name = location.url.removeprefix(f"{self._site.nvidia.url}/")
+        data = read_whole(self._context, location, limit)
+        name = location.url.removeprefix(f"{self._context.nvidia.url}/")
         self._add_bytes(self._file(location, hashlib.sha256(data).hexdigest(), len(data), name), data)
         return data

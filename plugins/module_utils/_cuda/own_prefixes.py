@@ -56,7 +56,7 @@ def is_installed_here(session: Session, home: str, owner: str) -> bool:
     if signature:
         listed = [*recorded_toolkits(session), *recorded_cudnn(session)]
         names = [home, *(name for name in listed if os.path.realpath(name) == home)]  # it was moved, and left a link
-        return signature in map(session.site.signature, names)
+        return signature in map(session.context.signature, names)
     if os.path.islink(home) or wanted.found:
         return False
     writer = os.stat(record_path(home, owner)).st_uid
@@ -101,7 +101,7 @@ def list_prefix(session: Session, home: str, owner: str, version: str) -> None:
     entry = _entry(session, home, owner)
     if not entry.wanted.home:
         is_found = not is_installed_here(session, home, owner)
-        entry.wanted = Wanted(installer=str(session.site.installer), found=is_found)
+        entry.wanted = Wanted(installer=str(session.context.installer), found=is_found)
     entry.wanted = replace(entry.wanted, version=version, home=home)
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Collection
 
-from .._download.site import Site
+from .._download.context import RunContext
 from .._errors import Refusal
 from .._prefix import tree
 from .._prefix.tree_owner import real_home
 from .._probe.file_status import REPLACED
-from .._probe.prefix_records import CUDNN, TOOLKIT, Record, record_path
+from .._probe.prefix_records import CUDNN, TOOLKIT, PrefixRecord, record_path
 from .._probe.trust import exposure
 from .._session.session import Session
 from .._text import some
@@ -30,7 +30,7 @@ def homes_with_records(session: Session, owner: str, but: Collection[str | None]
 
 
 def report_replaced(session: Session, home: str, owner: str) -> None:
-    if theirs := tree.inspected(session.site, home, owner).named(REPLACED):
+    if theirs := tree.inspected(session.context, home, owner).named(REPLACED):
         back = "Set replace: true for cuDNN" if owner == CUDNN else "Delete them and run again"
         session.ledger.warnings.append(
             f"Replaced or edited by hand in {home}, and so left alone: {some(theirs)}."
@@ -52,51 +52,53 @@ def repair_named(session: Session, prefix: str | None, owner: str) -> None:
 
 def repair(session: Session, home: str, owner: str) -> None:
     """Refuses where something is broken and its source cannot be had."""
-    site = session.site
-    if not tree.broken(site, home, owner):
+    context = session.context
+    if not tree.broken(context, home, owner):
         return
     if os.path.isdir(f"{home}/conda-meta"):
         _repair_conda(session, home, owner)
     elif record := tree.recorded(home, owner):
-        src, checksum = _source(site, home, owner, record)
-        (_repair_toolkit if owner == TOOLKIT else _repair_cudnn)(site, home, record, src, checksum)
+        src, checksum = _source(context, home, owner, record)
+        (_repair_toolkit if owner == TOOLKIT else _repair_cudnn)(context, home, record, src, checksum)
 
 
-def _source(site: Site, home: str, owner: str, record: Record) -> tuple[str | None, str | None]:
+def _source(context: RunContext, home: str, owner: str, record: PrefixRecord) -> tuple[str | None, str | None]:
     from .._prefix.sources import find_again
 
     installed = record.installed
-    found = find_again(site, home, owner, record) if installed.source else (None, None)
+    found = find_again(context, home, owner, record) if installed.source else (None, None)
     if found is None:
         variable = "cuda_toolkit" if owner == TOOLKIT else "cudnn"
         raise Refusal(
             f"{tree.TITLES[owner]} {installed.version} in {home} has files that are missing or damaged:"
-            f" {some(tree.broken(site, home, owner))}. It came from a src ({record.origin or installed.source})"
+            f" {some(tree.broken(context, home, owner))}. It came from a src ({record.origin or installed.source})"
             " that is gone, has changed, or could have been changed by another user.",
             f"Give that src with the prefix {home} in {variable}_version, or remove it with {variable}_state: absent.",
         )
     return found
 
 
-def _repair_toolkit(site: Site, home: str, record: Record, src: str | None, checksum: str | None) -> None:
+def _repair_toolkit(
+    context: RunContext, home: str, record: PrefixRecord, src: str | None, checksum: str | None
+) -> None:
     from .toolkit.archive import ensure_toolkit_archive
     from .toolkit.runfile import ensure_toolkit_runfile
 
     version, components = record.installed.version, record.installed.components
     if record.installed.method == "archive":
-        ensure_toolkit_archive(site, version=version, home=home, components=components)
+        ensure_toolkit_archive(context, version=version, home=home, components=components)
     else:
         ensure_toolkit_runfile(
-            site, version=version, home=home, src=src, checksum=checksum, components=components, check=_fitted_before
+            context, version=version, home=home, src=src, checksum=checksum, components=components, check=_fitted_before
         )
 
 
-def _repair_cudnn(site: Site, home: str, record: Record, src: str | None, checksum: str | None) -> None:
+def _repair_cudnn(context: RunContext, home: str, record: PrefixRecord, src: str | None, checksum: str | None) -> None:
     from .cudnn.archive import ensure_cudnn_archive
 
     installed = record.installed
     ensure_cudnn_archive(
-        site,
+        context,
         cuda_home=home,
         version=installed.version,
         cuda_major=installed.cuda_major,
@@ -115,7 +117,7 @@ def _repair_conda(session: Session, home: str, owner: str) -> None:
     record = read_record(home, owner)  # it refuses one that cannot be read
     if installed := record and record.installed:
         ensure_conda(
-            session.site,
+            session.context,
             owner=owner,
             environment=home,
             version=installed.version,

@@ -21,9 +21,9 @@ from .._secrets import has_secret, masked
 from .._system import scratch
 from .._system.disk import explained, is_inside, require_room
 from . import cache
+from .context import Download, RunContext
 from .download import PARALLEL, fetch, is_cached, read_whole
 from .private_files import roots_folder
-from .site import Download, Site
 from .transfer import NotFound, request, shown
 
 
@@ -80,17 +80,17 @@ def _digest(path: str) -> str | None:
 class Bundle:
     """Touches nothing until it is asked for a file. With `looks_only`, as in check mode, packages are not fetched."""
 
-    def __init__(self, address: Address, site: Site, system: str, looks_only: bool) -> None:
+    def __init__(self, address: Address, context: RunContext, system: str, looks_only: bool) -> None:
         self.address = address
         self.system = system
         self.looks_only = looks_only
         self.opened = False
         self.wanted: set[str] = set()  # the paths of the files that the controller has to send
         self.expected: set[str] = set()  # and of those that it only has to have
-        self._given = site
+        self._given = context
 
     @cached_property
-    def _site(self) -> Site:
+    def _context(self) -> RunContext:
         # By host, since files are thrown away after use and the cache may be shared.
         store = roots_folder(self._given.cache, f"bundle/{os.uname().nodename}")
         if self.looks_only:
@@ -104,8 +104,8 @@ class Bundle:
         return None if self.address.pushed or self.address.digest else self.address.location.below(MANIFEST)
 
     def close(self) -> None:
-        if self.looks_only and "_site" in self.__dict__:
-            shutil.rmtree(self._site.cache, ignore_errors=True)
+        if self.looks_only and "_context" in self.__dict__:
+            shutil.rmtree(self._context.cache, ignore_errors=True)
 
     @cached_property
     def section(self) -> Section:
@@ -118,15 +118,15 @@ class Bundle:
             )
         current = {item.sha256 for item in sections[self.system].files}
         current |= {self.address.pushed.sha256} if self.address.pushed else set()
-        if os.path.isdir(self._site.cache):
-            self._discard(set(os.listdir(self._site.cache)) - current)
+        if os.path.isdir(self._context.cache):
+            self._discard(set(os.listdir(self._context.cache)) - current)
         return sections[self.system]
 
     def _manifest(self) -> bytes:
         pushed = self.address.pushed
         try:
-            location = _folder(fetch(self._site, [pushed])[0]) if pushed else self.address.location.below(MANIFEST)
-            data = read_whole(self._site, location, MAX_MANIFEST_BYTES)
+            location = _folder(fetch(self._context, [pushed])[0]) if pushed else self.address.location.below(MANIFEST)
+            data = read_whole(self._context, location, MAX_MANIFEST_BYTES)
         except NotFound as failure:
             if pushed:
                 self.wanted.add(MANIFEST)
@@ -153,7 +153,7 @@ class Bundle:
 
     def _take(self, item: Item) -> str | None:
         try:
-            return fetch(self._site, [self._download(item)])[0]
+            return fetch(self._context, [self._download(item)])[0]
         except Refusal as failure:
             if isinstance(failure, NotFound) and self.address.pushed:
                 self.wanted.add(item.path)
@@ -162,9 +162,9 @@ class Bundle:
 
     def _take_all(self, items: Iterable[Item]) -> dict[Item, str | None]:
         items = list(dict.fromkeys(items))
-        with explained(f"copy the bundle's files to {self._site.cache}"):
-            lacking = [item for item in items if not is_cached(self._site, self._download(item))]
-            require_room(self._site.cache, sum(item.size for item in lacking))
+        with explained(f"copy the bundle's files to {self._context.cache}"):
+            lacking = [item for item in items if not is_cached(self._context, self._download(item))]
+            require_room(self._context.cache, sum(item.size for item in lacking))
         with ThreadPoolExecutor(PARALLEL) as pool:
             return dict(zip(items, pool.map(self._take, items)))
 
@@ -188,11 +188,11 @@ class Bundle:
 
     def _size(self, item: Item) -> int | None:
         def attempt() -> int | None:
-            with request(self._site, self._download(item).location) as response:
+            with request(self._context, self._download(item).location) as response:
                 return response.length
 
         try:
-            return retry(self._site.retries, attempt)
+            return retry(self._context.retries, attempt)
         except Refusal as failure:
             raise self._damaged(item, failure.cause) from None
 
@@ -205,14 +205,14 @@ class Bundle:
     def keys(self, role: str) -> list[bytes]:
         """Candidates only: whoever uses one checks its fingerprint."""
         items = [item for item in self.section.files if item.kind == "key" and item.name == role]
-        return [read_whole(self._site, _folder(path), MAX_MANIFEST_BYTES) for path in self.obtain(items).values()]
+        return [read_whole(self._context, _folder(path), MAX_MANIFEST_BYTES) for path in self.obtain(items).values()]
 
     def discard(self, items: Iterable[Item]) -> None:
         self._discard({item.sha256 for item in items})
 
     def _discard(self, digests: set[str]) -> None:
         for digest in digests:
-            folder = f"{self._site.cache}/{digest}"
+            folder = f"{self._context.cache}/{digest}"
             with suppress(OSError):
                 cache.remove(cache.with_folder(folder, cache.ours_in_download(folder, place_is_ours=True)))
 
@@ -242,5 +242,5 @@ class Bundle:
         name = location.url.removeprefix(f"{self._given.nvidia.url}/")
         for item in self.section.files:
             if item.kind == "file" and item.name == name:
-                return read_whole(self._site, _folder(self.obtain([item])[item]), limit)
+                return read_whole(self._context, _folder(self.obtain([item])[item]), limit)
         raise NotFound(f"The bundle lacks {name}.", "Build it again with this run's variables.")

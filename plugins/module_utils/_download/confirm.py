@@ -11,7 +11,7 @@ from functools import partial
 from .._errors import Refusal
 from .._options.upstreams import Location
 from .._retry import Transient, retry
-from .site import Download, Site
+from .context import Download, RunContext
 from .transfer import Forbidden, NotFound, UnknownMethod, peek, shown
 from .unpack import is_web_page
 
@@ -23,22 +23,22 @@ class _OtherSize(Refusal):
     pass
 
 
-def confirm(site: Site, download: Download) -> int:
+def confirm(context: RunContext, download: Download) -> int:
     """Returns its size, or 0 where nothing tells it."""
     return retry(
-        site.retries,
-        partial(_ask, site, download),
+        context.retries,
+        partial(_ask, context, download),
         (Transient, NotFound, _OtherSize) if download.listed else (Transient,),
     )
 
 
-def _ask(site: Site, download: Download) -> int:
+def _ask(context: RunContext, download: Download) -> int:
     # Some servers refuse HEAD or answer it carelessly, and a signed link is valid for GET alone.
     with suppress(Refusal):
-        head = peek(site, download.location, 0)
+        head = peek(context, download.location, 0)
         if head.size and download.size in (None, head.size) and "html" not in head.content_type:
             return head.size
-    found = peek(site, download.location, 512)
+    found = peek(context, download.location, 512)
     if is_web_page(found.start):
         raise Refusal(
             f"{shown(download.location)} is an HTML page, most likely a login, and not the file.",
@@ -52,7 +52,7 @@ def _ask(site: Site, download: Download) -> int:
     return found.size or download.size or 0
 
 
-def require_listed(site: Site, locations: Sequence[Location], fix: str) -> None:
+def require_listed(context: RunContext, locations: Sequence[Location], fix: str) -> None:
     """For files that another program will fetch, with proxies and logins of its own: only a clear no counts."""
     out_of_reach, answers = threading.Event(), threading.Event()
     forbidden: list[Location] = []
@@ -60,7 +60,7 @@ def require_listed(site: Site, locations: Sequence[Location], fix: str) -> None:
     def is_missing(location: Location) -> bool:
         try:
             if not out_of_reach.is_set():
-                retry(site.retries, partial(_touch, site, location), (NotFound,))  # a mirror may be synchronising
+                retry(context.retries, partial(_touch, context, location), (NotFound,))  # a mirror may be synchronising
                 answers.set()
         except NotFound:
             out_of_reach.set()  # one is enough
@@ -78,10 +78,10 @@ def require_listed(site: Site, locations: Sequence[Location], fix: str) -> None:
         raise Refusal(f"The index lists {shown(missing[0])}, which is not there.", fix)
 
 
-def _touch(site: Site, location: Location) -> None:
+def _touch(context: RunContext, location: Location) -> None:
     try:
-        peek(site, location, 0, _SHORT_TIMEOUT)
+        peek(context, location, 0, _SHORT_TIMEOUT)
     except Refusal as refusal:
         if isinstance(refusal, Transient) and not isinstance(refusal, UnknownMethod):
             raise
-        peek(site, location, 1, _SHORT_TIMEOUT)
+        peek(context, location, 1, _SHORT_TIMEOUT)

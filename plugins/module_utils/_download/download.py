@@ -23,8 +23,8 @@ from .._system.accounts import as_account, as_root, require_trusted
 from .._system.disk import Lock, explained, require_room, size_text
 from . import cache
 from .confirm import confirm
+from .context import Download, RunContext
 from .private_files import private_copy, private_folder, require_source, stranger
-from .site import Download, Site
 from .transfer import NotFound, request, shown
 from .unpack import is_web_page
 
@@ -33,77 +33,81 @@ MAX_DOWNLOAD_BYTES = 32 * 10**9
 MAX_MANIFEST_BYTES = 4 * 10**6
 
 
-def fetch(site: Site, downloads: Sequence[Download]) -> list[str]:
+def fetch(context: RunContext, downloads: Sequence[Download]) -> list[str]:
     """The path of each in the cache, in the same order."""
     reader = os.geteuid()
     with as_root():
-        if site.supply and not _are_local(downloads):
-            return site.supply.fetch(downloads)
-        with explained(f"download to {site.cache}"):
-            shared = [download for download in downloads if _others_in(site, download)]
+        if context.supply and not _are_local(downloads):
+            return context.supply.fetch(downloads)
+        with explained(f"download to {context.cache}"):
+            shared = [download for download in downloads if _others_in(context, download)]
             own = [download for download in downloads if download not in shared]
-            _require_room(site, own)
-            paths = {**_fetch_all(site, own), **(_fetch_among_others(site, shared, reader) if shared else {})}
+            _require_room(context, own)
+            paths = {**_fetch_all(context, own), **(_fetch_among_others(context, shared, reader) if shared else {})}
     return [paths[download] for download in downloads]
 
 
-def _fetch_all(site: Site, downloads: Sequence[Download]) -> dict[Download, str]:
+def _fetch_all(context: RunContext, downloads: Sequence[Download]) -> dict[Download, str]:
     with ThreadPoolExecutor(PARALLEL) as pool:
-        return dict(zip(downloads, pool.map(partial(_fetch_patiently, site), downloads)))
+        return dict(zip(downloads, pool.map(partial(_fetch_patiently, context), downloads)))
 
 
-def _others_in(site: Site, download: Download) -> list[Exposure]:
-    return list(exposures_below(_folder(site, download))) if os.geteuid() == 0 else []
+def _others_in(context: RunContext, download: Download) -> list[Exposure]:
+    return list(exposures_below(_folder(context, download))) if os.geteuid() == 0 else []
 
 
-def _fetch_among_others(site: Site, downloads: Sequence[Download], reader: int) -> dict[Download, str]:
+def _fetch_among_others(context: RunContext, downloads: Sequence[Download], reader: int) -> dict[Download, str]:
     """Only its owner writes to a cache that is not root's alone, and root reads a copy that nobody can swap."""
     kept: dict[Download, str] = {}
-    if owner := owner_of(site.cache):
-        theirs = [one for one in downloads if all(is_among(found, [owner.uid]) for found in _others_in(site, one))]
+    if owner := owner_of(context.cache):
+        theirs = [one for one in downloads if all(is_among(found, [owner.uid]) for found in _others_in(context, one))]
         with as_account(owner), suppress(OSError):
-            kept = _fetch_all(site, [one for one in theirs if not one.location.url.startswith("file:")])
+            kept = _fetch_all(context, [one for one in theirs if not one.location.url.startswith("file:")])
     if passed_over := [one for one in downloads if one not in kept and not _are_local([one])]:
-        found = next(iter(_others_in(site, passed_over[0])), "another user could change it")
-        site.warnings.append(f"The download is not kept, because {found}. Give a gpufleet_cache_dir of root's alone.")
+        found = next(iter(_others_in(context, passed_over[0])), "another user could change it")
+        context.warnings.append(
+            f"The download is not kept, because {found}. Give a gpufleet_cache_dir of root's alone."
+        )
     paths = kept if owner and owner.uid == reader else {}
     copies = {
         one: replace(one, location=Location(f"file://{quote(kept[one])}")) if one in kept else one
         for one in downloads
         if one not in paths
     }
-    private = _fetch_all(replace(site, cache=private_folder()), list(copies.values()))
+    private = _fetch_all(replace(context, cache=private_folder()), list(copies.values()))
     return {**paths, **{one: private[copy] for one, copy in copies.items()}}
 
 
-def announce_downloads(site: Site, downloads: Sequence[Download]) -> None:
+def announce_downloads(context: RunContext, downloads: Sequence[Download]) -> None:
     """Refuses unless each can be had."""
-    if site.supply and not _are_local(downloads):
-        site.supply.announce_downloads(downloads)
+    if context.supply and not _are_local(downloads):
+        context.supply.announce_downloads(downloads)
         return
-    with explained(f"read {site.cache}"):
-        _require_room(site, downloads)
+    with explained(f"read {context.cache}"):
+        _require_room(context, downloads)
         with ThreadPoolExecutor(PARALLEL) as pool:
-            at_hand = list(pool.map(partial(_intact, site), downloads))
+            at_hand = list(pool.map(partial(_intact, context), downloads))
             lacking = [download for download, path in zip(downloads, at_hand) if not path]
-            sizes = list(pool.map(partial(confirm, site), lacking))
-        _require_room(site, [replace(download, size=size) for download, size in zip(lacking, sizes)])
-        site.downloads.update({file_name(download.location): size for download, size in zip(lacking, sizes)})
+            sizes = list(pool.map(partial(confirm, context), lacking))
+        _require_room(context, [replace(download, size=size) for download, size in zip(lacking, sizes)])
+        context.downloads.update({file_name(download.location): size for download, size in zip(lacking, sizes)})
 
 
-def find_in_cache(site: Site, downloads: Sequence[Download]) -> list[str] | None:
+def find_in_cache(context: RunContext, downloads: Sequence[Download]) -> list[str] | None:
     """The path of each, if the cache has them all."""
-    with explained(f"read {site.cache}"):
-        if not all(is_cached(site, one) and not _others_in(site, one) for one in downloads):
+    with explained(f"read {context.cache}"):
+        if not all(is_cached(context, one) and not _others_in(context, one) for one in downloads):
             return None
-        paths = [path for one in downloads if (path := _intact(site, one))]
+        paths = [path for one in downloads if (path := _intact(context, one))]
     return paths if len(paths) == len(downloads) else None
 
 
-def find_by_checksum(site: Site, sha256: str) -> str | None:
+def find_by_checksum(context: RunContext, sha256: str) -> str | None:
     """A src for a file that the cache or the bundle has."""
-    with explained(f"read {site.cache}"):
-        return _intact(site, Download(site.nvidia, sha256)) or (site.supply.origin_of(sha256) if site.supply else None)
+    with explained(f"read {context.cache}"):
+        return _intact(context, Download(context.nvidia, sha256)) or (
+            context.supply.origin_of(sha256) if context.supply else None
+        )
 
 
 def _are_local(downloads: Sequence[Download]) -> bool:
@@ -111,14 +115,14 @@ def _are_local(downloads: Sequence[Download]) -> bool:
     return all(download.location.url.startswith("file:") and download.size is None for download in downloads)
 
 
-def read_whole(site: Site, location: Location, limit: int) -> bytes:
+def read_whole(context: RunContext, location: Location, limit: int) -> bytes:
     with explained(f"read {shown(location)}"):
-        return retry(site.retries, partial(_read_manifest, site, location, limit))
+        return retry(context.retries, partial(_read_manifest, context, location, limit))
 
 
-def fetch_json(site: Site, location: Location) -> Any | None:
+def fetch_json(context: RunContext, location: Location) -> Any | None:
     try:
-        data = (site.supply.read if site.supply else partial(read_whole, site))(location, MAX_MANIFEST_BYTES)
+        data = (context.supply.read if context.supply else partial(read_whole, context))(location, MAX_MANIFEST_BYTES)
     except NotFound:
         return None
     try:
@@ -130,10 +134,10 @@ def fetch_json(site: Site, location: Location) -> Any | None:
         ) from None
 
 
-def obtain(site: Site, src: str, checksum: str | None, home: str = "") -> str:
+def obtain(context: RunContext, src: str, checksum: str | None, home: str = "") -> str:
     """`home` is the prefix that it is for, if any. A dry run starts nothing from a src for a prefix."""
     if download := as_download(src, checksum):
-        return fetch(site, [download])[0]
+        return fetch(context, [download])[0]
     is_folder = os.path.isdir(src)
     if not is_folder and not os.path.isfile(src):
         raise Refusal(f"{src} is not on this host, or this user cannot see it.", "Copy it there, or correct src.")
@@ -142,7 +146,7 @@ def obtain(site: Site, src: str, checksum: str | None, home: str = "") -> str:
         return src
     if is_folder:
         raise _no_checksum(src)
-    may_be_swapped = not (site.dry and home) and stranger(exposures(src), home)
+    may_be_swapped = not (context.dry and home) and stranger(exposures(src), home)
     path = private_copy(src) if may_be_swapped else src
     require_checksum(path, checksum, src)
     return path
@@ -182,13 +186,13 @@ def file_name(location: Location) -> str:
     return shown_name(location.url).replace("\0", "").lstrip(".")[-80:] or "download"
 
 
-def _folder(site: Site, download: Download) -> str:
-    return os.path.join(site.cache, read_checksum(download.sha256))
+def _folder(context: RunContext, download: Download) -> str:
+    return os.path.join(context.cache, read_checksum(download.sha256))
 
 
-def _cached(site: Site, download: Download) -> list[str]:
+def _cached(context: RunContext, download: Download) -> list[str]:
     """The files that may be it."""
-    folder = _folder(site, download)
+    folder = _folder(context, download)
     try:
         paths = (os.path.join(folder, name) for name in sorted(os.listdir(folder)) if not name.startswith("."))
         return [path for path in paths if os.path.isfile(path)]
@@ -196,13 +200,15 @@ def _cached(site: Site, download: Download) -> list[str]:
         return []
 
 
-def _intact(site: Site, download: Download) -> str | None:
+def _intact(context: RunContext, download: Download) -> str | None:
     """Read again, because a file that was damaged in the cache would otherwise fail every later run."""
-    return next((path for path in _cached(site, download) if file_digest(path) == read_checksum(download.sha256)), None)
+    return next(
+        (path for path in _cached(context, download) if file_digest(path) == read_checksum(download.sha256)), None
+    )
 
 
-def is_cached(site: Site, download: Download) -> bool:
-    return bool(_cached(site, download))
+def is_cached(context: RunContext, download: Download) -> bool:
+    return bool(_cached(context, download))
 
 
 def _size(path: str) -> int:
@@ -212,15 +218,15 @@ def _size(path: str) -> int:
         return 0
 
 
-def _require_room(site: Site, downloads: Sequence[Download]) -> None:
+def _require_room(context: RunContext, downloads: Sequence[Download]) -> None:
     sizes = {
-        _folder(site, download): download.size or 0
+        _folder(context, download): download.size or 0
         for download in downloads
-        if not (_cached(site, download) or _others_in(site, download))
+        if not (_cached(context, download) or _others_in(context, download))
     }
     if sizes:
         require_room(
-            site.cache, sum(max(size - _size(f"{folder}/{cache.PARTIAL}"), 0) for folder, size in sizes.items())
+            context.cache, sum(max(size - _size(f"{folder}/{cache.PARTIAL}"), 0) for folder, size in sizes.items())
         )
 
 
@@ -240,32 +246,32 @@ class _Mismatch(Refusal):
     pass
 
 
-def _fetch_patiently(site: Site, download: Download) -> str:
+def _fetch_patiently(context: RunContext, download: Download) -> str:
     passing = (NotFound, _Mismatch) if download.listed else ()
-    return retry(site.retries, partial(_fetch_one, site, download), passing)
+    return retry(context.retries, partial(_fetch_one, context, download), passing)
 
 
-def _fetch_one(site: Site, download: Download) -> str:
-    folder, wanted = _folder(site, download), read_checksum(download.sha256)
+def _fetch_one(context: RunContext, download: Download) -> str:
+    folder, wanted = _folder(context, download), read_checksum(download.sha256)
     unfinished = f"{folder}/{cache.PARTIAL}"
-    if path := _intact(site, download):
+    if path := _intact(context, download):
         return path
-    with Lock(f"{folder}/.lock", site.lock_timeout):
+    with Lock(f"{folder}/.lock", context.lock_timeout):
         require_trusted(folder)  # in a sticky folder, someone may have made it since we looked
-        if path := _intact(site, download):
+        if path := _intact(context, download):
             return path
         inherited = _size(unfinished) > 0
-        found = retry(site.retries, partial(_resume, site, download, unfinished))
+        found = retry(context.retries, partial(_resume, context, download, unfinished))
         if found != wanted and inherited:  # what an earlier run left may be the bad part
             os.unlink(unfinished)
-            found = retry(site.retries, partial(_resume, site, download, unfinished))
+            found = retry(context.retries, partial(_resume, context, download, unfinished))
         if found != wanted:
             refusal = _mismatch(shown(download.location), unfinished, found, wanted)
             os.unlink(unfinished)
             raise refusal
         path = os.path.join(folder, file_name(download.location))
         if kept := cache.make_room(path):
-            site.warnings.append(
+            context.warnings.append(
                 f"{path} was damaged or replaced, and is kept as {kept}. Delete it if you do not need it."
             )
         cache.note(path, wanted, lies_at=unfinished)
@@ -279,17 +285,17 @@ def _open_unchecked(path: str, flags: int) -> int:
     return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600)
 
 
-def _resume(site: Site, download: Download, path: str) -> str:
+def _resume(context: RunContext, download: Download, path: str) -> str:
     """Completes the file, and returns its checksum."""
     have = _size(path)
     digest = _hash(path) if have else hashlib.sha256()
     if have and digest.hexdigest() == read_checksum(download.sha256):
         return digest.hexdigest()
-    with request(site, download.location, have) as response:
+    with request(context, download.location, have) as response:
         if not response.start:
             have, digest = 0, hashlib.sha256()
         if download.size is None and response.length:
-            require_room(site.cache, response.length)
+            require_room(context.cache, response.length)
         with open(path, "ab" if have else "wb", opener=_open_unchecked) as file:
             for chunk in response.chunks():
                 file.write(chunk)
@@ -319,9 +325,9 @@ def _mismatch(name: str, path: str, found: str, wanted: str) -> Refusal:
     )
 
 
-def _read_manifest(site: Site, location: Location, limit: int) -> bytes:
+def _read_manifest(context: RunContext, location: Location, limit: int) -> bytes:
     data = bytearray()
-    with request(site, location) as response:
+    with request(context, location) as response:
         if response.downgraded:  # a manifest has no checksum, so TLS is all that vouches for it
             raise Refusal(
                 f"{shown(location)} redirects to an address without TLS.",

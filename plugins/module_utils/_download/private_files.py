@@ -16,7 +16,7 @@ from .._probe.trust import Exposure, exposure, exposures, exposures_below, is_am
 from .._system import scratch
 from .._system.accounts import as_root, works_as_another
 from .._system.disk import explained, is_inside, require_room
-from .site import Site, default_cache
+from .context import RunContext, default_cache
 
 _SUBORDINATE_IDS = ("/etc/subuid", "/etc/subgid")
 
@@ -66,10 +66,10 @@ def require_key_file(option: str, path: str) -> None:
         raise Refusal(f"Root does not use {option}, because {other}.", f"Copy {path} to where only root can write.")
 
 
-def require_manifests(site: Site, home: str) -> None:
-    if site.supply is None:
-        require_lists(site.nvidia.url, "compute/*/redist/*.json", home)
-    elif manifest := site.supply.manifest:
+def require_manifests(context: RunContext, home: str) -> None:
+    if context.supply is None:
+        require_lists(context.nvidia.url, "compute/*/redist/*.json", home)
+    elif manifest := context.supply.manifest:
         folder, __, name = manifest.url.rpartition("/")
         require_lists(folder, name, home)
 

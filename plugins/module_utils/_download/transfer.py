@@ -15,7 +15,7 @@ from .._errors import Refusal
 from .._options.upstreams import Location
 from .._retry import Transient
 from .._secrets import masked, redact
-from .site import Site
+from .context import RunContext
 
 TIMEOUT = 30
 _MAX_REDIRECTS = 10
@@ -57,8 +57,8 @@ class Response:
 
 
 @contextmanager
-def request(site: Site, location: Location, offset: int = 0) -> Iterator[Response]:
-    response = _open_file(location) if location.url.startswith("file:") else _open_http(site, location, offset)
+def request(context: RunContext, location: Location, offset: int = 0) -> Iterator[Response]:
+    response = _open_file(location) if location.url.startswith("file:") else _open_http(context, location, offset)
     try:
         yield response
     finally:
@@ -72,13 +72,13 @@ class Glimpse:
     start: bytes
 
 
-def peek(site: Site, location: Location, length: int, timeout: int | None = None) -> Glimpse:
+def peek(context: RunContext, location: Location, length: int, timeout: int | None = None) -> Glimpse:
     """Asks for the first `length` bytes, and with HEAD for none. A server that sends more is cut off."""
     if location.url.startswith("file:"):
-        with request(site, location) as response:
+        with request(context, location) as response:
             return Glimpse(response.length, "", response.body.read(length))
     method, span = ("GET", f"0-{length - 1}") if length else ("HEAD", "")
-    with closing(_send(location, site.ca_path, method, span, timeout or TIMEOUT)) as body:
+    with closing(_send(location, context.ca_path, method, span, timeout or TIMEOUT)) as body:
         told = body.headers.get("Content-Range", "").rpartition("/")[2]
         size = told if body.status == 206 else body.headers.get("Content-Length", "")
         start = _read(location, body, length) if length else b""
@@ -161,13 +161,13 @@ def _send(location: Location, ca_path: str | None, method: str, span: str, timeo
         raise _unreachable(location, str(error)) from None
 
 
-def _open_http(site: Site, location: Location, offset: int) -> Response:
-    body = _send(location, site.ca_path, "GET", f"{offset}-" if offset else "", TIMEOUT)
+def _open_http(context: RunContext, location: Location, offset: int) -> Response:
+    body = _send(location, context.ca_path, "GET", f"{offset}-" if offset else "", TIMEOUT)
     resumed = re.match(r"bytes ([0-9]+)-", body.headers.get("Content-Range", "")) if body.status == 206 else None
     start = int(resumed.group(1)) if resumed else 0
     if offset and start not in (0, offset):
         body.close()
-        return _open_http(site, location, 0)
+        return _open_http(context, location, 0)
     length = body.headers.get("Content-Length", "")
     downgraded = location.url.startswith("https:") and not body.geturl().startswith("https:")
     return Response(location, body, start if offset else 0, int(length) if length.isdecimal() else None, downgraded)

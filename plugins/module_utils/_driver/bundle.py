@@ -16,8 +16,8 @@ from .._options.parsing import AUTO, NONE
 from .._options.placement import ANYHOW
 from .._packages.dnf.vault import stage_vaults
 from .._plan import driver_requests
+from .._plan.available import NVLINK5
 from .._plan.driver_choice import DriverChoice
-from .._plan.offer import NVLINK5
 from .._plan.transaction import Request
 from .._probe.model import Driver, Host
 from .._session.bundling import BundleContents, BundleRequest, Collector
@@ -74,7 +74,7 @@ def add_driver(contents: BundleContents, request: BundleRequest, choice: DriverC
         collector.index("nvidia")
     contents.add_src(placement)
     if choice.source == "runfile" and not placement.src:
-        announce_downloads(session.site, [runfile_download(session, choice, placement)])
+        announce_downloads(session.context, [runfile_download(session, choice, placement)])
     if choice.source == "runfile" and choice.fabric:
         contents.gather(driver_requests.fabric_request(collector.index("nvidia"), system, choice, ()))
     if choice.source == "runfile" or placement.src:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .._catalog.driver_sets import runfile_path
-from .._download.site import Download
+from .._download.context import Download
 from .._errors import Refusal
 from .._options.placement import Placement
 from .._options.tables.driver import DriverSettings, read_driver_settings
@@ -31,7 +31,7 @@ def runfile_download(session: Session, choice: DriverChoice, placement: Placemen
     from .._download.download import as_download
 
     download = as_download(placement.src, placement.checksum) if placement.src else None
-    path = runfile_path(choice.version, session.site.architecture)
+    path = runfile_path(choice.version, session.context.architecture)
     location = session.installer.staged.upstreams.base("runfile").below(path)
     if placement.checksum is None:
         raise Refusal(
@@ -46,14 +46,14 @@ def _runfile(session: Session, choice: DriverChoice, settings: DriverSettings) -
     from .._download.download import announce_downloads, fetch, obtain
     from .runfile import check_runfile
 
-    site, placement = session.site, settings.placement
+    context, placement = session.context, settings.placement
     if placement.src and "://" not in placement.src:
-        path = obtain(site, placement.src, placement.checksum)
+        path = obtain(context, placement.src, placement.checksum)
     else:
         download = runfile_download(session, choice, placement)
-        if site.dry:
-            announce_downloads(site, [download])
+        if context.dry:
+            announce_downloads(context, [download])
             return ""
-        path = fetch(site, [download])[0]
+        path = fetch(context, [download])[0]
     check_runfile(session.installer, path, choice.version)
     return path

@@ -8,9 +8,9 @@ from .._formats.install_record import DRIVER
 from .._packages.holds import with_hold_plugin
 from .._packages.installer import Installer
 from .._packages.transactions import install_packages
+from .._plan.available import NVLINK5
 from .._plan.driver_choice import DriverChoice
 from .._plan.driver_requests import fabric_request
-from .._plan.offer import NVLINK5
 from .._plan.transaction import Change, Request, Rules
 from .._probe.fabric import read_fabric_manager
 from . import services

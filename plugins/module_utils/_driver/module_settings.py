@@ -9,8 +9,8 @@ from .._errors import Refusal
 from .._formats.install_record import DRIVER
 from .._options.module_parameters import Parameters, in_effect, modprobe_options, overruled
 from .._packages.installer import Installer
+from .._plan.available import NVLINK5
 from .._plan.driver_choice import DriverChoice
-from .._plan.offer import NVLINK5
 from .._probe.kernels import RELOAD_OWED
 from .._probe.machine import Machine
 from .._system.ledger import text_file

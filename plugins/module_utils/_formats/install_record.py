@@ -138,7 +138,7 @@ class Entry:
 
 
 @dataclass
-class Record:
+class InstallRecord:
     components: dict[str, Entry] = field(default_factory=dict)
 
     def entry(self, component: str) -> Entry:
@@ -165,10 +165,10 @@ class Record:
         return dump_stored(FORMAT, {"components": components}, sort_keys=True)
 
 
-def load_record(text: str, path: str) -> Record:
+def load_record(text: str, path: str) -> InstallRecord:
     try:
         stored = load_stored(text, path, FORMAT)
-        return Record({name: Entry.from_stored(entry) for name, entry in stored["components"].items()})
+        return InstallRecord({name: Entry.from_stored(entry) for name, entry in stored["components"].items()})
     except DAMAGE as error:
         raise Refusal(
             f"The install record {path} is damaged ({error}).",

@@ -16,7 +16,10 @@ from .upstreams import read_src_url
 
 MAX_PATH = 1000
 METHODS = {"toolkit": (AUTO, "package", "archive", "runfile", "conda"), "cudnn": (AUTO, "package", "archive", "conda")}
-COMPONENTS = {"toolkit": ("full", "compiler", "runtime", "development"), "cudnn": ("runtime", "headers", "static")}
+COMPONENT_CHOICES = {
+    "toolkit": ("full", "compiler", "runtime", "development"),
+    "cudnn": ("runtime", "headers", "static"),
+}
 KEYS = {
     "toolkit": ("version", "method", "prefix", "src", "checksum", "components", "cudnn"),
     "cudnn": ("version", "method", "prefix", "src", "checksum", "components", "replace", "remote_src"),
@@ -98,7 +101,9 @@ def read_placement(kind: str, given: Mapping[object, object]) -> Placement:
         prefix=prefix,
         src=src,
         checksum=_read_checksum(given.get("checksum"), src),
-        components=tuple(dict.fromkeys(read_word(f"A {kind} component", part, COMPONENTS[kind]) for part in parts)),
+        components=tuple(
+            dict.fromkeys(read_word(f"A {kind} component", part, COMPONENT_CHOICES[kind]) for part in parts)
+        ),
         replace=read_switch("replace", given.get("replace")),
         remote_src=remote_src,
         version=named.get("version"),

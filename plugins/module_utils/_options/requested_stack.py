@@ -25,7 +25,7 @@ from .parsing import (
 from .placement import ANYHOW, KEYS, Placement, read_placement
 from .tables.install import PLATFORMS
 
-COMPONENTS = ("driver", "toolkit", "cudnn")
+PLANNED_TOGETHER = ("driver", "toolkit", "cudnn")
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class RequestedStack:
     compat: bool = False
     toolkit_components: tuple[str, ...] = ("full",)  # of the entries that name none
     cudnn_components: tuple[str, ...] = ("runtime", "headers")
-    manage: tuple[str, ...] = COMPONENTS  # the rest only bound the choice
+    manage: tuple[str, ...] = PLANNED_TOGETHER  # the rest only bound the choice
 
     @property
     def named_toolkits(self) -> tuple[RequestedToolkit, ...]:
@@ -157,7 +157,7 @@ def read_requested_stack(
     platform: object = None,
     allow_replace: bool = False,
     compat: bool = False,
-    manage: tuple[str, ...] = COMPONENTS,
+    manage: tuple[str, ...] = PLANNED_TOGETHER,
 ) -> RequestedStack:
     cudnn = as_data("cudnn_version", cudnn)
     by_toolkit = cudnn if isinstance(cudnn, Mapping) and not set(cudnn) & set(KEYS["cudnn"]) else {}

@@ -13,10 +13,10 @@ from .._options.parsing import AUTO
 from .._options.requested_stack import RequestedStack, RequestedToolkit
 from .._probe.model import Host
 from .._version import agree
+from .available import AvailableVersions, CatalogVersions
 from .compatibility import compat_allowed, driver_objection, toolkit_objection
 from .glibc import UNAFFECTED_METHODS, glibc_cause
 from .hardware import Target
-from .offer import ExpectedOffer, Offer
 
 
 @dataclass(frozen=True)
@@ -26,13 +26,13 @@ class Context:
     catalog: Catalog
     system: OperatingSystem
     targets: tuple[Target, ...]
-    offer: Offer
+    available: AvailableVersions
     reasons: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     @property
-    def expected(self) -> ExpectedOffer:
-        return ExpectedOffer(self.system, self.catalog)
+    def expected(self) -> CatalogVersions:
+        return CatalogVersions(self.system, self.catalog)
 
     @property
     def platform(self) -> str:
@@ -41,7 +41,7 @@ class Context:
     @property
     def quiet(self) -> Context:
         """For trying a choice out: it asks no index, and its reasons are dropped."""
-        return replace(self, offer=self.expected, reasons=[], warnings=[])
+        return replace(self, available=self.expected, reasons=[], warnings=[])
 
     @cached_property
     def toolkits(self) -> list[CudaSeries]:

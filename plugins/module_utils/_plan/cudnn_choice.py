@@ -13,12 +13,12 @@ from .._options.requested_stack import RequestedCudnn, RequestedToolkit
 from .._probe.model import Cudnn
 from .._secrets import shown_name
 from .._version import agree, major, numbers, series
+from .available import listing, newest_match
 from .compatibility import cudnn_objection
 from .conflict import Conflict, Unavailable
 from .context import Context
 from .hardware import Target
 from .installed import is_in_anothers_tree, is_unpacked_by_others
-from .offer import listing, newest_match
 from .toolkit_choice import ToolkitChoice
 
 Builds = list[tuple[int, CudnnRelease]]  # CUDA major and release, the best first
@@ -262,7 +262,7 @@ def _exactly(wanted: str, least: str | None, row: CudnnRelease) -> str | None:
 
 
 def _packaged(context: Context, wanted: str, least: str | None, builds: Builds) -> CudnnChoice | None:
-    offered = {cuda_major: context.offer.cudnn_versions(cuda_major) for cuda_major in dict(builds)}
+    offered = {cuda_major: context.available.cudnn_versions(cuda_major) for cuda_major in dict(builds)}
     for cuda_major, row in builds:
         exact = _exactly(wanted, least, row)
         version = newest_match(offered[cuda_major], exact) if exact else None
@@ -291,8 +291,8 @@ def _obstacle(
         return None
     cuda_major = builds[0][0]
     fitting = {series(row.version) for __, row in _builds(context, [cuda_major])}
-    usable = [offered for offered in context.offer.cudnn_versions(cuda_major) if series(offered) in fitting]
-    usable = usable if context.offer.certain else [*map(series, usable)]
+    usable = [offered for offered in context.available.cudnn_versions(cuda_major) if series(offered) in fitting]
+    usable = usable if context.available.certain else [*map(series, usable)]
     return Unavailable(
         f"The repository for {context.system_name} has no {'fitting cuDNN' if wanted == AUTO else f'cuDNN {wanted}'}"
         f" for CUDA {cuda_major}.",

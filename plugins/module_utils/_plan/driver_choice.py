@@ -11,10 +11,10 @@ from .._options.parsing import AUTO, NONE
 from .._probe.driver import mixed_packages
 from .._version import major, numbers, starts_with, upstream
 from . import driver_origin as origin
+from .available import DriverKind, listing, newest_match
 from .compatibility import branch_objection, flavour_objection, runs_fully
 from .conflict import Alternative, Conflict, Unavailable
 from .context import Context
-from .offer import DriverKind, listing, newest_match
 from .toolkit_choice import ideas_for_driver
 
 _SOURCE_NAMES = {
@@ -192,7 +192,7 @@ def _offered(context: Context, kind: DriverKind) -> list[str]:
     requested = context.requested
     if requested.driver_src or kind.source == "runfile":
         return [requested.driver] if major(requested.driver) == kind.branch else []
-    return context.offer.driver_versions(kind)
+    return context.available.driver_versions(kind)
 
 
 def _flavours(context: Context, branch: int, replaced: DriverChoice | None = None) -> list[str]:
@@ -275,7 +275,7 @@ def _unavailable(context: Context, sources: list[str], shape: DriverKind, toolki
         f"There is no driver {wanted}{needs} for the {context.gpu_names} on {context.system_name}"
         f" in {' or '.join(_SOURCE_NAMES[source] for source in sources)}{f', only {has}' if has else ''}.",
         *ideas,
-        advice="" if offered or not context.offer.certain else "Check that the mirror is complete.",
+        advice="" if offered or not context.available.certain else "Check that the mirror is complete.",
     )
 
 

@@ -7,9 +7,9 @@ import re
 from .._catalog.packages import is_desktop_package, is_prebuilt_module
 from .._options.parsing import AUTO
 from .._version import major, numbers
+from .available import NVLINK5, NVSWITCH
 from .conflict import Conflict
 from .context import Context
-from .offer import NVLINK5, NVSWITCH
 
 _FIRST_NVLINK5_CAPABILITY = 10
 

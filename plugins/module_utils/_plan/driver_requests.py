@@ -11,8 +11,8 @@ from .._catalog.systems import OperatingSystem
 from .._errors import Refusal
 from .._probe.model import Package
 from .._version import major, upstream
+from .available import NVLINK5, DriverKind
 from .driver_choice import DriverChoice
-from .offer import NVLINK5, DriverKind
 from .transaction import Available, Request
 
 Members = dict[str, str]  # the packages of one driver version, with their full versions

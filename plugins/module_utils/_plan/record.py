@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from .._formats.install_record import DRIVER, Record, Transaction, Wanted, cudnn_component
+from .._formats.install_record import DRIVER, InstallRecord, Transaction, Wanted, cudnn_component
 from .._probe.model import Cudnn, Driver, Host
 from .driver_choice import DriverChoice
 
@@ -19,13 +19,13 @@ def wanted_driver(choice: DriverChoice) -> Wanted:
     )
 
 
-def is_our_driver(record: Record, driver: Driver) -> bool:
+def is_our_driver(record: InstallRecord, driver: Driver) -> bool:
     entry = record.entry(DRIVER)
     by_runfile = (entry.wanted.source, entry.wanted.version) == ("runfile", driver.installed_version)
     return by_runfile if driver.source == "runfile" else bool(entry.roots)
 
 
-def driver_is_half_done(driver: Driver, record: Record) -> bool:
+def driver_is_half_done(driver: Driver, record: InstallRecord) -> bool:
     """False once someone has finished the job by hand, with this driver or another."""
     entry = record.entry(DRIVER)
     if not record.unfinished(DRIVER) or driver.source == "runfile":
@@ -35,12 +35,12 @@ def driver_is_half_done(driver: Driver, record: Record) -> bool:
     return driver.installed_version in (None, entry.wanted.version, entry.pending.replaces)
 
 
-def _majors(copy: Cudnn, record: Record) -> list[int]:
+def _majors(copy: Cudnn, record: InstallRecord) -> list[int]:
     recorded = [entry.wanted.cuda_major for entry in record.in_use.values() if entry.wanted.cuda_major]
     return [copy.cuda_major] if copy.cuda_major else recorded
 
 
-def as_recorded(host: Host, record: Record) -> Host:
+def as_recorded(host: Host, record: InstallRecord) -> Host:
     """What an interrupted run left half installed does not count, and our own driver's source needs no guess."""
     driver, wanted = host.driver, record.entry(DRIVER).wanted
     if wanted and wanted.version == driver.installed_version and driver.source != "runfile":

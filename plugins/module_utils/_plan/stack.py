@@ -14,6 +14,7 @@ from .._options.parsing import AUTO, NONE
 from .._options.requested_stack import RequestedStack
 from .._probe.model import Host, System
 from .._version import major, numbers, series
+from .available import AvailableVersions, CatalogVersions
 from .compatibility import runs_fully
 from .conflict import Alternative, Conflict, Unsupported, amended, as_options, describe
 from .context import Context
@@ -22,7 +23,6 @@ from .driver_choice import DriverChoice, choose_driver, fixed_driver, likely_dri
 from .framework_choice import FrameworkChoice, choose_framework, toolkits_for
 from .hardware import find_targets
 from .installed import with_installed_only
-from .offer import ExpectedOffer, Offer
 from .toolkit_choice import ToolkitChoice, choose_toolkit, least_series, warn_of_minor_compatibility
 
 _OWNERS = {
@@ -86,11 +86,11 @@ class Stack:
 
 
 def resolve(
-    host: Host, requested: RequestedStack, catalog: Catalog, open_offer: Callable[[], Offer] | None = None
+    host: Host, requested: RequestedStack, catalog: Catalog, open_index: Callable[[], AvailableVersions] | None = None
 ) -> Stack:
-    """Without `open_offer`, the repositories are taken to hold what the catalog expects."""
+    """Without `open_index`, the repositories are taken to hold what the catalog expects."""
     host = with_installed_only(host, requested.prefixes)
-    stack = _attempt(host, requested, catalog, open_offer)
+    stack = _attempt(host, requested, catalog, open_index)
     conflict = stack.conflict
     if not isinstance(conflict, Conflict):
         return stack
@@ -98,7 +98,7 @@ def resolve(
     def completed(idea: Alternative) -> Alternative | None:
         """The idea, with whatever else has to give."""
         for __ in range(_MAX_STEPS):
-            further = _attempt(host, amended(requested, idea), catalog, open_offer).conflict
+            further = _attempt(host, amended(requested, idea), catalog, open_index).conflict
             if further is None:
                 return idea
             steps = [step for step in getattr(further, "ideas", ()) if {**idea, **step} != idea]
@@ -118,7 +118,9 @@ def resolve(
     return stack
 
 
-def _attempt(host: Host, requested: RequestedStack, catalog: Catalog, open_offer: Callable[[], Offer] | None) -> Stack:
+def _attempt(
+    host: Host, requested: RequestedStack, catalog: Catalog, open_index: Callable[[], AvailableVersions] | None
+) -> Stack:
     stack = Stack()
     if (host.system.platform if requested.platform == AUTO else requested.platform) == "jetson":
         return Stack(skipped="This is a Jetson, whose driver, CUDA and cuDNN come from JetPack.")
@@ -129,8 +131,8 @@ def _attempt(host: Host, requested: RequestedStack, catalog: Catalog, open_offer
             return stack
         system = supported_system(host.system)
         catalog = _with_newer_releases(catalog, requested, stack.warnings)
-        offer = open_offer() if open_offer else ExpectedOffer(system, catalog)
-        _choose(Context(host, requested, catalog, system, targets, offer, stack.reasons, stack.warnings), stack)
+        available = open_index() if open_index else CatalogVersions(system, catalog)
+        _choose(Context(host, requested, catalog, system, targets, available, stack.reasons, stack.warnings), stack)
     except Refusal as conflict:
         return Stack(conflict=conflict)
     return stack

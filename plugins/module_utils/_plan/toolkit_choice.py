@@ -12,12 +12,12 @@ from .._options.parsing import AUTO, NONE
 from .._options.requested_stack import RequestedToolkit
 from .._probe.model import Toolkit
 from .._version import agree, major, numbers, series, starts_with
+from .available import listing, newest_match
 from .compatibility import branch_objection, runs_fully, toolkit_objection
 from .conflict import Alternative, Conflict, Unavailable
 from .context import Context
 from .glibc import UNAFFECTED_METHODS, WITHOUT_HOST_HEADERS
 from .installed import is_unpacked_by_others
-from .offer import listing, newest_match
 
 _FIRST_ARCHIVE = (11, 4)  # of NVIDIA's redistributable manifests
 
@@ -183,7 +183,7 @@ def _named(context: Context, wanted: RequestedToolkit, driver: str | None) -> To
     derived = wanted.for_framework if not context.requested.named_toolkits else None
     why = f"is the one for {derived}" if derived else "was asked for"
     by_package = _may_be_package(wanted)
-    offered = context.offer.toolkit_versions() if by_package else []
+    offered = context.available.toolkit_versions() if by_package else []
     for row in rows:
         if version := newest_match(offered, max(wanted.version, row.version, key=len)):
             context.reasons.append(f"CUDA {version} {why}.")
@@ -256,7 +256,7 @@ def _automatic(context: Context, wanted: RequestedToolkit, driver: str | None) -
     if not _may_be_package(wanted) or (wanted.placement.method == AUTO and not _packaged(context, rows)):
         context.reasons.append(f"CUDA {rows[0].version} is the newest for {bound}.")
         return _by_other_method(context, wanted, rows[0].version)
-    offered = context.offer.toolkit_versions()
+    offered = context.available.toolkit_versions()
     for row in rows:
         if version := newest_match(offered, row.version):
             context.reasons.append(f"CUDA {row.version} is the newest on {context.system_name} for {bound}.")

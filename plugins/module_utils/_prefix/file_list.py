@@ -6,12 +6,12 @@ from dataclasses import asdict
 from typing import Any
 
 from .._errors import Refusal
-from .._probe.prefix_records import FORMAT, Record, as_record, record_path
+from .._probe.prefix_records import FORMAT, PrefixRecord, as_record, record_path
 from .._stored import DAMAGE, dump_stored, load_stored
 from .._system import files
 
 
-def read_record(home: str, owner: str) -> Record | None:
+def read_record(home: str, owner: str) -> PrefixRecord | None:
     path = record_path(home, owner)
     try:
         stored = read_stored(path)
@@ -20,7 +20,7 @@ def read_record(home: str, owner: str) -> Record | None:
         raise damaged(path) from None
 
 
-def write_record(path: str, record: Record) -> None:
+def write_record(path: str, record: PrefixRecord) -> None:
     store(path, {**vars(record), "installed": asdict(record.installed)})
 
 

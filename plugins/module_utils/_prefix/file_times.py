@@ -10,7 +10,7 @@ from contextlib import suppress
 from .._probe.file_damage import holds_other_release
 from .._probe.file_status import stamp_of
 from .._probe.machine import THIS_MACHINE
-from .._probe.prefix_records import ENVIRONMENT, TOOLKIT, Record, as_record, read_json, record_path
+from .._probe.prefix_records import ENVIRONMENT, TOOLKIT, PrefixRecord, as_record, read_json, record_path
 from .._stored import CANNOT_READ
 
 _LONGEST_SWITCH = 60 * 10**9  # from the writing of a record to its commit
@@ -19,7 +19,7 @@ _LONGEST_INSTALL = 6 * 3600 * 10**9
 _FEWEST_SWEPT = 3
 
 
-def touched(root: str, owner: str, record: Record, names: Iterable[str]) -> set[str]:
+def touched(root: str, owner: str, record: PrefixRecord, names: Iterable[str]) -> set[str]:
     """Those of the names that someone may have written since the install."""
     statuses = {name: os.lstat(f"{root}/{name}") for name in names}
     started, (written, committed) = 0, _times(root, owner, record)
@@ -34,7 +34,7 @@ def touched(root: str, owner: str, record: Record, names: Iterable[str]) -> set[
     }
 
 
-def swept_at(root: str, owner: str, record: Record) -> int | None:
+def swept_at(root: str, owner: str, record: PrefixRecord) -> int | None:
     """When chmod -R, chown -R, a snapshot or a restore gave most files a new ctime, and left their mtime."""
     written, committed = _times(root, owner, record)
     if owner == ENVIRONMENT:  # its own files are too few to tell
@@ -56,6 +56,6 @@ def swept_at(root: str, owner: str, record: Record) -> int | None:
     return committed if committed - written > _LONGEST_SWITCH else None
 
 
-def _times(root: str, owner: str, record: Record) -> tuple[int, int]:
+def _times(root: str, owner: str, record: PrefixRecord) -> tuple[int, int]:
     written, committed = map(int, (record.listed or stamp_of(os.lstat(record_path(root, owner)))).split())
     return written, committed

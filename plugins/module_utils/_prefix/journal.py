@@ -15,7 +15,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from .._probe.file_status import stamp_of
-from .._probe.prefix_records import DIRECTORY, Record, as_record, relative_paths
+from .._probe.prefix_records import DIRECTORY, PrefixRecord, as_record, relative_paths
 from .._stored import DAMAGE
 from .._system.disk import make_directories, remove_empty
 from . import set_aside
@@ -41,7 +41,7 @@ class Moves:
     aside: dict[str, str] = field(default_factory=dict)  # where those of `leaving` go that are not to be deleted
 
 
-def carry_out(home: str, moves: Moves, record: Record, record_name: str) -> None:
+def carry_out(home: str, moves: Moves, record: PrefixRecord, record_name: str) -> None:
     """`settle` must follow, whether this succeeds or not."""
     from .._system.syncing import sync_above, sync_files, sync_names
 
@@ -136,7 +136,7 @@ def prune(home: str, directories: list[str]) -> None:
             remove_empty(f"{home}/{name}")
 
 
-def _undo(home: str, leaving: list[str], arriving: list[str], directories: list[str], record: Record) -> None:
+def _undo(home: str, leaving: list[str], arriving: list[str], directories: list[str], record: PrefixRecord) -> None:
     """Days may have passed since a kill, so what lies in the way need not be ours."""
     from .._system.syncing import sync_names
     from .ownership import is_as_recorded, locate

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from .._probe.file_status import MISSING, REPLACED, is_blank, stamp_of
 from .._probe.machine import THIS_MACHINE
 from .._probe.prefix_changes import inspect
-from .._probe.prefix_records import ENVIRONMENT, Record, record_path
+from .._probe.prefix_records import ENVIRONMENT, PrefixRecord, record_path
 from .._system.disk import is_inside
 
 _OF_THE_FILES_USE = stat.S_IRUSR | stat.S_IXUSR | stat.S_ISUID | stat.S_ISGID
@@ -29,7 +29,7 @@ class Holdings:
         return self.edited | self.damaged | self.unproven
 
 
-def holdings(root: str, owner: str, record: Record | None, originals: str | None = None) -> Holdings:
+def holdings(root: str, owner: str, record: PrefixRecord | None, originals: str | None = None) -> Holdings:
     """`originals` is a folder with the same release, which stands in for the hashes that a record lacks."""
     held = Holdings()
     if record is None:
@@ -56,7 +56,7 @@ def holdings(root: str, owner: str, record: Record | None, originals: str | None
     return held
 
 
-def is_as_recorded(root: str, name: str, record: Record) -> bool:
+def is_as_recorded(root: str, name: str, record: PrefixRecord) -> bool:
     """By content alone, for a file of a switch that was never committed."""
     from .contents import digest_of
 
@@ -81,14 +81,14 @@ def hand_down(path: str, staged: str) -> None:
         give_attributes(staged, read_attributes(path))
 
 
-def keeping_its_time(root: str, owner: str, record: Record) -> Record:
+def keeping_its_time(root: str, owner: str, record: PrefixRecord) -> PrefixRecord:
     """Before a record without hashes is written again: its time is all that tells a later edit."""
     if record.listed or record.digests or not record.files:
         return record
     return replace(record, listed=stamp_of(os.lstat(record_path(root, owner))))
 
 
-def _compare(root: str, owner: str, record: Record, names: set[str], originals: str) -> dict[str, str | None]:
+def _compare(root: str, owner: str, record: PrefixRecord, names: set[str], originals: str) -> dict[str, str | None]:
     from .._probe.file_damage import examine
     from .contents import builds_of, digests_of
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from .._probe.file_status import is_blank, is_library
-from .._probe.prefix_records import CUDNN, ENVIRONMENT, TOOLKIT, Record, record_path
+from .._probe.prefix_records import CUDNN, ENVIRONMENT, TOOLKIT, PrefixRecord, record_path
 from .._system.disk import is_inside, remove_empty
 from .._system.syncing import sync_names
 from . import set_aside
@@ -22,7 +22,7 @@ class Removal:
     returning: dict[str, str]  # where each lies now
 
 
-def plan_removal(root: str, owner: str, record: Record) -> Removal:
+def plan_removal(root: str, owner: str, record: PrefixRecord) -> Removal:
     held = holdings(root, owner, record)
     blank = {name for name in held.damaged if is_blank(f"{root}/{name}")}
     staying = held.changed - blank
@@ -38,7 +38,7 @@ def plan_removal(root: str, owner: str, record: Record) -> Removal:
     return Removal(going, sorted(staying), returning)
 
 
-def carry_out(root: str, owner: str, record: Record, removal: Removal) -> None:
+def carry_out(root: str, owner: str, record: PrefixRecord, removal: Removal) -> None:
     """The record goes last, so that the next run finishes an interrupted removal."""
     other = CUDNN if owner == TOOLKIT else TOOLKIT
     heir = None if owner == ENVIRONMENT else read_record(root, other)

@@ -6,10 +6,10 @@ import os
 import re
 from collections.abc import Callable
 
-from .._download.site import Site, Source
+from .._download.context import RunContext, Source
 from .._options.placement import Seen
 from .._probe.machine import THIS_MACHINE
-from .._probe.prefix_records import Record, record_path
+from .._probe.prefix_records import PrefixRecord, record_path
 from .._probe.sources import fingerprint
 from .._probe.trust import exposure
 from .._system.accounts import as_reader
@@ -28,7 +28,12 @@ def as_source(src: str | None, seen: Seen | None) -> Source:
 
 
 def is_unchanged(
-    site: Site, home: str, owner: str, record: Record, seen: Seen | None, release: Callable[[], str | None]
+    context: RunContext,
+    home: str,
+    owner: str,
+    record: PrefixRecord,
+    seen: Seen | None,
+    release: Callable[[], str | None],
 ) -> bool:
     """`release` reads it from the src. It is asked only for a record that has no fingerprint yet."""
     if seen is None or record.fingerprint:
@@ -36,12 +41,12 @@ def is_unchanged(
     written = THIS_MACHINE.changed_at(record_path(home, owner)) or 0
     if seen.changed_at > written and not agree(release() or "0", record.installed.version):
         return False
-    if not tree.inspected(site, home, owner).changes:
-        tree.amend(site, home, owner, written, fingerprint=seen.fingerprint)
+    if not tree.inspected(context, home, owner).changes:
+        tree.amend(context, home, owner, written, fingerprint=seen.fingerprint)
     return True
 
 
-def find_again(site: Site, home: str, owner: str, record: Record) -> tuple[str, str | None] | None:
+def find_again(context: RunContext, home: str, owner: str, record: PrefixRecord) -> tuple[str, str | None] | None:
     """The src and checksum that give the recorded files: where the src lay, in the cache, or in the bundle."""
     source, origin = record.installed.source or "", record.origin
     checksum = source if re.fullmatch(r"[0-9a-f]{64}", source) else None
@@ -62,6 +67,6 @@ def find_again(site: Site, home: str, owner: str, record: Record) -> tuple[str, 
     if checksum:
         from .._download.download import find_by_checksum
 
-        if found := find_by_checksum(site, checksum):
+        if found := find_by_checksum(context, checksum):
             return found, checksum
     return None

@@ -7,12 +7,21 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from .._download.site import NO_SOURCE, Site, Source
+from .._download.context import NO_SOURCE, RunContext, Source
 from .._errors import Refusal
 from .._probe.file_status import DAMAGED, MISSING, UNREADABLE, Inspection, is_library, stamp_of
 from .._probe.machine import THIS_MACHINE
 from .._probe.prefix_changes import inspect
-from .._probe.prefix_records import CUDNN, DIRECTORY, ENVIRONMENT, SET_ASIDE, TOOLKIT, Installed, Record, record_path
+from .._probe.prefix_records import (
+    CUDNN,
+    DIRECTORY,
+    ENVIRONMENT,
+    SET_ASIDE,
+    TOOLKIT,
+    Installed,
+    PrefixRecord,
+    record_path,
+)
 from .._system.accounts import as_account, as_reader, require_trusted
 from .._system.disk import Lock, explained, is_inside, make_directories, require_room
 from .._text import some
@@ -34,10 +43,10 @@ def interrupted(home: str) -> bool:
 
 
 @contextmanager
-def staging(site: Site, home: str, needed_bytes: int) -> Iterator[str]:
+def staging(context: RunContext, home: str, needed_bytes: int) -> Iterator[str]:
     """All that happens inside, happens as the owner of the tree."""
     given, home = home, os.path.realpath(home)
-    with explained(f"install into {home}"), working_in(site, given), _locked(site, home) as lock:
+    with explained(f"install into {home}"), working_in(context, given), _locked(context, home) as lock:
         require_room(home, needed_bytes)
         try:
             make_directories(f"{home}/{WORK}/staged")
@@ -50,7 +59,7 @@ def staging(site: Site, home: str, needed_bytes: int) -> Iterator[str]:
 
 
 def switch(
-    site: Site,
+    context: RunContext,
     staged: str,
     home: str,
     owner: str,
@@ -85,7 +94,7 @@ def switch(
         if old and not any(map(is_library, displaced)):  # or else a later release has taken the earlier one's place
             displaced.update(old.displaced)
         moves.stale = [name for name in made_before if name not in layout.needed]
-        record = Record(
+        record = PrefixRecord(
             installed,
             {name: os.lstat(path).st_size for name, path in files.items()},
             sorted({*made_before, *moves.directories}),
@@ -95,20 +104,20 @@ def switch(
             fingerprint=source.fingerprint,
             origin=source.path,
             displaced=displaced,
-            installed_by=old.installed_by if old and is_repair else site.signature(home),
+            installed_by=old.installed_by if old and is_repair else context.signature(home),
         )
         try:
             journal.carry_out(root, moves, record, os.path.relpath(record_path(root, owner), root))
         finally:
             journal.settle(root)
-    site.inspections.pop((root, owner), None)
-    site.changes.append(describe(home, owner, old.installed if old else None, installed))
+    context.inspections.pop((root, owner), None)
+    context.changes.append(describe(home, owner, old.installed if old else None, installed))
     if given_up:
-        site.warnings.append(
+        context.warnings.append(
             f"Moved to {home}/{place}, until this {TITLES[owner]} is removed: {some(sorted(given_up))}."
         )
     if names := [name for name in moves.aside if name not in given_up | folders]:
-        report_set_aside(site, home, names, place)
+        report_set_aside(context, home, names, place)
 
 
 def require_free(home: str, owner: str, folders: Sequence[str], links: Mapping[str, str | None]) -> None:
@@ -158,16 +167,16 @@ def new_levels(home: str) -> int:
     return _size(f"{home}/{_LEVELS}") or 0
 
 
-def report_set_aside(site: Site, home: str, names: Sequence[str], place: str) -> None:
-    site.warnings.append(
+def report_set_aside(context: RunContext, home: str, names: Sequence[str], place: str) -> None:
+    context.warnings.append(
         f"Changed since the install, and now set aside in {home}/{place}: {some(names)}."
         " Delete that directory when you no longer need it."
     )
 
 
-def predict_set_aside(site: Site, home: str, owner: str) -> None:
-    if names := inspected(site, home, owner).named(DAMAGED):
-        site.warnings.append(f"Damaged in {home}, and to be set aside in {SET_ASIDE} there: {some(names)}.")
+def predict_set_aside(context: RunContext, home: str, owner: str) -> None:
+    if names := inspected(context, home, owner).named(DAMAGED):
+        context.warnings.append(f"Damaged in {home}, and to be set aside in {SET_ASIDE} there: {some(names)}.")
 
 
 def describe(home: str, owner: str, old: Installed | None, new: Installed) -> str:
@@ -179,32 +188,32 @@ def describe(home: str, owner: str, old: Installed | None, new: Installed) -> st
     return f"install {title} into {home}{instead}"
 
 
-def recorded(home: str, owner: str) -> Record | None:
+def recorded(home: str, owner: str) -> PrefixRecord | None:
     with explained(f"read {record_path(home, owner)}"), as_reader(home):
         return read_record(home, owner)
 
 
-def inspected(site: Site, home: str, owner: str, locked: bool = False) -> Inspection:
+def inspected(context: RunContext, home: str, owner: str, locked: bool = False) -> Inspection:
     """Once in a run, and again under the lock. What had to be hashed is noted, so that no later run hashes it."""
     root = os.path.realpath(home)
-    if locked or (root, owner) not in site.inspections:
+    if locked or (root, owner) not in context.inspections:
         with as_reader(home):
             before = THIS_MACHINE.changed_at(record_path(root, owner))
-            found = site.inspections[root, owner] = inspect(THIS_MACHINE, root, owner)
+            found = context.inspections[root, owner] = inspect(THIS_MACHINE, root, owner)
         if found.stamps and not locked:
-            amend(site, root, owner, before, stamps=found.stamps)
-    return site.inspections[root, owner]
+            amend(context, root, owner, before, stamps=found.stamps)
+    return context.inspections[root, owner]
 
 
-def broken(site: Site, home: str, owner: str, locked: bool = False) -> list[str]:
+def broken(context: RunContext, home: str, owner: str, locked: bool = False) -> list[str]:
     """The paths below home that need a repair."""
-    return inspected(site, home, owner, locked).named(MISSING, DAMAGED, UNREADABLE)
+    return inspected(context, home, owner, locked).named(MISSING, DAMAGED, UNREADABLE)
 
 
-def amend(site: Site, home: str, owner: str, read_at: float | None, **learned: Any) -> None:
+def amend(context: RunContext, home: str, owner: str, read_at: float | None, **learned: Any) -> None:
     """Adds to the record whose ctime is `read_at`, where that can be done at once. It only saves later runs work."""
     path = record_path(home, owner)
-    if site.takes_notes and not interrupted(home):
+    if context.takes_notes and not interrupted(home):
         with suppress(OSError, Refusal), as_account(worker_in(home)), Lock(f"{home}/{DIRECTORY}/lock", 0):
             if THIS_MACHINE.changed_at(path) == read_at and (stored := read_stored(path)):
                 stamps = {**stored.get("stamps", {}), **learned.get("stamps", {})}
@@ -213,43 +222,43 @@ def amend(site: Site, home: str, owner: str, read_at: float | None, **learned: A
                 store(path, {**stored, **learned, "stamps": stamps})
 
 
-def remove(site: Site, home: str, owner: str) -> bool:
+def remove(context: RunContext, home: str, owner: str) -> bool:
     root = os.path.realpath(home)
     record = recorded(root, owner)
     with explained(f"remove {TITLES[owner]} from {home}"):
-        if not site.dry and (record or interrupted(root)):
-            with working_in(site, home), _locked(site, root) as lock:
+        if not context.dry and (record or interrupted(root)):
+            with working_in(context, home), _locked(context, root) as lock:
                 if record := read_record(root, owner):
-                    _take_out(site, home, owner, record)
+                    _take_out(context, home, owner, record)
                     lock.levels = max(lock.levels, record.levels + 1)
         elif record:
             require_room_in(home, 0)
-            with working_in(site, home):
-                _take_out(site, home, owner, record)
+            with working_in(context, home):
+                _take_out(context, home, owner, record)
     return record is not None
 
 
-def _take_out(site: Site, home: str, owner: str, record: Record) -> None:
+def _take_out(context: RunContext, home: str, owner: str, record: PrefixRecord) -> None:
     from .removal import carry_out, plan_removal
 
     root = os.path.realpath(home)
     removal = plan_removal(root, owner, record)
     require_steady(root, [*removal.going, *removal.returning])
-    if not site.dry:
+    if not context.dry:
         carry_out(root, owner, record, removal)
-    site.changes.append(f"remove {TITLES[owner]} {record.installed.version} from {home}")
+    context.changes.append(f"remove {TITLES[owner]} {record.installed.version} from {home}")
     if removal.returning:
-        site.changes.append(f"put back what it displaced in {home}: {some(sorted(removal.returning))}")
+        context.changes.append(f"put back what it displaced in {home}: {some(sorted(removal.returning))}")
     if removal.staying:
-        site.warnings.append(f"Changed since the install, and so left in {root}: {some(removal.staying)}.")
+        context.warnings.append(f"Changed since the install, and so left in {root}: {some(removal.staying)}.")
     if owner != ENVIRONMENT:
-        report_kept(site, root, removal.returning.values())
+        report_kept(context, root, removal.returning.values())
 
 
-def report_kept(site: Site, root: str, leaving: Collection[str] = ()) -> None:
+def report_kept(context: RunContext, root: str, leaving: Collection[str] = ()) -> None:
     kept = (f"{folder}/{name}" for folder, __, names in os.walk(f"{root}/{SET_ASIDE}") for name in names)
     if any(os.path.relpath(path, root) not in leaving for path in kept):
-        site.warnings.append(f"Files that were set aside stay in {root}/{SET_ASIDE}. Delete them if you need none.")
+        context.warnings.append(f"Files that were set aside stay in {root}/{SET_ASIDE}. Delete them if you need none.")
 
 
 def _size(path: str) -> int | None:
@@ -260,16 +269,16 @@ def _size(path: str) -> int | None:
 
 
 @contextmanager
-def _locked(site: Site, home: str) -> Iterator[Lock]:
+def _locked(context: RunContext, home: str) -> Iterator[Lock]:
     require_room(f"{home}/{DIRECTORY}", 0)
-    with Lock(f"{home}/{DIRECTORY}/lock", site.lock_timeout) as lock:
+    with Lock(f"{home}/{DIRECTORY}/lock", context.lock_timeout) as lock:
         require_trusted(f"{home}/{DIRECTORY}")  # in a sticky folder, someone may have made it since we looked
         lock.levels = max(lock.levels, new_levels(home) + 1)
         earlier = THIS_MACHINE.directories(f"{home}/{SET_ASIDE}")
         if journal.settle(home):
             new = [path for path in THIS_MACHINE.directories(f"{home}/{SET_ASIDE}") if path not in earlier]
             kept = f" Other files that were in the way are in {some(new)}." if new else ""
-            site.warnings.append(f"Cleaned up after a run that was interrupted in {home}.{kept}")
+            context.warnings.append(f"Cleaned up after a run that was interrupted in {home}.{kept}")
         journal.discard_work(home)
         yield lock
 

@@ -7,7 +7,7 @@ import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from .._download.site import Site
+from .._download.context import RunContext
 from .._errors import Refusal
 from .._probe.machine import THIS_MACHINE
 from .._probe.prefix_records import CUDNN, DIRECTORY, ENVIRONMENT, TOOLKIT, as_record, read_json, record_path
@@ -41,11 +41,11 @@ def worker_in(home: str) -> Account | None:
 
 
 @contextmanager
-def working_in(site: Site, home: str) -> Iterator[None]:
+def working_in(context: RunContext, home: str) -> Iterator[None]:
     user = worker_in(home)
-    if user and not site.dry:
+    if user and not context.dry:
         with as_root():
-            _hand_over(site, user, left_by_root(home))
+            _hand_over(context, user, left_by_root(home))
     with as_account(user):
         yield
 
@@ -59,7 +59,7 @@ def require_room_in(home: str, needed_bytes: int) -> None:
 
 
 @contextmanager
-def working_among_modulefiles(site: Site, folder: str) -> Iterator[None]:
+def working_among_modulefiles(context: RunContext, folder: str) -> Iterator[None]:
     """`folder` holds the links to the toolkits' modulefiles."""
     user, real, machine = worker_for(folder), os.path.realpath(folder), THIS_MACHINE
     with as_root():
@@ -67,9 +67,9 @@ def working_among_modulefiles(site: Site, folder: str) -> Iterator[None]:
         is_left = is_left and all(
             (machine.link(f"{real}/{name}") or "").endswith("/modulefile") for name in os.listdir(real)
         )
-        if user and is_left and not site.dry:
-            _hand_over(site, user, [real])
-    with as_account(None if is_left and site.dry else user):
+        if user and is_left and not context.dry:
+            _hand_over(context, user, [real])
+    with as_account(None if is_left and context.dry else user):
         yield
 
 
@@ -115,7 +115,7 @@ def _is_roots(path: str) -> bool:
     return status.st_uid == 0 and stat.S_ISREG(status.st_mode) and status.st_nlink == 1
 
 
-def _hand_over(site: Site, user: Account, paths: Sequence[str]) -> None:
+def _hand_over(context: RunContext, user: Account, paths: Sequence[str]) -> None:
     """The user could replace all of them anyway, from the folder above."""
     for path in paths:
         descriptor = _open_without_links(path)
@@ -127,7 +127,7 @@ def _hand_over(site: Site, user: Account, paths: Sequence[str]) -> None:
         finally:
             os.close(descriptor)
     if paths:
-        site.warnings.append(
+        context.warnings.append(
             f"{min(paths)} is in a tree of the user {user.name}. The directories that root made there now belong to"
             " that user, as whom all work there is done."
         )

@@ -10,7 +10,7 @@ from typing import Any
 from .._stored import DAMAGE, from_stored
 from .file_status import MISSING, UNREADABLE, Change, Inspection, looks_changed, status_of
 from .machine import Machine
-from .prefix_records import Installed, Record, relative_paths
+from .prefix_records import Installed, PrefixRecord, relative_paths
 
 _LARGEST_LIST = 256 << 20
 
@@ -21,7 +21,7 @@ def inspect_conda(machine: Machine, home: str, owner: str, stored: Any) -> Inspe
         return Inspection()
     lists = machine.glob(f"{glob.escape(home)}/conda-meta/*-*-*.json")
     ours = [path for path in lists if os.path.basename(path).rsplit("-", 2)[0] in stored["conda"]["packages"]]
-    record = Record(from_stored(Installed, stored["installed"]), {}, [], 0, stamps=dict(stored.get("stamps", {})))
+    record = PrefixRecord(from_stored(Installed, stored["installed"]), {}, [], 0, stamps=dict(stored.get("stamps", {})))
     changes = []
     for path in ours:
         try:
@@ -39,7 +39,7 @@ def inspect_conda(machine: Machine, home: str, owner: str, stored: Any) -> Inspe
     return Inspection(changes, found.stamps)
 
 
-def _note_suspects(machine: Machine, home: str, path: str, record: Record) -> list[str]:
+def _note_suspects(machine: Machine, home: str, path: str, record: PrefixRecord) -> list[str]:
     """Adds the package's files that look changed to the record, and returns those that are missing."""
     package, written = json.loads(machine.read_bytes(path, _LARGEST_LIST)), status_of(machine, path)
     rows = {row["_path"]: row for row in package.get("paths_data", {}).get("paths", ())}

@@ -16,14 +16,14 @@ from .cudnn_search import header_version
 from .elf import MAGIC, is_whole, read_elf
 from .file_status import DAMAGED, LINK, MISSING, REPLACED, UNREADABLE, Change, Inspection, is_library, stamp_of
 from .machine import Machine
-from .prefix_records import CUDNN, Record
+from .prefix_records import CUDNN, PrefixRecord
 
 _CHUNK = 1 << 20
 _MOST_THREADS = 4
 _VERSION_HEADER = re.compile(r"(^|/)cudnn_version(_v[0-9]+)?\.h$")
 
 
-def examine(machine: Machine, home: str, owner: str, record: Record, suspects: Sequence[str]) -> Inspection:
+def examine(machine: Machine, home: str, owner: str, record: PrefixRecord, suspects: Sequence[str]) -> Inspection:
     files = _Files(machine, home, owner, record)
     with ThreadPoolExecutor(_MOST_THREADS) as pool:
         kinds = dict(zip(suspects, pool.map(files.judge, suspects)))
@@ -36,7 +36,7 @@ def examine(machine: Machine, home: str, owner: str, record: Record, suspects: S
     return Inspection([Change(owner, name, kind) for name, kind in sorted(kinds.items()) if kind], stamps)
 
 
-def holds_other_release(machine: Machine, home: str, owner: str, record: Record) -> bool:
+def holds_other_release(machine: Machine, home: str, owner: str, record: PrefixRecord) -> bool:
     return _Files(machine, home, owner, record).has_other_release
 
 
@@ -49,7 +49,7 @@ def content_digest(path: str) -> str:
 
 
 class _Files:
-    def __init__(self, machine: Machine, home: str, owner: str, record: Record) -> None:
+    def __init__(self, machine: Machine, home: str, owner: str, record: PrefixRecord) -> None:
         self.machine = machine
         self.home = home
         self.owner = owner

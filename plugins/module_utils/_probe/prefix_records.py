@@ -28,7 +28,7 @@ class Installed:
 
 
 @dataclass(frozen=True)
-class Record:
+class PrefixRecord:
     """The mappings are by path below home, with directory links resolved."""
 
     installed: Installed
@@ -45,7 +45,7 @@ class Record:
     installed_by: str | None = None  # uid@host:home, which tells an install from a copy or from someone else's
 
 
-def as_record(stored: Any) -> Record:
+def as_record(stored: Any) -> PrefixRecord:
     files = {name: int(stored["files"][name]) for name in relative_paths(stored["files"])}
     contents = {key: stored.get(key, {}) for key in ("digests", "builds", "stamps", "displaced")}
     source = {key: stored.get(key) for key in ("fingerprint", "origin", "listed", "installed_by")}
@@ -56,7 +56,7 @@ def as_record(stored: Any) -> Record:
     if source["listed"] is not None and not re.fullmatch(r"[0-9]+ [0-9]+", source["listed"]):
         raise ValueError
     directories = relative_paths(stored["directories"])
-    return Record(
+    return PrefixRecord(
         from_stored(Installed, stored["installed"]), files, directories, int(stored["levels"]), **contents, **source
     )
 

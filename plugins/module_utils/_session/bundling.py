@@ -81,4 +81,4 @@ class BundleContents:
     def add_src(self, placement: Placement) -> None:
         """Adds a src that is a URL. One that is a path is on the hosts already."""
         if placement.src and (download := as_download(placement.src, placement.checksum)):
-            announce_downloads(self.session.site, [download])
+            announce_downloads(self.session.context, [download])

@@ -29,7 +29,7 @@ def installer_for(session: Session, placement: Placement) -> Installer | None:
         if "://" in placement.src and not placement.checksum:
             raise Refusal("A URL as src needs a checksum.", "Give checksum: sha256:... beside it.")
         if download := as_download(placement.src, placement.checksum):
-            announce_downloads(session.site, [download])
+            announce_downloads(session.context, [download])
         session.sources.lacks_a_src = True
         session.ledger.changes.append(f"install from {shown_name(placement.src)}")
         return None
@@ -37,7 +37,7 @@ def installer_for(session: Session, placement: Placement) -> Installer | None:
 
     installer = session.new_installer()
     installer.packages, installer.drains_first = session.installer.packages, session.installer.drains_first
-    use_local_repository(installer, obtain(session.site, placement.src, placement.checksum))
+    use_local_repository(installer, obtain(session.context, placement.src, placement.checksum))
     return installer
 
 
@@ -52,7 +52,7 @@ def run_removal(session: Session, version: str, removal: Callable[[], T]) -> T |
 
 
 def download_bytes(session: Session) -> int:
-    sizes = [*(installer.downloads for installer in session.installers), session.site.downloads]
+    sizes = [*(installer.downloads for installer in session.installers), session.context.downloads]
     return sum(size for downloads in sizes for size in downloads.values())
 
 
@@ -68,7 +68,7 @@ def confirm_packages(session: Session) -> None:
         from .._download.confirm import require_listed
 
         locations = [replace(base, url=url) for url, base in ours.items()]
-        require_listed(session.site, locations, "Synchronise the mirror (gpufleet_mirror), then run again.")
+        require_listed(session.context, locations, "Synchronise the mirror (gpufleet_mirror), then run again.")
 
 
 def keep_index(session: Session) -> int | None:

@@ -11,9 +11,9 @@ from .._options.parsing import AUTO
 from .._options.requested_stack import RequestedCudnn, RequestedStack, RequestedToolkit, read_requested_stack
 from .._options.tables.driver import read_driver_settings
 from .._plan import requests
+from .._plan.available import DriverKind
 from .._plan.conflict import Unavailable
 from .._plan.driver_requests import driver_versions
-from .._plan.offer import DriverKind
 from .._plan.record import as_recorded, driver_is_half_done
 from .._plan.stack import Stack, resolve
 from .._probe.model import Driver, Host, Package
@@ -23,7 +23,7 @@ from .session import Session
 
 
 @dataclass(frozen=True)
-class IndexOffer:
+class IndexVersions:
     """The versions that the package index has."""
 
     session: Session
@@ -75,7 +75,7 @@ def plan_stack(session: Session, requested: RequestedStack) -> Stack:
         may_replace = (requested.allow_replace or requested.take_over) and "driver" in requested.manage
         if session.privileged and may_replace and not (stack.driver and stack.driver.installed):
             session.installer.staged.shield_driver = False
-        stack = resolve(host, requested, session.catalog, lambda: IndexOffer(session, host.packages))
+        stack = resolve(host, requested, session.catalog, lambda: IndexVersions(session, host.packages))
     sources = session.sources
     if isinstance(stack.conflict, Unavailable) and not sources.upstreams.add_repository and not sources.bundle_address:
         raise Refusal(

@@ -43,7 +43,7 @@ def with_prefixes(session: Session, requested: RequestedStack) -> Host:
     interrupted = sorted({*filter(tree.interrupted, homes), *usual})
     for home in interrupted:
         if not session.ledger.dry and (session.privileged or os.access(home, os.W_OK)):
-            with tree.staging(session.site, home, 0):  # waits for another host, or restores what a kill left
+            with tree.staging(session.context, home, 0):  # waits for another host, or restores what a kill left
                 pass
     if homes or interrupted:
         host = with_software(machine, host, sorted(homes))

@@ -10,7 +10,7 @@ from typing import Any
 
 from .._catalog.packages import follows_driver_version
 from .._catalog.systems import OperatingSystem
-from .._download.site import Site
+from .._download.context import RunContext
 from .._errors import Refusal
 from .._formats.install_record import DRIVER
 from .._options.requested_stack import RequestedStack, read_catalog
@@ -56,7 +56,7 @@ class Session:
         return supported_system(self.host.system)
 
     @cached_property
-    def site(self) -> Site:
+    def context(self) -> RunContext:
         """For downloads, and for installs into a prefix."""
         # The stored name outlasts a new host name, as on a machine that is cloned from an image.
         entries = self.ledger.record.in_use.values() if self.privileged else ()
@@ -82,7 +82,7 @@ class Session:
         from_elsewhere = self.ledger.record.entry(DRIVER).wanted.source != "nvidia" and any(
             follows_driver_version(package.name, package.version) for package in self.host.packages
         )
-        architecture, sources = self.site.architecture, self.sources
+        architecture, sources = self.context.architecture, self.sources
         staged = StagedRepositories(
             self.machine,
             self.ledger.shell,

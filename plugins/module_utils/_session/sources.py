@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
+from .._download.context import RunContext, default_cache
 from .._download.network import trusted_certificates
-from .._download.site import Site, default_cache
 from .._options.upstreams import read_upstreams
 from .._probe.model import System
 from .._system.ledger import Ledger
@@ -32,9 +32,9 @@ class Sources:
         self._params = params
         self._temporary = ExitStack()
 
-    def open(self, system: System, ledger: Ledger, installer_name: str) -> Site:
+    def open(self, system: System, ledger: Ledger, installer_name: str) -> RunContext:
         params = self._params
-        site = Site(
+        context = RunContext(
             dry=ledger.dry,
             nvidia=self.upstreams.base("nvidia"),
             architecture=str(system.architecture),
@@ -51,9 +51,9 @@ class Sources:
             from .._download.bundle import Bundle
             from .._formats.bundle_manifest import system_name
 
-            site.supply = self.bundle = Bundle(self.bundle_address, site, system_name(system), self.check_mode)
+            context.supply = self.bundle = Bundle(self.bundle_address, context, system_name(system), self.check_mode)
             self._temporary.callback(self.bundle.close)
-        return site
+        return context
 
     def _ca_file(self) -> str | None:
         path: str = self._params["ca_path"] or ""

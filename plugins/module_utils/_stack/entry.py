@@ -6,7 +6,7 @@ from typing import Any
 
 from .._catalog.systems import FAMILIES, find_system
 from .._errors import Refusal
-from .._options.requested_stack import COMPONENTS, RequestedFramework, RequestedStack
+from .._options.requested_stack import PLANNED_TOGETHER, RequestedFramework, RequestedStack
 from .._options.tables.driver import requested_driver
 from .._session.planning import read_request
 from .._session.session import Session
@@ -22,7 +22,7 @@ def _for_this_family(session: Session) -> dict[str, Any]:
     return dict(by_family.get(system.family, {})) if system else {}
 
 
-def requested_stack(session: Session, manage: tuple[str, ...] = COMPONENTS) -> RequestedStack:
+def requested_stack(session: Session, manage: tuple[str, ...] = PLANNED_TOGETHER) -> RequestedStack:
     params = session.params
     params.update(_for_this_family(session))
     return read_request(

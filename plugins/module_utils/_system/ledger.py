@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Optional
 
-from .._formats.install_record import Entry, Record, load_record
+from .._formats.install_record import Entry, InstallRecord, load_record
 from .._probe.machine import Machine
 from .._probe.recorded import RECORD_PATH
 from . import files
@@ -45,7 +45,7 @@ class Ledger:
         self.warnings: list[str] = []
         self.has_unloaded = False  # a kernel module; in a dry run, would try to
         stored = read_file(self.machine, RECORD_PATH, follow=True)
-        self.record = load_record(stored.data.decode("utf-8", "replace"), RECORD_PATH) if stored else Record()
+        self.record = load_record(stored.data.decode("utf-8", "replace"), RECORD_PATH) if stored else InstallRecord()
         self._saved = self.record.dumps()
         self.predicted: dict[str, File | None] = {}
         self.settings: list[Setting] = []  # each put and drop that had something to do

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from .._download import cache
-from .._download.site import default_cache
+from .._download.context import default_cache
 from .._errors import Refusal
 from .._probe.machine import THIS_MACHINE
 from .._probe.sharing import sharing

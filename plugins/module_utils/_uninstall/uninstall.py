@@ -31,7 +31,7 @@ def uninstall(session: Session) -> None:
         return
     upgrade_files = _upgrade_files(session)
     _remove_components(session, _packages_of_others(session))
-    remove_downloads(session.ledger, session.site.cache, upgrade_files)
+    remove_downloads(session.ledger, session.context.cache, upgrade_files)
     for path in filter(session.machine.exists, (journal.PATH, failed_checks.PATH)):
         session.ledger.act(f"remove {path}", partial(session.ledger.write_state, path, None))
 

@@ -94,9 +94,9 @@ class Journal:
     def goal(self) -> Snapshot:
         return self.before if self.undoing else self.after
 
-    def serves(self, rollback: bool, asked: str) -> bool:
+    def serves(self, rollback: bool, request_digest: str) -> bool:
         """Whether it set out to do what a run asks for."""
-        return rollback == self.is_rollback and (rollback or asked == self.asked)
+        return rollback == self.is_rollback and (rollback or request_digest == self.asked)
 
     def enter(self, phase: str) -> None:
         self.phase = phase

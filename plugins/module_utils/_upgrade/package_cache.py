@@ -10,8 +10,8 @@ import tempfile
 from collections.abc import Mapping
 
 from .._download import cache as cached_files
+from .._download.context import default_cache
 from .._download.private_files import private_copy, roots_folder
-from .._download.site import default_cache
 from .._errors import Refusal
 from .._packages.manager import Manager
 from .._probe.trust import exposure

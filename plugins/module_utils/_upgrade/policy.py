@@ -21,7 +21,7 @@ MAX_DRAIN_TIMEOUT = 30 * 86400
 @dataclass(frozen=True)
 class Policy:
     run: dict[str, Any]  # id, controller, host and pid; `follows` is the id of a run that is known to be gone
-    asked: str = ""  # a digest of the request
+    request_digest: str = ""
     scheduler: str | None = None  # None: the user has not said
     drain_timeout: int = 3600
     accept: tuple[str, ...] = ()
@@ -36,7 +36,7 @@ class Policy:
     verify: Options = field(default_factory=Options)
 
 
-def read_policy(params: Mapping[str, Any], asked: str) -> Policy:
+def read_policy(params: Mapping[str, Any], request_digest: str) -> Policy:
     if not 0 <= params["drain_timeout"] <= MAX_DRAIN_TIMEOUT:
         raise Refusal(
             f"gpufleet_upgrade_drain_timeout cannot be {params['drain_timeout']}.",
@@ -50,7 +50,7 @@ def read_policy(params: Mapping[str, Any], asked: str) -> Policy:
     scheduler = params["scheduler"]
     return Policy(
         run=params["run"],
-        asked=asked,
+        request_digest=request_digest,
         evict_daemonsets=params["evict_daemonsets"],
         was_in_service=params["was_in_service"],
         scheduler=read_word("gpufleet_upgrade_scheduler", scheduler, SCHEDULERS) if scheduler else None,

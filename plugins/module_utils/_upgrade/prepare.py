@@ -22,7 +22,7 @@ from .._system.ledger import Ledger
 from .._text import some
 from .._version import starts_with
 from . import holders, lease
-from .asked import digest
+from .digests import digest
 from .health import already_failing, fault_of_untouched, known_faults
 from .journal import (
     CHECKING,
@@ -117,7 +117,7 @@ def _turns_back(journal: Journal, policy: Policy) -> bool:
 
 def _may_move_on(journal: Journal, policy: Policy) -> bool:
     """A node that is held for an old fault has whole packages, and another version may be its cure."""
-    return bool(journal.held_for) and not policy.rollback and not journal.serves(policy.rollback, policy.asked)
+    return bool(journal.held_for) and not policy.rollback and not journal.serves(policy.rollback, policy.request_digest)
 
 
 def _keep_drained(journal: Journal, held: Journal) -> None:
@@ -142,7 +142,7 @@ def _resumed(session: Session, journal: Journal, policy: Policy) -> Journal:
             leave_changed_packages(session.installer, journal.after, journal.before)
         spare_what_is_needed(session, journal.after, journal.before)
     given_up = (journal.undoing or journal.outcome == UNCHANGED) and not journal.error
-    if not _turns_back(journal, policy) and (given_up or not journal.serves(policy.rollback, policy.asked)):
+    if not _turns_back(journal, policy) and (given_up or not journal.serves(policy.rollback, policy.request_digest)):
         session.result["incomplete"] = (
             "This run only ends an interrupted one, and does not install the versions that you ask for. Fix: Run again."
         )
@@ -172,7 +172,7 @@ def _planned(
         reloads=reloads,
         drains=reloads,
         scheduler=_scheduler(session.machine, policy),
-        asked=policy.asked,
+        asked=policy.request_digest,
         basis=basis(session, after),
         is_rollback=policy.rollback,
         previous=previous.dumps() if previous and not policy.rollback else None,
@@ -191,11 +191,11 @@ def _planned(
         gpu_settings.to_keep(installer, gpu_settings.read(session.machine))
     real.warnings.extend(map(already_failing, journal.baseline.faults))
     session.result["download_bytes"] = download_bytes(session)
-    require_room_to_prepare(session.machine, session.site.cache, download_bytes(session), reloads)
+    require_room_to_prepare(session.machine, session.context.cache, download_bytes(session), reloads)
 
     older = previous.stash if previous else {}
     known = {**older, **(earlier.stash if earlier else {})}
-    cache = PackageCache(session.site.cache, known)
+    cache = PackageCache(session.context.cache, known)
     try:
         _fill(session, cache, journal, policy, real.dry)
     except (Refusal, OSError):

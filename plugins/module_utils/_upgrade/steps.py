@@ -84,7 +84,7 @@ class Steps:
             require_reboot_allowed(session, journal, policy)
             journal.drains = journal.reloads or bool(self._holders())
             journal.phase, journal.began = DRAINING, time.time()
-        elif journal.phase == DRAINING and not journal.serves(policy.rollback, policy.asked):
+        elif journal.phase == DRAINING and not journal.serves(policy.rollback, policy.request_digest):
             return self._cancel()
         elif policy.rollback and not journal.is_rollback and not journal.undoing and journal.outcome != UNCHANGED:
             journal.phase, journal.undoing, journal.outcome, journal.error = SWITCHING, True, None, None
@@ -289,4 +289,4 @@ class Steps:
         if journal.outcome == UPGRADED and journal.previous:
             older, journal.previous = load_journal(journal.previous).stash, None
             journal.save()
-            PackageCache(self._session.site.cache, older).prune(journal.stash)
+            PackageCache(self._session.context.cache, older).prune(journal.stash)

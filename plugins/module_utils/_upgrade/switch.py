@@ -101,7 +101,7 @@ def install(session: Session, journal: Journal) -> None:
     for name, entry in snapshot.entries.items():
         goes = not entry["roots"] and session.ledger.record.entry(name).roots
         if name.startswith("cuda-") and goes:  # it has files that no package owns
-            remove_environment(session.site, session.machine.path(f"/usr/local/{name}"))
+            remove_environment(session.context, session.machine.path(f"/usr/local/{name}"))
     try:
         changed = put_on(installer, snapshot, journal.stash)
     except Refusal as failure:

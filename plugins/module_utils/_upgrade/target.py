@@ -8,10 +8,10 @@ from typing import Any
 from .._errors import Refusal
 from .._options.parsing import NONE
 from .._options.requested_stack import RequestedStack
+from .._plan.available import newest_match
 from .._plan.inventory import predicted_inventory
-from .._plan.offer import newest_match
 from .._plan.stack import Stack
-from .._session.planning import IndexOffer, is_for_another_kernel, plan_stack
+from .._session.planning import IndexVersions, is_for_another_kernel, plan_stack
 from .._session.session import Session
 from .._stack.components import COMPONENTS
 from .._version import numbers
@@ -40,7 +40,7 @@ def _newest_of_branch(session: Session, requested: RequestedStack, stack: Stack)
     if not (kept and kept.installed and requested.driver == str(kept.branch) and kept.source in ("nvidia", "distro")):
         return stack
     session.installer.staged.shield_driver = False
-    newest = newest_match(IndexOffer(session, session.host.packages).driver_versions(kept.kind), requested.driver)
+    newest = newest_match(IndexVersions(session, session.host.packages).driver_versions(kept.kind), requested.driver)
     is_newer = newest and numbers(newest) > numbers(kept.version)
     return plan_stack(session, replace(requested, driver=str(newest))) if is_newer else stack
 

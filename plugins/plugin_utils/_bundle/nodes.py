@@ -1,4 +1,4 @@
-"""The hosts that a bundle is for, from a report, from live facts or from a short list, as orders for builders."""
+"""The hosts that a bundle is for, from a report, from live facts or from a short list, as requests for builders."""
 
 from __future__ import annotations
 
@@ -86,7 +86,7 @@ def _load(text: str) -> Any:
 
 
 def _from_facts(name: str, entry: Mapping[str, Any]) -> Node | None:
-    """Keeps only what decides a stack, so that like hosts come to one order."""
+    """Keeps only what decides a stack, so that like hosts come to one request."""
     if not entry["facts"]:
         return None
     try:
@@ -166,7 +166,7 @@ def _with_legacy_variables(node: Node, variables: dict[str, Any]) -> dict[str, A
     return {**variables, **{name: options[option] for option, name in names.items() if option in options}}
 
 
-def orders_by_system(
+def requests_by_system(
     nodes: Iterable[Node], variables: Mapping[str, Any], stacks: Iterable[Mapping[str, Any]]
 ) -> dict[str, list[dict[str, Any]]]:
     alike: dict[str, tuple[Node, dict[str, Any], list[str]]] = {}
@@ -174,8 +174,8 @@ def orders_by_system(
         for stack in stacks:
             merged = {**_with_legacy_variables(node, {**variables, **node.variables}), **stack}
             alike.setdefault(repr((node.facts, merged)), (node, merged, []))[2].append(node.name)
-    orders: dict[str, list[dict[str, Any]]] = {}
+    requests: dict[str, list[dict[str, Any]]] = {}
     for node, merged, names in alike.values():
         merged["gpufleet_framework"] = frameworks_for_host(merged.get("gpufleet_framework"))
-        orders.setdefault(node.system, []).append({"name": name_some(names), "facts": node.facts, "wishes": merged})
-    return orders
+        requests.setdefault(node.system, []).append({"name": name_some(names), "facts": node.facts, "wishes": merged})
+    return requests

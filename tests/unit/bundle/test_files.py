@@ -15,8 +15,8 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.bundle i
     inbox_name,
     read_address,
 )
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.context import Download, RunContext
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.download import fetch, fetch_json
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.site import Download, Site
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._formats.bundle_manifest import (
     Archive,
@@ -65,7 +65,7 @@ def directory(tmp_path):
 
 
 def opened(address, tmp_path, looks_only=False, system="a"):
-    site = Site(False, Location("https://origin.invalid"), "x86_64", cache=str(tmp_path / "cache"), retries=0)
+    site = RunContext(False, Location("https://origin.invalid"), "x86_64", cache=str(tmp_path / "cache"), retries=0)
     site.supply = Bundle(read_address(address), site, system, looks_only)
     return site, site.supply
 

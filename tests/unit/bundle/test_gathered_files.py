@@ -5,13 +5,16 @@ import os
 from pathlib import Path
 from types import SimpleNamespace
 
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._bundle.gathered_files import GatheredFiles, Offered
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.site import Download, Site
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._bundle.gathered_files import GatheredFiles, PackageCopy
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.context import Download, RunContext
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import Location
 
 
 def test_a_package_that_its_index_lists_by_sha512_is_fetched_once(tmp_path):
-    offered, fetched = Offered("a", "1-1", "s/container", "a.rpm", "https://me:x@h/a.rpm", 3, "", "a", "sha512:0f"), []
+    offered, fetched = (
+        PackageCopy("a", "1-1", "s/container", "a.rpm", "https://me:x@h/a.rpm", 3, "", "a", "sha512:0f"),
+        [],
+    )
 
     def fetch(versions, directory):
         fetched.append(versions)
@@ -20,7 +23,7 @@ def test_a_package_that_its_index_lists_by_sha512_is_fetched_once(tmp_path):
         return {"a": f"{directory}/a.rpm"}
 
     def build(cache, earlier):
-        site = Site(True, Location("https://origin.invalid"), "x86_64", cache=str(tmp_path / cache))
+        site = RunContext(True, Location("https://origin.invalid"), "x86_64", cache=str(tmp_path / cache))
         have, listed = {item.sha256: item.size for item in earlier}, {item.listed_as: item.sha256 for item in earlier}
         files = GatheredFiles(site, "s", have, listed, looks_only=False)
         files.add_packages(SimpleNamespace(fetch=fetch), [offered])
@@ -34,7 +37,7 @@ def test_a_package_that_its_index_lists_by_sha512_is_fetched_once(tmp_path):
 def test_a_damaged_file_in_the_builders_cache_is_fetched_again(tmp_path):
     (tmp_path / "a.run").write_bytes(b"runfile")
     download = Download(Location((tmp_path / "a.run").as_uri()), hashlib.sha256(b"runfile").hexdigest())
-    site = Site(True, Location("https://origin.invalid"), "x86_64", cache=str(tmp_path / "cache"))
+    site = RunContext(True, Location("https://origin.invalid"), "x86_64", cache=str(tmp_path / "cache"))
     outbox = tmp_path / "cache/bundle-for-s"
     for left in (outbox / download.sha256, outbox / "partial" / download.sha256 / "a.run"):
         left.parent.mkdir(parents=True)

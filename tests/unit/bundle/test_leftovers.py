@@ -30,7 +30,7 @@ def own_places(tmp_path, monkeypatch):
 def session(cache, **work):
     return SimpleNamespace(
         params={"work": work},
-        site=SimpleNamespace(cache=str(cache), lock_timeout=0),
+        context=SimpleNamespace(cache=str(cache), lock_timeout=0),
         host=SimpleNamespace(system=SimpleNamespace(distribution="ubuntu", release="24.04", architecture="x86_64")),
         ledger=SimpleNamespace(act=lambda _, work: work(), warnings=[], dry=False, machine=Machine()),
         result={},
@@ -63,7 +63,7 @@ def test_a_builder_keeps_its_files_for_another_build_and_then_removes_only_its_o
     write_tree(tmp_path, {**LEFT, f"{OUTBOX}/notes": b"notes"})
     with Lock(str(tmp_path / OUTBOX / ".lock"), 0):
         with pytest.raises(Refusal, match="Another run"):
-            build.build(session(tmp_path, orders={"ubuntu-24.04-x86_64": []}, looks_only=False))
+            build.build(session(tmp_path, requests={"ubuntu-24.04-x86_64": []}, looks_only=False))
         build.build(session(tmp_path, is_fetched=True))
         assert set(LEFT) < set(tree(tmp_path))
     build.build(session(tmp_path, is_fetched=True))

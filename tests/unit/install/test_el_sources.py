@@ -16,7 +16,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.dnf.vaul
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.dnf.view import _CODEREADY
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.keys import bundled_key, verified_key_file
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.staged import StagedRepositories
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.offer import ExpectedOffer
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.available import CatalogVersions
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.stack import resolve
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.model import Gpu, Host, System
@@ -136,7 +136,7 @@ def test_codeready_by_its_names(name, is_meant):
 def test_ubuntu_26_04_has_packages_of_cuda_13_3_alone(secure_boot, expected):
     """Under Secure Boot it gets Ubuntu's driver 595, which runs no more than CUDA 13.2 in full."""
 
-    class OnlyOneSeries(ExpectedOffer):
+    class OnlyOneSeries(CatalogVersions):
         def toolkit_versions(self):
             return ["13.3.1"]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cuda.cudnn import manifest as cudnn_manifest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cuda.toolkit import archive as toolkit_archive
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.site import Site
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.context import RunContext
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._formats import (
     bundle_manifest,
@@ -55,7 +55,7 @@ CONTAINERD = f"""version = 2
 
 
 def site(folder):
-    return Site(True, Location(f"file://{folder}"), "x86_64")
+    return RunContext(True, Location(f"file://{folder}"), "x86_64")
 
 
 def host_record(text):
@@ -202,15 +202,15 @@ def test_records_read_back(tmp_path):
     (tmp_path / ".gpufleet").mkdir()
     for _ in range(25):
         names = odd_names(rng)
-        host = install_record.Record(
+        host = install_record.InstallRecord(
             {name: install_record.Entry(packages=names, displaced=dict.fromkeys(names, name)) for name in names}
         )
         assert install_record.load_record(host.dumps(), "installed.json") == host
         what = Installed("12.4.1", "conda", 12, ("full",), names[0])
-        files = file_list.Record(what, dict.fromkeys(names, rng.randrange(1 << 40)), names, 2)
+        files = file_list.PrefixRecord(what, dict.fromkeys(names, rng.randrange(1 << 40)), names, 2)
         file_list.write_record(f"{home}/.gpufleet/toolkit.json", files)
         assert (file_list.read_record(home, "toolkit"), read_installed(Machine(), home, "toolkit")) == (files, what)
-        conda = conda_state.Record(what, tuple(names), (), True, rng.choice([None, tuple(names)]))
+        conda = conda_state.CondaRecord(what, tuple(names), (), True, rng.choice([None, tuple(names)]))
         conda_state.write_record(home, "cudnn", conda)
         assert conda_state.read_record(home, "cudnn") == conda
 

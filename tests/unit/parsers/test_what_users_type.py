@@ -6,7 +6,7 @@ from urllib.parse import quote, urlsplit
 
 import pytest
 import yaml
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._bundle.order import read_order
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._bundle.request import read_bundle_request
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.bundle import read_address
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.download import as_download, file_name
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.network import proxy_environment
@@ -25,9 +25,9 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import read_location, read_upstreams
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._secrets import redact
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._bundle.nodes import (
-    orders_by_system,
     read_nodes,
     read_stacks,
+    requests_by_system,
 )
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._frameworks import read_frameworks
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._groups import groups_of
@@ -78,9 +78,9 @@ def report(name):
     return lambda value: read_options({**usual, name: value}, ["gpu"])
 
 
-def orders(nodes, stacks=None):
-    by_system = orders_by_system(read_nodes(nodes, []), {}, read_stacks(stacks))
-    return [read_order(CATALOG, order) for listed in by_system.values() for order in listed]
+def requests(nodes, stacks=None):
+    by_system = requests_by_system(read_nodes(nodes, []), {}, read_stacks(stacks))
+    return [read_bundle_request(CATALOG, request) for listed in by_system.values() for request in listed]
 
 
 def opened(location):
@@ -118,7 +118,7 @@ READERS = {
     "container toolkit version": (container("version"), "v1.20.1-1"),
     "container runtimes": (container("runtimes"), "docker, !podman", ["auto"]),
     "a bundle's hosts": (
-        orders,
+        requests,
         [NODE],
         str([NODE]),
         {
@@ -127,7 +127,7 @@ READERS = {
         },
     ),
     "a bundle's stacks": (
-        lambda value: orders([NODE], value),
+        lambda value: requests([NODE], value),
         [{"cudnn_version": "9.10"}],
         "[{cuda_toolkit_version: 12.4}]",
     ),

@@ -14,7 +14,7 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils import _retry
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.site import Site
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.context import RunContext
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import Location
 
 LOGIN_PAGE = b"\n<!DOCTYPE html><html><body>Log in</body></html>"
@@ -165,7 +165,7 @@ def server(serve):
 @pytest.fixture
 def site(tmp_path):
     """Its mirror is an empty folder until a test names a server."""
-    return Site(False, Location((tmp_path / "mirror").as_uri()), "x86_64", cache=str(tmp_path / "缓存 cache"))
+    return RunContext(False, Location((tmp_path / "mirror").as_uri()), "x86_64", cache=str(tmp_path / "缓存 cache"))
 
 
 @pytest.fixture

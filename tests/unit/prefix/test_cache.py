@@ -5,8 +5,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.context import Download
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.download import fetch
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.site import Download
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import Location
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._uninstall import cache_removal as downloads

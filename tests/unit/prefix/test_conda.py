@@ -3,7 +3,7 @@ import os
 import sys
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.site import Site
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.context import RunContext
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import Location
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.conda.install import ensure_conda
@@ -58,7 +58,7 @@ def home(tmp_path, monkeypatch):
 
 
 def new_site(dry=False):
-    return Site(dry, Location("file:///unused"), "x86_64")
+    return RunContext(dry, Location("file:///unused"), "x86_64")
 
 
 def ensure(home, owner="toolkit", dry=False, **options):

@@ -9,8 +9,9 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._cuda.own_prefixes
     component_of,
     is_installed_here,
 )
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._formats.install_record import Record, Wanted
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._formats.install_record import InstallRecord, Wanted
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix import tree
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 
 from ..trust.users import APPS, give, needs_root, public  # noqa: F401
 from .conftest import write_tree
@@ -83,10 +84,10 @@ def test_a_left_over_record_neither_repairs_nor_removes_another_release(site, ho
 
 
 def is_taken(site, home, owner="toolkit", listed=None):
-    record = Record()
+    record = InstallRecord()
     if listed:
         record.entry(component_of(str(listed))).wanted = Wanted(version="12.4", home=str(listed))
-    session = SimpleNamespace(site=site, user=os.geteuid(), privileged=bool(listed))
+    session = SimpleNamespace(context=site, machine=Machine(), user=os.geteuid(), privileged=bool(listed))
     session.ledger = SimpleNamespace(record=record)
     return is_installed_here(session, str(home), owner)
 

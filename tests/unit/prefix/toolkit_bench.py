@@ -5,7 +5,7 @@ import os
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.site import Site
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.context import RunContext
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import Location
 
 from .conftest import without_stamps
@@ -27,7 +27,7 @@ class Bench:
         self.url = ""
 
     def site(self, dry=False, architecture="x86_64"):
-        return Site(dry, Location(self.url), architecture, cache=str(self.top / "cache"), retries=0)
+        return RunContext(dry, Location(self.url), architecture, cache=str(self.top / "cache"), retries=0)
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ import os
 import shutil
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.site import Site
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.context import RunContext
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import Location
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.conda.channel import check_channel
@@ -43,7 +43,7 @@ def test_credentials_reach_the_server_and_no_file_or_command_line(server, tmp_pa
     options = {"owner": "cudnn", "version": "9.10", "cuda_major": None, "components": [], "executable": str(tool)}
     channel = server.url.replace("//", f"//{login}@") + CHANNEL
     for dry in (True, False):
-        site = Site(dry, Location("file:///unused"), "x86_64")
+        site = RunContext(dry, Location("file:///unused"), "x86_64")
         ensure_conda(site, environment=f"{tmp_path}/env", channel=channel, **options)
     assert (tmp_path / "env/include/cudnn.h").read_bytes() == b"x"
     assert server.requests[-1][1]["Authorization"] == "Basic " + base64.b64encode(login.encode()).decode()

@@ -14,8 +14,8 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._cuda.toolkit.envi
     remove_environment,
 )
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cuda.toolkit.runfile import ensure_toolkit_runfile
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.context import Download
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.download import fetch, obtain
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.site import Download
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.placement import ANYHOW
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import Location

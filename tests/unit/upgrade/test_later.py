@@ -6,8 +6,8 @@ import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._formats.install_record import (
     Entry,
+    InstallRecord,
     Pending,
-    Record,
     Wanted,
 )
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested_stack import read_catalog
@@ -85,7 +85,7 @@ def test_the_steps_that_a_cut_switch_had_yet_to_do_are_not_for_the_way_back(monk
 
 def node(packages=(), requirements=(), toolkits=(), cudnn=(), roots=()):
     host = Host(System(), toolkits=toolkits, cudnn=cudnn, packages=[Package(*row) for row in dict(packages).items()])
-    record = Record({"driver": Entry(packages=list(dict(packages)), roots=list(roots))})
+    record = InstallRecord({"driver": Entry(packages=list(dict(packages)), roots=list(roots))})
     manager = SimpleNamespace(held=set, hold_plugin=None, requirements=lambda: dict(requirements))
     ledger = SimpleNamespace(record=record, warnings=[])
     installer = SimpleNamespace(machine=Machine(), host=host, ledger=ledger, manager=manager, names=set(dict(packages)))

@@ -18,7 +18,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe import mig
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.model import Package
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import holders, lease, switch
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.asked import request_digest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.digests import request_digest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.journal import load_journal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.package_cache import PackageCache, require_intact
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.packages import differences

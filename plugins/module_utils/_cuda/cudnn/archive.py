@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from dataclasses import replace as changed
 
+from ..._download.context import Check, RunContext, Source
 from ..._download.download import announce_downloads, as_download, fetch, file_name, obtain, read_checksum
 from ..._download.private_files import readable, require_manifests
-from ..._download.site import Check, Site, Source
 from ..._errors import Refusal
 from ..._options.placement import Seen
 from ..._prefix import tree
@@ -18,11 +18,11 @@ from ..._prefix.ownership import locate
 from ..._prefix.sources import as_source, is_unchanged, look_at
 from ..._prefix.tree_owner import require_room_in
 from ..._probe.file_status import REPLACED, is_library
-from ..._probe.prefix_records import CUDNN, TOOLKIT, Installed, Record
+from ..._probe.prefix_records import CUDNN, TOOLKIT, Installed, PrefixRecord
 from ..._system.disk import explained, is_inside
 from ..._text import some
 from ..._version import agree, numbers
-from .files import COMPONENTS, Contents, complete_names, component_of
+from .files import FILE_PATTERNS, Contents, complete_names, component_of
 from .manifest import find_archive
 
 # Bytes unpacked for each byte of a compressed tar, which does not tell its size: an estimate.
@@ -37,7 +37,7 @@ class _Requested:
     components: tuple[str, ...]
     source: str | None
     replace: bool
-    is_from_src: Callable[[Record], bool]  # whether a src of the recorded name still holds the same
+    is_from_src: Callable[[PrefixRecord], bool]  # whether a src of the recorded name still holds the same
 
     def is_met_by(self, installed: Installed) -> bool:
         return (
@@ -56,7 +56,7 @@ class _State:
 
 
 def ensure_cudnn_archive(
-    site: Site,
+    context: RunContext,
     *,
     cuda_home: str,
     version: str | None,
@@ -70,30 +70,30 @@ def ensure_cudnn_archive(
     seen: Seen | None = None,
 ) -> None:
     """`seen` tells of a src that is coming from the controller."""
-    if not components or not set(components) <= set(COMPONENTS):
-        raise Refusal(f"cuDNN has no components {list(components)}.", f"Choose among {', '.join(COMPONENTS)}.")
+    if not components or not set(components) <= set(FILE_PATTERNS):
+        raise Refusal(f"cuDNN has no components {list(components)}.", f"Choose among {', '.join(FILE_PATTERNS)}.")
     download = as_download(src, checksum) if src else None
     label = file_name(download.location) if download else os.path.basename(os.path.abspath(src or ""))
     source = (read_checksum(checksum) if checksum else label) if src else None
     seen = (None if checksum else seen) if src_is_coming else look_at(src, checksum, cuda_home)
-    parts = tuple(name for name in COMPONENTS if name in components)
+    parts = tuple(name for name in FILE_PATTERNS if name in components)
 
-    def is_from_src(record: Record) -> bool:
+    def is_from_src(record: PrefixRecord) -> bool:
         def release() -> str | None:
-            contents = Contents(label, site.architecture, parts)
+            contents = Contents(label, context.architecture, parts)
             contents.preview(str(src))
             version, built_for = contents.release()
             return version if built_for in (None, record.installed.cuda_major) else None
 
-        return is_unchanged(site, cuda_home, CUDNN, record, seen, (lambda: None) if src_is_coming else release)
+        return is_unchanged(context, cuda_home, CUDNN, record, seen, (lambda: None) if src_is_coming else release)
 
     requested = _Requested(cuda_home, version, cuda_major, parts, source, replace, is_from_src)
 
     with explained(f"install cuDNN into {cuda_home}"):
-        if tree.interrupted(cuda_home) and not site.dry:
-            with tree.staging(site, cuda_home, 0):
+        if tree.interrupted(cuda_home) and not context.dry:
+            with tree.staging(context, cuda_home, 0):
                 pass
-        state = _look(site, requested)
+        state = _look(context, requested)
         if state.done:
             return
         require_room_in(cuda_home, 0)
@@ -102,8 +102,8 @@ def ensure_cudnn_archive(
         if not src:
             # A repair puts back the release that was there, though the series may have a newer one by now.
             kept = state.installed if state.installed and requested.is_met_by(state.installed) else requested
-            require_manifests(site, cuda_home)
-            archive = find_archive(site, kept.version, cuda_major or kept.cuda_major)
+            require_manifests(context, cuda_home)
+            archive = find_archive(context, kept.version, cuda_major or kept.cuda_major)
             download, label = archive.download, file_name(archive.download.location)
             if checksum and read_checksum(checksum) != download.sha256:
                 raise Refusal(f"The manifest gives {label} the checksum {download.sha256}.", "Leave checksum out.")
@@ -111,21 +111,21 @@ def ensure_cudnn_archive(
             check(archive.version, archive.cuda_major)
             require_room_in(cuda_home, _estimate(requested, download.size or 0))
 
-        contents = Contents(label, site.architecture, requested.components)
-        if site.dry and (download or src_is_coming):
+        contents = Contents(label, context.architecture, requested.components)
+        if context.dry and (download or src_is_coming):
             contents.require_platform_in_name()
-            announce_downloads(site, [download] if download else [])
+            announce_downloads(context, [download] if download else [])
         else:
-            path = fetch(site, [download])[0] if download else obtain(site, src or "", checksum, cuda_home)
+            path = fetch(context, [download])[0] if download else obtain(context, src or "", checksum, cuda_home)
             contents.preview(path)
             needed = _estimate(requested, os.path.getsize(path)) if contents.size is None else contents.size
             require_room_in(cuda_home, needed)
-            if not site.dry:
-                _install(site, requested, expected, contents, path, needed, check, as_source(src, seen))
+            if not context.dry:
+                _install(context, requested, expected, contents, path, needed, check, as_source(src, seen))
                 return
-        site.changes.append(tree.describe(cuda_home, CUDNN, state.installed, _identify(expected, contents, check)))
-        tree.predict_set_aside(site, cuda_home, CUDNN)
-        _report_replaced(site, requested, state)
+        context.changes.append(tree.describe(cuda_home, CUDNN, state.installed, _identify(expected, contents, check)))
+        tree.predict_set_aside(context, cuda_home, CUDNN)
+        _report_replaced(context, requested, state)
 
 
 def check_source(
@@ -153,7 +153,7 @@ def _estimate(requested: _Requested, compressed: int) -> int:
 
 
 def _install(
-    site: Site,
+    context: RunContext,
     requested: _Requested,
     expected: _Requested,
     contents: Contents,
@@ -162,8 +162,8 @@ def _install(
     check: Check,
     source: Source,
 ) -> None:
-    with tree.staging(site, requested.home, needed) as staged:
-        state = _look(site, requested, locked=True)
+    with tree.staging(context, requested.home, needed) as staged:
+        state = _look(context, requested, locked=True)
         if state.done:  # by another host, while we waited
             return
         contents.stage(readable(path), staged)
@@ -172,10 +172,10 @@ def _install(
         if not told_version:
             raise Refusal(f"{contents.label} does not tell its version.", "Give NVIDIA's whole archive as src.")
         complete_names(staged, installed.version)
-        tree.switch(site, staged, requested.home, CUDNN, installed, state.hand_copied, source)
-        _report_replaced(site, requested, state)
+        tree.switch(context, staged, requested.home, CUDNN, installed, state.hand_copied, source)
+        _report_replaced(context, requested, state)
         if requested.source and told_major is None:
-            site.warnings.append(
+            context.warnings.append(
                 f"{contents.label} does not tell which CUDA it is built for. Keep NVIDIA's file name, which says so."
             )
 
@@ -200,26 +200,26 @@ def _identify(requested: _Requested, contents: Contents, check: Check) -> Instal
     return Installed(version, "archive", cuda_major, requested.components, requested.source)
 
 
-def _report_replaced(site: Site, requested: _Requested, state: _State) -> None:
+def _report_replaced(context: RunContext, requested: _Requested, state: _State) -> None:
     if state.hand_copied:
-        site.changes.append(f"remove the hand-copied cuDNN ({len(state.hand_copied)} files) from {requested.home}")
+        context.changes.append(f"remove the hand-copied cuDNN ({len(state.hand_copied)} files) from {requested.home}")
 
 
-def _look(site: Site, requested: _Requested, locked: bool = False) -> _State:
+def _look(context: RunContext, requested: _Requested, locked: bool = False) -> _State:
     root = os.path.realpath(requested.home)
     record = tree.recorded(root, CUDNN)
     # Half-way through a switch, our own files are in no record.
     found = _cudnn_files(root) if locked or not tree.interrupted(root) else []
     ours = {locate(root, name) for name in record.files} if record else set()
     foreign = [name for name in found if name not in ours]
-    broken = tree.broken(site, root, CUDNN, locked)
-    replaced = tree.inspected(site, root, CUDNN).named(REPLACED)
+    broken = tree.broken(context, root, CUDNN, locked)
+    replaced = tree.inspected(context, root, CUDNN).named(REPLACED)
     is_met = record is not None and requested.is_met_by(record.installed) and requested.is_from_src(record)
     installed = record.installed if record else None
     libraries = [name for name in replaced if is_library(name)]
     if is_met and not requested.replace and not (broken and libraries):  # a repair would mix two releases
         if foreign:
-            site.warnings.append(f"Copied into {requested.home} by hand, and so left alone: {some(foreign)}.")
+            context.warnings.append(f"Copied into {requested.home} by hand, and so left alone: {some(foreign)}.")
         return _State(installed, [], done=not broken)
     if foreign or libraries:
         _require_replaceable(requested, root, [*libraries, *foreign], broken)

@@ -14,7 +14,7 @@ from ..._errors import Refusal
 from ..._probe.cudnn_search import header_version
 from ..._version import agree, numbers
 
-COMPONENTS = {
+FILE_PATTERNS = {
     "runtime": re.compile(r"libcudnn\w*\.so(\.[0-9]+)*"),
     "headers": re.compile(r"cudnn(?!_frontend|_backend_base)\w*\.h"),  # the C++ frontend is another product
     "static": re.compile(r"libcudnn\w*\.a"),
@@ -36,7 +36,7 @@ _PREVIEW_BYTES = 32 * 10**6
 
 
 def component_of(name: str) -> str | None:
-    return next((component for component, pattern in COMPONENTS.items() if pattern.fullmatch(name)), None)
+    return next((component for component, pattern in FILE_PATTERNS.items() if pattern.fullmatch(name)), None)
 
 
 def is_compressed_tar(path: str) -> bool:

@@ -11,9 +11,9 @@ from ..._formats.install_record import Wanted, cudnn_component
 from ..._options.parsing import AUTO
 from ..._packages.holds import with_hold_plugin
 from ..._packages.transactions import finish_install, hold_packages, install_packages, resumed
+from ..._plan.available import newest_match
 from ..._plan.cudnn_choice import CudnnChoice, refuse_unfit
 from ..._plan.hardware import find_targets
-from ..._plan.offer import newest_match
 from ..._plan.requests import cudnn_request, cudnn_runtime_version, cudnn_versions
 from ..._plan.transaction import Rules
 from ..._prefix import tree
@@ -63,7 +63,7 @@ def components_of(choice: CudnnChoice, usual: Sequence[str]) -> list[str]:
 def ensure_cudnn_files(session: Session, choice: CudnnChoice, components: list[str], toolkit_major: int | None) -> str:
     from .manifest import NoArchive
 
-    site, placement, home = session.site, choice.placement, str(choice.home)
+    context, placement, home = session.context, choice.placement, str(choice.home)
     if choice.method != "conda" and session.machine.is_dir(f"{home}/conda-meta"):
         raise Refusal(f"{home} is a conda environment, which takes no archive.", "Use the method conda.")
     if choice.method == "conda":
@@ -72,7 +72,7 @@ def ensure_cudnn_files(session: Session, choice: CudnnChoice, components: list[s
         conda = {"channel": session.params["conda_channel"], "executable": session.params["conda_executable"]}
         ensure = partial(
             ensure_conda,
-            site,
+            context,
             owner=CUDNN,
             environment=home,
             cuda_major=choice.cuda_major,
@@ -88,7 +88,7 @@ def ensure_cudnn_files(session: Session, choice: CudnnChoice, components: list[s
 
         ensure = partial(
             ensure_cudnn_archive,
-            site,
+            context,
             cuda_home=home,
             cuda_major=toolkit_major if placement.src else choice.cuda_major,
             src=placement.src,
@@ -96,7 +96,7 @@ def ensure_cudnn_files(session: Session, choice: CudnnChoice, components: list[s
             components=components,
             replace=placement.replace,
             check=check,
-            src_is_coming=site.dry and not placement.remote_src,
+            src_is_coming=context.dry and not placement.remote_src,
             seen=placement.seen,
         )
     record = read_installed(session.machine, home, CUDNN)

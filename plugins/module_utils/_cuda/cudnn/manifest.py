@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..._catalog.releases import CUDNN_RELEASES
+from ..._download.context import Download, RunContext
 from ..._download.download import fetch_json, read_checksum
-from ..._download.site import Download, Site
 from ..._download.transfer import shown
 from ..._errors import Refusal
 from ..._stored import DAMAGE
@@ -33,7 +33,7 @@ class Archive:
     download: Download
 
 
-def find_archive(site: Site, version: str | None, cuda_major: int | None) -> Archive:
+def find_archive(context: RunContext, version: str | None, cuda_major: int | None) -> Archive:
     fitting = [row.version for row in reversed(CUDNN_RELEASES) if cuda_major is None or cuda_major in row.cuda_majors]
     wanted = version or ""
     if len(numbers(wanted)) < 2:
@@ -42,7 +42,7 @@ def find_archive(site: Site, version: str | None, cuda_major: int | None) -> Arc
         candidates = [wanted]
     offered: list[Archive] = []
     for name in (name for candidate in candidates for name in _manifest_names(candidate)):
-        archives = _archives(site, name)
+        archives = _archives(context, name)
         offered += archives
         matches = [row for row in archives if agree(row.version, wanted) and cuda_major in (None, row.cuda_major)]
         if len(matches) > 1:
@@ -50,7 +50,7 @@ def find_archive(site: Site, version: str | None, cuda_major: int | None) -> Arc
             raise Refusal(f"cuDNN {matches[0].version} is built for CUDA {majors}.", "Give cuda_version.")
         if matches:
             return matches[0]
-    raise _not_offered(site, wanted, cuda_major, offered, fitting)
+    raise _not_offered(context, wanted, cuda_major, offered, fitting)
 
 
 def _manifest_names(version: str) -> list[str]:
@@ -68,45 +68,45 @@ def _manifest_names(version: str) -> list[str]:
     return [".".join(map(str, name)) for name in names]
 
 
-def _archives(site: Site, name: str) -> list[Archive]:
-    location = site.nvidia.below(f"{_REDIST}/redistrib_{name}.json")
-    manifest = fetch_json(site, location)
+def _archives(context: RunContext, name: str) -> list[Archive]:
+    location = context.nvidia.below(f"{_REDIST}/redistrib_{name}.json")
+    manifest = fetch_json(context, location)
     if manifest is None:
         return []
     try:
-        builds = manifest["cudnn"].get(_PLATFORMS.get(site.architecture), {})
+        builds = manifest["cudnn"].get(_PLATFORMS.get(context.architecture), {})
         if "relative_path" in builds:
             builds = {builds["relative_path"]: builds}
-        return [_archive(site, manifest["cudnn"]["version"], variant, entry) for variant, entry in builds.items()]
+        return [_archive(context, manifest["cudnn"]["version"], variant, entry) for variant, entry in builds.items()]
     except (*DAMAGE, Refusal):
         raise Refusal(
             f"{shown(location)} is not a cuDNN manifest.", f"Copy the manifest to the mirror again, or {_BY_HAND}."
         ) from None
 
 
-def _archive(site: Site, version: str, variant: str, entry: Any) -> Archive:
+def _archive(context: RunContext, version: str, variant: str, entry: Any) -> Archive:
     path = entry["relative_path"]
     if not re.fullmatch(r"\w[\w.+-]*(/\w[\w.+-]*)*", path, re.ASCII) or not re.fullmatch(r"[0-9.]+", version):
         raise ValueError
     # The last part of the version can differ between the builds of one release.
     named = re.search(r"-([0-9]+(?:\.[0-9]+){3})_cuda", path)
-    location = site.nvidia.below(f"{_REDIST}/{path}")
+    location = context.nvidia.below(f"{_REDIST}/{path}")
     download = Download(location, read_checksum(entry["sha256"]), int(entry["size"]), listed=True)
     return Archive(named.group(1) if named else version, int(re.findall(r"cuda([0-9]+)", variant)[0]), download)
 
 
 def _not_offered(
-    site: Site, wanted: str, cuda_major: int | None, offered: list[Archive], fitting: list[str]
+    context: RunContext, wanted: str, cuda_major: int | None, offered: list[Archive], fitting: list[str]
 ) -> NoArchive:
     what = f"cuDNN {wanted}".strip() + (f" for CUDA {cuda_major}" if cuda_major else "")
-    cause = f"{shown(site.nvidia)} has no archive of {what} on {site.architecture}"
+    cause = f"{shown(context.nvidia)} has no archive of {what} on {context.architecture}"
     if wanted and numbers(wanted) < _FIRST_MANIFEST[: len(numbers(wanted))]:
         return NoArchive(f"{cause}: NVIDIA's manifests begin with 8.5.", f"Please {_BY_HAND}.")
     if majors := sorted({row.cuda_major for row in offered if agree(row.version, wanted)}):
         cause += f", only for CUDA {' and '.join(map(str, majors))}"
     not_newer = [release for release in fitting if numbers(series(release)) <= numbers(series(wanted))]
     others = (not_newer or fitting[::-1])[:_OTHER_RELEASES]
-    nearby = (row for release in others for name in _manifest_names(release) for row in _archives(site, name))
+    nearby = (row for release in others for name in _manifest_names(release) for row in _archives(context, name))
     for rows in (offered, nearby):
         if works := next((row for row in rows if cuda_major in (None, row.cuda_major)), None):
             return NoArchive(f"{cause}.", f"Ask for cuDNN {works.version}, or {_BY_HAND}.")

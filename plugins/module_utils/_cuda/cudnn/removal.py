@@ -18,9 +18,9 @@ def remove_cudnn_from(session: Session, home: str) -> None:
     if session.machine.is_dir(f"{home}/conda-meta"):
         from ..._prefix.conda.removal import remove_conda
 
-        remove_conda(session.site, owner=CUDNN, environment=home, executable=session.params["conda_executable"])
+        remove_conda(session.context, owner=CUDNN, environment=home, executable=session.params["conda_executable"])
     else:
-        tree.remove(session.site, session.machine.path(home), CUDNN)
+        tree.remove(session.context, session.machine.path(home), CUDNN)
     if session.privileged:
         session.ledger.record.entry(CUDNN_IN + home).wanted = Wanted()
 

@@ -13,9 +13,9 @@ from typing import Any
 
 from ..._catalog.redistributables import MANIFESTS, OLDEST_MANIFEST, PLATFORMS, essential, select
 from ..._catalog.runfiles import releases_of
+from ..._download.context import Download, RunContext
 from ..._download.download import announce_downloads, fetch, fetch_json, find_in_cache
 from ..._download.private_files import readable, require_manifests
-from ..._download.site import Download, Site
 from ..._download.unpack import unpack, unpack_outline
 from ..._errors import Refusal
 from ..._prefix.tree import staging, switch
@@ -43,36 +43,36 @@ class Part:
     whole: bool  # or only its shared libraries
 
 
-def ensure_toolkit_archive(site: Site, *, version: str, home: str, components: Sequence[str]) -> None:
-    settle(site, home)
-    work = work_left(site, home, version, components)
+def ensure_toolkit_archive(context: RunContext, *, version: str, home: str, components: Sequence[str]) -> None:
+    settle(context, home)
+    work = work_left(context, home, version, components)
     while work is not None:
         refuse_foreign(home, locked=False)
         refuse_other_major(home, version)
-        require_manifests(site, home)
-        release, manifest = _find_manifest(site, work.version or version)
-        parts = choose_parts(site, release, manifest, work.components)
+        require_manifests(context, home)
+        release, manifest = _find_manifest(context, work.version or version)
+        parts = choose_parts(context, release, manifest, work.components)
         installed = Installed(release, "archive", major(release), work.components)
         needed = _GROWTH * sum(part.size for part in parts)
-        if site.dry:
-            announce_downloads(site, [part.download for part in parts])
-            predict(site, home, installed, needed, partial(_outline, site, parts))
+        if context.dry:
+            announce_downloads(context, [part.download for part in parts])
+            predict(context, home, installed, needed, partial(_outline, context, parts))
             return
-        with staging(site, home, needed) as staged:
-            planned, work = work, work_left(site, home, version, components, locked=True)
+        with staging(context, home, needed) as staged:
+            planned, work = work, work_left(context, home, version, components, locked=True)
             if work == planned:  # or else another host was here while we waited
                 refuse_foreign(home, locked=True)
-                _install(site, staged, home, parts, installed)
+                _install(context, staged, home, parts, installed)
                 return
 
 
-def _find_manifest(site: Site, version: str) -> tuple[str, Any]:
+def _find_manifest(context: RunContext, version: str) -> tuple[str, Any]:
     for release in _candidates(version):
-        manifest = fetch_json(site, site.nvidia.below(f"{MANIFESTS}/redistrib_{release}.json"))
+        manifest = fetch_json(context, context.nvidia.below(f"{MANIFESTS}/redistrib_{release}.json"))
         if manifest is not None:
             return release, manifest
     raise NoManifest(
-        f"{site.nvidia.url} has no archives of CUDA {version}.",
+        f"{context.nvidia.url} has no archives of CUDA {version}.",
         f"Use method runfile, or a release from {OLDEST_MANIFEST} on. A mirror must hold {MANIFESTS}.",
     )
 
@@ -85,17 +85,17 @@ def _candidates(version: str) -> list[str]:
     return [release for release in releases if numbers(release) >= numbers(OLDEST_MANIFEST)]
 
 
-def choose_parts(site: Site, release: str, manifest: Any, components: Sequence[str]) -> list[Part]:
-    platform = PLATFORMS.get(site.architecture, site.architecture)
+def choose_parts(context: RunContext, release: str, manifest: Any, components: Sequence[str]) -> list[Part]:
+    platform = PLATFORMS.get(context.architecture, context.architecture)
     try:
         offered = {name: row[platform] for name, row in manifest.items() if isinstance(row, dict) and platform in row}
         parts = [
-            _part(site, name, offered[name].get(f"cuda{major(release)}", offered[name]), whole)
+            _part(context, name, offered[name].get(f"cuda{major(release)}", offered[name]), whole)
             for name, whole in select(offered, components).items()
         ]
     except DAMAGE as error:
         raise Refusal(
-            f"The manifest of CUDA {release} at {site.nvidia.url} is not in NVIDIA's format ({error!r}).",
+            f"The manifest of CUDA {release} at {context.nvidia.url} is not in NVIDIA's format ({error!r}).",
             "Copy it to the mirror again, or use method runfile.",
         ) from None
     if lacking := sorted(essential(components) - set(offered)):
@@ -106,21 +106,21 @@ def choose_parts(site: Site, release: str, manifest: Any, components: Sequence[s
     return sorted(parts, key=lambda part: -part.size)  # the longest job starts first
 
 
-def _part(site: Site, name: str, entry: Any, whole: bool) -> Part:
+def _part(context: RunContext, name: str, entry: Any, whole: bool) -> Part:
     path, sha256, size = entry["relative_path"], entry["sha256"], int(entry["size"])
     if not _RELATIVE_PATH.fullmatch(path) or not re.fullmatch(r"[0-9a-f]{64}", sha256):
         raise ValueError(f"bad path or checksum of {name}")
-    return Part(name, Download(site.nvidia.below(f"{MANIFESTS}/{path}"), sha256, size, listed=True), size, whole)
+    return Part(name, Download(context.nvidia.below(f"{MANIFESTS}/{path}"), sha256, size, listed=True), size, whole)
 
 
-def _install(site: Site, staged: str, home: str, parts: list[Part], installed: Installed) -> None:
-    _join(parts, list(map(readable, fetch(site, [part.download for part in parts]))), staged, unpack)
-    finish(staged, home, installed.version, site.architecture)
-    switch(site, staged, home, TOOLKIT, installed)
+def _install(context: RunContext, staged: str, home: str, parts: list[Part], installed: Installed) -> None:
+    _join(parts, list(map(readable, fetch(context, [part.download for part in parts]))), staged, unpack)
+    finish(staged, home, installed.version, context.architecture)
+    switch(context, staged, home, TOOLKIT, installed)
 
 
-def _outline(site: Site, parts: list[Part], staged: str) -> bool:
-    if paths := find_in_cache(site, [part.download for part in parts]):
+def _outline(context: RunContext, parts: list[Part], staged: str) -> bool:
+    if paths := find_in_cache(context, [part.download for part in parts]):
         _join(parts, paths, staged, unpack_outline)
     return bool(paths)
 

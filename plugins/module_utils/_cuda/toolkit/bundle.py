@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ..._catalog import packages as names
 from ..._plan import requests
-from ..._plan.offer import newest_match
+from ..._plan.available import newest_match
 from ..._plan.toolkit_choice import ToolkitChoice
 from ..._plan.transaction import Request
 from ..._session.bundling import BundleContents

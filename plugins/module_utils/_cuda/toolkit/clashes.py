@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable
 
 from ..._catalog.redistributables import select
-from ..._download.site import Site
+from ..._download.context import RunContext
 from ..._prefix import tree
 from ..._probe.prefix_records import TOOLKIT, Installed
 from ..._text import some
@@ -23,21 +23,21 @@ _LIKE_THE_TOOLKITS = re.compile(
 )
 
 
-def predict_clashes(site: Site, home: str, installed: Installed, outline: Outline) -> None:
+def predict_clashes(context: RunContext, home: str, installed: Installed, outline: Outline) -> None:
     """Reading a release takes long, so only a prefix with files of others pays for it."""
     theirs = tree.unrecorded(home)
     if not theirs:
         return
     with tempfile.TemporaryDirectory(prefix="gpufleet-") as staged:
         if outline(staged):
-            finish(staged, home, installed.version or "0", site.architecture)
+            finish(staged, home, installed.version or "0", context.architecture)
             os.chmod(staged, 0o755)  # the prefix is read as its owner
             if tree.require_fit(home, TOOLKIT, staged):
                 return
     if "include/cuda_runtime.h" in theirs and select(["cuda_cudart"], installed.components).get("cuda_cudart"):
         tree.require_free(home, TOOLKIT, (), {"include/cuda_runtime.h": None})
     if likely := list(filter(_LIKE_THE_TOOLKITS.fullmatch, theirs)):
-        site.warnings.append(
+        context.warnings.append(
             f"{home} holds files that we did not install, with names like the toolkit's: {some(likely)}."
             " If the download has one of these names, the install is refused. Move such a file away first."
         )

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..._download.site import Site
+from ..._download.context import RunContext
 from ..._errors import Refusal
 from ..._prefix import tree
 from ..._prefix.ownership import holdings, locate
@@ -65,22 +65,22 @@ def linked_compiler(home: str) -> dict[str, str]:
     return {os.path.basename(name): target for name in names if (target := THIS_MACHINE.link(f"{home}/{name}"))}
 
 
-def claim_modulefile(site: Site, modulefiles: str, version: str, home: str) -> None:
+def claim_modulefile(context: RunContext, modulefiles: str, version: str, home: str) -> None:
     """Before the toolkit is installed, and in a dry run against the other requested toolkits too."""
     listed, target = f"{modulefiles}/cuda/{version}", f"{home}/modulefile"
     present = THIS_MACHINE.link(listed) if os.path.lexists(listed) else target
-    if present != target or site.claimed.setdefault(listed, target) != target:
+    if present != target or context.claimed.setdefault(listed, target) != target:
         raise Refusal(
             f"{listed} is another toolkit's modulefile, so {home} cannot have it.",
             "List one of the two in another directory, or remove the other toolkit first.",
         )
     if not os.path.lexists(listed):
-        with working_among_modulefiles(replace(site, dry=True), os.path.dirname(listed)):
+        with working_among_modulefiles(replace(context, dry=True), os.path.dirname(listed)):
             require_room(os.path.dirname(listed), 0)
 
 
 def ensure_environment(
-    site: Site, home: str, version: str, folders: list[str], modulefiles: str | None, compiler: dict[str, str]
+    context: RunContext, home: str, version: str, folders: list[str], modulefiles: str | None, compiler: dict[str, str]
 ) -> None:
     """`folders` are the library directories; `compiler` maps gcc and g++ to the ones that this toolkit takes."""
     texts = {"env.sh": script(home, folders)}
@@ -94,21 +94,21 @@ def ensure_environment(
     wanted = Installed(version, "archive", components=(*texts, *links), source=listed)
     theirs = _theirs(home, wanted.components, set(texts) - differing) if differing or earlier != wanted else set()
     if in_force := sorted(theirs & differing):
-        site.warnings.append(
+        context.warnings.append(
             f"Written or edited by hand in {home}, and so left alone: {', '.join(in_force)}."
             " Move it away and run again to get this collection's file."
         )
     installed = _without(wanted, theirs)
     if differing - theirs or not earlier or _without(earlier, theirs) != installed:
         if earlier and earlier.source != listed:
-            _unlist(site, home, earlier)
-        if not site.dry:
-            _write(site, home, texts, links, installed)
-        site.changes.append(f"write {', '.join(installed.components) or 'the record of the environment'} in {home}")
+            _unlist(context, home, earlier)
+        if not context.dry:
+            _write(context, home, texts, links, installed)
+        context.changes.append(f"write {', '.join(installed.components) or 'the record of the environment'} in {home}")
     if listed and not os.path.lexists(listed):
-        site.changes.append(f"link {listed}")
-        if not site.dry:
-            with explained(f"link {listed}"), working_among_modulefiles(site, os.path.dirname(listed)):
+        context.changes.append(f"link {listed}")
+        if not context.dry:
+            with explained(f"link {listed}"), working_among_modulefiles(context, os.path.dirname(listed)):
                 os.makedirs(os.path.dirname(listed), exist_ok=True)
                 with contextlib.suppress(FileExistsError):  # another host that shares the directory was quicker
                     os.symlink(f"{home}/modulefile", listed)
@@ -126,31 +126,31 @@ def _without(installed: Installed, names: set[str]) -> Installed:
     return replace(installed, components=tuple(name for name in installed.components if name not in names))
 
 
-def _write(site: Site, home: str, texts: dict[str, str], links: dict[str, str], installed: Installed) -> None:
-    reported = len(site.changes)
-    with tree.staging(site, home, 1 << 16) as staged:
+def _write(context: RunContext, home: str, texts: dict[str, str], links: dict[str, str], installed: Installed) -> None:
+    reported = len(context.changes)
+    with tree.staging(context, home, 1 << 16) as staged:
         for name in installed.components:
             if name in texts:
                 Path(staged, name).write_text(texts[name], encoding="utf-8")
             else:
                 Path(staged, name).parent.mkdir(parents=True, exist_ok=True)
                 Path(staged, name).symlink_to(links[name])
-        tree.switch(site, staged, home, ENVIRONMENT, installed)
-    del site.changes[reported:]
+        tree.switch(context, staged, home, ENVIRONMENT, installed)
+    del context.changes[reported:]
 
 
-def _unlist(site: Site, home: str, installed: Installed) -> None:
+def _unlist(context: RunContext, home: str, installed: Installed) -> None:
     if installed.source and THIS_MACHINE.link(installed.source) == f"{home}/modulefile":
-        site.changes.append(f"remove {installed.source}")
-        if not site.dry:
+        context.changes.append(f"remove {installed.source}")
+        if not context.dry:
             folder = os.path.dirname(installed.source)
-            with explained(f"remove {installed.source}"), working_among_modulefiles(site, folder):
+            with explained(f"remove {installed.source}"), working_among_modulefiles(context, folder):
                 os.unlink(installed.source)
                 if os.path.basename(folder) == "cuda":
                     remove_empty(folder)
 
 
-def remove_environment(site: Site, home: str) -> None:
+def remove_environment(context: RunContext, home: str) -> None:
     if installed := read_installed(THIS_MACHINE, home, ENVIRONMENT):
-        _unlist(site, home, installed)
-        tree.remove(site, home, ENVIRONMENT)
+        _unlist(context, home, installed)
+        tree.remove(context, home, ENVIRONMENT)

@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ..._catalog.redistributables import FULL, implied
-from ..._download.site import Site
+from ..._download.context import RunContext
 from ..._errors import Refusal
 from ..._prefix.tree import broken, describe, interrupted, predict_set_aside, recorded, require_free, staging
 from ..._prefix.tree_owner import require_room_in
 from ..._probe.machine import THIS_MACHINE
-from ..._probe.prefix_records import CUDNN, TOOLKIT, Installed, Record, read_installed
+from ..._probe.prefix_records import CUDNN, TOOLKIT, Installed, PrefixRecord, read_installed
 from ..._version import agree, major
 from .clashes import Outline, predict_clashes
 
@@ -27,11 +27,11 @@ class Work:
 
 
 def work_left(
-    site: Site,
+    context: RunContext,
     home: str,
     version: str | None,
     components: Sequence[str],
-    is_from_src: Callable[[Record], bool] = lambda __: True,
+    is_from_src: Callable[[PrefixRecord], bool] = lambda __: True,
     locked: bool = False,
 ) -> Work | None:
     """None where the record meets the request. Archives and the runfile give the same toolkit, so either will do."""
@@ -41,7 +41,7 @@ def work_left(
     if record is None or (version and not agree(record.installed.version, version)) or not is_from_src(record):
         return Work(version, _shortest(components))
     have = record.installed
-    if implied(components) <= implied(have.components) and not broken(site, home, TOOLKIT, locked):
+    if implied(components) <= implied(have.components) and not broken(context, home, TOOLKIT, locked):
         return None
     return Work(have.version, _shortest([*have.components, *components]))
 
@@ -63,19 +63,19 @@ def refuse_foreign(home: str, *, locked: bool) -> None:
     require_free(home, TOOLKIT, ("bin", "include", "lib64", "targets"), {"lib": "lib64"})
 
 
-def settle(site: Site, home: str) -> None:
+def settle(context: RunContext, home: str) -> None:
     """Waits for another host's run there, or cleans up after one that was killed."""
-    if interrupted(home) and not site.dry:
-        with staging(site, home, 0):
+    if interrupted(home) and not context.dry:
+        with staging(context, home, 0):
             pass
 
 
-def predict(site: Site, home: str, installed: Installed, needed_bytes: int, outline: Outline) -> None:
+def predict(context: RunContext, home: str, installed: Installed, needed_bytes: int, outline: Outline) -> None:
     """A dry run's stand-in for staging and switching."""
     require_room_in(home, needed_bytes)
-    predict_clashes(site, home, installed, outline)
-    site.changes.append(describe(home, TOOLKIT, read_installed(THIS_MACHINE, home, TOOLKIT), installed))
-    predict_set_aside(site, home, TOOLKIT)
+    predict_clashes(context, home, installed, outline)
+    context.changes.append(describe(home, TOOLKIT, read_installed(THIS_MACHINE, home, TOOLKIT), installed))
+    predict_set_aside(context, home, TOOLKIT)
 
 
 def refuse_other_major(home: str, version: str) -> None:

@@ -13,7 +13,7 @@ from ..._formats.install_record import Pending, Wanted
 from ..._options.parsing import AUTO
 from ..._packages.installer import Installer
 from ..._packages.transactions import finish_install, install_packages
-from ..._plan.offer import newest_match
+from ..._plan.available import newest_match
 from ..._plan.requests import toolkit_versions
 from ..._plan.toolkit_choice import ToolkitChoice
 from ..._plan.transaction import Request, Rules
@@ -62,7 +62,7 @@ def ensure_toolkit(session: Session, choice: ToolkitChoice, make_default: bool) 
     record = read_installed(session.machine, home, TOOLKIT)
     ours = not choice.installed or is_ours(session.machine, home, TOOLKIT)
     if (modulefiles := _modulefiles(session)) and (ours or ledger.record.entry(component).roots):
-        claim_modulefile(session.site, modulefiles, series(choice.version), home)
+        claim_modulefile(session.context, modulefiles, series(choice.version), home)
     if choice.installed and choice.requested.placement.method not in (AUTO, choice.method):
         ledger.warnings.append(
             f"CUDA {choice.version} in {home} came by another method"
@@ -105,7 +105,7 @@ def _modulefiles(session: Session) -> str | None:
 def _may_set_default(session: Session, choice: ToolkitChoice, earlier: str, default: str, is_asked: bool) -> bool:
     """Refuses where root would come to load another user's libraries."""
     adds_packages = choice.method == "package" and not choice.installed
-    planned = session.site.claimed  # a dry run has not moved the link for an earlier toolkit
+    planned = session.context.claimed  # a dry run has not moved the link for an earlier toolkit
     in_force = default if is_asked else planned.get(DEFAULT_LINK, default)
     if (default != earlier or adds_packages) and (
         risk := default_toolkit.loader_risk(session.machine, in_force, adds_packages)
@@ -166,13 +166,13 @@ def _ensure_packages(session: Session, choice: ToolkitChoice, components: Sequen
 def ensure_toolkit_files(
     session: Session, choice: ToolkitChoice, components: Sequence[str], record: Installed | None
 ) -> None:
-    site, placement, home, version = session.site, choice.requested.placement, choice.path, choice.version
+    context, placement, home, version = session.context, choice.requested.placement, choice.path, choice.version
     if choice.method == "conda":
         from ..._prefix.conda.install import ensure_conda
 
         conda = {"channel": session.params["conda_channel"], "executable": session.params["conda_executable"]}
         ensure_conda(
-            site, owner=TOOLKIT, environment=home, version=version, cuda_major=None, components=components, **conda
+            context, owner=TOOLKIT, environment=home, version=version, cuda_major=None, components=components, **conda
         )
         return
     if choice.installed and record and record.source and not placement.src:
@@ -191,15 +191,15 @@ def ensure_toolkit_files(
 
     source = {"src": placement.src, "checksum": placement.checksum}
     from_runfile = partial(
-        ensure_toolkit_runfile, site, version=version, home=home, components=components, check=check, **source
+        ensure_toolkit_runfile, context, version=version, home=home, components=components, check=check, **source
     )
     if choice.method != "archive":
         from_runfile()
         return
     try:
-        ensure_toolkit_archive(site, version=version, home=home, components=components)
+        ensure_toolkit_archive(context, version=version, home=home, components=components)
     except NoManifest as lack:
-        if placement.method != AUTO or not find_runfile(version, site.architecture):
+        if placement.method != AUTO or not find_runfile(version, context.architecture):
             raise
         explain(session, f"{lack.cause} So it comes from NVIDIA's runfile.", f"CUDA {version} comes from")
         try:
@@ -219,7 +219,7 @@ def _ensure_usable(session: Session, choice: ToolkitChoice, components: Sequence
         compiler = ensure_compiler(session, component_of(home), name, limit, fresh)
     folders = [f"{home}/{'lib' if choice.method == 'conda' else 'lib64'}"]
     folders += [f"/usr/local/cuda-{name}/compat"] if choice.compat else []
-    ensure_environment(session.site, session.machine.path(home), name, folders, _modulefiles(session), compiler)
+    ensure_environment(session.context, session.machine.path(home), name, folders, _modulefiles(session), compiler)
 
 
 def _require_compat(installer: Installer, version: str) -> None:

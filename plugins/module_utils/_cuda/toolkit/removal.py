@@ -80,7 +80,7 @@ def _serves_others(session: Session, home: str) -> bool:
 
 def _remove(session: Session, home: str, with_files: bool, with_cudnn: bool) -> None:
     """Where the files stay, the host still gives up its entry and the packages that it added for them."""
-    site, component = session.site, component_of(home)
+    context, component = session.context, component_of(home)
     has_packages = session.privileged and component in session.ledger.record.in_use
     removal = plan_removal(session.installer, component) if has_packages else None  # it may refuse
     if removal and (entry := session.ledger.record.entry(component)).roots:
@@ -88,15 +88,15 @@ def _remove(session: Session, home: str, with_files: bool, with_cudnn: bool) -> 
         entry.pending.packages = Transaction.REMOVE
         session.ledger.save()
     if with_files:
-        remove_environment(site, session.machine.path(home))
+        remove_environment(context, session.machine.path(home))
     if with_cudnn:
         remove_cudnn_from(session, home)
     if with_files and session.machine.is_dir(f"{home}/conda-meta"):
         from ..._prefix.conda.removal import remove_conda
 
-        remove_conda(site, owner=TOOLKIT, environment=home, executable=session.params["conda_executable"])
+        remove_conda(context, owner=TOOLKIT, environment=home, executable=session.params["conda_executable"])
     elif with_files:
-        tree.remove(site, session.machine.path(home), TOOLKIT)
+        tree.remove(context, session.machine.path(home), TOOLKIT)
     if removal:
         remove_packages(session.installer, component, *removal)
         session.ledger.record.entry(component).pending = Pending()

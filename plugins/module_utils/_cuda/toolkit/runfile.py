@@ -12,16 +12,16 @@ from functools import cache, partial
 
 from ..._catalog.runfiles import Runfile, find_runfile
 from ..._catalog.systems import NVIDIA_IN_CHINA, UPSTREAMS
+from ..._download.context import Check, Download, RunContext
 from ..._download.download import announce_downloads, as_download, fetch, find_in_cache, obtain, read_checksum
 from ..._download.private_files import readable
-from ..._download.site import Check, Download, Site
 from ..._errors import Refusal
 from ..._options.upstreams import Location
 from ..._prefix.sources import as_source, is_unchanged, look_at
 from ..._prefix.tree import staging, switch
 from ..._prefix.tree_owner import require_room_in
 from ..._probe.machine import THIS_MACHINE
-from ..._probe.prefix_records import TOOLKIT, Installed, Record, is_ours
+from ..._probe.prefix_records import TOOLKIT, Installed, PrefixRecord, is_ours
 from ..._system.disk import explained
 from ..._version import agree, major, series
 from .home import Work, predict, refuse_foreign, refuse_other_major, settle, work_left
@@ -39,7 +39,7 @@ class _Origin:
 
 
 def ensure_toolkit_runfile(
-    site: Site,
+    context: RunContext,
     *,
     version: str | None,
     home: str,
@@ -52,64 +52,68 @@ def ensure_toolkit_runfile(
     seen = look_at(src, checksum, home)
     peeked = cache(partial(peek_version, str(src)))
 
-    def is_from_src(record: Record) -> bool:
+    def is_from_src(record: PrefixRecord) -> bool:
         same_name = source == record.installed.source
-        return not src or (same_name and is_unchanged(site, home, TOOLKIT, record, seen, peeked))
+        return not src or (same_name and is_unchanged(context, home, TOOLKIT, record, seen, peeked))
 
-    settle(site, home)
-    work = work_left(site, home, version, components, is_from_src)
+    settle(context, home)
+    work = work_left(context, home, version, components, is_from_src)
     while work is not None:
         refuse_foreign(home, locked=False)
         require_room_in(home, 0)  # before gigabytes are fetched
-        origin = _given(src, checksum) if src else _from_catalog(site, work.version, checksum)
+        origin = _given(src, checksum) if src else _from_catalog(context, work.version, checksum)
         # A src may have any name, so only a dry run, which knows no more, goes by it.
-        if origin.release and (site.dry or not src):
+        if origin.release and (context.dry or not src):
             _accept(origin.release, version, origin.name, home, check)
-        if site.dry and isinstance(origin.file, Download):
-            announce_downloads(site, [origin.file])
+        if context.dry and isinstance(origin.file, Download):
+            announce_downloads(context, [origin.file])
             predict(
-                site, home, _expected(origin.release or version, work, source), 0, partial(_outline, site, origin, work)
+                context,
+                home,
+                _expected(origin.release or version, work, source),
+                0,
+                partial(_outline, context, origin, work),
             )
             return
-        path = _at_hand(site, origin, checksum, home)
+        path = _at_hand(context, origin, checksum, home)
         with explained(f"read {path}"):
             require_runfile(path, origin.name)
             needed = _GROWTH * os.path.getsize(path)
-        if site.dry:
+        if context.dry:
             # Reading gigabytes is worth it only where the name is no guide.
             is_doubtful = not origin.release or is_ours(THIS_MACHINE, home, TOOLKIT)
             if told := peeked() if is_doubtful else None:
                 _accept(told, version, origin.name, home, check)
             release = max(told or "", origin.release or version or "", key=len)
-            predict(site, home, _expected(release, work, source), needed, partial(_outline, site, origin, work))
+            predict(context, home, _expected(release, work, source), needed, partial(_outline, context, origin, work))
             return
-        with staging(site, home, needed) as staged:
-            planned, work = work, work_left(site, home, version, components, is_from_src, locked=True)
+        with staging(context, home, needed) as staged:
+            planned, work = work, work_left(context, home, version, components, is_from_src, locked=True)
             if work == planned:  # or else another host was here while we waited
                 refuse_foreign(home, locked=True)
                 found, held = _stage(readable(path), origin.name, staged, origin.release, planned)
                 _accept(found, version, origin.name, home, check)
-                finish(staged, home, found, site.architecture)
+                finish(staged, home, found, context.architecture)
                 installed = Installed(found, "runfile", major(found), held, source)
-                switch(site, staged, home, TOOLKIT, installed, source=as_source(src, seen))
+                switch(context, staged, home, TOOLKIT, installed, source=as_source(src, seen))
                 return
 
 
-def _at_hand(site: Site, origin: _Origin, checksum: str | None, home: str) -> str:
+def _at_hand(context: RunContext, origin: _Origin, checksum: str | None, home: str) -> str:
     if isinstance(origin.file, Download):
-        return fetch(site, [origin.file])[0]
+        return fetch(context, [origin.file])[0]
     try:
-        return obtain(site, origin.file, checksum, home)
+        return obtain(context, origin.file, checksum, home)
     except Refusal:
         # The catalog vouches for NVIDIA's own file, whoever could have changed it.
-        if not checksum and origin.release and (known := find_runfile(origin.release, site.architecture)):
+        if not checksum and origin.release and (known := find_runfile(origin.release, context.architecture)):
             with suppress(Refusal):
-                return obtain(site, origin.file, known.sha256, home)
+                return obtain(context, origin.file, known.sha256, home)
         raise
 
 
-def _outline(site: Site, origin: _Origin, work: Work, staged: str) -> bool:
-    paths = find_in_cache(site, [origin.file]) if isinstance(origin.file, Download) else [origin.file]
+def _outline(context: RunContext, origin: _Origin, work: Work, staged: str) -> bool:
+    paths = find_in_cache(context, [origin.file]) if isinstance(origin.file, Download) else [origin.file]
     return bool(paths and outline(paths[0], staged, work.components))
 
 
@@ -127,25 +131,25 @@ def _file_name(src: str) -> str:
     return os.path.basename(re.split(r"[?#]", src)[0] if "://" in src else src)
 
 
-def _from_catalog(site: Site, version: str | None, checksum: str | None) -> _Origin:
+def _from_catalog(context: RunContext, version: str | None, checksum: str | None) -> _Origin:
     if not version:
         raise Refusal("A runfile needs a version or a src.", "Give one of them.")
-    runfile = find_runfile(version, site.architecture)
+    runfile = find_runfile(version, context.architecture)
     if runfile is None:
-        nearest = find_runfile(series(version), site.architecture)
+        nearest = find_runfile(series(version), context.architecture)
         raise Refusal(
-            f"The catalog has no checksum for the runfile of CUDA {version} on {site.architecture}.",
+            f"The catalog has no checksum for the runfile of CUDA {version} on {context.architecture}.",
             f"Give src and checksum, or use {f'version {nearest.release}' if nearest else 'another method'}.",
         )
-    download = Download(_location(site, runfile), read_checksum(checksum) if checksum else runfile.sha256)
+    download = Download(_location(context, runfile), read_checksum(checksum) if checksum else runfile.sha256)
     return _Origin(download, os.path.basename(runfile.path), runfile.release)
 
 
-def _location(site: Site, runfile: Runfile) -> Location:
+def _location(context: RunContext, runfile: Runfile) -> Location:
     """A user's mirror is asked for every runfile, since its hosts may reach nothing else."""
-    if runfile.host and site.nvidia.url in (UPSTREAMS["nvidia"], NVIDIA_IN_CHINA):
+    if runfile.host and context.nvidia.url in (UPSTREAMS["nvidia"], NVIDIA_IN_CHINA):
         return Location(runfile.url)
-    return site.nvidia.below(runfile.path)
+    return context.nvidia.below(runfile.path)
 
 
 def _accept(release: str, version: str | None, name: str, home: str, check: Check) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..option import Option
 from ..parsing import AUTO
-from ..placement import COMPONENTS, METHODS
+from ..placement import COMPONENT_CHOICES, METHODS
 from .install import state_option
 from .toolkit import ONE_TOOLKIT
 
@@ -22,7 +22,7 @@ CUDNN = {
         "What to install. The runtime always comes. V(static) adds the static libraries, which double the size.",
         type="list",
         default=["runtime", "headers"],
-        choices=COMPONENTS["cudnn"],
+        choices=COMPONENT_CHOICES["cudnn"],
         in_bundle=True,
     ),
     "state": state_option("cudnn_state"),

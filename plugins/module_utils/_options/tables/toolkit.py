@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..option import Option
 from ..parsing import AUTO
-from ..placement import COMPONENTS, METHODS
+from ..placement import COMPONENT_CHOICES, METHODS
 from .install import state_option
 
 TOOLKIT = {
@@ -20,7 +20,7 @@ TOOLKIT = {
         "The parts to install: V(full), V(compiler), V(runtime), or V(development) for libraries with headers.",
         type="list",
         default=["full"],
-        choices=COMPONENTS["toolkit"],
+        choices=COMPONENT_CHOICES["toolkit"],
         in_bundle=True,
     ),
     "modulefiles": Option(

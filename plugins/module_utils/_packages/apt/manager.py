@@ -139,15 +139,15 @@ class Apt:
             return []
         options = ("-c", self._view.config, "-o", _OPTIONS[0], "-o", _NO_SOURCES)
         output = self._shell.require("apt-cache", *options, "madison", *wanted)
-        origins = {site: self._origin(site, field) for site, field in self._view.origins().items()}
+        origins = {context: self._origin(context, field) for context, field in self._view.origins().items()}
         return [
-            Available(name, version, origins.get(site.rstrip("/"), "other"))
-            for name, version, site in re.findall(r"^\s*(\S+) \|\s*(\S+) \| (\S+) .*Packages$", output, re.MULTILINE)
+            Available(name, version, origins.get(context.rstrip("/"), "other"))
+            for name, version, context in re.findall(r"^\s*(\S+) \|\s*(\S+) \| (\S+) .*Packages$", output, re.MULTILINE)
             if name in wanted
         ]
 
-    def _origin(self, site: str, field: str) -> str:
-        if is_nvidia_repository(site, self._staged.system, self._staged.architecture, "container"):
+    def _origin(self, context: str, field: str) -> str:
+        if is_nvidia_repository(context, self._staged.system, self._staged.architecture, "container"):
             return "container"
         if field == "NVIDIA":
             return "nvidia"

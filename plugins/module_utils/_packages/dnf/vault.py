@@ -57,8 +57,8 @@ def vault_repositories(upstreams: Upstreams, system: System, kernel: str) -> lis
         servers = [(upstreams.mirrors["vault"], as_mirror)]
     else:
         # A site's mirror of NVIDIA often carries the distribution too, and its hosts may reach nothing else.
-        site = upstreams.mirrors.get("nvidia")
-        servers = [(site, as_mirror)] if site and site.url != NVIDIA_IN_CHINA else []
+        context = upstreams.mirrors.get("nvidia")
+        servers = [(context, as_mirror)] if context and context.url != NVIDIA_IN_CHINA else []
         servers.append((Location(vault.server), as_vendor))
     return [[server.below(path) for path in paths] for server, paths in servers]
 

@@ -9,7 +9,7 @@ import shutil
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
-from ..._download.site import Site
+from ..._download.context import RunContext
 from ..._errors import Refusal
 from ..._probe.file_status import DAMAGED, REPLACED, is_blank
 from ..._probe.machine import THIS_MACHINE
@@ -58,7 +58,7 @@ def _is_readable(root: str, name: str) -> bool:
 
 
 @contextmanager
-def guarded(site: Site, home: str, names: Iterable[str], put_back: bool) -> Iterator[dict[str, str]]:
+def guarded(context: RunContext, home: str, names: Iterable[str], put_back: bool) -> Iterator[dict[str, str]]:
     """A file that the tool takes is put back, or else stays set aside. Afterwards the mapping says where."""
     root = os.path.realpath(home)
     folder = set_aside.new_folder(root)
@@ -74,11 +74,11 @@ def guarded(site: Site, home: str, names: Iterable[str], put_back: bool) -> Iter
     try:
         yield taken
     finally:
-        taken.update(_settle(site, home, folder, put_back, copies, copies if put_back else ()))
+        taken.update(_settle(context, home, folder, put_back, copies, copies if put_back else ()))
 
 
 @contextmanager
-def resumed(site: Site, home: str, owner: str, same_release: bool) -> Iterator[dict[str, str]]:
+def resumed(context: RunContext, home: str, owner: str, same_release: bool) -> Iterator[dict[str, str]]:
     """Around the tool's next run: ends each `guarded` that was killed. The mapping has the files that had to yield."""
     root = os.path.realpath(home)
     left = [
@@ -98,7 +98,7 @@ def resumed(site: Site, home: str, owner: str, same_release: bool) -> Iterator[d
             if put_back and same_release:
                 returning |= packaged
                 packaged = packaged - copies.keys()
-            taken = _settle(site, home, folder, put_back, copies, returning)
+            taken = _settle(context, home, folder, put_back, copies, returning)
             displaced.update({} if put_back else taken)
 
 
@@ -110,7 +110,7 @@ def _copies_in(root: str, folder: str) -> dict[str, str]:
 
 
 def _settle(
-    site: Site, home: str, folder: str, put_back: bool, copies: dict[str, str], returning: Collection[str]
+    context: RunContext, home: str, folder: str, put_back: bool, copies: dict[str, str], returning: Collection[str]
 ) -> dict[str, str]:
     """Returns the copies that stay."""
     root, taken = os.path.realpath(home), {}
@@ -126,7 +126,7 @@ def _settle(
         files.remove(f"{root}/{mark}")
         set_aside.tidy(root, mark)
     if taken:
-        tree.report_set_aside(site, home, list(taken), folder)
+        tree.report_set_aside(context, home, list(taken), folder)
     return taken
 
 

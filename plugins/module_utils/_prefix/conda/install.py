@@ -10,8 +10,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ..._catalog.redistributables import FULL, implied
+from ..._download.context import RunContext
 from ..._download.private_files import require_lists
-from ..._download.site import Site
 from ..._errors import Refusal
 from ..._options.upstreams import read_location
 from ..._probe.file_status import DAMAGED, REPLACED
@@ -31,8 +31,8 @@ from .state import (
     METAPACKAGES,
     SIGNS,
     TITLES,
+    CondaRecord,
     Package,
-    Record,
     is_cut_short,
     is_damaged,
     name_in,
@@ -57,7 +57,7 @@ class _Job:
 
 
 def ensure_conda(
-    site: Site,
+    context: RunContext,
     *,
     owner: str,
     environment: str,
@@ -73,29 +73,29 @@ def ensure_conda(
     if "static" in components:
         raise Refusal("conda's cuDNN has no static libraries.", "Leave static out, or use method archive.")
     home = environment_path(environment, executable)
-    job = _job(site, home, owner, version, cuda_major, components)
+    job = _job(context, home, owner, version, cuda_major, components)
     if job is None:
         return
-    if site.supply and not re.match(r"/|\w+://", channel):
+    if context.supply and not re.match(r"/|\w+://", channel):
         raise Refusal(
             "A bundle holds no conda packages.",
             "Give gpufleet_conda_channel the path or URL of a channel at your site, or use another method.",
         )
     tool = tool_for(home, executable)
     require_lists(channel, "*/*repodata*", home)
-    with working_in(site, home):
+    with working_in(context, home):
         require_place(home)
-        if site.dry:
-            _predict(site, tool, home, job, channel)
-            tree.predict_set_aside(site, home, owner)
-            site.changes.append(f"install {TITLES[owner]} {version} in the conda environment {home}")
+        if context.dry:
+            _predict(context, tool, home, job, channel)
+            tree.predict_set_aside(context, home, owner)
+            context.changes.append(f"install {TITLES[owner]} {version} in the conda environment {home}")
             return
         discard = None
         try:
-            with tree.staging(site, home, 0) as scratch, opened(channel, scratch) as source:
-                if job := _job(site, home, owner, version, cuda_major, components, locked=True):
+            with tree.staging(context, home, 0) as scratch, opened(channel, scratch) as source:
+                if job := _job(context, home, owner, version, cuda_major, components, locked=True):
                     try:
-                        _install(site, tool, home, owner, job, source, scratch)
+                        _install(context, tool, home, owner, job, source, scratch)
                     except Refusal:
                         discard = _give_up(home, owner)
                         raise
@@ -109,7 +109,7 @@ def _cuda_of(packages: Mapping[str, Package]) -> Package | None:
 
 
 def _job(
-    site: Site,
+    context: RunContext,
     home: str,
     owner: str,
     version: str,
@@ -117,7 +117,7 @@ def _job(
     components: Sequence[str],
     locked: bool = False,
 ) -> _Job | None:
-    record, packages = read_record(home, owner) or Record(), read_packages(home)
+    record, packages = read_record(home, owner) or CondaRecord(), read_packages(home)
     have, ours = record.installed, record.added(packages)
     _refuse_foreign(home, owner, packages, ours, interrupted=record.before is not None)
     wanted = implied(components) if owner == TOOLKIT else {"runtime", "headers"}
@@ -126,7 +126,7 @@ def _job(
     if have and agree(have.version, version) and cuda_major in (None, have.cuda_major):
         same = wanted <= implied(have.components) and record.before is None and ours == set(record.packages)
         version = have.version
-        broken = set(tree.broken(site, home, owner, locked))
+        broken = set(tree.broken(context, home, owner, locked))
         damaged = [packages[name] for name in sorted(ours) if is_damaged(packages[name], broken)]
     if owner == CUDNN:
         specs = [f"cudnn={version}"]
@@ -186,9 +186,13 @@ def _refuse_other_cuda(home: str, packages: Mapping[str, Package], ours: set[str
 
 
 def _solve(
-    site: Site, tool: str, arguments: Sequence[str], channel: Channel, variables: Mapping[str, str] | None = None
+    context: RunContext,
+    tool: str,
+    arguments: Sequence[str],
+    channel: Channel,
+    variables: Mapping[str, str] | None = None,
 ) -> object:
-    trust = dict.fromkeys(("CONDA_SSL_VERIFY", "MAMBA_SSL_VERIFY"), site.ca_path) if site.ca_path else {}
+    trust = dict.fromkeys(("CONDA_SSL_VERIFY", "MAMBA_SSL_VERIFY"), context.ca_path) if context.ca_path else {}
     return call(
         tool,
         [arguments[0], "--override-channels", f"--channel={channel.name}", *arguments[1:]],
@@ -199,30 +203,30 @@ def _solve(
     )
 
 
-def _predict(site: Site, tool: str, home: str, job: _Job, channel: str) -> None:
+def _predict(context: RunContext, tool: str, home: str, job: _Job, channel: str) -> None:
     # Even a dry run of the tool keeps the channel's index, so it gets a cache that we throw away.
     with tempfile.TemporaryDirectory() as scratch, opened(channel, scratch) as source:
         exists = os.path.exists(f"{home}/conda-meta/history")
         command = ["install", f"--prefix={home}"] if exists else ["create", f"--prefix={scratch}/environment"]
         caches = {"CONDA_PKGS_DIRS": f"{scratch}/pkgs", "XDG_CACHE_HOME": scratch}
-        answer = _solve(site, tool, [*command, "--dry-run", *job.specs], source, caches)
+        answer = _solve(context, tool, [*command, "--dry-run", *job.specs], source, caches)
     rows = answer.get("actions", {}).get("FETCH", []) if isinstance(answer, dict) else []
     for row in rows:
-        site.downloads[row.get("fn") or row["name"]] = int(row.get("size") or 0)
+        context.downloads[row.get("fn") or row["name"]] = int(row.get("size") or 0)
     # The tool has read only the index. Elsewhere than at an address that we were given, a 404 may ask for a login.
     if base := read_location(f"file://{channel}" if channel.startswith("/") else channel):
         from ..._download.confirm import require_listed
 
         urls = [without_login(str(row.get("url"))) for row in rows]
         ours = [replace(base, url=url) for url in urls if url.startswith(f"{base.url}/") and "/t/" not in url]
-        require_listed(site, ours, "Synchronise the channel (gpufleet_conda_channel), then run again.")
+        require_listed(context, ours, "Synchronise the channel (gpufleet_conda_channel), then run again.")
 
 
-def _install(site: Site, tool: str, home: str, owner: str, job: _Job, channel: Channel, scratch: str) -> None:
-    damaged = _damaged_files(site, home, owner, job.damaged)
+def _install(context: RunContext, tool: str, home: str, owner: str, job: _Job, channel: Channel, scratch: str) -> None:
+    damaged = _damaged_files(context, home, owner, job.damaged)
     # Edits of what stays at its release stay in force. Those of a release that goes are set aside.
     edited = changed_files(home, owner, [REPLACED] if job.damaged else [DAMAGED, REPLACED])
-    record, before = read_record(home, owner) or Record(), read_packages(home)
+    record, before = read_record(home, owner) or CondaRecord(), read_packages(home)
     was_interrupted = record.before is not None  # so files without a package may be ours
     record = replace(
         record,
@@ -231,7 +235,7 @@ def _install(site: Site, tool: str, home: str, owner: str, job: _Job, channel: C
         made=record.made or not os.path.isdir(f"{home}/conda-meta"),
         before=tuple(sorted(before)),
         in_their_folder=record.in_their_folder if record.made else not tree.new_levels(home),
-        installed_by=record.installed_by if record.installed else site.signature(home),
+        installed_by=record.installed_by if record.installed else context.signature(home),
     )
     write_record(home, owner, record)
     if record.made:
@@ -244,20 +248,20 @@ def _install(site: Site, tool: str, home: str, owner: str, job: _Job, channel: C
         if is_cut_short(before[name]):
             os.unlink(before[name].path)
     stray = unpackaged_files(home, before.values()) if not was_interrupted else []
-    in_the_way = guarded(site, home, {*stray, *changed_files(home, other(owner))}, put_back=False)
+    in_the_way = guarded(context, home, {*stray, *changed_files(home, other(owner))}, put_back=False)
     same_release = record.installed is not None and job.specs[0].endswith(f"={record.installed.version}")
-    killed = resumed(site, home, owner, same_release)
-    with killed as earlier, in_the_way as overwritten, guarded(site, home, edited, put_back=bool(job.damaged)):
+    killed = resumed(context, home, owner, same_release)
+    with killed as earlier, in_the_way as overwritten, guarded(context, home, edited, put_back=bool(job.damaged)):
         try:
             if job.damaged:
                 record = replace(record, asked=tuple(sorted({*record.asked, *_unasked(home, job.damaged)})))
                 write_record(home, owner, record)
-                _reinstall(site, tool, home, job.damaged, damaged, channel, scratch)
-            _solve(site, tool, ["install", f"--prefix={home}", *job.specs], channel)
+                _reinstall(context, tool, home, job.damaged, damaged, channel, scratch)
+            _solve(context, tool, ["install", f"--prefix={home}", *job.specs], channel)
         finally:
             clean_records(home, channel.address)
     if was_interrupted:  # also what a repair had moved away
-        tree.report_kept(site, home)
+        tree.report_kept(context, home)
     after = read_packages(home)
     first, cuda = after.get(name_in(job.specs[0])), _cuda_of(after)
     if first is None:
@@ -271,8 +275,8 @@ def _install(site: Site, tool: str, home: str, owner: str, job: _Job, channel: C
     finished = replace(record, installed=installed, packages=tuple(sorted(ours)), before=None, displaced=displaced)
     write_record(home, owner, finished)
     _forget_lost(home, other(owner), after)
-    site.changes.append(f"install {TITLES[owner]} {first.version} in the conda environment {home}")
-    if broken := tree.broken(site, home, owner, locked=True):
+    context.changes.append(f"install {TITLES[owner]} {first.version} in the conda environment {home}")
+    if broken := tree.broken(context, home, owner, locked=True):
         raise Refusal(
             f"{tool} left files in {home} missing or damaged: {some(broken)}.",
             f"Run `{os.path.basename(tool)} clean --all`, then run again.",
@@ -280,7 +284,7 @@ def _install(site: Site, tool: str, home: str, owner: str, job: _Job, channel: C
 
 
 def _reinstall(
-    site: Site,
+    context: RunContext,
     tool: str,
     home: str,
     packages: Sequence[Package],
@@ -293,7 +297,11 @@ def _reinstall(
     fresh = own_cache(scratch)
     try:  # micromamba's --force-reinstall fetches nothing, and removes a package that its cache lacks
         _solve(
-            site, tool, ["create", f"--prefix={scratch}/empty", "--no-deps", "--download-only", *exact], channel, fresh
+            context,
+            tool,
+            ["create", f"--prefix={scratch}/empty", "--no-deps", "--download-only", *exact],
+            channel,
+            fresh,
         )
     finally:
         register(f"{scratch}/empty", present=False)
@@ -301,13 +309,13 @@ def _reinstall(
         folder = new_folder(home)
         for name in damaged:
             move(os.path.realpath(home), name, f"{folder}/{name}")
-        tree.report_set_aside(site, home, damaged, folder)
-    _solve(site, tool, ["install", f"--prefix={home}", "--force-reinstall", *exact], channel, fresh)
+        tree.report_set_aside(context, home, damaged, folder)
+    _solve(context, tool, ["install", f"--prefix={home}", "--force-reinstall", *exact], channel, fresh)
 
 
-def _damaged_files(site: Site, home: str, owner: str, packages: Sequence[Package]) -> list[str]:
+def _damaged_files(context: RunContext, home: str, owner: str, packages: Sequence[Package]) -> list[str]:
     """Those that installing these packages again would overwrite."""
-    changed = tree.inspected(site, home, owner).named(DAMAGED)
+    changed = tree.inspected(context, home, owner).named(DAMAGED)
     listed = {name for package in packages if not is_cut_short(package) for name in package.listed("files")}
     return [name for name in changed if name in listed and locate(os.path.realpath(home), name)]
 
@@ -323,7 +331,7 @@ def _forget_lost(home: str, owner: str, packages: Mapping[str, Package]) -> None
             write_record(home, owner, replace(record, packages=tuple(sorted(record.added(packages)))))
 
 
-def _give_up(home: str, owner: str) -> Record | None:
+def _give_up(home: str, owner: str) -> CondaRecord | None:
     """After a failure. Returns the record, if nothing is left but an empty environment of our making."""
     record, packages = read_record(home, owner), read_packages(home)
     if record is None:

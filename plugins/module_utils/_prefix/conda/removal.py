@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ..._download.site import Site
+from ..._download.context import RunContext
 from ..._errors import Refusal
 from ..._probe.prefix_records import CUDNN, record_path
 from ..._system.disk import remove_empty
@@ -19,8 +19,8 @@ from .state import (
     METAPACKAGES,
     SIGNS,
     TITLES,
+    CondaRecord,
     Package,
-    Record,
     needed_by,
     other,
     read_packages,
@@ -36,36 +36,36 @@ _TRASH = (".c~", ".conda_trash", ".mamba_trash")  # what the tools rename and th
 _TOOLS_OWN = ("conda-meta/history", "conda-meta/created_at", "conda-meta/conda-meta.lock", "conda-meta/mamba_trash.txt")
 
 
-def remove_conda(site: Site, *, owner: str, environment: str, executable: str | None) -> bool:
+def remove_conda(context: RunContext, *, owner: str, environment: str, executable: str | None) -> bool:
     home = environment_path(environment, executable)
     if read_record(home, owner) is None:
         return False
     tool = tool_for(home, executable)
-    with working_in(site, home):
-        return _remove(site, tool, home, owner)
+    with working_in(context, home):
+        return _remove(context, tool, home, owner)
 
 
-def _remove(site: Site, tool: str, home: str, owner: str) -> bool:
+def _remove(context: RunContext, tool: str, home: str, owner: str) -> bool:
     require_place(home)
     change = f"remove {TITLES[owner]} from the conda environment {home}"
     if edited := changed_files(home, owner):
-        site.warnings.append(f"Changed since the install, and so left in {home}: {some(edited)}.")
-    if site.dry:
-        site.changes.append(change)
+        context.warnings.append(f"Changed since the install, and so left in {home}: {some(edited)}.")
+    if context.dry:
+        context.changes.append(change)
         return True
-    with staging(site, home, 0):
+    with staging(context, home, 0):
         record = read_record(home, owner)
         if record is None:
             return False
-        _take_out(site, tool, home, owner, record)
+        _take_out(context, tool, home, owner, record)
     if record.made and not read_packages(home):
         delete_environment(home, record)
-    report_kept(site, home)
-    site.changes.append(change)
+    report_kept(context, home)
+    context.changes.append(change)
     return True
 
 
-def _take_out(site: Site, tool: str, home: str, owner: str, record: Record) -> None:
+def _take_out(context: RunContext, tool: str, home: str, owner: str, record: CondaRecord) -> None:
     packages, heir = read_packages(home), None
     with contextlib.suppress(Refusal):  # the other may have come by another method
         heir = read_record(home, other(owner))
@@ -81,23 +81,23 @@ def _take_out(site: Site, tool: str, home: str, owner: str, record: Record) -> N
         names = tuple(name for name in names if not updated or name not in needed_by(updated, packages))
         heir = replace(heir, packages=names, asked=asked, made=maker.made, in_their_folder=maker.in_their_folder)
         write_record(home, other(owner), heir)
-    with resumed(site, home, owner, same_release=True):
+    with resumed(context, home, owner, same_release=True):
         if ours - kept:
             # Forced, since the solver would also take or change packages that are not ours.
             arguments = ["remove", f"--prefix={home}", "--force", "--offline", *sorted(ours - kept)]
-            with guarded(site, home, changed_files(home, owner), put_back=True):
+            with guarded(context, home, changed_files(home, owner), put_back=True):
                 call(tool, arguments, {}, "Repair the environment with conda, and run this again.")
     give_back(home, record.displaced)
     if updated:
-        site.warnings.append(
+        context.warnings.append(
             f"{', '.join(sorted(updated))} stays in {home}, since someone has installed another release."
         )
     elif needed := sorted(for_users.intersection(SIGNS[owner])):
-        site.warnings.append(f"{', '.join(needed)} stays in {home}, since other packages there need it.")
+        context.warnings.append(f"{', '.join(needed)} stays in {home}, since other packages there need it.")
     os.unlink(record_path(home, owner))
 
 
-def _updated_by_hand(owner: str, record: Record, packages: Mapping[str, Package]) -> set[str]:
+def _updated_by_hand(owner: str, record: CondaRecord, packages: Mapping[str, Package]) -> set[str]:
     """The packages that stand for the release, if it is no longer the one that we installed."""
     names = {"cudnn"} if owner == CUDNN else set(METAPACKAGES.values())
     versions = {name: packages[name].version for name in names & record.added(packages)}
@@ -106,7 +106,7 @@ def _updated_by_hand(owner: str, record: Record, packages: Mapping[str, Package]
     return set(versions)
 
 
-def delete_environment(home: str, record: Record) -> None:
+def delete_environment(home: str, record: CondaRecord) -> None:
     """Unless it holds a file that neither a package nor the tool brought."""
     paths = [os.path.join(folder, name) for folder, folders, files in os.walk(home) for name in (*folders, *files)]
     files = [path for path in paths if os.path.islink(path) or not os.path.isdir(path)]

@@ -58,7 +58,7 @@ class Package:
 
 
 @dataclass(frozen=True)
-class Record:
+class CondaRecord:
     installed: Installed | None = None
     packages: tuple[str, ...] = ()  # the names that we added
     asked: tuple[str, ...] = ()  # the names that we put in the environment's history
@@ -135,7 +135,7 @@ def requested_names(home: str) -> set[str]:
     return names
 
 
-def read_record(home: str, owner: str) -> Record | None:
+def read_record(home: str, owner: str) -> CondaRecord | None:
     path = record_path(home, owner)
     if not os.path.lexists(path):
         return None
@@ -149,12 +149,12 @@ def read_record(home: str, owner: str) -> Record | None:
             )
         ours = {key: stored["conda"][key] for key in ("packages", "asked", "made", "before")}
         ours.update(stored["conda"], displaced=as_displaced(stored["conda"].get("displaced", {})))
-        return from_stored(Record, {**ours, "installed": installed, "installed_by": stored.get("installed_by")})
+        return from_stored(CondaRecord, {**ours, "installed": installed, "installed_by": stored.get("installed_by")})
     except DAMAGE:
         raise Refusal(f"The record {path} cannot be read.", "Restore it, or remove the environment.") from None
 
 
-def write_record(home: str, owner: str, record: Record) -> None:
+def write_record(home: str, owner: str, record: CondaRecord) -> None:
     ours = asdict(record)
     store(
         record_path(home, owner),

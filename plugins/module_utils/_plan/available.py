@@ -26,7 +26,7 @@ class DriverKind:
     fabric: str | None = None
 
 
-class Offer(Protocol):
+class AvailableVersions(Protocol):
     @property
     def certain(self) -> bool:
         """False where it is only an expectation."""
@@ -39,7 +39,7 @@ class Offer(Protocol):
 
 
 @dataclass(frozen=True)
-class ExpectedOffer:
+class CatalogVersions:
     """A bare branch or series here stands for all of its releases."""
 
     system: OperatingSystem

@@ -1,4 +1,4 @@
-"""What every install into a prefix works with."""
+"""The settings and the findings of one run, as downloads and installs into a prefix need them."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ class Supply(Protocol):
 
 
 @dataclass
-class Site:
+class RunContext:
     dry: bool  # say what would change, refuse what would fail, and write nothing
     nvidia: Location  # https://developer.download.nvidia.com, or its mirror
     architecture: str  # x86_64 or aarch64

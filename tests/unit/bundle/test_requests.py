@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 from ansible_collections.gpufleet.nvidia.plugins.filter.bundle_builders import bundle_builders
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._bundle.order import read_order
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._bundle.request import read_bundle_request
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.catalog import Catalog
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.network import (
     proxy_environment,
@@ -18,9 +18,9 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Ref
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables.stack import BUNDLED
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._stack.components import COMPONENTS
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._bundle.nodes import (
-    orders_by_system,
     read_nodes,
     read_stacks,
+    requests_by_system,
     wishes,
 )
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._bundle_push import BundleAction
@@ -36,9 +36,13 @@ def reported(name, distribution="ubuntu", release="24.04", **more):
     return {"name": name, "facts": {"host": {**system, "next_boot_kernel": "6.8.0-52-generic"}, "gpus": gpus, **more}}
 
 
-def orders(nodes, stacks=None, **options):
-    by_system = orders_by_system(read_nodes(nodes, []), options, read_stacks(stacks))
-    return [read_order(Catalog(), json.loads(json.dumps(order))) for rows in by_system.values() for order in rows]
+def requests(nodes, stacks=None, **options):
+    by_system = requests_by_system(read_nodes(nodes, []), options, read_stacks(stacks))
+    return [
+        read_bundle_request(Catalog(), json.loads(json.dumps(request)))
+        for rows in by_system.values()
+        for request in rows
+    ]
 
 
 @pytest.mark.parametrize(
@@ -86,10 +90,10 @@ def test_a_report_a_file_and_text_give_the_same_nodes(tmp_path):
     assert read_nodes(str(tmp_path / "nodes.yml"), []) == read_nodes(str([ENTRY]), []) == read_nodes(ENTRY, [])
 
 
-def test_like_hosts_make_one_order_for_each_stack():
+def test_like_hosts_make_one_request_for_each_stack():
     hosts = [*(reported(f"n{number}") for number in range(500)), {**reported("x"), "wishes": {"cudnn_version": "9.1"}}]
-    made = orders(hosts, "[{nvidia_driver_version: 570}, {}]", nvidia_driver_version=580)
-    assert [(order.requested.driver, order.requested.cudnn) for order in made] == [
+    made = requests(hosts, "[{nvidia_driver_version: 570}, {}]", nvidia_driver_version=580)
+    assert [(request.requested.driver, request.requested.cudnn) for request in made] == [
         ("570", "auto"),
         ("580", "auto"),
         ("570", "9.1"),
@@ -100,9 +104,13 @@ def test_like_hosts_make_one_order_for_each_stack():
 
 def test_other_roles_variables_count_where_ours_are_open():
     hosts, legacy_variables = [reported("u"), reported("r", "rocky", "9")], {"nvidia_driver_ubuntu_branch": 570}
-    assert [order.requested.driver for order in orders(hosts, legacy_variables=legacy_variables)] == ["570", "auto"]
+    assert [request.requested.driver for request in requests(hosts, legacy_variables=legacy_variables)] == [
+        "570",
+        "auto",
+    ]
     assert [
-        order.requested.driver for order in orders(hosts, legacy_variables=legacy_variables, nvidia_driver_version=580)
+        request.requested.driver
+        for request in requests(hosts, legacy_variables=legacy_variables, nvidia_driver_version=580)
     ] == ["580"] * 2
 
 
@@ -115,14 +123,14 @@ def test_bad_stacks_are_refused(stacks):
 def test_a_host_with_a_driver_gets_it_and_the_newest_of_its_branch():
     driver = {"installed_version": "580.95.05", "kernel_modules": "proprietary", "source": "nvidia"}
     toolkits = [{"version": "12.9.1", "method": "package"}, {"version": "11.8.0", "method": "runfile"}]
-    (order,) = orders([reported("a", driver=driver, toolkits=toolkits)], nvidia_driver_version=580)
-    (newest,) = DriverComponent().bundle_also(order, present=False)
+    (request,) = requests([reported("a", driver=driver, toolkits=toolkits)], nvidia_driver_version=580)
+    (newest,) = DriverComponent().bundle_also(request, present=False)
     assert (newest.requested.driver, newest.requested.kernel_modules, newest.host.driver.state) == (
         "580",
         "proprietary",
         "absent",
     )
-    titles = [other.title for component in COMPONENTS for other in component.bundle_also(order, present=True)]
+    titles = [other.title for component in COMPONENTS for other in component.bundle_also(request, present=True)]
     assert titles == ["", "driver 580.95.05", "CUDA 12.9.1"]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from .._catalog.catalog import Catalog
 from .._catalog.systems import similar_system
 from .._options.parsing import AUTO, read_list, read_switch, read_word
-from .._options.placement import COMPONENTS
+from .._options.placement import COMPONENT_CHOICES
 from .._options.requested_stack import RequestedFramework, read_requested_stack
 from .._options.tables.driver import DRIVER, read_driver_settings, requested_driver
 from .._probe.from_facts import host_from_facts
@@ -16,10 +16,10 @@ from .._session.bundling import BundleRequest
 
 
 def _components(kind: str, name: str, value: object, usual: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(read_word(name, part, COMPONENTS[kind]) for part in read_list(name, value or usual))
+    return tuple(read_word(name, part, COMPONENT_CHOICES[kind]) for part in read_list(name, value or usual))
 
 
-def read_order(catalog: Catalog, given: Mapping[str, Any]) -> BundleRequest:
+def read_bundle_request(catalog: Catalog, given: Mapping[str, Any]) -> BundleRequest:
     facts, variables = given["facts"], given["wishes"]
     options = {name: variables.get(row.variable, row.default) for name, row in DRIVER.items() if row.in_bundle}
     # Whether a host may replace its driver, and can sign a module, shows when the bundle is used.
