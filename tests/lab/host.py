@@ -60,6 +60,8 @@ class Host:
             "ListenAddress {address}:{port}\nAuthorizedKeysFile /etc/ssh/lab_authorized_keys\n".format(**self.settings)
             + "PasswordAuthentication no\nKbdInteractiveAuthentication no\nPermitRootLogin prohibit-password\n",
         )
+        if not image.real:  # No stand-in package asks a question, and this would start Perl for each install.
+            (root / "etc/apt/apt.conf.d/70debconf").unlink(missing_ok=True)
         if image.online:
             containers.share_name_service(root)
         else:

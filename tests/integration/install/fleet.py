@@ -4,13 +4,13 @@ import hashlib
 import json
 import os
 import re
-import subprocess
 import sys
 from pathlib import Path
 
 import yaml
 
 from tests.lab import downloads, reuse
+from tests.lab.reuse import commands
 
 ROOT = Path(__file__).resolve().parents[3]
 JOB = "systemd-run --unit=job sh -c 'exec sleep 600 </dev/nvidia0'; sleep 1"
@@ -32,16 +32,8 @@ def environment(**variables):
 
 
 def tool(name, *arguments, cwd=None, **variables):
-    return subprocess.run(
-        [Path(sys.executable).with_name(name), *map(str, arguments)],
-        env=environment(**variables),
-        cwd=cwd,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        timeout=3000,
-    )
+    argv = [str(word) for word in (Path(sys.executable).with_name(name), *arguments)]
+    return commands.run(argv, Path(cwd or ".").absolute(), environment(**variables))
 
 
 class Run:

@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import machine, mig, secure_boot, settings
+from . import machine, mig, settings
 
 REAL_MODPROBE = "/usr/lib/lab/real/modprobe"
 ONLY_ASKS = re.compile(r"--(show|dry-run|set-version|resolve-alias|dump|version|help).*|-[a-z]*[cSnDRVh].*")
@@ -21,6 +21,12 @@ class RefusedError(Exception):
 
 def _output(*argv: str) -> str:
     return subprocess.run(argv, stdout=subprocess.PIPE, text=True, check=False).stdout
+
+
+def _is_trusted(path: str) -> bool:
+    from . import secure_boot
+
+    return secure_boot.accepts(Path(path))
 
 
 def _insert(path: str, options: list[str]) -> None:
@@ -37,7 +43,7 @@ def _insert(path: str, options: list[str]) -> None:
     reason, stub = "", name == "nvidia_peermem" and "ib_core" not in module["depends"]
     if os.geteuid():
         reason = "Operation not permitted"
-    elif hardware["secure_boot"] and not secure_boot.accepts(Path(path)):
+    elif hardware["secure_boot"] and not _is_trusted(path):
         reason = "Key was rejected by service"
     elif any(other not in modules for other in module["depends"]):
         reason = "Unknown symbol in module, or unknown parameter (see dmesg)"

@@ -5,10 +5,8 @@ from __future__ import annotations
 import json
 import os
 import re
-import shutil
 import stat
 from pathlib import Path
-from typing import Any
 
 HARDWARE = Path("/var/lib/lab/hardware.json")
 STATE = Path("/run/lab")
@@ -37,10 +35,10 @@ PARAMETERS = {
 }
 SHOWN_AS = {"NVreg_RestrictProfilingToAdminUsers": "RmProfilingAdminOnly"}
 
-Modules = dict[str, dict[str, Any]]  # name -> version, flavour, depends, options
+Modules = dict[str, dict]  # name -> version, flavour, depends, options
 
 
-def hardware() -> Any:
+def hardware() -> dict:
     return json.loads(HARDWARE.read_text())
 
 
@@ -54,7 +52,16 @@ def put(path: Path, text: str) -> None:
     path.write_text(text)
 
 
-def drives(module: dict[str, Any], gpu: dict[str, str]) -> bool:
+def _delete(folder: Path) -> None:
+    for entry in folder.iterdir():
+        if entry.is_dir() and not entry.is_symlink():
+            _delete(entry)
+        else:
+            entry.unlink()
+    folder.rmdir()
+
+
+def drives(module: dict, gpu: dict[str, str]) -> bool:
     branch = int(module["version"].split(".")[0])
     return module["flavour"] in gpu["flavours"] and int(gpu["first"]) <= branch <= int(gpu.get("last", branch))
 
@@ -73,7 +80,7 @@ def runs(daemon: str) -> bool:
     return pid.exists() and Path("/proc", pid.read_text()).exists()
 
 
-def mig_layout() -> dict[str, list[dict[str, Any]]]:
+def mig_layout() -> dict[str, list[dict]]:
     """The UUIDs of the GPUs in MIG mode, each with its GPU instances. mig.py writes them."""
     modes = [uuid for file in (KEPT_MIG_MODE, MIG_MODE) if file.exists() for uuid in file.read_text().split()]
     instances = json.loads(MIG_INSTANCES.read_text()) if MIG_INSTANCES.exists() else {}
@@ -122,7 +129,7 @@ def _tell_libcuda(modules: Modules, gpus: list[dict[str, str]]) -> None:
 
 def _show_modules(modules: Modules) -> None:
     for folder in Path("/sys/module").iterdir():
-        shutil.rmtree(folder)
+        _delete(folder)
     table = ""
     for name, module in reversed(modules.items()):
         holders = users(name, modules)
@@ -148,7 +155,7 @@ def _show_bindings(modules: Modules, driven: list[dict[str, str]]) -> None:
 
 def _show_driver(modules: Modules, gpus: list[dict[str, str]]) -> None:
     for folder in PROC.parent.iterdir():
-        shutil.rmtree(folder)
+        _delete(folder)
     if "nvidia" not in modules:
         return
     version = modules["nvidia"]["version"]

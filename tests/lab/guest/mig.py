@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import argparse
 import json
-import uuid
-from typing import Any
 
 from . import machine
 
 Gpu = dict[str, str]
-Instance = dict[str, Any]
+Instance = dict
 # Profile id -> compute slices, eighths of the memory, and where it can start.
 PROFILES = {
     19: (1, 1, (6, 4, 5, 0, 1, 2, 3)),
@@ -47,7 +44,7 @@ def forget() -> None:
     machine.MIG_INSTANCES.unlink(missing_ok=True)
 
 
-def devices(gpu: Gpu) -> list[dict[str, Any]]:
+def devices(gpu: Gpu) -> list[dict]:
     pairs = [(one, part) for one in machine.mig_layout().get(gpu["uuid"], []) for part in one["compute"]]
     return [
         {**part, "index": index, "instance": one["id"], "memory": int(gpu["memory"]) * one["size"] // 8}
@@ -106,6 +103,8 @@ def _create_compute(gpu: Gpu, one: Instance, word: str) -> str:
     if start + size > one["slices"]:
         raise FailedError(255, f"Unable to create a compute instance {where}: Insufficient Resources")
     number = min(set(range(8)) - {part["id"] for part in one["compute"]})
+    import uuid
+
     identity = uuid.uuid5(uuid.NAMESPACE_DNS, f"{gpu['uuid']}.{one['start']}.{one['size']}.{number}")
     shape = {"profile": profile, "name": names[profile], "start": start, "size": size}
     one["compute"].append({"id": number, **shape, "uuid": f"MIG-{identity}"})
@@ -113,7 +112,7 @@ def _create_compute(gpu: Gpu, one: Instance, word: str) -> str:
     return f"Successfully created compute instance ID {number:>2} {where} using {used}"
 
 
-def _apply(gpu: Gpu, instances: list[Instance], options: argparse.Namespace) -> list[str]:
+def _apply(gpu: Gpu, instances: list[Instance], options) -> list[str]:
     lines, index = [], gpu["index"]
     for word in options.cgi.split(",") if options.cgi else ():
         lines.append(_create(gpu, instances, word))
@@ -147,6 +146,8 @@ def _table(heading: str, rows: list[str]) -> list[str]:
 
 
 def command(gpus: list[Gpu], argv: list[str]) -> str:
+    import argparse
+
     parser = argparse.ArgumentParser(prog="nvidia-smi mig", allow_abbrev=False)
     action = parser.add_mutually_exclusive_group(required=True)
     action.add_argument("-cgi")

@@ -1,9 +1,13 @@
 #!/bin/sh
 # Usage: run.sh MODULE [ARGUMENT...]
+# These programs are started thousands of times, so they import what is slow only where they need it.
 python=/usr/lib/lab/real/python # where python3 is EL8's
 [ -x $python ] || python=/usr/bin/python3
 exec $python -I -S -c '
-import importlib, sys
+import gc, sys
+gc.disable()
 sys.path.insert(0, "/usr/lib/lab")
-sys.exit(importlib.import_module("guest." + sys.argv[1]).main(sys.argv[2:]))
+program = __import__("guest." + sys.argv[1], fromlist=["main"])
+gc.freeze()
+sys.exit(program.main(sys.argv[2:]))
 ' "$@"

@@ -5,6 +5,7 @@ Python keeps no bytecode for a collection or for a module's payload, so each cal
 
 import _imp
 import builtins
+import gc
 import marshal
 import os
 import sys
@@ -30,6 +31,7 @@ def keep_in(folder):
         return code
 
     builtins.compile = compile
+    gc.set_threshold(200_000)  # Imports make many objects and little garbage.
 
 
 def _save(path, code):

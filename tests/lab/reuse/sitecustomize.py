@@ -1,6 +1,5 @@
 """Loaded by the Ansible commands of a test run, so that they compile each file and pack each module only once."""
 
-import gc
 import os
 import tempfile
 import zlib
@@ -23,4 +22,3 @@ def share_packed_modules(suffix=None, prefix=None, dir=None):
 
 tempfile.mkdtemp = share_packed_modules
 lab_bytecode.keep_in(f"{FOLDER}/bytecode")
-gc.set_threshold(200_000)  # Starting Ansible makes many objects and little garbage.
