@@ -31,7 +31,7 @@ def refresh_cdi(installer: Installer) -> None:
     if not specs or not installer.machine.find_program("nvidia-ctk"):
         return
     coming = _coming_driver(installer)
-    for spec in (spec for spec in specs if f"generate {spec}" not in installer.ledger.changes):
+    for spec in (spec for spec in specs if spec not in installer.ledger.so_far.generated_specs):
         if coming and any(not path.endswith(f".so.{coming}") for path in driver_files(machine, spec)):
             _generate(installer, spec)
         elif not is_stale(machine, spec) and not (spec == GENERATED and lacks_mig_instances(machine, spec)):
@@ -55,7 +55,7 @@ def ensure_cdi(installer: Installer) -> None:
 
 
 def _driver_answers(installer: Installer) -> bool:
-    if installer.ledger.dry and "load the kernel module" in installer.ledger.changes:
+    if installer.ledger.dry and installer.ledger.so_far.loaded_module:
         return True
     machine = installer.machine
     loaded = read_loaded(machine)
@@ -75,6 +75,7 @@ def _generate(installer: Installer, spec: str) -> None:
     try:
         if (_would_regenerate if installer.ledger.dry else regenerate)(installer, spec):
             installer.ledger.changes.append(f"generate {spec}")
+            installer.ledger.so_far.generated_specs.add(spec)
     except Refusal as failure:
         installer.ledger.warnings.append(str(failure))
 

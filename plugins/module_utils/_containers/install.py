@@ -170,14 +170,14 @@ def remove_detached(installer: Installer) -> None:
     ledger, record = installer.ledger, installer.ledger.record
     ours = bool(record.entry(TOOLKIT).roots)
     if not ours and PACKAGES[0] in installer.names:
-        ledger.warnings.append("The container toolkit was not installed by gpufleet.nvidia, so it stays.")
+        ledger.leave_alone("The container toolkit")
     if ours:
         remove_generated(installer)
     ledger.drop_all(CDI)
     if TOOLKIT in record.in_use:
         remove_packages(installer, TOOLKIT, *plan_removal(installer, TOOLKIT))
         _remove_repository(installer)
-    if ours and not ledger.dry:
+    if ours:
         ledger.remove_if_empty("/etc/nvidia-container-runtime")  # rpm may leave it behind, empty
 
 

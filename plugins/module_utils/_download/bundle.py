@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from urllib.parse import quote, unquote, urlsplit
 
-from .._errors import Refusal
+from .._errors import BundleFault, Refusal
 from .._formats.bundle_manifest import MANIFEST, MAX_MANIFEST_BYTES, REBUILD, Item, Section, inbox_name, read_manifest
 from .._options.parsing import UNSET
 from .._options.upstreams import Location, read_location
@@ -54,10 +54,10 @@ def read_address(value: object) -> Address | None:
     if text.lower() in UNSET:
         return None
     if text.endswith((".tar", ".tgz", ".tar.gz")) and not os.path.isdir(text):
-        raise Refusal("gpufleet_bundle names a tar file.", "Unpack it with `tar -xf`, and name the directory.")
+        raise BundleFault("gpufleet_bundle names a tar file.", "Unpack it with `tar -xf`, and name the directory.")
     location = _folder(text) if text.startswith("/") and not has_secret(text) else read_location(text)
     if location is None:
-        raise Refusal(
+        raise BundleFault(
             "gpufleet_bundle is neither a bundle on the controller, an absolute path nor a usable URL.",
             f"Name the directory that holds {MANIFEST}. In a URL, percent-encode spaces and signs, in a password too.",
         )
@@ -66,7 +66,7 @@ def read_address(value: object) -> Address | None:
 
 def require_in_bundle(directory: str, name: str) -> None:
     if not is_inside(os.path.realpath(f"{directory}/{name}"), os.path.realpath(directory)):
-        raise Refusal(f"The bundle's file {name} leads out of the bundle through a link.", REBUILD)
+        raise BundleFault(f"The bundle's file {name} leads out of the bundle through a link.", REBUILD)
 
 
 def _digest(path: str) -> str | None:
@@ -112,7 +112,7 @@ class Bundle:
         self.opened = True
         sections = read_manifest(self._manifest(), f"{self.address.shown}/{MANIFEST}")
         if self.system not in sections:
-            raise Refusal(
+            raise BundleFault(
                 f"The bundle has nothing for {self.system}, only for {', '.join(sections) or 'no system'}.",
                 "Build it again for this host too.",
             )
@@ -131,7 +131,7 @@ class Bundle:
             if pushed:
                 self.wanted.add(MANIFEST)
                 raise self._not_pushed() from None
-            raise Refusal(
+            raise BundleFault(
                 f"There is no bundle at {self.address.shown}. {failure.cause}",
                 f"Set gpufleet_bundle to the directory with {MANIFEST}: on this host, on the controller, or as a URL.",
             ) from None
@@ -149,7 +149,7 @@ class Bundle:
         return Download(self.address.location.below(quote(name)), item.sha256, item.size, not self.address.pushed)
 
     def _damaged(self, item: Item, cause: str) -> Refusal:
-        return Refusal(f"The bundle's file {item.path} is missing or damaged. {cause}", REBUILD)
+        return BundleFault(f"The bundle's file {item.path} is missing or damaged. {cause}", REBUILD)
 
     def _take(self, item: Item) -> str | None:
         try:
@@ -219,7 +219,7 @@ class Bundle:
     def _items(self, downloads: Sequence[Download]) -> list[Item]:
         by_digest = {item.sha256: item for item in self.section.files}
         if lacking := [download for download in downloads if download.sha256 not in by_digest]:
-            raise Refusal(
+            raise BundleFault(
                 f"The bundle lacks {shown(lacking[0].location)}.", "Build it again with this run's variables."
             )
         return [by_digest[download.sha256] for download in downloads]

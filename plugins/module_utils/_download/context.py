@@ -9,6 +9,7 @@ from typing import Protocol
 
 from .._options.upstreams import Location
 from .._probe.file_status import Inspection
+from .._system.change_set import ChangeSet
 
 
 def default_cache() -> str:
@@ -54,8 +55,8 @@ class Supply(Protocol):
 
 
 @dataclass
-class RunContext:
-    dry: bool  # say what would change, refuse what would fail, and write nothing
+class RunContext(ChangeSet):
+    dry: bool
     nvidia: Location  # https://developer.download.nvidia.com, or its mirror
     architecture: str  # x86_64 or aarch64
     cache: str = field(default_factory=default_cache)

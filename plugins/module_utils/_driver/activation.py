@@ -22,7 +22,7 @@ class Reboot:
 
 def activate(installer: Installer, choice: DriverChoice, may_unload: bool) -> str | None:
     """Returns why only a reboot can do it."""
-    ledger, shell, machine = installer.ledger, installer.shell, installer.machine
+    ledger, machine = installer.ledger, installer.machine
     pending = ledger.record.entry(DRIVER).pending
     loaded = read_loaded(machine)
     if loaded and (loaded.version, loaded.flavour) == (choice.version, choice.kernel_modules or loaded.flavour):
@@ -40,10 +40,11 @@ def activate(installer: Installer, choice: DriverChoice, may_unload: bool) -> st
     for name in sorted(in_tree):
         module = "nouveau" if name == "nouveau" else "nova_core"
         in_use = machine.read(f"/sys/module/{module}/refcnt") not in ("", "0")
-        if in_use or (not ledger.dry and shell.run("modprobe", "-r", module).status):
+        if in_use or ledger.run("modprobe", "-r", module).status:
             return f"{module} is in use and holds the GPUs"
         ledger.note_unload(module)
-    ledger.act(kernel_module.LOAD, lambda: kernel_module.load(shell))
+    ledger.act("load the kernel module", lambda: kernel_module.load(ledger))
+    ledger.so_far.loaded_module = True
     ledger.drop(DRIVER, RELOAD_OWED)
     pending.reload = None
     return None

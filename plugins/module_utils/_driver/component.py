@@ -57,7 +57,7 @@ class DriverComponent(Component):
         def work() -> Reboot | None:
             reboot = apply_driver(session, choice)
             # Whether a module lets go of the GPUs is known only by trying.
-            plan.reboot_required = True if reboot else None if session.ledger.has_unloaded else False
+            plan.reboot_required = True if reboot else None if session.ledger.so_far.unloaded_module else False
             return reboot
 
         return step_if_pending(session, work, state="present", **options)

@@ -9,7 +9,6 @@ from .._formats.install_record import DRIVER
 from .._packages.installer import Installer
 from .._system.ledger import HEADER, File, text_file
 from . import services
-from .kernel_module import LOAD
 
 UNIT = "gpufleet-nvidia-devices.service"
 _UNIT_PATH = f"{services.SYSTEM}/{UNIT}"
@@ -74,7 +73,7 @@ def ensure_device_nodes(installer: Installer, wanted: bool, loaded: bool) -> Non
         return
     ledger.put(DRIVER, _UNIT_PATH, text_file(_UNIT_TEXT))
     services.enable(installer, UNIT, _UNIT_PATH)
-    if loaded and (new or LOAD in ledger.changes or not installer.machine.exists("/dev/nvidiactl")):
+    if loaded and (new or ledger.so_far.loaded_module or not installer.machine.exists("/dev/nvidiactl")):
         ledger.act("create the device files", lambda: create_device_nodes(installer))
 
 

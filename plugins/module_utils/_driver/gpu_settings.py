@@ -30,7 +30,6 @@ from .._probe.saved_settings import (
 from . import services
 
 _PATIENCE = 300  # seconds for one reading, or for one change
-_SAVE, _DROP = "save the GPU settings", "drop the saved GPU settings"
 _NOT_SHOWN = (
     "nvidia-smi does not show locked clocks (-lgc, -lmc) or the CUDA clocks override (-cc), so they are not restored"
     " after a reload or a reboot. If you use them, set them again."
@@ -116,13 +115,13 @@ def to_keep(installer: Installer, now: Sequence[Reading], unloads: bool = True) 
 
 
 def store(installer: Installer, saved: Saved) -> None:
-    if saved != read_saved(installer.machine) and not (installer.ledger.dry and _SAVE in installer.ledger.changes):
-        installer.ledger.act(_SAVE, partial(installer.ledger.write_state, PATH, saved.dumps()))
+    if saved != read_saved(installer.machine):
+        installer.ledger.put_state("save the GPU settings", PATH, saved.dumps())
 
 
 def forget(installer: Installer) -> None:
-    if installer.machine.exists(PATH) and not (installer.ledger.dry and _DROP in installer.ledger.changes):
-        installer.ledger.act(_DROP, partial(installer.ledger.write_state, PATH, None))
+    if installer.machine.exists(PATH):
+        installer.ledger.put_state("drop the saved GPU settings", PATH, None)
 
 
 def save_for_unload(installer: Installer) -> None:
@@ -149,8 +148,8 @@ def would_lose_layout(machine: Machine) -> bool:
 def take_in_later_changes(installer: Installer) -> None:
     """Before a run changes anything: what the site has set since an earlier run's reload or reboot counts."""
     saved = read_saved(installer.machine)
-    if saved and is_due(installer.machine, saved) and not installer.ledger.dry:
-        store(installer, Saved(with_later_changes(saved.gpus, read(installer.machine))))
+    if saved and is_due(installer.machine, saved):
+        installer.ledger.do(lambda: store(installer, Saved(with_later_changes(saved.gpus, read(installer.machine)))))
 
 
 def due(installer: Installer) -> list[SavedGpu] | None:
@@ -221,8 +220,9 @@ class Restorer:
                 self._smi("mig", "-i", gpu.uuid, "-gi", name, "-cci", ",".join(map(str, rest)))
 
     def require_restored(self) -> None:
-        if self._installer.ledger.dry:
-            return
+        self._installer.ledger.do(self._compare)
+
+    def _compare(self) -> None:
         self._read()
         if self._lacking:
             raise NotRestored(self._lacking, self.reasons)

@@ -15,13 +15,12 @@ from .._probe.machine import Machine
 from .._probe.model import System
 from .._probe.signing import dkms_key_enrolled, signature
 from .._system import files
-from .._system.ledger import text_file, write_file
+from .._system.ledger import Ledger, text_file, write_file
 from .._system.shell import Shell
 from .._version import upstream
 
 BLACKLIST = "/etc/modprobe.d/gpufleet-nouveau.conf"
 _BLACKLIST_TEXT = "blacklist nouveau\nblacklist nova_core\noptions nouveau modeset=0\n"
-LOAD = "load the kernel module"  # as the ledger reports it
 
 
 class BuildFailure(Refusal):
@@ -141,21 +140,21 @@ def _dracut(machine: Machine, shell: Shell, kernel: str) -> None:
         write_file(machine.path(draft), None)
 
 
-def unload(machine: Machine, shell: Shell) -> bool:
-    """With every module that stands on it. If it stays, those are put back."""
-    users = module_users(machine)
+def unload(ledger: Ledger) -> bool:
+    """With every module that stands on it. If it stays, those are put back. A dry run expects it to go."""
+    users = module_users(ledger.machine)
     for name in (*users, "nvidia"):
-        shell.run("modprobe", "-r", name)
-    stays = machine.exists("/proc/driver/nvidia/version")
+        ledger.run("modprobe", "-r", name)
+    stays = ledger.do(ledger.machine.exists, "/proc/driver/nvidia/version")
     for name in reversed(users) if stays else ():
-        shell.run("modprobe", name)
+        ledger.run("modprobe", name)
     return not stays
 
 
-def load(shell: Shell) -> None:
+def load(ledger: Ledger) -> None:
     # nvidia-uvm too: CUDA needs it, and an ordinary user's job may not be able to load it.
     for name in ("nvidia", "nvidia-uvm"):
-        result = shell.run("modprobe", name)
+        result = ledger.run("modprobe", name)
         if result.status == 0:
             continue
         if "Key was rejected" in result.stderr or "Required key not available" in result.stderr:

@@ -18,7 +18,7 @@ from .._packages.staged import StagedRepositories
 from .._packages.transactions import hold_packages, install_packages
 from .._plan.driver_choice import DriverChoice
 from .._plan.driver_requests import header_meta_packages, headers_request, kernel_meta_packages
-from .._plan.transaction import CHANGES_KERNEL, Change, Request, Rules
+from .._plan.transaction import Change, ChangesKernel, Request, Rules
 from .._probe.kernels import default_gcc, installed_kernels, kernel_gcc, next_boot_kernel
 from .._probe.model import System
 from .._probe.packages import read_packages
@@ -162,6 +162,8 @@ def with_what_fits(
             fitting.append(name)
         except Refusal as refusal:
             installer.ledger.warnings.append(f"{name} is left out. {refusal.cause.strip()}")
+            if isinstance(refusal, ChangesKernel):
+                installer.ledger.so_far.left_out_for_kernel.add(name)
     return best
 
 
@@ -186,10 +188,7 @@ def hold_kernel_without_headers(installer: Installer) -> None:
     entry = ledger.record.entry(DRIVER)
     for image in kernel_meta_packages(installer.packages):
         headers = image.replace("image", "headers", 1)
-        pulls_kernel = any(
-            text.startswith(f"{headers} is left out.") and CHANGES_KERNEL in text for text in ledger.warnings
-        )
-        if headers in missing and (pulls_kernel or image in entry.holds):
+        if headers in missing and (headers in ledger.so_far.left_out_for_kernel or image in entry.holds):
             hold_packages(installer, DRIVER, {image})
             ledger.warnings.append(
                 f"{image} is held, as its next kernel would boot with no module. Update both at once, with"

@@ -81,7 +81,7 @@ def plan_driver_packages(installer: Installer, choice: DriverChoice, settings: D
     try:
         return DriverTransaction(*with_what_fits(installer, request, rules, optional), unserved, roots)
     except Refusal as refusal:
-        if choice.prebuilt and "linux-modules-nvidia" in refusal.cause.partition("\n")[2]:
+        if choice.prebuilt and "linux-modules-nvidia" in refusal.output:
             raise Refusal(refusal.cause, unserved_kernel(installer, choice, kernels[0]).fix) from refusal
         raise
 
@@ -132,7 +132,7 @@ def install_driver_packages(
     except Refusal as failure:
         if (
             record.unfinished(DRIVER)
-            and "dkms" in failure.cause
+            and "dkms" in failure.output
             and (log := build_error(installer.machine, choice.version))
         ):
             kernels = target_kernels(installer, settings.kernel)

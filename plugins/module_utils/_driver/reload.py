@@ -44,7 +44,7 @@ def unload(installer: Installer, release: Callable[[Installer], None] = release_
     """Tries again, since udev or a monitor may start a helper at any moment."""
     for __ in range(_TRIES):
         release(installer)
-        if installer.ledger.dry or kernel_module.unload(installer.machine, installer.shell):
+        if kernel_module.unload(installer.ledger):
             return True
         if not wait_for_idle_gpus(installer.machine, _SHORT_WAIT):
             break
@@ -75,8 +75,8 @@ def bring_back(
         before_monitors()
     finally:
         services.start_gpu_services(installer, units)
-    if remakes_layout and not installer.ledger.dry:  # it has read the instances' UUIDs and device files at its start
-        installer.shell.run("systemctl", "try-restart", "slurmd.service")
+    if remakes_layout:  # it has read the instances' UUIDs and device files at its start
+        installer.ledger.run("systemctl", "try-restart", "slurmd.service")
     restorer.require_restored()
     gpu_settings.forget(installer)
 

@@ -22,7 +22,7 @@ def remove_driver(installer: Installer) -> Reboot | None:
     ledger, driver = installer.ledger, installer.host.driver
     entry, ours = ledger.record.entry(DRIVER), is_our_driver(ledger.record, driver)
     if not ours and driver.state != "absent":
-        ledger.warnings.append("The driver was not installed by gpufleet.nvidia, so it stays.")
+        ledger.leave_alone("The driver")
     if DRIVER not in ledger.record.in_use:
         gpu_settings.forget(installer)
         return None
@@ -67,7 +67,7 @@ def remove_theirs(installer: Installer, names: Collection[str], component: str =
     request, changes = plan_removal(installer, component)
     entry.packages = []
     has_module = any(_is_module(change.name, change.old or "") for change in changes)
-    if has_module and read_loaded(installer.machine) and not installer.ledger.has_unloaded:
+    if has_module and read_loaded(installer.machine) and not installer.ledger.so_far.unloaded_module:
         _unload(installer)
     try:
         remove_packages(installer, component, request, changes)
@@ -87,6 +87,6 @@ def _is_module(name: str, version: str) -> bool:
 def _unload(installer: Installer) -> bool:
     services.require_idle_gpus(installer.machine, "removed")
     services.stop_gpu_services(installer)
-    if unloaded := installer.ledger.dry or kernel_module.unload(installer.machine, installer.shell):
+    if unloaded := kernel_module.unload(installer.ledger):
         installer.ledger.note_unload("the kernel module")
     return unloaded

@@ -8,7 +8,8 @@ from collections.abc import Collection
 from .._catalog.packages import is_dkms_package
 from .._errors import Refusal
 from .._packages.installer import Installer
-from .._probe.package_files import DRIVER
+from .._probe.machine import Machine
+from .._probe.package_files import DRIVER, DamagedPackage
 from .._session.repair import damaged_in, reinstall_damaged
 from . import reload, services
 from .kernel_module import has_headers
@@ -24,20 +25,19 @@ def repair_driver_packages(installer: Installer, source: str, kernels: Collectio
     disturbs = not all(_LIBRARIES.search(row.package.name) for row in damaged)
     if disturbs and not installer.drains_first:
         services.require_idle_gpus(installer.machine, f"repaired ({damaged[0].files[0]} is missing or damaged)")
-    dkms = next((row for row in damaged if is_dkms_package(row.package.name, row.package.version)), None)
-    if (
-        dkms
-        and not installer.ledger.dry
-        and (bare := [kernel for kernel in kernels if not has_headers(installer.machine, kernel)])
-    ):
+    if dkms := next((row for row in damaged if is_dkms_package(row.package.name, row.package.version)), None):
+        installer.ledger.do(_require_headers, installer.machine, dkms, kernels)  # this run may have brought them
+    if disturbs:
+        reload.save_settings(installer)
+    running = services.active_units(installer, services.GPU_SERVICES)
+    reinstall_damaged(installer, damaged, source)
+    installer.ledger.do(services.start_gpu_services, installer, running)
+
+
+def _require_headers(machine: Machine, dkms: DamagedPackage, kernels: Collection[str]) -> None:
+    if bare := [kernel for kernel in kernels if not has_headers(machine, kernel)]:
         raise Refusal(
             f"{dkms.package.name} has lost {dkms.files[0]}. Installing it again would take the module from kernel"
             f" {bare[0]}, which has no headers to build it again.",
             "Install that kernel's headers, then run again.",
         )
-    if disturbs:
-        reload.save_settings(installer)
-    running = services.active_units(installer, services.GPU_SERVICES)
-    reinstall_damaged(installer, damaged, source)
-    if not installer.ledger.dry:
-        services.start_gpu_services(installer, running)

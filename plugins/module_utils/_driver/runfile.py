@@ -84,8 +84,7 @@ def install_runfile(
     before = entry.wanted
     try:
         if replacing:
-            if not ledger.dry:
-                services.require_idle_gpus(installer.machine, "replaced")
+            ledger.do(services.require_idle_gpus, installer.machine, "replaced")
             if not reload.unload(installer):
                 raise Refusal("The loaded module cannot be unloaded.", "Stop what `lsmod` shows as using it.")
         entry.wanted, entry.pending.packages = wanted_driver(choice), Transaction.INSTALL
@@ -98,16 +97,20 @@ def install_runfile(
         if old and library_version(installer.machine) == old:
             entry.wanted = before
             entry.pending.packages = entry.pending.reload = None
-            if replacing and not ledger.dry:
-                kernel_module.load(installer.shell)
-                try:
-                    reload.resume_gpus(installer)
-                except Refusal as failure:  # the installer's is the one to tell first
-                    ledger.warnings.append(str(failure))
+            if replacing:
+                ledger.do(_load_old_driver, installer)
             ledger.save()
         raise
     install_fabric(installer, choice)
     return unserved
+
+
+def _load_old_driver(installer: Installer) -> None:
+    kernel_module.load(installer.ledger)
+    try:
+        reload.resume_gpus(installer)
+    except Refusal as failure:  # the installer's is the one to tell first
+        installer.ledger.warnings.append(str(failure))
 
 
 def _run(installer: Installer, choice: DriverChoice, kernel: str, path: str) -> None:

@@ -149,16 +149,17 @@ def reload_systemd(installer: Installer) -> bool:
 def stop_gpu_services(installer: Installer, among: Sequence[str] = GPU_SERVICES) -> list[str]:
     """Returns those to start again. The record keeps them too, for a run that is cut short."""
     pending = installer.ledger.record.entry(DRIVER).pending
-    predicted = installer.ledger.changes if installer.ledger.dry else []
-    active = [unit for unit in active_units(installer, among) if f"stop {unit}" not in predicted]
+    predicted = installer.ledger.so_far.stopped_units if installer.ledger.dry else set()
+    active = [unit for unit in active_units(installer, among) if unit not in predicted]
     units = [unit for unit in GPU_SERVICES if unit in (*active, *pending.services)]
     pending.services = list(units)
     # An unload follows, and takes these along.
     pending.modules = list(dict.fromkeys([*pending.modules, *reversed(module_users(installer.machine))]))
     for unit in reversed(active):
         installer.ledger.act(f"stop {unit}", partial(installer.shell.require, "systemctl", "stop", unit))
-    if _CDI_REFRESH in active and not installer.ledger.dry:  # a oneshot that is stopped counts as failed
-        installer.shell.run("systemctl", "reset-failed", _CDI_REFRESH)
+    installer.ledger.so_far.stopped_units.update(active)
+    if _CDI_REFRESH in active:  # a oneshot that is stopped counts as failed
+        installer.ledger.run("systemctl", "reset-failed", _CDI_REFRESH)
     return units
 
 
@@ -169,8 +170,8 @@ def module_lost(name: str) -> str:
 def start_gpu_services(installer: Installer, units: Iterable[str] = (), among: Sequence[str] = GPU_SERVICES) -> None:
     """These, and those that the record has as stopped by us."""
     pending = installer.ledger.record.entry(DRIVER).pending
-    for name in pending.modules if not installer.ledger.dry else ():
-        if installer.shell.run("modprobe", name).status:
+    for name in pending.modules:
+        if installer.ledger.run("modprobe", name).status:
             installer.ledger.warnings.append(module_lost(name))
     _start_stopped(installer, units, among)
     pending.modules = []

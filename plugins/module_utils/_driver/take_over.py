@@ -43,7 +43,7 @@ def remove_runfile_driver(installer: Installer) -> None:
         return
 
     def uninstall() -> None:
-        stuck = () if kernel_module.unload(installer.machine, shell) else ("--skip-module-unload",)
+        stuck = () if kernel_module.unload(ledger) else ("--skip-module-unload",)
         shell.require(UNINSTALLER, "--silent", *stuck)
         if installer.machine.is_dir(f"/var/lib/dkms/nvidia/{version}"):
             shell.run("dkms", "remove", "-m", "nvidia", "-v", str(version), "--all")

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 
 from .._catalog.systems import find_system
-from .._errors import Refusal
+from .._errors import BundleFault
 from .._probe.model import System
 from .._stored import DAMAGE, dump_stored, from_stored, load_stored
 
@@ -95,12 +95,12 @@ def system_name(system: System) -> str:
 
 def read_manifest(data: bytes, where: str) -> dict[str, Section]:
     if len(data) > MAX_MANIFEST_BYTES:
-        raise Refusal(f"{where} is over {MAX_MANIFEST_BYTES // 10**6} MB, and so not a bundle's manifest.", REBUILD)
+        raise BundleFault(f"{where} is over {MAX_MANIFEST_BYTES // 10**6} MB, and so not a bundle's manifest.", REBUILD)
     try:
         stored = load_stored(data, where, FORMAT)
         return {name: from_stored(Section, section) for name, section in stored["systems"].items()}
     except DAMAGE as error:
-        raise Refusal(f"{where} is damaged, or not a bundle's manifest ({error!r}).", REBUILD) from None
+        raise BundleFault(f"{where} is damaged, or not a bundle's manifest ({error!r}).", REBUILD) from None
 
 
 def dump_manifest(sections: Mapping[str, Section]) -> bytes:

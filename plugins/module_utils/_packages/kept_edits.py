@@ -50,8 +50,7 @@ def edits_kept(installer: Installer, names: Collection[str], only_removes: bool 
 
 def finish_edits(installer: Installer) -> None:
     """After a run that was killed in the transaction."""
-    if not installer.ledger.dry:
-        _settle(installer, stays=False, is_late=True)
+    installer.ledger.do(lambda: _settle(installer, stays=False, is_late=True))
 
 
 def _outlasts_its_package(path: str) -> bool:

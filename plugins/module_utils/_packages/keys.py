@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from .._errors import Refusal
+from .._errors import BundleFault, Refusal
 from .._formats.bundle_manifest import REBUILD, Item
 from .._formats.openpgp import armor, split_keys
 from .._options.upstreams import Repository
@@ -74,11 +74,13 @@ def bundled_key(staged: StagedRepositories, bundle: Bundle, role: str) -> bytes:
     for data in bundle.keys(role):
         if key := _expected_key(repository, data):
             return key
-    raise Refusal(
+    raise BundleFault(
         f"The bundle's key for {role} is not the key {repository.expected_key}.",
         f"{REBUILD} If it was built with gpufleet_repo_key_fingerprint, set that here too.",
     )
 
 
 def not_as_signed(item: Item) -> Refusal:
-    return Refusal(f"The bundle's file {item.path} does not have the checksum that its repository gives it.", REBUILD)
+    return BundleFault(
+        f"The bundle's file {item.path} does not have the checksum that its repository gives it.", REBUILD
+    )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Mapping
 
-from .._errors import Refusal
+from .._errors import BundleFault
 from .._text import some
 from .apt.clashes import check_files, read_contents
 from .installer import Installer
@@ -23,7 +23,7 @@ def reinstall(installer: Installer, names: Collection[str], source: str | None) 
     paths = fetch_again(installer, versions)
     if gone := [f"{name} {version}" for name, version in sorted(versions.items()) if name not in paths]:
         where = "the bundle lacks" if installer.staged.bundle else "no repository has"
-        raise Refusal(
+        raise BundleFault(
             f"A package has to be installed again, and {where} {', '.join(gone)}.",
             "Put that version on the mirror or in the bundle, or move to another one with the playbook upgrade.",
         )

@@ -62,9 +62,8 @@ def install_packages(
             installer.manager.wait_for_locks()
         installer.manager.check_files(request, changes, installer.gone)
     except (Refusal, OSError):
-        if not ledger.dry:
-            installer.manager.forget_keys(keys)
-            restore()
+        ledger.do(installer.manager.forget_keys, keys)
+        ledger.do(restore)
         raise
 
     entry = ledger.record.entry(component)
@@ -87,8 +86,8 @@ def install_packages(
         if request.moves_held and any(change.old for change in changes):
             release_holds(installer, component)
         run_transaction(installer, request, changes)
-        _note_dependencies(installer, request, changes)
-        _repair_rpms(installer, component, has_index=True)
+        ledger.do(_note_dependencies, installer, request, changes)
+        ledger.do(lambda: _repair_rpms(installer, component, has_index=True))
     finally:
         _forget_local_keys(installer)
     if wanted:
@@ -97,7 +96,7 @@ def install_packages(
 
 
 def finish_install(installer: Installer, component: str) -> None:
-    _repair_rpms(installer, component)
+    installer.ledger.do(_repair_rpms, installer, component)
     finish_interrupted_edits(installer)
     pending = installer.ledger.record.entry(component).pending
     if pending.packages and not installer.ledger.changes:
@@ -110,7 +109,7 @@ def hold_packages(installer: Installer, component: str, names: set[str]) -> None
     """Installs the package manager's plugin for holds first, where that is missing."""
     if not names:
         return
-    _repair_rpms(installer, component)  # or the old version could be the one that is locked
+    installer.ledger.do(_repair_rpms, installer, component)  # or the old version could be the one that is locked
     if (request := with_hold_plugin(installer, Request())).install:
         installer.manager.index(None)
         install_packages(
@@ -158,8 +157,6 @@ def finish_interrupted_edits(installer: Installer) -> None:
 
 def _note_dependencies(installer: Installer, request: Request, changes: list[Change]) -> None:
     """The package manager knows them as such, until someone asks for one by name."""
-    if installer.ledger.dry:
-        return
     notes = installer.ledger.record.entry(SHARED).wanted
     new = {row.name for row in changes if row.old is None and row.new and not is_nvidia_package(row.name, row.new)}
     new -= request.install.keys()
@@ -168,7 +165,7 @@ def _note_dependencies(installer: Installer, request: Request, changes: list[Cha
 
 
 def _repair_rpms(installer: Installer, component: str, has_index: bool = False) -> None:
-    if component not in installer.interrupted or not installer.system.uses_rpm or installer.ledger.dry:
+    if component not in installer.interrupted or not installer.system.uses_rpm:
         return
     from .dnf.leftovers import erase_replaced, restore_files
 
@@ -187,6 +184,5 @@ def _forget_local_keys(installer: Installer) -> None:
 
     shared = installer.ledger.record.entry(SHARED)
     keys = set(map(rpm_key_name, split_keys(installer.staged.local.key))).intersection(shared.rpm_keys)
-    if not installer.ledger.dry:
-        installer.manager.forget_keys(keys)
+    installer.ledger.do(installer.manager.forget_keys, keys)
     shared.rpm_keys = sorted(set(shared.rpm_keys) - keys)

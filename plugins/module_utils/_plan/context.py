@@ -29,6 +29,7 @@ class Context:
     available: AvailableVersions
     reasons: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    expectations: dict[str, tuple[str, str]] = field(default_factory=dict)
 
     @property
     def expected(self) -> CatalogVersions:
@@ -41,7 +42,12 @@ class Context:
     @property
     def quiet(self) -> Context:
         """For trying a choice out: it asks no index, and its reasons are dropped."""
-        return replace(self, available=self.expected, reasons=[], warnings=[])
+        return replace(self, available=self.expected, reasons=[], warnings=[], expectations={})
+
+    def expect(self, component: str, version: str, reason: str) -> None:
+        """Gives a reason that the installer replaces if NVIDIA's server leads elsewhere."""
+        self.reasons.append(reason)
+        self.expectations[reason] = component, version
 
     @cached_property
     def toolkits(self) -> list[CudaSeries]:

@@ -177,7 +177,7 @@ def _explain_fresh(context: Context, fresh: CudnnChoice, toolkit: ToolkitChoice 
     if toolkit and least:
         which = "one" if agree(fresh.version, least) else "nearest that fits"
         why = f"is the {which} for {toolkit.requested.for_framework}"
-    context.reasons.append(f"cuDNN {fresh.version} {why}.")
+    context.expect("cudnn", fresh.version, f"cuDNN {fresh.version} {why}.")
     if fresh.method == "archive" and toolkit and toolkit.method == "package":
         context.warnings.append(
             f"NVIDIA's packages put {toolkit.path} on the loader's path, so its cuDNN can reach other programs too."

@@ -44,6 +44,7 @@ class Stack:
     skipped: str | None = None
     reasons: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    expectations: dict[str, tuple[str, str]] = field(default_factory=dict)  # see Context.expect
     conflict: Refusal | None = None
     alternatives: list[Alternative] = field(default_factory=list)
 
@@ -132,7 +133,8 @@ def _attempt(
         system = supported_system(host.system)
         catalog = _with_newer_releases(catalog, requested, stack.warnings)
         available = open_index() if open_index else CatalogVersions(system, catalog)
-        _choose(Context(host, requested, catalog, system, targets, available, stack.reasons, stack.warnings), stack)
+        notes = stack.reasons, stack.warnings, stack.expectations
+        _choose(Context(host, requested, catalog, system, targets, available, *notes), stack)
     except Refusal as conflict:
         return Stack(conflict=conflict)
     return stack

@@ -222,7 +222,7 @@ def _by_other_method(context: Context, wanted: RequestedToolkit, version: str) -
         method = "archive" if numbers(version) >= _FIRST_ARCHIVE else "runfile"
         why = "Packages take no prefix" if placement.prefix else f"The repository for {context.system_name} lacks it"
         source = "redistributable archives" if method == "archive" else "runfile"
-        context.reasons.append(f"{why}, so CUDA {version} comes from NVIDIA's {source}.")
+        context.expect("toolkit", version, f"{why}, so CUDA {version} comes from NVIDIA's {source}.")
     if method == "runfile" and not placement.src and not find_runfile(version, str(context.host.system.architecture)):
         raise Conflict(
             f"The catalog has no checksum for a runfile of CUDA {version} on {context.host.system.architecture}.",

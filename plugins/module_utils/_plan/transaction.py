@@ -11,7 +11,9 @@ from .._errors import Refusal
 from .._text import some
 from .._version import upstream
 
-CHANGES_KERNEL = "change the kernel"
+
+class ChangesKernel(Refusal):
+    pass
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,9 @@ def check_transaction(changes: Iterable[Change], rules: Rules) -> None:
     changes = list(changes)
     start = f"{rules.subject} would"
     if found := [change for change in changes if is_kernel_package(change.name)]:
-        raise Refusal(f"{start} {CHANGES_KERNEL}: {some(found)}.", "Update the kernel and reboot, then run again.")
+        raise ChangesKernel(
+            f"{start} change the kernel: {some(found)}.", "Update the kernel and reboot, then run again."
+        )
     driver = [
         change
         for change in changes

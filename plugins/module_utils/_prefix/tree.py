@@ -222,6 +222,13 @@ def amend(context: RunContext, home: str, owner: str, read_at: float | None, **l
                 store(path, {**stored, **learned, "stamps": stamps})
 
 
+def recover(context: RunContext, home: str) -> None:
+    """Waits for another host's run there, or cleans up after one that was killed."""
+    if interrupted(home) and not context.dry:
+        with staging(context, home, 0):
+            pass
+
+
 def remove(context: RunContext, home: str, owner: str) -> bool:
     root = os.path.realpath(home)
     record = recorded(root, owner)
@@ -244,8 +251,7 @@ def _take_out(context: RunContext, home: str, owner: str, record: PrefixRecord) 
     root = os.path.realpath(home)
     removal = plan_removal(root, owner, record)
     require_steady(root, [*removal.going, *removal.returning])
-    if not context.dry:
-        carry_out(root, owner, record, removal)
+    context.do(carry_out, root, owner, record, removal)
     context.changes.append(f"remove {TITLES[owner]} {record.installed.version} from {home}")
     if removal.returning:
         context.changes.append(f"put back what it displaced in {home}: {some(sorted(removal.returning))}")

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from .. import _code_cache
 from .._discreet_module import DiscreetModule
-from .._errors import Refusal
+from .._errors import BundleFault, Refusal
 from .._options.option import Table, argument_spec
 from .._options.tables.install import INSTALL
 from .._probe.machine import Machine
@@ -24,7 +24,7 @@ def run_module(
 ) -> NoReturn:
     module = DiscreetModule(argument_spec({**options, **INSTALL}), supports_check_mode=True)
     machine, shell = Machine(), Shell(module, module.params["retries"], module.params["lock_timeout"])
-    session, failure = None, None
+    session, failure, blames_bundle = None, None, False
     try:
         if dry_first and not module.check_mode:  # so that a refusal half-way comes before any change
             with closing(Session(module, machine, shell, dry=True)) as dry_run:
@@ -33,7 +33,7 @@ def run_module(
         work(session)
         session.ledger.save()
     except Refusal as refusal:
-        failure = str(refusal)
+        failure, blames_bundle = str(refusal), isinstance(refusal, BundleFault)
     except OSError as error:
         failure = f"{error}. Fix: Remove the cause, such as a full or read-only disk, then run again."
     except Exception:
@@ -56,7 +56,7 @@ def run_module(
             module.warn(note)
     if session and (bundle := session.sources.bundle) and bundle.opened:
         result["bundle"] = {"wanted": sorted(bundle.wanted), "expected": sorted(bundle.expected)}
-        if failure and "bundle" not in failure:
+        if failure and not blames_bundle:
             failure += " Only the bundle was asked: if it lacks something, build it again for this host."
     if failure:
         module.fail_json(failure, **result)

@@ -117,9 +117,9 @@ def _resumed(session: Session, requested: RequestedStack) -> RequestedStack:
     return requested
 
 
-def explain(session: Session, reason: str, outdated: str) -> None:
-    """Corrects the plan's reasons where a source led elsewhere. `reason` replaces those that hold `outdated`."""
+def explain(session: Session, component: str, version: str, reason: str) -> None:
+    """Corrects the plan's reasons where a source led elsewhere. `version` is the one that was planned."""
     if stack := session.stack:
-        reasons = [reason if outdated in earlier else earlier for earlier in stack.reasons]
+        reasons = [reason if stack.expectations.get(old) == (component, version) else old for old in stack.reasons]
         stack.reasons[:] = reasons if reason in reasons else [*reasons, reason]
         session.result["stack"] = stack.as_dict()

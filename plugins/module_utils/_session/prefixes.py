@@ -42,9 +42,8 @@ def with_prefixes(session: Session, requested: RequestedStack) -> Host:
     usual = [home for home in usual if home in named or not exposure(f"{home}/{WORK}/journal.json")]
     interrupted = sorted({*filter(tree.interrupted, homes), *usual})
     for home in interrupted:
-        if not session.ledger.dry and (session.privileged or os.access(home, os.W_OK)):
-            with tree.staging(session.context, home, 0):  # waits for another host, or restores what a kill left
-                pass
+        if session.privileged or os.access(home, os.W_OK):
+            tree.recover(session.context, home)
     if homes or interrupted:
         host = with_software(machine, host, sorted(homes))
     # Half-way through a switch, our own files look like someone else's.

@@ -1,4 +1,4 @@
-"""Every change goes through here: it is reported, recorded ahead of time, and only predicted in a dry run."""
+"""Changes a host's system, and notes each change in the install record before it is made."""
 
 from __future__ import annotations
 
@@ -6,12 +6,14 @@ import contextlib
 import copy
 import os
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from typing import Optional
 
 from .._formats.install_record import Entry, InstallRecord, load_record
 from .._probe.machine import Machine
 from .._probe.recorded import RECORD_PATH
 from . import files
+from .change_set import ChangeSet
 from .ledger_files import (
     HEADER,
     UNKNOWN,
@@ -24,7 +26,7 @@ from .ledger_files import (
     text_file,
     write_file,
 )
-from .shell import Shell
+from .shell import Result, Shell
 
 __all__ = ["HEADER", "File", "Ledger", "Setting", "link", "read_file", "text_file", "write_file"]
 
@@ -35,7 +37,19 @@ _LINK, _COPY = "link:", "copy:"  # before a path in `displaced`: it holds a link
 Setting = tuple[str, str, Optional[File]]  # a component, a path, and what goes there: None drops it
 
 
-class Ledger:
+@dataclass
+class SoFar:
+    """What this run has done that a later step depends on. After a dry run, the host does not show it."""
+
+    loaded_module: bool = False
+    unloaded_module: bool = False
+    stopped_units: set[str] = field(default_factory=set)
+    generated_specs: set[str] = field(default_factory=set)
+    state_changes: set[tuple[str, bool]] = field(default_factory=set)  # a path, and whether it was removed
+    left_out_for_kernel: set[str] = field(default_factory=set)  # optional packages that would bring another kernel
+
+
+class Ledger(ChangeSet):
     def __init__(self, machine: Machine, shell: Shell, dry: bool) -> None:
         self.machine = machine
         self.shell = shell
@@ -43,7 +57,8 @@ class Ledger:
         self.changes: list[str] = []
         self.diffs: list[dict[str, str]] = []
         self.warnings: list[str] = []
-        self.has_unloaded = False  # a kernel module; in a dry run, would try to
+        self.not_ours: dict[str, str] = {}  # the warnings of `leave_alone`, with their places
+        self.so_far = SoFar()
         stored = read_file(self.machine, RECORD_PATH, follow=True)
         self.record = load_record(stored.data.decode("utf-8", "replace"), RECORD_PATH) if stored else InstallRecord()
         self._saved = self.record.dumps()
@@ -57,13 +72,22 @@ class Ledger:
 
     def act(self, change: str, action: Callable[[], object]) -> None:
         self.changes.append(change)
-        if not self.dry:
-            self.save()
-            action()
+        self.save()
+        self.do(action)
+
+    def run(self, program: str, *arguments: str) -> Result:
+        """For a command that changes the host, and needs no line of its own in the report. A dry run succeeds."""
+        return self.do(self.shell.run, program, *arguments) or Result(0, "", "")
+
+    def leave_alone(self, what: str, place: str = "", whose: str = "") -> None:
+        """Warns that a removal keeps something."""
+        warning = f"{what} was not installed by gpufleet.nvidia{whose}, so it stays."
+        self.warnings.append(warning)
+        self.not_ours[warning] = place
 
     def note_unload(self, module: str) -> None:
         self.changes.append(f"unload {module}")
-        self.has_unloaded = True
+        self.so_far.unloaded_module = True
 
     def mark(self) -> tuple[int, str]:
         """Differs from an earlier one if anything was done or recorded since."""
@@ -73,16 +97,21 @@ class Ledger:
         self.diffs.append({"before_header": title, "after_header": title, "before": before, "after": after})
 
     def save(self) -> None:
-        text = self.record.dumps()
-        if self.dry or text == self._saved:
+        if self.dry or (text := self.record.dumps()) == self._saved:
             return
-        self.write_state(RECORD_PATH, text if self.record.in_use else None)
+        self._write_state(RECORD_PATH, text if self.record.in_use else None)
         if not self.record.in_use:
-            self.write_state(_SECRET_PATH, None)
+            self._write_state(_SECRET_PATH, None)
         self._saved = text
 
-    def write_state(self, path: str, text: str | None) -> None:
-        """Writes a file of our own, readable by all, as the facts need no root. None removes it."""
+    def put_state(self, change: str, path: str, text: str | None) -> None:
+        """Writes one of our own JSON files, or with None removes it."""
+        if not (self.dry and (path, text is None) in self.so_far.state_changes):
+            self.act(change, lambda: self._write_state(path, text))
+            self.so_far.state_changes.add((path, text is None))
+
+    def _write_state(self, path: str, text: str | None) -> None:
+        """Readable by all, as the facts need no root."""
         write_file(self.machine.path(path), None if text is None else File(text.encode()))
         self.remove_if_empty(os.path.dirname(path))
 
@@ -136,7 +165,7 @@ class Ledger:
         self.settings.append((component, path, None))
         if entry.files[path] != _DIRECTORY:
             self._give_back(entry, path)
-        elif not self.dry:
+        else:
             self.remove_if_empty(path)
         del entry.files[path]
         for kind in ("", _LINK, _COPY):
@@ -235,7 +264,7 @@ class Ledger:
 
     def remove_if_empty(self, directory: str) -> None:
         with contextlib.suppress(OSError):
-            os.rmdir(self.machine.path(directory))
+            self.do(os.rmdir, self.machine.path(directory))
 
     def _attributes(self, path: str) -> files.Attributes | None:
         return files.read_attributes(self.machine.path(path)) if self.machine.is_file(path) else None

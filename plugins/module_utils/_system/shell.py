@@ -32,6 +32,13 @@ class Result:
     def problem(self) -> str:
         return "\n".join(filter(None, (tail(self.stdout), tail(self.stderr))))
 
+    def require(self, program: str) -> str:
+        """Returns the output of a program that succeeded."""
+        if self.status:
+            fix = "Correct the error above, then run again to finish the job."
+            raise Refusal(f"{program} failed:\n{self.problem}\n", fix, self.problem)
+        return self.stdout
+
 
 def program_path(program: str) -> str | None:
     """None where it is missing. Root refuses one that another user can change."""
@@ -71,12 +78,7 @@ class Shell:
         return Result(output.status, output.text, output.errors)
 
     def require(self, program: str, *arguments: str, stdin: str | None = None) -> str:
-        result = self.run(program, *arguments, stdin=stdin)
-        if result.status:
-            raise Refusal(
-                f"{program} failed:\n{result.problem}\n", "Correct the error above, then run again to finish the job."
-            )
-        return result.stdout
+        return self.run(program, *arguments, stdin=stdin).require(program)
 
 
 def unreachable(what: str, detail: str) -> Refusal:
@@ -85,6 +87,7 @@ def unreachable(what: str, detail: str) -> Refusal:
     return Transient(
         f"Could not fetch {what}:\n{detail}\n",
         "Check gpufleet_mirror, and this host's network and proxy. If a mirror is synchronising, run again later.",
+        detail,
     )
 
 

@@ -52,8 +52,8 @@ def _empty(ledger: Ledger, given: str, is_usual: bool, upgrade_files: Mapping[st
 
     if any(os.path.islink(path) or not os.path.isdir(path) or cache.is_scratch(path) for path in ours):
         ledger.act(f"remove the downloads in {given}", remove)
-    elif is_usual and not ledger.dry:  # only empty folders
-        remove()
+    elif is_usual:  # only empty folders
+        ledger.do(remove)
     if unknown := [path for path in found if path not in ours]:
         ledger.warnings.append(
             f"Not known to be downloads of this collection, or changed since, and so left: {some(unknown)}."

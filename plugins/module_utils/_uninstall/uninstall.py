@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import partial
 
 from .._catalog.systems import find_system
 from .._cuda.own_prefixes import component_of, recorded_toolkits
 from .._driver import services
 from .._driver.removal import UNRECORDED, remove_theirs, removed_module_is_loaded
+from .._driver.take_over import UNINSTALLER
 from .._errors import Refusal
 from .._formats.install_record import SHARED
 from .._packages.installer import Installer
@@ -33,7 +33,7 @@ def uninstall(session: Session) -> None:
     _remove_components(session, _packages_of_others(session))
     remove_downloads(session.ledger, session.context.cache, upgrade_files)
     for path in filter(session.machine.exists, (journal.PATH, failed_checks.PATH)):
-        session.ledger.act(f"remove {path}", partial(session.ledger.write_state, path, None))
+        session.ledger.put_state(f"remove {path}", path, None)
 
 
 def _upgrade_files(session: Session) -> dict[str, str]:
@@ -75,7 +75,7 @@ def _remove_components(session: Session, theirs: Mapping[str, str]) -> None:
     session.result.update(
         removed=[f"{row.name} {row.version}" for row in gone if row.name not in theirs],
         others=[f"{row.name} {row.version}" for row in gone if row.name in theirs],
-        reboot_required=not ledger.dry and removed_module_is_loaded(installer),
+        reboot_required=bool(ledger.do(removed_module_is_loaded, installer)),
     )
     if session.params["others"]:
         _say_what_stays(session, sorted(installer.names.intersection(theirs)))
@@ -95,17 +95,12 @@ def _remove_the_rest(installer: Installer, staying: list[str]) -> None:
 def _say_what_stays(session: Session, needed: list[str]) -> None:
     """In place of the removers' warnings, which do not know that others' packages go too."""
     host, warnings = session.host, session.ledger.warnings
-    loose = [row.path for row in host.toolkits if row.method not in ("package", "distro")]
-    warnings[:] = [
-        text for text in warnings if "was not installed by" not in text or any(f" {home}" in text for home in loose)
-    ]
+    loose = tuple(row.path for row in host.toolkits if row.method not in ("package", "distro"))
+    outdated = {warning for warning, place in session.ledger.not_ours.items() if not place.startswith(loose)}
+    warnings[:] = [warning for warning in warnings if warning not in outdated]
     if needed:
         warnings.append(f"Other software needs {', '.join(needed)}, so that stays.")
-    if (
-        host.driver.source == "runfile"
-        and session.machine.exists("/usr/bin/nvidia-uninstall")
-        and not session.ledger.dry
-    ):
+    if host.driver.source == "runfile" and session.ledger.do(session.machine.exists, UNINSTALLER):
         warnings.append(
             "The driver is from a runfile and is not a package, so it stays. Run `nvidia-uninstall` for it."
         )

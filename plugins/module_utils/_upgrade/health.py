@@ -10,10 +10,10 @@ from .._probe.driver import module_users
 from .._probe.machine import THIS_MACHINE
 from .._probe.pci import read_pci
 from .._system.shell import Shell
-from .._verify.model import FAILED, PASSED, SKIPPED, Check, Options, sum_up
+from .._verify.model import FAILED, PASSED, SKIPPED, Check, Options, failures_of, sum_up
 from .._verify.run import verify_host
 from .holders import loaded_modules
-from .journal import Baseline, Journal
+from .journal import Baseline, CheckId, Journal
 from .policy import UNVERIFIED, Policy
 
 _HARMLESS = ("driver", "toolkit", "cudnn")  # they give no GPU any work, so they may run beside jobs
@@ -28,11 +28,11 @@ class Unhealthy(Halt):
     """It fails a check, and the upgrade is not the cause."""
 
 
-def _name(check: Check) -> str:
-    return f"{check.kind} check of {check.subject}"
+def _name(check: Check) -> CheckId:
+    return CheckId(check.kind, check.subject)
 
 
-def _names(checks: list[Check], status: str) -> list[str]:
+def _names(checks: list[Check], status: str) -> list[CheckId]:
     return [_name(check) for check in checks if check.status == status]
 
 
@@ -42,9 +42,9 @@ def _verify(options: Options, record: bool = True) -> list[Check]:
 
 def _failures(checks: list[Check]) -> tuple[str, str] | None:
     """The cause and the fix."""
-    fixes = dict.fromkeys(str(check.fix) for check in checks if check.status == FAILED)
-    lines = [line.partition(" Fix: ")[0] for line in sum_up(checks)["failures"]]
-    return ("\n".join(lines), " ".join(fixes)) if fixes else None
+    failures = failures_of(checks)
+    fixes = dict.fromkeys(fix for __, fix in failures)
+    return ("\n".join(cause for cause, __ in failures), " ".join(fixes)) if failures else None
 
 
 def failures_now(policy: Policy) -> tuple[str, str] | None:
@@ -74,7 +74,7 @@ def fault_of_untouched(policy: Policy, dry: bool) -> str | None:
     return None
 
 
-def known_faults(policy: Policy, reloads: bool) -> list[str]:
+def known_faults(policy: Policy, reloads: bool) -> list[CheckId]:
     """The checks that fail already. Refuses a node whose GPUs could not be checked afterwards."""
     options = replace(policy.verify, checks=[kind for kind in policy.verify.checks if kind in _HARMLESS])
     checks = _verify(options, record=False) if options.checks else []
@@ -95,7 +95,7 @@ def _require_readable_layout(policy: Policy) -> None:
         )
 
 
-def already_failing(fault: str) -> str:
+def already_failing(fault: CheckId) -> str:
     return f"The {fault} fails already. If it still does after the upgrade, the node stays out of service."
 
 
@@ -107,7 +107,7 @@ def _check(journal: Journal, policy: Policy) -> list[Check]:
     return _verify(replace(policy.verify, use_busy_gpus=journal.drains and journal.reloads))
 
 
-def note_baseline(journal: Journal, shell: Shell, policy: Policy) -> list[str]:
+def note_baseline(journal: Journal, shell: Shell, policy: Policy) -> list[CheckId]:
     """Returns the faults that only the drained node shows."""
     baseline, checks = journal.baseline, _check(journal, policy)
     failed = _names(checks, FAILED)
@@ -144,7 +144,7 @@ def _is_new(check: Check, baseline: Baseline) -> bool:
 def _had_no_cuda(baseline: Baseline) -> bool:
     """Then nothing else could be checked, and there is nothing to go back to."""
     failed, passed = (
-        any(name.startswith("driver ") for name in names) for names in (baseline.faults, baseline.passed or ())
+        any(name.kind == "driver" for name in names) for names in (baseline.faults, baseline.passed or ())
     )
     return failed and not passed
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -13,6 +14,7 @@ from .._system.ledger import File, read_file, write_file
 
 FORMAT = 1
 PATH = "/var/lib/gpufleet/upgrade.json"
+_BETWEEN = " check of "  # a stored check's kind and subject: part of the format, and no message
 
 # The phases, in order. From DRAINING to RETURNING the node may be out of service.
 PREPARED, DRAINING, SWITCHING, REBOOTING = "prepared", "draining", "switching", "rebooting"
@@ -40,18 +42,27 @@ class Snapshot:
         return self.versions["driver"]["installed_version"], self.versions["driver"]["kernel_modules"]
 
 
+@dataclass(frozen=True)
+class CheckId:
+    kind: str
+    subject: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} check of {self.subject}"
+
+
 @dataclass
 class Baseline:
     """The node before the upgrade, to tell old faults from new ones."""
 
-    faults: list[str] = field(default_factory=list)  # the checks that failed already
+    faults: list[CheckId] = field(default_factory=list)  # the checks that failed already
     is_noted: bool = False  # on the drained node; before that there are only the faults that show beside jobs
     gpus: int = 0
     modules: list[str] = field(default_factory=list)
     mig: dict[str, list[list[Any]]] = field(default_factory=dict)  # by bus id; only earlier releases noted it
     units: list[str] = field(default_factory=list)  # NVIDIA's, that we stopped
     services: list[str] = field(default_factory=list)  # the user's, likewise
-    passed: list[str] | None = None  # the checks that did; the first release did not note them
+    passed: list[CheckId] | None = None  # the checks that did; the first release did not note them
     settings: list[SavedGpu] | None = None  # of the GPUs; None until they are read
 
 
@@ -107,7 +118,15 @@ class Journal:
         write_file(PATH, File(self.dumps().encode(), 0o600))
 
     def dumps(self) -> str:
-        return dump_stored(FORMAT, asdict(self), sort_keys=True)
+        stored = asdict(self)
+        _convert_checks(stored["baseline"], lambda check: check["kind"] + _BETWEEN + check["subject"])
+        return dump_stored(FORMAT, stored, sort_keys=True)
+
+
+def _convert_checks(baseline: dict[str, Any], convert: Callable[[Any], Any]) -> None:
+    for key in ("faults", "passed"):
+        if isinstance(baseline.get(key), list):
+            baseline[key] = list(map(convert, baseline[key]))
 
 
 def read_journal(machine: Machine) -> Journal | None:
@@ -119,8 +138,9 @@ def load_journal(text: str) -> Journal:
     try:
         stored = load_stored(text, PATH, FORMAT)
         del stored["format"]
-        if stored["phase"] not in PHASES or "baseline" not in stored:
-            raise ValueError("its phase or its baseline is unknown")
+        if stored["phase"] not in PHASES:
+            raise ValueError("its phase is unknown")
+        _convert_checks(stored["baseline"], lambda text: dict(zip(("kind", "subject"), text.split(_BETWEEN, 1))))
         journal = from_stored(Journal, stored)
         snapshots = filter(None, (journal.before, journal.after, journal.reached))
         if not all(isinstance(part, (str, type(None))) for snapshot in snapshots for part in snapshot.driver):

@@ -165,8 +165,8 @@ class _AptPackages(Packages):
         targets = [*paths_of(self._files, arriving), *(f"{name}-" for name in going)]
         # Given files alone, apt stops at a broken dependency before it has seen that they resolve it.
         targets += [f"{name}={version}" for name, version in arriving.items()][:1]
-        return _output(
-            "apt", self._shell.run("apt-get", *(f"-o{text}" for text in options), *flags, "install", *targets)
+        return self._shell.run("apt-get", *(f"-o{text}" for text in options), *flags, "install", *targets).require(
+            "apt"
         )
 
 
@@ -178,7 +178,7 @@ class _DnfPackages(Packages):
             result = self._dnf(wanted, "--setopt=tsflags=test", "install", *paths_of(self._files, arriving))
             owners = re.findall(r"conflicts with file from package (\S+)-[^-\s]+-[^-\s]+$", result.stderr, re.MULTILINE)
             if not owners or not set(owners) <= set(filter(companion_of, going)):  # those go first
-                _output("dnf", result)
+                result.require("dnf")
 
     def _move(self, wanted: Mapping[str, str | None]) -> None:
         arriving, going = differences(self._read(), wanted)
@@ -193,9 +193,9 @@ class _DnfPackages(Packages):
             # Across NVIDIA's renames, Fabric Manager's successor has its files and need not say so.
             for name in filter(companion_of, going):
                 self._shell.require("rpm", "--erase", "--nodeps", name)
-            _output("dnf", self._dnf(wanted, "install", *paths))
+            self._dnf(wanted, "install", *paths).require("dnf")
         if going := differences(self._read(), wanted)[1]:
-            _output("dnf", self._dnf(wanted, "remove", *going))
+            self._dnf(wanted, "remove", *going).require("dnf")
 
     def _dnf(self, wanted: Mapping[str, str | None], *arguments: str) -> Result:
         # Signatures were checked at the download, and the files against their digests since.
@@ -214,9 +214,3 @@ def packages_of(installer: Installer, files: Files | None = None) -> Packages:
 
 def _paths(output: str) -> list[str]:
     return [line for line in output.splitlines() if line.startswith("/")]
-
-
-def _output(program: str, result: Result) -> str:
-    if result.status:
-        raise Refusal(f"{program} failed:\n{result.problem}\n", "Correct the error above, then run again.")
-    return result.stdout

@@ -105,7 +105,11 @@ def install(session: Session, journal: Journal) -> None:
     try:
         changed = put_on(installer, snapshot, journal.stash)
     except Refusal as failure:
-        if journal.reloads and "dkms" in failure.cause and (log := kernel_module.build_error(session.machine, version)):
+        if (
+            journal.reloads
+            and "dkms" in failure.output
+            and (log := kernel_module.build_error(session.machine, version))
+        ):
             kernels = target_kernels(installer, None)
             failed = next(
                 (name for name in kernels if not kernel_module.has_module(session.machine, name, version)), running
@@ -146,7 +150,7 @@ def activate(session: Session, journal: Journal) -> bool:
         for component in COMPONENTS:
             component.finish_upgrade(session, snapshot.choices)
     elif journal.reloads and not read_loaded(session.machine):
-        kernel_module.load(installer.shell)
+        kernel_module.load(installer.ledger)
         session.ledger.drop(DRIVER, RELOAD_OWED)
     if journal.reloads:  # an image from before may hold the other module, and load that at the next boot
         for kernel in target_kernels(installer, None):

@@ -61,19 +61,20 @@ class Check:
         return ASIDE in self.figures
 
 
-def sum_up(checks: Sequence[Check]) -> dict[str, Any]:
-    counts = Counter(check.status for check in checks)
-    # A fault of the host fails the same way on all of its GPUs.
+def failures_of(checks: Sequence[Check]) -> list[tuple[str, str]]:
+    """Causes and fixes. A fault of the host fails the same way on all of its GPUs, which then share a line."""
     subjects: dict[tuple[str, str, str | None], list[str]] = {}
     for check in checks:
         if check.status == FAILED:
             subjects.setdefault((check.kind, check.reason, check.fix), []).append(check.subject)
+    return [(f"{kind} check of {', '.join(names)}: {why}", str(fix)) for (kind, why, fix), names in subjects.items()]
+
+
+def sum_up(checks: Sequence[Check]) -> dict[str, Any]:
+    counts = Counter(check.status for check in checks)
     return {
         "checks": [{key: value for key, value in asdict(check).items() if key != "place"} for check in checks],
         "passed": counts[PASSED] > 0 and not counts[FAILED],
         "summary": ", ".join(f"{counts[status]} {status}" for status in (PASSED, FAILED, SKIPPED) if counts[status]),
-        "failures": [
-            f"{kind} check of {', '.join(names)}: {reason} Fix: {fix}"
-            for (kind, reason, fix), names in subjects.items()
-        ],
+        "failures": [f"{cause} Fix: {fix}" for cause, fix in failures_of(checks)],
     }

@@ -32,7 +32,7 @@ def session(cache, **work):
         params={"work": work},
         context=SimpleNamespace(cache=str(cache), lock_timeout=0),
         host=SimpleNamespace(system=SimpleNamespace(distribution="ubuntu", release="24.04", architecture="x86_64")),
-        ledger=SimpleNamespace(act=lambda _, work: work(), warnings=[], dry=False, machine=Machine()),
+        ledger=SimpleNamespace(act=lambda _, work: work(), do=lambda work: work(), warnings=[], machine=Machine()),
         result={},
     )
 

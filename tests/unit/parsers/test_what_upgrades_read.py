@@ -49,7 +49,8 @@ def drain(answer):
 def some_journal(name="a"):
     versions = {"driver": {"installed_version": "580.95.05", "kernel_modules": "open"}}
     side = journal.Snapshot(versions, {name: "1", "b": None}, [name], [name], {"driver": {}}, {name: None}, "", ["6.8"])
-    baseline = journal.Baseline(["check"], True, 8, ["nvidia"], {"0:1a": [[19, 0, [0]]]}, ["u"], [name])
+    faults = [journal.CheckId("toolkit", name)]
+    baseline = journal.Baseline(faults, True, 8, ["nvidia"], {"0:1a": [[19, 0, [0]]]}, ["u"], [name])
     return journal.Journal(
         side, side, True, True, "slurm", "", "", {name: ["path", "sum"]}, baseline, began=1.5, error=name
     )

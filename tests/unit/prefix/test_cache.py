@@ -2,16 +2,16 @@
 
 import os
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.context import Download
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.download import fetch
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import Location
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._system import ledger as ledger_module
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._uninstall import cache_removal as downloads
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.package_cache import PackageCache
 
+from tests.unit.system.shell import installer_on
 from tests.unit.trust.users import APPS, give, needs_root, public  # noqa: F401
 
 from .conftest import sha256, snapshot, write_tree
@@ -29,8 +29,9 @@ def download(site, tmp_path):
 @pytest.fixture
 def empty(site, tmp_path, monkeypatch):
     def empty(usual=tmp_path / "usual", upgrade_files=None):
+        monkeypatch.setattr(ledger_module, "RECORD_PATH", str(tmp_path / "installed.json"))
         monkeypatch.setattr(downloads, "default_cache", lambda: str(usual))
-        ledger = SimpleNamespace(machine=Machine(), dry=False, warnings=[], act=lambda _, action: action())
+        ledger = installer_on().ledger
         downloads.remove_downloads(ledger, site.cache, upgrade_files or {})
         return ledger.warnings
 

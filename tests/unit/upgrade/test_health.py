@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import health
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.journal import Baseline, load_journal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.journal import Baseline, CheckId, load_journal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.policy import Policy
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._verify.model import Verdict
 
@@ -108,8 +108,8 @@ def test_accepting_an_unchecked_node_is_noted_and_excuses_no_fault(behave):
 @pytest.mark.parametrize(
     ("faults", "after", "result"),
     [
-        (["kernel check of GPU 1"], "p pf", HELD),
-        (["driver check of this host"], "p pf", HELD),
+        ([CheckId("kernel", "GPU 1")], "p pf", HELD),
+        ([CheckId("driver", "this host")], "p pf", HELD),
         ([], "p pp gpu_memory_failed", HELD),
         ([], "p pf", BACK),
     ],

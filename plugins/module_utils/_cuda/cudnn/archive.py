@@ -90,9 +90,7 @@ def ensure_cudnn_archive(
     requested = _Requested(cuda_home, version, cuda_major, parts, source, replace, is_from_src)
 
     with explained(f"install cuDNN into {cuda_home}"):
-        if tree.interrupted(cuda_home) and not context.dry:
-            with tree.staging(context, cuda_home, 0):
-                pass
+        tree.recover(context, cuda_home)
         state = _look(context, requested)
         if state.done:
             return

@@ -109,7 +109,7 @@ def ensure_cudnn_files(session: Session, choice: CudnnChoice, components: list[s
         try:
             ensure(version=None if version == AUTO else version)
             if failures:
-                explain(session, f"{failures[0].cause} So cuDNN {version} is taken.", f"cuDNN {choice.version} is the")
+                explain(session, CUDNN, choice.version, f"{failures[0].cause} So cuDNN {version} is taken.")
             return version
         except NoArchive as failure:
             failures.append(failure)

@@ -44,7 +44,7 @@ def remove_cudnn(session: Session, requested: RequestedCudnn, cuda: str) -> None
         if copy.version and named(copy.version, copy.cuda_major, copy.method) and home in (None, place):
             entry = ledger.record.entry(cudnn_component(copy.version, copy.cuda_major))
             if not (entry.roots if copy.method == "package" else is_ours(session.machine, place, CUDNN)):
-                ledger.warnings.append(f"cuDNN in {copy.path} was not installed by gpufleet.nvidia, so it stays.")
+                ledger.leave_alone(f"cuDNN in {copy.path}", copy.path)
     places = [path for path, version in toolkits.items() if cuda == AUTO or agree(version, cuda)]
     places += [path for path in recorded_cudnn(session) if path not in toolkits and "." not in cuda]
     for place in [home] if home else places:

@@ -18,11 +18,12 @@ from ..._download.download import announce_downloads, fetch, fetch_json, find_in
 from ..._download.private_files import readable, require_manifests
 from ..._download.unpack import unpack, unpack_outline
 from ..._errors import Refusal
+from ..._prefix import tree
 from ..._prefix.tree import staging, switch
 from ..._probe.prefix_records import TOOLKIT, Installed
 from ..._stored import DAMAGE
 from ..._version import major, numbers, series
-from .home import predict, refuse_foreign, refuse_other_major, settle, work_left
+from .home import predict, refuse_foreign, refuse_other_major, work_left
 from .layout import add_part, finish, runs_programs
 
 _GROWTH = 3  # an estimate: manifests give only the packed size
@@ -44,7 +45,7 @@ class Part:
 
 
 def ensure_toolkit_archive(context: RunContext, *, version: str, home: str, components: Sequence[str]) -> None:
-    settle(context, home)
+    tree.recover(context, home)
     work = work_left(context, home, version, components)
     while work is not None:
         refuse_foreign(home, locked=False)

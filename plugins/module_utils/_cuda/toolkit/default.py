@@ -68,13 +68,17 @@ def loader_risk(machine: Machine, default: str, adds_packages: bool) -> Refusal 
 
 
 def _alternatives(installer: Installer, *arguments: str) -> None:
-    installer.shell.run(installer.system.alternatives_command, *arguments)
+    installer.ledger.run(installer.system.alternatives_command, *arguments)
 
 
 def select_alternative(installer: Installer, path: str) -> None:
     """Manual mode, so that no later package takes the link. It fails harmlessly for a toolkit that is no package."""
-    if path and not installer.ledger.dry:
+    if path:
         _alternatives(installer, "--set", "cuda", path)
+
+
+def _set_link(installer: Installer, target: str | None) -> None:
+    installer.ledger.do(write_file, installer.machine.path(DEFAULT_LINK), link(target) if target else None)
 
 
 def _point(installer: Installer, path: str) -> None:
@@ -85,7 +89,7 @@ def _point(installer: Installer, path: str) -> None:
         if current_default(installer.machine) != path:
             if is_ours:
                 files[DEFAULT_LINK] = link(path).digest
-            write_file(installer.machine.path(DEFAULT_LINK), link(path))
+            _set_link(installer, path)
 
 
 def ensure_default(installer: Installer, earlier: str, was: Link, default: str, toolkit: str, displaces: bool) -> None:
@@ -104,7 +108,7 @@ def ensure_default(installer: Installer, earlier: str, was: Link, default: str, 
 
         ledger.show(DEFAULT_LINK, f"link to {earlier}\n" if earlier else "", f"link to {default}\n")
         ledger.act(f"make {default} the default toolkit", move)
-    elif not ledger.dry:
+    else:
         restore_default(installer, earlier, was.text)
     if not was.is_pinned and read_link(installer.machine).is_pinned:
         noted.alternative = True
@@ -126,10 +130,10 @@ def restore_default(installer: Installer, path: str, text: str | None = None) ->
     if path and current_default(installer.machine) != path:
         select_alternative(installer, path)
         if current_default(installer.machine) != path:
-            write_file(installer.machine.path(DEFAULT_LINK), link(path))
+            _set_link(installer, path)
     leads_to = text and installer.machine.resolve(os.path.join(os.path.dirname(DEFAULT_LINK), text))
     if text and leads_to == path and installer.machine.link(DEFAULT_LINK) != text:
-        write_file(installer.machine.path(DEFAULT_LINK), link(text))
+        _set_link(installer, text)
 
 
 def tidy_default(installer: Installer, earlier: str, was: Link, removed: list[str], last: bool) -> None:
@@ -144,16 +148,15 @@ def tidy_default(installer: Installer, earlier: str, was: Link, removed: list[st
             f"make {displaced} the default toolkit again",
             lambda: restore_default(installer, displaced, noted.link),
         )
-    elif not ledger.dry:
-        if earlier not in removed:
-            restore_default(installer, earlier, was.text)
-        elif installer.machine.is_link(DEFAULT_LINK) and not installer.machine.exists(DEFAULT_LINK):
-            write_file(installer.machine.path(DEFAULT_LINK), None)
-            entry.files.pop(DEFAULT_LINK, None)
+    elif earlier not in removed:
+        restore_default(installer, earlier, was.text)
+    elif installer.machine.is_link(DEFAULT_LINK) and not installer.machine.exists(DEFAULT_LINK):
+        _set_link(installer, None)
+        ledger.do(entry.files.pop, DEFAULT_LINK, None)
     if gives_back:
         entry.wanted = Wanted(alternative=noted.alternative)
     if last:
-        if noted.alternative and not ledger.dry and (now := read_link(installer.machine)).is_pinned:
+        if noted.alternative and (now := read_link(installer.machine)).is_pinned:
             default = current_default(installer.machine)
             _alternatives(installer, "--auto", "cuda")
             restore_default(installer, default, now.text)

@@ -8,6 +8,7 @@ import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from ..._download.context import RunContext
@@ -102,16 +103,17 @@ def ensure_environment(
     if differing - theirs or not earlier or _without(earlier, theirs) != installed:
         if earlier and earlier.source != listed:
             _unlist(context, home, earlier)
-        if not context.dry:
-            _write(context, home, texts, links, installed)
+        context.do(_write, context, home, texts, links, installed)
         context.changes.append(f"write {', '.join(installed.components) or 'the record of the environment'} in {home}")
     if listed and not os.path.lexists(listed):
-        context.changes.append(f"link {listed}")
-        if not context.dry:
-            with explained(f"link {listed}"), working_among_modulefiles(context, os.path.dirname(listed)):
-                os.makedirs(os.path.dirname(listed), exist_ok=True)
-                with contextlib.suppress(FileExistsError):  # another host that shares the directory was quicker
-                    os.symlink(f"{home}/modulefile", listed)
+        context.act(f"link {listed}", lambda: _link_modulefile(context, home, listed))
+
+
+def _link_modulefile(context: RunContext, home: str, listed: str) -> None:
+    with explained(f"link {listed}"), working_among_modulefiles(context, os.path.dirname(listed)):
+        os.makedirs(os.path.dirname(listed), exist_ok=True)
+        with contextlib.suppress(FileExistsError):  # another host that shares the directory was quicker
+            os.symlink(f"{home}/modulefile", listed)
 
 
 def _theirs(home: str, names: Sequence[str], as_wanted: set[str]) -> set[str]:
@@ -140,14 +142,15 @@ def _write(context: RunContext, home: str, texts: dict[str, str], links: dict[st
 
 
 def _unlist(context: RunContext, home: str, installed: Installed) -> None:
+    def unlink(listed: str) -> None:
+        folder = os.path.dirname(listed)
+        with explained(f"remove {listed}"), working_among_modulefiles(context, folder):
+            os.unlink(listed)
+            if os.path.basename(folder) == "cuda":
+                remove_empty(folder)
+
     if installed.source and THIS_MACHINE.link(installed.source) == f"{home}/modulefile":
-        context.changes.append(f"remove {installed.source}")
-        if not context.dry:
-            folder = os.path.dirname(installed.source)
-            with explained(f"remove {installed.source}"), working_among_modulefiles(context, folder):
-                os.unlink(installed.source)
-                if os.path.basename(folder) == "cuda":
-                    remove_empty(folder)
+        context.act(f"remove {installed.source}", partial(unlink, installed.source))
 
 
 def remove_environment(context: RunContext, home: str) -> None:

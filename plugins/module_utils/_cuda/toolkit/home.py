@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from ..._catalog.redistributables import FULL, implied
 from ..._download.context import RunContext
 from ..._errors import Refusal
-from ..._prefix.tree import broken, describe, interrupted, predict_set_aside, recorded, require_free, staging
+from ..._prefix.tree import broken, describe, interrupted, predict_set_aside, recorded, require_free
 from ..._prefix.tree_owner import require_room_in
 from ..._probe.machine import THIS_MACHINE
 from ..._probe.prefix_records import CUDNN, TOOLKIT, Installed, PrefixRecord, read_installed
@@ -61,13 +61,6 @@ def refuse_foreign(home: str, *, locked: bool) -> None:
                 "Choose another prefix, or remove that toolkit the way it was installed.",
             )
     require_free(home, TOOLKIT, ("bin", "include", "lib64", "targets"), {"lib": "lib64"})
-
-
-def settle(context: RunContext, home: str) -> None:
-    """Waits for another host's run there, or cleans up after one that was killed."""
-    if interrupted(home) and not context.dry:
-        with staging(context, home, 0):
-            pass
 
 
 def predict(context: RunContext, home: str, installed: Installed, needed_bytes: int, outline: Outline) -> None:

@@ -152,11 +152,12 @@ def _ensure_packages(session: Session, choice: ToolkitChoice, components: Sequen
     pin_earlier = partial(default_toolkit.select_alternative, installer, earlier)
     install_toolkit_packages(installer, component, version, components, exact, Pending(default=earlier), pin_earlier)
     session.installer.packages = installer.packages
-    if (
-        not session.ledger.dry
-        and {"full", "compiler"} & set(components)
-        and not session.machine.exists(f"{choice.path}/bin/nvcc")
-    ):
+    if {"full", "compiler"} & set(components):
+        session.ledger.do(_require_nvcc, session, choice)
+
+
+def _require_nvcc(session: Session, choice: ToolkitChoice) -> None:
+    if not session.machine.exists(f"{choice.path}/bin/nvcc"):
         raise Refusal(
             f"The packages of CUDA {choice.version} are installed, but {choice.path}/bin/nvcc is missing.",
             "Run with state absent, then present again.",
@@ -201,7 +202,7 @@ def ensure_toolkit_files(
     except NoManifest as lack:
         if placement.method != AUTO or not find_runfile(version, context.architecture):
             raise
-        explain(session, f"{lack.cause} So it comes from NVIDIA's runfile.", f"CUDA {version} comes from")
+        explain(session, TOOLKIT, version, f"{lack.cause} So it comes from NVIDIA's runfile.")
         try:
             from_runfile()
         except Refusal as refusal:

@@ -43,12 +43,8 @@ def remove_toolkits(session: Session, requested: RequestedToolkit) -> None:
     ]
     ours = {*recorded_toolkits(session), *(home for home in near if is_ours(session.machine, home, TOOLKIT))}
     asked = [home for home, version in versions.items() if named(home, version)]
-    whose = "" if session.privileged else " as this user"
-    ledger.warnings.extend(
-        f"CUDA in {home} was not installed by gpufleet.nvidia{whose}, so it stays."
-        for home in asked
-        if home not in ours
-    )
+    for home in (home for home in asked if home not in ours):
+        ledger.leave_alone(f"CUDA in {home}", home, "" if session.privileged else " as this user")
     takes_all = requested.version == AUTO and not prefix
     asked = [home for home in asked if home in ours and not (takes_all and _serves_others(session, home))]
     going = [home for home in asked if prefix or may_go_unnamed(session, home, TOOLKIT, takes_all)]

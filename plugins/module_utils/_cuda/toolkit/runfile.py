@@ -17,6 +17,7 @@ from ..._download.download import announce_downloads, as_download, fetch, find_i
 from ..._download.private_files import readable
 from ..._errors import Refusal
 from ..._options.upstreams import Location
+from ..._prefix import tree
 from ..._prefix.sources import as_source, is_unchanged, look_at
 from ..._prefix.tree import staging, switch
 from ..._prefix.tree_owner import require_room_in
@@ -24,7 +25,7 @@ from ..._probe.machine import THIS_MACHINE
 from ..._probe.prefix_records import TOOLKIT, Installed, PrefixRecord, is_ours
 from ..._system.disk import explained
 from ..._version import agree, major, series
-from .home import Work, predict, refuse_foreign, refuse_other_major, settle, work_left
+from .home import Work, predict, refuse_foreign, refuse_other_major, work_left
 from .layout import finish
 from .runfile_payload import assemble, extract, is_vague, outline, peek_version, read_version, require_runfile
 
@@ -56,7 +57,7 @@ def ensure_toolkit_runfile(
         same_name = source == record.installed.source
         return not src or (same_name and is_unchanged(context, home, TOOLKIT, record, seen, peeked))
 
-    settle(context, home)
+    tree.recover(context, home)
     work = work_left(context, home, version, components, is_from_src)
     while work is not None:
         refuse_foreign(home, locked=False)

@@ -9,7 +9,7 @@ from functools import cached_property
 from urllib.parse import quote
 
 from ..._download.bundle import Bundle
-from ..._errors import Refusal
+from ..._errors import BundleFault
 from ..._formats.apt_sources import parse_sources, stanza
 from ..._formats.bundle_manifest import REBUILD, Archive, Item
 from ..._formats.openpgp import split_keys
@@ -78,7 +78,7 @@ class BundleView(AptView):
     def _update(self) -> None:
         result = self._run_update()
         if result.status:
-            raise Refusal(
+            raise BundleFault(
                 f"apt does not accept the bundle's index:\n{result.stderr.replace(f'file:{self.tree}/', '')[-1500:]}\n",
                 f"{REBUILD} Each repository in it must be signed by NVIDIA or with a key that this host has.",
             )

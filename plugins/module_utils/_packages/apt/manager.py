@@ -215,6 +215,7 @@ class Apt:
                 f" {', '.join(request.install or request.remove)}:\n{result.problem}\n",
                 "Correct what apt reports above. Look for a held package (`apt-mark showhold`), a half-installed one"
                 " (`dpkg --audit`) or a missing repository.",
+                result.problem,
             )
         return parse_simulation(result.stdout)
 
@@ -274,11 +275,7 @@ class Apt:
         if request.install and not self._staged.local:
             self._view.publish()
         no_surprises = () if any(change.new is None for change in changes) or request.moves_held else ("--no-remove",)
-        result = self._apt_get(request, *no_surprises, *self._dpkg_flags.get(tuple(changes), ()))
-        if result.status:
-            raise Refusal(
-                f"apt failed:\n{result.problem}\n", "Correct the error above, then run again to finish the job."
-            )
+        self._apt_get(request, *no_surprises, *self._dpkg_flags.get(tuple(changes), ())).require("apt")
 
     def requirements(self) -> dict[str, list[set[str]]]:
         fields = "${Package}\t${db:Status-Status}\t${Provides}\t${Pre-Depends},${Depends}\n"

@@ -235,7 +235,7 @@ class AptView:
         try:
             retry(self._staged.shell.retries, self._update)
         except Transient as failure:
-            if self.needs_every_index or any(redact(url) in failure.cause for url in self._urls):
+            if self.needs_every_index or any(redact(url) in failure.output for url in self._urls):
                 raise
             # Someone's dead PPA need not stop us; what we do need is missed soon enough.
             self._staged.warnings.append(failure.cause.strip())

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from ..._download.bundle import Bundle
 from ..._download.download import file_digest
-from ..._errors import Refusal
+from ..._errors import BundleFault
 from ..._formats.bundle_manifest import REBUILD, Archive, Item
 from ..._plan.transaction import Available, Change, Request
 from ..._system.ledger import text_file, write_file
@@ -96,7 +96,7 @@ class BundleDnf(Dnf):
             if rpm.repository in held:
                 item = held[rpm.repository].get(os.path.normpath(rpm.location))
                 if item is None:
-                    raise Refusal(f"The bundle lacks {rpm.location}.", REBUILD)
+                    raise BundleFault(f"The bundle lacks {rpm.location}.", REBUILD)
                 if rpm.algorithm == "sha256" and rpm.checksum != item.sha256:
                     raise not_as_signed(item)
                 found[item] = rpm
@@ -107,7 +107,7 @@ class BundleDnf(Dnf):
         # Only the container repository signs its index; any other could have been rewritten along with the manifest.
         unvouched = {path: item for item, path in paths.items() if found[item].repository != view.ids.get("container")}
         if bad := badly_signed(self._staged, list(unvouched), [*view.keys, *view.host_keys]):
-            raise Refusal(
+            raise BundleFault(
                 f"The bundle's file {unvouched[bad[0]].path} is damaged, or signed with no key that this host trusts.",
                 REBUILD,
             )

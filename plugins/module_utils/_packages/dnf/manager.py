@@ -303,22 +303,16 @@ class Dnf:
             require_room_to_unpack(self._growth[tuple(changes)])
 
     def execute(self, request: Request, changes: list[Change]) -> None:
-        def check(result: Result) -> None:
-            if result.status:
-                raise Refusal(
-                    f"dnf failed:\n{result.problem}\n", "Correct the error above, then run again to finish the job."
-                )
-
         going = [change.name for change in changes if change.new is None]
         if self._arriving[tuple(changes)]:
             # Across NVIDIA's renames, Fabric Manager's successor has its files and need not say so.
             for name in filter(companion_of, going):
                 self._shell.run("rpm", "--erase", "--nodeps", name)
-            check(self._install(request, changes))
+            self._install(request, changes).require("dnf")
         if left := [
             name for name in going if not request.install or self._shell.run("rpm", "--query", name).status == 0
         ]:
-            check(self._dnf("--disablerepo=*", "--disableplugin=versionlock", "remove", *left))
+            self._dnf("--disablerepo=*", "--disableplugin=versionlock", "remove", *left).require("dnf")
         if undone := self._not_done(changes):
             raise Refusal(
                 f"dnf ended without an error, but has not finished {', '.join(undone[:6])}.",

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from ..._catalog.redistributables import FULL, implied
 from ..._download.context import RunContext
 from ..._download.private_files import require_lists
-from ..._errors import Refusal
+from ..._errors import BundleFault, Refusal
 from ..._options.upstreams import read_location
 from ..._probe.file_status import DAMAGED, REPLACED
 from ..._probe.prefix_records import CUDNN, TOOLKIT, Installed, record_path
@@ -77,7 +77,7 @@ def ensure_conda(
     if job is None:
         return
     if context.supply and not re.match(r"/|\w+://", channel):
-        raise Refusal(
+        raise BundleFault(
             "A bundle holds no conda packages.",
             "Give gpufleet_conda_channel the path or URL of a channel at your site, or use another method.",
         )
