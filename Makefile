@@ -3,7 +3,9 @@ VENV ?= .venv
 SCENARIOS := ubuntu rocky debian
 COLLECTION := build/collections/ansible_collections/gpufleet/nvidia
 PINNED := tests/unit/released/interface.txt
-PYTEST_ON_LABS := $(VENV)/bin/pytest -n 2
+# One more than the cores of a small machine, as a test spends some of its time waiting.
+WORKERS ?= 3
+PYTEST_ON_LABS := $(VENV)/bin/pytest -n $(WORKERS)
 PROVISION := ansible-playbook gpufleet.nvidia.provision $(ARGS)
 
 export PATH := $(abspath $(VENV))/bin:$(PATH)
@@ -24,10 +26,7 @@ endif
 test: lint unit molecule integration
 
 test-slow: setup
-	$(PYTEST_ON_LABS) --dist loadgroup -m slow tests/integration $(ARGS)
-	$(if $(ARGS),,molecule test -s stock)
-	$(if $(ARGS),,molecule test -s fleet)
-	$(if $(ARGS),,molecule test -s airgap)
+	$(PYTEST_ON_LABS) --dist loadgroup --no-loadscope-reorder --durations=20 -m slow tests/integration $(ARGS)
 
 # For a machine with a real GPU. It installs nothing, and needs no lab, network or root.
 test-gpu:

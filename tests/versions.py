@@ -23,9 +23,10 @@ CASES = {
 
 def passes(name):
     wanted, packages, commands = CASES[name]
-    folder = ROOT / "build/versions" / name
+    interpreter = python(wanted)
+    folder = ROOT / "build/versions" / f"{name}-{interpreter.parent.name}"  # kept for as long as its Python is
     environment = {**os.environ, "PATH": f"{folder}/bin:{os.environ['PATH']}"}
-    setup = [f"{python(wanted)}/bin/python3 -m venv --clear {folder}", f"pip install --quiet {packages}"]
+    setup = [f"{interpreter}/bin/python3 -m venv {folder}", f"pip install --quiet --upgrade {packages}"]
     steps = (*setup, "python --version", "pip freeze | grep ansible-core", *commands)
     return not any(subprocess.run(step, shell=True, cwd=ROOT, env=environment).returncode for step in steps)
 

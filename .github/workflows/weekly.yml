@@ -1,5 +1,5 @@
 ---
-# What takes hours, and what needs the internet: real images, NVIDIA's real repository, ansible-test's downloads.
+# What is too slow for each push, and what needs the internet: real images, NVIDIA's real repository, ansible-test's downloads.
 name: Weekly
 "on":
   schedule:
@@ -24,13 +24,17 @@ jobs:
 
   slow:
     runs-on: ubuntu-24.04
-    timeout-minutes: 240
+    timeout-minutes: 150
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [test-slow, test-versions]
     steps:
       - uses: actions/checkout@v4
         with:
           fetch-depth: 0  # some tests run an earlier release
       - uses: mamba-org/setup-micromamba@v2
-      - run: sudo env "PATH=$PATH" make test-slow
+      - run: sudo env "PATH=$PATH" make ${{ matrix.target }}
 
   sanity:
     runs-on: ubuntu-24.04

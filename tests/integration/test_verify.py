@@ -12,6 +12,12 @@ from .install.fleet import Fleet, loaded
 
 VERIFY = "gpufleet.nvidia.verify"
 SECOND_GPU = "nvidia-smi --query-gpu=uuid --format=csv,noheader | tail -1"
+PRINTS_CUDNN_VERSION = """\
+#include <cudnn.h>
+#include <cstdio>
+__global__ void k() {}
+int main() { printf("%zu", cudnnGetVersion()); }
+"""
 
 
 def table(run):
@@ -71,11 +77,15 @@ def test_the_real_nvcc_builds_and_the_real_cudnn_loads(tmp_path):
     with Lab(f"verify-real-{os.getpid()}", real_cuda=True) as lab:
         fleet = Fleet(lab, tmp_path)
         host = lab.start("h100", gpus=["h100"])
-        fleet.provision().succeeded()
+        run = fleet.provision().succeeded()
+        host.write("/tmp/t.cu", PRINTS_CUDNN_VERSION)
+        answer = host.run("su - ops -c 'nvcc -arch=sm_90 /tmp/t.cu -lcudnn -o t && ./t'").stdout
         task = {"gpufleet.nvidia.cuda_verify": {}, "register": "result", "ignore_errors": True}
         keep = {"copy": {"content": "{{ result.checks | to_json }}", "dest": "/root/checks.json"}}
         fleet.play({"tasks": [task, keep]}).succeeded()
         checks = {check["kind"]: check for check in json.loads(host.run("cat /root/checks.json").stdout)}
+    major, minor, patch = map(int, run.rows["h100"][3].split("."))
+    assert int(answer) == major * 10000 + minor * 100 + patch
     assert checks["toolkit"]["figures"] == {"architectures": ["sm_90"]}
     assert (checks["cudnn"]["status"], checks["cudnn"]["figures"]) == ("passed", {"version": "9.28.1"})
     assert checks["cudnn_handle"]["status"] == "failed"  # it is not fooled by the stand-in libcuda

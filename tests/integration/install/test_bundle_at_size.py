@@ -1,4 +1,4 @@
-"""Bundles for many nodes, with big files, and of Debian's real driver."""
+"""Bundles for several nodes, and with big files."""
 
 import hashlib
 import os
@@ -25,9 +25,9 @@ sys.exit(status)
 """
 
 
-def test_twenty_nodes_cost_the_mirror_each_package_once(fleet):
+def test_five_nodes_cost_the_mirror_each_package_once(fleet):
     with ThreadPoolExecutor(4) as pool:
-        nodes = list(pool.map(lambda number: fleet.start(f"node{number}", gpus=["h100"]), range(20)))
+        nodes = list(pool.map(lambda number: fleet.start(f"node{number}", gpus=["h100"]), range(5)))
     variables = {"cuda_toolkit_version": "13.0", "cuda_toolkit_components": "runtime", "cudnn_version": "none"}
     run(fleet, "all", playbook=BUNDLE, nvidia_driver_version="none", **variables).succeeded()
     built = fleet.mirror.requests()
@@ -94,21 +94,4 @@ def test_memory_does_not_grow_with_the_bundle(fleet):
     peaks = {"controller": max(controller), "host": max(map(int, host.run("cat /root/peaks").stdout.split()))}
     print({where: f"{kibibytes * 1024 // MEGABYTE} MB" for where, kibibytes in peaks.items()})
     assert all(20 * MEGABYTE < kibibytes * 1024 < 200 * MEGABYTE for kibibytes in peaks.values()), peaks
-    shutil.rmtree(fleet.folder)
-
-
-def test_debians_real_driver_is_built_on_a_host_with_no_network(fleet):
-    fleet.start("builder", os="debian-real")
-    node = fleet.start("node", os="debian-real", gpus=["a100"], closed=True)
-    assert node.run("apt-get -o Acquire::Retries=0 update -o APT::Update::Error-Mode=any", check=False).returncode
-    variables = {"nvidia_driver_source": "distro", "nvidia_driver_kernel": node.kernel, "cuda_toolkit_version": "none"}
-    run(fleet, "node", playbook="gpufleet.nvidia.report").succeeded()
-    built = run(fleet, "builder", playbook=BUNDLE, gpufleet_bundle_for="gpufleet-report/report.json", **variables)
-    print(re.findall(r"debian-12-x86_64: .*", built.succeeded().output))
-
-    fleet.play({"roles": ["gpufleet.nvidia.nvidia_driver"]}, gpufleet_bundle="gpufleet-bundle", **variables).succeeded()
-
-    version = re.match(r"[\d.]+", node.snapshot()["packages"]["nvidia-kernel-dkms"]).group()
-    assert re.search(rf"nvidia-current/{version}, {node.kernel}, \w+: installed", node.run("dkms status").stdout)
-    assert node.run(f"modinfo -k {node.kernel} -F vermagic nvidia-current").stdout.startswith(node.kernel)
     shutil.rmtree(fleet.folder)

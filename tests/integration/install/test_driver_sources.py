@@ -41,7 +41,7 @@ DESKTOP = re.compile(r"libnvidia-gl|nvidia-driver(-libs)?$")
     ],
 )
 def test_a_whole_set_works_through_an_upgrade_and_a_reboot(fleet, system, gpu, options, version, fabric_manager):
-    """F1, F4, F6, F20. The mirror has newer drivers, and newer kernels."""
+    """F1, F2, F4, F6, F20. The mirror has newer drivers and kernels, as for any image that is some weeks old."""
     host = fleet.start("node", os=system, gpus=[gpu], nvswitch=True)
     before = kernels(host)
     fleet.converge(host, **options)
@@ -53,6 +53,8 @@ def test_a_whole_set_works_through_an_upgrade_and_a_reboot(fleet, system, gpu, o
     upgrade_everything(host)
     assert driver_set(host) == installed
     host.reboot()
+    if system in ("ubuntu", "debian", "rocky"):
+        assert host.run("uname -r").stdout.strip() not in before
     assert (loaded(host)[0], cuda_status(host)) == (version, 0)
     assert fleet.problems(host) == []
 

@@ -11,7 +11,6 @@ from .fleet import (
     driver_set,
     kernels,
     loaded,
-    upgrade_everything,
 )
 
 pytestmark = pytest.mark.slow
@@ -39,18 +38,6 @@ def test_a_kernel_that_came_without_headers_gets_its_module(fleet, system):
     assert fleet.facts(host)["driver"]["next_boot_ok"] is True
     host.reboot()
     assert host.run("uname -r").stdout.strip() == host.kernel and cuda_status(host) == 0
-
-
-@pytest.mark.parametrize("system", ["ubuntu", "debian", "rocky"])
-def test_an_unattended_kernel_update_brings_its_module(fleet, system):
-    """F2. The kernel's meta package is behind the archive, as on any image that is some weeks old."""
-    host = fleet.start("node", os=system, gpus=["h100"])
-    before = kernels(host)
-    fleet.ensure(host, "nvidia_driver")
-    assert kernels(host) == before
-    upgrade_everything(host)
-    host.reboot()
-    assert host.run("uname -r").stdout.strip() not in before and loaded(host)
 
 
 def test_a_mirror_that_fails_the_header_meta_package_only_delays_it(fleet):

@@ -66,6 +66,7 @@ def repair_a_kernel_without_headers(fleet, machine, kernel):
     assert fleet.facts(machine, PATIENCE)["driver"]["next_boot_ok"] is True
 
 
+@pytest.mark.long
 def test_the_driver_outlives_a_reboot_and_a_new_kernel(fleet):
     machine = VirtualMachine(fleet.lab).start()
     old, new = machine.kernels
