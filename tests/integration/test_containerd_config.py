@@ -44,8 +44,8 @@ def config(tmp_path, monkeypatch):
 
 
 def edit(wanted=True, as_default=False, named=True):
-    installer = SimpleNamespace(machine=Machine(), shell=SimpleNamespace(run=run))
-    return container_configs.containerd_edit(installer, wanted, as_default, named)
+    ledger = SimpleNamespace(machine=Machine(), shell=SimpleNamespace(run=run))
+    return container_configs.containerd_edit(ledger, wanted, as_default, named)
 
 
 def effective(config):

@@ -14,6 +14,7 @@ from .._probe.cdi import adds_devices, driver_files, gpu_specs, is_stale, lacks_
 from .._probe.driver import library_version, read_loaded
 from .._probe.machine import THIS_MACHINE
 from .._system import files
+from .._system.ledger import Ledger
 from .._system.shell import program_path
 from .._version import upstream
 from .cdi_boot import BY_HAND, CDI, GENERATED, MOVING, NOT_PASSED, OUTPUT, SITE_SETTINGS, TIMEOUT, refresh_at_boot
@@ -36,7 +37,7 @@ def refresh_cdi(installer: Installer) -> None:
             _generate(installer, spec)
         elif not is_stale(machine, spec) and not (spec == GENERATED and lacks_mig_instances(machine, spec)):
             continue
-        elif _driver_answers(installer):
+        elif _driver_answers(installer.ledger):
             _generate(installer, spec)
         elif spec.startswith("/etc/") and library_version(machine):
             refresh_at_boot(installer.ledger)
@@ -48,16 +49,16 @@ def ensure_cdi(installer: Installer) -> None:
     refresh_at_boot(installer.ledger)
     if gpu_specs(machine):
         refresh_cdi(installer)
-    elif _driver_answers(installer) or _coming_driver(installer):
-        spec = _site_settings(installer).get(OUTPUT, GENERATED).replace("/var/run/", "/run/")
+    elif _driver_answers(installer.ledger) or _coming_driver(installer):
+        spec = _site_settings(installer.ledger).get(OUTPUT, GENERATED).replace("/var/run/", "/run/")
         if not machine.size(spec):  # the site's may be of another kind, or in another directory
             _generate(installer, spec)
 
 
-def _driver_answers(installer: Installer) -> bool:
-    if installer.ledger.dry and installer.ledger.so_far.loaded_module:
+def _driver_answers(ledger: Ledger) -> bool:
+    if ledger.dry and ledger.so_far.loaded_module:
         return True
-    machine = installer.machine
+    machine = ledger.machine
     loaded = read_loaded(machine)
     return library_version(machine) in (None, loaded.version) if loaded else machine.exists("/dev/dxg")  # WSL2
 
@@ -73,7 +74,7 @@ def _coming_driver(installer: Installer) -> str | None:
 
 def _generate(installer: Installer, spec: str) -> None:
     try:
-        if (_would_regenerate if installer.ledger.dry else regenerate)(installer, spec):
+        if _would_regenerate(installer, spec) if installer.ledger.dry else regenerate(installer.ledger, spec):
             installer.ledger.changes.append(f"generate {spec}")
             installer.ledger.so_far.generated_specs.add(spec)
     except Refusal as failure:
@@ -86,77 +87,77 @@ def _would_regenerate(installer: Installer, spec: str) -> bool:
         installer.ledger.warnings.append(f"{spec} {BY_HAND}")
         return False
     old = machine.read_bytes(spec)
-    new = _as_generated_today(installer, spec) if old else None
+    new = _as_generated_today(installer.ledger, spec) if old else None
     lacks_device = any(device.encode() in old and not machine.exists(device) for device in _MADE_ON_FIRST_USE)
     if new == old and not lacks_device and not _coming_driver(installer):
         return False
     if old and not (new and _same_but_for_versions(old, new)):
-        _keep_copy(installer, spec)
+        _keep_copy(installer.ledger, spec)
     return True
 
 
-def _as_generated_today(installer: Installer, spec: str) -> bytes | None:
+def _as_generated_today(ledger: Ledger, spec: str) -> bytes | None:
     """None where that cannot be told. A dry run must not make nvidia-ctk load the kernel module."""
-    machine = installer.machine
-    if installer.ledger.dry and not (read_loaded(machine) or machine.exists("/dev/dxg")):
+    machine = ledger.machine
+    if ledger.dry and not (read_loaded(machine) or machine.exists("/dev/dxg")):
         return None
     try:
-        return _generated(installer, spec)
+        return _generated(ledger, spec)
     except Refusal:
         return None
 
 
-def _keep_copy(installer: Installer, spec: str) -> None:
-    root = installer.machine.root
-    if installer.ledger.dry:
+def _keep_copy(ledger: Ledger, spec: str) -> None:
+    root = ledger.machine.root
+    if ledger.dry:
         warning = f"If {spec} has edits, a copy is kept as {files.copy_name(spec, root=root)}."
     else:
         name = files.keep_copy(spec, root=root)
         warning = f"{spec} may have been edited. It is kept as {name}. Copy your edits from there."
-    installer.ledger.warnings.append(warning)
+    ledger.warnings.append(warning)
 
 
-def regenerate(installer: Installer, spec: str) -> bool:
+def regenerate(ledger: Ledger, spec: str) -> bool:
     """With the site's settings. Edits are kept in a copy, which a warning names. Returns whether anything changed."""
-    machine = installer.machine
+    machine = ledger.machine
     old, was_stale = machine.read_bytes(spec), is_stale(machine, spec)
     for device, flags in _MADE_ON_FIRST_USE.items():
         if device.encode() in old and not machine.exists(device):
-            installer.shell.run("nvidia-modprobe", *flags)
+            ledger.shell.run("nvidia-modprobe", *flags)
     if adds_devices(machine, spec):
         if is_stale(machine, spec):
-            installer.ledger.warnings.append(f"{spec} {BY_HAND}")
+            ledger.warnings.append(f"{spec} {BY_HAND}")
         return False
-    new = _generated(installer, spec)
+    new = _generated(ledger, spec)
     if new == old or (was_stale and not is_stale(machine, spec) and not lacks_mig_instances(machine, spec)):
         return was_stale and not is_stale(machine, spec)  # it lacked only a device file
     if old and not _same_but_for_versions(old, new):
-        _keep_copy(installer, spec)
-    files.write(installer.machine.path(spec), new)
+        _keep_copy(ledger, spec)
+    files.write(ledger.machine.path(spec), new)
     return True
 
 
-def remove_generated(installer: Installer) -> None:
+def remove_generated(ledger: Ledger) -> None:
     """Before nvidia-ctk goes, which tells whether it was edited."""
-    if GENERATED not in gpu_specs(installer.machine):
+    if GENERATED not in gpu_specs(ledger.machine):
         return
-    plain = _as_generated_today(installer, GENERATED)
-    if not (plain and _same_but_for_versions(installer.machine.read_bytes(GENERATED), plain)):
-        _keep_copy(installer, GENERATED)
-    installer.ledger.act(f"remove {GENERATED}", lambda: files.remove(installer.machine.path(GENERATED)))
+    plain = _as_generated_today(ledger, GENERATED)
+    if not (plain and _same_but_for_versions(ledger.machine.read_bytes(GENERATED), plain)):
+        _keep_copy(ledger, GENERATED)
+    ledger.act(f"remove {GENERATED}", lambda: files.remove(ledger.machine.path(GENERATED)))
 
 
 def _same_but_for_versions(old: bytes, new: bytes) -> bool:
     return re.sub(MOVING.encode(), b"", old) == re.sub(MOVING.encode(), b"", new)
 
 
-def _generated(installer: Installer, spec: str) -> bytes:
+def _generated(ledger: Ledger, spec: str) -> bytes:
     """What nvidia-ctk would write there. It would not keep the file's link and attributes itself."""
-    settings = [f"{name}={value}" for name, value in _site_settings(installer).items() if name not in NOT_PASSED]
+    settings = [f"{name}={value}" for name, value in _site_settings(ledger).items() if name not in NOT_PASSED]
     with tempfile.TemporaryDirectory(prefix="gpufleet-") as scratch:
         draft = f"{scratch}/{os.path.basename(spec)}"
         command = (program_path("nvidia-ctk") or "nvidia-ctk", "cdi", "generate", f"--output={draft}")
-        result = installer.shell.run("env", *settings, "timeout", TIMEOUT, *command)
+        result = ledger.shell.run("env", *settings, "timeout", TIMEOUT, *command)
         data = THIS_MACHINE.read_bytes(draft)
     if result.status or not data:
         raise Refusal(
@@ -167,9 +168,9 @@ def _generated(installer: Installer, spec: str) -> bytes:
     return data
 
 
-def _site_settings(installer: Installer) -> dict[str, str]:
+def _site_settings(ledger: Ledger) -> dict[str, str]:
     """What NVIDIA's own unit would give nvidia-ctk: its drop-ins, and above them its file of settings."""
-    shown = installer.shell.run("systemctl", "show", "--property=Environment", "--value", _VENDOR_UNIT).stdout
-    text = "\n".join([*shlex.split(shown), installer.machine.read(SITE_SETTINGS)])
+    shown = ledger.shell.run("systemctl", "show", "--property=Environment", "--value", _VENDOR_UNIT).stdout
+    text = "\n".join([*shlex.split(shown), ledger.machine.read(SITE_SETTINGS)])
     pairs = re.findall(r"^[ \t]*([A-Za-z_]\w*)[ \t]*=(.*)$", text, re.MULTILINE)
     return {name: value.strip().strip("\"'") for name, value in pairs}

@@ -62,7 +62,7 @@ class ContainerToolkitComponent(Component):
         from .install import TOOLKIT, detach_engines
 
         packages_go = any(name in theirs for name in PACKAGES) or bool(session.ledger.record.entry(TOOLKIT).roots)
-        detach_engines(session.installer, session.params["allow_restart"], packages_go)
+        detach_engines(session.ledger, session.params["allow_restart"], packages_go)
 
     def uninstall(self, session: Session, theirs: Collection[str]) -> None:
         from .install import remove_detached

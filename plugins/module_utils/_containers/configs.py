@@ -11,8 +11,8 @@ from .._errors import Refusal, tail
 from .._formats import containerd_config, docker_config
 from .._formats.containerd_config import Dump
 from .._formats.install_record import Wanted
-from .._packages.installer import Installer
 from .._probe.machine import Machine
+from .._system.ledger import Ledger
 
 DOCKER_CONFIG = "/etc/docker/daemon.json"
 CONTAINERD_CONFIG = "/etc/containerd/config.toml"
@@ -40,17 +40,17 @@ def component(engine: str) -> str:
     return f"container-{engine}"
 
 
-def docker_edit(installer: Installer, wanted: bool, as_default: bool) -> Edit:
-    flags = _service_flags(installer, "docker")
+def docker_edit(ledger: Ledger, wanted: bool, as_default: bool) -> Edit:
+    flags = _service_flags(ledger, "docker")
     named = re.search(r"--config-file[= ](/\S+)", flags)
     path = named.group(1) if named else DOCKER_CONFIG
-    data = installer.machine.read_bytes(path)
+    data = ledger.machine.read_bytes(path)
     config = docker_config.parse(data, path)
     by_flag = bool(re.search(r"--add-runtime[= ]nvidia=", flags))
     default_by_flag = bool(re.search(r"--default-runtime[= ]nvidia\b", flags))
     if by_flag and (default_by_flag or not as_default):
         wanted = False
-    ours = installer.ledger.record.entry(component("docker")).wanted
+    ours = ledger.record.entry(component("docker")).wanted
     merged, ours = docker_config.merge(config, ours, wanted, as_default and not default_by_flag)
     for key, flag in (("runtimes", "--add-runtime"), (docker_config.DEFAULT, "--default-runtime")):
         if flag in flags and key in merged and key not in config:
@@ -64,16 +64,16 @@ def docker_edit(installer: Installer, wanted: bool, as_default: bool) -> Edit:
     return Edit("docker", path, None if merged == config else new, shown, ours, was, stays)
 
 
-def containerd_edit(installer: Installer, wanted: bool, as_default: bool, named: bool) -> Edit:
-    given = re.search(r"\s(?:--config|-c)[= ](/\S+)", _service_flags(installer, "containerd"))
+def containerd_edit(ledger: Ledger, wanted: bool, as_default: bool, named: bool) -> Edit:
+    given = re.search(r"\s(?:--config|-c)[= ](/\S+)", _service_flags(ledger, "containerd"))
     path = given.group(1) if given else CONTAINERD_CONFIG
-    text = installer.machine.read_bytes(path).decode("utf-8", "surrogateescape")
+    text = ledger.machine.read_bytes(path).decode("utf-8", "surrogateescape")
     new = theirs = containerd_config.without_ours(text)
-    if named and not installer.machine.find_program("containerd"):
+    if named and not ledger.machine.find_program("containerd"):
         raise Refusal("containerd is not installed, so its configuration cannot be checked.", "Install it first.")
     before = Dump({})
-    if installer.machine.find_program("containerd"):
-        before = _dump(installer, path, theirs, f"{path} is broken", _CORRECT)
+    if ledger.machine.find_program("containerd"):
+        before = _dump(ledger, path, theirs, f"{path} is broken", _CORRECT)
     if named and not before.serves_kubernetes:
         raise Refusal(
             f"{path} has cri in disabled_plugins, and only that plugin has runtimes.",
@@ -87,10 +87,10 @@ def containerd_edit(installer: Installer, wanted: bool, as_default: bool, named:
     if by_hand and not wanted and not before.runtime("nvidia"):
         new = text  # the CRI plugin does not start with a default runtime that it lacks
     shown = (containerd_config.our_part(text), containerd_config.our_part(new))
-    if shown[0] != shown[1] and installer.machine.find_program("containerd"):
+    if shown[0] != shown[1] and ledger.machine.find_program("containerd"):
         cause, fix = f"The nvidia runtime cannot be changed in {path}", _BY_HAND.format("containerd")
-        now = before if text == theirs else _dump(installer, path, text, f"{path} is broken", _CORRECT)
-        after = _dump(installer, path, new, cause, fix)
+        now = before if text == theirs else _dump(ledger, path, text, f"{path} is broken", _CORRECT)
+        after = _dump(ledger, path, new, cause, fix)
         default = "nvidia" if as_default and wanted else before.default
         if (shown[1] and not after.runtime("nvidia")) or (after.others, after.default) != (now.others, default):
             raise Refusal(f"{cause}: containerd would then run with other settings, as where an import wins.", fix)
@@ -110,22 +110,22 @@ def refuse_other_engines(machine: Machine) -> None:
             )
 
 
-def _dump(installer: Installer, path: str, text: str, cause: str, fix: str) -> Dump:
+def _dump(ledger: Ledger, path: str, text: str, cause: str, fix: str) -> Dump:
     with tempfile.TemporaryDirectory(prefix="gpufleet-") as scratch:
         draft = f"{scratch}/{os.path.basename(path)}"
         with open(draft, "w", encoding="utf-8", errors="surrogateescape") as file:
             file.write(text)
-        for neighbour in installer.machine.glob(f"{os.path.dirname(path)}/*"):  # for relative imports
+        for neighbour in ledger.machine.glob(f"{os.path.dirname(path)}/*"):  # for relative imports
             if neighbour != path:
-                os.symlink(installer.machine.path(neighbour), f"{scratch}/{os.path.basename(neighbour)}")
-        result = installer.shell.run("containerd", "--config", draft, "config", "dump")
+                os.symlink(ledger.machine.path(neighbour), f"{scratch}/{os.path.basename(neighbour)}")
+        result = ledger.shell.run("containerd", "--config", draft, "config", "dump")
     if result.status:
         raise Refusal(f"{cause}:\n{tail(result.stderr, 3).replace(draft, path)}\n", fix)
     return Dump.parse(result.stdout)
 
 
-def _service_flags(installer: Installer, engine: str) -> str:
+def _service_flags(ledger: Ledger, engine: str) -> str:
     """From its unit, and from its process, where variables such as DOCKER_OPTS are filled in."""
-    shown = installer.shell.run("systemctl", "show", "--property=ExecStart,MainPID", f"{engine}.service").stdout
+    shown = ledger.shell.run("systemctl", "show", "--property=ExecStart,MainPID", f"{engine}.service").stdout
     pid = re.search(r"^MainPID=([0-9]+)", shown, re.MULTILINE)
-    return shown + (installer.machine.read(f"/proc/{pid.group(1)}/cmdline").replace("\0", " ") if pid else "")
+    return shown + (ledger.machine.read(f"/proc/{pid.group(1)}/cmdline").replace("\0", " ") if pid else "")

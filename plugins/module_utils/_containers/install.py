@@ -20,6 +20,7 @@ from .._probe.cdi import gpu_specs
 from .._probe.package_files import CONTAINER
 from .._session.repair import repair_packages
 from .._session.session import Session
+from .._system.ledger import Ledger
 from .._version import numbers, starts_with, upstream
 from . import engines
 from .cdi import ensure_cdi, remove_generated
@@ -38,17 +39,17 @@ def ensure_container_toolkit(session: Session, requested: RequestedContainers) -
         *requested.runtimes,
         *(name for name in requested.if_installed if session.machine.find_program(_PROGRAMS[name])),
     }
-    edits = _edits(installer, requested, runtimes)  # any refusal comes before the packages
+    edits = _edits(ledger, requested, runtimes)  # any refusal comes before the packages
     if _ensure_packages(installer, requested, runtimes):
-        edits = _edits(installer, requested, runtimes)
+        edits = _edits(ledger, requested, runtimes)
     owed = []
     for edit in edits:
         had = ledger.record.entry(component(edit.engine)).wanted
-        old = engines.apply_edit(installer, edit)
-        if not engines.owes_restart(installer, edit.engine):
+        old = engines.apply_edit(ledger, edit)
+        if not engines.owes_restart(ledger, edit.engine):
             continue
         if requested.allow_restart:
-            engines.restart(installer, edit, old, had)
+            engines.restart(ledger, edit, old, had)
         else:
             owed.append(edit.engine)
             ledger.warnings.append(
@@ -61,16 +62,16 @@ def ensure_container_toolkit(session: Session, requested: RequestedContainers) -
     return owed
 
 
-def _edits(installer: Installer, requested: RequestedContainers, runtimes: set[str]) -> list[Edit]:
+def _edits(ledger: Ledger, requested: RequestedContainers, runtimes: set[str]) -> list[Edit]:
     """An engine that is no longer wanted loses what we added."""
-    known = [name for name in engines.ENGINES if name in runtimes or component(name) in installer.ledger.record.in_use]
-    return [_edit(installer, name, requested, name in runtimes) for name in known]
+    known = [name for name in engines.ENGINES if name in runtimes or component(name) in ledger.record.in_use]
+    return [_edit(ledger, name, requested, name in runtimes) for name in known]
 
 
-def _edit(installer: Installer, engine: str, requested: RequestedContainers, wanted: bool) -> Edit:
+def _edit(ledger: Ledger, engine: str, requested: RequestedContainers, wanted: bool) -> Edit:
     if engine == "docker":
-        return docker_edit(installer, wanted, requested.as_default)
-    return containerd_edit(installer, wanted, requested.as_default, named=engine in requested.runtimes)
+        return docker_edit(ledger, wanted, requested.as_default)
+    return containerd_edit(ledger, wanted, requested.as_default, named=engine in requested.runtimes)
 
 
 def _ensure_packages(installer: Installer, requested: RequestedContainers, runtimes: set[str]) -> bool:
@@ -93,7 +94,7 @@ def _ensure_packages(installer: Installer, requested: RequestedContainers, runti
 
         def note_restart() -> None:
             if PACKAGES[0] not in have and "docker" in runtimes:  # it looks for the hook of --gpus as it starts
-                engines.owe_restart(installer, "docker")
+                engines.owe_restart(installer.ledger, "docker")
 
         wanted = Wanted(version=upstream(build))
         install_packages(installer, TOOLKIT, request, changes, wanted=wanted, roots=PACKAGES[:1], before=note_restart)
@@ -124,20 +125,19 @@ def choose_packages(manager: Manager, version: str) -> tuple[str, Request]:
     )
 
 
-def detach_engines(installer: Installer, allow_restart: bool, packages_go: bool) -> None:
+def detach_engines(ledger: Ledger, allow_restart: bool, packages_go: bool) -> None:
     """Takes the runtime out of the engines, before its program goes."""
-    ledger = installer.ledger
     if packages_go:
-        refuse_other_engines(installer.machine)
+        refuse_other_engines(ledger.machine)
     ours = [name for name in engines.ENGINES if component(name) in ledger.record.in_use]
     known = [
         name
         for name in engines.ENGINES
-        if name in ours or (packages_go and installer.machine.find_program(_PROGRAMS[name]))
+        if name in ours or (packages_go and ledger.machine.find_program(_PROGRAMS[name]))
     ]
-    edits = [_edit(installer, name, RequestedContainers(), wanted=False) for name in known]
-    dependent = [edit.engine for edit in edits if packages_go and engines.runs_by_nvidia(installer, edit)]
-    if packages_go and (users := engines.gpu_containers(installer.machine)):
+    edits = [_edit(ledger, name, RequestedContainers(), wanted=False) for name in known]
+    dependent = [edit.engine for edit in edits if packages_go and engines.runs_by_nvidia(ledger, edit)]
+    if packages_go and (users := engines.gpu_containers(ledger.machine)):
         raise Refusal(f"The container toolkit cannot be removed while it runs {users}.", "Drain the node first.")
     for edit in edits:
         if packages_go and edit.stays_default:
@@ -153,16 +153,16 @@ def detach_engines(installer: Installer, allow_restart: bool, packages_go: bool)
     for edit in edits:
         entry = ledger.record.entry(component(edit.engine))
         had = entry.wanted
-        old = engines.apply_edit(installer, replace(edit, ours=Wanted()))
+        old = engines.apply_edit(ledger, replace(edit, ours=Wanted()))
         if edit.engine in dependent:
-            engines.restart(installer, edit, old, had)
+            engines.restart(ledger, edit, old, had)
         entry.pending = Pending()  # a runtime that is only listed does no harm
 
 
 def remove_container_toolkit(installer: Installer, allow_restart: bool) -> None:
     if TOOLKIT in installer.ledger.record.in_use:
         plan_removal(installer, TOOLKIT)  # it may refuse
-    detach_engines(installer, allow_restart, packages_go=bool(installer.ledger.record.entry(TOOLKIT).roots))
+    detach_engines(installer.ledger, allow_restart, packages_go=bool(installer.ledger.record.entry(TOOLKIT).roots))
     remove_detached(installer)
 
 
@@ -172,16 +172,16 @@ def remove_detached(installer: Installer) -> None:
     if not ours and PACKAGES[0] in installer.names:
         ledger.leave_alone("The container toolkit")
     if ours:
-        remove_generated(installer)
+        remove_generated(ledger)
     ledger.drop_all(CDI)
     if TOOLKIT in record.in_use:
         remove_packages(installer, TOOLKIT, *plan_removal(installer, TOOLKIT))
-        _remove_repository(installer)
+        _remove_repository(ledger)
     if ours:
         ledger.remove_if_empty("/etc/nvidia-container-runtime")  # rpm may leave it behind, empty
 
 
-def _remove_repository(installer: Installer) -> None:
-    files = installer.ledger.record.entry(SHARED).files
+def _remove_repository(ledger: Ledger) -> None:
+    files = ledger.record.entry(SHARED).files
     paths = [path for path in files if path == CONTAINER_KEYRING or "gpufleet-container" in path]
-    drop_repository_files(installer.ledger, paths)
+    drop_repository_files(ledger, paths)

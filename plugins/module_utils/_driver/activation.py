@@ -67,7 +67,7 @@ def reboot_for(installer: Installer, cause: str, gap: str | None) -> Reboot:
     """Saves the GPU settings, whoever will reboot."""
     upgrades = reload.in_upgrade(installer)
     then = " Then run again, which restores the GPU settings." * (
-        not upgrades and gpu_settings.save_for_reboot(installer)
+        not upgrades and gpu_settings.save_for_reboot(installer.ledger)
     )
     if gap:
         return Reboot(f"{cause}, so a reboot is needed, but it would leave no driver. {gap}", safe=False)

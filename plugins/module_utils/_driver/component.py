@@ -79,7 +79,7 @@ class DriverComponent(Component):
     def plan_upgrade(self, session: Session, requested: RequestedStack, stack: Stack, moved: Stack) -> dict[str, Any]:
         host, choice = session.host, stack.driver
         moved.driver = choice
-        if not choice or (choice.installed and host.driver.state == "ready" and not reload_is_owed(session.installer)):
+        if not choice or (choice.installed and host.driver.state == "ready" and not reload_is_owed(session.ledger)):
             return {"driver": None}
         if choice.takes_over or "runfile" in (choice.source, host.driver.source):
             raise Refusal(

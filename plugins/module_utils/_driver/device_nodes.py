@@ -6,8 +6,7 @@ import os
 
 from .._errors import tail
 from .._formats.install_record import DRIVER
-from .._packages.installer import Installer
-from .._system.ledger import HEADER, File, text_file
+from .._system.ledger import HEADER, File, Ledger, text_file
 from . import services
 
 UNIT = "gpufleet-nvidia-devices.service"
@@ -61,26 +60,25 @@ done
 """
 
 
-def ensure_device_nodes(installer: Installer, wanted: bool, loaded: bool) -> None:
+def ensure_device_nodes(ledger: Ledger, wanted: bool, loaded: bool) -> None:
     """systemd finds a new unit by itself, and this one matters only at boot, so nothing is reloaded."""
-    ledger = installer.ledger
     if not wanted:
         for path in (services.wants_link(UNIT), _UNIT_PATH, _SCRIPT_PATH):
             ledger.drop(DRIVER, path)
         return
     new = ledger.put(DRIVER, _SCRIPT_PATH, File(f"#!/bin/sh\n{HEADER}{_SCRIPT}".encode(), 0o755))
-    if installer.machine.resolve(_UNIT_PATH) == os.devnull:  # masked
+    if ledger.machine.resolve(_UNIT_PATH) == os.devnull:  # masked
         return
     ledger.put(DRIVER, _UNIT_PATH, text_file(_UNIT_TEXT))
-    services.enable(installer, UNIT, _UNIT_PATH)
-    if loaded and (new or ledger.so_far.loaded_module or not installer.machine.exists("/dev/nvidiactl")):
-        ledger.act("create the device files", lambda: create_device_nodes(installer))
+    services.enable(ledger, UNIT, _UNIT_PATH)
+    if loaded and (new or ledger.so_far.loaded_module or not ledger.machine.exists("/dev/nvidiactl")):
+        ledger.act("create the device files", lambda: create_device_nodes(ledger))
 
 
-def create_device_nodes(installer: Installer) -> None:
-    if not installer.machine.exists(_SCRIPT_PATH):
+def create_device_nodes(ledger: Ledger) -> None:
+    if not ledger.machine.exists(_SCRIPT_PATH):
         return
-    result = installer.shell.run_within(_TIMEOUT, "sh", _SCRIPT_PATH)
+    result = ledger.shell.run_within(_TIMEOUT, "sh", _SCRIPT_PATH)
     if result.status:  # as from a login that may not open the GPUs
         problem = tail(result.stderr) or f"It ended with status {result.status}."
-        installer.ledger.warnings.append(f"{_SCRIPT_PATH} failed, and runs again at the next boot: {problem}")
+        ledger.warnings.append(f"{_SCRIPT_PATH} failed, and runs again at the next boot: {problem}")

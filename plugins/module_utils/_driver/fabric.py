@@ -79,11 +79,11 @@ def ensure_fabric_service(installer: Installer, choice: DriverChoice, start: boo
         else:
             ledger.warnings.append(f"{FABRIC_MANAGER} is missing or masked. CUDA fails with error 802 without it.")
         return
-    services.enable(installer, FABRIC_MANAGER, unit)
-    if not start or services.active_units(installer, [FABRIC_MANAGER]):
+    services.enable(ledger, FABRIC_MANAGER, unit)
+    if not start or services.active_units(ledger, [FABRIC_MANAGER]):
         return
     # It trains the links anew, which breaks the jobs that use them.
     if jobs := services.busy_with(installer.machine, services.NO_JOBS):
         ledger.warnings.append(f"Fabric Manager is stopped, and is not started while the GPUs are in use by {jobs}.")
     else:
-        services.start(installer, FABRIC_MANAGER)
+        services.start(ledger, FABRIC_MANAGER)

@@ -9,7 +9,6 @@ from functools import partial
 
 from .._errors import Refusal
 from .._formats.install_record import DRIVER
-from .._packages.installer import Installer
 from .._probe import mig
 from .._probe.driver import read_loaded
 from .._probe.gpu_settings import COMPUTE_MODE, DEFAULT_MODE, PERSISTENCE, PROHIBITED, SETTINGS, Reading
@@ -27,6 +26,7 @@ from .._probe.saved_settings import (
     read_saved,
     with_later_changes,
 )
+from .._system.ledger import Ledger
 from . import services
 
 _PATIENCE = 300  # seconds for one reading, or for one change
@@ -55,20 +55,20 @@ def _hides_layout(machine: Machine, now: Sequence[Reading]) -> bool:
     )
 
 
-def _daemon_persists(installer: Installer) -> bool:
-    unit = installer.shell.run("systemctl", "show", "--property=ActiveState,ExecStart", services.PERSISTENCE).stdout
+def _daemon_persists(ledger: Ledger) -> bool:
+    unit = ledger.shell.run("systemctl", "show", "--property=ActiveState,ExecStart", services.PERSISTENCE).stdout
     return "ActiveState=active" in unit and "--no-persistence-mode" not in unit
 
 
-def _set_by_site(installer: Installer, now: Sequence[Reading], unloads: bool) -> list[SavedGpu]:
-    unit_waits = installer.ledger.record.entry(DRIVER).pending.systemd  # the daemon runs by an older one
-    by_daemon = bool(now) and not unit_waits and _daemon_persists(installer)
+def _set_by_site(ledger: Ledger, now: Sequence[Reading], unloads: bool) -> list[SavedGpu]:
+    unit_waits = ledger.record.entry(DRIVER).pending.systemd  # the daemon runs by an older one
+    by_daemon = bool(now) and not unit_waits and _daemon_persists(ledger)
     # Off without the daemon is no choice of the site's, and on is what an enabled daemon brings after a boot.
     usual = (
         "0"
         if not by_daemon
         else None
-        if unloads or not services.starts_at_boot(installer.machine, services.PERSISTENCE)
+        if unloads or not services.starts_at_boot(ledger.machine, services.PERSISTENCE)
         else "1"
     )
     rows = (
@@ -93,16 +93,16 @@ def is_due(machine: Machine, saved: Saved) -> bool:
     return saved.load != current_load(machine)
 
 
-def to_keep(installer: Installer, now: Sequence[Reading], unloads: bool = True) -> list[SavedGpu]:
+def to_keep(ledger: Ledger, now: Sequence[Reading], unloads: bool = True) -> list[SavedGpu]:
     """Changes nothing. Tells the user what will be restored, and what cannot be."""
-    saved, warnings = read_saved(installer.machine), installer.ledger.warnings
-    if saved and is_due(installer.machine, saved):
+    saved, warnings = read_saved(ledger.machine), ledger.warnings
+    if saved and is_due(ledger.machine, saved):
         gpus = saved.gpus
     else:
-        gpus = _set_by_site(installer, now, unloads)
+        gpus = _set_by_site(ledger, now, unloads)
         gpus += [row for row in saved.gpus if not row.among(now)] if saved else []
         answered = {gpu.bus_id for gpu in now} | {row.bus_id for row in gpus}
-        if silent := [bus_id for bus_id in driven_gpus(installer.machine) if bus_id not in answered]:
+        if silent := [bus_id for bus_id in driven_gpus(ledger.machine) if bus_id not in answered]:
             warnings.append(
                 f"nvidia-smi cannot read GPU {', '.join(silent)}. A power limit, compute mode or other setting that"
                 " it has is lost with a reload or a reboot. Set it again afterwards."
@@ -114,28 +114,28 @@ def to_keep(installer: Installer, now: Sequence[Reading], unloads: bool = True) 
     return gpus
 
 
-def store(installer: Installer, saved: Saved) -> None:
-    if saved != read_saved(installer.machine):
-        installer.ledger.put_state("save the GPU settings", PATH, saved.dumps())
+def store(ledger: Ledger, saved: Saved) -> None:
+    if saved != read_saved(ledger.machine):
+        ledger.put_state("save the GPU settings", PATH, saved.dumps())
 
 
-def forget(installer: Installer) -> None:
-    if installer.machine.exists(PATH):
-        installer.ledger.put_state("drop the saved GPU settings", PATH, None)
+def forget(ledger: Ledger) -> None:
+    if ledger.machine.exists(PATH):
+        ledger.put_state("drop the saved GPU settings", PATH, None)
 
 
-def save_for_unload(installer: Installer) -> None:
+def save_for_unload(ledger: Ledger) -> None:
     """Before the persistence daemon stops, as that alone can lose them."""
-    saved = read_saved(installer.machine)
-    if read_loaded(installer.machine) and not (saved and is_due(installer.machine, saved)):
-        store(installer, Saved(to_keep(installer, read(installer.machine))))
+    saved = read_saved(ledger.machine)
+    if read_loaded(ledger.machine) and not (saved and is_due(ledger.machine, saved)):
+        store(ledger, Saved(to_keep(ledger, read(ledger.machine))))
 
 
-def save_for_reboot(installer: Installer) -> bool:
+def save_for_reboot(ledger: Ledger) -> bool:
     """Each run until the reboot reads them anew. Returns whether there is something to restore after it."""
-    saved, gpus = read_saved(installer.machine), to_keep(installer, read(installer.machine), unloads=False)
-    if not (saved and is_due(installer.machine, saved)):
-        store(installer, Saved(gpus, current_load(installer.machine))) if gpus else forget(installer)
+    saved, gpus = read_saved(ledger.machine), to_keep(ledger, read(ledger.machine), unloads=False)
+    if not (saved and is_due(ledger.machine, saved)):
+        store(ledger, Saved(gpus, current_load(ledger.machine))) if gpus else forget(ledger)
     return bool(gpus)
 
 
@@ -145,39 +145,39 @@ def would_lose_layout(machine: Machine) -> bool:
     return not is_saved and _hides_layout(machine, read(machine))
 
 
-def take_in_later_changes(installer: Installer) -> None:
+def take_in_later_changes(ledger: Ledger) -> None:
     """Before a run changes anything: what the site has set since an earlier run's reload or reboot counts."""
-    saved = read_saved(installer.machine)
-    if saved and is_due(installer.machine, saved):
-        installer.ledger.do(lambda: store(installer, Saved(with_later_changes(saved.gpus, read(installer.machine)))))
+    saved = read_saved(ledger.machine)
+    if saved and is_due(ledger.machine, saved):
+        ledger.do(lambda: store(ledger, Saved(with_later_changes(saved.gpus, read(ledger.machine)))))
 
 
-def due(installer: Installer) -> list[SavedGpu] | None:
+def due(ledger: Ledger) -> list[SavedGpu] | None:
     """None where no reload and no reboot has come since the saving."""
-    saved = read_saved(installer.machine)
-    if not saved or not is_due(installer.machine, saved):
+    saved = read_saved(ledger.machine)
+    if not saved or not is_due(ledger.machine, saved):
         return None
-    return with_later_changes(saved.gpus, read(installer.machine)) if installer.ledger.dry else saved.gpus
+    return with_later_changes(saved.gpus, read(ledger.machine)) if ledger.dry else saved.gpus
 
 
 class Restorer:
     """Adds what is missing, so it completes what an interrupted run or the site's own boot service began."""
 
-    def __init__(self, installer: Installer, gpus: Sequence[SavedGpu]) -> None:
-        self._installer, self._gpus = installer, gpus
+    def __init__(self, ledger: Ledger, gpus: Sequence[SavedGpu]) -> None:
+        self._ledger, self._gpus = ledger, gpus
         self.reasons: list[str] = []
         self._read()
 
     def _read(self) -> None:
-        self._now = read(self._installer.machine) if self._gpus else []
-        self._lacking = missing(self._installer.machine, self._gpus, self._now)
+        self._now = read(self._ledger.machine) if self._gpus else []
+        self._lacking = missing(self._ledger.machine, self._gpus, self._now)
 
     def _work(self) -> list[tuple[SavedGpu, Reading]]:
         return [(row, gpu) for row in self._lacking if (gpu := row.among(self._now))]
 
     def _smi(self, *arguments: str) -> str:
         """A setting that the GPU does not support ends with status 0, so only reading again tells."""
-        result = self._installer.shell.run_within(_PATIENCE, "nvidia-smi", *arguments)
+        result = self._ledger.shell.run_within(_PATIENCE, "nvidia-smi", *arguments)
         said = " ".join(f"{result.stdout} {result.stderr}".split())
         if result.status or re.search("warning|deprecated", said, re.IGNORECASE):
             self.reasons.append(f"`nvidia-smi {' '.join(arguments)}`: {said or 'no answer'}")
@@ -195,21 +195,19 @@ class Restorer:
         """Only on GPUs that nobody has open."""
         for row, gpu in self._work():
             if row.layout is not None and not gpu.mig_mode:
-                self._installer.ledger.act(
-                    f"turn MIG on for GPU {gpu.bus_id}", partial(self._smi, "-i", gpu.uuid, "-mig", "1")
-                )
+                self._ledger.act(f"turn MIG on for GPU {gpu.bus_id}", partial(self._smi, "-i", gpu.uuid, "-mig", "1"))
 
     def restore(self) -> None:
         self._read()  # the daemons have started since
         for row, gpu in self._work():
-            self._installer.ledger.act(f"restore {describe([row])}", partial(self._restore, row, gpu))
+            self._ledger.act(f"restore {describe([row])}", partial(self._restore, row, gpu))
 
     def _restore(self, row: SavedGpu, gpu: Reading) -> None:
         for name in (name for name in SETTINGS if name in row.values):
             self._smi("-i", gpu.uuid, *SETTINGS[name].arguments(row.values[name]))
         if not row.layout or gpu.layout is None:
             return
-        instances = mig.read_instances(self._installer.machine.within(_PATIENCE)).get(gpu.uuid, {})
+        instances = mig.read_instances(self._ledger.machine.within(_PATIENCE)).get(gpu.uuid, {})
         present = {(profile, start): (name, made) for name, (profile, start, made) in instances.items()}
         for profile, start, computes in row.layout:
             name, made = present.get((profile, start), ("", []))
@@ -220,29 +218,29 @@ class Restorer:
                 self._smi("mig", "-i", gpu.uuid, "-gi", name, "-cci", ",".join(map(str, rest)))
 
     def require_restored(self) -> None:
-        self._installer.ledger.do(self._compare)
+        self._ledger.do(self._compare)
 
     def _compare(self) -> None:
         self._read()
         if self._lacking:
             raise NotRestored(self._lacking, self.reasons)
-        warnings = self._installer.ledger.warnings
+        warnings = self._ledger.warnings
         for row in self._gpus:
             gpu = row.among(self._now)
-            if is_gone(self._installer.machine, row, self._now):
+            if is_gone(self._ledger.machine, row, self._now):
                 warnings.append(f"A GPU has left this host, and no other one is given its settings. {describe([row])}.")
             elif gpu and row.layout and row.mig_uuids and list(gpu.mig_uuids) != row.mig_uuids:
                 warnings.append(f"The MIG instances of GPU {gpu.bus_id} have new UUIDs. `nvidia-smi -L` lists them.")
 
 
 @contextlib.contextmanager
-def open_for_work(installer: Installer, gpus: Sequence[SavedGpu]) -> Iterator[None]:
+def open_for_work(ledger: Ledger, gpus: Sequence[SavedGpu]) -> Iterator[None]:
     """For the checks of a drained node: a GPU that prohibits all work could not be shown to run a kernel."""
-    now = read(installer.machine) if any(row.values.get(COMPUTE_MODE) == PROHIBITED for row in gpus) else []
+    now = read(ledger.machine) if any(row.values.get(COMPUTE_MODE) == PROHIBITED for row in gpus) else []
     closed = [gpu for gpu in now if gpu.values.get(COMPUTE_MODE) == PROHIBITED]
 
     def set_mode(mode: str) -> Restorer:
-        restorer = Restorer(installer, [SavedGpu(gpu.uuid, gpu.bus_id, {COMPUTE_MODE: mode}) for gpu in closed])
+        restorer = Restorer(ledger, [SavedGpu(gpu.uuid, gpu.bus_id, {COMPUTE_MODE: mode}) for gpu in closed])
         restorer.restore()
         return restorer
 

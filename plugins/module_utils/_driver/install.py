@@ -30,11 +30,11 @@ def ensure_driver(
     """Returns the reboot that is left to do, if any. A driver that someone else set up gets only what it lacks."""
     if reload.in_upgrade(installer):
         return _ensure_driver(installer, choice, settings, runfile)
-    gpu_settings.take_in_later_changes(installer)
+    gpu_settings.take_in_later_changes(installer.ledger)
     try:
         return _ensure_driver(installer, choice, settings, runfile)
     finally:
-        services.resume_cdi_watch(installer)
+        services.resume_cdi_watch(installer.ledger)
 
 
 def _ensure_driver(installer: Installer, choice: DriverChoice, settings: DriverSettings, runfile: str) -> Reboot | None:
@@ -60,22 +60,22 @@ def _ensure_driver(installer: Installer, choice: DriverChoice, settings: DriverS
             failure = refusal  # the running kernel still gets its driver
     finish_install(installer, DRIVER)
     if ours or idle:
-        kernel_module.block_nouveau(installer, kernels[0])
+        kernel_module.block_nouveau(ledger, kernels[0])
     if not idle and host.driver.loaded_version != choice.version:
-        kernel_module.outdate_initramfs(installer, kernels[-1])
-    kernel_module.rebuild_initramfs(installer)
+        kernel_module.outdate_initramfs(ledger, kernels[-1])
+    kernel_module.rebuild_initramfs(ledger)
 
     cause = activate(installer, choice, settings.allow_replace and _is_by_dkms(installer, choice)) if live else None
     _serve(installer, choice, settings, ours, loaded=live and cause is None)
     if failure:
         raise failure
-    if live and cause is None and module_settings.reload_is_owed(installer):
+    if live and cause is None and module_settings.reload_is_owed(ledger):
         cause = "The loaded module has other parameters than it is given now"
     gap = _next_boot_gap(installer, choice, kernels, unserved) if live or not settings.kernel else None
     if cause:
         return reboot_for(installer, cause, gap)
     if live and not reload.in_upgrade(installer):
-        gpu_settings.forget(installer)  # saved for a reboot that is no longer needed
+        gpu_settings.forget(ledger)  # saved for a reboot that is no longer needed
     ledger.warnings += [gap] if gap else []
     return None
 
@@ -161,18 +161,18 @@ def _hold(installer: Installer, choice: DriverChoice, ours: bool) -> None:
 
 def _serve(installer: Installer, choice: DriverChoice, settings: DriverSettings, ours: bool, loaded: bool) -> None:
     """What runs on top of the module, in the order in which it must start."""
-    module_settings.ensure_fabric_modules(installer, choice, loaded)
+    module_settings.ensure_fabric_modules(installer.ledger, choice, loaded)
     if ours:
         ensure_persistence(installer, choice, settings.persistence, start=loaded)
     exempt_daemons(installer, choice, ours)
     ensure_fabric_service(installer, choice, start=loaded)
     if ours or settings.device_nodes is not None:
-        ensure_device_nodes(installer, settings.device_nodes is not False, loaded)
+        ensure_device_nodes(installer.ledger, settings.device_nodes is not False, loaded)
     if loaded:
         reload.resume_gpus(installer)
-        module_settings.warn_of_overruled(installer, settings.module_parameters)
+        module_settings.warn_of_overruled(installer.ledger, settings.module_parameters)
     refresh_cdi(installer)
-    module_settings.ensure_peermem(installer, settings.peermem, loaded)
+    module_settings.ensure_peermem(installer.ledger, settings.peermem, loaded)
 
 
 def _next_boot_gap(installer: Installer, choice: DriverChoice, kernels: list[str], unserved: list[str]) -> str | None:

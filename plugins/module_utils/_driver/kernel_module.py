@@ -97,36 +97,36 @@ def module_failure(kernel: str, version: str, detail: str) -> BuildFailure:
     )
 
 
-def block_nouveau(installer: Installer, kernel: str) -> None:
+def block_nouveau(ledger: Ledger, kernel: str) -> None:
     file = text_file(_BLACKLIST_TEXT)
-    if installer.ledger.would_change(BLACKLIST, file):
-        installer.ledger.record.entry(DRIVER).pending.initramfs = kernel
-        installer.ledger.put(DRIVER, BLACKLIST, file)
+    if ledger.would_change(BLACKLIST, file):
+        ledger.record.entry(DRIVER).pending.initramfs = kernel
+        ledger.put(DRIVER, BLACKLIST, file)
 
 
-def outdate_initramfs(installer: Installer, kernel: str) -> None:
+def outdate_initramfs(ledger: Ledger, kernel: str) -> None:
     """One that is older than the module may hold the module before it, and load that at every boot."""
-    machine = installer.machine
+    machine = ledger.machine
     built = machine.changed_at(module_path(machine, kernel) or "/none")
     images = (machine.changed_at(path) for path in (f"/boot/initramfs-{kernel}.img", f"/boot/initrd.img-{kernel}"))
     if built and any(image and image < built for image in images):
-        pending = installer.ledger.record.entry(DRIVER).pending
+        pending = ledger.record.entry(DRIVER).pending
         pending.initramfs = pending.initramfs or kernel
 
 
-def rebuild_initramfs(installer: Installer) -> None:
+def rebuild_initramfs(ledger: Ledger) -> None:
     """Where one is pending: nouveau loads from there, long before /etc is read."""
-    pending, shell = installer.ledger.record.entry(DRIVER).pending, installer.shell
+    pending, shell = ledger.record.entry(DRIVER).pending, ledger.shell
     if not pending.initramfs:
         return
-    for kernel in sorted({pending.initramfs, next_boot_kernel(installer.machine) or pending.initramfs}):
+    for kernel in sorted({pending.initramfs, next_boot_kernel(ledger.machine) or pending.initramfs}):
         change = f"rebuild the initramfs of {kernel}"
-        if installer.machine.exists(f"/boot/initramfs-{kernel}.img") and installer.machine.which("dracut"):
-            installer.ledger.act(change, partial(_dracut, installer.machine, shell, kernel))
-        elif installer.machine.exists(f"/boot/initrd.img-{kernel}") and installer.machine.which("update-initramfs"):
-            installer.ledger.act(change, partial(shell.require, "update-initramfs", "-u", "-k", kernel))
+        if ledger.machine.exists(f"/boot/initramfs-{kernel}.img") and ledger.machine.which("dracut"):
+            ledger.act(change, partial(_dracut, ledger.machine, shell, kernel))
+        elif ledger.machine.exists(f"/boot/initrd.img-{kernel}") and ledger.machine.which("update-initramfs"):
+            ledger.act(change, partial(shell.require, "update-initramfs", "-u", "-k", kernel))
     pending.initramfs = None
-    installer.ledger.save()
+    ledger.save()
 
 
 def _dracut(machine: Machine, shell: Shell, kernel: str) -> None:

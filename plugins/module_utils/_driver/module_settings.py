@@ -13,7 +13,7 @@ from .._plan.available import NVLINK5
 from .._plan.driver_choice import DriverChoice
 from .._probe.kernels import RELOAD_OWED
 from .._probe.machine import Machine
-from .._system.ledger import text_file
+from .._system.ledger import Ledger, text_file
 
 PARAMETERS = "/etc/modprobe.d/zz-gpufleet-nvidia.conf"  # the last value wins, and the vendors' files set some too
 _LOADED = "/proc/driver/nvidia/params"
@@ -48,40 +48,40 @@ def put_parameters(installer: Installer, choice: DriverChoice, parameters: Param
     ledger.put(DRIVER, PARAMETERS, file) if parameters else ledger.drop(DRIVER, PARAMETERS)
 
 
-def reload_is_owed(installer: Installer) -> bool:
-    return installer.ledger.current(RELOAD_OWED) is not None
+def reload_is_owed(ledger: Ledger) -> bool:
+    return ledger.current(RELOAD_OWED) is not None
 
 
-def warn_of_overruled(installer: Installer, parameters: Parameters | None) -> None:
-    names = overruled(parameters, installer.machine.read(_LOADED)) if parameters else []
-    if names and not reload_is_owed(installer):
-        installer.ledger.warnings.append(
+def warn_of_overruled(ledger: Ledger, parameters: Parameters | None) -> None:
+    names = overruled(parameters, ledger.machine.read(_LOADED)) if parameters else []
+    if names and not reload_is_owed(ledger):
+        ledger.warnings.append(
             f"The loaded module has another {names[0]} than {PARAMETERS} gives it. Look at the kernel's command line."
         )
 
 
-def ensure_peermem(installer: Installer, wanted: bool | None, loaded: bool) -> None:
+def ensure_peermem(ledger: Ledger, wanted: bool | None, loaded: bool) -> None:
     """With false it is only no longer loaded at boot: jobs may be using it."""
     if wanted:
         fix = "Install NVIDIA's OFED or DOCA drivers, then build the module again with `dkms build --force`."
-        _ensure_loaded(installer, _PEERMEM, ("nvidia-peermem",), loaded, fix)
+        _ensure_loaded(ledger, _PEERMEM, ("nvidia-peermem",), loaded, fix)
     elif wanted is False:
-        installer.ledger.drop(DRIVER, _PEERMEM)
+        ledger.drop(DRIVER, _PEERMEM)
 
 
-def ensure_fabric_modules(installer: Installer, choice: DriverChoice, loaded: bool) -> None:
+def ensure_fabric_modules(ledger: Ledger, choice: DriverChoice, loaded: bool) -> None:
     if choice.fabric == NVLINK5:
         fix = "Install this kernel's InfiniBand modules (linux-modules-extra on Ubuntu), or NVIDIA's DOCA drivers."
-        _ensure_loaded(installer, _NVLINK5, ("mlx5_ib", "ib_umad"), loaded, fix)
+        _ensure_loaded(ledger, _NVLINK5, ("mlx5_ib", "ib_umad"), loaded, fix)
 
 
-def _ensure_loaded(installer: Installer, path: str, modules: tuple[str, ...], now: bool, fix: str) -> None:
+def _ensure_loaded(ledger: Ledger, path: str, modules: tuple[str, ...], now: bool, fix: str) -> None:
     def load(name: str) -> None:
-        result = installer.shell.run("modprobe", name)
+        result = ledger.shell.run("modprobe", name)
         if result.status:
             raise Refusal(f"The module {name} does not load:\n{result.problem}\n", fix)
 
     for name in modules:
-        if now and not installer.machine.exists(f"/sys/module/{name.replace('-', '_')}"):
-            installer.ledger.act(f"load {name}", partial(load, name))
-    installer.ledger.put(DRIVER, path, text_file("".join(f"{name}\n" for name in modules)))
+        if now and not ledger.machine.exists(f"/sys/module/{name.replace('-', '_')}"):
+            ledger.act(f"load {name}", partial(load, name))
+    ledger.put(DRIVER, path, text_file("".join(f"{name}\n" for name in modules)))

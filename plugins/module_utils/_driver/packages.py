@@ -25,6 +25,7 @@ from .._plan.driver_requests import driver_request, header_meta_packages, persis
 from .._plan.record import wanted_driver
 from .._plan.transaction import Rules
 from .._probe.model import Package
+from .._system.ledger import Ledger
 from . import reload, services, take_over
 from .cuda_metas import keep_toolkits, with_cuda_metas
 from .fabric import stage_subnet_manager
@@ -42,8 +43,8 @@ def _is_replacing(installer: Installer, choice: DriverChoice, settings: DriverSe
     return choice.takes_over or resumes or (has_driver and settings.allow_replace)
 
 
-def _begun(installer: Installer, choice: DriverChoice) -> set[str]:
-    record = installer.ledger.record
+def _begun(ledger: Ledger, choice: DriverChoice) -> set[str]:
+    record = ledger.record
     entry = record.entry(DRIVER)
     resumes = record.unfinished(DRIVER) and entry.wanted == wanted_driver(choice)
     return set(entry.roots) - set(entry.pending.going) if resumes else set()
@@ -55,7 +56,7 @@ def plan_driver_packages(installer: Installer, choice: DriverChoice, settings: D
     index = installer.manager.index(choice.source)
     if choice.source != "distro":  # the plan may have looked there too
         installer.staged.files.pop(NON_FREE_SOURCES, None)
-    request = driver_request(index, system, choice, installer.packages, _begun(installer, choice))
+    request = driver_request(index, system, choice, installer.packages, _begun(installer.ledger, choice))
     roots = tuple(name for name, version in request.install.items() if version)
     request, unserved = with_kernel_needs(installer, choice, request, kernels)
     if kernels[0] in unserved:

@@ -7,7 +7,7 @@ import re
 from .._formats.install_record import DRIVER
 from .._packages.installer import Installer
 from .._plan.driver_choice import DriverChoice
-from .._system.ledger import text_file
+from .._system.ledger import Ledger, text_file
 from . import reload, services
 from .services import PERSISTENCE, SYSTEM
 
@@ -30,9 +30,9 @@ def ensure_persistence(installer: Installer, choice: DriverChoice, wanted: bool,
     ledger = installer.ledger
     entry, daemon = ledger.record.entry(DRIVER), installer.machine.which("nvidia-persistenced")
     if not wanted or (choice.source != "runfile" and _OWN_UNIT in entry.files):
-        _take_back(installer)
+        _take_back(ledger)
     if not wanted:
-        services.reload_systemd(installer)
+        services.reload_systemd(ledger)
         return
     if choice.source == "runfile" and daemon and ledger.current(_OWN_UNIT) is None:  # a runfile brings no unit
         ledger.put(DRIVER, _OWN_UNIT, text_file(_UNIT_TEXT.format(program=daemon)))
@@ -51,18 +51,18 @@ def ensure_persistence(installer: Installer, choice: DriverChoice, wanted: bool,
         if ledger.would_change(_OVERRIDE, override):
             entry.pending.systemd = True
             ledger.put(DRIVER, _OVERRIDE, override)
-    services.enable(installer, PERSISTENCE, unit)
-    restarts = start and entry.pending.systemd and services.active_units(installer, [PERSISTENCE])
+    services.enable(ledger, PERSISTENCE, unit)
+    restarts = start and entry.pending.systemd and services.active_units(ledger, [PERSISTENCE])
     if restarts and not services.busy_with(installer.machine, services.NO_JOBS):
         reload.save_settings(installer)
-    reconfigured = services.reload_systemd(installer)
-    if start and (reconfigured or not services.active_units(installer, [PERSISTENCE])):
-        services.start(installer, PERSISTENCE)
+    reconfigured = services.reload_systemd(ledger)
+    if start and (reconfigured or not services.active_units(ledger, [PERSISTENCE])):
+        services.start(ledger, PERSISTENCE)
 
 
-def _take_back(installer: Installer) -> None:
-    entry = installer.ledger.record.entry(DRIVER)
+def _take_back(ledger: Ledger) -> None:
+    entry = ledger.record.entry(DRIVER)
     if _OWN_UNIT in entry.files or _OVERRIDE in entry.files:
         entry.pending.systemd = True
     for path in (services.wants_link(PERSISTENCE), _OVERRIDE, f"{_OWN_UNIT}.d", _OWN_UNIT):
-        installer.ledger.drop(DRIVER, path)
+        ledger.drop(DRIVER, path)

@@ -23,7 +23,7 @@ def in_upgrade(installer: Installer) -> bool:
 def save_settings(installer: Installer) -> None:
     """Enough where only the persistence daemon restarts."""
     if not in_upgrade(installer):
-        gpu_settings.save_for_unload(installer)
+        gpu_settings.save_for_unload(installer.ledger)
 
 
 def require_safe_to_unload(installer: Installer) -> None:
@@ -37,7 +37,7 @@ def require_safe_to_unload(installer: Installer) -> None:
 def release_gpus(installer: Installer) -> None:
     require_safe_to_unload(installer)
     save_settings(installer)
-    services.stop_gpu_services(installer)
+    services.stop_gpu_services(installer.ledger)
 
 
 def unload(installer: Installer, release: Callable[[Installer], None] = release_gpus) -> bool:
@@ -58,17 +58,17 @@ def bring_back(
     before_monitors: Callable[[], None] = lambda: None,
 ) -> None:
     """Services and settings, each after what it needs. Raises NotRestored once all else is up."""
-    restorer, units = gpu_settings.Restorer(installer, gpus), list(units)
+    restorer, units = gpu_settings.Restorer(installer.ledger, gpus), list(units)
     remakes_layout = restorer.lacks_layout
     if restorer.lacks_mig_mode and wait_for_idle_gpus(installer.machine, _SHORT_WAIT, NO_JOBS):
-        services.stop_gpu_services(installer)
+        services.stop_gpu_services(installer.ledger)
         restorer.enable_mig()
     elif restorer.lacks_mig_mode:
         restorer.reasons.append(
             f"MIG cannot be turned on while the GPUs are in use by {busy_with(installer.machine, NO_JOBS)}."
         )
     elif remakes_layout:
-        services.stop_gpu_services(installer, services.MONITORS)  # after a boot they have found no instances
+        services.stop_gpu_services(installer.ledger, services.MONITORS)  # after a boot they have found no instances
     services.start_gpu_services(installer, units, services.DRIVER_DAEMONS)
     restorer.restore()
     try:
@@ -78,14 +78,14 @@ def bring_back(
     if remakes_layout:  # it has read the instances' UUIDs and device files at its start
         installer.ledger.run("systemctl", "try-restart", "slurmd.service")
     restorer.require_restored()
-    gpu_settings.forget(installer)
+    gpu_settings.forget(installer.ledger)
 
 
 def resume_gpus(installer: Installer) -> None:
     """With the loaded driver, for what this run or an earlier one has stopped and saved."""
     if in_upgrade(installer):
         return
-    gpus = gpu_settings.due(installer)
+    gpus = gpu_settings.due(installer.ledger)
     if gpus is None:
         services.start_gpu_services(installer)
     else:

@@ -11,6 +11,7 @@ from .._packages.installer import Installer
 from .._packages.removal import plan_removal, remove_packages
 from .._plan.record import is_our_driver
 from .._probe.driver import read_loaded
+from .._system.ledger import Ledger
 from . import gpu_settings, kernel_module, module_settings, services
 from .activation import Reboot
 from .take_over import remove_runfile_driver
@@ -24,12 +25,12 @@ def remove_driver(installer: Installer) -> Reboot | None:
     if not ours and driver.state != "absent":
         ledger.leave_alone("The driver")
     if DRIVER not in ledger.record.in_use:
-        gpu_settings.forget(installer)
+        gpu_settings.forget(ledger)
         return None
     request, changes = plan_removal(installer, DRIVER)
     reboot = None
     if ours and read_loaded(installer.machine):
-        if not _unload(installer):
+        if not _unload(ledger):
             reboot = Reboot("The removed driver's module is still loaded. Reboot this host to be rid of it.")
     elif any("fabric" in change.name for change in changes):
         services.require_idle_gpus(installer.machine, "left without Fabric Manager")
@@ -44,10 +45,10 @@ def remove_driver(installer: Installer) -> Reboot | None:
     try:
         remove_packages(installer, DRIVER, request, changes)
     finally:
-        services.resume_cdi_watch(installer, stopped)
-    gpu_settings.forget(installer)
-    kernel_module.rebuild_initramfs(installer)
-    services.reload_systemd(installer)
+        services.resume_cdi_watch(ledger, stopped)
+    gpu_settings.forget(ledger)
+    kernel_module.rebuild_initramfs(ledger)
+    services.reload_systemd(ledger)
     return reboot
 
 
@@ -68,11 +69,11 @@ def remove_theirs(installer: Installer, names: Collection[str], component: str =
     entry.packages = []
     has_module = any(_is_module(change.name, change.old or "") for change in changes)
     if has_module and read_loaded(installer.machine) and not installer.ledger.so_far.unloaded_module:
-        _unload(installer)
+        _unload(installer.ledger)
     try:
         remove_packages(installer, component, request, changes)
     finally:
-        services.resume_cdi_watch(installer)
+        services.resume_cdi_watch(installer.ledger)
 
 
 def removed_module_is_loaded(installer: Installer) -> bool:
@@ -84,9 +85,9 @@ def _is_module(name: str, version: str) -> bool:
     return is_dkms_package(name, version) or is_prebuilt_module(name)
 
 
-def _unload(installer: Installer) -> bool:
-    services.require_idle_gpus(installer.machine, "removed")
-    services.stop_gpu_services(installer)
-    if unloaded := kernel_module.unload(installer.ledger):
-        installer.ledger.note_unload("the kernel module")
+def _unload(ledger: Ledger) -> bool:
+    services.require_idle_gpus(ledger.machine, "removed")
+    services.stop_gpu_services(ledger)
+    if unloaded := kernel_module.unload(ledger):
+        ledger.note_unload("the kernel module")
     return unloaded

@@ -29,7 +29,7 @@ def repair_driver_packages(installer: Installer, source: str, kernels: Collectio
         installer.ledger.do(_require_headers, installer.machine, dkms, kernels)  # this run may have brought them
     if disturbs:
         reload.save_settings(installer)
-    running = services.active_units(installer, services.GPU_SERVICES)
+    running = services.active_units(installer.ledger, services.GPU_SERVICES)
     reinstall_damaged(installer, damaged, source)
     installer.ledger.do(services.start_gpu_services, installer, running)
 

@@ -14,7 +14,7 @@ from .._packages.installer import Installer
 from .._probe.driver import gpu_users, module_users
 from .._probe.machine import Machine
 from .._probe.trust import exposure
-from .._system.ledger import link
+from .._system.ledger import Ledger, link
 
 SYSTEM = "/etc/systemd/system"
 PERSISTENCE = "nvidia-persistenced.service"
@@ -84,11 +84,11 @@ def has_systemd(machine: Machine) -> bool:
     return machine.is_dir("/run/systemd/system")  # false in a chroot or an image build
 
 
-def active_units(installer: Installer, units: Iterable[str]) -> list[str]:
+def active_units(ledger: Ledger, units: Iterable[str]) -> list[str]:
     units = list(units)
     states = (
-        installer.shell.run("systemctl", "is-active", *units).stdout.split()
-        if units and has_systemd(installer.machine)
+        ledger.shell.run("systemctl", "is-active", *units).stdout.split()
+        if units and has_systemd(ledger.machine)
         else []
     )
     return [unit for unit, state in zip(units, states) if state in ("active", "activating", "reloading")]
@@ -109,57 +109,55 @@ def starts_at_boot(machine: Machine, unit: str) -> bool:
     return bool(machine.glob(f"{SYSTEM}/*.wants/{unit}"))
 
 
-def enable(installer: Installer, unit: str, path: str) -> None:
+def enable(ledger: Ledger, unit: str, path: str) -> None:
     """A link needs no daemon-reload, and no [Install] section, which Ubuntu's units lack."""
-    if not installer.machine.exists(wants_link(unit)):
-        installer.ledger.put(DRIVER, wants_link(unit), link(path))
+    if not ledger.machine.exists(wants_link(unit)):
+        ledger.put(DRIVER, wants_link(unit), link(path))
 
 
-def start(installer: Installer, unit: str) -> None:
+def start(ledger: Ledger, unit: str) -> None:
     def restart() -> None:
-        installer.shell.run("systemctl", "reset-failed", unit)  # its package may have tried before the module was there
-        if installer.shell.run("systemctl", "restart", unit).status:
-            log = installer.shell.run("journalctl", "--no-pager", "--output=cat", "--lines=12", f"--unit={unit}")
+        ledger.shell.run("systemctl", "reset-failed", unit)  # its package may have tried before the module was there
+        if ledger.shell.run("systemctl", "restart", unit).status:
+            log = ledger.shell.run("journalctl", "--no-pager", "--output=cat", "--lines=12", f"--unit={unit}")
             raise Refusal(
                 f"{unit} does not start:\n{log.problem}\n",
                 f"Read `journalctl -u {unit}`, correct the error, then run again.",
             )
 
-    if has_systemd(installer.machine):
-        installer.ledger.act(f"start {unit}", restart)
+    if has_systemd(ledger.machine):
+        ledger.act(f"start {unit}", restart)
 
 
-def reload_systemd(installer: Installer) -> bool:
+def reload_systemd(ledger: Ledger) -> bool:
     """Only after a unit changed, and only on an idle host: a reload can take the GPUs from running containers."""
-    pending = installer.ledger.record.entry(DRIVER).pending
+    pending = ledger.record.entry(DRIVER).pending
     if not pending.systemd:
         return False
-    if jobs := busy_with(installer.machine, NO_JOBS):
-        installer.ledger.warnings.append(
-            f"A changed unit waits for a run on an idle host. The GPUs are in use by {jobs}."
-        )
+    if jobs := busy_with(ledger.machine, NO_JOBS):
+        ledger.warnings.append(f"A changed unit waits for a run on an idle host. The GPUs are in use by {jobs}.")
         return False
-    if has_systemd(installer.machine):
-        installer.ledger.act("reload systemd", lambda: installer.shell.require("systemctl", "daemon-reload"))
+    if has_systemd(ledger.machine):
+        ledger.act("reload systemd", lambda: ledger.shell.require("systemctl", "daemon-reload"))
     pending.systemd = False
-    installer.ledger.save()
+    ledger.save()
     return True
 
 
-def stop_gpu_services(installer: Installer, among: Sequence[str] = GPU_SERVICES) -> list[str]:
+def stop_gpu_services(ledger: Ledger, among: Sequence[str] = GPU_SERVICES) -> list[str]:
     """Returns those to start again. The record keeps them too, for a run that is cut short."""
-    pending = installer.ledger.record.entry(DRIVER).pending
-    predicted = installer.ledger.so_far.stopped_units if installer.ledger.dry else set()
-    active = [unit for unit in active_units(installer, among) if unit not in predicted]
+    pending = ledger.record.entry(DRIVER).pending
+    predicted = ledger.so_far.stopped_units if ledger.dry else set()
+    active = [unit for unit in active_units(ledger, among) if unit not in predicted]
     units = [unit for unit in GPU_SERVICES if unit in (*active, *pending.services)]
     pending.services = list(units)
     # An unload follows, and takes these along.
-    pending.modules = list(dict.fromkeys([*pending.modules, *reversed(module_users(installer.machine))]))
+    pending.modules = list(dict.fromkeys([*pending.modules, *reversed(module_users(ledger.machine))]))
     for unit in reversed(active):
-        installer.ledger.act(f"stop {unit}", partial(installer.shell.require, "systemctl", "stop", unit))
-    installer.ledger.so_far.stopped_units.update(active)
+        ledger.act(f"stop {unit}", partial(ledger.shell.require, "systemctl", "stop", unit))
+    ledger.so_far.stopped_units.update(active)
     if _CDI_REFRESH in active:  # a oneshot that is stopped counts as failed
-        installer.ledger.run("systemctl", "reset-failed", _CDI_REFRESH)
+        ledger.run("systemctl", "reset-failed", _CDI_REFRESH)
     return units
 
 
@@ -173,24 +171,24 @@ def start_gpu_services(installer: Installer, units: Iterable[str] = (), among: S
     for name in pending.modules:
         if installer.ledger.run("modprobe", name).status:
             installer.ledger.warnings.append(module_lost(name))
-    _start_stopped(installer, units, among)
+    _start_stopped(installer.ledger, units, among)
     pending.modules = []
 
 
-def resume_cdi_watch(installer: Installer, units: Iterable[str] = ()) -> None:
+def resume_cdi_watch(ledger: Ledger, units: Iterable[str] = ()) -> None:
     """It needs no driver, so it comes back also where the others cannot."""
-    _start_stopped(installer, units, (_CDI_WATCH,))
+    _start_stopped(ledger, units, (_CDI_WATCH,))
 
 
-def _start_stopped(installer: Installer, units: Iterable[str], among: Sequence[str]) -> None:
-    pending = installer.ledger.record.entry(DRIVER).pending
+def _start_stopped(ledger: Ledger, units: Iterable[str], among: Sequence[str]) -> None:
+    pending = ledger.record.entry(DRIVER).pending
     stopped = {*units, *pending.services}
     wanted = [unit for unit in among if unit in stopped]
-    active = active_units(installer, wanted)
-    for unit in (unit for unit in wanted if unit not in active and unit_file(installer.machine, unit)):
+    active = active_units(ledger, wanted)
+    for unit in (unit for unit in wanted if unit not in active and unit_file(ledger.machine, unit)):
         if unit == _CDI_REFRESH:  # it may hang or retry, and the specifications are checked apart from it
-            run = partial(installer.shell.run, "systemctl", "start", "--no-block", unit)
-            installer.ledger.act(f"start {unit}", run)
+            run = partial(ledger.shell.run, "systemctl", "start", "--no-block", unit)
+            ledger.act(f"start {unit}", run)
         else:
-            start(installer, unit)
+            start(ledger, unit)
     pending.services = [unit for unit in pending.services if unit in GPU_SERVICES and unit not in among]

@@ -188,7 +188,7 @@ def _planned(
         )
     journal.baseline.faults = known_faults(policy, reloads)
     if reloads:
-        gpu_settings.to_keep(installer, gpu_settings.read(session.machine))
+        gpu_settings.to_keep(installer.ledger, gpu_settings.read(session.machine))
     real.warnings.extend(map(already_failing, journal.baseline.faults))
     session.result["download_bytes"] = download_bytes(session)
     require_room_to_prepare(session.machine, session.context.cache, download_bytes(session), reloads)

@@ -59,7 +59,7 @@ class Steps:
         following = steps[step]()
         if following == STAY:
             journal.owner = None
-            resume_cdi_watch(self._session.installer, journal.baseline.units)
+            resume_cdi_watch(self._session.ledger, journal.baseline.units)
             if holders.SLURMD in journal.baseline.services:  # scontrol on the node may get its settings from it
                 self._session.installer.shell.run("systemctl", "start", holders.SLURMD)
         journal.save()
@@ -251,7 +251,7 @@ class Steps:
         if journal.reloads:
             self._tell_services("stop")  # MIG mode changes only on a GPU that nobody has open
             switch.bring_up(session.installer, journal, policy.accept)
-        with gpu_settings.open_for_work(session.installer, journal.baseline.settings or ()):
+        with gpu_settings.open_for_work(session.ledger, journal.baseline.settings or ()):
             session.result["checks"] = health.require_healthy(
                 journal, session.installer.shell, policy, session.ledger.warnings
             )

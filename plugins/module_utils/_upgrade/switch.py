@@ -28,6 +28,7 @@ from .._probe.saved_settings import Saved, SavedGpu
 from .._probe.smi_text import bus_id
 from .._session.session import Session
 from .._stack.components import COMPONENTS
+from .._system.ledger import Ledger
 from .holders import OWN_MODULES
 from .journal import CHECKING, REBOOTING, Journal, Snapshot
 from .policy import LOST_SETTINGS
@@ -66,12 +67,12 @@ def runs(machine: Machine, snapshot: Snapshot) -> bool:
     return loaded is not None and loaded.version == version and flavour in (None, loaded.flavour)
 
 
-def settings_of(installer: Installer, journal: Journal) -> list[SavedGpu]:
+def settings_of(ledger: Ledger, journal: Journal) -> list[SavedGpu]:
     """Read once, on the drained node. The journal has them from then on."""
     baseline = journal.baseline
     if baseline.settings is None:
-        gpu_settings.take_in_later_changes(installer)
-        gpus = {row.bus_id: row for row in gpu_settings.to_keep(installer, gpu_settings.read(installer.machine))}
+        gpu_settings.take_in_later_changes(ledger)
+        gpus = {row.bus_id: row for row in gpu_settings.to_keep(ledger, gpu_settings.read(ledger.machine))}
         for place, layout in baseline.mig.items():
             name = bus_id(place) or place
             gpus[name] = replace(gpus.get(name, SavedGpu("", name)), layout=layout, mig_uuids=[])
@@ -82,8 +83,8 @@ def settings_of(installer: Installer, journal: Journal) -> list[SavedGpu]:
 
 def stop_services(installer: Installer, journal: Journal) -> None:
     # In their own file too, so that the facts and provision know of them whatever becomes of the upgrade.
-    gpu_settings.store(installer, Saved(settings_of(installer, journal)))
-    journal.baseline.units = list(dict.fromkeys([*journal.baseline.units, *stop_gpu_services(installer)]))
+    gpu_settings.store(installer.ledger, Saved(settings_of(installer.ledger, journal)))
+    journal.baseline.units = list(dict.fromkeys([*journal.baseline.units, *stop_gpu_services(installer.ledger)]))
     journal.save()
 
 
@@ -154,8 +155,8 @@ def activate(session: Session, journal: Journal) -> bool:
         session.ledger.drop(DRIVER, RELOAD_OWED)
     if journal.reloads:  # an image from before may hold the other module, and load that at the next boot
         for kernel in target_kernels(installer, None):
-            kernel_module.outdate_initramfs(installer, kernel)
-        kernel_module.rebuild_initramfs(installer)
+            kernel_module.outdate_initramfs(installer.ledger, kernel)
+        kernel_module.rebuild_initramfs(installer.ledger)
     session.ledger.save()
     journal.reached = capture(offline_installer(session), journal.after, journal.before.files, of_packages=False)
     return not journal.reloads or runs(session.machine, snapshot)
@@ -177,34 +178,34 @@ def require_bootable(installer: Installer, snapshot: Snapshot) -> None:
 
 def bring_up(installer: Installer, journal: Journal, accepted: Collection[str]) -> None:
     """What ran on the GPUs before, and what was set on them."""
-    baseline, gpus = journal.baseline, settings_of(installer, journal)
+    baseline, gpus = journal.baseline, settings_of(installer.ledger, journal)
     for name in baseline.modules:
         # Of NVIDIA's own, the comparison with before tells of one that matters.
         if installer.shell.run("modprobe", name).status and name not in OWN_MODULES:
             installer.ledger.warnings.append(module_lost(name))
-    gpu_settings.store(installer, Saved(gpus))
+    gpu_settings.store(installer.ledger, Saved(gpus))
     try:
-        reload.bring_back(installer, gpus, baseline.units, partial(_refresh_devices, installer, journal))
+        reload.bring_back(installer, gpus, baseline.units, partial(_refresh_devices, installer.ledger, journal))
     except gpu_settings.NotRestored as loss:
         if LOST_SETTINGS not in accepted:
             fix = f"Remove the cause and run again. To do without them, add {LOST_SETTINGS} to gpufleet_upgrade_accept."
             raise Refusal(loss.cause, fix) from loss
         installer.ledger.warnings.append(loss.cause)
-        gpu_settings.forget(installer)
+        gpu_settings.forget(installer.ledger)
 
 
-def _refresh_devices(installer: Installer, journal: Journal) -> None:
+def _refresh_devices(ledger: Ledger, journal: Journal) -> None:
     """Always where there is MIG: a CDI specification lists the instances, and was made before they came back."""
-    machine = installer.machine
+    machine = ledger.machine
     if not read_loaded(machine):
         return
-    create_device_nodes(installer)
+    create_device_nodes(ledger)
     has_mig = any(row.layout is not None for row in journal.baseline.settings or ())
-    for spec in gpu_specs(machine) if installer.machine.which("nvidia-ctk") else ():
+    for spec in gpu_specs(machine) if ledger.machine.which("nvidia-ctk") else ():
         try:
             if has_mig or is_stale(machine, spec):
-                regenerate(installer, spec)
+                regenerate(ledger, spec)
         except Refusal as failure:
             if journal.phase == CHECKING and not journal.undoing:
                 raise
-            installer.ledger.warnings.append(str(failure))
+            ledger.warnings.append(str(failure))

@@ -60,7 +60,7 @@ def refresh(request, tmp_path, monkeypatch):
     def in_a_run(spec):
         installer = installer_on()
         if is_stale(Machine(), str(spec)):
-            cdi.regenerate(installer, str(spec))
+            cdi.regenerate(installer.ledger, str(spec))
         return " ".join(installer.ledger.warnings)
 
     def at_boot(_spec):
@@ -159,7 +159,7 @@ def test_run_overrules_only_the_devices_that_it_has(tmp_path, device, stale):
 
 @pytest.mark.parametrize("refresh", ["run"], indirect=True)
 @pytest.mark.parametrize("edits", [[], ["NCCL_DEBUG=INFO"]])
-@pytest.mark.parametrize("work", [cdi.refresh_cdi, cdi.remove_generated])
+@pytest.mark.parametrize("work", [cdi.refresh_cdi, lambda installer: cdi.remove_generated(installer.ledger)])
 def test_a_dry_run_names_the_copy_that_the_run_keeps(tmp_path, refresh, monkeypatch, edits, work):
     spec = tmp_path / "etc/cdi/nvidia.yaml"
     (tmp_path / "fresh").write_text(STYLES["yaml"](specification(tmp_path)))

@@ -32,14 +32,14 @@ def path(tmp_path, monkeypatch):
 
 def converge(engine, wanted):
     without_systemd = SimpleNamespace(run=lambda *_: SimpleNamespace(stdout=""))
-    installer = installer_on(shell=without_systemd)
+    ledger = installer_on(shell=without_systemd).ledger
     if engine == "docker":
-        edit = configs.docker_edit(installer, wanted, as_default=True)
+        edit = configs.docker_edit(ledger, wanted, as_default=True)
     else:
-        edit = configs.containerd_edit(installer, wanted, as_default=True, named=False)
-    engines.apply_edit(installer, edit)
-    installer.ledger.save()
-    return installer.ledger.changes
+        edit = configs.containerd_edit(ledger, wanted, as_default=True, named=False)
+    engines.apply_edit(ledger, edit)
+    ledger.save()
+    return ledger.changes
 
 
 @pytest.mark.parametrize("form", ["acl", "link", "hard link", "default acl"])

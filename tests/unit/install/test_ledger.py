@@ -204,5 +204,5 @@ def test_an_engines_settings_keep_their_readers(tmp_path):
     path.write_text("{}")
     before = restrict(path)
     installer = installer_on(shell=SimpleNamespace(run=lambda *_: Result(0, "", "")))
-    apply_edit(installer, Edit("docker", str(path), b'{"runtimes": {}}'))
+    apply_edit(installer.ledger, Edit("docker", str(path), b'{"runtimes": {}}'))
     assert (path.read_text(), attributes(path)) == ('{"runtimes": {}}', before)

@@ -12,7 +12,7 @@ from ..._packages.installer import Installer
 from ..._probe.machine import Machine
 from ..._probe.toolkits import DEFAULT_LINK
 from ..._probe.trust import exposure, exposures_below
-from ..._system.ledger import link, text_file, write_file
+from ..._system.ledger import Ledger, link, text_file, write_file
 
 _ENVIRONMENT = "toolkit-environment"
 _PROFILE = "/etc/profile.d/gpufleet-cuda.sh"
@@ -77,8 +77,8 @@ def select_alternative(installer: Installer, path: str) -> None:
         _alternatives(installer, "--set", "cuda", path)
 
 
-def _set_link(installer: Installer, target: str | None) -> None:
-    installer.ledger.do(write_file, installer.machine.path(DEFAULT_LINK), link(target) if target else None)
+def _set_link(ledger: Ledger, target: str | None) -> None:
+    ledger.do(write_file, ledger.machine.path(DEFAULT_LINK), link(target) if target else None)
 
 
 def _point(installer: Installer, path: str) -> None:
@@ -89,7 +89,7 @@ def _point(installer: Installer, path: str) -> None:
         if current_default(installer.machine) != path:
             if is_ours:
                 files[DEFAULT_LINK] = link(path).digest
-            _set_link(installer, path)
+            _set_link(installer.ledger, path)
 
 
 def ensure_default(installer: Installer, earlier: str, was: Link, default: str, toolkit: str, displaces: bool) -> None:
@@ -130,10 +130,10 @@ def restore_default(installer: Installer, path: str, text: str | None = None) ->
     if path and current_default(installer.machine) != path:
         select_alternative(installer, path)
         if current_default(installer.machine) != path:
-            _set_link(installer, path)
+            _set_link(installer.ledger, path)
     leads_to = text and installer.machine.resolve(os.path.join(os.path.dirname(DEFAULT_LINK), text))
     if text and leads_to == path and installer.machine.link(DEFAULT_LINK) != text:
-        _set_link(installer, text)
+        _set_link(installer.ledger, text)
 
 
 def tidy_default(installer: Installer, earlier: str, was: Link, removed: list[str], last: bool) -> None:
@@ -151,7 +151,7 @@ def tidy_default(installer: Installer, earlier: str, was: Link, removed: list[st
     elif earlier not in removed:
         restore_default(installer, earlier, was.text)
     elif installer.machine.is_link(DEFAULT_LINK) and not installer.machine.exists(DEFAULT_LINK):
-        _set_link(installer, None)
+        _set_link(ledger, None)
         ledger.do(entry.files.pop, DEFAULT_LINK, None)
     if gives_back:
         entry.wanted = Wanted(alternative=noted.alternative)
