@@ -13,8 +13,11 @@ from ..module_utils._errors import Refusal
 from ..module_utils._options.container_toolkit import read_requested_containers
 from ..module_utils._options.option import argument_spec
 from ..module_utils._options.parsing import AUTO
-from ..module_utils._options.requested_stack import RequestedFramework, read_catalog, read_requested_stack
-from ..module_utils._options.tables.driver import requested_driver
+from ..module_utils._options.requested_stack import (
+    read_catalog,
+    read_requested_stack,
+    stack_arguments,
+)
 from ..module_utils._options.tables.install import INSTALL
 from ..module_utils._options.tables.stack import PLAN
 from ..module_utils._options.upstreams import read_upstreams
@@ -46,18 +49,8 @@ def expected_stack(raw: RawHost, options: Mapping[str, Any]) -> Stack:
     if not manage and not container:
         return Stack(skipped=None if raw.has_record else "This collection has installed nothing here.")
     catalog = read_catalog(options["catalog"])
-    requested = read_requested_stack(
-        catalog,
-        driver=options["driver_version"],
-        cuda=options["toolkit_version"],
-        cudnn=options["cudnn_version"],
-        frameworks=tuple(map(RequestedFramework.from_controller, options["framework"] or ())),
-        assume_gpus=options["assume_gpus"],
-        platform=options["platform"],
-        compat=options["compat"],
-        manage=manage,
-        **requested_driver(options),
-    )
+    shared = {name: options[name] for name in ("assume_gpus", "platform")}
+    requested = read_requested_stack(catalog, manage=manage, **shared, **stack_arguments(options))
     stack = resolve(raw.host, requested, catalog)
     if conflict := stack.conflict:
         is_fresh = "driver" in manage and not raw.has_driver and not raw.has_record and not requested.prefixes

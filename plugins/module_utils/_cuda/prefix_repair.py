@@ -15,6 +15,7 @@ from .._probe.trust import exposure
 from .._session.session import Session
 from .._text import some
 from .own_prefixes import is_installed_here, recorded_cudnn, recorded_toolkits
+from .prefix_methods import install_by_conda
 
 
 def homes_with_records(session: Session, owner: str, but: Collection[str | None]) -> list[str]:
@@ -111,21 +112,11 @@ def _repair_cudnn(context: RunContext, home: str, record: PrefixRecord, src: str
 
 
 def _repair_conda(session: Session, home: str, owner: str) -> None:
-    from .._prefix.conda.install import ensure_conda
     from .._prefix.conda.state import read_record
 
     record = read_record(home, owner)  # it refuses one that cannot be read
     if installed := record and record.installed:
-        ensure_conda(
-            session.context,
-            owner=owner,
-            environment=home,
-            version=installed.version,
-            cuda_major=installed.cuda_major,
-            components=installed.components,
-            channel=session.params["conda_channel"],
-            executable=session.params["conda_executable"],
-        )
+        install_by_conda(session, owner, home, installed.version, installed.cuda_major, installed.components)
 
 
 def _fitted_before(_version: str, _cuda_major: int | None) -> None:

@@ -22,8 +22,8 @@ from .._plan.transaction import Request
 from .._probe.model import Driver, Host
 from .._session.bundling import BundleContents, BundleRequest, Collector
 from .._version import major, series, upstream
-from .entry import runfile_download
 from .kernel_needs import other_source_of_headers
+from .source import runfile_download
 
 _FOR_A_KERNEL = re.compile(r"-[0-9]+\.[0-9]+\.[0-9]+-")  # prebuilt modules, of which each kernel has its own
 

@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from .._errors import Refusal
+from .._formats import install_record
 from .._options.parsing import AUTO
 from .._options.requested_stack import RequestedStack
 from .._options.tables.driver import DRIVER, requested_driver
@@ -20,8 +21,10 @@ from .._session.planning import plan_stack, read_request
 from .._session.session import Session
 from .._version import agree
 from .activation import Reboot
-from .entry import apply_driver
 from .module_settings import reload_is_owed
+from .removal import remove_driver, remove_theirs
+from .source import apply_driver
+from .take_over import UNINSTALLER
 
 if TYPE_CHECKING:
     from .._session.bundling import BundleContents, BundleRequest
@@ -99,12 +102,16 @@ class DriverComponent(Component):
             apply_driver(session, DriverChoice(**{**choices["driver"], "installed": True}))
 
     def uninstall(self, session: Session, theirs: Collection[str]) -> None:
-        from .removal import uninstall_driver
-
-        uninstall_driver(session.installer, theirs)
+        installer = session.installer
+        remove_theirs(installer, theirs)  # before and after ours, since either may need the other
+        remove_driver(installer)
+        remove_theirs(installer, theirs, install_record.DRIVER)
+        has_runfile = session.host.driver.source == "runfile" and session.machine.exists(UNINSTALLER)
+        if session.params["others"] and has_runfile and not session.ledger.dry:
+            session.ledger.warnings.append(
+                "The driver is from a runfile and is not a package, so it stays. Run `nvidia-uninstall` for it."
+            )
 
 
 def _remove(session: Session, version: str) -> Reboot | None:
-    from .removal import remove_driver
-
     return run_removal(session, version, lambda: remove_driver(session.installer))

@@ -52,13 +52,6 @@ def remove_driver(installer: Installer) -> Reboot | None:
     return reboot
 
 
-def uninstall_driver(installer: Installer, theirs: Collection[str]) -> None:
-    """Removes `theirs` before and after ours, since either may need the other."""
-    remove_theirs(installer, theirs)
-    remove_driver(installer)
-    remove_theirs(installer, theirs, DRIVER)
-
-
 def remove_theirs(installer: Installer, names: Collection[str], component: str = UNRECORDED) -> None:
     """Removes others' packages that nothing needs. They are never recorded, so a killed run does not adopt them."""
     entry = installer.ledger.record.entry(component)

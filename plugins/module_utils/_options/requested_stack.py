@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,9 +20,11 @@ from .parsing import (
     read_driver_version,
     read_list,
     read_optional_switch,
+    read_switch,
     read_word,
 )
-from .placement import ANYHOW, KEYS, Placement, read_placement
+from .placement import ANYHOW, COMPONENT_CHOICES, KEYS, Placement, read_placement
+from .tables.driver import requested_driver
 from .tables.install import PLATFORMS
 
 PLANNED_TOGETHER = ("driver", "toolkit", "cudnn")
@@ -103,13 +105,6 @@ class RequestedStack:
         entries: list[RequestedToolkit | RequestedCudnn] = [*self.toolkits, *self.all_cudnn]
         return {entry.placement.prefix for entry in entries if entry.placement.prefix}
 
-    def with_components(self, toolkit: Sequence[str] | None, cudnn: Sequence[str] | None) -> RequestedStack:
-        return replace(
-            self,
-            toolkit_components=tuple(toolkit or self.toolkit_components),
-            cudnn_components=tuple(cudnn or self.cudnn_components),
-        )
-
     def with_placements(self, change: Callable[[Placement], Placement]) -> RequestedStack:
         def cudnn(requested: RequestedCudnn) -> RequestedCudnn:
             return replace(requested, placement=change(requested.placement))
@@ -156,7 +151,9 @@ def read_requested_stack(
     assume_gpus: object = None,
     platform: object = None,
     allow_replace: bool = False,
-    compat: bool = False,
+    compat: object = False,
+    toolkit_components: object = None,
+    cudnn_components: object = None,
     manage: tuple[str, ...] = PLANNED_TOGETHER,
 ) -> RequestedStack:
     cudnn = as_data("cudnn_version", cudnn)
@@ -189,9 +186,28 @@ def read_requested_stack(
         platform=read_word("gpufleet_platform", platform, PLATFORMS),
         frameworks=frameworks,
         allow_replace=allow_replace,
-        compat=compat,
+        compat=read_switch("cuda_toolkit_compat", compat),
+        toolkit_components=_components("toolkit", "cuda_toolkit_components", toolkit_components or "full"),
+        cudnn_components=_components("cudnn", "cudnn_components", cudnn_components or ["runtime", "headers"]),
         manage=manage,
     )
+
+
+def stack_arguments(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments of read_requested_stack among the options of a whole stack."""
+    return {
+        "driver": options["driver_version"],
+        "cuda": options["toolkit_version"],
+        "cudnn": options["cudnn_version"],
+        # The controller has matched the requirements, since hosts have no `packaging`.
+        "frameworks": tuple(map(RequestedFramework.from_controller, options["framework"] or ())),
+        **{name: options[name] for name in ("compat", "toolkit_components", "cudnn_components")},
+        **requested_driver(options),
+    }
+
+
+def _components(kind: str, name: str, value: object) -> tuple[str, ...]:
+    return tuple(read_word(name, part, COMPONENT_CHOICES[kind]) for part in read_list(name, value))
 
 
 def _driver_source(value: object, placement: Placement) -> str:

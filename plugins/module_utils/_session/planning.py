@@ -44,11 +44,9 @@ class IndexVersions:
 def read_request(session: Session, **options: Any) -> RequestedStack:
     """Also finds the requested prefixes on this host, and adds what they hold to `session.host`."""
     params = session.params
-    requested = (
-        read_requested_stack(session.catalog, assume_gpus=params["assume_gpus"], platform=params["platform"], **options)
-        .with_components(params.get("toolkit_components"), params.get("cudnn_components"))
-        .with_placements(lambda place: located(place, params["conda_executable"]))
-    )
+    options.update(assume_gpus=params["assume_gpus"], platform=params["platform"])
+    requested = read_requested_stack(session.catalog, **options)
+    requested = requested.with_placements(lambda place: located(place, params["conda_executable"]))
     if "wsl2" in (session.host.system.platform, requested.platform):
         session.host = with_windows_gpus(session.machine.within(60), session.host)
     session.host, session.requested = with_prefixes(session, requested), requested

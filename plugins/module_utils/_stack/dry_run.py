@@ -15,7 +15,7 @@ from .._session.installers import confirm_packages, download_bytes, keep_index
 from .._session.planning import plan_stack
 from .._session.session import Session
 from .components import COMPONENTS
-from .entry import requested_stack
+from .request import requested_stack
 
 
 def dry_run(session: Session) -> None:

@@ -46,13 +46,8 @@ def worker_for(path: str) -> Account | None:
         raise untrusted(path, found)
 
 
-def as_owner(path: str) -> AbstractContextManager[None]:
-    """For all that reads or writes below `path`. Programs that it starts are that user's for good."""
-    return as_account(worker_for(path))
-
-
 def as_reader(path: str) -> AbstractContextManager[None]:
-    """The same for work that writes nothing, which is never refused."""
+    """Takes on the owner of `path` for work that writes nothing. That is never refused."""
     with as_root():
         owner = owner_of(path) if os.geteuid() == 0 else None
     return as_account(owner)
@@ -63,7 +58,7 @@ def works_as_another() -> bool:
 
 
 def as_root() -> AbstractContextManager[None]:
-    """Back from `as_owner` for a while, such as for the cache. It does nothing anywhere else."""
+    """Back from `as_account` for a while, such as for the cache. It does nothing anywhere else."""
     return as_account(None) if _root else nullcontext()
 
 

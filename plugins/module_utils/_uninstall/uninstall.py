@@ -8,7 +8,6 @@ from .._catalog.systems import find_system
 from .._cuda.own_prefixes import component_of, recorded_toolkits
 from .._driver import services
 from .._driver.removal import UNRECORDED, remove_theirs, removed_module_is_loaded
-from .._driver.take_over import UNINSTALLER
 from .._errors import Refusal
 from .._formats.install_record import SHARED
 from .._packages.installer import Installer
@@ -100,7 +99,3 @@ def _say_what_stays(session: Session, needed: list[str]) -> None:
     warnings[:] = [warning for warning in warnings if warning not in outdated]
     if needed:
         warnings.append(f"Other software needs {', '.join(needed)}, so that stays.")
-    if host.driver.source == "runfile" and session.ledger.do(session.machine.exists, UNINSTALLER):
-        warnings.append(
-            "The driver is from a runfile and is not a package, so it stays. Run `nvidia-uninstall` for it."
-        )

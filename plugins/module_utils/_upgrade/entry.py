@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .._errors import Refusal
 from .._session.session import Session
-from .._stack.entry import requested_stack
+from .._stack.request import requested_stack
 from .digests import request_digest
 from .lease import Held
 from .policy import read_policy

@@ -79,7 +79,7 @@ def test_a_framework_that_loads_the_systems_cuda_gets_its_libraries():
 
 
 def test_the_roles_components_count_too():
-    asked = read_requested_stack(Catalog()).with_components(["runtime", "development"], None)
+    asked = read_requested_stack(Catalog(), toolkit_components=["runtime", "development"])
     [(chosen, __)] = resolve(host_from_facts(host("V100", system=TRIXIE)), asked, Catalog()).toolkits
     assert chosen.version == "12.4"
 

@@ -10,7 +10,7 @@ import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe import trust
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.trust import exposure, owner_of
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._system.accounts import as_owner, as_root
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._system.accounts import as_account, as_root, worker_for
 
 from .users import APPS, MALLORY, allow_writing, folder, give, needs_root
 
@@ -89,7 +89,7 @@ def test_root_works_as_the_owner_and_comes_back(public, monkeypatch):
     (secret / "only_for_root.py").write_text("VALUE = 7")
     monkeypatch.syspath_prepend(secret)
     groups = os.getgroups()
-    with as_owner(str(home / "cuda")):
+    with as_account(worker_for(str(home / "cuda"))):
         (home / "file").touch()
         import only_for_root
 
@@ -106,7 +106,7 @@ def test_root_works_as_the_owner_and_comes_back(public, monkeypatch):
 
 def test_a_place_that_everyone_can_change_has_no_owner(public):
     with pytest.raises(Refusal, match=r"every user can change .*/open\. Fix: Run `chmod go-w"):
-        as_owner(str(folder(public / "open", mode=0o777) / "cuda"))
+        worker_for(str(folder(public / "open", mode=0o777) / "cuda"))
 
 
 @pytest.mark.parametrize("members", [[], ["daemon"]])

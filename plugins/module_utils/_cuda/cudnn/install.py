@@ -24,6 +24,7 @@ from ..._session.repair import repair_packages
 from ..._session.session import Session
 from ..._version import agree, major, upstream
 from ..own_prefixes import list_prefix, listed_ahead, recorded_toolkits
+from ..prefix_methods import install_by_conda
 from ..prefix_repair import repair, report_replaced
 
 
@@ -67,18 +68,7 @@ def ensure_cudnn_files(session: Session, choice: CudnnChoice, components: list[s
     if choice.method != "conda" and session.machine.is_dir(f"{home}/conda-meta"):
         raise Refusal(f"{home} is a conda environment, which takes no archive.", "Use the method conda.")
     if choice.method == "conda":
-        from ..._prefix.conda.install import ensure_conda
-
-        conda = {"channel": session.params["conda_channel"], "executable": session.params["conda_executable"]}
-        ensure = partial(
-            ensure_conda,
-            context,
-            owner=CUDNN,
-            environment=home,
-            cuda_major=choice.cuda_major,
-            components=components,
-            **conda,
-        )
+        ensure = partial(install_by_conda, session, CUDNN, home, cuda_major=choice.cuda_major, components=components)
     else:
         from .archive import ensure_cudnn_archive
 

@@ -7,20 +7,15 @@ from ..._formats.install_record import Wanted, cudnn_component
 from ..._options.parsing import AUTO
 from ..._options.requested_stack import RequestedCudnn
 from ..._packages.removal import plan_removal, remove_packages
-from ..._prefix import tree
 from ..._probe.prefix_records import CUDNN, is_ours, read_installed
 from ..._session.session import Session
 from ..._version import agree, major, series
 from ..own_prefixes import CUDNN_IN, may_go_unnamed, recorded_cudnn, recorded_toolkits
+from ..prefix_methods import remove_files
 
 
 def remove_cudnn_from(session: Session, home: str) -> None:
-    if session.machine.is_dir(f"{home}/conda-meta"):
-        from ..._prefix.conda.removal import remove_conda
-
-        remove_conda(session.context, owner=CUDNN, environment=home, executable=session.params["conda_executable"])
-    else:
-        tree.remove(session.context, session.machine.path(home), CUDNN)
+    remove_files(session, CUDNN, home)
     if session.privileged:
         session.ledger.record.entry(CUDNN_IN + home).wanted = Wanted()
 

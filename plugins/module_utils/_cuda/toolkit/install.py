@@ -31,6 +31,7 @@ from ..own_prefixes import (
     list_prefix,
     listed_ahead,
 )
+from ..prefix_methods import install_by_conda
 from ..prefix_repair import repair, report_replaced
 from . import default as default_toolkit
 from .environment import claim_modulefile, ensure_environment, linked_compiler
@@ -169,12 +170,7 @@ def ensure_toolkit_files(
 ) -> None:
     context, placement, home, version = session.context, choice.requested.placement, choice.path, choice.version
     if choice.method == "conda":
-        from ..._prefix.conda.install import ensure_conda
-
-        conda = {"channel": session.params["conda_channel"], "executable": session.params["conda_executable"]}
-        ensure_conda(
-            context, owner=TOOLKIT, environment=home, version=version, cuda_major=None, components=components, **conda
-        )
+        install_by_conda(session, TOOLKIT, home, version, None, components)
         return
     if choice.installed and record and record.source and not placement.src:
         repair(session, home, TOOLKIT)

@@ -6,7 +6,6 @@ from ..._formats.install_record import Pending, Transaction
 from ..._options.parsing import AUTO
 from ..._options.requested_stack import RequestedToolkit
 from ..._packages.removal import plan_removal, remove_packages
-from ..._prefix import tree
 from ..._probe.prefix_records import CUDNN, TOOLKIT, is_ours, read_installed
 from ..._session.session import Session
 from ..._version import agree
@@ -17,6 +16,7 @@ from ..own_prefixes import (
     recorded_toolkits,
     shared_with_others,
 )
+from ..prefix_methods import remove_files
 from . import default as default_toolkit
 from .environment import remove_environment
 
@@ -87,12 +87,8 @@ def _remove(session: Session, home: str, with_files: bool, with_cudnn: bool) -> 
         remove_environment(context, session.machine.path(home))
     if with_cudnn:
         remove_cudnn_from(session, home)
-    if with_files and session.machine.is_dir(f"{home}/conda-meta"):
-        from ..._prefix.conda.removal import remove_conda
-
-        remove_conda(context, owner=TOOLKIT, environment=home, executable=session.params["conda_executable"])
-    elif with_files:
-        tree.remove(context, session.machine.path(home), TOOLKIT)
+    if with_files:
+        remove_files(session, TOOLKIT, home)
     if removal:
         remove_packages(session.installer, component, *removal)
         session.ledger.record.entry(component).pending = Pending()

@@ -1,4 +1,4 @@
-"""The way from the driver's options to the files or the repository that it comes from."""
+"""Gets the driver's source, which is a repository, a local installer or a runfile, and installs from it."""
 
 from __future__ import annotations
 

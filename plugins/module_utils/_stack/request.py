@@ -6,8 +6,7 @@ from typing import Any
 
 from .._catalog.systems import FAMILIES, find_system
 from .._errors import Refusal
-from .._options.requested_stack import PLANNED_TOGETHER, RequestedFramework, RequestedStack
-from .._options.tables.driver import requested_driver
+from .._options.requested_stack import PLANNED_TOGETHER, RequestedStack, stack_arguments
 from .._session.planning import read_request
 from .._session.session import Session
 
@@ -23,16 +22,6 @@ def _for_this_family(session: Session) -> dict[str, Any]:
 
 
 def requested_stack(session: Session, manage: tuple[str, ...] = PLANNED_TOGETHER) -> RequestedStack:
-    params = session.params
-    params.update(_for_this_family(session))
-    return read_request(
-        session,
-        driver=params["driver_version"],
-        cuda=params["toolkit_version"],
-        cudnn=params["cudnn_version"],
-        # The action plugin has matched the requirements, since hosts have no `packaging`.
-        frameworks=tuple(map(RequestedFramework.from_controller, params["framework"] or ())),
-        compat=params["compat"],
-        manage=manage,
-        **requested_driver(params if "driver" in manage else {**params, "allow_replace": False, "take_over": False}),
-    )
+    session.params.update(_for_this_family(session))
+    only_a_bound = {} if "driver" in manage else {"allow_replace": False, "take_over": False}
+    return read_request(session, manage=manage, **stack_arguments({**session.params, **only_a_bound}))
