@@ -6,10 +6,8 @@
   # The plays that follow need the groups whatever --tags says.
   tags: always
   tasks:
-    - name: Check the host selection
-      gpufleet.nvidia.check_selection:
-      run_once: true
-      delegate_to: localhost
+    - name: Check the selection
+      ansible.builtin.import_tasks: tasks/check_selection.yml
 
     - name: Check gpufleet_groups
       ansible.builtin.assert:
@@ -19,25 +17,22 @@
       delegate_to: localhost
 
     - name: Read the hosts
-      ansible.builtin.import_role:
-        name: gpufleet.nvidia._select
-        tasks_from: read
-        rolespec_validate: false
+      ansible.builtin.import_tasks: tasks/read_facts.yml
+
+    - name: Narrow the selection
+      ansible.builtin.import_tasks: tasks/apply_where.yml
 
     - name: Join the groups
       ansible.builtin.group_by:
         key: "{{ item }}"
-      vars:
-        __group_choice: "{{ __select_reading | gpufleet.nvidia.host_selection(gpufleet_where | default(none)) }}"
-        __group_facts: "{{ __select_reading.ansible_facts.nvidia_gpu | default({}) }}"
       loop: >-
-        {{ __group_facts | gpufleet.nvidia.gpu_groups(gpufleet_groups | default(none))
-           if __group_choice.selected or __group_choice.unread else [] }}
+        {{ __gpufleet_reading.ansible_facts.nvidia_gpu | default(none)
+           | gpufleet.nvidia.gpu_groups(gpufleet_groups | default(none)) }}
+      when: inventory_hostname not in __gpufleet_selection.ignored
       changed_when: false
-      when: __gpufleet_is_linux | default(true)
 
-    - name: Print the groups
-      gpufleet.nvidia.print_lines:
-        lines: "{{ groups | gpufleet.nvidia.group_table(ansible_play_hosts_all, gpufleet_groups | default(none)) }}"
+    - name: Show the groups
+      gpufleet.nvidia.fleet_summary:
+        table: group
       run_once: true
       delegate_to: localhost

@@ -1,38 +1,42 @@
 ---
+- name: Select the hosts
+  ansible.builtin.import_playbook: plays/select.yml
+
 - name: Plan every host
   hosts: &hosts "{{ gpufleet_hosts | default('all') | gpufleet.nvidia.require_hosts(groups, ansible_play_batch) }}"
   gather_facts: false
   strategy: linear
-  vars:
-    __stack_verifies: true
   tasks:
     - name: Plan
-      ansible.builtin.import_tasks: tasks/plan_host.yml
+      ansible.builtin.import_tasks: tasks/plan.yml
+
+    - name: Find the hosts that have work to do
+      gpufleet.nvidia.fleet_select:
+        hosts: with_work
+      register: __provision_work
+      run_once: true
+      delegate_to: localhost
 
 - name: Provision
   hosts: *hosts
   gather_facts: false
-  serial: "{{ gpufleet_serial | default(0) | gpufleet.nvidia.as_list('gpufleet_serial') or 0 }}"
+  serial: "{{ gpufleet_serial | default(0) | string | regex_findall('[0-9.]+ ?%?') or 0 }}"  # -e gives a list as text
   become: true
-  vars:
-    __stack_shared_plan: true
   tasks:
+    - name: Skip the roles if no host needs them
+      ansible.builtin.meta: end_play
+      when: not __provision_work.hosts
+
     - name: Change the hosts that need it
       ansible.builtin.include_tasks: tasks/provision_host.yml
-      when: (__stack_plan.steps | default({})).values() | select | list | length > 0
+      when: inventory_hostname in __provision_work.hosts
 
 - name: Sum up
   hosts: *hosts
   gather_facts: false
   strategy: linear
   tasks:
-    - name: Show the result  # noqa: run-once[task]
-      gpufleet.nvidia.print_lines:
-        lines: >-
-          {{ ansible_play_hosts_all | map('extract', hostvars, '__provision_outcome') | map('default', none)
-             | gpufleet.nvidia.provision_table(ansible_play_hosts_all, check_mode=ansible_check_mode, hostvars=hostvars) }}
-      run_once: true
-      delegate_to: localhost
-
-    - name: Set the exit status
-      ansible.builtin.import_tasks: tasks/fail_hosts.yml
+    - name: Sum up
+      ansible.builtin.import_tasks: tasks/sum_up.yml
+      vars:
+        __gpufleet_table: provision

@@ -1,13 +1,55 @@
 ---
+- name: Select the hosts
+  ansible.builtin.import_playbook: plays/select.yml
+  vars:
+    __gpufleet_hosts_required: true
+
 - name: Prepare every node, before any is drained
   hosts: &hosts "{{ gpufleet_hosts | default(none) | gpufleet.nvidia.require_hosts(groups, ansible_play_batch) }}"
   gather_facts: false
   strategy: linear
   tasks:
-    - name: Prepare
-      ansible.builtin.import_role:
-        name: gpufleet.nvidia._upgrade
-        tasks_from: prepare
+    - name: Check the batch sizes and the budget
+      gpufleet.nvidia.fleet_rollout:
+        step: validate
+      run_once: true
+      delegate_to: localhost
+
+    - name: Plan, and download both the way there and the way back
+      gpufleet.nvidia.nvidia_upgrade:
+        from_variables: true
+        step: prepare
+      register: __upgrade_plan
+      when: inventory_hostname not in __gpufleet_selection.left_out
+      become: true
+      ignore_errors: true  # a node that fails stays in the run, for the table
+
+    - name: Check that the scheduler has the node
+      gpufleet.nvidia.scheduler_node:
+        from_variables: true
+        state: known
+      register: __upgrade_known
+      when:
+        - __upgrade_plan.work | default(none) is string and __upgrade_plan.drains
+        - __upgrade_plan.settings.scheduler in ['slurm', 'kubernetes']
+      delegate_to: "{{ __upgrade_plan.settings.scheduler_host | default('localhost') }}"
+      become: "{{ __upgrade_plan.settings.scheduler | default('') == 'slurm' }}"
+      ignore_errors: true
+
+    - name: Form the batches
+      gpufleet.nvidia.fleet_rollout:
+        step: plan
+      register: __upgrade_batches
+      run_once: true
+      delegate_to: localhost
+
+    # A play's hosts and serial cannot read the variables of its own hosts.
+    - name: Hand the batches to the next play
+      ansible.builtin.set_fact:
+        __upgrade_order: "{{ {} if ansible_check_mode else __upgrade_batches }}"
+      run_once: true
+      delegate_to: localhost
+      delegate_facts: true
 
 - name: Upgrade
   hosts: "{{ hostvars['localhost'].__upgrade_order.hosts | default(['!all'], true) }}"
@@ -22,9 +64,7 @@
       register: __upgrade_gate
 
     - name: Upgrade this node
-      ansible.builtin.include_role:
-        name: gpufleet.nvidia._upgrade
-        tasks_from: node
+      ansible.builtin.include_tasks: tasks/upgrade/node.yml
       when: __upgrade_gate.admitted
 
 - name: Sum up
@@ -32,14 +72,7 @@
   gather_facts: false
   strategy: linear
   tasks:
-    - name: Show the result  # noqa: run-once[task]
-      gpufleet.nvidia.fleet_rollout:
-        step: sum_up
-      register: __upgrade_summary
-      run_once: true
-      delegate_to: localhost
-
-    - name: Fail the nodes with an error
-      ansible.builtin.fail:
-        msg: "{{ __upgrade_summary.errors[inventory_hostname] }}"
-      when: inventory_hostname in __upgrade_summary.errors
+    - name: Sum up
+      ansible.builtin.import_tasks: tasks/sum_up.yml
+      vars:
+        __gpufleet_table: upgrade

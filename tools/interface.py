@@ -13,6 +13,9 @@ from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._variable_names im
 
 ROOT = Path(__file__).resolve().parents[1]
 PREFIX = "gpufleet.nvidia."
+# The user docs name these modules, and show none of their options or results.
+NAME_ONLY = ("nvidia_upgrade", "fleet_rollout")
+INTERNAL = "Internal"  # the first word of the description of any other plugin or option that is not public
 
 
 def ansible_doc(*arguments: str) -> dict[str, Any]:
@@ -27,8 +30,15 @@ def documented(kind: str) -> dict[str, Any]:
     return {name.removeprefix(PREFIX): doc for name, doc in ansible_doc("--type", kind, *public).items()}
 
 
+def _is_internal(doc: Mapping[str, Any]) -> bool:
+    description = doc.get("description") or ""
+    return (description if isinstance(description, str) else description[0]).startswith(INTERNAL)
+
+
 def _fields(owner: str, fields: Mapping[str, Any] | None) -> Iterator[str]:
     for name, field in (fields or {}).items():
+        if _is_internal(field):
+            continue
         default = f" = {json.dumps(field['default'])}" if field.get("default") is not None else ""
         yield f"{owner}{name}: {field.get('type', 'str')}{default}"
         yield from (f"{owner}{name} takes {choice}" for choice in field.get("choices") or ())
@@ -40,8 +50,11 @@ def interface() -> list[str]:
     lines += [f"variable {name}" for name in KNOWN]
     for kind in ("module", "filter"):
         for name, doc in documented(kind).items():
-            lines += [f"{kind} {name}", *_fields(f"{kind} {name} option ", doc["doc"].get("options"))]
-            lines += _fields(f"{kind} {name} returns ", doc.get("return"))
+            if name in NAME_ONLY:
+                lines.append(f"{kind} {name}")
+            elif not _is_internal(doc["doc"]):
+                lines += [f"{kind} {name}", *_fields(f"{kind} {name} option ", doc["doc"].get("options"))]
+                lines += _fields(f"{kind} {name} returns ", doc.get("return"))
     for name, doc in documented("role").items():
         lines += [f"role {name}", *_fields(f"role {name} variable ", doc["entry_points"]["main"]["options"])]
     return sorted(lines)

@@ -7,41 +7,56 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime, timezone
 from typing import Any, ClassVar
 
+from ..module_utils._options.tables.report import REPORT
 from ..plugin_utils._action import ControllerAction, show
-from ..plugin_utils._plain import plain
-from ..plugin_utils._reading import Reading, from_facts, from_result, where_query
+from ..plugin_utils._fleet import Fleet
+from ..plugin_utils._reading import Reading, from_facts, from_result
 from ..plugin_utils._report.data import totals
 from ..plugin_utils._report.files import check_writable, write_files
 from ..plugin_utils._report.fleet import summarise
 from ..plugin_utils._report.hosts import Host, describe_host
 from ..plugin_utils._report.options import read_options
 from ..plugin_utils._report.text import render_text
-from ..plugin_utils._skips import not_linux
-from ..plugin_utils._table import counted, name_some
+from ..plugin_utils._selection import LOST_EARLIER, where_query
+from ..plugin_utils._summary.table import counted, name_some
+
+
+def _selected_hosts(fleet: Fleet, cached: bool) -> Iterator[Host]:
+    groups = defaultdict(list)
+    for group, members in sorted(fleet.groups.items()):
+        for name in members if group != "all" else ():
+            groups[name].append(group)
+
+    for name in fleet.hosts:
+        if name not in fleet.active:
+            reading = Reading("failed", message=LOST_EARLIER)
+        elif cached:
+            reading = from_facts(fleet.stored(name)["ansible_facts"].get("nvidia_gpu"), "It has no cached GPU facts.")
+        else:
+            reading = from_result(fleet.stored(name)["__gpufleet_reading"])
+        if reading.facts is None and name in fleet.ignored:
+            reading = Reading("skipped", message=fleet.left_out[name]["message"])
+        host = describe_host(name, groups[name], reading)
+        query = where_query(fleet.value(name, "gpufleet_where"))
+        if query is None or host.reading.facts is None or query.matches(host.reading.facts):
+            yield host
 
 
 class ActionModule(ControllerAction):
-    ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {
-        "readings": {"type": "str"},
-        "dir": {"type": "str", "default": "gpufleet-report"},
-        "formats": {"type": "raw", "default": ["json", "csv", "html"]},
-        "fail_on": {"type": "raw", "default": "never"},
-        "title": {"type": "str", "default": "GPU fleet"},
-        "groups": {"type": "raw", "default": []},
-        "validate_only": {"type": "bool", "default": False},
-    }
+    ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {"validate_only": {"type": "bool", "default": False}}
 
     def act(self, arguments: Mapping[str, Any], task_vars: Mapping[str, Any]) -> dict[str, Any]:
-        options = read_options(plain(arguments), task_vars["groups"])
+        play = Fleet(self, task_vars)
+        given = play.variables(play.first).with_defaults(REPORT)
+        options, cached = read_options(given, play.groups), given["cached"]
         if options.formats:
             check_writable(options.directory)
         if arguments["validate_only"]:
-            return {}
+            return {"cached": cached}
 
-        where = plain(self._templar.template(task_vars.get("gpufleet_where"))) or None
-        hosts = self._selected_hosts(task_vars, arguments["readings"], where)
+        hosts, where = _selected_hosts(play, cached), play.value(play.first, "gpufleet_where") or None
         now = datetime.now(timezone.utc)
-        fleet = summarise(hosts, now, options.title, where, not arguments["readings"], options.compared_groups)
+        fleet = summarise(hosts, now, options.title, where, cached, options.compared_groups)
         show(render_text(fleet))
         if self._task.check_mode:
             files = []
@@ -56,32 +71,3 @@ class ActionModule(ControllerAction):
             cause = f"gpufleet_report_fail_on is {options.fail_on}, and that is reached on"
             result.update(failed=True, msg=f"{cause} {counted(len(failing), 'host')}: {name_some(failing)}.")
         return result
-
-    def _selected_hosts(self, task_vars: Mapping[str, Any], register: str | None, where: object) -> Iterator[Host]:
-        groups = defaultdict(list)
-        for group, members in sorted(plain(task_vars["groups"]).items()):
-            for name in members if group != "all" else ():
-                groups[name].append(group)
-        active = set(task_vars["ansible_play_hosts"])
-        hostvars = task_vars["hostvars"]
-        # hostvars lacks the play's own variables, which is where import_playbook puts its vars.
-        where_is_the_plays = "gpufleet_where" in self._task.get_play().vars
-
-        for name in plain(task_vars["ansible_play_hosts_all"]):
-            variables = hostvars.raw_get(name)  # untemplated: faster, and braces in a fact stay text
-            if name not in active:
-                reading = Reading("failed", message="It failed or was unreachable earlier in this run.")
-            elif register:
-                reading = from_result(variables.get(register) or {})
-            else:
-                reading = from_facts(variables["ansible_facts"].get("nvidia_gpu"), "It has no cached GPU facts.")
-            if reading.facts is None and (reason := not_linux(hostvars[name])):
-                reading = Reading("skipped", message=reason)
-            host = describe_host(name, groups[name], reading)
-
-            if where_is_the_plays:
-                query = where_query(where)
-            else:
-                query = where_query(hostvars[name]["gpufleet_where"] if "gpufleet_where" in variables else None)
-            if query is None or host.reading.facts is None or query.matches(host.reading.facts):
-                yield host

@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from ansible import context
 from ansible.errors import AnsibleError
 
 from ..module_utils._errors import Refusal
@@ -19,6 +18,7 @@ from ..module_utils._options.tables.driver import REBOOT
 from ..module_utils._options.tables.stack import PLAN, STACK
 from ..module_utils._options.tables.verify import VERIFY
 from ..module_utils._secrets import masked
+from ..plugin_utils._ansible_internals import command_line_option
 from ..plugin_utils._bundle_push import BundleAction
 from ..plugin_utils._controller_files import described, with_files_checked
 from ..plugin_utils._frameworks import frameworks_for_host
@@ -108,7 +108,7 @@ class ActionModule(BundleAction):
         return {
             **result,
             # The playbook plan is in check mode for this task only, and reports no change.
-            "changed": not self._task.check_mode or bool(context.CLIARGS.get("check")),
+            "changed": not self._task.check_mode or bool(command_line_option("check")),
             "changes": [f"install {package}", *result.get("changes", ())],
             "notes": [note, *result.get("notes", ())],
         }

@@ -7,13 +7,12 @@ import socket
 from collections.abc import Mapping
 from typing import Any
 
-from ansible import constants
-
 from ..module_utils._errors import Refusal
 from ..module_utils._options.tables.driver import REBOOT
 from ..module_utils._options.tables.upgrade import ROLLOUT, UPGRADE
 from ..module_utils._options.tables.verify import VERIFY
 from ..module_utils._probe.machine import Machine
+from ..plugin_utils._ansible_internals import run_folder
 from ..plugin_utils._frameworks import frameworks_for_host
 from ..plugin_utils._plain import plain
 from ..plugin_utils._remote import RescuableAction
@@ -24,7 +23,7 @@ def _this_run() -> dict[str, Any]:
     """Tasks run in children of ansible-playbook. One that outlives it has another parent, and so no claim."""
     host, pid, machine = socket.gethostname(), os.getppid(), Machine()
     return {
-        "id": f"{pid} {os.path.basename(constants.DEFAULT_LOCAL_TMP)}",
+        "id": f"{pid} {run_folder().name}",
         "controller": f"{host} {machine.link('/proc/self/ns/pid')}",  # where its pid has a meaning
         "host": host,
         "pid": pid,

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
-from ansible import constants, context
+from ansible import constants
 from ansible.errors import AnsibleError, AnsibleFilterError
 from ansible.inventory.manager import InventoryManager
 from ansible.parsing.dataloader import DataLoader
-from ansible.utils.display import Display
 
+from ..plugin_utils._ansible_internals import command_line_option
 from ..plugin_utils._plain import plain
 
 
@@ -30,28 +27,10 @@ def _matching(pattern: str | list[str], groups: Mapping[str, Sequence[str]]) -> 
         return set()
 
 
-def _warn_of_byte_order_marks() -> None:
-    """Ansible takes the mark for part of a host's name, or drops the file with a message about host ranges."""
-    for source in map(Path, context.CLIARGS.get("inventory") or ()):
-        with suppress(OSError):
-            for path in sorted(source.iterdir()) if source.is_dir() else [source]:
-                if path.suffix in ("", ".ini", ".txt") and path.is_file() and _is_marked(path):
-                    Display().warning(
-                        f"{path} starts with a byte-order mark, with which Ansible misreads an INI inventory. "
-                        "Fix: save it as UTF-8 without one."
-                    )
-
-
-def _is_marked(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(3).startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-
-
 def require_hosts(pattern: Any, groups: Mapping[str, Sequence[str]], within_limit: Sequence[str]) -> str | list[str]:
-    if any(context.CLIARGS.get(option) for option in ("syntax", "listtasks", "listtags")):
+    if any(command_line_option(option) for option in ("syntax", "listtasks", "listtags")):
         return "all"  # these need no inventory
 
-    _warn_of_byte_order_marks()
     given = plain(pattern)
     if isinstance(given, str) and re.fullmatch(r"\s*\[[^\[\]:]*\]\s*", given):  # a list from -e; IPv6 has colons
         given = re.findall(r"""[^\s,'"\[\]]+""", given)
@@ -69,7 +48,7 @@ def require_hosts(pattern: Any, groups: Mapping[str, Sequence[str]], within_limi
             "Fix: check its spelling and the inventory (-i) with ansible-inventory --graph."
         )
     implicit_localhost = matched.intersection(constants.LOCALHOST).difference(groups["all"])
-    if context.CLIARGS.get("subset") and not implicit_localhost and matched.isdisjoint(plain(within_limit)):
+    if command_line_option("subset") and not implicit_localhost and matched.isdisjoint(plain(within_limit)):
         raise AnsibleFilterError(
             f"gpufleet_hosts '{named}' matches no host within --limit. Fix: widen one of the two, or drop it."
         )

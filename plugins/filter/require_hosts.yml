@@ -1,10 +1,11 @@
 ---
 DOCUMENTATION:
   name: require_hosts
-  short_description: Fail where a play's host pattern matches no host
+  short_description: Internal. Fail where a play's host pattern matches no host
   version_added: 0.1.0
   author: The gpufleet.nvidia contributors
   description:
+    - Internal to the playbooks of this collection. It can change or go in any release.
     - Ansible skips a play that matches no host and exits with 0. In a play's C(hosts), this filter makes that an error.
     - It checks nothing under C(--syntax-check), C(--list-tasks) and C(--list-tags), which need no inventory.
   positional: groups, within_limit

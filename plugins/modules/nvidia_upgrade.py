@@ -5,11 +5,11 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: nvidia_upgrade
-short_description: One step of a node's upgrade, with a way back
+short_description: Internal. One step of a node's upgrade, with a way back
 version_added: 0.2.0
 author: The gpufleet.nvidia contributors (!UNKNOWN)
 description:
-  - The node's part of the playbook C(gpufleet.nvidia.upgrade), which calls the steps in order and drains between them.
+  - Internal to the playbook C(gpufleet.nvidia.upgrade), which calls the steps in order and drains between them.
   - Moves driver, toolkit and cuDNN packages up or down. Only O(step=prepare) uses the network.
   - Keeps a journal in C(/var/lib/gpufleet/upgrade.json), from which a later run finishes or undoes the upgrade.
   - O(allow_replace) is always on.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from ansible import constants
@@ -10,7 +10,7 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ..module_utils._errors import Refusal
-from ._table import printable
+from ._summary.table import printable
 
 
 class ControllerAction(ActionBase):
@@ -29,7 +29,7 @@ class ControllerAction(ActionBase):
             return {**result, "failed": True, "msg": str(refusal)}
 
 
-def show(lines: Iterable[str]) -> None:
+def show(lines: Sequence[str]) -> None:
     """Print lines as they are; callbacks would quote and escape them."""
-    if "json" not in constants.DEFAULT_STDOUT_CALLBACK:  # there a program is reading
+    if lines and "json" not in constants.DEFAULT_STDOUT_CALLBACK:  # there a program is reading
         Display().display("\n".join(map(printable, lines)))

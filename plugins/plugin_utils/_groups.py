@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..module_utils._errors import Refusal
 from ..module_utils._options.inline import as_data
 from ..module_utils._version import series
-from ._query import Query
-from ._table import model_of
+from ._summary.table import model_of
+
+if TYPE_CHECKING:
+    from ._query import Query
 
 MAX_NAME_LENGTH = 64
 _GENERATED = re.compile(
@@ -58,7 +60,13 @@ def _generated(facts: Mapping[str, Any]) -> set[str]:
     return names
 
 
-def _own_queries(own: object) -> dict[str, Query]:
+def own_queries(given: object) -> dict[str, Query]:
+    """The groups of gpufleet_groups."""
+    own = as_data("gpufleet_groups", given)
+    if not own:
+        return {}
+    from ._query import Query  # every playbook loads all of our filters, and most need no jmespath
+
     if not isinstance(own, Mapping):
         raise Refusal(
             f"gpufleet_groups is not a mapping: {own!r}.",
@@ -74,7 +82,7 @@ def _own_queries(own: object) -> dict[str, Query]:
 
 
 def groups_of(facts: object, own: object = None) -> list[str]:
-    queries = _own_queries(as_data("gpufleet_groups", own) or {})
+    queries = own_queries(own)
     if not facts:
         return ["gpu_unknown"]
     if not isinstance(facts, Mapping) or "count" not in facts:

@@ -9,6 +9,7 @@ from ..module_utils._errors import Refusal
 from ..module_utils._options.option import Table
 from ..module_utils._options.parsing import read_switch
 from ..module_utils._secrets import redact
+from ._ansible_internals import remove_remote_folder
 from ._host_python import HostAction
 from ._variable_names import refuse_misspelt_variables
 from ._variables import Variables
@@ -37,7 +38,7 @@ class ModuleAction(HostAction):
             return {"changed": False, "failed": True, "msg": redact(str(refusal), [arguments, self.variables.seen])}
         finally:
             if not self.in_background:
-                self._remove_tmp_path(self._connection._shell.tmpdir)
+                remove_remote_folder(self)
 
     def with_variables(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The arguments of a task that says `from_variables`."""

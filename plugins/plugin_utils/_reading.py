@@ -1,4 +1,4 @@
-"""What came of asking one host for its GPU facts."""
+"""What a task's registered result says of a host, and what came of asking one for its GPU facts."""
 
 from __future__ import annotations
 
@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..module_utils._errors import Refusal
-from ._outcomes import task_message
+from ..module_utils._secrets import redact
 from ._plain import plain
-from ._query import Query
 from ._skips import lacks_python
 
 
@@ -19,6 +18,23 @@ class Reading:
     facts: dict[str, Any] | None = None
     message: str | None = None
     lacks_python: bool = False  # and has GPUs
+
+
+def task_message(result: Mapping[str, Any], if_missing: str) -> str:
+    return redact(str(plain(result.get("msg") or if_missing))).removeprefix("Task failed: ").strip()
+
+
+def failure(result: Mapping[str, Any]) -> tuple[str, str] | None:
+    """A status (skipped, unreachable or failed) and its reason. None where the task did not fail."""
+    if reason := lacks_python(result):
+        return "skipped", reason
+    status = next((word for word in ("unreachable", "failed") if result.get(word)), None)
+    return (status, task_message(result, "No reason was given.")) if status else None
+
+
+def gpu_facts(result: Mapping[str, Any]) -> Any:
+    """From a result of nvidia_gpu_facts. None where it has none."""
+    return result.get("ansible_facts", {}).get("nvidia_gpu")
 
 
 def from_facts(facts: object, if_missing: str) -> Reading:
@@ -32,25 +48,6 @@ def from_facts(facts: object, if_missing: str) -> Reading:
 
 def from_result(result: Mapping[str, Any]) -> Reading:
     """From the task's own result, because a fact cache still has facts of a host that is down."""
-    if reason := lacks_python(result):
-        return Reading("skipped", message=reason)
-    if result.get("unreachable") or result.get("failed"):
-        message = task_message(result, "No reason was given.")
-        status = "unreachable" if result.get("unreachable") else "failed"
-        return Reading(status, message=message, lacks_python="without_python" in result)
-    return from_facts(result.get("ansible_facts", {}).get("nvidia_gpu"), "The host returned no GPU facts.")
-
-
-def where_query(expression: object) -> Query | None:
-    return None if expression in (None, "") else Query(plain(expression), "gpufleet_where")
-
-
-def facts_for(query: Query | None, result: Mapping[str, Any]) -> dict[str, Any] | None:
-    """What the shell of a GPU host without Python has told, if that is all that the query asks about."""
-    facts = plain(result.get("without_python"))
-    if not facts or query is None:
-        return None
-    from ._raw_host import KNOWN_FACTS
-
-    unknown = {name for gpu in facts["gpus"] for name, value in gpu.items() if value is None} - {"kernel_driver"}
-    return facts if query.fields <= KNOWN_FACTS - unknown else None
+    if failed := failure(result):
+        return Reading(failed[0], message=failed[1], lacks_python="without_python" in result)
+    return from_facts(gpu_facts(result), "The host returned no GPU facts.")

@@ -7,6 +7,7 @@ from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure
 
+from ._ansible_internals import forget_remote_folder
 from ._bundle_push import BundleAction
 
 
@@ -15,7 +16,7 @@ class RescuableAction(BundleAction):
         try:
             return super().run(tmp, task_vars)
         except AnsibleConnectionFailure as failure:
-            self._connection._shell.tmpdir = None  # or Ansible would try to reach it once more, to tidy up
+            forget_remote_folder(self)
             host = self._task.delegate_to or "The node"
             message = f"{host} cannot be reached: {str(failure).strip()} Fix: Run again once it can."
             return {"changed": False, "failed": True, "lost": True, "msg": message}

@@ -11,6 +11,7 @@ NO_PYTHON = "Its Python was not found."
 OLD_PYTHON = "Its Python is older than 3.9."
 BROKEN_PYTHON = "Its Python cannot load the library expat."
 
+CONNECTION_VARIABLES = ("ansible_connection", "ansible_shell_type", "ansible_network_os")
 _NETWORK_CONNECTIONS = ("network_cli", "httpapi", "netconf", "grpc")
 _NOT_FOUND = re.compile(r"python[\w.-]*: (No such file or directory|(command )?not found)")
 # Ours and Ansible's own checks; the oldest Pythons cannot even parse as far as those.

@@ -100,7 +100,7 @@ def plan(trial: Trial) -> str:
     may_repair = os.geteuid() == 0 and Machine().exists("/var/lib/gpufleet/installed.json")
     toolkit = "auto" if toolkits and toolkits[0].installed and not may_repair else "none"
     asked = {"nvidia_driver_version": "none", "cuda_toolkit_version": toolkit, "cudnn_version": "none"}
-    shown = _playbook(trial, "plan", "Show the plans", **asked)
+    shown = _playbook(trial, "plan", "Show the result", **asked)
     if re.search(r"^  Skipped ", shown, re.MULTILINE):  # as in a sandbox that hides the PCI bus
         raise NotRun(f"It skips this machine.\n{shown}")
     require(re.search(r"^  Gets ", shown, re.MULTILINE), f"It shows no plan.\n{shown}")

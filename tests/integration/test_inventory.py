@@ -1,6 +1,7 @@
 """Host selection, the playbook `group` and the fact cache example."""
 
 import json
+import re
 import shutil
 import sys
 
@@ -26,38 +27,37 @@ def hosts(tmp_path):
 
 
 def say(text):
-    return {"gpufleet.nvidia.print_lines": {"lines": [f"said {text}"]}}
+    return {"ansible.builtin.debug": {"msg": f"said {text}"}}
 
 
 def said(result):
     assert result.returncode == 0, result.stdout
     assert "DEPRECATION" not in result.stdout
-    return sorted(line.removeprefix("said ") for line in result.stdout.splitlines() if line.startswith("said "))
+    return sorted(re.findall(r'"msg": "said (.*)"', result.stdout))
 
 
-def selecting_play(label, **variables):
-    select = {"import_role": {"name": "gpufleet.nvidia._select", "rolespec_validate": False}}
-    work = say(label + " {{ inventory_hostname }}") | {"when": "__gpufleet_selected | default(true)", "tags": "work"}
-    unread = say(label + " {{ inventory_hostname }} {{ __gpufleet_unread.status }}")
-    return {
-        "name": label,
-        "hosts": "{{ gpufleet_hosts | default('all') | gpufleet.nvidia.require_hosts(groups, ansible_play_batch) }}",
-        "gather_facts": False,
-        "vars": variables,
-        "tasks": [select, work, unread | {"when": "__gpufleet_unread | default({}) | length > 0"}],
-    }
+def selecting(label, **variables):
+    """The selection that our playbooks begin with, and a play that says what it chose."""
+    why = "__gpufleet_selection.left_out[inventory_hostname]"
+    work = say(label + " {{ inventory_hostname }}") | {"when": f"{why} is not defined", "tags": "work"}
+    unread = say(label + " {{ inventory_hostname }} {{ " + why + ".status }}")
+    tasks = [work, unread | {"when": f"{why}.message | default(none) is string"}]
+    return [
+        {"import_playbook": str(ROOT / "playbooks/plays/select.yml"), "vars": variables},
+        {"name": label, "hosts": variables.get("gpufleet_hosts", "all"), "gather_facts": False, "tasks": tasks},
+    ]
 
 
 def test_without_where_no_host_is_contacted(hosts):
-    assert said(hosts.play([selecting_play("a", gpufleet_hosts="all:!down:!lab")])) == ["a login-1", "a train-1"]
+    assert said(hosts.play(selecting("a", gpufleet_hosts="all:!down:!lab"))) == ["a login-1", "a train-1"]
     assert not hosts.asked()
 
 
 def test_a_selection_does_not_outlive_its_playbook(hosts):
     plays = [
-        selecting_play("a", gpufleet_where=HOPPER),
-        selecting_play("b"),
-        selecting_play("c", gpufleet_where="!gpus"),
+        *selecting("a", gpufleet_where=HOPPER),
+        *selecting("b"),
+        *selecting("c", gpufleet_where="!gpus"),
     ]
     assert said(hosts.play(plays)) == [
         *("a down-1 unreachable", "a train-1"),
@@ -66,8 +66,20 @@ def test_a_selection_does_not_outlive_its_playbook(hosts):
     ]
 
 
+def test_each_host_can_have_its_own_expression(hosts):
+    hosts.set_hosts(FLEET, gpufleet_where="{{ '' if 'down' in group_names else 'count == `4`' }}")
+    assert said(hosts.play(selecting("a"))) == ["a down-1", "a lab-1"]
+
+
+def test_a_host_that_failed_earlier_stays_failed(hosts):
+    failing = {"hosts": "lab,login", "gather_facts": False, "tasks": [{"fail": {}, "when": "'lab' in group_names"}]}
+    result = hosts.play([failing, *selecting("a")])
+    assert result.returncode == 2
+    assert "said a train-1" in result.stdout and "said a lab-1" not in result.stdout
+
+
 def test_tags_do_not_skip_the_selection(hosts):
-    assert said(hosts.play([selecting_play("a")], "--tags", "work", gpufleet_where=HOPPER)) == ["a train-1"]
+    assert said(hosts.play(selecting("a"), "--tags", "work", gpufleet_where=HOPPER)) == ["a train-1"]
 
 
 @pytest.mark.parametrize(
@@ -78,6 +90,7 @@ def test_tags_do_not_skip_the_selection(hosts):
         (["-e", "gpufleet_hosts="], {}, "give a group, a host or a pattern"),
         ([], {"gpufleet_hosts": "lab"}, "gpufleet_hosts is set in the inventory"),
         ([], {"gpufleet_serial": 1}, "gpufleet_serial is set in the inventory"),
+        (["-e", "gpufleet_serial=few"], {}, "gpufleet_serial cannot be 'few'"),
         (["-e", "gpufleet_where=driver.state==ready"], {}, "There is no field ready"),
         (["-e", "gpufleet_where=driver.state == 'ready'"], {}, "-e cut gpufleet_where short"),
         ([], {"gpufleet_groups": {"big": "cuont"}}, "write count"),
@@ -107,7 +120,7 @@ def test_later_plays_can_use_the_groups(hosts):
             {"hosts": name, "gather_facts": False, "tasks": [say(name + " {{ inventory_hostname }}")]}
             for name in wanted
         ),
-        selecting_play("ours", gpufleet_hosts="gpu_arch_volta"),
+        *selecting("ours", gpufleet_hosts="gpu_arch_volta"),
     ]
     result = hosts.play(plays)
     assert said(result) == [

@@ -92,6 +92,16 @@ def test_report(play, tmp_path):
     assert [(row["code"], row["hosts"]) for row in report["problems"]] == [("python_unusable", 2)]
 
 
+def test_upgrade_has_no_row_for_windows_and_network_devices(play):
+    text = closing(play("upgrade", "-e", "gpufleet_hosts=all"))
+    assert {line.split()[0] for line in text.splitlines() if " skipped: " in line} == {"bare", "old"}
+
+
+def test_uninstall(play):
+    text = closing(play("uninstall", "-e", "gpufleet_hosts=all"))
+    assert {line.split()[0] for line in text.splitlines() if " skipped: " in line} == set(REASONS)
+
+
 def test_group(play):
     result = play("group")
     assert result.returncode == 0, result.stdout

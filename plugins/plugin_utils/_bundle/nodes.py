@@ -24,7 +24,7 @@ from .._frameworks import frameworks_for_host
 from .._legacy_variables import TRANSLATED, translated
 from .._plain import plain
 from .._report.data import FORMAT as REPORT_FORMAT
-from .._table import name_some
+from .._summary.table import name_some
 from .._variables import Variables
 
 MAX_FILE_BYTES = 200 * 10**6

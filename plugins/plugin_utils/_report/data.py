@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
-from .._table import printable
+from .._summary.table import printable
 from .fleet import Fleet
 from .hosts import Host
 

@@ -10,7 +10,7 @@ from typing import Any
 from ...module_utils._version import numbers
 from .._reading import Reading
 from .._skips import PYTHON_FIX, advice
-from .._table import describe_gpus, model_of
+from .._summary.table import describe_gpus, model_of
 
 SEVERITIES = ("error", "warning", "info")
 STATUSES = ("unreachable", "failed", "error", "warning", "ok", "no GPU", "skipped")  # the worst first

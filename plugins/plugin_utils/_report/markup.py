@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from html import escape
 
-from .._table import printable
+from .._summary.table import printable
 
 
 class Html(str):

@@ -53,7 +53,7 @@ def read_options(arguments: Mapping[str, Any], inventory_groups: Collection[str]
                 "take the names from ansible-inventory --graph.",
             )
 
-    if not (arguments["dir"] or "").strip():
+    if not str(arguments["dir"] or "").strip():
         raise Refusal("gpufleet_report_dir is empty.", "give a directory; the current one is a dot.")
-    directory = Path(os.path.abspath(os.path.expanduser(arguments["dir"])))
-    return Options(directory, list(dict.fromkeys(formats)), _FAIL_ON[fail_on], arguments["title"] or "", groups)
+    directory = Path(os.path.abspath(os.path.expanduser(str(arguments["dir"]))))
+    return Options(directory, list(dict.fromkeys(formats)), _FAIL_ON[fail_on], str(arguments["title"] or ""), groups)

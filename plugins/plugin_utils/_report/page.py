@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from .._table import counted
+from .._summary.table import counted
 from .data import totals
 from .fleet import Case, Fleet, ProblemTotal, branch_of
 from .hosts import STATUSES, Host

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._table import counted, name_some, render_table
+from .._summary.table import counted, name_some, render_table
 from .fleet import Fleet
 
 _HEADER = ("HOST", "STATUS", "GPUS", "DRIVER", "CUDA", "CUDNN", "PROBLEMS")

@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from ...module_utils._errors import Refusal
-from .._table import counted, name_some
+from .._ansible_internals import run_folder
+from .._summary.table import counted, name_some
 from .batches import BATCH, RESUMED, Batch
 
 Report = dict[str, Any]
@@ -38,7 +39,7 @@ class Progress:
 
     def start(self, reports: Mapping[str, Report], batches: list[Batch], budget: int) -> None:
         shutil.rmtree(self._directory, ignore_errors=True)
-        for folder in ("unsettled", "reports"):
+        for folder in ("unsettled", "notes", "reports"):
             (self._directory / folder).mkdir(parents=True)
         order = [(host, number, batch.role) for number, batch in enumerate(batches) for host in batch.hosts]
         places = {host: [index, number, role] for index, (host, number, role) in enumerate(order)}
@@ -74,6 +75,10 @@ class Progress:
         self._write(f"unsettled/{index}", {"host": host, "failed": False})
         return True
 
+    def keep_notes(self, host: str, notes: Iterable[str]) -> None:
+        name = f"notes/{self._gate()['places'][host][0]}"
+        self._write(name, [*(self._read(name) or ()), *notes])
+
     def record(self, host: str, report: Report) -> None:
         index, __, role = self._gate()["places"][host]
         self._write(f"reports/{index}", report)
@@ -87,7 +92,12 @@ class Progress:
         reports: dict[str, Report] = self._read("plans")
         for host, (index, __, __) in self._gate()["places"].items():
             if news := self._read(f"reports/{index}"):
-                reports[host].update(news, notes=[*reports[host]["notes"], *news["notes"]])
+                kept = self._read(f"notes/{index}") or ()
+                reports[host].update(news, notes=[*reports[host]["notes"], *kept, *news["notes"]])
             elif self._read(f"unsettled/{index}"):
                 reports[host].update(outcome="lost", error="The node dropped out of the run. Fix: Run again.")
         return reports
+
+
+def this_run() -> Progress:
+    return Progress(run_folder() / "gpufleet-rollout")

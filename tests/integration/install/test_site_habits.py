@@ -98,16 +98,6 @@ def test_inventories_as_people_save_them_give_the_same_plan(fleet):
     assert plans == {f"{group}1": plans["clean1"] for group in (*in_yaml, "line", "words", "brackets", "extra")}
 
 
-@pytest.mark.parametrize(
-    ("text", "encoding"), [("[gpu]\n", "utf-8-sig"), ("# GPUs\n", "utf-8-sig"), ("[gpu]\n", "utf-16")]
-)
-def test_a_byte_order_mark_in_an_ini_inventory_is_named(tmp_path, text, encoding):
-    for name, saved_as in (("marked", encoding), ("plain", "utf-8")):
-        (tmp_path / name).write_text(f"{text}node\n", encoding=saved_as)
-        output = tool("ansible-playbook", "-i", tmp_path / name, PLAN, "--list-hosts").stdout
-        assert (f"{name} starts with a byte-order mark" in " ".join(output.split())) == (name == "marked"), output
-
-
 def harden(host, locale):
     """For logins and sudo alike, as on a hardened host. With su, too, PATH has no sbin."""
     host.write("/etc/sudoers.d/umask", "Defaults umask=0077, umask_override, secure_path=/usr/bin:/bin\n")

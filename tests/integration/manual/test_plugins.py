@@ -15,13 +15,7 @@ from .reader import Example
 
 pytestmark = pytest.mark.slow
 FIRST = ("nvidia_driver", "cuda_toolkit", "cudnn_install", "nvidia_container_toolkit")
-LAST = ("nvidia_upgrade", "nvidia_uninstall", "uninstall_table")
-# What the examples of filters take from earlier tasks.
-EARLIER = """
-- {gpufleet.nvidia.nvidia_gpu_facts: null}
-- ansible.builtin.set_fact:
-    hosts: [{name: gpu07, facts: "{{ ansible_facts.nvidia_gpu }}"}]
-"""
+LAST = ("nvidia_upgrade", "nvidia_uninstall")
 
 
 def documented(reader, kind):
@@ -65,8 +59,7 @@ def test_modules_and_filters(fleet, reader):
     plays = []
     for name in (*FIRST, *sorted(set(found) - {*FIRST, *LAST}), *LAST):
         content = yaml.safe_load(found[name].replace("/srv/www", "www").replace("/var/www", "www"))
-        earlier = yaml.safe_load(EARLIER) if name == "bundle_builders" else []
-        play = content[0] if "hosts" in content[0] else {"hosts": "gpu07", "tasks": earlier + content}
+        play = content[0] if "hosts" in content[0] else {"hosts": "gpu07", "tasks": content}
         plays.append({**play, "name": name, "gather_facts": False, "module_defaults": defaults})
     run = reader.play(plays, "--limit=gpu07")
 

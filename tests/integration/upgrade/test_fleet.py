@@ -67,7 +67,7 @@ def test_across_the_renaming_and_back_with_a_job_running(fleet, slurm, hosts, up
     assert not any(journal(hosts[name]) for name in NODES)
     assert slurm.history() == []
 
-    run = upgrade(ALL, "-e", "gpufleet_serial=2").until("TASK [gpufleet.nvidia._upgrade : Form the batches]")
+    run = upgrade(ALL, "-e", "gpufleet_serial=2").until("TASK [Form the batches]")
     fleet.mirror.fail(".")
     fleet.mirror.clear()
     # The idle node of the batch is back while the job still runs, on a node that nobody has touched.

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 import yaml
-from ansible_collections.gpufleet.nvidia.plugins.filter.bundle_builders import bundle_builders
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._bundle.request import read_bundle_request
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.catalog import Catalog
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.network import (
@@ -17,6 +16,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver.component 
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables.stack import BUNDLED
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._stack.components import COMPONENTS
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._bundle.builders import choose_builders
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._bundle.nodes import (
     read_nodes,
     read_stacks,
@@ -136,10 +136,10 @@ def test_a_host_with_a_driver_gets_it_and_the_newest_of_its_branch():
 
 def test_each_system_gets_its_first_host_as_builder():
     hosts = [{"name": "down", "facts": {}}, reported("b"), reported("a"), reported("r", "rocky", "9.5")]
-    assert sorted(bundle_builders(hosts)) == ["b", "r"]
-    assert bundle_builders(hosts, [ENTRY]) == ["b"]
+    assert sorted(choose_builders(hosts)) == ["b", "r"]
+    assert choose_builders(hosts, [ENTRY]) == ["b"]
     with pytest.raises(Exception, match="can build for almalinux-9-x86_64"):
-        bundle_builders(hosts, [{**ENTRY, "os": "alma 9"}])
+        choose_builders(hosts, [{**ENTRY, "os": "alma 9"}])
 
 
 def test_a_hosts_wishes_have_every_variable_and_no_signing_key():

@@ -3,14 +3,15 @@
 import subprocess
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.filter.host_selection import host_selection
-from ansible_collections.gpufleet.nvidia.plugins.filter.verify_faults import verify_faults
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._host_python import unserved
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._python_package import PythonPackage
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._raw_host import SCRIPT, read_raw_host
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._raw_plan import expected_stack, read_options
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._selection import where_query, why_left_out
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._skips import OLD_PYTHON
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._summary import verify
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._summary.outcomes import outcome_of
 
 V100 = "gpu=0000:17:00.0 0x1db5 0x10de:0x1249 "
 ABSENT = dict.fromkeys(("driver_state", "toolkit_state", "cudnn_state"), "absent")
@@ -97,12 +98,12 @@ def test_what_is_sure_to_be_refused_is_refused_first(host, options, words):
     ],
 )
 def test_gpufleet_where_decides_only_on_what_is_known(where, selected, is_unread):
-    choice = host_selection(unserved(raw(V100), OLD_PYTHON), where)
-    assert (choice["selected"], choice["unread"].get("status") == "failed") == (selected, is_unread)
+    why = why_left_out(unserved(raw(V100), OLD_PYTHON), where_query(where)) or {}
+    assert (not why, why.get("status") == "failed") == (selected, is_unread)
 
 
 def test_verify_fails_a_gpu_host():
-    (fault,) = verify_faults(unserved(raw(V100), OLD_PYTHON))
+    fault = verify.table([outcome_of("node", unserved(raw(V100), OLD_PYTHON))]).errors["node"]
     assert "older than 3.9" in fault and "dnf install python3.12" in fault
 
 

@@ -1,5 +1,9 @@
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._table import describe_gpus, model_of, render_table
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._summary.table import (
+    describe_gpus,
+    model_of,
+    render_table,
+)
 
 
 def test_columns_line_up_with_wide_characters():

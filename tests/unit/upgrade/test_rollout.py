@@ -11,6 +11,7 @@ from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._rollout.batches i
     read_sizes,
 )
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._rollout.progress import Progress
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._summary.upgrade import closing_table
 
 
 def stack(driver):
@@ -110,7 +111,7 @@ def test_a_node_that_never_reports_counts_once_its_batch_is_over(start):
     assert take(progress, "a") == "a"
     assert progress.admit("b")
     assert take(progress, "cde") == "c"
-    lines = reports.closing_table(progress.reports(), progress.stopped_because(), check_mode=False)
+    lines = closing_table(progress.reports(), progress.stopped_because(), check_mode=False)
     assert "The rollout stopped: 1 node failed (b), and gpufleet_upgrade_max_failures allows 0." in lines
     assert [line.split() for line in lines[-4::3]] == [
         ["b", "580.1", "open", "?", "lost", "-"],
@@ -124,8 +125,28 @@ def test_a_node_that_was_not_returned_is_a_failure_whatever_it_says():
     assert (report["outcome"], report["error"], report["out"]) == ("failed", "scontrol failed.", True)
 
 
-def test_hosts_that_were_left_out_have_no_row_and_unfit_ones_no_error():
-    assert reports.planned({"skipped": True}, {}, {}) is None
+@pytest.mark.parametrize(
+    ("last", "tells", "state"),
+    [
+        ({"next": "return"}, True, "in_service"),
+        ({"next": "stop", "stuck": "GPU 1 is wrong."}, True, "closed"),
+        ({"failed": True, "lost": True}, True, "closed"),
+        ({"failed": True, "msg": "Another run holds it."}, False, "closed"),
+    ],
+)
+def test_what_the_scheduler_is_told(last, tells, state):
+    review = reports.reviewed({"next": "drain", "drains": True}, last, ["The drain failed."])
+    assert (review["tells_scheduler"], review["state"], review["resumes"]) == (tells, state, state == "in_service")
+    assert review["reason"] == f"failed: {last.get('stuck', 'The drain failed.')}"
+
+
+def test_a_node_that_refuses_to_begin_is_left_as_it_is():
+    begun = {"failed": True, "msg": "The plan no longer holds."}
+    review = reports.reviewed(begun, begun, [])
+    assert (review["tells_scheduler"], review["is_fit"], review["errors"]) == (False, False, [begun["msg"]])
+
+
+def test_a_host_without_python_has_no_error_and_an_unread_one_has():
     old = reports.planned({"failed": True, "rc": 127, "module_stdout": "/usr/bin/python3: not found"}, {}, {})
     assert (old["outcome"], old["error"]) == ("skipped: Its Python was not found", None)
     unread = reports.planned({"skipped": True}, {}, {"status": "unreachable", "message": "No route."})

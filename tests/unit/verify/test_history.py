@@ -4,10 +4,10 @@ import json
 import shutil
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.filter.verify_faults import verify_faults
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.survey import survey_host
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._verify.history import PASSED_PATH, has_unchecked
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._verify.model import Options
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._summary.provision import verification_errors
 
 from ..facts.hosts import H100, LIB, bus
 from .hosts import PROCESSES, statuses
@@ -68,8 +68,8 @@ def test_someone_elses_toolkit_beside_the_default_fails_only_verify(host):
     host.path(f"{default}/bin/nvcc").chmod(0o755)
     result = host.verify(record=True)
     reading = {"ansible_facts": {"nvidia_gpu": host.facts()}}
-    assert (statuses(result, "toolkit"), len(verify_faults(result))) == (["failed", "passed"], 1)
-    assert (verify_faults(result, reading=reading), is_due(host)) == ([], False)
+    assert (statuses(result, "toolkit"), len(result["failures"])) == (["failed", "passed"], 1)
+    assert (verification_errors(result, reading), is_due(host)) == ([], False)
     assert host.severities() == {"check_failed": "warning"}
 
 

@@ -3,11 +3,12 @@
 from dataclasses import asdict
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.filter.verify_table import verify_table
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables.verify import VERIFY
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._verify.model import Options, Verdict, sum_up
 from ansible_collections.gpufleet.nvidia.plugins.modules import cuda_verify
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._summary.outcomes import Outcome, outcome_of
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._summary.verify import table
 
 
 def test_every_option_has_its_typed_setting():
@@ -42,7 +43,7 @@ def results(lines):
 
 def test_a_gpu_is_compared_with_its_own_model_across_hosts():
     fleet = {"a": copying(55, 48), "b": copying(27), "c": copying(12, name="T4"), "d": copying(9, contended=True)}
-    lines = verify_table(fleet.values(), fleet)
+    lines = table([outcome_of(*host) for host in fleet.items()]).lines
     assert results(lines) == {"a": "passed", "b": "passed, but slow", "c": "passed", "d": "passed"}
     assert lines[0] == "b:"
     assert "27 GB/s to the GPU against 48." in lines[1]
@@ -56,10 +57,10 @@ def test_every_kind_of_host_has_its_row():
         "sick": sum_up([Verdict("failed", "Lost.", "Reboot.").of("kernel", gpu) for gpu in ("GPU 0", "GPU 1")]),
         "typo": {"failed": True, "msg": "value of checks must be"},
         "down": {"unreachable": True, "msg": "No route"},
-        "unread": {"skipped": True},
-        "deselected": {"skipped": True},
     }
-    lines = verify_table(fleet.values(), fleet, [{}] * 5 + [{"status": "unreachable", "message": "No route"}])
+    unread = Outcome("unread", {}, "unreachable", "No route")
+    lines, errors = table([*(outcome_of(*host) for host in fleet.items()), unread])
+    assert set(errors) == {"sick", "typo", "down", "unread"}
     assert results(lines) == {
         "login": "nothing checked",
         "builder": "passed, no GPU used",

@@ -24,5 +24,5 @@ BUNDLE = {
         default=True,
     ),
     "packages": Option("gpufleet_bundle_packages", "The names of further packages to hold, with what they depend on."),
-    "work": Option(None, "Set by the action plugin.", type="dict"),
+    "work": Option(None, "Internal. Set by the action plugin.", type="dict"),
 }

@@ -1,0 +1,50 @@
+"""Chooses, once for the whole play, the hosts that the next tasks of a playbook work on."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from ..plugin_utils._action import ControllerAction
+from ..plugin_utils._fleet import Fleet
+from ..plugin_utils._selection import by_facts, by_variables
+from ..plugin_utils._summary.outcomes import has_changes
+from ..plugin_utils._summary.provision import has_work, planned
+from ..plugin_utils._variable_names import refuse_misspelt_variables
+
+
+def _by_plan(fleet: Fleet) -> dict[str, Any]:
+    """In check mode nothing gets installed, so only a host that needs no change can be verified."""
+    plans = {outcome.host: outcome.result for outcome in planned(fleet) if has_work(outcome)}
+    can_be_verified = (host for host, plan in plans.items() if not (fleet.check_mode and has_changes(plan)))
+    return {"hosts": list(plans), "to_verify": [host for host in can_be_verified if plans[host]["steps"].get("verify")]}
+
+
+def _for_bundle(fleet: Fleet) -> dict[str, Any]:
+    from ..plugin_utils._bundle.builders import described_hosts  # only a bundle needs it
+
+    return {"nodes": described_hosts(fleet)}
+
+
+def _builders(fleet: Fleet) -> dict[str, Any]:
+    from ..plugin_utils._bundle.builders import choose_builders
+
+    candidates = fleet.result(fleet.first, "__bundle_hosts")["nodes"]
+    return {"hosts": choose_builders(candidates, fleet.value(fleet.first, "gpufleet_bundle_for"))}
+
+
+_CHOICES = {
+    "usable": by_variables,
+    "matching": by_facts,
+    "with_work": _by_plan,
+    "for_bundle": _for_bundle,
+    "builders": _builders,
+}
+
+
+class ActionModule(ControllerAction):
+    ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {"hosts": {"required": True, "choices": list(_CHOICES)}}
+
+    def act(self, arguments: Mapping[str, Any], task_vars: Mapping[str, Any]) -> dict[str, Any]:
+        refuse_misspelt_variables(task_vars)
+        return _CHOICES[arguments["hosts"]](Fleet(self, task_vars))

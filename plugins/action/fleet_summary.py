@@ -1,0 +1,23 @@
+"""Prints a playbook's table from the results that its hosts registered, and names the hosts that must fail."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any, ClassVar
+
+from ..plugin_utils import _summary
+from ..plugin_utils._action import ControllerAction, show
+from ..plugin_utils._fleet import Fleet
+
+# Each is a file of plugin_utils/_summary with a function summary(fleet). A run imports only its own.
+_TABLES = ["bundle", "group", "plan", "provision", "uninstall", "uninstall_preview", "upgrade", "verify"]
+
+
+class ActionModule(ControllerAction):
+    ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {"table": {"required": True, "choices": _TABLES}}
+
+    def act(self, arguments: Mapping[str, Any], task_vars: Mapping[str, Any]) -> dict[str, Any]:
+        lines, errors = import_module(f"{_summary.__name__}.{arguments['table']}").summary(Fleet(self, task_vars))
+        show(lines)
+        return {"lines": lines, "errors": errors}

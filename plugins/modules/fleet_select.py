@@ -1,0 +1,36 @@
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Documentation of the action plugin of the same name."""
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: fleet_select
+short_description: Internal. Choose the hosts that a playbook works on
+version_added: 0.3.0
+author: The gpufleet.nvidia contributors (!UNKNOWN)
+description:
+  - Internal to the playbooks of this collection. It can change or go in any release.
+  - Runs once for the play, and reads the hosts' variables and the results that they registered.
+extends_documentation_fragment:
+  - gpufleet.nvidia._controller
+options:
+  hosts:
+    description: Which hosts to find.
+    type: str
+    required: true
+    choices:
+      usable: Checks the selection's variables. Returns Windows hosts and network devices in C(left_out).
+      matching: Adds to C(left_out) the hosts that do not match C(gpufleet_where), and those that could not be read.
+      with_work: Returns the C(hosts) whose plan has steps, and which of them are C(to_verify).
+      for_bundle: Returns the C(nodes) of a bundle, each with its facts and its requested versions.
+      builders: Returns the C(hosts) that build a bundle, one for each system.
+"""
+
+EXAMPLES = r"""
+- name: Check the host selection
+  gpufleet.nvidia.fleet_select:
+    hosts: usable
+  run_once: true
+"""
+
+RETURN = r""" # """

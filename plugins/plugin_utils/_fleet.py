@@ -1,0 +1,55 @@
+"""All hosts of a play, for an action that runs once and reads their variables and registered results."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from ansible.plugins.action import ActionBase
+
+from ._ansible_internals import extra_vars
+from ._plain import plain
+from ._variables import Variables
+
+
+class Fleet:
+    def __init__(self, action: ActionBase, task_vars: Mapping[str, Any]) -> None:
+        self.hosts: list[str] = plain(task_vars["ansible_play_hosts_all"])
+        self.active = set(plain(task_vars["ansible_play_hosts"]))  # not failed and not unreachable so far
+        self.first = str(task_vars["inventory_hostname"])  # the host that the action runs for
+        self.check_mode = bool(action._task.check_mode)
+        self.extra_vars = extra_vars(action)
+
+        selection = plain(task_vars.get("__gpufleet_selection") or {})  # the result of fleet_select
+        self.left_out: dict[str, dict[str, Any]] = selection.get("left_out", {})
+        self.ignored = set(selection.get("ignored", ()))
+
+        self._task_vars, self._templar = task_vars, action._templar
+        # hostvars lacks the play's own variables, which is where import_playbook puts its vars.
+        self._play_vars = {**action._task.get_play().vars, **self.extra_vars, "hostvars": task_vars["hostvars"]}
+        self._stored: dict[str, Mapping[str, Any]] = {}
+
+    @cached_property
+    def groups(self) -> dict[str, list[str]]:
+        return dict(plain(self._task_vars["groups"]))
+
+    def stored(self, host: str) -> Mapping[str, Any]:
+        """The host's entry in hostvars, not templated: that is faster, and braces in a result stay text."""
+        if host not in self._stored:
+            self._stored[host] = self._task_vars["hostvars"].raw_get(host)
+        return self._stored[host]
+
+    def result(self, host: str, register: str) -> dict[str, Any]:
+        """What a task registered under that name."""
+        return dict(plain(self.stored(host).get(register) or {}))
+
+    def variables(self, host: str) -> Variables:
+        """As a task of that host would see them."""
+        variables = {**self.stored(host), **self._play_vars}
+        return Variables(variables, self._templar.copy_with_new_env(available_variables=variables).template)
+
+    def value(self, host: str, variable: str) -> Any:
+        """None where it is not set."""
+        is_set = variable in self._play_vars or variable in self.stored(host)
+        return self.variables(host).get(variable) if is_set else None

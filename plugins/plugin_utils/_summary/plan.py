@@ -1,0 +1,74 @@
+"""What the playbook plan prints: one block for all the hosts that have the same plan."""
+
+from __future__ import annotations
+
+import textwrap
+
+from .._fleet import Fleet
+from .._skips import advice
+from .outcomes import Outcome, Result, Summary, errors_of, has_changes, outcomes, versions, with_fix
+from .table import counted, describe_gpus, printable
+
+_WIDTH = 120
+_REBOOT = {True: "needed", False: "not needed", None: "only if the module that holds the GPUs does not unload"}
+
+
+def _stack(state: Result) -> str:
+    parts = (f"{name} {text}" for name, text in zip(("driver", "CUDA", "cuDNN"), versions(state)) if text != "-")
+    return "; ".join(parts) or "nothing"
+
+
+def _size(size: int) -> str:
+    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB" if size >= 1e6 else "under 1 MB"
+
+
+def _entries(outcome: Outcome) -> list[tuple[str, str]]:
+    plan = outcome.result
+    entries = [("GPUs", describe_gpus(plan["gpus"])), ("Has", _stack(plan["before"]))] if "before" in plan else []
+    entries = entries[:1] if plan.get("partial") else entries
+    if outcome.status in ("failed", "unreachable"):
+        return [*entries, (outcome.status.capitalize(), outcome.error or "no answer")]
+    if reason := outcome.message or plan["skipped_because"]:
+        return [*entries, ("Skipped", advice(reason) or reason)]
+    stack, changes = plan["stack"], has_changes(plan)
+    entries.append(("Gets", _stack(plan["after"]) if changes else "no change"))
+    if changes and plan["after"] == plan["before"] and plan["changes"]:
+        entries.append(("Repairs", ", ".join(plan["changes"])))
+    for step in plan["steps"].get("container", ()):
+        entries.append(("Containers", f"the toolkit is {'set up' if step['state'] == 'present' else 'removed'}"))
+    if plan["steps"].get("verify") and not changes:
+        entries.append(("Checks", "the host is verified"))
+    entries += [
+        (row["severity"].capitalize(), with_fix(row)) for row in plan.get("problems", ()) if row["severity"] != "info"
+    ]
+    entries += [("Why", reason) for reason in stack["reasons"]]
+    entries += [("Warning", note) for note in plan["notes"]]
+    entries += [
+        (label, stack[key]) for label, key in (("pip index", "pip_index"), ("Image", "container_image")) if stack[key]
+    ]
+    if plan.get("partial"):
+        return [*entries, ("Python", f"{plan['steps']['python'][0]['package']} is installed first")]
+    if changes:
+        entries.append(("Download", _size(plan["download_bytes"]) if plan["download_bytes"] else "nothing"))
+    return [*entries, ("Reboot", _REBOOT[plan["reboot_required"]])]
+
+
+def summary(fleet: Fleet) -> Summary:
+    hosts = outcomes(fleet, "__stack_plan")
+    folded: dict[tuple[tuple[str, str], ...], list[str]] = {}
+    for outcome in hosts:
+        folded.setdefault(tuple(_entries(outcome)), []).append(outcome.host)
+    lines = []
+    for entries, names in folded.items():
+        lines += textwrap.wrap(
+            printable(f"{counted(len(names), 'host')}: {', '.join(names)}"), _WIDTH, break_on_hyphens=False
+        )
+        previous = None
+        for label, text in entries:
+            heading = f"  {'' if label == previous else label:<13}"
+            lines += textwrap.wrap(
+                printable(text), _WIDTH, initial_indent=heading, subsequent_indent=" " * 15, break_on_hyphens=False
+            )
+            previous = label
+        lines.append("")
+    return Summary(lines[:-1], errors_of(hosts))
