@@ -24,8 +24,9 @@ _EL8_FIX = (
 
 def unserved(raw: RawHost, reason: str, why: str = "It has NVIDIA GPUs.") -> dict[str, Any]:
     """A failure like any other, which no playbook takes for a skip."""
-    message = f"{reason} {why} Fix: {_EL8_FIX if raw.is_el8 else PYTHON_FIX}"
-    return {"changed": False, "failed": True, "msg": message, "without_python": raw.facts}
+    cause, fix = f"{reason} {why}", _EL8_FIX if raw.is_el8 else PYTHON_FIX
+    failure = {"changed": False, "failed": True, "msg": f"{cause} Fix: {fix}"}
+    return {**failure, "python_problem": [cause, fix], "without_python": raw.facts}
 
 
 class HostAction(ActionBase):

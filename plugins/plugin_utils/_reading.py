@@ -17,7 +17,7 @@ class Reading:
     status: str  # read, unreachable, failed or skipped
     facts: dict[str, Any] | None = None
     message: str | None = None
-    lacks_python: bool = False  # and has GPUs
+    python_problem: list[str] | None = None  # cause and fix, for a host with GPUs and no usable Python
 
 
 def task_message(result: Mapping[str, Any], if_missing: str) -> str:
@@ -49,5 +49,5 @@ def from_facts(facts: object, if_missing: str) -> Reading:
 def from_result(result: Mapping[str, Any]) -> Reading:
     """From the task's own result, because a fact cache still has facts of a host that is down."""
     if failed := failure(result):
-        return Reading(failed[0], message=failed[1], lacks_python="without_python" in result)
+        return Reading(failed[0], message=failed[1], python_problem=plain(result.get("python_problem")))
     return from_facts(gpu_facts(result), "The host returned no GPU facts.")

@@ -124,8 +124,8 @@ def describe_host(name: str, groups: Sequence[str], reading: Reading) -> Host:
     if reading.status == "skipped":  # it has no GPU, but may have toolkits that the report then lacks
         told = (Problem("warning", "python_unusable", reading.message or "", PYTHON_FIX),)
         return Host(name, groups, reading, reading.status, told if advice(reading.message) else ())
-    if reading.lacks_python:
-        message, __, fix = (reading.message or "").partition(" Fix: ")
+    if reading.python_problem:
+        message, fix = reading.python_problem
         return Host(name, groups, reading, reading.status, (Problem("error", "python_unusable", message, fix),))
     code = "unreachable" if reading.status == "unreachable" else "facts_not_read"
     problem = Problem("error", code, reading.message or "", _UNREAD_FIXES[reading.status])
