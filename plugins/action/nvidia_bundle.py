@@ -12,7 +12,7 @@ from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ..module_utils._errors import Refusal, tail
 from ..module_utils._formats.bundle_manifest import Section
 from ..module_utils._options.option import Table
-from ..module_utils._options.parsing import read_switch
+from ..module_utils._options.parsing import read_switch, split_words
 from ..module_utils._options.tables.bundle import BUNDLE
 from ..module_utils._options.tables.install import INSTALL
 from ..module_utils._stored import from_stored
@@ -129,8 +129,7 @@ def _checked(stored: object) -> Section:
 
 
 def _read_packages(value: object) -> list[str]:
-    listed = value if isinstance(value, list) else [value or ""]
-    names = [name for entry in listed for name in re.findall(r"[^\s,'\"\[\]]+", str(entry))]
+    names = split_words(value)
     if not all(re.fullmatch(r"\w[\w.+-]{0,199}", name) for name in names):
         raise Refusal("gpufleet_bundle_packages holds something that is not a package name.", "Give a list of names.")
     return names

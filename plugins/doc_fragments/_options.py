@@ -20,15 +20,18 @@ from ..module_utils._options.tables import (
     verify,
 )
 
+_SHARED = [option.variable for option in install.INSTALL.values()]
+
 
 def _described(table: Table) -> dict[str, Any]:
     options = {}
     for name, spec in argument_spec(table).items():
         row = table[name]
         options[name] = {key: value for key, value in spec.items() if key not in ("options", "no_log")}
-        options[name]["description"] = row.description + (
-            f" Its variable is C({row.variable})." if row.variable else ""
-        )
+        options[name]["description"] = [row.description]
+        if row.variable:
+            where = "Without it in the task" if row.variable in _SHARED else "In the roles and playbooks"
+            options[name]["description"].append(f"{where}, the variable C({row.variable}) sets it.")
         if row.suboptions:
             options[name]["suboptions"] = _described(row.suboptions)
     return options

@@ -6,7 +6,7 @@ import os
 import re
 
 from .._errors import Refusal
-from .._options.parsing import UNSET
+from .._options.parsing import UNSET, split_words
 from .._options.upstreams import MAX_URL, read_location
 from .._probe.machine import THIS_MACHINE
 from .._secrets import with_login_encoded
@@ -28,9 +28,8 @@ def proxy_environment(proxy: object, no_proxy: object) -> dict[str, str]:
                 f"Give http://host:port in at most {MAX_URL} characters. Percent-encode signs in a password.",
             )
         variables = dict.fromkeys(("http_proxy", "https_proxy"), with_login_encoded(url.rstrip("/")))
-    listed = no_proxy if isinstance(no_proxy, (list, tuple)) else [no_proxy or ""]
     # apt, curl and Python agree on a leading dot, and not on a star before it.
-    if hosts := [re.sub(r"^\*\.", ".", host) for entry in listed for host in re.findall(r"[^\s,'\"\[\]]+", str(entry))]:
+    if hosts := [re.sub(r"^\*\.", ".", host) for host in split_words(no_proxy)]:
         variables["no_proxy"] = ",".join(hosts)
     return {**variables, **{name.upper(): value for name, value in variables.items()}}
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 
@@ -24,9 +25,11 @@ class Option(NamedTuple):
 
 Table = Mapping[str, Option]
 
+switch = partial(Option, type="bool", default=False)
+task_option = partial(Option, None)  # no variable sets it
+
 FROM_VARIABLES = {
-    "from_variables": Option(
-        None,
+    "from_variables": task_option(
         "Take the options that the task leaves out from the variables of the roles and playbooks.",
         type="bool",
         default=False,

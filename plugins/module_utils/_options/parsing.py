@@ -65,6 +65,12 @@ def split_list(name: str, value: object) -> list[object]:
     return list(value) if isinstance(value, (list, tuple)) else [] if value is None else [value]
 
 
+def split_words(value: object) -> list[str]:
+    """Of a list or a text. Spaces, commas, quotes and brackets all separate them."""
+    items = value if isinstance(value, (list, tuple)) else [value or ""]
+    return [word for item in items for word in re.findall(r"""[^\s,'"\[\]]+""", str(item))]
+
+
 def read_list(name: str, value: object) -> list[object]:
     """Here nothing is an entry too, which its reader takes for `auto` or `none`."""
     entries = [value] if value is None or not str(value).strip() else split_list(name, value)

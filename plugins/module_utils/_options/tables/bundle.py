@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..option import FROM_VARIABLES, Option
+from ..option import FROM_VARIABLES, Option, switch, task_option
 
 BUNDLE = {
     **FROM_VARIABLES,
@@ -15,14 +15,13 @@ BUNDLE = {
         " and the keys of O(wishes). Or it has C(name), the C(facts) of a host, and C(wishes). Without nodes nothing is"
         " built, and O(dest) is only summed up and packed.",
     ),
-    "wishes": Option(None, "The variables that decide the stack, such as C(nvidia_driver_version).", type="dict"),
+    "wishes": task_option("The variables that decide the stack, such as C(nvidia_driver_version).", type="dict"),
     "stacks": Option("gpufleet_bundle_stacks", "Up to 16 mappings like O(wishes). Each is laid over every node's own."),
-    "present": Option(
+    "present": switch(
         "gpufleet_bundle_present",
         "Also hold the versions that the nodes have now, so that an upgrade can roll back.",
-        type="bool",
         default=True,
     ),
     "packages": Option("gpufleet_bundle_packages", "The names of further packages to hold, with what they depend on."),
-    "work": Option(None, "Internal. Set by the action plugin.", type="dict"),
+    "work": task_option("Internal. Set by the action plugin.", type="dict"),
 }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..option import Option
+from ..option import Option, switch
 from ..parsing import AUTO
 from .install import state_option
 
@@ -20,23 +20,17 @@ CONTAINER_TOOLKIT = {
         " one out; or V(none).",
         default=AUTO,
     ),
-    "set_as_default_runtime": Option(
+    "set_as_default_runtime": switch(
         "nvidia_container_toolkit_set_as_default_runtime",
         "Make C(nvidia) the default runtime of Docker and containerd, as Kubernetes needs without a RuntimeClass."
         " V(false) undoes only an earlier V(true).",
-        type="bool",
-        default=False,
     ),
-    "allow_restart": Option(
+    "allow_restart": switch(
         "nvidia_container_toolkit_allow_restart",
         "Restart an engine whose settings changed. Without live-restore, Docker then stops its containers.",
-        type="bool",
-        default=False,
     ),
 }
 
 IN_PROVISION = {
-    "wanted": Option(
-        "gpufleet_container_toolkit", "Whether the playbooks install it.", type="bool", default=False, in_bundle=True
-    ),
+    "wanted": switch("gpufleet_container_toolkit", "Whether the playbooks install it.", in_bundle=True),
 }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..option import Option
+from ..option import Option, task_option
 from ..parsing import AUTO
 from ..placement import COMPONENT_CHOICES, METHODS
 from .install import state_option
@@ -32,35 +32,31 @@ CUDNN = {
 ONE_CUDNN = {
     **CUDNN,
     **{name: ONE_TOOLKIT[name] for name in ("state", "checksum", "compat", "driver_version")},
-    "version": Option(
-        None,
+    "version": task_option(
         "A major such as V(9), a quoted series such as V(9.10), a full version, V(auto) or V(none). V(auto) keeps a"
         " cuDNN that fits, or takes the newest for the toolkit and the GPUs. With no GPU it installs nothing.",
         default=AUTO,
     ),
-    "cuda_version": Option(
-        None,
+    "cuda_version": task_option(
         "The CUDA to build on, such as V(12) or V(12.9). V(auto) is the default toolkit's, or with no toolkit the"
         " newest that the driver and the GPUs run.",
         default=AUTO,
     ),
-    "method": Option(
-        None,
+    "method": task_option(
         "V(auto) follows the toolkit. For a packaged one it is packages, or an archive where they lack the version or"
         " another build has their place.",
         type="str",
         default=AUTO,
         choices=METHODS["cudnn"],
     ),
-    "cuda_home": Option(
-        None, "The toolkit's home or the conda environment. With O(state=absent) it is all that is needed.", type="str"
+    "cuda_home": task_option(
+        "The toolkit's home or the conda environment. With O(state=absent) it is all that is needed.", type="str"
     ),
-    "src": Option(
-        None,
+    "src": task_option(
         "A URL or a path on the host, of an archive, NVIDIA's wheel, an unpacked folder or a local-repository"
         " installer. Method, version and CUDA major follow from it.",
         type="str",
         secret=True,
     ),
-    "replace": Option(None, "Replace a cuDNN that was copied into O(cuda_home) by hand.", type="bool", default=False),
+    "replace": task_option("Replace a cuDNN that was copied into O(cuda_home) by hand.", type="bool", default=False),
 }

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..._errors import Refusal
 from ..module_parameters import Parameters, read_module_parameters
-from ..option import Option, typed_values
+from ..option import Option, switch, typed_values
 from ..parsing import AUTO, read_optional_switch, read_switch, read_text
 from ..placement import ANYHOW, Placement, read_driver_placement
 from .install import state_option
@@ -101,11 +101,10 @@ DRIVER = {
         default=AUTO,
         read=read_optional_switch,
     ),
-    "persistence": Option(
+    "persistence": switch(
         "nvidia_driver_persistence",
         "Whether to run the persistence daemon with a driver that this collection installed. V(false) leaves it as its"
         " package set it.",
-        type="bool",
         default=True,
         read=read_switch,
     ),
@@ -116,30 +115,24 @@ DRIVER = {
         default=AUTO,
         read=read_optional_switch,
     ),
-    "allow_replace": Option(
+    "allow_replace": switch(
         "nvidia_driver_allow_replace",
         "Replace an installed driver that does not meet the other options, while its GPUs are idle. There is no"
         " rollback, which the playbook C(upgrade) has.",
-        type="bool",
-        default=False,
         read=read_switch,
     ),
-    "take_over": Option(
+    "take_over": switch(
         "nvidia_driver_take_over",
         "Replace a runfile driver, or one from mixed sources, with packages, while its GPUs are idle.",
-        type="bool",
-        default=False,
     ),
     "state": state_option("nvidia_driver_state", "It refuses while the GPUs are in use."),
 }
 
 # The role and the playbook upgrade reboot. The module never does.
 REBOOT = {
-    "allow_reboot": Option(
+    "allow_reboot": switch(
         "gpufleet_allow_reboot",
         "Reboot where the driver needs it, no job runs and the next boot is sound. Otherwise that is reported.",
-        type="bool",
-        default=False,
     ),
     "reboot_timeout": Option("gpufleet_reboot_timeout", "Seconds for a host to come back.", type="int", default=1800),
 }

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from ..option import FROM_VARIABLES, Option
+from ..option import FROM_VARIABLES, Option, task_option
 
 DEFAULT_SUBSETS = ["devices", "software"]
 SUBSETS = [*DEFAULT_SUBSETS, "usage"]
 
 FACTS = {
     **FROM_VARIABLES,
-    "gather_subset": Option(
-        None,
+    "gather_subset": task_option(
         "What to read beyond sysfs, C(/proc), the package database and the usual toolkit directories. V(devices) asks"
         " C(nvidia-smi). V(software) searches for every toolkit and cuDNN, and checks the paths that lead to them. Both"
         " are on unless left out with V(!devices), V(!software), V(min) or V(!all). V(usage) adds utilisation, memory"
@@ -33,5 +32,5 @@ FACTS = {
         elements="path",
         default=[],
     ),
-    "fact_path": Option(None, "Ignored. Ansible passes it to every module in C(ansible_facts_modules).", type="path"),
+    "fact_path": task_option("Ignored. Ansible passes it to every module in C(ansible_facts_modules).", type="path"),
 }

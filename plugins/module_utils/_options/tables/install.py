@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..option import Option
+from ..option import Option, switch, task_option
 
 PLATFORMS = ("auto", "linux", "container", "wsl2", "jetson")
 
@@ -27,10 +27,9 @@ INSTALL = {
         "The fingerprint of the repository's key, or a mapping as for the mirror. For a mirror with its own key.",
         no_log=False,
     ),
-    "add_repository": Option(
+    "add_repository": switch(
         "gpufleet_add_repository",
         "With V(false), packages come only from the repositories that the host has enabled.",
-        type="bool",
         default=True,
     ),
     "assume_gpus": Option(
@@ -66,14 +65,12 @@ INSTALL = {
 
 # Of the four modules that carry out a plan.
 PLANNED = {
-    "planned": Option(
-        None,
+    "planned": task_option(
         "A step that M(gpufleet.nvidia.nvidia_stack_info) planned with C(from_variables). It gives the options that the"
         " task leaves out. Credentials, which no step carries, come from the variables.",
         type="dict",
     ),
-    "index_read_at": Option(
-        None,
+    "index_read_at": task_option(
         "As M(gpufleet.nvidia.nvidia_stack_info) returns it. For an hour after, the package index is not refreshed.",
         type="int",
     ),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..option import Option
+from ..option import Option, switch
 
 REPORT = {
     "dir": Option("gpufleet_report_dir", "Where the report's files go.", default="gpufleet-report"),
@@ -12,5 +12,5 @@ REPORT = {
     "fail_on": Option("gpufleet_report_fail_on", "Fail on a problem of this severity or a worse one.", default="never"),
     "title": Option("gpufleet_report_title", "The heading of the page.", default="GPU fleet"),
     "groups": Option("gpufleet_report_groups", "The inventory groups within which hosts are compared.", default=[]),
-    "cached": Option("gpufleet_report_cached", "Contact no host, and use the fact cache.", type="bool", default=False),
+    "cached": switch("gpufleet_report_cached", "Contact no host, and use the fact cache."),
 }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..option import FROM_VARIABLES, Option, Table
+from ..option import FROM_VARIABLES, Option, Table, task_option
 from .container_toolkit import CONTAINER_TOOLKIT, IN_PROVISION
 from .cudnn import CUDNN
 from .driver import DRIVER
@@ -27,8 +27,8 @@ STACK = {
         "Pip requirements for PyTorch, TensorFlow or JAX, which choose the versions that are V(auto).",
         in_bundle=True,
     ),
-    "by_family": Option(
-        None, "For C(ubuntu), C(debian) or C(el), its C(driver_version), C(source) or C(kernel_modules).", type="dict"
+    "by_family": task_option(
+        "For C(ubuntu), C(debian) or C(el), its C(driver_version), C(source) or C(kernel_modules).", type="dict"
     ),
 }
 
@@ -37,24 +37,21 @@ PLAN = {
     **STACK,
     **FROM_VARIABLES,
     **{f"{part}_state": table["state"] for part, table in _PARTS.items()},
-    "manage": Option(
-        None,
+    "manage": task_option(
         "The parts to simulate. The versions of the others only bound the choice.",
         type="list",
         default=list(_PARTS),
         choices=list(_PARTS),
     ),
-    "container_toolkit": Option(
-        None, "Its options, where the container toolkit is simulated too.", type="dict", suboptions=CONTAINER_TOOLKIT
+    "container_toolkit": task_option(
+        "Its options, where the container toolkit is simulated too.", type="dict", suboptions=CONTAINER_TOOLKIT
     ),
-    "keep_index": Option(
-        None,
+    "keep_index": task_option(
         "Where there is work to do, leave the refreshed package index on the host. Not in check mode.",
         type="bool",
         default=False,
     ),
-    "verify": Option(
-        None,
+    "verify": task_option(
         "Options of M(gpufleet.nvidia.cuda_verify). With them, RV(steps) also says whether the host has to be verified:"
         " after a change, and where its facts show an error or a check has not passed since it booted.",
         type="dict",

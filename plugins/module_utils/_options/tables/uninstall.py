@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from ..option import FROM_VARIABLES, Option
+from ..option import FROM_VARIABLES, switch
 from .container_toolkit import CONTAINER_TOOLKIT
 
 UNINSTALL = {
     **FROM_VARIABLES,
-    "others": Option(
+    "others": switch(
         "gpufleet_uninstall_others",
         "Also remove the packages of drivers, CUDA, cuDNN and the container toolkit that someone else installed. One"
         " that other software depends on stays. Check mode lists the rest in RV(others).",
-        type="bool",
-        default=False,
     ),
     "allow_restart": CONTAINER_TOOLKIT["allow_restart"]._replace(
         description="Restart a container engine whose default runtime is C(nvidia). Otherwise such a host is refused."

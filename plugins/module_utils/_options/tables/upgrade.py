@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from ..option import FROM_VARIABLES, Option
+from ..option import FROM_VARIABLES, Option, switch, task_option
 
 # The module nvidia_upgrade, which takes those of a whole stack too.
 UPGRADE = {
     **FROM_VARIABLES,
-    "step": Option(
-        None,
+    "step": task_option(
         "V(prepare) plans, checks, and downloads the new packages and the old. It alone runs in check mode. V(begin)"
         " comes before the drain. V(advance) switches and verifies, and on a new failure goes back. V(cancel) gives up"
         " where no package has moved yet. V(finish) comes after the return to service.",
@@ -22,24 +21,20 @@ UPGRADE = {
     "drain_timeout": Option(
         "gpufleet_upgrade_drain_timeout", "Seconds to wait for the node's jobs to end.", type="int", default=3600
     ),
-    "kill": Option("gpufleet_upgrade_kill", "Then end the processes that have a GPU open.", type="bool", default=False),
-    "evict_daemonsets": Option(
+    "kill": switch("gpufleet_upgrade_kill", "Then end the processes that have a GPU open."),
+    "evict_daemonsets": switch(
         "gpufleet_upgrade_evict_daemonsets",
         "On Kubernetes, also taint a drained node C(NoExecute), so that the device plugin and its like leave.",
-        type="bool",
-        default=False,
     ),
-    "was_in_service": Option(None, "Whether this run drained the node. The first answer is kept.", type="bool"),
+    "was_in_service": task_option("Whether this run drained the node. The first answer is kept.", type="bool"),
     "services": Option("gpufleet_upgrade_services", "Units of the site to stop for the switch, and to start after it."),
     "accept": Option("gpufleet_upgrade_accept", "The risks to take: V(no_way_back), V(unverified), V(lost_settings)."),
-    "allow_reboot": Option(None, "Ask for a reboot where the module does not unload.", type="bool", default=False),
-    "always_reboot": Option(
-        "gpufleet_upgrade_always_reboot", "Reboot after every change of the driver.", type="bool", default=False
-    ),
-    "rollback": Option("gpufleet_upgrade_rollback", "Undo the last upgrade.", type="bool", default=False),
-    "unlock": Option("gpufleet_upgrade_unlock", "Take the node from another run.", type="bool", default=False),
-    "verify": Option(None, "Options of M(gpufleet.nvidia.cuda_verify).", type="dict", default={}),
-    "run": Option(None, "Who asks. The action plugin sets it.", type="dict"),
+    "allow_reboot": task_option("Ask for a reboot where the module does not unload.", type="bool", default=False),
+    "always_reboot": switch("gpufleet_upgrade_always_reboot", "Reboot after every change of the driver."),
+    "rollback": switch("gpufleet_upgrade_rollback", "Undo the last upgrade."),
+    "unlock": switch("gpufleet_upgrade_unlock", "Take the node from another run."),
+    "verify": task_option("Options of M(gpufleet.nvidia.cuda_verify).", type="dict", default={}),
+    "run": task_option("Who asks. The action plugin sets it.", type="dict"),
 }
 
 SCHEDULER_NODE = {
@@ -48,16 +43,14 @@ SCHEDULER_NODE = {
         "gpufleet_upgrade_scheduler", "Whose node it is.", type="str", choices=("slurm", "kubernetes"), required=True
     ),
     "name": Option("gpufleet_upgrade_node_name", "The node's name in the scheduler.", type="str", required=True),
-    "state": Option(
-        None,
+    "state": task_option(
         "V(known) only checks that the scheduler has the node and can drain it. V(closed) keeps new work off it."
         " V(drained) also waits until it is empty. V(in_service) undoes both, once the node reports in.",
         type="str",
         choices=("known", "closed", "drained", "in_service"),
         required=True,
     ),
-    "reason": Option(
-        None,
+    "reason": task_option(
         "Shown after C(gpufleet upgrade), as Slurm's reason or in the annotation C(gpufleet.nvidia/upgrade).",
         type="str",
         default="",
@@ -69,32 +62,27 @@ SCHEDULER_NODE = {
         secret=True,
     ),
     "evict_daemonsets": UPGRADE["evict_daemonsets"],
-    "delete_emptydir_data": Option(
+    "delete_emptydir_data": switch(
         "gpufleet_upgrade_delete_emptydir_data",
         "On Kubernetes, also evict pods that lose an C(emptyDir) or C(ephemeral) volume. Else they are refused.",
-        type="bool",
-        default=False,
     ),
     "evict_kinds": Option(
         "gpufleet_upgrade_evict_kinds", "On Kubernetes, more kinds of controller whose pods are evicted at once."
     ),
-    "gpu_pods": Option(
-        None,
+    "gpu_pods": task_option(
         "On Kubernetes, the UIDs of the pods that have a GPU open. One that the drain would leave is refused.",
         type="list",
         default=[],
     ),
-    "boot_id": Option(
-        None, "On Kubernetes, the node's boot ID. V(in_service) waits for a status from it.", type="str", default=""
+    "boot_id": task_option(
+        "On Kubernetes, the node's boot ID. V(in_service) waits for a status from it.", type="str", default=""
     ),
-    "was_in_service": Option(
-        None,
+    "was_in_service": task_option(
         "This collection drained the node, so V(in_service) lifts the drain even if Slurm changed its reason.",
         type="bool",
         default=False,
     ),
-    "their_reason": Option(
-        None,
+    "their_reason": task_option(
         "What RV(drained_by_others) was at the drain. V(in_service) restores it if Slurm has overwritten it.",
         type="str",
         default="",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..option import Option
+from ..option import Option, switch
 from .facts import FACTS
 from .install import INSTALL, PLATFORMS
 
@@ -25,12 +25,10 @@ VERIFY = {
     "timeout": Option(
         "gpufleet_verify_timeout", "Seconds for each child process, before its check fails.", type="float", default=60
     ),
-    "use_busy_gpus": Option(
+    "use_busy_gpus": switch(
         "gpufleet_verify_use_busy_gpus",
         "Also work on GPUs that are in use or in exclusive mode. That takes some hundred MiB of their memory for a"
         " moment, and can make a job fail.",
-        type="bool",
-        default=False,
     ),
     "python": Option(
         "gpufleet_verify_python",
