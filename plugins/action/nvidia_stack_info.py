@@ -71,8 +71,8 @@ class ActionModule(BundleAction):
         options = read_options(arguments)
         stack = expected_stack(raw, options)
         if stack.skipped:
-            return partial_plan(raw, stack) if raw.is_el8 else None
-        if not raw.is_el8:
+            return partial_plan(raw, stack) if raw.can_get_python else None
+        if not raw.can_get_python:
             return unserved(raw, reason, "The stack that was asked for cannot be installed without it.")
         packages = PythonPackage(self._as_root, options)
         package = packages.find()

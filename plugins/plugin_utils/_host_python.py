@@ -24,7 +24,7 @@ _EL8_FIX = (
 
 def unserved(raw: RawHost, reason: str, why: str = "It has NVIDIA GPUs.") -> dict[str, Any]:
     """A failure like any other, which no playbook takes for a skip."""
-    cause, fix = f"{reason} {why}", _EL8_FIX if raw.is_el8 else PYTHON_FIX
+    cause, fix = f"{reason} {why}", _EL8_FIX if raw.can_get_python else PYTHON_FIX
     failure = {"changed": False, "failed": True, "msg": f"{cause} Fix: {fix}"}
     return {**failure, "python_problem": [cause, fix], "without_python": raw.facts}
 
@@ -47,7 +47,7 @@ class HostAction(ActionBase):
             return result
         try:
             raw = self.read_raw_host(reason)
-            if raw.is_el8 and raw.python and not self.python:
+            if raw.can_get_python and raw.python and not self.python:
                 self.python = raw.python
                 return super()._execute_module(*args, task_vars=self._with_python(task_vars), **kwargs)
             return self.without_python(raw, reason, kwargs.get("module_args") or {}, task_vars or {}) or result

@@ -59,7 +59,7 @@ class RawHost:
     has_record: bool  # this collection has changed it before
 
     @property
-    def is_el8(self) -> bool:
+    def can_get_python(self) -> bool:
         system = find_system(self.host.system.distribution, self.host.system.release)
         return system is not None and system.needs_newer_python
 

@@ -10,11 +10,9 @@ from .installer import Installer
 
 def with_hold_plugin(installer: Installer, request: Request) -> Request:
     plugin = installer.manager.hold_plugin
-    return (
-        replace(request, install={**request.install, plugin: None})
-        if plugin and plugin not in installer.names
-        else request
-    )
+    if not plugin or plugin in installer.names:
+        return request
+    return replace(request, install={**request.install, plugin: None})
 
 
 def add_holds(installer: Installer, component: str, names: set[str]) -> None:

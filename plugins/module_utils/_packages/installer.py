@@ -6,8 +6,10 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 from .._catalog.systems import APT, DNF
+from .._errors import Refusal
 from .._plan.transaction import Change, Request, Rules, check_transaction
 from .._probe.model import Host, Package
+from .._probe.packages import read_packages
 from .._system.ledger import Ledger, Setting
 from .manager import Manager
 from .staged import StagedRepositories
@@ -47,6 +49,14 @@ def manager_for(staged: StagedRepositories) -> Manager:
     return {APT: _apt, DNF: _dnf}[staged.system.package_manager](staged)
 
 
+def require_database(packages: Sequence[Package]) -> None:
+    if not packages:
+        raise Refusal(
+            "The package database cannot be read.",
+            "Repair it until `dpkg-query -W` or `rpm -qa` works, then run again.",
+        )
+
+
 class Installer:
     def __init__(
         self,
@@ -60,7 +70,7 @@ class Installer:
         self.staged = staged
         self.ledger = ledger
         self.machine = ledger.machine
-        self.shell = staged.shell
+        self.shell = ledger.shell
         self.manager = new_manager(staged)
         self._new_manager = new_manager
         self.packages: Sequence[Package] = host.packages  # in a dry run, as they would be by now
@@ -84,12 +94,14 @@ class Installer:
     def names(self) -> set[str]:
         return {package.name for package in self.packages}
 
+    def read_again(self) -> None:
+        self.packages = read_packages(self.machine, self.host.system) or ()
+
     def simulate(self, request: Request, rules: Rules) -> list[Change]:
         changes = [row for row in self.manager.simulate(request) if row.new or row.name not in self.gone]
         held = frozenset(self.manager.held() - self.ledger.record.holds)
-        check_transaction(
-            changes, replace(rules, held_by_others=held, package_manager=self.system.package_manager.command)
-        )
+        command = self.system.package_manager.command
+        check_transaction(changes, replace(rules, held_by_others=held, package_manager=command))
         self.require_roots_folders([change.name for change in changes])
         return changes
 

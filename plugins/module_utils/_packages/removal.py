@@ -8,6 +8,7 @@ from dataclasses import replace
 from .._errors import Refusal
 from .._formats.install_record import DRIVER, SHARED, Transaction, Wanted
 from .._plan.transaction import Change, Request, Rules, unneeded
+from .._text import some
 from .holds import release_holds
 from .installer import Installer
 from .transactions import finish_interrupted_edits, run_transaction
@@ -35,7 +36,7 @@ def plan_removal(installer: Installer, component: str) -> tuple[Request, list[Ch
         )
         command = installer.system.package_manager.command
         raise Refusal(
-            f"Removing {stuck[0]} would remove what gpufleet.nvidia did not install: {', '.join(users[:6])}.",
+            f"Removing {stuck[0]} would remove what gpufleet.nvidia did not install: {some(users)}.",
             f"If you do not need that, run `{command} remove {' '.join(users)}`, then run again.",
         )
     request = Request(remove=tuple(sorted(going)), moves_held=True)
@@ -69,12 +70,9 @@ def _asked_for_since(installer: Installer) -> set[str]:
 
 def _needed_unasked(installer: Installer, component: str, installed: Iterable[str]) -> list[str]:
     """What the host relies on although no package says so."""
-    record = installer.ledger.record
-    needed = []
-    if installer.manager.hold_plugin and installer.manager.held() - installer.released - set(
-        record.entry(component).holds
-    ):
-        needed.append(installer.manager.hold_plugin)
+    record, plugin = installer.ledger.record, installer.manager.hold_plugin
+    has_holds = plugin and installer.manager.held() - installer.released - set(record.entry(component).holds)
+    needed = [plugin] if plugin and has_holds else []
     if any(name.startswith("cuda-") and name != component for name in record.in_use):  # its nvcc may use any
         needed += [name for name in installed if name.startswith(("g++", "gcc-c++"))]
     modules = [

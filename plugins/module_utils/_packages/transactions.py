@@ -11,19 +11,14 @@ from .._formats.install_record import DRIVER, SHARED, Pending, Transaction, Want
 from .._plan.other_packages import is_nvidia_package
 from .._plan.transaction import Change, Request, Rules
 from .._probe.model import Package
-from .._probe.packages import read_packages
 from .holds import add_holds, release_holds, with_hold_plugin
 from .installer import Installer, Planned
 
 
 def resumed(installer: Installer, component: str, wanted: Wanted, request: Request) -> Request:
     """The request, with the rest of an interrupted install where the package manager needs that."""
-    entry = installer.ledger.record.entry(component)
-    if (
-        not installer.ledger.record.unfinished(component)
-        or entry.wanted != wanted
-        or not installer.manager.resumes_by_name
-    ):
+    record, entry = installer.ledger.record, installer.ledger.record.entry(component)
+    if not (record.unfinished(component) and entry.wanted == wanted and installer.manager.resumes_by_name):
         return request
     whole = {package.name for package in installer.packages if package.configured}
     going = entry.pending.going
@@ -42,30 +37,10 @@ def install_packages(
     pending: Pending | None = None,
     before: Callable[[], None] | None = None,
 ) -> None:
-    """Runs a checked transaction. Until the packages are downloaded, a failure leaves nothing behind.
-
-    With `wanted` it installs the component itself, which counts as unfinished until `finish`.
-    """
+    """Runs a checked transaction. With `wanted`, the component counts as unfinished until `finish_install`."""
     ledger = installer.ledger
-    restore, settled = ledger.savepoint(), len(ledger.settings)
-    keys = installer.manager.new_keys()
-    try:
-        shared = ledger.record.entry(SHARED)
-        shared.rpm_keys = sorted({*shared.rpm_keys, *keys})
-        for owner, files in ((SHARED, installer.staged.files), (DRIVER, installer.manager.driver_files(request))):
-            ledger.put_all((owner, path, file) for path, file in files.items())
-        if ledger.dry:
-            installer.downloads.update(installer.manager.download_sizes(request, changes))
-        else:
-            ledger.save()
-            installer.manager.download(request, changes)
-            installer.manager.wait_for_locks()
-        installer.manager.check_files(request, changes, installer.gone)
-    except (Refusal, OSError):
-        ledger.do(installer.manager.forget_keys, keys)
-        ledger.do(restore)
-        raise
-
+    settled = len(ledger.settings)
+    _download(installer, request, changes)
     entry = ledger.record.entry(component)
     arriving = {change.name for change in changes if change.old is None}
     if pending and pending.packages is Transaction.REPLACE:
@@ -95,6 +70,37 @@ def install_packages(
     entry.packages = [name for name in entry.packages if name not in gone]
 
 
+def _download(installer: Installer, request: Request, changes: list[Change]) -> None:
+    """Adds the staged repositories to the host, and gets the packages. A failure here leaves nothing behind."""
+    ledger = installer.ledger
+    restore, keys = ledger.savepoint(), installer.manager.new_keys()
+    try:
+        shared = ledger.record.entry(SHARED)
+        shared.rpm_keys = sorted({*shared.rpm_keys, *keys})
+        for owner, files in ((SHARED, installer.staged.files), (DRIVER, installer.manager.driver_files(request))):
+            ledger.put_all((owner, path, file) for path, file in files.items())
+        if ledger.dry:
+            installer.downloads.update(installer.manager.download_sizes(request, changes))
+        else:
+            ledger.save()
+            installer.manager.download(request, changes)
+            installer.manager.wait_for_locks()
+        installer.manager.check_files(request, changes, installer.gone)
+    except (Refusal, OSError):
+        ledger.do(installer.manager.forget_keys, keys)
+        ledger.do(restore)
+        raise
+
+
+def install_request(
+    installer: Installer, component: str, request: Request, what: str, roots: Iterable[str] = ()
+) -> None:
+    """Simulates, checks and installs a request that must remove nothing, and leave the driver as it is."""
+    install_packages(
+        installer, component, request, installer.simulate(request, Rules(f"Installing {what}")), roots=roots
+    )
+
+
 def finish_install(installer: Installer, component: str) -> None:
     installer.ledger.do(_repair_rpms, installer, component)
     finish_interrupted_edits(installer)
@@ -112,9 +118,7 @@ def hold_packages(installer: Installer, component: str, names: set[str]) -> None
     installer.ledger.do(_repair_rpms, installer, component)  # or the old version could be the one that is locked
     if (request := with_hold_plugin(installer, Request())).install:
         installer.manager.index(None)
-        install_packages(
-            installer, component, request, installer.simulate(request, Rules("Installing the version lock plugin"))
-        )
+        install_request(installer, component, request, "the version lock plugin")
     add_holds(installer, component, names)
 
 
@@ -145,7 +149,7 @@ def run_transaction(installer: Installer, request: Request, changes: list[Change
         kept = [row for row in installer.packages if changed.isdisjoint((row.name, f"{row.name}-{row.version}"))]
         installer.packages = [*kept, *(Package(change.name, change.new) for change in changes if change.new)]
     else:
-        installer.packages = read_packages(installer.machine, installer.host.system) or ()
+        installer.read_again()
 
 
 def finish_interrupted_edits(installer: Installer) -> None:
@@ -170,7 +174,7 @@ def _repair_rpms(installer: Installer, component: str, has_index: bool = False) 
     from .dnf.leftovers import erase_replaced, restore_files
 
     erase_replaced(installer, component)
-    installer.packages = read_packages(installer.machine, installer.host.system) or ()
+    installer.read_again()
     if has_index:
         restore_files(installer, component)
 

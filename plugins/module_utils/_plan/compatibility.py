@@ -11,7 +11,7 @@ from .._catalog.releases import (
     CudnnRelease,
     driver_reaches,
 )
-from .._version import major, numbers
+from .._version import major, numbers, series
 from .hardware import Target
 
 
@@ -70,16 +70,11 @@ def compat_allowed(driver: str, toolkit: CudaSeries, targets: tuple[Target, ...]
 
 
 def cudnn_objection(release: CudnnRelease, cuda_major: int | None, targets: tuple[Target, ...]) -> str | None:
-    name = "cuDNN " + ".".join(release.version.split(".")[:2])
+    name = f"cuDNN {series(release.version)}"
     if cuda_major is not None and cuda_major not in release.cuda_majors:
         return f"{name} has no build for CUDA {cuda_major}."
     for target in (target for target in targets if target.known):
-        if (
-            not numbers(release.min_capability)
-            <= numbers(target.generation.capability)
-            <= numbers(release.max_capability)
-        ):
-            return (
-                f"{name} does not run on the {target}: it needs {release.min_capability} to {release.max_capability}."
-            )
+        lowest, highest = release.min_capability, release.max_capability
+        if not numbers(lowest) <= numbers(target.generation.capability) <= numbers(highest):
+            return f"{name} does not run on the {target}: it needs {lowest} to {highest}."
     return None

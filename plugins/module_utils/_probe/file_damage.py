@@ -17,6 +17,7 @@ from .elf import MAGIC, is_whole, read_elf
 from .file_status import DAMAGED, LINK, MISSING, REPLACED, UNREADABLE, Change, Inspection, is_library, stamp_of
 from .machine import Machine
 from .prefix_records import CUDNN, PrefixRecord
+from .toolkits import header_series
 
 _CHUNK = 1 << 20
 _MOST_THREADS = 4
@@ -164,6 +165,4 @@ class _Files:
             named = self.machine.glob(f"{glob.escape(self.home)}/lib*/libcudnn.so.*.*.*")
             told = [*self._cudnn_versions(), *(path.rpartition(".so.")[2] for path in named)]
             return any(re.fullmatch(r"[0-9.]+", version) and not agree(version, ours) for version in told)
-        header = self.machine.read(f"{self.home}/include/cuda.h")
-        found = re.search(r"#define CUDA_VERSION\s+([0-9]{1,9})\b", header)
-        return bool(found and f"{int(found[1]) // 1000}.{int(found[1]) % 1000 // 10}" != series(ours))
+        return header_series(self.machine, self.home) not in (None, series(ours))

@@ -10,7 +10,6 @@ from .._stored import DAMAGE
 from .._version import numbers, upstream
 from .driver import read_loaded
 from .machine import Machine
-from .prefix_records import TOOLKIT, read_installed
 
 DEFAULT_LINK = "/usr/local/cuda"
 
@@ -29,8 +28,7 @@ def meta_version(home: str, versions: dict[str, str]) -> str | None:
 
 def toolkit_version(machine: Machine, home: str, versions: dict[str, str]) -> str | None:
     series = _packaged_series(home)
-    ours = read_installed(machine, home, TOOLKIT)
-    if known := (ours.version if ours else meta_version(home, versions)):
+    if known := meta_version(home, versions):
         return known
     try:
         release = str(json.loads(machine.read(f"{home}/version.json"))["cuda"]["version"])
@@ -41,14 +39,16 @@ def toolkit_version(machine: Machine, home: str, versions: dict[str, str]) -> st
     found = re.search(r"CUDA Version ([0-9]+(?:\.[0-9]+)+)", machine.read(f"{home}/version.txt"))
     if found:
         return found.group(1)
+    return header_series(machine, home) or series
+
+
+def header_series(machine: Machine, home: str) -> str | None:
     found = re.search(r"#define CUDA_VERSION\s+([0-9]{1,9})\b", machine.read(f"{home}/include/cuda.h"))
-    return f"{int(found.group(1)) // 1000}.{int(found.group(1)) % 1000 // 10}" if found else series
+    return f"{int(found.group(1)) // 1000}.{int(found.group(1)) % 1000 // 10}" if found else None
 
 
 def toolkit_method(machine: Machine, home: str, versions: dict[str, str]) -> str | None:
     series = _packaged_series(home)
-    if ours := read_installed(machine, home, TOOLKIT):
-        return ours.method
     if series and ("cuda-nvcc-" + series.replace(".", "-") in versions or meta_version(home, versions)):
         return "package"
     if machine.exists(f"{home}/conda-meta"):

@@ -14,7 +14,7 @@ from .._download.context import RunContext
 from .._errors import Refusal
 from .._formats.install_record import DRIVER
 from .._options.requested_stack import RequestedStack, read_catalog
-from .._packages.installer import Installer, manager_for
+from .._packages.installer import Installer, manager_for, require_database
 from .._packages.manager import Manager
 from .._packages.staged import StagedRepositories
 from .._plan.stack import Stack, supported_system
@@ -74,11 +74,7 @@ class Session:
     def new_installer(self) -> Installer:
         if not self.privileged:
             raise Refusal("Managing packages needs root.", "Set become: true, or give a prefix that this user owns.")
-        if not self.host.packages:
-            raise Refusal(
-                "The package database cannot be read.",
-                "Repair it until `dpkg-query -W` or `rpm -qa` works, then run again.",
-            )
+        require_database(self.host.packages)
         from_elsewhere = self.ledger.record.entry(DRIVER).wanted.source != "nvidia" and any(
             follows_driver_version(package.name, package.version) for package in self.host.packages
         )

@@ -12,10 +12,9 @@ from .._catalog.systems import APT, DNF, PackageManager
 from .._errors import Refusal
 from .._packages.apt.clashes import OVERWRITE, check_files, read_contents
 from .._packages.apt.manager import DPKG_JOURNAL, parse_simulation
-from .._packages.installer import Installer
+from .._packages.installer import Installer, require_database
 from .._packages.kept_edits import edits_kept
 from .._probe.model import Package
-from .._probe.packages import read_packages
 from .._system.shell import Result
 from .._text import some
 from .package_cache import Files, paths_of
@@ -55,14 +54,9 @@ class Packages(ABC):
         self._installer, self._shell, self._files = installer, installer.shell, files
 
     def _read(self) -> Sequence[Package]:
-        packages = read_packages(self._installer.machine, self._installer.host.system)
-        if not packages:
-            raise Refusal(
-                "The package database cannot be read.",
-                "Repair it until `dpkg-query -W` or `rpm -qa` works, then run again.",
-            )
-        self._installer.packages = packages
-        return packages
+        self._installer.read_again()
+        require_database(self._installer.packages)
+        return self._installer.packages
 
     def simulate(self, wanted: Mapping[str, str | None]) -> None:
         """Proves that the files are enough, that nothing else has to go, and that no other package is overwritten."""

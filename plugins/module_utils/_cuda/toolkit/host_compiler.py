@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from ..._packages.transactions import install_packages
-from ..._plan.transaction import Request, Rules
+from ..._packages.transactions import install_request
+from ..._plan.transaction import Request
 from ..._probe.machine import Machine
 from ..._session.session import Session
 
@@ -48,7 +48,7 @@ def ensure_compiler(session: Session, component: str, series: str, limit: int | 
         offered = {row.name for row in installer.manager.index(None)}
         if name := next((name for name in wanted if name in offered), None):
             request = Request({name: None}, source="distro")
-            install_packages(installer, component, request, installer.simulate(request, Rules(f"Installing {name}")))
+            install_request(installer, component, request, name)
             return {tool: f"/usr/bin/{tool}{name.removeprefix('g++')}" for tool in ("gcc", "g++")} if too_new else {}
     bound = f" {limit} or older" if too_new else ""
     session.ledger.warnings.append(f"The nvcc of CUDA {series} needs gcc and g++{bound}. Install them, then run again.")

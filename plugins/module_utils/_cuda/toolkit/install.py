@@ -12,11 +12,11 @@ from ..._errors import Refusal
 from ..._formats.install_record import Pending, Wanted
 from ..._options.parsing import AUTO
 from ..._packages.installer import Installer
-from ..._packages.transactions import finish_install, install_packages
+from ..._packages.transactions import finish_install, install_request
 from ..._plan.available import newest_match
 from ..._plan.requests import toolkit_versions
 from ..._plan.toolkit_choice import ToolkitChoice
-from ..._plan.transaction import Request, Rules
+from ..._plan.transaction import Request
 from ..._probe.prefix_records import ENVIRONMENT, TOOLKIT, Installed, is_ours, read_installed
 from ..._probe.toolkits import DEFAULT_LINK
 from ..._session.installers import installer_for
@@ -234,6 +234,4 @@ def _ensure_compat(installer: Installer, component: str, version: str) -> None:
     request = Request({name: None})
     entry = installer.ledger.record.entry(component)
     entry.wanted = entry.wanted or Wanted(version=version)
-    install_packages(
-        installer, component, request, installer.simulate(request, Rules(f"Installing {name}")), roots=[name]
-    )
+    install_request(installer, component, request, name, roots=[name])

@@ -24,6 +24,7 @@ from ..._retry import Transient, retry
 from ..._system.ledger import File
 from ..._system.locks import pid_file_holder, record_lock_holder, wait_until_free
 from ..._system.shell import Result, packages_unreachable, unreachable
+from ..._text import some
 from ..._version import series, upstream
 from ..manager import require_room_to_unpack
 from ..staged import StagedRepositories
@@ -315,7 +316,7 @@ class Dnf:
             self._dnf("--disablerepo=*", "--disableplugin=versionlock", "remove", *left).require("dnf")
         if undone := self._not_done(changes):
             raise Refusal(
-                f"dnf ended without an error, but has not finished {', '.join(undone[:6])}.",
+                f"dnf ended without an error, but has not finished {some(undone)}.",
                 "Look for a full disk and in /var/log/dnf.rpm.log, then run again to finish the job.",
             )
 
