@@ -10,6 +10,3 @@ action_groups:
     - nvidia_uninstall
     - nvidia_upgrade
     - nvidia_bundle
-  stack:
-    - nvidia_stack_info
-    - nvidia_upgrade

@@ -11,71 +11,13 @@ description:
   - Plans from a host's GPU facts and the catalog, without touching the host or the network.
   - What is installed and fits is kept. A request that cannot be met is returned in C(conflicts), not raised.
   - The roles use the same planner, but ask the package index, so they may take another patch release.
+extends_documentation_fragment:
+  - gpufleet.nvidia._options.resolve_stack
 options:
   _input:
     description: The C(nvidia_gpu) facts from M(gpufleet.nvidia.nvidia_gpu_facts).
     type: dict
     required: true
-  driver:
-    description: A branch, a full version, V(auto) or V(none), as C(nvidia_driver_version).
-    type: raw
-    default: auto
-  kernel_modules:
-    description: V(open), V(proprietary) or V(auto).
-    type: str
-    default: auto
-  source:
-    description: V(nvidia), V(distro), V(runfile) or V(auto).
-    type: str
-    default: auto
-  compute_only:
-    description: V(true), V(false) or V(auto), as C(nvidia_driver_compute_only).
-    type: raw
-    default: auto
-  prebuilt:
-    description: V(true), V(false) or V(auto), as C(nvidia_driver_prebuilt).
-    type: raw
-    default: auto
-  fabric_manager:
-    description: V(true), V(false) or V(auto), as C(nvidia_driver_fabric_manager).
-    type: raw
-    default: auto
-  site_key:
-    description: Whether C(nvidia_driver_signing_key) will be given, so that Secure Boot takes any source.
-    type: bool
-    default: false
-  take_over:
-    description: Whether packages may take the place of a runfile driver, as C(nvidia_driver_take_over).
-    type: bool
-    default: false
-  cuda:
-    description: A version, a list of them, V(auto) or V(none), as C(cuda_toolkit_version).
-    type: raw
-    default: auto
-  cudnn:
-    description: A version, a mapping from toolkit to version, V(auto) or V(none), as C(cudnn_version).
-    type: raw
-    default: auto
-  framework:
-    description: Pip requirements for PyTorch, TensorFlow or JAX, one or a list, as C(gpufleet_framework).
-    type: raw
-  platform:
-    description: Overrides the detected platform, as C(gpufleet_platform).
-    type: str
-  assume_gpus:
-    description: Models or architectures to plan for where no GPU is present, as C(gpufleet_assume_gpus).
-    type: raw
-  allow_replace:
-    description: Whether the plan may replace an installed driver, as C(nvidia_driver_allow_replace).
-    type: bool
-    default: false
-  compat:
-    description: Whether a toolkit may run through C(cuda-compat), as C(cuda_toolkit_compat).
-    type: bool
-    default: false
-  catalog:
-    description: Rows to add to the catalog, as C(gpufleet_catalog).
-    type: dict
 """
 
 EXAMPLES = r"""
@@ -136,21 +78,12 @@ from ansible.errors import AnsibleFilterError
 
 from ..module_utils._errors import Refusal
 
-_OPTIONS: tuple[str, ...] = ("driver", "kernel_modules", "source", "cuda", "cudnn", "platform", "assume_gpus")
-_OPTIONS += ("compute_only", "prebuilt", "fabric_manager")
-_SWITCHES = ("allow_replace", "compat", "site_key", "take_over")
 
-
-def resolve_stack(
-    facts: Any,
-    *,
-    framework: Any = None,
-    catalog: Any = None,
-    **options: Any,
-) -> dict[str, Any]:
+def resolve_stack(facts: Any, *, framework: Any = None, catalog: Any = None, **options: Any) -> dict[str, Any]:
     # Ansible imports every filter of a collection to find one.
     from ..module_utils._options.parsing import read_switch
     from ..module_utils._options.requested_stack import read_catalog, read_requested_stack
+    from ..module_utils._options.tables.resolve_stack import RESOLVE_STACK
     from ..module_utils._plan.stack import Stack, resolve
     from ..module_utils._probe.from_facts import host_from_facts
     from ..plugin_utils._frameworks import read_frameworks
@@ -159,11 +92,13 @@ def resolve_stack(
         raise AnsibleFilterError(
             "resolve_stack needs ansible_facts['nvidia_gpu']. Fix: Run gpufleet.nvidia.nvidia_gpu_facts first."
         )
-    if unknown := sorted(set(options) - {*_OPTIONS, *_SWITCHES}):
+    if unknown := sorted(set(options) - set(RESOLVE_STACK)):
         raise AnsibleFilterError(f"resolve_stack has no option {unknown[0]!r}. Fix: See its options with ansible-doc.")
     try:
         tables = read_catalog(catalog)
-        options.update({name: read_switch(name, options[name]) for name in _SWITCHES if name in options})
+        options.update(
+            {name: read_switch(name, options[name]) for name in options if RESOLVE_STACK[name].type == "bool"}
+        )
         requested = read_requested_stack(tables, frameworks=read_frameworks(framework), **options)
     except Refusal as conflict:
         return Stack(conflict=conflict).as_dict()

@@ -107,16 +107,15 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils._errors import Refusal
 from ..module_utils._options.option import FROM_VARIABLES, argument_spec
 from ..module_utils._options.tables.verify import VERIFY
-from ..module_utils._verify.model import Options, sum_up
-from ..module_utils._verify.options import refuse_bad_options
+from ..module_utils._verify.model import sum_up
+from ..module_utils._verify.options import read_options
 from ..module_utils._verify.run import verify_host
 
 
 def main() -> None:
     module = AnsibleModule(argument_spec({**VERIFY, **FROM_VARIABLES}), supports_check_mode=True)
-    options = Options(**{name: module.params[name] for name in VERIFY if module.params[name] is not None})
     try:
-        refuse_bad_options(options)
+        options = read_options({name: module.params[name] for name in VERIFY})
         result = sum_up(verify_host(options, record=os.geteuid() == 0 and not module.check_mode))
     except (Refusal, OSError) as error:
         message = str(error)

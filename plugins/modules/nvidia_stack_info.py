@@ -55,11 +55,11 @@ stack:
 steps:
   description:
     - For C(driver), C(toolkit), C(cudnn) and C(container), the options of each call that has work to do.
-    - A module takes a step whole as its option C(planned). A C(src) has no credentials here.
+    - A C(src) has no credentials here.
   returned: success
   type: dict
 settings:
-  description: What the roles need of the variables, which is C(allow_reboot), C(reboot_timeout) and C(search_paths).
+  description: Internal. For the roles, the variables' C(allow_reboot), C(reboot_timeout) and C(search_paths).
   returned: with O(from_variables)
   type: dict
 problems:

@@ -30,7 +30,7 @@ task_option = partial(Option, None)  # no variable sets it
 
 FROM_VARIABLES = {
     "from_variables": task_option(
-        "Take the options that the task leaves out from the variables of the roles and playbooks.",
+        "Internal. Take the options that the task leaves out from the variables of the roles and playbooks.",
         type="bool",
         default=False,
     ),

@@ -23,7 +23,7 @@ _FACTS_SECONDS = 20
 def plan_verification(session: Session, requested: RequestedStack, given: Mapping[str, Any]) -> None:
     """Adds the step `verify` to the dry run's result, and for a host with nothing to change, its problems."""
     result = session.result
-    options = read_options({name: value for name, value in given.items() if value not in (None, "")})
+    options = read_options(given)
     if _runs_no_driver(session, requested):
         options = replace(options, skip=list(dict.fromkeys([*options.skip, "driver", *GPU_KINDS])))
     steps = [step for part in result["steps"].values() for step in part]

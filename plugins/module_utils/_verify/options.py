@@ -14,7 +14,15 @@ from .._options.tables.verify import KINDS, VERIFY
 from .model import Options
 
 
-def refuse_bad_options(options: Options) -> None:
+def read_options(given: Mapping[str, Any]) -> Options:
+    result = ArgumentSpecValidator(argument_spec(VERIFY)).validate(
+        {name: value for name, value in given.items() if value not in (None, "")}
+    )
+    if result.error_messages:
+        raise Refusal(
+            f"The checks cannot run: {result.error_messages[0]}.", "Correct the gpufleet_verify_ variable of that name."
+        )
+    options = Options(**result.validated_parameters)
     if not 0 < options.timeout <= 86400:
         raise Refusal(f"timeout is {options.timeout}.", "Give it in seconds, above 0 and up to 86400.")
     if not options.checks:
@@ -24,14 +32,4 @@ def refuse_bad_options(options: Options) -> None:
     only_frameworks = all(kind.startswith("framework") for kind in options.checks)
     if (options.frameworks or only_frameworks) and not options.python:
         raise Refusal("Frameworks cannot be checked without an interpreter.", "Set python to its path on the host.")
-
-
-def read_options(given: Mapping[str, Any]) -> Options:
-    result = ArgumentSpecValidator(argument_spec(VERIFY)).validate(dict(given))
-    if result.error_messages:
-        raise Refusal(
-            f"The checks cannot run: {result.error_messages[0]}.", "Correct the gpufleet_verify_ variable of that name."
-        )
-    options = Options(**{name: value for name, value in result.validated_parameters.items() if value is not None})
-    refuse_bad_options(options)
     return options

@@ -1,6 +1,10 @@
 ---
-- name: Plan
-  ansible.builtin.import_tasks: plan.yml
+- name: Plan and simulate (up to a minute)
+  gpufleet.nvidia.nvidia_stack_info:
+    from_variables: true
+    manage: "{{ __stack_manage | default(omit) }}"
+    keep_index: true
+  register: __stack_plan
 
 - name: Say why this host is skipped
   ansible.builtin.debug:

@@ -28,7 +28,7 @@ def test_every_option_has_its_typed_setting():
 )
 def test_bad_options_are_refused(options):
     with pytest.raises(Refusal, match="Fix: "):
-        cuda_verify.refuse_bad_options(Options(**options))
+        cuda_verify.read_options(options)
 
 
 def copying(*rates, name="H100", contended=False):

@@ -66,8 +66,8 @@ INSTALL = {
 # Of the four modules that carry out a plan.
 PLANNED = {
     "planned": task_option(
-        "A step that M(gpufleet.nvidia.nvidia_stack_info) planned with C(from_variables). It gives the options that the"
-        " task leaves out. Credentials, which no step carries, come from the variables.",
+        "Internal. A step of M(gpufleet.nvidia.nvidia_stack_info), which gives the options that the task leaves out."
+        " Credentials, which no step carries, come from the variables.",
         type="dict",
     ),
     "index_read_at": task_option(
