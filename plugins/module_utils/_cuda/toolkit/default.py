@@ -152,7 +152,8 @@ def tidy_default(installer: Installer, earlier: str, was: Link, removed: list[st
         restore_default(installer, earlier, was.text)
     elif installer.machine.is_link(DEFAULT_LINK) and not installer.machine.exists(DEFAULT_LINK):
         _set_link(ledger, None)
-        ledger.do(entry.files.pop, DEFAULT_LINK, None)
+        if entry.files.pop(DEFAULT_LINK, None):
+            ledger.changes.append(f"remove {DEFAULT_LINK}")
     if gives_back:
         entry.wanted = Wanted(alternative=noted.alternative)
     if last:
