@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
 from functools import partial
 
 from .._errors import Refusal, tail
@@ -88,6 +89,10 @@ def build_module(installer: Installer, kernel: str, version: str) -> None:
 
     if signs_anew or not has_module(installer.machine, kernel, version):
         installer.ledger.act(f"build the kernel module for {kernel}", build)
+
+
+def first_without_module(machine: Machine, kernels: Sequence[str], version: str) -> str | None:
+    return next((kernel for kernel in kernels if not has_module(machine, kernel, version)), None)
 
 
 def module_failure(kernel: str, version: str, detail: str) -> BuildFailure:

@@ -24,7 +24,7 @@ from .._probe.model import System
 from .._probe.packages import read_packages
 from .._retry import Transient
 from .._system.ledger import text_file
-from .kernel_module import BuildFailure, build_error, has_headers, has_module, module_failure
+from .kernel_module import BuildFailure, build_error, first_without_module, has_headers, has_module, module_failure
 
 # DKMS reads this after the module's own dkms.conf, for each kernel.
 _COMPILER_CHOICE = r"""gpufleet_gcc=gcc-$(sed -n 's/^CONFIG_GCC_VERSION=\([0-9]*\)[0-9]\{4\}$/\1/p' \
@@ -255,8 +255,5 @@ def _install_or_take_back(
         )
         if not log:
             raise
-        failed = next(
-            (kernel for kernel in kernels if not has_module(installer.machine, kernel, choice.version)),
-            "that an upgrade brings",
-        )
+        failed = first_without_module(installer.machine, kernels, choice.version) or "that an upgrade brings"
         raise module_failure(failed, choice.version, log) from failure

@@ -29,7 +29,7 @@ from .._system.ledger import Ledger
 from . import reload, services, take_over
 from .cuda_metas import keep_toolkits, with_cuda_metas
 from .fabric import stage_subnet_manager
-from .kernel_module import build_error, has_module, module_failure
+from .kernel_module import build_error, first_without_module, module_failure
 from .kernel_needs import DriverTransaction, target_kernels, unserved_kernel, with_kernel_needs, with_what_fits
 
 
@@ -137,9 +137,7 @@ def install_driver_packages(
             and (log := build_error(installer.machine, choice.version))
         ):
             kernels = target_kernels(installer, settings.kernel)
-            failed = next(
-                (kernel for kernel in kernels if not has_module(installer.machine, kernel, choice.version)), kernels[0]
-            )
+            failed = first_without_module(installer.machine, kernels, choice.version) or kernels[0]
             raise module_failure(failed, choice.version, log) from failure
         raise
     take_over.restore_overwritten(installer, overwritten)

@@ -31,10 +31,8 @@ def read_fabric_manager(machine: Machine, packages: tuple[Package, ...], nvswitc
 
 
 def _running(machine: Machine) -> bool | None:
-    state = None
-    if machine.exists("/run/systemd/system"):
-        output = machine.run("systemctl", "is-active", "nvidia-fabricmanager")
-        state = output.text.strip() if output else None
+    has_systemd = machine.exists("/run/systemd/system")
+    state = machine.printed("systemctl", "is-active", "nvidia-fabricmanager").strip() if has_systemd else ""
     # It may also run from a container, as under the GPU Operator.
     if state == "active" or any(_is_fabric_manager(machine, process) for process in machine.glob("/proc/[0-9]*")):
         return True

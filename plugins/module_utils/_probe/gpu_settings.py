@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field, replace
+from functools import partial
 from xml.etree.ElementTree import Element
 
 from . import mig, smi_text
@@ -128,19 +129,15 @@ def parse_settings(text: str) -> list[Reading]:
     ]
 
 
-def _ask(machine: Machine, *arguments: str) -> str:
-    output = machine.run("nvidia-smi", *arguments)
-    return output.text if output else ""  # the status says little: one sick GPU spoils it for the good ones
-
-
 def read_settings(machine: Machine, bus_ids: list[str]) -> list[Reading]:
     """Of the GPUs that answer. Only for a loaded driver: as root, nvidia-smi would load it."""
-    gpus = parse_settings(without_processes(_ask(machine, "-q", "-x"), len(bus_ids)) or "")
+    ask = partial(machine.printed, "nvidia-smi")  # the status says little: one sick GPU spoils it for the good ones
+    gpus = parse_settings(without_processes(ask("-q", "-x"), len(bus_ids)) or "")
     for bus_id in sorted(set(bus_ids) - {gpu.bus_id for gpu in gpus}):
-        gpus += parse_settings(only_one_gpu(_ask(machine, "-q", "-x", "-i", bus_id)))
+        gpus += parse_settings(only_one_gpu(ask("-q", "-x", "-i", bus_id)))
     if not any(gpu.mig_mode for gpu in gpus):
         return gpus
-    instances, names = mig.read_instances(machine), smi_text.mig_names(_ask(machine, "-L"))
+    instances, names = mig.read_instances(machine), smi_text.mig_names(ask("-L"))
     return [
         replace(
             gpu,

@@ -94,9 +94,8 @@ def _lanes(text: str) -> int | None:
 def _read_proc(machine: Machine) -> list[GpuFacts]:
     files = machine.glob("/proc/driver/nvidia/gpus/*/information")
     # Through a child, since these files wait for the driver's lock, which a sick GPU may hold for ever.
-    output = machine.run("cat", *(machine.root + path for path in files)) if files else None
-    blocks = re.split(r"(?=Model:)", output.text if output else "")
-    return [gpu for gpu in map(parse_information, blocks) if gpu.pci_bus_id]
+    text = machine.printed("cat", *(machine.root + path for path in files)) if files else ""
+    return [gpu for gpu in map(parse_information, re.split(r"(?=Model:)", text)) if gpu.pci_bus_id]
 
 
 def parse_information(text: str) -> GpuFacts:

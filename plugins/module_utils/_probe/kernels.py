@@ -64,8 +64,7 @@ def read_module(machine: Machine, kernel: str) -> KernelModule | None:
 
 
 def _inspect(machine: Machine, path: str) -> KernelModule:
-    output = machine.run("modinfo", machine.root + path)
-    text = output.text if output else ""
+    text = machine.printed("modinfo", machine.root + path)
     info = dict(re.findall(r"^(version|license|signer|sig_key):[ \t]*(\S.*?)\s*$", text, re.MULTILINE))
     flavour = {"NVIDIA": "proprietary", "Dual MIT/GPL": "open"}.get(info.get("license", ""))
     return KernelModule(info.get("version"), flavour, info.get("signer"), info.get("sig_key"))
@@ -79,6 +78,5 @@ def kernel_gcc(machine: Machine, kernel: str) -> int | None:
 
 
 def default_gcc(machine: Machine) -> int | None:
-    output = machine.run("cc", "-dumpversion") or machine.run("gcc", "-dumpversion")
-    found = re.match(r"[0-9]+", output.text if output else "")
+    found = re.match(r"[0-9]+", machine.printed("cc", "-dumpversion") or machine.printed("gcc", "-dumpversion"))
     return int(found.group()) if found else None

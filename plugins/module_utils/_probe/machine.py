@@ -187,6 +187,11 @@ class Machine:
     def find_program(self, program: str) -> str | None:
         return find_program(program)
 
+    def printed(self, program: str, *arguments: str) -> str:
+        """What a program prints, whatever its exit status. Empty where it is missing."""
+        output = self.run(program, *arguments)
+        return output.text if output else ""
+
     def run(self, program: str, *arguments: str, user: Account | None = None) -> Output | None:
         """None where the program is missing. A child that will not die is left behind, not waited for."""
         path = which(program)

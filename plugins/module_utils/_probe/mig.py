@@ -26,11 +26,9 @@ def parse_instances(gpu_instances: str, compute_instances: str, index: str) -> d
 
 def _ask(machine: Machine, *arguments: str) -> str | None:
     output = machine.run("nvidia-smi", *arguments)
-    return (
-        output.text
-        if output and (output.status == 0 or re.search(r"No .*instances found|: Not Found", output.text))
-        else None
-    )
+    if output and (output.status == 0 or re.search(r"No .*instances found|: Not Found", output.text)):
+        return output.text
+    return None
 
 
 def read_instances(machine: Machine) -> dict[str, dict[str, list[Any]]]:

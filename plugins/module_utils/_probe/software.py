@@ -45,8 +45,7 @@ def _gcc_major(machine: Machine, path: Sequence[str]) -> int | None:
         return None
     found = re.search(r"gcc-([0-9]+)$", machine.resolve(gcc))
     if not found and gcc in ("/usr/bin/gcc", "/bin/gcc", "/usr/local/bin/gcc"):
-        output = machine.run(machine.root + gcc, "-dumpversion")
-        found = re.match(r"([0-9]+)", output.text if output else "")
+        found = re.match(r"([0-9]+)", machine.printed(machine.root + gcc, "-dumpversion"))
     return int(found.group(1)) if found else None
 
 

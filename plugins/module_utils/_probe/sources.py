@@ -112,8 +112,7 @@ def installer_release(path: str) -> str | None:
 def _deb_names(path: str) -> tuple[str, str]:
     control = _deb_control(path)
     if control is None:  # Python reads no zstd
-        output = Machine(timeout=60).run("dpkg-deb", "--field", os.path.abspath(path))
-        control = output.text if output else ""
+        control = Machine(timeout=60).printed("dpkg-deb", "--field", os.path.abspath(path))
     fields = dict(re.findall(r"(?m)^(Package|Version): *(\S+)", control))
     return fields["Package"], fields["Version"]
 

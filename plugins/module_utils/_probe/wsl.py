@@ -13,8 +13,8 @@ WSL_SMI = "/usr/lib/wsl/lib/nvidia-smi"  # often not on root's PATH
 
 def with_windows_gpus(machine: Machine, host: Host) -> Host:
     query = ("--query-gpu=name,compute_cap,driver_version", "--format=csv,noheader")
-    output = machine.run(which("nvidia-smi") or machine.root + WSL_SMI, *query)
-    rows = re.findall(r"^(.+), ([0-9]+\.[0-9]), ([0-9][0-9.]+)\s*$", output.text if output else "", re.MULTILINE)
+    text = machine.printed(which("nvidia-smi") or machine.root + WSL_SMI, *query)
+    rows = re.findall(r"^(.+), ([0-9]+\.[0-9]), ([0-9][0-9.]+)\s*$", text, re.MULTILINE)
     if not rows:
         return host
     version = rows[0][2]

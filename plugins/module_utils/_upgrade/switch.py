@@ -112,9 +112,7 @@ def install(session: Session, journal: Journal) -> None:
             and (log := kernel_module.build_error(session.machine, version))
         ):
             kernels = target_kernels(installer, None)
-            failed = next(
-                (name for name in kernels if not kernel_module.has_module(session.machine, name, version)), running
-            )
+            failed = kernel_module.first_without_module(session.machine, kernels, version) or running
             raise kernel_module.module_failure(failed, version, log) from failure
         raise
     session.ledger.changes.append("go back to the earlier packages" if journal.undoing else "switch the packages")
