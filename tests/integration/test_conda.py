@@ -56,7 +56,8 @@ def ensure(home, owner, *, dry=False, version=None):
 
 
 def remove(home, owner):
-    return remove_conda(new_site(), owner=owner, environment=str(home), executable="micromamba")
+    remove_conda(context := new_site(), owner=owner, environment=str(home), executable="micromamba")
+    return bool(context.changes)
 
 
 def test_nvcc_builds_against_cudnn_and_removal_is_clean(tmp_path):

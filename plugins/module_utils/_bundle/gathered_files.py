@@ -10,10 +10,11 @@ import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from .._checksum import file_digest
 from .._download.cache import OUTBOX
 from .._download.confirm import confirm
 from .._download.context import Download, RunContext
-from .._download.download import fetch, file_digest, file_name, read_whole
+from .._download.download import fetch, file_name, read_whole
 from .._download.private_files import roots_folder
 from .._errors import Refusal
 from .._formats.bundle_manifest import Item

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection
+from typing import Any
 
 from .._download.context import RunContext
 from .._errors import Refusal
@@ -57,10 +58,30 @@ def repair(session: Session, home: str, owner: str) -> None:
     if not tree.broken(context, home, owner):
         return
     if os.path.isdir(f"{home}/conda-meta"):
-        _repair_conda(session, home, owner)
+        from .._prefix.conda.state import read_record
+
+        conda = read_record(home, owner)  # it refuses one that cannot be read
+        if have := conda and conda.installed:
+            install_by_conda(session, owner, home, have.version, have.cuda_major, have.components)
     elif record := tree.recorded(home, owner):
-        src, checksum = _source(context, home, owner, record)
-        (_repair_toolkit if owner == TOOLKIT else _repair_cudnn)(context, home, record, src, checksum)
+        _install_again(context, home, owner, record)
+
+
+def _install_again(context: RunContext, home: str, owner: str, record: PrefixRecord) -> None:
+    """The release that was there goes back, with no check against this host's GPUs and driver."""
+    from .cudnn.archive import ensure_cudnn_archive
+    from .toolkit.archive import ensure_toolkit_archive
+    from .toolkit.runfile import ensure_toolkit_runfile
+
+    have, (src, checksum) = record.installed, _source(context, home, owner, record)
+    same: dict[str, Any] = {"version": have.version, "components": have.components}
+    source: dict[str, Any] = {"src": src, "checksum": checksum, "check": lambda *__: None}
+    if owner == CUDNN:
+        ensure_cudnn_archive(context, cuda_home=home, cuda_major=have.cuda_major, replace=False, **same, **source)
+    elif have.method == "archive":
+        ensure_toolkit_archive(context, home=home, **same)
+    else:
+        ensure_toolkit_runfile(context, home=home, **same, **source)
 
 
 def _source(context: RunContext, home: str, owner: str, record: PrefixRecord) -> tuple[str | None, str | None]:
@@ -77,47 +98,3 @@ def _source(context: RunContext, home: str, owner: str, record: PrefixRecord) ->
             f"Give that src with the prefix {home} in {variable}_version, or remove it with {variable}_state: absent.",
         )
     return found
-
-
-def _repair_toolkit(
-    context: RunContext, home: str, record: PrefixRecord, src: str | None, checksum: str | None
-) -> None:
-    from .toolkit.archive import ensure_toolkit_archive
-    from .toolkit.runfile import ensure_toolkit_runfile
-
-    version, components = record.installed.version, record.installed.components
-    if record.installed.method == "archive":
-        ensure_toolkit_archive(context, version=version, home=home, components=components)
-    else:
-        ensure_toolkit_runfile(
-            context, version=version, home=home, src=src, checksum=checksum, components=components, check=_fitted_before
-        )
-
-
-def _repair_cudnn(context: RunContext, home: str, record: PrefixRecord, src: str | None, checksum: str | None) -> None:
-    from .cudnn.archive import ensure_cudnn_archive
-
-    installed = record.installed
-    ensure_cudnn_archive(
-        context,
-        cuda_home=home,
-        version=installed.version,
-        cuda_major=installed.cuda_major,
-        src=src,
-        checksum=checksum,
-        components=installed.components,
-        replace=False,
-        check=_fitted_before,
-    )
-
-
-def _repair_conda(session: Session, home: str, owner: str) -> None:
-    from .._prefix.conda.state import read_record
-
-    record = read_record(home, owner)  # it refuses one that cannot be read
-    if installed := record and record.installed:
-        install_by_conda(session, owner, home, installed.version, installed.cuda_major, installed.components)
-
-
-def _fitted_before(_version: str, _cuda_major: int | None) -> None:
-    """The release that was there goes back, whatever this host's GPUs and driver are."""

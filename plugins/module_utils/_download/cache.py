@@ -12,7 +12,7 @@ import shutil
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
-from .._probe.file_damage import content_digest
+from .._checksum import file_digest
 from .._probe.file_status import is_blank
 from .._system.disk import remove_empty
 
@@ -44,7 +44,7 @@ def is_ours(path: str, sha256: str | None = None) -> bool:
     if os.path.islink(path) or not os.path.isfile(path):
         return False
     noted, __, stamp = (os.readlink(_note_of(path)) if os.path.islink(_note_of(path)) else "").partition(":")
-    return stamp == _stamp(path) or (bool(noted or sha256) and content_digest(path) in (noted, sha256))
+    return stamp == _stamp(path) or (bool(noted or sha256) and file_digest(path) in (noted, sha256))
 
 
 def make_room(path: str) -> str | None:

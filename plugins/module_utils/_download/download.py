@@ -14,6 +14,7 @@ from functools import partial
 from typing import Any
 from urllib.parse import quote
 
+from .._checksum import file_digest, file_hash
 from .._errors import Refusal
 from .._options.upstreams import Location, read_src_url
 from .._probe.trust import Exposure, exposures, exposures_below, is_among, owner_of
@@ -175,6 +176,14 @@ def as_download(src: str, checksum: str | None) -> Download | None:
     return Download(location, read_checksum(checksum))
 
 
+def listed_download(folder: Location, entry: Any) -> Download:
+    """From an entry of one of NVIDIA's manifests, which lies in `folder`."""
+    path, sha256 = entry["relative_path"], entry["sha256"].lower()
+    if not re.fullmatch(r"\w[\w.+-]*(/\w[\w.+-]*)*", path, re.ASCII) or not re.fullmatch(r"[0-9a-f]{64}", sha256):
+        raise ValueError(f"bad path or checksum of {path[:80]}")
+    return Download(folder.below(path), sha256, int(entry["size"]), listed=True)
+
+
 def read_checksum(text: str) -> str:
     digits = text.strip().lower().removeprefix("sha256:")
     if not re.fullmatch(r"[0-9a-f]{64}", digits):
@@ -230,18 +239,6 @@ def _require_room(context: RunContext, downloads: Sequence[Download]) -> None:
         )
 
 
-def file_digest(path: str, algorithm: str = "sha256") -> str:
-    return str(_hash(path, algorithm).hexdigest())
-
-
-def _hash(path: str, algorithm: str = "sha256") -> Any:
-    digest = hashlib.new(algorithm)
-    with open(path, "rb") as file:
-        while chunk := file.read(1 << 20):
-            digest.update(chunk)
-    return digest
-
-
 class _Mismatch(Refusal):
     pass
 
@@ -288,7 +285,7 @@ def _open_unchecked(path: str, flags: int) -> int:
 def _resume(context: RunContext, download: Download, path: str) -> str:
     """Completes the file, and returns its checksum."""
     have = _size(path)
-    digest = _hash(path) if have else hashlib.sha256()
+    digest = file_hash(path) if have else hashlib.sha256()
     if have and digest.hexdigest() == read_checksum(download.sha256):
         return digest.hexdigest()
     with request(context, download.location, have) as response:

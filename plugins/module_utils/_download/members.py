@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gzip
 import os
 import queue
 import stat
@@ -51,11 +50,6 @@ def plain(path: str) -> Generator[bytes, None, None]:
     yield from _chunks(lambda: open(path, "rb"))  # noqa: SIM115
 
 
-def gunzip(path: str) -> Generator[bytes, None, None]:
-    with gzip.open(path) as file:
-        yield from iter(partial(file.read, _CHUNK), b"")
-
-
 def _decompressor(name: str, path: str) -> ModuleType:
     """A Python built by hand often lacks one, and other formats must still work there."""
     try:
@@ -64,13 +58,8 @@ def _decompressor(name: str, path: str) -> ModuleType:
         raise Refusal(f"This Python has no {name} module to read {path}.", "Use the distribution's Python.") from None
 
 
-def unxz(path: str) -> Generator[bytes, None, None]:
-    with _decompressor("lzma", path).open(path) as file:
-        yield from iter(partial(file.read, _CHUNK), b"")
-
-
-def embedded(path: str, start: int) -> Generator[bytes, None, None]:
-    """What follows a script, as in a runfile: plain, or compressed with gzip or xz."""
+def decompressed(path: str, start: int = 0) -> Generator[bytes, None, None]:
+    """Plain, or compressed with gzip or xz. In a runfile, `start` is where the script ends."""
     with open(path, "rb") as file:
         name = {b"\x1f\x8b": "gzip", b"\xfd7": "lzma"}.get(os.pread(file.fileno(), 2, start))
         file.seek(start)

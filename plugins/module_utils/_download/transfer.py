@@ -59,10 +59,8 @@ class Response:
 @contextmanager
 def request(context: RunContext, location: Location, offset: int = 0) -> Iterator[Response]:
     response = _open_file(location) if location.url.startswith("file:") else _open_http(context, location, offset)
-    try:
+    with closing(response.body):
         yield response
-    finally:
-        response.body.close()
 
 
 @dataclass(frozen=True)

@@ -110,10 +110,8 @@ def _read(path: str, into: str) -> Members:
         return members.folder_members(os.path.realpath(path), into)
     with open(path, "rb") as file:
         start = file.read(512)
-    if start.startswith(b"\xfd7zXZ\0"):
-        return members.tar_members(members.unxz(path))
-    if start.startswith(b"\x1f\x8b"):
-        return members.tar_members(members.gunzip(path))
+    if start.startswith((b"\xfd7zXZ\0", b"\x1f\x8b")):
+        return members.tar_members(members.decompressed(path))
     if start[257:262] == b"ustar":
         return members.tar_members(members.plain(path))
     if start.startswith(b"PK"):

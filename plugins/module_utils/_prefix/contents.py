@@ -6,15 +6,15 @@ import os
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
+from .._checksum import file_digest
 from .._probe.elf import build_id
-from .._probe.file_damage import content_digest
 from .._probe.file_status import LINK
 
 _MOST_THREADS = 4
 
 
 def digest_of(path: str) -> str:
-    return LINK + os.readlink(path) if os.path.islink(path) else content_digest(path)
+    return LINK + os.readlink(path) if os.path.islink(path) else file_digest(path)
 
 
 def digests_of(files: Mapping[str, str]) -> dict[str, str]:

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable
 
+from .._checksum import file_digest
 from .._download.context import RunContext, Source
 from .._options.placement import Seen
 from .._probe.machine import THIS_MACHINE
@@ -54,8 +55,6 @@ def find_again(context: RunContext, home: str, owner: str, record: PrefixRecord)
         # A runfile is a program, and whoever can write the record could name any.
         if origin and os.access(origin, os.R_OK) and not exposure(record_path(home, owner)):
             if checksum and os.path.isfile(origin):
-                from .._download.download import file_digest
-
                 if file_digest(origin) == checksum:
                     return origin, checksum
             elif (

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import glob
-import hashlib
 import os
 import re
 import stat
@@ -11,6 +10,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
+from .._checksum import file_digest
 from .._version import agree, series
 from .cudnn_search import header_version
 from .elf import MAGIC, is_whole, read_elf
@@ -39,14 +39,6 @@ def examine(machine: Machine, home: str, owner: str, record: PrefixRecord, suspe
 
 def holds_other_release(machine: Machine, home: str, owner: str, record: PrefixRecord) -> bool:
     return _Files(machine, home, owner, record).has_other_release
-
-
-def content_digest(path: str) -> str:
-    digest = hashlib.sha256()
-    with open(path, "rb") as file:
-        while chunk := file.read(_CHUNK):
-            digest.update(chunk)
-    return digest.hexdigest()
 
 
 class _Files:
@@ -96,7 +88,7 @@ class _Files:
             start = file.read(4096)
         if start.startswith(MAGIC) and self._is_other_build(name, status.st_size):
             return REPLACED
-        if digest and not resized and content_digest(path) == digest:
+        if digest and not resized and file_digest(path) == digest:
             return self._same_content(name, status)
         if not digest and not resized:
             return self._without_digest(name, start)

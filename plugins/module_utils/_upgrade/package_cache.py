@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import glob
-import hashlib
 import os
 import shutil
 import tempfile
 from collections.abc import Mapping
 
+from .._checksum import file_digest
 from .._download import cache as cached_files
 from .._download.context import default_cache
 from .._download.private_files import private_copy, roots_folder
@@ -24,15 +24,12 @@ Files = dict[str, list[str]]
 
 
 def _digest(path: str) -> str | None:
-    digest = hashlib.sha256()
     try:
         with open(path, "rb") as file:
-            while block := file.read(1 << 20):
-                digest.update(block)
-            os.fsync(file.fileno())  # the way back has to outlast a power cut
+            os.fsync(file.fileno())  # a rollback has to outlast a power cut
+        return file_digest(path)
     except OSError:
         return None
-    return digest.hexdigest()
 
 
 def _in_apt_cache(name: str, version: str) -> str | None:

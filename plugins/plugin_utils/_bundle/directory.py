@@ -11,7 +11,7 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 
-from ...module_utils._download.download import file_digest
+from ...module_utils._checksum import file_digest
 from ...module_utils._errors import Refusal
 from ...module_utils._formats.bundle_manifest import MANIFEST, Item, Section, dump_manifest, read_manifest
 from ...module_utils._system import files

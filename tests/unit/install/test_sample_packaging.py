@@ -153,7 +153,7 @@ def test_selection_from_a_manifest(tmp_path, release, architecture, component, w
     parts = choose_parts(Bench(tmp_path).site(architecture=architecture), release, manifest(release), [component])
     assert sorted(part.name for part in parts) == wanted.split()
     platform = {"x86_64": X86, "aarch64": SBSA}[architecture]
-    assert {(part.download.location.url.split("/")[-2], part.size) for part in parts} == {(platform, 4096)}
+    assert {(part.download.location.url.split("/")[-2], part.download.size) for part in parts} == {(platform, 4096)}
 
 
 def test_the_fingerprint_is_that_of_nvidias_key():

@@ -60,8 +60,8 @@ def ensure(site, home, tmp_path):
 
 @pytest.fixture
 def hashed(monkeypatch):
-    paths, digest = [], file_damage.content_digest
-    monkeypatch.setattr(file_damage, "content_digest", lambda path: paths.append(path) or digest(path))
+    paths, digest = [], file_damage.file_digest
+    monkeypatch.setattr(file_damage, "file_digest", lambda path: paths.append(path) or digest(path))
     return paths
 
 

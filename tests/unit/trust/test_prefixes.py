@@ -237,7 +237,8 @@ def test_conda_runs_as_the_owner_of_the_environment(bench, public, tool, made_by
     folder(public / "software", APPS)
     assert conda(bench, tool, home) == []
     for dry in (True, False):
-        assert remove_conda(bench.site(dry), owner="toolkit", environment=str(home), executable=str(tool))
+        remove_conda(context := bench.site(dry), owner="toolkit", environment=str(home), executable=str(tool))
+        assert context.changes == [f"remove CUDA Toolkit from the conda environment {home}"]
     assert not (home / "cuda-compiler").exists()
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..._catalog.releases import CUDNN_RELEASES
 from ..._download.context import Download, RunContext
-from ..._download.download import fetch_json, read_checksum
+from ..._download.download import fetch_json, listed_download
 from ..._download.transfer import shown
 from ..._errors import Refusal
 from ..._stored import DAMAGE
@@ -78,20 +78,18 @@ def _archives(context: RunContext, name: str) -> list[Archive]:
         if "relative_path" in builds:
             builds = {builds["relative_path"]: builds}
         return [_archive(context, manifest["cudnn"]["version"], variant, entry) for variant, entry in builds.items()]
-    except (*DAMAGE, Refusal):
+    except DAMAGE:
         raise Refusal(
             f"{shown(location)} is not a cuDNN manifest.", f"Copy the manifest to the mirror again, or {_BY_HAND}."
         ) from None
 
 
 def _archive(context: RunContext, version: str, variant: str, entry: Any) -> Archive:
-    path = entry["relative_path"]
-    if not re.fullmatch(r"\w[\w.+-]*(/\w[\w.+-]*)*", path, re.ASCII) or not re.fullmatch(r"[0-9.]+", version):
+    download = listed_download(context.nvidia.below(_REDIST), entry)
+    if not re.fullmatch(r"[0-9.]+", version):
         raise ValueError
     # The last part of the version can differ between the builds of one release.
-    named = re.search(r"-([0-9]+(?:\.[0-9]+){3})_cuda", path)
-    location = context.nvidia.below(f"{_REDIST}/{path}")
-    download = Download(location, read_checksum(entry["sha256"]), int(entry["size"]), listed=True)
+    named = re.search(r"-([0-9]+(?:\.[0-9]+){3})_cuda", entry["relative_path"])
     return Archive(named.group(1) if named else version, int(re.findall(r"cuda([0-9]+)", variant)[0]), download)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +13,7 @@ from typing import Any
 from ..._catalog.redistributables import MANIFESTS, OLDEST_MANIFEST, PLATFORMS, essential, select
 from ..._catalog.runfiles import releases_of
 from ..._download.context import Download, RunContext
-from ..._download.download import announce_downloads, fetch, fetch_json, find_in_cache
+from ..._download.download import announce_downloads, fetch, fetch_json, find_in_cache, listed_download
 from ..._download.private_files import readable, require_manifests
 from ..._download.unpack import unpack, unpack_outline
 from ..._errors import Refusal
@@ -29,7 +28,6 @@ from .layout import add_part, finish, runs_programs
 _GROWTH = 3  # an estimate: manifests give only the packed size
 _MOST_THREADS = 4  # each holds an xz dictionary
 _UPDATES_TRIED = 4  # of a series that is newer than the catalog
-_RELATIVE_PATH = re.compile(r"\w[\w.+-]*(/\w[\w.+-]*)*", re.ASCII)
 
 
 class NoManifest(Refusal):
@@ -40,7 +38,6 @@ class NoManifest(Refusal):
 class Part:
     name: str
     download: Download
-    size: int
     whole: bool  # or only its shared libraries
 
 
@@ -54,7 +51,7 @@ def ensure_toolkit_archive(context: RunContext, *, version: str, home: str, comp
         release, manifest = _find_manifest(context, work.version or version)
         parts = choose_parts(context, release, manifest, work.components)
         installed = Installed(release, "archive", major(release), work.components)
-        needed = _GROWTH * sum(part.size for part in parts)
+        needed = _GROWTH * sum(part.download.size or 0 for part in parts)
         if context.dry:
             announce_downloads(context, [part.download for part in parts])
             predict(context, home, installed, needed, partial(_outline, context, parts))
@@ -87,11 +84,11 @@ def _candidates(version: str) -> list[str]:
 
 
 def choose_parts(context: RunContext, release: str, manifest: Any, components: Sequence[str]) -> list[Part]:
-    platform = PLATFORMS.get(context.architecture, context.architecture)
+    platform, folder = PLATFORMS.get(context.architecture, context.architecture), context.nvidia.below(MANIFESTS)
     try:
         offered = {name: row[platform] for name, row in manifest.items() if isinstance(row, dict) and platform in row}
         parts = [
-            _part(context, name, offered[name].get(f"cuda{major(release)}", offered[name]), whole)
+            Part(name, listed_download(folder, offered[name].get(f"cuda{major(release)}", offered[name])), whole)
             for name, whole in select(offered, components).items()
         ]
     except DAMAGE as error:
@@ -104,14 +101,7 @@ def choose_parts(context: RunContext, release: str, manifest: Any, components: S
             f"The archives of CUDA {release} lack {', '.join(lacking)} for {platform}.",
             "Use method runfile, or another release.",
         )
-    return sorted(parts, key=lambda part: -part.size)  # the longest job starts first
-
-
-def _part(context: RunContext, name: str, entry: Any, whole: bool) -> Part:
-    path, sha256, size = entry["relative_path"], entry["sha256"], int(entry["size"])
-    if not _RELATIVE_PATH.fullmatch(path) or not re.fullmatch(r"[0-9a-f]{64}", sha256):
-        raise ValueError(f"bad path or checksum of {name}")
-    return Part(name, Download(context.nvidia.below(f"{MANIFESTS}/{path}"), sha256, size, listed=True), size, whole)
+    return sorted(parts, key=lambda part: -(part.download.size or 0))  # the longest job starts first
 
 
 def _install(context: RunContext, staged: str, home: str, parts: list[Part], installed: Installed) -> None:

@@ -20,7 +20,7 @@ from contextlib import suppress
 
 from ..._archives import explaining_damage
 from ..._catalog.redistributables import FULL, essential, select
-from ..._download.members import embedded, tar_members
+from ..._download.members import decompressed, tar_members
 from ..._download.unpack import unpack_outline
 from ..._errors import Refusal, tail
 from ..._probe.machine import THIS_MACHINE, search_paths
@@ -115,7 +115,7 @@ def outline(runfile: str, staged: str, components: Sequence[str]) -> bool:
     """The names that `assemble` would give, and nothing is run. False where the payload does not tell."""
     with suppress(OSError, Refusal), tempfile.TemporaryDirectory(prefix=".runfile-", dir=staged) as payload:
         if (start := _payload_start(runfile)) is not None:
-            unpack_outline(runfile, payload, str, tar_members(embedded(runfile, start)))
+            unpack_outline(runfile, payload, str, tar_members(decompressed(runfile, start)))
             if not os.path.lexists(f"{payload}/run_files"):  # up to 10.0, a runfile within the runfile
                 assemble(payload, runfile, staged, components)
                 return True

@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
+from ..._checksum import file_digest
 from ..._download.bundle import Bundle
-from ..._download.download import file_digest
 from ..._errors import BundleFault
 from ..._formats.bundle_manifest import REBUILD, Archive, Item
 from ..._plan.transaction import Available, Change, Request

@@ -30,7 +30,6 @@ from .removal import delete_environment
 from .state import (
     METAPACKAGES,
     SIGNS,
-    TITLES,
     CondaRecord,
     Package,
     is_cut_short,
@@ -68,7 +67,9 @@ def ensure_conda(
     executable: str | None,
 ) -> None:
     if version is None or not re.fullmatch(r"[0-9]+(\.[0-9]+)*", version):
-        raise Refusal(f"Method conda needs a version of {TITLES[owner]}, and got {version!r}.", "Give it in numbers.")
+        raise Refusal(
+            f"Method conda needs a version of {tree.TITLES[owner]}, and got {version!r}.", "Give it in numbers."
+        )
     check_channel(channel)
     if "static" in components:
         raise Refusal("conda's cuDNN has no static libraries.", "Leave static out, or use method archive.")
@@ -88,7 +89,7 @@ def ensure_conda(
         if context.dry:
             _predict(context, tool, home, job, channel)
             tree.predict_set_aside(context, home, owner)
-            context.changes.append(f"install {TITLES[owner]} {version} in the conda environment {home}")
+            context.changes.append(f"install {tree.TITLES[owner]} {version} in the conda environment {home}")
             return
         discard = None
         try:
@@ -151,7 +152,7 @@ def _refuse_foreign(home: str, owner: str, packages: Mapping[str, Package], ours
         foreign.append(_FILES[owner])
     if foreign:
         raise Refusal(
-            f"{home} holds a {TITLES[owner]} that this collection did not install ({foreign[0]}).",
+            f"{home} holds a {tree.TITLES[owner]} that this collection did not install ({foreign[0]}).",
             "Choose another environment, or remove it the way it was installed.",
         )
 
@@ -275,7 +276,7 @@ def _install(context: RunContext, tool: str, home: str, owner: str, job: _Job, c
     finished = replace(record, installed=installed, packages=tuple(sorted(ours)), before=None, displaced=displaced)
     write_record(home, owner, finished)
     _forget_lost(home, other(owner), after)
-    context.changes.append(f"install {TITLES[owner]} {first.version} in the conda environment {home}")
+    context.changes.append(f"install {tree.TITLES[owner]} {first.version} in the conda environment {home}")
     if broken := tree.broken(context, home, owner, locked=True):
         raise Refusal(
             f"{tool} left files in {home} missing or damaged: {some(broken)}.",

@@ -12,13 +12,12 @@ from ..._errors import Refusal
 from ..._probe.prefix_records import CUDNN, record_path
 from ..._system.disk import remove_empty
 from ..._text import some
-from ..tree import report_kept, staging
+from ..tree import TITLES, report_kept, staging
 from ..tree_owner import working_in
 from .edits import changed_files, give_back, guarded, resumed
 from .state import (
     METAPACKAGES,
     SIGNS,
-    TITLES,
     CondaRecord,
     Package,
     needed_by,
@@ -36,23 +35,21 @@ _TRASH = (".c~", ".conda_trash", ".mamba_trash")  # what the tools rename and th
 _TOOLS_OWN = ("conda-meta/history", "conda-meta/created_at", "conda-meta/conda-meta.lock", "conda-meta/mamba_trash.txt")
 
 
-def remove_conda(context: RunContext, *, owner: str, environment: str, executable: str | None) -> bool:
+def remove_conda(context: RunContext, *, owner: str, environment: str, executable: str | None) -> None:
     home = environment_path(environment, executable)
     if read_record(home, owner) is None:
-        return False
+        return
     tool = tool_for(home, executable)
     with working_in(context, home):
-        return _remove(context, tool, home, owner)
+        require_place(home)
+        if edited := changed_files(home, owner):
+            context.warnings.append(f"Changed since the install, and so left in {home}: {some(edited)}.")
+        if context.dry or _remove(context, tool, home, owner):
+            context.changes.append(f"remove {TITLES[owner]} from the conda environment {home}")
 
 
 def _remove(context: RunContext, tool: str, home: str, owner: str) -> bool:
-    require_place(home)
-    change = f"remove {TITLES[owner]} from the conda environment {home}"
-    if edited := changed_files(home, owner):
-        context.warnings.append(f"Changed since the install, and so left in {home}: {some(edited)}.")
-    if context.dry:
-        context.changes.append(change)
-        return True
+    """False where another host has removed it while we waited."""
     with staging(context, home, 0):
         record = read_record(home, owner)
         if record is None:
@@ -61,7 +58,6 @@ def _remove(context: RunContext, tool: str, home: str, owner: str) -> bool:
     if record.made and not read_packages(home):
         delete_environment(home, record)
     report_kept(context, home)
-    context.changes.append(change)
     return True
 
 

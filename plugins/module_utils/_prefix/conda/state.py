@@ -28,7 +28,6 @@ from ..file_list import store
 from ..tree_owner import left_by_root
 from .tool import may_write
 
-TITLES = {TOOLKIT: "CUDA Toolkit", CUDNN: "cuDNN"}
 # Never `cuda`, which brings a driver's packages on some channels.
 METAPACKAGES = {
     FULL: "cuda-toolkit",
