@@ -69,11 +69,17 @@ def test_a_src_on_the_controller_is_sent_only_when_it_differs(ensure, tmp_path, 
 )
 def test_the_plan_fails_for_a_file_on_the_controller_that_the_host_would_refuse(tmp_path, data, options, message):
     (src := tmp_path / "a").write_bytes(tar_bytes(cudnn("9.1.0")))
-    step = {"src": str(src), "remote_src": False, "checksum": None, "method": "archive", "components": []}
+    step = {
+        "src": str(src),
+        "remote_src": False,
+        "checksum": None,
+        "method": "archive",
+        "components": ["runtime", "headers"],
+    }
     step.update(version="auto", cuda_version="12", architecture="x86_64")
-    assert "failed" not in with_files_checked({"steps": {"cudnn": [step]}}, {})
+    assert "failed" not in with_files_checked({"steps": {"cudnn": [step]}})
     src.write_bytes(data or src.read_bytes())
-    assert message in with_files_checked({"steps": {"cudnn": [step | options]}}, {})["msg"]
+    assert message in with_files_checked({"steps": {"cudnn": [step | options]}})["msg"]
 
 
 @pytest.mark.parametrize("old", [False, True])
