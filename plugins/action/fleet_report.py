@@ -13,7 +13,7 @@ from ..plugin_utils._fleet import Fleet
 from ..plugin_utils._reading import Reading, from_facts, from_result
 from ..plugin_utils._report.data import totals
 from ..plugin_utils._report.files import check_writable, write_files
-from ..plugin_utils._report.fleet import summarise
+from ..plugin_utils._report.findings import summarise
 from ..plugin_utils._report.hosts import Host, describe_host
 from ..plugin_utils._report.options import read_options
 from ..plugin_utils._report.text import render_text
@@ -45,28 +45,27 @@ def _selected_hosts(fleet: Fleet, cached: bool) -> Iterator[Host]:
 class ActionModule(ControllerAction):
     ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {"validate_only": {"type": "bool", "default": False}}
 
-    def act(self, arguments: Mapping[str, Any], task_vars: Mapping[str, Any]) -> dict[str, Any]:
-        play = Fleet(self, task_vars)
-        given = play.variables(play.first).with_defaults(REPORT)
-        options, cached = read_options(given, play.groups), given["cached"]
+    def act(self, arguments: Mapping[str, Any], fleet: Fleet) -> dict[str, Any]:
+        given = fleet.variables(fleet.first).with_defaults(REPORT)
+        options, cached = read_options(given, fleet.groups), given["cached"]
         if options.formats:
             check_writable(options.directory)
         if arguments["validate_only"]:
             return {"cached": cached}
 
-        hosts, where = _selected_hosts(play, cached), play.value(play.first, "gpufleet_where") or None
+        hosts, where = _selected_hosts(fleet, cached), fleet.value(fleet.first, "gpufleet_where") or None
         now = datetime.now(timezone.utc)
-        fleet = summarise(hosts, now, options.title, where, cached, options.compared_groups)
-        show(render_text(fleet))
+        findings = summarise(hosts, now, options.title, where, cached, options.compared_groups)
+        show(render_text(findings))
         if self._task.check_mode:
             files = []
             show(["", "Check mode: no file is written."])
         else:
-            files = write_files(fleet, options.directory, options.formats)
+            files = write_files(findings, options.directory, options.formats)
             show(["", *(f"Wrote {path}" for path in files)])
 
-        result: dict[str, Any] = {"totals": totals(fleet), "files": [str(path) for path in files]}
-        failing = fleet.hosts_with(options.fail_on) if options.fail_on else []
+        result: dict[str, Any] = {"totals": totals(findings), "files": [str(path) for path in files]}
+        failing = findings.hosts_with(options.fail_on) if options.fail_on else []
         if failing:
             cause = f"gpufleet_report_fail_on is {options.fail_on}, and that is reached on"
             result.update(failed=True, msg=f"{cause} {counted(len(failing), 'host')}: {name_some(failing)}.")

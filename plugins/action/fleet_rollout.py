@@ -70,8 +70,8 @@ class ActionModule(ControllerAction):
         "after_failure": {"type": "bool", "default": False},
     }
 
-    def act(self, arguments: Mapping[str, Any], task_vars: Mapping[str, Any]) -> dict[str, Any]:
-        fleet, step = Fleet(self, task_vars), arguments["step"]
+    def act(self, arguments: Mapping[str, Any], fleet: Fleet) -> dict[str, Any]:
+        step = arguments["step"]
         if step == "validate":
             _limits(fleet, len(fleet.hosts))
             return {}

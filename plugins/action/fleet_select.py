@@ -10,7 +10,6 @@ from ..plugin_utils._fleet import Fleet
 from ..plugin_utils._selection import by_facts, by_variables
 from ..plugin_utils._summary.outcomes import has_changes
 from ..plugin_utils._summary.provision import has_work, planned
-from ..plugin_utils._variable_names import refuse_misspelt_variables
 
 
 def _by_plan(fleet: Fleet) -> dict[str, Any]:
@@ -45,6 +44,5 @@ _CHOICES = {
 class ActionModule(ControllerAction):
     ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {"hosts": {"required": True, "choices": list(_CHOICES)}}
 
-    def act(self, arguments: Mapping[str, Any], task_vars: Mapping[str, Any]) -> dict[str, Any]:
-        refuse_misspelt_variables(task_vars)
-        return _CHOICES[arguments["hosts"]](Fleet(self, task_vars))
+    def act(self, arguments: Mapping[str, Any], fleet: Fleet) -> dict[str, Any]:
+        return _CHOICES[arguments["hosts"]](fleet)

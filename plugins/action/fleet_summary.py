@@ -17,7 +17,7 @@ _TABLES = ["bundle", "group", "plan", "provision", "uninstall", "uninstall_previ
 class ActionModule(ControllerAction):
     ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {"table": {"required": True, "choices": _TABLES}}
 
-    def act(self, arguments: Mapping[str, Any], task_vars: Mapping[str, Any]) -> dict[str, Any]:
-        lines, errors = import_module(f"{_summary.__name__}.{arguments['table']}").summary(Fleet(self, task_vars))
+    def act(self, arguments: Mapping[str, Any], fleet: Fleet) -> dict[str, Any]:
+        lines, errors = import_module(f"{_summary.__name__}.{arguments['table']}").summary(fleet)
         show(lines)
         return {"lines": lines, "errors": errors}

@@ -2,6 +2,35 @@
 
 from __future__ import annotations
 
+DOCUMENTATION = r"""
+name: require_hosts
+short_description: Internal. Fail where a play's host pattern matches no host
+version_added: 0.1.0
+author: The gpufleet.nvidia contributors
+description:
+  - Internal to the playbooks of this collection. It can change or go in any release.
+  - Ansible skips a play that matches no host and exits with 0. In a play's C(hosts), this filter makes that an error.
+  - Its arguments are C(groups) and C(ansible_play_batch), which holds the hosts within C(--limit) before a play starts.
+options:
+  _input:
+    description: A host pattern, or a list of them.
+    type: raw
+    required: true
+"""
+
+EXAMPLES = r"""
+- name: Work on the chosen hosts
+  hosts: "{{ gpufleet_hosts | default('all') | gpufleet.nvidia.require_hosts(groups, ansible_play_batch) }}"
+  roles:
+    - gpufleet.nvidia.nvidia_driver
+"""
+
+RETURN = r"""
+_value:
+  description: The pattern.
+  type: raw
+"""
+
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""What our action plugins share: they run on the controller and touch no host."""
+"""The base of the fleet_* actions, which run on the controller and contact no host."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ..module_utils._errors import Refusal
+from ._fleet import Fleet
 from ._summary.table import printable
 
 
@@ -17,14 +18,14 @@ class ControllerAction(ActionBase):
     ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {}
     _requires_connection = False
 
-    def act(self, arguments: Mapping[str, Any], task_vars: Mapping[str, Any]) -> dict[str, Any]:
+    def act(self, arguments: Mapping[str, Any], fleet: Fleet) -> dict[str, Any]:
         raise NotImplementedError
 
     def run(self, tmp: None = None, task_vars: Mapping[str, Any] | None = None) -> dict[str, Any]:
         result = {"changed": False, **super().run(tmp, task_vars)}
         __, arguments = self.validate_argument_spec(self.ARGUMENTS)
         try:
-            return {**result, **self.act(arguments, task_vars or {})}
+            return {**result, **self.act(arguments, Fleet(self, task_vars or {}))}
         except Refusal as refusal:
             return {**result, "failed": True, "msg": str(refusal)}
 

@@ -30,6 +30,7 @@ def where_query(expression: object) -> Query | None:
 
 def by_variables(fleet: Fleet) -> dict[str, Any]:
     """Refuses a selection that would not do what it says, and leaves out the hosts that must not be contacted."""
+    refuse_misspelt_variables(fleet.variables(fleet.first).raw)
     _refuse_split_expression(fleet.extra_vars)
     left_out, ignored, needs_facts = {}, [], False
     for host in fleet.hosts:

@@ -10,7 +10,7 @@ from dataclasses import asdict
 from typing import Any
 
 from .._summary.table import printable
-from .fleet import Fleet
+from .findings import Findings
 from .hosts import Host
 
 FORMAT = 1
@@ -45,22 +45,22 @@ def _cell(value: object) -> str:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def render_csv(fleet: Fleet) -> str:
+def render_csv(findings: Findings) -> str:
     output = io.StringIO()
     writer = csv.writer(output)
     writer.writerow(_COLUMNS)
-    writer.writerows([_cell(value_of(host)) for value_of in _COLUMNS.values()] for host in fleet.hosts)
+    writer.writerows([_cell(value_of(host)) for value_of in _COLUMNS.values()] for host in findings.hosts)
     return output.getvalue()
 
 
-def totals(fleet: Fleet) -> dict[str, int]:
+def totals(findings: Findings) -> dict[str, int]:
     return {
-        "hosts": len(fleet.hosts),
-        "gpus": fleet.gpu_count,
-        "not_read": len(fleet.unread),
-        "errors": sum(host.status == "error" for host in fleet.hosts),
-        "warnings": sum(host.status == "warning" for host in fleet.hosts),
-        "pending_reboots": len(fleet.pending_reboots),
+        "hosts": len(findings.hosts),
+        "gpus": findings.gpu_count,
+        "not_read": len(findings.unread),
+        "errors": sum(host.status == "error" for host in findings.hosts),
+        "warnings": sum(host.status == "warning" for host in findings.hosts),
+        "pending_reboots": len(findings.pending_reboots),
     }
 
 
@@ -74,23 +74,23 @@ def _host_entry(host: Host) -> dict[str, Any]:
     }
 
 
-def render_json(fleet: Fleet) -> str:
+def render_json(findings: Findings) -> str:
     summary = {
         "format": FORMAT,
-        "title": fleet.title,
-        "generated_at": f"{fleet.generated_at:%Y-%m-%dT%H:%M:%SZ}",
-        "where": fleet.where,
-        "cached": fleet.cached,
-        "totals": totals(fleet),
-        "models": [asdict(total) for total in fleet.models],
-        "drivers": fleet.drivers,
-        "cuda": fleet.toolkits,
-        "differences": [asdict(difference) for difference in fleet.differences],
-        "problems": [asdict(total) for total in fleet.problems],
-        "pending_reboots": [host.name for host in fleet.pending_reboots],
-        "end_of_life": [asdict(ended) for ended in fleet.ended_branches],
+        "title": findings.title,
+        "generated_at": f"{findings.generated_at:%Y-%m-%dT%H:%M:%SZ}",
+        "where": findings.where,
+        "cached": findings.cached,
+        "totals": totals(findings),
+        "models": [asdict(total) for total in findings.models],
+        "drivers": findings.drivers,
+        "cuda": findings.toolkits,
+        "differences": [asdict(difference) for difference in findings.differences],
+        "problems": [asdict(total) for total in findings.problems],
+        "pending_reboots": [host.name for host in findings.pending_reboots],
+        "end_of_life": [asdict(ended) for ended in findings.ended_branches],
     }
     # One host a line suits diff and grep, and `indent` would switch off the encoder's fast path.
     head = "".join(f'  "{key}": {json.dumps(value)},\n' for key, value in summary.items())
-    hosts = ",\n".join(f"    {json.dumps(_host_entry(host))}" for host in fleet.hosts)
+    hosts = ",\n".join(f"    {json.dumps(_host_entry(host))}" for host in findings.hosts)
     return f'{{\n{head}  "hosts": [\n{hosts}\n  ]\n}}\n'

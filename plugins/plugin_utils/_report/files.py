@@ -10,10 +10,10 @@ from pathlib import Path
 from ...module_utils._errors import Refusal
 from ...module_utils._system.files import replacing
 from .data import render_csv, render_json
-from .fleet import Fleet
+from .findings import Findings
 from .page import render_html
 
-RENDERERS: dict[str, Callable[[Fleet], str]] = {"json": render_json, "csv": render_csv, "html": render_html}
+RENDERERS: dict[str, Callable[[Findings], str]] = {"json": render_json, "csv": render_csv, "html": render_html}
 
 _FIX = "set gpufleet_report_dir to a directory on the controller that you can write to."
 
@@ -24,14 +24,14 @@ def check_writable(directory: Path) -> None:
         raise Refusal(f"The report cannot go to {directory}: {existing} is not a writable directory.", _FIX)
 
 
-def write_files(fleet: Fleet, directory: Path, formats: Sequence[str]) -> list[Path]:
+def write_files(findings: Findings, directory: Path, formats: Sequence[str]) -> list[Path]:
     """An earlier report stays whole until every new file is complete."""
     paths = [directory / f"report.{name}" for name in formats]
     try:
         with ExitStack() as drafts:
             for name, path in zip(formats, paths):
                 draft = drafts.enter_context(replacing(str(path), mode=None))
-                draft.write(RENDERERS[name](fleet).encode())
+                draft.write(RENDERERS[name](findings).encode())
                 draft.flush()
     except OSError as error:
         raise Refusal(f"The report cannot be written to {directory}: {error.strerror}.", _FIX) from None

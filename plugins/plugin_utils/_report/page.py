@@ -10,7 +10,7 @@ from pathlib import Path
 
 from .._summary.table import counted
 from .data import totals
-from .fleet import Case, Fleet, ProblemTotal, branch_of
+from .findings import Case, Findings, ProblemTotal, branch_of
 from .hosts import STATUSES, Host
 from .markup import Html, table, tag
 
@@ -39,8 +39,8 @@ def _host_names(names: Sequence[str]) -> Html:
     return tag("div", ", ".join(shown), " ", more, class_="names")
 
 
-def _tiles(fleet: Fleet) -> Html:
-    count = totals(fleet)
+def _tiles(findings: Findings) -> Html:
+    count = totals(findings)
     tiles = (
         ("gpus", "GPUs", "models", ""),
         ("hosts", "Hosts", "hosts", ""),
@@ -61,10 +61,10 @@ def _bar(label: str, value: int, largest: int, figure: str, tone: str = "") -> H
     return tag("div", tag("span", label), meter, tag("span", figure, class_="figure"), class_="bar")
 
 
-def _model_bars(fleet: Fleet) -> list[Html]:
+def _model_bars(findings: Findings) -> list[Html]:
     return [
-        _bar(total.model, total.gpus, fleet.models[0].gpus, f"{total.gpus:,} in {counted(total.hosts, 'host')}")
-        for total in fleet.models
+        _bar(total.model, total.gpus, findings.models[0].gpus, f"{total.gpus:,} in {counted(total.hosts, 'host')}")
+        for total in findings.models
     ]
 
 
@@ -90,25 +90,25 @@ def _problem(total: ProblemTotal) -> Html:
     return tag("article", heading, tag("div", *map(_case, shown), more))
 
 
-def _differences(fleet: Fleet) -> list[Html]:
+def _differences(findings: Findings) -> list[Html]:
     alike = defaultdict(list)
-    for found in fleet.differences:
+    for found in findings.differences:
         alike[found.group, found.what, found.value, found.usual].append(found.host)
     rows = [(_host_names(names), *difference) for difference, names in alike.items()]
     return [table(("Hosts", "Group", "What", "Here", "In the group"), rows)] if rows else []
 
 
-def _reboots(fleet: Fleet) -> list[Html]:
+def _reboots(findings: Findings) -> list[Html]:
     alike = defaultdict(list)
-    for host in fleet.pending_reboots:
+    for host in findings.pending_reboots:
         after = "no working driver" if host.next_boot_ok is False else host.installed_driver or "unknown"
         alike[after].append(host.name)
     rows = [(_host_names(names), after) for after, names in alike.items()]
     return [table(("Hosts", "Driver afterwards"), rows)] if rows else []
 
 
-def _ended(fleet: Fleet) -> list[Html]:
-    rows = [(row.branch, row.end_of_life or "superseded", _host_names(row.hosts)) for row in fleet.ended_branches]
+def _ended(findings: Findings) -> list[Html]:
+    rows = [(row.branch, row.end_of_life or "superseded", _host_names(row.hosts)) for row in findings.ended_branches]
     return [table(("Branch", "Ended", "Hosts"), rows)] if rows else []
 
 
@@ -130,44 +130,44 @@ def _host_row(host: Host) -> Html:
     )
 
 
-def _host_table(fleet: Fleet) -> list[Html]:
-    if not fleet.hosts:
+def _host_table(findings: Findings) -> list[Html]:
+    if not findings.hosts:
         return []
-    present = {host.status for host in fleet.hosts}
+    present = {host.status for host in findings.hosts}
     options = (tag("option", status) for status in STATUSES if status in present)
     status = tag("select", tag("option", "Any status", value=""), *options, id="status", aria_label="Status")
     header = tag("tr", *(tag("th", tag("button", title, type="button"), scope="col") for title in _HOST_COLUMNS))
     return [
         tag("div", _FILTER_BOX, status, tag("output", id="shown", class_="muted"), id="controls", hidden=""),
-        tag("table", tag("thead", header), tag("tbody", *map(_host_row, fleet.hosts))),
+        tag("table", tag("thead", header), tag("tbody", *map(_host_row, findings.hosts))),
     ]
 
 
-def _body(fleet: Fleet) -> Html:
-    origin = [f"{fleet.generated_at:%Y-%m-%d %H:%M} UTC"]
-    origin += ["from cached facts"] if fleet.cached else []
-    origin += [f"where {fleet.where}"] if fleet.where else []
-    ended = [row.branch for row in fleet.ended_branches]
+def _body(findings: Findings) -> Html:
+    origin = [f"{findings.generated_at:%Y-%m-%d %H:%M} UTC"]
+    origin += ["from cached facts"] if findings.cached else []
+    origin += [f"where {findings.where}"] if findings.where else []
+    ended = [row.branch for row in findings.ended_branches]
     return tag(
         "main",
-        tag("header", tag("h1", fleet.title), _muted(" · ".join(origin))),
-        _tiles(fleet),
+        tag("header", tag("h1", findings.title), _muted(" · ".join(origin))),
+        _tiles(findings),
         tag(
             "div",
-            _section("models", "GPUs by model", _model_bars(fleet), "No GPU."),
-            _section("drivers", "Drivers", _version_bars(fleet.drivers, ended), "No driver."),
-            _section("cuda", "CUDA toolkits", _version_bars(fleet.toolkits), "No toolkit."),
+            _section("models", "GPUs by model", _model_bars(findings), "No GPU."),
+            _section("drivers", "Drivers", _version_bars(findings.drivers, ended), "No driver."),
+            _section("cuda", "CUDA toolkits", _version_bars(findings.toolkits), "No toolkit."),
             class_="row",
         ),
-        _section("problems", "Problems", [_problem(total) for total in fleet.problems], "None."),
-        _section("differences", "Hosts that differ from their group", _differences(fleet), "None."),
+        _section("problems", "Problems", [_problem(total) for total in findings.problems], "None."),
+        _section("differences", "Hosts that differ from their group", _differences(findings), "None."),
         tag(
             "div",
-            _section("reboots", "Pending reboots", _reboots(fleet), "None."),
-            _section("end-of-life", "Driver branches past end of life", _ended(fleet), "None."),
+            _section("reboots", "Pending reboots", _reboots(findings), "None."),
+            _section("end-of-life", "Driver branches past end of life", _ended(findings), "None."),
             class_="row",
         ),
-        _section("hosts", "Hosts", _host_table(fleet), "No host matches."),
+        _section("hosts", "Hosts", _host_table(findings), "No host matches."),
     )
 
 
@@ -175,13 +175,13 @@ def _allowed(source: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
 
 
-def render_html(fleet: Fleet) -> str:
+def render_html(findings: Findings) -> str:
     style, script = (Path(__file__).with_name(name).read_text("utf-8") for name in ("page.css", "page.js"))
     policy = f"default-src 'none'; base-uri 'none'; style-src {_allowed(style)}; script-src {_allowed(script)}"
     return (
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
-        f"{tag('title', fleet.title)}\n<style>{style}</style></head>\n"
-        f"<body>{_body(fleet)}\n<script>{script}</script></body></html>\n"
+        f"{tag('title', findings.title)}\n<style>{style}</style></head>\n"
+        f"<body>{_body(findings)}\n<script>{script}</script></body></html>\n"
     )

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from .._summary.table import counted, name_some, render_table
-from .fleet import Fleet
+from .findings import Findings
 
 _HEADER = ("HOST", "STATUS", "GPUS", "DRIVER", "CUDA", "CUDNN", "PROBLEMS")
 
 
-def render_text(fleet: Fleet) -> list[str]:
+def render_text(findings: Findings) -> list[str]:
     rows = (
         (
             host.name,
@@ -17,25 +17,28 @@ def render_text(fleet: Fleet) -> list[str]:
             host.driver,
             *map(", ".join, (host.toolkits, host.cudnn, host.problem_codes)),
         )
-        for host in fleet.hosts
+        for host in findings.hosts
     )
     lines = render_table(_HEADER, ([cell or "-" for cell in row] for row in rows))
-    models = ", ".join(f"{total.gpus:,}x {total.model}" for total in fleet.models)
-    lines += ["", f"{counted(len(fleet.hosts), 'host')}, {counted(fleet.gpu_count, 'GPU')}{models and ': '}{models}"]
-    if fleet.where and not fleet.hosts:
-        lines.append(f"No host matches gpufleet_where: {fleet.where}")
+    models = ", ".join(f"{total.gpus:,}x {total.model}" for total in findings.models)
+    lines += [
+        "",
+        f"{counted(len(findings.hosts), 'host')}, {counted(findings.gpu_count, 'GPU')}{models and ': '}{models}",
+    ]
+    if findings.where and not findings.hosts:
+        lines.append(f"No host matches gpufleet_where: {findings.where}")
 
     notes = {
-        "Not read": [host.name for host in fleet.unread],
-        "Reboot pending": [host.name for host in fleet.pending_reboots],
-        "Unlike their group": list(dict.fromkeys(difference.host for difference in fleet.differences)),
-        **{f"Driver {ended.branch} is past end of life": ended.hosts for ended in fleet.ended_branches},
+        "Not read": [host.name for host in findings.unread],
+        "Reboot pending": [host.name for host in findings.pending_reboots],
+        "Unlike their group": list(dict.fromkeys(difference.host for difference in findings.differences)),
+        **{f"Driver {ended.branch} is past end of life": ended.hosts for ended in findings.ended_branches},
     }
-    for host in (host for host in fleet.hosts if host.status == "skipped"):
+    for host in (host for host in findings.hosts if host.status == "skipped"):
         notes.setdefault(f"Skipped ({str(host.reading.message).rstrip('.')})", []).append(host.name)
     lines += [f"{label}: {name_some(names)}" for label, names in notes.items() if names]
 
-    for total in fleet.problems:
+    for total in findings.problems:
         commonest = total.cases[0]
         lines += [
             "",

@@ -3,7 +3,7 @@
 from datetime import datetime, timezone
 
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._reading import Reading, from_facts
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._report.fleet import summarise
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._report.findings import summarise
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._report.hosts import describe_host
 
 NOW = datetime(2026, 12, 1, 6, 0, tzinfo=timezone.utc)

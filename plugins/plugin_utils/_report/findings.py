@@ -47,7 +47,7 @@ class EndedBranch:
 
 
 @dataclass(frozen=True)
-class Fleet:
+class Findings:
     title: str
     generated_at: datetime
     where: str | None
@@ -137,9 +137,9 @@ def summarise(
     where: str | None = None,
     cached: bool = False,
     compared_groups: Collection[str] = (),
-) -> Fleet:
+) -> Findings:
     ordered = sorted(hosts, key=lambda host: natural_order(host.name))
-    return Fleet(
+    return Findings(
         title,
         now,
         where,
