@@ -58,6 +58,7 @@ stack:
 """
 
 
+from ..module_utils import _require_python  # noqa: F401  pylint: disable=unused-import
 from ..module_utils._cuda.toolkit.component import ToolkitComponent
 from ..module_utils._options.tables.install import PLANNED
 from ..module_utils._options.tables.toolkit import ONE_TOOLKIT

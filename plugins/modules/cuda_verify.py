@@ -104,6 +104,7 @@ import os
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils import _require_python  # noqa: F401  pylint: disable=unused-import
 from ..module_utils._errors import Refusal
 from ..module_utils._options.option import FROM_VARIABLES, argument_spec
 from ..module_utils._options.tables.verify import VERIFY

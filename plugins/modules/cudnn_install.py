@@ -56,6 +56,7 @@ stack:
   type: dict
 """
 
+from ..module_utils import _require_python  # noqa: F401  pylint: disable=unused-import
 from ..module_utils._cuda.cudnn.component import CudnnComponent
 from ..module_utils._options.tables.cudnn import ONE_CUDNN
 from ..module_utils._options.tables.install import PLANNED

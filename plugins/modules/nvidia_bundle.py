@@ -64,6 +64,7 @@ notes:
   elements: str
 """
 
+from ..module_utils import _require_python  # noqa: F401  pylint: disable=unused-import
 from ..module_utils._bundle.build import build
 from ..module_utils._options.tables.bundle import BUNDLE
 from ..module_utils._session.entry import run_module

@@ -54,6 +54,7 @@ skipped_because:
   type: str
 """
 
+from ..module_utils import _require_python  # noqa: F401  pylint: disable=unused-import
 from ..module_utils._containers.component import ContainerToolkitComponent
 from ..module_utils._options.tables.container_toolkit import CONTAINER_TOOLKIT
 from ..module_utils._options.tables.install import PLANNED

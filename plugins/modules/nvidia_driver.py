@@ -75,6 +75,7 @@ next_step:
   type: str
 """
 
+from ..module_utils import _require_python  # noqa: F401  pylint: disable=unused-import
 from ..module_utils._driver.component import DriverComponent
 from ..module_utils._options.tables.driver import DRIVER
 from ..module_utils._options.tables.install import PLANNED

@@ -194,6 +194,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils import _require_python  # noqa: F401  pylint: disable=unused-import
 from ..module_utils._diagnose.problems import diagnose
 from ..module_utils._options.option import argument_spec
 from ..module_utils._options.tables.facts import DEFAULT_SUBSETS, FACTS, SUBSETS

@@ -107,6 +107,7 @@ after:
   type: dict
 """
 
+from ..module_utils import _require_python  # noqa: F401  pylint: disable=unused-import
 from ..module_utils._options.tables.stack import PLAN
 from ..module_utils._session.entry import run_module
 from ..module_utils._stack.dry_run import dry_run

@@ -58,6 +58,7 @@ reboot_required:
 """
 
 
+from ..module_utils import _require_python  # noqa: F401  pylint: disable=unused-import
 from ..module_utils._options.tables.uninstall import UNINSTALL
 from ..module_utils._session.entry import run_module
 from ..module_utils._uninstall.uninstall import uninstall

@@ -67,6 +67,7 @@ settings:
   type: dict
 """
 
+from ..module_utils import _require_python  # noqa: F401  pylint: disable=unused-import
 from ..module_utils._options.tables.stack import STACK
 from ..module_utils._options.tables.upgrade import UPGRADE
 from ..module_utils._session.entry import run_module

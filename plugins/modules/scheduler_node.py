@@ -56,6 +56,7 @@ import shlex
 import time
 from typing import Any
 
+from ..module_utils import _require_python  # noqa: F401  pylint: disable=unused-import
 from ..module_utils._discreet_module import DiscreetModule
 from ..module_utils._errors import Refusal
 from ..module_utils._options.option import argument_spec

@@ -11,13 +11,13 @@ import yaml
 from tests.integration.install.fleet import tool
 
 PYTHON_38 = """#!/bin/sh
-# The real interpreter under an old version number, for the one package that asks.
+# The real interpreter under an old version number, for the one file that asks.
 PYTHONPATH={folder} exec {python} "$@"
 """
 SITE = """import builtins, sys
 real = builtins.__import__
 def old(name, globals=None, *rest, **more):
-    if name == "sys" and (globals or {}).get("__name__", "").endswith("._probe"):
+    if name == "sys" and (globals or {}).get("__name__", "").endswith("._require_python"):
         return type("sys", (), {"version_info": (3, 8, 18), "exit": sys.exit})
     return real(name, globals, *rest, **more)
 builtins.__import__ = old

@@ -4,6 +4,7 @@ import ast
 import importlib
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -93,3 +94,9 @@ def test_the_dnf_helper_is_python_3_6():
         node.value.id for node in ast.walk(tree) if isinstance(node, ast.Subscript) and isinstance(node.value, ast.Name)
     }
     assert not subscripted & {"dict", "list", "set", "tuple"}
+
+
+def test_each_module_checks_the_hosts_python_before_it_imports_anything_else_of_ours():
+    for path in (ROOT / "plugins/modules").glob("*.py"):
+        if ours := re.findall(r"^from \.\.module_utils.*", path.read_text(), re.MULTILINE):
+            assert ours[0].startswith("from ..module_utils import _require_python"), path

@@ -21,10 +21,8 @@ def render_text(findings: Findings) -> list[str]:
     )
     lines = render_table(_HEADER, ([cell or "-" for cell in row] for row in rows))
     models = ", ".join(f"{total.gpus:,}x {total.model}" for total in findings.models)
-    lines += [
-        "",
-        f"{counted(len(findings.hosts), 'host')}, {counted(findings.gpu_count, 'GPU')}{models and ': '}{models}",
-    ]
+    size = f"{counted(len(findings.hosts), 'host')}, {counted(findings.gpu_count, 'GPU')}"
+    lines += ["", f"{size}: {models}" if models else size]
     if findings.where and not findings.hosts:
         lines.append(f"No host matches gpufleet_where: {findings.where}")
 
