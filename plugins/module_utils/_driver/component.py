@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import asdict
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +27,9 @@ from .take_over import UNINSTALLER
 
 if TYPE_CHECKING:
     from .._session.bundling import BundleContents, BundleRequest
+
+# Journals store these keys, whatever fields DriverChoice comes to have.
+_IN_JOURNAL = ("version", "kernel_modules", "source", "compute_only", "prebuilt", "fabric", "takes_over")
 
 
 class DriverComponent(Component):
@@ -95,11 +97,12 @@ class DriverComponent(Component):
         for toolkit in host.toolkits:
             rows = (row for row in session.catalog.toolkits if toolkit.version and agree(row.version, toolkit.version))
             session.ledger.warnings.extend(filter(None, (driver_objection(choice.version, row) for row in rows)))
-        return {"driver": asdict(choice)}
+        return {"driver": {key: getattr(choice, key) for key in _IN_JOURNAL}}
 
     def finish_upgrade(self, session: Session, choices: Mapping[str, Any]) -> None:
         if choices["driver"]:
-            apply_driver(session, DriverChoice(**{**choices["driver"], "installed": True}))
+            stored = {key: choices["driver"][key] for key in _IN_JOURNAL}
+            apply_driver(session, DriverChoice(installed=True, **stored))
 
     def uninstall(self, session: Session, theirs: Collection[str]) -> None:
         installer = session.installer

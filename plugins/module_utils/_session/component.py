@@ -77,7 +77,7 @@ class Component(ABC):
 
 
 def step_if_pending(session: Session, work: Callable[[], object], **options: Any) -> list[Step]:
-    """Runs `work` dry. Returns a step with these options if it would change the host, or returns something to do."""
+    """Runs `work` dry. There is a step if that would change the host, or if it returns a task such as a reboot."""
     before = session.ledger.mark()
     left_to_do = work()
     return [options] if left_to_do or before != session.ledger.mark() else []

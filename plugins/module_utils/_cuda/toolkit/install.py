@@ -25,12 +25,7 @@ from ..._session.repair import repair_packages
 from ..._session.session import Session
 from ..._system.accounts import require_trusted
 from ..._version import agree, numbers, series
-from ..own_prefixes import (
-    component_of,
-    is_our_toolkit,
-    list_prefix,
-    listed_ahead,
-)
+from ..own_prefixes import component_of, is_our_toolkit, list_prefix, listed_ahead
 from ..prefix_methods import install_by_conda
 from ..prefix_repair import repair, report_replaced
 from . import default as default_toolkit
@@ -103,15 +98,15 @@ def _modulefiles(session: Session) -> str | None:
     return os.path.normpath(directory) if directory else None
 
 
-def _may_set_default(session: Session, choice: ToolkitChoice, earlier: str, default: str, is_asked: bool) -> bool:
+def _may_set_default(session: Session, choice: ToolkitChoice, earlier: str, default: str, is_requested: bool) -> bool:
     """Refuses where root would come to load another user's libraries."""
     adds_packages = choice.method == "package" and not choice.installed
     planned = session.context.claimed  # a dry run has not moved the link for an earlier toolkit
-    in_force = default if is_asked else planned.get(DEFAULT_LINK, default)
+    in_force = default if is_requested else planned.get(DEFAULT_LINK, default)
     if (default != earlier or adds_packages) and (
         risk := default_toolkit.loader_risk(session.machine, in_force, adds_packages)
     ):
-        if is_asked or adds_packages:
+        if is_requested or adds_packages:
             raise risk
         return False
     planned[DEFAULT_LINK] = in_force

@@ -10,12 +10,7 @@ from ..._probe.prefix_records import CUDNN, TOOLKIT, is_ours, read_installed
 from ..._session.session import Session
 from ..._version import agree
 from ..cudnn.removal import remove_cudnn_from
-from ..own_prefixes import (
-    component_of,
-    may_go_unnamed,
-    recorded_toolkits,
-    shared_with_others,
-)
+from ..own_prefixes import component_of, may_go_unnamed, recorded_toolkits, shared_with_others
 from ..prefix_methods import remove_files
 from . import default as default_toolkit
 from .environment import remove_environment
@@ -42,17 +37,17 @@ def remove_toolkits(session: Session, requested: RequestedToolkit) -> None:
         or home.startswith(("/usr/local/", "/opt/"))
     ]
     ours = {*recorded_toolkits(session), *(home for home in near if is_ours(session.machine, home, TOOLKIT))}
-    asked = [home for home, version in versions.items() if named(home, version)]
-    for home in (home for home in asked if home not in ours):
+    homes = [home for home, version in versions.items() if named(home, version)]
+    for home in (home for home in homes if home not in ours):
         ledger.leave_alone(f"CUDA in {home}", home, "" if session.privileged else " as this user")
     takes_all = requested.version == AUTO and not prefix
-    asked = [home for home in asked if home in ours and not (takes_all and _serves_others(session, home))]
-    going = [home for home in asked if prefix or may_go_unnamed(session, home, TOOLKIT, takes_all)]
+    homes = [home for home in homes if home in ours and not (takes_all and _serves_others(session, home))]
+    going = [home for home in homes if prefix or may_go_unnamed(session, home, TOOLKIT, takes_all)]
     earlier, link = default_toolkit.current_default(session.machine), default_toolkit.read_link(session.machine)
-    for home in asked:
+    for home in homes:
         with_cudnn = home in going and bool(prefix or may_go_unnamed(session, home, CUDNN, takes_all))
         _remove(session, home, with_files=home in going, with_cudnn=with_cudnn)
-    if session.privileged and (asked or takes_all):
+    if session.privileged and (homes or takes_all):
         left = [
             home
             for home in recorded_toolkits(session)
