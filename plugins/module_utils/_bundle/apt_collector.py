@@ -18,7 +18,7 @@ from .._packages.apt.view import AptView
 from .._packages.staged import StagedRepositories
 from .._plan.transaction import Available, Request
 from .._secrets import public_url
-from .._system.ledger import File, write_file
+from .._system.ledger_files import File, write_file
 from .collector import is_carried, store_keys
 from .gathered_files import GatheredFiles, PackageCopy, slug
 

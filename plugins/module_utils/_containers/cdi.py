@@ -29,7 +29,7 @@ def refresh_cdi(installer: Installer) -> None:
     specs = gpu_specs(machine)
     if CDI in installer.ledger.record.in_use:  # an earlier release's script keeps no edit
         refresh_at_boot(installer.ledger)
-    if not specs or not installer.machine.find_program("nvidia-ctk"):
+    if not specs or not machine.find_program("nvidia-ctk"):
         return
     coming = _coming_driver(installer)
     for spec in (spec for spec in specs if spec not in installer.ledger.so_far.generated_specs):

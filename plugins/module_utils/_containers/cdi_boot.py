@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from .._system.files import SAVED
-from .._system.ledger import HEADER, File, Ledger, link, text_file
+from .._system.ledger import Ledger
+from .._system.ledger_files import HEADER, File, link, text_file
 
 CDI = "container-cdi"  # in the host's record
 GENERATED = "/run/cdi/nvidia.yaml"  # where NVIDIA's own unit puts it

@@ -9,7 +9,8 @@ from .._formats.install_record import Pending, Wanted
 from .._probe.driver import gpu_users
 from .._probe.machine import Machine
 from .._system import files
-from .._system.ledger import File, Ledger, read_file
+from .._system.ledger import Ledger
+from .._system.ledger_files import File, read_file
 from .configs import Edit, component
 
 ENGINES = ("containerd", "docker")  # in the order of their restarts

@@ -30,7 +30,7 @@ def activate(installer: Installer, choice: DriverChoice, may_unload: bool) -> st
         return None
     if loaded:
         stale = f"Module {loaded.version} is loaded and {choice.version} is installed"
-        if not (may_unload or pending.reload) or (services.busy_with(installer.machine) and not installer.drains_first):
+        if not (may_unload or pending.reload) or (services.busy_with(machine) and not installer.drains_first):
             return stale
         if not reload.unload(installer):
             return stale

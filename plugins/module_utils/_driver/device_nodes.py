@@ -6,7 +6,8 @@ import os
 
 from .._errors import tail
 from .._formats.install_record import DRIVER
-from .._system.ledger import HEADER, File, Ledger, text_file
+from .._system.ledger import Ledger
+from .._system.ledger_files import HEADER, File, text_file
 from . import services
 
 UNIT = "gpufleet-nvidia-devices.service"

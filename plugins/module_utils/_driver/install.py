@@ -17,6 +17,7 @@ from . import gpu_settings, kernel_module, kernel_needs, module_settings, reload
 from .activation import Reboot, activate, boot_gap, reboot_for
 from .device_nodes import ensure_device_nodes
 from .fabric import ensure_fabric_service, install_fabric
+from .kernel_module import without_module
 from .module_signing import signing_files
 from .needrestart import exempt_daemons
 from .packages import driver_packages, install_driver_packages, restore_driver_packages
@@ -100,10 +101,7 @@ def _install(installer: Installer, choice: DriverChoice, settings: DriverSetting
         for path, file in signing.items() if by_dkms else ():
             ledger.put(DRIVER, path, file)
         module_settings.put_parameters(installer, choice, settings.module_parameters, kernels[0])
-        if by_dkms and not (
-            choice.installed
-            and all(kernel_module.has_module(installer.machine, name, choice.version) for name in kernels)
-        ):
+        if by_dkms and (not choice.installed or without_module(installer.machine, kernels, choice.version)):
             kernel_needs.choose_compiler(installer, choice, kernels)
 
     if not choice.installed and choice.source == "runfile":
@@ -120,9 +118,7 @@ def _install(installer: Installer, choice: DriverChoice, settings: DriverSetting
         if by_dkms or (choice.prebuilt and installer.system.has_signed_modules):
             unserved = kernel_needs.install_kernel_needs(installer, choice, kernels, vital)
         else:
-            unserved = [
-                name for name in kernels if not kernel_module.has_module(installer.machine, name, choice.version)
-            ]
+            unserved = without_module(installer.machine, kernels, choice.version)
             if vital and kernels[0] in unserved:
                 raise _not_rebuilt(choice, kernels[0])
     if by_dkms and not choice.installed:
@@ -179,14 +175,8 @@ def _next_boot_gap(installer: Installer, choice: DriverChoice, kernels: list[str
     ledger, kernel = installer.ledger, next_boot_kernel(installer.machine)
     if kernel is None:
         return None
-    # A dry run has built nothing.
-    coming = (
-        kernel in kernels
-        and kernel not in unserved
-        and not kernel_module.has_module(installer.machine, kernel, choice.version)
-    )
-    if ledger.dry and coming:
-        return None
+    if ledger.dry and kernel not in unserved and kernel in without_module(installer.machine, kernels, choice.version):
+        return None  # a dry run has built nothing
     gap = boot_gap(installer, choice, kernel)
     if gap and kernel not in kernels:
         return f"{gap} Run again without nvidia_driver_kernel before you reboot."

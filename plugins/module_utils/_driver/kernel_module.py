@@ -16,7 +16,8 @@ from .._probe.machine import Machine
 from .._probe.model import System
 from .._probe.signing import dkms_key_enrolled, signature
 from .._system import files
-from .._system.ledger import Ledger, text_file, write_file
+from .._system.ledger import Ledger
+from .._system.ledger_files import text_file, write_file
 from .._system.shell import Shell
 from .._version import upstream
 
@@ -63,19 +64,13 @@ def build_error(machine: Machine, version: str) -> str:
 
 def build_module(installer: Installer, kernel: str, version: str) -> None:
     """A package manager's success proves little: scriptlets swallow a failed build, or build for another kernel."""
-
-    system = installer.host.system
-    signs_anew = (
-        has_module(installer.machine, kernel, version)
-        and has_headers(installer.machine, kernel)
-        and is_rejected(installer.machine, system, kernel)
-        and dkms_key_enrolled(installer.machine, system.distribution)
-    )
+    machine, system = installer.machine, installer.host.system
+    is_built = has_module(machine, kernel, version)
+    needs_signing = is_built and has_headers(machine, kernel) and is_rejected(machine, system, kernel)
+    signs_anew = needs_signing and dkms_key_enrolled(machine, system.distribution)
 
     def build() -> None:
-        sources = [
-            os.path.basename(os.path.dirname(path)) for path in installer.machine.glob("/usr/src/nvidia*/dkms.conf")
-        ]
+        sources = [os.path.basename(os.path.dirname(path)) for path in machine.glob("/usr/src/nvidia*/dkms.conf")]
         problem = f"/usr/src has no DKMS source of {version}.\n"
         for name, __, release in (source.rpartition("-") for source in sources):
             if upstream(release) == version:
@@ -83,16 +78,20 @@ def build_module(installer: Installer, kernel: str, version: str) -> None:
                 if signs_anew:  # DKMS signs as it builds, and 2.8 keeps an old build in spite of --force
                     installer.shell.run("dkms", "unbuild", *which_one)
                 result = installer.shell.run("dkms", "install", "--force", *which_one)
-                problem = build_error(installer.machine, release) or result.problem + "\n"
-        if not has_module(installer.machine, kernel, version):
+                problem = build_error(machine, release) or result.problem + "\n"
+        if not has_module(machine, kernel, version):
             raise module_failure(kernel, version, problem)
 
-    if signs_anew or not has_module(installer.machine, kernel, version):
+    if signs_anew or not is_built:
         installer.ledger.act(f"build the kernel module for {kernel}", build)
 
 
+def without_module(machine: Machine, kernels: Sequence[str], version: str) -> list[str]:
+    return [kernel for kernel in kernels if not has_module(machine, kernel, version)]
+
+
 def first_without_module(machine: Machine, kernels: Sequence[str], version: str) -> str | None:
-    return next((kernel for kernel in kernels if not has_module(machine, kernel, version)), None)
+    return next(iter(without_module(machine, kernels, version)), None)
 
 
 def module_failure(kernel: str, version: str, detail: str) -> BuildFailure:

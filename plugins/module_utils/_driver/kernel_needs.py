@@ -23,8 +23,15 @@ from .._probe.kernels import default_gcc, installed_kernels, kernel_gcc, next_bo
 from .._probe.model import System
 from .._probe.packages import read_packages
 from .._retry import Transient
-from .._system.ledger import text_file
-from .kernel_module import BuildFailure, build_error, first_without_module, has_headers, has_module, module_failure
+from .._system.ledger_files import text_file
+from .kernel_module import (
+    BuildFailure,
+    build_error,
+    first_without_module,
+    has_headers,
+    module_failure,
+    without_module,
+)
 
 # DKMS reads this after the module's own dkms.conf, for each kernel.
 _COMPILER_CHOICE = r"""gpufleet_gcc=gcc-$(sed -n 's/^CONFIG_GCC_VERSION=\([0-9]*\)[0-9]\{4\}$/\1/p' \
@@ -201,7 +208,7 @@ def hold_kernel_without_headers(installer: Installer) -> None:
 
 def install_kernel_needs(installer: Installer, choice: DriverChoice, kernels: Sequence[str], vital: bool) -> list[str]:
     """For an installed driver. Returns the kernels that stay without. `vital` is whether the first may not."""
-    lacking = [kernel for kernel in kernels if not has_module(installer.machine, kernel, choice.version)]
+    lacking = without_module(installer.machine, kernels, choice.version)
     tried = installer.ledger.record.entry(DRIVER).pending.header_metas == _attempt_at_metas(installer)
     metas = [] if choice.prebuilt or (tried and not lacking) else header_meta_packages(installer.packages)
     waiting = [

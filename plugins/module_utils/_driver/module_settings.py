@@ -13,7 +13,8 @@ from .._plan.available import NVLINK5
 from .._plan.driver_choice import DriverChoice
 from .._probe.kernels import RELOAD_OWED
 from .._probe.machine import Machine
-from .._system.ledger import Ledger, text_file
+from .._system.ledger import Ledger
+from .._system.ledger_files import text_file
 
 PARAMETERS = "/etc/modprobe.d/zz-gpufleet-nvidia.conf"  # the last value wins, and the vendors' files set some too
 _LOADED = "/proc/driver/nvidia/params"

@@ -12,7 +12,7 @@ from .._packages.installer import Installer
 from .._plan.driver_origin import enrolment_steps
 from .._probe import signing
 from .._probe.machine import Machine
-from .._system.ledger import File, read_file, text_file
+from .._system.ledger_files import File, read_file, text_file
 
 MAX_BYTES = 1 << 16
 _PAIR = ("/etc/dkms/gpufleet-signing.key", "/etc/dkms/gpufleet-signing.der")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from .._formats.install_record import DRIVER
 from .._packages.installer import Installer
 from .._plan.driver_choice import DriverChoice
-from .._system.ledger import text_file
+from .._system.ledger_files import text_file
 
 PATH = "/etc/needrestart/conf.d/zz-gpufleet-nvidia.conf"  # last, as a site's own file may set the whole table anew
 SETTINGS = text_file(r"""# A restart of these breaks running GPU jobs. Drain the node, then restart them or reboot.

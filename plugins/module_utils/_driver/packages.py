@@ -95,9 +95,8 @@ def install_driver_packages(
     disturbs = installer.host.driver.loaded_version and (
         choice.takes_over or any(change.old and is_driver_package(change.name, change.old) for change in plan.changes)
     )
-    if disturbs and not installer.drains_first:
-        services.require_idle_gpus(installer.machine, "replaced")
-        reload.require_safe_to_unload(installer)
+    if disturbs:
+        reload.require_replaceable(installer)
 
     pending = None
     if _is_replacing(installer, choice, settings):

@@ -7,7 +7,8 @@ import re
 from .._formats.install_record import DRIVER
 from .._packages.installer import Installer
 from .._plan.driver_choice import DriverChoice
-from .._system.ledger import Ledger, text_file
+from .._system.ledger import Ledger
+from .._system.ledger_files import text_file
 from . import reload, services
 from .services import PERSISTENCE, SYSTEM
 

@@ -26,7 +26,14 @@ def save_settings(installer: Installer) -> None:
         gpu_settings.save_for_unload(installer.ledger)
 
 
-def require_safe_to_unload(installer: Installer) -> None:
+def require_replaceable(installer: Installer) -> None:
+    """Before the download of a driver that will replace the loaded one."""
+    if not installer.drains_first:
+        services.require_idle_gpus(installer.machine, "replaced")
+    _require_safe_to_unload(installer)
+
+
+def _require_safe_to_unload(installer: Installer) -> None:
     if not in_upgrade(installer) and gpu_settings.would_lose_layout(installer.machine):
         raise Refusal(
             "The MIG layout cannot be read while nvidia-smi does not work, and a reload would erase it.",
@@ -35,7 +42,7 @@ def require_safe_to_unload(installer: Installer) -> None:
 
 
 def release_gpus(installer: Installer) -> None:
-    require_safe_to_unload(installer)
+    _require_safe_to_unload(installer)
     save_settings(installer)
     services.stop_gpu_services(installer.ledger)
 
@@ -69,12 +76,12 @@ def bring_back(
         )
     elif remakes_layout:
         services.stop_gpu_services(installer.ledger, services.MONITORS)  # after a boot they have found no instances
-    services.start_gpu_services(installer, units, services.DRIVER_DAEMONS)
+    services.start_gpu_services(installer.ledger, units, services.DRIVER_DAEMONS)
     restorer.restore()
     try:
         before_monitors()
     finally:
-        services.start_gpu_services(installer, units)
+        services.start_gpu_services(installer.ledger, units)
     if remakes_layout:  # it has read the instances' UUIDs and device files at its start
         installer.ledger.run("systemctl", "try-restart", "slurmd.service")
     restorer.require_restored()
@@ -87,6 +94,6 @@ def resume_gpus(installer: Installer) -> None:
         return
     gpus = gpu_settings.due(installer.ledger)
     if gpus is None:
-        services.start_gpu_services(installer)
+        services.start_gpu_services(installer.ledger)
     else:
         bring_back(installer, gpus, before_monitors=lambda: refresh_cdi(installer))

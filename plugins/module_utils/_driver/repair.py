@@ -31,7 +31,7 @@ def repair_driver_packages(installer: Installer, source: str, kernels: Collectio
         reload.save_settings(installer)
     running = services.active_units(installer.ledger, services.GPU_SERVICES)
     reinstall_damaged(installer, damaged, source)
-    installer.ledger.do(services.start_gpu_services, installer, running)
+    installer.ledger.do(services.start_gpu_services, installer.ledger, running)
 
 
 def _require_headers(machine: Machine, dkms: DamagedPackage, kernels: Collection[str]) -> None:

@@ -57,9 +57,8 @@ def install_runfile(
     """Returns the kernels that get no module."""
     ledger, kernels = installer.ledger, target_kernels(installer, settings.kernel)
     replacing = installer.host.driver.source == "runfile" and installer.host.driver.loaded_version
-    if replacing and not installer.drains_first:
-        services.require_idle_gpus(installer.machine, "replaced")
-        reload.require_safe_to_unload(installer)
+    if replacing:
+        reload.require_replaceable(installer)
     live = kernels[0] == installer.host.system.kernel
     if choice.branch < _SKIPS_LOAD_FROM and live and installer.machine.read(_NOUVEAU) not in ("", "0"):
         raise Refusal(

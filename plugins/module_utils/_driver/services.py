@@ -10,11 +10,11 @@ from functools import partial
 
 from .._errors import Refusal
 from .._formats.install_record import DRIVER
-from .._packages.installer import Installer
 from .._probe.driver import gpu_users, module_users
 from .._probe.machine import Machine
 from .._probe.trust import exposure
-from .._system.ledger import Ledger, link
+from .._system.ledger import Ledger
+from .._system.ledger_files import link
 
 SYSTEM = "/etc/systemd/system"
 PERSISTENCE = "nvidia-persistenced.service"
@@ -36,9 +36,8 @@ _FIRST_USER = 1000  # the accounts of daemons have lower ids
 def _is_in_gpu_service(machine: Machine, pid: int) -> bool:
     """Only system units count, and not a user's own unit of the same name."""
     groups = machine.read(f"/proc/{pid}/cgroup")
-    return not re.search(r"/user@\d+\.service/", groups) and not set(re.split(r"[/\n]", groups)).isdisjoint(
-        GPU_SERVICES
-    )
+    is_users_own = re.search(r"/user@\d+\.service/", groups)
+    return not is_users_own and not set(re.split(r"[/\n]", groups)).isdisjoint(GPU_SERVICES)
 
 
 def _is_daemon(machine: Machine, pid: int) -> bool:
@@ -48,9 +47,8 @@ def _is_daemon(machine: Machine, pid: int) -> bool:
     if not uid or int(uid[1]) >= _FIRST_USER or not program or program.startswith(("/tmp/", "/var/tmp/", "/dev/")):
         return False
     # Sites build slurmd into a tree that their own account owns.
-    return "/slurmd.service" in machine.read(f"/proc/{pid}/cgroup") or not exposure(
-        machine.path(os.path.dirname(program))
-    )
+    is_slurmd = "/slurmd.service" in machine.read(f"/proc/{pid}/cgroup")
+    return is_slurmd or not exposure(machine.path(os.path.dirname(program)))
 
 
 def gpu_jobs(machine: Machine, ignored: tuple[str, ...]) -> dict[int, str]:
@@ -84,13 +82,10 @@ def has_systemd(machine: Machine) -> bool:
     return machine.is_dir("/run/systemd/system")  # false in a chroot or an image build
 
 
-def active_units(ledger: Ledger, units: Iterable[str]) -> list[str]:
-    units = list(units)
-    states = (
-        ledger.shell.run("systemctl", "is-active", *units).stdout.split()
-        if units and has_systemd(ledger.machine)
-        else []
-    )
+def active_units(ledger: Ledger, units: Sequence[str]) -> list[str]:
+    if not units or not has_systemd(ledger.machine):
+        return []
+    states = ledger.shell.run("systemctl", "is-active", *units).stdout.split()
     return [unit for unit, state in zip(units, states) if state in ("active", "activating", "reloading")]
 
 
@@ -165,13 +160,13 @@ def module_lost(name: str) -> str:
     return f"The module {name} was loaded before, and does not load with this driver."
 
 
-def start_gpu_services(installer: Installer, units: Iterable[str] = (), among: Sequence[str] = GPU_SERVICES) -> None:
+def start_gpu_services(ledger: Ledger, units: Iterable[str] = (), among: Sequence[str] = GPU_SERVICES) -> None:
     """These, and those that the record has as stopped by us."""
-    pending = installer.ledger.record.entry(DRIVER).pending
+    pending = ledger.record.entry(DRIVER).pending
     for name in pending.modules:
-        if installer.ledger.run("modprobe", name).status:
-            installer.ledger.warnings.append(module_lost(name))
-    _start_stopped(installer.ledger, units, among)
+        if ledger.run("modprobe", name).status:
+            ledger.warnings.append(module_lost(name))
+    _start_stopped(ledger, units, among)
     pending.modules = []
 
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from .._probe.machine import Machine
 from .._system import files
-from .._system.ledger import read_file, write_file
+from .._system.ledger_files import read_file, write_file
 from .installer import Installer
 from .package_edits import edited_files
 

@@ -8,7 +8,7 @@ from typing import Protocol
 from .._plan.requests import Build
 from .._plan.transaction import Available, Change, Request
 from .._system.disk import require_room
-from .._system.ledger import File
+from .._system.ledger_files import File
 
 _SPARE_BYTES = 100 * 10**6  # for a file beside its old version, the database, and what scripts write
 

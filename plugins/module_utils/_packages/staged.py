@@ -13,7 +13,7 @@ from .._catalog.systems import OperatingSystem
 from .._download.network import trusted_certificates
 from .._options.upstreams import Upstreams
 from .._probe.machine import Machine
-from .._system.ledger import File, write_file
+from .._system.ledger_files import File, write_file
 from .._system.scratch import new_folder
 from .._system.shell import Shell
 

@@ -15,7 +15,6 @@ from .._probe.recorded import RECORD_PATH
 from . import files
 from .change_set import ChangeSet
 from .ledger_files import (
-    HEADER,
     UNKNOWN,
     File,
     edit_can_stay,
@@ -23,12 +22,9 @@ from .ledger_files import (
     link,
     looks_as_released,
     read_file,
-    text_file,
     write_file,
 )
 from .shell import Result, Shell
-
-__all__ = ["HEADER", "File", "Ledger", "Setting", "link", "read_file", "text_file", "write_file"]
 
 _SECRET_PATH = f"{os.path.dirname(RECORD_PATH)}/digest.key"
 _DIRECTORY = "directory"

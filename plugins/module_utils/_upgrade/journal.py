@@ -10,7 +10,7 @@ from .._errors import Refusal
 from .._probe.machine import Machine
 from .._probe.saved_settings import SavedGpu, require_valid
 from .._stored import DAMAGE, dump_stored, from_stored, load_stored
-from .._system.ledger import File, read_file, write_file
+from .._system.ledger_files import File, read_file, write_file
 
 FORMAT = 1
 PATH = "/var/lib/gpufleet/upgrade.json"

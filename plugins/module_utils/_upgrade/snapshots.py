@@ -19,7 +19,7 @@ from .._probe.kernels import installed_kernels
 from .._probe.machine import Machine
 from .._system.drafts import remove_abandoned
 from .._system.files import Attributes, copy_name, read_attributes
-from .._system.ledger import File, read_file, write_file
+from .._system.ledger_files import File, read_file, write_file
 from .journal import Snapshot
 from .package_cache import Files
 from .packages import installed_versions, packages_of

@@ -273,7 +273,7 @@ class Steps:
                 except Refusal as failure:
                     return self._hold(health.Unhealthy(failure.cause, failure.fix))
             else:
-                start_gpu_services(self._session.installer, journal.baseline.units)
+                start_gpu_services(self._session.installer.ledger, journal.baseline.units)
             if failures := health.failures_now(self._policy):
                 return self._hold(health.unhealthy(*failures))
             return self._release(UNCHANGED)

@@ -14,7 +14,8 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Ref
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._formats.install_record import load_record
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._system import ledger as ledger_module
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._system.ledger import File, Ledger, link, text_file
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._system.ledger import Ledger
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._system.ledger_files import File, link, text_file
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._system.shell import Result
 
 from tests.unit.system.attributes import attributes, restrict

@@ -5,7 +5,7 @@ from pathlib import Path
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.requests import Build
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.transaction import Available, Change
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._system.ledger import text_file
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._system.ledger_files import text_file
 
 from .repository import DEBS, find
 

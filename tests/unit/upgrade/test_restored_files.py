@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._system import files
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._system.ledger import File
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._system.ledger_files import File
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import snapshots as sides
 
 from tests.unit.system.attributes import attributes, restrict

@@ -12,7 +12,8 @@ from ..._packages.installer import Installer
 from ..._probe.machine import Machine
 from ..._probe.toolkits import DEFAULT_LINK
 from ..._probe.trust import exposure, exposures_below
-from ..._system.ledger import Ledger, link, text_file, write_file
+from ..._system.ledger import Ledger
+from ..._system.ledger_files import link, text_file, write_file
 
 _ENVIRONMENT = "toolkit-environment"
 _PROFILE = "/etc/profile.d/gpufleet-cuda.sh"

@@ -16,7 +16,7 @@ from ..._formats.openpgp import split_keys
 from ..._options.upstreams import DEB_ARCHITECTURES
 from ..._plan.transaction import Change, Request
 from ..._probe.machine import Machine
-from ..._system.ledger import File, write_file
+from ..._system.ledger_files import File, write_file
 from ..keys import bundled_key, not_as_signed
 from ..staged import StagedRepositories
 from .files import host_sources, trusted_keys

@@ -6,7 +6,7 @@ import re
 from typing import TYPE_CHECKING
 
 from ..._probe.machine import Machine
-from ..._system.ledger import text_file
+from ..._system.ledger_files import text_file
 
 if TYPE_CHECKING:
     from ..._formats.apt_sources import Source

@@ -19,7 +19,7 @@ from ..._options.upstreams import is_nvidia_repository
 from ..._plan.requests import Build
 from ..._plan.transaction import Available, Change, Request
 from ..._retry import retry
-from ..._system.ledger import File, write_file
+from ..._system.ledger_files import File, write_file
 from ..._system.locks import record_lock_holder, wait_until_free
 from ..._system.shell import Result, packages_unreachable
 from ..manager import require_room_to_unpack

@@ -15,7 +15,7 @@ from ..._formats.openpgp import split_keys
 from ..._options.upstreams import DEB_ARCHITECTURES, VENDOR_REPOSITORIES, is_nvidia_repository, read_location
 from ..._retry import Transient, retry
 from ..._secrets import has_secret, redact, without_login
-from ..._system.ledger import File, text_file, write_file
+from ..._system.ledger_files import File, text_file, write_file
 from ..._system.shell import Result, unreachable
 from ..keys import verified_key
 from ..staged import SITE_CA, LocalRepository, StagedRepositories

@@ -13,7 +13,7 @@ from ..._download.bundle import Bundle
 from ..._errors import BundleFault
 from ..._formats.bundle_manifest import REBUILD, Archive, Item
 from ..._plan.transaction import Available, Change, Request
-from ..._system.ledger import text_file, write_file
+from ..._system.ledger_files import text_file, write_file
 from ..._system.shell import Result
 from ..keys import bundled_key, not_as_signed
 from ..staged import StagedRepositories

@@ -21,7 +21,7 @@ from ..._plan.requests import Build
 from ..._plan.transaction import Available, Change, Request
 from ..._probe.machine import THIS_MACHINE
 from ..._retry import Transient, retry
-from ..._system.ledger import File
+from ..._system.ledger_files import File
 from ..._system.locks import pid_file_holder, record_lock_holder, wait_until_free
 from ..._system.shell import Result, packages_unreachable, unreachable
 from ..._text import some

@@ -13,7 +13,7 @@ from ..._errors import Refusal
 from ..._formats.openpgp import armor, split_keys
 from ..._options.upstreams import Location, Repository, is_nvidia_repository, read_location
 from ..._probe.machine import Machine
-from ..._system.ledger import File, text_file, write_file
+from ..._system.ledger_files import File, text_file, write_file
 from ..keys import verified_key, verified_key_file
 from ..staged import SITE_CA, LocalRepository, StagedRepositories
 
