@@ -74,3 +74,11 @@ def test_the_table_lists_every_such_file_and_no_other(found, kind):
 )
 def test_a_new_call_is_seen(source, kinds):
     assert actions_of(source) == kinds
+
+
+@pytest.mark.parametrize("folder", ["_driver", "_containers", "_cuda", "_packages", "_uninstall", "_upgrade"])
+def test_installers_are_given_their_host(folder):
+    """Or they could not run on a scratch root. Those of `_driver` and `_containers` have only the host's paths."""
+    calls = r"\bMachine\(" + (r"|os\.path\.(l?exists|is\w+|realpath)" if folder in ("_driver", "_containers") else "")
+    paths = list((ROOT / "plugins/module_utils" / folder).rglob("*.py"))
+    assert paths and [path.name for path in paths if re.search(calls, path.read_text())] == []

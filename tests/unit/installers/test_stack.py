@@ -2,6 +2,7 @@
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._session.planning import explain, plan_stack, read_request
 
 from .conftest import CONTAINERS, CUDNN, DRIVER, PLAN, TOOLKIT, UNINSTALL
 from .repository import OLD
@@ -53,3 +54,19 @@ def test_the_warnings_name_the_toolkits_of_others_that_stay(host, others, stayin
     notes = host.converge(UNINSTALL, others=others).notes
     assert sorted(notes) == [f"CUDA in {home} was not installed by gpufleet.nvidia, so it stays." for home in staying]
     assert ("cuda-toolkit-13-0" in host.read("packages")) != others
+
+
+@pytest.mark.parametrize(
+    ("component", "planned"), [("toolkit", "redistributable archives"), ("cudnn", "is the newest")]
+)
+def test_an_installer_replaces_only_the_reason_that_its_source_proved_wrong(with_driver, component, planned):
+    def work(session):
+        cuda = {"version": "13.0", "prefix": "/apps/cuda"}
+        stack = plan_stack(session, read_request(session, cuda=cuda))
+        before = list(stack.reasons)
+        ((toolkit, cudnn),) = stack.toolkits
+        explain(session, component, {"toolkit": toolkit, "cudnn": cudnn}[component].version, "It is gone.")
+        session.result["replaced"] = [pair for pair in zip(before, stack.reasons, strict=True) if pair[0] != pair[1]]
+
+    ((old, new),) = with_driver.run(({}, work), dry=True).replaced
+    assert planned in old and new == "It is gone."
