@@ -5,12 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from ansible.module_utils.common.validation import check_type_float, check_type_int
+
+from ..module_utils._errors import Refusal
 from ..module_utils._options.option import Option, Table
 from ..module_utils._options.parsing import read_switch, read_word, split_list
 from ..module_utils._options.tables.stack import STACK
+from ..module_utils._secrets import quoted
 from ._legacy_variables import SWITCHES, TRANSLATED, translated
 from ._plain import plain
 from ._variable_names import ROLE_PREFIXES, refuse_misspelt_variables
+
+_NUMBERS = {"int": check_type_int, "float": check_type_float}
 
 
 class Variables:
@@ -74,4 +80,9 @@ def _as_argument(variable: str, option: Option, value: object) -> object:
         return split_list(variable, value)
     if option.type == "bool":
         return read_switch(variable, value)
+    if option.type in _NUMBERS:
+        try:
+            return _NUMBERS[option.type](value)
+        except TypeError:
+            raise Refusal(f"{variable} cannot be {quoted(value)}.", "Give a whole number, with no unit.") from None
     return read_word(variable, value, option.choices) if option.choices else value

@@ -95,6 +95,8 @@ def test_our_own_variable_wins(version):
         ("gpufleet_framwork", "jax", "did you mean gpufleet_framework?"),
         ("gpufleet_driver_version", 580, "did you mean nvidia_driver_version?"),
         ("gpufleet_cuda_version", 12, "_version?"),
+        ("gpufleet_reboot_timeout", "30m", "whole number"),
+        ("gpufleet_verify_timeout", [60], "whole number"),
         ("cudnn_state", "gone", "present, absent"),
         ("nvidia_driver_package_state", "latest", "gpufleet.nvidia.upgrade"),
         ("nvidia_driver_package_state", "absent", "nvidia_driver_state"),
@@ -137,6 +139,7 @@ def test_a_direct_call_reads_the_shared_settings_alone_and_its_own_options_win()
 def test_variables_are_read_as_people_type_them():
     typed = {"gpufleet_verify_skip": "[kernel, cudnn]", "gpufleet_verify_use_busy_gpus": " Yes"}
     unset = {"gpufleet_verify_python": "", "gpufleet_verify_timeout": None, "gpufleet_platform": "-", "omit": "-"}
+    assert sent(nvidia_driver, {}, gpufleet_retries=" 5") == {"retries": 5}
     assert sent(cuda_verify, ASK, **typed, **unset) == {"skip": ["kernel", "cudnn"], "use_busy_gpus": True}
     assert arguments({}, cudnn_version=9.1, cuda_toolkit_version=None) == {
         "cudnn_version": 9.1,
