@@ -80,29 +80,33 @@ def _exec(source: str, *namespaces: Any) -> None:
 
 class _PayloadFinder:
     def __init__(self, archive: str) -> None:
-        self._archive = archive
+        self.archive = archive
         with open(archive, "rb") as file:
-            self._payload = ZipFile(io.BytesIO(file.read()))
-        self._members = {member.filename: member for member in self._payload.infolist()}
+            self.payload = ZipFile(io.BytesIO(file.read()))
+        self._members = set(self.payload.namelist())
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         stem = name.replace(".", "/")
-        member = self._members.get(f"{stem}/__init__.py") or self._members.get(f"{stem}.py")
-        if not member:
-            return None
-        file = f"{self._archive}/{member.filename}"
-        return spec_from_file_location(name, file, loader=_MemberLoader(name, file, self._payload, member))
+        for member in (f"{stem}/__init__.py", f"{stem}.py"):
+            if member in self._members:
+                file = f"{self.archive}/{member}"
+                return spec_from_file_location(name, file, loader=_MemberLoader(name, file, self))
+        return None
 
 
 class _MemberLoader(SourceFileLoader):
-    def __init__(self, name: str, file: str, payload: ZipFile, member: ZipInfo) -> None:
+    def __init__(self, name: str, file: str, finder: _PayloadFinder) -> None:
         super().__init__(name, file)
-        self._payload, self._member = payload, member
+        self._finder = finder
+
+    def _member(self, path: str) -> ZipInfo:
+        return self._finder.payload.getinfo(path[len(self._finder.archive) + 1 :])
 
     def get_data(self, path: str) -> bytes:
-        return self._payload.read(self._member)
+        return self._finder.payload.read(self._member(path))
 
     def get_code(self, fullname: str) -> CodeType:
+        member = self._member(self.path)
         # Tracebacks get the path inside the payload, since the payload itself has another name in each run.
-        name, checksum = self._member.filename, f"{self._member.file_size} {self._member.CRC}"
+        name, checksum = member.filename, f"{member.file_size} {member.CRC}"
         return _code(name, checksum, lambda: compile(self.get_data(self.path), name, "exec", dont_inherit=True))

@@ -25,7 +25,7 @@ ONLY_TO_INSTALL = (
 )
 # Imports from a payload as Ansible's wrapper does, and then saves the cache.
 ON_A_HOST = f"""
-import importlib, inspect, json, sys
+import importlib, inspect, json, pkgutil, sys
 payload, cache, *names = sys.argv[1:]
 compiled = []
 sys.addaudithook(lambda event, args: compiled.append(str(args[1])) if event == "compile" else None)
@@ -40,6 +40,7 @@ for name in names:
 if content := _code_cache.new_content():
     files.write(cache, content, 0o600)
 about = {{"file": machine.__file__, "source": inspect.getsource(machine), "limit": machine._LARGEST_FILE}}
+about["data"] = pkgutil.get_data(machine.__package__, "machine.py").decode()
 print(json.dumps({{"compiled": compiled, "modules": list(sys.modules), "saved": bool(content), **about}}))
 """
 
@@ -123,8 +124,9 @@ def test_a_file_is_compiled_once_and_keeps_its_name_and_source(payload, cache):
     first, second = run(payload, cache), run(payload, cache)
     assert (first["compiled"].count(MACHINE), first["compiled"].count(BASIC), first["saved"]) == (1, 1, True)
     assert (second["compiled"].count(MACHINE), second["compiled"].count(BASIC), second["saved"]) == (0, 0, False)
+    assert second["compiled"].count("<string>") < first["compiled"].count("<string>")  # the methods of dataclasses
     assert second["file"] == f"{payload}/{MACHINE}"
-    assert second["source"] == (ROOT / "plugins/module_utils/_probe/machine.py").read_text()
+    assert second["source"] == second["data"] == (ROOT / "plugins/module_utils/_probe/machine.py").read_text()
 
 
 def test_a_changed_file_of_the_same_size_is_compiled_again(payload, cache, tmp_path):
