@@ -12,9 +12,9 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/build/collections
 export MOLECULE_GLOB := molecule/*/molecule.yml
 # An inventory of the user's own may rely on injected facts; the tests must not.
-test test-slow test-versions molecule integration: export ANSIBLE_INJECT_FACT_VARS := false
+test test-slow test-real-driver test-versions molecule integration: export ANSIBLE_INJECT_FACT_VARS := false
 
-.PHONY: run test test-slow test-gpu test-versions lint unit integration molecule docs release-check bench setup
+.PHONY: run test test-slow test-real-driver test-gpu test-versions lint unit integration molecule docs release-check bench setup
 
 run: setup
 ifdef INVENTORY
@@ -26,7 +26,12 @@ endif
 test: lint unit molecule integration
 
 test-slow: setup
-	$(PYTEST_ON_LABS) --dist loadgroup --no-loadscope-reorder --durations=20 -m slow tests/integration $(ARGS)
+	$(PYTEST_ON_LABS) --dist loadgroup --no-loadscope-reorder --durations=20 \
+		-m 'slow and not real_driver' tests/integration tests/lab $(ARGS)
+
+# NVIDIA's real kernel module: compiled by DKMS, and loaded on an emulated machine.
+test-real-driver: setup
+	$(PYTEST_ON_LABS) -m real_driver tests/integration $(ARGS)
 
 # For a machine with a real GPU. It installs nothing, and needs no lab, network or root.
 test-gpu:

@@ -60,8 +60,10 @@ class Host:
             "ListenAddress {address}:{port}\nAuthorizedKeysFile /etc/ssh/lab_authorized_keys\n".format(**self.settings)
             + "PasswordAuthentication no\nKbdInteractiveAuthentication no\nPermitRootLogin prohibit-password\n",
         )
-        if not image.real:  # No stand-in package asks a question, and this would start Perl for each install.
+        if not image.real:  # These have nothing to do here, and would run at each install and each daemon-reload.
             (root / "etc/apt/apt.conf.d/70debconf").unlink(missing_ok=True)
+            for generator in root.glob("usr/lib/systemd/system-generators/*"):
+                generator.unlink()
         if image.online:
             containers.share_name_service(root)
         else:

@@ -8,7 +8,7 @@ import pytest
 from .bundles import BUNDLE, run
 from .fleet import ABSENT
 
-pytestmark = [pytest.mark.slow, pytest.mark.long]
+pytestmark = [pytest.mark.slow, pytest.mark.real_driver]
 
 
 def test_debians_driver_is_bundled_and_then_built_with_dkms_on_a_host_with_no_network(fleet):

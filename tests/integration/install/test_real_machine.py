@@ -6,7 +6,7 @@ import pytest
 
 from tests.lab.vm.machine import VirtualMachine
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.real_driver]
 
 ROLE = {"roles": ["gpufleet.nvidia.nvidia_driver"]}
 PATIENCE = 600  # seconds for the facts: each nvidia-smi makes the emulator load a module of 65 MB
@@ -66,7 +66,6 @@ def repair_a_kernel_without_headers(fleet, machine, kernel):
     assert fleet.facts(machine, PATIENCE)["driver"]["next_boot_ok"] is True
 
 
-@pytest.mark.long
 def test_the_driver_outlives_a_reboot_and_a_new_kernel(fleet):
     machine = VirtualMachine(fleet.lab).start()
     old, new = machine.kernels

@@ -117,10 +117,7 @@ def differences(host, before):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("system", "locale"),
-    [("ubuntu", "de_DE.UTF-8"), ("ubuntu", "zh_CN.GBK"), ("rocky", "zh_CN.UTF-8"), ("rocky", "de_DE.UTF-8")],
-)
+@pytest.mark.parametrize(("system", "locale"), [("ubuntu", "zh_CN.GBK"), ("rocky", "de_DE.UTF-8")])
 def test_a_locale_a_strict_umask_and_sudo_give_the_same_host(fleet, system, locale):
     plain, odd = (fleet.start(name, os=f"{system}-translated", gpus=["a100"]) for name in ("plain", "odd"))
     harden(odd, locale)

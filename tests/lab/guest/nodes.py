@@ -15,7 +15,8 @@ def main(argv: list[str]) -> int:
     parser.add_argument("-m", "--modeset", action="store_true")
     options = parser.parse_args([word.replace("-c=", "-c") for word in argv])
     modules = ["nvidia", *["nvidia-uvm"] * options.unified_memory, *["nvidia-modeset"] * options.modeset]
-    if subprocess.run(["/usr/sbin/modprobe", "-q", "-a", *modules], check=False).returncode:
+    missing = [name for name in modules if name.replace("-", "_") not in machine.loaded()]
+    if missing and subprocess.run(["/usr/sbin/modprobe", "-q", "-a", *missing], check=False).returncode:
         return 1
     if options.unified_memory:  # The minor number is then that module's.
         machine.create_nodes(machine.UVM_NODES if options.minors else set())
