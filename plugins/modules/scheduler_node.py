@@ -62,10 +62,10 @@ from ..module_utils._errors import Refusal
 from ..module_utils._options.option import argument_spec
 from ..module_utils._options.parsing import read_list
 from ..module_utils._options.tables.upgrade import SCHEDULER_NODE
-from ..module_utils._upgrade.kubernetes import KubernetesNode
-from ..module_utils._upgrade.pods import Drain
-from ..module_utils._upgrade.scheduler import MARK, Node, Tool
-from ..module_utils._upgrade.slurm import SlurmNode
+from ..module_utils._upgrade.schedulers.kubernetes import KubernetesNode
+from ..module_utils._upgrade.schedulers.pods import Drain
+from ..module_utils._upgrade.schedulers.scheduler import MARK, Node, Tool
+from ..module_utils._upgrade.schedulers.slurm import SlurmNode
 
 _LONGEST_REASON = 200
 _RETURN_SECONDS = 600  # for slurmd or kubelet to report in

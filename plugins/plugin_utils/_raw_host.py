@@ -15,7 +15,7 @@ from ..module_utils._probe.model import Gpu, Host, System
 PYTHONS = tuple(
     f"{folder}/python3.{minor}" for folder in ("/usr/bin", "/usr/local/bin") for minor in (12, 11, 9, 10, 13, 14)
 )
-# The same GPUs as _probe/pci.py counts: NVIDIA's display controllers, but no virtual functions.
+# The same GPUs as _probe/gpu/pci.py counts: NVIDIA's display controllers, but no virtual functions.
 SCRIPT = f"""
 echo
 cat /etc/os-release 2>/dev/null || cat /usr/lib/os-release

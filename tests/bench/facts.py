@@ -47,7 +47,7 @@ print(json.dumps({
 
 
 def build_host(directory):
-    from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.smi_xml import parse_log
+    from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.gpu.smi_xml import parse_log
 
     from tests.unit.facts.hosts import B200, LIB, FakeHost, gpu_xml, log_xml
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from plugins.module_utils._diagnose.problems import diagnose
-from plugins.module_utils._probe.login import read_login
+from plugins.module_utils._probe.cuda.login import read_login
 from plugins.module_utils._probe.machine import Machine
 from plugins.module_utils._probe.survey_model import GpuFacts
 from plugins.module_utils._verify.model import FAILED, PASSED, SKIPPED, Check

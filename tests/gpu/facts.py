@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable, Sequence
 
 from plugins.module_utils._diagnose.problems import diagnose
+from plugins.module_utils._probe.gpu.wsl import WSL_SMI
 from plugins.module_utils._probe.machine import Machine, which
 from plugins.module_utils._probe.survey_model import GpuFacts
-from plugins.module_utils._probe.wsl import WSL_SMI
 
 from .steps import PATIENCE, Failed, Trial, require
 

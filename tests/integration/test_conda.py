@@ -13,8 +13,8 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Ref
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import Location
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.conda.install import ensure_conda
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.conda.removal import remove_conda
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.damage.prefix_changes import find_changes
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.prefix_changes import find_changes
 
 from tests.integration.install.fleet import Run, tool
 

@@ -11,7 +11,7 @@ from .._catalog.packages import follows_driver_version
 from .._errors import Refusal
 from .._packages.installer import Installer
 from .._probe.cdi import adds_devices, driver_files, gpu_specs, is_stale, lacks_mig_instances
-from .._probe.driver import library_version, read_loaded
+from .._probe.kernel.driver import library_version, read_loaded
 from .._probe.machine import THIS_MACHINE
 from .._system import files
 from .._system.ledger import Ledger

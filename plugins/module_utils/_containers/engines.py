@@ -6,7 +6,7 @@ import re
 
 from .._errors import Refusal
 from .._formats.install_record import Pending, Wanted
-from .._probe.driver import gpu_users
+from .._probe.kernel.driver import gpu_users
 from .._probe.machine import Machine
 from .._system import files
 from .._system.ledger import Ledger

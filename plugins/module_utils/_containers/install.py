@@ -17,7 +17,7 @@ from .._packages.repositories import drop_repository_files
 from .._packages.transactions import finish_install, hold_packages, install_packages
 from .._plan.transaction import Request, Rules
 from .._probe.cdi import gpu_specs
-from .._probe.package_files import CONTAINER
+from .._probe.damage.package_files import CONTAINER
 from .._session.repair import repair_packages
 from .._session.session import Session
 from .._system.ledger import Ledger

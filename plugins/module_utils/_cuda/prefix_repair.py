@@ -10,7 +10,7 @@ from .._download.context import RunContext
 from .._errors import Refusal
 from .._prefix import tree
 from .._prefix.tree_owner import real_home
-from .._probe.file_status import REPLACED
+from .._probe.damage.file_status import REPLACED
 from .._probe.prefix_records import CUDNN, TOOLKIT, PrefixRecord, record_path
 from .._probe.trust import exposure
 from .._session.session import Session

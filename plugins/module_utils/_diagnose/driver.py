@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from .._catalog.gpus import generation_of
 from .._catalog.packages import is_prebuilt_module
 from .._catalog.systems import similar_system
-from .._probe.driver import IN_TREE_DRIVERS, mixed_packages
+from .._probe.kernel.driver import IN_TREE_DRIVERS, mixed_packages
 from .._probe.survey_model import GpuFacts, Survey, own_gpus
 from .._text import some
 from .._version import major

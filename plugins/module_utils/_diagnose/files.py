@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from .._probe import failed_checks
-from .._probe.file_status import DAMAGED, MISSING, REPLACED, UNREADABLE
-from .._probe.package_files import CONTAINER, CUDNN, DRIVER, TOOLKIT
+from .._probe.damage.file_status import DAMAGED, MISSING, REPLACED, UNREADABLE
+from .._probe.damage.package_files import CONTAINER, CUDNN, DRIVER, TOOLKIT
 from .._probe.survey_model import Survey
 from .._text import some
 from .model import ERROR, INFO, WARNING, Problem

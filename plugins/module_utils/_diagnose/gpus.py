@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from .._probe.saved_settings import PATH as SAVED_SETTINGS
+from .._probe.gpu.saved_settings import PATH as SAVED_SETTINGS
 from .._probe.survey_model import GpuFacts, Survey, own_gpus
 from .model import ERROR, INFO, WARNING, Problem, describe
 

@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 from .._checksum import file_digest
-from .._probe.file_status import is_blank
+from .._probe.damage.file_status import is_blank
 from .._system.disk import remove_empty
 
 PARTIAL, LOCK, OUTBOX = ".partial", ".lock", "bundle-for-"

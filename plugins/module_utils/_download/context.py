@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from .._options.upstreams import Location
-from .._probe.file_status import Inspection
+from .._probe.damage.file_status import Inspection
 from .._system.change_set import ChangeSet
 
 

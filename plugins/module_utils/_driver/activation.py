@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from .._formats.install_record import DRIVER
 from .._packages.installer import Installer
 from .._plan.driver_choice import DriverChoice
-from .._probe.driver import IN_TREE_DRIVERS, read_loaded
-from .._probe.kernel_image import boot_fault
-from .._probe.kernels import RELOAD_OWED
-from .._probe.pci import read_pci
+from .._probe.gpu.pci import read_pci
+from .._probe.kernel.driver import IN_TREE_DRIVERS, read_loaded
+from .._probe.kernel.kernel_image import boot_fault
+from .._probe.kernel.kernels import RELOAD_OWED
 from . import gpu_settings, kernel_module, reload, services
 
 

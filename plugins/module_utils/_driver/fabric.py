@@ -12,7 +12,7 @@ from .._plan.available import NVLINK5
 from .._plan.driver_choice import DriverChoice
 from .._plan.driver_requests import fabric_request
 from .._plan.transaction import Change, Request, Rules
-from .._probe.fabric import read_fabric_manager
+from .._probe.kernel.fabric import read_fabric_manager
 from . import services
 from .services import FABRIC_MANAGER
 

@@ -9,11 +9,9 @@ from functools import partial
 
 from .._errors import Refusal
 from .._formats.install_record import DRIVER
-from .._probe import mig
-from .._probe.driver import read_loaded
-from .._probe.gpu_settings import COMPUTE_MODE, DEFAULT_MODE, PERSISTENCE, PROHIBITED, SETTINGS, Reading
-from .._probe.machine import Machine
-from .._probe.saved_settings import (
+from .._probe.gpu import mig
+from .._probe.gpu.gpu_settings import COMPUTE_MODE, DEFAULT_MODE, PERSISTENCE, PROHIBITED, SETTINGS, Reading
+from .._probe.gpu.saved_settings import (
     PATH,
     Saved,
     SavedGpu,
@@ -26,6 +24,8 @@ from .._probe.saved_settings import (
     read_saved,
     with_later_changes,
 )
+from .._probe.kernel.driver import read_loaded
+from .._probe.machine import Machine
 from .._system.ledger import Ledger
 from . import services
 

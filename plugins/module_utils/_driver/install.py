@@ -12,7 +12,7 @@ from .._packages.transactions import finish_install, hold_packages
 from .._plan.driver_choice import DriverChoice
 from .._plan.driver_requests import kernel_meta_packages
 from .._plan.record import is_our_driver
-from .._probe.kernels import module_path, next_boot_kernel
+from .._probe.kernel.kernels import module_path, next_boot_kernel
 from . import gpu_settings, kernel_module, kernel_needs, module_settings, reload, services
 from .activation import Reboot, activate, boot_gap, reboot_for
 from .device_nodes import ensure_device_nodes

@@ -10,11 +10,11 @@ from functools import partial
 from .._errors import Refusal, tail
 from .._formats.install_record import DRIVER
 from .._packages.installer import Installer
-from .._probe.driver import module_users, read_loaded
-from .._probe.kernels import module_path, next_boot_kernel, read_module
+from .._probe.kernel.driver import module_users, read_loaded
+from .._probe.kernel.kernels import module_path, next_boot_kernel, read_module
+from .._probe.kernel.signing import dkms_key_enrolled, signature
 from .._probe.machine import Machine
 from .._probe.model import System
-from .._probe.signing import dkms_key_enrolled, signature
 from .._system import files
 from .._system.ledger import Ledger
 from .._system.ledger_files import text_file, write_file

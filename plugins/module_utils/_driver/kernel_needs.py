@@ -19,7 +19,7 @@ from .._packages.transactions import hold_packages, install_packages
 from .._plan.driver_choice import DriverChoice
 from .._plan.driver_requests import header_meta_packages, headers_request, kernel_meta_packages
 from .._plan.transaction import Change, ChangesKernel, Request, Rules
-from .._probe.kernels import default_gcc, installed_kernels, kernel_gcc, next_boot_kernel
+from .._probe.kernel.kernels import default_gcc, installed_kernels, kernel_gcc, next_boot_kernel
 from .._probe.model import System
 from .._probe.packages import read_packages
 from .._retry import Transient

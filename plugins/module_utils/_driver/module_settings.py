@@ -11,7 +11,7 @@ from .._options.module_parameters import Parameters, in_effect, modprobe_options
 from .._packages.installer import Installer
 from .._plan.available import NVLINK5
 from .._plan.driver_choice import DriverChoice
-from .._probe.kernels import RELOAD_OWED
+from .._probe.kernel.kernels import RELOAD_OWED
 from .._probe.machine import Machine
 from .._system.ledger import Ledger
 from .._system.ledger_files import text_file

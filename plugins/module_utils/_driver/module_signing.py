@@ -10,7 +10,7 @@ from .._formats.install_record import DRIVER
 from .._options.tables.driver import DriverSettings
 from .._packages.installer import Installer
 from .._plan.driver_origin import enrolment_steps
-from .._probe import signing
+from .._probe.kernel import signing
 from .._probe.machine import Machine
 from .._system.ledger_files import File, read_file, text_file
 

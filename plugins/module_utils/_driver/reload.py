@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from .._containers.cdi import refresh_cdi
 from .._errors import Refusal
 from .._packages.installer import Installer
-from .._probe.saved_settings import SavedGpu
+from .._probe.gpu.saved_settings import SavedGpu
 from . import gpu_settings, kernel_module, services
 from .services import NO_JOBS, busy_with, wait_for_idle_gpus
 

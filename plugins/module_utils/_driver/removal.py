@@ -10,7 +10,7 @@ from .._formats.install_record import DRIVER
 from .._packages.installer import Installer
 from .._packages.removal import plan_removal, remove_packages
 from .._plan.record import is_our_driver
-from .._probe.driver import read_loaded
+from .._probe.kernel.driver import read_loaded
 from .._system.ledger import Ledger
 from . import gpu_settings, kernel_module, module_settings, services
 from .activation import Reboot

@@ -8,8 +8,8 @@ from collections.abc import Collection
 from .._catalog.packages import is_dkms_package
 from .._errors import Refusal
 from .._packages.installer import Installer
+from .._probe.damage.package_files import DRIVER, DamagedPackage
 from .._probe.machine import Machine
-from .._probe.package_files import DRIVER, DamagedPackage
 from .._session.repair import damaged_in, reinstall_damaged
 from . import reload, services
 from .kernel_module import has_headers

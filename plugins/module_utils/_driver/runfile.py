@@ -16,9 +16,9 @@ from .._plan.driver_choice import DriverChoice
 from .._plan.driver_requests import header_meta_packages
 from .._plan.record import wanted_driver
 from .._plan.transaction import Request, Rules
-from .._probe.driver import library_version
+from .._probe.kernel.driver import library_version
+from .._probe.kernel.signing import dkms_pair
 from .._probe.machine import THIS_MACHINE
-from .._probe.signing import dkms_pair
 from .._system.disk import require_room
 from . import kernel_module, reload, services
 from .fabric import install_fabric, missing_fabric, plan_fabric

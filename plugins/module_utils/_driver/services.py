@@ -10,7 +10,7 @@ from functools import partial
 
 from .._errors import Refusal
 from .._formats.install_record import DRIVER
-from .._probe.driver import gpu_users, module_users
+from .._probe.kernel.driver import gpu_users, module_users
 from .._probe.machine import Machine
 from .._probe.trust import exposure
 from .._system.ledger import Ledger

@@ -7,8 +7,8 @@ import re
 from collections.abc import Collection
 
 from .._errors import Refusal
+from .._probe.damage.package_files import packaged_paths
 from .._probe.machine import Machine
-from .._probe.package_files import packaged_paths
 from .._probe.trust import exposure
 
 _OF_A_TOOLKIT = re.compile(r"(?:cuda-|libcu(?!dnn)|libn[pv]|gds-)[a-z0-9-]*?\b([0-9]+)-([0-9]+)(?:-config-common)?")

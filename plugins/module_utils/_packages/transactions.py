@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
+from .._catalog.nvidia_packages import is_nvidia_package
 from .._catalog.packages import is_driver_package
 from .._errors import Refusal
 from .._formats.install_record import DRIVER, SHARED, Pending, Transaction, Wanted
-from .._plan.other_packages import is_nvidia_package
 from .._plan.transaction import Change, Request, Rules
 from .._probe.model import Package
 from .holds import add_holds, release_holds, with_hold_plugin

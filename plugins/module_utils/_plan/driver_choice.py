@@ -8,7 +8,7 @@ from .._catalog.packages import is_dkms_package
 from .._catalog.releases import OPEN_BY_DEFAULT_FROM, Branch, CudaSeries
 from .._errors import Refusal
 from .._options.parsing import AUTO, NONE
-from .._probe.driver import mixed_packages
+from .._probe.kernel.driver import mixed_packages
 from .._version import major, numbers, starts_with, upstream
 from . import driver_origin as origin
 from .available import DriverKind, listing, newest_match

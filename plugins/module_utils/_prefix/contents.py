@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from .._checksum import file_digest
+from .._probe.damage.file_status import LINK
 from .._probe.elf import build_id
-from .._probe.file_status import LINK
 
 _MOST_THREADS = 4
 

@@ -7,8 +7,8 @@ import stat
 from collections.abc import Iterable
 from contextlib import suppress
 
-from .._probe.file_damage import holds_other_release
-from .._probe.file_status import stamp_of
+from .._probe.damage.file_damage import holds_other_release
+from .._probe.damage.file_status import stamp_of
 from .._probe.machine import THIS_MACHINE
 from .._probe.prefix_records import ENVIRONMENT, TOOLKIT, PrefixRecord, as_record, read_json, record_path
 from .._stored import CANNOT_READ

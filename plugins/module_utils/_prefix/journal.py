@@ -14,7 +14,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from .._probe.file_status import stamp_of
+from .._probe.damage.file_status import stamp_of
 from .._probe.prefix_records import DIRECTORY, PrefixRecord, as_record, relative_paths
 from .._stored import DAMAGE
 from .._system.disk import make_directories, remove_empty

@@ -6,9 +6,9 @@ import os
 import stat
 from dataclasses import dataclass, field, replace
 
-from .._probe.file_status import MISSING, REPLACED, is_blank, stamp_of
+from .._probe.damage.file_status import MISSING, REPLACED, is_blank, stamp_of
+from .._probe.damage.prefix_changes import inspect
 from .._probe.machine import THIS_MACHINE
-from .._probe.prefix_changes import inspect
 from .._probe.prefix_records import ENVIRONMENT, PrefixRecord, record_path
 from .._system.disk import is_inside
 
@@ -89,7 +89,7 @@ def keeping_its_time(root: str, owner: str, record: PrefixRecord) -> PrefixRecor
 
 
 def _compare(root: str, owner: str, record: PrefixRecord, names: set[str], originals: str) -> dict[str, str | None]:
-    from .._probe.file_damage import examine
+    from .._probe.damage.file_damage import examine
     from .contents import builds_of, digests_of
 
     files = {name: f"{originals}/{name}" for name in names if locate(originals, name)}

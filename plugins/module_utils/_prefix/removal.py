@@ -6,7 +6,7 @@ import os
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from .._probe.file_status import is_blank, is_library
+from .._probe.damage.file_status import is_blank, is_library
 from .._probe.prefix_records import CUDNN, ENVIRONMENT, TOOLKIT, PrefixRecord, record_path
 from .._system.disk import is_inside, remove_empty
 from .._system.syncing import sync_names

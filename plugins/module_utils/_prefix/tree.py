@@ -9,9 +9,9 @@ from typing import Any
 
 from .._download.context import NO_SOURCE, RunContext, Source
 from .._errors import Refusal
-from .._probe.file_status import DAMAGED, MISSING, UNREADABLE, Inspection, is_library, stamp_of
+from .._probe.damage.file_status import DAMAGED, MISSING, UNREADABLE, Inspection, is_library, stamp_of
+from .._probe.damage.prefix_changes import inspect
 from .._probe.machine import THIS_MACHINE
-from .._probe.prefix_changes import inspect
 from .._probe.prefix_records import (
     CUDNN,
     DIRECTORY,

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from .cudnn_search import as_we_installed
-from .driver import read_driver
+from .cuda.cudnn_search import as_we_installed
+from .cuda.software_search import find_software
+from .gpu.pci import read_pci
+from .kernel.driver import read_driver
 from .machine import Machine
 from .model import Host
 from .packages import read_packages
-from .pci import read_pci
-from .software_search import find_software
 from .system import read_system, with_glibc
 
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._stored import CANNOT_READ, load_stored
+from .cuda.toolkits import DEFAULT_LINK
 from .machine import Machine
 from .prefix_records import CUDNN, DIRECTORY, TOOLKIT
-from .toolkits import DEFAULT_LINK
 from .trust import exposure
 
 RECORD_PATH = "/var/lib/gpufleet/installed.json"

@@ -6,24 +6,24 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from .._catalog.packages import follows_driver_version
-from . import driver_state
-from .boot import read_boot
-from .driver import library_version
-from .fabric import read_fabric_manager
+from .cuda.software import read_software
+from .damage.installed_files import read_files
 from .failed_checks import PATH as FAILED_CHECKS
 from .failed_checks import read_failed_checks, still_counts
-from .gpus import add_answer, read_gpus
+from .gpu.gpus import add_answer, read_gpus
+from .gpu.jetson import jetson_release, with_integrated_gpu
+from .gpu.other_gpus import read_other_gpus
+from .gpu.saved_settings import lost_settings
+from .gpu.smi import ask_smi
 from .host import read_without_software
-from .installed_files import read_files
-from .jetson import jetson_release, with_integrated_gpu
-from .kernels import next_boot_kernel, read_module
+from .kernel import driver_state
+from .kernel.boot import read_boot
+from .kernel.driver import library_version
+from .kernel.fabric import read_fabric_manager
+from .kernel.kernels import next_boot_kernel, read_module
 from .machine import Machine
 from .model import Host
-from .other_gpus import read_other_gpus
 from .packages import traits_of
-from .saved_settings import lost_settings
-from .smi import ask_smi
-from .software import read_software
 from .survey_model import DriverFacts, Survey, SystemFacts, Usage, known_fields, own_gpus
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from .._catalog.systems import SYSTEMS, OperatingSystem
+from .damage.installed_files import FileEvidence
 from .failed_checks import FailedCheck
-from .installed_files import FileEvidence
-from .kernel_image import BootFault
+from .kernel.kernel_image import BootFault
 from .model import Cudnn, Driver, Gpu, Package, PathEntry, System, Toolkit
 
 

@@ -7,7 +7,7 @@ import re
 from dataclasses import replace
 
 from .._catalog.glibc import usual_glibc
-from . import signing
+from .kernel import signing
 from .machine import Machine
 from .model import Package, System
 

@@ -16,8 +16,8 @@ from .._plan.conflict import Unavailable
 from .._plan.driver_requests import driver_versions
 from .._plan.record import as_recorded, driver_is_half_done
 from .._plan.stack import Stack, resolve
+from .._probe.gpu.wsl import with_windows_gpus
 from .._probe.model import Driver, Host, Package
-from .._probe.wsl import with_windows_gpus
 from .prefixes import located, with_prefixes
 from .session import Session
 

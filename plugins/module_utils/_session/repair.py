@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .._errors import Refusal
 from .._packages.installer import Installer
-from .._probe.package_files import CONTAINER, DamagedPackage, damaged_packages, part_of
+from .._probe.damage.package_files import CONTAINER, DamagedPackage, damaged_packages, part_of
 from .session import Session
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from .._catalog.nvidia_packages import is_nvidia_package, is_part_of_driver
 from .._catalog.systems import find_system
 from .._cuda.own_prefixes import component_of, recorded_toolkits
 from .._driver import services
@@ -13,7 +14,6 @@ from .._formats.install_record import SHARED
 from .._packages.installer import Installer
 from .._packages.removal import plan_removal, remove_packages
 from .._packages.repositories import remove_repositories
-from .._plan.other_packages import is_nvidia_package, is_part_of_driver
 from .._probe import failed_checks
 from .._session.session import Session
 from .._stack.components import COMPONENTS

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from .._driver import gpu_settings
 from .._errors import Refusal
-from .._probe.driver import module_users
+from .._probe.gpu.pci import read_pci
+from .._probe.kernel.driver import module_users
 from .._probe.machine import THIS_MACHINE
-from .._probe.pci import read_pci
 from .._system.shell import Shell
 from .._verify.model import FAILED, PASSED, SKIPPED, Check, Options, failures_of, sum_up
 from .._verify.run import verify_host

@@ -11,8 +11,8 @@ import time
 from collections.abc import Iterable
 
 from .._driver.services import PART_OF_THE_DRIVER, gpu_jobs
-from .._probe import mig
-from .._probe.driver import gpu_users
+from .._probe.gpu import mig
+from .._probe.kernel.driver import gpu_users
 from .._probe.machine import Machine
 from .._system.shell import Shell
 from .._text import some

@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from .._errors import Refusal
+from .._probe.gpu.saved_settings import SavedGpu, require_valid
 from .._probe.machine import Machine
-from .._probe.saved_settings import SavedGpu, require_valid
 from .._stored import DAMAGE, dump_stored, from_stored, load_stored
 from .._system.ledger_files import File, read_file, write_file
 

@@ -14,8 +14,8 @@ from .._options.parsing import AUTO, NONE
 from .._options.requested_stack import RequestedStack
 from .._packages.installer import Installer
 from .._plan.inventory import inventory
+from .._probe.gpu.saved_settings import with_later_changes
 from .._probe.machine import Machine
-from .._probe.saved_settings import with_later_changes
 from .._session.installers import download_bytes
 from .._session.session import Session
 from .._system.ledger import Ledger

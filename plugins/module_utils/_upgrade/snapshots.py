@@ -15,7 +15,7 @@ from .._driver.kernel_module import has_module
 from .._formats.install_record import DRIVER, Entry
 from .._packages.installer import Installer
 from .._plan.inventory import inventory
-from .._probe.kernels import installed_kernels
+from .._probe.kernel.kernels import installed_kernels
 from .._probe.machine import Machine
 from .._system.drafts import remove_abandoned
 from .._system.files import Attributes, copy_name, read_attributes

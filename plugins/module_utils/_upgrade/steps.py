@@ -9,8 +9,8 @@ from .._driver import gpu_settings
 from .._driver.services import resume_cdi_watch, start_gpu_services, wait_for_idle_gpus
 from .._errors import Refusal
 from .._plan.inventory import inventory
-from .._probe.driver import gpu_users
 from .._probe.host import read_host
+from .._probe.kernel.driver import gpu_users
 from .._probe.machine import Machine
 from .._session.session import Session
 from . import health, holders, lease, switch
@@ -33,7 +33,7 @@ from .package_cache import PackageCache, require_intact
 from .policy import Policy
 from .prepare import basis, replaced_files, require_reboot_allowed
 from .room import require_room_to_switch
-from .scheduler import LAST_PROCESSES
+from .schedulers.scheduler import LAST_PROCESSES
 
 DRAIN, ADVANCE, WAIT, REBOOT, RETURN, STAY = "drain", "advance", "wait", "reboot", "return", "stay"
 _HELPERS = 20  # seconds for a monitor's nvidia-smi, or one that udev has started, to end

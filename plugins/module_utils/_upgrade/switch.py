@@ -21,11 +21,11 @@ from .._packages.manager import Manager
 from .._plan.driver_choice import DriverChoice
 from .._plan.transaction import Available
 from .._probe.cdi import gpu_specs, is_stale
-from .._probe.driver import read_loaded
-from .._probe.kernels import RELOAD_OWED, installed_kernels, next_boot_kernel
+from .._probe.gpu.saved_settings import Saved, SavedGpu
+from .._probe.gpu.smi_text import bus_id
+from .._probe.kernel.driver import read_loaded
+from .._probe.kernel.kernels import RELOAD_OWED, installed_kernels, next_boot_kernel
 from .._probe.machine import Machine
-from .._probe.saved_settings import Saved, SavedGpu
-from .._probe.smi_text import bus_id
 from .._session.session import Session
 from .._stack.components import COMPONENTS
 from .._system.ledger import Ledger

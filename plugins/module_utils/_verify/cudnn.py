@@ -7,9 +7,9 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from .._probe.cuda.toolkits import has_compat
 from .._probe.machine import Machine
 from .._probe.model import Cudnn, Toolkit
-from .._probe.toolkits import has_compat
 from .._version import agree, numbers
 from .children import Children
 from .explain import failed

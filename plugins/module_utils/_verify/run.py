@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from .._options.tables.verify import KINDS
-from .._probe.login import read_login
+from .._probe.cuda.login import read_login
 from .._probe.machine import Machine
 from .._probe.model import Cudnn
 from .._probe.prefix_records import CUDNN, is_ours

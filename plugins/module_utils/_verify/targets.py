@@ -7,10 +7,10 @@ import re
 from dataclasses import dataclass
 
 from .._diagnose.problems import diagnose
-from .._probe.driver import gpu_users
+from .._probe.gpu.wsl import WSL_SMI
+from .._probe.kernel.driver import gpu_users
 from .._probe.machine import Machine, which
 from .._probe.survey_model import GpuFacts, Survey, own_gpus
-from .._probe.wsl import WSL_SMI
 from .explain import GPU_FIX
 from .findings import from_problem
 from .model import FAILED, IDLE_MIB, SKIPPED, Check, Verdict

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from .._catalog.glibc import GLIBC_LIMITS
 from .._plan.glibc import glibc_cause, glibc_fix
-from .._probe.login import Login
+from .._probe.cuda.login import Login
 from .._probe.machine import Output, whole_path
 from .._probe.model import Toolkit
 from .._version import numbers

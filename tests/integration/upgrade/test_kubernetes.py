@@ -7,7 +7,7 @@ import time
 
 import pytest
 from ansible.module_utils import basic
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import kubernetes, scheduler
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.schedulers import kubernetes, scheduler
 from ansible_collections.gpufleet.nvidia.plugins.modules import scheduler_node
 
 from tests.lab.schedulers import Kubernetes

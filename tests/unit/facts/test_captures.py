@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe import smi_text
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.gpu import smi_text
 
 from .conftest import CAPTURES
 from .hosts import bus, gpu_xml, log_xml

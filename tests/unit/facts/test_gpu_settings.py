@@ -4,15 +4,13 @@ import json
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe import saved_settings
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.gpu_settings import (
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.gpu import saved_settings
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.gpu.gpu_settings import (
     SETTINGS,
     Reading,
     parse_settings,
 )
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.model import Gpu
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.saved_settings import (
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.gpu.saved_settings import (
     PATH,
     Saved,
     SavedGpu,
@@ -20,6 +18,8 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.saved_setti
     read_saved,
     with_later_changes,
 )
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.model import Gpu
 
 FIRST, SECOND = "0000:18:00.0", "0000:25:00.0"
 LAYOUT = [[9, 4, [2]], [19, 1, [0]]]

@@ -60,7 +60,8 @@ def test_min_does_not_ask_smi(host):
 
 def test_installers_ship_none_of_the_detail_code():
     probe = "ansible_collections.gpufleet.nvidia.plugins.module_utils._probe"
-    code = f"import sys, {probe}.host; print(*(name.rpartition('.')[2] for name in sys.modules if '._probe.' in name))"
+    files = "(name for name, module in sys.modules.items() if '._probe.' in name and not hasattr(module, '__path__'))"
+    code = f"import sys, {probe}.host; print(*(name.rpartition('.')[2] for name in {files}))"
     shipped = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT / "build/collections", text=True)
     assert " ".join(sorted(shipped.split())) == (
         "acls cudnn_search driver grub host kernels loader login machine model packages pci prefix_records prefixes"

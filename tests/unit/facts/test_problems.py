@@ -3,10 +3,10 @@
 import time
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.driver import module_users
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.kernels import KernelModule
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.kernel.driver import module_users
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.kernel.kernels import KernelModule
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.kernel.signing import signature
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.signing import signature
 
 from .hosts import B200, DRIVER, H100, K80, KERNEL, LIB, V100, bus, gpu_xml, loader_cache, log_xml
 

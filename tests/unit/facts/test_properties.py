@@ -4,9 +4,9 @@ import glob
 import json
 import random
 
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe import smi_text
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.loader import parse_cache
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.smi_xml import parse_log
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.cuda.loader import parse_cache
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.gpu import smi_text
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.gpu.smi_xml import parse_log
 
 from .hosts import LIB, gpu_xml, loader_cache, log_xml
 

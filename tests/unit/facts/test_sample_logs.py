@@ -4,7 +4,7 @@ import re
 from xml.etree import ElementTree
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.gpu_settings import SETTINGS, parse_settings
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.gpu.gpu_settings import SETTINGS, parse_settings
 
 from . import samples
 from .hosts import bus

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe import smi_text
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.gpu import smi_text
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.survey import survey_host
 
 from tests.gpu.facts import FIELDS, compare, parse_csv

@@ -3,8 +3,8 @@ import shutil
 import subprocess
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.loader import parse_cache
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.login import read_login
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.cuda.loader import parse_cache
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.cuda.login import read_login
 
 from .hosts import LIB, loader_cache
 

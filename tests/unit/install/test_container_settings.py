@@ -4,6 +4,7 @@ import json
 import random
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.nvidia_packages import is_nvidia_package
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._formats import containerd_config, docker_config
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._formats.install_record import Wanted
@@ -12,7 +13,6 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.container
     read_requested_containers,
 )
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables.container_toolkit import CONTAINER_TOOLKIT
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.other_packages import is_nvidia_package
 
 
 def requested(**given):

@@ -13,19 +13,11 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.apt impo
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.dnf.view import parse_repos
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.transaction import Change
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.conda import state as conda_state
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe import (
-    cdi,
-    driver,
-    gpus,
-    kernels,
-    login,
-    signing,
-    smi_text,
-    smi_xml,
-    system,
-    toolkits,
-)
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.cudnn_search import header_version
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe import cdi, system
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.cuda import login, toolkits
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.cuda.cudnn_search import header_version
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.gpu import gpus, smi_text, smi_xml
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.kernel import driver, kernels, signing
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._system.locks import pid_file_holder
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._version import numbers, upstream

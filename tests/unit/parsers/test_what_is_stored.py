@@ -20,9 +20,9 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan import record
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix import file_list, journal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix.conda import state as conda_state
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.damage.prefix_changes import find_changes
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.model import Driver, Host, System
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.prefix_changes import find_changes
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.prefix_records import Installed, read_installed
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._version import numbers
 

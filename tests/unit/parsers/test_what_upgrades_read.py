@@ -5,8 +5,9 @@ import random
 import time
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe import mig
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import journal, kubernetes, pods, slurm
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.gpu import mig
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import journal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.schedulers import kubernetes, pods, slurm
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._rollout.batches import read_budget, read_sizes
 
 from . import damage

@@ -13,9 +13,9 @@ import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._cuda.cudnn.archive import ensure_cudnn_archive
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._prefix import tree
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe import file_damage, file_status
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.damage import file_damage, file_status
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.damage.prefix_changes import find_changes
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.prefix_changes import find_changes
 
 from .conftest import killed, snapshot, tar_bytes, write_tree
 from .test_cudnn_archive import header

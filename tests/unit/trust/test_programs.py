@@ -12,7 +12,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages import l
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe import machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._system.shell import Shell
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.scheduler import Tool
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.schedulers.scheduler import Tool
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._verify.runner import python_trees, runner_of
 
 from ..prefix.conftest import write_tree

@@ -14,7 +14,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested
     read_requested_stack,
 )
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables.upgrade import UPGRADE
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe import mig
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.gpu import mig
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.model import Package
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import holders, lease, switch

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.slurm import SlurmNode
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.schedulers.slurm import SlurmNode
 
 
 def refusal(everywhere, partitions, file="/nowhere", more=""):

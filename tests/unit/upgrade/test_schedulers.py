@@ -6,11 +6,12 @@ from types import SimpleNamespace
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import holders, prepare, scheduler
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.kubernetes import is_ours
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.pods import JOB, Drain
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import holders, prepare
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.policy import Policy
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.slurm import SlurmNode, parse_node
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.schedulers import scheduler
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.schedulers.kubernetes import is_ours
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.schedulers.pods import JOB, Drain
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.schedulers.slurm import SlurmNode, parse_node
 from ansible_collections.gpufleet.nvidia.plugins.modules import scheduler_node
 
 

@@ -17,7 +17,7 @@ from ..._prefix import tree
 from ..._prefix.ownership import locate
 from ..._prefix.sources import as_source, is_unchanged, look_at
 from ..._prefix.tree_owner import require_room_in
-from ..._probe.file_status import REPLACED, is_library
+from ..._probe.damage.file_status import REPLACED, is_library
 from ..._probe.prefix_records import CUDNN, TOOLKIT, Installed, PrefixRecord
 from ..._system.disk import explained, is_inside
 from ..._text import some

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from ..._download import members
 from ..._download.unpack import reading, require_architecture, require_built_for, require_elf, unpack
 from ..._errors import Refusal
-from ..._probe.cudnn_search import header_version
+from ..._probe.cuda.cudnn_search import header_version
 from ..._version import agree, numbers
 
 FILE_PATTERNS = {

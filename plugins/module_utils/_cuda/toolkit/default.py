@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from ..._errors import Refusal
 from ..._formats.install_record import Wanted
 from ..._packages.installer import Installer
+from ..._probe.cuda.toolkits import DEFAULT_LINK
 from ..._probe.machine import Machine
-from ..._probe.toolkits import DEFAULT_LINK
 from ..._probe.trust import exposure, exposures_below
 from ..._system.ledger import Ledger
 from ..._system.ledger_files import link, text_file, write_file

@@ -17,8 +17,8 @@ from ..._plan.available import newest_match
 from ..._plan.requests import toolkit_versions
 from ..._plan.toolkit_choice import ToolkitChoice
 from ..._plan.transaction import Request
+from ..._probe.cuda.toolkits import DEFAULT_LINK
 from ..._probe.prefix_records import ENVIRONMENT, TOOLKIT, Installed, is_ours, read_installed
-from ..._probe.toolkits import DEFAULT_LINK
 from ..._session.installers import installer_for
 from ..._session.planning import explain
 from ..._session.repair import repair_packages

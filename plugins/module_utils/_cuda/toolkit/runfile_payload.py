@@ -23,8 +23,8 @@ from ..._catalog.redistributables import FULL, essential, select
 from ..._download.members import decompressed, tar_members
 from ..._download.unpack import unpack_outline
 from ..._errors import Refusal, tail
+from ..._probe.cuda.toolkits import toolkit_version
 from ..._probe.machine import THIS_MACHINE, search_paths
-from ..._probe.toolkits import toolkit_version
 from ..._system.accounts import child_environment
 from ..._version import major, numbers, series
 from .layout import add_part, open_to_all

@@ -11,9 +11,9 @@ from contextlib import contextmanager, suppress
 
 from ..._download.context import RunContext
 from ..._errors import Refusal
-from ..._probe.file_status import DAMAGED, REPLACED, is_blank
+from ..._probe.damage.file_status import DAMAGED, REPLACED, is_blank
+from ..._probe.damage.prefix_changes import inspect
 from ..._probe.machine import THIS_MACHINE
-from ..._probe.prefix_changes import inspect
 from ..._probe.prefix_records import SET_ASIDE
 from ..._system import files
 from ..._system.disk import make_directories

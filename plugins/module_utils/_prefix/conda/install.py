@@ -14,7 +14,7 @@ from ..._download.context import RunContext
 from ..._download.private_files import require_lists
 from ..._errors import BundleFault, Refusal
 from ..._options.upstreams import read_location
-from ..._probe.file_status import DAMAGED, REPLACED
+from ..._probe.damage.file_status import DAMAGED, REPLACED
 from ..._probe.prefix_records import CUDNN, TOOLKIT, Installed, record_path
 from ..._secrets import masked, without_login
 from ..._system.syncing import sync_above

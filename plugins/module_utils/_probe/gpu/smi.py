@@ -1,0 +1,119 @@
+"""Asks nvidia-smi: one call for nearly everything, then a few whose failure loses only their own fields."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ..._catalog.gpus import generation_of
+from ..machine import Machine, which
+from ..survey_model import GpuFacts, GpuFault
+from . import smi_text
+from .smi_processes import gpu_count, only_one_gpu, without_processes
+from .smi_xml import Log, parse_log
+from .wsl import WSL_SMI
+
+_BEFORE_NVLINK = ("fermi", "kepler", "maxwell")
+
+
+@dataclass(frozen=True)
+class Answer:
+    log: Log
+    failure: str | None = None  # a word of smi_text.complaint(), or cut_short
+    lost: frozenset[str] = frozenset()
+    library_version: str | None = None
+
+
+def ask_smi(machine: Machine, bus_ids: Sequence[str], nvlinks: bool = True) -> Answer | None:
+    """None where there is no nvidia-smi."""
+    program = which("nvidia-smi") or machine.root + WSL_SMI
+    output = machine.run(program, "-q", "-x")
+    if output is None:
+        return None
+    text = without_processes(output.text, len(bus_ids))
+    if text is None:
+        text, log = _ask_past_the_names(machine, program, output.text, bus_ids)
+    else:
+        log = parse_log(text)
+    text += f"\n{output.errors}"
+    lost = smi_text.lost_gpus(text)
+    if lost and not log.gpus:
+        # Older drivers say nothing about any GPU while one is lost, unless asked for a healthy one alone.
+        log = _joined(_ask_each(machine, program, [bus_id for bus_id in bus_ids if bus_id not in lost]))
+
+    failure = None
+    if output.status is None or not any(gpu.uuid for gpu in log.gpus):
+        failure = smi_text.complaint(text, output.status)
+    elif not log.complete:
+        failure = "crashed" if output.status < 0 else "cut_short"
+    gpus = log.gpus
+    if failure in (None, "cut_short"):
+        for add in (_add_capabilities, _add_mig_names, *[_add_nvlinks] * nvlinks):
+            gpus = add(machine, program, gpus)
+    inforoms = (GpuFault("inforom_corrupt", bus_id) for bus_id in sorted(smi_text.corrupt_inforoms(text)))
+    log = replace(log, gpus=gpus, faults=(*log.faults, *inforoms))
+    return Answer(log, failure, frozenset(lost), smi_text.library_version(text))
+
+
+def _ask(machine: Machine, program: str, *arguments: str) -> str:
+    output = machine.run(program, *arguments)
+    # The status says little: one sick GPU spoils it for the good ones.
+    return "" if output is None or output.status is None else output.text
+
+
+def _ask_each(machine: Machine, program: str, gpus: Sequence[str]) -> list[str]:
+    return [only_one_gpu(_ask(machine, program, "-q", "-x", "-i", gpu)) for gpu in gpus]
+
+
+def _ask_past_the_names(machine: Machine, program: str, whole: str, bus_ids: Sequence[str]) -> tuple[str, Log]:
+    """In the answer for a single GPU, no process can pass for another GPU."""
+    count, start = gpu_count(whole) or len(bus_ids), only_one_gpu(whole)
+    answers = _ask_each(machine, program, bus_ids or [str(index) for index in range(count)])
+    text, log = "\n".join([start, *answers]), _joined(answers)
+    if not log.gpus:
+        log = parse_log(start)
+    return text, replace(log, complete=log.complete and len(log.gpus) + len(smi_text.lost_gpus(text)) >= count)
+
+
+def _joined(answers: Sequence[str]) -> Log:
+    logs = [log for log in map(parse_log, answers) if log.gpus]
+    if not logs:
+        return Log()
+    gpus = tuple(gpu for log in logs for gpu in log.gpus)
+    return replace(logs[0], gpus=gpus, faults=tuple(fault for log in logs for fault in log.faults))
+
+
+def _in_catalog(gpu: GpuFacts) -> bool:
+    generation = generation_of(gpu.pci_device_id or "")
+    return generation is not None and gpu.architecture in (None, generation.architecture)
+
+
+def _add_capabilities(machine: Machine, program: str, gpus: tuple[GpuFacts, ...]) -> tuple[GpuFacts, ...]:
+    if all(map(_in_catalog, gpus)):
+        return gpus
+    known = smi_text.compute_capabilities(_ask(machine, program, "--query-gpu=pci.bus_id,compute_cap", "--format=csv"))
+    return tuple(replace(gpu, compute_capability=known.get(gpu.pci_bus_id or "")) for gpu in gpus)
+
+
+def _add_mig_names(machine: Machine, program: str, gpus: tuple[GpuFacts, ...]) -> tuple[GpuFacts, ...]:
+    if not any(gpu.mig_mode == "enabled" for gpu in gpus):
+        return gpus
+    names = smi_text.mig_names(_ask(machine, program, "-L"))
+    return tuple(_with_mig_names(gpu, names.get(gpu.uuid or "", {})) for gpu in gpus)
+
+
+def _with_mig_names(gpu: GpuFacts, names: dict[int, tuple[str, str]]) -> GpuFacts:
+    devices = {device["index"]: device for device in gpu.mig_devices}
+    for index, (profile, uuid) in names.items():
+        unlisted = dict.fromkeys(("gpu_instance_id", "compute_instance_id", "memory_total_mib"))
+        devices[index] = {**devices.get(index, unlisted), "index": index, "profile": profile, "uuid": uuid}
+    return replace(gpu, mig_devices=tuple(devices.values())) if names else gpu
+
+
+def _add_nvlinks(machine: Machine, program: str, gpus: tuple[GpuFacts, ...]) -> tuple[GpuFacts, ...]:
+    generations = [generation_of(gpu.pci_device_id or "") for gpu in gpus]
+    if all(generation and generation.architecture in _BEFORE_NVLINK for generation in generations):
+        return gpus
+    links = smi_text.nvlinks(_ask(machine, program, "nvlink", "--status"))
+    counts = [links.get(gpu.uuid or "", (None, None)) for gpu in gpus]
+    return tuple(replace(gpu, nvlink_active=up, nvlink_inactive=down) for gpu, (up, down) in zip(gpus, counts))

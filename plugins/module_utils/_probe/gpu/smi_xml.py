@@ -1,0 +1,199 @@
+"""The XML of `nvidia-smi -q -x`. Tags come and go within one DTD, and any value may be an excuse instead."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from dataclasses import dataclass
+from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
+
+from ..survey_model import GpuFacts, GpuFault, Usage
+from .smi_processes import split_gpus
+from .smi_text import bus_id, leading_version
+
+_SKIPPED = ("supported_clocks", "accounted_processes")  # most of the bytes
+_EXCUSE = re.compile(
+    r"\[?(N/A|Not (Supported|Found|Available)|Unknown Error|Insufficient Permissions|GPU is lost|GPU requires reset"
+    r"|Requested functionality|Function Not Found|Uninitialized|Invalid Argument)",
+    re.IGNORECASE,
+)
+_VIRTUALIZATION = {"none": "none", "pass_through": "passthrough", "vgpu": "vgpu", "host_vgpu": "vgpu_host"}
+_CONTROL_CHARACTERS = dict.fromkeys(code for code in range(32) if chr(code) not in "\t\n\r")
+_POWER = ("gpu_power_readings", "power_readings")
+_LINK = "pci/pci_gpu_link_info"
+_ERROR_COUNTERS = (
+    "dram_uncorrectable",
+    "sram_uncorrectable",
+    "sram_uncorrectable_parity",
+    "sram_uncorrectable_secded",
+    "double_bit/total",
+)
+_VITAL_SIGNS = ("fb_memory_usage/total", "temperature/gpu_temp")
+
+
+@dataclass(frozen=True)
+class Log:
+    driver_version: str | None = None
+    cuda_version: str | None = None
+    gpus: tuple[GpuFacts, ...] = ()
+    faults: tuple[GpuFault, ...] = ()
+    complete: bool = False
+
+
+def parse_log(text: str) -> Log:
+    """For text without the processes. Each GPU is parsed apart, so that damage costs only the rest of that one."""
+    head, *sections = split_gpus(_without_skipped(text))
+    parsed = [_parse_section(section) for section in sections]
+    pairs = [(element, _gpu(element)) for element, __ in parsed if element is not None]
+    pairs = [(element, gpu) for element, gpu in pairs if gpu.pci_bus_id or gpu.uuid or gpu.name]
+    return Log(
+        driver_version=_version(head, "kmd_version", "driver_version"),
+        cuda_version=_version(head, "cuda_umd_version", "cuda_version"),
+        gpus=tuple(gpu for __, gpu in pairs),
+        faults=tuple(GpuFault(kind, gpu.pci_bus_id) for element, gpu in pairs for kind in _faults(element)),
+        complete="</nvidia_smi_log>" in text and all(whole for __, whole in parsed),
+    )
+
+
+def gpu_elements(text: str) -> list[Element]:
+    """Those that are whole, of text without the processes."""
+    parsed = map(_parse_section, split_gpus(_without_skipped(text))[1:])
+    return [element for element, whole in parsed if whole and element is not None]
+
+
+def _without_skipped(text: str) -> str:
+    for tag in _SKIPPED:
+        kept, *rest = text.split(f"<{tag}>")
+        text = kept + "".join(part.rpartition(f"</{tag}>")[2] for part in rest if f"</{tag}>" in part)
+    return text
+
+
+def _parse_section(section: str) -> tuple[Element | None, bool]:
+    """As much of one <gpu> as is well-formed, and whether that was all of it."""
+    builder = TreeBuilder()
+    root = builder.start("root", {})
+    body, end, __ = section.partition("</gpu>")
+    # A value that was cut short must not pass for a smaller one.
+    body = body + end if end else body[: body.rfind(">") + 1]
+    body = re.sub(r"&(?!#?\w+;)", "&amp;", body.translate(_CONTROL_CHARACTERS))
+    whole = False
+    with contextlib.suppress(ParseError):
+        XMLParser(target=builder).feed(body)
+        whole = bool(end)
+    return root.find("gpu"), whole
+
+
+def _version(head: str, *tags: str) -> str | None:
+    versions = (leading_version(text) for tag in tags for text in re.findall(f"<{tag}>([^<]*)<", head))
+    return next(filter(None, versions), None)
+
+
+def value_of(element: Element, *paths: str) -> str | None:
+    for path in paths:
+        found: Element | None = element
+        for tag in path.split("/"):  # tag by tag stays in C, where a path would not
+            found = None if found is None else found.find(tag)
+        value = "" if found is None else (found.text or "").strip()
+        if value and not _EXCUSE.match(value):
+            return value
+    return None
+
+
+def _word(element: Element, *paths: str) -> str | None:
+    return re.sub(r"\W+", "_", (value_of(element, *paths) or "").lower()) or None
+
+
+def _switch(element: Element, path: str) -> str | None:
+    word = _word(element, path)
+    return word if word in ("enabled", "disabled") else None
+
+
+def _number(element: Element, *paths: str) -> float | None:
+    found = re.match(r"-?[0-9]{1,15}(\.[0-9]+)?", value_of(element, *paths) or "")
+    return float(found.group()) if found else None
+
+
+def _integer(element: Element, *paths: str) -> int | None:
+    number = _number(element, *paths)
+    return None if number is None else int(number)
+
+
+def _power(element: Element, *tags: str) -> float | None:
+    return _number(element, *(f"{block}/{tag}" for block in _POWER for tag in tags))
+
+
+def _gpu(gpu: Element) -> GpuFacts:
+    device = re.fullmatch(r"(?:0x)?([0-9a-f]{4})10de", _word(gpu, "pci/pci_device_id") or "")
+    architecture = (_word(gpu, "product_architecture") or "").partition("_")[0]  # Ada Lovelace
+    fabric_state = _word(gpu, "fabric/state")
+    return GpuFacts(
+        pci_bus_id=bus_id(value_of(gpu, "pci/pci_bus_id")) or bus_id(gpu.get("id")),
+        pci_device_id=device.group(1) if device else None,
+        name=value_of(gpu, "product_name"),
+        uuid=value_of(gpu, "uuid"),
+        serial=value_of(gpu, "serial"),
+        vbios_version=value_of(gpu, "vbios_version"),
+        architecture=None if architecture in ("", "unknown") else architecture,
+        memory_total_mib=_integer(gpu, "fb_memory_usage/total", "memory_usage/total"),
+        minor_number=_integer(gpu, "minor_number"),
+        state="lost" if _says(gpu, "GPU is lost") else "ready",
+        persistence_mode=_switch(gpu, "persistence_mode"),
+        virtualization=_VIRTUALIZATION.get(_word(gpu, "gpu_virtualization_mode/virtualization_mode") or ""),
+        ecc_mode=_switch(gpu, "ecc_mode/current_ecc"),
+        power_limit_w=_power(gpu, "current_power_limit", "enforced_power_limit", "power_limit"),
+        pcie_max_generation=_integer(gpu, f"{_LINK}/pcie_gen/max_link_gen"),
+        pcie_width=_integer(gpu, f"{_LINK}/link_widths/current_link_width"),
+        pcie_max_width=_integer(gpu, f"{_LINK}/link_widths/max_link_width"),
+        fabric_state=fabric_state,
+        fabric_status=_word(gpu, "fabric/status") if fabric_state else None,
+        mig_mode=_switch(gpu, "mig_mode/current_mig"),
+        mig_devices=tuple(_mig_device(device) for device in gpu.findall("mig_devices/mig_device")),
+        usage=Usage(
+            gpu_percent=_integer(gpu, "utilization/gpu_util"),
+            memory_percent=_integer(gpu, "utilization/memory_util"),
+            memory_used_mib=_integer(gpu, "fb_memory_usage/used", "memory_usage/used"),
+            temperature_c=_integer(gpu, "temperature/gpu_temp"),
+            power_draw_w=_power(gpu, "power_draw", "average_power_draw", "instant_power_draw"),
+            pcie_generation=_integer(gpu, f"{_LINK}/pcie_gen/current_link_gen"),
+        ),
+    )
+
+
+def _mig_device(device: Element) -> dict[str, object]:
+    return {
+        "index": _integer(device, "index"),
+        "profile": None,  # only `nvidia-smi -L` has these two
+        "uuid": None,
+        "gpu_instance_id": _integer(device, "gpu_instance_id"),
+        "compute_instance_id": _integer(device, "compute_instance_id"),
+        "memory_total_mib": _integer(device, "fb_memory_usage/total"),
+    }
+
+
+def _says(gpu: Element, words: str) -> bool:
+    return words in "".join(gpu.itertext())
+
+
+def _faults(gpu: Element) -> list[str]:
+    asks_for_reset = (
+        "gpu_reset_status/reset_required",
+        "remapped_rows/remapped_row_pending",
+        "retired_pages/pending_retirement",
+        "retired_pages/pending_blacklist",
+    )
+    action = _word(gpu, "gpu_recovery_action") or "none"
+    found = {
+        "uncorrected_errors": any(_integer(gpu, f"ecc_errors/volatile/{counter}") for counter in _ERROR_COUNTERS),
+        "remap_failed": _word(gpu, "remapped_rows/remapped_row_failure") == "yes"
+        or _word(gpu, "ecc_errors/aggregate/sram_threshold_exceeded") == "yes",
+        "fabric_unhealthy": _word(gpu, "fabric/health/summary") == "unhealthy"
+        or _word(gpu, "fabric/health/route_unhealthy") == "true",
+        # Single readings fail on sound GPUs too, a fan's for one.
+        "unreadable": all("Unknown Error" in (gpu.findtext(path) or "") for path in _VITAL_SIGNS),
+        "reset_required": any(_word(gpu, path) == "yes" for path in asks_for_reset)
+        or bool(re.search("reset|reboot|drain", action))
+        or _says(gpu, "GPU requires reset"),
+        "imex_recovery": "imex" in action,
+        "unknown_recovery": action != "none" and not re.search("reset|reboot|drain|imex", action),
+    }
+    return [kind for kind, present in found.items() if present]
