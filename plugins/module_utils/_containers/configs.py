@@ -69,11 +69,10 @@ def containerd_edit(ledger: Ledger, wanted: bool, as_default: bool, named: bool)
     path = given.group(1) if given else CONTAINERD_CONFIG
     text = ledger.machine.read_bytes(path).decode("utf-8", "surrogateescape")
     new = theirs = containerd_config.without_ours(text)
-    if named and not ledger.machine.find_program("containerd"):
+    is_installed = ledger.machine.find_program("containerd")
+    if named and not is_installed:
         raise Refusal("containerd is not installed, so its configuration cannot be checked.", "Install it first.")
-    before = Dump({})
-    if ledger.machine.find_program("containerd"):
-        before = _dump(ledger, path, theirs, f"{path} is broken", _CORRECT)
+    before = _dump(ledger, path, theirs, f"{path} is broken", _CORRECT) if is_installed else Dump({})
     if named and not before.serves_kubernetes:
         raise Refusal(
             f"{path} has cri in disabled_plugins, and only that plugin has runtimes.",
@@ -87,7 +86,7 @@ def containerd_edit(ledger: Ledger, wanted: bool, as_default: bool, named: bool)
     if by_hand and not wanted and not before.runtime("nvidia"):
         new = text  # the CRI plugin does not start with a default runtime that it lacks
     shown = (containerd_config.our_part(text), containerd_config.our_part(new))
-    if shown[0] != shown[1] and ledger.machine.find_program("containerd"):
+    if shown[0] != shown[1] and is_installed:
         cause, fix = f"The nvidia runtime cannot be changed in {path}", _BY_HAND.format("containerd")
         now = before if text == theirs else _dump(ledger, path, text, f"{path} is broken", _CORRECT)
         after = _dump(ledger, path, new, cause, fix)

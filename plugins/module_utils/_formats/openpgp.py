@@ -37,13 +37,9 @@ def armor(key: bytes) -> bytes:
         checksum ^= byte << 16
         for __ in range(8):
             checksum = (checksum << 1) ^ (0x1864CFB if checksum & 0x800000 else 0)
-    lines = [
-        *textwrap.wrap(base64.b64encode(key).decode(), 64),
-        "=" + base64.b64encode(checksum.to_bytes(3, "big")).decode(),
-    ]
-    return "\n".join(
-        ["-----BEGIN PGP PUBLIC KEY BLOCK-----", "", *lines, "-----END PGP PUBLIC KEY BLOCK-----", ""]
-    ).encode()
+    body = "".join(f"{line}\n" for line in textwrap.wrap(base64.b64encode(key).decode(), 64))
+    crc = base64.b64encode(checksum.to_bytes(3, "big")).decode()
+    return f"-----BEGIN PGP PUBLIC KEY BLOCK-----\n\n{body}={crc}\n-----END PGP PUBLIC KEY BLOCK-----\n".encode()
 
 
 def _fingerprint(body: bytes) -> str | None:

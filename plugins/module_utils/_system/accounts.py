@@ -31,11 +31,6 @@ class _Identity:
 _root: list[_Identity] = []  # while we work as another user
 
 
-def is_root() -> bool:
-    """True also while root works as another user."""
-    return 0 in os.getresuid()[1:]
-
-
 def worker_for(path: str) -> Account | None:
     """As whom root has to work there. None for itself, and without root. It refuses a place that has no one owner."""
     with as_root():
@@ -87,7 +82,8 @@ def child_environment(*kept: str) -> dict[str, str]:
 @contextmanager
 def as_account(user: Account | None) -> Iterator[None]:
     """None is root. It holds for all threads, so enter it before they start."""
-    if not is_root() or (user.uid if user else 0) == os.geteuid():
+    is_root = 0 in os.getresuid()[1:]  # also while root works as another user
+    if not is_root or (user.uid if user else 0) == os.geteuid():
         yield
         return
     personal = {name: os.environ[name] for name in _PERSONAL_VARIABLES if name in os.environ}

@@ -44,9 +44,9 @@ def _lock(descriptor: int) -> bool:
 
 def remove_abandoned(path: str, dir_fd: int | None = None, owner: int | None = None) -> None:
     """In this directory. They are ours, or already the `owner`'s of the file that they were to replace."""
-    with suppress(OSError), _opened(path, os.O_DIRECTORY, dir_fd) as folder:
+    with suppress(OSError), opened(path, os.O_DIRECTORY, dir_fd) as folder:
         for name in filter(_NAME.fullmatch, os.listdir(folder)):
-            with suppress(OSError), _opened(name, os.O_NOFOLLOW | os.O_NONBLOCK, folder) as draft:
+            with suppress(OSError), opened(name, os.O_NOFOLLOW | os.O_NONBLOCK, folder) as draft:
                 found = os.fstat(draft)
                 if stat.S_ISREG(found.st_mode) and found.st_uid in (os.geteuid(), owner):
                     fcntl.flock(draft, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -54,7 +54,7 @@ def remove_abandoned(path: str, dir_fd: int | None = None, owner: int | None = N
 
 
 @contextmanager
-def _opened(path: str, flags: int, dir_fd: int | None) -> Iterator[int]:
+def opened(path: str, flags: int, dir_fd: int | None = None) -> Iterator[int]:
     descriptor = os.open(path, os.O_RDONLY | flags, dir_fd=dir_fd)
     try:
         yield descriptor

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import errno
-import itertools
 import os
 import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import BinaryIO
+from pathlib import Path
+from typing import Any, BinaryIO
 
 from .._errors import Refusal
 from . import drafts
@@ -41,18 +41,9 @@ def read_attributes(path: str) -> Attributes:
     return Attributes(found.st_uid, found.st_gid, stat.S_IMODE(found.st_mode), extended)
 
 
-def write(
-    path: str,
-    data: bytes,
-    mode: int | None = 0o644,
-    *,
-    private: bool = False,
-    like: Attributes | None = None,
-    keep_hard_links: bool = True,
-    anew: bool = False,
-) -> None:
-    """See `replacing`."""
-    with replacing(path, mode, private=private, like=like, keep_hard_links=keep_hard_links, anew=anew) as stream:
+def write(path: str, data: bytes, mode: int | None = 0o644, **options: Any) -> None:
+    """Writes a whole file through `replacing`, and takes its options."""
+    with replacing(path, mode, **options) as stream:
         stream.write(data)
 
 
@@ -140,21 +131,22 @@ def remove(path: str, follow: bool = False) -> None:
 
 def copy_name(path: str, data: bytes | None = None, apart: bool = False, root: str = "") -> str:
     """Where `keep_copy` puts it. apt, dnf, modprobe, systemd and CDI all pass over a name with this ending."""
-    data = _read(root + path) if data is None else data
+    data = Path(root + path).read_bytes() if data is None else data
     base = SAVED + path if apart or path.startswith("/run/") else path  # /run is empty after a reboot
-    names = (f"{base}.gpufleet{f'-{number}' if number > 1 else ''}.save" for number in itertools.count(1))
-    return next(
-        name
-        for name in names
-        if not os.path.lexists(real := root + name) or (stat.S_ISREG(os.lstat(real).st_mode) and _read(real) == data)
-    )
+    name, number = f"{base}.gpufleet.save", 1
+    while os.path.lexists(real := root + name):
+        if stat.S_ISREG(os.lstat(real).st_mode) and Path(real).read_bytes() == data:
+            break
+        number += 1
+        name = f"{base}.gpufleet-{number}.save"
+    return name
 
 
 def keep_copy(
     path: str, data: bytes | None = None, like: Attributes | None = None, apart: bool = False, root: str = ""
 ) -> str:
     """Saves the file, or `data` that it held, for the same readers. Overwrites no earlier copy. Returns the name."""
-    data = _read(root + path) if data is None else data
+    data = Path(root + path).read_bytes() if data is None else data
     name = copy_name(path, data, apart, root)
     if name.startswith(f"{SAVED}/"):
         os.makedirs(root + os.path.dirname(SAVED), exist_ok=True)
@@ -167,15 +159,12 @@ def keep_copy(
 
 def sync_directory(path: str, dir_fd: int | None = None) -> None:
     """Makes a new name in it outlast a power cut."""
-    with suppress(PermissionError):
-        descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY, dir_fd=dir_fd)
+    with suppress(PermissionError), drafts.opened(path, os.O_DIRECTORY, dir_fd) as descriptor:
         try:
             os.fsync(descriptor)
         except OSError as error:
             if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some network file systems cannot
                 raise
-        finally:
-            os.close(descriptor)
 
 
 @contextmanager
@@ -266,8 +255,3 @@ def _status(folder: int, name: str) -> os.stat_result | None:
         return os.stat(name, dir_fd=folder, follow_symlinks=False)
     except FileNotFoundError:
         return None
-
-
-def _read(path: str) -> bytes:
-    with open(path, "rb") as file:
-        return file.read()

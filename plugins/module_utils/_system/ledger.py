@@ -14,16 +14,7 @@ from .._probe.machine import Machine
 from .._probe.recorded import RECORD_PATH
 from . import files
 from .change_set import ChangeSet
-from .ledger_files import (
-    UNKNOWN,
-    File,
-    edit_can_stay,
-    keyed_digest,
-    link,
-    looks_as_released,
-    read_file,
-    write_file,
-)
+from .ledger_files import UNKNOWN, File, edit_can_stay, keyed_digest, link, looks_as_released, read_file, write_file
 from .shell import Result, Shell
 
 _SECRET_PATH = f"{os.path.dirname(RECORD_PATH)}/digest.key"
@@ -231,12 +222,10 @@ class Ledger(ChangeSet):
 
     def _write(self, path: str, file: File | None, like: files.Attributes | None = None) -> None:
         present = self.current(path, follow=bool(file and not file.is_link))
-        self._undo.append((self.machine.path(path), present, self._attributes(path)))
+        real = self.machine.path(path)
+        self._undo.append((real, present, self._attributes(path)))
         self.show(path, str(present or ""), str(file or ""))
-        self.act(
-            f"{'write' if file else 'remove'} {path}",
-            lambda: write_file(self.machine.path(path), file, like, follow=True),
-        )
+        self.act(f"{'write' if file else 'remove'} {path}", lambda: write_file(real, file, like, follow=True))
         if self.dry:
             self.predicted[path] = file
 
@@ -248,10 +237,9 @@ class Ledger(ChangeSet):
             for step in reversed(self._undo[marks[0] :]):
                 write_file(*step, follow=True)
             for entry in self.record.components.values():
-                for path in sorted(
-                    (path for path, digest in entry.files.items() if digest == _DIRECTORY), reverse=True
-                ):
-                    self.remove_if_empty(path)
+                for path in sorted(entry.files, reverse=True):
+                    if entry.files[path] == _DIRECTORY:
+                        self.remove_if_empty(path)
             del self._undo[marks[0] :], self.changes[marks[1] :], self.diffs[marks[2] :]
             self.record.components = record
             self.save()

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import IO
 
+from .drafts import opened
 from .files import sync_directory
 
 _AT_ONCE = 16  # a file system serves the calls that wait together with one commit
@@ -47,11 +48,8 @@ def sync_above(home: str, levels: int) -> None:
 
 
 def _sync_file(path: str) -> None:
-    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
-    try:
+    with opened(path, os.O_NOFOLLOW) as descriptor:
         os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _each(sync: Callable[[str], None], paths: list[str]) -> None:
