@@ -46,11 +46,8 @@ def runs_by_nvidia(ledger: Ledger, edit: Edit) -> bool:
 
 def apply_edit(ledger: Ledger, edit: Edit) -> File | None:
     """Returns the file as it was."""
-    path = edit.path
-    entry, old = (
-        ledger.record.entry(component(edit.engine)),
-        read_file(ledger.machine, path, follow=True) if ledger.machine.exists(path) else None,
-    )
+    path, entry = edit.path, ledger.record.entry(component(edit.engine))
+    old = read_file(ledger.machine, path, follow=True) if ledger.machine.exists(path) else None
     real = ledger.machine.resolve(path) if ledger.machine.is_link(path) else path
     made = real if old is None else entry.wanted.created
     ours = edit.ours.updated(Wanted(created=made))

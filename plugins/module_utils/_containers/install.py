@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from .._errors import Refusal
@@ -35,10 +36,7 @@ _ALLOW = "set nvidia_container_toolkit_allow_restart: true"
 def ensure_container_toolkit(session: Session, requested: RequestedContainers) -> list[str]:
     """Returns the engines that still need a restart."""
     installer, ledger = session.installer, session.ledger
-    runtimes = {
-        *requested.runtimes,
-        *(name for name in requested.if_installed if session.machine.find_program(_PROGRAMS[name])),
-    }
+    runtimes = {*requested.runtimes, *_installed(ledger, requested.if_installed)}
     edits = _edits(ledger, requested, runtimes)  # any refusal comes before the packages
     if _ensure_packages(installer, requested, runtimes):
         edits = _edits(ledger, requested, runtimes)
@@ -60,6 +58,10 @@ def ensure_container_toolkit(session: Session, requested: RequestedContainers) -
         ensure_cdi(installer)
     repair_packages(session, CONTAINER)
     return owed
+
+
+def _installed(ledger: Ledger, names: Iterable[str]) -> list[str]:
+    return [name for name in names if ledger.machine.find_program(_PROGRAMS[name])]
 
 
 def _edits(ledger: Ledger, requested: RequestedContainers, runtimes: set[str]) -> list[Edit]:
@@ -129,12 +131,8 @@ def detach_engines(ledger: Ledger, allow_restart: bool, packages_go: bool) -> No
     """Takes the runtime out of the engines, before its program goes."""
     if packages_go:
         refuse_other_engines(ledger.machine)
-    ours = [name for name in engines.ENGINES if component(name) in ledger.record.in_use]
-    known = [
-        name
-        for name in engines.ENGINES
-        if name in ours or (packages_go and ledger.machine.find_program(_PROGRAMS[name]))
-    ]
+    installed = _installed(ledger, engines.ENGINES) if packages_go else []
+    known = [name for name in engines.ENGINES if name in installed or component(name) in ledger.record.in_use]
     edits = [_edit(ledger, name, RequestedContainers(), wanted=False) for name in known]
     dependent = [edit.engine for edit in edits if packages_go and engines.runs_by_nvidia(ledger, edit)]
     if packages_go and (users := engines.gpu_containers(ledger.machine)):
@@ -176,12 +174,8 @@ def remove_detached(installer: Installer) -> None:
     ledger.drop_all(CDI)
     if TOOLKIT in record.in_use:
         remove_packages(installer, TOOLKIT, *plan_removal(installer, TOOLKIT))
-        _remove_repository(ledger)
+        shared = record.entry(SHARED).files
+        repository = [path for path in shared if path == CONTAINER_KEYRING or "gpufleet-container" in path]
+        drop_repository_files(ledger, repository)
     if ours:
         ledger.remove_if_empty("/etc/nvidia-container-runtime")  # rpm may leave it behind, empty
-
-
-def _remove_repository(ledger: Ledger) -> None:
-    files = ledger.record.entry(SHARED).files
-    paths = [path for path in files if path == CONTAINER_KEYRING or "gpufleet-container" in path]
-    drop_repository_files(ledger, paths)

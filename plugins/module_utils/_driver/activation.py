@@ -66,9 +66,8 @@ def boot_gap(installer: Installer, choice: DriverChoice, kernel: str) -> str | N
 def reboot_for(installer: Installer, cause: str, gap: str | None) -> Reboot:
     """Saves the GPU settings, whoever will reboot."""
     upgrades = reload.in_upgrade(installer)
-    then = " Then run again, which restores the GPU settings." * (
-        not upgrades and gpu_settings.save_for_reboot(installer.ledger)
-    )
+    has_saved = not upgrades and gpu_settings.save_for_reboot(installer.ledger)
+    then = " Then run again, which restores the GPU settings." if has_saved else ""
     if gap:
         return Reboot(f"{cause}, so a reboot is needed, but it would leave no driver. {gap}", safe=False)
     if jobs := services.busy_with(installer.machine, services.DAEMONS):

@@ -48,13 +48,6 @@ def read(machine: Machine) -> list[Reading]:
     return read_now(machine.within(_PATIENCE)) if read_loaded(machine) else []
 
 
-def _hides_layout(machine: Machine, now: Sequence[Reading]) -> bool:
-    """Whether there are instances that could not be created again."""
-    return any(gpu.mig_mode and gpu.layout is None for gpu in now) or (
-        mig.has_instances(machine) and not any(gpu.layout for gpu in now)
-    )
-
-
 def _daemon_persists(ledger: Ledger) -> bool:
     unit = ledger.shell.run("systemctl", "show", "--property=ActiveState,ExecStart", services.PERSISTENCE).stdout
     return "ActiveState=active" in unit and "--no-persistence-mode" not in unit
@@ -62,42 +55,31 @@ def _daemon_persists(ledger: Ledger) -> bool:
 
 def _set_by_site(ledger: Ledger, now: Sequence[Reading], unloads: bool) -> list[SavedGpu]:
     unit_waits = ledger.record.entry(DRIVER).pending.systemd  # the daemon runs by an older one
-    by_daemon = bool(now) and not unit_waits and _daemon_persists(ledger)
     # Off without the daemon is no choice of the site's, and on is what an enabled daemon brings after a boot.
-    usual = (
-        "0"
-        if not by_daemon
-        else None
-        if unloads or not services.starts_at_boot(ledger.machine, services.PERSISTENCE)
-        else "1"
-    )
-    rows = (
-        SavedGpu(
-            gpu.uuid,
-            gpu.bus_id,
-            {
-                name: value
-                for name, value in gpu.values.items()
-                if value != {**gpu.defaults, PERSISTENCE: usual}.get(name)
-            },
-            None if gpu.mig_ends else gpu.layout,
-            list(gpu.mig_uuids),
-        )
-        for gpu in now
-    )
-    return [row for row in rows if row.values or row.layout is not None]
+    usual: str | None = "0"
+    if now and not unit_waits and _daemon_persists(ledger):
+        usual = "1" if not unloads and services.starts_at_boot(ledger.machine, services.PERSISTENCE) else None
+    rows = []
+    for gpu in now:
+        defaults = {**gpu.defaults, PERSISTENCE: usual}
+        values = {name: value for name, value in gpu.values.items() if value != defaults.get(name)}
+        layout = None if gpu.mig_ends else gpu.layout
+        if values or layout is not None:
+            rows.append(SavedGpu(gpu.uuid, gpu.bus_id, values, layout, list(gpu.mig_uuids)))
+    return rows
 
 
-def is_due(machine: Machine, saved: Saved) -> bool:
-    """The GPUs may have lost them, so what they show now must not take their place."""
-    return saved.load != current_load(machine)
+def _from_earlier_load(machine: Machine) -> Saved | None:
+    """Settings saved before a reload or a reboot. The GPUs may have lost them, so no new reading takes their place."""
+    saved = read_saved(machine)
+    return saved if saved and saved.load != current_load(machine) else None
 
 
 def to_keep(ledger: Ledger, now: Sequence[Reading], unloads: bool = True) -> list[SavedGpu]:
     """Changes nothing. Tells the user what will be restored, and what cannot be."""
     saved, warnings = read_saved(ledger.machine), ledger.warnings
-    if saved and is_due(ledger.machine, saved):
-        gpus = saved.gpus
+    if earlier := _from_earlier_load(ledger.machine):
+        gpus = earlier.gpus
     else:
         gpus = _set_by_site(ledger, now, unloads)
         gpus += [row for row in saved.gpus if not row.among(now)] if saved else []
@@ -126,36 +108,38 @@ def forget(ledger: Ledger) -> None:
 
 def save_for_unload(ledger: Ledger) -> None:
     """Before the persistence daemon stops, as that alone can lose them."""
-    saved = read_saved(ledger.machine)
-    if read_loaded(ledger.machine) and not (saved and is_due(ledger.machine, saved)):
+    if read_loaded(ledger.machine) and not _from_earlier_load(ledger.machine):
         store(ledger, Saved(to_keep(ledger, read(ledger.machine))))
 
 
 def save_for_reboot(ledger: Ledger) -> bool:
     """Each run until the reboot reads them anew. Returns whether there is something to restore after it."""
-    saved, gpus = read_saved(ledger.machine), to_keep(ledger, read(ledger.machine), unloads=False)
-    if not (saved and is_due(ledger.machine, saved)):
+    gpus = to_keep(ledger, read(ledger.machine), unloads=False)
+    if not _from_earlier_load(ledger.machine):
         store(ledger, Saved(gpus, current_load(ledger.machine))) if gpus else forget(ledger)
     return bool(gpus)
 
 
 def would_lose_layout(machine: Machine) -> bool:
+    """Whether there are MIG instances that could not be created again."""
     saved = read_saved(machine)
-    is_saved = saved and any(row.layout for row in saved.gpus)
-    return not is_saved and _hides_layout(machine, read(machine))
+    if saved and any(row.layout for row in saved.gpus):
+        return False
+    now = read(machine)
+    is_unreadable = any(gpu.mig_mode and gpu.layout is None for gpu in now)
+    return is_unreadable or (mig.has_instances(machine) and not any(gpu.layout for gpu in now))
 
 
 def take_in_later_changes(ledger: Ledger) -> None:
     """Before a run changes anything: what the site has set since an earlier run's reload or reboot counts."""
-    saved = read_saved(ledger.machine)
-    if saved and is_due(ledger.machine, saved):
+    if saved := _from_earlier_load(ledger.machine):
         ledger.do(lambda: store(ledger, Saved(with_later_changes(saved.gpus, read(ledger.machine)))))
 
 
 def due(ledger: Ledger) -> list[SavedGpu] | None:
     """None where no reload and no reboot has come since the saving."""
-    saved = read_saved(ledger.machine)
-    if not saved or not is_due(ledger.machine, saved):
+    saved = _from_earlier_load(ledger.machine)
+    if not saved:
         return None
     return with_later_changes(saved.gpus, read(ledger.machine)) if ledger.dry else saved.gpus
 

@@ -17,7 +17,7 @@ from .._probe.machine import Machine
 from .._probe.model import System
 from .._system import files
 from .._system.ledger import Ledger
-from .._system.ledger_files import text_file, write_file
+from .._system.ledger_files import text_file
 from .._system.shell import Shell
 from .._version import upstream
 
@@ -90,8 +90,11 @@ def without_module(machine: Machine, kernels: Sequence[str], version: str) -> li
     return [kernel for kernel in kernels if not has_module(machine, kernel, version)]
 
 
-def first_without_module(machine: Machine, kernels: Sequence[str], version: str) -> str | None:
-    return next(iter(without_module(machine, kernels, version)), None)
+def explain_failed_build(machine: Machine, failure: Refusal, kernels: Sequence[str], version: str) -> None:
+    """Raises a BuildFailure if DKMS is why a transaction failed."""
+    if "dkms" in failure.output and (log := build_error(machine, version)):
+        failed = without_module(machine, kernels, version) or kernels
+        raise module_failure(failed[0], version, log) from failure
 
 
 def module_failure(kernel: str, version: str, detail: str) -> BuildFailure:
@@ -141,7 +144,7 @@ def _dracut(machine: Machine, shell: Shell, kernel: str) -> None:
         shell.require("dracut", "--force", draft, kernel)
         files.move_into_place(machine.path(draft), machine.path(image))
     finally:
-        write_file(machine.path(draft), None)
+        files.remove(machine.path(draft))
 
 
 def unload(ledger: Ledger) -> bool:

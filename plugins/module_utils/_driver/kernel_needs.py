@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date
 from functools import partial
 
@@ -24,14 +24,7 @@ from .._probe.model import System
 from .._probe.packages import read_packages
 from .._retry import Transient
 from .._system.ledger_files import text_file
-from .kernel_module import (
-    BuildFailure,
-    build_error,
-    first_without_module,
-    has_headers,
-    module_failure,
-    without_module,
-)
+from .kernel_module import BuildFailure, build_error, has_headers, module_failure, without_module
 
 # DKMS reads this after the module's own dkms.conf, for each kernel.
 _COMPILER_CHOICE = r"""gpufleet_gcc=gcc-$(sed -n 's/^CONFIG_GCC_VERSION=\([0-9]*\)[0-9]\{4\}$/\1/p' \
@@ -40,16 +33,6 @@ if command -v "$gpufleet_gcc" >/dev/null; then
     MAKE[0]="${MAKE[0]} CC=$gpufleet_gcc"
 fi
 """
-
-
-@dataclass(frozen=True)
-class DriverTransaction:
-    """Simulated and checked."""
-
-    request: Request
-    changes: list[Change]
-    unserved: list[str]  # the kernels for which no repository has what it takes
-    roots: tuple[str, ...] = ()
 
 
 def target_kernels(installer: Installer, named: str | None) -> list[str]:
@@ -92,9 +75,9 @@ def unserved_kernel(installer: Installer, choice: DriverChoice, kernel: str) -> 
 
 
 def with_kernel_needs(
-    installer: Installer, choice: DriverChoice, request: Request, kernels: Sequence[str]
+    installer: Installer, choice: DriverChoice, request: Request, kernels: Sequence[str], vital: str | None
 ) -> tuple[Request, list[str]]:
-    """Also returns the kernels for which no repository has them."""
+    """Also returns the kernels for which no repository has them. It refuses if the `vital` one is among those."""
     index = installer.manager.index(None)
     install: dict[str, str | None]
     if choice.prebuilt:
@@ -112,6 +95,8 @@ def with_kernel_needs(
         install, unserved = headers_request(index, installer.system, kernels, installer.packages, ready)
         offered = {row.name for row in index}
         install.update({name: None for name in _missing_compilers(installer, kernels) if name in offered})
+    if vital in unserved:
+        raise unserved_kernel(installer, choice, vital)
     remove = tuple(name for name in request.remove if name not in install)
     return replace(request, install={**request.install, **install}, remove=remove), unserved
 
@@ -130,9 +115,8 @@ def own_compiler(installer: Installer, kernel: str) -> str | None:
 
 
 def _missing_compilers(installer: Installer, kernels: Sequence[str]) -> list[str]:
-    return [
-        name for kernel in kernels if (name := own_compiler(installer, kernel)) and not installer.machine.which(name)
-    ]
+    needed = (own_compiler(installer, kernel) for kernel in kernels)
+    return [name for name in needed if name and not installer.machine.which(name)]
 
 
 def choose_compiler(installer: Installer, choice: DriverChoice, kernels: Sequence[str]) -> None:
@@ -176,9 +160,8 @@ def with_what_fits(
 
 def _attempt_at_metas(installer: Installer) -> str:
     """Another day, or another kernel, is a reason to try again."""
-    return " ".join(
-        [*header_meta_packages(installer.packages), *installed_kernels(installer.machine)[-1:], str(date.today())]
-    )
+    newest = installed_kernels(installer.machine)[-1:]
+    return " ".join([*header_meta_packages(installer.packages), *newest, str(date.today())])
 
 
 def note_missing_metas(installer: Installer, tried: bool = True) -> None:
@@ -233,13 +216,10 @@ def install_kernel_needs(installer: Installer, choice: DriverChoice, kernels: Se
 def _serve(
     installer: Installer, choice: DriverChoice, kernels: Sequence[str], metas: list[str], vital: str | None
 ) -> list[str]:
-    request, unserved = with_kernel_needs(installer, choice, Request(source="distro"), kernels)
-    if vital in unserved:
-        raise unserved_kernel(installer, choice, str(vital))
+    request, unserved = with_kernel_needs(installer, choice, Request(source="distro"), kernels, vital)
     subject = f"Serving kernel {' and '.join(kernels)}" if kernels else "Preparing for later kernels"
-    request, changes = with_what_fits(
-        installer, request, Rules(subject, choice.version if choice.prebuilt else None), metas
-    )
+    rules = Rules(subject, choice.version if choice.prebuilt else None)
+    request, changes = with_what_fits(installer, request, rules, metas)
     if changes:
         _install_or_take_back(installer, choice, request, changes, kernels)
     return unserved
@@ -257,10 +237,9 @@ def _install_or_take_back(
         if all(present[name].configured for name in arrived):
             raise
         log = build_error(installer.machine, choice.version)
-        installer.manager.execute(
-            Request(remove=arrived), [Change(name, present[name].version, None) for name in arrived]
-        )
+        removals = [Change(name, present[name].version, None) for name in arrived]
+        installer.manager.execute(Request(remove=arrived), removals)
         if not log:
             raise
-        failed = first_without_module(installer.machine, kernels, choice.version) or "that an upgrade brings"
-        raise module_failure(failed, choice.version, log) from failure
+        failed = without_module(installer.machine, kernels, choice.version) or ["that an upgrade brings"]
+        raise module_failure(failed[0], choice.version, log) from failure

@@ -12,7 +12,6 @@ from .._packages.installer import Installer
 from .._plan.available import NVLINK5
 from .._plan.driver_choice import DriverChoice
 from .._probe.kernel.kernels import RELOAD_OWED
-from .._probe.machine import Machine
 from .._system.ledger import Ledger
 from .._system.ledger_files import text_file
 
@@ -30,10 +29,6 @@ def _file_name(installer: Installer, choice: DriverChoice) -> str:
     return "nvidia-current-open" if choice.kernel_modules == "open" else "nvidia-current"
 
 
-def _loaded_with(machine: Machine, parameters: Parameters) -> bool:
-    return in_effect(parameters, machine.read(_LOADED))
-
-
 def put_parameters(installer: Installer, choice: DriverChoice, parameters: Parameters | None, kernel: str) -> None:
     ledger = installer.ledger
     entry, old = ledger.record.entry(DRIVER), ledger.current(PARAMETERS)
@@ -41,9 +36,8 @@ def put_parameters(installer: Installer, choice: DriverChoice, parameters: Param
     if parameters is None or not (ledger.would_change(PARAMETERS, file) if parameters else PARAMETERS in entry.files):
         return
     dropped = set(re.findall(r" (\w+)=", str(old))) - {name for pairs in parameters.values() for name in pairs}
-    if installer.machine.exists("/proc/driver/nvidia/version") and (
-        dropped or not _loaded_with(installer.machine, parameters)
-    ):
+    is_loaded = ledger.machine.exists("/proc/driver/nvidia/version")
+    if is_loaded and (dropped or not in_effect(parameters, ledger.machine.read(_LOADED))):
         ledger.put(DRIVER, RELOAD_OWED, text_file("The loaded module has the parameters from before.\n"))
     entry.pending.initramfs = kernel
     ledger.put(DRIVER, PARAMETERS, file) if parameters else ledger.drop(DRIVER, PARAMETERS)

@@ -79,13 +79,10 @@ def _check_pair(key: bytes, certificate: bytes) -> None:
     if not re.match(rb"\x30\x82..\x30\x82", certificate, re.DOTALL):
         raise Refusal("nvidia_driver_signing_certificate is not an X.509 certificate.", "Give it as PEM or DER.")
     modulus = _RSA_MODULUS.search(certificate)
-    if modulus and modulus.group(1) not in signing.as_der(_key_block(key)):
+    # One file may hold the certificate too.
+    key_alone = re.sub(rb"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----", b"", key)
+    if modulus and modulus.group(1) not in signing.as_der(key_alone):
         raise Refusal(
             "nvidia_driver_signing_key and nvidia_driver_signing_certificate are not a pair.",
             "Give a key and the certificate that was made from it.",
         )
-
-
-def _key_block(key: bytes) -> bytes:
-    """One file may hold the certificate too."""
-    return re.sub(rb"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----", b"", key)

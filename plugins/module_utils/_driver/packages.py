@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from .._catalog.packages import (
     PRIME,
@@ -23,14 +23,24 @@ from .._packages.transactions import install_packages, resumed
 from .._plan.driver_choice import DriverChoice
 from .._plan.driver_requests import driver_request, header_meta_packages, persistence_daemon
 from .._plan.record import wanted_driver
-from .._plan.transaction import Rules
+from .._plan.transaction import Change, Request, Rules
 from .._probe.model import Package
 from .._system.ledger import Ledger
 from . import reload, services, take_over
 from .cuda_metas import keep_toolkits, with_cuda_metas
 from .fabric import stage_subnet_manager
-from .kernel_module import build_error, first_without_module, module_failure
-from .kernel_needs import DriverTransaction, target_kernels, unserved_kernel, with_kernel_needs, with_what_fits
+from .kernel_module import explain_failed_build
+from .kernel_needs import target_kernels, unserved_kernel, with_kernel_needs, with_what_fits
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """A transaction that is simulated and checked."""
+
+    request: Request
+    changes: list[Change]
+    unserved: list[str]  # the kernels for which no repository has what it takes
+    roots: tuple[str, ...]
 
 
 def driver_packages(installer: Installer) -> list[Package]:
@@ -44,13 +54,12 @@ def _is_replacing(installer: Installer, choice: DriverChoice, settings: DriverSe
 
 
 def _begun(ledger: Ledger, choice: DriverChoice) -> set[str]:
-    record = ledger.record
-    entry = record.entry(DRIVER)
-    resumes = record.unfinished(DRIVER) and entry.wanted == wanted_driver(choice)
+    entry = ledger.record.entry(DRIVER)
+    resumes = ledger.record.unfinished(DRIVER) and entry.wanted == wanted_driver(choice)
     return set(entry.roots) - set(entry.pending.going) if resumes else set()
 
 
-def plan_driver_packages(installer: Installer, choice: DriverChoice, settings: DriverSettings) -> DriverTransaction:
+def _plan(installer: Installer, choice: DriverChoice, settings: DriverSettings) -> _Plan:
     system, kernels = installer.system, target_kernels(installer, settings.kernel)
     stage_subnet_manager(installer, choice)
     index = installer.manager.index(choice.source)
@@ -58,9 +67,7 @@ def plan_driver_packages(installer: Installer, choice: DriverChoice, settings: D
         installer.staged.files.pop(NON_FREE_SOURCES, None)
     request = driver_request(index, system, choice, installer.packages, _begun(installer.ledger, choice))
     roots = tuple(name for name, version in request.install.items() if version)
-    request, unserved = with_kernel_needs(installer, choice, request, kernels)
-    if kernels[0] in unserved:
-        raise unserved_kernel(installer, choice, kernels[0])
+    request, unserved = with_kernel_needs(installer, choice, request, kernels, vital=kernels[0])
     request = installer.manager.with_dkms(with_hold_plugin(installer, request))
     request = resumed(installer, DRIVER, wanted_driver(choice), request)
 
@@ -80,7 +87,7 @@ def plan_driver_packages(installer: Installer, choice: DriverChoice, settings: D
     optional += [] if choice.prebuilt else header_meta_packages(installer.packages)
     rules = Rules(f"Installing driver {choice.version}", choice.version, removable)
     try:
-        return DriverTransaction(*with_what_fits(installer, request, rules, optional), unserved, roots)
+        return _Plan(*with_what_fits(installer, request, rules, optional), unserved, roots)
     except Refusal as refusal:
         if choice.prebuilt and "linux-modules-nvidia" in refusal.output:
             raise Refusal(refusal.cause, unserved_kernel(installer, choice, kernels[0]).fix) from refusal
@@ -91,7 +98,7 @@ def install_driver_packages(
     installer: Installer, choice: DriverChoice, settings: DriverSettings, configure: Callable[[], None]
 ) -> list[str]:
     """`configure` writes what the packages' scripts must find. Returns the kernels that get no module."""
-    plan, record = plan_driver_packages(installer, choice, settings), installer.ledger.record
+    plan, record = _plan(installer, choice, settings), installer.ledger.record
     disturbs = installer.host.driver.loaded_version and (
         choice.takes_over or any(change.old and is_driver_package(change.name, change.old) for change in plan.changes)
     )
@@ -130,14 +137,8 @@ def install_driver_packages(
             before=make_way,
         )
     except Refusal as failure:
-        if (
-            record.unfinished(DRIVER)
-            and "dkms" in failure.output
-            and (log := build_error(installer.machine, choice.version))
-        ):
-            kernels = target_kernels(installer, settings.kernel)
-            failed = first_without_module(installer.machine, kernels, choice.version) or kernels[0]
-            raise module_failure(failed, choice.version, log) from failure
+        if record.unfinished(DRIVER):
+            explain_failed_build(installer.machine, failure, target_kernels(installer, settings.kernel), choice.version)
         raise
     take_over.restore_overwritten(installer, overwritten)
     if choice.takes_over:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 from .._containers.cdi import refresh_cdi
 from .._errors import Refusal
@@ -61,31 +61,30 @@ def unload(installer: Installer, release: Callable[[Installer], None] = release_
 def bring_back(
     installer: Installer,
     gpus: Sequence[SavedGpu],
-    units: Iterable[str] = (),
+    units: Sequence[str] = (),
     before_monitors: Callable[[], None] = lambda: None,
 ) -> None:
     """Services and settings, each after what it needs. Raises NotRestored once all else is up."""
-    restorer, units = gpu_settings.Restorer(installer.ledger, gpus), list(units)
+    ledger, machine = installer.ledger, installer.machine
+    restorer = gpu_settings.Restorer(ledger, gpus)
     remakes_layout = restorer.lacks_layout
-    if restorer.lacks_mig_mode and wait_for_idle_gpus(installer.machine, _SHORT_WAIT, NO_JOBS):
-        services.stop_gpu_services(installer.ledger)
+    if restorer.lacks_mig_mode and wait_for_idle_gpus(machine, _SHORT_WAIT, NO_JOBS):
+        services.stop_gpu_services(ledger)
         restorer.enable_mig()
     elif restorer.lacks_mig_mode:
-        restorer.reasons.append(
-            f"MIG cannot be turned on while the GPUs are in use by {busy_with(installer.machine, NO_JOBS)}."
-        )
+        restorer.reasons.append(f"MIG cannot be turned on while the GPUs are in use by {busy_with(machine, NO_JOBS)}.")
     elif remakes_layout:
-        services.stop_gpu_services(installer.ledger, services.MONITORS)  # after a boot they have found no instances
-    services.start_gpu_services(installer.ledger, units, services.DRIVER_DAEMONS)
+        services.stop_gpu_services(ledger, services.MONITORS)  # after a boot they have found no instances
+    services.start_gpu_services(ledger, units, services.DRIVER_DAEMONS)
     restorer.restore()
     try:
         before_monitors()
     finally:
-        services.start_gpu_services(installer.ledger, units)
+        services.start_gpu_services(ledger, units)
     if remakes_layout:  # it has read the instances' UUIDs and device files at its start
-        installer.ledger.run("systemctl", "try-restart", "slurmd.service")
+        ledger.run("systemctl", "try-restart", "slurmd.service")
     restorer.require_restored()
-    gpu_settings.forget(installer.ledger)
+    gpu_settings.forget(ledger)
 
 
 def resume_gpus(installer: Installer) -> None:

@@ -22,7 +22,7 @@ from .._probe.machine import THIS_MACHINE
 from .._system.disk import require_room
 from . import kernel_module, reload, services
 from .fabric import install_fabric, missing_fabric, plan_fabric
-from .kernel_needs import own_compiler, target_kernels, unserved_kernel, with_kernel_needs, with_what_fits
+from .kernel_needs import own_compiler, target_kernels, with_kernel_needs, with_what_fits
 
 _LOG = "/var/log/nvidia-installer.log"
 _SECOND_WORKSHOP = "/var/lib/gpufleet-installer"
@@ -69,9 +69,7 @@ def install_runfile(
         plan_fabric(installer, choice, fabric)
     needed = runfile_tools(installer.system)
     tools = Request({name: None for name in needed if name not in installer.names}, source="distro")
-    request, unserved = with_kernel_needs(installer, choice, tools, kernels)
-    if kernels[0] in unserved:
-        raise unserved_kernel(installer, choice, kernels[0])
+    request, unserved = with_kernel_needs(installer, choice, tools, kernels, vital=kernels[0])
     request = installer.manager.with_dkms(request)
     rules = Rules(f"Preparing for driver {choice.version}")
     request, changes = with_what_fits(installer, request, rules, header_meta_packages(installer.packages))
@@ -116,14 +114,8 @@ def _run(installer: Installer, choice: DriverChoice, kernel: str, path: str) -> 
     scratch, system = _workshop(installer), installer.host.system
     os.makedirs(scratch, 0o700, exist_ok=True)
     installer.staged.litter.append(_SECOND_WORKSHOP)
-    flags = [
-        "--silent",
-        "--dkms",
-        f"--kernel-name={kernel}",
-        "--no-nouveau-check",
-        "--no-x-check",
-        f"--tmpdir={scratch}",
-    ]
+    flags = ["--silent", "--dkms", f"--kernel-name={kernel}", "--no-nouveau-check", "--no-x-check"]
+    flags.append(f"--tmpdir={scratch}")
     if choice.branch >= _SKIPS_LOAD_FROM:
         flags.append("--skip-module-load")
     elif kernel == system.kernel and installer.machine.exists(_NOUVEAU):
@@ -138,9 +130,8 @@ def _run(installer: Installer, choice: DriverChoice, kernel: str, path: str) -> 
         key, certificate = dkms_pair(installer.machine, system.distribution)
         flags += [f"--module-signing-secret-key={key}", f"--module-signing-public-key={certificate}"]
     compiler = own_compiler(installer, kernel)
-    result = installer.shell.run(
-        "env", f"TMPDIR={scratch}", *([f"CC={compiler}"] if compiler else []), "sh", path, *flags
-    )
+    variables = [f"TMPDIR={scratch}", f"CC={compiler}"] if compiler else [f"TMPDIR={scratch}"]
+    result = installer.shell.run("env", *variables, "sh", path, *flags)
     if result.status:
         raise Refusal(
             f"The installer of driver {choice.version} failed:\n{result.problem}\n"

@@ -182,8 +182,7 @@ def _start_stopped(ledger: Ledger, units: Iterable[str], among: Sequence[str]) -
     active = active_units(ledger, wanted)
     for unit in (unit for unit in wanted if unit not in active and unit_file(ledger.machine, unit)):
         if unit == _CDI_REFRESH:  # it may hang or retry, and the specifications are checked apart from it
-            run = partial(ledger.shell.run, "systemctl", "start", "--no-block", unit)
-            ledger.act(f"start {unit}", run)
+            ledger.act(f"start {unit}", partial(ledger.shell.run, "systemctl", "start", "--no-block", unit))
         else:
             start(ledger, unit)
     pending.services = [unit for unit in pending.services if unit in GPU_SERVICES and unit not in among]

@@ -21,9 +21,10 @@ def apply_driver(session: Session, choice: DriverChoice) -> Reboot | None:
     if choice.source == "runfile":
         return ensure_driver(session.installer, choice, settings, _runfile(session, choice, settings))
     installer = installer_for(session, settings.placement)
-    reboot = ensure_driver(installer, choice, settings) if installer else None
-    if installer:
-        session.installer.packages = installer.packages
+    if installer is None:
+        return None
+    reboot = ensure_driver(installer, choice, settings)
+    session.installer.packages = installer.packages
     return reboot
 
 

@@ -27,9 +27,8 @@ def fetch_overwritten(installer: Installer, choice: DriverChoice, changes: list[
         if is_driver_package(package.name, package.version) and package.name not in changed
     }
     paths = fetch_again(installer, staying)
-    if gone := [
-        name for name, version in staying.items() if name not in paths and follows_driver_version(name, version)
-    ]:
+    gone = [name for name, version in staying.items() if name not in paths and follows_driver_version(name, version)]
+    if gone:
         raise Refusal(
             f"Removing the runfile driver would take files of {', '.join(gone)}, which no repository has any more.",
             "Choose another nvidia_driver_version.",

@@ -106,14 +106,8 @@ def install(session: Session, journal: Journal) -> None:
     try:
         changed = put_on(installer, snapshot, journal.stash)
     except Refusal as failure:
-        if (
-            journal.reloads
-            and "dkms" in failure.output
-            and (log := kernel_module.build_error(session.machine, version))
-        ):
-            kernels = target_kernels(installer, None)
-            failed = kernel_module.first_without_module(session.machine, kernels, version) or running
-            raise kernel_module.module_failure(failed, version, log) from failure
+        if journal.reloads:
+            kernel_module.explain_failed_build(session.machine, failure, target_kernels(installer, None), version)
         raise
     session.ledger.changes.append("go back to the earlier packages" if journal.undoing else "switch the packages")
     if not journal.reloads:
