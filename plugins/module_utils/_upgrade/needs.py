@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from dataclasses import asdict
 
 from .._catalog.packages import belongs_to_driver
 from .._catalog.releases import MINOR_COMPATIBILITY_DRIVER, driver_reaches
@@ -42,7 +41,7 @@ def spare_what_is_needed(session: Session, now: Snapshot, back: Snapshot) -> Non
     _leave(installer, back, _needed_packages(installer, back, bool(toolkits)))
     if toolkits or cudnn:  # they came from these repositories, and are on PATH through this profile
         for name in back.entries.keys() & {SHARED, _ENVIRONMENT}:
-            entry = asdict(installer.ledger.record.entry(name))
+            entry = installer.ledger.record.entry(name).as_stored()
             for field in ("files", "displaced", "rpm_keys"):
                 back.entries[name][field] = entry[field]
             back.files = {path: file for path, file in back.files.items() if path not in entry["files"]}
@@ -145,7 +144,7 @@ def _leave(installer: Installer, back: Snapshot, names: set[str]) -> None:
     listed = {name for component in back.entries for name in record.entry(component).packages}
     listed -= {name for entry in back.entries.values() for name in entry["packages"]}
     if ours := names & listed & installer.names:
-        shared = back.entries.setdefault(SHARED, asdict(record.entry(SHARED)))
+        shared = back.entries.setdefault(SHARED, record.entry(SHARED).as_stored())
         shared["packages"] = sorted({*shared["packages"], *ours})
     back.packages = {name: version for name, version in back.packages.items() if name not in names}
     back.automatic = [name for name in back.automatic if name not in names]

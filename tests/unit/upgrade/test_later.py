@@ -98,6 +98,7 @@ def test_a_library_that_a_later_package_needs_stays_and_is_still_recorded():
     back = state(OLD, packages=dict.fromkeys(brought))
     spare_what_is_needed(session, state(NEW, packages=brought), back)
     assert (back.packages, back.entries["shared"]["packages"]) == ({"libc": None}, ["liba", "libb"])
+    assert Entry.from_stored(back.entries["shared"]) == Entry(packages=["liba", "libb"])
 
 
 def test_a_later_update_of_a_library_stays_and_one_of_the_driver_is_refused():
