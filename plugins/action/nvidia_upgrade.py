@@ -40,8 +40,10 @@ def _is_alive(pid: int) -> bool:
 
 def _read_rollout(variables: Variables) -> dict[str, Any]:
     """The settings that the playbook needs itself."""
-    settings = variables.with_defaults({**ROLLOUT, **REBOOT, "scheduler": UPGRADE["scheduler"]})
-    scheduler = str(settings["scheduler"] or ("tasks" if settings["drain_tasks"] else "")).strip().lower()
+    settings = variables.with_defaults({**ROLLOUT, **REBOOT})
+    # Not through its row, for which null is "not set": an INI inventory makes null of the word None.
+    named = variables.given(["gpufleet_upgrade_scheduler"]).values()
+    scheduler = str(next(iter(named), "tasks" if settings["drain_tasks"] else "")).strip().lower()
     for name in ("drain_tasks", "resume_tasks") if scheduler == "tasks" else ():
         settings[name] = os.path.realpath(os.path.expanduser(str(settings[name] or "")))
         if not os.path.isfile(settings[name]):  # or it would show only with a node out of service

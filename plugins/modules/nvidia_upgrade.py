@@ -62,7 +62,7 @@ interpreter:
   returned: success
   type: str
 settings:
-  description: The variables that the playbook needs itself, such as C(scheduler), C(drain_tasks) and C(reboot_timeout).
+  description: Internal. The variables that the playbook needs itself, such as C(scheduler) and C(reboot_timeout).
   returned: with O(from_variables)
   type: dict
 """

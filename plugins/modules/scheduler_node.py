@@ -59,6 +59,7 @@ from typing import Any
 from ..module_utils import _require_python  # noqa: F401  pylint: disable=unused-import
 from ..module_utils._discreet_module import DiscreetModule
 from ..module_utils._errors import Refusal
+from ..module_utils._options.inline import as_data
 from ..module_utils._options.option import argument_spec
 from ..module_utils._options.parsing import read_list
 from ..module_utils._options.tables.upgrade import SCHEDULER_NODE
@@ -78,21 +79,16 @@ def find_node(module: Any) -> Node:
     # Slurm would take a list or a range, and drain all of it.
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,252}", name) or name.upper() == "ALL":
         raise Refusal(f"{name[:40]!r} is not the name of one node.", "Set gpufleet_upgrade_node_name.")
+    command = as_data("gpufleet_upgrade_scheduler_command", command)
     try:
         words = [str(word) for word in command] if isinstance(command, list) else shlex.split(str(command or ""))
     except ValueError as error:
         raise Refusal(f"gpufleet_upgrade_scheduler_command cannot be read: {error}.", "Give it as a list.") from error
     if is_slurm:
-        return SlurmNode(Tool(words or ["scontrol"]), name, params.get("their_reason", ""))
-    kinds = read_list("gpufleet_upgrade_evict_kinds", params.get("evict_kinds") or [])
-    drain = Drain(
-        params["evict_daemonsets"],
-        params.get("delete_emptydir_data", False),
-        tuple(str(kind).strip() for kind in kinds),
-    )
-    return KubernetesNode(
-        Tool(words or ["kubectl"]), name, drain, params.get("gpu_pods", ()), params.get("boot_id", "")
-    )
+        return SlurmNode(Tool(words or ["scontrol"]), name, params["their_reason"])
+    kinds = tuple(str(kind).strip() for kind in read_list("gpufleet_upgrade_evict_kinds", params["evict_kinds"] or []))
+    drain = Drain(params["evict_daemonsets"], params["delete_emptydir_data"], kinds)
+    return KubernetesNode(Tool(words or ["kubectl"]), name, drain, params["gpu_pods"], params["boot_id"])
 
 
 def main() -> None:

@@ -25,7 +25,6 @@ KNOWN = frozenset(row.variable for table in (*_COMPONENTS, *_WORKFLOWS) for row 
 
 SHARED_PREFIX = "gpufleet_"
 ROLE_PREFIXES = ("nvidia_driver_", "cuda_toolkit_", "cudnn_", "nvidia_container_toolkit_")
-_VERSIONS = ("nvidia_driver_version", "cuda_toolkit_version", "cudnn_version")  # some put gpufleet_ before these
 _NEAR = 0.8  # of difflib's ratio: one wrong letter in five
 _MAX_NAMED = 10
 
@@ -47,10 +46,21 @@ def refuse_misspelt_variables(names: Iterable[object], prefixes: tuple[str, ...]
 def _meant(name: str, prefixes: tuple[str, ...]) -> str | None:
     """Compares only what follows the prefix, or all names with a long prefix would be near each other."""
     prefix = next(prefix for prefix in prefixes if name.startswith(prefix))
-    ours = [known for known in sorted((*KNOWN, *HONOURED)) if known.startswith(prefix)]
-    by_ending = {
-        known.removeprefix(prefix): known for known in (*ours, *(_VERSIONS if prefix == SHARED_PREFIX else ()))
-    }
     ending = name.removeprefix(prefix).lower()[:100]
-    swapped = [known for known in by_ending if sorted(known) == sorted(ending)]  # too short a word for difflib
-    return next((by_ending[near] for near in swapped or difflib.get_close_matches(ending, by_ending, 1, _NEAR)), None)
+    if prefix == SHARED_PREFIX:
+        ours = {known.removeprefix(prefix): known for known in KNOWN}  # some put it before a role's variable
+        # This prefix is ours alone, so one word in common is enough.
+        near = _with_most_words(ending, ours)
+    else:
+        ours = {known.removeprefix(prefix): known for known in (*KNOWN, *HONOURED) if known.startswith(prefix)}
+        near = []
+    swapped = sorted(known for known in ours if sorted(known) == sorted(ending))  # too short a word for difflib
+    near = swapped or near or difflib.get_close_matches(ending, ours, 1, _NEAR)
+    return ours[near[0]] if near else None
+
+
+def _with_most_words(ending: str, ours: Iterable[str]) -> list[str]:
+    """Those of `ours` that share the most words with `ending`, the nearest first. Empty if none shares a word."""
+    shared = {known: len(set(known.split("_")) & set(ending.split("_"))) for known in ours}
+    most = max(*shared.values(), 1)
+    return difflib.get_close_matches(ending, [known for known, count in shared.items() if count == most], cutoff=0)

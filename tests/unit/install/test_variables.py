@@ -94,7 +94,13 @@ def test_our_own_variable_wins(version):
         ("gpufleet_mirorr", "china", "did you mean gpufleet_mirror?"),
         ("gpufleet_framwork", "jax", "did you mean gpufleet_framework?"),
         ("gpufleet_driver_version", 580, "did you mean nvidia_driver_version?"),
-        ("gpufleet_cuda_version", 12, "_version?"),
+        ("gpufleet_cuda_version", 12, "did you mean cuda_toolkit_version?"),
+        ("gpufleet_reboot", True, "did you mean gpufleet_allow_reboot?"),
+        ("gpufleet_rollback", True, "did you mean gpufleet_upgrade_rollback?"),
+        ("gpufleet_scheduler", "slurm", "did you mean gpufleet_upgrade_scheduler?"),
+        ("gpufleet_http_proxy", "proxy:3128", "did you mean gpufleet_proxy?"),
+        ("gpufleet_kernel_modules", "open", "did you mean nvidia_driver_kernel_modules?"),
+        ("gpufleet_verify_timout", 5, "did you mean gpufleet_verify_timeout?"),
         ("gpufleet_reboot_timeout", "30m", "whole number"),
         ("gpufleet_verify_timeout", [60], "whole number"),
         ("cudnn_state", "gone", "present, absent"),
@@ -179,6 +185,7 @@ def test_uninstall_reads_no_source():
 def test_an_upgrade_finds_its_scheduler(tmp_path):
     settings = run_action(nvidia_upgrade, ASK, {"gpufleet_upgrade_scheduler": "Kubernetes "})["settings"]
     assert (settings["scheduler"], settings["scheduler_host"]) == ("kubernetes", "localhost")
+    assert sent(nvidia_upgrade, ASK, gpufleet_upgrade_scheduler=None)["scheduler"] == "none"  # None in an INI file
     assert sent(scheduler_node, ASK, gpufleet_upgrade_scheduler="Slurm") == {"scheduler": "slurm", "name": "gpu01"}
     (tmp_path / "tasks.yml").touch()
     files = {"gpufleet_upgrade_drain_tasks": str(tmp_path / "tasks.yml")}

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables.upgrade import SCHEDULER_NODE
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import holders, prepare
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.policy import Policy
@@ -152,10 +153,21 @@ def test_a_reboot_that_slurm_has_pending_is_refused():
         SlurmNode(Scontrol("MIXED+DRAIN+REBOOT_REQUESTED Reboot ASAP"), "a").require_steady()
 
 
+def kubernetes_options(command):
+    defaults = {name: row.default for name, row in SCHEDULER_NODE.items()}
+    return {**defaults, "name": "a", "command": command, "scheduler": "kubernetes"}
+
+
 def test_the_command_is_kept_out_of_the_result():
-    params = {"name": "a", "command": "kubectl --token=secret", "scheduler": "kubernetes", "evict_daemonsets": False}
+    params = kubernetes_options("kubectl --token=secret")
     scheduler_node.find_node(SimpleNamespace(params=params))
     assert "secret" not in str(params)
+
+
+@pytest.mark.parametrize("command", [["k3s", "kubectl"], "k3s kubectl", '["k3s", "kubectl"]', "[k3s,kubectl]"])
+def test_the_command_is_a_list_or_a_text(command, monkeypatch):
+    monkeypatch.setattr(scheduler_node, "KubernetesNode", lambda tool, *more: tool.command)
+    assert scheduler_node.find_node(SimpleNamespace(params=kubernetes_options(command))) == ["k3s", "kubectl"]
 
 
 @pytest.mark.parametrize(
