@@ -12,9 +12,9 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/build/collections
 export MOLECULE_GLOB := molecule/*/molecule.yml
 # An inventory of the user's own may rely on injected facts; the tests must not.
-test test-slow test-real-driver test-versions molecule integration: export ANSIBLE_INJECT_FACT_VARS := false
+test test-slow test-real test-versions molecule integration: export ANSIBLE_INJECT_FACT_VARS := false
 
-.PHONY: run test test-slow test-real-driver test-gpu test-versions lint unit integration molecule docs release-check bench setup
+.PHONY: run test test-slow test-real test-gpu test-versions lint unit integration molecule docs release-check bench setup
 
 run: setup
 ifdef INVENTORY
@@ -30,7 +30,7 @@ test-slow: setup
 		-m 'slow and not real_driver' tests/integration tests/lab $(ARGS)
 
 # NVIDIA's real kernel module: compiled by DKMS, and loaded on an emulated machine.
-test-real-driver: setup
+test-real: setup
 	$(PYTEST_ON_LABS) -m real_driver tests/integration $(ARGS)
 
 # For a machine with a real GPU. It installs nothing, and needs no lab, network or root.

@@ -28,7 +28,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [test-slow, test-real-driver, test-versions]
+        target: [test-slow, test-real, test-versions]
     steps:
       - uses: actions/checkout@v4
         with:
