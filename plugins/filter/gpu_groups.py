@@ -24,6 +24,9 @@ options:
 """
 
 EXAMPLES = r"""
+- name: Read the GPUs
+  gpufleet.nvidia.nvidia_gpu_facts:
+
 - name: Join the GPU groups
   ansible.builtin.group_by:
     key: "{{ item }}"
