@@ -24,6 +24,7 @@ from ..module_utils._options.upstreams import read_upstreams
 from ..module_utils._plan.conflict import Unavailable, Unsupported
 from ..module_utils._plan.inventory import inventory, predicted_inventory
 from ..module_utils._plan.stack import Stack, resolve
+from ..module_utils._stack.components import COMPONENTS
 from ._plain import plain
 from ._raw_host import RawHost
 
@@ -46,7 +47,7 @@ def expected_stack(raw: RawHost, options: Mapping[str, Any]) -> Stack:
     manage = tuple(name for name in options["manage"] if options[f"{name}_state"] == "present")
     container = options["container_toolkit"]
     container = read_requested_containers(container) if container and container["state"] == "present" else None
-    if not manage and not container:
+    if all(component.requested_state(options) != "present" for component in COMPONENTS):
         return Stack(skipped=None if raw.has_record else "This collection has installed nothing here.")
     catalog = read_catalog(options["catalog"])
     shared = {name: options[name] for name in ("assume_gpus", "platform")}
@@ -68,7 +69,7 @@ def partial_plan(raw: RawHost, stack: Stack) -> dict[str, Any]:
         "notes": [],
         "partial": True,
         "stack": stack.as_dict(),
-        "steps": {"driver": [], "toolkit": [], "cudnn": [], "container": []},
+        "steps": {component.name: [] for component in COMPONENTS},
         "index_read_at": None,
         "prefixes": [],
         "download_bytes": 0,

@@ -15,21 +15,20 @@ from .._packages.apt.files import host_sources
 from .._packages.apt.lists import PLAIN_LISTS, Deb, PackageList, package_lists, read_debs
 from .._packages.apt.manager import Apt
 from .._packages.apt.view import AptView
-from .._packages.staged import StagedRepositories
+from .._packages.installer import Installer
 from .._plan.transaction import Available, Request
 from .._secrets import public_url
 from .._system.ledger_files import File, write_file
-from .collector import is_carried, store_keys
-from .gathered_files import GatheredFiles, PackageCopy, slug
+from .gathered_files import GatheredFiles, PackageCopy, is_carried, slug
 
 _FIELDS = ("Package", "Version", "Architecture", "Multi-Arch", "Provides")
 
 
 class AptCollector(Apt):
-    def __init__(self, staged: StagedRepositories) -> None:
-        super().__init__(staged)
-        self._status = f"{staged.scratch}/status"
-        self._architectures = (DEB_ARCHITECTURES[staged.architecture], "all")
+    def __init__(self, installer: Installer) -> None:
+        super().__init__(installer.staged)
+        self._status = f"{self._staged.scratch}/status"
+        self._architectures = (DEB_ARCHITECTURES[self._staged.architecture], "all")
         self._wanted: set[tuple[str, str | None]] = set()
 
     @cached_property
@@ -103,11 +102,8 @@ class AptCollector(Apt):
         return Archive(f"{top}/distro/{slug(listing.site)}", "distro", listing.suite or "/")
 
     def store(self, gathered: GatheredFiles) -> list[Archive]:
-        lists = {
-            listing: debs
-            for listing in package_lists(self._shell, self._view.config)
-            if (debs := [*self._debs(listing)])
-        }
+        listings = package_lists(self._shell, self._view.config)
+        lists = {listing: debs for listing in listings if (debs := [*self._debs(listing)])}
         for listing, debs in lists.items():
             if not listing.signed or not _release_files(listing):
                 raise Refusal(
@@ -115,19 +111,7 @@ class AptCollector(Apt):
                     "Build on a host without that repository.",
                 )
         archives = {listing: self._archive(listing, gathered.system) for listing in lists}
-        offered = (
-            PackageCopy(
-                deb.name,
-                deb.version,
-                archives[row].path,
-                deb.filename,
-                f"{row.site}/{deb.filename}",
-                deb.size,
-                deb.sha256,
-            )
-            for row, debs in lists.items()
-            for deb in debs
-        )
+        offered = (_as_copy(deb, listing, archives[listing]) for listing, debs in lists.items() for deb in debs)
         used = gathered.add_packages(self, offered)
         components: dict[Archive, set[str]] = {}
         for listing, archive in archives.items():
@@ -140,8 +124,13 @@ class AptCollector(Apt):
                         " A host that lacks the key of that repository refuses the bundle."
                     )
         keys = [self._staged.machine.read_bytes(f"{self._staged.scratch}/{role}.gpg") for role in VENDOR_REPOSITORIES]
-        store_keys(self._staged, gathered, components, keys)
+        gathered.add_keys(self._staged, components, keys)
         return [Archive(row.path, row.role, row.suite, tuple(sorted(names))) for row, names in components.items()]
+
+
+def _as_copy(deb: Deb, listing: PackageList, archive: Archive) -> PackageCopy:
+    origin = f"{listing.site}/{deb.filename}"
+    return PackageCopy(deb.name, deb.version, archive.path, deb.filename, origin, deb.size, deb.sha256)
 
 
 def _build(deb: Deb) -> tuple[str, str]:

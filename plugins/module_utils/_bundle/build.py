@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import nullcontext, suppress
 from dataclasses import asdict
-from functools import partial
 
 from .._catalog.systems import APT, DNF, PackageManager
 from .._download import cache
@@ -23,6 +22,7 @@ from .dnf_collector import DnfCollector
 from .gathered_files import GatheredFiles, outbox_of
 from .request import read_bundle_request
 
+_COLLECTORS: dict[PackageManager, type[AptCollector | DnfCollector]] = {APT: AptCollector, DNF: DnfCollector}
 # What a server needs with gcc or a newer glibc because of what it has already, which an empty root does not show.
 _USUAL_RPMS = ("gcc-plugin-annobin", "glibc-langpack-en", "glibc-minimal-langpack")
 
@@ -51,16 +51,10 @@ def _gather(session: Session, system: str) -> None:
     work = session.params["work"]
     requests = [read_bundle_request(session.catalog, request) for request in work["requests"][system]]
     installer = session.installer
-    staged = installer.staged
-    staged.shield_driver = False  # the builder's own driver is not what this is about
-    collectors: dict[PackageManager, Callable[[], AptCollector | DnfCollector]] = {
-        APT: partial(AptCollector, staged),
-        DNF: partial(DnfCollector, staged, installer.names),
-    }
-    installer.manager = collector = collectors[installer.system.package_manager]()
-    session.context.supply = gathered = GatheredFiles(
-        session.context, system, work["have"], work["listed"], work["looks_only"]
-    )
+    installer.staged.shield_driver = False  # the builder's own driver is not what this is about
+    installer.manager = collector = _COLLECTORS[installer.system.package_manager](installer)
+    gathered = GatheredFiles(session.context, system, work["have"], work["listed"], work["looks_only"])
+    session.context.supply = gathered
     contents = BundleContents(session, collector)
     for request in requests:
         add_request(contents, request, work["present"])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,24 +12,21 @@ from .._catalog.packages import INDEXED_NAMES, OPENSSH, OPENSSL
 from .._formats.bundle_manifest import Archive
 from .._options.upstreams import VENDOR_REPOSITORIES
 from .._packages.dnf.manager import Dnf, Rpm
-from .._packages.staged import StagedRepositories
+from .._packages.installer import Installer
 from .._plan.transaction import Request
-from .collector import is_carried, store_keys
-from .gathered_files import GatheredFiles, PackageCopy, slug
+from .gathered_files import GatheredFiles, PackageCopy, is_carried, slug
 
 
 class DnfCollector(Dnf):
-    def __init__(self, staged: StagedRepositories, installed: Iterable[str]) -> None:
-        super().__init__(staged)
-        self._installed = [name for name in installed if not re.search(f"{INDEXED_NAMES}|cuda", name)]
+    def __init__(self, installer: Installer) -> None:
+        super().__init__(installer.staged)
+        self._installed = [name for name in installer.names if not re.search(f"{INDEXED_NAMES}|cuda", name)]
         self._wanted: set[str] = set()
         self._sees_dkms = False
 
     def _with_repositories(self, *options: tuple[str, str, str], unlocked: bool) -> dict[str, Any]:
-        root = {
-            "empty_root": f"{self._staged.scratch}/root",
-            "platform": f"platform:{self._staged.system.module_platform}",
-        }
+        staged = self._staged
+        root = {"empty_root": f"{staged.scratch}/root", "platform": f"platform:{staged.system.module_platform}"}
         # Without its updates, a bundle would be older than the hosts.
         whole = ("*", "skip_if_unavailable", "0")
         return {**super()._with_repositories(*options, whole, unlocked=True), **root, "zchunk": False}
@@ -60,11 +57,9 @@ class DnfCollector(Dnf):
     def _archive(self, name: str, top: str) -> Archive:
         roles = {entry: role for role in VENDOR_REPOSITORIES for entry in self._view.entries(role)}
         roles.update({"epel": "epel", **{entry: role for role, entry in self._view.ids.items()}})
-        return (
-            Archive(f"{top}/{roles[name]}", roles[name])
-            if name in roles
-            else Archive(f"{top}/distro/{slug(name)}", "distro")
-        )
+        if name in roles:
+            return Archive(f"{top}/{roles[name]}", roles[name])
+        return Archive(f"{top}/distro/{slug(name)}", "distro")
 
     def store(self, gathered: GatheredFiles) -> list[Archive]:
         has_openssl = any(name.startswith(f"{OPENSSL}-") for name in self._wanted)
@@ -79,11 +74,10 @@ class DnfCollector(Dnf):
         for name, archive in archives.items():
             folder = next(rpm.metadata for rpm in rpms if rpm.repository == name)
             for file in sorted(os.listdir(folder)):
-                gathered.add_index(
-                    f"{archive.path}/repodata/{file}", f"{folder}/{file}", f"{urls[name]}/repodata/{file}"
-                )
+                path = f"repodata/{file}"
+                gathered.add_index(f"{archive.path}/{path}", f"{folder}/{file}", f"{urls[name]}/{path}")
         keys = [self._staged.machine.read_bytes(path) for path in (*self._view.keys, *self._view.host_keys)]
-        store_keys(self._staged, gathered, archives.values(), keys)
+        gathered.add_keys(self._staged, archives.values(), keys)
         return list(archives.values())
 
 

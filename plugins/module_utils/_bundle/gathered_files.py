@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from .._catalog.packages import is_kernel_package
 from .._checksum import file_digest
 from .._download.cache import OUTBOX
 from .._download.confirm import confirm
@@ -17,15 +18,22 @@ from .._download.context import Download, RunContext
 from .._download.download import fetch, file_name, read_whole
 from .._download.private_files import roots_folder
 from .._errors import Refusal
-from .._formats.bundle_manifest import Item
+from .._formats.bundle_manifest import Archive, Item
 from .._options.upstreams import Location
+from .._packages.keys import verified_key_file
 from .._packages.manager import Manager
+from .._packages.staged import StagedRepositories
 from .._secrets import public_url
 from .._system.disk import make_directories, require_room
 
 
 def outbox_of(context: RunContext, system: str) -> str:
     return roots_folder(context.cache, OUTBOX + system)
+
+
+def is_carried(name: str) -> bool:
+    """Headers may depend on their kernel, which the host has and we never install."""
+    return not is_kernel_package(name) and not name.startswith("linux-firmware")
 
 
 def slug(text: str) -> str:
@@ -100,9 +108,12 @@ class GatheredFiles:
             self._keep(file.name, item.sha256, move=False)
         self._list(item)
 
-    def add_key(self, role: str, key: bytes, origin: str) -> None:
-        sha256 = hashlib.sha256(key).hexdigest()
-        self._add_bytes(Item(f"{self.system}/keys/{role}.asc", "key", sha256, len(key), public_url(origin), role), key)
+    def add_keys(self, staged: StagedRepositories, archives: Iterable[Archive], at_hand: list[bytes]) -> None:
+        for role in sorted({archive.role for archive in archives} - {"distro"}):
+            repository = staged.upstreams.repository(role, staged.system, staged.architecture)
+            key, origin = verified_key_file(staged, repository, at_hand), public_url(repository.key_urls[0].url)
+            path = f"{self.system}/keys/{role}.asc"
+            self._add_bytes(Item(path, "key", hashlib.sha256(key).hexdigest(), len(key), origin, role), key)
 
     def add_packages(self, manager: Manager, offered: Iterable[PackageCopy]) -> set[str]:
         """Takes one copy of each. Returns the repositories that they came from."""

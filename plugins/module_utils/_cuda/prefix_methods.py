@@ -8,6 +8,10 @@ from .._prefix import tree
 from .._session.session import Session
 
 
+def is_conda(session: Session, home: str) -> bool:
+    return session.machine.is_dir(f"{home}/conda-meta")
+
+
 def install_by_conda(
     session: Session, owner: str, home: str, version: str | None, cuda_major: int | None, components: Sequence[str]
 ) -> None:
@@ -26,7 +30,7 @@ def install_by_conda(
 
 
 def remove_files(session: Session, owner: str, home: str) -> None:
-    if session.machine.is_dir(f"{home}/conda-meta"):
+    if is_conda(session, home):
         from .._prefix.conda.removal import remove_conda
 
         remove_conda(session.context, owner=owner, environment=home, executable=session.params["conda_executable"])

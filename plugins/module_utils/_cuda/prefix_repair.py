@@ -16,7 +16,7 @@ from .._probe.trust import exposure
 from .._session.session import Session
 from .._text import some
 from .own_prefixes import is_installed_here, recorded_cudnn, recorded_toolkits
-from .prefix_methods import install_by_conda
+from .prefix_methods import install_by_conda, is_conda
 
 
 def homes_with_records(session: Session, owner: str, but: Collection[str | None]) -> list[str]:
@@ -57,7 +57,7 @@ def repair(session: Session, home: str, owner: str) -> None:
     context = session.context
     if not tree.broken(context, home, owner):
         return
-    if os.path.isdir(f"{home}/conda-meta"):
+    if is_conda(session, home):
         from .._prefix.conda.state import read_record
 
         conda = read_record(home, owner)  # it refuses one that cannot be read

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -118,6 +118,15 @@ class RequestedStack:
             cudnn_placement=change(self.cudnn_placement),
             cudnn_by_toolkit=tuple((cuda, cudnn(requested)) for cuda, requested in self.cudnn_by_toolkit),
         )
+
+    def without(self, absent: Collection[str]) -> RequestedStack:
+        """The request for what is to stay, where these parts are removed."""
+        rest = replace(self, driver=NONE, allow_replace=False) if "driver" in absent else self
+        if "toolkit" in absent:
+            rest = replace(rest, toolkits=())
+        if "cudnn" in absent:
+            rest = replace(rest, manage=tuple(name for name in self.manage if name != "cudnn"))
+        return rest
 
     def cudnn_for(self, toolkit: RequestedToolkit | None, version: str | None) -> RequestedCudnn:
         mapped = (cudnn for cuda, cudnn in self.cudnn_by_toolkit if version and starts_with(version, series(cuda)))

@@ -46,11 +46,11 @@ def read_request(session: Session, **options: Any) -> RequestedStack:
     params = session.params
     options.update(assume_gpus=params["assume_gpus"], platform=params["platform"])
     requested = read_requested_stack(session.catalog, **options)
-    requested = requested.with_placements(lambda place: located(place, params["conda_executable"]))
-    if "wsl2" in (session.host.system.platform, requested.platform):
+    session.requested = requested.with_placements(lambda place: located(place, params["conda_executable"]))
+    if session.is_wsl2:
         session.host = with_windows_gpus(session.machine.within(60), session.host)
-    session.host, session.requested = with_prefixes(session, requested), requested
-    return requested
+    session.host = with_prefixes(session, session.requested)
+    return session.requested
 
 
 def is_for_another_kernel(session: Session) -> bool:

@@ -9,14 +9,14 @@ from .session import Session
 
 
 def damaged_in(installer: Installer, part: str) -> list[DamagedPackage]:
-    """Of those that this run has left as they were."""
+    """The damaged packages of this part, among those that this run has not changed."""
     host = installer.host
     kept = set(host.packages).intersection(row for row in installer.packages if part_of(row) == part)
     return list(damaged_packages(installer.machine, host, sorted(kept, key=lambda row: row.name)) or ())
 
 
 def repair_packages(session: Session, part: str) -> None:
-    """A toolkit's, cuDNN's or the container toolkit's."""
+    """Installs the damaged packages of the toolkits, cuDNN or the container toolkit again."""
     if not session.privileged or not any(part_of(row) == part for row in session.host.packages):
         return
     installer = session.installer

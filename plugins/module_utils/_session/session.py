@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
 from .._catalog.packages import follows_driver_version
 from .._catalog.systems import OperatingSystem
 from .._download.context import RunContext
+from .._download.network import proxy_environment
 from .._errors import Refusal
 from .._formats.install_record import DRIVER
 from .._options.requested_stack import RequestedStack, read_catalog
@@ -20,12 +21,15 @@ from .._packages.staged import StagedRepositories
 from .._plan.stack import Stack, supported_system
 from .._probe.host import read_host
 from .._probe.machine import Machine
+from .._probe.recorded import RECORD_PATH
+from .._system.accounts import require_trusted
 from .._system.ledger import Ledger
+from .._system.locks import take_run_lock
 from .._system.shell import Shell
-from .process import prepare_process
 from .sources import Sources
 
 MAX_INDEX_AGE = 3600
+_LIMITS = {"retries": 10, "lock_timeout": 86400}
 
 
 class Session:
@@ -40,7 +44,7 @@ class Session:
         params = self.params = module.params
         self.catalog = read_catalog(params["catalog"])
         self.sources = Sources(params, module.check_mode)
-        prepare_process(machine, params, dry)
+        _prepare_process(machine, params, dry)
         self.machine, self._new_manager = machine, new_manager
         self.ledger = Ledger(machine, shell, dry)
         self.host = read_host(self.machine)
@@ -50,6 +54,10 @@ class Session:
         self.requested = RequestedStack()  # set by read_request
         self.stack: Stack | None = None  # set by plan_stack
         self.result: dict[str, Any] = {}  # returned on failure too
+
+    @property
+    def is_wsl2(self) -> bool:
+        return "wsl2" in (self.host.system.platform, self.requested.platform)
 
     @cached_property
     def system(self) -> OperatingSystem:
@@ -78,17 +86,12 @@ class Session:
         from_elsewhere = self.ledger.record.entry(DRIVER).wanted.source != "nvidia" and any(
             follows_driver_version(package.name, package.version) for package in self.host.packages
         )
-        architecture, sources = self.context.architecture, self.sources
+        ledger, upstreams = self.ledger, self.sources.upstreams
+        architecture = self.context.architecture  # this opens the bundle
         staged = StagedRepositories(
-            self.machine,
-            self.ledger.shell,
-            self.system,
-            architecture,
-            sources.upstreams,
-            self.ledger.warnings,
-            from_elsewhere,
+            self.machine, ledger.shell, self.system, architecture, upstreams, ledger.warnings, from_elsewhere
         )
-        staged.ca_path, staged.bundle = self.params["ca_path"] or None, sources.bundle
+        staged.ca_path, staged.bundle = self.params["ca_path"] or None, self.sources.bundle
         self.installers.append(Installer(self.host, staged, self.ledger, self._new_manager))
         return self.installers[-1]
 
@@ -101,3 +104,15 @@ class Session:
         for installer in self.installers:
             installer.staged.close()
         self.sources.close()
+
+
+def _prepare_process(machine: Machine, params: Mapping[str, Any], dry: bool) -> None:
+    for name, limit in _LIMITS.items():
+        if not 0 <= params[name] <= limit:
+            raise Refusal(f"gpufleet_{name} cannot be {params[name]}.", f"Give 0 to {limit}.")
+    os.environ.update(proxy_environment(params["proxy"], params["no_proxy"]))
+    os.umask(0o022)
+    if not dry and os.geteuid() == 0:
+        take_run_lock(machine, params["lock_timeout"])
+    for stored in machine.glob(f"{os.path.dirname(RECORD_PATH)}/*.json"):  # they name what root deletes
+        require_trusted(machine.path(stored))

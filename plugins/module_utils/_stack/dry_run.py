@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
-from .._options.parsing import NONE
-from .._options.requested_stack import RequestedStack
 from .._plan.conflict import Unsupported
 from .._plan.inventory import inventory, predicted_inventory
 from .._plan.stack import Stack
@@ -25,7 +22,12 @@ def dry_run(session: Session) -> None:
     result.update(gpus=[asdict(gpu) for gpu in session.host.gpus], before=inventory(session.host))
     states = {component.name: component.requested_state(params) for component in COMPONENTS}
     absent = [name for name, state in states.items() if state == "absent"]
-    stack = _choose(session, requested, absent)
+    try:
+        stack = plan_stack(session, requested.without(absent))
+    except Unsupported as refusal:
+        if any(name not in absent for name in requested.manage):  # only a removal has nothing to do on such a system
+            raise
+        stack = Stack(skipped=f"{refusal.cause} {refusal.fix}")
 
     plan = Plan(requested, stack, absent, stack.skipped, steps={name: [] for name in states})
     for component in COMPONENTS:
@@ -50,21 +52,4 @@ def dry_run(session: Session) -> None:
     if params["verify"] is not None:
         from .verification import plan_verification
 
-        plan_verification(session, requested, params["verify"])
-
-
-def _choose(session: Session, requested: RequestedStack, absent: Collection[str]) -> Stack:
-    """Plans the versions of what is to stay."""
-    only_removes = all(name in absent for name in requested.manage)
-    if "driver" in absent:
-        requested = replace(requested, driver=NONE, allow_replace=False)
-    if "toolkit" in absent:
-        requested = replace(requested, toolkits=())
-    if "cudnn" in absent:
-        requested = replace(requested, manage=tuple(name for name in requested.manage if name != "cudnn"))
-    try:
-        return plan_stack(session, requested)
-    except Unsupported as refusal:
-        if not only_removes:  # only a removal has nothing to do on such a system
-            raise
-        return Stack(skipped=f"{refusal.cause} {refusal.fix}")
+        plan_verification(session, params["verify"])

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from .._catalog.systems import FAMILIES, find_system
 from .._errors import Refusal
 from .._options.requested_stack import PLANNED_TOGETHER, RequestedStack, stack_arguments
@@ -11,17 +9,14 @@ from .._session.planning import read_request
 from .._session.session import Session
 
 
-def _for_this_family(session: Session) -> dict[str, Any]:
+def requested_stack(session: Session, manage: tuple[str, ...] = PLANNED_TOGETHER) -> RequestedStack:
     by_family, allowed = session.params["by_family"] or {}, {"driver_version", "source", "kernel_modules"}
     if set(by_family) - FAMILIES or not all(
         isinstance(options, dict) and set(options) <= allowed for options in by_family.values()
     ):
         raise Refusal("by_family has the wrong structure.", "Write it as {ubuntu: {driver_version: 580}}.")
-    system = find_system(session.host.system.distribution, session.host.system.release)
-    return dict(by_family.get(system.family, {})) if system else {}
-
-
-def requested_stack(session: Session, manage: tuple[str, ...] = PLANNED_TOGETHER) -> RequestedStack:
-    session.params.update(_for_this_family(session))
-    only_a_bound = {} if "driver" in manage else {"allow_replace": False, "take_over": False}
-    return read_request(session, manage=manage, **stack_arguments({**session.params, **only_a_bound}))
+    if system := find_system(session.host.system.distribution, session.host.system.release):
+        session.params.update(by_family.get(system.family, {}))
+    # A driver that this run does not manage only bounds the other versions.
+    keep_driver = {} if "driver" in manage else {"allow_replace": False, "take_over": False}
+    return read_request(session, manage=manage, **stack_arguments({**session.params, **keep_driver}))

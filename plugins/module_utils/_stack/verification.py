@@ -8,7 +8,6 @@ from typing import Any
 
 from .._diagnose.problems import diagnose
 from .._options.parsing import NONE
-from .._options.requested_stack import RequestedStack
 from .._probe.survey import survey_host
 from .._session.planning import is_for_another_kernel
 from .._session.session import Session
@@ -20,38 +19,31 @@ from .._verify.options import read_options
 _FACTS_SECONDS = 20
 
 
-def plan_verification(session: Session, requested: RequestedStack, given: Mapping[str, Any]) -> None:
+def plan_verification(session: Session, given: Mapping[str, Any]) -> None:
     """Adds the step `verify` to the dry run's result, and for a host with nothing to change, its problems."""
     result = session.result
     options = read_options(given)
-    if _runs_no_driver(session, requested):
+    if _runs_no_driver(session):
         options = replace(options, skip=list(dict.fromkeys([*options.skip, "driver", *GPU_KINDS])))
     steps = [step for part in result["steps"].values() for step in part]
     stack = result["stack"]
     is_due = any(step["state"] != "absent" for step in steps)
     result["problems"] = []
     if not steps and not result["skipped_because"] and any(stack.get(part) for part in ("driver", "toolkits")):
-        is_due = _read_health(
-            session, requested, replace(options, search_paths=[*options.search_paths, *result["prefixes"]])
-        )
+        is_due = _read_health(session, replace(options, search_paths=[*options.search_paths, *result["prefixes"]]))
     result["steps"]["verify"] = [{"skip": list(options.skip)}] if is_due else []
 
 
-def _runs_no_driver(session: Session, requested: RequestedStack) -> bool:
-    """By the user's choice: none is wanted, or it is built for an image's kernel. Or WSL2 has none to borrow."""
-    host = session.host
+def _runs_no_driver(session: Session) -> bool:
+    """Whether no driver is wanted, it is built for an image's kernel, or WSL2 gets none from Windows."""
     if session.params["driver_state"] == "absent" or is_for_another_kernel(session):
         return True
-    return (requested.driver == NONE or _is_wsl2(session, requested)) and host.driver.state == "absent"
+    return (session.requested.driver == NONE or session.is_wsl2) and session.host.driver.state == "absent"
 
 
-def _is_wsl2(session: Session, requested: RequestedStack) -> bool:
-    return "wsl2" in (session.host.system.platform, requested.platform)
-
-
-def _read_health(session: Session, requested: RequestedStack, options: Options) -> bool:
+def _read_health(session: Session, options: Options) -> bool:
     machine = session.machine.within(_FACTS_SECONDS)
-    host = None if _is_wsl2(session, requested) else session.host  # there the plan has added what Windows tells
+    host = None if session.is_wsl2 else session.host  # there the plan has added what Windows tells
     survey = survey_host(machine, ("software", "health", "usage"), options.search_paths, host)
     session.result["problems"] = [asdict(problem) for problem in diagnose(survey)]
     has_failed = any(check.fails_the_host for check in survey.failed_checks)

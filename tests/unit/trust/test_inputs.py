@@ -15,7 +15,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver import mod
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables.install import INSTALL
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._session import process, session
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._session import session
 
 from ..prefix.conftest import write_tree
 from ..prefix.stand_ins import make_runfile
@@ -103,7 +103,7 @@ def test_a_bundles_link_stays_in_the_bundle(public):
 def test_an_install_record_that_a_user_can_change_is_not_followed(public, monkeypatch, theirs):
     write_tree(public / "state", {"installed.json": b"{}"})
     os.chown(public / "state" / theirs, MALLORY, MALLORY)
-    monkeypatch.setattr(process, "RECORD_PATH", f"{public}/state/installed.json")
+    monkeypatch.setattr(session, "RECORD_PATH", f"{public}/state/installed.json")
     options = {name: option.default for name, option in INSTALL.items()}
     with pytest.raises(Refusal, match=f"Root does not use .*installed.json, because the user {MALLORY} can change"):
         session.Session(SimpleNamespace(params=options, check_mode=True), Machine(), None, dry=True)

@@ -111,7 +111,7 @@ def ensure_cudnn_archive(
 
         contents = Contents(label, context.architecture, requested.components)
         if context.dry and (download or src_is_coming):
-            contents.require_platform_in_name()
+            contents.require_platform(label)  # only its name is known yet
             announce_downloads(context, [download] if download else [])
         else:
             path = fetch(context, [download])[0] if download else obtain(context, src or "", checksum, cuda_home)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import os
 import re
+import shutil
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
@@ -39,7 +40,7 @@ def component_of(name: str) -> str | None:
     return next((component for component, pattern in FILE_PATTERNS.items() if pattern.fullmatch(name)), None)
 
 
-def is_compressed_tar(path: str) -> bool:
+def _is_compressed_tar(path: str) -> bool:
     if os.path.isdir(path):
         return False
     with open(path, "rb") as file:
@@ -61,7 +62,7 @@ class Contents:
     def preview(self, path: str) -> None:
         """Reads as much as is cheap, and writes nothing."""
         self._note_neighbours(path)
-        slow, seen, wanted = is_compressed_tar(path), 0, 0
+        slow, seen, wanted = _is_compressed_tar(path), 0, 0
         with reading(path) as found:
             for member in found:
                 name = os.path.basename(self._place(os.path.normpath(member.name)) or "")
@@ -92,9 +93,7 @@ class Contents:
                 with open(file, "rb") as header:
                     self._note_content(name, header.read(_MAX_HEADER))
         if "headers" not in self.components and os.path.isdir(f"{staged}/include"):
-            for name in os.listdir(f"{staged}/include"):
-                os.unlink(f"{staged}/include/{name}")
-            os.rmdir(f"{staged}/include")
+            shutil.rmtree(f"{staged}/include")
 
     def release(self) -> tuple[str | None, int | None]:
         """The version and CUDA major. The source's own name only adds to what the files say: people rename."""
@@ -107,11 +106,7 @@ class Contents:
             return version, cuda_major
         return max(version or "", named_version, key=len), cuda_major or named_major
 
-    def require_platform_in_name(self) -> None:
-        """For a source that cannot be read yet."""
-        self._require_platform(self.label)
-
-    def _require_platform(self, name: str) -> None:
+    def require_platform(self, name: str) -> None:
         if found := _PLATFORM.search(name):
             require_built_for(self.label, _ARCHITECTURES.get(found.group(1), found.group(1)), self.architecture)
 
@@ -125,7 +120,7 @@ class Contents:
         self._found.add(component)
         for part in (*folders, name):
             self._note_name(part)
-            self._require_platform(part)
+            self.require_platform(part)
         if component in self.components or _VERSION_HEADER.fullmatch(name):
             return f"{'include' if component == 'headers' else 'lib64'}/{name}"
         return None

@@ -24,7 +24,7 @@ from ..._session.repair import repair_packages
 from ..._session.session import Session
 from ..._version import agree, major, upstream
 from ..own_prefixes import list_prefix, listed_ahead, recorded_toolkits
-from ..prefix_methods import install_by_conda
+from ..prefix_methods import install_by_conda, is_conda
 from ..prefix_repair import repair, report_replaced
 
 
@@ -65,10 +65,10 @@ def ensure_cudnn_files(session: Session, choice: CudnnChoice, components: list[s
     from .manifest import NoArchive
 
     context, placement, home = session.context, choice.placement, str(choice.home)
-    if choice.method != "conda" and session.machine.is_dir(f"{home}/conda-meta"):
-        raise Refusal(f"{home} is a conda environment, which takes no archive.", "Use the method conda.")
     if choice.method == "conda":
         ensure = partial(install_by_conda, session, CUDNN, home, cuda_major=choice.cuda_major, components=components)
+    elif is_conda(session, home):
+        raise Refusal(f"{home} is a conda environment, which takes no archive.", "Use the method conda.")
     else:
         from .archive import ensure_cudnn_archive
 

@@ -30,9 +30,8 @@ def remove_cudnn(session: Session, requested: RequestedCudnn, cuda: str) -> None
 
     def named(release: str, cuda_major: object, came_by: str | None) -> bool:
         of_cuda = cuda == AUTO or cuda_major is None or str(cuda_major) == str(major(cuda))
-        return (
-            (requested.version == AUTO or agree(release, requested.version)) and of_cuda and method in (AUTO, came_by)
-        )
+        of_version = requested.version == AUTO or agree(release, requested.version)
+        return of_version and of_cuda and method in (AUTO, came_by)
 
     for copy in session.host.cudnn:
         place = copy.path.rpartition("/")[0]
@@ -40,15 +39,12 @@ def remove_cudnn(session: Session, requested: RequestedCudnn, cuda: str) -> None
             entry = ledger.record.entry(cudnn_component(copy.version, copy.cuda_major))
             if not (entry.roots if copy.method == "package" else is_ours(session.machine, place, CUDNN)):
                 ledger.leave_alone(f"cuDNN in {copy.path}", copy.path)
+    listed = recorded_cudnn(session)
     places = [path for path, version in toolkits.items() if cuda == AUTO or agree(version, cuda)]
-    places += [path for path in recorded_cudnn(session) if path not in toolkits and "." not in cuda]
+    places += [path for path in listed if path not in toolkits and "." not in cuda]
     for place in [home] if home else places:
         installed = read_installed(session.machine, place, CUDNN)
-        is_gone = (
-            place in recorded_cudnn(session)
-            and not is_ours(session.machine, place, CUDNN)
-            and requested.version == AUTO
-        )
+        is_gone = requested.version == AUTO and place in listed and not is_ours(session.machine, place, CUDNN)
         if not (named(installed.version, installed.cuda_major, installed.method) if installed else home or is_gone):
             continue
         if home or may_go_unnamed(session, place, CUDNN, takes_all=requested.version == cuda == AUTO):

@@ -18,7 +18,6 @@ from ..._download.private_files import readable, require_manifests
 from ..._download.unpack import unpack, unpack_outline
 from ..._errors import Refusal
 from ..._prefix import tree
-from ..._prefix.tree import staging, switch
 from ..._probe.prefix_records import TOOLKIT, Installed
 from ..._stored import DAMAGE
 from ..._version import major, numbers, series
@@ -51,16 +50,19 @@ def ensure_toolkit_archive(context: RunContext, *, version: str, home: str, comp
         release, manifest = _find_manifest(context, work.version or version)
         parts = choose_parts(context, release, manifest, work.components)
         installed = Installed(release, "archive", major(release), work.components)
-        needed = _GROWTH * sum(part.download.size or 0 for part in parts)
+        downloads = [part.download for part in parts]
+        needed = _GROWTH * sum(download.size or 0 for download in downloads)
         if context.dry:
-            announce_downloads(context, [part.download for part in parts])
+            announce_downloads(context, downloads)
             predict(context, home, installed, needed, partial(_outline, context, parts))
             return
-        with staging(context, home, needed) as staged:
+        with tree.staging(context, home, needed) as staged:
             planned, work = work, work_left(context, home, version, components, locked=True)
             if work == planned:  # or else another host was here while we waited
                 refuse_foreign(home, locked=True)
-                _install(context, staged, home, parts, installed)
+                _join(parts, [readable(path) for path in fetch(context, downloads)], staged, unpack)
+                finish(staged, home, release, context.architecture)
+                tree.switch(context, staged, home, TOOLKIT, installed)
                 return
 
 
@@ -102,12 +104,6 @@ def choose_parts(context: RunContext, release: str, manifest: Any, components: S
             "Use method runfile, or another release.",
         )
     return sorted(parts, key=lambda part: -(part.download.size or 0))  # the longest job starts first
-
-
-def _install(context: RunContext, staged: str, home: str, parts: list[Part], installed: Installed) -> None:
-    _join(parts, list(map(readable, fetch(context, [part.download for part in parts]))), staged, unpack)
-    finish(staged, home, installed.version, context.architecture)
-    switch(context, staged, home, TOOLKIT, installed)
 
 
 def _outline(context: RunContext, parts: list[Part], staged: str) -> bool:

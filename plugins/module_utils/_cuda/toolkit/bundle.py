@@ -11,6 +11,7 @@ from ..._plan.toolkit_choice import ToolkitChoice
 from ..._plan.transaction import Request
 from ..._session.bundling import BundleContents
 from ..._version import numbers, series
+from .host_compiler import newest_gcc
 from .install import ensure_toolkit_files
 
 
@@ -54,9 +55,6 @@ def _add_packages(contents: BundleContents, choice: ToolkitChoice, components: t
 
 
 def _add_compiler(contents: BundleContents, cuda: str) -> None:
-    session = contents.session
-    limit = next((row.max_gcc for row in session.catalog.toolkits if row.version == cuda), None) or 0
+    system, limit = contents.session.system, newest_gcc(contents.session, cuda)
     older = contents.available(f"g++-{number}" for number in range(limit, 4, -1))
-    contents.gather_if_available(
-        [session.system.cxx_package, *(older[:1] if limit < (session.system.gcc or 99) else ())]
-    )
+    contents.gather_if_available([system.cxx_package, *(older[:1] if limit < (system.gcc or 99) else ())])

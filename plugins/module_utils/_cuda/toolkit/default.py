@@ -82,47 +82,36 @@ def _set_link(ledger: Ledger, target: str | None) -> None:
     ledger.do(write_file, ledger.machine.path(DEFAULT_LINK), link(target) if target else None)
 
 
-def _point(installer: Installer, path: str) -> None:
-    if current_default(installer.machine) != path or not installer.machine.lexists(DEFAULT_LINK):
+def _make_default(installer: Installer, path: str) -> None:
+    select_alternative(installer, path)
+    if current_default(installer.machine) != path:
         files = installer.ledger.record.entry(_ENVIRONMENT).files
-        is_ours = not installer.machine.lexists(DEFAULT_LINK) or DEFAULT_LINK in files
-        select_alternative(installer, path)
-        if current_default(installer.machine) != path:
-            if is_ours:
-                files[DEFAULT_LINK] = link(path).digest
-            _set_link(installer.ledger, path)
+        if DEFAULT_LINK in files or not installer.machine.lexists(DEFAULT_LINK):
+            files[DEFAULT_LINK] = link(path).digest
+        _set_link(installer.ledger, path)
 
 
 def ensure_default(installer: Installer, earlier: str, was: Link, default: str, toolkit: str, displaces: bool) -> None:
     """`displaces`: the earlier default is not one that we installed, so it comes back when this one goes."""
-    ledger = installer.ledger
+    ledger, machine = installer.ledger, installer.machine
     noted = ledger.record.entry(_ENVIRONMENT).wanted
     if default != earlier:
         if earlier and displaces and earlier != noted.default:
             noted.displaced, noted.link = earlier, was.text or earlier
         if noted.displaced:
             noted.default = default
-
-        def move() -> None:
-            select_alternative(installer, default)
-            _point(installer, default)
-
         ledger.show(DEFAULT_LINK, f"link to {earlier}\n" if earlier else "", f"link to {default}\n")
-        ledger.act(f"make {default} the default toolkit", move)
+        ledger.act(f"make {default} the default toolkit", lambda: _make_default(installer, default))
     else:
         restore_default(installer, earlier, was.text)
-    if not was.is_pinned and read_link(installer.machine).is_pinned:
+    if not was.is_pinned and read_link(machine).is_pinned:
         noted.alternative = True
-    if (
-        default != toolkit
-        and (not ledger.dry or installer.machine.is_dir(default))
-        and not installer.machine.exists(f"{default}/bin/nvcc")
-    ):
+    if default != toolkit and (not ledger.dry or machine.is_dir(default)) and not machine.exists(f"{default}/bin/nvcc"):
         ledger.warnings.append(
             f"{DEFAULT_LINK} stays {default}, which has no nvcc for PATH."
             " To move it, give cuda_toolkit_version as a list."
         )
-    is_exposed = any(exposures_below(installer.machine.path(f"{default}/bin")))
+    is_exposed = any(exposures_below(machine.path(f"{default}/bin")))
     ledger.put(_ENVIRONMENT, _PROFILE, text_file(_NOT_FOR_ROOT * is_exposed + _PROFILE_TEXT))
 
 
@@ -146,8 +135,7 @@ def tidy_default(installer: Installer, earlier: str, was: Link, removed: list[st
         entry.files.pop(DEFAULT_LINK, None)
         ledger.show(DEFAULT_LINK, f"link to {earlier}\n", f"link to {displaced}\n")
         ledger.act(
-            f"make {displaced} the default toolkit again",
-            lambda: restore_default(installer, displaced, noted.link),
+            f"make {displaced} the default toolkit again", lambda: restore_default(installer, displaced, noted.link)
         )
     elif earlier not in removed:
         restore_default(installer, earlier, was.text)

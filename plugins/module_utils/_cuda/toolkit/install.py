@@ -9,7 +9,7 @@ from functools import partial
 from ..._catalog.packages import compat_package
 from ..._catalog.runfiles import find_runfile
 from ..._errors import Refusal
-from ..._formats.install_record import Pending, Wanted
+from ..._formats.install_record import Wanted
 from ..._options.parsing import AUTO
 from ..._packages.installer import Installer
 from ..._packages.transactions import finish_install, install_request
@@ -36,9 +36,10 @@ from .packages import install_toolkit_packages, is_satisfied
 
 def ensure_toolkit(session: Session, choice: ToolkitChoice, make_default: bool) -> None:
     ledger, home, component = session.ledger, choice.path, component_of(choice.path)
-    components = choice.requested.placement.components or session.requested.toolkit_components
+    placement, cuda = choice.requested.placement, series(choice.version)
+    components = placement.components or session.requested.toolkit_components
     # The distribution's toolkit is on PATH as it is, and so is one that a site put there.
-    # An environment is its owner's affair.
+    # A conda environment becomes the default only on request.
     kept = choice.installed
     by_site = kept and kept.default and not kept.managed and not default_toolkit.current_default(session.machine)
     shared = session.privileged and home != "/usr" and (make_default or not (by_site or choice.method == "conda"))
@@ -53,41 +54,38 @@ def ensure_toolkit(session: Session, choice: ToolkitChoice, make_default: bool) 
 
     if not choice.installed:
         _refuse_replacing_by_link(session, choice, choice.version)
-    elif choice.requested.placement.version:
-        _refuse_replacing_by_link(session, choice, choice.requested.placement.version)
+    elif placement.version:
+        _refuse_replacing_by_link(session, choice, placement.version)
     record = read_installed(session.machine, home, TOOLKIT)
     ours = not choice.installed or is_ours(session.machine, home, TOOLKIT)
     if (modulefiles := _modulefiles(session)) and (ours or ledger.record.entry(component).roots):
-        claim_modulefile(session.context, modulefiles, series(choice.version), home)
-    if choice.installed and choice.requested.placement.method not in (AUTO, choice.method):
+        claim_modulefile(session.context, modulefiles, cuda, home)
+    if choice.installed and placement.method not in (AUTO, choice.method):
         ledger.warnings.append(
-            f"CUDA {choice.version} in {home} came by another method"
-            f" than {choice.requested.placement.method}, and stays."
+            f"CUDA {choice.version} in {home} came by another method than {placement.method}, and stays."
             " Remove it first to change that."
         )
     if choice.compat:
-        _require_compat(session.installer, series(choice.version))
+        _require_compat(session.installer, cuda)
     if choice.method == "package":
         _ensure_packages(session, choice, components, earlier)
     elif ours:
-        with listed_ahead(session, home, TOOLKIT, series(choice.version)):
+        with listed_ahead(session, home, TOOLKIT, cuda):
             ensure_toolkit_files(session, choice, components, record)
         report_replaced(session, home, TOOLKIT)
     repair_packages(session, TOOLKIT)
     if choice.compat:
-        _ensure_compat(session.installer, component, series(choice.version))
+        _ensure_compat(session.installer, component, cuda)
 
-    entry = ledger.record.entry(component)
-    if ours or entry.roots:
+    if ours or ledger.record.entry(component).roots:
         _ensure_usable(session, choice, components)
     if shared:
         displaces = default != earlier and not is_our_toolkit(session, earlier)
         default_toolkit.ensure_default(session.installer, earlier, link, default, home, displaces)
     if shared or (session.privileged and (component in ledger.record.in_use or ours)):
-        entry = ledger.record.entry(component)
         if choice.method != "package" and ours:
-            list_prefix(session, home, TOOLKIT, series(choice.version))
-        entry.pending.default = None
+            list_prefix(session, home, TOOLKIT, cuda)
+        ledger.record.entry(component).pending.default = None
         finish_install(session.installer, component)
 
 
@@ -116,11 +114,7 @@ def _may_set_default(session: Session, choice: ToolkitChoice, earlier: str, defa
 def _refuse_replacing_by_link(session: Session, choice: ToolkitChoice, version: str) -> None:
     """Such as /usr/local/cuda. A toolkit that was moved from its usual home, and left a link, can still be updated."""
     link, target = choice.requested.placement.link or choice.path, session.machine.resolve(choice.path)
-    there = (
-        next((row for row in session.host.toolkits if row.path == target), None)
-        if session.machine.is_link(link)
-        else None
-    )
+    there = session.machine.is_link(link) and next((row for row in session.host.toolkits if row.path == target), None)
     if there and not agree(there.version or "0", version if choice.requested.placement.link else series(version)):
         raise Refusal(
             f"{link} is a link to {target}, which holds CUDA {there.version}, and {version} would replace that.",
@@ -145,8 +139,7 @@ def _ensure_packages(session: Session, choice: ToolkitChoice, components: Sequen
     version = newest_match(toolkit_versions(installer.manager.index("nvidia")), choice.version)
     if version is None:
         raise Refusal(f"The repository has no CUDA {choice.version}.", "Check src, or name another version.")
-    pin_earlier = partial(default_toolkit.select_alternative, installer, earlier)
-    install_toolkit_packages(installer, component, version, components, exact, Pending(default=earlier), pin_earlier)
+    install_toolkit_packages(installer, component, version, components, exact, earlier)
     session.installer.packages = installer.packages
     if {"full", "compiler"} & set(components):
         session.ledger.do(_require_nvcc, session, choice)
@@ -206,9 +199,8 @@ def _ensure_usable(session: Session, choice: ToolkitChoice, components: Sequence
     compiler = linked_compiler(session.machine.path(home))
     has_nvcc = {"full", "compiler"} & set(components) or session.machine.exists(f"{home}/bin/nvcc")
     if choice.method != "conda" and has_nvcc and not (compiler and all(map(session.machine.exists, compiler.values()))):
-        limit = next((row.max_gcc for row in session.catalog.toolkits if row.version == name), None)
         fresh = bool(compiler) or read_installed(session.machine, home, ENVIRONMENT) is None
-        compiler = ensure_compiler(session, component_of(home), name, limit, fresh)
+        compiler = ensure_compiler(session, component_of(home), name, fresh)
     folders = [f"{home}/{'lib' if choice.method == 'conda' else 'lib64'}"]
     folders += [f"/usr/local/cuda-{name}/compat"] if choice.compat else []
     ensure_environment(session.context, session.machine.path(home), name, folders, _modulefiles(session), compiler)
@@ -226,7 +218,6 @@ def _ensure_compat(installer: Installer, component: str, version: str) -> None:
         return
     require_trusted(installer.machine.path(f"/usr/local/cuda-{version}"))
     installer.manager.index("nvidia")
-    request = Request({name: None})
     entry = installer.ledger.record.entry(component)
     entry.wanted = entry.wanted or Wanted(version=version)
-    install_request(installer, component, request, name, roots=[name])
+    install_request(installer, component, Request({name: None}), name, roots=[name])

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from ..._catalog.packages import series_suffix, toolkit_extras, toolkit_metas, toolkit_packages
 from ..._formats.install_record import Pending, Wanted, toolkit_component
@@ -13,10 +14,7 @@ from ..._packages.transactions import hold_packages, install_packages, resumed
 from ..._plan.requests import extras_request, pinned, release_pins, toolkit_request
 from ..._plan.transaction import Request, Rules
 from ..._version import agree, series, upstream
-
-
-def _metas(installer: Installer, version: str, components: Sequence[str]) -> list[str]:
-    return toolkit_metas(installer.system, series(version), components)
+from .default import select_alternative
 
 
 def _lacking_extras(installer: Installer, version: str, components: Sequence[str]) -> list[str]:
@@ -33,7 +31,7 @@ def is_satisfied(installer: Installer, version: str, components: Sequence[str], 
 def _has_metas(installer: Installer, version: str, components: Sequence[str], exact: bool) -> bool:
     record, component = installer.ledger.record, toolkit_component(series(version))
     have = {package.name: package.version for package in installer.packages if package.configured}
-    metas = _metas(installer, version, components)
+    metas = toolkit_metas(installer.system, series(version), components)
     if record.unfinished(component) or not all(name in have for name in metas):
         return False
     if not exact:
@@ -46,17 +44,12 @@ def _has_metas(installer: Installer, version: str, components: Sequence[str], ex
 
 
 def install_toolkit_packages(
-    installer: Installer,
-    component: str,
-    version: str,
-    components: Sequence[str],
-    exact: bool,
-    pending: Pending,
-    before: Callable[[], None],
+    installer: Installer, component: str, version: str, components: Sequence[str], exact: bool, default: str
 ) -> None:
-    """Adds to what is installed. The caller finishes the component."""
+    """Adds to what is installed, and keeps `default` the default toolkit. The caller finishes the component."""
     entry = installer.ledger.record.entry(component)
-    roots, lacking = _metas(installer, version, components), _lacking_extras(installer, version, components)
+    roots = toolkit_metas(installer.system, series(version), components)
+    lacking = _lacking_extras(installer, version, components)
     # A toolkit that lacks nothing else stays at its release.
     completes = bool(lacking) and not installer.staged.local and _has_metas(installer, version, components, exact)
     if completes:
@@ -93,6 +86,7 @@ def install_toolkit_packages(
 
     request = resumed(installer, component, wanted, request)
     changes = installer.simulate(request, Rules(f"Installing CUDA {version}", removable=removable))
+    pending, before = Pending(default=default), partial(select_alternative, installer, default)
     install_packages(installer, component, request, changes, wanted=wanted, roots=roots, pending=pending, before=before)
     if exact:
         hold_packages(installer, component, installer.names.intersection(request.pins))

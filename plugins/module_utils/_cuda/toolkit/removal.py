@@ -11,7 +11,7 @@ from ..._session.session import Session
 from ..._version import agree
 from ..cudnn.removal import remove_cudnn_from
 from ..own_prefixes import component_of, may_go_unnamed, recorded_toolkits, shared_with_others
-from ..prefix_methods import remove_files
+from ..prefix_methods import is_conda, remove_files
 from . import default as default_toolkit
 from .environment import remove_environment
 
@@ -20,6 +20,7 @@ def remove_toolkits(session: Session, requested: RequestedToolkit) -> None:
     """With a prefix, the one there. `auto` is every toolkit that we installed, and each takes its own cuDNN along."""
     ledger, prefix, method = session.ledger, requested.placement.prefix, requested.placement.method
     found = {toolkit.path: toolkit for toolkit in session.host.toolkits}
+    earlier, link = default_toolkit.current_default(session.machine), default_toolkit.read_link(session.machine)
 
     def named(home: str, version: str | None) -> bool:
         installed = read_installed(session.machine, home, TOOLKIT)
@@ -30,12 +31,7 @@ def remove_toolkits(session: Session, requested: RequestedToolkit) -> None:
 
     versions = {**recorded_toolkits(session), **{home: toolkit.version for home, toolkit in found.items()}}
     # One that only PATH leads to may be another host's, on shared storage.
-    near = [
-        home
-        for home in found
-        if home in (prefix, default_toolkit.current_default(session.machine))
-        or home.startswith(("/usr/local/", "/opt/"))
-    ]
+    near = [home for home in found if home in (prefix, earlier) or home.startswith(("/usr/local/", "/opt/"))]
     ours = {*recorded_toolkits(session), *(home for home in near if is_ours(session.machine, home, TOOLKIT))}
     homes = [home for home, version in versions.items() if named(home, version)]
     for home in (home for home in homes if home not in ours):
@@ -43,16 +39,11 @@ def remove_toolkits(session: Session, requested: RequestedToolkit) -> None:
     takes_all = requested.version == AUTO and not prefix
     homes = [home for home in homes if home in ours and not (takes_all and _serves_others(session, home))]
     going = [home for home in homes if prefix or may_go_unnamed(session, home, TOOLKIT, takes_all)]
-    earlier, link = default_toolkit.current_default(session.machine), default_toolkit.read_link(session.machine)
     for home in homes:
         with_cudnn = home in going and bool(prefix or may_go_unnamed(session, home, CUDNN, takes_all))
         _remove(session, home, with_files=home in going, with_cudnn=with_cudnn)
     if session.privileged and (homes or takes_all):
-        left = [
-            home
-            for home in recorded_toolkits(session)
-            if home == earlier or not session.machine.is_dir(f"{home}/conda-meta")
-        ]
+        left = [home for home in recorded_toolkits(session) if home == earlier or not is_conda(session, home)]
         default_toolkit.tidy_default(session.installer, earlier, link, going, last=not left)
 
 

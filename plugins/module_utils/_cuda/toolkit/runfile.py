@@ -19,7 +19,6 @@ from ..._errors import Refusal
 from ..._options.upstreams import Location
 from ..._prefix import tree
 from ..._prefix.sources import as_source, is_unchanged, look_at
-from ..._prefix.tree import staging, switch
 from ..._prefix.tree_owner import require_room_in
 from ..._probe.machine import THIS_MACHINE
 from ..._probe.prefix_records import TOOLKIT, Installed, PrefixRecord, is_ours
@@ -63,18 +62,13 @@ def ensure_toolkit_runfile(
         refuse_foreign(home, locked=False)
         require_room_in(home, 0)  # before gigabytes are fetched
         origin = _given(src, checksum) if src else _from_catalog(context, work.version, checksum)
+        outlined = partial(_outline, context, origin, work)
         # A src may have any name, so only a dry run, which knows no more, goes by it.
         if origin.release and (context.dry or not src):
             _accept(origin.release, version, origin.name, home, check)
         if context.dry and isinstance(origin.file, Download):
             announce_downloads(context, [origin.file])
-            predict(
-                context,
-                home,
-                _expected(origin.release or version, work, source),
-                0,
-                partial(_outline, context, origin, work),
-            )
+            predict(context, home, _expected(origin.release or version, work, source), 0, outlined)
             return
         path = _at_hand(context, origin, checksum, home)
         with explained(f"read {path}"):
@@ -86,9 +80,9 @@ def ensure_toolkit_runfile(
             if told := peeked() if is_doubtful else None:
                 _accept(told, version, origin.name, home, check)
             release = max(told or "", origin.release or version or "", key=len)
-            predict(context, home, _expected(release, work, source), needed, partial(_outline, context, origin, work))
+            predict(context, home, _expected(release, work, source), needed, outlined)
             return
-        with staging(context, home, needed) as staged:
+        with tree.staging(context, home, needed) as staged:
             planned, work = work, work_left(context, home, version, components, is_from_src, locked=True)
             if work == planned:  # or else another host was here while we waited
                 refuse_foreign(home, locked=True)
@@ -96,7 +90,7 @@ def ensure_toolkit_runfile(
                 _accept(found, version, origin.name, home, check)
                 finish(staged, home, found, context.architecture)
                 installed = Installed(found, "runfile", major(found), held, source)
-                switch(context, staged, home, TOOLKIT, installed, source=as_source(src, seen))
+                tree.switch(context, staged, home, TOOLKIT, installed, source=as_source(src, seen))
                 return
 
 

@@ -51,16 +51,11 @@ def extract(runfile: str, name: str, folder: str) -> str:
     os.makedirs(f"{folder}/tmp")
     os.symlink(os.path.abspath(runfile), f"{folder}/cuda.run")
     environment = {key: value for key, value in child_environment().items() if key != "DISPLAY"}
+    environment.update(search_paths(), LC_ALL="C", TMPDIR=f"{folder}/tmp", TAR_OPTIONS="--no-same-owner")
     done = subprocess.run(
         ["/bin/sh", "./cuda.run", "--noexec", "--nox11", "--keep", "--target", "payload"],
         cwd=folder,
-        env={
-            **environment,
-            **search_paths(),
-            "LC_ALL": "C",
-            "TMPDIR": f"{folder}/tmp",
-            "TAR_OPTIONS": "--no-same-owner",
-        },
+        env=environment,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
