@@ -77,7 +77,7 @@ class GatheredFiles:
         self._looks_only = looks_only
 
     def _has(self, sha256: str) -> bool:
-        """An interrupted build may have left it."""
+        """Whether the controller has this file, or an interrupted build left it in the outbox."""
         path = f"{self.outbox}/{sha256}"
         if sha256 not in self._have and os.path.isfile(path) and file_digest(path) == sha256:
             self._have[sha256] = os.path.getsize(path)

@@ -20,7 +20,7 @@ CUDNN_IN = "cudnn-in-"  # before a home, the name of its cuDNN in the host's rec
 
 
 def component_of(home: str, owner: str = TOOLKIT) -> str:
-    """Its name in the host's record. A toolkit's holds its packages: its own, or a compiler for it."""
+    """The name of a prefix's entry in the host's record. A toolkit's entry also lists its packages and compiler."""
     if owner == CUDNN:
         return CUDNN_IN + home
     name = home.removeprefix("/usr/local/")
@@ -45,7 +45,7 @@ def _entry(session: Session, home: str, owner: str) -> Entry:
 
 
 def is_installed_here(session: Session, home: str, owner: str) -> bool:
-    """Also where the host's record names a prefix that has no record any more, or none yet."""
+    """Whether this host's runs installed it. For a prefix without a record, the host's record decides."""
     wanted = _entry(session, home, owner).wanted
     is_listed = bool(wanted.home) and not wanted.found
     try:
@@ -79,7 +79,7 @@ def _was_given_away(home: str, owner: str, stored: Any, writer: int) -> bool:
 
 
 def _is_unlisted_install(session: Session, home: str, owner: str, stored: Any, writer: int) -> bool:
-    """Of an earlier release, which signed no record and listed in the host's only some of its installs."""
+    """Whether an earlier release installed it. That signed no record, and listed only some prefixes for the host."""
     if owner == CUDNN and (is_ours(session.machine, home, TOOLKIT) or _entry(session, home, TOOLKIT).roots):
         return is_installed_here(session, home, TOOLKIT)
     was_never_listed = not session.privileged or (stored["format"] == 1 and (owner == CUDNN or "conda" in stored))
@@ -92,12 +92,11 @@ def _is_unlisted_install(session: Session, home: str, owner: str, stored: Any, w
 
 
 def is_our_toolkit(session: Session, home: str) -> bool:
-    """By any method."""
     return home in recorded_toolkits(session) and is_installed_here(session, home, TOOLKIT)
 
 
 def list_prefix(session: Session, home: str, owner: str, version: str) -> None:
-    """In the host's record, so that facts and repairs find it wherever it is."""
+    """Adds it to the host's record, so that facts and repairs find it wherever it is."""
     entry = _entry(session, home, owner)
     if not entry.wanted.home:
         is_found = not is_installed_here(session, home, owner)
@@ -107,7 +106,7 @@ def list_prefix(session: Session, home: str, owner: str, version: str) -> None:
 
 @contextmanager
 def listed_ahead(session: Session, home: str, owner: str, version: str) -> Iterator[None]:
-    """Around a first install, so that one that ends half-way is known to `uninstall`."""
+    """Lists the prefix before its first install, so that `uninstall` finds one that was interrupted."""
     entry = _entry(session, home, owner)
     if entry.wanted.home or is_ours(session.machine, home, owner):
         yield
@@ -133,7 +132,7 @@ def shared_with_others(session: Session, home: str) -> str | None:
 
 
 def may_go_unnamed(session: Session, home: str, owner: str, takes_all: bool) -> bool:
-    """For a removal that does not name the prefix. Warns of what stays. `takes_all`: it names no version either."""
+    """Whether a removal that names no prefix may take this one. Warns if not. `takes_all`: nor is a version named."""
     if not is_ours(session.machine, home, owner) and not tree.interrupted(home):
         return True
     if not is_installed_here(session, home, owner):

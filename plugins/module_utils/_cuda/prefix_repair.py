@@ -20,7 +20,7 @@ from .prefix_methods import install_by_conda, is_conda
 
 
 def homes_with_records(session: Session, owner: str, but: Collection[str | None]) -> list[str]:
-    """Those that this host's record names, and others that this user's runs installed: never a copy."""
+    """The prefixes that this host's record names, or that this user's runs installed. A copy is left out."""
     recorded = {*recorded_toolkits(session), *recorded_cudnn(session)}
     return [
         home

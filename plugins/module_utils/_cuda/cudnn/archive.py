@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from dataclasses import replace as changed
 
-from ..._download.context import Check, RunContext, Source
+from ..._download.context import NO_SOURCE, Check, RunContext, Source
 from ..._download.download import announce_downloads, as_download, fetch, file_name, obtain, read_checksum
 from ..._download.private_files import readable, require_manifests
 from ..._errors import Refusal
@@ -35,9 +35,11 @@ class _Requested:
     version: str | None
     cuda_major: int | None
     components: tuple[str, ...]
-    source: str | None
-    replace: bool
-    is_from_src: Callable[[PrefixRecord], bool]  # whether a src of the recorded name still holds the same
+    source: str | None = None
+    replace: bool = False
+    is_from_src: Callable[[PrefixRecord], bool] = lambda __: True  # a src of the recorded name still holds the same
+    check: Check = lambda *__: None
+    origin: Source = NO_SOURCE  # for the record
 
     def is_met_by(self, installed: Installed) -> bool:
         return (
@@ -69,7 +71,7 @@ def ensure_cudnn_archive(
     src_is_coming: bool = False,
     seen: Seen | None = None,
 ) -> None:
-    """`seen` tells of a src that is coming from the controller."""
+    """Installs or repairs it. With `src_is_coming`, the src is still on the controller, and `seen` describes it."""
     if not components or not set(components) <= set(FILE_PATTERNS):
         raise Refusal(f"cuDNN has no components {list(components)}.", f"Choose among {', '.join(FILE_PATTERNS)}.")
     download = as_download(src, checksum) if src else None
@@ -87,7 +89,9 @@ def ensure_cudnn_archive(
 
         return is_unchanged(context, cuda_home, CUDNN, record, seen, (lambda: None) if src_is_coming else release)
 
-    requested = _Requested(cuda_home, version, cuda_major, parts, source, replace, is_from_src)
+    requested = _Requested(
+        cuda_home, version, cuda_major, parts, source, replace, is_from_src, check, as_source(src, seen)
+    )
 
     with explained(f"install cuDNN into {cuda_home}"):
         tree.recover(context, cuda_home)
@@ -119,9 +123,9 @@ def ensure_cudnn_archive(
             needed = _estimate(requested, os.path.getsize(path)) if contents.size is None else contents.size
             require_room_in(cuda_home, needed)
             if not context.dry:
-                _install(context, requested, expected, contents, path, needed, check, as_source(src, seen))
+                _install(context, requested, expected, contents, path, needed)
                 return
-        context.changes.append(tree.describe(cuda_home, CUDNN, state.installed, _identify(expected, contents, check)))
+        context.changes.append(tree.describe(cuda_home, CUDNN, state.installed, _identify(expected, contents)))
         tree.predict_set_aside(context, cuda_home, CUDNN)
         _report_replaced(context, requested, state)
 
@@ -129,15 +133,14 @@ def ensure_cudnn_archive(
 def check_source(
     path: str, architecture: str, components: Sequence[str], version: str | None, cuda_major: int | None
 ) -> None:
-    """What a dry run would refuse of a src, for one that lies on the controller."""
+    """Makes a dry run's checks of a src that is on the controller."""
     contents = Contents(os.path.basename(path), architecture, components)
     contents.preview(path)
-    requested = _Requested("the toolkit", version, cuda_major, tuple(components), None, False, lambda __: True)
-    _identify(requested, contents, lambda *__: None)
+    _identify(_Requested("the toolkit", version, cuda_major, tuple(components)), contents)
 
 
 def _require_free(requested: _Requested) -> None:
-    """Files with cuDNN's names are known by now, which leaves the two folders, and a folder with such a name."""
+    """Refuses where include or lib64 is no folder, or a folder has the name of one of cuDNN's files."""
     home = requested.home
     folders = sorted({"include" if component == "headers" else "lib64" for component in requested.components})
     paths = (path for folder in folders for path in glob.glob(f"{glob.escape(home)}/{folder}/*cudnn*"))
@@ -151,26 +154,19 @@ def _estimate(requested: _Requested, compressed: int) -> int:
 
 
 def _install(
-    context: RunContext,
-    requested: _Requested,
-    expected: _Requested,
-    contents: Contents,
-    path: str,
-    needed: int,
-    check: Check,
-    source: Source,
+    context: RunContext, requested: _Requested, expected: _Requested, contents: Contents, path: str, needed: int
 ) -> None:
     with tree.staging(context, requested.home, needed) as staged:
         state = _look(context, requested, locked=True)
         if state.done:  # by another host, while we waited
             return
         contents.stage(readable(path), staged)
-        installed = _identify(expected, contents, check)
+        installed = _identify(expected, contents)
         told_version, told_major = contents.release()
         if not told_version:
             raise Refusal(f"{contents.label} does not tell its version.", "Give NVIDIA's whole archive as src.")
         complete_names(staged, installed.version)
-        tree.switch(context, staged, requested.home, CUDNN, installed, state.hand_copied, source)
+        tree.switch(context, staged, requested.home, CUDNN, installed, state.hand_copied, requested.origin)
         _report_replaced(context, requested, state)
         if requested.source and told_major is None:
             context.warnings.append(
@@ -178,7 +174,7 @@ def _install(
             )
 
 
-def _identify(requested: _Requested, contents: Contents, check: Check) -> Installed:
+def _identify(requested: _Requested, contents: Contents) -> Installed:
     version, cuda_major = contents.release()
     if version and requested.version and not agree(version, requested.version):
         raise Refusal(
@@ -194,7 +190,7 @@ def _identify(requested: _Requested, contents: Contents, check: Check) -> Instal
     version = max(version or "", requested.version or "", key=lambda text: len(numbers(text)))
     cuda_major = cuda_major or requested.cuda_major
     if version:
-        check(version, cuda_major)
+        requested.check(version, cuda_major)
     return Installed(version, "archive", cuda_major, requested.components, requested.source)
 
 

@@ -44,7 +44,7 @@ def read_link(machine: Machine) -> Link:
 
 
 def current_default(machine: Machine) -> str:
-    """Runtime libraries alone count too, and so does a file system that is not mounted just now."""
+    """Where the link leads, or "". A folder without nvcc counts, and so does a file system that is not mounted."""
     target = machine.resolve(DEFAULT_LINK)
     return target if machine.is_dir(target) or not target.startswith("/usr/local/") else ""
 

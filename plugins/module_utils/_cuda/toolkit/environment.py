@@ -67,7 +67,7 @@ def linked_compiler(home: str) -> dict[str, str]:
 
 
 def claim_modulefile(context: RunContext, modulefiles: str, version: str, home: str) -> None:
-    """Before the toolkit is installed, and in a dry run against the other requested toolkits too."""
+    """Refuses, before the install, a modulefile name that another installed or requested toolkit has."""
     listed, target = f"{modulefiles}/cuda/{version}", f"{home}/modulefile"
     present = THIS_MACHINE.link(listed) if os.path.lexists(listed) else target
     if present != target or context.claimed.setdefault(listed, target) != target:

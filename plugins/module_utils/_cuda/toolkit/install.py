@@ -112,7 +112,7 @@ def _may_set_default(session: Session, choice: ToolkitChoice, earlier: str, defa
 
 
 def _refuse_replacing_by_link(session: Session, choice: ToolkitChoice, version: str) -> None:
-    """Such as /usr/local/cuda. A toolkit that was moved from its usual home, and left a link, can still be updated."""
+    """Refuses to replace a toolkit through a link such as /usr/local/cuda. One that was moved can be updated."""
     link, target = choice.requested.placement.link or choice.path, session.machine.resolve(choice.path)
     there = session.machine.is_link(link) and next((row for row in session.host.toolkits if row.path == target), None)
     if there and not agree(there.version or "0", version if choice.requested.placement.link else series(version)):

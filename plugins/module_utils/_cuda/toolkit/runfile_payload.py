@@ -36,7 +36,7 @@ _AGAIN = "Give NVIDIA's runfile of the CUDA Toolkit for Linux, whole, and make s
 
 
 def require_runfile(path: str, name: str) -> None:
-    """Before a shell sees it."""
+    """Refuses a file that is no makeself archive, before a shell runs it."""
     with open(path, "rb") as file:
         header = file.read(_HEADER)
     if not header.startswith(b"#!") or b"--noexec" not in header:
