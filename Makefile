@@ -3,8 +3,8 @@ VENV ?= .venv
 SCENARIOS := ubuntu rocky debian
 COLLECTION := build/collections/ansible_collections/gpufleet/nvidia
 PINNED := tests/unit/released/interface.txt
-# One more than the cores of a small machine, as a test spends some of its time waiting.
-WORKERS ?= 3
+# How many tests run at once, each on a lab of its own.
+WORKERS ?= 2
 PYTEST_ON_LABS := $(VENV)/bin/pytest -n $(WORKERS)
 PROVISION := ansible-playbook gpufleet.nvidia.provision $(ARGS)
 

@@ -199,3 +199,27 @@ releases:
         - "Two bundle builds into one directory wait for each other, and ``uninstall`` removes what an interrupted one
           left."
         - "``next_boot_ok`` is null where the boot loader's default cannot be read and some kernel has no module."
+  0.4.0:
+    release_date: "2026-12-30"
+    changes:
+      breaking_changes:
+        - "A module that you call yourself reads the shared ``gpufleet_*`` settings, such as the mirror and the proxy,
+          as the roles do. To upgrade: where a task must not use the inventory's value, give the option in the task."
+        - "A number or a ``gpufleet_serial`` that cannot be read, such as ``gpufleet_reboot_timeout: 30m``, is refused
+          before any change. To upgrade: follow the message."
+      minor_changes:
+        - "A ``provision`` with nothing to change is faster, and has one task for each host. A first one prints at most
+          70 lines."
+        - "A host on which the collection has installed something keeps compiled code in ``/run/gpufleet-code.cache``.
+          Only root can change it. A reboot and ``uninstall`` remove it."
+        - "Only a near miss of one of our variables, and a name that the migration guide lists as replaced, is an error.
+          Your own ``cudnn_docs_url`` or ``register: cudnn_result`` passes."
+        - "Each step of ``nvidia_stack_info`` has all the options of its module. So a cuDNN step has ``cuda_home``, and
+          no ``prefix``."
+        - "Downloads and repository keys are tried again in the same way as packages."
+        - "``make test-real`` has the tests with Debian's real driver, which were part of ``make test-slow``."
+      removed_features:
+        - "The undocumented filters, the modules ``check_selection`` and ``print_lines``, and the options of
+          ``fleet_report`` and ``fleet_rollout``. The filters ``resolve_stack``, ``gpu_groups`` and ``skip_reason``
+          stay. To upgrade: import the playbook that used them."
+        - "The warning about a byte-order mark in an INI inventory."

@@ -1,4 +1,4 @@
-"""Bundles for several nodes, and with big files."""
+"""Bundles for many nodes, and with big files."""
 
 import hashlib
 import os
@@ -25,9 +25,9 @@ sys.exit(status)
 """
 
 
-def test_five_nodes_cost_the_mirror_each_package_once(fleet):
+def test_twenty_nodes_cost_the_mirror_each_package_once(fleet):
     with ThreadPoolExecutor(4) as pool:
-        nodes = list(pool.map(lambda number: fleet.start(f"node{number}", gpus=["h100"]), range(5)))
+        nodes = list(pool.map(lambda number: fleet.start(f"node{number}", gpus=["h100"]), range(20)))
     variables = {"cuda_toolkit_version": "13.0", "cuda_toolkit_components": "runtime", "cudnn_version": "none"}
     run(fleet, "all", playbook=BUNDLE, nvidia_driver_version="none", **variables).succeeded()
     built = fleet.mirror.requests()
