@@ -26,6 +26,9 @@ from .download import PARALLEL, fetch, is_cached, read_whole
 from .private_files import roots_folder
 from .transfer import NotFound, request, shown
 
+_NOT_PUSHED = ("The controller has not sent the bundle's files.", "Run this task without async.")
+_BUILD_AGAIN = "Build it again with this run's variables."
+
 
 class NotPushed(Refusal):
     """The controller answers this by sending the files and calling again."""
@@ -130,7 +133,7 @@ class Bundle:
         except NotFound as failure:
             if pushed:
                 self.wanted.add(MANIFEST)
-                raise self._not_pushed() from None
+                raise NotPushed(*_NOT_PUSHED) from None
             raise BundleFault(
                 f"There is no bundle at {self.address.shown}. {failure.cause}",
                 f"Set gpufleet_bundle to the directory with {MANIFEST}: on this host, on the controller, or as a URL.",
@@ -138,9 +141,6 @@ class Bundle:
         if self.address.digest not in (None, hashlib.sha256(data).hexdigest()):
             raise Refusal(f"{self.address.shown}/{MANIFEST} has changed during this run.", "Run again.")
         return data
-
-    def _not_pushed(self) -> NotPushed:
-        return NotPushed("The controller has not sent the bundle's files.", "Run this task without async.")
 
     def _download(self, item: Item) -> Download:
         name = inbox_name(item.path, item.sha256) if self.address.pushed else item.path
@@ -172,7 +172,7 @@ class Bundle:
         """Each as a file on this host that has the manifest's checksum."""
         paths = self._take_all(items)
         if None in paths.values():
-            raise self._not_pushed()
+            raise NotPushed(*_NOT_PUSHED)
         return {item: str(path) for item, path in paths.items()}
 
     def prepare(self, items: Iterable[Item]) -> dict[Item, str]:
@@ -219,9 +219,7 @@ class Bundle:
     def _items(self, downloads: Sequence[Download]) -> list[Item]:
         by_digest = {item.sha256: item for item in self.section.files}
         if lacking := [download for download in downloads if download.sha256 not in by_digest]:
-            raise BundleFault(
-                f"The bundle lacks {shown(lacking[0].location)}.", "Build it again with this run's variables."
-            )
+            raise BundleFault(f"The bundle lacks {shown(lacking[0].location)}.", _BUILD_AGAIN)
         return [by_digest[download.sha256] for download in downloads]
 
     def fetch(self, downloads: Sequence[Download]) -> list[str]:
@@ -243,4 +241,4 @@ class Bundle:
         for item in self.section.files:
             if item.kind == "file" and item.name == name:
                 return read_whole(self._context, _folder(self.obtain([item])[item]), limit)
-        raise NotFound(f"The bundle lacks {name}.", "Build it again with this run's variables.")
+        raise NotFound(f"The bundle lacks {name}.", _BUILD_AGAIN)

@@ -13,7 +13,7 @@ from .._options.upstreams import Location
 from .._retry import Transient, retry
 from .context import Download, RunContext
 from .transfer import Forbidden, NotFound, UnknownMethod, peek, shown
-from .unpack import is_web_page
+from .unpack import is_web_page, login_page
 
 _AT_ONCE = 8
 _SHORT_TIMEOUT = 5
@@ -25,11 +25,8 @@ class _OtherSize(Refusal):
 
 def confirm(context: RunContext, download: Download) -> int:
     """Returns its size, or 0 where nothing tells it."""
-    return retry(
-        context.retries,
-        partial(_ask, context, download),
-        (Transient, NotFound, _OtherSize) if download.listed else (Transient,),
-    )
+    passing = (Transient, NotFound, _OtherSize) if download.listed else (Transient,)
+    return retry(context.retries, partial(_ask, context, download), passing)
 
 
 def _ask(context: RunContext, download: Download) -> int:
@@ -40,10 +37,7 @@ def _ask(context: RunContext, download: Download) -> int:
             return head.size
     found = peek(context, download.location, 512)
     if is_web_page(found.start):
-        raise Refusal(
-            f"{shown(download.location)} is an HTML page, most likely a login, and not the file.",
-            "Log in and download the file in a browser, then give it as src.",
-        )
+        raise login_page(shown(download.location), "the file")
     if found.size is not None and download.size not in (None, found.size):
         raise _OtherSize(
             f"{shown(download.location)} has {found.size} bytes, and its manifest says {download.size}.",

@@ -17,6 +17,7 @@ from urllib.parse import quote
 from .._checksum import file_digest, file_hash
 from .._errors import Refusal
 from .._options.upstreams import Location, read_src_url
+from .._probe.machine import THIS_MACHINE
 from .._probe.trust import Exposure, exposures, exposures_below, is_among, owner_of
 from .._retry import retry
 from .._secrets import shown_name
@@ -27,7 +28,7 @@ from .confirm import confirm
 from .context import Download, RunContext
 from .private_files import private_copy, private_folder, require_source, stranger
 from .transfer import NotFound, request, shown
-from .unpack import is_web_page
+from .unpack import is_web_page, login_page
 
 PARALLEL = 4
 MAX_DOWNLOAD_BYTES = 32 * 10**9
@@ -106,9 +107,8 @@ def find_in_cache(context: RunContext, downloads: Sequence[Download]) -> list[st
 def find_by_checksum(context: RunContext, sha256: str) -> str | None:
     """A src for a file that the cache or the bundle has."""
     with explained(f"read {context.cache}"):
-        return _intact(context, Download(context.nvidia, sha256)) or (
-            context.supply.origin_of(sha256) if context.supply else None
-        )
+        path = _intact(context, Download(context.nvidia, sha256))
+        return context.supply.origin_of(sha256) if context.supply and not path else path
 
 
 def _are_local(downloads: Sequence[Download]) -> bool:
@@ -139,27 +139,20 @@ def obtain(context: RunContext, src: str, checksum: str | None, home: str = "") 
     """`home` is the prefix that it is for, if any. A dry run starts nothing from a src for a prefix."""
     if download := as_download(src, checksum):
         return fetch(context, [download])[0]
-    is_folder = os.path.isdir(src)
-    if not is_folder and not os.path.isfile(src):
+    if not os.path.isdir(src) and not os.path.isfile(src):
         raise Refusal(f"{src} is not on this host, or this user cannot see it.", "Copy it there, or correct src.")
     if not checksum:
         require_source(src, home)
         return src
-    if is_folder:
-        raise _no_checksum(src)
-    may_be_swapped = not (context.dry and home) and stranger(exposures(src), home)
+    may_be_swapped = not os.path.isdir(src) and not (context.dry and home) and stranger(exposures(src), home)
     path = private_copy(src) if may_be_swapped else src
     require_checksum(path, checksum, src)
     return path
 
 
-def _no_checksum(folder: str) -> Refusal:
-    return Refusal(f"{folder} is a folder, which has no checksum.", "Leave checksum out.")
-
-
 def require_checksum(path: str, checksum: str, name: str = "") -> None:
     if os.path.isdir(path):
-        raise _no_checksum(path)
+        raise Refusal(f"{path} is a folder, which has no checksum.", "Leave checksum out.")
     with explained(f"read {path}"):
         wanted, found = read_checksum(checksum), file_digest(path)
         if found != wanted:
@@ -211,20 +204,12 @@ def _cached(context: RunContext, download: Download) -> list[str]:
 
 def _intact(context: RunContext, download: Download) -> str | None:
     """Read again, because a file that was damaged in the cache would otherwise fail every later run."""
-    return next(
-        (path for path in _cached(context, download) if file_digest(path) == read_checksum(download.sha256)), None
-    )
+    wanted = read_checksum(download.sha256)
+    return next((path for path in _cached(context, download) if file_digest(path) == wanted), None)
 
 
 def is_cached(context: RunContext, download: Download) -> bool:
     return bool(_cached(context, download))
-
-
-def _size(path: str) -> int:
-    try:
-        return os.path.getsize(path)
-    except FileNotFoundError:
-        return 0
 
 
 def _require_room(context: RunContext, downloads: Sequence[Download]) -> None:
@@ -234,9 +219,8 @@ def _require_room(context: RunContext, downloads: Sequence[Download]) -> None:
         if not (_cached(context, download) or _others_in(context, download))
     }
     if sizes:
-        require_room(
-            context.cache, sum(max(size - _size(f"{folder}/{cache.PARTIAL}"), 0) for folder, size in sizes.items())
-        )
+        missing = (max(size - THIS_MACHINE.size(f"{folder}/{cache.PARTIAL}"), 0) for folder, size in sizes.items())
+        require_room(context.cache, sum(missing))
 
 
 class _Mismatch(Refusal):
@@ -253,11 +237,11 @@ def _fetch_one(context: RunContext, download: Download) -> str:
     unfinished = f"{folder}/{cache.PARTIAL}"
     if path := _intact(context, download):
         return path
-    with Lock(f"{folder}/.lock", context.lock_timeout):
+    with Lock(f"{folder}/{cache.LOCK}", context.lock_timeout):
         require_trusted(folder)  # in a sticky folder, someone may have made it since we looked
         if path := _intact(context, download):
             return path
-        inherited = _size(unfinished) > 0
+        inherited = THIS_MACHINE.size(unfinished) > 0
         found = retry(context.retries, partial(_resume, context, download, unfinished))
         if found != wanted and inherited:  # what an earlier run left may be the bad part
             os.unlink(unfinished)
@@ -284,7 +268,7 @@ def _open_unchecked(path: str, flags: int) -> int:
 
 def _resume(context: RunContext, download: Download, path: str) -> str:
     """Completes the file, and returns its checksum."""
-    have = _size(path)
+    have = THIS_MACHINE.size(path)
     digest = file_hash(path) if have else hashlib.sha256()
     if have and digest.hexdigest() == read_checksum(download.sha256):
         return digest.hexdigest()
@@ -312,10 +296,7 @@ def _resume(context: RunContext, download: Download, path: str) -> str:
 def _mismatch(name: str, path: str, found: str, wanted: str) -> Refusal:
     with open(path, "rb") as file:
         if is_web_page(file.read(512)):
-            return Refusal(
-                f"{name} is an HTML page, most likely a login, and not the file with checksum {wanted}.",
-                "Log in and download the file in a browser, then give it as src.",
-            )
+            return login_page(name, f"the file with checksum {wanted}")
     return _Mismatch(
         f"{name} has the checksum {found}, and not {wanted}.",
         "Check the checksum. If it is right, the file is damaged or cut short: get it again, on the mirror too.",
@@ -334,7 +315,6 @@ def _read_manifest(context: RunContext, location: Location, limit: int) -> bytes
             data += chunk
             if len(data) > limit:
                 raise Refusal(
-                    f"{shown(location)} is over {size_text(limit)}, and so not a manifest.",
-                    "Check gpufleet_mirror.",
+                    f"{shown(location)} is over {size_text(limit)}, and so not a manifest.", "Check gpufleet_mirror."
                 )
     return bytes(data)

@@ -46,8 +46,8 @@ def _chunks(opener: Callable[[], IO[bytes] | None]) -> Iterator[bytes]:
             yield chunk
 
 
-def plain(path: str) -> Generator[bytes, None, None]:
-    yield from _chunks(lambda: open(path, "rb"))  # noqa: SIM115
+def _plain(path: str) -> Iterator[bytes]:
+    return _chunks(lambda: open(path, "rb"))
 
 
 def _decompressor(name: str, path: str) -> ModuleType:
@@ -196,4 +196,4 @@ def folder_members(root: str, skip: str) -> Members:
             if kind == DIRECTORY:
                 pending.append(path)
             size = status.st_size if kind == FILE else 0
-            yield Member(os.path.relpath(path, root), kind, status.st_mode, size, link, partial(plain, path))
+            yield Member(os.path.relpath(path, root), kind, status.st_mode, size, link, partial(_plain, path))

@@ -36,13 +36,12 @@ def proxy_environment(proxy: object, no_proxy: object) -> dict[str, str]:
 
 def trusted_certificates(ca_path: str) -> bytes:
     """The private CA beside the host's own, since every tool takes a CA file in place of those."""
-    machine = THIS_MACHINE
     if not os.path.isfile(ca_path):
         raise Refusal(f"ca_path {ca_path} is not on this host.", "Give the PEM file of your CA.")
     from .private_files import require_key_file
 
     require_key_file("gpufleet_ca_path", ca_path)
-    data = machine.read_bytes(ca_path)
+    data = THIS_MACHINE.read_bytes(ca_path)
     private = _CERTIFICATE.findall(data)  # and no key that the file may hold
     if not private and data.startswith(b"\x30\x82"):
         import ssl
@@ -50,5 +49,5 @@ def trusted_certificates(ca_path: str) -> bytes:
         private = [ssl.DER_cert_to_PEM_cert(data).encode()]
     if not private:
         raise Refusal(f"ca_path {ca_path} holds no certificate that can be read.", "Give the PEM file of your CA.")
-    system = next(filter(None, map(machine.read_bytes, _SYSTEM_CAS)), b"")
+    system = next(filter(None, map(THIS_MACHINE.read_bytes, _SYSTEM_CAS)), b"")
     return b"\n".join([*private, *_CERTIFICATE.findall(system), b""])

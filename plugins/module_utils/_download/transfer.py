@@ -146,9 +146,8 @@ def _send(location: Location, ca_path: str | None, method: str, span: str, timeo
         if error.code == 416 and span:
             return _send(location, ca_path, method, "", timeout)
         if error.code >= 500 or error.code in (408, 429):
-            raise _unreachable(
-                location, f"HTTP {error.code}", UnknownMethod if error.code == 501 else Transient
-            ) from None
+            kind = UnknownMethod if error.code == 501 else Transient
+            raise _unreachable(location, f"HTTP {error.code}", kind) from None
         raise {403: Forbidden, 404: NotFound}.get(error.code, Refusal)(
             f"Could not fetch {shown(location)}: HTTP {error.code}.",
             "Check the address and the credentials, also in gpufleet_mirror and gpufleet_proxy,"

@@ -8,7 +8,7 @@ import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
 
@@ -31,6 +31,13 @@ _NAMES = threading.Lock()
 
 def is_web_page(start: bytes) -> bool:
     return bool(re.match(rb"(\xef\xbb\xbf)?\s*<(!doctype|!--|html|head|body|meta|script|\?xml)", start[:512], re.I))
+
+
+def login_page(name: str, expected: str) -> Refusal:
+    return Refusal(
+        f"{name} is an HTML page, most likely a login, and not {expected}.",
+        "Log in and download the file in a browser, then give it as src.",
+    )
 
 
 def unpack(path: str, into: str, rename: Callable[[str], str | None]) -> None:
@@ -110,10 +117,8 @@ def _read(path: str, into: str) -> Members:
         return members.folder_members(os.path.realpath(path), into)
     with open(path, "rb") as file:
         start = file.read(512)
-    if start.startswith((b"\xfd7zXZ\0", b"\x1f\x8b")):
+    if start.startswith((b"\xfd7zXZ\0", b"\x1f\x8b")) or start[257:262] == b"ustar":
         return members.tar_members(members.decompressed(path))
-    if start[257:262] == b"ustar":
-        return members.tar_members(members.plain(path))
     if start.startswith(b"PK"):
         return members.zip_members(path)
     if other := next((name for magic, name in _OTHER_COMPRESSIONS.items() if start.startswith(magic)), None):
@@ -122,18 +127,15 @@ def _read(path: str, into: str) -> Members:
             "Unpack it with `tar -xf`, and pack it again with `tar -czf`. If that fails, download it again.",
         )
     if is_web_page(start):
-        raise Refusal(
-            f"{path} is an HTML page, most likely a login, and not an archive.",
-            "Log in and download the file in a browser, then give it as src.",
-        )
+        raise login_page(path, "an archive")
     raise Refusal(f"{path} is {'not a tar, tar.gz, tar.xz, zip or wheel' if start else 'empty'}.", GET_AGAIN)
 
 
+@dataclass
 class _Destination:
-    def __init__(self, source: str, root: str, rename: Callable[[str], str | None]) -> None:
-        self.source = source
-        self.root = root
-        self.rename = rename
+    source: str
+    root: str
+    rename: Callable[[str], str | None]
 
     def add(self, member: Member) -> None:
         place = self._place(member.name)

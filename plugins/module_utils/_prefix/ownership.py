@@ -11,6 +11,7 @@ from .._probe.damage.prefix_changes import inspect
 from .._probe.machine import THIS_MACHINE
 from .._probe.prefix_records import ENVIRONMENT, PrefixRecord, record_path
 from .._system.disk import is_inside
+from .._system.files import give_attributes, read_attributes
 
 _OF_THE_FILES_USE = stat.S_IRUSR | stat.S_IXUSR | stat.S_ISUID | stat.S_ISGID
 
@@ -74,8 +75,6 @@ def locate(root: str, name: str) -> str | None:
 
 def hand_down(path: str, staged: str) -> None:
     """The owner, mode, ACL and label that a site has set, unless they would leave the new file of no use."""
-    from .._system.files import give_attributes, read_attributes
-
     old, new = (os.lstat(name).st_mode for name in (path, staged))
     if stat.S_ISREG(old) and stat.S_ISREG(new) and not (old ^ new) & _OF_THE_FILES_USE:
         give_attributes(staged, read_attributes(path))

@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 
 from .._probe.damage.file_status import is_blank, is_library
 from .._probe.prefix_records import CUDNN, ENVIRONMENT, TOOLKIT, PrefixRecord, record_path
-from .._system.disk import is_inside, remove_empty
+from .._system.disk import is_inside
 from .._system.syncing import sync_names
 from . import set_aside
 from .file_list import read_record, write_record
+from .journal import prune
 from .ownership import holdings, keeping_its_time, locate
 
 
@@ -52,15 +53,12 @@ def carry_out(root: str, owner: str, record: PrefixRecord, removal: Removal) -> 
         set_aside.move(root, place, name)
     for place in record.displaced.values():
         set_aside.tidy(root, place)
-    for name in sorted(record.directories, reverse=True):
-        if _is_folder(root, name):
-            remove_empty(f"{root}/{name}")
+    prune(root, record.directories)
     if heir:
         # Directories that the other's files keep alive go when those do.
         kept = [name for name in record.directories if os.path.isdir(f"{root}/{name}")]
-        inherited = replace(
-            heir, directories=sorted({*heir.directories, *kept}), levels=max(heir.levels, record.levels)
-        )
+        directories = sorted({*heir.directories, *kept})
+        inherited = replace(heir, directories=directories, levels=max(heir.levels, record.levels))
         if inherited != heir:
             write_record(record_path(root, other), keeping_its_time(root, other, inherited))
     os.unlink(record_path(root, owner))

@@ -164,7 +164,7 @@ def _recorded_names(root: str, owner: str) -> set[str]:
 
 def new_levels(home: str) -> int:
     """Inside `staging`: how many directories from home upwards were made for it."""
-    return _size(f"{home}/{_LEVELS}") or 0
+    return THIS_MACHINE.size(f"{home}/{_LEVELS}")
 
 
 def report_set_aside(context: RunContext, home: str, names: Sequence[str], place: str) -> None:
@@ -265,13 +265,6 @@ def report_kept(context: RunContext, root: str, leaving: Collection[str] = ()) -
     kept = (f"{folder}/{name}" for folder, __, names in os.walk(f"{root}/{SET_ASIDE}") for name in names)
     if any(os.path.relpath(path, root) not in leaving for path in kept):
         context.warnings.append(f"Files that were set aside stay in {root}/{SET_ASIDE}. Delete them if you need none.")
-
-
-def _size(path: str) -> int | None:
-    try:
-        return os.lstat(path).st_size
-    except OSError:
-        return None
 
 
 @contextmanager

@@ -112,16 +112,12 @@ def note_baseline(journal: Journal, shell: Shell, policy: Policy) -> list[CheckI
     baseline, checks = journal.baseline, _check(journal, policy)
     failed = _names(checks, FAILED)
     if journal.reloads:
-        _note_gpus(baseline, shell, policy)
+        baseline.gpus, baseline.modules = _driven_gpus(), sorted(loaded_modules(shell))
+        baseline.modules += [name for name in reversed(module_users(THIS_MACHINE)) if name not in baseline.modules]
+        _require_readable_layout(policy)
     new = [fault for fault in failed if fault not in baseline.faults]
     baseline.faults, baseline.passed, baseline.is_noted = failed, _names(checks, PASSED), True
     return new
-
-
-def _note_gpus(baseline: Baseline, shell: Shell, policy: Policy) -> None:
-    baseline.gpus, baseline.modules = _driven_gpus(), sorted(loaded_modules(shell))
-    baseline.modules += [name for name in reversed(module_users(THIS_MACHINE)) if name not in baseline.modules]
-    _require_readable_layout(policy)
 
 
 def _losses(baseline: Baseline, shell: Shell) -> list[str]:
@@ -143,10 +139,8 @@ def _is_new(check: Check, baseline: Baseline) -> bool:
 
 def _had_no_cuda(baseline: Baseline) -> bool:
     """Then nothing else could be checked, and there is nothing to go back to."""
-    failed, passed = (
-        any(name.kind == "driver" for name in names) for names in (baseline.faults, baseline.passed or ())
-    )
-    return failed and not passed
+    failed = any(check.kind == "driver" for check in baseline.faults)
+    return failed and not any(check.kind == "driver" for check in baseline.passed or ())
 
 
 def _left_unchecked(checks: list[Check], journal: Journal, options: Options) -> str | None:

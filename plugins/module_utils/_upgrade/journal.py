@@ -41,6 +41,14 @@ class Snapshot:
     def driver(self) -> tuple[str | None, str | None]:
         return self.versions["driver"]["installed_version"], self.versions["driver"]["kernel_modules"]
 
+    @property
+    def present(self) -> dict[str, str]:
+        return {name: version for name, version in self.packages.items() if version}
+
+    @property
+    def absent(self) -> list[str]:
+        return [name for name, version in self.packages.items() if version is None]
+
 
 @dataclass(frozen=True)
 class CheckId:

@@ -54,7 +54,7 @@ def _without_what_packages_did(installer: Installer, now: Snapshot, known: Seque
     """
     ours = {path for snapshot in (now, *known) for entry in snapshot.entries.values() for path in entry["files"]}
     dropped = ours - {path for entry in now.entries.values() for path in entry["files"]}
-    edited = packages_of(installer).edited([name for name, version in now.packages.items() if version])
+    edited = packages_of(installer).edited(list(now.present))
     files = {
         path: file for path, file in now.files.items() if path in dropped or path in edited or (file and path in ours)
     }

@@ -20,6 +20,7 @@ from .._text import some
 from .package_cache import Files, paths_of
 
 _KEEP_CONFIGURATION = ("--force-confdef", "--force-confold")
+Versions = Mapping[str, "str | None"]  # by package; None: not installed
 
 
 def identity(package: Package) -> str:
@@ -31,7 +32,7 @@ def installed_versions(packages: Iterable[Package]) -> dict[str, str]:
     return {identity(package): package.version for package in packages}
 
 
-def differences(packages: Sequence[Package], wanted: Mapping[str, str | None]) -> tuple[dict[str, str], list[str]]:
+def differences(packages: Sequence[Package], wanted: Versions) -> tuple[dict[str, str], list[str]]:
     """What has to arrive, and what has to go. A package that an interruption left half there arrives again."""
     found: dict[str, list[Package]] = {}
     for package in packages:
@@ -58,13 +59,13 @@ class Packages(ABC):
         require_database(self._installer.packages)
         return self._installer.packages
 
-    def simulate(self, wanted: Mapping[str, str | None]) -> None:
+    def simulate(self, wanted: Versions) -> None:
         """Proves that the files are enough, that nothing else has to go, and that no other package is overwritten."""
         arriving, going = differences(self._read(), wanted)
         self._installer.manager.wait_for_locks()
         self._simulate(wanted, arriving, going)
 
-    def move(self, wanted: Mapping[str, str | None]) -> None:
+    def move(self, wanted: Versions) -> None:
         self._installer.manager.wait_for_locks()
         with edits_kept(self._installer, wanted):
             self._move(wanted)
@@ -76,7 +77,8 @@ class Packages(ABC):
             )
 
     def files(self, names: Sequence[str]) -> list[str]:
-        return _paths(self._shell.run(*self._LIST, *names).stdout) if names else []
+        output = self._shell.run(*self._LIST, *names).stdout if names else ""
+        return [line for line in output.splitlines() if line.startswith("/")]
 
     def edited(self, names: Sequence[str]) -> list[str]:
         """Their files that differ from the package's."""
@@ -91,12 +93,10 @@ class Packages(ABC):
         """Gives them that mark back."""
 
     @abstractmethod
-    def _simulate(
-        self, wanted: Mapping[str, str | None], arriving: Mapping[str, str], going: Sequence[str]
-    ) -> None: ...
+    def _simulate(self, wanted: Versions, arriving: Mapping[str, str], going: Sequence[str]) -> None: ...
 
     @abstractmethod
-    def _move(self, wanted: Mapping[str, str | None]) -> None: ...
+    def _move(self, wanted: Versions) -> None: ...
 
 
 class _AptPackages(Packages):
@@ -110,7 +110,7 @@ class _AptPackages(Packages):
         if names:
             self._shell.require("apt-mark", "auto", *names)
 
-    def _simulate(self, wanted: Mapping[str, str | None], arriving: Mapping[str, str], going: Sequence[str]) -> None:
+    def _simulate(self, wanted: Versions, arriving: Mapping[str, str], going: Sequence[str]) -> None:
         if arriving or going:
             self._simulate_debs(wanted, arriving, going)
 
@@ -126,7 +126,7 @@ class _AptPackages(Packages):
         overwrites = check_files(self._shell, self._installer.machine, contents, going)
         return [f"-oDpkg::Options::={OVERWRITE}"] if overwrites else []
 
-    def _move(self, wanted: Mapping[str, str | None]) -> None:
+    def _move(self, wanted: Versions) -> None:
         if self._installer.machine.glob(DPKG_JOURNAL):  # apt does nothing while dpkg's journal is open
             self._shell.run("dpkg", *_KEEP_CONFIGURATION, "--configure", "--pending")
         # apt would configure a broken package before it replaces it, and so fail as it did the first time.
@@ -159,22 +159,21 @@ class _AptPackages(Packages):
         targets = [*paths_of(self._files, arriving), *(f"{name}-" for name in going)]
         # Given files alone, apt stops at a broken dependency before it has seen that they resolve it.
         targets += [f"{name}={version}" for name, version in arriving.items()][:1]
-        return self._shell.run("apt-get", *(f"-o{text}" for text in options), *flags, "install", *targets).require(
-            "apt"
-        )
+        result = self._shell.run("apt-get", *(f"-o{text}" for text in options), *flags, "install", *targets)
+        return result.require("apt")
 
 
 class _DnfPackages(Packages):
     _LIST, _VERIFY = ("rpm", "--query", "--list"), ("rpm", "--verify", "--nodeps", "--noscripts")
 
-    def _simulate(self, wanted: Mapping[str, str | None], arriving: Mapping[str, str], going: Sequence[str]) -> None:
+    def _simulate(self, wanted: Versions, arriving: Mapping[str, str], going: Sequence[str]) -> None:
         if arriving:
             result = self._dnf(wanted, "--setopt=tsflags=test", "install", *paths_of(self._files, arriving))
             owners = re.findall(r"conflicts with file from package (\S+)-[^-\s]+-[^-\s]+$", result.stderr, re.MULTILINE)
             if not owners or not set(owners) <= set(filter(companion_of, going)):  # those go first
                 result.require("dnf")
 
-    def _move(self, wanted: Mapping[str, str | None]) -> None:
+    def _move(self, wanted: Versions) -> None:
         arriving, going = differences(self._read(), wanted)
         paths = paths_of(self._files, arriving)
         # An interrupted rpm lists two versions. With only the other one listed, dnf replaces it again.
@@ -191,7 +190,7 @@ class _DnfPackages(Packages):
         if going := differences(self._read(), wanted)[1]:
             self._dnf(wanted, "remove", *going).require("dnf")
 
-    def _dnf(self, wanted: Mapping[str, str | None], *arguments: str) -> Result:
+    def _dnf(self, wanted: Versions, *arguments: str) -> Result:
         # Signatures were checked at the download, and the files against their digests since.
         others = sorted({row.name for row in self._installer.packages if identity(row) not in wanted})
         changing = {row.name for row in self._installer.packages if identity(row) in wanted}
@@ -204,7 +203,3 @@ class _DnfPackages(Packages):
 def packages_of(installer: Installer, files: Files | None = None) -> Packages:
     kinds: dict[PackageManager, type[Packages]] = {APT: _AptPackages, DNF: _DnfPackages}
     return kinds[installer.system.package_manager](installer, files or {})
-
-
-def _paths(output: str) -> list[str]:
-    return [line for line in output.splitlines() if line.startswith("/")]

@@ -16,6 +16,8 @@ from .._verify.options import read_options
 SCHEDULERS = (NONE, "slurm", "kubernetes", "tasks")
 RISKS = NO_WAY_BACK, UNVERIFIED, LOST_SETTINGS = "no_way_back", "unverified", "lost_settings"
 MAX_DRAIN_TIMEOUT = 30 * 86400
+_AS_GIVEN = ("run", "drain_timeout", "was_in_service")
+_FLAGS = ("kill", "evict_daemonsets", "allow_reboot", "always_reboot", "rollback", "unlock")
 
 
 @dataclass(frozen=True)
@@ -47,22 +49,14 @@ def read_policy(params: Mapping[str, Any], request_digest: str) -> Policy:
             "gpufleet_upgrade_always_reboot is set, and a reboot is not allowed.", "Set gpufleet_allow_reboot: true."
         )
     accepted = read_list("gpufleet_upgrade_accept", params["accept"] or [])
-    scheduler = params["scheduler"]
+    scheduler, platform = params["scheduler"], read_word("gpufleet_platform", params["platform"], PLATFORMS)
     return Policy(
-        run=params["run"],
         request_digest=request_digest,
-        evict_daemonsets=params["evict_daemonsets"],
-        was_in_service=params["was_in_service"],
         scheduler=read_word("gpufleet_upgrade_scheduler", scheduler, SCHEDULERS) if scheduler else None,
         accept=tuple(read_word("gpufleet_upgrade_accept", word, (NONE, *RISKS)) for word in accepted),
         services=tuple(map(_unit, read_list("gpufleet_upgrade_services", params["services"] or []))),
-        verify=read_options(
-            {**params["verify"], "platform": read_word("gpufleet_platform", params["platform"], PLATFORMS)}
-        ),
-        **{
-            name: params[name]
-            for name in ("drain_timeout", "kill", "allow_reboot", "always_reboot", "rollback", "unlock")
-        },
+        verify=read_options({**params["verify"], "platform": platform}),
+        **{name: params[name] for name in (*_AS_GIVEN, *_FLAGS)},
     )
 
 

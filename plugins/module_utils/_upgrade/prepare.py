@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 from collections import Counter
-from typing import Any
 
 from .._catalog.packages import is_dkms_package
 from .._driver import gpu_settings
@@ -57,7 +56,7 @@ def basis(session: Session, snapshot: Snapshot) -> str:
 
 
 def replaced_files(installer: Installer, journal: Journal) -> list[str]:
-    return packages_of(installer).files([name for name, version in journal.before.packages.items() if version])
+    return packages_of(installer).files(list(journal.before.present))
 
 
 def require_reboot_allowed(session: Session, journal: Journal, policy: Policy) -> None:
@@ -126,7 +125,7 @@ def _keep_drained(journal: Journal, held: Journal) -> None:
 
 
 def _require_same_scheduler(journal: Journal, policy: Policy) -> None:
-    if (policy.scheduler or "none") != journal.scheduler:
+    if (policy.scheduler or NONE) != journal.scheduler:
         raise Refusal(
             f"An unfinished upgrade took this node out of service with the scheduler {journal.scheduler}.",
             f"Run again with gpufleet_upgrade_scheduler: {journal.scheduler}.",
@@ -217,11 +216,8 @@ def _last_success(earlier: Journal | None) -> Journal | None:
 def _names_its_start(requested: RequestedStack, journal: Journal) -> bool:
     """Unasked, a rollback of a rollout that stopped half-way would take the untouched nodes two versions back."""
     old, new = (str(snapshot.driver[0]) for snapshot in (journal.before, journal.after))
-    return (
-        requested.driver not in (AUTO, NONE)
-        and starts_with(old, requested.driver)
-        and not starts_with(new, requested.driver)
-    )
+    named = requested.driver
+    return named not in (AUTO, NONE) and starts_with(old, named) and not starts_with(new, named)
 
 
 def _scheduler(machine: Machine, policy: Policy) -> str:
@@ -232,7 +228,7 @@ def _scheduler(machine: Machine, policy: Policy) -> str:
                     f"{name} runs on this node, and could start a job in the middle of the switch.",
                     f"Set gpufleet_upgrade_scheduler: {_SCHEDULER_DAEMONS[name]}, or none if you drain it yourself.",
                 )
-    return policy.scheduler or "none"
+    return policy.scheduler or NONE
 
 
 def _can_go_back(journal: Journal) -> bool:
@@ -256,25 +252,21 @@ def _way_back(session: Session, earlier: Journal | None) -> Snapshot | None:
     take_in_later_changes(session.installer, earlier)
     spare_what_is_needed(session, now, back)
     kernel = session.host.system.kernel
-    builds = any(version and is_dkms_package(name, version) for name, version in back.packages.items())
+    builds = any(is_dkms_package(name, version) for name, version in back.present.items())
     if builds and not has_headers(session.machine, str(kernel)):
         raise Refusal(f"The earlier driver's module needs the headers of kernel {kernel}.", "Install them first.")
     return back
-
-
-def _present(packages: dict[str, Any]) -> dict[str, str]:
-    return {name: version for name, version in packages.items() if version}
 
 
 def _fill(session: Session, cache: PackageCache, journal: Journal, policy: Policy, dry: bool) -> None:
     """A rollback asks no repository: what the upgrade left in the package cache is all that there is."""
     installer = session.installer
     if journal.is_rollback:
-        cache.lacks(_present(journal.before.packages))  # the way back from the way back, as far as it is there
-        if missing := cache.lacks(_present(journal.after.packages)):
+        cache.lacks(journal.before.present)  # the way back from the way back, as far as it is there
+        if missing := cache.lacks(journal.after.present):
             raise Refusal(f"The node has no copy of {some(missing)}.", "Upgrade to a version that a repository has.")
     else:
-        old = _present(journal.before.packages)
+        old = journal.before.present
         if cache.lacks(old):
             installer.manager.index(session.host.driver.source if journal.reloads else "nvidia")
             installer.manager.prepare(old)  # so that a bundle's files come in one go

@@ -26,13 +26,14 @@ def require_room_to_switch(machine: Machine, journal: Journal) -> None:
 
 def _package_bytes(journal: Journal, snapshot: Snapshot) -> int:
     keys = {f"{name} {version}" for name, version in snapshot.packages.items()}
-    return sum(_size(path) for key, (path, __) in journal.stash.items() if key in keys)
+    return sum(os.lstat(path).st_size for key, (path, __) in journal.stash.items() if key in keys)
 
 
 def _to_switch(machine: Machine, package_bytes: int, reloads: bool) -> list[tuple[str, int]]:
     needs = [("/usr", _UNPACKED * package_bytes)]
     if reloads:
-        needs += [("/var/lib", _BUILD_BYTES), ("/boot", max(map(_size, machine.glob("/boot/init*")), default=0))]
+        initramfs = max((os.lstat(path).st_size for path in machine.glob("/boot/init*")), default=0)
+        needs += [("/var/lib", _BUILD_BYTES), ("/boot", initramfs)]
     return needs
 
 
@@ -45,7 +46,3 @@ def _require_all(needs: list[tuple[str, int]]) -> None:
         device = os.stat(existing).st_dev
         totals[device] = totals.get(device, 0) + needed
         require_room(path, totals[device])
-
-
-def _size(path: str) -> int:
-    return os.lstat(path).st_size

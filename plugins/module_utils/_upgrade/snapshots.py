@@ -50,7 +50,7 @@ def capture(installer: Installer, other: Snapshot, paths: Collection[str] = (), 
     return Snapshot(
         versions=inventory(host),
         packages={name: have.get(name) for name in other.packages},
-        automatic=packages.automatic([*present, *toolkits_of(installer, _going(other))]),
+        automatic=packages.automatic([*present, *toolkits_of(installer, other.absent)]),
         holds=sorted(installer.manager.held() & held),
         entries={name: entry.as_stored() for name, entry in entries.items()},
         files={
@@ -61,10 +61,6 @@ def capture(installer: Installer, other: Snapshot, paths: Collection[str] = (), 
         default_toolkit=default_toolkit.current_default(machine),
         kernels=[kernel for kernel in installed_kernels(machine) if version and has_module(machine, kernel, version)],
     )
-
-
-def _going(snapshot: Snapshot) -> list[str]:
-    return [name for name, version in snapshot.packages.items() if version is None]
 
 
 def _is_small_file(machine: Machine, path: str) -> bool:
@@ -78,10 +74,10 @@ def predict(installers: list[Installer], versions: dict[str, Any], choices: dict
     planned = [plan for each in installers for plan in each.planned]
     for plan in planned:
         ledger.put_all(plan.settings)
-    components = [name for name in {*predicted.in_use, *real.in_use} if predicted.entry(name) != real.entry(name)]
-    entries = {
-        name: ledger.record.entry(name) for name in sorted({*components, *([DRIVER] if choices["driver"] else [])})
-    }
+    components = {name for name in {*predicted.in_use, *real.in_use} if predicted.entry(name) != real.entry(name)}
+    if choices["driver"]:
+        components.add(DRIVER)
+    entries = {name: ledger.record.entry(name) for name in sorted(components)}
     for name, entry in entries.items():
         for field in ("wanted", "roots", "packages", "holds"):
             setattr(entry, field, getattr(predicted.entry(name), field))
@@ -90,8 +86,7 @@ def predict(installers: list[Installer], versions: dict[str, Any], choices: dict
     packages = {change.name: change.new for plan in planned for change in plan.changes}
     asked = {name for plan in planned for name in plan.request.install}
     files = {path: _stored(file) for path, file in ledger.predicted.items()}
-    reader = packages_of(installer)
-    automatic = {*reader.automatic(packages), *(packages.keys() - have.keys() - asked)}
+    automatic = {*packages_of(installer).automatic(packages), *(packages.keys() - have.keys() - asked)}
     return Snapshot(
         versions=versions,
         packages=packages,
@@ -120,13 +115,12 @@ def put_on(installer: Installer, snapshot: Snapshot, package_files: Files) -> li
     ledger.record.components.update({name: Entry.from_stored(entry) for name, entry in snapshot.entries.items()})
     ledger.save()
     # Ours first: the packages' scripts build and sign the module by them.
-    changed += _write(
-        installer.machine, snapshot, [path for entry in snapshot.entries.values() for path in entry["files"]]
-    )
+    our_files = [path for entry in snapshot.entries.values() for path in entry["files"]]
+    changed += _write(installer.machine, snapshot, our_files)
     if any(name.startswith("cuda-") for name in snapshot.entries):
         default_toolkit.select_alternative(installer, snapshot.default_toolkit)
 
-    keep_toolkits(installer, _going(snapshot))
+    keep_toolkits(installer, snapshot.absent)
     packages.move(snapshot.packages)
     packages.mark_automatic(snapshot.automatic)
     have = installed_versions(installer.packages)

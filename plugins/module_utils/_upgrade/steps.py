@@ -11,7 +11,6 @@ from .._errors import Refusal
 from .._plan.inventory import inventory
 from .._probe.host import read_host
 from .._probe.kernel.driver import gpu_users
-from .._probe.machine import Machine
 from .._session.session import Session
 from . import health, holders, lease, switch
 from .journal import (
@@ -40,39 +39,33 @@ _HELPERS = 20  # seconds for a monitor's nvidia-smi, or one that udev has starte
 _ONE_WAIT = 30  # seconds; the controller calls again, and a controller that was killed does not
 
 
-def _boot_id(machine: Machine) -> str:
-    return machine.read("/proc/sys/kernel/random/boot_id")
-
-
 class Steps:
     def __init__(self, session: Session, policy: Policy) -> None:
-        self._machine = session.machine
-        self._session, self._policy = session, policy
+        self._session, self._machine, self._policy = session, session.machine, policy
+        self._boot_id = session.machine.read("/proc/sys/kernel/random/boot_id")
         self._journal = lease.renew(read_journal(session.machine), policy)
         signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a lost connection must not stop dpkg half-way
 
     def run(self, step: str) -> None:
-        journal = self._journal
+        session, journal = self._session, self._journal
         steps = {"begin": self._begin, "advance": self._advance, "cancel": self._cancel, "finish": self._finish}
         if journal.was_in_service is None:
             journal.was_in_service = self._policy.was_in_service
         following = steps[step]()
         if following == STAY:
             journal.owner = None
-            resume_cdi_watch(self._session.ledger, journal.baseline.units)
+            resume_cdi_watch(session.ledger, journal.baseline.units)
             if holders.SLURMD in journal.baseline.services:  # scontrol on the node may get its settings from it
-                self._session.installer.shell.run("systemctl", "start", holders.SLURMD)
+                session.installer.shell.run("systemctl", "start", holders.SLURMD)
         journal.save()
-        self._session.ledger.changes.append(f"{step} the upgrade")
-        self._session.result.update(next=following, outcome=journal.outcome, error=journal.error, drains=journal.drains)
-        self._session.result.update(
-            now=inventory(read_host(self._machine)), was_in_service=bool(journal.was_in_service)
-        )
+        session.ledger.changes.append(f"{step} the upgrade")
+        session.result.update(next=following, outcome=journal.outcome, error=journal.error, drains=journal.drains)
+        session.result.update(now=inventory(read_host(self._machine)), was_in_service=bool(journal.was_in_service))
         if journal.scheduler == "kubernetes":
             pods = holders.gpu_pods(self._machine) if journal.reloads and following == DRAIN else []
-            self._session.result.update(boot_id=_boot_id(self._machine), gpu_pods=pods)
+            session.result.update(boot_id=self._boot_id, gpu_pods=pods)
         if journal.drains and journal.began:
-            self._session.result["seconds_out"] = round(time.time() - journal.began)
+            session.result["seconds_out"] = round(time.time() - journal.began)
 
     def _begin(self) -> str:
         session, journal, policy = self._session, self._journal, self._policy
@@ -89,9 +82,9 @@ class Steps:
         elif policy.rollback and not journal.is_rollback and not journal.undoing and journal.outcome != UNCHANGED:
             journal.phase, journal.undoing, journal.outcome, journal.error = SWITCHING, True, None, None
             journal.held_for = None
-        elif journal.phase == REBOOTING and _boot_id(self._machine) == journal.boot_id:
+        elif journal.phase == REBOOTING and self._boot_id == journal.boot_id:
             journal.phase = SWITCHING  # jobs may have come since, and a reboot may no longer be allowed
-        elif journal.phase == RETURNING and journal.reloads and journal.boot_id not in ("", _boot_id(self._machine)):
+        elif journal.phase == RETURNING and journal.reloads and journal.boot_id not in ("", self._boot_id):
             journal.phase = CHECKING  # the verdict, and the GPU settings, were those of an earlier boot
         elif journal.phase == RETURNING and (fault := self._doubt()):
             if journal.outcome == UNCHANGED and not journal.undoing:
@@ -147,9 +140,8 @@ class Steps:
                     what = "A GPU is" if journal.reloads else "Files that would be replaced are"
                     raise Refusal(
                         f"{what} still in use by {holders.describe(self._machine, pids)}.",
-                        "Stop that program, name its unit in gpufleet_upgrade_services,"
-                        " raise gpufleet_upgrade_drain_timeout,"
-                        " or set gpufleet_upgrade_kill: true.",
+                        "Stop that program, name its unit in gpufleet_upgrade_services, raise"
+                        " gpufleet_upgrade_drain_timeout, or set gpufleet_upgrade_kill: true.",
                     )
             elif time.time() >= pause:
                 return False
@@ -238,9 +230,9 @@ class Steps:
                     raise Refusal("Only a reboot can load the module now.", "Set gpufleet_allow_reboot: true.")
                 self._require_idle("rebooted")
                 switch.require_bootable(session.installer, journal.goal)
-                journal.phase, journal.boot_id = REBOOTING, _boot_id(self._machine)
+                journal.phase, journal.boot_id = REBOOTING, self._boot_id
                 return REBOOT
-        elif journal.phase == REBOOTING and _boot_id(self._machine) == journal.boot_id:
+        elif journal.phase == REBOOTING and self._boot_id == journal.boot_id:
             raise Refusal("The node did not reboot.", "Read `journalctl -b` on the node to see why, then run again.")
         elif switch.booted_another(self._machine, journal) or not switch.activate(session, journal):
             raise Refusal(
@@ -256,7 +248,7 @@ class Steps:
                 journal, session.installer.shell, policy, session.ledger.warnings
             )
         forward, back = (ROLLED_BACK, UNCHANGED) if journal.is_rollback else (UPGRADED, ROLLED_BACK)
-        journal.boot_id = _boot_id(self._machine)
+        journal.boot_id = self._boot_id
         return self._release(back if journal.undoing else forward)
 
     def _tell_services(self, verb: str) -> None:
@@ -273,7 +265,7 @@ class Steps:
                 except Refusal as failure:
                     return self._hold(health.Unhealthy(failure.cause, failure.fix))
             else:
-                start_gpu_services(self._session.installer.ledger, journal.baseline.units)
+                start_gpu_services(self._session.ledger, journal.baseline.units)
             if failures := health.failures_now(self._policy):
                 return self._hold(health.unhealthy(*failures))
             return self._release(UNCHANGED)

@@ -13,15 +13,7 @@ from dataclasses import asdict, dataclass, field
 from ..._catalog.redistributables import COMPILER, DEVELOPMENT, FULL, RUNTIME
 from ..._errors import Refusal
 from ..._probe.machine import THIS_MACHINE
-from ..._probe.prefix_records import (
-    CUDNN,
-    DIRECTORY,
-    FORMAT,
-    TOOLKIT,
-    Installed,
-    as_displaced,
-    record_path,
-)
+from ..._probe.prefix_records import CUDNN, DIRECTORY, FORMAT, TOOLKIT, Installed, as_displaced, record_path
 from ..._stored import DAMAGE, from_stored, load_stored
 from ..._system import files
 from ..file_list import store
@@ -155,10 +147,8 @@ def read_record(home: str, owner: str) -> CondaRecord | None:
 
 def write_record(home: str, owner: str, record: CondaRecord) -> None:
     ours = asdict(record)
-    store(
-        record_path(home, owner),
-        {"installed": ours.pop("installed"), "installed_by": ours.pop("installed_by"), "conda": ours},
-    )
+    shared = {key: ours.pop(key) for key in ("installed", "installed_by")}
+    store(record_path(home, owner), {**shared, "conda": ours})
 
 
 def register(home: str, *, present: bool) -> None:
