@@ -54,12 +54,9 @@ def _wrong_for_guest(survey: Survey) -> str | None:
 def _state(survey: Survey) -> Iterator[Problem]:
     driver, gpus = survey.driver, own_gpus(survey.gpus)
     if driver.state == "absent" and gpus:
-        yield Problem(
-            "driver_absent",
-            ERROR,
-            f"No NVIDIA driver is installed for {describe(gpus)}.",
-            _GUEST_DRIVER if _is_guest(survey) else "Run the playbook gpufleet.nvidia.provision.",
-        )
+        message = f"No NVIDIA driver is installed for {describe(gpus)}."
+        fix = _GUEST_DRIVER if _is_guest(survey) else "Run the playbook gpufleet.nvidia.provision."
+        yield Problem("driver_absent", ERROR, message, fix)
     elif driver.state == "not_loaded" and (gpus or survey.smi_failure):
         name = f"Driver {driver.installed_version}" if driver.installed_version else "A driver"
         yield Problem("driver_not_loaded", ERROR, f"{name} is installed, but not loaded.", _how_to_load(survey))
@@ -80,9 +77,8 @@ def _state(survey: Survey) -> Iterator[Problem]:
             fix = _wrong_for_guest(survey) or fix
         if survey.system.platform == "wsl2":
             fix = "Update NVIDIA's driver in Windows, then run `wsl --shutdown` there."
-        yield Problem(
-            "driver_unresponsive", ERROR, f"nvidia-smi {_SMI_FAILURES[survey.smi_failure or 'garbled']}.", fix
-        )
+        message = f"nvidia-smi {_SMI_FAILURES[survey.smi_failure or 'garbled']}."
+        yield Problem("driver_unresponsive", ERROR, message, fix)
 
 
 def _how_to_load(survey: Survey) -> str:
@@ -97,13 +93,13 @@ def _how_to_load(survey: Survey) -> str:
     if survey.boot.kernel_fault and survey.boot.has_module and survey.boot.running_kernel_has_module is False:
         return "First solve this host's problem next_boot_kernel_broken, then reboot."
     if survey.boot.running_kernel_has_module is False:
-        return f"Kernel {survey.system.kernel} has no module. {_build(survey, survey.system.kernel)}"
+        return f"Kernel {survey.system.kernel} has no module. {_how_to_build(survey, survey.system.kernel)}"
     hint = " Secure Boot is on, so the module's key has to be enrolled." if survey.system.secure_boot else ""
     return f"Solve this host's other errors, then run `modprobe nvidia`, and read `dmesg` if that fails.{hint}"
 
 
 def _stray_packages(survey: Survey) -> list[str]:
-    """Those whose libraries hide the ones of a runfile driver."""
+    """The packages whose libraries hide those of a runfile driver."""
     driver = survey.driver
     hidden = driver.source == "runfile" and driver.library_version not in (None, driver.installed_version)
     return mixed_packages(driver, survey.driver_packages) if hidden else []
@@ -112,10 +108,9 @@ def _stray_packages(survey: Survey) -> list[str]:
 def _how_to_unmix(survey: Survey) -> str:
     take_over = "run gpufleet.nvidia.provision with nvidia_driver_take_over: true"
     if stray := _stray_packages(survey):
-        command = f"{survey.traits.package_manager.command} remove"
         return (
-            f"Run `{command} {' '.join(stray)}` and `ldconfig`. Or drain the host and {take_over}, which moves"
-            f" driver {survey.driver.installed_version} to packages."
+            f"Run `{survey.traits.package_manager.command} remove {' '.join(stray)}` and `ldconfig`. Or drain the host"
+            f" and {take_over}, which moves driver {survey.driver.installed_version} to packages."
         )
     return f"Drain the host, then {take_over}."
 
@@ -133,7 +128,7 @@ def _how_to_match(survey: Survey) -> str:
     return "Drain the host and reboot it. The role gpufleet.nvidia.nvidia_driver holds the packages at one version."
 
 
-def _build(survey: Survey, kernel: str | None) -> str:
+def _how_to_build(survey: Survey, kernel: str | None) -> str:
     build = f"`dkms autoinstall -k {kernel}`, whose errors are in make.log under /var/lib/dkms."
     if any(is_prebuilt_module(row.name) for row in survey.driver_packages):
         return "Install the prebuilt modules for that kernel, or run the playbook gpufleet.nvidia.provision."
@@ -145,8 +140,7 @@ def _build(survey: Survey, kernel: str | None) -> str:
 
 
 def _in_tree_driver(survey: Survey) -> Iterator[Problem]:
-    held = [gpu for gpu in survey.gpus if gpu.kernel_driver in IN_TREE_DRIVERS]
-    if held:
+    if held := [gpu for gpu in survey.gpus if gpu.kernel_driver in IN_TREE_DRIVERS]:
         yield Problem(
             "nouveau_bound",
             ERROR,
@@ -159,32 +153,23 @@ def _in_tree_driver(survey: Survey) -> Iterator[Problem]:
 def _installation(survey: Survey) -> Iterator[Problem]:
     if names := mixed_packages(survey.driver, survey.driver_packages):
         sources = "a runfile and from packages" if survey.driver.source == "runfile" else "NVIDIA and the distribution"
-        yield Problem(
-            "driver_mixed_install",
-            WARNING,
-            f"The driver was installed both from {sources} ({some(names)}), which overwrite each other's files.",
-            _how_to_unmix(survey),
-        )
-    unfinished = sorted({row.name for row in survey.driver_packages if not row.configured})
-    if unfinished:
-        yield Problem(
-            "driver_half_installed",
-            WARNING,
-            f"dpkg did not finish installing {some(unfinished)}.",
-            "Run `dpkg --configure -a`. A failed module build is the usual cause.",
-        )
+        message = f"The driver was installed both from {sources} ({some(names)}), which overwrite each other's files."
+        yield Problem("driver_mixed_install", WARNING, message, _how_to_unmix(survey))
+    if unfinished := sorted({row.name for row in survey.driver_packages if not row.configured}):
+        message = f"dpkg did not finish installing {some(unfinished)}."
+        fix = "Run `dpkg --configure -a`. A failed module build is the usual cause."
+        yield Problem("driver_half_installed", WARNING, message, fix)
 
 
 def _tools(survey: Survey) -> Iterator[Problem]:
-    """Of a driver that is installed on the host itself, and not in a container."""
+    """Checks for nvidia-smi and libcuda, unless the driver runs in a container."""
     driver, system = survey.driver, survey.system
     if driver.state != "ready" or not own_gpus(survey.gpus) or system.driver_owner == "gpu_operator":
         return
     if any(row.part == "driver" for row in survey.files.packages):
-        return  # which names the files
-    fix = (
-        "Run its installer again." if driver.source == "runfile" else f"Install it at version {driver.loaded_version}."
-    )
+        return  # driver_files_damaged names the missing files
+    by_runfile = driver.source == "runfile"
+    fix = "Run its installer again." if by_runfile else f"Install it at version {driver.loaded_version}."
     if survey.lacks_smi:
         yield Problem("smi_missing", WARNING, "nvidia-smi is missing, so the GPUs' health is unknown.", fix)
     # A container may be given nvidia-smi alone.
@@ -205,22 +190,17 @@ def _fit(survey: Survey) -> Iterator[Problem]:
         if row is None or version is None or (running and gpu.state == "ready"):
             continue
         if row.last_branch and major(version) > row.last_branch:
-            key = (
-                "driver_too_new",
-                f"Driver {version} no longer supports",
-                f"nvidia_driver_version: {row.last_branch}",
-            )
+            code, subject = "driver_too_new", f"Driver {version} no longer supports"
+            choice = f"nvidia_driver_version: {row.last_branch}"
         elif major(version) < row.first_branch and not (running and gpu.kernel_driver == "nvidia"):
-            key = ("driver_too_old", f"Driver {version} is too old for", f"a branch from {row.first_branch} on")
+            code, subject = "driver_too_old", f"Driver {version} is too old for"
+            choice = f"a branch from {row.first_branch} on"
         elif flavour and row.kernel_modules not in (None, flavour):
-            key = (
-                "kernel_modules_wrong",
-                f"The {flavour} modules cannot drive",
-                f"nvidia_driver_kernel_modules: {row.kernel_modules}",
-            )
+            code, subject = "kernel_modules_wrong", f"The {flavour} modules cannot drive"
+            choice = f"nvidia_driver_kernel_modules: {row.kernel_modules}"
         else:
             continue
-        misfits.setdefault(key, []).append(gpu)
+        misfits.setdefault((code, subject, choice), []).append(gpu)
     for (code, subject, choice), gpus in misfits.items():
         severity = WARNING if all(gpu.state == "ready" for gpu in gpus) else ERROR
         yield Problem(code, severity, f"{subject} {describe(gpus)}.", f"Replace the driver, with {choice}.")
@@ -235,19 +215,12 @@ def _next_boot(survey: Survey) -> Iterator[Problem]:
     if boot.reload_reason and driver.reboot_required:
         yield Problem("reboot_pending", WARNING, boot.reload_reason, "Drain the host and reboot it.")
     if boot.has_module is None and boot.running_kernel_has_module is not None and survey.system.next_boot_kernel:
-        yield Problem(
-            "next_boot_unknown",
-            INFO,
-            "The boot loader's default cannot be read, and not every installed kernel has an NVIDIA module.",
-            "Read the facts as root. With systemd-boot, see the default with `bootctl list`.",
-        )
+        message = "The boot loader's default cannot be read, and not every installed kernel has an NVIDIA module."
+        fix = "Read the facts as root. With systemd-boot, see the default with `bootctl list`."
+        yield Problem("next_boot_unknown", INFO, message, fix)
     if boot.has_module is False:
-        yield Problem(
-            "next_boot_no_module",
-            WARNING,
-            f"The next boot starts kernel {kernel}, which has no NVIDIA module.",
-            _build(survey, kernel),
-        )
+        message = f"The next boot starts kernel {kernel}, which has no NVIDIA module."
+        yield Problem("next_boot_no_module", WARNING, message, _how_to_build(survey, kernel))
     elif boot.module_version and libraries and boot.module_version != libraries and not _stray_packages(survey):
         yield Problem(
             "next_boot_mismatch",

@@ -48,11 +48,9 @@ def _packages(survey: Survey) -> Iterator[Problem]:
         if damaged := [row for row in survey.files.packages if row.part == part]:
             names = list(dict.fromkeys(row.package.name for row in damaged))
             files = [path for row in damaged for path in row.files]
-            yield Problem(
-                *finding,
-                f"Files of {some(names)} are missing or damaged: {some(files)}.",
-                f"{_PROVISION}, or `{command} {' '.join(names)}`.",
-            )
+            message = f"Files of {some(names)} are missing or damaged: {some(files)}."
+            fix = f"{_PROVISION}, or `{command} {' '.join(names)}`."
+            yield Problem(*finding, message, fix)
 
 
 def _prefixes(survey: Survey) -> Iterator[Problem]:
@@ -60,25 +58,17 @@ def _prefixes(survey: Survey) -> Iterator[Problem]:
         for part, name in _NAMES.items():
             own = [change for change in changes if change.owner == part]
             if lost := [change.name for change in own if change.kind in (MISSING, DAMAGED)]:
-                yield Problem(
-                    *_DAMAGE[part],
-                    f"Files of the {name} in {home} are missing or damaged: {some(lost)}.",
-                    f"{_PROVISION} with the versions that installed it.",
-                )
+                message = f"Files of the {name} in {home} are missing or damaged: {some(lost)}."
+                fix = f"{_PROVISION} with the versions that installed it."
+                yield Problem(*_DAMAGE[part], message, fix)
             if theirs := [change.name for change in own if change.kind == REPLACED]:
-                yield Problem(
-                    "files_replaced",
-                    INFO,
-                    f"Someone has replaced files of the {name} in {home}: {some(theirs)}. They stay as they are.",
-                    "To get the installed ones back, delete these and run gpufleet.nvidia.provision.",
-                )
+                message = f"Someone has replaced files of the {name} in {home}: {some(theirs)}. They stay as they are."
+                fix = "To get the installed ones back, delete these and run gpufleet.nvidia.provision."
+                yield Problem("files_replaced", INFO, message, fix)
             if unread := [change.name for change in own if change.kind == UNREADABLE]:
-                yield Problem(
-                    "not_readable",
-                    WARNING,
-                    f"Files of the {name} in {home} cannot be read, and were not checked: {some(unread)}.",
-                    "Check their permissions, or restore them from a backup.",
-                )
+                message = f"Files of the {name} in {home} cannot be read, and were not checked: {some(unread)}."
+                fix = "Check their permissions, or restore them from a backup."
+                yield Problem("not_readable", WARNING, message, fix)
 
 
 def check_problems(survey: Survey) -> Iterator[Problem]:

@@ -88,21 +88,15 @@ def gpu_problems(survey: Survey) -> Iterator[Problem]:
             " limits and the permissions of /dev/nvidia*.",
         )
     if survey.smi_failure == "cut_short":
-        yield Problem(
-            "smi_output_incomplete",
-            WARNING,
-            "The output of nvidia-smi is cut short or damaged, so some details of the GPUs are missing.",
-            "Run `nvidia-smi -q -x` on the host, and look for Xid lines in `dmesg`.",
-        )
+        message = "The output of nvidia-smi is cut short or damaged, so some details of the GPUs are missing."
+        fix = "Run `nvidia-smi -q -x` on the host, and look for Xid lines in `dmesg`."
+        yield Problem("smi_output_incomplete", WARNING, message, fix)
     unknown = [gpu for gpu in survey.gpus if gpu.pci_device_id and not gpu.architecture and not gpu.compute_capability]
     if unknown:
         ids = ", ".join(sorted({gpu.pci_device_id or "" for gpu in unknown}))
-        yield Problem(
-            "gpu_unknown",
-            INFO,
-            f"The catalog does not know device id {ids}, so nothing was checked for {describe(unknown)}.",
-            "Update this collection, or name the versions to install yourself.",
-        )
+        message = f"The catalog does not know device id {ids}, so nothing was checked for {describe(unknown)}."
+        fix = "Update this collection, or name the versions to install yourself."
+        yield Problem("gpu_unknown", INFO, message, fix)
 
 
 def fabric_problems(survey: Survey) -> Iterator[Problem]:
@@ -116,16 +110,12 @@ def fabric_problems(survey: Survey) -> Iterator[Problem]:
     # A container that borrows its host's driver cannot see the host's Fabric Manager.
     borrowed = survey.system.platform == "container" and not (driver.source or driver.module_version)
     consequence = "CUDA fails with error 802 while it does not run."
-    waiting = [
-        gpu for gpu in gpus if gpu.fabric_state and (gpu.fabric_state, gpu.fabric_status) != ("completed", "success")
-    ]
+    in_fabric = [gpu for gpu in gpus if gpu.fabric_state]
+    waiting = [gpu for gpu in in_fabric if (gpu.fabric_state, gpu.fabric_status) != ("completed", "success")]
     if survey.nvswitch and found and wanted and found not in (wanted, driver.installed_version):
-        yield Problem(
-            "fabric_manager_mismatch",
-            WARNING if driver.fabric_manager_running else ERROR,
-            f"Fabric Manager {found} does not start with driver {wanted}. {consequence}",
-            f"Install Fabric Manager {driver.installed_version or wanted}, and hold it with the driver.",
-        )
+        message = f"Fabric Manager {found} does not start with driver {wanted}. {consequence}"
+        fix = f"Install Fabric Manager {driver.installed_version or wanted}, and hold it with the driver."
+        yield Problem("fabric_manager_mismatch", WARNING if driver.fabric_manager_running else ERROR, message, fix)
     elif survey.nvswitch and not survey.has_fabric_manager and not registered:
         yield Problem(
             "fabric_manager_missing",
@@ -134,16 +124,10 @@ def fabric_problems(survey: Survey) -> Iterator[Problem]:
             f"Install Fabric Manager {driver.installed_version or wanted} and enable nvidia-fabricmanager.",
         )
     elif survey.has_fabric_manager and driver.loaded_version and driver.fabric_manager_running is False:
-        yield Problem(
-            "fabric_manager_stopped",
-            WARNING if registered else ERROR,
-            f"Fabric Manager is installed, but stopped. {consequence}",
-            "With no job running, run `systemctl enable --now nvidia-fabricmanager`.",
-        )
+        message = f"Fabric Manager is installed, but stopped. {consequence}"
+        fix = "With no job running, run `systemctl enable --now nvidia-fabricmanager`."
+        yield Problem("fabric_manager_stopped", WARNING if registered else ERROR, message, fix)
     elif waiting:
-        yield Problem(
-            "fabric_not_ready",
-            ERROR,
-            f"The NVLink fabric has not taken in {describe(waiting)}.",
-            "Read `journalctl -u nvidia-fabricmanager`. With no job running, stop it, reset the GPUs and start it.",
-        )
+        message = f"The NVLink fabric has not taken in {describe(waiting)}."
+        fix = "Read `journalctl -u nvidia-fabricmanager`. With no job running, stop it, reset the GPUs and start it."
+        yield Problem("fabric_not_ready", ERROR, message, fix)

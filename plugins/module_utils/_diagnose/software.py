@@ -9,6 +9,7 @@ from .._catalog.glibc import glibc_limit
 from .._catalog.gpus import GENERATIONS
 from .._catalog.releases import BRANCHES, CUDNN_RELEASES, MINOR_COMPATIBILITY_DRIVER, driver_reaches, max_cuda_version
 from .._plan.glibc import UNAFFECTED_METHODS, glibc_cause, glibc_fix
+from .._probe.kernel.driver import version_in_name
 from .._probe.model import Cudnn, Toolkit
 from .._probe.survey_model import Survey, own_gpus
 from .._version import agree, major, numbers, series
@@ -53,25 +54,18 @@ def _toolkit_and_driver(survey: Survey, toolkit: Toolkit) -> Iterator[Problem]:
         return  # the limit is only where the catalog ends
     if toolkit.path in survey.software.with_compat:
         return
-    if "/compat/" in (survey.software.libcuda or "") and numbers(_libcuda_version(survey) or "") > numbers(driver):
+    libcuda = survey.software.libcuda or ""
+    if "/compat/" in libcuda and numbers(version_in_name(libcuda) or "") > numbers(driver):
         return  # forward compatibility: a newer libcuda stands in for the driver's
     floor = MINOR_COMPATIBILITY_DRIVER.get(major(toolkit.version))
     fix = f"Upgrade to a driver that runs CUDA {series(toolkit.version)}, or use CUDA {limit} or older."
+    reach = f"driver {driver}, which goes up to CUDA {limit}"
     if driver_reaches(driver, floor) if floor else major(toolkit.version) == major(limit) > 10:
-        yield Problem(
-            "toolkit_newer_than_driver",
-            WARNING,
-            f"{_name(toolkit)} is newer than driver {driver}, which goes up to CUDA {limit}. Compiled programs run,"
-            " but PTX that is compiled at run time fails.",
-            fix,
-        )
+        effect = "Compiled programs run, but PTX that is compiled at run time fails."
+        yield Problem("toolkit_newer_than_driver", WARNING, f"{_name(toolkit)} is newer than {reach}. {effect}", fix)
     else:
-        yield Problem(
-            "toolkit_needs_newer_driver",
-            _severity(survey, toolkit),
-            f"{_name(toolkit)} does not run on driver {driver}, which goes up to CUDA {limit}.",
-            fix,
-        )
+        message = f"{_name(toolkit)} does not run on {reach}."
+        yield Problem("toolkit_needs_newer_driver", _severity(survey, toolkit), message, fix)
 
 
 def _toolkit_and_gpus(survey: Survey, toolkit: Toolkit) -> Iterator[Problem]:
@@ -81,42 +75,30 @@ def _toolkit_and_gpus(survey: Survey, toolkit: Toolkit) -> Iterator[Problem]:
     for capability, row in {row.capability: row for row in GENERATIONS}.items():
         affected = [gpu for gpu in gpus if gpu.compute_capability == capability]
         if affected and row.last_cuda and version > numbers(row.last_cuda):
-            yield Problem(
-                "toolkit_drops_gpu",
-                _severity(survey, toolkit),
-                f"{_name(toolkit)} no longer supports {describe(affected)}, of compute capability {capability}.",
-                f'Use CUDA {row.last_cuda} or older: cuda_toolkit_version: "{row.last_cuda}".',
-            )
+            message = f"{_name(toolkit)} no longer supports {describe(affected)}, of compute capability {capability}."
+            fix = f'Use CUDA {row.last_cuda} or older: cuda_toolkit_version: "{row.last_cuda}".'
+            yield Problem("toolkit_drops_gpu", _severity(survey, toolkit), message, fix)
         elif affected and toolkit.default and version < numbers(row.first_cuda):
-            yield Problem(
-                "toolkit_predates_gpu",
-                WARNING,
-                f"{_name(toolkit)} is the default, but cannot build native code for {describe(affected)}.",
-                f"Make CUDA {row.first_cuda} or newer the default.",
-            )
+            message = f"{_name(toolkit)} is the default, but cannot build native code for {describe(affected)}."
+            fix = f"Make CUDA {row.first_cuda} or newer the default."
+            yield Problem("toolkit_predates_gpu", WARNING, message, fix)
 
 
 def _compiler(survey: Survey, toolkit: Toolkit) -> Iterator[Problem]:
     gcc, limit = survey.software.gcc_major, toolkit.max_gcc
     if toolkit.nvcc and gcc and limit and gcc > limit and toolkit.path not in survey.software.with_own_compiler:
-        yield Problem(
-            "compiler_too_new",
-            WARNING,
-            f"{_name(toolkit)} accepts gcc up to {limit}, but the host's is {gcc}, so nvcc compiles nothing.",
-            f"Install gcc and g++ {limit}, and link them into {toolkit.path}/bin as gcc and g++ or pass `-ccbin`.",
-        )
+        message = f"{_name(toolkit)} accepts gcc up to {limit}, but the host's is {gcc}, so nvcc compiles nothing."
+        fix = f"Install gcc and g++ {limit}, and link them into {toolkit.path}/bin as gcc and g++ or pass `-ccbin`."
+        yield Problem("compiler_too_new", WARNING, message, fix)
 
 
 def _glibc(survey: Survey, toolkit: Toolkit) -> Iterator[Problem]:
     limit = glibc_limit(survey.system.glibc, toolkit.version)
     spared = toolkit.method in UNAFFECTED_METHODS or toolkit.path in survey.software.with_patched_headers
     if limit and toolkit.nvcc and not spared:
-        yield Problem(
-            "glibc_too_new",
-            WARNING,
-            f"The nvcc of {_name(toolkit)} {glibc_cause(survey.system.glibc, limit)}.",
-            glibc_fix(limit, [gpu.compute_capability for gpu in own_gpus(survey.gpus)]),
-        )
+        message = f"The nvcc of {_name(toolkit)} {glibc_cause(survey.system.glibc, limit)}."
+        fix = glibc_fix(limit, [gpu.compute_capability for gpu in own_gpus(survey.gpus)])
+        yield Problem("glibc_too_new", WARNING, message, fix)
 
 
 def _cudnn(survey: Survey, copy: Cudnn) -> Iterator[Problem]:
@@ -128,26 +110,18 @@ def _cudnn(survey: Survey, copy: Cudnn) -> Iterator[Problem]:
     lowest = numbers(earlier[-1].min_capability) if earlier and "." in copy.version else ()
     if copy.cuda_major == 10 and major(copy.version) <= 8:
         lowest = ()  # these builds go as far back as CUDA 10 itself
-    dropped = [
-        gpu for gpu in own_gpus(survey.gpus) if gpu.compute_capability and numbers(gpu.compute_capability) < lowest
-    ]
-    if dropped:
+    known = [gpu for gpu in own_gpus(survey.gpus) if gpu.compute_capability]
+    if dropped := [gpu for gpu in known if numbers(gpu.compute_capability or "") < lowest]:
         oldest = min(numbers(gpu.compute_capability or "") for gpu in dropped)
         fitting = [row.version for row in CUDNN_RELEASES if numbers(row.min_capability) <= oldest]
-        yield Problem(
-            "cudnn_drops_gpu",
-            ERROR if copy.default or len(survey.cudnn) == 1 else WARNING,
-            f"{name} no longer supports {describe(dropped)}.",
-            f"Use cuDNN {fitting[-1]} or older, and hold it there." if fitting else "Remove it: no cuDNN runs there.",
-        )
+        message = f"{name} no longer supports {describe(dropped)}."
+        fix = f"Use cuDNN {fitting[-1]} or older, and hold it there." if fitting else "Remove it: no cuDNN runs there."
+        yield Problem("cudnn_drops_gpu", ERROR if copy.default or len(survey.cudnn) == 1 else WARNING, message, fix)
     majors = sorted({major(toolkit.version) for toolkit in survey.toolkits if toolkit.version})
     if copy.default and copy.cuda_major and majors and copy.cuda_major not in majors:
-        yield Problem(
-            "cudnn_wrong_cuda",
-            WARNING,
-            f"{name} is built for CUDA {copy.cuda_major}, and no toolkit here is.",
-            f"Install the build for CUDA {majors[-1]}.",
-        )
+        message = f"{name} is built for CUDA {copy.cuda_major}, and no toolkit here is."
+        fix = f"Install the build for CUDA {majors[-1]}."
+        yield Problem("cudnn_wrong_cuda", WARNING, message, fix)
 
 
 def _nvcc_on_path(survey: Survey) -> Iterator[Problem]:
@@ -166,8 +140,7 @@ def _nvcc_on_path(survey: Survey) -> Iterator[Problem]:
 
 
 def _library_path(survey: Survey) -> Iterator[Problem]:
-    entries = survey.software.cuda_on_library_path
-    if entries:
+    if entries := survey.software.cuda_on_library_path:
         origins = " and ".join(dict.fromkeys(entry.set_in for entry in entries))
         yield Problem(
             "library_path_shadows_wheels",
@@ -178,15 +151,9 @@ def _library_path(survey: Survey) -> Iterator[Problem]:
         )
 
 
-def _libcuda_version(survey: Survey) -> str | None:
-    found = re.search(r"\.so\.([0-9]{3}(?:\.[0-9]+)+)$", survey.software.libcuda or "")
-    return found.group(1) if found else None
-
-
 def _libcuda(survey: Survey) -> Iterator[Problem]:
-    path, version, driver = survey.software.libcuda, _libcuda_version(survey), survey.driver
-    if not path:
-        return
+    path, driver = survey.software.libcuda or "", survey.driver
+    version = version_in_name(path)
     fix = "Take its directory, or the link to it, out of LD_LIBRARY_PATH and /etc/ld.so.conf.d, then run `ldconfig`."
     if "/stubs/" in path:
         # On a build host with no GPU that may be the intent.
@@ -199,9 +166,5 @@ def _libcuda(survey: Survey) -> Iterator[Problem]:
         return
     consumer = any(re.search("GeForce|TITAN", gpu.name or "") for gpu in survey.gpus)
     if consumer or "/compat/" not in path or numbers(version) < numbers(driver.loaded_version):
-        yield Problem(
-            "libcuda_mismatch",
-            ERROR,
-            f"Programs load {path}, which does not work with driver {driver.loaded_version} on these GPUs.",
-            fix,
-        )
+        message = f"Programs load {path}, which does not work with driver {driver.loaded_version} on these GPUs."
+        yield Problem("libcuda_mismatch", ERROR, message, fix)

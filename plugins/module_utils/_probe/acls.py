@@ -18,7 +18,7 @@ _NFS_CHANGES = 0x2 | 0x4 | 0x40 | 0x10000 | 0x40000 | 0x80000
 
 
 def posix_writers(path: str, owning_group: int) -> Writers:
-    """Of a path whose group bits allow writing. With an ACL they are its mask."""
+    """Who may write to a path whose group bits allow it. With an ACL, those bits are only its mask."""
     try:
         acl = os.getxattr(path, "system.posix_acl_access")
     except OSError:
@@ -29,7 +29,7 @@ def posix_writers(path: str, owning_group: int) -> Writers:
 
 
 def nfs4_writers(path: str) -> Writers:
-    """The named ones that this host knows. The mode shows only OWNER@, GROUP@ and EVERYONE@."""
+    """The named writers that this host knows. The mode shows only OWNER@, GROUP@ and EVERYONE@."""
     users: list[int] = []
     groups: list[int] = []
     for kind, flags, rights, who in _nfs4_entries(path):

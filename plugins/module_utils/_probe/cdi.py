@@ -38,7 +38,7 @@ def _devices(machine: Machine, spec: str) -> set[str]:
 
 
 def adds_devices(machine: Machine, spec: str) -> bool:
-    """To a generated one beside it. Were it generated too, an engine would drop every device that both then have."""
+    """Whether it extends a generated specification beside it. An engine drops devices that two of them define."""
     beside = (path for path in _specs_in(machine, os.path.dirname(spec)) if is_for_gpus(machine, path))
     return "all" not in _devices(machine, spec) and any("all" in _devices(machine, path) for path in beside)
 
@@ -62,9 +62,8 @@ def is_stale(machine: Machine, spec: str) -> bool:
         return not all(map(machine.exists, driver_files(machine, spec)))
     files = set(host_files(machine, spec))
     if not machine.exists("/proc/driver/nvidia/version") and not machine.exists("/dev/dxg"):
-        files = {
-            file for file in files if not file.path.startswith(("/dev/", "/run/", "/var/run/"))
-        }  # they come with it
+        # These come with the loaded driver.
+        files = {file for file in files if not file.path.startswith(("/dev/", "/run/", "/var/run/"))}
     named = _mig_devices(files)
     if named and machine.exists(_CAPABILITIES) and not named <= _mig_instances(machine):
         return True
@@ -76,12 +75,12 @@ def lacks_mig_instances(machine: Machine, spec: str) -> bool:
 
 
 def _mig_devices(files: set[HostFile]) -> set[str]:
-    """Less the first two, which are for configuring and monitoring MIG."""
+    """The MIG device files, except the first two, which are for configuring and monitoring MIG."""
     return {file.path for file in files if file.path.startswith(_MIG_DEVICE)} - {f"{_MIG_DEVICE}1", f"{_MIG_DEVICE}2"}
 
 
 def _mig_instances(machine: Machine) -> set[str]:
-    """Their device files, which outlast them in /dev. A GPU instance with no compute instance is no device yet."""
+    """The device files of the instances that have a compute instance. /dev also keeps those of deleted ones."""
     compute = machine.glob(f"{_CAPABILITIES}/gpu*/mig/gi*/ci*/access")
     texts = map(machine.read, {*compute, *(f"{path.rsplit('/', 2)[0]}/access" for path in compute)})
     return {_MIG_DEVICE + minor for text in texts for minor in re.findall(r"DeviceFileMinor: *([0-9]+)", text)}
@@ -99,7 +98,7 @@ def _has_changed(machine: Machine, file: HostFile) -> bool:
 
 
 def is_for_gpus(machine: Machine, spec: str) -> bool:
-    """Of the kind that `nvidia-ctk cdi generate` makes. Kubernetes' plugins look after their own."""
+    """Whether it is of the kind that `nvidia-ctk cdi generate` makes. Kubernetes' plugins look after their own."""
     return "nvidia.com/gpu" in _KIND.findall(_without_comments(machine, spec))
 
 

@@ -33,7 +33,7 @@ class Output:
 
 
 def whole_path() -> str:
-    """That of an SSH login or of su often lacks the sbin directories, without which dpkg and DKMS fail."""
+    """PATH with the sbin directories, which dpkg and DKMS need and which an SSH login or su often lacks."""
     return _trusted_part(":".join(filter(None, (os.environ.get("PATH"), _SYSTEM_PATH))), os.geteuid())
 
 
@@ -51,7 +51,7 @@ def search_paths() -> dict[str, str]:
 
 
 def which(program: str) -> str | None:
-    """For root, the first that no other user can change."""
+    """The program's path. Root takes the first one that no other user can change."""
     found = (shutil.which(program, path=folder) for folder in whole_path().split(":"))
     return next((path for path in found if path and (os.geteuid() or not exposure(path))), None)
 
@@ -121,27 +121,24 @@ class Machine:
     def is_link(self, path: str) -> bool:
         return os.path.islink(self.root + path)
 
-    def mode(self, path: str) -> int:
-        try:
-            return os.stat(self.root + path).st_mode & 0o777
-        except OSError:
-            return 0
-
     def may_open(self, path: str) -> bool:
         """Asks the device cgroup too, and unlike opening a GPU cannot hang."""
         return os.access(self.root + path, os.R_OK | os.W_OK)
 
-    def changed_at(self, path: str) -> float | None:
+    def _status(self, path: str) -> os.stat_result | None:
         try:
-            return os.stat(self.root + path).st_ctime
-        except OSError:
+            return os.stat(self.root + path)
+        except (OSError, ValueError):
             return None
 
+    def mode(self, path: str) -> int:
+        return status.st_mode & 0o777 if (status := self._status(path)) else 0
+
+    def changed_at(self, path: str) -> float | None:
+        return status.st_ctime if (status := self._status(path)) else None
+
     def size(self, path: str) -> int:
-        try:
-            return os.stat(self.root + path).st_size
-        except (OSError, ValueError):
-            return 0
+        return status.st_size if (status := self._status(path)) else 0
 
     def _names(self, directory: str) -> list[str]:
         try:
@@ -226,12 +223,7 @@ def run_bounded(command: list[str], timeout: float | None, user: Account | None 
     # Files, since an abandoned child would keep a pipe, and with it the SSH session, open.
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         child = subprocess.Popen(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=errors,
-            start_new_session=True,
-            **_process_of(user),
+            command, stdin=subprocess.DEVNULL, stdout=output, stderr=errors, start_new_session=True, **_process_of(user)
         )
         # Popen's own wait with a timeout polls, which adds up to 50 ms to every command.
         waiter = threading.Thread(target=child.wait, daemon=True)

@@ -55,10 +55,8 @@ def as_record(stored: Any) -> PrefixRecord:
     as_displaced(contents["displaced"])
     if source["listed"] is not None and not re.fullmatch(r"[0-9]+ [0-9]+", source["listed"]):
         raise ValueError
-    directories = relative_paths(stored["directories"])
-    return PrefixRecord(
-        from_stored(Installed, stored["installed"]), files, directories, int(stored["levels"]), **contents, **source
-    )
+    directories, installed = relative_paths(stored["directories"]), from_stored(Installed, stored["installed"])
+    return PrefixRecord(installed, files, directories, int(stored["levels"]), **contents, **source)
 
 
 def as_displaced(stored: Any) -> dict[str, str]:

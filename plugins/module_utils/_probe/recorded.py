@@ -35,18 +35,15 @@ def recorded_homes(machine: Machine) -> tuple[RecordedHome, ...] | None:
 
 def is_left_to_a_user(machine: Machine, home: str) -> bool:
     """Whether it lies where root looks unasked, another user can change it, and this host does not rely on it."""
-    if (
-        os.geteuid()
-        or not home.startswith(("/usr/local/", "/opt/"))
-        or not exposure(f"{machine.root}{home}/{DIRECTORY}")
-    ):
+    is_searched = home.startswith(("/usr/local/", "/opt/"))
+    if os.geteuid() or not is_searched or not exposure(f"{machine.root}{home}/{DIRECTORY}"):
         return False
     relied_on = (DEFAULT_LINK, *(row.path for row in recorded_homes(machine) or ()))
     return home not in map(machine.resolve, relied_on)
 
 
 def recorded_packages(machine: Machine, only_roots: bool = False) -> list[str]:
-    """Those that we installed. The roots stand for a whole component."""
+    """The packages that we installed. The roots stand for a whole component."""
     key = "roots" if only_roots else "packages"
     try:
         return [str(name) for __, entry in _components(machine) for name in entry.get(key) or ()]

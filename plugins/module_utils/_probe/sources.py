@@ -14,7 +14,7 @@ from typing import IO
 from .._archives import explaining_damage
 from .._errors import Refusal
 from .._stored import DAMAGE
-from .machine import Machine
+from .machine import THIS_MACHINE, Machine
 
 _END = 1 << 20
 _SAMPLES, _SAMPLE = 32, 1 << 13
@@ -23,10 +23,10 @@ _RPM_NAME, _RPM_VERSION = 1000, 1001
 
 
 def fingerprint(path: str, skip: str = "") -> tuple[str, float] | None:
-    """It and the src's newest ctime. None where it cannot be read. Of a folder, the files below `skip` do not count.
+    """A digest of the src and its newest ctime, or None if it cannot be read. Files below `skip` do not count.
 
-    It is the same on any host and after any copy, and differs for another release: gzip, xz and zip end with checksums
-    of all their content, runfiles and packages start with one, and a library starts with its build ID.
+    The digest is the same after any copy, and differs for another release: gzip, xz and zip end with checksums of all
+    their content, runfiles and packages start with one, and a library starts with its build ID.
     """
     digest = hashlib.sha256()
     try:
@@ -76,7 +76,7 @@ def _spans(size: int) -> list[tuple[int, int]]:
 
 
 def _tar_members(file: IO[bytes]) -> list[tuple[int, int]]:
-    """Where each starts, and its size. A tar that is not compressed has no checksum of its content."""
+    """Each cuDNN file's offset and size. A tar that is not compressed has no checksum of its content."""
     if file.read(512)[257:262] != b"ustar":
         return []
     import tarfile
@@ -90,8 +90,8 @@ def _tar_members(file: IO[bytes]) -> list[tuple[int, int]]:
 
 
 def installer_release(path: str) -> str | None:
-    """Of one of NVIDIA's local-repository installers, or of the driver's runfile."""
-    start = Machine().read_bytes(path, 1 << 16)
+    """The release that a local-repository installer or a driver's runfile holds."""
+    start = THIS_MACHINE.read_bytes(path, 1 << 16)
     if start.startswith(b"#!"):
         label = re.search(rb"Driver for Linux-\w+ ([0-9]+(?:\.[0-9]+)+)", start)
         return label[1].decode() if label else None
@@ -99,7 +99,7 @@ def installer_release(path: str) -> str | None:
         if start.startswith(b"!<arch>\n"):
             name, version = _deb_names(path)
         elif start.startswith(b"\xed\xab\xee\xdb"):
-            name, version = _rpm_names(Machine().read_bytes(path, _INSTALLER_HEADER))
+            name, version = _rpm_names(THIS_MACHINE.read_bytes(path, _INSTALLER_HEADER))
         else:
             return None
     except (*DAMAGE, struct.error):
@@ -132,11 +132,11 @@ def _deb_control(path: str) -> str | None:
 
 def _ar_members(path: str) -> Iterator[tuple[bytes, bytes]]:
     offset = 8
-    while header := Machine().read_bytes(path, 60, offset):
+    while header := THIS_MACHINE.read_bytes(path, 60, offset):
         size = int(header[48:58])
         if not 0 <= size <= _INSTALLER_HEADER:
             return
-        yield header[:16], Machine().read_bytes(path, size, offset + 60)
+        yield header[:16], THIS_MACHINE.read_bytes(path, size, offset + 60)
         offset += 60 + size + size % 2
 
 

@@ -6,7 +6,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from .._catalog.packages import follows_driver_version
-from .cuda.software import read_software
+from .cuda.software import read_evidence
+from .cuda.software_search import find_software
 from .damage.installed_files import read_files
 from .failed_checks import PATH as FAILED_CHECKS
 from .failed_checks import read_failed_checks, still_counts
@@ -24,7 +25,7 @@ from .kernel.kernels import next_boot_kernel, read_module
 from .machine import Machine
 from .model import Host
 from .packages import traits_of
-from .survey_model import DriverFacts, Survey, SystemFacts, Usage, known_fields, own_gpus
+from .survey_model import DriverFacts, SoftwareEvidence, Survey, SystemFacts, Usage, known_fields, own_gpus
 
 
 def survey_host(
@@ -34,11 +35,14 @@ def survey_host(
     # nvidia-smi comes last, so that a hang costs no other fact.
     early = machine.with_half_the_time()
     host = host or read_without_software(early)
-    toolkits, cudnn, evidence = read_software(early, host.packages, search_paths, thorough="software" in subsets)
-    survey = replace(_without_smi(early, host), toolkits=toolkits, cudnn=cudnn, software=evidence)
+    thorough = "software" in subsets
+    found = find_software(early, host.packages, search_paths=search_paths, environments=thorough)
+    evidence = read_evidence(early, found, host.system.glibc) if thorough else SoftwareEvidence()
+    survey = _without_smi(early, host)
     if survey.system.platform == "jetson":
         survey = _as_jetson(machine, survey)
-    survey = _with_records(early, host, replace(survey, lacks_libcuda="software" in subsets and not evidence.libcuda))
+    survey = replace(survey, toolkits=found.toolkits, cudnn=found.cudnn, software=evidence)
+    survey = _with_records(early, host, replace(survey, lacks_libcuda=thorough and not evidence.libcuda))
     # As root, nvidia-smi would load a module that is installed. With none installed, it has nothing to load.
     if not {"devices", "health"}.isdisjoint(subsets) and _may_ask(survey):
         survey = _with_smi(machine, survey, nvlinks="devices" in subsets)
@@ -92,15 +96,7 @@ def _as_jetson(machine: Machine, survey: Survey) -> Survey:
     loaded = survey.driver.loaded_version
     state = "ready" if loaded or machine.exists("/sys/module/nvgpu") else "not_loaded"
     driver = DriverFacts(state=state, loaded_version=loaded, installed_version=loaded)
-    return Survey(
-        system=survey.system,
-        gpus=with_integrated_gpu(machine, survey.gpus),
-        other_gpus=survey.other_gpus,
-        driver=driver,
-        toolkits=survey.toolkits,
-        cudnn=survey.cudnn,
-        software=survey.software,
-    )
+    return Survey(survey.system, with_integrated_gpu(machine, survey.gpus), survey.other_gpus, driver=driver)
 
 
 def _may_ask(survey: Survey) -> bool:

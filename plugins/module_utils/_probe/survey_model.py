@@ -55,7 +55,7 @@ class GpuFacts(Gpu):
 
 
 def own_gpus(gpus: tuple[GpuFacts, ...]) -> list[GpuFacts]:
-    """Those that the host has not set aside for virtual machines."""
+    """The GPUs that the host has not set aside for virtual machines."""
     return [gpu for gpu in gpus if not re.search("vfio|pci-stub|pciback", gpu.kernel_driver or "")]
 
 
@@ -79,7 +79,7 @@ class DriverFacts(Driver):
 
 @dataclass(frozen=True)
 class GpuFault:
-    kind: str  # uncorrected_errors, remap_failed, reset_required or inforom_corrupt
+    kind: str  # such as uncorrected_errors or inforom_corrupt
     pci_bus_id: str | None
 
 

@@ -35,14 +35,10 @@ def read_system(machine: Machine) -> System:
 
 
 def with_glibc(system: System, packages: tuple[Package, ...]) -> System:
-    return replace(system, glibc=packaged_glibc(packages) or usual_glibc(system.distribution, system.release))
-
-
-def packaged_glibc(packages: tuple[Package, ...]) -> str | None:
-    """Its package has the version of the headers that nvcc compiles against."""
+    """Takes glibc's version from its package, which matches the headers that nvcc compiles against."""
     versions = (row.version for row in packages if row.name in ("libc6", "glibc"))
     found = re.match(r"(?:[0-9]+:)?([0-9]+\.[0-9]+)", next(versions, ""))
-    return found.group(1) if found else None
+    return replace(system, glibc=found.group(1) if found else usual_glibc(system.distribution, system.release))
 
 
 def _platform(machine: Machine, kernel: str) -> str:

@@ -68,7 +68,7 @@ def exposure(*paths: str) -> Exposure | None:
 
 
 def exposures(path: str) -> Iterator[Exposure]:
-    """In the order in which the kernel walks it, through every link."""
+    """Who else can change the path, in the order in which the kernel walks it, through every link."""
     parts = list(_walk(path))
     for part, status in parts:
         # In a sticky folder others can add a name, and cannot touch ours.
@@ -76,13 +76,12 @@ def exposures(path: str) -> Iterator[Exposure]:
 
 
 def exposures_of(part: str, status: os.stat_result, passed_through: bool = False) -> Iterator[Exposure]:
-    """Of one file or folder alone."""
+    """Who else can change this one file or folder."""
     trusted, mode = (0, os.geteuid()), status.st_mode
     if status.st_uid not in trusted and not _is_from_the_host(part, status.st_uid):
         yield Exposure(part, status.st_uid, owns=True, is_link=stat.S_ISLNK(mode))
-    if not (stat.S_ISDIR(mode) or stat.S_ISREG(mode)) or (
-        passed_through and stat.S_ISDIR(mode) and mode & stat.S_ISVTX
-    ):
+    is_sticky = stat.S_ISDIR(mode) and mode & stat.S_ISVTX
+    if not (stat.S_ISDIR(mode) or stat.S_ISREG(mode)) or (passed_through and is_sticky):
         return
     if mode & stat.S_IWOTH:
         yield Exposure(part)
@@ -93,7 +92,7 @@ def exposures_of(part: str, status: os.stat_result, passed_through: bool = False
 
 
 def exposures_below(top: str) -> Iterator[Exposure]:
-    """Of the path, of everything in it, and of where its links lead."""
+    """Who else can change the path, anything in it, or the targets of its links."""
     yield from exposures(top)
     waiting, seen = [os.path.realpath(top)], set()
     while waiting:

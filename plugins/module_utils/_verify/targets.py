@@ -7,9 +7,9 @@ import re
 from dataclasses import dataclass
 
 from .._diagnose.problems import diagnose
-from .._probe.gpu.wsl import WSL_SMI
+from .._probe.gpu.wsl import smi_program
 from .._probe.kernel.driver import gpu_users
-from .._probe.machine import Machine, which
+from .._probe.machine import Machine
 from .._probe.survey_model import GpuFacts, Survey, own_gpus
 from .explain import GPU_FIX
 from .findings import from_problem
@@ -108,6 +108,6 @@ def _claim(machine: Machine, survey: Survey, gpu: GpuFacts, processes: dict[str,
 
 def _ask(machine: Machine, query: str) -> dict[str, str] | None:
     """The second column by the first, a UUID. None where nvidia-smi does not say."""
-    output = machine.run(which("nvidia-smi") or machine.root + WSL_SMI, query, "--format=csv,noheader")
+    output = machine.run(smi_program(machine), query, "--format=csv,noheader")
     rows = dict(re.findall(r"^((?:GPU|MIG)-[^,\s]+), *(.*)$", output.text if output else "", re.MULTILINE))
     return rows if rows or (output and output.status == 0) else None

@@ -55,7 +55,7 @@ def find_cudnn(
 
 
 def as_we_installed(machine: Machine, copies: Sequence[Cudnn]) -> tuple[Cudnn, ...]:
-    """For installing. Our record of a prefix has the whole version, and says what belongs there."""
+    """Replaces each copy in a prefix of ours by our record of it, which has the whole version."""
     found = []
     for copy in copies:
         ours = read_installed(machine, os.path.dirname(copy.path), CUDNN)
@@ -70,7 +70,7 @@ def _release(version: str) -> str:
 def _without_library(
     machine: Machine, homes: Sequence[str], packaged: list[tuple[str, int]], found: Sequence[Cudnn]
 ) -> list[Cudnn]:
-    """What a package or our record says is there. It is damaged, which is not the same as not installed."""
+    """The copies that a package or our record lists, and whose library is gone. They count as damaged."""
     held = {os.path.dirname(copy.path) for copy in found}
     gone = [
         (ours.version, f"{home}/{'lib' if ours.method == 'conda' else 'lib64'}", ours.cuda_major, ours.method)
@@ -122,11 +122,7 @@ def header_version(text: str) -> str | None:
 
 
 def _origin(
-    machine: Machine,
-    directory: str,
-    version: str,
-    packaged: list[tuple[str, int]],
-    toolkits: Sequence[Toolkit],
+    machine: Machine, directory: str, version: str, packaged: list[tuple[str, int]], toolkits: Sequence[Toolkit]
 ) -> tuple[str, str | None, int | None]:
     """The method, the version that it recorded, and the CUDA major."""
     home = os.path.dirname(directory)
@@ -144,8 +140,6 @@ def _origin(
         cuda = conda_version(machine, home, "cuda-version", "cudatoolkit", "cuda-cudart")
         return "conda", by_conda, major(cuda) if cuda else None
     named = re.search(r"cudnn[^/]*(?:/[^/]*)?[-_]cuda-?([0-9]{1,2})(?![0-9])", home, re.IGNORECASE)
-    around = (
-        toolkit.version for toolkit in toolkits if f"{home}/".startswith(f"{toolkit.path}/") and toolkit.path != "/usr"
-    )
+    around = (row.version for row in toolkits if f"{home}/".startswith(f"{row.path}/") and row.path != "/usr")
     cuda = named.group(1) if named else next(around, None)
     return "archive", None, major(cuda) if cuda else None

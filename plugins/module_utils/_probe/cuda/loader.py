@@ -27,7 +27,7 @@ class Loader:
         return [*self._library_path, *map(os.path.dirname, self._cached), *self._built_in]
 
     def find(self, soname: str) -> str | None:
-        """With links resolved."""
+        """The file that the loader takes for this name, with links resolved."""
         candidates = (
             *(f"{directory}/{soname}" for directory in self._library_path),
             *(path for path in self._cached if os.path.basename(path) == soname),

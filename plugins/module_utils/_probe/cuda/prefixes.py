@@ -25,7 +25,7 @@ _NO_PREFIXES = ("pkgs", "bin", "include", "lib", "lib64", "share", "proc", "sys"
 
 
 def system_prefixes(machine: Machine, nvcc_on_path: Sequence[str]) -> list[str]:
-    """With links resolved."""
+    """The usual places, and those of each nvcc on PATH, with links resolved."""
     on_path = [os.path.dirname(os.path.dirname(nvcc)) for nvcc in nvcc_on_path]
     return unique(machine, ["/usr/local", *machine.glob("/usr/local/cuda-*"), *_matching(machine, _USUAL), *on_path])
 
@@ -66,7 +66,7 @@ def _walk(machine: Machine, top: str, depth: int) -> list[str]:
 
 
 def conda_version(machine: Machine, prefix: str, *names: str) -> str | None:
-    """Of the first of these packages that the environment has. Records are named NAME-VERSION-BUILD.json."""
+    """The version of the first of these packages that is installed. Records are named NAME-VERSION-BUILD.json."""
     if not machine.exists(f"{prefix}/conda-meta"):
         return None
     records = [

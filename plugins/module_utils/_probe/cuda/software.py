@@ -1,4 +1,4 @@
-"""Toolkits and cuDNN for the facts, and the evidence on whether programs get the right ones."""
+"""The evidence on whether programs get the right toolkit and libraries."""
 
 from __future__ import annotations
 
@@ -9,34 +9,26 @@ from collections.abc import Sequence
 from ..._catalog.glibc import glibc_limit
 from ..cdi import stale_specs
 from ..machine import Machine
-from ..model import Cudnn, Package, Toolkit
+from ..model import Toolkit
 from ..survey_model import SoftwareEvidence
-from ..system import packaged_glibc
-from .software_search import find_software
+from .software_search import Found
 from .toolkits import has_compat
 
 _IN_WHEELS = ("libcudnn.so", "libcudart.so", "libcublas.so", "libnvJitLink.so")
 
 
-def read_software(
-    machine: Machine, packages: tuple[Package, ...], search_paths: Sequence[str], thorough: bool
-) -> tuple[tuple[Toolkit, ...], tuple[Cudnn, ...], SoftwareEvidence]:
-    """Unless `thorough`, it leaves out conda's environments, wheels and the evidence."""
-    found = find_software(machine, packages, search_paths=search_paths, environments=thorough)
+def read_evidence(machine: Machine, found: Found, glibc: str | None) -> SoftwareEvidence:
     toolkits, login = found.toolkits, found.login
-    if not thorough:
-        return toolkits, found.cudnn, SoftwareEvidence()
-    evidence = SoftwareEvidence(
+    return SoftwareEvidence(
         with_compat=tuple(toolkit.path for toolkit in toolkits if has_compat(machine, toolkit.path)),
         gcc_major=_gcc_major(machine, login.path) if toolkits else None,
         with_own_compiler=tuple(row.path for row in toolkits if login.names_compiler or _has_compiler(machine, row)),
-        with_patched_headers=tuple(row.path for row in toolkits if _is_patched(machine, row, packages)),
+        with_patched_headers=tuple(row.path for row in toolkits if _is_patched(machine, row, glibc)),
         login_nvcc=next(iter(found.nvcc_on_path), None),
         cuda_on_library_path=tuple(entry for entry in login.library_path if _holds_cuda(machine, entry.directory)),
         libcuda=found.loader.find("libcuda.so.1"),
         stale_cdi_specs=stale_specs(machine),
     )
-    return toolkits, found.cudnn, evidence
 
 
 def _gcc_major(machine: Machine, path: Sequence[str]) -> int | None:
@@ -57,9 +49,9 @@ def _has_compiler(machine: Machine, toolkit: Toolkit) -> bool:
     )
 
 
-def _is_patched(machine: Machine, toolkit: Toolkit, packages: tuple[Package, ...]) -> bool:
+def _is_patched(machine: Machine, toolkit: Toolkit, glibc: str | None) -> bool:
     """The usual workaround for a newer glibc adds `noexcept` to the declarations that clash, or comments them out."""
-    limit = glibc_limit(packaged_glibc(packages), toolkit.version)
+    limit = glibc_limit(glibc, toolkit.version)
     header = machine.read(f"{toolkit.path}/include/crt/math_functions.h") if limit else ""
     if not limit or f"{limit.function}(double x)" not in header:
         return False

@@ -25,12 +25,12 @@ _LARGEST_NVCC = 64 * _CHUNK
 
 
 def find_nvcc(machine: Machine, path: Sequence[str]) -> list[str]:
-    """In the order of a search path, each as the compiler that it leads to."""
+    """The real compiler behind each nvcc on a search path, in its order."""
     return [_real_nvcc(machine, nvcc) for nvcc in unique(machine, (f"{directory}/nvcc" for directory in path))]
 
 
 def _real_nvcc(machine: Machine, path: str) -> str:
-    """Behind links, and behind the one-line scripts that stand in for them: nvcc breaks when called by a link."""
+    """Follows links, and the one-line scripts that sites use because nvcc breaks when called by a link."""
     start = machine.read_bytes(path, 4096).decode("utf-8", "replace")
     called = re.findall(r"(?<![^\s\"'])/[^\s\"'$\0]*/bin/nvcc\b", start) if start.startswith("#!") else []
     real = machine.resolve(next(filter(machine.exists, called), path))
@@ -91,11 +91,7 @@ def _toolkit(
     if not (nvcc or claimed or recorded or any(machine.exists(f"{home}/version.{end}") for end in ("json", "txt"))):
         return None  # a program's own copy of the runtime
     version = toolkit_version(machine, home, versions) or _built_series(machine, home, runtimes)
-    packaged = any(
-        name.startswith("cuda-cudart-") and home == "/usr/local/cuda-" + ".".join(name.split("-")[-2:])
-        for name in versions
-    )
-    method = toolkit_method(machine, home, versions) or ("package" if packaged else "archive")
+    method = toolkit_method(machine, home, versions)
     managed = begun or bool(recorded and recorded.packaged and method == "package")
     return Toolkit(version, home, method, nvcc=nvcc, managed=managed)
 

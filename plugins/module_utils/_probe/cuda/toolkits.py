@@ -27,7 +27,6 @@ def meta_version(home: str, versions: dict[str, str]) -> str | None:
 
 
 def toolkit_version(machine: Machine, home: str, versions: dict[str, str]) -> str | None:
-    series = _packaged_series(home)
     if known := meta_version(home, versions):
         return known
     try:
@@ -36,10 +35,9 @@ def toolkit_version(machine: Machine, home: str, versions: dict[str, str]) -> st
             return re.sub(r"\.[0-9]{8}$", "", release)  # some releases put a date in the third place
     except DAMAGE:
         pass
-    found = re.search(r"CUDA Version ([0-9]+(?:\.[0-9]+)+)", machine.read(f"{home}/version.txt"))
-    if found:
+    if found := re.search(r"CUDA Version ([0-9]+(?:\.[0-9]+)+)", machine.read(f"{home}/version.txt")):
         return found.group(1)
-    return header_series(machine, home) or series
+    return header_series(machine, home) or _packaged_series(home)
 
 
 def header_series(machine: Machine, home: str) -> str | None:
@@ -47,14 +45,17 @@ def header_series(machine: Machine, home: str) -> str | None:
     return f"{int(found.group(1)) // 1000}.{int(found.group(1)) % 1000 // 10}" if found else None
 
 
-def toolkit_method(machine: Machine, home: str, versions: dict[str, str]) -> str | None:
-    series = _packaged_series(home)
-    if series and ("cuda-nvcc-" + series.replace(".", "-") in versions or meta_version(home, versions)):
+def toolkit_method(machine: Machine, home: str, versions: dict[str, str]) -> str:
+    suffix = (_packaged_series(home) or "").replace(".", "-")
+    packages = [name for name in versions if suffix and name.endswith(f"-{suffix}")]
+    if f"cuda-nvcc-{suffix}" in packages or meta_version(home, versions):
         return "package"
     if machine.exists(f"{home}/conda-meta"):
         return "conda"
     old_uninstaller = machine.glob(glob.escape(home) + "/bin/uninstall_cuda_*.pl")  # up to CUDA 10.0
-    return "runfile" if old_uninstaller or machine.exists(f"{home}/bin/cuda-uninstaller") else None
+    if old_uninstaller or machine.exists(f"{home}/bin/cuda-uninstaller"):
+        return "runfile"
+    return "package" if any(name.startswith("cuda-cudart-") for name in packages) else "archive"
 
 
 def has_compat(machine: Machine, home: str) -> bool:

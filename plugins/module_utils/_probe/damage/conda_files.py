@@ -43,15 +43,14 @@ def _note_suspects(machine: Machine, home: str, path: str, record: PrefixRecord)
     """Adds the package's files that look changed to the record, and returns those that are missing."""
     package, written = json.loads(machine.read_bytes(path, _LARGEST_LIST)), status_of(machine, path)
     rows = {row["_path"]: row for row in package.get("paths_data", {}).get("paths", ())}
-    missing = []
+    missing, listed_at = [], written.st_ctime_ns if written else 0
     for name in relative_paths(package.get("files", [])):
+        if name.endswith(".pyc"):
+            continue
         file, row = f"{home}/{name}", rows.get(name, {})
         # A power cut can leave a file empty, and older than its list.
         is_emptied = row.get("path_type") == "hardlink" and row.get("size_in_bytes") and not machine.size(file)
-        if name.endswith(".pyc") or not (
-            is_emptied
-            or looks_changed(machine, file, None, record.stamps.get(name), written.st_ctime_ns if written else 0)
-        ):
+        if not is_emptied and not looks_changed(machine, file, None, record.stamps.get(name), listed_at):
             continue
         status = status_of(machine, file)
         if status is None:

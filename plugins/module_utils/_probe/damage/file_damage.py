@@ -14,7 +14,7 @@ from ..._checksum import file_digest
 from ..._version import agree, series
 from ..cuda.cudnn_search import header_version
 from ..cuda.toolkits import header_series
-from ..elf import MAGIC, is_whole, read_elf
+from ..elf import MAGIC, Elf, is_whole, read_elf
 from ..machine import Machine
 from ..prefix_records import CUDNN, PrefixRecord
 from .file_status import DAMAGED, LINK, MISSING, REPLACED, UNREADABLE, Change, Inspection, is_library, stamp_of
@@ -57,7 +57,8 @@ class _Files:
             if stat.S_ISLNK(status.st_mode):
                 return self._link(name, status, os.readlink(path))
             if not stat.S_ISREG(status.st_mode):
-                return REPLACED if stat.S_ISDIR(status.st_mode) and self._was_link(name) else DAMAGED
+                was_link = self.record.digests.get(name, "").startswith(LINK)
+                return REPLACED if stat.S_ISDIR(status.st_mode) and was_link else DAMAGED
             return self._file(name, status, path)
         except (FileNotFoundError, NotADirectoryError):
             return MISSING
@@ -65,9 +66,6 @@ class _Files:
             return UNREADABLE
         except OSError:
             return DAMAGED
-
-    def _was_link(self, name: str) -> bool:
-        return self.record.digests.get(name, "").startswith(LINK)
 
     def _link(self, name: str, status: os.stat_result, target: str) -> str | None:
         if self.record.digests.get(name) == LINK + target:
@@ -86,14 +84,15 @@ class _Files:
         digest, resized = self.record.digests.get(name), status.st_size != self.record.files[name]
         with open(path, "rb") as file:
             start = file.read(4096)
-        if start.startswith(MAGIC) and self._is_other_build(name, status.st_size):
+        elf = read_elf(self.machine, f"{self.home}/{name}") if start.startswith(MAGIC) else None
+        if elf and self._is_other_build(name, elf, status.st_size):
             return REPLACED
         if digest and not resized and file_digest(path) == digest:
             return self._same_content(name, status)
         if not digest and not resized:
             return self._without_digest(name, start)
         if start.startswith(MAGIC):
-            return REPLACED if self.has_other_release and self._ends_at(name, status.st_size) else DAMAGED
+            return REPLACED if self.has_other_release and elf and elf.length == status.st_size else DAMAGED
         if name.endswith(".a"):
             return REPLACED if self.has_other_release and start.startswith(b"!<arch>\n") else DAMAGED
         return REPLACED if self._is_sound_text(name, status.st_size) else DAMAGED
@@ -117,15 +116,11 @@ class _Files:
         tells_release = name == "include/cuda.h" or _VERSION_HEADER.search(name)
         return REPLACED if tells_release and self.has_other_release else None
 
-    def _ends_at(self, name: str, size: int) -> bool:
-        elf = read_elf(self.machine, f"{self.home}/{name}")
-        return elf is not None and elf.length == size
-
-    def _is_other_build(self, name: str, size: int) -> bool:
-        elf, build = read_elf(self.machine, f"{self.home}/{name}"), self.record.builds.get(name)
-        if elf and elf.build and build and elf.build != build:
+    def _is_other_build(self, name: str, elf: Elf, size: int) -> bool:
+        build = self.record.builds.get(name)
+        if elf.build and build and elf.build != build:
             return bool(elf.build.strip("0"))
-        return elf is not None and elf.length == size != self.record.files[name]
+        return elf.length == size != self.record.files[name]
 
     def _is_sound_text(self, name: str, size: int) -> bool:
         if is_library(name) or name in self.record.builds or size > _CHUNK << 4:
@@ -151,7 +146,7 @@ class _Files:
 
     @cached_property
     def has_other_release(self) -> bool:
-        """Whether the home's own files tell of one. Two builds of a library can differ as little as damage does."""
+        """Whether the home's files name another release. Two builds can differ as little as damage does."""
         ours = self.record.installed.version
         if self.owner == CUDNN:
             named = self.machine.glob(f"{glob.escape(self.home)}/lib*/libcudnn.so.*.*.*")

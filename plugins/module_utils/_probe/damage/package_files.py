@@ -10,11 +10,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ..._catalog.packages import is_driver_package
-from ..elf import MAGIC, read_elf
+from ..elf import MAGIC, is_whole
 from ..machine import Machine
 from ..model import Host, Package
 from ..packages import traits_of
 from ..recorded import recorded_packages
+from .file_status import status_of
 
 DRIVER, TOOLKIT, CUDNN, CONTAINER = "driver", "toolkit", "cudnn", "container"
 
@@ -102,19 +103,14 @@ def _names(machine: Machine, folder: str) -> set[str] | None:
 
 def _is_ruined(machine: Machine, path: str, installed_at: float) -> bool:
     """Zeroed or cut short. A whole library of another release is the user's choice."""
-    if not _CODE.search(path):
-        return False
-    try:
-        status = os.lstat(machine.root + path)
-    except OSError:
-        return False
-    if not stat.S_ISREG(status.st_mode):
+    status = status_of(machine, path) if _CODE.search(path) else None
+    if status is None or not stat.S_ISREG(status.st_mode):
         return False
     start = machine.read_bytes(path, 5)
     if start and not any(start):
         return True
     if start == MAGIC + b"\2":
-        return read_elf(machine, path) is None
+        return not is_whole(machine, path)
     is_library = bool(_VERSIONED_LIBRARY.search(path))
     is_newer = status.st_mtime > installed_at  # a package's files keep the time of its build
     if not status.st_size:

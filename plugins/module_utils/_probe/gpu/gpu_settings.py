@@ -98,39 +98,35 @@ def _value(gpu: Element, setting: Setting, paths: tuple[str, ...]) -> str | None
     parts = []
     for path in paths:
         text = value_of(gpu, *path.split("|")) or ""
-        number = _NUMBER.match(text)
-        part = (
-            setting.words.get(text.lower().replace(" ", "_")) if setting.words else number and f"{float(number[0]):g}"
-        )
-        if not part:
+        if word := setting.words.get(text.lower().replace(" ", "_")):
+            parts.append(word)
+        elif not setting.words and (number := _NUMBER.match(text)):
+            parts.append(f"{float(number[0]):g}")
+        else:
             return None
-        parts.append(part)
     return ",".join(parts) or None
+
+
+def _reading(gpu: Element, uuid: str) -> Reading:
+    defaults = {name: row.default or _value(gpu, row, row.default_paths) for name, row in SETTINGS.items()}
+    return Reading(
+        uuid,
+        smi_text.bus_id(gpu.get("id")) or "",
+        values={name: value for name, row in SETTINGS.items() if (value := _value(gpu, row, row.paths))},
+        defaults={name: value for name, value in defaults.items() if value},
+        mig_mode=value_of(gpu, "mig_mode/current_mig") == "Enabled",
+        mig_ends=value_of(gpu, "mig_mode/pending_mig") == "Disabled",
+        others=tuple(name for name, path in _NOT_RESTORED.items() if value_of(gpu, path)),
+    )
 
 
 def parse_settings(text: str) -> list[Reading]:
     """For XML without the processes. A GPU whose part is damaged is left out."""
-    return [
-        Reading(
-            uuid,
-            smi_text.bus_id(gpu.get("id") or "") or "",
-            {name: value for name, row in SETTINGS.items() if (value := _value(gpu, row, row.paths))},
-            {
-                name: value
-                for name, row in SETTINGS.items()
-                if (value := row.default or _value(gpu, row, row.default_paths))
-            },
-            mig_mode=value_of(gpu, "mig_mode/current_mig") == "Enabled",
-            mig_ends=value_of(gpu, "mig_mode/pending_mig") == "Disabled",
-            others=tuple(name for name, path in _NOT_RESTORED.items() if value_of(gpu, path)),
-        )
-        for gpu in gpu_elements(text)
-        if (uuid := value_of(gpu, "uuid"))
-    ]
+    return [_reading(gpu, uuid) for gpu in gpu_elements(text) if (uuid := value_of(gpu, "uuid"))]
 
 
 def read_settings(machine: Machine, bus_ids: list[str]) -> list[Reading]:
-    """Of the GPUs that answer. Only for a loaded driver: as root, nvidia-smi would load it."""
+    """The settings of the GPUs that answer. Only for a loaded driver: as root, nvidia-smi would load it."""
     ask = partial(machine.printed, "nvidia-smi")  # the status says little: one sick GPU spoils it for the good ones
     gpus = parse_settings(without_processes(ask("-q", "-x"), len(bus_ids)) or "")
     for bus_id in sorted(set(bus_ids) - {gpu.bus_id for gpu in gpus}):
@@ -138,13 +134,8 @@ def read_settings(machine: Machine, bus_ids: list[str]) -> list[Reading]:
     if not any(gpu.mig_mode for gpu in gpus):
         return gpus
     instances, names = mig.read_instances(machine), smi_text.mig_names(ask("-L"))
-    return [
-        replace(
-            gpu,
-            layout=sorted(instances[gpu.uuid].values()),
-            mig_uuids=tuple(sorted(uuid for __, uuid in names.get(gpu.uuid, {}).values())),
-        )
-        if gpu.mig_mode and gpu.uuid in instances
-        else gpu
-        for gpu in gpus
-    ]
+    for index, gpu in enumerate(gpus):
+        if gpu.mig_mode and gpu.uuid in instances:
+            uuids = sorted(uuid for __, uuid in names.get(gpu.uuid, {}).values())
+            gpus[index] = replace(gpu, layout=sorted(instances[gpu.uuid].values()), mig_uuids=tuple(uuids))
+    return gpus

@@ -60,10 +60,8 @@ def _merge(earlier: Iterable[GpuFacts], later: Iterable[GpuFacts]) -> tuple[GpuF
 def _with_catalog(gpu: GpuFacts) -> GpuFacts:
     # A vGPU may give no device id, and adds letters to its board's name: GRID A100D-80C.
     words = {word.rstrip("dx") for word in re.findall(r"\w+", (gpu.name or "").lower())}
-    candidates = (
-        generation_of(gpu.pci_device_id or ""),
-        *(row for row in GENERATIONS if words & {*row.models.split()}),
-    )
+    by_name = (row for row in GENERATIONS if words & {*row.models.split()})
+    candidates = (generation_of(gpu.pci_device_id or ""), *by_name)
     generation = next((row for row in candidates if row and gpu.architecture in (None, row.architecture)), None)
     if generation is None:
         return gpu

@@ -24,9 +24,8 @@ def jetson_release(machine: Machine) -> str | None:
 
 def with_integrated_gpu(machine: Machine, gpus: tuple[GpuFacts, ...]) -> tuple[GpuFacts, ...]:
     compatible = machine.read("/proc/device-tree/compatible")
-    name, architecture, capability = next(
-        (row for chip, row in _CHIPS.items() if chip in compatible), ("NVIDIA Jetson", None, None)
-    )
+    known = (row for chip, row in _CHIPS.items() if chip in compatible)
+    name, architecture, capability = next(known, ("NVIDIA Jetson", None, None))
     if capability == "11.0" and len(gpus) == 1:  # Thor's is on the PCI bus
         return (replace(gpus[0], name=gpus[0].name or name, architecture=architecture, compute_capability=capability),)
     bound = "nvgpu" if machine.exists("/sys/module/nvgpu") else None

@@ -15,7 +15,7 @@ _COMPUTE_INSTANCE = re.compile(r"^\|\s*(\d{1,4})\s+(\d{1,4})\s+MIG \S+\s+(\d{1,4
 
 
 def parse_instances(gpu_instances: str, compute_instances: str, index: str) -> dict[str, list[Any]]:
-    """Those of one GPU, by their id."""
+    """The instances of one GPU, by their id."""
     computes = sorted(_COMPUTE_INSTANCE.findall(compute_instances), key=lambda row: int(row[3]))
     return {
         instance: [int(profile), int(start), [int(row[2]) for row in computes if row[:2] == (gpu, instance)]]
@@ -41,7 +41,7 @@ def read_instances(machine: Machine) -> dict[str, dict[str, list[Any]]]:
 
 
 def has_instances(machine: Machine) -> bool:
-    """Tells even where nvidia-smi does not work."""
+    """Reads /proc, so it works even where nvidia-smi does not."""
     return bool(machine.glob("/proc/driver/nvidia/capabilities/gpu*/mig/gi*"))
 
 

@@ -27,9 +27,8 @@ class SavedGpu:
     mig_uuids: list[str] = field(default_factory=list)
 
     def among(self, gpus: Iterable[Reading]) -> Reading | None:
-        return next(
-            (gpu for gpu in gpus if gpu.uuid == self.uuid or (not self.uuid and gpu.bus_id == self.bus_id)), None
-        )
+        same = (gpu for gpu in gpus if gpu.uuid == self.uuid or (not self.uuid and gpu.bus_id == self.bus_id))
+        return next(same, None)
 
     def __str__(self) -> str:
         parts = [row.describe(self.values[name]) for name, row in SETTINGS.items() if name in self.values]
@@ -99,13 +98,13 @@ def with_later_changes(saved: Sequence[SavedGpu], now: Sequence[Reading]) -> lis
 
 
 def is_gone(machine: Machine, row: SavedGpu, now: Sequence[Reading]) -> bool:
-    """Taken out, exchanged or given to a guest. One that only does not answer is still here."""
+    """Whether the GPU was taken out, exchanged or given to a guest. One that only does not answer is still here."""
     here = {gpu.pci_bus_id for gpu in read_pci(machine)[0] if gpu.kernel_driver != "vfio-pci"}
     return not row.among(now) and row.bus_id not in here - {gpu.bus_id for gpu in now}
 
 
 def missing(machine: Machine, saved: Sequence[SavedGpu], now: Sequence[Reading]) -> list[SavedGpu]:
-    """The part of them that the GPUs do not show."""
+    """The saved settings that the GPUs do not show."""
     lacking = []
     for row in (row for row in saved if not is_gone(machine, row, now)):
         gpu = row.among(now) or Reading("", "", {}, {})

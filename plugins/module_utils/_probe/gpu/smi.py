@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ..._catalog.gpus import generation_of
-from ..machine import Machine, which
+from ..machine import Machine
 from ..survey_model import GpuFacts, GpuFault
 from . import smi_text
 from .smi_processes import gpu_count, only_one_gpu, without_processes
 from .smi_xml import Log, parse_log
-from .wsl import WSL_SMI
+from .wsl import smi_program
 
 _BEFORE_NVLINK = ("fermi", "kepler", "maxwell")
 
@@ -24,22 +24,21 @@ class Answer:
     library_version: str | None = None
 
 
-def ask_smi(machine: Machine, bus_ids: Sequence[str], nvlinks: bool = True) -> Answer | None:
+def ask_smi(machine: Machine, bus_ids: Sequence[str], nvlinks: bool) -> Answer | None:
     """None where there is no nvidia-smi."""
-    program = which("nvidia-smi") or machine.root + WSL_SMI
-    output = machine.run(program, "-q", "-x")
+    output = machine.run(smi_program(machine), "-q", "-x")
     if output is None:
         return None
     text = without_processes(output.text, len(bus_ids))
     if text is None:
-        text, log = _ask_past_the_names(machine, program, output.text, bus_ids)
+        text, log = _ask_past_the_names(machine, output.text, bus_ids)
     else:
         log = parse_log(text)
     text += f"\n{output.errors}"
     lost = smi_text.lost_gpus(text)
     if lost and not log.gpus:
         # Older drivers say nothing about any GPU while one is lost, unless asked for a healthy one alone.
-        log = _joined(_ask_each(machine, program, [bus_id for bus_id in bus_ids if bus_id not in lost]))
+        log = _joined(_ask_each(machine, [bus_id for bus_id in bus_ids if bus_id not in lost]))
 
     failure = None
     if output.status is None or not any(gpu.uuid for gpu in log.gpus):
@@ -48,27 +47,27 @@ def ask_smi(machine: Machine, bus_ids: Sequence[str], nvlinks: bool = True) -> A
         failure = "crashed" if output.status < 0 else "cut_short"
     gpus = log.gpus
     if failure in (None, "cut_short"):
-        for add in (_add_capabilities, _add_mig_names, *[_add_nvlinks] * nvlinks):
-            gpus = add(machine, program, gpus)
+        gpus = _add_mig_names(machine, _add_capabilities(machine, gpus))
+        gpus = _add_nvlinks(machine, gpus) if nvlinks else gpus
     inforoms = (GpuFault("inforom_corrupt", bus_id) for bus_id in sorted(smi_text.corrupt_inforoms(text)))
     log = replace(log, gpus=gpus, faults=(*log.faults, *inforoms))
     return Answer(log, failure, frozenset(lost), smi_text.library_version(text))
 
 
-def _ask(machine: Machine, program: str, *arguments: str) -> str:
-    output = machine.run(program, *arguments)
+def _ask(machine: Machine, *arguments: str) -> str:
+    output = machine.run(smi_program(machine), *arguments)
     # The status says little: one sick GPU spoils it for the good ones.
     return "" if output is None or output.status is None else output.text
 
 
-def _ask_each(machine: Machine, program: str, gpus: Sequence[str]) -> list[str]:
-    return [only_one_gpu(_ask(machine, program, "-q", "-x", "-i", gpu)) for gpu in gpus]
+def _ask_each(machine: Machine, gpus: Sequence[str]) -> list[str]:
+    return [only_one_gpu(_ask(machine, "-q", "-x", "-i", gpu)) for gpu in gpus]
 
 
-def _ask_past_the_names(machine: Machine, program: str, whole: str, bus_ids: Sequence[str]) -> tuple[str, Log]:
+def _ask_past_the_names(machine: Machine, whole: str, bus_ids: Sequence[str]) -> tuple[str, Log]:
     """In the answer for a single GPU, no process can pass for another GPU."""
     count, start = gpu_count(whole) or len(bus_ids), only_one_gpu(whole)
-    answers = _ask_each(machine, program, bus_ids or [str(index) for index in range(count)])
+    answers = _ask_each(machine, bus_ids or [str(index) for index in range(count)])
     text, log = "\n".join([start, *answers]), _joined(answers)
     if not log.gpus:
         log = parse_log(start)
@@ -88,17 +87,17 @@ def _in_catalog(gpu: GpuFacts) -> bool:
     return generation is not None and gpu.architecture in (None, generation.architecture)
 
 
-def _add_capabilities(machine: Machine, program: str, gpus: tuple[GpuFacts, ...]) -> tuple[GpuFacts, ...]:
+def _add_capabilities(machine: Machine, gpus: tuple[GpuFacts, ...]) -> tuple[GpuFacts, ...]:
     if all(map(_in_catalog, gpus)):
         return gpus
-    known = smi_text.compute_capabilities(_ask(machine, program, "--query-gpu=pci.bus_id,compute_cap", "--format=csv"))
+    known = smi_text.compute_capabilities(_ask(machine, "--query-gpu=pci.bus_id,compute_cap", "--format=csv"))
     return tuple(replace(gpu, compute_capability=known.get(gpu.pci_bus_id or "")) for gpu in gpus)
 
 
-def _add_mig_names(machine: Machine, program: str, gpus: tuple[GpuFacts, ...]) -> tuple[GpuFacts, ...]:
+def _add_mig_names(machine: Machine, gpus: tuple[GpuFacts, ...]) -> tuple[GpuFacts, ...]:
     if not any(gpu.mig_mode == "enabled" for gpu in gpus):
         return gpus
-    names = smi_text.mig_names(_ask(machine, program, "-L"))
+    names = smi_text.mig_names(_ask(machine, "-L"))
     return tuple(_with_mig_names(gpu, names.get(gpu.uuid or "", {})) for gpu in gpus)
 
 
@@ -110,10 +109,10 @@ def _with_mig_names(gpu: GpuFacts, names: dict[int, tuple[str, str]]) -> GpuFact
     return replace(gpu, mig_devices=tuple(devices.values())) if names else gpu
 
 
-def _add_nvlinks(machine: Machine, program: str, gpus: tuple[GpuFacts, ...]) -> tuple[GpuFacts, ...]:
+def _add_nvlinks(machine: Machine, gpus: tuple[GpuFacts, ...]) -> tuple[GpuFacts, ...]:
     generations = [generation_of(gpu.pci_device_id or "") for gpu in gpus]
     if all(generation and generation.architecture in _BEFORE_NVLINK for generation in generations):
         return gpus
-    links = smi_text.nvlinks(_ask(machine, program, "nvlink", "--status"))
+    links = smi_text.nvlinks(_ask(machine, "nvlink", "--status"))
     counts = [links.get(gpu.uuid or "", (None, None)) for gpu in gpus]
     return tuple(replace(gpu, nvlink_active=up, nvlink_inactive=down) for gpu, (up, down) in zip(gpus, counts))

@@ -18,7 +18,7 @@ def split_gpus(text: str) -> list[str]:
 
 
 def only_one_gpu(text: str) -> str:
-    """Without all from the first list's start to the last list's end, which no name can get around."""
+    """Cuts from the first <processes> to the last </processes>, so that no process's name can escape."""
     before, __, rest = text.partition("<processes>")
     __, end, after = rest.rpartition("</processes>")
     return before + after if end else before

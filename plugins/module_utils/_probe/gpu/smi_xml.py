@@ -1,4 +1,4 @@
-"""The XML of `nvidia-smi -q -x`. Tags come and go within one DTD, and any value may be an excuse instead."""
+"""The XML of `nvidia-smi -q -x`. Tags come and go within one DTD, and any value may be an error text instead."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from .smi_processes import split_gpus
 from .smi_text import bus_id, leading_version
 
 _SKIPPED = ("supported_clocks", "accounted_processes")  # most of the bytes
-_EXCUSE = re.compile(
+_NO_VALUE = re.compile(
     r"\[?(N/A|Not (Supported|Found|Available)|Unknown Error|Insufficient Permissions|GPU is lost|GPU requires reset"
     r"|Requested functionality|Function Not Found|Uninitialized|Invalid Argument)",
     re.IGNORECASE,
@@ -56,7 +56,7 @@ def parse_log(text: str) -> Log:
 
 
 def gpu_elements(text: str) -> list[Element]:
-    """Those that are whole, of text without the processes."""
+    """The <gpu> elements that are whole, from text without the processes."""
     parsed = map(_parse_section, split_gpus(_without_skipped(text))[1:])
     return [element for element, whole in parsed if whole and element is not None]
 
@@ -94,7 +94,7 @@ def value_of(element: Element, *paths: str) -> str | None:
         for tag in path.split("/"):  # tag by tag stays in C, where a path would not
             found = None if found is None else found.find(tag)
         value = "" if found is None else (found.text or "").strip()
-        if value and not _EXCUSE.match(value):
+        if value and not _NO_VALUE.match(value):
             return value
     return None
 

@@ -24,10 +24,9 @@ _OTHER_RPM_VENDORS = re.compile(r"akmod-nvidia|xorg-x11-drv-nvidia|nvidia-open-k
 
 def read_loaded(machine: Machine) -> KernelModule | None:
     first_line = machine.read("/proc/driver/nvidia/version").partition("\n")[0]
-    found = re.search(r"Kernel Module(?: for \S+)?\s+([0-9]+(?:\.[0-9]+)+)", first_line)
-    if not found:
-        return None
-    return KernelModule(found.group(1), "open" if "Open Kernel Module" in first_line else "proprietary")
+    if found := re.search(r"Kernel Module(?: for \S+)?\s+([0-9]+(?:\.[0-9]+)+)", first_line):
+        return KernelModule(found.group(1), "open" if "Open Kernel Module" in first_line else "proprietary")
+    return None
 
 
 def read_driver(machine: Machine, system: System, gpus: tuple[Gpu, ...], packages: tuple[Package, ...]) -> Driver:
@@ -67,14 +66,15 @@ def read_driver(machine: Machine, system: System, gpus: tuple[Gpu, ...], package
     )
 
 
+def version_in_name(library: str) -> str | None:
+    """libcuda.so.580.95.05 -> 580.95.05"""
+    found = re.search(r"\.so\.([0-9]{3}(?:\.[0-9]+)+)$", library)
+    return found.group(1) if found else None
+
+
 def library_version(machine: Machine) -> str | None:
-    for pattern in _LIBRARIES:
-        for link in machine.glob(pattern):
-            target = machine.resolve(link)
-            found = re.search(r"\.so\.([0-9]{3}(?:\.[0-9]+)+)$", target)
-            if found and machine.exists(target):
-                return found.group(1)
-    return None
+    files = (machine.resolve(link) for pattern in _LIBRARIES for link in machine.glob(pattern))
+    return next((version for file in files if (version := version_in_name(file)) and machine.exists(file)), None)
 
 
 def _flavour(loaded: KernelModule | None, on_disk: KernelModule | None, dkms: list[Package]) -> str | None:

@@ -40,7 +40,7 @@ def _running(machine: Machine) -> bool | None:
 
 
 def _is_fabric_manager(machine: Machine, process: str) -> bool:
-    """Any job can take its name, of which the kernel keeps 15 letters."""
+    """Checks the owner and the program too, since any job can take that name. The kernel keeps 15 letters of it."""
     if machine.read(f"{process}/comm") != "nv-fabricmanage":
         return False
     program = machine.link(f"{process}/exe")  # only root may read it

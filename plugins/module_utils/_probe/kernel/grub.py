@@ -39,7 +39,7 @@ def default_entry(machine: Machine) -> str:
 
 
 def default_is_hidden(machine: Machine) -> bool:
-    """Where this user may not read the saved entry, as on EL, or where systemd-boot chooses."""
+    """True where this user may not read the saved entry, as on EL, or where systemd-boot chooses."""
     return machine.exists(_BY_SYSTEMD_BOOT) or any(
         (machine.exists(folder) and not machine.exists(f"{folder}/."))
         or (bool(machine.glob(f"{folder}/grubenv")) and not machine.read_bytes(f"{folder}/grubenv", 1))

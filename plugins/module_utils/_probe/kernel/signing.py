@@ -28,7 +28,7 @@ def secure_boot(machine: Machine) -> bool | None:
 
 
 def as_der(data: bytes) -> bytes:
-    """Of the first PEM block, or the data itself. Empty where the block is damaged."""
+    """The first PEM block decoded, or else the data itself. Empty where the block is damaged."""
     found = re.search(rb"-----BEGIN [A-Z ]+-----([^-]*)-----END ", data)
     try:
         return base64.b64decode(found.group(1)) if found else data
@@ -60,9 +60,8 @@ def dkms_key_enrolled(machine: Machine, distribution: str | None) -> bool | None
 
 def signature(machine: Machine, module: KernelModule, in_use: KernelModule | None) -> str | None:
     """accepted, unsigned or not_enrolled. `in_use` is a module file that the kernel has taken."""
-    if (in_use and (in_use.signer, in_use.key_id) == (module.signer, module.key_id)) or _DISTRIBUTIONS.search(
-        module.signer or ""
-    ):
+    has_same_key = in_use and (in_use.signer, in_use.key_id) == (module.signer, module.key_id)
+    if has_same_key or _DISTRIBUTIONS.search(module.signer or ""):
         return "accepted"
     if module.signer is None:
         return "unsigned"
