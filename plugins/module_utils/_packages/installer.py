@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from .._catalog.systems import APT, DNF
@@ -98,14 +98,11 @@ class Installer:
         self.packages = read_packages(self.machine, self.host.system) or ()
 
     def simulate(self, request: Request, rules: Rules) -> list[Change]:
+        from .package_folders import require_roots_folders
+
         changes = [row for row in self.manager.simulate(request) if row.new or row.name not in self.gone]
         held = frozenset(self.manager.held() - self.ledger.record.holds)
         command = self.system.package_manager.command
         check_transaction(changes, replace(rules, held_by_others=held, package_manager=command))
-        self.require_roots_folders([change.name for change in changes])
+        require_roots_folders(self.machine, [change.name for change in changes], self.names, self.system.uses_rpm)
         return changes
-
-    def require_roots_folders(self, names: Collection[str]) -> None:
-        from .package_folders import require_roots_folders
-
-        require_roots_folders(self.machine, names, self.names, self.system.uses_rpm)

@@ -21,27 +21,24 @@ _FABRIC_SETTINGS = "/usr/share/nvidia/nvswitch/"
 @contextmanager
 def edits_kept(installer: Installer, names: Collection[str], only_removes: bool = False) -> Iterator[None]:
     """Around anything that replaces or removes these packages."""
-    uses_rpm, warnings = installer.system.uses_rpm, installer.ledger.warnings
+    machine, uses_rpm = installer.machine, installer.system.uses_rpm
     finish_edits(installer)
     # An rpm that was cut short leaves another build's programs, and unlike dpkg does not mark that package.
     with_programs = only_removes or not (uses_rpm and installer.follows_a_failure)
-    edited = edited_files(installer.machine, installer.shell, names, uses_rpm, with_programs)
+    edited = edited_files(machine, installer.shell, names, uses_rpm, with_programs)
     stays = only_removes and not uses_rpm  # as with `apt remove`
     if installer.ledger.dry:
-        warnings += filter(
-            None, (_planned(installer.machine, path, setting, stays, only_removes) for path, setting in edited.items())
-        )
+        planned = (_planned(machine, path, is_setting, stays, only_removes) for path, is_setting in edited.items())
+        installer.ledger.warnings.extend(filter(None, planned))
         yield
         return
     for path, is_setting in edited.items():
-        if installer.machine.is_link(path):
-            for part in (
-                path,
-                *filter(installer.machine.is_file, [installer.machine.resolve(path)]),
-            ):  # dpkg purges through a link
-                _put_aside(installer.machine, _LINKED, part)
+        if machine.is_link(path):
+            _put_aside(machine, _LINKED, path)
+            if machine.is_file(target := machine.resolve(path)):  # dpkg purges through a link
+                _put_aside(machine, _LINKED, target)
         else:
-            _put_aside(installer.machine, _SETTING if is_setting else _OTHER, path)
+            _put_aside(machine, _SETTING if is_setting else _OTHER, path)
     try:
         yield
     finally:
@@ -90,25 +87,21 @@ def _settle(installer: Installer, stays: bool, is_late: bool) -> None:
 
 def _bring_back(installer: Installer, kind: str, path: str, stays: bool, is_late: bool) -> None:
     machine, saved = installer.machine, f"{WAITING}/{kind}{path}"
-    edit, present, warnings = (
-        read_file(installer.machine, saved),
-        read_file(installer.machine, path),
-        installer.ledger.warnings,
-    )
+    edit, present, warnings = read_file(machine, saved), read_file(machine, path), installer.ledger.warnings
     if edit is None or (present and present.data == edit.data):
         return
     if kind == _LINKED or (kind == _SETTING and (present or (stays and _outlasts_its_package(path)))):
         if is_late and present and not present.is_link:  # someone may have edited it since
             name = files.keep_copy(path, apart=True, root=machine.root)
             warnings.append(f"{path} has its edits from before the interrupted run again. What it held is in {name}.")
-        _copy(installer.machine, saved, path)
+        _copy(machine, saved, path)
         if not present:
             warnings.append(f"{path} was edited, so it stays.")
         elif path.startswith(_FABRIC_SETTINGS) and not is_late:  # its package has started it with the defaults
             installer.shell.run("systemctl", "try-restart", "nvidia-fabricmanager.service")
         return
     name = f"{path}.rpmsave"
-    if not (by_rpm := read_file(installer.machine, name)) or by_rpm.data != edit.data:
+    if not (by_rpm := read_file(machine, name)) or by_rpm.data != edit.data:
         like = files.read_attributes(machine.path(saved))
         name = files.keep_copy(path, edit.data, like, apart=not path.startswith("/etc/"), root=machine.root)
     warnings.append(f"{path} was edited, and its package has taken the file. The edited file is kept as {name}.")

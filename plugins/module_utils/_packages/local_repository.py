@@ -9,7 +9,7 @@ import stat
 import subprocess
 import tarfile
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, cast
 
 from .._archives import explaining_damage
 from .._catalog.packages import installer_repository
@@ -22,6 +22,11 @@ from .installer import Installer
 from .staged import LocalRepository, StagedRepositories
 
 _MAGIC = {b"!<arch>\n": "deb", b"\xed\xab\xee\xdb": "rpm"}
+_DESCRIBE = {
+    "deb": ("dpkg-deb", "--show", "--showformat", "${Package} ${Architecture} ${Installed-Size}"),
+    "rpm": ("rpm", "--query", "--package", "--nosignature", "--queryformat", "%{NAME} %{ARCH} %{LONGSIZE}"),
+}
+_STREAM = {"deb": ("dpkg-deb", "--fsys-tarfile"), "rpm": ("rpm2cpio",)}
 _SPARE_BYTES = 256 << 20  # for the package indexes beside it
 _CHUNK = 1 << 20
 _CPIO_HEADER = 110
@@ -45,10 +50,9 @@ def use_local_repository(installer: Installer, path: str) -> None:
         )
     directory = f"{staged.scratch}/local"
     _unpack(path, kind, f"var/{name}/", directory)
-    files = [*glob.glob(f"{directory}/*-keyring.gpg"), *glob.glob(f"{directory}/*.pub")]
-    keys = {
-        fingerprint: key for file in files for fingerprint, key in split_keys(THIS_MACHINE.read_bytes(file)).items()
-    }
+    keys: dict[str, bytes] = {}
+    for file in (*glob.glob(f"{directory}/*-keyring.gpg"), *glob.glob(f"{directory}/*.pub")):
+        keys.update(split_keys(THIS_MACHINE.read_bytes(file)))
     if not keys or not os.path.isfile(f"{directory}/{'repodata/repomd.xml' if kind == 'rpm' else 'Release'}"):
         raise Refusal(f"{name} holds no repository with a signing key.", _AGAIN)
     staged.local = LocalRepository(directory, b"".join(keys.values()))
@@ -70,13 +74,7 @@ def _identify(staged: StagedRepositories, path: str, kind: str) -> tuple[str, in
         raise Refusal(f"{path} is not a deb or rpm package.{looks}", fix)
     if found != kind:
         raise Refusal(f"{path} is for another distribution: this host takes {kind} packages, not {found}.", fix)
-    if kind == "rpm":
-        query = ("--query", "--package", "--nosignature", "--queryformat", "%{NAME} %{ARCH} %{LONGSIZE}")
-        result = staged.shell.run("rpm", *query, path)
-    else:
-        result = staged.shell.run(
-            "dpkg-deb", "--show", "--showformat", "${Package} ${Architecture} ${Installed-Size}", path
-        )
+    result = staged.shell.run(*_DESCRIBE[kind], path)
     fields = result.stdout.split(" ")
     if result.status or len(fields) != 3:
         raise Refusal(f"{path} is damaged or cut short:\n{result.problem}\n", _AGAIN)
@@ -94,15 +92,11 @@ def _identify(staged: StagedRepositories, path: str, kind: str) -> tuple[str, in
 
 def _unpack(path: str, kind: str, top: str, directory: str) -> None:
     """Streams the plain files below `top`. A minimal EL host has neither cpio nor tar to do it."""
-    program, *options = ("rpm2cpio",) if kind == "rpm" else ("dpkg-deb", "--fsys-tarfile")
+    program, *options = _STREAM[kind]
     command = [program_path(program) or program, *options, path]
-    damaged = Refusal(f"{path} is cut short or damaged.", _AGAIN)
-    with subprocess.Popen(
-        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-    ) as child:
-        stream = child.stdout
-        if stream is None:
-            raise damaged
+    child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    with child:
+        stream = cast(IO[bytes], child.stdout)
         with explaining_damage(path, _AGAIN):
             for name, size, content in _cpio_members(stream) if kind == "rpm" else _tar_members(stream):
                 name = os.path.normpath(name).lstrip("/")
@@ -115,7 +109,7 @@ def _unpack(path: str, kind: str, top: str, directory: str) -> None:
         while stream.read(_CHUNK):  # or the program dies of a closed pipe
             pass
     if child.returncode:
-        raise damaged
+        raise Refusal(f"{path} is cut short or damaged.", _AGAIN)
 
 
 def _copy(content: IO[bytes], size: int, target: str) -> None:

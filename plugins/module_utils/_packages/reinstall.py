@@ -11,6 +11,7 @@ from .apt.clashes import check_files, read_contents
 from .installer import Installer
 from .kept_edits import edits_kept
 from .manager import require_room_to_unpack
+from .package_folders import require_roots_folders
 
 
 def reinstall(installer: Installer, names: Collection[str], source: str | None) -> None:
@@ -18,7 +19,7 @@ def reinstall(installer: Installer, names: Collection[str], source: str | None) 
     versions = {package.name: package.version for package in installer.packages if package.name in names}
     if not versions or not installer.may_repair:
         return
-    installer.require_roots_folders(versions)
+    require_roots_folders(installer.machine, versions, installer.names, installer.system.uses_rpm)
     installer.manager.index(source)
     paths = fetch_again(installer, versions)
     if gone := [f"{name} {version}" for name, version in sorted(versions.items()) if name not in paths]:
@@ -52,7 +53,7 @@ def unpack_again(installer: Installer, paths: Mapping[str, str], with_settings: 
     def unpack() -> None:
         require_room_to_unpack(max(map(os.path.getsize, paths.values())))
         manager.wait_for_locks()
-        if command[0] == "dpkg":
+        if not installer.system.uses_rpm:
             check_files(installer.shell, installer.machine, read_contents(installer.shell, list(paths.values())), ())
         held = manager.held().intersection(names)
         try:

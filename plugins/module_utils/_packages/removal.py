@@ -13,6 +13,8 @@ from .holds import release_holds
 from .installer import Installer
 from .transactions import finish_interrupted_edits, run_transaction
 
+_HOST = "(the host)"  # stands among the packages, for what the host itself needs
+
 
 def plan_removal(installer: Installer, component: str) -> tuple[Request, list[Change]]:
     """Plans to remove what we installed for it and for earlier components, unless something else needs it."""
@@ -23,16 +25,14 @@ def plan_removal(installer: Installer, component: str) -> tuple[Request, list[Ch
     requirements = {
         name: [row - installer.gone for row in needs] for name, needs in installed if name not in installer.gone
     }
-    requirements["(the host)"] = [{name} for name in _needed_unasked(installer, component, requirements)]
+    requirements[_HOST] = [{name} for name in _needed_unasked(installer, component, requirements)]
     going = unneeded({*entry.packages, *record.entry(SHARED).packages} - _asked_for_since(installer), requirements)
     if stuck := sorted(set(entry.roots).intersection(requirements) - going):
-        ours = record.packages
+        ours, staying = {*record.packages, _HOST}, set(entry.packages) - going
         users = sorted(
             name
             for name, needs in requirements.items()
-            if name not in ours
-            and any(providers and providers <= set(entry.packages) - going for providers in needs)
-            and name[0] != "("
+            if name not in ours and any(providers and providers <= staying for providers in needs)
         )
         command = installer.system.package_manager.command
         raise Refusal(
@@ -75,9 +75,6 @@ def _needed_unasked(installer: Installer, component: str, installed: Iterable[st
     needed = [plugin] if plugin and has_holds else []
     if any(name.startswith("cuda-") and name != component for name in record.in_use):  # its nvcc may use any
         needed += [name for name in installed if name.startswith(("g++", "gcc-c++"))]
-    modules = [
-        path for path in installer.machine.glob("/var/lib/dkms/*/") if component != DRIVER or "/nvidia" not in path
-    ]
-    if modules:
+    if any(component != DRIVER or "/nvidia" not in path for path in installer.machine.glob("/var/lib/dkms/*/")):
         needed += [name for name in installed if name.startswith(("dkms", "linux-headers-", "kernel-"))]
     return needed

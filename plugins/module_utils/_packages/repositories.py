@@ -29,16 +29,13 @@ def drop_repository_files(ledger: Ledger, paths: Iterable[str]) -> None:
     paths = sorted(paths, reverse=True)
     for path in (path for path in paths if path.endswith((".sources", ".repo"))):
         ledger.drop(SHARED, path)
-    entries = {
-        path: ledger.current(path)
-        for path in (*host_sources(ledger.machine), *ledger.machine.glob("/etc/yum.repos.d/*.repo"))
-    }
+    entry_paths = (*host_sources(ledger.machine), *ledger.machine.glob("/etc/yum.repos.d/*.repo"))
+    entries = {path: ledger.current(path) for path in entry_paths}
     used = b"\n".join(file.data for file in entries.values() if file)
     for name in (name for name in ("nvidia", "container") if entries.get(SOURCES.format(name))):
-        setting = ledger.current(CA_SETTING.format(name))
-        used += f"\n{CREDENTIALS.format(name)}\n{CA_SETTING.format(name)}\n".encode() + (
-            setting.data if setting else b""
-        )
+        used += f"\n{CREDENTIALS.format(name)}\n{CA_SETTING.format(name)}\n".encode()
+        if setting := ledger.current(CA_SETTING.format(name)):
+            used += setting.data
     for path in paths:
         if path.encode() in used:
             ledger.record.entry(SHARED).files.pop(path, None)

@@ -96,9 +96,8 @@ def install_request(
     installer: Installer, component: str, request: Request, what: str, roots: Iterable[str] = ()
 ) -> None:
     """Simulates, checks and installs a request that must remove nothing, and leave the driver as it is."""
-    install_packages(
-        installer, component, request, installer.simulate(request, Rules(f"Installing {what}")), roots=roots
-    )
+    changes = installer.simulate(request, Rules(f"Installing {what}"))
+    install_packages(installer, component, request, changes, roots=roots)
 
 
 def finish_install(installer: Installer, component: str) -> None:
@@ -123,7 +122,7 @@ def hold_packages(installer: Installer, component: str, names: set[str]) -> None
 
 
 def run_transaction(installer: Installer, request: Request, changes: list[Change]) -> None:
-    ledger = installer.ledger
+    ledger, manager = installer.ledger, installer.manager
     arriving = sum(change.new is not None for change in changes)
     counts = (("install", arriving), ("remove", len(changes) - arriving))
     summary = " and ".join(f"{verb} {count} package{'s' * (count > 1)}" for verb, count in counts if count)
@@ -139,9 +138,7 @@ def run_transaction(installer: Installer, request: Request, changes: list[Change
 
         touched = [change.name for change in changes if change.old or not change.new]
         with edits_kept(installer, touched, only_removes=not request.install):
-            ledger.act(
-                summary or "configure the half-installed packages", lambda: installer.manager.execute(request, changes)
-            )
+            ledger.act(summary or "configure the half-installed packages", lambda: manager.execute(request, changes))
     if ledger.dry:
         changed = {change.name for change in changes}
         installer.gone = (installer.gone - changed) | {change.name for change in changes if change.new is None}

@@ -66,11 +66,8 @@ class BundleView(AptView):
     def _entry(self, archive: Archive) -> str:
         keyring = self._path(f"bundle-{archive.role}.gpg")
         if not os.path.exists(keyring):
-            key = (
-                _host_keys(self._staged.machine)
-                if archive.role == "distro"
-                else bundled_key(self._staged, self._bundle, archive.role)
-            )
+            staged, role = self._staged, archive.role
+            key = _host_keys(staged.machine) if role == "distro" else bundled_key(staged, self._bundle, role)
             write_file(keyring, File(key))
         entry = stanza(self._site(archive), archive.suite, archive.components, keyring)
         return f"{entry}Targets: Packages\nArchitectures: {DEB_ARCHITECTURES[self._staged.architecture]}\n"
@@ -86,13 +83,14 @@ class BundleView(AptView):
     def _narrow(self) -> None:
         held = {self._site(row): self._bundle.section.below(row, "package") for row in self._archives}
         for listing in package_lists(self._staged.shell, self.config):
-            items, kept = held.get(listing.site), []
+            if listing.site not in held:
+                continue
+            items, kept = held[listing.site], []
             for deb, record in read_debs(listing.file) if items else ():
-                if items and deb.filename in items:
+                if deb.filename in items:
                     self.debs.setdefault((deb.name, deb.version), []).append((items[deb.filename], deb.sha256))
                     kept.append(record)
-            if items is not None:
-                write_file(listing.file, File(b"".join(kept)))
+            write_file(listing.file, File(b"".join(kept)))
         for cache in glob.glob(self._path("*pkgcache.bin")):
             os.unlink(cache)
 

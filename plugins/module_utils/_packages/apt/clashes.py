@@ -137,9 +137,8 @@ def _either_replaces(shell: Shell, first: Contents, second: Contents) -> bool:
 def _refusal(clashes: Mapping[str, tuple[Contents, Contents]]) -> Refusal:
     first: dict[str, str] = {}
     for path, (new, theirs) in sorted(clashes.items()):
-        first.setdefault(
-            theirs.name, f"{new.name} would overwrite {path}, which belongs to {theirs.name} {theirs.version}."
-        )
+        cause = f"{new.name} would overwrite {path}, which belongs to {theirs.name} {theirs.version}."
+        first.setdefault(theirs.name, cause)
     return Refusal(
         " ".join(first.values()),
         f"If you do not need that, run `apt-get remove {' '.join(sorted(first))}`, then run again.",

@@ -12,12 +12,11 @@ if TYPE_CHECKING:
     from ..._formats.apt_sources import Source
 
 SOURCES = "/etc/apt/sources.list.d/gpufleet-{}.sources"
-NVIDIA_SOURCES = SOURCES.format("nvidia")
 NON_FREE_SOURCES = "/etc/apt/sources.list.d/gpufleet-non-free.sources"
 # The path that cuda-keyring uses: apt stops altogether if someone adds the repository again under another key path.
-VENDOR_KEYRING = "/usr/share/keyrings/cuda-archive-keyring.gpg"
+_CUDA_KEYRING = "/usr/share/keyrings/cuda-archive-keyring.gpg"
 CONTAINER_KEYRING = "/usr/share/keyrings/nvidia-container-toolkit-keyring.gpg"
-VENDOR_KEYRINGS = {"nvidia": VENDOR_KEYRING, "container": CONTAINER_KEYRING}
+VENDOR_KEYRINGS = {"nvidia": _CUDA_KEYRING, "container": CONTAINER_KEYRING}
 OWN_KEYRING = "/usr/share/keyrings/gpufleet-{}.gpg"
 CREDENTIALS = "/etc/apt/auth.conf.d/gpufleet-{}.conf"
 CA_SETTING = "/etc/apt/apt.conf.d/50gpufleet-{}"
@@ -42,7 +41,5 @@ def trusted_keys(machine: Machine, source: Source) -> list[bytes]:
     if "BEGIN PGP" in source.signed_by:
         return [source.signed_by.encode()]
     paths = [path for path in re.split(r"[,\s]+", source.signed_by) if path.startswith("/")]
-    return [
-        usable_keyring(machine, path)
-        for path in paths or ["/etc/apt/trusted.gpg", *machine.glob("/etc/apt/trusted.gpg.d/*")]
-    ]
+    paths = paths or ["/etc/apt/trusted.gpg", *machine.glob("/etc/apt/trusted.gpg.d/*")]
+    return [usable_keyring(machine, path) for path in paths]

@@ -43,6 +43,8 @@ _OPTIONS = (
 )
 # madison reads every list of source packages anew for each name.
 _NO_SOURCES = "Acquire::IndexTargets::deb-src::Sources::DefaultEnabled=false"
+_FOR_ONE_KERNEL = ("linux-modules-", "linux-objects-", "linux-signatures-")
+_BUILD_FIELD = re.compile(r"^(Package|Version|Depends): (.*)$", re.MULTILINE)
 _STEP = re.compile(r"^(Inst|Remv|Purg) ([^\s:]+)(\S*)(?: \[([^\]]+)\])?(?: \((\S+))?", re.MULTILINE)
 
 
@@ -89,9 +91,7 @@ def parse_requirements(output: str) -> dict[str, list[set[str]]]:
 
 
 def parse_builds(output: str) -> list[Build]:
-    records = (
-        dict(re.findall(r"^(Package|Version|Depends): (.*)$", text, re.MULTILINE)) for text in output.split("\n\n")
-    )
+    records = (dict(_BUILD_FIELD.findall(text)) for text in output.split("\n\n"))
     return [
         Build(row["Package"], row["Version"], dict(re.findall(r"([^\s,|]+) \(>?= ([^)]+)\)", row.get("Depends", ""))))
         for row in records
@@ -120,14 +120,13 @@ class Apt:
     def wait_for_locks(self) -> None:
         wait_until_free(lambda: record_lock_holder(self._staged.machine, _LOCKS), self._shell.lock_timeout)
 
+    def _cache(self, *arguments: str) -> str:
+        return self._shell.require("apt-cache", "-c", self._view.config, *arguments)
+
     def index(self, source: str | None) -> list[Available]:
         if self._view.need(source):
-            cache = ("apt-cache", "-c", self._view.config)
-            names = [name for name in self._shell.require(*cache, "pkgnames").split() if re.search(INDEXED_NAMES, name)]
-            names = [
-                name for name in names if not name.startswith(("linux-modules-", "linux-objects-", "linux-signatures-"))
-            ]
-            self._index = self.versions(names)
+            names = [name for name in self._cache("pkgnames").split() if re.search(INDEXED_NAMES, name)]
+            self._index = self.versions(name for name in names if not name.startswith(_FOR_ONE_KERNEL))
         return self._index
 
     def keep_index(self) -> bool:
@@ -137,17 +136,16 @@ class Apt:
         wanted = dict.fromkeys(names)
         if not wanted:
             return []
-        options = ("-c", self._view.config, "-o", _OPTIONS[0], "-o", _NO_SOURCES)
-        output = self._shell.require("apt-cache", *options, "madison", *wanted)
-        origins = {context: self._origin(context, field) for context, field in self._view.origins().items()}
+        output = self._cache("-o", _OPTIONS[0], "-o", _NO_SOURCES, "madison", *wanted)
+        origins = {url: self._origin(url, field) for url, field in self._view.origins().items()}
         return [
-            Available(name, version, origins.get(context.rstrip("/"), "other"))
-            for name, version, context in re.findall(r"^\s*(\S+) \|\s*(\S+) \| (\S+) .*Packages$", output, re.MULTILINE)
+            Available(name, version, origins.get(url.rstrip("/"), "other"))
+            for name, version, url in re.findall(r"^\s*(\S+) \|\s*(\S+) \| (\S+) .*Packages$", output, re.MULTILINE)
             if name in wanted
         ]
 
-    def _origin(self, context: str, field: str) -> str:
-        if is_nvidia_repository(context, self._staged.system, self._staged.architecture, "container"):
+    def _origin(self, url: str, field: str) -> str:
+        if is_nvidia_repository(url, self._staged.system, self._staged.architecture, "container"):
             return "container"
         if field == "NVIDIA":
             return "nvidia"
@@ -175,9 +173,8 @@ class Apt:
         """A repository's index is taken at its word."""
 
     def builds(self, suffix: str) -> list[Build]:
-        cache = ("apt-cache", "-c", self._view.config)
-        names = [name for name in self._shell.require(*cache, "pkgnames").split() if name.endswith(suffix)]
-        return parse_builds(self._shell.require(*cache, "--all-versions", "show", *names)) if names else []
+        names = [name for name in self._cache("pkgnames").split() if name.endswith(suffix)]
+        return parse_builds(self._cache("--all-versions", "show", *names)) if names else []
 
     def with_dkms(self, request: Request) -> Request:
         return request
@@ -248,7 +245,7 @@ class Apt:
         unread = {row.name: row.new for row in changes if row.new and row.name not in read}
         known = {name: files for name in unread if (files := known_files(name, self._staged.architecture))}
         for name, files in known.items():
-            record = self._shell.require("apt-cache", "-c", self._view.config, "show", f"{name}={unread[name]}")
+            record = self._cache("show", f"{name}={unread[name]}")
             arriving.append(parse_contents(record, files, is_expected=True))
         going = {*gone, *(change.name for change in changes if change.new is None), *unread.keys() - known.keys()}
         if check_files(self._shell, self._staged.machine, arriving, going):

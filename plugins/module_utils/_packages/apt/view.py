@@ -23,7 +23,6 @@ from .files import (
     CA_SETTING,
     CREDENTIALS,
     NON_FREE_SOURCES,
-    NVIDIA_SOURCES,
     OWN_KEYRING,
     SHIELD,
     SHIELD_FILE,
@@ -104,9 +103,7 @@ class AptView:
 
     def prefer(self, pins: Mapping[str, str], source: str) -> None:
         """apt takes the first pin that matches, and reads this file before the host's preferences.d."""
-        entries = [
-            f"Package: {name}:any\nPin: version {version}\nPin-Priority: 1001\n" for name, version in pins.items()
-        ]
+        entries = [f"Package: {name}:any\nPin: version {pin}\nPin-Priority: 1001\n" for name, pin in pins.items()]
         entries.append(f"Package: *\nPin: release o=NVIDIA\nPin-Priority: {600 if source == 'nvidia' else 50}\n")
         entries.append(self._staged.machine.read("/etc/apt/preferences") + "\n")
         write_file(self._path("preferences"), File("\n".join(entries).encode()))
@@ -145,7 +142,7 @@ class AptView:
         self._take_out("nvidia")
         write_file(self._path("nvidia.gpg"), File(local.key))
         self._urls.append(f"file:{local.directory}")  # as apt prints it
-        self._texts[NVIDIA_SOURCES] = stanza(self._urls[-1], "/", (), self._path("nvidia.gpg"))
+        self._texts[SOURCES.format("nvidia")] = stanza(self._urls[-1], "/", (), self._path("nvidia.gpg"))
 
     def _stage_vendor(self, name: str) -> None:
         """The view gets one entry, with a key that we checked. The host gets one only if it has none."""
@@ -160,7 +157,7 @@ class AptView:
         repository = upstreams.vendor(name, system, architecture, at)
         location = repository.location
 
-        trusted = trusted_keys(self._staged.machine, reused) if reused else []
+        trusted = trusted_keys(machine, reused) if reused else []
         key = verified_key(staged, repository, [*trusted, machine.read_bytes(keyring)])
         write_file(self._path(f"{name}.gpg"), File(key))
         self._texts[sources] = stanza(location.url + "/", "/", (), self._path(f"{name}.gpg"))
@@ -187,7 +184,7 @@ class AptView:
                 )
             return
         # In this order, so that an interrupted run never leaves an entry without its key.
-        if repository.fingerprint not in split_keys(usable_keyring(self._staged.machine, keyring)):
+        if repository.fingerprint not in split_keys(usable_keyring(machine, keyring)):
             keyring = OWN_KEYRING.format(name) if machine.exists(keyring) else keyring
             staged.files[keyring] = File(key)
         staged.files[CREDENTIALS.format(name)] = text_file(credentials, private=True) if credentials else None
@@ -196,9 +193,8 @@ class AptView:
             staged.files[CA_SETTING.format(name)] = text_file(setting)
         if name == "nvidia" and staged.shield_driver:
             staged.files[SHIELD] = SHIELD_FILE
-        staged.files[sources] = text_file(
-            stanza(location.url + "/", "/", (), keyring), private=has_secret(location.url)
-        )
+        entry = stanza(location.url + "/", "/", (), keyring)
+        staged.files[sources] = text_file(entry, private=has_secret(location.url))
 
     def _stage_non_free(self) -> bool:
         """Debian's driver is outside main. Each archive entry gets a twin for the components that it lacks."""

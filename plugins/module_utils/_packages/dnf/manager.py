@@ -33,7 +33,7 @@ from .signatures import badly_signed
 from .view import DnfView
 
 _PID_FILES = ("/var/lib/dnf/rpmdb_lock.pid", "/var/cache/dnf/metadata_lock.pid", "/var/cache/dnf/download_lock.pid")
-_RPM_LOCKS = ("/var/lib/rpm/.rpm.lock", "/usr/lib/sysimage/rpm/.rpm.lock")
+_LOCKS = ("/var/lib/rpm/.rpm.lock", "/usr/lib/sysimage/rpm/.rpm.lock")
 _LOCKED = 200  # dnf's exit status under exit_on_lock
 # Every call after the refresh sees the same index as the simulation.
 _FROZEN = ("*", "metadata_expire", "-1")
@@ -76,13 +76,8 @@ class Dnf:
         return DnfView(self._staged)
 
     def wait_for_locks(self) -> None:
-        wait_until_free(
-            lambda: (
-                pid_file_holder(self._staged.machine, _PID_FILES)
-                or record_lock_holder(self._staged.machine, _RPM_LOCKS)
-            ),
-            self._shell.lock_timeout,
-        )
+        machine, timeout = self._staged.machine, self._shell.lock_timeout
+        wait_until_free(lambda: pid_file_holder(machine, _PID_FILES) or record_lock_holder(machine, _LOCKS), timeout)
 
     def _ask(self, ask: str, may_be_absent: bool = False, **question: Any) -> dict[str, Any]:
         from . import query as dnf_query
@@ -100,7 +95,8 @@ class Dnf:
             if answer.get("failure") == "network":
                 if may_be_absent and _ABSENT.search(answer["message"]):
                     return {}
-                raise unreachable("a package index", f"{answer['message']}{self._addresses(answer['message'])}")
+                urls = (f" ({url})" for name, url in self._view.urls.items() if name in answer["message"])
+                raise unreachable("a package index", answer["message"] + "".join(urls))
             if answer.get("failure") == "lock":
                 raise Transient(f"dnf is busy: {answer['message']}.", "Run again when it has finished.")
             if "failure" in answer:
@@ -111,9 +107,6 @@ class Dnf:
             return answer
 
         return retry(self._shell.retries, attempt)
-
-    def _addresses(self, message: str) -> str:
-        return "".join(f" ({url})" for name, url in self._view.urls.items() if name in message)
 
     def _with_repositories(self, *options: tuple[str, str, str], unlocked: bool) -> dict[str, Any]:
         return {
@@ -199,9 +192,12 @@ class Dnf:
         answer = self._ask("builds", suffix=suffix, **self._with_repositories(_FROZEN, unlocked=True))
         return [Build(*row) for row in answer["builds"]]
 
+    def _is_installed(self, name: str) -> bool:
+        return self._shell.run("rpm", "--query", name).status == 0
+
     def with_dkms(self, request: Request) -> Request:
         offered = {row.name for row in self.index(None)}
-        if self._shell.run("rpm", "--query", "dkms").status == 0:
+        if self._is_installed("dkms"):
             return request
         if not self._staged.upstreams.add_repository:
             if "dkms" in offered:
@@ -310,9 +306,7 @@ class Dnf:
             for name in filter(companion_of, going):
                 self._shell.run("rpm", "--erase", "--nodeps", name)
             self._install(request, changes).require("dnf")
-        if left := [
-            name for name in going if not request.install or self._shell.run("rpm", "--query", name).status == 0
-        ]:
+        if left := [name for name in going if not request.install or self._is_installed(name)]:
             self._dnf("--disablerepo=*", "--disableplugin=versionlock", "remove", *left).require("dnf")
         if undone := self._not_done(changes):
             raise Refusal(
@@ -356,8 +350,7 @@ class Dnf:
         versionlock.replace_locks(self._staged.machine, names, {})
 
     def new_keys(self) -> list[str]:
-        names = map(rpm_key_name, self._view.fingerprints)
-        return [name for name in names if self._shell.run("rpm", "--query", name).status]
+        return [name for name in map(rpm_key_name, self._view.fingerprints) if not self._is_installed(name)]
 
     def forget_keys(self, keys: Iterable[str]) -> None:
         for name in keys:

@@ -64,9 +64,7 @@ def _index(base: Any, question: Dict[str, Any]) -> Dict[str, Any]:
     from dnf.module.module_base import ModuleBase
 
     names = re.compile(question["names"])
-    packages = sorted(
-        (package for package in base.sack.query().available() if names.search(package.name)), reverse=True
-    )
+    packages = sorted((row for row in base.sack.query().available() if names.search(row.name)), reverse=True)
     return {
         "packages": [[package.name, package.evr, package.reponame] for package in packages if package.arch != "src"],
         "streams": sorted({module.getStream() for module in ModuleBase(base).get_modules(question["module"])[0]}),

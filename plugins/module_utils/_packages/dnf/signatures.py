@@ -13,10 +13,8 @@ def badly_signed(staged: StagedRepositories, paths: Sequence[str], key_files: Se
 
     def failing(candidates: Sequence[str], *options: str) -> list[str]:
         # The exit status will not do: a package with no signature passes on its digests.
-        lines = (
-            staged.shell.run("rpmkeys", *options, "--checksig", *candidates).stdout.splitlines() if candidates else []
-        )
-        good = {line.rpartition(": ")[0] for line in lines if line.endswith(" signatures OK")}
+        output = staged.shell.run("rpmkeys", *options, "--checksig", *candidates).stdout if candidates else ""
+        good = {line.rpartition(": ")[0] for line in output.splitlines() if line.endswith(" signatures OK")}
         return [path for path in candidates if path not in good]
 
     with tempfile.TemporaryDirectory(dir=staged.scratch) as database:

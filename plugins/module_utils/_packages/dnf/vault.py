@@ -29,9 +29,8 @@ def stage_vaults(
         return
     wanted = {kernel: list(kernel_headers(staged.system, kernel, installed).items()) for kernel in kernels}
     # dkms needs kernel-devel-matched of any one installed kernel, even where the headers are there already.
-    has_match = any(package.name == "dkms" for package in installed) or any(
-        offered.issuperset(matched) for __, *matched in wanted.values()
-    )
+    has_dkms = any(package.name == "dkms" for package in installed)
+    has_match = has_dkms or any(offered.issuperset(matched) for __, *matched in wanted.values())
     for kernel, (headers, *matched) in wanted.items():
         if headers not in offered and kernel not in with_headers:
             needed = headers
@@ -57,8 +56,8 @@ def vault_repositories(upstreams: Upstreams, system: System, kernel: str) -> lis
         servers = [(upstreams.mirrors["vault"], as_mirror)]
     else:
         # A site's mirror of NVIDIA often carries the distribution too, and its hosts may reach nothing else.
-        context = upstreams.mirrors.get("nvidia")
-        servers = [(context, as_mirror)] if context and context.url != NVIDIA_IN_CHINA else []
+        mirror = upstreams.mirrors.get("nvidia")
+        servers = [(mirror, as_mirror)] if mirror and mirror.url != NVIDIA_IN_CHINA else []
         servers.append((Location(vault.server), as_vendor))
     return [[server.below(path) for path in paths] for server, paths in servers]
 

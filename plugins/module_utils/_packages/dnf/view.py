@@ -81,7 +81,7 @@ class DnfView:
             for path in machine.glob(f"{directory}/*.repo"):
                 files.setdefault(self._path(path), path)
         repos = {name: repo for path in files.values() for name, repo in parse_repos(machine.read(path)).items()}
-        self.host_keys = _key_files(staged.machine, repos, staged.system.release)
+        self.host_keys = _key_files(machine, repos, staged.system.release)
         if with_host_repositories:
             self._repos = repos
             for link, path in files.items():
