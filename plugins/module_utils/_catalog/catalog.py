@@ -8,7 +8,7 @@ from dataclasses import MISSING, dataclass, fields
 from typing import Any
 
 from .._errors import Refusal
-from .._version import numbers, series
+from .._version import agree, numbers, series
 from .gpus import GENERATIONS, Generation
 from .releases import BRANCHES, CUDA_SERIES, CUDNN_RELEASES, Branch, CudaSeries, CudnnRelease
 
@@ -32,6 +32,12 @@ class Catalog:
     drivers: tuple[Branch, ...] = BRANCHES
     toolkits: tuple[CudaSeries, ...] = CUDA_SERIES
     cudnn: tuple[CudnnRelease, ...] = CUDNN_RELEASES
+
+    def toolkit_row(self, version: str) -> CudaSeries | None:
+        return next((row for row in self.toolkits if agree(row.version, version)), None)
+
+    def cudnn_row(self, version: str) -> CudnnRelease | None:
+        return next((row for row in self.cudnn if series(row.version) == series(version)), None)
 
     def extended(self, added: Mapping[str, Any]) -> Catalog:
         """An added row replaces ours for the same release."""

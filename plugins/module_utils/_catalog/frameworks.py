@@ -57,11 +57,14 @@ _ARM_12 = "8.0 9.0 10.0 12.0"
 _ARM_13 = "8.0 9.0 10.0 11.0 12.0"
 
 _CU118 = Build("11.8", "9.1.0.70", _KEPLER_ON)
+_CU118_CUDNN8 = replace(_CU118, cudnn="8.7.0.84")
 _CU121 = Build("12.1", "9.1.0.70", _MAXWELL_ON)
 _CU124 = Build("12.4", "9.1.0.70", _MAXWELL_ON)
 _CU124_ARM = replace(_CU124, arm_capabilities="9.0")
 _CU126 = Build("12.6", "9.10.2.21", _MAXWELL_ON)
 _CU128 = Build("12.8", "9.10.2.21", _VOLTA_ON)
+_CU126_FIRST = replace(_CU126, cudnn="9.5.1.17")
+_CU128_FIRST = Build("12.8", "9.7.1.26", _TURING_ON, arm_capabilities="9.0 10.0 12.0")
 _CU126_ARM = replace(_CU126, arm_capabilities="8.0 9.0")
 _CU128_ARM = replace(_CU128, arm_capabilities=_ARM_12)
 
@@ -87,20 +90,12 @@ _JAX_129 = replace(_JAX_128, cuda="12.9")
 _JAX_130 = _jax("13.0", "9.12.0", "7.5 8.0 9.0 10.0 12.0")
 
 FRAMEWORKS = (
-    *_releases(
-        "torch", "2.0", Build("11.7", "8.5.0.96", "3.7 5.0 6.0 7.0 7.5 8.0 8.6"), replace(_CU118, cudnn="8.7.0.84")
-    ),
-    *_releases("torch", "2.1 2.2 2.3", replace(_CU121, cudnn="8.9.2.26"), replace(_CU118, cudnn="8.7.0.84")),
+    *_releases("torch", "2.0", Build("11.7", "8.5.0.96", "3.7 5.0 6.0 7.0 7.5 8.0 8.6"), _CU118_CUDNN8),
+    *_releases("torch", "2.1 2.2 2.3", replace(_CU121, cudnn="8.9.2.26"), _CU118_CUDNN8),
     *_releases("torch", "2.4", _CU121, _CU124_ARM, _CU118),
     *_releases("torch", "2.5", _CU124_ARM, _CU121, _CU118),
-    *_releases("torch", "2.6", _CU124, replace(_CU126, cudnn="9.5.1.17", arm_capabilities="9.0"), _CU118),
-    *_releases(
-        "torch",
-        "2.7",
-        replace(_CU126, cudnn="9.5.1.17"),
-        Build("12.8", "9.7.1.26", _TURING_ON, arm_capabilities="9.0 10.0 12.0"),
-        _CU118,
-    ),
+    *_releases("torch", "2.6", _CU124, replace(_CU126_FIRST, arm_capabilities="9.0"), _CU118),
+    *_releases("torch", "2.7", _CU126_FIRST, _CU128_FIRST, _CU118),
     *_releases("torch", "2.8", _CU128, replace(_CU128_ARM, cuda="12.9"), _CU126),
     *_releases("torch", "2.9", _CU128_ARM, _build("13.0", "9.13.0.50"), _build("12.9", "9.10.2.21"), _CU126_ARM),
     *_releases("torch", "2.10", _CU128_ARM, _build("13.0", "9.15.1.9"), _build("12.9", "9.10.2.21"), _CU126_ARM),

@@ -128,7 +128,7 @@ def runfile_tools(system: OperatingSystem) -> tuple[str, ...]:
 
 def toolkit_package(series: str) -> str:
     """Never `cuda` or `cuda-X-Y`, which pull a driver."""
-    return "cuda-toolkit-" + series.replace(".", "-")
+    return "cuda-toolkit" + series_suffix(series)
 
 
 def toolkit_packages(system: OperatingSystem, series: str) -> dict[str, str]:
@@ -172,7 +172,7 @@ def installer_repository(name: str) -> str | None:
 
 
 def compat_package(series: str) -> str:
-    return "cuda-compat-" + series.replace(".", "-")
+    return "cuda-compat" + series_suffix(series)
 
 
 def cudnn_packages(system: OperatingSystem, cudnn_major: int, cuda_major: int) -> dict[str, list[str]]:

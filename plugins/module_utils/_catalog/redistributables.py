@@ -20,21 +20,8 @@ PROFILERS = {"nsight_compute": "ncu", "nsight_systems": "nsys"}
 
 _BASE = {"cuda_cudart", "cuda_cccl", "cccl", "cuda_thrust", "cuda_crt", "cuda_culibos"}
 _COMPILER = {"cuda_nvcc", "libnvvm", "libnvptxcompiler", "cuda_cuobjdump", "cuda_cuxxfilt", "cuda_nvprune"}
-_LIBRARIES = {
-    "cuda_cudart",
-    "cuda_nvrtc",
-    "cuda_opencl",
-    "libcublas",
-    "libcufft",
-    "libcufile",
-    "libcurand",
-    "libcusolver",
-    "libcusparse",
-    "libnpp",
-    "libnvfatbin",
-    "libnvjitlink",
-    "libnvjpeg",
-}
+_MATH = {"libcublas", "libcufft", "libcurand", "libcusolver", "libcusparse", "libnpp", "libnvjpeg"}
+_LIBRARIES = _MATH | {"cuda_cudart", "cuda_nvrtc", "cuda_opencl", "libcufile", "libnvfatbin", "libnvjitlink"}
 _HEADERS = {"cuda_profiler_api", "cuda_nvml_dev", "cuda_nvtx", "cuda_sandbox_dev"}
 _TOOLS = {"cuda_ctadvisor", "cuda_cupti", "cuda_gdb", "cuda_memcheck", "cuda_nvprof", "cuda_sanitizer_api"}
 

@@ -142,24 +142,12 @@ _RUNFILES = (
     ("13.3.0", "610.43.02", "x86_64", "5f79488b57fe6936bc95a56f9b7e2838ab2f2ee3313b1008942206eebe06352d"),
     ("13.3.0", "610.43.02", "aarch64", "94ec4572197b65532dcf3d327460417c6527fa42ded9d5010e06ddb89e878d4c"),
 )
-_RELEASES_WITHOUT_CHECKSUM = (
-    "11.0.1",
-    "12.8.2",
-    "12.9.2",
-    "13.0.3",
-    "13.2.2",
-    "13.3.1",
-    "13.4.1",
-    "13.4.2",
-    "13.4.3",
-    "13.5.0",
-    "13.5.1",
-)
+_RELEASES_WITHOUT_CHECKSUM = "11.0.1 12.8.2 12.9.2 13.0.3 13.2.2 13.3.1 13.4.1 13.4.2 13.4.3 13.5.0 13.5.1"
 
 
 def releases_of(series: str) -> list[str]:
     """Newest first, with or without a checksum."""
-    releases = {*(row[0] for row in _RUNFILES), *_RELEASES_WITHOUT_CHECKSUM}
+    releases = {*(row[0] for row in _RUNFILES), *_RELEASES_WITHOUT_CHECKSUM.split()}
     return sorted((release for release in releases if starts_with(release, series)), key=numbers, reverse=True)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from .._catalog.catalog import Catalog
-from .._catalog.glibc import glibc_limit, usual_glibc
+from .._catalog.glibc import glibc_limit
 from .._catalog.releases import CudaSeries
 from .._catalog.systems import OperatingSystem
 from .._options.parsing import AUTO
@@ -56,8 +56,7 @@ class Context:
 
     def glibc_objection(self, wanted: RequestedToolkit, version: str) -> str | None:
         """Only for an entry that brings nvcc."""
-        system, placement = self.host.system, wanted.placement
-        glibc = system.glibc or usual_glibc(system.distribution, system.release)
+        glibc, placement = self.host.system.glibc or self.system.glibc, wanted.placement
         limit = glibc_limit(glibc, version)
         if not limit or placement.method in UNAFFECTED_METHODS:
             return None

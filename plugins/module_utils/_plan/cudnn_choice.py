@@ -22,8 +22,6 @@ from .installed import is_in_anothers_tree, is_unpacked_by_others
 from .toolkit_choice import ToolkitChoice
 
 Builds = list[tuple[int, CudnnRelease]]  # CUDA major and release, the best first
-
-
 FIRST_ARCHIVE = (8, 5)  # of NVIDIA's redistributable manifests
 
 
@@ -87,12 +85,10 @@ def choose_cudnn(
     if not builds:
         context.warnings.append(f"No cuDNN {least or 'release'} fits this host's CUDA and GPUs, so none is installed.")
         return None
-    fresh = _packaged(context, wanted, least, builds) if place is None else None
-    obstacle = (
-        _obstacle(context, fresh and replace(fresh, placement=placement), wanted, builds, packaged)
-        if place is None
-        else None
-    )
+    fresh, obstacle = None, None
+    if place is None:
+        fresh = _packaged(context, wanted, least, builds)
+        obstacle = _obstacle(context, fresh and replace(fresh, placement=placement), wanted, builds, packaged)
     not_ours = toolkit and toolkit.installed and is_in_anothers_tree(toolkit.installed)
     if obstacle and (method == "package" or home is None or not_ours):
         raise obstacle
@@ -111,7 +107,7 @@ def refuse_unfit(
     """For a src whose name did not tell what it is."""
     if cuda_major and toolkit_major and cuda_major != toolkit_major:
         raise _other_major(cuda_major, toolkit_major)
-    row = next((row for row in catalog.cudnn if series(row.version) == series(version)), None)
+    row = catalog.cudnn_row(version)
     if row and (cause := cudnn_objection(row, toolkit_major, targets)):
         raise Refusal(cause, "Give a src that fits, or leave it out.")
 
@@ -128,21 +124,22 @@ def _cuda_majors(
 ) -> list[int]:
     if toolkit and placement.cuda_major not in (None, major(toolkit.version)):
         raise _other_major(int(placement.cuda_major or 0), major(toolkit.version))
-    if toolkit or placement.cuda_major:
-        return [major(toolkit.version) if toolkit else int(placement.cuda_major or 0)]
-    majors = _runnable_majors(context, driver)
+    if toolkit:
+        return [major(toolkit.version)]
+    if placement.cuda_major:
+        return [placement.cuda_major]
+    majors = {major(row.version) for row in context.toolkits if not context.driver_objection(driver, row)}
     if not majors:
         raise Conflict(f"Driver {driver} runs no CUDA on the {context.gpu_names}.", {"cudnn": NONE})
-    return majors
+    return sorted(majors, reverse=True)
 
 
 def _home_of(context: Context, toolkit: ToolkitChoice | None) -> str | None:
     if toolkit is None or toolkit.path in ("/usr", "/usr/local"):
         return None
     # A bare CUDA major says what to build on, and promises no toolkit.
-    coming = (
-        "toolkit" in context.requested.manage or toolkit.requested.placement.prefix or "." in toolkit.requested.version
-    )
+    wanted = toolkit.requested
+    coming = "toolkit" in context.requested.manage or wanted.placement.prefix or "." in wanted.version
     return toolkit.path if toolkit.installed or coming else None
 
 
@@ -164,9 +161,8 @@ def _explain_kept(context: Context, kept: CudnnChoice, toolkit: ToolkitChoice | 
     if not (toolkit and least and numbers(kept.version)[:2] < numbers(least)[:2]):
         context.reasons.append(f"cuDNN {kept.version} is installed and fits, so it stays.")
         return
-    older = (
-        f"The installed cuDNN {kept.version} is older than the {series(least)} of {toolkit.requested.for_framework}."
-    )
+    framework = toolkit.requested.for_framework
+    older = f"The installed cuDNN {kept.version} is older than the {series(least)} of {framework}."
     if toolkit.requested.framework_loads_it:
         raise Conflict(older, {"cudnn": series(least)})
     context.warnings.append(f"{older} It stays, since the wheel brings its own.")
@@ -183,12 +179,6 @@ def _explain_fresh(context: Context, fresh: CudnnChoice, toolkit: ToolkitChoice 
             f"NVIDIA's packages put {toolkit.path} on the loader's path, so its cuDNN can reach other programs too."
             " Source each toolkit's env.sh to be sure which one loads."
         )
-
-
-def _runnable_majors(context: Context, driver: str | None) -> list[int]:
-    return sorted(
-        {major(row.version) for row in context.toolkits if not context.driver_objection(driver, row)}, reverse=True
-    )
 
 
 def _builds(context: Context, cuda_majors: list[int]) -> Builds:
@@ -235,17 +225,14 @@ def _installed(
         possible = [cuda for cuda in cuda_majors if cuda in built and copy.cuda_major in (cuda, None)]
         if not possible:
             continue
-        row = next((row for row in context.catalog.cudnn if series(row.version) == series(copy.version)), None)
+        row = context.catalog.cudnn_row(copy.version)
         objection = row and cudnn_objection(row, None, context.targets)
         if not objection:
             return CudnnChoice(copy.version, possible[0], named, copy, copy.method)
         if not named and copy.method == "package":
             fitting = [series(row.version) for __, row in _builds(context, cuda_majors)]
-            raise Conflict(
-                f"The installed cuDNN does not fit. {objection}",
-                {"cudnn": _nearest(copy.version, fitting)},
-                {"cudnn": NONE},
-            )
+            nearest = _nearest(copy.version, fitting)
+            raise Conflict(f"The installed cuDNN does not fit. {objection}", {"cudnn": nearest}, {"cudnn": NONE})
     return None
 
 
@@ -305,11 +292,9 @@ def _unpackaged(
     context: Context, wanted: str, least: str | None, builds: Builds, method: str, home: str
 ) -> CudnnChoice | None:
     cuda_major = builds[0][0]
-    rows = [
-        row
-        for cuda, row in builds
-        if cuda == cuda_major and (method == "conda" or numbers(row.version) >= FIRST_ARCHIVE)
-    ]
+    rows = [row for cuda, row in builds if cuda == cuda_major]
+    if method != "conda":
+        rows = [row for row in rows if numbers(row.version) >= FIRST_ARCHIVE]
     if not rows:
         cause = f"NVIDIA has no public archive of cuDNN {series(builds[0][1].version)}."
         advice = "Download it with a developer login, and give the file as src."

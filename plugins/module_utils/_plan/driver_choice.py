@@ -52,14 +52,8 @@ def choose_driver(context: Context, toolkits: list[CudaSeries]) -> DriverChoice:
     version = driver.installed_version or driver.loaded_version
     if version is None:
         return _fresh(context, toolkits)
-    kept = DriverChoice(
-        version,
-        driver.kernel_modules,
-        driver.source,
-        installed=True,
-        prebuilt=origin.has_prebuilt_modules(context),
-        fabric=origin.fabric(context),
-    )
+    prebuilt, fabric = origin.has_prebuilt_modules(context), origin.fabric(context)
+    kept = DriverChoice(version, driver.kernel_modules, driver.source, installed=True, prebuilt=prebuilt, fabric=fabric)
     mixed = mixed_packages(driver, context.host.packages)
     if requested.take_over and (mixed or (kept.source == "runfile" and requested.source != "runfile")):
         # A stray library does not tell which driver this is. The module's package does.
@@ -121,11 +115,9 @@ def likely_driver(context: Context, toolkits: list[CudaSeries]) -> str | None:
     """The branch that `auto` would take on this host when fresh."""
     requested = context.requested
     source = AUTO if requested.source == "runfile" else requested.source
+    automatic = replace(requested, driver=AUTO, source=source, driver_src=False, site_key=True)
     try:
-        quiet = replace(
-            context.quiet, requested=replace(requested, driver=AUTO, source=source, driver_src=False, site_key=True)
-        )
-        return _fresh(quiet, toolkits).version if context.targets else None
+        return _fresh(replace(context.quiet, requested=automatic), toolkits).version if context.targets else None
     except Refusal:
         return None
 
@@ -138,19 +130,16 @@ def _objection_to_keeping(context: Context, kept: DriverChoice, toolkits: list[C
         ("source", requested.source, requested.source == kept.source),
     ):
         if wanted != AUTO and not same:
-            installed = (
-                f"Driver {kept.version} ({kept.kernel_modules or 'unknown modules'}, source {kept.source or 'unknown'})"
-            )
-            return Conflict(f"{installed} is installed, and {wanted} is asked for.", {option: AUTO})
+            kind = f"{kept.kernel_modules or 'unknown modules'}, source {kept.source or 'unknown'}"
+            return Conflict(f"Driver {kept.version} ({kind}) is installed, and {wanted} is asked for.", {option: AUTO})
     if requested.prebuilt not in (None, kept.prebuilt) and context.host.packages:
         has = "has" if kept.prebuilt else "has no"
         return Conflict(f"Driver {kept.version} is installed, and {has} prebuilt modules.", {"prebuilt": None})
     # A GPU that this very version runs outranks the catalog.
     proven = context.host.driver.loaded_version == kept.version
     if not (proven and any(gpu.kernel_driver == "nvidia" for gpu in context.host.gpus)):
-        cause = branch_objection(kept.branch, context.targets) or (
-            kept.kernel_modules and flavour_objection(kept.kernel_modules, None, context.targets)
-        )
+        cause = branch_objection(kept.branch, context.targets)
+        cause = cause or (kept.kernel_modules and flavour_objection(kept.kernel_modules, None, context.targets))
         if cause:
             return Conflict(f"The installed driver does not fit. {cause}", {"driver": NONE})
     for toolkit in toolkits:
@@ -246,31 +235,24 @@ def _unavailable(context: Context, sources: list[str], shape: DriverKind, toolki
         for version in _offered(context, replace(shape, source=source, branch=row.branch, kernel_modules=flavour))
     ]
     ideas: list[Alternative] = [
-        {option: AUTO} for option in ("source", "kernel_modules") if getattr(requested, option) != AUTO
+        {name: AUTO} for name in ("source", "kernel_modules") if getattr(requested, name) != AUTO
     ]
     ideas += [{"compute_only": False}] if shape.compute_only else []
     ideas += [{"prebuilt": False}] if shape.prebuilt else []
     needs = " with signed modules" * shape.prebuilt + " with a Fabric Manager" * bool(shape.fabric)
     if requested.driver != AUTO:
-        in_branch = [version for version in offered if major(version) == major(requested.driver)]
+        wanted = requested.driver
+        in_branch = [version for version in offered if major(version) == major(wanted)]
         offered = in_branch or offered
-        ideas.insert(0, {"driver": str(major(requested.driver)) if in_branch else AUTO})
-    elif offered:
-        newest = max(offered, key=numbers)
-        ideas += [
-            idea
-            for toolkit in toolkits
-            if context.driver_objection(newest, toolkit)
-            for idea in ideas_for_driver(context, newest, toolkit)
-        ]
-    wanted = (
-        requested.driver
-        if requested.driver != AUTO
-        else " and ".join(f"for CUDA {row.version}" for row in toolkits) or "that fits"
-    )
-    has = listing(
-        offered if len({major(version) for version in offered}) == 1 else (str(major(version)) for version in offered)
-    )
+        ideas.insert(0, {"driver": str(major(wanted)) if in_branch else AUTO})
+    else:
+        wanted = " and ".join(f"for CUDA {row.version}" for row in toolkits) or "that fits"
+        newest = max(offered, key=numbers, default=None)
+        for toolkit in toolkits:
+            if newest and context.driver_objection(newest, toolkit):
+                ideas += ideas_for_driver(context, newest, toolkit)
+    branches = {str(major(version)) for version in offered}
+    has = listing(offered if len(branches) == 1 else branches)
     return Unavailable(
         f"There is no driver {wanted}{needs} for the {context.gpu_names} on {context.system_name}"
         f" in {' or '.join(_SOURCE_NAMES[source] for source in sources)}{f', only {has}' if has else ''}.",

@@ -80,12 +80,10 @@ def is_compute_only(context: Context, replacing: bool) -> bool:
 
 
 def fabric(context: Context) -> str | None:
-    wanted, host = context.requested.fabric_manager, context.host
+    wanted, host, targets = context.requested.fabric_manager, context.host, context.targets
     if wanted and host.gpus and not host.nvswitch:
         raise Conflict("This host has no NVSwitch, and Fabric Manager fails without one.", {"fabric_manager": None})
     if not (host.nvswitch if wanted is None else wanted):
         return None
-    capabilities = (
-        major(row.generation.capability) if row.known else _FIRST_NVLINK5_CAPABILITY for row in context.targets
-    )
-    return NVLINK5 if max(capabilities) >= _FIRST_NVLINK5_CAPABILITY else NVSWITCH
+    has_nvlink5 = any(not row.known or major(row.generation.capability) >= _FIRST_NVLINK5_CAPABILITY for row in targets)
+    return NVLINK5 if has_nvlink5 else NVSWITCH

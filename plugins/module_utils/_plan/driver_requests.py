@@ -15,17 +15,15 @@ from .available import NVLINK5, DriverKind
 from .driver_choice import DriverChoice
 from .transaction import Available, Request
 
+Index = Iterable[Available]
 Members = dict[str, str]  # the packages of one driver version, with their full versions
+_KERNEL_META = re.compile(r"linux-image-(?!extra|unsigned)[a-z][\w.-]*")
 
 
-def _rows_of(index: Iterable[Available], source: str) -> list[Available]:
+def _releases(index: Index, source: str, branch: int) -> dict[str, Members]:
     rival = "nvidia" if source == "distro" else "distro"
-    return [row for row in index if row.origin != rival]
-
-
-def _releases(index: Iterable[Available], source: str, branch: int) -> dict[str, Members]:
     releases: dict[str, Members] = {}
-    for row in _rows_of(index, source):
+    for row in (row for row in index if row.origin != rival):
         if names.is_driver_package(row.name, row.version) and major(upstream(row.version)) == branch:
             releases.setdefault(upstream(row.version), {}).setdefault(row.name, row.version)
     return releases
@@ -41,11 +39,7 @@ def _has_desktop_line(installed: Iterable[Package]) -> bool:
 
 
 def _whole_set(
-    members: Members,
-    system: OperatingSystem,
-    kind: DriverKind,
-    installed: Iterable[Package],
-    begun: Collection[str] = (),
+    members: Members, system: OperatingSystem, kind: DriverKind, installed: Iterable[Package], begun: Collection[str]
 ) -> list[str]:
     known = sets.driver_sets(system, kind.source, kind.kernel_modules, kind.branch, kind.compute_only, kind.prebuilt)
     # A host keeps its line where it can. Fabric Manager and the prebuilt modules that we take are for -server.
@@ -61,12 +55,12 @@ def _companion(members: Members, companion: str, branch: int) -> str | None:
 
 
 def driver_versions(
-    index: Iterable[Available], system: OperatingSystem, kind: DriverKind, installed: Sequence[Package] = ()
+    index: Index, system: OperatingSystem, kind: DriverKind, installed: Sequence[Package] = ()
 ) -> list[str]:
     return [
         version
         for version, members in _releases(index, kind.source, kind.branch).items()
-        if _whole_set(members, system, kind, installed)
+        if _whole_set(members, system, kind, installed, ())
         and (not kind.fabric or _companion(members, "fabric", kind.branch))
     ]
 
@@ -82,7 +76,8 @@ def _companions(
     for companion in sorted(wanted):
         if name := _companion(members, companion, choice.branch):
             install[name] = members[name]
-            install.update({sets.SERVICE_OF_LIBRARY[name]: None} if name in sets.SERVICE_OF_LIBRARY else {})
+            if service := sets.SERVICE_OF_LIBRARY.get(name):
+                install[service] = None
         elif companion == "fabric" and choice.fabric:
             raise Refusal(
                 f"This host has NVSwitches, and no repository has a Fabric Manager for driver {choice.version}.",
@@ -92,7 +87,7 @@ def _companions(
 
 
 def fabric_request(
-    index: Iterable[Available], system: OperatingSystem, choice: DriverChoice, installed: Sequence[Package]
+    index: Index, system: OperatingSystem, choice: DriverChoice, installed: Sequence[Package]
 ) -> Request:
     """For a driver that stays as it is."""
     source = "distro" if choice.source == "distro" else "nvidia"
@@ -111,7 +106,7 @@ def fabric_request(
 
 
 def driver_request(
-    index: Iterable[Available],
+    index: Index,
     system: OperatingSystem,
     choice: DriverChoice,
     installed: Sequence[Package],
@@ -158,11 +153,7 @@ def _other_line(members: Members, wanted: Sequence[str]) -> set[str]:
 
 
 def _leftovers(
-    index: Iterable[Available],
-    system: OperatingSystem,
-    kind: DriverKind,
-    members: Members,
-    installed: Sequence[Package],
+    index: Index, system: OperatingSystem, kind: DriverKind, members: Members, installed: Sequence[Package]
 ) -> list[str]:
     """Parts of the other source's driver that would stay otherwise, as they need not follow a driver's version."""
     have = {row.name: row.version for row in installed}
@@ -210,7 +201,7 @@ def kernel_headers(system: OperatingSystem, kernel: str, installed: Sequence[Pac
 
 
 def headers_request(
-    index: Iterable[Available],
+    index: Index,
     system: OperatingSystem,
     kernels: Sequence[str],
     installed: Sequence[Package],
@@ -236,9 +227,7 @@ def headers_request(
 
 def kernel_meta_packages(installed: Sequence[Package]) -> list[str]:
     """Through these, an upgrade brings the next kernel."""
-    return sorted(
-        row.name for row in installed if re.fullmatch(r"linux-image-(?!extra|unsigned)[a-z][\w.-]*", row.name)
-    )
+    return sorted(row.name for row in installed if _KERNEL_META.fullmatch(row.name))
 
 
 def header_meta_packages(installed: Sequence[Package]) -> list[str]:

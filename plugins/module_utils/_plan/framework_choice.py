@@ -50,15 +50,12 @@ def choose_framework(context: Context, wanted: RequestedFramework) -> FrameworkC
         return choice
     near = numbers(matching[0].key if matching else wanted.near)
     at = next((index for index, release in enumerate(releases) if numbers(release.key) <= near), len(releases))
-    ideas = []
+    requested, ideas = context.requested, []
     for release in sorted(releases, key=lambda release: abs(releases.index(release) - at)):
         other = RequestedFramework(f"{wanted.name}=={release.label}", wanted.name, (release.key,))
         if _best(context, other, [release])[0]:
-            ideas.append(
-                {"framework": tuple(other if entry == wanted else entry for entry in context.requested.frameworks)}
-            )
+            ideas.append({"framework": tuple(other if entry == wanted else entry for entry in requested.frameworks)})
             break
-    requested = context.requested
     raise Conflict(
         cause,
         *ideas,
@@ -74,12 +71,8 @@ def _best(
     context: Context, wanted: RequestedFramework, releases: list[FrameworkRelease]
 ) -> tuple[FrameworkChoice | None, str]:
     """The newest release with a build that fits, or what stops the build that came closest."""
-    candidates = [
-        (release, build)
-        for release in releases
-        for build in release.builds
-        if agree(build.cuda, wanted.cuda or build.cuda)
-    ]
+    candidates = [(release, build) for release in releases for build in release.builds]
+    candidates = [pair for pair in candidates if not wanted.cuda or agree(pair[1].cuda, wanted.cuda)]
     cause = f"The catalog has no {'such CUDA build' if releases else 'release'} of {wanted.text}."
     if candidates and context.host.system.architecture == "aarch64":
         cause = f"{wanted.text} has no wheel with CUDA for Arm."
@@ -146,9 +139,7 @@ def _library_cause(context: Context, choice: FrameworkChoice) -> str | None:
     kin = [version for version in named if major(version) == major(build.cuda)]
     if not choice.release.brings_libraries:
         # CUDA 10 has a runtime of its own for each series.
-        kin = [
-            version for version in kin if agree(version, build.cuda) or numbers(version) > numbers(build.cuda) >= (11,)
-        ]
+        kin = [one for one in kin if agree(one, build.cuda) or numbers(one) > numbers(build.cuda) >= (11,)]
         if cudnn not in (AUTO, NONE) and not _serves_as(cudnn, build.cudnn):
             return f"{choice.title} loads the system's cuDNN {build.cudnn}, and cuDNN {cudnn} is asked for."
     if named and not kin:

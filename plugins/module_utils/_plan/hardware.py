@@ -73,10 +73,8 @@ def _present(gpu: Gpu, catalog: Catalog) -> Target:
             f"{name} is older than any GPU that a current driver runs.",
             "Leave this host out, or describe the GPU in gpufleet_catalog.",
         )
-    newest = Generation(
-        UNKNOWN, "", catalog.toolkits[-1].version, catalog.drivers[-1].branch, "", kernel_modules="open"
-    )
-    return Target(name, newest)
+    cuda, branch = catalog.toolkits[-1].version, catalog.drivers[-1].branch
+    return Target(name, Generation(UNKNOWN, "", cuda, branch, "", kernel_modules="open"))
 
 
 def _assumed(name: str, catalog: Catalog) -> list[Target]:

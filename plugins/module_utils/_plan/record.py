@@ -35,9 +35,13 @@ def driver_is_half_done(driver: Driver, record: InstallRecord) -> bool:
     return driver.installed_version in (None, entry.wanted.version, entry.pending.replaces)
 
 
-def _majors(copy: Cudnn, record: InstallRecord) -> list[int]:
+def _cudnn_is_half_done(copy: Cudnn, record: InstallRecord) -> bool:
+    if not copy.version or not copy.path.startswith("/usr/lib"):
+        return False
+    # Its files may be there before the package is listed, and then tell no CUDA major.
     recorded = [entry.wanted.cuda_major for entry in record.in_use.values() if entry.wanted.cuda_major]
-    return [copy.cuda_major] if copy.cuda_major else recorded
+    majors = [copy.cuda_major] if copy.cuda_major else recorded
+    return any(record.unfinished(cudnn_component(copy.version, cuda)) for cuda in majors)
 
 
 def as_recorded(host: Host, record: InstallRecord) -> Host:
@@ -48,17 +52,6 @@ def as_recorded(host: Host, record: InstallRecord) -> Host:
     return replace(
         host,
         driver=Driver() if driver_is_half_done(driver, record) else driver,
-        toolkits=tuple(
-            toolkit for toolkit in host.toolkits if not record.unfinished(toolkit.path.removeprefix("/usr/local/"))
-        ),
-        cudnn=tuple(
-            copy
-            for copy in host.cudnn
-            if not (
-                copy.version
-                and copy.path.startswith("/usr/lib")
-                # Its files may be there before the package is listed, and then tell no CUDA major.
-                and any(record.unfinished(cudnn_component(copy.version, cuda)) for cuda in _majors(copy, record))
-            )
-        ),
+        toolkits=tuple(row for row in host.toolkits if not record.unfinished(row.path.removeprefix("/usr/local/"))),
+        cudnn=tuple(copy for copy in host.cudnn if not _cudnn_is_half_done(copy, record)),
     )

@@ -25,6 +25,8 @@ from .hardware import find_targets
 from .installed import with_installed_only
 from .toolkit_choice import ToolkitChoice, choose_toolkit, least_series, warn_of_minor_compatibility
 
+OpenIndex = Callable[[], AvailableVersions]
+
 _OWNERS = {
     "dgx": "DGX OS brings its own driver, and updates it with the system",
     "vgpu": "This host has a vGPU driver, which has to match the one on the other side of the hypervisor",
@@ -86,9 +88,7 @@ class Stack:
         }
 
 
-def resolve(
-    host: Host, requested: RequestedStack, catalog: Catalog, open_index: Callable[[], AvailableVersions] | None = None
-) -> Stack:
+def resolve(host: Host, requested: RequestedStack, catalog: Catalog, open_index: OpenIndex | None = None) -> Stack:
     """Without `open_index`, the repositories are taken to hold what the catalog expects."""
     host = with_installed_only(host, requested.prefixes)
     stack = _attempt(host, requested, catalog, open_index)
@@ -119,9 +119,7 @@ def resolve(
     return stack
 
 
-def _attempt(
-    host: Host, requested: RequestedStack, catalog: Catalog, open_index: Callable[[], AvailableVersions] | None
-) -> Stack:
+def _attempt(host: Host, requested: RequestedStack, catalog: Catalog, open_index: OpenIndex | None) -> Stack:
     stack = Stack()
     if (host.system.platform if requested.platform == AUTO else requested.platform) == "jetson":
         return Stack(skipped="This is a Jetson, whose driver, CUDA and cuDNN come from JetPack.")
@@ -154,13 +152,10 @@ def supported_system(system: System) -> OperatingSystem:
 
 def _names_a_version(requested: RequestedStack) -> bool:
     for_all, *for_one = requested.all_cudnn
-    return bool(
-        ("toolkit" in requested.manage and requested.named_toolkits)
-        or (
-            "cudnn" in requested.manage
-            and (for_all.named or (requested.named_toolkits and any(cudnn.named for cudnn in for_one)))
-        )
-    )
+    if "toolkit" in requested.manage and requested.named_toolkits:
+        return True
+    for_a_named_toolkit = bool(requested.named_toolkits) and any(cudnn.named for cudnn in for_one)
+    return "cudnn" in requested.manage and (for_all.named or for_a_named_toolkit)
 
 
 def _is_ahead(version: str, newest: str) -> bool:
@@ -172,23 +167,20 @@ def _with_newer_releases(catalog: Catalog, requested: RequestedStack, warnings: 
     """A release past the catalog's end is taken to be like the newest that we know."""
     newer = []
     if requested.driver not in (AUTO, NONE) and all(row.branch != major(requested.driver) for row in catalog.drivers):
-        if 0 < major(requested.driver) - catalog.drivers[-1].branch <= _BRANCHES_AHEAD:
-            newer.append(f"Driver {major(requested.driver)}")
-            catalog = replace(catalog, drivers=(*catalog.drivers, Branch(major(requested.driver), supported=True)))
+        branch = major(requested.driver)
+        if 0 < branch - catalog.drivers[-1].branch <= _BRANCHES_AHEAD:
+            newer.append(f"Driver {branch}")
+            catalog = replace(catalog, drivers=(*catalog.drivers, Branch(branch, supported=True)))
         elif "driver" in requested.manage:
-            branch = major(requested.driver)
-            nearest = min(catalog.drivers, key=lambda row: (not row.supported, abs(row.branch - branch)))
-            raise Conflict(
-                f"The catalog has no driver branch {branch}.", {"driver": str(nearest.branch)}, {"driver": AUTO}
-            )
+            nearest = min(catalog.drivers, key=lambda row: (not row.supported, abs(row.branch - branch))).branch
+            raise Conflict(f"The catalog has no driver branch {branch}.", {"driver": str(nearest)}, {"driver": AUTO})
     for version in sorted((entry.version for entry in requested.named_toolkits), key=numbers):
         if _is_ahead(version, catalog.toolkits[-1].version):
             newer.append(f"CUDA {version}")
             row = CudaSeries(series(version + ".0"), catalog.toolkits[-1].driver)
             catalog = replace(catalog, toolkits=(*catalog.toolkits, row))
-    for version in sorted(
-        (cudnn.version for cudnn in requested.all_cudnn if cudnn.version not in (AUTO, NONE)), key=numbers
-    ):
+    named_cudnn = [cudnn.version for cudnn in requested.all_cudnn if cudnn.version not in (AUTO, NONE)]
+    for version in sorted(named_cudnn, key=numbers):
         newest = catalog.cudnn[-1]
         if _is_ahead(version, newest.version):
             newer.append(f"cuDNN {version}")

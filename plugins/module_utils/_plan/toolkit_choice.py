@@ -42,7 +42,7 @@ def least_series(context: Context, wanted: RequestedToolkit) -> CudaSeries:
     fitting = [row for row in context.toolkits if agree(row.version, wanted.version)]
     if fitting:
         return next((row for row in fitting if context.can_have(wanted, row)), fitting[0])
-    known = next((row for row in context.catalog.toolkits if agree(row.version, wanted.version)), None)
+    known = context.catalog.toolkit_row(wanted.version)
     cause = toolkit_objection(known.version, context.targets) if known else f"There is no CUDA {wanted.version}."
     raise Conflict(str(cause), _nearest(context, wanted.version, _packaged(context, context.compiling(wanted))))
 
@@ -66,7 +66,7 @@ def choose_toolkit(context: Context, wanted: RequestedToolkit, driver: str | Non
         choice = _named(context, wanted, driver)
     else:
         choice = _automatic(context, wanted, driver) if "toolkit" in context.requested.manage else None
-    row = _row(context, choice.version) if choice else None
+    row = context.catalog.toolkit_row(choice.version) if choice else None
     if choice is None or row is None:
         return choice
     gcc = context.system.gcc
@@ -100,10 +100,6 @@ def warn_of_minor_compatibility(context: Context, driver: str | None, row: CudaS
             f"Driver {driver} runs CUDA {row.version} only through minor-version compatibility:"
             f" compiling its PTX at run time fails.{remedy}"
         )
-
-
-def _row(context: Context, version: str) -> CudaSeries | None:
-    return next((row for row in context.catalog.toolkits if agree(row.version, version)), None)
 
 
 def _packaged(context: Context, rows: Iterable[CudaSeries]) -> list[str]:
@@ -146,10 +142,10 @@ def _installed(context: Context, wanted: RequestedToolkit, driver: str | None) -
             return False
         if not toolkit.nvcc and context.glibc_objection(wanted, toolkit.version):
             return False  # keeping it would add the compiler
-        row = _row(context, toolkit.version)
-        objection = toolkit_objection(toolkit.version, context.targets) or (
-            row and context.driver_objection(driver, row)
-        )
+        row = context.catalog.toolkit_row(toolkit.version)
+        objection = toolkit_objection(toolkit.version, context.targets)
+        if row and not objection:
+            objection = context.driver_objection(driver, row)
         if objection and toolkit.default and wanted.version == AUTO:
             context.warnings.append(f"{objection} It stays the default toolkit until a list names another first.")
         return not objection
@@ -237,10 +233,9 @@ def _automatic(context: Context, wanted: RequestedToolkit, driver: str | None) -
         return None
     rows = [row for row in reversed(context.toolkits) if not driver or runs_fully(driver, row)]
     if context.requested.cudnn not in (AUTO, NONE):  # a named cuDNN moves the toolkit to one that it is built for
-        builds = [
-            row.cuda_majors for row in context.catalog.cudnn if agree(series(row.version), context.requested.cudnn)
-        ]
-        rows = [row for row in rows if any(major(row.version) in majors for majors in builds)] or rows
+        cudnn = (row for row in context.catalog.cudnn if agree(series(row.version), context.requested.cudnn))
+        majors = {cuda_major for row in cudnn for cuda_major in row.cuda_majors}
+        rows = [row for row in rows if major(row.version) in majors] or rows
     bound = f"the {context.gpu_names}" + (f" and driver {driver}" if driver else "")
     if not rows:
         context.warnings.append(f"No CUDA toolkit fully fits {bound}, so none is installed.")
@@ -253,33 +248,26 @@ def _automatic(context: Context, wanted: RequestedToolkit, driver: str | None) -
         )
         return None
     rows = [row for row in rows if row in compiling]
-    if not _may_be_package(wanted) or (wanted.placement.method == AUTO and not _packaged(context, rows)):
-        context.reasons.append(f"CUDA {rows[0].version} is the newest for {bound}.")
-        return _by_other_method(context, wanted, rows[0].version)
-    offered = context.available.toolkit_versions()
-    for row in rows:
-        if version := newest_match(offered, row.version):
-            context.reasons.append(f"CUDA {row.version} is the newest on {context.system_name} for {bound}.")
-            return _beside_the_others(context, ToolkitChoice(version, wanted))
-    if wanted.placement.method == AUTO and offered and rows[0].version == context.system.first_cuda:
-        # The repository begins with a later series than the catalog expects.
-        context.reasons.append(f"CUDA {rows[0].version} is the newest for {bound}.")
-        return _by_other_method(context, wanted, rows[0].version)
-    raise Unavailable(
-        f"The repository has no CUDA toolkit for {bound}; {rows[0].version} was expected.",
-        {"cuda": NONE},
-        advice="Check that the mirror is complete.",
-    )
+    any_method = wanted.placement.method == AUTO
+    if _may_be_package(wanted) and (_packaged(context, rows) or not any_method):
+        offered = context.available.toolkit_versions()
+        for row in rows:
+            if version := newest_match(offered, row.version):
+                context.reasons.append(f"CUDA {row.version} is the newest on {context.system_name} for {bound}.")
+                return _beside_the_others(context, ToolkitChoice(version, wanted))
+        # The repository may begin with a later series than the catalog expects.
+        if not (any_method and offered and rows[0].version == context.system.first_cuda):
+            cause = f"The repository has no CUDA toolkit for {bound}; {rows[0].version} was expected."
+            raise Unavailable(cause, {"cuda": NONE}, advice="Check that the mirror is complete.")
+    context.reasons.append(f"CUDA {rows[0].version} is the newest for {bound}.")
+    return _by_other_method(context, wanted, rows[0].version)
 
 
 def _beside_the_others(context: Context, choice: ToolkitChoice) -> ToolkitChoice:
     for toolkit in context.host.toolkits:
         if toolkit.path == choice.path and (toolkit.method != choice.method or is_unpacked_by_others(toolkit)):
-            origin = (
-                "someone else unpacked"
-                if toolkit.method == choice.method
-                else f"did not come by the method {choice.method}"
-            )
+            same_method = toolkit.method == choice.method
+            origin = "someone else unpacked" if same_method else f"did not come by the method {choice.method}"
             raise Conflict(
                 f"{toolkit.path} holds CUDA {toolkit.version}, which {origin},"
                 f" and {choice.version} would overwrite it.",

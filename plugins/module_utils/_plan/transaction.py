@@ -65,31 +65,28 @@ def _is_held(change: Change, holds: Iterable[str]) -> bool:
     )
 
 
+def _is_of_driver(change: Change) -> bool:
+    return is_driver_package(change.name, change.new or change.old or "") or is_prebuilt_module(change.name)
+
+
+def _is_of_other_driver(change: Change, version: str) -> bool:
+    return bool(change.new and follows_driver_version(change.name, change.new) and upstream(change.new) != version)
+
+
 def check_transaction(changes: Iterable[Change], rules: Rules) -> None:
     changes = list(changes)
     start = f"{rules.subject} would"
     if found := [change for change in changes if is_kernel_package(change.name)]:
-        raise ChangesKernel(
-            f"{start} change the kernel: {some(found)}.", "Update the kernel and reboot, then run again."
-        )
-    driver = [
-        change
-        for change in changes
-        if is_driver_package(change.name, change.new or change.old or "") or is_prebuilt_module(change.name)
-    ]
+        fix = "Update the kernel and reboot, then run again."
+        raise ChangesKernel(f"{start} change the kernel: {some(found)}.", fix)
+    driver = [change for change in changes if _is_of_driver(change)]
     if rules.driver_version is None:
         if found := [change for change in driver if change.new or change.name not in rules.removable]:
             raise Refusal(
                 f"{start} change the driver: {some(found)}.",
                 "Choose a version that does not depend on another driver, or change the driver first.",
             )
-    elif found := [
-        change
-        for change in driver
-        if change.new
-        and follows_driver_version(change.name, change.new)
-        and upstream(change.new) != rules.driver_version
-    ]:
+    elif found := [change for change in driver if _is_of_other_driver(change, rules.driver_version)]:
         raise Refusal(
             f"{start} bring another driver than {rules.driver_version}: {some(found)}.",
             f"The repository no longer has all packages of this one. Ask for {upstream(str(found[0].new))} instead,"
