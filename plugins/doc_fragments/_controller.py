@@ -5,7 +5,6 @@ from __future__ import annotations
 
 class ModuleDocFragment:
     DOCUMENTATION = r"""
-options: {}
 attributes:
   action:
     description: Runs on the controller, as an action plugin.

@@ -13,8 +13,7 @@ description:
   - A toolkit that it installs gets C(env.sh) to source, and its own gcc where the system's is too new.
   - Puts the default toolkit's C(nvcc) on PATH in login shells, and sets no C(LD_LIBRARY_PATH).
 extends_documentation_fragment:
-  - gpufleet.nvidia._install
-  - gpufleet.nvidia._install.changes
+  - gpufleet.nvidia._attributes.install
   - gpufleet.nvidia._options
   - gpufleet.nvidia._options.toolkit
 attributes:
@@ -56,7 +55,6 @@ stack:
   returned: with state present
   type: dict
 """
-
 
 from ..module_utils import _require_python  # noqa: F401  pylint: disable=unused-import
 from ..module_utils._cuda.toolkit.component import ToolkitComponent

@@ -1,7 +1,6 @@
 #!/usr/bin/python
 # Copyright: The gpufleet.nvidia contributors
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Proves that the GPUs, toolkits, cuDNN and frameworks of a host work."""
 
 from __future__ import annotations
 
@@ -16,23 +15,16 @@ description:
     What would disturb a job is skipped with the reason.
   - Needs neither root nor a toolkit. As root it records the result on the host, where a failure stays a problem of
     the facts until its check passes.
-author:
-  - The gpufleet.nvidia contributors (!UNKNOWN)
+author: The gpufleet.nvidia contributors (!UNKNOWN)
 extends_documentation_fragment:
+  - gpufleet.nvidia._attributes
   - gpufleet.nvidia._options.verify
 attributes:
   check_mode:
-    description: Can run in check mode.
-    support: full
     details: The checks run as they do without it, and their result is not recorded.
   diff_mode:
-    description: Returns what changed when in diff mode.
     support: N/A
     details: It never reports a change.
-  platform:
-    description: The systems that it runs on.
-    support: N/A
-    platforms: posix
 notes:
   - This module has not run on a real GPU.
   - Like any CUDA program, it makes libcuda load the module C(nvidia-uvm) where that is not loaded yet.

@@ -13,8 +13,7 @@ description:
   - Packages are held at their version, and allow one build of each cuDNN major on a host. Archives and conda
     put a copy into one toolkit's home, and need no root.
 extends_documentation_fragment:
-  - gpufleet.nvidia._install
-  - gpufleet.nvidia._install.changes
+  - gpufleet.nvidia._attributes.install
   - gpufleet.nvidia._options
   - gpufleet.nvidia._options.cudnn
 attributes:

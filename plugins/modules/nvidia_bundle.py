@@ -14,14 +14,13 @@ description:
     others. It needs no GPU, and nothing is installed on it. Builders of several systems can share one O(dest).
   - What O(dest) held for the builder's system is replaced. Only the files that it lacks are fetched.
 extends_documentation_fragment:
-  - gpufleet.nvidia._install
+  - gpufleet.nvidia._attributes.install
   - gpufleet.nvidia._options
   - gpufleet.nvidia._options.bundle
 attributes:
   check_mode:
     description: Resolves the bundle and tells the size of the download, and leaves O(dest) as it is.
   diff_mode:
-    description: Returns what changed when in diff mode.
     support: none
   idempotent:
     description: A second run asks the repositories again, and changes nothing unless they have changed.

@@ -14,8 +14,7 @@ description:
   - Keeps a CDI specification for Podman in step with the driver.
   - A host with no NVIDIA GPU is left alone unless O(version) or O(assume_gpus) is set.
 extends_documentation_fragment:
-  - gpufleet.nvidia._install
-  - gpufleet.nvidia._install.changes
+  - gpufleet.nvidia._attributes.install
   - gpufleet.nvidia._options
   - gpufleet.nvidia._options.container_toolkit
 """

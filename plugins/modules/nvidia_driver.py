@@ -18,8 +18,7 @@ description:
   - A host with no NVIDIA GPU is left alone unless O(assume_gpus) is set. So is the driver of DGX OS, a vGPU guest,
     a Jetson, WSL2, a container and a node of the GPU Operator.
 extends_documentation_fragment:
-  - gpufleet.nvidia._install
-  - gpufleet.nvidia._install.changes
+  - gpufleet.nvidia._attributes.install
   - gpufleet.nvidia._options
   - gpufleet.nvidia._options.driver
 attributes:

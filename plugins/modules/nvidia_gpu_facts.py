@@ -1,7 +1,6 @@
 #!/usr/bin/python
 # Copyright: The gpufleet.nvidia contributors
 # GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Facts about GPUs, the driver, CUDA toolkits and cuDNN."""
 
 from __future__ import annotations
 
@@ -13,28 +12,17 @@ description:
   - Reports the GPUs of a host, what runs on them, what is broken and what will break at the next boot.
   - Needs neither root nor a driver, installs nothing and never loads a kernel module.
   - A host with no GPU or a sick one is a normal result. The facts have the same keys on every host; unknown is null.
-author:
-  - The gpufleet.nvidia contributors (!UNKNOWN)
+author: The gpufleet.nvidia contributors (!UNKNOWN)
 extends_documentation_fragment:
+  - gpufleet.nvidia._attributes
   - gpufleet.nvidia._options.facts
 attributes:
-  action:
-    description: Has an action plugin, which runs on the controller.
-    support: full
-  check_mode:
-    description: Can run in check mode.
-    support: full
   diff_mode:
-    description: Returns what changed when in diff mode.
     support: N/A
     details: Nothing is ever changed.
   facts:
     description: Returns facts, which Ansible adds to the host's.
     support: full
-  platform:
-    description: The systems that it runs on.
-    support: N/A
-    platforms: posix
 """
 
 EXAMPLES = r"""

@@ -14,12 +14,11 @@ description:
   - Makes no network request on a host that needs no package.
   - With O(from_variables), and outside check mode, an EL8 host that is to get anything first gets a newer Python.
 extends_documentation_fragment:
-  - gpufleet.nvidia._install
+  - gpufleet.nvidia._attributes.install
   - gpufleet.nvidia._options
   - gpufleet.nvidia._options.plan
 attributes:
   diff_mode:
-    description: Returns what changed when in diff mode.
     support: N/A
     details: It never reports a change. RV(changes) lists what a run would do.
   idempotent:

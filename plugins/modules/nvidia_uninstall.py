@@ -13,8 +13,7 @@ description:
   - Simulates all of it first, so that a refusal comes before any change. It refuses while the GPUs are in use.
   - Makes no network request, and never reboots.
 extends_documentation_fragment:
-  - gpufleet.nvidia._install
-  - gpufleet.nvidia._install.changes
+  - gpufleet.nvidia._attributes.install
   - gpufleet.nvidia._options
   - gpufleet.nvidia._options.uninstall
 """
@@ -56,7 +55,6 @@ reboot_required:
   returned: success
   type: bool
 """
-
 
 from ..module_utils import _require_python  # noqa: F401  pylint: disable=unused-import
 from ..module_utils._options.tables.uninstall import UNINSTALL

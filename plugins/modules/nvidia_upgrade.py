@@ -14,7 +14,7 @@ description:
   - Keeps a journal in C(/var/lib/gpufleet/upgrade.json), from which a later run finishes or undoes the upgrade.
   - O(allow_replace) is always on. The result has more keys, for the closing table and the scheduler.
 extends_documentation_fragment:
-  - gpufleet.nvidia._install
+  - gpufleet.nvidia._attributes.install
   - gpufleet.nvidia._options
   - gpufleet.nvidia._options.upgrade
 attributes:
@@ -22,7 +22,6 @@ attributes:
     support: partial
     details: Only O(step=prepare). The other steps fail.
   diff_mode:
-    description: Returns what changed when in diff mode.
     support: partial
     details: O(step=prepare) shows nothing.
   idempotent:

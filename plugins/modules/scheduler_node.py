@@ -15,22 +15,15 @@ description:
     their disruption budgets allow.
   - A Kubernetes node returns once the C(nvidia.com) resources that it had before the drain are allocatable again.
 extends_documentation_fragment:
+  - gpufleet.nvidia._attributes
   - gpufleet.nvidia._options.scheduler_node
 attributes:
   action:
     description: Has an action plugin, which turns an unreachable host into a failure that can be rescued.
-    support: full
   check_mode:
     description: Only checks that the scheduler has the node and can drain it.
     support: partial
     details: It does not tell what would change.
-  diff_mode:
-    description: Returns what changed when in diff mode.
-    support: none
-  platform:
-    description: The systems that it runs on.
-    support: N/A
-    platforms: posix
 """
 
 EXAMPLES = r"""

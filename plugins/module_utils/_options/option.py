@@ -29,11 +29,7 @@ switch = partial(Option, type="bool", default=False)
 task_option = partial(Option, None)  # no variable sets it
 
 FROM_VARIABLES = {
-    "from_variables": task_option(
-        "Internal. Take the options that the task leaves out from the variables of the roles and playbooks.",
-        type="bool",
-        default=False,
-    ),
+    "from_variables": switch(None, "Internal. Read the options that the task leaves out from the variables."),
 }
 
 

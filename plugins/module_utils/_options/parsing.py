@@ -96,8 +96,7 @@ def _read_version(name: str, value: object, example: str) -> str:
 def _refuse_lost_zero(name: str, value: object, known_series: Collection[str]) -> None:
     if isinstance(value, float) and f"{value}0" in known_series:
         raise Refusal(
-            f"{name} is the number {value}, which YAML also makes of {value}0.",
-            f'Quote it: "{value}" or "{value}0".',
+            f"{name} is the number {value}, which YAML also makes of {value}0.", f'Quote it: "{value}" or "{value}0".'
         )
 
 

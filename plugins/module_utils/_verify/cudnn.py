@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import glob
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 
 from .._probe.cuda.toolkits import has_compat
 from .._probe.machine import Machine
@@ -37,14 +37,12 @@ def _environment(children: Children, copy: Cudnn, toolkits: Sequence[Toolkit]) -
     return {"LD_LIBRARY_PATH": ":".join((*_directories(copy, toolkits), *children.library_path))}
 
 
-@contextmanager
-def children_for(children: Children, copy: Cudnn, toolkits: Sequence[Toolkit]) -> Iterator[Children]:
+def children_for(children: Children, copy: Cudnn, toolkits: Sequence[Toolkit]) -> AbstractContextManager[Children]:
     """Those that may load this copy."""
     parts = glob.glob(f"{glob.escape(copy.path)}/libcu*")
     # The system's own library directory is no tree of cuDNN's.
     trees = [directory for directory in _directories(copy, toolkits) if not directory.startswith(("/usr/lib", "/lib"))]
-    with children.trusted_with(cudnn_library(copy), [*parts, *trees]) as trusted:
-        yield trusted
+    return children.trusted_with(cudnn_library(copy), [*parts, *trees])
 
 
 def check_version(children: Children, copy: Cudnn, toolkits: Sequence[Toolkit]) -> Verdict:

@@ -43,14 +43,12 @@ def _checks(children: Children, options: Options, free: Sequence[Target], no_gpu
         subject = f"{name} in {python}"
         loaded = children.job("framework.load", _NO_GPU, python, name=name)
         if loaded.error:
-            yield failed(loaded, f"Install {name} in that environment. {_LIBRARY_PATH}").of(
-                "framework", subject, python
-            )
+            fix = f"Install {name} in that environment. {_LIBRARY_PATH}"
+            yield failed(loaded, fix).of("framework", subject, python)
             yield Verdict(SKIPPED, "It does not import.").of("framework_gpu", subject)
             continue
-        yield Verdict(PASSED, f"{name} {loaded.figures['version']} imports.", None, loaded.figures).of(
-            "framework", subject, python
-        )
+        reason = f"{name} {loaded.figures['version']} imports."
+        yield Verdict(PASSED, reason, figures=loaded.figures).of("framework", subject, python)
         if options.wants("framework_gpu"):
             yield (_compute(children, python, name, free) if free else no_gpu).of("framework_gpu", subject, python)
 

@@ -3,22 +3,45 @@
 from __future__ import annotations
 
 import re
+import time
 from dataclasses import replace
 
 from .._probe.machine import Machine
 from .._probe.survey_model import Survey
 from .children import Children, Outcome
 from .explain import GPU_FIX, failed
-from .fabric import once_the_fabric_is_up
 from .model import PASSED, SKIPPED, Verdict
 from .targets import Target
 
 _NO_ROOM = (2, 46)  # out of memory, and device unavailable
 _NO_DEVICE = 100
+_FABRIC_NOT_READY = 802
+_LONGEST_START = 720  # seconds, as the unit of Fabric Manager allows
+_REGISTRATION = 120  # for the GPUs to join, once it runs
+_PAUSE = 3
+
+
+def _fabric_is_starting() -> bool:
+    asked = "--property=ActiveState,Job,ActiveEnterTimestampMonotonic"
+    output = Machine(timeout=10).run("systemctl", "show", asked, "nvidia-fabricmanager.service")
+    unit = dict(line.partition("=")[::2] for line in (output.text.splitlines() if output else ()))
+    if unit.get("ActiveState") == "active":
+        return time.monotonic() - int(unit["ActiveEnterTimestampMonotonic"]) / 1e6 < _REGISTRATION
+    return unit.get("Job", "") not in ("", "0")  # one that waits for its next restart has none
+
+
+def _start_cuda(children: Children) -> Outcome:
+    """After a boot or a reload, CUDA does not start until Fabric Manager has trained the links. This waits for that."""
+    deadline = time.monotonic() + _LONGEST_START + _REGISTRATION
+    while True:
+        outcome = children.job("gpu.driver", {})
+        if outcome.cuda_error != _FABRIC_NOT_READY or time.monotonic() >= deadline or not _fabric_is_starting():
+            return outcome
+        time.sleep(_PAUSE)
 
 
 def check_driver(children: Children, survey: Survey, targets: list[Target]) -> Verdict:
-    outcome = once_the_fabric_is_up(lambda: children.job("gpu.driver", {}))
+    outcome = _start_cuda(children)
     if not outcome.error:
         return Verdict(PASSED, f"CUDA {outcome.figures['cuda_version']} starts.", figures=outcome.figures)
     without_instances = all(target.gpu.mig_mode == "enabled" and not target.selector for target in targets)

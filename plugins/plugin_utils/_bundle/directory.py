@@ -41,6 +41,10 @@ def _digest(path: str) -> str | None:
         return None
 
 
+def _has(by_path: Mapping[str, Item], item: Item) -> bool:
+    return item.path in by_path and by_path[item.path].sha256 == item.sha256
+
+
 def _work_files(incoming: str) -> list[str]:
     """The numbered drafts, and the list of what has been begun."""
     with suppress(FileNotFoundError):
@@ -60,9 +64,8 @@ class Directory:
     @contextmanager
     def _locked(self, system: str = "") -> Iterator[None]:
         # The builders of one run take turns at the directory's lock, which must work with any lock_timeout.
-        name, seconds = (
-            (f"{system}.lock", self.lock_timeout) if system else ("lock", max(self.lock_timeout, LOCK_SECONDS))
-        )
+        seconds = self.lock_timeout if system else max(self.lock_timeout, LOCK_SECONDS)
+        name = f"{system}.lock" if system else "lock"
         try:
             with Lock(f"{self.path}/{_INCOMING}/{name}", seconds):
                 yield
@@ -118,19 +121,18 @@ class Directory:
 
     def update(self, system: str, section: Section, intact: dict[str, Item], pull: Callable[[str, str], None]) -> bool:
         """`pull` brings the builder's file with a checksum to a path. Returns whether anything changed."""
-        new = [
-            item for item in section.files if intact.get(item.path) is None or intact[item.path].sha256 != item.sha256
-        ]
+        new = [item for item in section.files if not _has(intact, item)]
+        kept = [item for item in section.files if _has(intact, item)]
         incoming = f"{self.path}/{_INCOMING}/{system}"
         if not new and self.sections().get(system) == section and not _work_files(incoming):
             return False
         with self._locked(system):
             with self._locked():
-                self._require_still_listed(intact[item.path] for item in {*section.files} - {*new})
+                self._require_still_listed(kept)
                 self.require_free_places(system, new)
             drafts = self._gather(incoming, new, intact, pull)
             with self._locked():
-                self._require_still_listed(intact[item.path] for item in {*section.files} - {*new})
+                self._require_still_listed(kept)
                 self.require_free_places(system, new)
                 self._commit(system, section, drafts)
             for path in _work_files(incoming):
@@ -140,7 +142,7 @@ class Directory:
 
     def _require_still_listed(self, items: Iterable[Item]) -> None:
         listed = self._items()
-        if any(item.path not in listed or listed[item.path].sha256 != item.sha256 for item in items):
+        if not all(_has(listed, item) for item in items):
             raise self._overtaken()
 
     def _overtaken(self) -> Overtaken:

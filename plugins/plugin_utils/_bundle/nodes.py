@@ -65,7 +65,10 @@ def read_nodes(given: object, warnings: list[str]) -> list[Node]:
     for number, entry in enumerate(entries, 1):
         name = str(entry.get("name") or f"entry {number}")
         node = _from_facts(name, entry) if "facts" in entry else _from_entry(name, entry)
-        nodes.append(node) if node else left_out.append(name)
+        if node:
+            nodes.append(node)
+        else:
+            left_out.append(name)
     if left_out:
         warnings.append(f"The bundle has nothing for {name_some(left_out)}: not read, or not a supported system.")
     return nodes
@@ -138,8 +141,7 @@ def _from_entry(name: str, entry: Mapping[str, Any]) -> Node | None:
 def _refuse_unknown(what: str, given: Mapping[str, Any], own: Iterable[str] = ()) -> None:
     if unknown := [key for key in given if key not in (*own, *BUNDLED)]:
         raise Refusal(
-            f"{what} has the key {quoted(str(unknown[0]))[:42]}.",
-            f"Use the keys {', '.join((*own, *BUNDLED))}.",
+            f"{what} has the key {quoted(str(unknown[0]))[:42]}.", f"Use the keys {', '.join((*own, *BUNDLED))}."
         )
 
 

@@ -1,17 +1,36 @@
-"""The attributes that the installing modules share."""
+"""The attributes that the modules on a host share. A module's own documentation says only what differs."""
 
 from __future__ import annotations
 
 
 class ModuleDocFragment:
     DOCUMENTATION = r"""
-options: {}
+attributes:
+  action:
+    description: Has an action plugin, which runs on the controller.
+    support: full
+  check_mode:
+    description: Can run in check mode.
+    support: full
+  diff_mode:
+    description: Returns what changed when in diff mode.
+    support: none
+  platform:
+    description: The systems that it runs on.
+    support: N/A
+    platforms: posix
+"""
+
+    INSTALL = r"""
 attributes:
   action:
     description: Has an action plugin, for the files that are on the controller.
     support: full
   check_mode:
     description: Simulates the real transaction against a scratch copy of the repository settings.
+    support: full
+  diff_mode:
+    description: In diff mode, shows the packages, holds and files that changed.
     support: full
   idempotent:
     description: A second run changes nothing and makes no network request.
@@ -22,12 +41,4 @@ attributes:
     platforms: posix
 requirements:
   - Python 3.9 or later, and root for packages
-"""
-
-    CHANGES = r"""
-options: {}
-attributes:
-  diff_mode:
-    description: Shows packages, holds and files.
-    support: full
 """
