@@ -1,13 +1,13 @@
 ---
+- name: Check the selection
+  ansible.builtin.import_playbook: plays/check.yml
+
 - name: Build a bundle
   hosts: "{{ gpufleet_hosts | default('all') | gpufleet.nvidia.require_hosts(groups, ansible_play_batch) }}"
   gather_facts: false
   strategy: linear
   any_errors_fatal: true
   tasks:
-    - name: Check the selection
-      ansible.builtin.import_tasks: tasks/check_selection.yml
-
     - name: Read the hosts
       ansible.builtin.import_tasks: tasks/read_facts.yml
 

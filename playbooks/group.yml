@@ -1,4 +1,8 @@
 ---
+- name: Check the selection
+  ansible.builtin.import_playbook: plays/check.yml
+  tags: always
+
 - name: Group hosts by their GPUs
   hosts: "{{ gpufleet_hosts | default('all') | gpufleet.nvidia.require_hosts(groups, ansible_play_batch) }}"
   gather_facts: false
@@ -6,9 +10,6 @@
   # The plays that follow need the groups whatever --tags says.
   tags: always
   tasks:
-    - name: Check the selection
-      ansible.builtin.import_tasks: tasks/check_selection.yml
-
     - name: Check gpufleet_groups
       ansible.builtin.assert:
         that: none | gpufleet.nvidia.gpu_groups(gpufleet_groups | default(none)) | length > 0

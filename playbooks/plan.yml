@@ -11,7 +11,7 @@
       ansible.builtin.import_tasks: tasks/plan.yml
       check_mode: true  # or a bundle's packages would be copied to the hosts
 
-    - name: Sum up
-      ansible.builtin.import_tasks: tasks/sum_up.yml
-      vars:
-        __gpufleet_table: plan
+- name: Sum up
+  ansible.builtin.import_playbook: plays/sum_up.yml
+  vars:
+    __gpufleet_table: plan

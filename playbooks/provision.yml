@@ -3,7 +3,7 @@
   ansible.builtin.import_playbook: plays/select.yml
 
 - name: Plan every host
-  hosts: &hosts "{{ gpufleet_hosts | default('all') | gpufleet.nvidia.require_hosts(groups, ansible_play_batch) }}"
+  hosts: "{{ gpufleet_hosts | default('all') | gpufleet.nvidia.require_hosts(groups, ansible_play_batch) }}"
   gather_facts: false
   strategy: linear
   tasks:
@@ -18,7 +18,9 @@
       delegate_to: localhost
 
 - name: Provision
-  hosts: *hosts
+  hosts: >-
+    {{ gpufleet_hosts | default('all')
+       | gpufleet.nvidia.require_hosts(groups, ansible_play_batch, keep_excluded=true) }}
   gather_facts: false
   serial: "{{ gpufleet_serial | default(0) | string | regex_findall('[0-9.]+ ?%?') or 0 }}"  # -e gives a list as text
   become: true
@@ -32,11 +34,6 @@
       when: inventory_hostname in __provision_work.hosts
 
 - name: Sum up
-  hosts: *hosts
-  gather_facts: false
-  strategy: linear
-  tasks:
-    - name: Sum up
-      ansible.builtin.import_tasks: tasks/sum_up.yml
-      vars:
-        __gpufleet_table: provision
+  ansible.builtin.import_playbook: plays/sum_up.yml
+  vars:
+    __gpufleet_table: provision

@@ -1,12 +1,12 @@
 ---
+- name: Check the selection
+  ansible.builtin.import_playbook: plays/check.yml
+
 - name: Report on the GPU fleet
   hosts: "{{ gpufleet_hosts | default('all') | gpufleet.nvidia.require_hosts(groups, ansible_play_batch) }}"
   gather_facts: false
   strategy: linear
   tasks:
-    - name: Check the selection
-      ansible.builtin.import_tasks: tasks/check_selection.yml
-
     - name: Check the report's options
       gpufleet.nvidia.fleet_report:
         validate_only: true

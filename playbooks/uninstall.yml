@@ -41,11 +41,6 @@
       ignore_unreachable: true
 
 - name: Sum up
-  hosts: *hosts
-  gather_facts: false
-  strategy: linear
-  tasks:
-    - name: Sum up
-      ansible.builtin.import_tasks: tasks/sum_up.yml
-      vars:
-        __gpufleet_table: uninstall
+  ansible.builtin.import_playbook: plays/sum_up.yml
+  vars:
+    __gpufleet_table: uninstall

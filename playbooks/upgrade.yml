@@ -5,7 +5,7 @@
     __gpufleet_hosts_required: true
 
 - name: Prepare every node, before any is drained
-  hosts: &hosts "{{ gpufleet_hosts | default(none) | gpufleet.nvidia.require_hosts(groups, ansible_play_batch) }}"
+  hosts: "{{ gpufleet_hosts | default(none) | gpufleet.nvidia.require_hosts(groups, ansible_play_batch) }}"
   gather_facts: false
   strategy: linear
   tasks:
@@ -28,6 +28,7 @@
       gpufleet.nvidia.scheduler_node:
         from_variables: true
         state: known
+        gpu_pods: "{{ __upgrade_plan.gpu_pods | default([]) }}"
       register: __upgrade_known
       when:
         - __upgrade_plan.work | default(none) is string and __upgrade_plan.drains
@@ -68,11 +69,6 @@
       when: __upgrade_gate.admitted
 
 - name: Sum up
-  hosts: *hosts
-  gather_facts: false
-  strategy: linear
-  tasks:
-    - name: Sum up
-      ansible.builtin.import_tasks: tasks/sum_up.yml
-      vars:
-        __gpufleet_table: upgrade
+  ansible.builtin.import_playbook: plays/sum_up.yml
+  vars:
+    __gpufleet_table: upgrade

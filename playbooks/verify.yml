@@ -17,7 +17,7 @@
       ignore_errors: true
       ignore_unreachable: true
 
-    - name: Sum up
-      ansible.builtin.import_tasks: tasks/sum_up.yml
-      vars:
-        __gpufleet_table: verify
+- name: Sum up
+  ansible.builtin.import_playbook: plays/sum_up.yml
+  vars:
+    __gpufleet_table: verify

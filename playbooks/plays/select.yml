@@ -1,17 +1,12 @@
 ---
-# Registers __gpufleet_selection. Later tasks pass over the hosts in its left_out.
+- name: Check the selection
+  ansible.builtin.import_playbook: check.yml
+
 - name: Select the hosts
-  hosts: >-
-    {{ gpufleet_hosts | default(none if __gpufleet_hosts_required | default(false) else 'all')
-       | gpufleet.nvidia.require_hosts(groups, ansible_play_batch) }}
+  hosts: "{{ gpufleet_hosts | default('all') | gpufleet.nvidia.require_hosts(groups, ansible_play_batch) }}"
   gather_facts: false
   strategy: linear
-  tags: always
   tasks:
-    - name: Check the selection
-      ansible.builtin.import_tasks: ../tasks/check_selection.yml
-
-    # Even a skipped task starts a process for each host, and end_play starts none.
     - name: Take all hosts, unless gpufleet_where is set
       ansible.builtin.meta: end_play
       when: not __gpufleet_selection.needs_facts

@@ -6,4 +6,3 @@
   register: __gpufleet_selection
   run_once: true
   delegate_to: localhost
-  tags: always

@@ -57,7 +57,7 @@ class ActionModule(ControllerAction):
         now = datetime.now(timezone.utc)
         findings = summarise(hosts, now, options.title, where, cached, options.compared_groups)
         show(render_text(findings))
-        if self._task.check_mode:
+        if fleet.check_mode:
             files = []
             show(["", "Check mode: no file is written."])
         else:

@@ -16,6 +16,10 @@ options:
     description: A host pattern, or a list of them.
     type: raw
     required: true
+  keep_excluded:
+    description: Keep the hosts for which a C(when) on C(import_playbook) is false.
+    type: bool
+    default: false
 """
 
 EXAMPLES = r"""
@@ -41,6 +45,7 @@ from ansible.inventory.manager import InventoryManager
 from ansible.parsing.dataloader import DataLoader
 
 from ..plugin_utils._ansible_internals import command_line_option
+from ..plugin_utils._import_condition import excluded
 from ..plugin_utils._plain import plain
 
 
@@ -56,7 +61,9 @@ def _matching(pattern: str | list[str], groups: Mapping[str, Sequence[str]]) -> 
         return set()
 
 
-def require_hosts(pattern: Any, groups: Mapping[str, Sequence[str]], within_limit: Sequence[str]) -> str | list[str]:
+def require_hosts(
+    pattern: Any, groups: Mapping[str, Sequence[str]], within_limit: Sequence[str], keep_excluded: bool = False
+) -> str | list[str]:
     if any(command_line_option(option) for option in ("syntax", "listtasks", "listtags")):
         return "all"  # these need no inventory
 
@@ -81,6 +88,8 @@ def require_hosts(pattern: Any, groups: Mapping[str, Sequence[str]], within_limi
         raise AnsibleFilterError(
             f"gpufleet_hosts '{named}' matches no host within --limit. Fix: widen one of the two, or drop it."
         )
+    if not keep_excluded and (hosts := excluded()):
+        return [*parts, "".join(f"!{host}," for host in hosts)]  # without a comma, Ansible splits a name at colons
     return parts if isinstance(given, list) else named
 
 

@@ -19,7 +19,9 @@ options:
     type: str
     required: true
     choices:
-      usable: Checks the selection's variables. Returns Windows hosts and network devices in C(left_out).
+      usable: >-
+        Checks the selection's variables, and returns Windows hosts and network devices in C(left_out). Notes the
+        hosts for which a C(when) on C(import_playbook) is false, so that later plays omit them.
       matching: Adds to C(left_out) the hosts that do not match C(gpufleet_where), and those that could not be read.
       with_work: Returns the C(hosts) whose plan has steps, and which of them are C(to_verify).
       for_bundle: Returns the C(nodes) of a bundle, each with its facts and its requested versions.

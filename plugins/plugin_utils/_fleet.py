@@ -9,16 +9,17 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from ._ansible_internals import extra_vars
+from ._import_condition import excluded
 from ._plain import plain
 from ._variables import Variables
 
 
 class Fleet:
     def __init__(self, action: ActionBase, task_vars: Mapping[str, Any]) -> None:
-        self.hosts: list[str] = plain(task_vars["ansible_play_hosts_all"])
         self.active = set(plain(task_vars["ansible_play_hosts"]))  # not failed and not unreachable so far
         self.first = str(task_vars["inventory_hostname"])  # the host that the action runs for
         self.check_mode = bool(action._task.check_mode)
+        self.has_condition = bool(action._task.when)  # a task inherits the `when` of import_playbook
         self.extra_vars = extra_vars(action)
 
         selection = plain(task_vars.get("__gpufleet_selection") or {})  # the result of fleet_select
@@ -29,6 +30,11 @@ class Fleet:
         # hostvars lacks the play's own variables, which is where import_playbook puts its vars.
         self._play_vars = {**action._task.get_play().vars, **self.extra_vars, "hostvars": task_vars["hostvars"]}
         self._stored: dict[str, Mapping[str, Any]] = {}
+
+    @cached_property
+    def hosts(self) -> list[str]:
+        omitted = set(excluded())
+        return [host for host in plain(self._task_vars["ansible_play_hosts_all"]) if host not in omitted]
 
     @cached_property
     def groups(self) -> dict[str, list[str]]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..module_utils._errors import Refusal
 from ._fleet import Fleet
+from ._import_condition import save_excluded
 from ._plain import plain
 from ._reading import from_result
 from ._rollout.batches import read_sizes
@@ -30,6 +31,9 @@ def where_query(expression: object) -> Query | None:
 
 def by_variables(fleet: Fleet) -> dict[str, Any]:
     """Refuses a selection that would not do what it says, and leaves out the hosts that must not be contacted."""
+    asked = fleet.active if fleet.has_condition else ()
+    save_excluded([host for host in asked if fleet.result(host, "__gpufleet_condition").get("skipped")])
+
     refuse_misspelt_variables(fleet.variables(fleet.first).raw)
     _refuse_split_expression(fleet.extra_vars)
     left_out, ignored, needs_facts = {}, [], False
@@ -45,7 +49,7 @@ def by_variables(fleet: Fleet) -> dict[str, Any]:
             needs_facts |= where_query(fleet.value(host, "gpufleet_where")) is not None
     if serial := fleet.value(fleet.first, "gpufleet_serial"):
         read_sizes(serial, len(fleet.hosts))
-    return {"left_out": left_out, "ignored": ignored, "needs_facts": needs_facts}
+    return {"left_out": left_out, "ignored": ignored, "needs_facts": needs_facts, "has_condition": fleet.has_condition}
 
 
 def by_facts(fleet: Fleet) -> dict[str, Any]:

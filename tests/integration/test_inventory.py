@@ -39,7 +39,7 @@ def said(result):
 def selecting(label, **variables):
     """The selection that our playbooks begin with, and a play that says what it chose."""
     why = "__gpufleet_selection.left_out[inventory_hostname]"
-    work = say(label + " {{ inventory_hostname }}") | {"when": f"{why} is not defined", "tags": "work"}
+    work = say(label + " {{ inventory_hostname }}") | {"when": f"{why} is not defined"}
     unread = say(label + " {{ inventory_hostname }} {{ " + why + ".status }}")
     tasks = [work, unread | {"when": f"{why}.message | default(none) is string"}]
     return [
@@ -79,7 +79,9 @@ def test_a_host_that_failed_earlier_stays_failed(hosts):
 
 
 def test_tags_do_not_skip_the_selection(hosts):
-    assert said(hosts.play(selecting("a"), "--tags", "work", gpufleet_where=HOPPER)) == ["a train-1"]
+    plays = [play | {"tags": "work"} for play in selecting("a")]
+    result = hosts.play(plays, "--tags", "work", "--skip-tags", "always", gpufleet_where=HOPPER)
+    assert said(result) == ["a down-1 unreachable", "a train-1"]
 
 
 @pytest.mark.parametrize(

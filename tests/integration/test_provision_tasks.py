@@ -67,7 +67,7 @@ def test_only_the_hosts_with_an_error_fail(provision):
     errors = {"refused": "No driver fits.", "broken": "No room.", "unfit": "It is lost."}
     assert run.status == 2
     assert {host: run.remarks(host).strip() for host, row in run.rows.items() if row[-1] == "failed"} == errors
-    assert set(re.findall(r"^(\S+) +: .* failed=1 ", run.output, re.MULTILINE)) == set(errors)
+    assert failed_hosts(run) == set(errors)
 
 
 def test_a_second_provision_in_one_run_does_not_repeat_the_first_ones_results(provision):
@@ -75,3 +75,71 @@ def test_a_second_provision_in_one_run_does_not_repeat_the_first_ones_results(pr
     first = [plan({**NO_STEPS, "driver": [STEP]}), rebooting, READ]
     run = provision(playbook=[{"import_playbook": "gpufleet.nvidia.provision"}] * 2, a=[*first, plan(NO_STEPS)])
     assert re.findall(r"^a +8x .*  (\S.*)$", run.succeeded().output, re.MULTILINE) == ["needs a reboot", "ok"]
+
+
+def imported(playbook, **keywords):
+    return {"import_playbook": f"gpufleet.nvidia.{playbook}", **keywords}
+
+
+def failed_hosts(run):
+    return set(re.findall(r"^(\S+) +: .* failed=1 ", run.output, re.MULTILINE))
+
+
+def test_a_condition_on_the_import_chooses_hosts_for_that_import_alone(provision):
+    site = [
+        imported("provision", when="inventory_hostname not in ['a', 'c']", tags=["gpu"], vars={"gpufleet_serial": 1}),
+        imported("verify", tags=["gpu"]),
+    ]
+    verified = {**VERIFIED, "passed": True}
+    driver = [plan({**NO_STEPS, "driver": [STEP]}), INSTALLED, READ]
+    refused = [{"failed": True, "msg": "No driver fits."}]
+    run = provision("--tags", "gpu", playbook=site, a=[verified], b=[*driver, verified], c=[verified], d=refused)
+    assert {host: row[-1] for host, row in run.rows.items()} == {"b": "changed", "d": "failed"}, run.output
+    assert re.findall(r"^(\w) +3 passed ", run.output, re.MULTILINE) == ["a", "b", "c"]
+    assert failed_hosts(run) == {"d"}
+
+
+def test_a_condition_that_the_run_makes_false_for_the_first_host(provision):
+    site = [imported("provision", when="'nvidia_gpu' not in ansible_facts")]
+    driver = [plan({**NO_STEPS, "driver": [STEP]}), INSTALLED, READ]
+    run = provision(playbook=site, a=driver, b=[plan(NO_STEPS)], c=[{"failed": True, "msg": "No driver fits."}])
+    assert [row[-1] for row in run.rows.values()] == ["changed", "ok", "failed"], run.output
+    assert failed_hosts(run) == {"c"}
+
+
+@pytest.mark.parametrize(
+    ("playbook", "answer", "row"),
+    [
+        ("group", READ, r"gpu_model_\w+ +1 +b$"),
+        ("report", READ, r"\b1 host\b"),
+        ("upgrade", {"work": None, "before": FACTS, "after": FACTS}, r"^b .* up to date"),
+        ("uninstall", {"changes": [], "removed": [], "others": [], "reboot_required": False}, r"^b .* nothing to"),
+    ],
+)
+def test_other_playbooks_with_a_condition_that_is_false_for_the_first_host(provision, playbook, answer, row):
+    site = [imported(playbook, when="inventory_hostname != 'a'", vars={"gpufleet_hosts": "all"})]
+    output = provision(playbook=site, a=[], b=[answer, answer]).succeeded().output
+    assert re.search(row, output, re.MULTILINE), output
+    assert re.search(r"^a +: ok=0 ", output, re.MULTILINE), output
+
+
+def test_the_run_goes_on_when_all_hosts_that_meet_the_condition_fail(provision):
+    site = [imported("provision", when="inventory_hostname == 'b'"), imported("provision")]
+    run = provision(playbook=site, a=[plan(NO_STEPS)], b=[{"failed": True, "msg": "No driver fits."}])
+    assert re.search(r"^a +8x .*  ok$", run.output, re.MULTILINE), run.output
+    assert failed_hosts(run) == {"b"}
+
+
+def test_upgrade_tells_the_scheduler_of_gpu_pods_before_any_node_is_drained(provision, tmp_path):
+    pod = {"metadata": {"name": "monitor", "namespace": "ops", "annotations": {"kubernetes.io/config.mirror": "uid-1"}}}
+    pod.update(spec={}, status={"phase": "Running"})
+    (tmp_path / "kubectl").write_text(f"#!/bin/sh\necho '{json.dumps({'items': [pod], 'spec': {}})}'\n")
+    (tmp_path / "kubectl").chmod(0o755)
+    variables = {
+        "gpufleet_hosts": "all",
+        "gpufleet_upgrade_scheduler": "kubernetes",
+        "gpufleet_upgrade_scheduler_command": str(tmp_path / "kubectl"),
+    }
+    prepared = {"work": "upgrade", "drains": True, "before": FACTS, "after": FACTS, "gpu_pods": ["uid-1"]}
+    run = provision("--check", "-e", json.dumps(variables), playbook="upgrade", a=[prepared])
+    assert "These static pods have a GPU open" in run.remarks("a"), run.output

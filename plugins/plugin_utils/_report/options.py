@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ...module_utils._errors import Refusal
+from ...module_utils._options.parsing import split_words
 from .files import RENDERERS
 from .hosts import SEVERITIES
 
@@ -29,14 +29,8 @@ class Options:
     compared_groups: list[str]
 
 
-def _words(given: object) -> list[str]:
-    items = given if isinstance(given, list) else [] if given is None else [given]
-    # -e name=[a,b] arrives as text, brackets and all.
-    return list(dict.fromkeys(word for item in items for word in re.findall(r"""[^\s,\[\]'"]+""", str(item))))
-
-
 def read_options(arguments: Mapping[str, Any], inventory_groups: Collection[str]) -> Options:
-    formats = [word.lower() for word in _words(arguments["formats"]) if word.lower() != "none"]
+    formats = [word.lower() for word in split_words(arguments["formats"]) if word.lower() != "none"]
     for word in formats:
         if word not in RENDERERS:
             raise Refusal(f"gpufleet_report_formats has '{word}'.", f"choose from {', '.join(RENDERERS)}, or none.")
@@ -45,7 +39,7 @@ def read_options(arguments: Mapping[str, Any], inventory_groups: Collection[str]
     if fail_on not in _FAIL_ON:
         raise Refusal(f"gpufleet_report_fail_on is '{fail_on}'.", f"use never, {', '.join(SEVERITIES)}.")
 
-    groups = _words(arguments["groups"])
+    groups = split_words(arguments["groups"])
     for group in groups:
         if group not in inventory_groups:
             raise Refusal(
