@@ -18,7 +18,7 @@ from ..module_utils._options.tables.install import INSTALL
 from ..module_utils._stored import from_stored
 from ..module_utils._system.disk import explained, size_text
 from ..plugin_utils._bundle.directory import LOCK_SECONDS, Directory, Overtaken
-from ..plugin_utils._bundle.nodes import read_nodes, read_stacks, requests_by_system, wishes
+from ..plugin_utils._bundle.nodes import read_nodes, read_stacks, requests_by_system, stack_variables
 from ..plugin_utils._module_action import ModuleAction
 from ..plugin_utils._plain import plain
 
@@ -31,7 +31,7 @@ class ActionModule(ModuleAction):
     _supports_async = False
 
     def with_variables(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        return {"wishes": wishes(self.variables), **super().with_variables(arguments)}
+        return {"wishes": stack_variables(self.variables), **super().with_variables(arguments)}
 
     def call_module(self, arguments: dict[str, Any], task_vars: Mapping[str, Any] | None) -> dict[str, Any]:
         result: dict[str, Any] = {"changed": False}

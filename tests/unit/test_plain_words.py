@@ -12,10 +12,11 @@ DIALECT = re.compile(
 # Users write these, or journals store them.
 KEPT = {
     "plugins/action/nvidia_bundle.py": r'"wishes"',
-    "plugins/modules/nvidia_bundle.py": r'"wishes"|[OC]\(wishes\)|^ *wishes:',
+    "plugins/modules/nvidia_bundle.py": r"^ *wishes:",
     "plugins/module_utils/_bundle/request.py": r'"wishes"',
     "plugins/plugin_utils/_bundle/nodes.py": r'"wishes"',
-    "roles/_stack/tasks/bundle.yml": r"^ *wishes:",
+    "plugins/plugin_utils/_bundle/builders.py": r'"wishes"',
+    "plugins/module_utils/_options/tables/bundle.py": r'"wishes"|[OC]\(wishes\)',
     "plugins/module_utils/_upgrade/digests.py": r'"\w*Wish"',
     "plugins/module_utils/_upgrade/journal.py": r"^ *stash:",
 }

@@ -7,7 +7,7 @@ from typing import Any
 from ...module_utils._errors import Refusal
 from .._fleet import Fleet
 from .._reading import gpu_facts
-from .nodes import read_nodes, wishes
+from .nodes import read_nodes, stack_variables
 
 
 def described_hosts(fleet: Fleet) -> list[dict[str, Any]]:
@@ -16,7 +16,7 @@ def described_hosts(fleet: Fleet) -> list[dict[str, Any]]:
         {
             "name": host,
             "facts": gpu_facts(fleet.result(host, "__gpufleet_reading")) or {},
-            "wishes": wishes(fleet.variables(host)),
+            "wishes": stack_variables(fleet.variables(host)),
         }
         for host in fleet.hosts
         if host in fleet.active and host not in fleet.ignored

@@ -43,7 +43,7 @@ class Node:
     variables: dict[str, Any]
 
 
-def wishes(variables: Variables) -> dict[str, Any]:
+def stack_variables(variables: Variables) -> dict[str, Any]:
     """All that decides which files a host needs, by the names that a bundle's stacks use."""
     return {
         **variables.with_defaults(BUNDLED),
