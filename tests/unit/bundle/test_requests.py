@@ -21,7 +21,7 @@ from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._bundle.nodes impo
     read_nodes,
     read_stacks,
     requests_by_system,
-    wishes,
+    stack_variables,
 )
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._bundle_push import BundleAction
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._variables import Variables
@@ -148,7 +148,7 @@ def test_a_hosts_wishes_have_every_variable_and_no_signing_key():
         "nvidia_driver_signing_certificate": "/c",
         "nvidia_driver_branch": 570,
     }
-    found = wishes(Variables({**given, "cudnn_version": 9}))
+    found = stack_variables(Variables({**given, "cudnn_version": 9}))
     assert set(found) == {*BUNDLED, "signs_modules", "legacy_variables"} and "secret" not in str(found)
     assert (found["cudnn_version"], found["cuda_toolkit_version"], found["signs_modules"]) == (9, "auto", True)
     assert found["legacy_variables"] == {"nvidia_driver_branch": 570}
