@@ -20,13 +20,11 @@ def _limits(fleet: Fleet, total: int) -> tuple[list[int], int]:
 
 
 def _form_batches(fleet: Fleet) -> dict[str, Any]:
-    found = {
-        host: reports.planned(
-            fleet.result(host, "__upgrade_plan"), fleet.result(host, "__upgrade_known"), fleet.left_out.get(host, {})
-        )
-        for host in fleet.hosts
-        if host not in fleet.ignored
-    }
+    found = {}
+    for host in fleet.hosts:
+        plan, unread = fleet.result(host, "__upgrade_plan"), fleet.left_out.get(host, {})
+        if host not in fleet.ignored and (unread or not plan.get("skipped")):  # skipped by a `when` of the user
+            found[host] = reports.planned(plan, fleet.result(host, "__upgrade_known"), unread)
     sizes, budget = _limits(fleet, len(found))
     batches = make_batches({host: report for host, report in found.items() if report["work"]}, sizes)
     this_run().start(found, batches, budget)
