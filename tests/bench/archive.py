@@ -13,10 +13,10 @@ from .big_archive import big_archive
 
 
 def install(archive, checksum, home):
-    site = RunContext(False, Location(Path(home).as_uri()), "x86_64", cache=home)
+    context = RunContext(False, Location(Path(home).as_uri()), "x86_64", cache=home)
     started = time.perf_counter()
     ensure_cudnn_archive(
-        site,
+        context,
         cuda_home=home,
         version=None,
         cuda_major=12,
@@ -26,7 +26,7 @@ def install(archive, checksum, home):
         replace=False,
         check=lambda *_: None,
     )
-    return time.perf_counter() - started, site.changes
+    return time.perf_counter() - started, context.changes
 
 
 def main():

@@ -36,14 +36,14 @@ def own_home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
 
 
-def new_site(dry=False):
+def new_context(dry=False):
     return RunContext(dry, Location("file:///unused"), platform.machine())
 
 
 def ensure(home, owner, *, dry=False, version=None):
-    site = new_site(dry)
+    context = new_context(dry)
     ensure_conda(
-        site,
+        context,
         owner=owner,
         environment=str(home),
         version=version or VARIABLES[owner][0],
@@ -52,11 +52,11 @@ def ensure(home, owner, *, dry=False, version=None):
         channel="conda-forge",
         executable="micromamba",
     )
-    return site
+    return context
 
 
 def remove(home, owner):
-    remove_conda(context := new_site(), owner=owner, environment=str(home), executable="micromamba")
+    remove_conda(context := new_context(), owner=owner, environment=str(home), executable="micromamba")
     return bool(context.changes)
 
 

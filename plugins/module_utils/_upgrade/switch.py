@@ -112,14 +112,11 @@ def install(session: Session, journal: Journal) -> None:
     session.ledger.changes.append("go back to the earlier packages" if journal.undoing else "switch the packages")
     if not journal.reloads:
         return
-    installer, others = (
-        offline_installer(session),
-        {*snapshot.kernels, next_boot_kernel(session.machine) or running} - {running},
-    )
+    installer = offline_installer(session)
+    wanted = {*snapshot.kernels, next_boot_kernel(session.machine) or running}
+    others = sorted(wanted.intersection(installed_kernels(session.machine)) - {running})
     # An earlier snapshot had no module for a kernel that came since, and need not have one now.
-    for kernel in (
-        [running, *sorted(others.intersection(installed_kernels(session.machine)))] if not snapshot.choices else []
-    ):
+    for kernel in () if snapshot.choices else (running, *others):
         try:
             kernel_module.build_module(installer, kernel, version)
         except Refusal as failure:

@@ -65,9 +65,9 @@ def directory(tmp_path):
 
 
 def opened(address, tmp_path, looks_only=False, system="a"):
-    site = RunContext(False, Location("https://origin.invalid"), "x86_64", cache=str(tmp_path / "cache"), retries=0)
-    site.supply = Bundle(read_address(address), site, system, looks_only)
-    return site, site.supply
+    context = RunContext(False, Location("https://origin.invalid"), "x86_64", cache=str(tmp_path / "cache"), retries=0)
+    context.supply = Bundle(read_address(address), context, system, looks_only)
+    return context, context.supply
 
 
 def test_a_manifest_reads_back():
@@ -187,13 +187,13 @@ def test_an_unusable_address_is_refused_and_not_quoted(value):
 
 
 def test_a_bundle_takes_the_place_of_the_network(directory, tmp_path):
-    site, _ = opened(directory.path, tmp_path)
+    context, _ = opened(directory.path, tmp_path)
     wanted = Download(Location("https://origin.invalid/any"), sha256(b"compiler"))
-    assert Path(fetch(site, [wanted])[0]).read_bytes() == b"compiler"
-    assert fetch_json(site, site.nvidia.below("redistrib_1.json")) == {"a": 1}
-    assert fetch_json(site, site.nvidia.below("redistrib_2.json")) is None
+    assert Path(fetch(context, [wanted])[0]).read_bytes() == b"compiler"
+    assert fetch_json(context, context.nvidia.below("redistrib_1.json")) == {"a": 1}
+    assert fetch_json(context, context.nvidia.below("redistrib_2.json")) is None
     with pytest.raises(Refusal, match=r"bundle lacks https://origin\.invalid/any"):
-        fetch(site, [replace(wanted, sha256=sha256(b"other"))])
+        fetch(context, [replace(wanted, sha256=sha256(b"other"))])
 
 
 def test_no_bundle_there_or_none_for_this_system(directory, tmp_path):

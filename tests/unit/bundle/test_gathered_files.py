@@ -23,9 +23,9 @@ def test_a_package_that_its_index_lists_by_sha512_is_fetched_once(tmp_path):
         return {"a": f"{directory}/a.rpm"}
 
     def build(cache, earlier):
-        site = RunContext(True, Location("https://origin.invalid"), "x86_64", cache=str(tmp_path / cache))
+        context = RunContext(True, Location("https://origin.invalid"), "x86_64", cache=str(tmp_path / cache))
         have, listed = {item.sha256: item.size for item in earlier}, {item.listed_as: item.sha256 for item in earlier}
-        files = GatheredFiles(site, "s", have, listed, looks_only=False)
+        files = GatheredFiles(context, "s", have, listed, looks_only=False)
         files.add_packages(SimpleNamespace(fetch=fetch), [offered])
         return list(files.items.values())
 
@@ -37,10 +37,10 @@ def test_a_package_that_its_index_lists_by_sha512_is_fetched_once(tmp_path):
 def test_a_damaged_file_in_the_builders_cache_is_fetched_again(tmp_path):
     (tmp_path / "a.run").write_bytes(b"runfile")
     download = Download(Location((tmp_path / "a.run").as_uri()), hashlib.sha256(b"runfile").hexdigest())
-    site = RunContext(True, Location("https://origin.invalid"), "x86_64", cache=str(tmp_path / "cache"))
+    context = RunContext(True, Location("https://origin.invalid"), "x86_64", cache=str(tmp_path / "cache"))
     outbox = tmp_path / "cache/bundle-for-s"
     for left in (outbox / download.sha256, outbox / "partial" / download.sha256 / "a.run"):
         left.parent.mkdir(parents=True)
         left.write_bytes(bytes(7))
-    GatheredFiles(site, "s", {}, {}, looks_only=False).announce_downloads([download])
+    GatheredFiles(context, "s", {}, {}, looks_only=False).announce_downloads([download])
     assert (outbox / download.sha256).read_bytes() == b"runfile"

@@ -150,7 +150,7 @@ def test_only_the_tensorflow_that_resolves_to_a_cudnn_without_volta_needs_a_pin(
     ],
 )
 def test_selection_from_a_manifest(tmp_path, release, architecture, component, wanted):
-    parts = choose_parts(Bench(tmp_path).site(architecture=architecture), release, manifest(release), [component])
+    parts = choose_parts(Bench(tmp_path).context(architecture=architecture), release, manifest(release), [component])
     assert sorted(part.name for part in parts) == wanted.split()
     platform = {"x86_64": X86, "aarch64": SBSA}[architecture]
     assert {(part.download.location.url.split("/")[-2], part.download.size) for part in parts} == {(platform, 4096)}

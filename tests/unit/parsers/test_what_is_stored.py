@@ -54,7 +54,7 @@ CONTAINERD = f"""version = 2
 """
 
 
-def site(folder):
+def context(folder):
     return RunContext(True, Location(f"file://{folder}"), "x86_64")
 
 
@@ -116,7 +116,7 @@ def toolkit_manifest(text):
         manifest = json.loads(text)
     except (ValueError, RecursionError):
         return None  # the download refuses it
-    return toolkit_archive.choose_parts(site("/"), "12.4.1", manifest, ["runtime"])
+    return toolkit_archive.choose_parts(context("/"), "12.4.1", manifest, ["runtime"])
 
 
 RELEASED = Path(__file__).parents[1] / "released"
@@ -169,7 +169,7 @@ FILES = {
     ),
     "cuDNN manifest": (
         "compute/cudnn/redist/redistrib_9.1.0.json",
-        lambda home: cudnn_manifest.find_archive(site(home), "9.1.0", 12),
+        lambda home: cudnn_manifest.find_archive(context(home), "9.1.0", 12),
         {"cudnn": {"version": "9.1.0.70", "linux-x86_64": {"cuda12": ARCHIVE}}},
     ),
 }

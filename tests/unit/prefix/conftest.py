@@ -163,7 +163,7 @@ def server(serve):
 
 
 @pytest.fixture
-def site(tmp_path):
+def context(tmp_path):
     """Its mirror is an empty folder until a test names a server."""
     return RunContext(False, Location((tmp_path / "mirror").as_uri()), "x86_64", cache=str(tmp_path / "缓存 cache"))
 

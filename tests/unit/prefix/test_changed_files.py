@@ -44,11 +44,11 @@ def cudnn(version):
 
 
 @pytest.fixture
-def ensure(site, home, tmp_path):
+def ensure(context, home, tmp_path):
     (tmp_path / "cudnn.tgz").write_bytes(tar_bytes(cudnn("9.1.0")))
 
     def ensure(dry=False, **options):
-        run = replace(site, dry=dry, takes_notes=not dry, changes=[], warnings=[], inspections={})
+        run = replace(context, dry=dry, takes_notes=not dry, changes=[], warnings=[], inspections={})
         defaults = {"version": None, "cuda_major": 12, "checksum": None, "replace": False, "check": lambda *_: None}
         defaults.update(src=str(tmp_path / "cudnn.tgz"), components=("runtime", "headers"))
         ensure_cudnn_archive(run, cuda_home=str(home), **defaults | options)
@@ -168,7 +168,7 @@ def test_a_sound_install_of_format_1_is_left_as_it_is(ensure, home, hashed, tmp_
 
 @pytest.mark.parametrize("old", [False, True])
 @pytest.mark.parametrize("copy", ["cp -P", "cp", "rm lib64/*; cp -P"])
-def test_another_release_copied_over_ours_is_the_users(ensure, home, site, tmp_path, copy, old):
+def test_another_release_copied_over_ours_is_the_users(ensure, home, context, tmp_path, copy, old):
     if old:
         as_format_1(home)
     theirs = write_tree(tmp_path / "theirs", cudnn("9.10.2"))
@@ -180,7 +180,7 @@ def test_another_release_copied_over_ours_is_the_users(ensure, home, site, tmp_p
     assert "libcudnn.so.9.10.2" in run.warnings[0]
 
     kept = shutil.copytree(home, tmp_path / "copy", symlinks=True)
-    tree.remove(site, str(kept), "cudnn")
+    tree.remove(context, str(kept), "cudnn")
     if not (old and copy == "cp"):  # format 1 cannot tell two libraries of one size apart
         assert (kept / "lib64/libcudnn.so").read_bytes() == library("9.10.2")
 

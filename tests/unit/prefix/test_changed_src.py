@@ -83,11 +83,11 @@ def test_the_plan_fails_for_a_file_on_the_controller_that_the_host_would_refuse(
 
 
 @pytest.mark.parametrize("old", [False, True])
-def test_a_runfile_under_the_same_name(site, home, tmp_path, old):
+def test_a_runfile_under_the_same_name(context, home, tmp_path, old):
     src = tmp_path / "cuda.run"
 
     def install(version="12.4", dry=False):
-        run = replace(site, dry=dry, changes=[], inspections={})
+        run = replace(context, dry=dry, changes=[], inspections={})
         options = {"checksum": None, "components": ["full"], "check": lambda *_: None}
         ensure_toolkit_runfile(run, version=version, home=str(home), src=str(src), **options)
         return run.changes
@@ -154,9 +154,9 @@ def test_a_local_installer_tells_its_release(tmp_path, compression, name, versio
         assert installer_release(str(tmp_path / "a.deb")) is None
 
 
-def test_a_repair_finds_the_src_only_while_it_is_the_same_and_safe(ensure, site, home, tmp_path):  # noqa: F811
+def test_a_repair_finds_the_src_only_while_it_is_the_same_and_safe(ensure, context, home, tmp_path):  # noqa: F811
     def again():
-        return find_again(site, str(home), "cudnn", tree.recorded(str(home), "cudnn"))
+        return find_again(context, str(home), "cudnn", tree.recorded(str(home), "cudnn"))
 
     src = tmp_path / "cudnn.tgz"
     assert again() == (str(src), None)
@@ -169,4 +169,4 @@ def test_a_repair_finds_the_src_only_while_it_is_the_same_and_safe(ensure, site,
     assert again() is None
     ensure(src=src.as_uri(), checksum=sha256(data))
     src.unlink()
-    assert again() == (f"{site.cache}/{sha256(data)}/cudnn.tgz", sha256(data))
+    assert again() == (f"{context.cache}/{sha256(data)}/cudnn.tgz", sha256(data))

@@ -57,21 +57,21 @@ def home(tmp_path, monkeypatch):
     return tmp_path / "my 环境; x"
 
 
-def new_site(dry=False):
+def new_context(dry=False):
     return RunContext(dry, Location("file:///unused"), "x86_64")
 
 
 def ensure(home, owner="toolkit", dry=False, **options):
-    site, (version, components) = new_site(dry), VARIABLES[owner]
+    context, (version, components) = new_context(dry), VARIABLES[owner]
     defaults = {"version": version, "components": components, "cuda_major": 12, "channel": "conda-forge"}
-    ensure_conda(site, owner=owner, environment=str(home), executable=None, **defaults | options)
-    return site
+    ensure_conda(context, owner=owner, environment=str(home), executable=None, **defaults | options)
+    return context
 
 
 def remove(home, owner="toolkit", dry=False):
-    site = new_site(dry)
-    remove_conda(site, owner=owner, environment=str(home), executable=None)
-    return site
+    context = new_context(dry)
+    remove_conda(context, owner=owner, environment=str(home), executable=None)
+    return context
 
 
 def calls(home):

@@ -53,11 +53,11 @@ WHEEL = {
 
 
 @pytest.fixture
-def ensure(site, home):
+def ensure(context, home):
     write_tree(home, TOOLKIT)
 
     def ensure(dry=False, **options):
-        run = changed(site, dry=dry, changes=[], inspections={})
+        run = changed(context, dry=dry, changes=[], inspections={})
         defaults = dict.fromkeys(("version", "cuda_major", "src", "checksum"))
         defaults.update(components=("headers", "runtime"), replace=False, check=lambda *_: None)
         cudnn_archive.ensure_cudnn_archive(run, **{"cuda_home": str(home), **defaults, **options})
@@ -72,8 +72,8 @@ def saved(tmp_path):
 
 
 @pytest.fixture
-def publish(site, server):
-    site.nvidia = Location(server.url)
+def publish(context, server):
+    context.nvidia = Location(server.url)
 
     def publish(version, majors=(11, 12), name=None):
         builds = {}
@@ -95,12 +95,12 @@ def libraries(home):
     return {name: what for name, what in snapshot(home / "lib64").items() if "cudnn" in name}
 
 
-def test_install_repeat_repair_change_and_remove(ensure, publish, server, site, home):
+def test_install_repeat_repair_change_and_remove(ensure, publish, server, context, home):
     publish("9.3.0.75")
     publish("8.9.7.29")
     before = snapshot(home)
     predicted = ensure(dry=True, version="9.3", cuda_major=12)
-    assert (snapshot(home), len(site.downloads)) == (before, 1)
+    assert (snapshot(home), len(context.downloads)) == (before, 1)
     assert [headers["Range"] for _, headers in server.requests] == [None, "bytes=0-511"]
     assert ensure(version="9.3", cuda_major=12) == predicted == [f"install cuDNN 9.3.0.75 into {home}"]
     assert installed(home) == Installed("9.3.0.75", "archive", 12, ("runtime", "headers"))
@@ -116,7 +116,7 @@ def test_install_repeat_repair_change_and_remove(ensure, publish, server, site, 
         *("libcudnn_static.a", "libcudnn_static_v8.a"),
     ]
     assert not (home / "include/cudnn.h").exists()
-    tree.remove(site, str(home), "cudnn")
+    tree.remove(context, str(home), "cudnn")
     assert snapshot(home) == before
 
 
@@ -177,13 +177,13 @@ def test_the_old_tgz_is_not_needed_twice(ensure, saved, home):
     assert ensure(src=src) == []
 
 
-def test_a_url_as_src(ensure, server, site, home):
+def test_a_url_as_src(ensure, server, context, home):
     data = server.files["/a.tgz"] = tar_bytes(OLD_TGZ)
     options = {"src": f"{server.url}/a.tgz", "checksum": f"sha256:{sha256(data)}"}
-    assert (ensure(dry=True, **options), os.path.exists(site.cache)) == ([f"install cuDNN into {home}"], False)
+    assert (ensure(dry=True, **options), os.path.exists(context.cache)) == ([f"install cuDNN into {home}"], False)
     ensure(**options)
     assert installed(home).source == sha256(data)
-    assert "does not tell which CUDA" in site.warnings[0]
+    assert "does not tell which CUDA" in context.warnings[0]
 
 
 def refuse(*_):
@@ -228,7 +228,7 @@ def test_a_dry_run_before_the_toolkit_and_the_file_are_there(ensure, home):
     assert not home.parent.exists()
 
 
-def test_a_hand_copied_cudnn_is_replaced_whole_on_request(ensure, saved, site, home):
+def test_a_hand_copied_cudnn_is_replaced_whole_on_request(ensure, saved, context, home):
     write_tree(home, {"lib64/libcudnn.so": elf(), "lib64/libcudnn_ops_infer.so.8": elf(), "include/cudnn.h": b""})
     by_hand, src = snapshot(home), saved(zip_bytes(WHEEL))
     for dry in (True, False):
@@ -237,34 +237,37 @@ def test_a_hand_copied_cudnn_is_replaced_whole_on_request(ensure, saved, site, h
     assert ensure(dry=True, src=src, replace=True) == ensure(src=src, replace=True)
     assert ensure(src=src, replace=True) == []
     assert not (home / "lib64/libcudnn_ops_infer.so.8").exists()
-    tree.remove(site, str(home), "cudnn")
+    tree.remove(context, str(home), "cudnn")
     assert snapshot(home) == by_hand
 
 
-def test_a_file_of_the_toolkit_is_never_replaced(ensure, saved, site, home):
-    with tree.staging(site, str(home), 0) as staged:
+def test_a_file_of_the_toolkit_is_never_replaced(ensure, saved, context, home):
+    with tree.staging(context, str(home), 0) as staged:
         write_tree(staged, {"lib64/libcudnn.so.9": b"bundled"})
-        tree.switch(site, staged, str(home), "toolkit", Installed("12.4", "archive"))
+        tree.switch(context, staged, str(home), "toolkit", Installed("12.4", "archive"))
     with pytest.raises(Refusal, match="its own cuDNN"):
         ensure(src=saved(zip_bytes(WHEEL)), replace=True)
 
 
-def test_of_two_processes_one_does_the_job(ensure, saved, site, home, monkeypatch):
-    context, src, obtain = multiprocessing.get_context("fork"), saved(zip_bytes(WHEEL)), cudnn_archive.obtain
-    both_have_looked, results = context.Barrier(2, timeout=20), context.Queue()
+def test_of_two_processes_one_does_the_job(ensure, saved, context, home, monkeypatch):
+    fork, src, obtain = multiprocessing.get_context("fork"), saved(zip_bytes(WHEEL)), cudnn_archive.obtain
+    both_have_looked, results = fork.Barrier(2, timeout=20), fork.Queue()
 
     def together(*arguments):
         both_have_looked.wait()
         return obtain(*arguments)
 
     monkeypatch.setattr(cudnn_archive, "obtain", together)
-    processes = [context.Process(target=lambda: results.put(len(ensure(src=src)))) for _ in range(2)]
+    processes = [fork.Process(target=lambda: results.put(len(ensure(src=src)))) for _ in range(2)]
     for process in processes:
         process.start()
     assert sorted(results.get(timeout=30) for _ in processes) == [0, 1]
     for process in processes:
         process.join()
-    assert (tree.broken(site, str(home), "cudnn", locked=True), os.listdir(home / ".gpufleet")) == ([], ["cudnn.json"])
+    assert (tree.broken(context, str(home), "cudnn", locked=True), os.listdir(home / ".gpufleet")) == (
+        [],
+        ["cudnn.json"],
+    )
 
 
 @pytest.mark.parametrize("step", [3, 6, 12, 17])

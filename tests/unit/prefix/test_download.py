@@ -34,57 +34,57 @@ def file(server):
     return Download(Location(f"{server.url}/a.tar.xz"), sha256(DATA), len(DATA))
 
 
-def fetched(site, file):
-    return Path(fetch(site, [file])[0]).read_bytes()
+def fetched(context, file):
+    return Path(fetch(context, [file])[0]).read_bytes()
 
 
 def ranges(server):
     return [headers["Range"] for _, headers in server.requests]
 
 
-def test_a_file_is_cached_by_checksum(site, server, file):
-    paths = fetch(site, [file, file])
-    assert paths == [f"{site.cache}/{file.sha256}/a.tar.xz"] * 2
-    assert fetch(site, [Download(Location(f"{server.url}/elsewhere"), file.sha256)]) == paths[:1]
+def test_a_file_is_cached_by_checksum(context, server, file):
+    paths = fetch(context, [file, file])
+    assert paths == [f"{context.cache}/{file.sha256}/a.tar.xz"] * 2
+    assert fetch(context, [Download(Location(f"{server.url}/elsewhere"), file.sha256)]) == paths[:1]
     assert len(server.requests) == 1
 
 
-def test_a_damaged_cache_is_repaired(site, file):
-    Path(fetch(site, [file])[0]).write_bytes(b"rot")
-    assert fetched(site, file) == DATA
+def test_a_damaged_cache_is_repaired(context, file):
+    Path(fetch(context, [file])[0]).write_bytes(b"rot")
+    assert fetched(context, file) == DATA
 
 
-def test_downloads_run_together_and_keep_their_order(site, server):
+def test_downloads_run_together_and_keep_their_order(context, server):
     server.files.update({f"/{number}": bytes([number]) for number in range(3)})
     server.on_request = threading.Barrier(3, timeout=20).wait
-    paths = fetch(site, [Download(Location(server.url + name), sha256(data)) for name, data in server.files.items()])
+    paths = fetch(context, [Download(Location(server.url + name), sha256(data)) for name, data in server.files.items()])
     assert [Path(path).read_bytes() for path in paths] == list(server.files.values())
 
 
-def test_a_cut_download_resumes(site, server, file):
+def test_a_cut_download_resumes(context, server, file):
     server.faults += ["cut", 503, "cut"]
-    assert fetched(site, file) == DATA
+    assert fetched(context, file) == DATA
     assert ranges(server) == [None, "bytes=5120-", "bytes=5120-", "bytes=7680-"]
 
 
-def test_a_server_without_ranges_starts_again(site, server, file):
+def test_a_server_without_ranges_starts_again(context, server, file):
     server.faults += ["cut", "no ranges"]
-    assert fetched(site, file) == DATA
+    assert fetched(context, file) == DATA
 
 
-def test_retries_end_and_the_next_run_resumes(site, server, file):
+def test_retries_end_and_the_next_run_resumes(context, server, file):
     server.faults += ["cut", 503, 503, 503]
     with pytest.raises(Refusal, match="HTTP 503"):
-        fetch(site, [file])
-    assert fetched(site, file) == DATA
+        fetch(context, [file])
+    assert fetched(context, file) == DATA
     assert ranges(server) == [None] + ["bytes=5120-"] * 4
 
 
 @pytest.mark.parametrize("left", [b"wrong", DATA + b"more", DATA])
-def test_whatever_an_earlier_run_left(site, file, left):
-    os.makedirs(f"{site.cache}/{file.sha256}")
-    Path(site.cache, file.sha256, ".partial").write_bytes(left)
-    assert fetched(site, file) == DATA
+def test_whatever_an_earlier_run_left(context, file, left):
+    os.makedirs(f"{context.cache}/{file.sha256}")
+    Path(context.cache, file.sha256, ".partial").write_bytes(left)
+    assert fetched(context, file) == DATA
 
 
 @pytest.mark.parametrize(
@@ -92,96 +92,96 @@ def test_whatever_an_earlier_run_left(site, file, left):
     [(DATA[:-1], "has the checksum"), (DATA * 99, "has the checksum"), (LOGIN_PAGE, "HTML page"), (None, "HTTP 404")],
     ids=["short", "long", "login", "absent"],
 )
-def test_a_wrong_file_is_refused_and_not_kept(site, server, file, tmp_path, body, message):
+def test_a_wrong_file_is_refused_and_not_kept(context, server, file, tmp_path, body, message):
     server.files["/a.tar.xz"] = body
     with pytest.raises(Refusal, match=message):
-        fetch(site, [file])
+        fetch(context, [file])
     assert (snapshot(tmp_path), len(server.requests)) == ({}, 1)
 
 
-def test_a_download_of_unknown_size_is_bounded(site, file, monkeypatch):
+def test_a_download_of_unknown_size_is_bounded(context, file, monkeypatch):
     monkeypatch.setattr(download, "MAX_DOWNLOAD_BYTES", 100)
     with pytest.raises(Refusal, match="over the limit"):
-        obtain(site, file.location.url, file.sha256)
+        obtain(context, file.location.url, file.sha256)
 
 
 @pytest.mark.parametrize("call", [fetch, announce_downloads])
-def test_free_space_comes_first(site, server, file, monkeypatch, call):
+def test_free_space_comes_first(context, server, file, monkeypatch, call):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10))
     with pytest.raises(Refusal, match="free space"):
-        call(site, [file])
+        call(context, [file])
     assert not server.requests
 
 
 @pytest.mark.parametrize("faults", [[], ["no ranges"], [503]])
-def test_a_dry_run_confirms_a_file_where_head_is_refused_and_writes_nothing(site, server, file, faults):
+def test_a_dry_run_confirms_a_file_where_head_is_refused_and_writes_nothing(context, server, file, faults):
     server.faults += faults
-    announce_downloads(site, [replace(file, size=None)])
-    assert (site.downloads, os.path.exists(site.cache)) == ({"a.tar.xz": len(DATA)}, False)
+    announce_downloads(context, [replace(file, size=None)])
+    assert (context.downloads, os.path.exists(context.cache)) == ({"a.tar.xz": len(DATA)}, False)
     assert {headers["Range"] for _, headers in server.requests} == {"bytes=0-511"}
 
 
-def test_a_dry_run_trusts_the_cache_only_while_it_is_sound(site, server, file):
-    (path,) = fetch(site, [file])
+def test_a_dry_run_trusts_the_cache_only_while_it_is_sound(context, server, file):
+    (path,) = fetch(context, [file])
     server.files.clear()
     server.requests.clear()
-    announce_downloads(site, [file])
-    assert (site.downloads, server.requests) == ({}, [])
+    announce_downloads(context, [file])
+    assert (context.downloads, server.requests) == ({}, [])
     with open(path, "r+b") as cached:
         cached.write(b"rot")
     with pytest.raises(Refusal, match="HTTP 404"):
-        announce_downloads(site, [file])
+        announce_downloads(context, [file])
 
 
 @pytest.mark.parametrize(("body", "message"), [(None, "HTTP 404"), (LOGIN_PAGE, "HTML page"), (b"cut", "has 3 bytes")])
-def test_a_dry_run_refuses_what_the_download_would(site, server, file, body, message):
+def test_a_dry_run_refuses_what_the_download_would(context, server, file, body, message):
     server.files["/a.tar.xz"] = body
     with pytest.raises(Refusal, match=message):
-        announce_downloads(site, [file])
+        announce_downloads(context, [file])
 
 
 @pytest.mark.parametrize("fault", [None, 401, 503])
-def test_a_package_that_apt_will_fetch_is_missing_only_by_a_plain_404(site, server, file, fault):
+def test_a_package_that_apt_will_fetch_is_missing_only_by_a_plain_404(context, server, file, fault):
     absent = Location(f"{server.url}/b.deb")
-    require_listed(site, [file.location], "Synchronise.")
+    require_listed(context, [file.location], "Synchronise.")
     server.faults += [fault] * bool(fault)
     with nullcontext() if fault else pytest.raises(Refusal, match=r"lists .*/b\.deb, which is not there"):
-        require_listed(site, [absent], "Synchronise.")
+        require_listed(context, [absent], "Synchronise.")
 
 
-def test_a_403_means_missing_only_where_other_files_are_served(site, server, serve, file):
+def test_a_403_means_missing_only_where_other_files_are_served(context, server, serve, file):
     bucket = serve()
     bucket.faults += [403] * 4
     absent = Location(f"{bucket.url}/b.deb")
-    require_listed(site, [absent], "Synchronise.")
+    require_listed(context, [absent], "Synchronise.")
     with pytest.raises(Refusal, match=r"b\.deb, which is not there"):
-        require_listed(site, [file.location, absent], "Synchronise.")
+        require_listed(context, [file.location, absent], "Synchronise.")
 
 
-def test_credentials_stay_with_their_host(site, serve):
+def test_credentials_stay_with_their_host(context, serve):
     first, second = serve(), serve()
     first.files["/a"], second.files["/b"] = f"{second.url}/b", DATA
-    obtain(site, first.url.replace("//", "//me:p%40ss@") + "/a", f"sha256:{sha256(DATA).upper()}")
+    obtain(context, first.url.replace("//", "//me:p%40ss@") + "/a", f"sha256:{sha256(DATA).upper()}")
     assert first.requests[0][1]["Authorization"] == "Basic " + base64.b64encode(b"me:p@ss").decode()
     assert second.requests[0][1]["Authorization"] is None
 
 
-def test_a_redirect_keeps_the_login_on_its_server_and_ends(site, server):
+def test_a_redirect_keeps_the_login_on_its_server_and_ends(context, server):
     server.files.update({"/a": "/b", "/b": DATA, "/loop": "/loop", "/file": "file:///etc/passwd"})
     base = server.url.replace("//", "//me:secret@")
-    obtain(site, f"{base}/a", sha256(DATA))
+    obtain(context, f"{base}/a", sha256(DATA))
     assert [headers["Authorization"] is not None for __, headers in server.requests] == [True, True]
     for path in ("loop", "file"):
         with pytest.raises(Refusal, match="HTTP 302"):
-            obtain(site, f"{base}/{path}", sha256(b"other"))
+            obtain(context, f"{base}/{path}", sha256(b"other"))
 
 
-def test_a_proxys_login_does_not_follow_a_redirect_past_the_proxy(site, serve, monkeypatch):
+def test_a_proxys_login_does_not_follow_a_redirect_past_the_proxy(context, serve, monkeypatch):
     proxy, inside = serve(), serve()
     proxy.files["http://mirror.invalid/a"], inside.files["/b"] = f"{inside.url}/b", DATA
     monkeypatch.setenv("http_proxy", proxy.url.replace("//", "//me:secret@"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    obtain(site, "http://mirror.invalid/a", sha256(DATA))
+    obtain(context, "http://mirror.invalid/a", sha256(DATA))
     assert proxy.requests[0][1]["Proxy-Authorization"]
     assert inside.requests[0][1]["Proxy-Authorization"] is None
 
@@ -194,67 +194,67 @@ def test_the_start_of_a_login_is_not_taken_for_a_host(login):
 
 
 @pytest.mark.parametrize("path", ["/t/secret", "/a.tgz;jsessionid=secret", "/a.tgz%3Fsig%3Dsecret", "/a?n=/secret"])
-def test_the_name_in_the_cache_has_no_secret(site, server, path):
+def test_the_name_in_the_cache_has_no_secret(context, server, path):
     server.files[path] = DATA
-    assert "secret" not in obtain(site, server.url + path, sha256(DATA)).removeprefix(site.cache)
+    assert "secret" not in obtain(context, server.url + path, sha256(DATA)).removeprefix(context.cache)
 
 
 @pytest.mark.parametrize("login", ["me:secret@", "me:secret@x@", "me:secret/x@", "me:secret x@", "me:secret#x@"])
 @pytest.mark.parametrize("fault", [401, 503])
-def test_credentials_are_in_no_message(site, server, login, fault):
+def test_credentials_are_in_no_message(context, server, login, fault):
     server.faults += [fault] * 9
     with pytest.raises(Refusal) as refusal:
-        obtain(site, server.url.replace("//", f"//{login}") + "/a?token=secret", sha256(DATA))
+        obtain(context, server.url.replace("//", f"//{login}") + "/a?token=secret", sha256(DATA))
     assert "secret" not in str(refusal.value)
 
 
-def test_a_proxy_from_the_environment(site, serve, file, monkeypatch):
+def test_a_proxy_from_the_environment(context, serve, file, monkeypatch):
     proxy = serve()
     proxy.files[file.location.url] = DATA
     monkeypatch.setenv("http_proxy", proxy.url)
-    assert fetched(site, file) == DATA
+    assert fetched(context, file) == DATA
     assert len(proxy.requests) == 1
 
 
-def test_a_private_ca(site, serve, tmp_path):
+def test_a_private_ca(context, serve, tmp_path):
     pem, key = tmp_path / "ca.pem", tmp_path / "key.pem"
     options = "-x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=t -addext subjectAltName=IP:127.0.0.1"
     subprocess.run(["openssl", "req", *options.split(), "-out", pem, "-keyout", key], check=True, capture_output=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(pem, key)
-    secure, plain = serve(context), serve()
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(pem, key)
+    secure, plain = serve(tls), serve()
     secure.files.update({"/a": DATA, "/m.json": f"{plain.url}/m.json"})
     plain.files["/m.json"] = b"{}"
     with pytest.raises(Refusal, match=r"not trusted.*ca_path"):
-        obtain(site, f"{secure.url}/a", sha256(DATA))
-    site.ca_path = str(pem)
-    assert Path(obtain(site, f"{secure.url}/a", sha256(DATA))).read_bytes() == DATA
+        obtain(context, f"{secure.url}/a", sha256(DATA))
+    context.ca_path = str(pem)
+    assert Path(obtain(context, f"{secure.url}/a", sha256(DATA))).read_bytes() == DATA
     with pytest.raises(Refusal, match="without TLS"):
-        fetch_json(site, Location(f"{secure.url}/m.json"))
+        fetch_json(context, Location(f"{secure.url}/m.json"))
 
 
-def test_manifests(site, server, monkeypatch):
+def test_manifests(context, server, monkeypatch):
     monkeypatch.setattr(download, "MAX_MANIFEST_BYTES", 100)
     server.files.update({"/good": b'{"a": 1}', "/login": LOGIN_PAGE, "/big": b" " * 101 + b"1", "/cut": b'{"a'})
     server.faults.append("cut")
-    assert fetch_json(site, Location(f"{server.url}/good")) == {"a": 1}
-    assert fetch_json(site, Location(f"{server.url}/absent")) is None
-    assert fetch_json(site, site.nvidia.below("absent")) is None
+    assert fetch_json(context, Location(f"{server.url}/good")) == {"a": 1}
+    assert fetch_json(context, Location(f"{server.url}/absent")) is None
+    assert fetch_json(context, context.nvidia.below("absent")) is None
     for name, message in {"login": "HTML page", "big": "is over", "cut": "not JSON"}.items():
         with pytest.raises(Refusal, match=message):
-            fetch_json(site, Location(f"{server.url}/{name}"))
+            fetch_json(context, Location(f"{server.url}/{name}"))
 
 
-def test_sources_with_spaces_and_chinese_characters(site, server, tmp_path):
+def test_sources_with_spaces_and_chinese_characters(context, server, tmp_path):
     path = tmp_path / "下 载.tgz"
     path.write_bytes(DATA)
-    assert obtain(site, str(path), None) == obtain(site, str(path), sha256(DATA)) == str(path)
-    assert obtain(site, f"file://{path}", sha256(DATA)).endswith(f"{sha256(DATA)}/下 载.tgz")
+    assert obtain(context, str(path), None) == obtain(context, str(path), sha256(DATA)) == str(path)
+    assert obtain(context, f"file://{path}", sha256(DATA)).endswith(f"{sha256(DATA)}/下 载.tgz")
     server.files["/%E4%B8%8B%20a?k=1"] = b"x"
-    assert obtain(site, f"{server.url}/下 a?k=1", sha256(b"x")).endswith("/下 a")
+    assert obtain(context, f"{server.url}/下 a?k=1", sha256(b"x")).endswith("/下 a")
 
 
-def test_bad_sources(site, server, tmp_path):
+def test_bad_sources(context, server, tmp_path):
     (tmp_path / "a").write_bytes(DATA)
     for src, checksum, message in [
         (f"{server.url}/a", None, "has no checksum"),
@@ -264,5 +264,5 @@ def test_bad_sources(site, server, tmp_path):
         (tmp_path, sha256(b""), "is a folder"),
     ]:
         with pytest.raises(Refusal, match=message):
-            obtain(site, str(src), checksum)
+            obtain(context, str(src), checksum)
     assert not server.requests

@@ -35,7 +35,7 @@ def set_aside(home):
 
 @pytest.mark.parametrize("old", [False, True])
 @pytest.mark.parametrize("copy", ["cp -P", "cp -a"])
-def test_a_release_that_was_copied_over_ours_stays_whole(ensure, home, site, tmp_path, copy, old):
+def test_a_release_that_was_copied_over_ours_stays_whole(ensure, home, context, tmp_path, copy, old):
     theirs = write_tree(tmp_path / "theirs", cudnn("9.10.2"))
     if old:
         as_format_1(home)
@@ -44,7 +44,7 @@ def test_a_release_that_was_copied_over_ours_stays_whole(ensure, home, site, tmp
         f"{copy} {theirs}/lib64/* lib64; {copy} {theirs}/include/* include", shell=True, cwd=home, check=True
     )
     ensure()
-    tree.remove(site, str(home), "cudnn")
+    tree.remove(context, str(home), "cudnn")
     assert files_of(home) == cudnn("9.10.2")
 
 
@@ -57,30 +57,30 @@ EDITS = {
 
 @pytest.mark.parametrize("old", [False, True])
 @pytest.mark.parametrize("case", EDITS)
-def test_removal_leaves_any_edit_and_names_it(ensure, home, site, case, old):
+def test_removal_leaves_any_edit_and_names_it(ensure, home, context, case, old):
     name, edit = EDITS[case]
     if old:
         as_format_1(home)
     later()
     rewrite(home / name, edit)
-    edited, dry = (home / name).read_bytes(), changed(site, dry=True, changes=[], warnings=[])
-    for run in (dry, site):
+    edited, dry = (home / name).read_bytes(), changed(context, dry=True, changes=[], warnings=[])
+    for run in (dry, context):
         tree.remove(run, str(home), "cudnn")
     assert (home / name).read_bytes() == edited
-    assert name in site.warnings[0] and dry.warnings == site.warnings
+    assert name in context.warnings[0] and dry.warnings == context.warnings
     assert not (home / "include/cudnn_version.h").exists()
 
 
 @pytest.mark.parametrize("old", [False, True])
-def test_a_zeroed_file_is_nobodys_work(ensure, home, site, old):
+def test_a_zeroed_file_is_nobodys_work(ensure, home, context, old):
     if old:
         as_format_1(home)
     rewrite(home / LIBRARY, lambda data: bytes(len(data)))
-    tree.remove(site, str(home), "cudnn")
+    tree.remove(context, str(home), "cudnn")
     assert not home.exists()
 
 
-def test_format_1_keeps_an_edit_of_the_same_size_through_a_repair(ensure, home, site):
+def test_format_1_keeps_an_edit_of_the_same_size_through_a_repair(ensure, home, context):
     as_format_1(home)
     later()
     edited = TEXT.replace(b"Create", b"Delete")
@@ -90,42 +90,42 @@ def test_format_1_keeps_an_edit_of_the_same_size_through_a_repair(ensure, home, 
     (home / LIBRARY).unlink()
     assert ensure().changes
     assert (files_of(home), set_aside(home)) == ({**cudnn("9.1.0"), HEADER: edited}, [])
-    tree.remove(site, str(home), "cudnn")
+    tree.remove(context, str(home), "cudnn")
     assert files_of(home) == {HEADER: edited}
 
 
-def test_format_1_still_knows_an_edit_after_the_other_owner_has_left(site, home):
-    install(site, home, OLD)
-    install(site, home, {"lib64/nn": b"nn"}, owner="cudnn")
+def test_format_1_still_knows_an_edit_after_the_other_owner_has_left(context, home):
+    install(context, home, OLD)
+    install(context, home, {"lib64/nn": b"nn"}, owner="cudnn")
     as_format_1(home)
     later()
     (home / "lib64/nn").write_bytes(b"me")
     later()
-    tree.remove(site, str(home), "toolkit")
-    tree.remove(site, str(home), "cudnn")
+    tree.remove(context, str(home), "toolkit")
+    tree.remove(context, str(home), "cudnn")
     assert files_of(home) == {"lib64/nn": b"me"}
 
 
-def test_an_edit_behind_a_users_link_stays(site, home):
-    install(site, home, OLD)
+def test_an_edit_behind_a_users_link_stays(context, home):
+    install(context, home, OLD)
     (home / "doc").rename(home / "manual")
     write_tree(home, {"doc": "manual", "manual/gone": b"my own notes\n"})
-    tree.remove(site, str(home), "toolkit")
+    tree.remove(context, str(home), "toolkit")
     assert files_of(home) == {"doc": "manual", "manual/gone": b"my own notes\n"}
 
 
-def test_a_left_over_record_puts_nothing_into_another_toolkit(site, home):
-    install(site, home, {"include/cuda.h": b"#define CUDA_VERSION 12040\n", "lib64/a.12.4": b"a"}, "12.4.1")
+def test_a_left_over_record_puts_nothing_into_another_toolkit(context, home):
+    install(context, home, {"include/cuda.h": b"#define CUDA_VERSION 12040\n", "lib64/a.12.4": b"a"}, "12.4.1")
     shutil.rmtree(home / "lib64")
     (home / "include/cuda.h").write_bytes(b"#define CUDA_VERSION 12010\n")
-    assert tree.broken(site, str(home), "toolkit", locked=True) == []
+    assert tree.broken(context, str(home), "toolkit", locked=True) == []
 
 
 @pytest.mark.parametrize("step", [None, *range(0, 24, 2)])
 @pytest.mark.parametrize("first", ["theirs", "ours"])
-def test_a_replaced_cudnn_comes_back(ensure, home, site, tmp_path, first, step):
+def test_a_replaced_cudnn_comes_back(ensure, home, context, tmp_path, first, step):
     if first == "theirs":
-        tree.remove(site, str(home), "cudnn")
+        tree.remove(context, str(home), "cudnn")
     theirs = write_tree(tmp_path / "theirs", cudnn("9.10.2"))
     later()
     home.mkdir(parents=True, exist_ok=True)
@@ -135,42 +135,42 @@ def test_a_replaced_cudnn_comes_back(ensure, home, site, tmp_path, first, step):
     ensure()
     assert files_of(home) == cudnn("9.1.0")
     if step is not None:
-        killed(lambda: tree.remove(site, str(home), "cudnn"), step)
-    tree.remove(site, str(home), "cudnn")
+        killed(lambda: tree.remove(context, str(home), "cudnn"), step)
+    tree.remove(context, str(home), "cudnn")
     assert files_of(home) == cudnn("9.10.2")
     assert step is not None or not (home / ".gpufleet").exists()
 
 
-def test_what_was_set_aside_outlasts_removal_and_is_named(ensure, home, site):
+def test_what_was_set_aside_outlasts_removal_and_is_named(ensure, home, context):
     (home / LIBRARY).write_bytes(b"evidence")
     ensure()
-    tree.remove(site, str(home), "cudnn")
+    tree.remove(context, str(home), "cudnn")
     assert set_aside(home) == [b"evidence"]
-    assert f"{home}/.gpufleet/set-aside" in site.warnings[-1]
+    assert f"{home}/.gpufleet/set-aside" in context.warnings[-1]
 
 
 @pytest.mark.parametrize("step", range(3, 12))
-def test_undoing_a_killed_switch_loses_no_file_that_came_since(site, home, step):
-    install(site, home, OLD)
-    assert killed(lambda: install(site, home, NEW, "2"), step)
+def test_undoing_a_killed_switch_loses_no_file_that_came_since(context, home, step):
+    install(context, home, OLD)
+    assert killed(lambda: install(context, home, NEW, "2"), step)
     write_tree(home, {"bin/nvcc": b"put back by hand"})
-    with tree.staging(site, str(home), 0):
+    with tree.staging(context, str(home), 0):
         pass
     assert b"put back by hand" in [(home / "bin/nvcc").read_bytes(), *set_aside(home)]
 
 
-def test_a_sites_empty_directory_comes_back(site, home):
+def test_a_sites_empty_directory_comes_back(context, home):
     (home / "lib/site").mkdir(parents=True)
     (home / "lib").chmod(0o2770)
     for version in "112":
-        install(site, home, {"lib64/a": b"a", "lib": "lib64"}, version)
-    tree.remove(site, str(home), "toolkit")
-    assert (snapshot(home), site.warnings) == ({"lib": None, "lib/site": None}, [])
+        install(context, home, {"lib64/a": b"a", "lib": "lib64"}, version)
+    tree.remove(context, str(home), "toolkit")
+    assert (snapshot(home), context.warnings) == ({"lib": None, "lib/site": None}, [])
     assert (home / "lib").stat().st_mode & 0o7777 == 0o2770
 
 
-def environment(site, home, version="12.4", dry=False, modulefiles=None):
-    run = changed(site, dry=dry, changes=[], warnings=[], inspections={})
+def environment(context, home, version="12.4", dry=False, modulefiles=None):
+    run = changed(context, dry=dry, changes=[], warnings=[], inspections={})
     ensure_environment(run, str(home), version, [f"{home}/lib64"], modulefiles, {"gcc": "/usr/bin/gcc-12"})
     return run
 
@@ -179,49 +179,49 @@ def environment(site, home, version="12.4", dry=False, modulefiles=None):
 @pytest.mark.parametrize(
     "theirs", [{"env.sh": b"ml x"}, {"modulefile": b"#%Module"}, {"nvvm/bin/gcc": "/opt/my/gcc-123"}]
 )
-def test_a_users_script_modulefile_or_compiler_link_stays(site, home, tmp_path, theirs, when):
+def test_a_users_script_modulefile_or_compiler_link_stays(context, home, tmp_path, theirs, when):
     (name,), modulefiles = theirs, str(tmp_path / "modules")
     if when != "before":
-        environment(site, home, modulefiles=modulefiles)
+        environment(context, home, modulefiles=modulefiles)
         if when != "after":
             as_format_1(home, "environment")
         later()
         (home / name).unlink()
     write_tree(home, theirs)
-    dry, run = (environment(site, home, dry=dry, modulefiles=modulefiles) for dry in (True, False))
+    dry, run = (environment(context, home, dry=dry, modulefiles=modulefiles) for dry in (True, False))
     assert (dry.changes, dry.warnings) == (run.changes, run.warnings) and name in run.warnings[0]
     assert bool(run.changes) == (when == "before")
-    assert not environment(site, home, modulefiles=modulefiles).changes
-    environment(site, home, "12.8", modulefiles=modulefiles)
+    assert not environment(context, home, modulefiles=modulefiles).changes
+    environment(context, home, "12.8", modulefiles=modulefiles)
     assert files_of(home).keys() == {"env.sh", "modulefile", "nvvm/bin/gcc"}
-    remove_environment(site, str(home))
+    remove_environment(context, str(home))
     assert files_of(home) == theirs
 
 
-def test_a_file_that_is_written_again_keeps_its_owner_mode_and_acl(site, home):
-    install(site, home, OLD)
-    environment(site, home)
+def test_a_file_that_is_written_again_keeps_its_owner_mode_and_acl(context, home):
+    install(context, home, OLD)
+    environment(context, home)
     before = {name: restrict(home / name) for name in ("lib64/a.so", "env.sh")}
     (home / "swap").chmod(0)
     for version in "12":
-        install(site, home, OLD, version)
-        environment(site, home, version)
+        install(context, home, OLD, version)
+        environment(context, home, version)
         assert {name: attributes(home / name) for name in before} == before
     assert (home / "swap").stat().st_mode & 0o400
 
 
-def test_removal_leaves_an_edited_script(site, home):
-    environment(site, home)
+def test_removal_leaves_an_edited_script(context, home):
+    environment(context, home)
     edited = (home / "env.sh").read_bytes() + b"export NCCL_DEBUG=INFO\n"
     (home / "env.sh").write_bytes(edited)
-    remove_environment(site, str(home))
+    remove_environment(context, str(home))
     assert files_of(home) == {"env.sh": edited}
 
 
-def test_a_place_for_modulefiles_that_cannot_be_written_is_refused_first(site, home, tmp_path):
+def test_a_place_for_modulefiles_that_cannot_be_written_is_refused_first(context, home, tmp_path):
     (tmp_path / "modules").write_text("a file")
     with pytest.raises(Refusal, match="not a directory"):
-        claim_modulefile(site, str(tmp_path / "modules"), "12.4", str(home))
+        claim_modulefile(context, str(tmp_path / "modules"), "12.4", str(home))
 
 
 FOLDERS = ("", "bin/", "lib64/", "lib64/stubs/", "include/", "share/模块 a/")
@@ -248,7 +248,7 @@ def edit_one(chance, path, outside):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_all_that_is_not_ours_is_as_it_was(site, home, tmp_path, monkeypatch, seed):
+def test_all_that_is_not_ours_is_as_it_was(context, home, tmp_path, monkeypatch, seed):
     monkeypatch.setattr(os, "fsync", lambda _: None)
     chance, outside = random.Random(seed), write_tree(tmp_path / "outside", {"file": b"outside"})
     theirs = some_files(chance, "theirs", 6, outside) | ({"env.sh": b"mine"} if chance.random() < 0.4 else {})
@@ -256,9 +256,9 @@ def test_all_that_is_not_ours_is_as_it_was(site, home, tmp_path, monkeypatch, se
     toolkit, libraries = some_files(chance, "ours", 9, outside), some_files(chance, "cudnn", 4, outside)
     displaced = {name: b"copied by hand\n" for name in libraries if chance.random() < 0.3}
     write_tree(home, displaced)
-    install(site, home, toolkit)
-    install(site, home, libraries, owner="cudnn", replace=list(displaced))
-    environment(site, home)
+    install(context, home, toolkit)
+    install(context, home, libraries, owner="cudnn", replace=list(displaced))
+    environment(context, home)
     if chance.random() < 0.4:
         as_format_1(home, "toolkit")
         as_format_1(home, "environment")
@@ -271,10 +271,10 @@ def test_all_that_is_not_ours_is_as_it_was(site, home, tmp_path, monkeypatch, se
     (home / gone).unlink()
     edited = {name: edit_one(chance, home / name, outside) for name in touched}
     for version in chance.sample(["1", "2"], chance.randrange(3)):  # a repair, or another release
-        install(site, home, toolkit, version)
-        environment(site, home, version)
+        install(context, home, toolkit, version)
+        environment(context, home, version)
     for owner in chance.sample(["toolkit", "cudnn", "environment"], 3):
-        tree.remove(site, str(home), owner)
+        tree.remove(context, str(home), owner)
 
     left, aside = files_of(home), {}
     for folder in home.glob(".gpufleet/set-aside/*"):

@@ -52,9 +52,9 @@ class Disk:
 
 
 @pytest.mark.parametrize("first", [True, False])
-def test_files_and_folders_are_synced_before_the_commit(site, home, monkeypatch, first):
+def test_files_and_folders_are_synced_before_the_commit(context, home, monkeypatch, first):
     if not first:
-        install(site, home, OLD)
+        install(context, home, OLD)
     disk, seen = Disk(monkeypatch), []
 
     def at_rename(source, target):
@@ -71,15 +71,15 @@ def test_files_and_folders_are_synced_before_the_commit(site, home, monkeypatch,
             seen.append("end")
 
     disk.at_rename, disk.at_unlink = at_rename, at_unlink
-    install(site, home, NEW, "2")
+    install(context, home, NEW, "2")
     assert seen == ["commit", "end"]
 
 
-def test_an_undone_switch_is_synced_before_its_journal_goes(site, home, monkeypatch):
-    install(site, home, OLD)
-    assert killed(lambda: install(site, home, NEW, "2"), 9)
+def test_an_undone_switch_is_synced_before_its_journal_goes(context, home, monkeypatch):
+    install(context, home, OLD)
+    assert killed(lambda: install(context, home, NEW, "2"), 9)
     disk, seen = Disk(monkeypatch), []
     disk.at_unlink = lambda path: seen.append(disk.unsynced()) if path.endswith("journal.json") else None
-    with tree.staging(site, str(home), 0):
+    with tree.staging(context, str(home), 0):
         pass
     assert seen == [[]]

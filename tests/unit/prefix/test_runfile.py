@@ -28,10 +28,10 @@ def digest(path):
 
 
 def ensure(bench, src=None, *, dry=False, **options):
-    site = bench.site(dry)
+    context = bench.context(dry)
     defaults = {"version": None, "checksum": None, "components": ["full"], "check": lambda *_: None}
-    ensure_toolkit_runfile(site, home=str(bench.home), src=src and str(src), **defaults | options)
-    return site
+    ensure_toolkit_runfile(context, home=str(bench.home), src=src and str(src), **defaults | options)
+    return context
 
 
 def test_the_catalog():

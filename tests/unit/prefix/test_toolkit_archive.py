@@ -38,9 +38,9 @@ def bench(tmp_path):
 
 
 def ensure(bench, version="12.4", components=("full",), **options):
-    site = bench.site(**options)
-    ensure_toolkit_archive(site, version=version, home=str(bench.home), components=components)
-    return site
+    context = bench.context(**options)
+    ensure_toolkit_archive(context, version=version, home=str(bench.home), components=components)
+    return context
 
 
 @pytest.mark.parametrize("name", ["lib/mine.so", "include"])
@@ -60,7 +60,7 @@ def test_selection_from_real_manifests(bench, release, architecture, platform):
     manifest = json.loads(path.read_text())
 
     def chosen(component):
-        parts = choose_parts(bench.site(architecture=architecture), release, manifest, [component])
+        parts = choose_parts(bench.context(architecture=architecture), release, manifest, [component])
         assert all(f"/{platform}/" in part.download.location.url for part in parts)
         return {part.name for part in parts}
 
@@ -81,7 +81,7 @@ def test_installs_a_toolkit_and_no_driver(bench):
     assert (home / "share/licenses/libcublas/LICENSE").read_text() == "licence of libcublas\n"
     assert "软件\\ dir/cuda\n" in (home / "pkg-config/cudart-12.4.pc").read_text()
     assert not [path for path in bench.requests if "nvidia_" in path]
-    assert tree.remove(bench.site(), str(home), "toolkit")
+    assert tree.remove(bench.context(), str(home), "toolkit")
     assert not home.exists()
 
 
@@ -117,10 +117,10 @@ def test_runtime_is_only_libraries_and_more_can_be_added(bench):
 
 def test_a_dry_run_writes_nothing(bench):
     before = snapshot(bench.top)
-    site = ensure(bench, dry=True)
+    context = ensure(bench, dry=True)
     assert snapshot(bench.top) == before
-    assert len(site.downloads) == 5
-    assert site.changes == ensure(bench).changes
+    assert len(context.downloads) == 5
+    assert context.changes == ensure(bench).changes
 
 
 @pytest.mark.parametrize(("version", "asks"), [("10.2", False), ("11.4.1", False), ("12.4.0", True), ("14.0", True)])
@@ -158,13 +158,13 @@ def test_a_bad_archive_leaves_the_old_toolkit(bench):
 @pytest.mark.parametrize("entry", [[], {"relative_path": "../x", "sha256": "0" * 64, "size": "1"}, {"size": "big"}])
 def test_a_malformed_manifest(bench, entry):
     with pytest.raises(Refusal, match="not in NVIDIA's format"):
-        choose_parts(bench.site(), "12.4.1", {"cuda_cudart": {"linux-x86_64": entry}}, ["full"])
+        choose_parts(bench.context(), "12.4.1", {"cuda_cudart": {"linux-x86_64": entry}}, ["full"])
 
 
 def test_two_hosts_on_one_prefix_install_once(bench):
     with ThreadPoolExecutor(2) as pool:
         sites = list(pool.map(lambda _: ensure(bench), range(2)))
-    assert sorted(len(site.changes) for site in sites) == [0, 1]
+    assert sorted(len(context.changes) for context in sites) == [0, 1]
 
 
 def with_file(bench, name):

@@ -26,7 +26,7 @@ class Bench:
         self.requests, self.fetched = [], []
         self.url = ""
 
-    def site(self, dry=False, architecture="x86_64"):
+    def context(self, dry=False, architecture="x86_64"):
         return RunContext(dry, Location(self.url), architecture, cache=str(self.top / "cache"), retries=0)
 
 

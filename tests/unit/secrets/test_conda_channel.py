@@ -43,8 +43,8 @@ def test_credentials_reach_the_server_and_no_file_or_command_line(server, tmp_pa
     options = {"owner": "cudnn", "version": "9.10", "cuda_major": None, "components": [], "executable": str(tool)}
     channel = server.url.replace("//", f"//{login}@") + CHANNEL
     for dry in (True, False):
-        site = RunContext(dry, Location("file:///unused"), "x86_64")
-        ensure_conda(site, environment=f"{tmp_path}/env", channel=channel, **options)
+        context = RunContext(dry, Location("file:///unused"), "x86_64")
+        ensure_conda(context, environment=f"{tmp_path}/env", channel=channel, **options)
     assert (tmp_path / "env/include/cudnn.h").read_bytes() == b"x"
     assert server.requests[-1][1]["Authorization"] == "Basic " + base64.b64encode(login.encode()).decode()
     holders = [path for path in tmp_path.rglob("*") if path.is_file() and WORD.encode() in path.read_bytes()]

@@ -50,22 +50,22 @@ def bench(public, tmp_path, monkeypatch):
 
 
 def install(bench, dry=False):
-    site, home = bench.site(dry), str(bench.home)
-    ensure_toolkit_archive(site, version="12.4", home=home, components=["full"])
-    ensure_environment(site, home, "12.4", [f"{home}/lib64"], str(bench.modulefiles), {})
-    return site.changes
+    context, home = bench.context(dry), str(bench.home)
+    ensure_toolkit_archive(context, version="12.4", home=home, components=["full"])
+    ensure_environment(context, home, "12.4", [f"{home}/lib64"], str(bench.modulefiles), {})
+    return context.changes
 
 
 def remove(bench, dry=False):
-    site = bench.site(dry)
-    remove_environment(site, str(bench.home))
-    tree.remove(site, str(bench.home), "toolkit")
-    return site.changes
+    context = bench.context(dry)
+    remove_environment(context, str(bench.home))
+    tree.remove(context, str(bench.home), "toolkit")
+    return context.changes
 
 
 def from_runfile(bench, src, checksum=None, dry=False):
     options = {"version": None, "components": ["full"], "check": lambda *_: None}
-    ensure_toolkit_runfile(bench.site(dry), home=str(bench.home), src=str(src), checksum=checksum, **options)
+    ensure_toolkit_runfile(bench.context(dry), home=str(bench.home), src=str(src), checksum=checksum, **options)
 
 
 def owners(top):
@@ -105,7 +105,7 @@ def test_a_src_that_only_root_can_read_reaches_an_apps_tree(bench, public):
     from_runfile(bench, make_runfile(bench.top / "downloads", "12.4.1", "x86_64"))
     src = write_tree(bench.top / "cudnn", release())
     options = {"version": None, "cuda_major": 12, "checksum": None, "replace": False, "check": lambda *_: None}
-    ensure_cudnn_archive(bench.site(), cuda_home=str(bench.home), src=str(src), components=["runtime"], **options)
+    ensure_cudnn_archive(bench.context(), cuda_home=str(bench.home), src=str(src), components=["runtime"], **options)
     assert (bench.home / "lib64/libcudnn.so.9").exists()
     assert owners(public / "software") == {APPS}
 
@@ -140,7 +140,7 @@ def test_a_journal_names_nothing_outside_its_tree(bench, public):
     home = write_tree(
         public / "cuda", {".gpufleet/work/journal.json": json.dumps(lists).encode(), "link": "../outside"}
     )
-    with tree.staging(bench.site(), str(home), 0):
+    with tree.staging(bench.context(), str(home), 0):
         pass
     assert empty.is_dir()
 
@@ -160,8 +160,8 @@ def test_a_users_link_in_the_cache_is_not_written_through(bench, public, theirs,
     folder(public / "cache", mode=0o1777)
     write_tree(public / "cache", {f"{DIGEST}/{planted}": str(victim)})
     give(public / theirs, MALLORY)
-    site = replace(bench.site(), cache=str(public / "cache"))
-    (path,) = fetch(site, [Download(Location(f"{bench.url}/file"), DIGEST)])
+    context = replace(bench.context(), cache=str(public / "cache"))
+    (path,) = fetch(context, [Download(Location(f"{bench.url}/file"), DIGEST)])
     assert victim.read_bytes() == b"root's"
     shutil.rmtree(public / "cache")
     with open(path, "rb") as file:
@@ -169,16 +169,16 @@ def test_a_users_link_in_the_cache_is_not_written_through(bench, public, theirs,
 
 
 def test_an_apps_cache_is_filled_as_its_owner_and_used_again(bench, public):
-    site = replace(bench.site(), cache=str(public / "software/cache"))
+    context = replace(bench.context(), cache=str(public / "software/cache"))
     for _ in range(2):
-        (path,) = fetch(site, [Download(Location(f"{bench.url}/file"), DIGEST)])
+        (path,) = fetch(context, [Download(Location(f"{bench.url}/file"), DIGEST)])
         assert os.stat(path).st_uid == 0
     assert (owners(public / "software"), bench.fetched) == ({APPS}, ["/file"])
 
 
 def test_a_src_cannot_be_swapped_after_its_checksum_was_checked(bench, public):
     src = give(write_tree(public / "theirs", {"src": DATA}), MALLORY) / "src"
-    path = obtain(bench.site(), str(src), DIGEST)
+    path = obtain(bench.context(), str(src), DIGEST)
     src.write_bytes(b"swapped")
     with open(path, "rb") as file:
         assert file.read() == DATA
@@ -208,10 +208,10 @@ def test_checksums_that_a_user_can_change_vouch_only_for_that_users_tree(bench, 
 
 
 def conda(bench, tool, home, dry=False, channel="conda-forge"):
-    site = bench.site(dry)
+    context = bench.context(dry)
     options = {"version": "12.9", "components": ["compiler"], "cuda_major": 12, "channel": channel}
-    ensure_conda(site, owner="toolkit", environment=str(home), executable=str(tool), **options)
-    return site.changes
+    ensure_conda(context, owner="toolkit", environment=str(home), executable=str(tool), **options)
+    return context.changes
 
 
 @pytest.fixture
@@ -237,7 +237,7 @@ def test_conda_runs_as_the_owner_of_the_environment(bench, public, tool, made_by
     folder(public / "software", APPS)
     assert conda(bench, tool, home) == []
     for dry in (True, False):
-        remove_conda(context := bench.site(dry), owner="toolkit", environment=str(home), executable=str(tool))
+        remove_conda(context := bench.context(dry), owner="toolkit", environment=str(home), executable=str(tool))
         assert context.changes == [f"remove CUDA Toolkit from the conda environment {home}"]
     assert not (home / "cuda-compiler").exists()
 
