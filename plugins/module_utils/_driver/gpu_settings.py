@@ -9,21 +9,10 @@ from functools import partial
 
 from .._errors import Refusal
 from .._formats.install_record import DRIVER
-from .._probe.gpu import mig
+from .._probe.gpu import mig, saved_settings
 from .._probe.gpu.gpu_settings import COMPUTE_MODE, DEFAULT_MODE, PERSISTENCE, PROHIBITED, SETTINGS, Reading
-from .._probe.gpu.saved_settings import (
-    PATH,
-    Saved,
-    SavedGpu,
-    current_load,
-    describe,
-    driven_gpus,
-    is_gone,
-    missing,
-    read_now,
-    read_saved,
-    with_later_changes,
-)
+from .._probe.gpu.pci import driven_gpus
+from .._probe.gpu.saved_settings import PATH, Saved, SavedGpu, describe, read_saved
 from .._probe.kernel.driver import read_loaded
 from .._probe.machine import Machine
 from .._system.ledger import Ledger
@@ -45,7 +34,7 @@ class NotRestored(Refusal):
 
 
 def read(machine: Machine) -> list[Reading]:
-    return read_now(machine.within(_PATIENCE)) if read_loaded(machine) else []
+    return saved_settings.read_now(machine.within(_PATIENCE)) if read_loaded(machine) else []
 
 
 def _daemon_persists(ledger: Ledger) -> bool:
@@ -72,7 +61,7 @@ def _set_by_site(ledger: Ledger, now: Sequence[Reading], unloads: bool) -> list[
 def _from_earlier_load(machine: Machine) -> Saved | None:
     """Settings saved before a reload or a reboot. The GPUs may have lost them, so no new reading takes their place."""
     saved = read_saved(machine)
-    return saved if saved and saved.load != current_load(machine) else None
+    return saved if saved and saved.load != saved_settings.current_load(machine) else None
 
 
 def to_keep(ledger: Ledger, now: Sequence[Reading], unloads: bool = True) -> list[SavedGpu]:
@@ -116,7 +105,7 @@ def save_for_reboot(ledger: Ledger) -> bool:
     """Each run until the reboot reads them anew. Returns whether there is something to restore after it."""
     gpus = to_keep(ledger, read(ledger.machine), unloads=False)
     if not _from_earlier_load(ledger.machine):
-        store(ledger, Saved(gpus, current_load(ledger.machine))) if gpus else forget(ledger)
+        store(ledger, Saved(gpus, saved_settings.current_load(ledger.machine))) if gpus else forget(ledger)
     return bool(gpus)
 
 
@@ -133,7 +122,7 @@ def would_lose_layout(machine: Machine) -> bool:
 def take_in_later_changes(ledger: Ledger) -> None:
     """Before a run changes anything: what the site has set since an earlier run's reload or reboot counts."""
     if saved := _from_earlier_load(ledger.machine):
-        ledger.do(lambda: store(ledger, Saved(with_later_changes(saved.gpus, read(ledger.machine)))))
+        ledger.do(lambda: store(ledger, Saved(saved_settings.with_later_changes(saved.gpus, read(ledger.machine)))))
 
 
 def due(ledger: Ledger) -> list[SavedGpu] | None:
@@ -141,7 +130,7 @@ def due(ledger: Ledger) -> list[SavedGpu] | None:
     saved = _from_earlier_load(ledger.machine)
     if not saved:
         return None
-    return with_later_changes(saved.gpus, read(ledger.machine)) if ledger.dry else saved.gpus
+    return saved_settings.with_later_changes(saved.gpus, read(ledger.machine)) if ledger.dry else saved.gpus
 
 
 class Restorer:
@@ -154,7 +143,7 @@ class Restorer:
 
     def _read(self) -> None:
         self._now = read(self._ledger.machine) if self._gpus else []
-        self._lacking = missing(self._ledger.machine, self._gpus, self._now)
+        self._lacking = saved_settings.missing(self._ledger.machine, self._gpus, self._now)
 
     def _work(self) -> list[tuple[SavedGpu, Reading]]:
         return [(row, gpu) for row in self._lacking if (gpu := row.among(self._now))]
@@ -211,7 +200,7 @@ class Restorer:
         warnings = self._ledger.warnings
         for row in self._gpus:
             gpu = row.among(self._now)
-            if is_gone(self._ledger.machine, row, self._now):
+            if saved_settings.is_gone(self._ledger.machine, row, self._now):
                 warnings.append(f"A GPU has left this host, and no other one is given its settings. {describe([row])}.")
             elif gpu and row.layout and row.mig_uuids and list(gpu.mig_uuids) != row.mig_uuids:
                 warnings.append(f"The MIG instances of GPU {gpu.bus_id} have new UUIDs. `nvidia-smi -L` lists them.")

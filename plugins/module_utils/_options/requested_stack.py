@@ -9,20 +9,9 @@ from typing import Any
 from .._catalog.catalog import Catalog
 from .._errors import Refusal
 from .._version import agree, numbers, series, starts_with
+from . import parsing
 from .inline import as_data
-from .parsing import (
-    AUTO,
-    MAX_ENTRIES,
-    NONE,
-    UNSET,
-    read_cuda_version,
-    read_cudnn_version,
-    read_driver_version,
-    read_list,
-    read_optional_switch,
-    read_switch,
-    read_word,
-)
+from .parsing import AUTO, MAX_ENTRIES, NONE, UNSET
 from .placement import ANYHOW, COMPONENT_CHOICES, KEYS, Placement, read_placement
 from .tables.driver import requested_driver
 from .tables.install import PLATFORMS
@@ -173,18 +162,18 @@ def read_requested_stack(
     pairs = [(_cuda(catalog, "A key of cudnn_version", key), _cudnn(catalog, by_toolkit[key])) for key in by_toolkit]
     if any(key in (AUTO, NONE) for key, __ in pairs):
         raise Refusal("A key of cudnn_version is not a toolkit version.", 'Write it as {"12.9": "9.10", "13": "9"}.')
-    gpus = [str(name).strip() for name in read_list("gpufleet_assume_gpus", assume_gpus or [])]
-    version = _with_source("driver", read_driver_version("nvidia_driver_version", driver), driver_placement)
+    gpus = [str(name).strip() for name in parsing.read_list("gpufleet_assume_gpus", assume_gpus or [])]
+    version = _with_source("driver", parsing.read_driver_version("nvidia_driver_version", driver), driver_placement)
     if driver_placement.src and version != NONE and len(numbers(version)) < 2:
         raise Refusal("The name of nvidia_driver_src does not tell which driver it is.", "Give the full version too.")
     return RequestedStack(
         driver=version,
-        kernel_modules=read_word("nvidia_driver_kernel_modules", kernel_modules, (AUTO, "open", "proprietary")),
+        kernel_modules=parsing.read_word("nvidia_driver_kernel_modules", kernel_modules, (AUTO, "open", "proprietary")),
         source=_driver_source(source, driver_placement),
         driver_src=driver_placement.src is not None,
-        compute_only=read_optional_switch("nvidia_driver_compute_only", compute_only),
-        prebuilt=read_optional_switch("nvidia_driver_prebuilt", prebuilt),
-        fabric_manager=read_optional_switch("nvidia_driver_fabric_manager", fabric_manager),
+        compute_only=parsing.read_optional_switch("nvidia_driver_compute_only", compute_only),
+        prebuilt=parsing.read_optional_switch("nvidia_driver_prebuilt", prebuilt),
+        fabric_manager=parsing.read_optional_switch("nvidia_driver_fabric_manager", fabric_manager),
         site_key=site_key,
         take_over=take_over,
         toolkits=_toolkits(catalog, cuda),
@@ -192,10 +181,10 @@ def read_requested_stack(
         cudnn_placement=for_all.placement,
         cudnn_by_toolkit=tuple(sorted(pairs, key=lambda pair: -len(numbers(pair[0])))),
         assume_gpus=tuple(name for name in gpus if name.lower() not in UNSET),
-        platform=read_word("gpufleet_platform", platform, PLATFORMS),
+        platform=parsing.read_word("gpufleet_platform", platform, PLATFORMS),
         frameworks=frameworks,
         allow_replace=allow_replace,
-        compat=read_switch("cuda_toolkit_compat", compat),
+        compat=parsing.read_switch("cuda_toolkit_compat", compat),
         toolkit_components=_components("toolkit", "cuda_toolkit_components", toolkit_components or "full"),
         cudnn_components=_components("cudnn", "cudnn_components", cudnn_components or ["runtime", "headers"]),
         manage=manage,
@@ -216,11 +205,11 @@ def stack_arguments(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _components(kind: str, name: str, value: object) -> tuple[str, ...]:
-    return tuple(read_word(name, part, COMPONENT_CHOICES[kind]) for part in read_list(name, value))
+    return tuple(parsing.read_word(name, part, COMPONENT_CHOICES[kind]) for part in parsing.read_list(name, value))
 
 
 def _driver_source(value: object, placement: Placement) -> str:
-    source = read_word("nvidia_driver_source", value, (AUTO, "nvidia", "distro", "runfile"))
+    source = parsing.read_word("nvidia_driver_source", value, (AUTO, "nvidia", "distro", "runfile"))
     follows = {"package": "nvidia", "runfile": "runfile"}.get(placement.method)
     if follows and source not in (AUTO, follows):
         raise Refusal(
@@ -232,7 +221,7 @@ def _driver_source(value: object, placement: Placement) -> str:
 
 
 def _cuda(catalog: Catalog, name: str, value: object) -> str:
-    return read_cuda_version(name, value, {row.version for row in catalog.toolkits})
+    return parsing.read_cuda_version(name, value, {row.version for row in catalog.toolkits})
 
 
 def _with_source(kind: str, version: str, placement: Placement) -> str:
@@ -249,13 +238,13 @@ def _cudnn(catalog: Catalog, value: object) -> RequestedCudnn:
     typed = entry.get("version", AUTO)
     known = {series(row.version) for row in catalog.cudnn} if isinstance(typed, float) else set()
     return RequestedCudnn(
-        _with_source("cuDNN", read_cudnn_version("cudnn_version", typed, known), placement), placement
+        _with_source("cuDNN", parsing.read_cudnn_version("cudnn_version", typed, known), placement), placement
     )
 
 
 def _toolkits(catalog: Catalog, value: object) -> tuple[RequestedToolkit, ...]:
     value = as_data("cuda_toolkit_version", value)
-    entries = read_list("cuda_toolkit_version", value)
+    entries = parsing.read_list("cuda_toolkit_version", value)
     is_list = isinstance(value, (list, tuple)) or (isinstance(value, str) and "," in value)
     toolkits = [_toolkit(catalog, entry, is_list and index == 0) for index, entry in enumerate(entries)]
     versions = [toolkit.version for toolkit in toolkits]

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from .._driver import gpu_settings
 from .._errors import Refusal
-from .._probe.gpu.pci import read_pci
+from .._probe.gpu.pci import driven_gpus
 from .._probe.kernel.driver import module_users
 from .._probe.machine import THIS_MACHINE
 from .._system.shell import Shell
@@ -68,7 +68,7 @@ def fault_of_untouched(policy: Policy, dry: bool) -> str | None:
     checks = _verify(policy.verify, record=not dry)
     if failures := _failures(checks):
         return str(Refusal(*failures))
-    reason = _unchecked(checks, policy.verify, "driver") if _driven_gpus() else None
+    reason = _unchecked(checks, policy.verify, "driver") if driven_gpus(THIS_MACHINE) else None
     if reason and UNVERIFIED not in policy.accept:
         return str(Refusal(f"cuda_verify could not check the driver. {reason}", _ACCEPT))
     return None
@@ -78,7 +78,7 @@ def known_faults(policy: Policy, reloads: bool) -> list[CheckId]:
     """The checks that fail already. Refuses a node whose GPUs could not be checked afterwards."""
     options = replace(policy.verify, checks=[kind for kind in policy.verify.checks if kind in _HARMLESS])
     checks = _verify(options, record=False) if options.checks else []
-    must_check = UNVERIFIED not in policy.accept and (reloads or _driven_gpus())
+    must_check = UNVERIFIED not in policy.accept and (reloads or driven_gpus(THIS_MACHINE))
     if must_check and (reason := _unchecked(checks, options, "driver")):
         what = "a new driver" if reloads else "the GPUs"
         raise Refusal(f"cuda_verify could not check {what} here. {reason}", _ACCEPT)
@@ -99,10 +99,6 @@ def already_failing(fault: CheckId) -> str:
     return f"The {fault} fails already. If it still does after the upgrade, the node stays out of service."
 
 
-def _driven_gpus() -> int:
-    return sum(gpu.kernel_driver == "nvidia" for gpu in read_pci(THIS_MACHINE)[0])
-
-
 def _check(journal: Journal, policy: Policy) -> list[Check]:
     return _verify(replace(policy.verify, use_busy_gpus=journal.drains and journal.reloads))
 
@@ -112,7 +108,7 @@ def note_baseline(journal: Journal, shell: Shell, policy: Policy) -> list[CheckI
     baseline, checks = journal.baseline, _check(journal, policy)
     failed = _names(checks, FAILED)
     if journal.reloads:
-        baseline.gpus, baseline.modules = _driven_gpus(), sorted(loaded_modules(shell))
+        baseline.gpus, baseline.modules = len(driven_gpus(THIS_MACHINE)), sorted(loaded_modules(shell))
         baseline.modules += [name for name in reversed(module_users(THIS_MACHINE)) if name not in baseline.modules]
         _require_readable_layout(policy)
     new = [fault for fault in failed if fault not in baseline.faults]
@@ -122,7 +118,7 @@ def note_baseline(journal: Journal, shell: Shell, policy: Policy) -> list[CheckI
 
 def _losses(baseline: Baseline, shell: Shell) -> list[str]:
     losses = []
-    if (count := _driven_gpus()) < baseline.gpus:
+    if (count := len(driven_gpus(THIS_MACHINE))) < baseline.gpus:
         losses.append(f"The driver has {count} GPUs, and had {baseline.gpus}.")
     if "nvidia_peermem" in baseline.modules and "nvidia_peermem" not in loaded_modules(shell):
         losses.append("nvidia_peermem was loaded, and does not load now.")

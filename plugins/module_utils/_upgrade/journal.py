@@ -16,11 +16,15 @@ FORMAT = 1
 PATH = "/var/lib/gpufleet/upgrade.json"
 _BETWEEN = " check of "  # a stored check's kind and subject: part of the format, and no message
 
-# The phases, in order. From DRAINING to RETURNING the node may be out of service.
-PREPARED, DRAINING, SWITCHING, REBOOTING = "prepared", "draining", "switching", "rebooting"
-CHECKING, RETURNING, CLOSED = "checking", "returning", "closed"
-PHASES = (PREPARED, DRAINING, SWITCHING, REBOOTING, CHECKING, RETURNING, CLOSED)
 UPGRADED, ROLLED_BACK, UNCHANGED = "upgraded", "rolled back", "unchanged"
+
+
+class Phase:
+    """As the journal stores them, in order. From DRAINING to RETURNING the node may be out of service."""
+
+    PREPARED, DRAINING, SWITCHING, REBOOTING = "prepared", "draining", "switching", "rebooting"
+    CHECKING, RETURNING, CLOSED = "checking", "returning", "closed"
+    ALL = (PREPARED, DRAINING, SWITCHING, REBOOTING, CHECKING, RETURNING, CLOSED)
 
 
 @dataclass
@@ -85,7 +89,7 @@ class Journal:
     basis: str  # a digest of the node as it was planned
     stash: dict[str, list[str]] = field(default_factory=dict)  # "name version" -> path and SHA-256
     baseline: Baseline = field(default_factory=Baseline)
-    phase: str = PREPARED
+    phase: str = Phase.PREPARED
     is_rollback: bool = False  # `after` is where an earlier upgrade came from
     undoing: bool = False
     reboots: bool = False
@@ -102,12 +106,12 @@ class Journal:
 
     @property
     def is_open(self) -> bool:
-        return self.phase not in (PREPARED, CLOSED)
+        return self.phase not in (Phase.PREPARED, Phase.CLOSED)
 
     @property
     def is_untouched(self) -> bool:
         """No package has moved."""
-        return self.phase in (PREPARED, DRAINING) or (self.outcome == UNCHANGED and not self.undoing)
+        return self.phase in (Phase.PREPARED, Phase.DRAINING) or (self.outcome == UNCHANGED and not self.undoing)
 
     @property
     def goal(self) -> Snapshot:
@@ -146,7 +150,7 @@ def load_journal(text: str) -> Journal:
     try:
         stored = load_stored(text, PATH, FORMAT)
         del stored["format"]
-        if stored["phase"] not in PHASES:
+        if stored["phase"] not in Phase.ALL:
             raise ValueError("its phase is unknown")
         _convert_checks(stored["baseline"], lambda text: dict(zip(("kind", "subject"), text.split(_BETWEEN, 1))))
         journal = from_stored(Journal, stored)

@@ -23,19 +23,7 @@ from .._version import starts_with
 from . import holders, lease
 from .digests import digest
 from .health import already_failing, fault_of_untouched, known_faults
-from .journal import (
-    CHECKING,
-    CLOSED,
-    DRAINING,
-    RETURNING,
-    ROLLED_BACK,
-    UNCHANGED,
-    UPGRADED,
-    Journal,
-    Snapshot,
-    load_journal,
-    read_journal,
-)
+from .journal import ROLLED_BACK, UNCHANGED, UPGRADED, Journal, Phase, Snapshot, load_journal, read_journal
 from .later import take_in_later_changes
 from .needs import leave_changed_packages, spare_what_is_needed
 from .package_cache import PackageCache
@@ -120,7 +108,7 @@ def _may_move_on(journal: Journal, policy: Policy) -> bool:
 
 
 def _keep_drained(journal: Journal, held: Journal) -> None:
-    journal.phase, journal.drains, journal.began, journal.held_for = DRAINING, True, held.began, held.held_for
+    journal.phase, journal.drains, journal.began, journal.held_for = Phase.DRAINING, True, held.began, held.held_for
     journal.was_in_service, journal.baseline.services = held.was_in_service, held.baseline.services
 
 
@@ -134,7 +122,7 @@ def _require_same_scheduler(journal: Journal, policy: Policy) -> None:
 
 def _resumed(session: Session, journal: Journal, policy: Policy) -> Journal:
     take_in_later_changes(session.installer, journal)
-    if journal.phase in (CHECKING, RETURNING) and journal.baseline.settings is not None:
+    if journal.phase in (Phase.CHECKING, Phase.RETURNING) and journal.baseline.settings is not None:
         journal.baseline.settings = with_later_changes(journal.baseline.settings, gpu_settings.read(session.machine))
     if _turns_back(journal, policy) and not journal.is_untouched and not journal.undoing:
         if journal.reached:
@@ -208,7 +196,7 @@ def _planned(
 
 
 def _last_success(earlier: Journal | None) -> Journal | None:
-    if earlier and (earlier.phase, earlier.outcome) == (CLOSED, UPGRADED):
+    if earlier and (earlier.phase, earlier.outcome) == (Phase.CLOSED, UPGRADED):
         return earlier
     return load_journal(earlier.previous) if earlier and earlier.previous else None
 
@@ -234,7 +222,7 @@ def _scheduler(machine: Machine, policy: Policy) -> str:
 def _can_go_back(journal: Journal) -> bool:
     if journal.is_rollback:
         return journal.outcome != ROLLED_BACK
-    return (journal.phase, journal.outcome) == (CLOSED, UPGRADED)
+    return (journal.phase, journal.outcome) == (Phase.CLOSED, UPGRADED)
 
 
 def _way_back(session: Session, earlier: Journal | None) -> Snapshot | None:

@@ -13,20 +13,7 @@ from .._probe.host import read_host
 from .._probe.kernel.driver import gpu_users
 from .._session.session import Session
 from . import health, holders, lease, switch
-from .journal import (
-    CHECKING,
-    CLOSED,
-    DRAINING,
-    PREPARED,
-    REBOOTING,
-    RETURNING,
-    ROLLED_BACK,
-    SWITCHING,
-    UNCHANGED,
-    UPGRADED,
-    load_journal,
-    read_journal,
-)
+from .journal import ROLLED_BACK, UNCHANGED, UPGRADED, Phase, load_journal, read_journal
 from .later import take_in_later_changes
 from .package_cache import PackageCache, require_intact
 from .policy import Policy
@@ -69,29 +56,29 @@ class Steps:
 
     def _begin(self) -> str:
         session, journal, policy = self._session, self._journal, self._policy
-        if journal.phase == PREPARED:
+        if journal.phase == Phase.PREPARED:
             if basis(session, journal.after) != journal.basis:
                 raise Refusal("The node's kernel or packages have changed since it was planned.", "Run again.")
             require_intact(journal.stash)
             require_room_to_switch(self._machine, journal)
             require_reboot_allowed(session, journal, policy)
             journal.drains = journal.reloads or bool(self._holders())
-            journal.phase, journal.began = DRAINING, time.time()
-        elif journal.phase == DRAINING and not journal.serves(policy.rollback, policy.request_digest):
+            journal.phase, journal.began = Phase.DRAINING, time.time()
+        elif journal.phase == Phase.DRAINING and not journal.serves(policy.rollback, policy.request_digest):
             return self._cancel()
         elif policy.rollback and not journal.is_rollback and not journal.undoing and journal.outcome != UNCHANGED:
-            journal.phase, journal.undoing, journal.outcome, journal.error = SWITCHING, True, None, None
+            journal.phase, journal.undoing, journal.outcome, journal.error = Phase.SWITCHING, True, None, None
             journal.held_for = None
-        elif journal.phase == REBOOTING and self._boot_id == journal.boot_id:
-            journal.phase = SWITCHING  # jobs may have come since, and a reboot may no longer be allowed
-        elif journal.phase == RETURNING and journal.reloads and journal.boot_id not in ("", self._boot_id):
-            journal.phase = CHECKING  # the verdict, and the GPU settings, were those of an earlier boot
-        elif journal.phase == RETURNING and (fault := self._doubt()):
+        elif journal.phase == Phase.REBOOTING and self._boot_id == journal.boot_id:
+            journal.phase = Phase.SWITCHING  # jobs may have come since, and a reboot may no longer be allowed
+        elif journal.phase == Phase.RETURNING and journal.reloads and journal.boot_id not in ("", self._boot_id):
+            journal.phase = Phase.CHECKING  # the verdict, and the GPU settings, were those of an earlier boot
+        elif journal.phase == Phase.RETURNING and (fault := self._doubt()):
             if journal.outcome == UNCHANGED and not journal.undoing:
-                journal.phase, journal.outcome = DRAINING, None
+                journal.phase, journal.outcome = Phase.DRAINING, None
                 return self._cancel()
-            journal.phase, journal.held_for = CHECKING, fault
-        if journal.phase == RETURNING:
+            journal.phase, journal.held_for = Phase.CHECKING, fault
+        if journal.phase == Phase.RETURNING:
             return RETURN
         journal.waits_until = 0
         return DRAIN if journal.drains else ADVANCE
@@ -111,7 +98,7 @@ class Steps:
     def _release(self, outcome: str) -> str:
         journal = self._journal
         self._tell_services("start")
-        journal.phase, journal.outcome, journal.held_for, journal.baseline.faults = RETURNING, outcome, None, []
+        journal.phase, journal.outcome, journal.held_for, journal.baseline.faults = Phase.RETURNING, outcome, None, []
         return RETURN
 
     def _holders(self) -> list[int]:
@@ -151,18 +138,19 @@ class Steps:
 
     def _advance(self) -> str:
         session, journal = self._session, self._journal
-        if journal.phase in (PREPARED, RETURNING, CLOSED):
+        if journal.phase in (Phase.PREPARED, Phase.RETURNING, Phase.CLOSED):
             raise Refusal(
                 f"The upgrade is {journal.phase}, so it cannot advance.", "Run the playbook gpufleet.nvidia.upgrade."
             )
         # A node that waits for its checks may have been given jobs since.
-        needs_room = journal.phase in (DRAINING, SWITCHING) or (journal.phase == CHECKING and journal.reloads)
+        checks_reload = journal.phase == Phase.CHECKING and journal.reloads
+        needs_room = journal.phase in (Phase.DRAINING, Phase.SWITCHING) or checks_reload
         if needs_room and journal.drains and not self._is_clear():
             return WAIT
-        if journal.phase == DRAINING:
+        if journal.phase == Phase.DRAINING:
             journal.held_for = None
             self._let_go()
-            journal.enter(SWITCHING)
+            journal.enter(Phase.SWITCHING)
         while True:
             try:
                 return self._reach_goal()
@@ -178,11 +166,11 @@ class Steps:
                     session.result.update(stuck=text, old_fault=True)
                     return STAY
                 if journal.undoing:
-                    journal.phase = SWITCHING
+                    journal.phase = Phase.SWITCHING
                     session.result["stuck"] = f"The node could not be restored: {text}"
                     return STAY
                 journal.undoing, journal.error = True, text
-                journal.enter(SWITCHING)
+                journal.enter(Phase.SWITCHING)
 
     def _let_go(self) -> None:
         """Before any package moves, so that a module that will not unload costs nothing."""
@@ -215,7 +203,7 @@ class Steps:
 
     def _reach_goal(self) -> str:
         session, journal, policy = self._session, self._journal, self._policy
-        if journal.phase == SWITCHING:
+        if journal.phase == Phase.SWITCHING:
             if journal.undoing:
                 self._tell_services("stop")  # a reboot has started them again
                 self._require_idle("taken back")
@@ -230,16 +218,16 @@ class Steps:
                     raise Refusal("Only a reboot can load the module now.", "Set gpufleet_allow_reboot: true.")
                 self._require_idle("rebooted")
                 switch.require_bootable(session.installer, journal.goal)
-                journal.phase, journal.boot_id = REBOOTING, self._boot_id
+                journal.phase, journal.boot_id = Phase.REBOOTING, self._boot_id
                 return REBOOT
-        elif journal.phase == REBOOTING and self._boot_id == journal.boot_id:
+        elif journal.phase == Phase.REBOOTING and self._boot_id == journal.boot_id:
             raise Refusal("The node did not reboot.", "Read `journalctl -b` on the node to see why, then run again.")
         elif switch.booted_another(self._machine, journal) or not switch.activate(session, journal):
             raise Refusal(
                 f"Driver {journal.goal.driver[0]} does not run after a reboot.",
                 "Look for another module in the initramfs.",
             )
-        journal.enter(CHECKING)
+        journal.enter(Phase.CHECKING)
         if journal.reloads:
             self._tell_services("stop")  # MIG mode changes only on a GPU that nobody has open
             switch.bring_up(session.installer, journal, policy.accept)
@@ -258,7 +246,7 @@ class Steps:
     def _cancel(self) -> str:
         """Gives up where no package has moved yet."""
         journal = self._journal
-        if journal.phase == DRAINING:
+        if journal.phase == Phase.DRAINING:
             if journal.baseline.modules:
                 try:
                     switch.bring_up(self._session.installer, journal, self._policy.accept)
@@ -269,15 +257,15 @@ class Steps:
             if failures := health.failures_now(self._policy):
                 return self._hold(health.unhealthy(*failures))
             return self._release(UNCHANGED)
-        return RETURN if journal.phase == RETURNING else STAY
+        return RETURN if journal.phase == Phase.RETURNING else STAY
 
     def _finish(self) -> None:
         journal = self._journal
-        if journal.phase != RETURNING:
+        if journal.phase != Phase.RETURNING:
             raise Refusal(
                 f"The upgrade is {journal.phase}, so it cannot finish.", "Run the playbook gpufleet.nvidia.upgrade."
             )
-        journal.phase, journal.owner = CLOSED, None
+        journal.phase, journal.owner = Phase.CLOSED, None
         if journal.outcome == UPGRADED and journal.previous:
             older, journal.previous = load_journal(journal.previous).stash, None
             journal.save()

@@ -30,7 +30,7 @@ from .._session.session import Session
 from .._stack.components import COMPONENTS
 from .._system.ledger import Ledger
 from .holders import OWN_MODULES
-from .journal import CHECKING, REBOOTING, Journal, Snapshot
+from .journal import Journal, Phase, Snapshot
 from .policy import LOST_SETTINGS
 from .snapshots import capture, put_on
 
@@ -153,7 +153,7 @@ def activate(session: Session, journal: Journal) -> bool:
 
 def booted_another(machine: Machine, journal: Journal) -> bool:
     """Whether the reboot loaded another driver than planned. A reload would correct that for this boot only."""
-    return journal.phase == REBOOTING and read_loaded(machine) is not None and not runs(machine, journal.goal)
+    return journal.phase == Phase.REBOOTING and read_loaded(machine) is not None and not runs(machine, journal.goal)
 
 
 def require_bootable(installer: Installer, snapshot: Snapshot) -> None:
@@ -195,6 +195,6 @@ def _refresh_devices(ledger: Ledger, journal: Journal) -> None:
             if has_mig or is_stale(machine, spec):
                 regenerate(ledger, spec)
         except Refusal as failure:
-            if journal.phase == CHECKING and not journal.undoing:
+            if journal.phase == Phase.CHECKING and not journal.undoing:
                 raise
             ledger.warnings.append(str(failure))

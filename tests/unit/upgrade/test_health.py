@@ -33,7 +33,7 @@ def behave(monkeypatch):
             Verdict("failed", code, "Do.", {"problem": code}).of("driver", f"this host ({code})") for code in problems
         ]
         monkeypatch.setattr(health, "verify_host", lambda *_, **__: checks)
-        monkeypatch.setattr(health, "_driven_gpus", lambda: len(gpus))
+        monkeypatch.setattr(health, "driven_gpus", lambda machine: list(gpus))
 
     return behave
 

@@ -14,7 +14,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.model import Cudnn, Host, Package, System, Toolkit
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import later
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.journal import SWITCHING, Journal, Snapshot
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.journal import Journal, Phase, Snapshot
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.later import keep_later
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.needs import (
     leave_changed_packages,
@@ -76,7 +76,7 @@ def test_what_a_switch_that_was_cut_short_has_done_is_not_later():
 
 
 def test_the_steps_that_a_cut_switch_had_yet_to_do_are_not_for_the_way_back(monkeypatch):
-    journal = Journal(state(OLD), state(NEW), True, True, "none", "", "", phase=SWITCHING)
+    journal = Journal(state(OLD), state(NEW), True, True, "none", "", "", phase=Phase.SWITCHING)
     monkeypatch.setattr(later, "capture", lambda *_, **__: state(NEW, pending=Pending(systemd=True)))
     monkeypatch.setattr(later, "packages_of", lambda *_: SimpleNamespace(edited=lambda _: []))
     later.take_in_later_changes(None, journal)

@@ -19,19 +19,7 @@ from ..._system.ledger_files import File, text_file, write_file
 from ..._system.shell import Result, unreachable
 from ..keys import verified_key
 from ..staged import SITE_CA, LocalRepository, StagedRepositories
-from .files import (
-    CA_SETTING,
-    CREDENTIALS,
-    NON_FREE_SOURCES,
-    OWN_KEYRING,
-    SHIELD,
-    SHIELD_FILE,
-    SOURCES,
-    VENDOR_KEYRINGS,
-    host_sources,
-    trusted_keys,
-    usable_keyring,
-)
+from . import files
 
 _LISTS = "/var/lib/apt/lists"
 _NON_FREE = ("contrib", "non-free", "non-free-firmware")
@@ -46,7 +34,7 @@ class AptView:
     ) -> None:
         """With `sources` it starts from those, and from none of the host's lists."""
         self._staged = staged
-        self._texts = dict(host_sources(staged.machine) if sources is None else sources)
+        self._texts = dict(files.host_sources(staged.machine) if sources is None else sources)
         self._urls: list[str] = []  # the repositories that we cannot do without
         self._logins = ""
         self._retry_options: tuple[str, ...] = ()
@@ -134,7 +122,7 @@ class AptView:
             found = {row: row.url(DEB_ARCHITECTURES[architecture]) for row in sources}
             found = {row: url for row, url in found.items() if is_nvidia_repository(url, system, architecture, name)}
             self._texts[path] = without(self._texts[path], list(found), [row for row in sources if row not in found])
-            if path != SOURCES.format(name) or name not in staged.upstreams.mirrors:
+            if path != files.SOURCES.format(name) or name not in staged.upstreams.mirrors:
                 urls.update(found)
         return urls
 
@@ -142,13 +130,13 @@ class AptView:
         self._take_out("nvidia")
         write_file(self._path("nvidia.gpg"), File(local.key))
         self._urls.append(f"file:{local.directory}")  # as apt prints it
-        self._texts[SOURCES.format("nvidia")] = stanza(self._urls[-1], "/", (), self._path("nvidia.gpg"))
+        self._texts[files.SOURCES.format("nvidia")] = stanza(self._urls[-1], "/", (), self._path("nvidia.gpg"))
 
     def _stage_vendor(self, name: str) -> None:
         """The view gets one entry, with a key that we checked. The host gets one only if it has none."""
         staged, machine = self._staged, self._staged.machine
         system, architecture, upstreams = staged.system, staged.architecture, staged.upstreams
-        sources, keyring = SOURCES.format(name), VENDOR_KEYRINGS[name]
+        sources, keyring = files.SOURCES.format(name), files.VENDOR_KEYRINGS[name]
         paths = {row: path for path, rows in self._sources().items() for row in rows}
         urls = self._take_out(name)
         usable = (row for row, url in urls.items() if row.binary and upstreams.serves(url, system, architecture, name))
@@ -157,7 +145,7 @@ class AptView:
         repository = upstreams.vendor(name, system, architecture, at)
         location = repository.location
 
-        trusted = trusted_keys(machine, reused) if reused else []
+        trusted = files.trusted_keys(machine, reused) if reused else []
         key = verified_key(staged, repository, [*trusted, machine.read_bytes(keyring)])
         write_file(self._path(f"{name}.gpg"), File(key))
         self._texts[sources] = stanza(location.url + "/", "/", (), self._path(f"{name}.gpg"))
@@ -169,7 +157,7 @@ class AptView:
             credentials = f"machine {location.url} login {location.username} password {location.password}\n"
             self._write_credentials(credentials)
         if name == "nvidia" and not staged.shield_driver:
-            staged.files[SHIELD] = None
+            staged.files[files.SHIELD] = None
         if reused:
             if not any(repository.fingerprint in split_keys(data) for data in trusted):
                 staged.warnings.append(
@@ -184,15 +172,15 @@ class AptView:
                 )
             return
         # In this order, so that an interrupted run never leaves an entry without its key.
-        if repository.fingerprint not in split_keys(usable_keyring(machine, keyring)):
-            keyring = OWN_KEYRING.format(name) if machine.exists(keyring) else keyring
+        if repository.fingerprint not in split_keys(files.usable_keyring(machine, keyring)):
+            keyring = files.OWN_KEYRING.format(name) if machine.exists(keyring) else keyring
             staged.files[keyring] = File(key)
-        staged.files[CREDENTIALS.format(name)] = text_file(credentials, private=True) if credentials else None
+        staged.files[files.CREDENTIALS.format(name)] = text_file(credentials, private=True) if credentials else None
         if staged.keeps_ca(name):
             setting = f'Acquire::https::{urlsplit(location.url).hostname}::CaInfo "{SITE_CA}";\n'
-            staged.files[CA_SETTING.format(name)] = text_file(setting)
+            staged.files[files.CA_SETTING.format(name)] = text_file(setting)
         if name == "nvidia" and staged.shield_driver:
-            staged.files[SHIELD] = SHIELD_FILE
+            staged.files[files.SHIELD] = files.SHIELD_FILE
         entry = stanza(location.url + "/", "/", (), keyring)
         staged.files[sources] = text_file(entry, private=has_secret(location.url))
 
@@ -211,10 +199,10 @@ class AptView:
             if missing:
                 stanzas.append(rows[0].stanza_for(missing))
         if stanzas:
-            earlier = [row.text for row in self._sources().get(NON_FREE_SOURCES, [])]
+            earlier = [row.text for row in self._sources().get(files.NON_FREE_SOURCES, [])]
             text = "\n".join([*earlier, *stanzas])
-            self._texts[NON_FREE_SOURCES] = text
-            self._staged.files[NON_FREE_SOURCES] = text_file(text, private=redact(text) != text)
+            self._texts[files.NON_FREE_SOURCES] = text
+            self._staged.files[files.NON_FREE_SOURCES] = text_file(text, private=redact(text) != text)
         return bool(stanzas)
 
     def _write_credentials(self, more: str) -> None:

@@ -37,6 +37,10 @@ def read_pci(machine: Machine) -> tuple[tuple[Gpu, ...], bool]:
     return tuple(gpus), nvswitch or _switch_behind(machine, bridges, gpus)
 
 
+def driven_gpus(machine: Machine) -> list[str]:
+    return [str(gpu.pci_bus_id) for gpu in read_pci(machine)[0] if gpu.kernel_driver == "nvidia"]
+
+
 def _switch_behind(machine: Machine, bridges: list[str], gpus: list[Gpu]) -> bool:
     switched = [gpu for gpu in gpus if gpu.compute_capability in _SWITCHED_OFF_THE_BUS]
     if not switched or not bridges:

@@ -12,7 +12,7 @@ from ..._stored import DAMAGE, dump_stored, from_stored, load_stored
 from ..machine import Machine
 from . import mig
 from .gpu_settings import SETTINGS, Reading, read_settings
-from .pci import read_pci
+from .pci import driven_gpus, read_pci
 
 PATH = "/var/lib/gpufleet/gpu-settings.json"
 FORMAT = 1
@@ -74,10 +74,6 @@ def read_saved(machine: Machine) -> Saved | None:
             f"The saved GPU settings in {PATH} are damaged ({error}).",
             "Check the settings with `nvidia-smi -q` and set those that are missing. Then delete the file.",
         ) from error
-
-
-def driven_gpus(machine: Machine) -> list[str]:
-    return [str(gpu.pci_bus_id) for gpu in read_pci(machine)[0] if gpu.kernel_driver == "nvidia"]
 
 
 def read_now(machine: Machine) -> list[Reading]:
