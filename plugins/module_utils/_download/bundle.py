@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import os
-import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -16,6 +15,7 @@ from .._errors import BundleFault, Refusal
 from .._formats.bundle_manifest import MANIFEST, MAX_MANIFEST_BYTES, REBUILD, Item, Section, inbox_name, read_manifest
 from .._options.parsing import UNSET
 from .._options.upstreams import Location, read_location
+from .._probe.machine import THIS_MACHINE
 from .._retry import retry
 from .._secrets import has_secret, masked
 from .._system import scratch
@@ -50,7 +50,8 @@ def read_address(value: object) -> Address | None:
     """The action plugins put a mapping in the place of a path that the controller has."""
     if isinstance(value, Mapping) and set(value) == {"path", "inbox", "manifest"}:
         path, inbox, digest = str(value["path"]), _folder(str(value["inbox"])), str(value["manifest"])
-        if _digest(f"{path}/{MANIFEST}") == digest:  # a shared file system
+        here = THIS_MACHINE.read_bytes(f"{path}/{MANIFEST}", MAX_MANIFEST_BYTES + 1)
+        if here and hashlib.sha256(here).hexdigest() == digest:  # a shared file system
             return Address(path, _folder(path), digest=digest)
         return Address(path, inbox, Download(inbox.below(inbox_name(MANIFEST, digest)), digest))
     text = str(value or "").strip().rstrip("/").removesuffix(f"/{MANIFEST}")
@@ -70,14 +71,6 @@ def read_address(value: object) -> Address | None:
 def require_in_bundle(directory: str, name: str) -> None:
     if not is_inside(os.path.realpath(f"{directory}/{name}"), os.path.realpath(directory)):
         raise BundleFault(f"The bundle's file {name} leads out of the bundle through a link.", REBUILD)
-
-
-def _digest(path: str) -> str | None:
-    try:
-        with open(path, "rb") as file:
-            return hashlib.sha256(file.read(MAX_MANIFEST_BYTES + 1)).hexdigest()
-    except OSError:
-        return None
 
 
 class Bundle:
@@ -108,7 +101,7 @@ class Bundle:
 
     def close(self) -> None:
         if self.looks_only and "_context" in self.__dict__:
-            shutil.rmtree(self._context.cache, ignore_errors=True)
+            scratch.remove(self._context.cache)
 
     @cached_property
     def section(self) -> Section:

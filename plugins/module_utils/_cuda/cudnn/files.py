@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from ..._download import members
 from ..._download.unpack import reading, require_architecture, require_built_for, require_elf, unpack
 from ..._errors import Refusal
-from ..._probe.cuda.cudnn_search import header_version
+from ..._probe.cuda.cudnn_search import VERSION_HEADER, header_version
 from ..._version import agree, numbers
 
 FILE_PATTERNS = {
@@ -21,7 +21,6 @@ FILE_PATTERNS = {
     "static": re.compile(r"libcudnn\w*\.a"),
 }
 _FOLDER = re.compile(r"|include|lib|lib64|\w+-linux-gnu")
-_VERSION_HEADER = re.compile(r"cudnn(_version)?(_v[0-9]+)?\.h")
 _VERSION = r"(?P<version>[0-9]+(?:\.[0-9]+)+)"
 _TELLING_NAMES = (
     re.compile(rf"cudnn-linux-\w+-{_VERSION}_cuda(?P<cuda>[0-9]+)"),
@@ -89,7 +88,7 @@ class Contents:
                 _point_at_sibling(file, self.label)
             elif component_of(name) == "runtime":
                 require_architecture(file, self.architecture)
-            elif _VERSION_HEADER.fullmatch(name):
+            elif VERSION_HEADER.fullmatch(name):
                 with open(file, "rb") as header:
                     self._note_content(name, header.read(_MAX_HEADER))
         if "headers" not in self.components and os.path.isdir(f"{staged}/include"):
@@ -121,7 +120,7 @@ class Contents:
         for part in (*folders, name):
             self._note_name(part)
             self.require_platform(part)
-        if component in self.components or _VERSION_HEADER.fullmatch(name):
+        if component in self.components or VERSION_HEADER.fullmatch(name):
             return f"{'include' if component == 'headers' else 'lib64'}/{name}"
         return None
 
@@ -143,7 +142,7 @@ class Contents:
     def _note_content(self, name: str, start: bytes) -> None:
         if component_of(name) == "runtime":
             require_elf(name, start, self.architecture)
-        elif _VERSION_HEADER.fullmatch(name) and (version := header_version(start.decode("latin-1"))):
+        elif VERSION_HEADER.fullmatch(name) and (version := header_version(start.decode("latin-1"))):
             self._versions.add(version)
 
     def _require_components(self) -> None:

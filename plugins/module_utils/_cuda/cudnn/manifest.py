@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from ..._catalog.redistributables import PLATFORMS
 from ..._catalog.releases import CUDNN_RELEASES
 from ..._download.context import Download, RunContext
 from ..._download.download import fetch_json, listed_download
@@ -15,7 +16,6 @@ from ..._stored import DAMAGE
 from ..._version import agree, numbers, series
 
 _REDIST = "compute/cudnn/redist"
-_PLATFORMS = {"x86_64": "linux-x86_64", "aarch64": "linux-sbsa"}
 _FIRST_MANIFEST = (8, 5)
 _HIGHEST_PATCH = 3  # tried for a series that the catalog does not know
 _OTHER_RELEASES = 3  # looked up to name one that works
@@ -74,7 +74,7 @@ def _archives(context: RunContext, name: str) -> list[Archive]:
     if manifest is None:
         return []
     try:
-        builds = manifest["cudnn"].get(_PLATFORMS.get(context.architecture), {})
+        builds = manifest["cudnn"].get(PLATFORMS.get(context.architecture), {})
         if "relative_path" in builds:
             builds = {builds["relative_path"]: builds}
         return [_archive(context, manifest["cudnn"]["version"], variant, entry) for variant, entry in builds.items()]

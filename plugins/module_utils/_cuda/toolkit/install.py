@@ -170,8 +170,6 @@ def ensure_toolkit_files(
     from .runfile import ensure_toolkit_runfile
 
     def check(found: str, __: int | None) -> None:
-        if not agree(found, version):
-            raise Refusal(f"src is CUDA {found}, and {version} is asked for.", "Correct the version.")
         _refuse_replacing_by_link(session, choice, found)
 
     source = {"src": placement.src, "checksum": placement.checksum}

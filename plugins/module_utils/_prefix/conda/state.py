@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import glob
 import json
 import os
 import re
@@ -12,9 +11,10 @@ from dataclasses import asdict, dataclass, field
 
 from ..._catalog.redistributables import COMPILER, DEVELOPMENT, FULL, RUNTIME
 from ..._errors import Refusal
+from ..._probe.cuda.prefixes import conda_lists
 from ..._probe.machine import THIS_MACHINE
-from ..._probe.prefix_records import CUDNN, DIRECTORY, FORMAT, TOOLKIT, Installed, as_displaced, record_path
-from ..._stored import DAMAGE, from_stored, load_stored
+from ..._probe.prefix_records import CUDNN, DIRECTORY, TOOLKIT, Installed, as_displaced, read_json, record_path
+from ..._stored import DAMAGE, from_stored
 from ..._system import files
 from ..file_list import store
 from ..tree_owner import left_by_root
@@ -76,11 +76,8 @@ def require_place(home: str) -> None:
 
 
 def read_packages(home: str) -> dict[str, Package]:
-    found = {}
-    for path in glob.glob(f"{glob.escape(home)}/conda-meta/*-*-*.json"):
-        name, version, build = os.path.basename(path).removesuffix(".json").rsplit("-", 2)
-        found[name] = Package(name, version, build, path)
-    return found
+    lists = conda_lists(THIS_MACHINE, home)
+    return {name: Package(name, version, build, path) for path, (name, version, build) in lists.items()}
 
 
 def is_cut_short(package: Package) -> bool:
@@ -131,7 +128,7 @@ def read_record(home: str, owner: str) -> CondaRecord | None:
     if not os.path.lexists(path):
         return None
     try:
-        stored = load_stored(THIS_MACHINE.read(path), path, FORMAT)
+        stored = read_json(THIS_MACHINE, path)
         installed = stored["installed"]
         if installed and installed["method"] != "conda":
             raise Refusal(

@@ -15,6 +15,8 @@ from ..prefix_records import CUDNN, read_installed
 from .loader import Loader
 from .prefixes import conda_version, unique
 
+# cudnn.h up to 7, cudnn_version.h since, and Debian packages add _v9 to either.
+VERSION_HEADER = re.compile(r"cudnn(_version)?(_v[0-9]+)?\.h")
 _WHEEL = "/lib*/python3*/*-packages/nvidia/cudnn/lib"
 _SYSTEM_DIRECTORY = re.compile(r"(/usr)?/lib(64|/[^/]+-linux-gnu)?")
 _LIBRARY = re.compile(r"/libcudnn\.so\.([0-9]+(?:\.[0-9]+){0,2})(?:\.[0-9]+)?$")
@@ -110,9 +112,8 @@ def _header_versions(machine: Machine, directory: str) -> list[str]:
     patterns = [glob.escape(os.path.dirname(directory)) + "/include"]
     if _SYSTEM_DIRECTORY.fullmatch(directory):
         patterns = ["/usr/include", "/usr/include/*-linux-gnu"]
-    # cudnn.h up to 7, cudnn_version.h since, and Debian packages add _v9 to either.
     headers = [path for pattern in patterns for path in machine.glob(f"{pattern}/cudnn*.h")]
-    wanted = (path for path in headers if re.search(r"/cudnn(_version)?(_v[0-9]+)?\.h$", path))
+    wanted = (path for path in headers if VERSION_HEADER.fullmatch(os.path.basename(path)))
     return [version for path in wanted if (version := header_version(machine.read(path)))]
 
 

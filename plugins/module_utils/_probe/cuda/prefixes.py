@@ -65,12 +65,13 @@ def _walk(machine: Machine, top: str, depth: int) -> list[str]:
     return found
 
 
+def conda_lists(machine: Machine, prefix: str) -> dict[str, list[str]]:
+    """The name, version and build of each package, by the path of conda's list of its files."""
+    paths = machine.glob(f"{glob.escape(prefix)}/conda-meta/*-*-*.json")
+    return {path: os.path.basename(path).removesuffix(".json").rsplit("-", 2) for path in paths}
+
+
 def conda_version(machine: Machine, prefix: str, *names: str) -> str | None:
-    """The version of the first of these packages that is installed. Records are named NAME-VERSION-BUILD.json."""
-    if not machine.exists(f"{prefix}/conda-meta"):
-        return None
-    records = [
-        os.path.basename(path).rsplit("-", 2) for path in machine.glob(glob.escape(prefix) + "/conda-meta/*cud*")
-    ]
-    versions = {record[0]: record[1] for record in records if len(record) == 3 and record[1][:1].isdecimal()}
+    """The version of the first of these packages that is installed."""
+    versions = {name: version for name, version, __ in conda_lists(machine, prefix).values() if version[:1].isdecimal()}
     return next((versions[name] for name in names if name in versions), None)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import glob
 import json
 import os
 from typing import Any
 
 from ..._stored import DAMAGE, from_stored
+from ..cuda.prefixes import conda_lists
 from ..machine import Machine
 from ..prefix_records import Installed, PrefixRecord, relative_paths
 from .file_status import MISSING, UNREADABLE, Change, Inspection, looks_changed, status_of
@@ -19,8 +19,8 @@ def inspect_conda(machine: Machine, home: str, owner: str, stored: Any) -> Inspe
     """Raises one of DAMAGE for a record of another shape."""
     if stored["installed"] is None:  # conda is at work on the first install, or was killed in it
         return Inspection()
-    lists = machine.glob(f"{glob.escape(home)}/conda-meta/*-*-*.json")
-    ours = [path for path in lists if os.path.basename(path).rsplit("-", 2)[0] in stored["conda"]["packages"]]
+    lists = conda_lists(machine, home)
+    ours = [path for path, (name, __, __) in lists.items() if name in stored["conda"]["packages"]]
     record = PrefixRecord(from_stored(Installed, stored["installed"]), {}, [], 0, stamps=dict(stored.get("stamps", {})))
     changes = []
     for path in ours:
