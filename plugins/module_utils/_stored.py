@@ -34,9 +34,8 @@ def load_stored(text: str | bytes, path: str, newest_format: int) -> Any:
     """Refuses a newer format, and raises one of DAMAGE for what is not ours at all."""
     stored = json.loads(text)
     if stored["format"] > newest_format:
-        raise NewerFormat(
-            f"{path} has format {stored['format']}, from a newer release of gpufleet.nvidia.", "Upgrade the collection."
-        )
+        cause = f"{path} has format {stored['format']}, from a newer release of gpufleet.nvidia."
+        raise NewerFormat(cause, "Upgrade the collection.")
     return stored
 
 

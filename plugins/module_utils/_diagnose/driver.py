@@ -61,14 +61,10 @@ def _state(survey: Survey) -> Iterator[Problem]:
         name = f"Driver {driver.installed_version}" if driver.installed_version else "A driver"
         yield Problem("driver_not_loaded", ERROR, f"{name} is installed, but not loaded.", _how_to_load(survey))
     elif driver.state == "mismatch":
-        yield Problem(
-            "driver_mismatch",
-            ERROR,
-            f"The loaded module ({driver.loaded_version or 'unknown'}) and the libraries"
-            f" ({driver.library_version or driver.installed_version or 'unknown'}) differ in version. Running jobs go"
-            " on, new ones fail.",
-            _how_to_match(survey),
-        )
+        loaded = driver.loaded_version or "unknown"
+        libraries = driver.library_version or driver.installed_version or "unknown"
+        cause = f"The loaded module ({loaded}) and the libraries ({libraries}) differ in version."
+        yield Problem("driver_mismatch", ERROR, f"{cause} Running jobs go on, new ones fail.", _how_to_match(survey))
     elif driver.state == "unresponsive":
         fix = "Look for NVRM and Xid lines in `dmesg`, then drain the host and reboot it."
         if survey.smi_failure == "timed_out":
@@ -221,14 +217,10 @@ def _next_boot(survey: Survey) -> Iterator[Problem]:
     if boot.has_module is False:
         message = f"The next boot starts kernel {kernel}, which has no NVIDIA module."
         yield Problem("next_boot_no_module", WARNING, message, _how_to_build(survey, kernel))
-    elif boot.module_version and libraries and boot.module_version != libraries and not _stray_packages(survey):
-        yield Problem(
-            "next_boot_mismatch",
-            WARNING,
-            f"The module on disk for kernel {kernel} is {boot.module_version}, but the libraries are {libraries}.",
-            f"Remove module {boot.module_version} (see `dkms status`), and build {libraries} with"
-            f" `dkms autoinstall -k {kernel}`.",
-        )
+    elif (module := boot.module_version) and libraries and module != libraries and not _stray_packages(survey):
+        message = f"The module on disk for kernel {kernel} is {module}, but the libraries are {libraries}."
+        fix = f"Remove module {module} (see `dkms status`), and build {libraries} with `dkms autoinstall -k {kernel}`."
+        yield Problem("next_boot_mismatch", WARNING, message, fix)
 
 
 def _secure_boot(survey: Survey) -> Iterator[Problem]:
@@ -237,10 +229,7 @@ def _secure_boot(survey: Survey) -> Iterator[Problem]:
         return
     cause = "is not signed" if boot.signature == "unsigned" else "is signed with a key that is not enrolled"
     __, key = similar_system(survey.system.distribution).dkms_key_pair
-    yield Problem(
-        "secure_boot_rejects_module",
-        WARNING if loaded else ERROR,
-        f"Secure Boot is on, and the NVIDIA module on disk {cause}.",
-        f"Install the distribution's signed modules. Or have DKMS sign it, run `mokutil --import {key}` and confirm"
-        " at the console during the next boot.",
-    )
+    enroll = f"run `mokutil --import {key}` and confirm at the console during the next boot"
+    message = f"Secure Boot is on, and the NVIDIA module on disk {cause}."
+    fix = f"Install the distribution's signed modules. Or have DKMS sign it, {enroll}."
+    yield Problem("secure_boot_rejects_module", WARNING if loaded else ERROR, message, fix)

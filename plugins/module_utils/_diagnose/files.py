@@ -33,13 +33,9 @@ def file_problems(survey: Survey) -> Iterator[Problem]:
             f"Mount its file system if that is missing. {_PROVISION} with the same versions to install it again, or"
             f" with {role}_state: absent if it was removed on purpose.",
         )
+    fix = "Read the facts as root and with a longer `timeout`. If that does not help, repair it or restore a backup."
     for what in survey.files.unreadable:
-        yield Problem(
-            "not_readable",
-            WARNING,
-            f"{what} cannot be read, so what it lists was not checked.",
-            "Read the facts as root and with a longer `timeout`. If that does not help, repair it or restore a backup.",
-        )
+        yield Problem("not_readable", WARNING, f"{what} cannot be read, so what it lists was not checked.", fix)
 
 
 def _packages(survey: Survey) -> Iterator[Problem]:

@@ -117,12 +117,10 @@ def fabric_problems(survey: Survey) -> Iterator[Problem]:
         fix = f"Install Fabric Manager {driver.installed_version or wanted}, and hold it with the driver."
         yield Problem("fabric_manager_mismatch", WARNING if driver.fabric_manager_running else ERROR, message, fix)
     elif survey.nvswitch and not survey.has_fabric_manager and not registered:
-        yield Problem(
-            "fabric_manager_missing",
-            WARNING if borrowed and not waiting else ERROR,
-            f"This host has NVSwitches but no Fabric Manager{' that this container sees' * borrowed}. {consequence}",
-            f"Install Fabric Manager {driver.installed_version or wanted} and enable nvidia-fabricmanager.",
-        )
+        in_sight = " that this container sees" if borrowed else ""
+        message = f"This host has NVSwitches but no Fabric Manager{in_sight}. {consequence}"
+        fix = f"Install Fabric Manager {driver.installed_version or wanted} and enable nvidia-fabricmanager."
+        yield Problem("fabric_manager_missing", WARNING if borrowed and not waiting else ERROR, message, fix)
     elif survey.has_fabric_manager and driver.loaded_version and driver.fabric_manager_running is False:
         message = f"Fabric Manager is installed, but stopped. {consequence}"
         fix = "With no job running, run `systemctl enable --now nvidia-fabricmanager`."

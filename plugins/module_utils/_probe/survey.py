@@ -50,12 +50,9 @@ def survey_host(
             survey = replace(survey, lost_settings=lost_settings(machine))
     gpus = tuple(replace(gpu, usage=(gpu.usage or Usage()) if "usage" in subsets else None) for gpu in survey.gpus)
     own = [gpu.pci_bus_id or gpu.uuid or "integrated" for gpu in own_gpus(gpus)]
-    return replace(
-        survey,
-        gpus=gpus,
-        driver=driver_state.add_boot(survey.driver, gpus, survey.boot),
-        failed_checks=tuple(row for row in survey.failed_checks if still_counts(machine, row, own, len(gpus))),
-    )
+    driver = driver_state.add_boot(survey.driver, gpus, survey.boot)
+    failed_checks = tuple(row for row in survey.failed_checks if still_counts(machine, row, own, len(gpus)))
+    return replace(survey, gpus=gpus, driver=driver, failed_checks=failed_checks)
 
 
 def _with_records(machine: Machine, host: Host, survey: Survey) -> Survey:
@@ -66,11 +63,8 @@ def _with_records(machine: Machine, host: Host, survey: Survey) -> Survey:
 
 
 def _without_smi(machine: Machine, host: Host) -> Survey:
-    system = SystemFacts(
-        **known_fields(host.system),
-        next_boot_kernel=next_boot_kernel(machine),
-        jetson_release=jetson_release(machine),
-    )
+    next_kernel, jetson = next_boot_kernel(machine), jetson_release(machine)
+    system = SystemFacts(**known_fields(host.system), next_boot_kernel=next_kernel, jetson_release=jetson)
     on_disk = read_module(machine, system.kernel or "")
     fabric_manager = read_fabric_manager(machine, host.packages, host.nvswitch)
     return Survey(
