@@ -18,18 +18,19 @@
       delegate_to: localhost
 
 - name: Provision
-  hosts: >-
+  hosts: >-  # keep_excluded: hosts that fail a `when` on import_playbook stay in this play, and skip its tasks
     {{ gpufleet_hosts | default('all')
        | gpufleet.nvidia.require_hosts(groups, ansible_play_batch, keep_excluded=true) }}
   gather_facts: false
-  serial: "{{ gpufleet_serial | default(0) | string | regex_findall('[0-9.]+ ?%?') or 0 }}"  # -e gives a list as text
+  # The regex takes the batch sizes out of a list such as [1, 25%], which -e gives as text.
+  serial: "{{ gpufleet_serial | default(0) | string | regex_findall('[0-9.]+ ?%?') or 0 }}"
   become: true
   tasks:
     - name: Skip the roles if no host needs them
       ansible.builtin.meta: end_play
       when: not __provision_work.hosts
 
-    - name: Change the hosts that need it
+    - name: Install the driver, CUDA Toolkit, cuDNN and container toolkit where needed, and verify
       ansible.builtin.include_tasks: tasks/provision_host.yml
       when: inventory_hostname in __provision_work.hosts
 

@@ -106,7 +106,7 @@ def page() -> str:
                 "System, First NVIDIA branch, Own branches, First CUDA package, First cuDNN package, gcc, glibc",
                 (
                     (
-                        f"{row.family} {row.release}",
+                        f"{', '.join(row.distributions)} {row.release}",
                         row.first_branch,
                         ", ".join(map(str, row.distro_branches)),
                         row.first_cuda,

@@ -7,25 +7,17 @@ from typing import Any
 
 import yaml
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.option import Option, Table
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables import (
-    container_toolkit,
-    cudnn,
-    driver,
-    install,
-    stack,
-    toolkit,
-)
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables import driver, install, stack
 
 ROOT = Path(__file__).resolve().parents[1]
 _MARK = "# `make docs` writes what follows from plugins/module_utils/_options/tables. Do not edit it.\n"
 _FRAMEWORK = {"framework": stack.STACK["framework"]}
 _WITHOUT_CONDA = {name: option for name, option in install.INSTALL.items() if not name.startswith("conda_")}
-# Each role's own table, and the shared variables that it reads.
-ROLES: dict[str, tuple[Table, Table]] = {
-    "nvidia_driver": (driver.DRIVER, {**_FRAMEWORK, **_WITHOUT_CONDA, **driver.REBOOT}),
-    "cuda_toolkit": (toolkit.TOOLKIT, {**_FRAMEWORK, **install.INSTALL}),
-    "cudnn": (cudnn.CUDNN, {**_FRAMEWORK, **install.INSTALL}),
-    "nvidia_container_toolkit": (container_toolkit.CONTAINER_TOOLKIT, _WITHOUT_CONDA),
+# The shared variables that a role reads. An add-on reads _WITHOUT_CONDA.
+_SHARED: dict[str, Table] = {
+    "nvidia_driver": {**_FRAMEWORK, **_WITHOUT_CONDA, **driver.REBOOT},
+    "cuda_toolkit": {**_FRAMEWORK, **install.INSTALL},
+    "cudnn": {**_FRAMEWORK, **install.INSTALL},
 }
 
 
@@ -56,7 +48,8 @@ def _spec(option: Option, default: object) -> dict[str, Any]:
 
 def role_files() -> dict[Path, str]:
     files = {}
-    for role, (own, shared) in ROLES.items():
+    for role, own in stack.ROLES.items():
+        shared = _SHARED.get(role, _WITHOUT_CONDA)
         defaults = {option.variable: "" if option.default is None else option.default for option in own.values()}
         options = {
             option.variable: _spec(option, defaults.get(option.variable, option.default))

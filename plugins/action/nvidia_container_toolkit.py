@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ..module_utils._options.tables.container_toolkit import CONTAINER_TOOLKIT
+from ..module_utils._options.tables.container_toolkit import CONTAINER_OPTIONS
 from ..plugin_utils._step_action import StepAction
 
 
 class ActionModule(StepAction):
-    OPTIONS = CONTAINER_TOOLKIT
+    OPTIONS = CONTAINER_OPTIONS

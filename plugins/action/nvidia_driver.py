@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ..module_utils._options.tables.driver import DRIVER
+from ..module_utils._options.tables.driver import DRIVER_OPTIONS
 from ..plugin_utils._step_action import StepAction
 
 
 class ActionModule(StepAction):
-    OPTIONS = DRIVER
+    OPTIONS = DRIVER_OPTIONS

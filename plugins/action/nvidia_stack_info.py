@@ -13,9 +13,8 @@ from ansible.errors import AnsibleError
 from ..module_utils._errors import Refusal
 from ..module_utils._options.inline import as_data
 from ..module_utils._options.parsing import read_switch, split_list
-from ..module_utils._options.tables.container_toolkit import CONTAINER_TOOLKIT, IN_PROVISION
 from ..module_utils._options.tables.driver import REBOOT
-from ..module_utils._options.tables.stack import PLAN, STACK
+from ..module_utils._options.tables.stack import ADD_ONS, PLAN, STACK
 from ..module_utils._options.tables.verify import VERIFY
 from ..module_utils._secrets import masked
 from ..plugin_utils._ansible_internals import command_line_option
@@ -38,15 +37,17 @@ class ActionModule(BundleAction):
         states = variables.read({name: option for name, option in PLAN.items() if name not in STACK})
         arguments = {**states, **variables.read_stack(arguments)}
         self.settings = variables.with_defaults({**REBOOT, "search_paths": VERIFY["search_paths"]})
-        container = variables.read(CONTAINER_TOOLKIT)
         if parts is None:
             arguments.setdefault("verify", variables.read(VERIFY))
-            has_container = variables.read(IN_PROVISION).get("wanted") or container.get("state") == "absent"
         else:
             parts = split_list("manage", plain(parts))
-            arguments["manage"] = [part for part in parts if part != "container"]
-            has_container = "container" in parts
-        return {"container_toolkit": container, **arguments} if has_container else arguments
+            arguments["manage"] = [part for part in parts if part not in ADD_ONS]
+        for name, (option, table, switch) in ADD_ONS.items():
+            options = variables.read(table)
+            is_on = variables.read({name: switch}).get(name) if parts is None else name in parts
+            if is_on or (parts is None and options.get("state") == "absent"):
+                arguments.setdefault(option, options)
+        return arguments
 
     def call_module(self, arguments: dict[str, Any], task_vars: Mapping[str, Any] | None) -> dict[str, Any]:
         arguments["framework"] = frameworks_for_host(plain(arguments.get("framework")))

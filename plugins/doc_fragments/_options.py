@@ -33,10 +33,10 @@ def _fragment(table: Table, when: str = "In the roles and playbooks") -> str:
 
 class ModuleDocFragment:
     DOCUMENTATION = _fragment(install.INSTALL, when="Where the task leaves it out")
-    DRIVER = _fragment({**driver.DRIVER, **install.PLANNED})
+    DRIVER = _fragment({**driver.DRIVER_OPTIONS, **install.PLANNED})
     TOOLKIT = _fragment({**toolkit.ONE_TOOLKIT, **install.PLANNED})
     CUDNN = _fragment({**cudnn.ONE_CUDNN, **install.PLANNED})
-    CONTAINER_TOOLKIT = _fragment({**container_toolkit.CONTAINER_TOOLKIT, **install.PLANNED})
+    CONTAINER_TOOLKIT = _fragment({**container_toolkit.CONTAINER_OPTIONS, **install.PLANNED})
     PLAN = _fragment(stack.PLAN)
     FACTS = _fragment(facts.FACTS)
     VERIFY = _fragment({**VERIFY, **FROM_VARIABLES})

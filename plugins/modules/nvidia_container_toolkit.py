@@ -55,13 +55,13 @@ skipped_because:
 
 from ..module_utils import _require_python  # noqa: F401  pylint: disable=unused-import
 from ..module_utils._containers.component import ContainerToolkitComponent
-from ..module_utils._options.tables.container_toolkit import CONTAINER_TOOLKIT
+from ..module_utils._options.tables.container_toolkit import CONTAINER_OPTIONS
 from ..module_utils._options.tables.install import PLANNED
 from ..module_utils._session.entry import run_module
 
 
 def main() -> None:
-    run_module({**CONTAINER_TOOLKIT, **PLANNED}, ContainerToolkitComponent().provision)
+    run_module({**CONTAINER_OPTIONS, **PLANNED}, ContainerToolkitComponent().provision)
 
 
 if __name__ == "__main__":

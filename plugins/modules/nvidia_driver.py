@@ -76,13 +76,13 @@ next_step:
 
 from ..module_utils import _require_python  # noqa: F401  pylint: disable=unused-import
 from ..module_utils._driver.component import DriverComponent
-from ..module_utils._options.tables.driver import DRIVER
+from ..module_utils._options.tables.driver import DRIVER_OPTIONS
 from ..module_utils._options.tables.install import PLANNED
 from ..module_utils._session.entry import run_module
 
 
 def main() -> None:
-    run_module({**DRIVER, **PLANNED}, DriverComponent().provision)
+    run_module({**DRIVER_OPTIONS, **PLANNED}, DriverComponent().provision)
 
 
 if __name__ == "__main__":

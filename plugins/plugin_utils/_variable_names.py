@@ -7,24 +7,23 @@ from collections.abc import Iterable
 
 from ..module_utils._errors import Refusal
 from ..module_utils._options.tables.bundle import BUNDLE
-from ..module_utils._options.tables.container_toolkit import CONTAINER_TOOLKIT, IN_PROVISION
 from ..module_utils._options.tables.driver import REBOOT
 from ..module_utils._options.tables.facts import FACTS
 from ..module_utils._options.tables.install import INSTALL
 from ..module_utils._options.tables.report import REPORT
 from ..module_utils._options.tables.selection import SELECTION
-from ..module_utils._options.tables.stack import PLAN
+from ..module_utils._options.tables.stack import ADD_ON_ROWS, PLAN, ROLES
 from ..module_utils._options.tables.uninstall import UNINSTALL
 from ..module_utils._options.tables.upgrade import ROLLOUT, SCHEDULER_NODE, UPGRADE
 from ..module_utils._options.tables.verify import VERIFY
 from ._legacy_variables import HONOURED, REPLACED
 
-_COMPONENTS = (INSTALL, PLAN, REBOOT, CONTAINER_TOOLKIT, IN_PROVISION)
 _WORKFLOWS = (SELECTION, FACTS, VERIFY, REPORT, BUNDLE, UPGRADE, SCHEDULER_NODE, ROLLOUT, UNINSTALL)
-KNOWN = frozenset(row.variable for table in (*_COMPONENTS, *_WORKFLOWS) for row in table.values() if row.variable)
+_ROWS = [row for table in (INSTALL, PLAN, REBOOT, *_WORKFLOWS) for row in table.values()]
+KNOWN = frozenset(row.variable for row in (*_ROWS, *ADD_ON_ROWS) if row.variable)
 
 SHARED_PREFIX = "gpufleet_"
-ROLE_PREFIXES = ("nvidia_driver_", "cuda_toolkit_", "cudnn_", "nvidia_container_toolkit_")
+ROLE_PREFIXES = tuple(f"{role}_" for role in ROLES)
 _NEAR = 0.8  # of difflib's ratio: one wrong letter in five
 _MAX_NAMED = 10
 

@@ -6,14 +6,14 @@ from collections.abc import Collection, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from .._options.container_toolkit import (
+from .._options.parsing import AUTO, read_switch
+from .._options.requested_stack import read_requested_stack
+from .._options.tables.container_toolkit import (
     PACKAGES,
     RequestedContainers,
     read_container_version,
     read_requested_containers,
 )
-from .._options.parsing import AUTO, read_switch
-from .._options.requested_stack import read_requested_stack
 from .._plan.hardware import find_targets
 from .._plan.stack import Stack
 from .._session.component import Component, Plan, Step, step_if_pending

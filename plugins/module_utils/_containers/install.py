@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from .._errors import Refusal
 from .._formats.install_record import SHARED, Pending, Wanted
-from .._options.container_toolkit import PACKAGES, RequestedContainers
 from .._options.parsing import AUTO
+from .._options.tables.container_toolkit import PACKAGES, RequestedContainers
 from .._packages.apt.files import CONTAINER_KEYRING
 from .._packages.holds import release_holds, with_hold_plugin
 from .._packages.installer import Installer

@@ -10,7 +10,7 @@ from .._errors import Refusal
 from .._formats import install_record
 from .._options.parsing import AUTO
 from .._options.requested_stack import RequestedStack
-from .._options.tables.driver import DRIVER, requested_driver
+from .._options.tables.driver import DRIVER_OPTIONS, requested_driver
 from .._plan.compatibility import driver_objection
 from .._plan.driver_choice import DriverChoice
 from .._plan.stack import Stack
@@ -54,7 +54,7 @@ class DriverComponent(Component):
         if choice is None:
             return []
         options = {
-            name: params[name] for name, row in DRIVER.items() if not row.secret and params.get(name) is not None
+            name: params[name] for name, row in DRIVER_OPTIONS.items() if not (row.secret or params.get(name) is None)
         }
         exact = {"version": choice.version, "kernel_modules": choice.kernel_modules, "source": choice.source}
         options.update({"version": AUTO} if choice.installed else exact)

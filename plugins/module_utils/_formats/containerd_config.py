@@ -11,7 +11,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from .._options.container_toolkit import RUNTIME_PROGRAM
+from .._options.tables.container_toolkit import RUNTIME_PROGRAM
 
 Key = tuple[str, ...]
 

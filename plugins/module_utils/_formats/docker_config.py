@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from .._errors import Refusal
-from .._options.container_toolkit import RUNTIME_PROGRAM
+from .._options.tables.container_toolkit import RUNTIME_PROGRAM
 from .install_record import Wanted
 
 DEFAULT = "default-runtime"

@@ -11,12 +11,12 @@ from typing import Any
 
 import yaml
 
-from ...module_utils._catalog.systems import REPOSITORY_ARCHITECTURES, SUPPORTED, find_system
+from ...module_utils._catalog.systems import OTHER_NAMES, REPOSITORY_ARCHITECTURES, SUPPORTED, find_system
 from ...module_utils._errors import Refusal
 from ...module_utils._formats.bundle_manifest import system_name
 from ...module_utils._options.inline import as_data
 from ...module_utils._options.parsing import MAX_ENTRIES, read_list, read_switch
-from ...module_utils._options.tables.driver import DRIVER
+from ...module_utils._options.tables.driver import DRIVER_OPTIONS
 from ...module_utils._options.tables.stack import BUNDLED, STACK
 from ...module_utils._probe.from_facts import host_from_facts
 from ...module_utils._secrets import quoted, redact
@@ -30,7 +30,6 @@ from .._variables import Variables
 MAX_FILE_BYTES = 200 * 10**6
 _ENTRY_KEYS = ("name", "os", "architecture", "kernel", "gpus", "nvswitch", "secure_boot")
 _ARCHITECTURES = {"amd64": "x86_64", "x64": "x86_64", "arm64": "aarch64", "sbsa": "aarch64"}
-_DISTRIBUTIONS = {"alma": "almalinux", "rockylinux": "rocky", "redhat": "rhel"}
 _GPU_FACTS = ("pci_device_id", "name", "compute_capability", "kernel_driver")
 _FORMS = "Give the path of a report.json, or a list such as [{os: ubuntu 24.04, kernel: 6.8.0-51-generic, gpus: H100}]."
 
@@ -48,7 +47,7 @@ def stack_variables(variables: Variables) -> dict[str, Any]:
     return {
         **variables.with_defaults(BUNDLED),
         "legacy_variables": variables.given(TRANSLATED),
-        "signs_modules": bool(variables.read({"certificate": DRIVER["signing_certificate"]})),
+        "signs_modules": bool(variables.read({"certificate": DRIVER_OPTIONS["signing_certificate"]})),
     }
 
 
@@ -116,9 +115,9 @@ def _from_entry(name: str, entry: Mapping[str, Any]) -> Node | None:
     found = re.fullmatch(
         r"([a-z]+?)(?: ?linux)?[ _:-]*([0-9]{1,2})\.?([0-9]{2})?[0-9.]*( .*)?", str(entry.get("os")).strip().lower()
     )
-    distribution = found and _DISTRIBUTIONS.get(found.group(1), found.group(1))
-    release = found and ".".join(filter(None, found.group(2, 3)))
-    if not find_system(distribution, release):
+    distribution = found and OTHER_NAMES.get(found.group(1), found.group(1))
+    readings = [dot.join(filter(None, found.group(2, 3))) for dot in (".", "")] if found else []  # 24.04, or a year
+    if not (release := next((text for text in readings if find_system(distribution, text)), None)):
         raise Refusal(f"The os of {name} is not a supported system.", f"Write it as `ubuntu 24.04`. Use {SUPPORTED}.")
     architecture = str(entry.get("architecture") or "x86_64").strip().lower()
     architecture = _ARCHITECTURES.get(architecture, architecture)

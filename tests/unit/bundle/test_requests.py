@@ -2,11 +2,13 @@
 
 import importlib
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import yaml
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._bundle.request import read_bundle_request
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog import systems
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.catalog import Catalog
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.network import (
     proxy_environment,
@@ -58,6 +60,15 @@ def requests(nodes, stacks=None, **options):
 )
 def test_a_system_as_people_write_it(given, system):
     assert [node.system for node in read_nodes([{**ENTRY, **given}], [])] == [system]
+
+
+def test_a_release_may_be_a_year(monkeypatch):
+    monkeypatch.setattr(systems, "SYSTEMS", (replace(systems.SYSTEMS[-1], distributions=("new",), release="2023"),))
+    assert [node.system for node in read_nodes([{**ENTRY, "os": "New Linux 2023"}], [])] == ["new-2023-x86_64"]
+
+
+def test_every_system_with_dnf_names_the_platform_that_its_bundle_needs():
+    assert [row.repository for row in systems.SYSTEMS if row.uses_rpm and not row.module_platform] == []
 
 
 @pytest.mark.parametrize(

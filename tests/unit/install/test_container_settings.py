@@ -8,15 +8,15 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.nvidia_pa
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._formats import containerd_config, docker_config
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._formats.install_record import Wanted
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.container_toolkit import (
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables.container_toolkit import (
+    CONTAINER_OPTIONS,
     RUNTIMES,
     read_requested_containers,
 )
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables.container_toolkit import CONTAINER_TOOLKIT
 
 
 def requested(**given):
-    return read_requested_containers({**{name: row.default for name, row in CONTAINER_TOOLKIT.items()}, **given})
+    return read_requested_containers({**{name: row.default for name, row in CONTAINER_OPTIONS.items()}, **given})
 
 
 @pytest.mark.parametrize(

@@ -23,10 +23,10 @@ from .repository import KERNEL, OLD
 from .scratch_host import ScratchHost
 
 # The modules: the options of each, and its work.
-DRIVER = driver.DRIVER, DriverComponent().provision
+DRIVER = driver.DRIVER_OPTIONS, DriverComponent().provision
 TOOLKIT = toolkit.ONE_TOOLKIT, ToolkitComponent().provision
 CUDNN = cudnn.ONE_CUDNN, CudnnComponent().provision
-CONTAINERS = container_toolkit.CONTAINER_TOOLKIT, ContainerToolkitComponent().provision
+CONTAINERS = container_toolkit.CONTAINER_OPTIONS, ContainerToolkitComponent().provision
 PLAN = stack.PLAN, dry_run
 UNINSTALL = uninstall_table.UNINSTALL, uninstall
 

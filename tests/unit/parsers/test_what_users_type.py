@@ -12,15 +12,15 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.download
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._download.network import proxy_environment
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options import parsing as typed
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.container_toolkit import (
-    read_requested_containers,
-)
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.inline import as_data
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.module_parameters import read_module_parameters
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.placement import read_driver_placement
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested_stack import (
     read_catalog,
     read_requested_stack,
+)
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables.container_toolkit import (
+    read_requested_containers,
 )
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.upstreams import read_location, read_upstreams
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._secrets import redact

@@ -8,7 +8,7 @@ from ..placement import COMPONENT_CHOICES, METHODS
 from .install import state_option
 from .toolkit import ONE_TOOLKIT
 
-CUDNN = {
+CUDNN_OPTIONS = {
     "version": Option(
         "cudnn_version",
         "A quoted version such as V(9.10), a mapping from toolkit to version, V(auto) or V(none). A version may be a"
@@ -30,7 +30,7 @@ CUDNN = {
 
 # The module cudnn_install serves one toolkit.
 ONE_CUDNN = {
-    **CUDNN,
+    **CUDNN_OPTIONS,
     **{name: ONE_TOOLKIT[name] for name in ("state", "checksum", "compat", "driver_version")},
     "version": task_option(
         "A major such as V(9), a quoted series such as V(9.10), a full version, V(auto) or V(none). V(auto) keeps a"

@@ -14,7 +14,7 @@ from ..parsing import AUTO, read_optional_switch, read_switch, read_text
 from ..placement import ANYHOW, Placement, read_driver_placement
 from .install import state_option
 
-DRIVER = {
+DRIVER_OPTIONS = {
     "version": Option(
         "nvidia_driver_version",
         "A branch such as V(580), a full version, V(auto), or V(none) to leave the driver alone.",
@@ -154,7 +154,7 @@ class DriverSettings:
 
 
 def read_driver_settings(params: Mapping[str, Any]) -> DriverSettings:
-    values = typed_values(DRIVER, params)
+    values = typed_values(DRIVER_OPTIONS, params)
     if not re.fullmatch(r"[\w.+~-]{0,128}", values["kernel"] or ""):
         raise Refusal("nvidia_driver_kernel is not a kernel release.", "Write it as `uname -r` prints it.")
     if bool(values["signing_key"]) != bool(values["signing_certificate"]):

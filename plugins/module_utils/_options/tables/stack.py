@@ -3,32 +3,37 @@
 from __future__ import annotations
 
 from ..option import FROM_VARIABLES, Option, Table, task_option
-from .container_toolkit import CONTAINER_TOOLKIT, IN_PROVISION
-from .cudnn import CUDNN
-from .driver import DRIVER
+from .container_toolkit import CONTAINER_OPTIONS, IN_PROVISION
+from .cudnn import CUDNN_OPTIONS
+from .driver import DRIVER_OPTIONS
 from .install import INSTALL
-from .toolkit import TOOLKIT
+from .toolkit import TOOLKIT_OPTIONS
 
-_PARTS = {"driver": DRIVER, "toolkit": TOOLKIT, "cudnn": CUDNN}
+# The components, by their names in `manage` and in a plan's steps. The planner chooses these three together.
+_PARTS = {"driver": DRIVER_OPTIONS, "toolkit": TOOLKIT_OPTIONS, "cudnn": CUDNN_OPTIONS}
+# Those that are off unless asked for: the option of nvidia_stack_info that holds its options, its table, its switch.
+ADD_ONS = {"container": ("container_toolkit", CONTAINER_OPTIONS, IN_PROVISION)}
+
+ADD_ON_ROWS = [row for option, table, switch in ADD_ONS.values() for row in (switch, *table.values())]
+_TABLES = (*_PARTS.values(), *(table for option, table, switch in ADD_ONS.values()))
+ROLES = {str(table["state"].variable).removesuffix("_state"): table for table in _TABLES}
 
 
-def _named_for(part: str, table: Table) -> Table:
+def _options_of_parts() -> Table:
     """The part's name goes before the names that other parts have too. A state is no part of a stack."""
-    names = {name: f"{part}_{name}" if name in ("version", "components") else name for name in table}
-    return {names[name]: option for name, option in table.items() if name != "state"}
+    rows = [(part, name, row) for part, table in _PARTS.items() for name, row in table.items() if name != "state"]
+    return {f"{part}_{name}" if name in ("version", "components") else name: row for part, name, row in rows}
 
 
 STACK = {
-    **_named_for("driver", DRIVER),
-    **_named_for("toolkit", TOOLKIT),
-    **_named_for("cudnn", CUDNN),
+    **_options_of_parts(),
     "framework": Option(
         "gpufleet_framework",
         "Pip requirements for PyTorch, TensorFlow or JAX, which choose the versions that are V(auto).",
         in_bundle=True,
     ),
     "by_family": task_option(
-        "For C(ubuntu), C(debian) or C(el), its C(driver_version), C(source) or C(kernel_modules).", type="dict"
+        "By family, such as C(ubuntu) or C(el), its C(driver_version), C(source) or C(kernel_modules).", type="dict"
     ),
 }
 
@@ -43,9 +48,10 @@ PLAN = {
         default=list(_PARTS),
         choices=list(_PARTS),
     ),
-    "container_toolkit": task_option(
-        "Its options, where the container toolkit is simulated too.", type="dict", suboptions=CONTAINER_TOOLKIT
-    ),
+    **{
+        name: task_option("Its options, where it is simulated too.", type="dict", suboptions=table)
+        for name, table, switch in ADD_ONS.values()
+    },
     "keep_index": task_option(
         "Where there is work to do, leave the refreshed package index on the host. Not in check mode.",
         type="bool",
@@ -59,9 +65,4 @@ PLAN = {
 }
 
 # The rows that decide which files a bundle needs, by variable.
-BUNDLED = {
-    str(option.variable): option
-    for table in (STACK, IN_PROVISION, CONTAINER_TOOLKIT, INSTALL)
-    for option in table.values()
-    if option.in_bundle
-}
+BUNDLED = {str(row.variable): row for row in (*STACK.values(), *ADD_ON_ROWS, *INSTALL.values()) if row.in_bundle}

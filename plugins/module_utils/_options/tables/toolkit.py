@@ -7,7 +7,7 @@ from ..parsing import AUTO
 from ..placement import COMPONENT_CHOICES, METHODS
 from .install import state_option
 
-TOOLKIT = {
+TOOLKIT_OPTIONS = {
     "version": Option(
         "cuda_toolkit_version",
         "A version such as V(12.9), a list whose first is the default toolkit, V(auto) or V(none). An entry may be a"
@@ -37,7 +37,7 @@ TOOLKIT = {
 
 # The module cuda_toolkit takes one entry of cuda_toolkit_version.
 ONE_TOOLKIT = {
-    **TOOLKIT,
+    **TOOLKIT_OPTIONS,
     "version": task_option(
         "A series such as V(12.9), a release such as V(12.9.1), a major, V(auto) or V(none). V(auto) keeps a toolkit"
         " that fits, or takes the newest that the driver and the GPUs run. With no GPU it installs nothing.",

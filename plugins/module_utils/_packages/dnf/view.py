@@ -9,6 +9,7 @@ import re
 
 from ..._archives import explaining_damage
 from ..._catalog.packages import RPM_DRIVER_GLOBS
+from ..._catalog.systems import RPM_KEY_FILES
 from ..._errors import Refusal
 from ..._formats.openpgp import armor, split_keys
 from ..._options.upstreams import Location, Repository, is_nvidia_repository, read_location
@@ -20,7 +21,6 @@ from ..staged import SITE_CA, LocalRepository, StagedRepositories
 _LOCAL_ID = "gpufleet-local"
 _KEYS = "/etc/pki/rpm-gpg"
 _DIRECTORIES = ("/etc/yum.repos.d", "/etc/yum/repos.d", "/etc/distro.repos.d")
-_DISTRIBUTION_KEY = re.compile(r"RPM-GPG-KEY-((Rocky|AlmaLinux)(-[0-9]+)?|rockyofficial|redhat-release)")
 # The clouds' RHUI have their own spellings. Debug, source and extended-support repositories are not meant.
 _CODEREADY = re.compile(
     r"crb|powertools|(rhui-)?codeready-builder-for-rhel-[0-9]+(-x86_64|-aarch64)?(-rhui)?-rpms", re.IGNORECASE
@@ -58,7 +58,7 @@ def _key_files(machine: Machine, repos: dict[str, dict[str, str]], release: str)
     urls = " ".join(repo.get("gpgkey", "") for repo in repos.values() if _is_enabled(repo))
     paths = re.findall(r"file://([^\s,]+)", re.sub(r"\$\{?releasever(_major)?\}?", release, urls))
     # A closed site may have removed its entries.
-    paths += [path for path in machine.glob(f"{_KEYS}/*") if _DISTRIBUTION_KEY.fullmatch(os.path.basename(path))]
+    paths += [path for path in machine.glob(f"{_KEYS}/*") if re.fullmatch(RPM_KEY_FILES, os.path.basename(path))]
     return [path for path in dict.fromkeys(paths) if machine.is_file(path)]
 
 
@@ -171,7 +171,7 @@ class DnfView:
         if fingerprint := self._staged.upstreams.fingerprints.get("vault"):
             keys = [path for path in self.host_keys if fingerprint in split_keys(self._staged.machine.read_bytes(path))]
         else:
-            keys = [path for path in self.host_keys if _DISTRIBUTION_KEY.fullmatch(os.path.basename(path))]
+            keys = [path for path in self.host_keys if re.fullmatch(RPM_KEY_FILES, os.path.basename(path))]
             keys = keys or self.host_keys
         if not keys:
             raise Refusal(
