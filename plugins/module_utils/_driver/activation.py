@@ -73,7 +73,6 @@ def reboot_for(installer: Installer, cause: str, gap: str | None) -> Reboot:
     if jobs := services.busy_with(installer.machine, services.DAEMONS):
         return Reboot(f"{cause}. The GPUs are in use by {jobs}: drain this host, then reboot it.{then}", safe=False)
     if not upgrades and gpu_settings.would_lose_layout(installer.machine):
-        return Reboot(
-            f"{cause}. The MIG layout cannot be read: reboot this host yourself, then create it again.", safe=False
-        )
+        fix = "reboot this host yourself, then create it again"
+        return Reboot(f"{cause}. The MIG layout cannot be read: {fix}.", safe=False)
     return Reboot(f"{cause}. Reboot this host, or set gpufleet_allow_reboot: true.{then}")

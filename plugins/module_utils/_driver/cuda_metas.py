@@ -14,9 +14,7 @@ from .._plan.transaction import Request
 def with_cuda_metas(installer: Installer, request: Request) -> Request:
     """They stay if the new driver can serve them. If not, they are named, or apt might upgrade them and the toolkit."""
     metas = set(filter(is_cuda_meta, installer.names))
-    if not metas:
-        return request
-    broken = _touched(installer, request, metas)
+    broken = _touched(installer, request, metas) if metas else set()
     if broken == set():
         return request
     # Where cuda-drivers takes the open modules too, as from 615.

@@ -61,9 +61,8 @@ def install_fabric(installer: Installer, choice: DriverChoice) -> None:
     request, changes = plan_fabric(installer, choice, request)
     # Its package may start the service, and reload systemd.
     if not installer.drains_first and (jobs := services.busy_with(installer.machine, services.NO_JOBS)):
-        installer.ledger.warnings.append(
-            f"Fabric Manager {choice.version} is not installed while the GPUs are in use by {jobs}."
-        )
+        warning = f"Fabric Manager {choice.version} is not installed while the GPUs are in use by {jobs}."
+        installer.ledger.warnings.append(warning)
         return
     install_packages(installer, DRIVER, request, changes)
 

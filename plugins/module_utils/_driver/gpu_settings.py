@@ -127,10 +127,9 @@ def take_in_later_changes(ledger: Ledger) -> None:
 
 def due(ledger: Ledger) -> list[SavedGpu] | None:
     """None where no reload and no reboot has come since the saving."""
-    saved = _from_earlier_load(ledger.machine)
-    if not saved:
-        return None
-    return saved_settings.with_later_changes(saved.gpus, read(ledger.machine)) if ledger.dry else saved.gpus
+    if saved := _from_earlier_load(ledger.machine):
+        return saved_settings.with_later_changes(saved.gpus, read(ledger.machine)) if ledger.dry else saved.gpus
+    return None
 
 
 class Restorer:

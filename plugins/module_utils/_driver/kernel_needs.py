@@ -119,6 +119,10 @@ def _missing_compilers(installer: Installer, kernels: Sequence[str]) -> list[str
     return [name for name in needed if name and not installer.machine.which(name)]
 
 
+def _can_build(installer: Installer, kernel: str) -> bool:
+    return has_headers(installer.machine, kernel) and not _missing_compilers(installer, [kernel])
+
+
 def choose_compiler(installer: Installer, choice: DriverChoice, kernels: Sequence[str]) -> None:
     """For NVIDIA's module alone. The system's default stays."""
     if choice.prebuilt or not any(own_compiler(installer, kernel) for kernel in kernels):
@@ -194,11 +198,7 @@ def install_kernel_needs(installer: Installer, choice: DriverChoice, kernels: Se
     lacking = without_module(installer.machine, kernels, choice.version)
     tried = installer.ledger.record.entry(DRIVER).pending.header_metas == _attempt_at_metas(installer)
     metas = [] if choice.prebuilt or (tried and not lacking) else header_meta_packages(installer.packages)
-    waiting = [
-        kernel
-        for kernel in lacking
-        if choice.prebuilt or not has_headers(installer.machine, kernel) or _missing_compilers(installer, [kernel])
-    ]
+    waiting = [kernel for kernel in lacking if choice.prebuilt or not _can_build(installer, kernel)]
     unserved, reached = list[str](), True
     try:
         if metas or waiting:

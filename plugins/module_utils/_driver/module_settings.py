@@ -50,9 +50,8 @@ def reload_is_owed(ledger: Ledger) -> bool:
 def warn_of_overruled(ledger: Ledger, parameters: Parameters | None) -> None:
     names = overruled(parameters, ledger.machine.read(_LOADED)) if parameters else []
     if names and not reload_is_owed(ledger):
-        ledger.warnings.append(
-            f"The loaded module has another {names[0]} than {PARAMETERS} gives it. Look at the kernel's command line."
-        )
+        cause = f"The loaded module has another {names[0]} than {PARAMETERS} gives it."
+        ledger.warnings.append(f"{cause} Look at the kernel's command line.")
 
 
 def ensure_peermem(ledger: Ledger, wanted: bool | None, loaded: bool) -> None:

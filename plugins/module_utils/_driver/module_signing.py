@@ -24,14 +24,13 @@ def signing_files(installer: Installer, settings: DriverSettings) -> dict[str, F
     """Checks the pair, and that Secure Boot trusts it. Changes nothing."""
     if not settings.signing_key or not settings.signing_certificate:
         return {}
-    fixed_place = installer.system.dkms_key_is_fixed
+    machine, fixed_place = installer.machine, installer.system.dkms_key_is_fixed
     key_path, certificate_path = installer.system.dkms_key_pair if fixed_place else _PAIR
-    key = _read(installer.machine, "nvidia_driver_signing_key", settings.signing_key, key_path)
-    certificate = signing.as_der(
-        _read(installer.machine, "nvidia_driver_signing_certificate", settings.signing_certificate, certificate_path)
-    )
+    key = _read(machine, "nvidia_driver_signing_key", settings.signing_key, key_path)
+    given = _read(machine, "nvidia_driver_signing_certificate", settings.signing_certificate, certificate_path)
+    certificate = signing.as_der(given)
     _check_pair(key, certificate)
-    if installer.host.system.secure_boot and not signing.is_enrolled(installer.machine, certificate):
+    if installer.host.system.secure_boot and not signing.is_enrolled(machine, certificate):
         raise Refusal(
             "Secure Boot is on, and nvidia_driver_signing_certificate is not enrolled, so the module would not load.",
             f"{enrolment_steps('CERTIFICATE.der')} Then run again."
@@ -41,9 +40,7 @@ def signing_files(installer: Installer, settings: DriverSettings) -> dict[str, F
     always = 'try_sign_modules="true"\n'  # newer releases of DKMS do not sign in a chroot, where images are built
     pair = "" if fixed_place else f'mok_signing_key="{key_path}"\nmok_certificate="{certificate_path}"\n'
     files[_SETTINGS] = text_file(pair + always)
-    if not fixed_place:
-        return files
-    present = read_file(installer.machine, key_path)
+    present = read_file(machine, key_path) if fixed_place else None
     if present and present.data != key and key_path not in installer.ledger.record.entry(DRIVER).files:
         raise Refusal(
             f"DKMS on this system signs only with {key_path}, which is another key.",

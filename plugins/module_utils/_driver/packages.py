@@ -5,14 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from .._catalog.packages import (
-    PRIME,
-    belongs_to_driver,
-    companion_of,
-    follows_driver_version,
-    is_cuda_meta,
-    is_driver_package,
-)
+from .._catalog import packages as names
 from .._errors import Refusal
 from .._formats.install_record import DRIVER, Pending, Transaction
 from .._options.tables.driver import DriverSettings
@@ -44,11 +37,11 @@ class _Plan:
 
 
 def driver_packages(installer: Installer) -> list[Package]:
-    return [package for package in installer.packages if belongs_to_driver(package.name, package.version)]
+    return [package for package in installer.packages if names.belongs_to_driver(package.name, package.version)]
 
 
 def _is_replacing(installer: Installer, choice: DriverChoice, settings: DriverSettings) -> bool:
-    has_driver = any(follows_driver_version(package.name, package.version) for package in installer.packages)
+    has_driver = any(names.follows_driver_version(package.name, package.version) for package in installer.packages)
     resumes = installer.ledger.record.entry(DRIVER).pending.packages is Transaction.REPLACE
     return choice.takes_over or resumes or (has_driver and settings.allow_replace)
 
@@ -72,16 +65,16 @@ def _plan(installer: Installer, choice: DriverChoice, settings: DriverSettings) 
     request = resumed(installer, DRIVER, wanted_driver(choice), request)
 
     replacing, ours = _is_replacing(installer, choice, settings), installer.ledger.record.entry(DRIVER).packages
-    succeeded = {None, *map(companion_of, request.install)}  # a companion goes only where another takes its place
+    succeeded = {None, *map(names.companion_of, request.install)}  # a companion goes only where another takes its place
     removable = frozenset(
         package.name
         for package in driver_packages(installer)
         if (replacing or package.name in ours or "-pinning-" in package.name)
-        and companion_of(package.name) in succeeded
+        and names.companion_of(package.name) in succeeded
     )
     # What has a version of its own is part of the driver that the user lets us replace.
     request = with_cuda_metas(installer, request) if replacing else request
-    apart = {*request.remove, PRIME} - {package.name for package in driver_packages(installer)}
+    apart = {*request.remove, names.PRIME} - {package.name for package in driver_packages(installer)}
     removable |= apart if replacing else apart.intersection(ours)
     optional = persistence_daemon(request, system, choice.branch) if settings.persistence else []
     optional += [] if choice.prebuilt else header_meta_packages(installer.packages)
@@ -99,9 +92,8 @@ def install_driver_packages(
 ) -> list[str]:
     """`configure` writes what the packages' scripts must find. Returns the kernels that get no module."""
     plan, record = _plan(installer, choice, settings), installer.ledger.record
-    disturbs = installer.host.driver.loaded_version and (
-        choice.takes_over or any(change.old and is_driver_package(change.name, change.old) for change in plan.changes)
-    )
+    moves_driver = any(change.old and names.is_driver_package(change.name, change.old) for change in plan.changes)
+    disturbs = installer.host.driver.loaded_version and (choice.takes_over or moves_driver)
     if disturbs:
         reload.require_replaceable(installer)
 
@@ -109,7 +101,7 @@ def install_driver_packages(
     if _is_replacing(installer, choice, settings):
         replaced = record.entry(DRIVER).pending.replaces or installer.host.driver.installed_version or ""
         pending = Pending(packages=Transaction.REPLACE, replaces=replaced, reload=choice.version)
-    if metas := sorted(change.name for change in plan.changes if is_cuda_meta(change.name) and not change.new):
+    if metas := sorted(change.name for change in plan.changes if names.is_cuda_meta(change.name) and not change.new):
         installer.ledger.warnings.append(
             f"{', '.join(metas)} would bring the old kind of driver back, and go with it. The toolkit stays."
         )
@@ -125,16 +117,10 @@ def install_driver_packages(
         keep_toolkits(installer, metas)
         configure()
 
+    request, changes, wanted = plan.request, plan.changes, wanted_driver(choice)
     try:
         install_packages(
-            installer,
-            DRIVER,
-            plan.request,
-            plan.changes,
-            wanted=wanted_driver(choice),
-            roots=plan.roots,
-            pending=pending,
-            before=make_way,
+            installer, DRIVER, request, changes, wanted=wanted, roots=plan.roots, pending=pending, before=make_way
         )
     except Refusal as failure:
         if record.unfinished(DRIVER):
@@ -153,7 +139,7 @@ def restore_driver_packages(installer: Installer, choice: DriverChoice) -> None:
     entry = installer.ledger.record.entry(DRIVER)
     recorded = entry.wanted.version, entry.wanted.kernel_modules, entry.wanted.source
     # Fabric Manager has its own rules.
-    missing = {name for name in set(entry.packages) - installer.names if not companion_of(name)}
+    missing = {name for name in set(entry.packages) - installer.names if not names.companion_of(name)}
     gone = sorted(missing.intersection(entry.roots))
     if not gone or recorded != (choice.version, choice.kernel_modules, choice.source):
         return

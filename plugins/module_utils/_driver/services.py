@@ -115,10 +115,8 @@ def start(ledger: Ledger, unit: str) -> None:
         ledger.shell.run("systemctl", "reset-failed", unit)  # its package may have tried before the module was there
         if ledger.shell.run("systemctl", "restart", unit).status:
             log = ledger.shell.run("journalctl", "--no-pager", "--output=cat", "--lines=12", f"--unit={unit}")
-            raise Refusal(
-                f"{unit} does not start:\n{log.problem}\n",
-                f"Read `journalctl -u {unit}`, correct the error, then run again.",
-            )
+            fix = f"Read `journalctl -u {unit}`, correct the error, then run again."
+            raise Refusal(f"{unit} does not start:\n{log.problem}\n", fix)
 
     if has_systemd(ledger.machine):
         ledger.act(f"start {unit}", restart)

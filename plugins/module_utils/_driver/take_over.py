@@ -21,11 +21,8 @@ def fetch_overwritten(installer: Installer, choice: DriverChoice, changes: list[
     from .._packages.reinstall import fetch_again
 
     changed = {change.name for change in changes}
-    staying = {
-        package.name: package.version
-        for package in installer.packages
-        if is_driver_package(package.name, package.version) and package.name not in changed
-    }
+    of_driver = (package for package in installer.packages if is_driver_package(package.name, package.version))
+    staying = {package.name: package.version for package in of_driver if package.name not in changed}
     paths = fetch_again(installer, staying)
     gone = [name for name, version in staying.items() if name not in paths and follows_driver_version(name, version)]
     if gone:

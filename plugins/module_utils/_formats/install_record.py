@@ -44,11 +44,8 @@ class _Notes:
 
     def as_stored(self) -> dict[str, str]:
         unset = type(self)()
-        return {
-            row.name: row.metadata.get("write", str)(getattr(self, row.name))
-            for row in fields(self)
-            if getattr(self, row.name) != getattr(unset, row.name)
-        }
+        rows = (row for row in fields(self) if getattr(self, row.name) != getattr(unset, row.name))
+        return {row.name: row.metadata.get("write", str)(getattr(self, row.name)) for row in rows}
 
     @classmethod
     def from_stored(cls: type[N], stored: dict[str, str]) -> N:
@@ -170,10 +167,8 @@ def load_record(text: str, path: str) -> InstallRecord:
         stored = load_stored(text, path, FORMAT)
         return InstallRecord({name: Entry.from_stored(entry) for name, entry in stored["components"].items()})
     except DAMAGE as error:
-        raise Refusal(
-            f"The install record {path} is damaged ({error}).",
-            "Restore it from a backup, or move it away; what it listed is then treated as installed by someone else.",
-        ) from error
+        fix = "Restore it from a backup, or move it away; what it listed is then treated as installed by someone else."
+        raise Refusal(f"The install record {path} is damaged ({error}).", fix) from error
 
 
 def toolkit_component(series: str) -> str:

@@ -53,10 +53,8 @@ def _binary(data: bytes) -> bytes:
     if not blocks:
         return data
     # Headers hold a colon, the checksum starts with =, and a lone dot is deb822's empty line.
-    return b"".join(
-        base64.b64decode(b"".join(re.findall(rb"^[ \t]*([A-Za-z0-9+/]+=*)[ \t\r]*$", block, re.MULTILINE)))
-        for block in blocks
-    )
+    line = re.compile(rb"^[ \t]*([A-Za-z0-9+/]+=*)[ \t\r]*$", re.MULTILINE)
+    return b"".join(base64.b64decode(b"".join(line.findall(block))) for block in blocks)
 
 
 def _packets(data: bytes) -> Iterator[tuple[int, bytes, bytes]]:

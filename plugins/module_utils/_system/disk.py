@@ -51,10 +51,8 @@ def require_room(directory: str, needed_bytes: int) -> None:
         raise Refusal(f"This user may not write to {existing}.", "Choose another place, or run as its owner.")
     free = shutil.disk_usage(existing).free
     if free < needed_bytes:
-        raise Refusal(
-            f"{directory} needs {size_text(needed_bytes)} of free space, and has {size_text(free)}.",
-            "Free some space, or choose a place on another file system.",
-        )
+        cause = f"{directory} needs {size_text(needed_bytes)} of free space, and has {size_text(free)}."
+        raise Refusal(cause, "Free some space, or choose a place on another file system.")
 
 
 def make_directories(path: str) -> int:
@@ -126,9 +124,7 @@ class Lock:
             if error.errno not in (errno.EAGAIN, errno.EACCES, errno.ENOENT, errno.ESTALE):
                 self._descriptor = descriptor
                 self.__exit__()
-                raise Refusal(
-                    f"Could not lock {self.path}: {error.strerror}.",
-                    "Mount the file system with locks (NFS: a running lock service; Lustre: the option flock).",
-                ) from None
+                fix = "Mount the file system with locks (NFS: a running lock service; Lustre: the option flock)."
+                raise Refusal(f"Could not lock {self.path}: {error.strerror}.", fix) from None
         os.close(descriptor)
         return False

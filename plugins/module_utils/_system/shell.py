@@ -84,11 +84,8 @@ class Shell:
 def unreachable(what: str, detail: str) -> Refusal:
     if re.search(r"No space left|enough free space|Failed writing|quota exceeded|[Dd]isk is full", detail):
         return Refusal(f"There is no room for {what}:\n{detail}\n", "Free some space under /var, then run again.")
-    return Transient(
-        f"Could not fetch {what}:\n{detail}\n",
-        "Check gpufleet_mirror, and this host's network and proxy. If a mirror is synchronising, run again later.",
-        detail,
-    )
+    fix = "Check gpufleet_mirror, and this host's network and proxy. If a mirror is synchronising, run again later."
+    return Transient(f"Could not fetch {what}:\n{detail}\n", fix, detail)
 
 
 def packages_unreachable(result: Result) -> Refusal:

@@ -120,17 +120,15 @@ class Children:
         settings = [f"{name}={value}" for name, value in variables.items()]
         in_folder = ("/bin/sh", "-c", 'cd "$1" && shift && exec "$@"', "sh", str(self.folder))
         unset = ("-u", "CUDA_VISIBLE_DEVICES", "-u", "PYTHONSAFEPATH")
-        output = Machine(timeout=self.timeout).run(
-            "/usr/bin/env", *unset, *settings, *in_folder, *words, user=self.user
-        )
+        machine = Machine(timeout=self.timeout)
+        output = machine.run("/usr/bin/env", *unset, *settings, *in_folder, *words, user=self.user)
         return output or Output(126, "", "No child process could be started")
 
     def job(self, step: str, environment: Mapping[str, str], interpreter: str = "", **arguments: Any) -> Outcome:
         """`step` is a file of jobs/ and a function in it, such as gpu.kernel."""
         module, function = step.split(".")
-        output = self.command(
-            [interpreter or sys.executable, "-m", f"{_PACKAGE}.{module}", function, json.dumps(arguments)], environment
-        )
+        words = [interpreter or sys.executable, "-m", f"{_PACKAGE}.{module}", function, json.dumps(arguments)]
+        output = self.command(words, environment)
         __, marked, rest = output.text.rpartition(answer.MARK)
         if output.status != 0 or not marked:
             return self.failure(output)

@@ -36,11 +36,8 @@ def unresolved(survey: Survey, options: Options, checks: Sequence[Check]) -> lis
     # A run that looked for all frameworks of an interpreter also shows which of them are no longer there.
     searched = options.python if not options.frameworks and options.wants("framework") else None
     found = {check.subject for check in checks}
-    return [
-        earlier
-        for earlier in survey.failed_checks
-        if _key(earlier) not in decided and (earlier.place != searched or earlier.subject in found)
-    ]
+    undecided = (earlier for earlier in survey.failed_checks if _key(earlier) not in decided)
+    return [earlier for earlier in undecided if earlier.place != searched or earlier.subject in found]
 
 
 def _driver(survey: Survey) -> str:
@@ -86,11 +83,8 @@ def record(machine: Machine, survey: Survey, options: Options, checks: Sequence[
     rows = [asdict(check) for check in sorted(set(failures), key=astuple)]
     passed = {(check.kind, check.place) for check in checks if check.status == PASSED}
     # Work that a GPU was not free for is still owed. What is skipped for another reason will be skipped again.
-    done = {
-        subject
-        for subject in _subjects(survey)
-        if options.wants(subject[0]) and (subject[0] not in GPU_KINDS or subject[:2] in passed)
-    }
+    asked = (subject for subject in _subjects(survey) if options.wants(subject[0]))
+    done = {subject for subject in asked if subject[0] not in GPU_KINDS or subject[:2] in passed}
     done |= _passed_before(machine, survey)
     sound = all(check.status != FAILED or check.is_aside for check in checks)
     stored = dump_stored(_FORMAT, {"driver": _driver(survey), "checks": sorted(done)})

@@ -15,13 +15,11 @@ from .model import Options
 
 
 def read_options(given: Mapping[str, Any]) -> Options:
-    result = ArgumentSpecValidator(argument_spec(VERIFY)).validate(
-        {name: value for name, value in given.items() if value not in (None, "")}
-    )
+    filled = {name: value for name, value in given.items() if value not in (None, "")}
+    result = ArgumentSpecValidator(argument_spec(VERIFY)).validate(filled)
     if result.error_messages:
-        raise Refusal(
-            f"The checks cannot run: {result.error_messages[0]}.", "Correct the gpufleet_verify_ variable of that name."
-        )
+        fix = "Correct the gpufleet_verify_ variable of that name."
+        raise Refusal(f"The checks cannot run: {result.error_messages[0]}.", fix)
     options = Options(**result.validated_parameters)
     if not 0 < options.timeout <= 86400:
         raise Refusal(f"timeout is {options.timeout}.", "Give it in seconds, above 0 and up to 86400.")

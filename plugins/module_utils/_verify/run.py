@@ -57,28 +57,24 @@ def verify_host(options: Options, root: str = "", record: bool = False, allow_un
         asked = kind in options.checks and (options.python or not kind.startswith("framework"))
         if asked and kind in options.skip:
             checks.append(Verdict(SKIPPED, "The option skip leaves it out.").of(kind, "this host"))
-    checks = checks or [
-        Verdict(SKIPPED, "Nothing of this kind is here.").of(kind, "this host") for kind in options.checks
-    ]
+    if not checks:
+        checks = [Verdict(SKIPPED, "Nothing of this kind is here.").of(kind, "this host") for kind in options.checks]
     return sorted(checks, key=lambda check: KINDS.index(check.kind))
 
 
 def _with_others_marked(machine: Machine, survey: Survey, checks: list[Check]) -> list[Check]:
     """Someone else's toolkit or cuDNN beside the default one fails only those who pick it."""
-    toolkits = survey.toolkits if any(row.default for row in survey.toolkits) else ()
-    copies = survey.cudnn if any(copy.default for copy in survey.cudnn) else ()
-    places = {row.nvcc for row in toolkits if not (row.default or row.managed)}
-    places |= {
-        history.cudnn_library(copy)
-        for copy in copies
-        if not (copy.default or copy.method == "package" or is_ours(machine, os.path.dirname(copy.path), CUDNN))
-    }
-    places |= {row.nvcc for row in survey.toolkits if not row.default and is_left_to_a_user(machine, row.path)}
-    places |= {
-        history.cudnn_library(copy)
-        for copy in survey.cudnn
-        if not copy.default and is_left_to_a_user(machine, os.path.dirname(copy.path))
-    }
+    has_default_toolkit = any(row.default for row in survey.toolkits)
+    has_default_cudnn = any(copy.default for copy in survey.cudnn)
+    places: set[str | None] = set()
+    for row in (row for row in survey.toolkits if not row.default):
+        if (has_default_toolkit and not row.managed) or is_left_to_a_user(machine, row.path):
+            places.add(row.nvcc)
+    for copy in (copy for copy in survey.cudnn if not copy.default):
+        home = os.path.dirname(copy.path)
+        is_others = has_default_cudnn and copy.method != "package" and not is_ours(machine, home, CUDNN)
+        if is_others or is_left_to_a_user(machine, home):
+            places.add(history.cudnn_library(copy))
     return [
         replace(check, figures={**check.figures, ASIDE: True})
         if check.status == FAILED and check.place in places
@@ -96,18 +92,14 @@ def _read(options: Options, root: str) -> tuple[Machine, Survey]:
     return machine, survey
 
 
-def _failed_earlier(survey: Survey, options: Options, checks: Sequence[Check]) -> list[Check]:
+def _failed_earlier(survey: Survey, options: Options, checks: Sequence[Check]) -> Iterator[Check]:
     """The earlier failures of the checks that were asked for and could not run."""
-    return [
-        Verdict(
-            FAILED,
-            f"It could not run now, and it failed last time: {earlier.reason}",
-            earlier.fix,
-            {"problem": "check_failed", **({ASIDE: True} if earlier.aside else {})},
-        ).of(earlier.kind, earlier.subject, earlier.place)
-        for earlier in history.unresolved(survey, options, checks)
-        if options.wants(earlier.kind) and (not earlier.kind.startswith("framework") or earlier.place == options.python)
-    ]
+    for earlier in history.unresolved(survey, options, checks):
+        is_other_python = earlier.kind.startswith("framework") and earlier.place != options.python
+        if options.wants(earlier.kind) and not is_other_python:
+            reason = f"It could not run now, and it failed last time: {earlier.reason}"
+            figures = {"problem": "check_failed", **({ASIDE: True} if earlier.aside else {})}
+            yield Verdict(FAILED, reason, earlier.fix, figures).of(earlier.kind, earlier.subject, earlier.place)
 
 
 def _unchecked(survey: Survey, options: Options, checks: Sequence[Check]) -> Check | None:

@@ -41,20 +41,17 @@ def python_trees(python: str) -> list[str]:
     environment, base = (os.path.dirname(os.path.dirname(path)) for path in (python, os.path.realpath(python)))
     settings = [f"{environment}/pyvenv.cfg", f"{os.path.dirname(python)}/pyvenv.cfg"]
     homes = [home for path in settings for home in re.findall(r"(?m)^home *= *(/.*)/bin$", machine.read(path))]
-    prefixes = dict.fromkeys(
-        (environment, base, *homes, *["/usr/local"] * (base == "/usr"), os.path.expanduser("~/.local"))
-    )
+    prefixes = (environment, base, *homes, *["/usr/local"] * (base == "/usr"), os.path.expanduser("~/.local"))
     trees = [*settings, *filter(os.path.isabs, os.environ.get("PYTHONPATH", "").split(":"))]
-    for prefix in prefixes:
+    for prefix in dict.fromkeys(prefixes):
         pythons = glob.glob(f"{glob.escape(prefix)}/lib*/python*")
         # An environment has its own shared libraries beside them.
         trees += glob.glob(f"{glob.escape(prefix)}/lib") if os.path.isdir(f"{prefix}/conda-meta") else pythons
         trees += [path for folder in pythons for path in _pointed_to(machine, folder)]
     if (start := machine.read_bytes(python, 1 << 12)).startswith(b"#!"):  # a script that starts the real one
         named = re.findall(r"/[^\s\"':]*/bin/python[0-9.]*", start.decode("utf-8", "replace"))
-        trees += [
-            tree for real in named if machine.read_bytes(real, 2) != b"#!" for tree in (real, *python_trees(real))
-        ]
+        programs = (real for real in named if machine.read_bytes(real, 2) != b"#!")
+        trees += [tree for real in programs for tree in (real, *python_trees(real))]
     return trees
 
 
@@ -63,7 +60,6 @@ def _pointed_to(machine: Machine, folder: str) -> Iterator[str]:
         text = machine.read(file)
         paths = re.findall(r"['\"](/[^'\"\n]+/[^'\"\n]+)['\"]", text)
         if not file.endswith(".py"):
-            paths += [
-                line for line in map(str.strip, text.splitlines()) if line and not line.startswith(("#", "import"))
-            ]
+            lines = map(str.strip, text.splitlines())
+            paths += [line for line in lines if line and not line.startswith(("#", "import"))]
         yield from filter(os.path.exists, (os.path.join(os.path.dirname(file), path) for path in paths))

@@ -41,13 +41,11 @@ def driver_obstacle(machine: Machine, survey: Survey) -> Verdict | None:
     if survey.system.platform == "container" and not machine.glob("/dev/nvidia[0-9]*"):
         return Verdict(SKIPPED, "This container was given no GPU.")
     if state == "not_loaded" and survey.boot.running_kernel_has_module is False and survey.boot.has_module:
-        return Verdict(
-            SKIPPED, f"The driver is built for kernel {survey.system.next_boot_kernel}, which is not running."
-        )
+        kernel = survey.system.next_boot_kernel
+        return Verdict(SKIPPED, f"The driver is built for kernel {kernel}, which is not running.")
     if state == "ready":
         return None
-    problem = next(problem for problem in diagnose(survey) if problem.code == f"driver_{state}")
-    return from_problem(problem)
+    return from_problem(next(problem for problem in diagnose(survey) if problem.code == f"driver_{state}"))
 
 
 def find_targets(machine: Machine, survey: Survey, use_busy_gpus: bool) -> list[Target]:
