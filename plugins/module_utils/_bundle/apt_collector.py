@@ -85,9 +85,8 @@ class AptCollector(Apt):
     def _debs(self, listing: PackageList) -> Iterator[Deb]:
         """Also what is built along with a wanted package and installed here: libc6 moves only with libc-bin."""
         names = {*self._installed, *(name for name, __ in self._wanted)}
-        debs = [
-            deb for deb, __ in read_debs(listing.file) if deb.name in names and deb.architecture in self._architectures
-        ]
+        listed = (deb for deb, __ in read_debs(listing.file))
+        debs = [deb for deb in listed if deb.name in names and deb.architecture in self._architectures]
         builds = {_build(deb) for deb in debs if (deb.name, deb.version) in self._wanted}
         for deb in debs:
             along = deb.name in self._installed and _build(deb) in builds and not re.search(INDEXED_NAMES, deb.name)

@@ -39,14 +39,11 @@ class DnfCollector(Dnf):
         return request
 
     def gather(self, request: Request) -> list[str]:
-        # It needs its kernel, which the hosts have and the builder's repositories no longer do.
-        matched = {
-            name: version
-            for name, version in request.install.items()
-            if name.endswith("-devel-matched") and version in self.from_vault
-        }
+        pins = request.install.items()
+        # Such a package needs its kernel, which the hosts have and the builder's repositories no longer do.
+        matched = {name: pin for name, pin in pins if name.endswith("-devel-matched") and pin in self.from_vault}
         self.carry(matched)
-        request = replace(request, install={name: pin for name, pin in request.install.items() if name not in matched})
+        request = replace(request, install={name: pin for name, pin in pins if name not in matched})
         arriving = self._arriving[tuple(self.simulate(request))]
         self._wanted.update(arriving)
         return [rpm.name for rpm in arriving.values()]

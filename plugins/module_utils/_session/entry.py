@@ -47,9 +47,8 @@ def run_module(
     if session:
         ledger = session.ledger
         notes = list(dict.fromkeys(ledger.warnings))
-        result.update(
-            session.result, changed=bool(ledger.changes) and not read_only, changes=ledger.changes, notes=notes
-        )
+        changed = bool(ledger.changes) and not read_only
+        result.update(session.result, changed=changed, changes=ledger.changes, notes=notes)
         if module._diff and not read_only:
             result["diff"] = ledger.diffs
         for note in notes:

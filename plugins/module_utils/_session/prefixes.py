@@ -49,7 +49,6 @@ def with_prefixes(session: Session, requested: RequestedStack) -> Host:
     # Half-way through a switch, our own files look like someone else's.
     unclaimed = [row for row in host.toolkits if row.method == "archive" and not row.managed]
     ignored = [row for row in unclaimed if tree.interrupted(row.path)]
-    ignored += [
-        row for row in host.toolkits if not (row.default or row.path in named) and is_left_to_a_user(machine, row.path)
-    ]
+    unnamed = [row for row in host.toolkits if not row.default and row.path not in named]
+    ignored += [row for row in unnamed if is_left_to_a_user(machine, row.path)]
     return replace(host, toolkits=tuple(row for row in host.toolkits if row not in ignored))

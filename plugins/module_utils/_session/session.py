@@ -28,18 +28,14 @@ from .._system.locks import take_run_lock
 from .._system.shell import Shell
 from .sources import Sources
 
+ManagerFactory = Callable[[StagedRepositories], Manager]
 MAX_INDEX_AGE = 3600
 _LIMITS = {"retries": 10, "lock_timeout": 86400}
 
 
 class Session:
     def __init__(
-        self,
-        module: Any,
-        machine: Machine,
-        shell: Shell,
-        dry: bool,
-        new_manager: Callable[[StagedRepositories], Manager] = manager_for,
+        self, module: Any, machine: Machine, shell: Shell, dry: bool, new_manager: ManagerFactory = manager_for
     ) -> None:
         params = self.params = module.params
         self.catalog = read_catalog(params["catalog"])

@@ -11,9 +11,8 @@ from .._session.session import Session
 
 def requested_stack(session: Session, manage: tuple[str, ...] = PLANNED_TOGETHER) -> RequestedStack:
     by_family, allowed = session.params["by_family"] or {}, {"driver_version", "source", "kernel_modules"}
-    if set(by_family) - FAMILIES or not all(
-        isinstance(options, dict) and set(options) <= allowed for options in by_family.values()
-    ):
+    has_valid_options = all(isinstance(options, dict) and set(options) <= allowed for options in by_family.values())
+    if set(by_family) - FAMILIES or not has_valid_options:
         raise Refusal("by_family has the wrong structure.", "Write it as {ubuntu: {driver_version: 580}}.")
     if system := find_system(session.host.system.distribution, session.host.system.release):
         session.params.update(by_family.get(system.family, {}))

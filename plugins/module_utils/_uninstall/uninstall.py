@@ -50,9 +50,8 @@ def _upgrade_files(session: Session) -> dict[str, str]:
 def _packages_of_others(session: Session) -> dict[str, str]:
     """With the option `others`, the NVIDIA and CUDA packages that someone else installed, and their versions."""
     ours, packages = session.ledger.record.packages, session.host.packages if session.params["others"] else ()
-    return {
-        row.name: row.version for row in packages if is_nvidia_package(row.name, row.version) and row.name not in ours
-    }
+    nvidia_packages = [row for row in packages if is_nvidia_package(row.name, row.version)]
+    return {row.name: row.version for row in nvidia_packages if row.name not in ours}
 
 
 def _remove_components(session: Session, theirs: Mapping[str, str]) -> None:

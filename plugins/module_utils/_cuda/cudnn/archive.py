@@ -89,9 +89,8 @@ def ensure_cudnn_archive(
 
         return is_unchanged(context, cuda_home, CUDNN, record, seen, (lambda: None) if src_is_coming else release)
 
-    requested = _Requested(
-        cuda_home, version, cuda_major, parts, source, replace, is_from_src, check, as_source(src, seen)
-    )
+    origin = as_source(src, seen)
+    requested = _Requested(cuda_home, version, cuda_major, parts, source, replace, is_from_src, check, origin)
 
     with explained(f"install cuDNN into {cuda_home}"):
         tree.recover(context, cuda_home)

@@ -122,15 +122,10 @@ def _removals(host: Host, requested: RequestedStack) -> Iterator[tuple[Requested
     scopes = [(entry.version, requested.cudnn_for(entry, entry.version), entry.placement.prefix) for entry in entries]
     scopes = scopes or [(cuda, cudnn, None) for cuda, cudnn in requested.cudnn_by_toolkit]
     for_all = requested.cudnn_for(next(iter(requested.toolkits), None), None)
-    unnamed_majors = {
-        major(row.version)
-        for row in host.toolkits
-        if row.version
-        and not any(
-            row.path == entry.placement.prefix if entry.placement.prefix else agree(row.version, entry.version)
-            for entry in entries
-        )
-    }
+    named_homes = [entry.placement.prefix for entry in entries if entry.placement.prefix]
+    named_versions = [entry.version for entry in entries if not entry.placement.prefix]
+    elsewhere = [row.version for row in host.toolkits if row.version and row.path not in named_homes]
+    unnamed_majors = {major(found) for found in elsewhere if not any(agree(found, named) for named in named_versions)}
     for cuda, cudnn, toolkit_home in scopes or [(AUTO, for_all, None)]:
         if entries and not toolkit_home and major(cuda) not in unnamed_majors:
             cuda = str(major(cuda))  # so that the toolkits of this request do not keep the packages for each other

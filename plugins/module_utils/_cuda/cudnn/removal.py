@@ -52,9 +52,8 @@ def remove_cudnn(session: Session, requested: RequestedCudnn, cuda: str) -> None
         elif session.privileged:
             ledger.record.entry(CUDNN_IN + place).wanted = Wanted()
     # One package serves every toolkit of its CUDA major.
-    shared = cuda != AUTO and any(
-        major(version) == major(cuda) and not agree(version, cuda) for version in toolkits.values()
-    )
+    other_versions = [version for version in toolkits.values() if cuda != AUTO and not agree(version, cuda)]
+    shared = any(major(version) == major(cuda) for version in other_versions)
     if home or shared or not session.privileged:
         return
     for component, entry in ledger.record.in_use.items():

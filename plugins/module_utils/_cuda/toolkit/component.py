@@ -92,15 +92,14 @@ class ToolkitComponent(Component):
                 placement, default = choice.requested.placement, position == 0
                 ensure_toolkit(session, choice, default)
                 moved.toolkits.append((choice, None))
-                rows.append(
-                    {
-                        "version": choice.version,
-                        "asked": AUTO if placement.src else choice.requested.version,
-                        "components": list(placement.components or requested.toolkit_components),
-                        "compat": choice.compat,
-                        "default": default,
-                    }
-                )
+                row = {
+                    "version": choice.version,
+                    "asked": AUTO if placement.src else choice.requested.version,
+                    "components": list(placement.components or requested.toolkit_components),
+                    "compat": choice.compat,
+                    "default": default,
+                }
+                rows.append(row)
         return {"toolkits": rows}
 
     def finish_upgrade(self, session: Session, choices: Mapping[str, Any]) -> None:

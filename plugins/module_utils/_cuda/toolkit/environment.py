@@ -31,10 +31,9 @@ def _search_paths(home: str, folders: list[str]) -> list[tuple[str, str]]:
 
 
 def script(home: str, folders: list[str]) -> str:
+    paths = _search_paths(home, folders)
     lines = [f"export {name}={shlex.quote(home)}" for name in ("CUDA_HOME", "CUDA_PATH")]
-    lines += [
-        f'export {name}={shlex.quote(path)}"${{{name}:+:${name}}}"' for name, path in _search_paths(home, folders)
-    ]
+    lines += [f'export {name}={shlex.quote(path)}"${{{name}:+:${name}}}"' for name, path in paths]
     return _HEADER + "\n".join(lines) + "\n"
 
 

@@ -101,9 +101,8 @@ def _may_set_default(session: Session, choice: ToolkitChoice, earlier: str, defa
     adds_packages = choice.method == "package" and not choice.installed
     planned = session.context.claimed  # a dry run has not moved the link for an earlier toolkit
     in_force = default if is_requested else planned.get(DEFAULT_LINK, default)
-    if (default != earlier or adds_packages) and (
-        risk := default_toolkit.loader_risk(session.machine, in_force, adds_packages)
-    ):
+    affects_loader = default != earlier or adds_packages
+    if affects_loader and (risk := default_toolkit.loader_risk(session.machine, in_force, adds_packages)):
         if is_requested or adds_packages:
             raise risk
         return False

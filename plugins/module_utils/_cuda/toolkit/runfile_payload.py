@@ -52,14 +52,9 @@ def extract(runfile: str, name: str, folder: str) -> str:
     os.symlink(os.path.abspath(runfile), f"{folder}/cuda.run")
     environment = {key: value for key, value in child_environment().items() if key != "DISPLAY"}
     environment.update(search_paths(), LC_ALL="C", TMPDIR=f"{folder}/tmp", TAR_OPTIONS="--no-same-owner")
+    command = ["/bin/sh", "./cuda.run", "--noexec", "--nox11", "--keep", "--target", "payload"]
     done = subprocess.run(
-        ["/bin/sh", "./cuda.run", "--noexec", "--nox11", "--keep", "--target", "payload"],
-        cwd=folder,
-        env=environment,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        check=False,
+        command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
     )
     if done.returncode or not os.path.isdir(f"{folder}/payload"):
         log = tail(done.stdout.decode("utf-8", "replace"))[-2000:]
