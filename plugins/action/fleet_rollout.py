@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, ClassVar
 
 from ..plugin_utils._action import ControllerAction, show
@@ -29,19 +30,14 @@ def _form_batches(fleet: Fleet) -> dict[str, Any]:
     batches = make_batches({host: report for host, report in found.items() if report["work"]}, sizes)
     this_run().start(found, batches, budget)
     show(lines := batch_table(batches, found))
-    return {
-        "lines": lines,
-        "hosts": [host for batch in batches for host in batch.hosts],
-        "sizes": [len(batch.hosts) for batch in batches],
-    }
+    hosts = [host for batch in batches for host in batch.hosts]
+    return {"lines": lines, "hosts": hosts, "sizes": [len(batch.hosts) for batch in batches]}
 
 
 def _follow_node(fleet: Fleet, step: str, after_failure: bool) -> dict[str, Any]:
     """Reads only what this run registered: an earlier upgrade may have left results under the same names."""
     node, progress = fleet.first, this_run()
-
-    def result(name: str) -> dict[str, Any]:
-        return fleet.result(node, name)
+    result = partial(fleet.result, node)
 
     if step == "admit":
         if admitted := progress.admit(node):  # the play's strategy names a task only once it has ended

@@ -96,9 +96,7 @@ def resolve_stack(facts: Any, *, framework: Any = None, catalog: Any = None, **o
         raise AnsibleFilterError(f"resolve_stack has no option {unknown[0]!r}. Fix: See its options with ansible-doc.")
     try:
         tables = read_catalog(catalog)
-        options.update(
-            {name: read_switch(name, options[name]) for name in options if RESOLVE_STACK[name].type == "bool"}
-        )
+        options |= {name: read_switch(name, options[name]) for name in options if RESOLVE_STACK[name].type == "bool"}
         requested = read_requested_stack(tables, frameworks=read_frameworks(framework), **options)
     except Refusal as conflict:
         return Stack(conflict=conflict).as_dict()

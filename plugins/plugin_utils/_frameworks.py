@@ -27,9 +27,8 @@ _BETWEEN = re.compile(r"""['"]?\s*[,\n]\s*['"]?(?=[A-Za-z])(?![^\[]*\])|(?<=[0-9
 
 def read_frameworks(value: object) -> tuple[RequestedFramework, ...]:
     entries = list(value) if isinstance(value, (list, tuple)) else [value]
-    if len(entries) > MAX_ENTRIES or not all(
-        not entry or (isinstance(entry, str) and len(entry) <= MAX_TEXT) for entry in entries
-    ):
+    usable = (not entry or (isinstance(entry, str) and len(entry) <= MAX_TEXT) for entry in entries)
+    if len(entries) > MAX_ENTRIES or not all(usable):
         raise Refusal(
             f"gpufleet_framework is not up to {MAX_ENTRIES} requirements of up to {MAX_TEXT} characters.",
             'Write it as "torch==2.8", or as a list of such.',

@@ -54,8 +54,7 @@ def _generated(facts: Mapping[str, Any]) -> set[str]:
     }
     names = {name for name, holds in flags.items() if holds}
     for kind, value in _keyed(facts):
-        slug = re.sub(r"[^a-z0-9]+", "_", str(value or "").lower()).strip("_")
-        if slug:
+        if slug := re.sub(r"[^a-z0-9]+", "_", str(value or "").lower()).strip("_"):
             names.add(f"gpu_{kind}_{slug}"[:MAX_NAME_LENGTH])
     return names
 

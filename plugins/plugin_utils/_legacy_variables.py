@@ -18,6 +18,7 @@ Options = dict[str, Any]  # of nvidia_stack_info
 _MIRROR, _KEY = "gpufleet_mirror", "gpufleet_repo_key_fingerprint"
 _PACKAGES = "nvidia_driver_version, nvidia_driver_kernel_modules and nvidia_driver_compute_only"
 _OWN_FILES = "gpufleet_add_repository: false, with an entry of your own"
+_PROFILE_FIX = "Remove it: this collection's script only adds nvcc to PATH. For modules, see cuda_toolkit_modulefiles."
 REPLACED = {
     "nvidia_driver_module_file": "nvidia_driver_module_parameters, which has a file of its own",
     "nvidia_driver_rhel_cuda_repo_baseurl": _MIRROR,
@@ -107,13 +108,7 @@ TRANSLATED: dict[str, tuple[str | None, Callable[[str, Any], Options]]] = {
         lambda name, value: {"kernel_modules": "open"} if read_switch(name, value) else {},
     ),
     "nvidia_driver_force_install": (None, _only(False, "Name the GPUs to install for in gpufleet_assume_gpus.")),
-    "cuda_toolkit_add_profile_script": (
-        None,
-        _only(
-            True,
-            "Remove it: this collection's script only adds nvcc to PATH. For modules, see cuda_toolkit_modulefiles.",
-        ),
-    ),
+    "cuda_toolkit_add_profile_script": (None, _only(True, _PROFILE_FIX)),
 }
 
 
@@ -123,9 +118,8 @@ class Switch(NamedTuple):
 
 
 def _without_docker(runtimes: object, configures: bool) -> object:
-    return (
-        runtimes if configures or str(AUTO if runtimes is None else runtimes).strip().lower() != AUTO else ["!docker"]
-    )
+    is_auto = runtimes is None or str(runtimes).strip().lower() == AUTO
+    return ["!docker"] if is_auto and not configures else runtimes
 
 
 # By our variable that each bears on. Those for a reboot and a restart can forbid it, and cannot permit it.

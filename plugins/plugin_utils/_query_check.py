@@ -151,11 +151,8 @@ class _Checker:
             raise Refusal(f"{name}() got {len(arguments)} arguments.", f"give it {len(signature)}.")
 
         values = [self.shape_of(node, current) for node in arguments if node["type"] != "expref"]
-        mapped = [
-            self.shape_of(node["children"][0], _item(values[0] if values else ANY))
-            for node in arguments
-            if node["type"] == "expref"
-        ]
+        expressions = [node["children"][0] for node in arguments if node["type"] == "expref"]
+        mapped = [self.shape_of(node, _item(values[0] if values else ANY)) for node in expressions]
         kinds = iter(shape.kind for shape in values)
         for node, parameter in zip(arguments, signature):
             kind = "expref" if node["type"] == "expref" else next(kinds)

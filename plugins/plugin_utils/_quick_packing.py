@@ -21,6 +21,7 @@ from zipfile import ZipFile
 from ansible.executor import module_common
 
 _PLUGINS = __name__.rsplit(".", 2)[0]
+_PLUGINS_PATH = _PLUGINS.replace(".", "/")
 _IMPORT = re.compile(r"\n *from ((?:\.|ansible\.)[\w.]*) import (\([^)]*\)|.*)")
 _FAST = 3  # half the time of the default, for a payload that is 6% larger
 _CODE_CACHE = f"{_PLUGINS}.module_utils._code_cache"
@@ -77,14 +78,11 @@ def _dependencies(module_fqn: str, module_source: str) -> tuple[dict[str, bytes]
                     if path in files and path not in needed:
                         needed[path] = files[path].read_bytes()
                         waiting.append((os.path.dirname(path).replace("/", "."), needed[path].decode()))
-    needed[f"{_PLUGINS.replace('.', '/')}/module_utils/__init__.py"] = b""
+    needed[f"{_PLUGINS_PATH}/module_utils/__init__.py"] = b""
     return needed, "\n".join(ansible_imports)
 
 
 def _module_utils() -> dict[str, Path]:
     """Every file that may be shipped, by its path in the payload."""
     plugins = Path(__file__).parents[1]
-    return {
-        f"{_PLUGINS.replace('.', '/')}/{file.relative_to(plugins)}": file
-        for file in plugins.glob("module_utils/**/*.py")
-    }
+    return {f"{_PLUGINS_PATH}/{file.relative_to(plugins)}": file for file in plugins.glob("module_utils/**/*.py")}

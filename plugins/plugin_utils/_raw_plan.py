@@ -12,11 +12,7 @@ from ..module_utils._catalog.systems import similar_system
 from ..module_utils._errors import Refusal
 from ..module_utils._options.option import argument_spec
 from ..module_utils._options.parsing import AUTO
-from ..module_utils._options.requested_stack import (
-    read_catalog,
-    read_requested_stack,
-    stack_arguments,
-)
+from ..module_utils._options.requested_stack import read_catalog, read_requested_stack, stack_arguments
 from ..module_utils._options.tables.container_toolkit import read_requested_containers
 from ..module_utils._options.tables.install import INSTALL
 from ..module_utils._options.tables.stack import PLAN

@@ -20,9 +20,8 @@ _TOO_OLD = re.compile(r"requires (a minimum of )?Python|^SyntaxError: (invalid s
 
 def not_linux(variables: Mapping[str, Any]) -> str | None:
     """From how Ansible would connect, since the connection plugin may not even be installed."""
-    connection, shell = (
-        str(variables.get(name) or "").rpartition(".")[2] for name in ("ansible_connection", "ansible_shell_type")
-    )
+    connection = str(variables.get("ansible_connection") or "").rpartition(".")[2]
+    shell = str(variables.get("ansible_shell_type") or "").rpartition(".")[2]
     if connection in ("winrm", "psrp") or shell in ("powershell", "cmd"):
         return "Windows is not supported."
     if connection in _NETWORK_CONNECTIONS or variables.get("ansible_network_os"):

@@ -25,8 +25,6 @@ class StepAction(BundleAction):
         options = {name: step[name] for name in (*self.OPTIONS, *PLANNED) if step.get(name) is not None}
         options.update(self.variables.read({name: option for name, option in self.OPTIONS.items() if option.secret}))
         if step.get("src_index") is not None:
-            versions = self.variables.with_defaults(
-                {name: STACK[name] for name in ("toolkit_version", "cudnn_version")}
-            )
-            options["src"] = listed_urls(**versions)[step["src_index"]]
+            versions = {name: STACK[name] for name in ("toolkit_version", "cudnn_version")}
+            options["src"] = listed_urls(**self.variables.with_defaults(versions))[step["src_index"]]
         return options

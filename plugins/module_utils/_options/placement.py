@@ -82,10 +82,9 @@ ANYHOW = Placement()
 
 
 def read_placement(kind: str, given: Mapping[object, object]) -> Placement:
-    if unknown := [str(key) for key in given if key not in (*KEYS[kind], SEEN)]:
-        raise Refusal(
-            f"A {kind} entry has the key {quoted(unknown[0])[:42]}.", f"Use the keys {', '.join(KEYS[kind])}."
-        )
+    keys = KEYS[kind]
+    if unknown := [str(key) for key in given if key not in (*keys, SEEN)]:
+        raise Refusal(f"A {kind} entry has the key {quoted(unknown[0])[:42]}.", f"Use the keys {', '.join(keys)}.")
     method = read_word(f"The {kind}'s method", given.get("method"), METHODS[kind])
     prefix, src = (_read_path(key, given.get(key)) for key in ("prefix", "src"))
     remote_src = read_switch("remote_src", given.get("remote_src", True))
@@ -96,14 +95,13 @@ def read_placement(kind: str, given: Mapping[object, object]) -> Placement:
         raise Refusal("The method conda needs an environment.", "Give its name or its path as the prefix.")
     _check_prefix(prefix, method)
     parts = read_list("components", given.get("components") or [])
+    components = (read_word(f"A {kind} component", part, COMPONENT_CHOICES[kind]) for part in parts)
     return Placement(
         method=method,
         prefix=prefix,
         src=src,
         checksum=_read_checksum(given.get("checksum"), src),
-        components=tuple(
-            dict.fromkeys(read_word(f"A {kind} component", part, COMPONENT_CHOICES[kind]) for part in parts)
-        ),
+        components=tuple(dict.fromkeys(components)),
         replace=read_switch("replace", given.get("replace")),
         remote_src=remote_src,
         version=named.get("version"),
@@ -116,9 +114,8 @@ def read_driver_placement(src: object, checksum: object) -> Placement:
     """A checksum alone is that of NVIDIA's runfile."""
     path = _read_path("nvidia_driver_src", src)
     method, named = _follow_from("driver", path, AUTO, True) if path else (AUTO, {})
-    return Placement(
-        method, src=path, checksum=_read_checksum(checksum, path or "runfile"), version=named.get("version")
-    )
+    sha256 = _read_checksum(checksum, path or "runfile")
+    return Placement(method, src=path, checksum=sha256, version=named.get("version"))
 
 
 def listed_urls(toolkit_version: object, cudnn_version: object) -> list[str]:

@@ -237,9 +237,8 @@ def _cudnn(catalog: Catalog, value: object) -> RequestedCudnn:
     placement = read_placement("cudnn", entry)
     typed = entry.get("version", AUTO)
     known = {series(row.version) for row in catalog.cudnn} if isinstance(typed, float) else set()
-    return RequestedCudnn(
-        _with_source("cuDNN", parsing.read_cudnn_version("cudnn_version", typed, known), placement), placement
-    )
+    version = _with_source("cuDNN", parsing.read_cudnn_version("cudnn_version", typed, known), placement)
+    return RequestedCudnn(version, placement)
 
 
 def _toolkits(catalog: Catalog, value: object) -> tuple[RequestedToolkit, ...]:

@@ -70,11 +70,8 @@ class Upstreams:
         location = at or self.base("nvidia").below(nvidia_path(system, architecture))
         fingerprint = self.fingerprints.get("nvidia", system.fingerprint)
         key_id = (fingerprint or "")[-8:]
-        files = (
-            [system.key_file]
-            if system.key_file
-            else [f"{key_id}.pub", f"{key_id.lower()}.pub", "cuda-archive-keyring.gpg"]
-        )
+        usual_files = [f"{key_id}.pub", f"{key_id.lower()}.pub", "cuda-archive-keyring.gpg"]
+        files = [system.key_file] if system.key_file else usual_files
         key_urls = tuple(location.below(name) for name in files)
         return Repository(location, key_urls, fingerprint, digest=system.key_digest)
 

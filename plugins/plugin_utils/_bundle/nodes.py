@@ -138,10 +138,9 @@ def _from_entry(name: str, entry: Mapping[str, Any]) -> Node | None:
 
 
 def _refuse_unknown(what: str, given: Mapping[str, Any], own: Iterable[str] = ()) -> None:
-    if unknown := [key for key in given if key not in (*own, *BUNDLED)]:
-        raise Refusal(
-            f"{what} has the key {quoted(str(unknown[0]))[:42]}.", f"Use the keys {', '.join((*own, *BUNDLED))}."
-        )
+    keys = (*own, *BUNDLED)
+    if unknown := [key for key in given if key not in keys]:
+        raise Refusal(f"{what} has the key {quoted(str(unknown[0]))[:42]}.", f"Use the keys {', '.join(keys)}.")
 
 
 def read_stacks(given: object) -> list[Mapping[str, Any]]:

@@ -62,9 +62,8 @@ def find_differences(hosts: Sequence[Host], chosen_groups: Collection[str] = ())
             if peers is None or value_of(host) == usual[peers][what] or _IMPLIED.get(what) in differing:
                 continue
             differing.add(what)
-            differences.append(
-                Difference(host.name, peers, what, value_of(host) or "none", usual[peers][what] or "none")
-            )
+            here, in_group = value_of(host) or "none", usual[peers][what] or "none"
+            differences.append(Difference(host.name, peers, what, here, in_group))
             if not host.models and what == "GPUs":  # of course it has no driver either
                 break
     return differences

@@ -25,8 +25,6 @@ def tag(name: str, /, *children: str, **attributes: str) -> Html:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Html:
-    return tag(
-        "table",
-        tag("thead", tag("tr", *(tag("th", title, scope="col") for title in header))),
-        tag("tbody", *(tag("tr", *(tag("td", cell) for cell in row)) for row in rows)),
-    )
+    head = tag("thead", tag("tr", *(tag("th", title, scope="col") for title in header)))
+    body = tag("tbody", *(tag("tr", *(tag("td", cell) for cell in row)) for row in rows))
+    return tag("table", head, body)

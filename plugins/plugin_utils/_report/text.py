@@ -4,22 +4,18 @@ from __future__ import annotations
 
 from .._summary.table import counted, name_some, render_table
 from .findings import Findings
+from .hosts import Host
 
 _HEADER = ("HOST", "STATUS", "GPUS", "DRIVER", "CUDA", "CUDNN", "PROBLEMS")
 
 
+def _row(host: Host) -> list[str]:
+    lists = map(", ".join, (host.toolkits, host.cudnn, host.problem_codes))
+    return [cell or "-" for cell in (host.name, host.status, host.gpus, host.driver, *lists)]
+
+
 def render_text(findings: Findings) -> list[str]:
-    rows = (
-        (
-            host.name,
-            host.status,
-            host.gpus,
-            host.driver,
-            *map(", ".join, (host.toolkits, host.cudnn, host.problem_codes)),
-        )
-        for host in findings.hosts
-    )
-    lines = render_table(_HEADER, ([cell or "-" for cell in row] for row in rows))
+    lines = render_table(_HEADER, map(_row, findings.hosts))
     models = ", ".join(f"{total.gpus:,}x {total.model}" for total in findings.models)
     size = f"{counted(len(findings.hosts), 'host')}, {counted(findings.gpu_count, 'GPU')}"
     lines += ["", f"{size}: {models}" if models else size]

@@ -62,10 +62,8 @@ class Progress:
             return f"{name_some(first)} went first and failed"
         failed += gate["refused"]
         if len(failed) > gate["budget"]:
-            return (
-                f"{counted(len(failed), 'node')} failed ({name_some(failed)}),"
-                f" and gpufleet_upgrade_max_failures allows {gate['budget']}"
-            )
+            failures = f"{counted(len(failed), 'node')} failed ({name_some(failed)})"
+            return f"{failures}, and gpufleet_upgrade_max_failures allows {gate['budget']}"
         return None
 
     def admit(self, host: str) -> bool:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import textwrap
+from functools import partial
 
 from .._fleet import Fleet
 from .._skips import advice
 from .outcomes import Outcome, Result, Summary, errors_of, has_changes, outcomes, versions, with_fix
 from .table import counted, describe_gpus, printable
 
-_WIDTH = 120
+_wrap = partial(textwrap.wrap, width=120, break_on_hyphens=False)
 _REBOOT = {True: "needed", False: "not needed", None: "only if the module that holds the GPUs does not unload"}
 
 
@@ -38,14 +39,12 @@ def _entries(outcome: Outcome) -> list[tuple[str, str]]:
         entries.append(("Containers", f"the toolkit is {'set up' if step['state'] == 'present' else 'removed'}"))
     if plan["steps"].get("verify") and not changes:
         entries.append(("Checks", "the host is verified"))
-    entries += [
-        (row["severity"].capitalize(), with_fix(row)) for row in plan.get("problems", ()) if row["severity"] != "info"
-    ]
+    problems = [row for row in plan.get("problems", ()) if row["severity"] != "info"]
+    entries += [(row["severity"].capitalize(), with_fix(row)) for row in problems]
     entries += [("Why", reason) for reason in stack["reasons"]]
     entries += [("Warning", note) for note in plan["notes"]]
-    entries += [
-        (label, stack[key]) for label, key in (("pip index", "pip_index"), ("Image", "container_image")) if stack[key]
-    ]
+    labels = {"pip_index": "pip index", "container_image": "Image"}
+    entries += [(label, stack[key]) for key, label in labels.items() if stack[key]]
     if plan.get("partial"):
         return [*entries, ("Python", f"{plan['steps']['python'][0]['package']} is installed first")]
     if changes:
@@ -60,15 +59,11 @@ def summary(fleet: Fleet) -> Summary:
         folded.setdefault(tuple(_entries(outcome)), []).append(outcome.host)
     lines = []
     for entries, names in folded.items():
-        lines += textwrap.wrap(
-            printable(f"{counted(len(names), 'host')}: {', '.join(names)}"), _WIDTH, break_on_hyphens=False
-        )
+        lines += _wrap(printable(f"{counted(len(names), 'host')}: {', '.join(names)}"))
         previous = None
         for label, text in entries:
             heading = f"  {'' if label == previous else label:<13}"
-            lines += textwrap.wrap(
-                printable(text), _WIDTH, initial_indent=heading, subsequent_indent=" " * 15, break_on_hyphens=False
-            )
+            lines += _wrap(printable(text), initial_indent=heading, subsequent_indent=" " * 15)
             previous = label
         lines.append("")
     return Summary(lines[:-1], errors_of(hosts))

@@ -37,9 +37,8 @@ def _row(host: str, report: Report, check_mode: bool) -> list[str]:
 
 
 def closing_table(reports: Mapping[str, Report], stopped_because: str | None, check_mode: bool) -> list[str]:
-    lines = folded_remarks(
-        (host, (*report["notes"], report["error"], report["incomplete"])) for host, report in reports.items()
-    )
+    remarks = {host: (*report["notes"], report["error"], report["incomplete"]) for host, report in reports.items()}
+    lines = folded_remarks(remarks.items())
     if stopped_because and any(report["outcome"] is None for report in reports.values()):
         lines += [f"The rollout {'would stop' if check_mode else 'stopped'}: {stopped_because}.", ""]
     header = ["HOST", "BEFORE", "AFTER", "OUTCOME", "OUT OF SERVICE"]
