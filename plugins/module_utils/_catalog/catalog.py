@@ -41,8 +41,7 @@ class Catalog:
 
     def extended(self, added: Mapping[str, Any]) -> Catalog:
         """An added row replaces ours for the same release."""
-        unknown = sorted(map(str, set(added) - set(_ROWS)))
-        if unknown:
+        if unknown := sorted(map(str, set(added) - set(_ROWS))):
             raise Refusal(f"gpufleet_catalog has no table {unknown[0]!r}.", f"Use {', '.join(_ROWS)}.")
         rows = {table: _read_rows(table, added.get(table) or []) for table in _ROWS}
         drivers = {row.branch: row for row in (*self.drivers, *rows["drivers"])}

@@ -11,16 +11,12 @@ from .packages import is_driver_package, is_prebuilt_module
 
 _LIBRARIES = "cublas|cufft|cufile|curand|cusolver|cusparse|npp|nvjitlink|nvjpeg|nvfatbin|nvvm|nvptxcompiler"
 _NAMES = re.compile(
-    "|".join(
-        (
-            r"cuda(-.+)?|(lib)?cudnn.*|nvidia-cudnn|nvidia-driver-(pinning|local-repo)-.+|nsight-(compute|systems).*",
-            rf"(lib({_LIBRARIES})(-dev|-devel)?|gds-tools|nvidia-gds)-[0-9]+-[0-9]+|nvidia-(gds|fs|fs-dkms)|nvlsm",
-            # Debian's and Ubuntu's own toolkit
-            r"nvidia-cuda-.+|nvidia-(visual-)?profiler|libnvtoolsext1",
-            rf"lib({_LIBRARIES}|cudart|cupti|cuinj64-|accinj64-|nvblas|nvrtc)(lt|w|mg|-builtins|i[a-z]*|c|s)?[0-9.]+",
-            r"(lib)?nvidia-container.*|nvidia-docker2",
-        )
-    )
+    r"cuda(-.+)?|(lib)?cudnn.*|nvidia-cudnn|nvidia-driver-(pinning|local-repo)-.+|nsight-(compute|systems).*"
+    rf"|(lib({_LIBRARIES})(-dev|-devel)?|gds-tools|nvidia-gds)-[0-9]+-[0-9]+|nvidia-(gds|fs|fs-dkms)|nvlsm"
+    # Debian's and Ubuntu's own toolkit
+    r"|nvidia-cuda-.+|nvidia-(visual-)?profiler|libnvtoolsext1"
+    rf"|lib({_LIBRARIES}|cudart|cupti|cuinj64-|accinj64-|nvblas|nvrtc)(lt|w|mg|-builtins|i[a-z]*|c|s)?[0-9.]+"
+    r"|(lib)?nvidia-container.*|nvidia-docker2"
 )
 # nouveau and nova load this one.
 _DISTRIBUTIONS_OWN = re.compile(r"firmware-nvidia-graphics|nvidia-gpu-firmware")

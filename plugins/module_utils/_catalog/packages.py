@@ -150,10 +150,8 @@ def toolkit_metas(system: OperatingSystem, series: str, components: Sequence[str
 def toolkit_extras(system: OperatingSystem, series: str, components: Sequence[str]) -> list[str]:
     """What these components hold as archives, and their meta packages leave out."""
     crt = "cuda-crt" if numbers(series) >= _FIRST_CRT_PACKAGE else "cuda-nvcc"
-    extras = {
-        "compiler": ["cuda-nvdisasm"],
-        "development": [crt, f"cuda-nvml-{system.development_suffix}", "cuda-nvtx"],
-    }
+    nvml = f"cuda-nvml-{system.development_suffix}"
+    extras = {"compiler": ["cuda-nvdisasm"], "development": [crt, nvml, "cuda-nvtx"]}
     parts = () if "full" in components else components
     return [stem + series_suffix(series) for part in parts for stem in extras.get(part, ())]
 

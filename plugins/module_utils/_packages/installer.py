@@ -51,10 +51,8 @@ def manager_for(staged: StagedRepositories) -> Manager:
 
 def require_database(packages: Sequence[Package]) -> None:
     if not packages:
-        raise Refusal(
-            "The package database cannot be read.",
-            "Repair it until `dpkg-query -W` or `rpm -qa` works, then run again.",
-        )
+        fix = "Repair it until `dpkg-query -W` or `rpm -qa` works, then run again."
+        raise Refusal("The package database cannot be read.", fix)
 
 
 class Installer:

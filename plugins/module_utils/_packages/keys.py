@@ -81,6 +81,5 @@ def bundled_key(staged: StagedRepositories, bundle: Bundle, role: str) -> bytes:
 
 
 def not_as_signed(item: Item) -> Refusal:
-    return BundleFault(
-        f"The bundle's file {item.path} does not have the checksum that its repository gives it.", REBUILD
-    )
+    cause = f"The bundle's file {item.path} does not have the checksum that its repository gives it."
+    return BundleFault(cause, REBUILD)

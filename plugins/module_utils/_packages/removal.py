@@ -21,10 +21,8 @@ def plan_removal(installer: Installer, component: str) -> tuple[Request, list[Ch
     record = installer.ledger.record
     entry = record.entry(component)
     installer.manager.wait_for_locks()
-    installed = installer.manager.requirements().items()
-    requirements = {
-        name: [row - installer.gone for row in needs] for name, needs in installed if name not in installer.gone
-    }
+    installed, gone = installer.manager.requirements(), installer.gone
+    requirements = {name: [row - gone for row in needs] for name, needs in installed.items() if name not in gone}
     requirements[_HOST] = [{name} for name in _needed_unasked(installer, component, requirements)]
     going = unneeded({*entry.packages, *record.entry(SHARED).packages} - _asked_for_since(installer), requirements)
     if stuck := sorted(set(entry.roots).intersection(requirements) - going):
@@ -41,7 +39,7 @@ def plan_removal(installer: Installer, component: str) -> tuple[Request, list[Ch
         )
     request = Request(remove=tuple(sorted(going)), moves_held=True)
     # What a dry run has only planned to remove is still there, and may need these.
-    together = replace(request, remove=tuple(sorted(going | (installer.gone & dict(installed).keys()))))
+    together = replace(request, remove=tuple(sorted(going | (gone & installed.keys()))))
     rules = Rules(f"Removing {component}", removable=frozenset(going))
     return request, installer.simulate(together, rules) if going else []
 

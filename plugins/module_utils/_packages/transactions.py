@@ -128,11 +128,9 @@ def run_transaction(installer: Installer, request: Request, changes: list[Change
     summary = " and ".join(f"{verb} {count} package{'s' * (count > 1)}" for verb, count in counts if count)
     if changes:
         ordered = sorted(changes, key=lambda change: change.name)
-        ledger.show(
-            "packages",
-            "".join(f"{change.name} {change.old}\n" for change in ordered if change.old),
-            "".join(f"{change.name} {change.new}\n" for change in ordered if change.new),
-        )
+        before = "".join(f"{change.name} {change.old}\n" for change in ordered if change.old)
+        after = "".join(f"{change.name} {change.new}\n" for change in ordered if change.new)
+        ledger.show("packages", before, after)
     if changes or not all(package.configured for package in installer.packages):
         from .kept_edits import edits_kept
 

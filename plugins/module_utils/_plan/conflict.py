@@ -46,8 +46,9 @@ class Unsupported(Refusal):
     """A system that we do not install on. A play over a mixed inventory passes it by."""
 
 
-def _sourceless(placement: Placement) -> Placement:
-    return replace(placement, src=None, checksum=None, version=None)
+def _at_version(entry: RequestedToolkit, version: str) -> RequestedToolkit:
+    sourceless = replace(entry.placement, src=None, checksum=None, version=None)
+    return entry if entry.version == version else replace(entry, version=version, placement=sourceless)
 
 
 def amended(requested: RequestedStack, alternative: Alternative) -> RequestedStack:
@@ -59,11 +60,7 @@ def amended(requested: RequestedStack, alternative: Alternative) -> RequestedSta
         same = len(versions) == len(requested.toolkits)
         entries = requested.toolkits if same else [RequestedToolkit(version) for version in versions]
         changes["toolkits"] = tuple(
-            entry
-            if entry.version == version
-            else replace(entry, version=version, placement=_sourceless(entry.placement))
-            for entry, version in zip(entries, versions)
-            if version != "none"
+            _at_version(entry, version) for entry, version in zip(entries, versions) if version != "none"
         )
     if "driver" in changes or "source" in changes:
         changes["driver_src"] = False

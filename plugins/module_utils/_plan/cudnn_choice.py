@@ -266,15 +266,12 @@ def _obstacle(
     """Why it cannot be a package."""
     if fresh:
         if rival := _rival(context, fresh, earlier):
-            return Conflict(
-                f"Packages allow one cuDNN {major(fresh.version)} on a host, and {rival} has that place.",
-                advice="Remove the other, or install this one by archive into a toolkit.",
-            )
+            cause = f"Packages allow one cuDNN {major(fresh.version)} on a host, and {rival} has that place."
+            return Conflict(cause, advice="Remove the other, or install this one by archive into a toolkit.")
         if rival := _rival_headers(context, fresh, earlier):
-            return Conflict(
-                f"Packages allow the headers of one cuDNN on a host, and {rival} has that place.",
-                advice="Set cudnn_components: [runtime] for one, or install this one by archive into a toolkit.",
-            )
+            cause = f"Packages allow the headers of one cuDNN on a host, and {rival} has that place."
+            advice = "Set cudnn_components: [runtime] for one, or install this one by archive into a toolkit."
+            return Conflict(cause, advice=advice)
         return None
     cuda_major = builds[0][0]
     fitting = {series(row.version) for __, row in _builds(context, [cuda_major])}

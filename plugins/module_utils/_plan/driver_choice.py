@@ -205,9 +205,7 @@ def _fitting_branches(context: Context, toolkits: list[CudaSeries]) -> list[Bran
     named = None if requested.driver == AUTO else major(requested.driver)
     if requested.kernel_modules != AUTO and (cause := flavour_objection(requested.kernel_modules, named, targets)):
         raise Conflict(cause, {"kernel_modules": AUTO})
-    fitting = [
-        row for row in driving if not any(context.driver_objection(str(row.branch), toolkit) for toolkit in toolkits)
-    ]
+    fitting = [row for row in driving if not any(context.driver_objection(str(row.branch), cuda) for cuda in toolkits)]
     if named is not None:
         other = {"driver": likely_driver(context, toolkits) or AUTO}
         if cause := branch_objection(named, targets):
@@ -234,9 +232,8 @@ def _unavailable(context: Context, sources: list[str], shape: DriverKind, toolki
         for flavour in _flavours(context, row.branch)
         for version in _offered(context, replace(shape, source=source, branch=row.branch, kernel_modules=flavour))
     ]
-    ideas: list[Alternative] = [
-        {name: AUTO} for name in ("source", "kernel_modules") if getattr(requested, name) != AUTO
-    ]
+    named = [option for option in ("source", "kernel_modules") if getattr(requested, option) != AUTO]
+    ideas: list[Alternative] = [{option: AUTO} for option in named]
     ideas += [{"compute_only": False}] if shape.compute_only else []
     ideas += [{"prebuilt": False}] if shape.prebuilt else []
     needs = " with signed modules" * shape.prebuilt + " with a Fabric Manager" * bool(shape.fabric)

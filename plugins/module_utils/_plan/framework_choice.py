@@ -181,7 +181,7 @@ def _driver_cause(context: Context, choice: FrameworkChoice) -> str | None:
 
 
 def _explain(context: Context, choice: FrameworkChoice) -> None:
-    build, title = choice.build, choice.title
+    build, title, warnings = choice.build, choice.title, context.warnings
     on_arm = context.host.system.architecture == "aarch64"
     kind = "Arm " if on_arm else "default " if build == choice.release.builds[0] else ""
     bounds = [f"the {context.gpu_names}", *(f"CUDA {entry.version}" for entry in context.requested.named_toolkits)]
@@ -197,23 +197,21 @@ def _explain(context: Context, choice: FrameworkChoice) -> None:
             " unless something is compiled."
         )
         if cudnn not in (AUTO, NONE) and not _serves_as(cudnn, build.cudnn):
-            context.warnings.append(
-                f"{title} uses its own cuDNN {build.cudnn}: keep cuDNN {cudnn} off its library path."
-            )
+            warnings.append(f"{title} uses its own cuDNN {build.cudnn}: keep cuDNN {cudnn} off its library path.")
     else:
-        notes = context.reasons if context.requested.toolkits and cudnn != NONE else context.warnings
+        notes = context.reasons if context.requested.toolkits and cudnn != NONE else warnings
         notes.append(
             f"{title} brings no CUDA libraries, so it needs CUDA {build.cuda} and cuDNN {build.cudnn} beside it."
         )
     if choice.requested.newer:
-        context.warnings.append(f"{title} is newer than the catalog, so it is planned like {choice.release.series}.")
+        warnings.append(f"{title} is newer than the catalog, so it is planned like {choice.release.series}.")
     for target in context.targets:
         if not target.known:
-            context.warnings.append(f"Whether {title} runs on {target} is not known.")
+            warnings.append(f"Whether {title} runs on {target} is not known.")
         elif not _has_binary(context, build, target):
-            context.warnings.append(f"{title} has no binary for the {target}: each first run compiles PTX, slowly.")
+            warnings.append(f"{title} has no binary for the {target}: each first run compiles PTX, slowly.")
         elif build.floating_cudnn and numbers(target.generation.capability) < _FIRST_CURRENT_CAPABILITY:
-            context.warnings.append(
+            warnings.append(
                 f"Pin nvidia-cudnn-cu12==9.10.2.21 beside {title}: pip would take a cuDNN that drops the {target.name}."
             )
 

@@ -13,12 +13,9 @@ from .stack import Stack
 
 def inventory(host: Host) -> dict[str, Any]:
     """In the shape of the facts, as far as a summary needs it."""
-    driver = host.driver
+    version = host.driver.installed_version or host.driver.loaded_version
     return {
-        "driver": {
-            "installed_version": driver.installed_version or driver.loaded_version,
-            "kernel_modules": driver.kernel_modules,
-        },
+        "driver": {"installed_version": version, "kernel_modules": host.driver.kernel_modules},
         "toolkits": [{"version": toolkit.version} for toolkit in host.toolkits],
         "cudnn": [{"version": copy.version} for copy in host.cudnn],
     }

@@ -269,8 +269,7 @@ def _beside_the_others(context: Context, choice: ToolkitChoice) -> ToolkitChoice
             same_method = toolkit.method == choice.method
             origin = "someone else unpacked" if same_method else f"did not come by the method {choice.method}"
             raise Conflict(
-                f"{toolkit.path} holds CUDA {toolkit.version}, which {origin},"
-                f" and {choice.version} would overwrite it.",
+                f"{choice.path} holds CUDA {toolkit.version}, which {origin}, and {choice.version} would overwrite it.",
                 _nearest(context, choice.version, [series(choice.version)]),
                 advice="Remove it first.",
             )

@@ -60,9 +60,8 @@ def _is_held(change: Change, holds: Iterable[str]) -> bool:
         return False
     epoch, __, release = change.old.rpartition(":")
     spellings = (change.name, f"{change.name}-{release}", f"{change.name}-{epoch or 0}:{release}")
-    return any(
-        fnmatchcase(text, hold.removesuffix(".*")) or fnmatchcase(text, hold) for hold in holds for text in spellings
-    )
+    patterns = (pattern for hold in holds for pattern in (hold.removesuffix(".*"), hold))
+    return any(fnmatchcase(text, pattern) for pattern in patterns for text in spellings)
 
 
 def _is_of_driver(change: Change) -> bool:

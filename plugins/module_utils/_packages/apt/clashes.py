@@ -139,7 +139,5 @@ def _refusal(clashes: Mapping[str, tuple[Contents, Contents]]) -> Refusal:
     for path, (new, theirs) in sorted(clashes.items()):
         cause = f"{new.name} would overwrite {path}, which belongs to {theirs.name} {theirs.version}."
         first.setdefault(theirs.name, cause)
-    return Refusal(
-        " ".join(first.values()),
-        f"If you do not need that, run `apt-get remove {' '.join(sorted(first))}`, then run again.",
-    )
+    fix = f"If you do not need that, run `apt-get remove {' '.join(sorted(first))}`, then run again."
+    return Refusal(" ".join(first.values()), fix)

@@ -195,8 +195,7 @@ class AptView:
                 archives.setdefault((row.uri.rstrip("/"), row.suite), []).append(row)
         stanzas = []
         for rows in archives.values():
-            missing = tuple(name for name in _NON_FREE if not any(name in row.components for row in rows))
-            if missing:
+            if missing := tuple(name for name in _NON_FREE if not any(name in row.components for row in rows)):
                 stanzas.append(rows[0].stanza_for(missing))
         if stanzas:
             earlier = [row.text for row in self._sources().get(files.NON_FREE_SOURCES, [])]
@@ -244,15 +243,14 @@ class AptView:
         self._retry_options = ("-o", "Acquire::http::No-Cache=true")
         errors = [line for line in result.stderr.splitlines() if line.startswith(("E:", "W: GPG", "W: OpenPGP"))]
         ours = [line for line in errors if any(url in line for url in self._urls)]
+        quoted = "".join(f"{line}\n" for line in ours)
         if self._staged.local and any(self._staged.local.directory in line for line in ours):
-            raise Refusal(
-                "apt does not accept the installer's repository:\n" + "\n".join(ours) + "\n",
-                "Download the installer again from NVIDIA.",
-            )
+            cause = f"apt does not accept the installer's repository:\n{quoted}"
+            raise Refusal(cause, "Download the installer again from NVIDIA.")
         if any(re.search(r"NO_PUBKEY|Missing key|EXPKEYSIG", line) for line in ours):
             url = next(url for url in self._urls if url in ours[0])
             raise Refusal(
-                f"{url} is not signed with the expected key:\n" + "\n".join(ours) + "\n",
+                f"{url} is not signed with the expected key:\n{quoted}",
                 "Check gpufleet_mirror and any proxy. A mirror that signs with its own key must serve that key under"
                 " NVIDIA's file name, with its fingerprint in gpufleet_repo_key_fingerprint.",
             )

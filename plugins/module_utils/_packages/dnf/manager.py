@@ -40,6 +40,7 @@ _FROZEN = ("*", "metadata_expire", "-1")
 _ALL_STREAMS = ("*", "module_hotfixes", "1")  # lifts their filter, so that every branch shows
 # No repository at that address. Rocky's vault answers 403 for the current release.
 _ABSENT = re.compile(r"Status code: 40[34]|Curl error \(37\)")
+_CHECK_KEY = "Check gpufleet_mirror and gpufleet_repo_key_fingerprint."
 
 
 @dataclass(frozen=True)
@@ -142,9 +143,8 @@ class Dnf:
                 self._view.options.append((found, "enabled", "1"))
                 self._index = self._rows(INDEXED_NAMES, _FROZEN)
                 self.from_vault.add(version)
-                self._staged.warnings.append(
-                    f"The headers of kernel {version} come from {self._view.urls[found]}, for this install only."
-                )
+                url = self._view.urls[found]
+                self._staged.warnings.append(f"The headers of kernel {version} come from {url}, for this install only.")
                 return True
         return False
 
@@ -174,10 +174,7 @@ class Dnf:
             files = self._ask("fetch", versions=dict(versions), directory=folder, **where)["files"]
             unvouched = [path for __, path, signed_index in files if not signed_index]
             if bad := badly_signed(self._staged, unvouched, [*self._view.keys, *self._view.host_keys]):
-                raise Refusal(
-                    f"{os.path.basename(bad[0])} is not signed with a key that this host trusts.",
-                    "Check gpufleet_mirror and gpufleet_repo_key_fingerprint.",
-                )
+                raise Refusal(f"{os.path.basename(bad[0])} is not signed with a key that this host trusts.", _CHECK_KEY)
             return {name: shutil.move(path, f"{directory}/{os.path.basename(path)}") for name, path, __ in files}
 
     def prepare(self, versions: Mapping[str, str]) -> None:
@@ -199,14 +196,14 @@ class Dnf:
         offered = {row.name for row in self.index(None)}
         if self._is_installed("dkms"):
             return request
-        if not self._staged.upstreams.add_repository:
-            if "dkms" in offered:
-                return request
-            raise Refusal(
-                "The driver needs dkms, which no enabled repository has, and gpufleet_add_repository is false.",
-                "Enable EPEL and CRB, or your site's copies of them.",
-            )
-        return self._stage_dkms(request)
+        if self._staged.upstreams.add_repository:
+            return self._stage_dkms(request)
+        if "dkms" in offered:
+            return request
+        raise Refusal(
+            "The driver needs dkms, which no enabled repository has, and gpufleet_add_repository is false.",
+            "Enable EPEL and CRB, or your site's copies of them.",
+        )
 
     def _stage_dkms(self, request: Request) -> Request:
         if not self._staged.system.epel_fingerprint:
@@ -271,8 +268,7 @@ class Dnf:
     def _install(self, request: Request, changes: list[Change], *flags: str) -> Result:
         """By exact name, so that dnf installs what was simulated."""
         arguments = [f"--setopt=reposdir={self._view.directory}", *flags]
-        for repo, option, value in (*self._view.options, _FROZEN):
-            arguments.append(f"--setopt={repo}.{option}={value}")
+        arguments += [f"--setopt={repo}.{option}={value}" for repo, option, value in (*self._view.options, _FROZEN)]
         if request.moves_held:
             arguments.append("--disableplugin=versionlock")
         if any(change.new is None for change in changes):
@@ -286,12 +282,8 @@ class Dnf:
         def attempt() -> None:
             result = self._install(request, changes, "--downloadonly")
             if result.status and "GPG" in result.stdout + result.stderr:
-                raise Refusal(
-                    f"A package is not signed with the expected key:\n{result.problem}\n",
-                    "Download the installer again from NVIDIA."
-                    if self._staged.local
-                    else "Check gpufleet_mirror and gpufleet_repo_key_fingerprint.",
-                )
+                fix = "Download the installer again from NVIDIA." if self._staged.local else _CHECK_KEY
+                raise Refusal(f"A package is not signed with the expected key:\n{result.problem}\n", fix)
             if result.status:
                 raise packages_unreachable(result)
 

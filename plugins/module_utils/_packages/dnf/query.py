@@ -157,16 +157,13 @@ def _simulate(base: Any, question: Dict[str, Any]) -> Dict[str, Any]:
     for package in base.sack.query().installed().filter(name=question["upgrade"]):
         base.upgrade(package.name)
     base.resolve(allow_erasing=True)
-    going = {_identity(package): package.evr for package in base.transaction.remove_set}
-    changes = [
-        [_identity(package), going.pop(_identity(package), None), package.evr]
-        for package in sorted(base.transaction.install_set)
-    ]
+    arriving, leaving = base.transaction.install_set, base.transaction.remove_set
+    going = {_identity(package): package.evr for package in leaving}
+    changes = [[_identity(package), going.pop(_identity(package), None), package.evr] for package in sorted(arriving)]
     return {
         "changes": changes + [[name, version, None] for name, version in sorted(going.items())],
-        "arriving": sorted(map(_row, base.transaction.install_set)),
-        "growth": sum(package.installsize for package in base.transaction.install_set)
-        - sum(package.installsize for package in base.transaction.remove_set),
+        "arriving": sorted(map(_row, arriving)),
+        "growth": sum(package.installsize for package in arriving) - sum(package.installsize for package in leaving),
     }
 
 

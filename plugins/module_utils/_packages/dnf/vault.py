@@ -32,14 +32,12 @@ def stage_vaults(
     has_dkms = any(package.name == "dkms" for package in installed)
     has_match = has_dkms or any(offered.issuperset(matched) for __, *matched in wanted.values())
     for kernel, (headers, *matched) in wanted.items():
-        if headers not in offered and kernel not in with_headers:
-            needed = headers
-        elif not has_match:
-            needed = matched[0]
-        else:
+        lacks_headers = headers not in offered and kernel not in with_headers
+        if has_match and not lacks_headers:
             continue
+        name, version = headers if lacks_headers else matched[0]
         servers = vault_repositories(staged.upstreams, system, kernel)
-        if servers and cast(Dnf, manager).stage_vault(servers, needed[0], str(needed[1])):
+        if servers and cast(Dnf, manager).stage_vault(servers, name, str(version)):
             has_match = True
 
 
