@@ -11,7 +11,7 @@ from .._errors import Refusal
 from .._prefix import tree
 from .._prefix.tree_owner import real_home
 from .._probe.damage.file_status import REPLACED
-from .._probe.prefix_records import CUDNN, TOOLKIT, PrefixRecord, record_path
+from .._probe.prefix_records import CUDNN, TITLES, TOOLKIT, PrefixRecord, record_path
 from .._probe.trust import exposure
 from .._session.session import Session
 from .._text import some
@@ -92,7 +92,7 @@ def _source(context: RunContext, home: str, owner: str, record: PrefixRecord) ->
     if found is None:
         variable = "cuda_toolkit" if owner == TOOLKIT else "cudnn"
         raise Refusal(
-            f"{tree.TITLES[owner]} {installed.version} in {home} has files that are missing or damaged:"
+            f"{TITLES[owner]} {installed.version} in {home} has files that are missing or damaged:"
             f" {some(tree.broken(context, home, owner))}. It came from a src ({record.origin or installed.source})"
             " that is gone, has changed, or could have been changed by another user.",
             f"Give that src with the prefix {home} in {variable}_version, or remove it with {variable}_state: absent.",

@@ -286,10 +286,8 @@ def _resume(context: RunContext, download: Download, path: str) -> str:
                     break  # its checksum will tell that it is another file
                 if have > MAX_DOWNLOAD_BYTES:
                     os.unlink(path)
-                    raise Refusal(
-                        f"{shown(download.location)} is over the limit of {size_text(MAX_DOWNLOAD_BYTES)}.",
-                        "Check the address.",
-                    )
+                    limit = size_text(MAX_DOWNLOAD_BYTES)
+                    raise Refusal(f"{shown(download.location)} is over the limit of {limit}.", "Check the address.")
     return digest.hexdigest()
 
 
@@ -304,17 +302,15 @@ def _mismatch(name: str, path: str, found: str, wanted: str) -> Refusal:
 
 
 def _read_manifest(context: RunContext, location: Location, limit: int) -> bytes:
-    data = bytearray()
+    name, data = shown(location), bytearray()
     with request(context, location) as response:
         if response.downgraded:  # a manifest has no checksum, so TLS is all that vouches for it
             raise Refusal(
-                f"{shown(location)} redirects to an address without TLS.",
+                f"{name} redirects to an address without TLS.",
                 "Make the mirror redirect to https://, or set gpufleet_mirror to another one.",
             )
         for chunk in response.chunks():
             data += chunk
             if len(data) > limit:
-                raise Refusal(
-                    f"{shown(location)} is over {size_text(limit)}, and so not a manifest.", "Check gpufleet_mirror."
-                )
+                raise Refusal(f"{name} is over {size_text(limit)}, and so not a manifest.", "Check gpufleet_mirror.")
     return bytes(data)

@@ -37,9 +37,8 @@ def stranger(found: Iterable[Exposure], home: str = "") -> Exposure | None:
 def require_source(path: str, home: str) -> None:
     """For what no checksum vouches for."""
     is_folder = os.path.isdir(path)
-    if other := stranger(
-        (one for one in exposures_below(path) if not (is_folder and _is_left_by_tar(one, path))), home
-    ):
+    found = (one for one in exposures_below(path) if not (is_folder and _is_left_by_tar(one, path)))
+    if other := stranger(found, home):
         raise Refusal(
             f"Root does not install from {path}, because {other}.",
             f"{'Copy' if is_folder else 'Give its checksum, or copy'} it to where only root can write.",

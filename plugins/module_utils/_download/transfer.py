@@ -118,6 +118,7 @@ def _follow_redirects(location: Location, redirects: int = _MAX_REDIRECTS, **opt
             url_password=location.password,
             force_basic_auth=bool(location.username),
             follow_redirects="none",
+            decompress=False,
             **options,
         )
     except HTTPError as error:
@@ -139,9 +140,7 @@ def _send(location: Location, ca_path: str | None, method: str, span: str, timeo
         raise Refusal(f"ca_path {ca_path} is not on this host.", "Give the PEM file of your CA.")
     try:
         headers = {"Range": f"bytes={span}"} if span else {}
-        return _follow_redirects(
-            location, method=method, headers=headers, ca_path=ca_path, decompress=False, timeout=timeout
-        )
+        return _follow_redirects(location, method=method, headers=headers, ca_path=ca_path, timeout=timeout)
     except HTTPError as error:
         if error.code == 416 and span:
             return _send(location, ca_path, method, "", timeout)

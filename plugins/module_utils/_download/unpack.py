@@ -74,19 +74,18 @@ def require_architecture(path: str, architecture: str) -> None:
 
 def require_elf(name: str, header: bytes, architecture: str) -> None:
     if len(header) < 20 or not header.startswith(b"\x7fELF"):
-        raise Refusal(
-            f"{name} is not a Linux program or library.", f"Use NVIDIA's download for Linux on {architecture}."
-        )
+        raise _wrong_download(f"{name} is not a Linux program or library.", architecture)
     machine = int.from_bytes(header[18:20], "big" if header[5] == 2 else "little")
     require_built_for(name, _ELF_MACHINES.get(machine, f"ELF machine {machine}"), architecture)
 
 
 def require_built_for(name: str, built_for: str, architecture: str) -> None:
     if built_for != architecture:
-        raise Refusal(
-            f"{name} is built for {built_for}, and this host is {architecture}.",
-            f"Use NVIDIA's download for Linux on {architecture}.",
-        )
+        raise _wrong_download(f"{name} is built for {built_for}, and this host is {architecture}.", architecture)
+
+
+def _wrong_download(cause: str, architecture: str) -> Refusal:
+    return Refusal(cause, f"Use NVIDIA's download for Linux on {architecture}.")
 
 
 def _checked(path: str, found: Members) -> Iterator[Member]:

@@ -57,12 +57,10 @@ def find_again(context: RunContext, home: str, owner: str, record: PrefixRecord)
             if checksum and os.path.isfile(origin):
                 if file_digest(origin) == checksum:
                     return origin, checksum
-            elif (
-                (seen := look_at(origin, None, home))
-                and seen.fingerprint == record.fingerprint
-                and not exposure(origin)
-            ):
-                return origin, None
+            else:
+                seen = look_at(origin, None, home)
+                if seen and seen.fingerprint == record.fingerprint and not exposure(origin):
+                    return origin, None
     if checksum:
         from .._download.download import find_by_checksum
 

@@ -12,16 +12,7 @@ from .._errors import Refusal
 from .._probe.damage.file_status import DAMAGED, MISSING, UNREADABLE, Inspection, is_library, stamp_of
 from .._probe.damage.prefix_changes import inspect
 from .._probe.machine import THIS_MACHINE
-from .._probe.prefix_records import (
-    CUDNN,
-    DIRECTORY,
-    ENVIRONMENT,
-    SET_ASIDE,
-    TOOLKIT,
-    Installed,
-    PrefixRecord,
-    record_path,
-)
+from .._probe.prefix_records import DIRECTORY, ENVIRONMENT, SET_ASIDE, TITLES, Installed, PrefixRecord, record_path
 from .._system.accounts import as_account, as_reader, require_trusted
 from .._system.disk import Lock, explained, is_inside, make_directories, require_room
 from .._text import some
@@ -32,7 +23,6 @@ from .ownership import hand_down, holdings, locate
 from .set_aside import new_folder
 from .tree_owner import require_room_in, require_steady, worker_in, working_in
 
-TITLES = {TOOLKIT: "CUDA Toolkit", CUDNN: "cuDNN", ENVIRONMENT: "environment of CUDA"}
 # Its length is the number of directories that were made from home upwards, in case the run is killed.
 _LEVELS = f"{WORK}/levels"
 
@@ -113,9 +103,8 @@ def switch(
     context.inspections.pop((root, owner), None)
     context.changes.append(describe(home, owner, old.installed if old else None, installed))
     if given_up:
-        context.warnings.append(
-            f"Moved to {home}/{place}, until this {TITLES[owner]} is removed: {some(sorted(given_up))}."
-        )
+        moved = some(sorted(given_up))
+        context.warnings.append(f"Moved to {home}/{place}, until this {TITLES[owner]} is removed: {moved}.")
     if names := [name for name in moves.aside if name not in given_up | folders]:
         report_set_aside(context, home, names, place)
 

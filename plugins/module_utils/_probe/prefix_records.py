@@ -14,6 +14,7 @@ SET_ASIDE = f"{DIRECTORY}/set-aside"
 TOOLKIT = "toolkit"
 CUDNN = "cudnn"
 ENVIRONMENT = "environment"  # the script, the modulefile and the compiler's links
+TITLES = {TOOLKIT: "CUDA Toolkit", CUDNN: "cuDNN", ENVIRONMENT: "environment of CUDA"}
 FORMAT = 2  # 1 knew only the files' sizes
 _LARGEST_RECORD = 256 << 20
 

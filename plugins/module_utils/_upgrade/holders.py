@@ -50,11 +50,8 @@ def _is_in_effect(shell: Shell, unit: str) -> bool:
 
 def daemonset_holders(machine: Machine) -> list[int]:
     """NVIDIA's own pods, which no drain ends."""
-    return [
-        pid
-        for pid, name in gpu_jobs(machine, PART_OF_THE_DRIVER).items()
-        if name.startswith(_DAEMONSETS) and "kubepods" in machine.read(f"/proc/{pid}/cgroup")
-    ]
+    pids = [pid for pid, name in gpu_jobs(machine, PART_OF_THE_DRIVER).items() if name.startswith(_DAEMONSETS)]
+    return [pid for pid in pids if "kubepods" in machine.read(f"/proc/{pid}/cgroup")]
 
 
 def gpu_pods(machine: Machine) -> list[str]:
@@ -104,8 +101,7 @@ def loaded_modules(shell: Shell) -> dict[str, list[str]]:
 
 def reboot_cause(machine: Machine, shell: Shell) -> str | None:
     """Why the module will not unload even when no process has a GPU open, where that shows beforehand."""
-    others = sorted({user for users in loaded_modules(shell).values() for user in users} - set(OWN_MODULES))
-    if others:
+    if others := sorted({user for users in loaded_modules(shell).values() for user in users} - set(OWN_MODULES)):
         return f"the kernel module {others[0]} uses the driver"
     for name in ("nouveau", "nova_core"):
         if machine.read(f"/sys/module/{name}/refcnt") not in ("", "0") and not machine.exists("/proc/driver/nvidia"):

@@ -54,10 +54,8 @@ def _without_what_packages_did(installer: Installer, now: Snapshot, known: Seque
     """
     ours = {path for snapshot in (now, *known) for entry in snapshot.entries.values() for path in entry["files"]}
     dropped = ours - {path for entry in now.entries.values() for path in entry["files"]}
-    edited = packages_of(installer).edited(list(now.present))
-    files = {
-        path: file for path, file in now.files.items() if path in dropped or path in edited or (file and path in ours)
-    }
+    dropped_or_edited = dropped.union(packages_of(installer).edited(list(now.present)))
+    files = {path: file for path, file in now.files.items() if path in dropped_or_edited or (file and path in ours)}
     default = now.default_toolkit or known[0].default_toolkit
     entries = {
         name: {**entry, "pending": known[0].entries.get(name, {}).get("pending", {})}

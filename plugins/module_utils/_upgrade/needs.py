@@ -20,7 +20,6 @@ from .._version import agree, major, series
 from .journal import Snapshot
 from .packages import installed_versions, packages_of
 
-_OR_UPGRADE = "Or leave gpufleet_upgrade_rollback out, and name the versions that you want."
 _ENVIRONMENT = "toolkit-environment"
 
 
@@ -52,11 +51,13 @@ def spare_what_is_needed(session: Session, now: Snapshot, back: Snapshot) -> Non
     }
 
 
+def _refusal(cause: str, fix: str) -> Refusal:
+    return Refusal(cause, f"{fix} Or leave gpufleet_upgrade_rollback out, and name the versions that you want.")
+
+
 def _require_runnable(session: Session, driver: str, toolkits: list[Toolkit], cudnn: list[Cudnn]) -> None:
     def refuse(objection: str, path: str) -> None:
-        raise Refusal(
-            f"{path} came after the upgrade, and needs the newer driver. {objection}", f"Remove it. {_OR_UPGRADE}"
-        )
+        raise _refusal(f"{path} came after the upgrade, and needs the newer driver. {objection}", "Remove it.")
 
     with_compat = [row for row in session.host.toolkits if session.machine.glob(f"{row.path}/compat/libcuda.so*")]
     for toolkit in (row for row in toolkits if row not in with_compat):
@@ -77,16 +78,13 @@ def _require_unused(session: Session, back: Snapshot, going: list[Toolkit], cudn
     for toolkit in going:
         cause = f"The rollback would remove {toolkit.path}"
         if back.default_toolkit == toolkit.path:
-            raise Refusal(
-                f"{cause}, and the default toolkit has changed since the upgrade.",
-                f"Make another toolkit the default. {_OR_UPGRADE}",
+            raise _refusal(
+                f"{cause}, and the default toolkit has changed since the upgrade.", "Make another toolkit the default."
             )
         for copy in cudnn:
             inside = os.path.realpath(copy.path).startswith(f"{toolkit.path}/")
             if inside or (copy.cuda_major == major(toolkit.version or "0") and copy.cuda_major not in staying):
-                raise Refusal(
-                    f"{cause}, which cuDNN {copy.version} in {copy.path} needs.", f"Remove that cuDNN. {_OR_UPGRADE}"
-                )
+                raise _refusal(f"{cause}, which cuDNN {copy.version} in {copy.path} needs.", "Remove that cuDNN.")
 
 
 def _is_core(name: str, version: str | None, snapshots: tuple[Snapshot, ...]) -> bool:
@@ -102,10 +100,8 @@ def leave_changed_packages(installer: Installer, now: Snapshot, back: Snapshot) 
     changed = {name for name, version in now.packages.items() if have.get(name) != version or name in by_others}
     for name in sorted(changed):
         if _is_core(name, now.packages[name] or back.packages.get(name), (now, back)):
-            raise Refusal(
-                f"{name} has been {'held' if name in by_others else 'changed'} since the upgrade.",
-                f"Undo that change. {_OR_UPGRADE}",
-            )
+            what = "held" if name in by_others else "changed"
+            raise _refusal(f"{name} has been {what} since the upgrade.", "Undo that change.")
     # apt marks a dependency as manual once someone has installed it by name.
     brought = {name for name in now.automatic if name in have and back.packages.get(name, "") is None}
     if brought and installer.system.package_manager == APT:
@@ -132,9 +128,7 @@ def _needed_packages(installer: Installer, back: Snapshot, has_later_toolkit: bo
     needed = going - unneeded(going, {**outside, **inside, "(the host)": [{name} for name in unasked]})
     if roots := sorted(needed & {root for entry in record.in_use.values() for root in entry.roots}):
         users = sorted(name for name, needs in outside.items() if any(row and row <= needed for row in needs))
-        raise Refusal(
-            f"The rollback would remove {roots[0]}, and with it {some(users)}.", f"Remove that first. {_OR_UPGRADE}"
-        )
+        raise _refusal(f"The rollback would remove {roots[0]}, and with it {some(users)}.", "Remove that first.")
     return needed
 
 

@@ -179,9 +179,8 @@ class _DnfPackages(Packages):
         # An interrupted rpm lists two versions. With only the other one listed, dnf replaces it again.
         for row in self._installer.packages:
             if arriving.get(identity(row)) == row.version:
-                self._shell.require(
-                    "rpm", "--erase", "--justdb", "--nodeps", "--noscripts", f"{row.name}-{row.version}"
-                )
+                package = f"{row.name}-{row.version}"
+                self._shell.require("rpm", "--erase", "--justdb", "--nodeps", "--noscripts", package)
         if paths:
             # Across NVIDIA's renames, Fabric Manager's successor has its files and need not say so.
             for name in filter(companion_of, going):

@@ -85,7 +85,6 @@ def predict(installers: list[Installer], versions: dict[str, Any], choices: dict
     have = installed_versions(installer.host.packages)
     packages = {change.name: change.new for plan in planned for change in plan.changes}
     asked = {name for plan in planned for name in plan.request.install}
-    files = {path: _stored(file) for path, file in ledger.predicted.items()}
     automatic = {*packages_of(installer).automatic(packages), *(packages.keys() - have.keys() - asked)}
     return Snapshot(
         versions=versions,
@@ -93,7 +92,7 @@ def predict(installers: list[Installer], versions: dict[str, Any], choices: dict
         automatic=sorted(name for name in automatic if packages[name]),
         holds=sorted({name for entry in entries.values() for name in entry.holds}),
         entries={name: entry.as_stored() for name, entry in entries.items()},
-        files=files,
+        files={path: _stored(file) for path, file in ledger.predicted.items()},
         default_toolkit=default_toolkit.current_default(installer.machine),
         choices=choices,
     )

@@ -26,6 +26,10 @@ _HELPERS = 20  # seconds for a monitor's nvidia-smi, or one that udev has starte
 _ONE_WAIT = 30  # seconds; the controller calls again, and a controller that was killed does not
 
 
+def _out_of_order(phase: str, step: str) -> Refusal:
+    return Refusal(f"The upgrade is {phase}, so it cannot {step}.", "Run the playbook gpufleet.nvidia.upgrade.")
+
+
 class Steps:
     def __init__(self, session: Session, policy: Policy) -> None:
         self._session, self._machine, self._policy = session, session.machine, policy
@@ -139,9 +143,7 @@ class Steps:
     def _advance(self) -> str:
         session, journal = self._session, self._journal
         if journal.phase in (Phase.PREPARED, Phase.RETURNING, Phase.CLOSED):
-            raise Refusal(
-                f"The upgrade is {journal.phase}, so it cannot advance.", "Run the playbook gpufleet.nvidia.upgrade."
-            )
+            raise _out_of_order(journal.phase, "advance")
         # A node that waits for its checks may have been given jobs since.
         checks_reload = journal.phase == Phase.CHECKING and journal.reloads
         needs_room = journal.phase in (Phase.DRAINING, Phase.SWITCHING) or checks_reload
@@ -223,18 +225,15 @@ class Steps:
         elif journal.phase == Phase.REBOOTING and self._boot_id == journal.boot_id:
             raise Refusal("The node did not reboot.", "Read `journalctl -b` on the node to see why, then run again.")
         elif switch.booted_another(self._machine, journal) or not switch.activate(session, journal):
-            raise Refusal(
-                f"Driver {journal.goal.driver[0]} does not run after a reboot.",
-                "Look for another module in the initramfs.",
-            )
+            version = journal.goal.driver[0]
+            raise Refusal(f"Driver {version} does not run after a reboot.", "Look for another module in the initramfs.")
         journal.enter(Phase.CHECKING)
         if journal.reloads:
             self._tell_services("stop")  # MIG mode changes only on a GPU that nobody has open
             switch.bring_up(session.installer, journal, policy.accept)
         with gpu_settings.open_for_work(session.ledger, journal.baseline.settings or ()):
-            session.result["checks"] = health.require_healthy(
-                journal, session.installer.shell, policy, session.ledger.warnings
-            )
+            summary = health.require_healthy(journal, session.installer.shell, policy, session.ledger.warnings)
+            session.result["checks"] = summary
         forward, back = (ROLLED_BACK, UNCHANGED) if journal.is_rollback else (UPGRADED, ROLLED_BACK)
         journal.boot_id = self._boot_id
         return self._release(back if journal.undoing else forward)
@@ -262,9 +261,7 @@ class Steps:
     def _finish(self) -> None:
         journal = self._journal
         if journal.phase != Phase.RETURNING:
-            raise Refusal(
-                f"The upgrade is {journal.phase}, so it cannot finish.", "Run the playbook gpufleet.nvidia.upgrade."
-            )
+            raise _out_of_order(journal.phase, "finish")
         journal.phase, journal.owner = Phase.CLOSED, None
         if journal.outcome == UPGRADED and journal.previous:
             older, journal.previous = load_journal(journal.previous).stash, None

@@ -26,11 +26,8 @@ def _narrowed(session: Session, requested: RequestedStack) -> RequestedStack:
     if not has_driver and session.host.gpus and requested.driver != NONE:
         session.ledger.warnings.append("No driver is installed, so there is none to upgrade. Run provision first.")
     toolkit = requested.named_toolkits or requested.frameworks
-    parts = {
-        "driver": has_driver,
-        "toolkit": toolkit,
-        "cudnn": toolkit or any(row.named for row in requested.all_cudnn),
-    }
+    cudnn = toolkit or any(row.named for row in requested.all_cudnn)
+    parts = {"driver": has_driver, "toolkit": toolkit, "cudnn": cudnn}
     return replace(requested, manage=tuple(part for part, managed in parts.items() if managed))
 
 

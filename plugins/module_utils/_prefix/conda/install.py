@@ -15,7 +15,7 @@ from ..._download.private_files import require_lists
 from ..._errors import BundleFault, Refusal
 from ..._options.upstreams import read_location
 from ..._probe.damage.file_status import DAMAGED, REPLACED
-from ..._probe.prefix_records import CUDNN, TOOLKIT, Installed, record_path
+from ..._probe.prefix_records import CUDNN, TITLES, TOOLKIT, Installed, record_path
 from ..._secrets import masked, without_login
 from ..._system.syncing import sync_above
 from ..._text import some
@@ -23,14 +23,13 @@ from ..._version import agree, major, series
 from .. import tree
 from ..ownership import locate
 from ..set_aside import move, new_folder
-from ..tree import TITLES
 from ..tree_owner import working_in
 from . import state
 from .channel import Channel, check_channel, clean_records, opened, own_cache
 from .edits import changed_files, guarded, resumed, sync_packages, unpackaged_files
 from .removal import delete_environment
 from .state import CondaRecord, Package
-from .tool import call, environment_path, tool_for
+from .tool import NAME_ANOTHER, call, environment_path, tool_for
 
 _FILES = {TOOLKIT: "bin/nvcc", CUDNN: "include/cudnn.h"}
 
@@ -51,15 +50,14 @@ class _Solver:
     ca_path: str | None
 
     def run(self, command: str, *arguments: str, **variables: str) -> object:
-        channel = self.channel
         trust = dict.fromkeys(("CONDA_SSL_VERIFY", "MAMBA_SSL_VERIFY"), self.ca_path) if self.ca_path else {}
         return call(
             self.tool,
-            [command, "--override-channels", f"--channel={channel.name}", *arguments],
-            {**trust, **variables, **channel.variables},
-            f"Make sure that the channel {masked(channel.address)} can be reached and has this version (conda-forge has"
-            " the toolkit from 12.0), or choose another channel, version or environment.",
-            channel.address,
+            [command, "--override-channels", f"--channel={self.channel.name}", *arguments],
+            {**trust, **variables, **self.channel.variables},
+            f"Make sure that the channel {masked(self.channel.address)} can be reached and has this version"
+            " (conda-forge has the toolkit from 12.0), or choose another channel, version or environment.",
+            self.channel.address,
         )
 
 
@@ -256,7 +254,7 @@ def _install(context: RunContext, solver: _Solver, home: str, owner: str, job: _
     after = state.read_packages(home)
     first, cuda = after.get(state.name_in(job.specs[0])), _cuda_of(after)
     if first is None:
-        raise Refusal(f"{solver.tool} did not install {job.specs[0]}.", "Name a working conda, mamba or micromamba.")
+        raise Refusal(f"{solver.tool} did not install {job.specs[0]}.", NAME_ANOTHER)
     cuda_major = major(first.version) if owner == TOOLKIT else major(cuda.version) if cuda else None
     installed = Installed(first.version, "conda", cuda_major, job.components)
     ours = record.added(after)

@@ -9,10 +9,10 @@ from dataclasses import replace
 
 from ..._download.context import RunContext
 from ..._errors import Refusal
-from ..._probe.prefix_records import CUDNN, record_path
+from ..._probe.prefix_records import CUDNN, TITLES, record_path
 from ..._system.disk import remove_empty
 from ..._text import some
-from ..tree import TITLES, report_kept, staging
+from ..tree import report_kept, staging
 from ..tree_owner import working_in
 from . import state
 from .edits import changed_files, give_back, guarded, resumed
@@ -73,9 +73,8 @@ def _take_out(context: RunContext, tool: str, home: str, owner: str, record: Con
                 call(tool, arguments, {}, "Repair the environment with conda, and run this again.")
     give_back(home, record.displaced)
     if updated:
-        context.warnings.append(
-            f"{', '.join(sorted(updated))} stays in {home}, since someone has installed another release."
-        )
+        staying = ", ".join(sorted(updated))
+        context.warnings.append(f"{staying} stays in {home}, since someone has installed another release.")
     elif needed := sorted(for_users.intersection(state.SIGNS[owner])):
         context.warnings.append(f"{', '.join(needed)} stays in {home}, since other packages there need it.")
     os.unlink(record_path(home, owner))

@@ -91,12 +91,11 @@ def is_cut_short(package: Package) -> bool:
 
 def is_damaged(package: Package, broken: set[str]) -> bool:
     try:
-        names = package.listed("files")
+        return not broken.isdisjoint(package.listed("files"))
     except Refusal:
         if is_cut_short(package):
             return True
         raise
-    return not broken.isdisjoint(names)
 
 
 def name_in(spec: str) -> str:

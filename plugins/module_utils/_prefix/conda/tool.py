@@ -22,6 +22,7 @@ from ..._stored import DAMAGE
 from ..._system.accounts import as_root, child_environment, works_as_another
 from ..tree_owner import worker_in
 
+NAME_ANOTHER = "Name a working conda, mamba or micromamba."
 _CODE = ("bin", "lib", "etc", ".condarc")
 _SITE_VARIABLES = (
     "*_proxy",
@@ -37,15 +38,12 @@ _PROGRAMS = ("mamba", "conda", "micromamba")  # the first two share their enviro
 
 def find_tool(executable: str | None) -> str:
     names = [os.path.expanduser(executable)] if executable else _PROGRAMS
-    found = next(filter(None, map(shutil.which, names)), None)
-    if found is None:
-        raise Refusal(
-            f"{executable} is not a program on this host."
-            if executable
-            else "No conda, mamba or micromamba is on PATH.",
-            "Give the full path of one: the PATH of a task lacks what `conda init` adds to a shell.",
-        )
-    return os.path.abspath(found)
+    if found := next(filter(None, map(shutil.which, names)), None):
+        return os.path.abspath(found)
+    raise Refusal(
+        f"{executable} is not a program on this host." if executable else "No conda, mamba or micromamba is on PATH.",
+        "Give the full path of one: the PATH of a task lacks what `conda init` adds to a shell.",
+    )
 
 
 def tool_for(home: str, executable: str | None) -> str:
@@ -122,9 +120,7 @@ def call(tool: str, arguments: Sequence[str], variables: Mapping[str, str], fix:
             check=False,
         )
     except OSError as error:
-        raise Refusal(
-            f"{tool} cannot be run: {error.strerror}.", "Name a working conda, mamba or micromamba."
-        ) from None
+        raise Refusal(f"{tool} cannot be run: {error.strerror}.", NAME_ANOTHER) from None
     answer = None
     with contextlib.suppress(ValueError):
         answer = json.loads(done.stdout)

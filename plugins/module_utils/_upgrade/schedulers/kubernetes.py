@@ -81,9 +81,8 @@ class KubernetesNode:
         for namespace in sorted({pod["metadata"]["namespace"] for pod in daemons}):
             here = [pod for pod in daemons if pod["metadata"]["namespace"] == namespace]
             options = (f"--namespace={namespace}", "--ignore-not-found", "--output=name")
-            listed = self._tool.ask(
-                "get", "daemonsets.apps", *options, "--", *{controller(pod)["name"] for pod in here}
-            )
+            owners = {controller(pod)["name"] for pod in here}
+            listed = self._tool.ask("get", "daemonsets.apps", *options, "--", *owners)
             found = {line.rpartition("/")[2] for line in listed.split()}
             orphans += [pod for pod in here if controller(pod)["name"] not in found]
         return orphans
@@ -119,9 +118,8 @@ class KubernetesNode:
         began = time.monotonic()
         seconds = max(round(deadline - began), 10)  # 0 would be for ever
         options = ["--ignore-daemonsets", *["--delete-emptydir-data"] * self._drain.delete_emptydir_data]
-        status, __, errors = self._tool.attempt(
-            "drain", self._name, *options, f"--timeout={seconds}s", patience=seconds
-        )
+        options.append(f"--timeout={seconds}s")
+        status, __, errors = self._tool.attempt("drain", self._name, *options, patience=seconds)
         if status and time.monotonic() - began >= seconds:
             raise timed_out(f"pods that could not be evicted:\n{tail(errors, 5)}")
         if status:

@@ -44,10 +44,8 @@ def parse_node(text: str, name: str) -> State:
     flags |= {"NOT_RESPONDING"} if "*" in state.group(1) else set()
     flags |= {"RESUME_AFTER"} if re.search(r"\bResumeAfterTime=[0-9]", text) else set()
     reason = re.search(r"^\s*Reason=(.*?)(?: \[[^\[\]]*@[^\[\]]*\])?\s*$", text, re.MULTILINE)
-    allocated = re.search(r"^\s*CPUAlloc=[1-9]", text, re.MULTILINE)
-    return State(
-        bool(flags & _OUT), bool(flags & _BUSY or allocated), reason.group(1) if reason else "", frozenset(flags)
-    )
+    is_busy = bool(flags & _BUSY or re.search(r"^\s*CPUAlloc=[1-9]", text, re.MULTILINE))
+    return State(bool(flags & _OUT), is_busy, reason.group(1) if reason else "", frozenset(flags))
 
 
 class SlurmNode:
