@@ -94,11 +94,8 @@ def _libraries(machine: Machine, directory: str) -> dict[str, str]:
     """The version in each library's name, by its real file."""
     files = unique(machine, machine.glob(glob.escape(directory) + "/libcudnn.so.*"))
     named = {file: found.group(1) for file in files if (found := _LIBRARY.search(file))}
-    return {
-        file: version
-        for file, version in named.items()
-        if not any(other != file and _stands_for(machine, file, other) for other in named)
-    }
+    sonames = {file for file in named if any(other != file and _stands_for(machine, file, other) for other in named)}
+    return {file: version for file, version in named.items() if file not in sonames}
 
 
 def _stands_for(machine: Machine, soname: str, file: str) -> bool:

@@ -20,8 +20,7 @@ class Loader:
         self._machine = machine
         self._library_path = list(library_path)
         self._cached = parse_cache(machine.read_bytes("/etc/ld.so.cache"), b"libcud")
-        built_in = [path for pattern in _BUILT_IN for path in machine.glob(pattern)]
-        self._built_in = [path for path in built_in if "i386" not in path]
+        self._built_in = [path for pattern in _BUILT_IN for path in machine.glob(pattern) if "i386" not in path]
 
     def directories(self) -> list[str]:
         return [*self._library_path, *map(os.path.dirname, self._cached), *self._built_in]

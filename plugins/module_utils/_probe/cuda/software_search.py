@@ -32,10 +32,7 @@ def find_software(
     search_paths: Sequence[str] = (),
     environments: bool = False,
 ) -> Found:
-    """In the system's places and those of our record, in `homes`, and below `search_paths`.
-
-    `environments` adds conda's and the wheels.
-    """
+    """Searches the usual and recorded places, `homes` and below `search_paths`. `environments` adds conda and pip."""
     login = read_login(machine)
     loader = Loader(machine, [entry.directory for entry in login.library_path])
     on_path = find_nvcc(machine, login.path)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import json
 import re
+from contextlib import suppress
 
 from ..._stored import DAMAGE
 from ..._version import numbers, upstream
@@ -29,12 +30,10 @@ def meta_version(home: str, versions: dict[str, str]) -> str | None:
 def toolkit_version(machine: Machine, home: str, versions: dict[str, str]) -> str | None:
     if known := meta_version(home, versions):
         return known
-    try:
+    with suppress(*DAMAGE):
         release = str(json.loads(machine.read(f"{home}/version.json"))["cuda"]["version"])
         if re.fullmatch(r"[0-9]+(\.[0-9]+)+", release):
             return re.sub(r"\.[0-9]{8}$", "", release)  # some releases put a date in the third place
-    except DAMAGE:
-        pass
     if found := re.search(r"CUDA Version ([0-9]+(?:\.[0-9]+)+)", machine.read(f"{home}/version.txt")):
         return found.group(1)
     return header_series(machine, home) or _packaged_series(home)

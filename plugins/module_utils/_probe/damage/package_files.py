@@ -8,6 +8,7 @@ import re
 import stat
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache, partial
 
 from ..._catalog.packages import is_driver_package
 from ..elf import MAGIC, is_whole
@@ -71,16 +72,14 @@ def damaged_packages(machine: Machine, host: Host, packages: Iterable[Package]) 
     if listings is None:
         return None
     ours = set(recorded_packages(machine))
-    directories: dict[str, set[str] | None] = {}
+    names_in = cache(partial(_names, machine))
     lost: dict[str, list[str]] = {}
     for listing in listings:
         for path in (path for path in listing.paths if not _NOT_CHECKED.match(path)):
             if listing.name not in ours and _DISPENSABLE.search(path):
                 continue
             folder, __, name = path.rpartition("/")
-            if folder not in directories:
-                directories[folder] = _names(machine, folder)
-            names = directories[folder]
+            names = names_in(folder)
             if names is not None and (name not in names or _is_ruined(machine, path, listing.installed_at)):
                 lost.setdefault(listing.name, []).append(path)
     return tuple(DamagedPackage(part, row, tuple(lost[row.name])) for row, part in parts.items() if row.name in lost)

@@ -28,9 +28,7 @@ def read_pci(machine: Machine) -> tuple[tuple[Gpu, ...], bool]:
             continue
         if vendor == _MELLANOX:
             bridges.append(device)
-            continue
-        device_class = machine.read(f"{device}/class")
-        if device_class.startswith(_DISPLAY_CLASS):
+        elif (device_class := machine.read(f"{device}/class")).startswith(_DISPLAY_CLASS):
             gpus.append(_gpu(machine, device))
         elif device_class.startswith(_SWITCH_CLASS):
             nvswitch = True

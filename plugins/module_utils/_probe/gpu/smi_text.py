@@ -37,7 +37,7 @@ def complaint(text: str, status: int | None) -> str:
     if "<nvidia_smi_log" in text and "<gpu " in text:
         return "garbled"
     spoken = next((name for name, words in _COMPLAINTS if re.search(words, text, re.IGNORECASE)), None)
-    if spoken is None and re.search(r"<attached_gpus>0<", text):
+    if spoken is None and "<attached_gpus>0<" in text:
         return "no_devices"
     return spoken or _EXIT_STATUSES.get(status) or ("crashed" if status else "garbled")
 
@@ -88,8 +88,5 @@ def compute_capabilities(text: str) -> dict[str, str]:
     """From CSV with a header, by bus id."""
     header, *rows = [[cell.strip() for cell in line.split(",")] for line in text.strip().split("\n")]
     records = [dict(zip(header, row)) for row in rows if len(row) == len(header)]
-    return {
-        bus: capability
-        for record in records
-        if (bus := bus_id(record.get("pci.bus_id"))) and (capability := leading_version(record.get("compute_cap")))
-    }
+    pairs = ((bus_id(record.get("pci.bus_id")), leading_version(record.get("compute_cap"))) for record in records)
+    return {bus: capability for bus, capability in pairs if bus and capability}

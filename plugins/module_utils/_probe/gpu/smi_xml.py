@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
@@ -76,11 +75,11 @@ def _parse_section(section: str) -> tuple[Element | None, bool]:
     # A value that was cut short must not pass for a smaller one.
     body = body + end if end else body[: body.rfind(">") + 1]
     body = re.sub(r"&(?!#?\w+;)", "&amp;", body.translate(_CONTROL_CHARACTERS))
-    whole = False
-    with contextlib.suppress(ParseError):
+    try:
         XMLParser(target=builder).feed(body)
-        whole = bool(end)
-    return root.find("gpu"), whole
+    except ParseError:
+        return root.find("gpu"), False
+    return root.find("gpu"), bool(end)
 
 
 def _version(head: str, *tags: str) -> str | None:

@@ -25,6 +25,7 @@ def read_boot(
     in_use = on_disk if on_disk and on_disk.version == driver.loaded_version else None
     replaced = bool(driver.loaded_version and on_disk and on_disk.version and not in_use)
     is_known = system.next_boot_kernel and not (module and _may_start_one_without_a_module(machine))
+    kernels = filter(None, (system.kernel, kernel))
     return BootEvidence(
         has_module=module is not None if is_known else None,
         module_version=module.version if module else None,
@@ -33,9 +34,7 @@ def read_boot(
         running_kernel_has_module=on_disk is not None if system.next_boot_kernel or on_disk else None,
         booted_another_copy=replaced and _older_than_boot(machine, module_path(machine, system.kernel or "") or ""),
         kernel_fault=boot_fault(machine, kernel, packages) if system.next_boot_kernel else None,
-        kernels_with_headers=tuple(
-            name for name in (system.kernel, kernel) if name and machine.exists(f"/lib/modules/{name}/build/Makefile")
-        ),
+        kernels_with_headers=tuple(name for name in kernels if machine.exists(f"/lib/modules/{name}/build/Makefile")),
         reload_reason=_reload_reason(machine, driver, in_use),
     )
 

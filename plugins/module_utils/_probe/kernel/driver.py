@@ -123,9 +123,6 @@ def module_users(machine: Machine) -> list[str]:
 
 def gpu_users(machine: Machine) -> dict[int, str]:
     """The processes that have a GPU open, by pid. Only root sees them all."""
-    pids = {
-        int(link.split("/")[2])
-        for link in machine.glob("/proc/[0-9]*/fd/*")
-        if (machine.link(link) or "").startswith("/dev/nvidia")
-    }
+    open_files = machine.glob("/proc/[0-9]*/fd/*")
+    pids = {int(link.split("/")[2]) for link in open_files if (machine.link(link) or "").startswith("/dev/nvidia")}
     return {pid: machine.read(f"/proc/{pid}/comm") for pid in sorted(pids - {os.getpid()})}
