@@ -90,7 +90,7 @@ def test_the_journal_reads_back():
     rng = random.Random(1)
     for _ in range(50):
         written = some_journal("".join(rng.choices(damage.SCRAPS, k=3)))
-        written.phase = rng.choice(journal.PHASES)
+        written.phase = rng.choice(journal.Phase.ALL)
         assert journal.load_journal(written.dumps()) == written
 
 
