@@ -207,6 +207,10 @@ releases:
           as the roles do. To upgrade: where a task must not use the inventory's value, give the option in the task."
         - "A number or a ``gpufleet_serial`` that cannot be read, such as ``gpufleet_reboot_timeout: 30m``, is refused
           before any change. To upgrade: follow the message."
+        - "A variable of ours that refers to an undefined variable fails the host. Some were taken as not set. To
+          upgrade: write ``{{ site_proxy | default('') }}``."
+        - "An empty ``gpufleet_bundle_present`` means its default, ``true``, and ``gpufleet_facts_timeout: 0`` is
+          refused. To upgrade: write ``false``, and leave the timeout out."
       minor_changes:
         - "A ``provision`` with nothing to change is faster, and has one task for each host. A first one prints at most
           70 lines."
@@ -218,6 +222,11 @@ releases:
           no ``prefix``."
         - "Downloads and repository keys are tried again in the same way as packages."
         - "``make test-real`` has the tests with Debian's real driver, which were part of ``make test-slow``."
+      bugfixes:
+        - "With a ``when`` on ``import_playbook`` that is false for the first host, the table is still printed, and
+          ``report`` and ``upgrade`` work on the other hosts."
+        - "``--skip-tags always`` no longer makes a playbook ignore ``gpufleet_where``."
+        - "Patched CUDA headers are recognised where the package database has no version of glibc."
       removed_features:
         - "The undocumented filters, the modules ``check_selection`` and ``print_lines``, and the options of
           ``fleet_report`` and ``fleet_rollout``. The filters ``resolve_stack``, ``gpu_groups`` and ``skip_reason``
