@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: fleet_summary
 short_description: Internal. Print a playbook's table
-version_added: 0.3.0
+version_added: 0.4.0
 author: The gpufleet.nvidia contributors (!UNKNOWN)
 description:
   - Internal to the playbooks of this collection. It can change or go in any release.
