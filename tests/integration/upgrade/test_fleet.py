@@ -181,18 +181,23 @@ def test_a_node_that_cannot_be_restored_stays_drained_until_it_can(slurm, hosts,
 
 def test_a_rerun_recovers_from_a_controller_killed_at_each_step(fleet, slurm, hosts, upgrade):
     node, versions = hosts["u3"], itertools.cycle([NEW, OLD])
-    # The output names a task once it has ended, so each of these kills between that task and the next.
+    # The last task follows the node's return within milliseconds, so this scontrol stops its caller there.
+    stall = 'case "$*" in *State=RESUME*) touch /var/tmp/resumed; kill -STOP $PPID;; esac'
+    slurm.head.write("/root/scontrol", f'#!/bin/sh\nscontrol "$@" || exit\n{stall}\n')
+    slurm.head.run("chmod +x /root/scontrol")
+    # The output names a task once it has ended, so each name kills between that task and the next.
     moments = [
         lambda: any("Packages" in line or "InRelease" in line for line in fleet.mirror.requests()),
         "Check that the plan still holds",
         "Drain, and wait for the jobs",
         lambda: journal(node).get("phase") == "switching",
         "Switch and verify",
-        "Tell the scheduler",
+        (slurm.head.disk / "var/tmp/resumed").exists,
     ]
     for moment, version in zip(moments, versions):
         fleet.mirror.clear()
-        upgrade("u3", nvidia_driver_version=version).until(moment).kill()
+        run = upgrade("u3", nvidia_driver_version=version, gpufleet_upgrade_scheduler_command="/root/scontrol")
+        run.until(moment).kill()
         rerun = upgrade("u3", nvidia_driver_version=version).ends(u3="upgraded")
         assert rerun.batches[0][0] == ("canary" if moment is moments[0] else "interrupted"), moment
         assert (wholly(node), slurm.drained(), journal(node)["phase"]) == (version, {}, "closed"), moment
