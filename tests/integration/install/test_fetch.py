@@ -5,7 +5,8 @@ import json
 import pytest
 
 MODULE = """
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._apply.entry import run_module
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.option import task_option
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._session.entry import run_module
 
 def work(session):
     manager = session.installer.manager
@@ -13,7 +14,7 @@ def work(session):
     session.result["files"] = manager.fetch(session.params["versions"], "/var/tmp/kept")
     session.result["rows"] = [row.version for row in manager.versions(["cuda-toolkit-13-0", "cuda-toolkit-1.-0"])]
 
-run_module({"versions": {"type": "dict"}}, work)
+run_module({"versions": task_option("By name.", type="dict")}, work)
 """
 
 

@@ -93,7 +93,8 @@ def test_headers_that_left_the_mirror_give_the_choices(fleet, system):
     host.run(f'cd /boot; for file in *{listed}*; do cp "$file" "${{file/{listed}/{gone}}}"; done')
     host.reboot()
     site = {"mirror": {**fleet.mirror.urls, "vault": fleet.mirror.url}}
-    fleet.refused(host, "nvidia_driver", f"headers of kernel {gone}", "vault", "Update the kernel", **site)
+    archive = "vault" if host.uses_rpm else "snapshot"
+    fleet.refused(host, "nvidia_driver", f"headers of kernel {gone}", archive, "Update the kernel", **site)
     add_kernel(host)
     fleet.refused(host, "nvidia_driver", f"headers of kernel {gone}", f"nvidia_driver_kernel: {host.kernel}", **site)
     fleet.ensure(host, "nvidia_driver", kernel=host.kernel)
