@@ -198,3 +198,8 @@ def test_the_device_plugin_s_copy_of_its_config_map_is_no_data(more, refused):
     metadata = {"namespace": "n", "name": "plugin", "ownerReferences": [{"kind": "DaemonSet", "controller": True}]}
     with pytest.raises(Refusal, match="n/plugin") if refused else nullcontext():
         Drain(evict_daemonsets=True).require_no_loss([{"metadata": metadata, "spec": spec}])
+
+
+def test_a_missing_program_beside_the_command_is_named(tmp_path):
+    with pytest.raises(Refusal, match="/squeue does not run"):
+        scheduler.Tool([f"{tmp_path}/scontrol"]).attempt("-ah", command=[f"{tmp_path}/squeue"])

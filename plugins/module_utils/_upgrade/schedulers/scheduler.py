@@ -70,7 +70,7 @@ class Tool:
             return 1, "", f"It gave no answer in {seconds:.0f} seconds."
         except OSError as error:
             raise Refusal(
-                f"{self._name} does not run: {error.strerror}.",
+                f"{MASK if self._name == MASK else program} does not run: {error.strerror}.",
                 "Set gpufleet_upgrade_scheduler_host to a host that has it, or gpufleet_upgrade_scheduler_command.",
             ) from error
         whose = f"\nIt ran as the user {user.name}, who can change {path}." if user and done.returncode else ""
