@@ -184,7 +184,7 @@ def test_a_rerun_recovers_from_a_controller_killed_at_each_step(fleet, slurm, ho
     # The last task follows the node's return within milliseconds, so this scontrol stops its caller there.
     stall = 'case "$*" in *State=RESUME*) touch /var/tmp/resumed; kill -STOP $PPID;; esac'
     slurm.head.write("/root/scontrol", f'#!/bin/sh\nscontrol "$@" || exit\n{stall}\n')
-    slurm.head.run("chmod +x /root/scontrol")
+    slurm.head.run("chmod +x /root/scontrol && ln -s /usr/bin/squeue /root/")
     # The output names a task once it has ended, so each name kills between that task and the next.
     moments = [
         lambda: any("Packages" in line or "InRelease" in line for line in fleet.mirror.requests()),
