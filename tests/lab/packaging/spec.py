@@ -88,7 +88,7 @@ def _rows(group: dict[str, Any], repo: dict[str, Any], name: str) -> Iterator[di
         moved = {"V": holds[row["V"]], **repo.get("row", {})} if holds else {}
         for variant in group.get("variants", [{}]):
             variables = {**repo["vars"], **group.get("vars", {}), **row, **moved, **variant}
-            variables.update(zip(("X", "Y", "Z"), variables.get("V", "").split("."), strict=False))
+            variables.update(zip(("X", "Y", "Z"), variables.get("V", "").split(".")))
             variables["B"] = variables["X"]
             yield variables
 

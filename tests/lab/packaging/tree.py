@@ -27,7 +27,7 @@ def build_repositories(out: Path, only: str = "", edit: Callable[[spec.Package],
     packages = spec.packages(repos)
     for name, repo in repos.items():
         for lender, versions in repo.get("borrows", {}).items():
-            borrowed = spec.packages({lender: {**repo, "holds": dict(zip(versions, versions, strict=True))}})[lender]
+            borrowed = spec.packages({lender: {**repo, "holds": dict(zip(versions, versions))}})[lender]
             own = {(package.name, package.version) for package in packages.get(name, ())}
             packages.setdefault(name, []).extend(row for row in borrowed if (row.name, row.version) not in own)
     payloads = Payloads(_folders())

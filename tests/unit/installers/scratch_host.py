@@ -172,7 +172,7 @@ class ScratchHost(FakeHost):
             for path in files:
                 os.utime(self.path(path), (0, 0), follow_symlinks=False)  # the time of the package's build
             sums = "".join(f"{hashlib.md5(text.encode()).hexdigest()}  {path[1:]}\n" for path, text in files.items())
-            self.put(dict(zip(lists, ("\n".join(files), sums), strict=True)))
+            self.put(dict(zip(lists, ("\n".join(files), sums))))
         else:
             self.update("automatic", {name: None})
         self.update("packages", {name: version})

@@ -66,7 +66,8 @@ def test_an_installer_replaces_only_the_reason_that_its_source_proved_wrong(with
         before = list(stack.reasons)
         ((toolkit, cudnn),) = stack.toolkits
         explain(session, component, {"toolkit": toolkit, "cudnn": cudnn}[component].version, "It is gone.")
-        session.result["replaced"] = [pair for pair in zip(before, stack.reasons, strict=True) if pair[0] != pair[1]]
+        assert len(before) == len(stack.reasons)
+        session.result["replaced"] = [pair for pair in zip(before, stack.reasons) if pair[0] != pair[1]]
 
     ((old, new),) = with_driver.run(({}, work), dry=True).replaced
     assert planned in old and new == "It is gone."

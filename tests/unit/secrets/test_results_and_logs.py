@@ -1,6 +1,7 @@
 import random
 
 import pytest
+from ansible.module_utils.common.parameters import PASS_VARS
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._session import session
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._bundle.nodes import read_nodes, read_stacks
@@ -80,7 +81,9 @@ def test_a_traceback_is_redacted_too(call, monkeypatch):
 
     src = f"me:{WORD}/x@mirror.example/a"
     monkeypatch.setattr(session, "read_host", fail)
-    answer = call("cuda_toolkit", src=src, _ansible_tracebacks_for=["error"])
+    # Before ansible-core 2.19, a module returns its traceback unasked.
+    ask = {"_ansible_tracebacks_for": ["error"]} if "tracebacks_for" in PASS_VARS else {}
+    answer = call("cuda_toolkit", src=src, **ask)
     assert "ValueError: cannot parse" in answer.result["msg"]
     assert WORD not in answer.told
 
