@@ -60,7 +60,7 @@ def _cudnn_files(top: str, skip: str) -> list[str]:
 def _sampled(path: str) -> bytes:
     status, digest = os.stat(path), hashlib.sha256()
     if stat.S_ISREG(status.st_mode):
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=_SAMPLE) as file:  # Python 3.14 would read 128 kB for each sample
             for start, size in [(0, status.st_size), *_tar_members(file)]:
                 digest.update(b"%d\0" % size)
                 for offset, length in _spans(size):

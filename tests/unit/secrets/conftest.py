@@ -5,6 +5,7 @@ import json
 import os
 import socket
 import sys
+import syslog
 from types import SimpleNamespace
 
 import pytest
@@ -33,7 +34,7 @@ def run_module(monkeypatch, capsys, tmp_path, server):  # noqa: F811
     monkeypatch.setattr(session, "read_host", lambda _: host_from_facts(running("580.95.05", "A100")))
     monkeypatch.setattr(ledger, "RECORD_PATH", str(tmp_path / "installed.json"))
     monkeypatch.setattr(basic, "has_journal", False)
-    monkeypatch.setattr(basic.AnsibleModule, "_log_to_syslog", lambda _, text: logged.append(text))
+    monkeypatch.setattr(syslog, "syslog", lambda _, text: logged.append(text))
     monkeypatch.setattr(basic, "_ANSIBLE_PROFILE", "legacy", raising=False)
 
     def run(name, options):
