@@ -54,7 +54,13 @@ def extract(runfile: str, name: str, folder: str) -> str:
     environment.update(search_paths(), LC_ALL="C", TMPDIR=f"{folder}/tmp", TAR_OPTIONS="--no-same-owner")
     command = ["/bin/sh", "./cuda.run", "--noexec", "--nox11", "--keep", "--target", "payload"]
     done = subprocess.run(
-        command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        command,
+        cwd=folder,
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        check=False,
     )
     if done.returncode or not os.path.isdir(f"{folder}/payload"):
         log = tail(done.stdout.decode("utf-8", "replace"))[-2000:]
