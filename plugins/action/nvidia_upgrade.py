@@ -70,6 +70,8 @@ class ActionModule(RescuableAction):
 
     def call_module(self, arguments: dict[str, Any], task_vars: Mapping[str, Any] | None) -> dict[str, Any]:
         run = _this_run()
+        if self._connection.transport == "local":
+            arguments.update(local_connection=True, allow_reboot=False)
         arguments.update(framework=frameworks_for_host(plain(arguments.get("framework"))), run=run)
         result = super().call_module(dict(arguments), task_vars)
         owner = result.get("held_by")

@@ -34,7 +34,7 @@ def _fragment(table: Table, when: str = "In the roles and playbooks") -> str:
 class ModuleDocFragment:
     # Annotated, since the yamllint of ansible-test crashes on a plain assignment that is no literal.
     DOCUMENTATION: str = _fragment(install.INSTALL, when="Where the task leaves it out")
-    DRIVER: str = _fragment({**driver.DRIVER_OPTIONS, **install.PLANNED})
+    DRIVER: str = _fragment({**driver.DRIVER_OPTIONS, **driver.CONNECTION, **install.PLANNED})
     TOOLKIT: str = _fragment({**toolkit.ONE_TOOLKIT, **install.PLANNED})
     CUDNN: str = _fragment({**cudnn.ONE_CUDNN, **install.PLANNED})
     CONTAINER_TOOLKIT: str = _fragment({**container_toolkit.CONTAINER_OPTIONS, **install.PLANNED})

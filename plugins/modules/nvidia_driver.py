@@ -11,7 +11,8 @@ author: The gpufleet.nvidia contributors (!UNKNOWN)
 description:
   - Installs the driver that fits the host's GPUs and holds it at one version, with Fabric Manager where there is an
     NVSwitch, and with a module for both the running and the next kernel.
-  - Blocks nouveau, loads the module where that works without a reboot, and starts the services.
+  - Blocks nouveau, loads the module where that works without a reboot, and starts the services. With
+    O(activate=next_boot) it leaves the loading to the next boot.
   - Never reboots, never changes the kernel, and leaves an installed driver in place unless O(allow_replace) or
     O(take_over) is set.
   - Saves the GPUs' settings and MIG layout before a reload or a reboot, and restores them after it.
@@ -76,13 +77,13 @@ next_step:
 
 from ..module_utils import _require_python  # noqa: F401  pylint: disable=unused-import
 from ..module_utils._driver.component import DriverComponent
-from ..module_utils._options.tables.driver import DRIVER_OPTIONS
+from ..module_utils._options.tables.driver import CONNECTION, DRIVER_OPTIONS
 from ..module_utils._options.tables.install import PLANNED
 from ..module_utils._session.entry import run_module
 
 
 def main() -> None:
-    run_module({**DRIVER_OPTIONS, **PLANNED}, DriverComponent().provision)
+    run_module({**DRIVER_OPTIONS, **CONNECTION, **PLANNED}, DriverComponent().provision)
 
 
 if __name__ == "__main__":

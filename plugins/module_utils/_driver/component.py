@@ -10,7 +10,7 @@ from .._errors import Refusal
 from .._formats import install_record
 from .._options.parsing import AUTO
 from .._options.requested_stack import RequestedStack
-from .._options.tables.driver import DRIVER_OPTIONS, requested_driver
+from .._options.tables.driver import DRIVER_OPTIONS, read_driver_settings, requested_driver
 from .._plan.compatibility import driver_objection
 from .._plan.driver_choice import DriverChoice
 from .._plan.stack import Stack
@@ -63,6 +63,8 @@ class DriverComponent(Component):
             reboot = apply_driver(session, choice)
             # Whether a module lets go of the GPUs is known only by trying.
             plan.reboot_required = True if reboot else None if session.ledger.so_far.unloaded_module else False
+            if reboot and read_driver_settings(params).waits_for_boot:
+                session.ledger.warnings.append(reboot.reason)  # the plan has to say what will not start
             return reboot
 
         return step_if_pending(session, work, state="present", **options)

@@ -66,7 +66,8 @@ def _ensure_driver(installer: Installer, choice: DriverChoice, settings: DriverS
         kernel_module.outdate_initramfs(ledger, kernels[-1])
     kernel_module.rebuild_initramfs(ledger)
 
-    cause = activate(installer, choice, settings.allow_replace and _is_by_dkms(installer, choice)) if live else None
+    may_unload = settings.allow_replace and _is_by_dkms(installer, choice)
+    cause = activate(installer, choice, may_unload, settings.waits_for_boot) if live else None
     _serve(installer, choice, settings, ours, loaded=live and cause is None)
     if failure:
         raise failure
@@ -74,7 +75,7 @@ def _ensure_driver(installer: Installer, choice: DriverChoice, settings: DriverS
         cause = "The loaded module has other parameters than it is given now"
     gap = _next_boot_gap(installer, choice, kernels, unserved) if live or not settings.kernel else None
     if cause:
-        return reboot_for(installer, cause, gap)
+        return reboot_for(installer, choice, settings, cause, gap)
     if live and not reload.in_upgrade(installer):
         gpu_settings.forget(ledger)  # saved for a reboot that is no longer needed
     ledger.warnings += [gap] if gap else []
@@ -93,6 +94,11 @@ def _install(installer: Installer, choice: DriverChoice, settings: DriverSetting
     """All packages, and the files that a build or a load must find. Returns the kernels that get no module."""
     ledger, kernels = installer.ledger, kernel_needs.target_kernels(installer, settings.kernel)
     signing = signing_files(installer, settings)
+    if settings.waits_for_boot and not choice.installed and reload.needs_unload(installer, choice):
+        raise Refusal(
+            "nvidia_driver_activate is next_boot, and a runfile's driver cannot be replaced while it is loaded.",
+            "Stop the desktop with `systemctl isolate multi-user.target`, and run with nvidia_driver_activate: now.",
+        )
     if choice.installed:
         restore_driver_packages(installer, choice)
     by_dkms = _is_by_dkms(installer, choice)
@@ -159,7 +165,8 @@ def _serve(installer: Installer, choice: DriverChoice, settings: DriverSettings,
     """What runs on top of the module, in the order in which it must start."""
     module_settings.ensure_fabric_modules(installer.ledger, choice, loaded)
     if ours:
-        ensure_persistence(installer, choice, settings.persistence, start=loaded)
+        boots_first = settings.waits_for_boot and not loaded
+        ensure_persistence(installer, choice, settings.persistence, start=loaded, boots_first=boots_first)
     exempt_daemons(installer, choice, ours)
     ensure_fabric_service(installer, choice, start=loaded)
     if ours or settings.device_nodes is not None:

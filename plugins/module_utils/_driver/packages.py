@@ -19,7 +19,7 @@ from .._plan.record import wanted_driver
 from .._plan.transaction import Change, Request, Rules
 from .._probe.model import Package
 from .._system.ledger import Ledger
-from . import reload, services, take_over
+from . import gpu_settings, reload, services, take_over
 from .cuda_metas import keep_toolkits, with_cuda_metas
 from .fabric import stage_subnet_manager
 from .kernel_module import explain_failed_build
@@ -95,12 +95,13 @@ def install_driver_packages(
     moves_driver = any(change.old and names.is_driver_package(change.name, change.old) for change in plan.changes)
     disturbs = installer.host.driver.loaded_version and (choice.takes_over or moves_driver)
     if disturbs:
-        reload.require_replaceable(installer)
+        reload.require_replaceable(installer, choice, settings.waits_for_boot)
 
     pending = None
     if _is_replacing(installer, choice, settings):
         replaced = record.entry(DRIVER).pending.replaces or installer.host.driver.installed_version or ""
-        pending = Pending(packages=Transaction.REPLACE, replaces=replaced, reload=choice.version)
+        may_load = None if settings.waits_for_boot else choice.version
+        pending = Pending(packages=Transaction.REPLACE, replaces=replaced, reload=may_load)
     if metas := sorted(change.name for change in plan.changes if names.is_cuda_meta(change.name) and not change.new):
         installer.ledger.warnings.append(
             f"{', '.join(metas)} would bring the old kind of driver back, and go with it. The toolkit stays."
@@ -108,9 +109,11 @@ def install_driver_packages(
     overwritten = take_over.fetch_overwritten(installer, choice, plan.changes)
 
     def make_way() -> None:
-        if disturbs:
-            if not installer.drains_first:
-                services.require_idle_gpus(installer.machine, "replaced")  # a job may have started during the download
+        if disturbs and not installer.drains_first and (choice.fabric or not settings.waits_for_boot):
+            services.require_idle_gpus(installer.machine, "replaced")  # a job may have started during the download
+        if disturbs and settings.waits_for_boot:
+            gpu_settings.save_for_reboot(installer.ledger)  # nvidia-smi stops working with the new libraries
+        elif disturbs:
             reload.release_gpus(installer)
         if choice.takes_over:
             take_over.remove_runfile_driver(installer)

@@ -26,7 +26,9 @@ WantedBy=multi-user.target
 """
 
 
-def ensure_persistence(installer: Installer, choice: DriverChoice, wanted: bool, start: bool) -> None:
+def ensure_persistence(
+    installer: Installer, choice: DriverChoice, wanted: bool, start: bool, boots_first: bool
+) -> None:
     """Enabled everywhere, but started only with a loaded driver: without one it exits."""
     ledger = installer.ledger
     entry, daemon = ledger.record.entry(DRIVER), installer.machine.which("nvidia-persistenced")
@@ -53,6 +55,8 @@ def ensure_persistence(installer: Installer, choice: DriverChoice, wanted: bool,
             entry.pending.systemd = True
             ledger.put(DRIVER, _OVERRIDE, override)
     services.enable(ledger, PERSISTENCE, unit)
+    if boots_first:  # the boot reads the unit, and a desktop would never be idle for a reload
+        entry.pending.systemd = False
     restarts = start and entry.pending.systemd and services.active_units(ledger, [PERSISTENCE])
     if restarts and not services.busy_with(installer.machine, services.NO_JOBS):
         reload.save_settings(installer)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from .._containers.cdi import refresh_cdi
 from .._errors import Refusal
 from .._packages.installer import Installer
+from .._plan.driver_choice import DriverChoice
 from .._probe.gpu.saved_settings import SavedGpu
 from . import gpu_settings, kernel_module, services
 from .services import NO_JOBS, busy_with, wait_for_idle_gpus
@@ -26,10 +27,19 @@ def save_settings(installer: Installer) -> None:
         gpu_settings.save_for_unload(installer.ledger)
 
 
-def require_replaceable(installer: Installer) -> None:
+def needs_unload(installer: Installer, choice: DriverChoice) -> bool:
+    """Whether a runfile's installer or uninstaller would meet the loaded module, which both of them unload."""
+    driver = installer.host.driver
+    return driver.loaded_version is not None and "runfile" in (choice.source, driver.source)
+
+
+def require_replaceable(installer: Installer, choice: DriverChoice, waits_for_boot: bool = False) -> None:
     """Before the download of a driver that will replace the loaded one."""
-    if not installer.drains_first:
-        services.require_idle_gpus(installer.machine, "replaced")
+    # Fabric Manager's package restarts it, which breaks jobs even though the module stays.
+    can_wait = not (choice.fabric or needs_unload(installer, choice))
+    if not (installer.drains_first or (waits_for_boot and can_wait)):
+        desktop = "On a desktop, whose GPU is never free, set nvidia_driver_activate: next_boot."
+        services.require_idle_gpus(installer.machine, "replaced", desktop if can_wait else "")
     _require_safe_to_unload(installer)
 
 

@@ -58,7 +58,7 @@ def install_runfile(
     ledger, kernels = installer.ledger, target_kernels(installer, settings.kernel)
     replacing = installer.host.driver.source == "runfile" and installer.host.driver.loaded_version
     if replacing:
-        reload.require_replaceable(installer)
+        reload.require_replaceable(installer, choice)
     live = kernels[0] == installer.host.system.kernel
     if choice.branch < _SKIPS_LOAD_FROM and live and installer.machine.read(_NOUVEAU) not in ("", "0"):
         raise Refusal(

@@ -73,9 +73,10 @@ def wait_for_idle_gpus(machine: Machine, seconds: float, ignored: tuple[str, ...
     return True
 
 
-def require_idle_gpus(machine: Machine, action: str) -> None:
+def require_idle_gpus(machine: Machine, action: str, other_way: str = "") -> None:
     if users := busy_with(machine):
-        raise Refusal(f"The driver cannot be {action} while its GPUs are in use by {users}.", "Drain the node first.")
+        fix = f"Drain the node first. {other_way}".strip()
+        raise Refusal(f"The driver cannot be {action} while its GPUs are in use by {users}.", fix)
 
 
 def has_systemd(machine: Machine) -> bool:

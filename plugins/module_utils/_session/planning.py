@@ -17,6 +17,7 @@ from .._plan.driver_requests import driver_versions
 from .._plan.record import as_recorded, driver_is_half_done
 from .._plan.stack import Stack, resolve
 from .._probe.gpu.wsl import with_windows_gpus
+from .._probe.kernel.kernels import read_module
 from .._probe.model import Driver, Host, Package
 from .prefixes import located, with_prefixes
 from .session import Session
@@ -96,7 +97,16 @@ def _host_to_plan_for(session: Session, requested: RequestedStack) -> Host:
     by_runfile = requested.source == record.entry(DRIVER).wanted.source == "runfile"
     if by_runfile and record.unfinished(DRIVER) and host.driver.state != "ready":
         return replace(host, driver=Driver())  # until its module has loaded, nothing tells that the installer finished
+    if host.driver.state == "ready" and "activate" in session.params:
+        return replace(host, driver=_with_next_flavour(session, host.driver))
     return host
+
+
+def _with_next_flavour(session: Session, driver: Driver) -> Driver:
+    """A driver that waits for the boot is planned with the kernel modules on disk, and not with the loaded ones."""
+    waits = read_driver_settings(session.params).waits_for_boot
+    on_disk = read_module(session.machine, session.host.system.kernel or "") if waits else None
+    return replace(driver, kernel_modules=on_disk.flavour) if on_disk and on_disk.flavour else driver
 
 
 def _resumed(session: Session, requested: RequestedStack) -> RequestedStack:

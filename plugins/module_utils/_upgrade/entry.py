@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .._errors import Refusal
+from .._options.tables.driver import NOW
 from .._session.session import Session
 from .._stack.request import requested_stack
 from .digests import request_digest
@@ -14,7 +15,7 @@ from .steps import Steps
 
 def take_step(session: Session) -> None:
     params = session.params
-    params["allow_replace"] = True
+    params.update(allow_replace=True, activate=NOW)
     if not session.privileged:
         raise Refusal("An upgrade needs root.", "Set become: true.")
     requested = requested_stack(session)

@@ -18,6 +18,11 @@ RISKS = NO_WAY_BACK, UNVERIFIED, LOST_SETTINGS = "no_way_back", "unverified", "l
 MAX_DRAIN_TIMEOUT = 30 * 86400
 _AS_GIVEN = ("run", "drain_timeout", "was_in_service")
 _FLAGS = ("kill", "evict_daemonsets", "allow_reboot", "always_reboot", "rollback", "unlock")
+_ALLOW_REBOOT = "Set gpufleet_allow_reboot: true."
+_LOCAL_REBOOT = (
+    "Ansible does not reboot over a local connection. Run upgrade from another machine, or run provision with"
+    " nvidia_driver_allow_replace: true and nvidia_driver_activate: next_boot, and then reboot yourself."
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,7 @@ class Policy:
     evict_daemonsets: bool = False
     was_in_service: bool | None = None
     allow_reboot: bool = False
+    reboot_fix: str = _ALLOW_REBOOT  # for a node that needs a reboot that is not allowed
     always_reboot: bool = False
     rollback: bool = False
     unlock: bool = False
@@ -44,14 +50,14 @@ def read_policy(params: Mapping[str, Any], request_digest: str) -> Policy:
             f"gpufleet_upgrade_drain_timeout cannot be {params['drain_timeout']}.",
             f"Give 0 to {MAX_DRAIN_TIMEOUT} seconds.",
         )
+    reboot_fix = _LOCAL_REBOOT if params.get("local_connection") else _ALLOW_REBOOT
     if params["always_reboot"] and not params["allow_reboot"]:
-        raise Refusal(
-            "gpufleet_upgrade_always_reboot is set, and a reboot is not allowed.", "Set gpufleet_allow_reboot: true."
-        )
+        raise Refusal("gpufleet_upgrade_always_reboot is set, and a reboot is not allowed.", reboot_fix)
     accepted = read_list("gpufleet_upgrade_accept", params["accept"] or [])
     scheduler, platform = params["scheduler"], read_word("gpufleet_platform", params["platform"], PLATFORMS)
     return Policy(
         request_digest=request_digest,
+        reboot_fix=reboot_fix,
         scheduler=read_word("gpufleet_upgrade_scheduler", scheduler, SCHEDULERS) if scheduler else None,
         accept=tuple(read_word("gpufleet_upgrade_accept", word, (NONE, *RISKS)) for word in accepted),
         services=tuple(map(_unit, read_list("gpufleet_upgrade_services", params["services"] or []))),

@@ -50,7 +50,7 @@ def replaced_files(installer: Installer, journal: Journal) -> list[str]:
 def require_reboot_allowed(session: Session, journal: Journal, policy: Policy) -> None:
     cause = holders.reboot_cause(session.machine, session.installer.shell) if journal.reloads else None
     if cause and not policy.allow_reboot:
-        raise Refusal(f"This node needs a reboot for the switch: {cause}.", "Set gpufleet_allow_reboot: true.")
+        raise Refusal(f"This node needs a reboot for the switch: {cause}.", policy.reboot_fix)
     journal.reboots = journal.reloads and (bool(cause) or policy.always_reboot)
 
 

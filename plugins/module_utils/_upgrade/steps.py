@@ -192,7 +192,7 @@ class Steps:
             users = holders.describe(self._machine, gpu_users(self._machine))
             raise Refusal(
                 f"The kernel module does not unload{f': it is in use by {users}' if users else ''}.",
-                "Name what uses it in gpufleet_upgrade_services, or set gpufleet_allow_reboot: true.",
+                f"Name what uses it in gpufleet_upgrade_services, or let the node reboot. {policy.reboot_fix}",
             )
 
     def _require_idle(self, action: str) -> None:
@@ -217,7 +217,7 @@ class Steps:
             loaded = switch.activate(session, journal)
             if not loaded or (journal.reboots and not journal.undoing):
                 if not policy.allow_reboot:
-                    raise Refusal("Only a reboot can load the module now.", "Set gpufleet_allow_reboot: true.")
+                    raise Refusal("Only a reboot can load the module now.", policy.reboot_fix)
                 self._require_idle("rebooted")
                 switch.require_bootable(session.installer, journal.goal)
                 journal.phase, journal.boot_id = Phase.REBOOTING, self._boot_id

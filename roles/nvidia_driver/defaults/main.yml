@@ -17,4 +17,5 @@ nvidia_driver_persistence: true
 nvidia_driver_device_nodes: auto
 nvidia_driver_allow_replace: false
 nvidia_driver_take_over: false
+nvidia_driver_activate: now
 nvidia_driver_state: present

@@ -100,6 +100,12 @@ argument_specs:
           GPUs are idle.
         type: bool
         default: false
+      nvidia_driver_activate:
+        description: V(now), or V(next_boot) for a desktop whose GPU is never free. That loads and
+          unloads no module, and lets a driver be replaced while its GPUs are in use. New GPU programs
+          then do not start until the reboot.
+        type: str
+        default: now
       nvidia_driver_state:
         description: V(absent) removes what this collection installed, and nothing else. It refuses
           while the GPUs are in use.

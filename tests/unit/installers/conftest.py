@@ -23,7 +23,7 @@ from .repository import KERNEL, OLD
 from .scratch_host import ScratchHost
 
 # The modules: the options of each, and its work.
-DRIVER = driver.DRIVER_OPTIONS, DriverComponent().provision
+DRIVER = {**driver.DRIVER_OPTIONS, **driver.CONNECTION}, DriverComponent().provision
 TOOLKIT = toolkit.ONE_TOOLKIT, ToolkitComponent().provision
 CUDNN = cudnn.ONE_CUDNN, CudnnComponent().provision
 CONTAINERS = container_toolkit.CONTAINER_OPTIONS, ContainerToolkitComponent().provision

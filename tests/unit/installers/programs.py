@@ -88,6 +88,8 @@ class Programs:
         return 2, "no alternatives for cuda"
 
     def nvidia_smi(self, *arguments):
+        if self.host.loaded and not self.host.path(f"{LIB}/libnvidia-ml.so.{self.host.loaded}").exists():
+            return 18, "Failed to initialize NVML: Driver/library version mismatch"
         if "-pl" in arguments:
             self.host.step()
             return self.host.update("gpu", {"limit": arguments[-1]})

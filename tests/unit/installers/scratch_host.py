@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+import time
 from contextlib import closing, suppress
 from functools import partial
 from types import SimpleNamespace
@@ -217,8 +218,22 @@ class ScratchHost(FakeHost):
         self.take(["/proc/driver/nvidia/version", "/dev/nvidiactl", "/state/gpu"])
         self.take([f"/sys/bus/pci/devices/{bus(0)}/driver"])
 
-    def start_job(self):
+    def reboot(self, loads=True):
+        """Programs end, the module on disk is loaded, and the enabled units start."""
+        self.unload()
+        self.jobs = []
+        for folder in ("/proc", "/sys/module"):
+            shutil.rmtree(self.path(folder), ignore_errors=True)
+        self.take([*(f"/run/{path.name}" for path in self.path("/run").glob("gpufleet*")), "/state/units"])
+        self.write("/proc/sys/kernel/random/boot_id", "after the reboot")
+        self.write("/proc/stat", f"btime {int(time.time()) + 1}\n")
+        if loads:
+            self.load()
+            self.write("/dev/nvidiactl")
+            self.update("units", {path.name: 1 for path in self.path("/etc/systemd/system").glob("*.wants/*")})
+
+    def start_job(self, name="train"):
         self.jobs.append(pid := 5000000)
-        self.write(f"/proc/{pid}/comm", "train")
+        self.write(f"/proc/{pid}/comm", name)
         self.path(f"/proc/{pid}/fd").mkdir()
         self.path(f"/proc/{pid}/fd/3").symlink_to("/dev/nvidia0")

@@ -10,9 +10,11 @@ from typing import Any
 from ..._errors import Refusal
 from ..module_parameters import Parameters, read_module_parameters
 from ..option import Option, switch, typed_values
-from ..parsing import AUTO, read_optional_switch, read_switch, read_text
+from ..parsing import AUTO, read_optional_switch, read_switch, read_text, read_word
 from ..placement import ANYHOW, Placement, read_driver_placement
 from .install import state_option
+
+ACTIVATIONS = NOW, NEXT_BOOT = "now", "next_boot"
 
 DRIVER_OPTIONS = {
     "version": Option(
@@ -125,6 +127,14 @@ DRIVER_OPTIONS = {
         "nvidia_driver_take_over",
         "Replace a runfile driver, or one from mixed sources, with packages, while its GPUs are idle.",
     ),
+    "activate": Option(
+        "nvidia_driver_activate",
+        "V(now), or V(next_boot) for a desktop whose GPU is never free. That loads and unloads no module, and lets a"
+        " driver be replaced while its GPUs are in use. New GPU programs then do not start until the reboot.",
+        type="str",
+        default=NOW,
+        read=lambda name, value: read_word(name, value and re.sub(r"\b[- ]\b", "_", str(value)), ACTIVATIONS),
+    ),
     "state": state_option("nvidia_driver_state", "It refuses while the GPUs are in use."),
 }
 
@@ -135,6 +145,9 @@ REBOOT = {
         "Reboot where the driver needs it, no job runs and the next boot is sound. Otherwise that is reported.",
     ),
     "reboot_timeout": Option("gpufleet_reboot_timeout", "Seconds for a host to come back.", type="int", default=1800),
+}
+CONNECTION = {
+    "local_connection": switch(None, "Internal. The host is the controller, which Ansible does not reboot."),
 }
 
 
@@ -151,10 +164,16 @@ class DriverSettings:
     peermem: bool | None = None
     persistence: bool = True
     device_nodes: bool | None = None
+    activate: str = NOW
+    local_connection: bool = False
+
+    @property
+    def waits_for_boot(self) -> bool:
+        return self.activate == NEXT_BOOT
 
 
 def read_driver_settings(params: Mapping[str, Any]) -> DriverSettings:
-    values = typed_values(DRIVER_OPTIONS, params)
+    values = typed_values({**DRIVER_OPTIONS, **CONNECTION}, params)
     if not re.fullmatch(r"[\w.+~-]{0,128}", values["kernel"] or ""):
         raise Refusal("nvidia_driver_kernel is not a kernel release.", "Write it as `uname -r` prints it.")
     if bool(values["signing_key"]) != bool(values["signing_certificate"]):

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from ..option import FROM_VARIABLES, Option, switch, task_option
+from .driver import CONNECTION
 
 # The module nvidia_upgrade, which takes those of a whole stack too.
 UPGRADE = {
     **FROM_VARIABLES,
+    **CONNECTION,
     "step": task_option(
         "V(prepare) plans, checks, and downloads the new packages and the old. It alone runs in check mode. V(begin)"
         " comes before the drain. V(advance) switches and verifies, and on a new failure goes back. V(cancel) gives up"

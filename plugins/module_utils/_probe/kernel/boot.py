@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 
 from ..machine import Machine
@@ -10,7 +9,7 @@ from ..model import Driver, Package
 from ..survey_model import BootEvidence, SystemFacts
 from .grub import default_is_hidden
 from .kernel_image import boot_fault
-from .kernels import RELOAD_OWED, KernelModule, installed_kernels, module_path, read_module
+from .kernels import RELOAD_OWED, KernelModule, installed_kernels, module_path, module_predates_boot, read_module
 from .signing import signature
 
 
@@ -32,7 +31,7 @@ def read_boot(
         kernel_modules=module.flavour if module else None,
         signature=signature(machine, module, in_use) if module and module.version and system.secure_boot else None,
         running_kernel_has_module=on_disk is not None if system.next_boot_kernel or on_disk else None,
-        booted_another_copy=replaced and _older_than_boot(machine, module_path(machine, system.kernel or "") or ""),
+        booted_another_copy=replaced and module_predates_boot(machine, system.kernel or ""),
         kernel_fault=boot_fault(machine, kernel, packages) if system.next_boot_kernel else None,
         kernels_with_headers=tuple(name for name in kernels if machine.exists(f"/lib/modules/{name}/build/Makefile")),
         reload_reason=_reload_reason(machine, driver, in_use),
@@ -49,9 +48,3 @@ def _reload_reason(machine: Machine, driver: Driver, in_use: KernelModule | None
     if driver.state == "ready" and in_use and in_use.flavour not in (None, driver.kernel_modules):
         return f"The {driver.kernel_modules} module is loaded, and the {in_use.flavour} one is installed."
     return None
-
-
-def _older_than_boot(machine: Machine, path: str) -> bool:
-    booted = re.search(r"^btime ([0-9]+)", machine.read("/proc/stat"), re.MULTILINE)
-    changed = machine.changed_at(path)
-    return bool(booted and changed and changed < int(booted.group(1)))

@@ -52,6 +52,13 @@ def module_path(machine: Machine, kernel: str) -> str | None:
     return None
 
 
+def module_predates_boot(machine: Machine, kernel: str) -> bool:
+    """Whether this kernel's module was already on disk when the host booted."""
+    booted = re.search(r"^btime ([0-9]+)", machine.read("/proc/stat"), re.MULTILINE)
+    changed = machine.changed_at(module_path(machine, kernel) or "")
+    return bool(booted and changed and changed < int(booted.group(1)))
+
+
 def read_module(machine: Machine, kernel: str) -> KernelModule | None:
     path = module_path(machine, kernel)
     if not path:
