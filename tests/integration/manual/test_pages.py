@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import shutil
 from pathlib import Path
 
@@ -9,10 +10,11 @@ import pytest
 
 from tests.integration.faults.sources import conda_channel
 from tests.integration.install import bundles
-from tests.integration.install.fleet import ROOT, cuda_status, loaded
+from tests.integration.install.fleet import JOB, ROOT, Run, cuda_status, loaded
 from tests.integration.upgrade.rollout import OLD
 from tests.lab import Lab
 from tests.lab.by_hand import make_signing_key
+from tests.lab.controller import make_controller
 from tests.lab.schedulers import Kubernetes, Slurm
 
 from .props import add_downloads, add_torch
@@ -36,7 +38,7 @@ def test_every_page_with_examples_is_followed():
 def test_the_quick_start(fleet, reader):
     host = fleet.start("node", gpus=["h100"])
     reader.inventory()
-    start, without_a_gpu = examples("README.md")
+    start, without_a_gpu, _ = examples("README.md")
     install, plan, provision = start.commands
 
     reader.run(install, reader.clone())
@@ -46,6 +48,45 @@ def test_the_quick_start(fleet, reader):
     assert cuda_status(host) == 0
     for command in without_a_gpu.commands:  # in full, they would run this test
         reader.run(command.replace("make", "make --dry-run"), ROOT)
+
+
+@slow
+def test_one_workstation(fleet):
+    host = fleet.start("desk", gpus=["l4"], nouveau="busy")
+    make_controller(fleet.lab, host)
+    plan, provision = examples("README.md")[2].commands
+    (under_a_desktop,) = re.findall(r"`(-e [^`]*next_boot)`", PAGES["README.md"].read_text())
+
+    def typed(command):
+        """By a user whose sudo needs no password. The empty line answers -K."""
+        return Run(host.run(f"su - ops -c {shlex.quote(command)} 2>&1", check=False, input="\n")).succeeded()
+
+    def boot():
+        return host.run("cat /proc/sys/kernel/random/boot_id").stdout
+
+    assert re.search(r"pip install.*torch", typed(plan).output)
+    first_boot = boot()
+    for command, changes in ((f"{provision} -e gpufleet_allow_reboot=true", True), (provision, False)):
+        run = typed(command)
+        assert (run.rows["localhost"][-1], bool(run.changed["localhost"])) == ("needs a reboot", changes)
+        assert "reboot, and run this same command again" in run.remarks("localhost")
+        assert "gpufleet_allow_reboot" not in run.remarks("localhost")
+    assert (boot(), loaded(host)) == (first_boot, None)
+    assert "release 12.8" in host.run("su - ops -c 'nvcc --version'").stdout
+
+    host.reboot()
+    assert checks_passed(typed(provision)) and cuda_status(host) == 0
+    assert typed(provision).rows["localhost"][-1] == "ok"
+
+    old, replace = loaded(host), f"{provision} -e nvidia_driver_version=595 {under_a_desktop}"
+    host.run(JOB)
+    run = typed(replace)
+    assert (run.rows["localhost"][-1], loaded(host)) == ("needs a reboot", old)
+    assert "do not start" in run.remarks("localhost") and cuda_status(host) == 803
+    host.run("systemctl is-active job")
+
+    host.reboot()
+    assert checks_passed(typed(replace)) and loaded(host)[0].startswith("595.") and cuda_status(host) == 0
 
 
 @slow
