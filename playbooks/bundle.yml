@@ -3,7 +3,7 @@
   ansible.builtin.import_playbook: plays/check.yml
 
 - name: Build a bundle
-  hosts: "{{ gpufleet_hosts | default('all') | gpufleet.nvidia.require_hosts(groups, ansible_play_batch) }}"
+  hosts: "{{ gpufleet_hosts | default('all') | gpufleet.nvidia.require_hosts(groups) }}"
   gather_facts: false
   strategy: linear
   any_errors_fatal: true

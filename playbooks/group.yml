@@ -4,7 +4,7 @@
   tags: always
 
 - name: Group hosts by their GPUs
-  hosts: "{{ gpufleet_hosts | default('all') | gpufleet.nvidia.require_hosts(groups, ansible_play_batch) }}"
+  hosts: "{{ gpufleet_hosts | default('all') | gpufleet.nvidia.require_hosts(groups) }}"
   gather_facts: false
   strategy: linear
   # The plays that follow need the groups whatever --tags says.

@@ -1,17 +1,22 @@
 ---
 - name: Select the hosts
   ansible.builtin.import_playbook: plays/select.yml
+  vars: &parts
+    __gpufleet_tags: [nvidia_driver, cuda_toolkit, cudnn, nvidia_container_toolkit, verify]  # as in provision.yml
 
 - name: Plan every host
-  hosts: "{{ gpufleet_hosts | default('all') | gpufleet.nvidia.require_hosts(groups, ansible_play_batch) }}"
+  hosts: "{{ gpufleet_hosts | default('all') | gpufleet.nvidia.require_hosts(groups) }}"
   gather_facts: false
   strategy: linear
+  vars: *parts
   tasks:
     - name: Plan
       ansible.builtin.import_tasks: tasks/plan.yml
       check_mode: true  # or a bundle's packages would be copied to the hosts
+      tags: "{{ __gpufleet_tags | difference(ansible_skip_tags) }}"
 
 - name: Sum up
   ansible.builtin.import_playbook: plays/sum_up.yml
   vars:
+    <<: *parts
     __gpufleet_table: plan

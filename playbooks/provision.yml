@@ -1,14 +1,19 @@
 ---
 - name: Select the hosts
   ansible.builtin.import_playbook: plays/select.yml
+  vars: &parts
+    # Every task has those of these tags that are not skipped. The plan then leaves out the parts that must not run.
+    __gpufleet_tags: [nvidia_driver, cuda_toolkit, cudnn, nvidia_container_toolkit, verify]
 
 - name: Plan every host
-  hosts: "{{ gpufleet_hosts | default('all') | gpufleet.nvidia.require_hosts(groups, ansible_play_batch) }}"
+  hosts: "{{ gpufleet_hosts | default('all') | gpufleet.nvidia.require_hosts(groups) }}"
   gather_facts: false
   strategy: linear
+  vars: *parts
   tasks:
     - name: Plan
       ansible.builtin.import_tasks: tasks/plan.yml
+      tags: &any_part "{{ __gpufleet_tags | difference(ansible_skip_tags) }}"
 
     - name: Find the hosts that have work to do
       gpufleet.nvidia.fleet_select:
@@ -16,25 +21,30 @@
       register: __provision_work
       run_once: true
       delegate_to: localhost
+      tags: *any_part
 
 - name: Provision
-  hosts: >-  # keep_excluded: hosts that fail a `when` on import_playbook stay in this play, and skip its tasks
-    {{ gpufleet_hosts | default('all')
-       | gpufleet.nvidia.require_hosts(groups, ansible_play_batch, keep_excluded=true) }}
+  # keep_excluded: hosts that fail a `when` on import_playbook stay in this play, and skip its tasks.
+  hosts: "{{ gpufleet_hosts | default('all') | gpufleet.nvidia.require_hosts(groups, keep_excluded=true) }}"
   gather_facts: false
   # The regex takes the batch sizes out of a list such as [1, 25%], which -e gives as text.
   serial: "{{ gpufleet_serial | default(0) | string | regex_findall('[0-9.]+ ?%?') or 0 }}"
   become: true
+  vars: *parts
   tasks:
-    - name: Skip the roles if no host needs them
-      ansible.builtin.meta: end_play
-      when: not __provision_work.hosts
+    - name: Provision
+      tags: *any_part
+      block:
+        - name: Skip the roles if no host needs them
+          ansible.builtin.meta: end_play
+          when: not __provision_work.hosts
 
-    - name: Install the driver, CUDA Toolkit, cuDNN and container toolkit where needed, and verify
-      ansible.builtin.include_tasks: tasks/provision_host.yml
-      when: inventory_hostname in __provision_work.hosts
+        - name: Install the driver, CUDA Toolkit, cuDNN and container toolkit where needed, and verify
+          ansible.builtin.include_tasks: tasks/provision_host.yml
+          when: inventory_hostname in __provision_work.hosts
 
 - name: Sum up
   ansible.builtin.import_playbook: plays/sum_up.yml
   vars:
+    <<: *parts
     __gpufleet_table: provision

@@ -3,7 +3,7 @@
   ansible.builtin.import_playbook: plays/check.yml
 
 - name: Report on the GPU fleet
-  hosts: "{{ gpufleet_hosts | default('all') | gpufleet.nvidia.require_hosts(groups, ansible_play_batch) }}"
+  hosts: "{{ gpufleet_hosts | default('all') | gpufleet.nvidia.require_hosts(groups) }}"
   gather_facts: false
   strategy: linear
   tasks:

@@ -5,7 +5,7 @@
     __gpufleet_hosts_required: true
 
 - name: Find what there is to remove
-  hosts: &hosts "{{ gpufleet_hosts | default(none) | gpufleet.nvidia.require_hosts(groups, ansible_play_batch) }}"
+  hosts: &hosts "{{ gpufleet_hosts | default(none) | gpufleet.nvidia.require_hosts(groups) }}"
   gather_facts: false
   strategy: linear
   tasks:

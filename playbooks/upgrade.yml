@@ -5,7 +5,7 @@
     __gpufleet_hosts_required: true
 
 - name: Prepare every node, before any is drained
-  hosts: "{{ gpufleet_hosts | default(none) | gpufleet.nvidia.require_hosts(groups, ansible_play_batch) }}"
+  hosts: "{{ gpufleet_hosts | default(none) | gpufleet.nvidia.require_hosts(groups) }}"
   gather_facts: false
   strategy: linear
   tasks:
@@ -45,16 +45,19 @@
       delegate_to: localhost
 
     # A play's hosts and serial cannot read the variables of its own hosts.
+    # By pattern, so that an import that --limit passes over does not repeat an earlier import's batches.
     - name: Hand the batches to the next play
       ansible.builtin.set_fact:
-        __upgrade_order: "{{ {} if ansible_check_mode else __upgrade_batches }}"
+        __upgrade_order: "{{ {} if ansible_check_mode else {gpufleet_hosts | string: __upgrade_batches} }}"
       run_once: true
       delegate_to: localhost
       delegate_facts: true
 
 - name: Upgrade
-  hosts: "{{ hostvars['localhost'].__upgrade_order.hosts | default(['!all'], true) }}"
-  serial: "{{ hostvars['localhost'].__upgrade_order.sizes | default([1], true) }}"
+  hosts: "{{ __batches.hosts | default(['!all'], true) }}"
+  serial: "{{ __batches.sizes | default([1], true) }}"
+  vars:
+    __batches: "{{ hostvars['localhost'].__upgrade_order[gpufleet_hosts | default('') | string] | default({}) }}"
   gather_facts: false
   # So that no drained node stands idle while another of its batch waits for a job.
   strategy: host_pinned

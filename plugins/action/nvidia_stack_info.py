@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from ansible.errors import AnsibleError
 
+from ..module_utils._catalog.catalog import Catalog
 from ..module_utils._errors import Refusal
 from ..module_utils._options.inline import as_data
-from ..module_utils._options.parsing import read_switch, split_list
+from ..module_utils._options.parsing import AUTO, NONE, read_switch, split_list
+from ..module_utils._options.requested_stack import PLANNED_TOGETHER, read_requested_stack
 from ..module_utils._options.tables.driver import REBOOT
 from ..module_utils._options.tables.stack import ADD_ONS, PLAN, STACK
 from ..module_utils._options.tables.verify import VERIFY
@@ -23,9 +25,21 @@ from ..plugin_utils._controller_files import described, with_files_checked
 from ..plugin_utils._frameworks import frameworks_for_host
 from ..plugin_utils._host_python import unserved
 from ..plugin_utils._plain import plain
+from ..plugin_utils._tags import skipped_parts
 
 if TYPE_CHECKING:
     from ..plugin_utils._raw_host import RawHost
+
+
+def _without_parts(arguments: dict[str, Any], skipped: list[str]) -> dict[str, Any]:
+    manage = [part for part in PLANNED_TOGETHER if part not in skipped]
+    if "toolkit" in skipped and "cudnn" in manage and arguments.get("cudnn_state") != "absent":
+        # Where a whole run leaves no toolkit, `auto` brings no cuDNN. With cuDNN alone in `manage` it would.
+        toolkits = read_requested_stack(Catalog(), cuda=arguments.get("toolkit_version", AUTO)).toolkits
+        if not toolkits or arguments.get("toolkit_state") == "absent":
+            arguments, manage = {**arguments, "toolkit_version": NONE, "toolkit_state": "present"}, [*manage, "toolkit"]
+    options = {ADD_ONS[part][0] if part in ADD_ONS else part for part in skipped}
+    return {**{name: value for name, value in arguments.items() if name not in options}, "manage": manage}
 
 
 class ActionModule(BundleAction):
@@ -37,6 +51,7 @@ class ActionModule(BundleAction):
         states = variables.read({name: option for name, option in PLAN.items() if name not in STACK})
         arguments = {**states, **variables.read_stack(arguments)}
         self.settings = variables.with_defaults({**REBOOT, "search_paths": VERIFY["search_paths"]})
+        self.settings["allow_reboot"] &= self._connection.transport != "local"  # Ansible does not reboot its controller
         if parts is None:
             arguments.setdefault("verify", variables.read(VERIFY))
         else:
@@ -47,6 +62,10 @@ class ActionModule(BundleAction):
             is_on = variables.read({name: switch}).get(name) if parts is None else name in parts
             if is_on or (parts is None and options.get("state") == "absent"):
                 arguments.setdefault(option, options)
+        if parts is None:
+            run_tags, skip_tags = command_line_option("tags") or ["all"], command_line_option("skip_tags") or []
+            self.settings["skipped_parts"] = skipped = skipped_parts(self._task.tags, run_tags, skip_tags)
+            return _without_parts(arguments, skipped) if skipped else arguments
         return arguments
 
     def call_module(self, arguments: dict[str, Any], task_vars: Mapping[str, Any] | None) -> dict[str, Any]:

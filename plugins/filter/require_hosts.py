@@ -10,7 +10,7 @@ author: The gpufleet.nvidia contributors
 description:
   - Internal to the playbooks of this collection. It can change or go in any release.
   - Ansible skips a play that matches no host and exits with 0. In a play's C(hosts), this filter makes that an error.
-  - Its arguments are C(groups) and C(ansible_play_batch), which holds the hosts within C(--limit) before a play starts.
+  - Its argument is C(groups). The whole inventory counts, so C(--limit) can still pass over the play.
 options:
   _input:
     description: A host pattern, or a list of them.
@@ -24,7 +24,7 @@ options:
 
 EXAMPLES = r"""
 - name: Work on the chosen hosts
-  hosts: "{{ gpufleet_hosts | default('all') | gpufleet.nvidia.require_hosts(groups, ansible_play_batch) }}"
+  hosts: "{{ gpufleet_hosts | default('all') | gpufleet.nvidia.require_hosts(groups) }}"
   roles:
     - gpufleet.nvidia.nvidia_driver
 """
@@ -36,10 +36,10 @@ _value:
 """
 
 import re
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ansible import constants
 from ansible.errors import AnsibleError, AnsibleFilterError
 from ansible.inventory.manager import InventoryManager
 from ansible.parsing.dataloader import DataLoader
@@ -61,9 +61,7 @@ def _matching(pattern: str | list[str], groups: Mapping[str, Sequence[str]]) -> 
         return set()
 
 
-def require_hosts(
-    pattern: Any, groups: Mapping[str, Sequence[str]], within_limit: Sequence[str], keep_excluded: bool = False
-) -> str | list[str]:
+def require_hosts(pattern: Any, groups: Mapping[str, Sequence[str]], keep_excluded: bool = False) -> str | list[str]:
     if any(command_line_option(option) for option in ("syntax", "listtasks", "listtags")):
         return "all"  # these need no inventory
 
@@ -78,15 +76,16 @@ def require_hosts(
 
     matched = set(groups["all"]) if parts == ["all"] else _matching(parts, plain(groups))
     named = ",".join(parts)
+    if not matched and not groups["all"]:
+        playbooks = shlex.join(command_line_option("args") or ())
+        raise AnsibleFilterError(
+            "The inventory has no hosts. Fix: name one with -i."
+            f" For this machine alone, run: ansible-playbook -i localhost, -c local -K {playbooks}"
+        )
     if not matched:
         raise AnsibleFilterError(
             f"gpufleet_hosts '{named}' matches no host. "
             "Fix: check its spelling and the inventory (-i) with ansible-inventory --graph."
-        )
-    implicit_localhost = matched.intersection(constants.LOCALHOST).difference(groups["all"])
-    if command_line_option("subset") and not implicit_localhost and matched.isdisjoint(plain(within_limit)):
-        raise AnsibleFilterError(
-            f"gpufleet_hosts '{named}' matches no host within --limit. Fix: widen one of the two, or drop it."
         )
     if not keep_excluded and (hosts := excluded()):
         return [*parts, "".join(f"!{host}," for host in hosts)]  # without a comma, Ansible splits a name at colons

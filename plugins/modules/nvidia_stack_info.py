@@ -58,7 +58,7 @@ steps:
   returned: success
   type: dict
 settings:
-  description: Internal. For the roles, the variables' C(allow_reboot), C(reboot_timeout) and C(search_paths).
+  description: Internal. For the roles, C(allow_reboot), C(reboot_timeout), C(search_paths) and C(skipped_parts).
   returned: with O(from_variables)
   type: dict
 problems:

@@ -24,6 +24,7 @@ KNOWN = frozenset(row.variable for row in (*_ROWS, *ADD_ON_ROWS) if row.variable
 
 SHARED_PREFIX = "gpufleet_"
 ROLE_PREFIXES = tuple(f"{role}_" for role in ROLES)
+RESULT = "gpufleet_result"  # which the roles set
 _NEAR = 0.8  # of difflib's ratio: one wrong letter in five
 _MAX_NAMED = 10
 
@@ -34,7 +35,7 @@ def refuse_misspelt_variables(names: Iterable[object], prefixes: tuple[str, ...]
     for name in sorted(name for name in map(str, names) if name.startswith(prefixes)):
         if name in REPLACED:
             fixes[name] = f"In place of {name}, use {REPLACED[name]}."
-        elif name not in KNOWN and name not in HONOURED and (meant := _meant(name, prefixes)):
+        elif name not in KNOWN and name not in HONOURED and name != RESULT and (meant := _meant(name, prefixes)):
             fixes[name] = f"For {name}, did you mean {meant}? If it is a variable of your own, rename it."
     # All at once, since an inventory that was written for another role has several.
     if named := list(fixes)[:_MAX_NAMED]:

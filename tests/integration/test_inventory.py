@@ -88,7 +88,6 @@ def test_tags_do_not_skip_the_selection(hosts):
     ("arguments", "inventory_vars", "message"),
     [
         (["-e", "gpufleet_hosts=trian", "--limit", "train"], {}, "'trian' matches no host"),
-        (["-e", "gpufleet_hosts=lab", "--limit", "train"], {}, "matches no host within --limit"),
         (["-e", "gpufleet_hosts="], {}, "give a group, a host or a pattern"),
         ([], {"gpufleet_hosts": "lab"}, "gpufleet_hosts is set in the inventory"),
         ([], {"gpufleet_serial": 1}, "gpufleet_serial is set in the inventory"),

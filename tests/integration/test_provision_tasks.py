@@ -8,7 +8,7 @@ import re
 
 import pytest
 
-from tests.integration.install.fleet import Run
+from tests.integration.install.fleet import ROOT, Run
 from tests.unit.report.sample import facts
 from tests.unit.report.stand_ins import StandIns
 
@@ -143,3 +143,53 @@ def test_upgrade_tells_the_scheduler_of_gpu_pods_before_any_node_is_drained(prov
     prepared = {"work": "upgrade", "drains": True, "before": FACTS, "after": FACTS, "gpu_pods": ["uid-1"]}
     run = provision("--check", "-e", json.dumps(variables), playbook="upgrade", a=[prepared])
     assert "These static pods have a GPU open" in run.remarks("a"), run.output
+
+
+def says(hosts, message, **keywords):
+    return {"hosts": hosts, "gather_facts": False, "tasks": [{"debug": {"msg": message}}], **keywords}
+
+
+def test_a_limit_passes_over_every_playbook(provision):
+    names = [path.stem for path in (ROOT / "playbooks").glob("*.yml")]
+    site = [*(imported(name, vars={"gpufleet_hosts": "gpu"}) for name in names), says("login", "Welcome")]
+    run = provision("--limit", "login", playbook=site, gpu=[], login=[]).succeeded()
+    assert '"Welcome"' in run.output and run.output.count("TASK [") == 1, run.output
+
+
+def test_an_upgrade_that_the_limit_passes_over_does_not_repeat_the_one_before(provision):
+    site = [imported("upgrade", vars={"gpufleet_hosts": pattern}) for pattern in ("a", "b")]
+    prepared = {"work": "upgrade", "drains": False, "before": FACTS, "after": FACTS}
+    answers = [prepared, *[{"next": "return", "drains": False, "now": FACTS, "outcome": "upgraded"}] * 2]
+    run = provision("--limit", "a", "-e", "gpufleet_upgrade_scheduler=none", playbook=site, a=answers, b=[])
+    assert run.output.count("TASK [Ask whether the rollout goes on]") == 1, run.output
+    assert run.output.count("no hosts matched") == 5, run.output
+
+
+@pytest.mark.parametrize(
+    ("flags", "skipped"),
+    [
+        ("--tags cudnn", "driver toolkit container verify"),
+        ("--skip-tags nvidia_driver", "driver"),
+        ("--tags cudnn,verify --skip-tags verify,always", "driver toolkit container verify"),
+        ("--tags gpu --skip-tags cuda_toolkit,verify", "toolkit verify"),
+    ],
+)
+def test_tags_reach_the_plan(provision, flags, skipped):
+    report = says("all", "Skips {{ __stack_plan.settings.skipped_parts | join(' ') }}.", tags=["gpu", "cudnn"])
+    answers = [plan({**NO_STEPS, "cudnn": [STEP]}), INSTALLED, READ]
+    run = provision(*flags.split(), playbook=[imported("provision", tags=["gpu"]), report], a=answers).succeeded()
+    assert f"Skips {skipped}." in run.output and run.changed == {"a": 1}, run.output
+    assert run.checks["a"] == ("skipped by tags" if "verify" in skipped else "")
+
+
+@pytest.mark.parametrize("flags", ["--tags login", "--skip-tags gpu"])
+def test_other_tags_leave_out_all_of_provision(provision, flags):
+    site = [imported("provision", tags=["gpu"]), says("all", "Welcome", tags=["login"])]
+    run = provision(*flags.split(), playbook=site, a=[]).succeeded()
+    assert '"Welcome"' in run.output and run.output.count("TASK [") == 1, run.output
+
+
+@pytest.mark.parametrize("playbook", ["plan", "provision"])
+def test_the_tags_are_listed(provision, playbook):
+    listed = re.findall(r"TASK TAGS: (.*)", provision("--list-tags", playbook=playbook).succeeded().output)
+    assert set(listed) == {"[cuda_toolkit, cudnn, nvidia_container_toolkit, nvidia_driver, verify]"}

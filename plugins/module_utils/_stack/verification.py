@@ -29,16 +29,31 @@ def plan_verification(session: Session, given: Mapping[str, Any]) -> None:
     stack = result["stack"]
     is_due = any(step["state"] != "absent" for step in steps)
     result["problems"] = []
-    if not steps and not result["skipped_because"] and any(stack.get(part) for part in ("driver", "toolkits")):
-        is_due = _read_health(session, replace(options, search_paths=[*options.search_paths, *result["prefixes"]]))
+    if not steps and not result["skipped_because"]:
+        if _only_verifies(session):
+            is_due = True
+        elif stack.get("driver") or stack.get("toolkits") or _leaves_out_installed(session):
+            is_due = _read_health(session, replace(options, search_paths=[*options.search_paths, *result["prefixes"]]))
     result["steps"]["verify"] = [{"skip": list(options.skip)}] if is_due else []
+
+
+def _only_verifies(session: Session) -> bool:
+    return not session.params["manage"] and not session.params["container_toolkit"]
+
+
+def _leaves_out_installed(session: Session) -> bool:
+    """Whether the host has a driver or a toolkit that this run does not manage."""
+    has = {"driver": session.host.driver.state != "absent", "toolkit": bool(session.host.toolkits)}
+    return any(is_there and part not in session.params["manage"] for part, is_there in has.items())
 
 
 def _runs_no_driver(session: Session) -> bool:
     """Whether no driver is wanted, it is built for an image's kernel, or WSL2 gets none from Windows."""
     if session.params["driver_state"] == "absent" or is_for_another_kernel(session):
         return True
-    return (session.requested.driver == NONE or session.is_wsl2) and session.host.driver.state == "absent"
+    is_left_out = "driver" not in session.params["manage"] and not _only_verifies(session)
+    is_unwanted = is_left_out or session.requested.driver == NONE
+    return (is_unwanted or session.is_wsl2) and session.host.driver.state == "absent"
 
 
 def _read_health(session: Session, options: Options) -> bool:

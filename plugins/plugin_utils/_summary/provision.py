@@ -92,7 +92,8 @@ def _result(host: Provisioned, check_mode: bool) -> str:
     if has_changes(plan) and check_mode:
         return "would change"
     result = "changed" if has_changes(plan) else "ok"
-    return f"{result}; checks: {host.checks}" if host.checks else result
+    checks = "skipped by tags" if "verify" in plan["settings"]["skipped_parts"] else host.checks
+    return f"{result}; checks: {checks}" if checks else result
 
 
 def _cells(host: Provisioned, check_mode: bool) -> list[str]:

@@ -60,10 +60,10 @@ def test_bad_own_groups_are_refused_even_without_facts(own, message):
 
 @pytest.mark.parametrize("pattern", ["all", "a", "a*:!a1", "a1, b1", "~b[0-9]", "a[0]", ["a", "b1"], "localhost"])
 def test_a_pattern_that_matches_is_passed_on(pattern):
-    assert require_hosts(pattern, GROUPS, GROUPS["all"]) == pattern
+    assert require_hosts(pattern, GROUPS) == pattern
 
 
 @pytest.mark.parametrize("pattern", ["c", "empty", "a:&b", "a[7]", "", None, [], True])
 def test_a_pattern_that_matches_nothing_is_refused(pattern):
     with pytest.raises(AnsibleFilterError, match="gpufleet_hosts"):
-        require_hosts(pattern, GROUPS, GROUPS["all"])
+        require_hosts(pattern, GROUPS)
