@@ -53,6 +53,10 @@ _value:
     pip_index:
       description: The index of PyTorch's build. Null for TensorFlow and JAX, which come from pip's default.
       type: str
+    pip_install:
+      description: The command that installs the planned build, for each framework that the catalog knows.
+      type: list
+      elements: str
     reasons:
       description: One sentence for each choice.
       type: list
@@ -94,13 +98,16 @@ def resolve_stack(facts: Any, *, framework: Any = None, catalog: Any = None, **o
         )
     if unknown := sorted(set(options) - set(RESOLVE_STACK)):
         raise AnsibleFilterError(f"resolve_stack has no option {unknown[0]!r}. Fix: See its options with ansible-doc.")
+    warnings: list[str] = []
     try:
         tables = read_catalog(catalog)
         options |= {name: read_switch(name, options[name]) for name in options if RESOLVE_STACK[name].type == "bool"}
-        requested = read_requested_stack(tables, frameworks=read_frameworks(framework), **options)
+        requested = read_requested_stack(tables, frameworks=read_frameworks(framework, warnings), **options)
     except Refusal as conflict:
         return Stack(conflict=conflict).as_dict()
-    return resolve(host_from_facts(facts), requested, tables).as_dict()
+    stack = resolve(host_from_facts(facts), requested, tables)
+    stack.warnings += warnings
+    return stack.as_dict()
 
 
 class FilterModule:

@@ -3,93 +3,141 @@
 from __future__ import annotations
 
 import contextlib
-import difflib
 import re
-import unicodedata
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from functools import lru_cache
 
-from ..module_utils._catalog.frameworks import FRAMEWORK_NAMES, FrameworkRelease, releases_of
+from ansible.utils.display import Display
+
+from ..module_utils._catalog.frameworks import PYTORCH_INDEX, FrameworkRelease, releases_of
+from ..module_utils._catalog.systems import REPOSITORY_ARCHITECTURES
 from ..module_utils._errors import Refusal
-from ..module_utils._options.parsing import MAX_ENTRIES, MAX_TEXT, UNSET
+from ..module_utils._options.parsing import MAX_ENTRIES
 from ..module_utils._options.requested_stack import RequestedFramework
-from ..module_utils._secrets import has_secret
-from ..module_utils._version import numbers, series
+from ..module_utils._version import agree, numbers
+from ._requirements import Index, Line, read_lines
 
 with contextlib.suppress(ImportError):  # ansible-core depends on it, but ansible-test imports plugins without
-    from packaging.requirements import InvalidRequirement, Requirement
     from packaging.specifiers import SpecifierSet
 
-_ALIASES = {"pytorch": "torch", "tf": "tensorflow", "tensorflow-gpu": "tensorflow", "jaxlib": "jax"}
-# A comma before a digit or an operator is inside a requirement; one before a name is between two.
-_BETWEEN = re.compile(r"""['"]?\s*[,\n]\s*['"]?(?=[A-Za-z])(?![^\[]*\])|(?<=[0-9*\]])\s+(?=[A-Za-z])""")
+MAX_LINES = 100
 
 
-def read_frameworks(value: object) -> tuple[RequestedFramework, ...]:
-    entries = list(value) if isinstance(value, (list, tuple)) else [value]
-    usable = (not entry or (isinstance(entry, str) and len(entry) <= MAX_TEXT) for entry in entries)
-    if len(entries) > MAX_ENTRIES or not all(usable):
+def frameworks_for_host(value: object) -> list[dict[str, object]]:
+    """As a module's option."""
+    warnings: list[str] = []
+    frameworks = read_frameworks(value, warnings)
+    for warning in warnings:
+        Display().warning(warning)
+    return [
+        {key: list(item) if isinstance(item, tuple) else item for key, item in asdict(requested).items()}
+        for requested in frameworks
+    ]
+
+
+def read_frameworks(value: object, warnings: list[str] | None = None) -> tuple[RequestedFramework, ...]:
+    """Lines that can all hold become one requirement. Those that cannot stay apart, and each is planned for."""
+    lines = read_lines(value, [] if warnings is None else warnings)
+    if len(lines) > MAX_LINES:
+        raise Refusal(f"gpufleet_framework has {len(lines)} lines about frameworks.", f"Give at most {MAX_LINES}.")
+    architectures: dict[RequestedFramework, list[str]] = {}
+    for machine in REPOSITORY_ARCHITECTURES:
+        for requested in _joined([(line, indexes) for line, indexes in lines if machine in line.architectures]):
+            architectures.setdefault(requested, []).append(machine)
+    if len(architectures) > MAX_ENTRIES:
         raise Refusal(
-            f"gpufleet_framework is not up to {MAX_ENTRIES} requirements of up to {MAX_TEXT} characters.",
-            'Write it as "torch==2.8", or as a list of such.',
+            f"gpufleet_framework has {len(architectures)} requirements that cannot be joined.",
+            f"Give at most {MAX_ENTRIES} to one host.",
         )
-    if any(has_secret(str(entry)) for entry in entries):  # now, since its parts would be quoted back
-        raise Refusal(
-            "gpufleet_framework cannot be a URL, or hold one.", 'Write a name and its bounds, as in "torch==2.8".'
-        )
-    texts = (unicodedata.normalize("NFKC", str(entry)).strip().lower() for entry in entries if entry)
-    texts = (text[1:-1] if text.startswith("[") and text.endswith("]") else text for text in texts)
-    frameworks = [_read(part.strip(" \r\"'")) for text in texts if text not in UNSET for part in _BETWEEN.split(text)]
-    names = [requested.name for requested in frameworks]
-    if twice := next((name for name in names if names.count(name) > 1), None):
-        raise Refusal(f"gpufleet_framework names {twice} twice.", f'Join its bounds, as in "{twice}>=2.4,<2.9".')
-    return tuple(frameworks)
+    return tuple(replace(requested, architectures=tuple(machines)) for requested, machines in architectures.items())
+
+
+def _joined(lines: Sequence[tuple[Line, list[Index]]]) -> list[RequestedFramework]:
+    """In the order of their first lines. The narrowest are placed first, so that a wide one fits in with them."""
+    alone = [_match((line,), tuple(indexes)) for line, indexes in lines]
+    bounded = {one.name for one, (line, __) in zip(alone, lines) if one.releases and line.requirement.specifier}
+    groups: list[tuple[list[int], RequestedFramework]] = []
+    for at in sorted(range(len(lines)), key=lambda at: len(alone[at].releases)):
+        line = lines[at][0]
+        # A lock file also has old releases for old Pythons, and jaxlib can be one release behind jax.
+        is_secondary = not line.on_any_python or line.requirement.name.startswith(("jaxlib", "jax-", "jax_"))
+        if is_secondary and not alone[at].releases and line.framework in bounded:
+            continue
+        for position, (members, group) in enumerate(groups):
+            both = sorted([*members, at])
+            if group.name != line.framework or len({alone[member].cuda for member in both} - {None}) > 1:
+                continue
+            indexes = tuple(index for member in both for index in lines[member][1])
+            if _has_build(joined := _match(tuple(lines[member][0] for member in both), indexes)):
+                groups[position] = both, joined
+                break
+        else:
+            groups.append(([at], alone[at]))
+    return list(dict.fromkeys(group for __, group in sorted(groups, key=lambda pair: pair[0])))
+
+
+def _has_build(requested: RequestedFramework) -> bool:
+    releases = (release for release in releases_of(requested.name) if release.key in requested.releases)
+    return any(agree(build.cuda, requested.cuda or "") for release in releases for build in release.builds)
 
 
 @lru_cache(maxsize=256)
-def _read(text: str) -> RequestedFramework:
-    # "PyTorch 2.8", "torch=2.8" and "torch==2.8.x" are not pip's spelling, but mean one thing only.
-    spelled = re.sub(r"^([a-z][a-z_-]*?(?:\[.*\])?)(?:\s*={1,2}\s*|[\s-]*)v?(?=[0-9])", r"\1==", text)
-    spelled = re.sub(r"\.x\b", ".*", re.sub(r"==([0-9]+)$", r"==\1.*", spelled))
-    try:
-        requirement = Requirement(spelled)
-    except InvalidRequirement:
-        requirement = None
-    if requirement is None or requirement.url or requirement.marker:
-        raise Refusal(
-            f"gpufleet_framework cannot be {text!r}.", 'Write a name and its bounds, as in "torch>=2.7,<2.9".'
-        )
-    name = _ALIASES.get(requirement.name, requirement.name)
-    if name not in FRAMEWORK_NAMES:
-        close = difflib.get_close_matches(name, [*FRAMEWORK_NAMES, *_ALIASES], n=1, cutoff=0.5)
-        hint = f"Did you mean {_ALIASES.get(close[0], close[0])}? " if close else ""
-        raise Refusal(
-            f"gpufleet_framework names {name!r}, which the catalog does not know.",
-            f"{hint}Use {', '.join(FRAMEWORK_NAMES)}.",
-        )
+def _match(lines: tuple[Line, ...], indexes: tuple[Index, ...]) -> RequestedFramework:
+    """The releases that satisfy all of these lines."""
+    name, releases = lines[0].framework, releases_of(lines[0].framework)
+    specifier = ",".join(dict.fromkeys(str(bound) for line in lines for bound in _in_order(line)))
+    extras = tuple(sorted({extra for line in lines for extra in line.requirement.extras}))
+    cuda = next(filter(None, map(_cuda_of, lines)), None)
+    text = lines[0].text
+    if len({line.text for line in lines}) > 1:
+        shown = extras or ([f"cuda{cuda[:2]}"] if cuda and name == "jax" else [])
+        text = name + (f"[{','.join(shown)}]" if shown else "") + specifier
 
-    bounds, cuda = _split_build(requirement, text)
-    releases = releases_of(name)
-    keys = tuple(release.key for release in releases if _matches(release, bounds))
-    near = max((bound.version.removesuffix(".*") for bound in bounds), key=numbers, default="")
-    newest = numbers(releases[0].series)
-    floors = [bound for bound in bounds if not bound.operator.startswith(("<", "!"))]
-    if not keys and any(numbers(bound.version)[:2] + (0,) * (bound.operator == ">") > newest for bound in floors):
-        newer = series(near) if numbers(near)[:2] > newest else f"after {releases[0].series}"
-        return RequestedFramework(text, name, (releases[0].key,), cuda, newer)
-    return RequestedFramework(text, name, keys, cuda, near=near)
-
-
-def _split_build(requirement: Requirement, text: str) -> tuple[SpecifierSet, str | None]:
-    """jax[cuda12] and torch==2.8.0+cu126 name their CUDA. A preview counts as its release."""
-    specifier = str(requirement.specifier)
-    local = re.search(r"\+([^,]*)", specifier)
-    build = local and re.fullmatch(r"cu([0-9]{2})([0-9])", local.group(1))
-    if local and not build:
-        raise Refusal(f"{text!r} names no CUDA build.", "Leave the + part out, or write it as +cu126.")
-    extra = re.search(r"cuda([0-9]{2})", " ".join(requirement.extras))
+    # A preview counts as its release.
     bounds = SpecifierSet(re.sub(r"\+[^,]*|\.?(a|b|rc|dev|post)[0-9]*", "", specifier))
-    return bounds, ".".join(build.groups()) if build else extra.group(1) if extra else None
+    matching = [release for release in releases if _matches(release, bounds)]
+    if name == "torch" and not cuda and (cuda := _cuda_of_index(indexes, matching)):
+        text += f" --index-url {PYTORCH_INDEX}{cuda.replace('.', '')}"
+    patches = tuple(sorted(str(bound) for bound in bounds if len(numbers(bound.version)) > 2))
+    requested = RequestedFramework(text, name, (), cuda, extras=extras, patch_bounds=patches)
+    if not matching and (newer := _past_the_catalog(releases[0], bounds)):
+        return replace(requested, releases=(releases[0].key,), newer=newer)
+    near = max((bound.version.removesuffix(".*") for bound in bounds), key=numbers, default="")
+    return replace(requested, releases=tuple(release.key for release in matching), near=near)
+
+
+def _in_order(line: Line) -> list[object]:
+    return sorted(line.requirement.specifier, key=lambda bound: (numbers(bound.version), str(bound)))
+
+
+def _cuda_of(line: Line) -> str | None:
+    """torch==2.8.0+cu126, jax[cuda12] and jax-cuda12-plugin name their CUDA."""
+    local = re.search(r"\+([^,]*)", str(line.requirement.specifier))
+    if local and (build := re.match(r"cu([0-9]{2})([0-9])\b", local.group(1))):
+        return ".".join(build.groups())
+    named = local.group(1) if local else " ".join([line.requirement.name, *sorted(line.requirement.extras)])
+    found = re.search(r"cuda([0-9]{2})", named)
+    if local and not found:
+        raise Refusal(f'"{line.text}" names no CUDA build.', "Leave the + part out, or write it as +cu126.")
+    return found.group(1) if found else None
+
+
+def _cuda_of_index(indexes: Sequence[Index], matching: Sequence[FrameworkRelease]) -> str | None:
+    """pip takes the newest release, so an extra index counts only if it has that one."""
+    built = [build.cuda for release in matching[:1] for build in release.builds]
+    only = [index.cuda for index in indexes if index.is_only_one]
+    return only[-1] if only else max((row.cuda for row in indexes if row.cuda in built), key=numbers, default=None)
+
+
+def _past_the_catalog(newest: FrameworkRelease, bounds: SpecifierSet) -> str | None:
+    """Names the release that the bounds ask for, if it is newer than any in the catalog."""
+    floors = (numbers(bound.version)[:2] for bound in bounds if not bound.operator.startswith(("<", "!")))
+    major, minor = (*max(floors, default=()), 0, 0)[:2]
+    for series in (f"{major}.{minor}", f"{major}.{minor + 1}"):
+        if numbers(series) > numbers(newest.series) and _matches(replace(newest, series=series), bounds):
+            return f"after {newest.series}" if (major, minor) == numbers(newest.series) else series
+    return None
 
 
 def _matches(release: FrameworkRelease, bounds: SpecifierSet) -> bool:
@@ -104,8 +152,3 @@ def _matches(release: FrameworkRelease, bounds: SpecifierSet) -> bool:
                 return False
             bounds = SpecifierSet(",".join(str(other) for other in bounds if other != bound))
     return any(bounds.contains(f"{release.series}.{patch}") for patch in patches)
-
-
-def frameworks_for_host(value: object) -> list[dict[str, object]]:
-    """Matched here, since hosts have no `packaging`."""
-    return [{**asdict(requested), "releases": list(requested.releases)} for requested in read_frameworks(value)]

@@ -37,6 +37,7 @@ class RequestedToolkit:
     default: bool = False
     for_framework: str | None = None  # the framework release that is built on this CUDA major
     framework_cudnn: str | None = None
+    cudnn_framework: str | None = None  # the one that is built with framework_cudnn
     framework_loads_it: bool = False  # its wheel brings no cuDNN
 
 
@@ -50,10 +51,13 @@ class RequestedFramework:
     cuda: str | None = None  # from jax[cuda12] or +cu126
     newer: str | None = None  # the series asked for, where that is past the catalog's end
     near: str = ""  # the version that it names, for when nothing matches
+    architectures: tuple[str, ...] = ()  # of the hosts on which its marker holds; empty for all
+    extras: tuple[str, ...] = ()
+    patch_bounds: tuple[str, ...] = ()  # such as ==2.7.1, which only pip needs
 
     @classmethod
     def from_controller(cls, entry: Mapping[str, Any]) -> RequestedFramework:
-        return cls(**{**entry, "releases": tuple(entry["releases"])})
+        return cls(**dict(entry, **{key: tuple(item) for key, item in entry.items() if isinstance(item, list)}))
 
 
 @dataclass(frozen=True)
@@ -107,6 +111,11 @@ class RequestedStack:
             cudnn_placement=change(self.cudnn_placement),
             cudnn_by_toolkit=tuple((cuda, cudnn(requested)) for cuda, requested in self.cudnn_by_toolkit),
         )
+
+    def on_architecture(self, architecture: str | None) -> RequestedStack:
+        """Without the frameworks whose markers exclude such a host."""
+        kept = (row for row in self.frameworks if not row.architectures or architecture in row.architectures)
+        return replace(self, frameworks=tuple(kept))
 
     def without(self, absent: Collection[str]) -> RequestedStack:
         """The request for what is to stay, where these parts are removed."""

@@ -61,6 +61,8 @@ def choose_cudnn(
     packaged = [choice for choice in earlier if choice.method == "package"]
     for choice in packaged if method in (AUTO, "package") else ():
         if choice.cuda_major in cuda_majors and (accepted == AUTO or agree(choice.version, accepted)):
+            if toolkit:
+                context.reasons.append(f"CUDA {series(toolkit.version)} shares the packages of cuDNN {choice.version}.")
             return choice
 
     builds = _builds(context, cuda_majors) if wanted == AUTO else _named_builds(context, wanted, cuda_majors)
@@ -161,7 +163,7 @@ def _explain_kept(context: Context, kept: CudnnChoice, toolkit: ToolkitChoice | 
     if not (toolkit and least and numbers(kept.version)[:2] < numbers(least)[:2]):
         context.reasons.append(f"cuDNN {kept.version} is installed and fits, so it stays.")
         return
-    framework = toolkit.requested.for_framework
+    framework = toolkit.requested.cudnn_framework
     older = f"The installed cuDNN {kept.version} is older than the {series(least)} of {framework}."
     if toolkit.requested.framework_loads_it:
         raise Conflict(older, {"cudnn": series(least)})
@@ -171,8 +173,8 @@ def _explain_kept(context: Context, kept: CudnnChoice, toolkit: ToolkitChoice | 
 def _explain_fresh(context: Context, fresh: CudnnChoice, toolkit: ToolkitChoice | None, least: str | None) -> None:
     why = "was asked for" if fresh.named else f"is the newest for CUDA {fresh.cuda_major} and the {context.gpu_names}"
     if toolkit and least:
-        which = "one" if agree(fresh.version, least) else "nearest that fits"
-        why = f"is the {which} for {toolkit.requested.for_framework}"
+        which = "one for" if agree(fresh.version, least) else f"nearest to the {series(least)} of"
+        why = f"is the {which} {toolkit.requested.cudnn_framework}, and goes with CUDA {series(toolkit.version)}"
     context.expect("cudnn", fresh.version, f"cuDNN {fresh.version} {why}.")
     if fresh.method == "archive" and toolkit and toolkit.method == "package":
         context.warnings.append(

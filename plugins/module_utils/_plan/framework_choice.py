@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import shlex
 from dataclasses import dataclass, replace
 
 from .._catalog.frameworks import PYTORCH_INDEX, Build, FrameworkRelease, releases_of
 from .._catalog.releases import CudaSeries
 from .._options.parsing import AUTO, NONE
 from .._options.requested_stack import RequestedFramework, RequestedToolkit
-from .._version import agree, major, numbers
+from .._version import agree, major, numbers, series
 from .compatibility import cudnn_objection, driver_objection, runs_fully
 from .conflict import Conflict
 from .context import Context
@@ -17,6 +18,7 @@ from .glibc import WITHOUT_HOST_HEADERS
 from .hardware import Target
 
 _FIRST_CURRENT_CAPABILITY = (7, 5)  # cuDNN after 9.10 starts here
+_CUDNN_FOR_OLDER_GPUS = "nvidia-cudnn-cu12==9.10.2.21"
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class FrameworkChoice:
     release: FrameworkRelease
     build: Build
     toolkit: CudaSeries  # the build's own series, or the next of its major that builds for these GPUs on this host
+    pins_cudnn: bool = False  # pip would take a cuDNN that drops one of the GPUs
 
     @property
     def version(self) -> str:
@@ -39,6 +42,30 @@ class FrameworkChoice:
         """TensorFlow and JAX come from pip's default index."""
         known = self.release.name == "torch" and not self.requested.newer
         return PYTORCH_INDEX + self.build.cuda.replace(".", "") if known else None
+
+    @property
+    def pip_install(self) -> str | None:
+        """The command that installs this very build."""
+        if self.requested.newer:
+            return None
+        extras = list(self.requested.extras)
+        with_cuda = {"jax": f"cuda{major(self.build.cuda)}", "tensorflow": "and-cuda"}.get(self.release.name)
+        if with_cuda and self.release.brings_libraries and not any(with_cuda in extra for extra in extras):
+            extras = [with_cuda, *(extra for extra in extras if not extra.startswith("cuda"))]
+        requirement = self.release.name + (f"[{','.join(extras)}]" if extras else "") + self._pip_bounds()
+        pin = [_CUDNN_FOR_OLDER_GPUS] if self.pins_cudnn else []
+        index = ["--index-url", self.pip_index] if self.pip_index else []
+        return shlex.join(["pip", "install", requirement, *pin, *index])
+
+    def _pip_bounds(self) -> str:
+        """The planned series, as far as it has this build and the user allows it."""
+        name, (first, last) = self.release.series, self.release.patches
+        own = [bound for bound in self.requested.patch_bounds if series(bound.lstrip("<>=!~")) == name]
+        if exact := next((bound for bound in own if bound.startswith("==")), None):
+            return exact
+        if first == last:
+            return f"=={name}.{first}"
+        return ",".join([f"=={name}.*", *([f">={name}.{first}"] if first else []), *own])
 
 
 def choose_framework(context: Context, wanted: RequestedFramework) -> FrameworkChoice:
@@ -92,7 +119,8 @@ def _best(
         if unserved or toolkit is None or not _has_cudnn(context, build):
             causes.append((1, f"{wanted.text} has no build for the {unserved or context.gpu_names}."))
             continue
-        choice = FrameworkChoice(wanted, release, build, toolkit)
+        pins_cudnn = build.floating_cudnn and any(map(_needs_older_cudnn, context.targets))
+        choice = FrameworkChoice(wanted, release, build, toolkit, pins_cudnn)
         if objection := _library_cause(context, choice):
             causes.append((2, objection))
         elif objection := _driver_cause(context, choice):
@@ -100,6 +128,10 @@ def _best(
         else:
             return choice, ""
     return None, max(causes, key=lambda cause: cause[0])[1]
+
+
+def _needs_older_cudnn(target: Target) -> bool:
+    return target.known and numbers(target.generation.capability) < _FIRST_CURRENT_CAPABILITY
 
 
 def _toolkit(context: Context, build: Build) -> CudaSeries | None:
@@ -210,9 +242,9 @@ def _explain(context: Context, choice: FrameworkChoice) -> None:
             warnings.append(f"Whether {title} runs on {target} is not known.")
         elif not _has_binary(context, build, target):
             warnings.append(f"{title} has no binary for the {target}: each first run compiles PTX, slowly.")
-        elif build.floating_cudnn and numbers(target.generation.capability) < _FIRST_CURRENT_CAPABILITY:
+        elif build.floating_cudnn and _needs_older_cudnn(target):
             warnings.append(
-                f"Pin nvidia-cudnn-cu12==9.10.2.21 beside {title}: pip would take a cuDNN that drops the {target.name}."
+                f"Pin {_CUDNN_FOR_OLDER_GPUS} beside {title}: pip would take a cuDNN that drops the {target.name}."
             )
 
 
@@ -241,15 +273,18 @@ def toolkits_for(context: Context, frameworks: list[FrameworkChoice]) -> tuple[R
         kin = [choice for choice in frameworks if major(choice.build.cuda) == major(entry.version)]
         if not kin:
             return entry
-        owner = next((choice for choice in kin if agree(choice.toolkit.version, entry.version)), kin[0])
+        own = [choice for choice in kin if agree(choice.toolkit.version, entry.version)] or kin
+        owner = min(own, key=lambda choice: choice.release.brings_libraries)  # first, one that loads this cuDNN
         # Packages allow one cuDNN of a major, and a later one serves those built with an earlier.
-        shared = (choice.build.cudnn for choice in kin if major(choice.build.cudnn) == major(owner.build.cudnn))
+        shared = (choice for choice in (owner, *kin) if major(choice.build.cudnn) == major(owner.build.cudnn))
+        newest = max(shared, key=lambda choice: numbers(choice.build.cudnn))
         version = owner.toolkit.version if len(numbers(entry.version)) == 1 else entry.version
         return replace(
             entry,
             version=version,
             for_framework=owner.title,
-            framework_cudnn=max(shared, key=numbers),
+            framework_cudnn=newest.build.cudnn,
+            cudnn_framework=newest.title,
             framework_loads_it=not owner.release.brings_libraries,
         )
 

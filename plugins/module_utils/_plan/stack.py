@@ -81,6 +81,7 @@ class Stack:
             ],
             "container_image": self.image and f"nvidia/cuda:{self.image}",
             "pip_index": next((choice.pip_index for choice in self.frameworks if choice.pip_index), None),
+            "pip_install": list(dict.fromkeys(choice.pip_install for choice in self.frameworks if choice.pip_install)),
             "reasons": list(dict.fromkeys([self.skipped] if self.skipped else self.reasons)),
             "warnings": list(dict.fromkeys(self.warnings)),
             "conflicts": [str(self.conflict)] if self.conflict else [],
@@ -91,6 +92,7 @@ class Stack:
 def resolve(host: Host, requested: RequestedStack, catalog: Catalog, open_index: OpenIndex | None = None) -> Stack:
     """Without `open_index`, the repositories are taken to hold what the catalog expects."""
     host = with_installed_only(host, requested.prefixes)
+    requested = requested.on_architecture(host.system.architecture)
     stack = _attempt(host, requested, catalog, open_index)
     conflict = stack.conflict
     if not isinstance(conflict, Conflict):

@@ -25,7 +25,7 @@ def _narrowed(session: Session, requested: RequestedStack) -> RequestedStack:
     has_driver = driver.installed_version or driver.loaded_version
     if not has_driver and session.host.gpus and requested.driver != NONE:
         session.ledger.warnings.append("No driver is installed, so there is none to upgrade. Run provision first.")
-    toolkit = requested.named_toolkits or requested.frameworks
+    toolkit = requested.named_toolkits or requested.on_architecture(session.host.system.architecture).frameworks
     cudnn = toolkit or any(row.named for row in requested.all_cudnn)
     parts = {"driver": has_driver, "toolkit": toolkit, "cudnn": cudnn}
     return replace(requested, manage=tuple(part for part, managed in parts.items() if managed))

@@ -11,12 +11,14 @@ from .outcomes import Outcome, Result, Summary, errors_of, has_changes, outcomes
 from .table import counted, describe_gpus, printable
 
 _wrap = partial(textwrap.wrap, width=120, break_on_hyphens=False)
+_INSTALL = "Framework"
 _REBOOT = {True: "needed", False: "not needed", None: "only if the module that holds the GPUs does not unload"}
 
 
 def _stack(state: Result) -> str:
-    parts = (f"{name} {text}" for name, text in zip(("driver", "CUDA", "cuDNN"), versions(state)) if text != "-")
-    return "; ".join(parts) or "nothing"
+    driver, cuda, cudnn = versions(state)
+    parts = zip(("driver", "CUDA", "cuDNN by toolkit" if ":" in cudnn else "cuDNN"), (driver, cuda, cudnn))
+    return "; ".join(f"{name} {text}" for name, text in parts if text != "-") or "nothing"
 
 
 def _size(size: int) -> str:
@@ -43,8 +45,8 @@ def _entries(outcome: Outcome) -> list[tuple[str, str]]:
     entries += [(row["severity"].capitalize(), with_fix(row)) for row in problems]
     entries += [("Why", reason) for reason in stack["reasons"]]
     entries += [("Warning", note) for note in plan["notes"]]
-    labels = {"pip_index": "pip index", "container_image": "Image"}
-    entries += [(label, stack[key]) for key, label in labels.items() if stack[key]]
+    entries += [(_INSTALL, command) for command in stack["pip_install"]]
+    entries += [("Image", stack["container_image"])] if stack["container_image"] else []
     if plan.get("partial"):
         return [*entries, ("Python", f"{plan['steps']['python'][0]['package']} is installed first")]
     if changes:
@@ -63,7 +65,10 @@ def summary(fleet: Fleet) -> Summary:
         previous = None
         for label, text in entries:
             heading = f"  {'' if label == previous else label:<13}"
-            lines += _wrap(printable(text), initial_indent=heading, subsequent_indent=" " * 15)
+            if label == _INSTALL:  # a command stays on one line, to be copied
+                lines.append(heading + printable(text))
+            else:
+                lines += _wrap(printable(text), initial_indent=heading, subsequent_indent=" " * 15)
             previous = label
         lines.append("")
     return Summary(lines[:-1], errors_of(hosts))

@@ -150,9 +150,8 @@ def test_requirements_as_people_type_them(clean, spellings):
         (host("H100"), "tensorflwo", {}, "tensorflwo", "Did you mean tensorflow?"),
         (host("H100"), "torch=>2.8", {}, "cannot be", "torch>=2.7"),
         (host("H100"), "torch==2.8+cpu", {}, "no CUDA build", "+cu126"),
-        (host("H100"), ["torch>2.4", "torch<2.9"], {}, "twice", "Join"),
         (host("H100"), 2.8, {}, "requirements", "torch==2.8"),
-        (host("H100"), "torch" + " " * 500, {}, "200 characters", "torch==2.8"),
+        (host("H100"), "torch" + "<3," * 400, {}, "1,000 characters", "a line of its own"),
     ],
 )
 def test_conflicts(facts, framework, options, cause, fix):

@@ -99,7 +99,9 @@ def ensure_cudnn_files(session: Session, choice: CudnnChoice, components: list[s
         try:
             ensure(version=None if version == AUTO else version)
             if failures:
-                explain(session, CUDNN, choice.version, f"{failures[0].cause} So cuDNN {version} is taken.")
+                explain(session, CUDNN, choice.version, f"{failures[0].cause} So {home} gets cuDNN {version}.")
+            elif not agree(version, choice.version):
+                explain(session, CUDNN, choice.version, f"{home} keeps its cuDNN {version}.")
             return version
         except NoArchive as failure:
             failures.append(failure)
