@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from .._catalog.gpus import generation_of
-from .._catalog.packages import is_prebuilt_module
+from .._catalog.packages import is_dkms_package, is_prebuilt_module
 from .._catalog.systems import similar_system
 from .._probe.kernel.driver import IN_TREE_DRIVERS, mixed_packages
 from .._probe.survey_model import GpuFacts, Survey, own_gpus
 from .._text import some
 from .._version import major
-from .model import ERROR, INFO, WARNING, Problem, describe
+from .model import ERROR, INFO, WARNING, Problem, describe, provision_or, run_provision
 
 _SMI_FAILURES = {
     "timed_out": "did not answer in time",
@@ -91,7 +91,8 @@ def _how_to_load(survey: Survey) -> str:
     if survey.boot.running_kernel_has_module is False:
         return f"Kernel {survey.system.kernel} has no module. {_how_to_build(survey, survey.system.kernel)}"
     hint = " Secure Boot is on, so the module's key has to be enrolled." if survey.system.secure_boot else ""
-    return f"Solve this host's other errors, then run `modprobe nvidia`, and read `dmesg` if that fails.{hint}"
+    by_hand = "Solve this host's other errors, then run `modprobe nvidia`, and read `dmesg` if that fails."
+    return provision_or(survey, "loads it", by_hand) + hint
 
 
 def _stray_packages(survey: Survey) -> list[str]:
@@ -120,7 +121,10 @@ def _how_to_match(survey: Survey) -> str:
             " initramfs. Run `update-initramfs -u` or `dracut --force`, then reboot."
         )
     if survey.driver.next_boot_ok is False:
-        return "A reboot alone will not help: clear this host's problem with the next boot first, then reboot."
+        found = (*_next_boot(survey), *_secure_boot(survey), *_fit(survey))
+        blocking = (row for row in found if row.code not in ("reboot_pending", "next_boot_unknown"))
+        first = [f"First solve {row.code}: {row.message} {row.fix}" for row in blocking]
+        return " ".join(["A reboot alone will not help.", *(first or [run_provision(" first")]), "Then reboot."])
     return "Drain the host and reboot it. The role gpufleet.nvidia.nvidia_driver holds the packages at one version."
 
 
@@ -128,11 +132,17 @@ def _how_to_build(survey: Survey, kernel: str | None) -> str:
     build = f"`dkms autoinstall -k {kernel}`, whose errors are in make.log under /var/lib/dkms."
     if any(is_prebuilt_module(row.name) for row in survey.driver_packages):
         return "Install the prebuilt modules for that kernel, or run the playbook gpufleet.nvidia.provision."
-    if kernel in survey.boot.kernels_with_headers:
-        return f"Build the module with {build}"
     name = survey.traits.kernel_headers_package.format(kernel=kernel, variant="")
     headers = name if str(kernel) in name else f"{name}-{kernel}"
-    return f"Install {headers} and the headers' meta package, so that later kernels get theirs. Then run {build}"
+    by_hand = f"Install {headers} and the headers' meta package, so that later kernels get theirs. Then run {build}"
+    if kernel in survey.boot.kernels_with_headers:
+        by_hand = f"Build the module with {build}"
+    return _build_fix(survey, by_hand)
+
+
+def _build_fix(survey: Survey, by_hand: str) -> str:
+    by_dkms = any(is_dkms_package(row.name, row.version) for row in survey.driver_packages)
+    return provision_or(survey, "builds the module", by_hand) if by_dkms else by_hand
 
 
 def _in_tree_driver(survey: Survey) -> Iterator[Problem]:
@@ -141,8 +151,8 @@ def _in_tree_driver(survey: Survey) -> Iterator[Problem]:
             "nouveau_bound",
             ERROR,
             f"The kernel's own driver {held[0].kernel_driver} holds {describe(held)}, so NVIDIA's cannot.",
-            "Blacklist nouveau and nova_core, rebuild the initramfs and reboot. The role"
-            " gpufleet.nvidia.nvidia_driver does the first two.",
+            run_provision(", which unloads it or says that a reboot is needed")
+            + " Or by hand: Blacklist nouveau and nova_core, rebuild the initramfs and reboot.",
         )
 
 
@@ -166,6 +176,8 @@ def _tools(survey: Survey) -> Iterator[Problem]:
         return  # driver_files_damaged names the missing files
     by_runfile = driver.source == "runfile"
     fix = "Run its installer again." if by_runfile else f"Install it at version {driver.loaded_version}."
+    if driver.source in ("nvidia", "distro"):
+        fix += " If gpufleet.nvidia.provision installed this driver, run it again: it puts back removed packages."
     if survey.lacks_smi:
         yield Problem("smi_missing", WARNING, "nvidia-smi is missing, so the GPUs' health is unknown.", fix)
     # A container may be given nvidia-smi alone.
@@ -199,7 +211,9 @@ def _fit(survey: Survey) -> Iterator[Problem]:
         misfits.setdefault((code, subject, choice), []).append(gpu)
     for (code, subject, choice), gpus in misfits.items():
         severity = WARNING if all(gpu.state == "ready" for gpu in gpus) else ERROR
-        yield Problem(code, severity, f"{subject} {describe(gpus)}.", f"Replace the driver, with {choice}.")
+        allow = "nvidia_driver_take_over" if driver.source == "runfile" else "nvidia_driver_allow_replace"
+        fix = f"Replace the driver. {run_provision(f' on the drained host, with {choice} and {allow}: true')}"
+        yield Problem(code, severity, f"{subject} {describe(gpus)}.", fix)
 
 
 def _next_boot(survey: Survey) -> Iterator[Problem]:
@@ -220,7 +234,7 @@ def _next_boot(survey: Survey) -> Iterator[Problem]:
     elif (module := boot.module_version) and libraries and module != libraries and not _stray_packages(survey):
         message = f"The module on disk for kernel {kernel} is {module}, but the libraries are {libraries}."
         fix = f"Remove module {module} (see `dkms status`), and build {libraries} with `dkms autoinstall -k {kernel}`."
-        yield Problem("next_boot_mismatch", WARNING, message, fix)
+        yield Problem("next_boot_mismatch", WARNING, message, _build_fix(survey, fix))
 
 
 def _secure_boot(survey: Survey) -> Iterator[Problem]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from .._probe.gpu.saved_settings import PATH as SAVED_SETTINGS
 from .._probe.survey_model import GpuFacts, Survey, own_gpus
-from .model import ERROR, INFO, WARNING, Problem, describe
+from .model import ERROR, INFO, WARNING, Problem, describe, provision_or
 
 _RESET = "Drain the host, then run `nvidia-smi --gpu-reset` or reboot."
 # By the GPU's state or fault: code, severity, message, fix.
@@ -115,15 +115,18 @@ def fabric_problems(survey: Survey) -> Iterator[Problem]:
     if survey.nvswitch and found and wanted and found not in (wanted, driver.installed_version):
         message = f"Fabric Manager {found} does not start with driver {wanted}. {consequence}"
         fix = f"Install Fabric Manager {driver.installed_version or wanted}, and hold it with the driver."
+        fix = provision_or(survey, "installs the matching one while no job runs", fix)
         yield Problem("fabric_manager_mismatch", WARNING if driver.fabric_manager_running else ERROR, message, fix)
     elif survey.nvswitch and not survey.has_fabric_manager and not registered:
         in_sight = " that this container sees" if borrowed else ""
         message = f"This host has NVSwitches but no Fabric Manager{in_sight}. {consequence}"
         fix = f"Install Fabric Manager {driver.installed_version or wanted} and enable nvidia-fabricmanager."
+        fix = provision_or(survey, "installs and starts it", fix)
         yield Problem("fabric_manager_missing", WARNING if borrowed and not waiting else ERROR, message, fix)
     elif survey.has_fabric_manager and driver.loaded_version and driver.fabric_manager_running is False:
         message = f"Fabric Manager is installed, but stopped. {consequence}"
         fix = "With no job running, run `systemctl enable --now nvidia-fabricmanager`."
+        fix = provision_or(survey, "starts it while no job runs", fix)
         yield Problem("fabric_manager_stopped", WARNING if registered else ERROR, message, fix)
     elif waiting:
         message = f"The NVLink fabric has not taken in {describe(waiting)}."

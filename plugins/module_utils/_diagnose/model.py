@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from .._probe.model import Gpu
+from .._probe.survey_model import Survey
 
 ERROR = "error"  # GPU work fails now
 WARNING = "warning"  # it fails for some programs, or will after the next boot
@@ -19,6 +20,17 @@ class Problem:
     severity: str
     message: str
     fix: str
+
+
+def run_provision(how: str) -> str:
+    return f"Run the playbook gpufleet.nvidia.provision{how}."
+
+
+def provision_or(survey: Survey, effect: str, by_hand: str) -> str:
+    """The fix for a problem of the driver. provision leaves alone a driver that is not the host's own."""
+    if survey.system.platform != "linux" or survey.system.driver_owner or not survey.driver.source:
+        return by_hand
+    return f"{run_provision(f', which {effect}')} Or by hand: {by_hand}"
 
 
 def describe(gpus: Iterable[Gpu]) -> str:

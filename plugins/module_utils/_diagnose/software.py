@@ -13,7 +13,7 @@ from .._probe.kernel.driver import version_in_name
 from .._probe.model import Cudnn, Toolkit
 from .._probe.survey_model import Survey, own_gpus
 from .._version import agree, major, numbers, series
-from .model import ERROR, INFO, WARNING, Problem, describe
+from .model import ERROR, INFO, WARNING, Problem, describe, run_provision
 
 
 def software_problems(survey: Survey) -> Iterator[Problem]:
@@ -41,6 +41,11 @@ def _name(toolkit: Toolkit) -> str:
     return f"CUDA {toolkit.version} in {toolkit.path}" if toolkit.version else f"the toolkit in {toolkit.path}"
 
 
+def _as_default(version: str) -> str:
+    """The first entry of a list becomes the default toolkit."""
+    return run_provision(f' with cuda_toolkit_version: ["{version}"] to get that one as the default')
+
+
 def _severity(survey: Survey, toolkit: Toolkit) -> str:
     """A toolkit beside the default one fails only those who pick it."""
     return ERROR if toolkit.default or len(survey.toolkits) == 1 else WARNING
@@ -59,6 +64,7 @@ def _toolkit_and_driver(survey: Survey, toolkit: Toolkit) -> Iterator[Problem]:
         return  # forward compatibility: a newer libcuda stands in for the driver's
     floor = MINOR_COMPATIBILITY_DRIVER.get(major(toolkit.version))
     fix = f"Upgrade to a driver that runs CUDA {series(toolkit.version)}, or use CUDA {limit} or older."
+    fix += f" {_as_default(limit)}"
     reach = f"driver {driver}, which goes up to CUDA {limit}"
     if driver_reaches(driver, floor) if floor else major(toolkit.version) == major(limit) > 10:
         effect = "Compiled programs run, but PTX that is compiled at run time fails."
@@ -76,11 +82,11 @@ def _toolkit_and_gpus(survey: Survey, toolkit: Toolkit) -> Iterator[Problem]:
         affected = [gpu for gpu in gpus if gpu.compute_capability == capability]
         if affected and row.last_cuda and version > numbers(row.last_cuda):
             message = f"{_name(toolkit)} no longer supports {describe(affected)}, of compute capability {capability}."
-            fix = f'Use CUDA {row.last_cuda} or older: cuda_toolkit_version: "{row.last_cuda}".'
+            fix = f"Use CUDA {row.last_cuda} or older. {_as_default(row.last_cuda)}"
             yield Problem("toolkit_drops_gpu", _severity(survey, toolkit), message, fix)
         elif affected and toolkit.default and version < numbers(row.first_cuda):
             message = f"{_name(toolkit)} is the default, but cannot build native code for {describe(affected)}."
-            fix = f"Make CUDA {row.first_cuda} or newer the default."
+            fix = f"Make CUDA {row.first_cuda} or newer the default. {_as_default(row.first_cuda)}"
             yield Problem("toolkit_predates_gpu", WARNING, message, fix)
 
 
@@ -89,6 +95,8 @@ def _compiler(survey: Survey, toolkit: Toolkit) -> Iterator[Problem]:
     if toolkit.nvcc and gcc and limit and gcc > limit and toolkit.path not in survey.software.with_own_compiler:
         message = f"{_name(toolkit)} accepts gcc up to {limit}, but the host's is {gcc}, so nvcc compiles nothing."
         fix = f"Install gcc and g++ {limit}, and link them into {toolkit.path}/bin as gcc and g++ or pass `-ccbin`."
+        if toolkit.managed:
+            fix = f"{run_provision(f' with CUDA {toolkit.version} in cuda_toolkit_version')} Or by hand: {fix}"
         yield Problem("compiler_too_new", WARNING, message, fix)
 
 
@@ -116,6 +124,8 @@ def _cudnn(survey: Survey, copy: Cudnn) -> Iterator[Problem]:
         fitting = [row.version for row in CUDNN_RELEASES if numbers(row.min_capability) <= oldest]
         message = f"{name} no longer supports {describe(dropped)}."
         fix = f"Use cuDNN {fitting[-1]} or older, and hold it there." if fitting else "Remove it: no cuDNN runs there."
+        if fitting and copy.method == "package":
+            fix += " " + run_provision(f' with cudnn_version: "{series(fitting[-1])}" to do both')
         yield Problem("cudnn_drops_gpu", ERROR if copy.default or len(survey.cudnn) == 1 else WARNING, message, fix)
     majors = sorted({major(toolkit.version) for toolkit in survey.toolkits if toolkit.version})
     if copy.default and copy.cuda_major and majors and copy.cuda_major not in majors:

@@ -16,9 +16,17 @@ def inventory(host: Host) -> dict[str, Any]:
     version = host.driver.installed_version or host.driver.loaded_version
     return {
         "driver": {"installed_version": version, "kernel_modules": host.driver.kernel_modules},
-        "toolkits": [{"version": toolkit.version} for toolkit in host.toolkits],
-        "cudnn": [{"version": copy.version} for copy in host.cudnn],
+        "toolkits": [_toolkit_row(row.version, row.path, row.default) for row in host.toolkits],
+        "cudnn": [_cudnn_row(copy) for copy in host.cudnn],
     }
+
+
+def _toolkit_row(version: str | None, path: str, default: bool) -> dict[str, Any]:
+    return {"version": version, "path": path, "default": default}
+
+
+def _cudnn_row(copy: Cudnn) -> dict[str, Any]:
+    return {"version": copy.version, "path": copy.path, "cuda_major": copy.cuda_major}
 
 
 def predicted_inventory(host: Host, stack: Stack, removed: Collection[str] = ()) -> dict[str, Any]:
@@ -30,9 +38,15 @@ def predicted_inventory(host: Host, stack: Stack, removed: Collection[str] = ())
         }
     toolkits = [toolkit for toolkit, __ in stack.toolkits if toolkit and not toolkit.installed]
     kept = [old for old in host.toolkits if "toolkit" not in removed and all(old.path != new.path for new in toolkits)]
-    after["toolkits"] = [{"version": old.version} for old in kept] + [{"version": new.version} for new in toolkits]
+    defaults = [toolkit.path for toolkit, __ in stack.toolkits if toolkit and toolkit.requested.default]
+    defaults += [old.path for old in host.toolkits if old.default]
+    defaults += [new.path for new in toolkits if new.method != "conda"]
+    rows = [(old.version, old.path) for old in kept] + [(new.version, new.path) for new in toolkits]
+    after["toolkits"] = [_toolkit_row(version, path, [path] == defaults[:1]) for version, path in rows]
     fresh = [cudnn for __, cudnn in stack.toolkits if cudnn and not cudnn.installed]
-    copies = ["?" if cudnn.version == AUTO else cudnn.version for cudnn in fresh]
+    copies = [
+        Cudnn("?" if new.version == AUTO else new.version, f"{new.home or '/usr'}/lib", new.cuda_major) for new in fresh
+    ]
 
     def replaced(old: Cudnn) -> bool:
         return any(
@@ -42,6 +56,6 @@ def predicted_inventory(host: Host, stack: Stack, removed: Collection[str] = ())
             for new in fresh
         )
 
-    stay = [old.version for old in host.cudnn if "cudnn" not in removed and not replaced(old)]
-    after["cudnn"] = [{"version": version} for version in (*stay, *copies)]
+    stay = [old for old in host.cudnn if "cudnn" not in removed and not replaced(old)]
+    after["cudnn"] = [_cudnn_row(copy) for copy in dict.fromkeys((*stay, *copies))]
     return after

@@ -10,6 +10,7 @@ from typing import Any
 from ...module_utils._version import numbers
 from .._reading import Reading
 from .._skips import PYTHON_FIX, advice
+from .._summary.cudnn_pairs import cudnn_by_toolkit, in_version_order
 from .._summary.table import describe_gpus, model_of
 
 SEVERITIES = ("error", "warning", "info")
@@ -43,6 +44,7 @@ class Host:
     toolkits: tuple[str, ...] = ()
     default_toolkit: str = ""
     cudnn: tuple[str, ...] = ()
+    cudnn_by_toolkit: str = ""
     system: str = ""
     kernel: str = ""
     platform: str = ""
@@ -101,6 +103,7 @@ def _read_host(name: str, groups: Sequence[str], reading: Reading, facts: Mappin
         toolkits=_versions(toolkits),
         default_toolkit=next((_text(toolkit.get("version")) for toolkit in toolkits if toolkit.get("default")), ""),
         cudnn=_versions(facts.get("cudnn") or ()),
+        cudnn_by_toolkit=cudnn_by_toolkit(in_version_order(toolkits), in_version_order(facts.get("cudnn") or ())),
         system=f"{_text(system.get('distribution'))} {_text(system.get('release'))}".strip(),
         kernel=_text(system.get("kernel")),
         platform=_text(system.get("platform")),

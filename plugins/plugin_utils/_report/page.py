@@ -122,7 +122,7 @@ def _host_row(host: Host) -> Html:
         tag("td", host.gpus),
         tag("td", host.driver, *((" ", _muted(state)) if state else ())),
         tag("td", ", ".join(host.toolkits)),
-        tag("td", ", ".join(host.cudnn)),
+        tag("td", host.cudnn_by_toolkit),
         tag("td", host.system, title=host.kernel),
         tag("td", ", ".join(host.groups)),
         tag("td", ", ".join(host.problem_codes)),

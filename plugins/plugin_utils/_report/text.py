@@ -10,8 +10,8 @@ _HEADER = ("HOST", "STATUS", "GPUS", "DRIVER", "CUDA", "CUDNN", "PROBLEMS")
 
 
 def _row(host: Host) -> list[str]:
-    lists = map(", ".join, (host.toolkits, host.cudnn, host.problem_codes))
-    return [cell or "-" for cell in (host.name, host.status, host.gpus, host.driver, *lists)]
+    software = (host.driver, ", ".join(host.toolkits), host.cudnn_by_toolkit)
+    return [cell or "-" for cell in (host.name, host.status, host.gpus, *software, ", ".join(host.problem_codes))]
 
 
 def render_text(findings: Findings) -> list[str]:
@@ -25,9 +25,11 @@ def render_text(findings: Findings) -> list[str]:
     notes = {
         "Not read": [host.name for host in findings.unread],
         "Reboot pending": [host.name for host in findings.pending_reboots],
-        "Unlike their group": list(dict.fromkeys(difference.host for difference in findings.differences)),
         **{f"Driver {ended.branch} is past end of life": ended.hosts for ended in findings.ended_branches},
     }
+    for row in findings.differences:
+        label = f"Unlike their group {row.group} in {row.what} ({row.value}, where most have {row.usual})"
+        notes.setdefault(label, []).append(row.host)
     for host in (host for host in findings.hosts if host.status == "skipped"):
         notes.setdefault(f"Skipped ({str(host.reading.message).rstrip('.')})", []).append(host.name)
     lines += [f"{label}: {name_some(names)}" for label, names in notes.items() if names]

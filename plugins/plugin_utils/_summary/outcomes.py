@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from .._fleet import Fleet
 from .._reading import failure
 from .._skips import advice, skipped
+from .cudnn_pairs import cudnn_by_toolkit, in_version_order, short_version
 from .table import folded_remarks, render_table
 
 Result = Mapping[str, Any]
@@ -78,13 +79,13 @@ def host_table(
 
 def versions(state: Result) -> list[str]:
     """Driver, CUDA and cuDNN, from the facts or a plan's before and after."""
-
-    def shortened(items: Iterable[Result], parts: int) -> str:
-        found = (item["version"] or "?" for item in items if item.get("method") not in ("conda", "pip"))
-        return ", ".join(dict.fromkeys(".".join(str(version).split(".")[:parts]) for version in found)) or "-"
-
+    toolkits, copies = (
+        in_version_order([row for row in state[part] if row.get("method") not in ("conda", "pip")])
+        for part in ("toolkits", "cudnn")
+    )
     driver = " ".join(filter(None, (state["driver"]["installed_version"], state["driver"]["kernel_modules"])))
-    return [driver or "-", shortened(state["toolkits"], 2), shortened(state["cudnn"], 3)]
+    cuda = ", ".join(dict.fromkeys(short_version(toolkit, 2) for toolkit in toolkits))
+    return [text or "-" for text in (driver, cuda, cudnn_by_toolkit(toolkits, copies))]
 
 
 def has_changes(plan: Result) -> bool:

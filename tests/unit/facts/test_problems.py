@@ -33,7 +33,8 @@ def test_mismatch_that_a_reboot_will_not_cure(host):
     host.smi(MISMATCH, 18)
     host.kernel(KERNEL, DRIVER)
     assert (list(host.problems()), outlook(host)) == (["driver_mismatch", "next_boot_mismatch"], (False, False))
-    assert "will not help" in host.problems()["driver_mismatch"]["fix"]
+    fix, first = host.problems()["driver_mismatch"]["fix"], host.problems()["next_boot_mismatch"]
+    assert "will not help" in fix and f"next_boot_mismatch: {first['message']} {first['fix']}" in fix
 
 
 def test_old_module_in_the_initramfs(host):
@@ -48,6 +49,7 @@ def test_new_kernel_without_a_module(host):
     host.working().kernel(NEXT_KERNEL)
     assert (host.severities(), outlook(host)) == ({"next_boot_no_module": "warning"}, (False, False))
     assert f"linux-headers-{NEXT_KERNEL}" in host.problems()["next_boot_no_module"]["fix"]
+    assert "gpufleet.nvidia.provision, which builds" in host.problems()["next_boot_no_module"]["fix"]
 
 
 @pytest.mark.parametrize(
@@ -152,7 +154,7 @@ def test_driver_that_cannot_drive_the_gpu(host, device, version, flavour, code, 
     host.pci(bus(0), device)
     host.install(version, flavour)
     assert host.severities() == {"driver_not_loaded": "error", code: "error"}
-    assert choice in host.problems()[code]["fix"]
+    assert all(text in host.problems()[code]["fix"] for text in (choice, "provision", "allow_replace: true"))
 
 
 def test_wrong_modules_are_not_taken_for_hidden_gpus(host):

@@ -2,6 +2,7 @@ from dataclasses import astuple
 from datetime import datetime
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._report.text import render_text
 
 from .sample import DOWN, facts, fleet_of, no_gpu, problem
 
@@ -24,6 +25,11 @@ def test_totals_count_gpus_and_hosts():
 def test_the_odd_host_out_is_found():
     hosts = {**pool("a", 3, facts()), "a-7": facts(count=7), "a-8": DOWN}
     assert differences(hosts) == [("a-7", "a", "GPUs", "7x H100", "8x H100")]
+
+
+def test_the_terminal_says_in_what_hosts_differ():
+    hosts = {**pool("a", 4, facts()), "a-7": facts(count=7), "a-8": facts(count=7)}
+    assert "Unlike their group a in GPUs (7x H100, where most have 8x H100): a-7, a-8" in render_text(fleet_of(hosts))
 
 
 def test_a_host_without_gpus_differs_once():
