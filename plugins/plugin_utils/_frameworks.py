@@ -86,7 +86,7 @@ def _has_build(requested: RequestedFramework) -> bool:
 def _match(lines: tuple[Line, ...], indexes: tuple[Index, ...]) -> RequestedFramework:
     """The releases that satisfy all of these lines."""
     name, releases = lines[0].framework, releases_of(lines[0].framework)
-    specifier = ",".join(dict.fromkeys(str(bound) for line in lines for bound in _in_order(line)))
+    specifier = ",".join(sorted({str(bound) for line in lines for bound in line.requirement.specifier}, reverse=True))
     extras = tuple(sorted({extra for line in lines for extra in line.requirement.extras}))
     cuda = next(filter(None, map(_cuda_of, lines)), None)
     text = lines[0].text
@@ -98,17 +98,14 @@ def _match(lines: tuple[Line, ...], indexes: tuple[Index, ...]) -> RequestedFram
     bounds = SpecifierSet(re.sub(r"\+[^,]*|\.?(a|b|rc|dev|post)[0-9]*", "", specifier))
     matching = [release for release in releases if _matches(release, bounds)]
     if name == "torch" and not cuda and (cuda := _cuda_of_index(indexes, matching)):
-        text += f" --index-url {PYTORCH_INDEX}{cuda.replace('.', '')}"
+        # With its scheme, messages would hide all of this text as a possible secret.
+        text += f" --index-url {PYTORCH_INDEX.removeprefix('https://')}{cuda.replace('.', '')}"
     patches = tuple(sorted(str(bound) for bound in bounds if len(numbers(bound.version)) > 2))
     requested = RequestedFramework(text, name, (), cuda, extras=extras, patch_bounds=patches)
     if not matching and (newer := _past_the_catalog(releases[0], bounds)):
         return replace(requested, releases=(releases[0].key,), newer=newer)
     near = max((bound.version.removesuffix(".*") for bound in bounds), key=numbers, default="")
     return replace(requested, releases=tuple(release.key for release in matching), near=near)
-
-
-def _in_order(line: Line) -> list[object]:
-    return sorted(line.requirement.specifier, key=lambda bound: (numbers(bound.version), str(bound)))
 
 
 def _cuda_of(line: Line) -> str | None:

@@ -108,8 +108,9 @@ def _is_without_cuda(line: Line, from_cpu_index: bool) -> bool:
 
 
 def _texts(value: object) -> list[str]:
-    entries = [entry for entry in (value if isinstance(value, (list, tuple)) else [value]) if entry]
-    if not all(isinstance(entry, str) for entry in entries):
+    given = list(filter(None, value if isinstance(value, (list, tuple)) else [value]))
+    entries = [entry for entry in given if isinstance(entry, str)]
+    if entries != given:
         raise Refusal("gpufleet_framework is not pip requirements.", 'Write it as "torch==2.8", or as a list of such.')
     if sum(map(len, entries)) > MAX_CHARACTERS:
         raise Refusal(
@@ -218,7 +219,7 @@ def _read_address(text: str) -> Line | None:
     address, __, marker = text.partition("; ")
     file_name = unquote(re.split(r"[?#]", address)[0].strip()).rpartition("/")[2]
     with contextlib.suppress(ValueError, KeyError, RecursionError):
-        name, version, __, __ = parse_wheel_filename(file_name)
+        name, version = parse_wheel_filename(file_name)[:2]
         return _read_requirement(f"{name}=={version}; {marker}") if framework_of(name) else None
     named = re.match(r"[\w.-]+(?= ?[\[@<>=~!;]|$)", text)
     if named and (framework := framework_of(canonicalize_name(named.group()))):

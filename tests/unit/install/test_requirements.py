@@ -95,6 +95,12 @@ def test_the_advice_for_one_group_keeps_the_other():
     assert builds(stack["alternatives"][0]["framework"], facts) == ["torch 2.14 12.6", "torch 2.5 11.8"]
 
 
+def test_a_requirement_with_an_index_is_not_hidden_as_a_secret():
+    lines = f"-i {INDEX}118\ntorch==2.8"
+    [conflict] = resolve_stack(host("H100"), framework=lines)["conflicts"]
+    assert "whl/cu118" in redact(conflict, frameworks_for_host(lines))
+
+
 def test_a_marker_is_about_each_host():
     lines = "torch==2.8; platform_machine == 'x86_64'\ntorch==2.9; platform_machine == 'aarch64'\ntorch>2"
     assert builds(lines) == ["torch 2.8 12.8"]
