@@ -89,7 +89,15 @@ ansible_facts:
             memory_total_mib: {type: int, description: Null where the GPU shares the system's memory.}
             kernel_driver: {type: str, description: "What is bound, such as V(nvidia), V(nouveau) or V(vfio-pci)."}
             minor_number: {type: int, description: The N of C(/dev/nvidiaN).}
+            device_file: {type: str, description: The path that the driver gives the GPU., sample: /dev/nvidia0}
             numa_node: {type: int, description: The nearest NUMA node.}
+            local_cpus: {type: str, description: The nearest logical CPUs., sample: "0-55,112-167"}
+            nearest_nics:
+              description: The nearest network adapter, or all that are equally near. Where the host has RDMA adapters,
+                only those count. Each has C(pci_bus_id), C(interfaces), C(rdma_device) and C(distance), which from near
+                to far is V(PIX), V(PXB), V(PHB), V(NODE) or V(SYS).
+              type: list
+              elements: dict
             state:
               description: V(ready), V(lost) (off the bus), V(hidden) (from this login) or V(unavailable) (the driver
                 answers but does not list it). Null where the driver was not asked or gave no answer.
@@ -103,6 +111,10 @@ ansible_facts:
             pcie_max_width: {type: int, description: Lanes possible.}
             nvlink_active: {type: int, description: NVLinks that are up.}
             nvlink_inactive: {type: int, description: NVLinks that are down or not connected.}
+            nvlink_peers:
+              description: The bus id of each GPU of this host that NVLink joins it to, with the number of links.
+              type: dict
+              sample: {"0000:2a:00.0": 18}
             fabric_state: {type: str, description: "V(completed), V(in_progress) or V(not_started)."}
             fabric_status: {type: str, description: V(success) or the driver's error.}
             mig_mode: {type: str, description: V(enabled) or V(disabled). Null where the GPU has no MIG.}
@@ -186,6 +198,7 @@ from ..module_utils import _require_python  # noqa: F401  pylint: disable=unused
 from ..module_utils._diagnose.problems import diagnose
 from ..module_utils._options.option import argument_spec
 from ..module_utils._options.tables.facts import DEFAULT_SUBSETS, FACTS, SUBSETS
+from ..module_utils._probe.gpu.locality import add_locality
 from ..module_utils._probe.machine import Machine
 from ..module_utils._probe.survey import survey_host
 
@@ -204,7 +217,7 @@ def gather(machine: Machine, words: Sequence[str] = (), search_paths: Sequence[s
         "count": len(survey.gpus),
         "nvswitch": survey.nvswitch,
         "host": asdict(survey.system),
-        "gpus": [{**asdict(gpu), "mig_devices": list(gpu.mig_devices)} for gpu in survey.gpus],
+        "gpus": [{**asdict(gpu), "mig_devices": list(gpu.mig_devices)} for gpu in add_locality(machine, survey.gpus)],
         "other_gpus": [asdict(gpu) for gpu in survey.other_gpus],
         "driver": asdict(survey.driver),
         "toolkits": [asdict(toolkit) for toolkit in survey.toolkits],

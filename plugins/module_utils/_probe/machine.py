@@ -205,6 +205,22 @@ class Machine:
         finally:
             self._durations.append(time.monotonic() - started)
 
+    def run_together(self, program: str, *calls: tuple[str, ...]) -> list[Output | None]:
+        """Runs the program once for each tuple of arguments, all at the same time. That time is counted once."""
+        outputs: list[Output | None] = [None] * len(calls)
+
+        def run_one(index: int) -> None:
+            outputs[index] = self.run(program, *calls[index])
+
+        earlier, started = len(self._durations), time.monotonic()
+        threads = [threading.Thread(target=run_one, args=[index]) for index in range(len(calls))]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        self._durations[earlier:] = [time.monotonic() - started]
+        return outputs
+
 
 # For code that is given a directory to work in, such as a prefix or the cache, and not a host.
 THIS_MACHINE = Machine()

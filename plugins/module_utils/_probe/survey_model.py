@@ -39,6 +39,9 @@ class Usage:
 class GpuFacts(Gpu):
     state: str | None = None
     minor_number: int | None = None
+    device_file: str | None = None
+    local_cpus: str | None = None
+    nearest_nics: list[dict[str, object]] | None = None
     serial: str | None = None
     vbios_version: str | None = None
     persistence_mode: str | None = None
@@ -49,6 +52,7 @@ class GpuFacts(Gpu):
     pcie_max_width: int | None = None
     nvlink_active: int | None = None
     nvlink_inactive: int | None = None
+    nvlink_peers: dict[str, int] | None = None
     fabric_state: str | None = None
     fabric_status: str | None = None
     usage: Usage | None = None

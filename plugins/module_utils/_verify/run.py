@@ -85,7 +85,7 @@ def _with_others_marked(machine: Machine, survey: Survey, checks: list[Check]) -
 
 def _read(options: Options, root: str) -> tuple[Machine, Survey]:
     machine = Machine(root, max(options.timeout, _LEAST_READING_SECONDS))
-    subsets = ("software", "devices", "usage") if options.wants("driver", *GPU_KINDS) else ("software",)
+    subsets = ("software", "health", "usage") if options.wants("driver", *GPU_KINDS) else ("software",)
     survey = survey_host(machine, subsets, options.search_paths)
     if options.platform != "auto":
         survey = replace(survey, system=replace(survey.system, platform=options.platform))

@@ -42,7 +42,7 @@ def test_healthy_host(host):
         "fabric_manager_version": None,
         "fabric_manager_running": None,
     }
-    assert host.smi_calls() == ["-q -x", "nvlink --status"]
+    assert sorted(host.smi_calls()) == ["-q -x", "nvlink --status", "topo -m"]
 
 
 def test_before_any_driver(host):

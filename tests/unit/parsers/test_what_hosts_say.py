@@ -61,6 +61,7 @@ OUTPUTS = {
     "dnf repositories": (parse_repos, "[DEFAULT]\na=1\n[cuda]\nname = c\nbaseurl=http://a\n  http://b\n; c\n"),
     "nvidia-smi XML": (smi_xml.parse_log, log_xml(gpu_xml(0), gpu_xml(1))),
     "nvidia-smi lists": (lambda text: (smi_text.mig_names(text), smi_text.nvlinks(text)), SMI_LIST),
+    "nvidia-smi topo": (smi_text.nvlink_matrix, "\tGPU0\tGPU1\nGPU0\t X \tNV4\t0-7\nGPU1\tNV4\t X \t0-7\n"),
     "nvidia-smi CSV": (smi_text.compute_capabilities, "pci.bus_id, compute_cap\n00000000:1A:00.0, 9.0\n"),
     "nvidia-smi complaints": (
         lambda text: (smi_text.complaint(text, 1), smi_text.lost_gpus(text), smi_text.library_version(text)),

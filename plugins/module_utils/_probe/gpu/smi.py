@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ..._catalog.gpus import generation_of
-from ..machine import Machine
+from ..machine import Machine, Output
 from ..survey_model import GpuFacts, GpuFault
 from . import smi_text
 from .smi_processes import gpu_count, only_one_gpu, without_processes
@@ -14,6 +14,8 @@ from .smi_xml import Log, parse_log
 from .wsl import smi_program
 
 _BEFORE_NVLINK = ("fermi", "kepler", "maxwell")
+_WITHOUT_NVLINK = (*_BEFORE_NVLINK, "ada")
+_LINK_STATUS, _MATRIX = ("nvlink", "--status"), ("topo", "-m")
 
 
 @dataclass(frozen=True)
@@ -48,14 +50,17 @@ def ask_smi(machine: Machine, bus_ids: Sequence[str], nvlinks: bool) -> Answer |
     gpus = log.gpus
     if failure in (None, "cut_short"):
         gpus = _add_mig_names(machine, _add_capabilities(machine, gpus))
-        gpus = _add_nvlinks(machine, gpus) if nvlinks else gpus
+        gpus = _add_nvlinks(machine, gpus, all_listed=not failure and not lost) if nvlinks else gpus
     inforoms = (GpuFault("inforom_corrupt", bus_id) for bus_id in sorted(smi_text.corrupt_inforoms(text)))
     log = replace(log, gpus=gpus, faults=(*log.faults, *inforoms))
     return Answer(log, failure, frozenset(lost), smi_text.library_version(text))
 
 
 def _ask(machine: Machine, *arguments: str) -> str:
-    output = machine.run(smi_program(machine), *arguments)
+    return _text_of(machine.run(smi_program(machine), *arguments))
+
+
+def _text_of(output: Output | None) -> str:
     # The status says little: one sick GPU spoils it for the good ones.
     return "" if output is None or output.status is None else output.text
 
@@ -109,10 +114,25 @@ def _with_mig_names(gpu: GpuFacts, names: dict[int, tuple[str, str]]) -> GpuFact
     return replace(gpu, mig_devices=tuple(devices.values())) if names else gpu
 
 
-def _add_nvlinks(machine: Machine, gpus: tuple[GpuFacts, ...]) -> tuple[GpuFacts, ...]:
-    generations = [generation_of(gpu.pci_device_id or "") for gpu in gpus]
-    if all(generation and generation.architecture in _BEFORE_NVLINK for generation in generations):
-        return gpus
-    links = smi_text.nvlinks(_ask(machine, "nvlink", "--status"))
-    counts = [links.get(gpu.uuid or "", (None, None)) for gpu in gpus]
-    return tuple(replace(gpu, nvlink_active=up, nvlink_inactive=down) for gpu, (up, down) in zip(gpus, counts))
+def _is_one_of(gpu: GpuFacts, architectures: Sequence[str]) -> bool:
+    generation = generation_of(gpu.pci_device_id or "")
+    return generation is not None and generation.architecture in architectures
+
+
+def _add_nvlinks(machine: Machine, gpus: tuple[GpuFacts, ...], all_listed: bool) -> tuple[GpuFacts, ...]:
+    """The matrix names GPUs only by their position, so it is of no use while one is missing from the list."""
+    may_have_peers = sum(not _is_one_of(gpu, _WITHOUT_NVLINK) for gpu in gpus) > 1
+    calls = [] if all(_is_one_of(gpu, _BEFORE_NVLINK) for gpu in gpus) else [_LINK_STATUS]
+    if may_have_peers and all_listed:
+        calls.append(_MATRIX)
+    texts = dict(zip(calls, map(_text_of, machine.run_together(smi_program(machine), *calls))))
+    links = smi_text.nvlinks(texts.get(_LINK_STATUS, ""))
+    matrix = smi_text.nvlink_matrix(texts.get(_MATRIX, "")) if may_have_peers else [[0] * len(gpus)] * len(gpus)
+    knows_peers = all_listed and len(matrix) == len(gpus) and all(gpu.pci_bus_id for gpu in gpus)
+
+    linked = []
+    for index, gpu in enumerate(gpus):
+        up, down = links.get(gpu.uuid or "", (None, None))
+        peers = {str(peer.pci_bus_id): n for peer, n in zip(gpus, matrix[index]) if n} if knows_peers else None
+        linked.append(replace(gpu, nvlink_active=up, nvlink_inactive=down, nvlink_peers=peers))
+    return tuple(linked)

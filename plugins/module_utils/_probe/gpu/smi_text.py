@@ -7,6 +7,7 @@ import re
 _BUS_ID = re.compile(r"([0-9a-f]{4,8}):([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])", re.IGNORECASE)
 _GPU_HEADING = re.compile(r"^GPU [0-9]+: .*\(UUID: ([^)\s]+)\)", re.MULTILINE)
 _MIG_LINE = re.compile(r"^\s*MIG\s+(\S+)\s+Device\s+([0-9]+): \(UUID: ([^)\s]+)\)", re.MULTILINE)
+_CONNECTION = re.compile(r"X|NV[0-9]{1,3}|PIX|PXB|PHB|NODE|SYS|SOC")
 _COMPLAINTS = (
     ("mismatch", "version mismatch"),
     ("not_loaded", "couldn't communicate with the nvidia driver|driver not loaded"),
@@ -82,6 +83,18 @@ def nvlinks(text: str) -> dict[str, tuple[int, int | None]]:
         elif "all links are inactive" in lines.lower():
             links[gpu] = (0, None)
     return links
+
+
+def nvlink_matrix(text: str) -> list[list[int]]:
+    """From `topo -m`: the number of NVLinks from each GPU to each, in the driver's order. Empty if it is damaged."""
+    # Only a GPU's own row has an X. The header can begin with GPU0 too.
+    rows = [line.split()[1:] for line in re.findall(r"^GPU[0-9]+\s.*", text, re.MULTILINE) if "X" in line.split()]
+    cells = [row[: len(rows)] for row in rows]
+    if any(len(row) < len(rows) or row[index] != "X" for index, row in enumerate(cells)):
+        return []
+    if not all(_CONNECTION.fullmatch(cell) for row in cells for cell in row):
+        return []
+    return [[int(cell[2:]) if cell.startswith("NV") else 0 for cell in row] for row in cells]
 
 
 def compute_capabilities(text: str) -> dict[str, str]:
