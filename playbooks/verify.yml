@@ -3,10 +3,18 @@
   ansible.builtin.import_playbook: plays/select.yml
 
 - name: Verify the GPU fleet
-  hosts: "{{ gpufleet_hosts | default('all') | gpufleet.nvidia.require_hosts(groups, ansible_play_batch) }}"
+  hosts: "{{ gpufleet_hosts | default('all') | gpufleet.nvidia.require_hosts(groups) }}"
   gather_facts: false
   strategy: linear
   tasks:
+    - name: Check the directory for the results
+      gpufleet.nvidia.fleet_summary:
+        table: verify
+        validate_only: true
+      when: gpufleet_verify_report_dir is defined
+      run_once: true
+      delegate_to: localhost
+
     - name: Verify the host
       gpufleet.nvidia.cuda_verify:
         from_variables: true

@@ -10,9 +10,10 @@ from typing import Any, ClassVar
 from ..module_utils._options.tables.report import REPORT
 from ..plugin_utils._action import ControllerAction, show
 from ..plugin_utils._fleet import Fleet
+from ..plugin_utils._output_directory import check_writable
 from ..plugin_utils._reading import Reading, from_facts, from_result
 from ..plugin_utils._report.data import totals
-from ..plugin_utils._report.files import check_writable, write_files
+from ..plugin_utils._report.files import DIRECTORY, write_files
 from ..plugin_utils._report.findings import summarise
 from ..plugin_utils._report.hosts import Host, describe_host
 from ..plugin_utils._report.options import read_options
@@ -49,7 +50,7 @@ class ActionModule(ControllerAction):
         given = fleet.variables(fleet.first).with_defaults(REPORT)
         options, cached = read_options(given, fleet.groups), given["cached"]
         if options.formats:
-            check_writable(options.directory)
+            check_writable(DIRECTORY, options.directory)
         if arguments["validate_only"]:
             return {"cached": cached}
 

@@ -15,9 +15,16 @@ _TABLES = ["bundle", "group", "plan", "provision", "uninstall", "uninstall_previ
 
 
 class ActionModule(ControllerAction):
-    ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {"table": {"required": True, "choices": _TABLES}}
+    ARGUMENTS: ClassVar[dict[str, dict[str, Any]]] = {
+        "table": {"required": True, "choices": _TABLES},
+        "validate_only": {"type": "bool", "default": False},
+    }
 
     def act(self, arguments: Mapping[str, Any], fleet: Fleet) -> dict[str, Any]:
-        lines, errors = import_module(f"{_summary.__name__}.{arguments['table']}").summary(fleet)
+        table = import_module(f"{_summary.__name__}.{arguments['table']}")
+        if arguments["validate_only"]:
+            table.validate(fleet)
+            return {}
+        lines, errors = table.summary(fleet)
         show(lines)
         return {"lines": lines, "errors": errors}

@@ -20,6 +20,10 @@ options:
     type: str
     required: true
     choices: [bundle, group, plan, provision, uninstall, uninstall_preview, upgrade, verify]
+  validate_only:
+    description: For V(verify) alone. Only check that its files can be written, before a large fleet is verified.
+    type: bool
+    default: false
 """
 
 EXAMPLES = r"""

@@ -15,10 +15,10 @@ from ..module_utils._options.tables.selection import SELECTION
 from ..module_utils._options.tables.stack import ADD_ON_ROWS, PLAN, ROLES
 from ..module_utils._options.tables.uninstall import UNINSTALL
 from ..module_utils._options.tables.upgrade import ROLLOUT, SCHEDULER_NODE, UPGRADE
-from ..module_utils._options.tables.verify import VERIFY
+from ..module_utils._options.tables.verify import VERIFY, VERIFY_REPORT
 from ._legacy_variables import HONOURED, REPLACED
 
-_WORKFLOWS = (SELECTION, FACTS, VERIFY, REPORT, BUNDLE, UPGRADE, SCHEDULER_NODE, ROLLOUT, UNINSTALL)
+_WORKFLOWS = (SELECTION, FACTS, VERIFY, VERIFY_REPORT, REPORT, BUNDLE, UPGRADE, SCHEDULER_NODE, ROLLOUT, UNINSTALL)
 _ROWS = [row for table in (INSTALL, PLAN, REBOOT, *_WORKFLOWS) for row in table.values()]
 KNOWN = frozenset(row.variable for row in (*_ROWS, *ADD_ON_ROWS) if row.variable)
 

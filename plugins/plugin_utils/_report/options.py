@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,8 @@ from typing import Any
 
 from ...module_utils._errors import Refusal
 from ...module_utils._options.parsing import split_words
-from .files import RENDERERS
+from .._output_directory import read_directory
+from .files import DIRECTORY, RENDERERS
 from .hosts import SEVERITIES
 
 _FAIL_ON: dict[str, str | None] = {
@@ -47,7 +47,5 @@ def read_options(arguments: Mapping[str, Any], inventory_groups: Collection[str]
                 "take the names from ansible-inventory --graph.",
             )
 
-    if not str(arguments["dir"] or "").strip():
-        raise Refusal("gpufleet_report_dir is empty.", "give a directory; the current one is a dot.")
-    directory = Path(os.path.abspath(os.path.expanduser(str(arguments["dir"]))))
+    directory = read_directory(DIRECTORY, arguments["dir"])
     return Options(directory, list(dict.fromkeys(formats)), _FAIL_ON[fail_on], str(arguments["title"] or ""), groups)

@@ -1,15 +1,24 @@
-"""The table that closes the playbook verify."""
+"""The table that closes the playbook verify, and the results that it writes to files."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime, timezone
+from functools import partial
+from pathlib import Path
 from statistics import median_high
 from typing import Any
 
+from ...module_utils._errors import Refusal
+from ...module_utils._options.tables.verify import VERIFY_REPORT
 from ...module_utils._verify.model import GPU_KINDS
+from .._action import show
 from .._fleet import Fleet
+from .._output_directory import check_writable, read_directory, write_all
 from .outcomes import Outcome, Result, Summary, host_table, outcomes
+from .verify_files import render_json, render_junit
 
+_DIRECTORY = str(VERIFY_REPORT["dir"].variable)
 _SLOW_SHARE = 0.6  # half the lanes, or the PCIe generation before, gives about 0.5
 _DIRECTIONS = {"to_gpu_gb_s": "to the GPU", "from_gpu_gb_s": "from the GPU"}
 
@@ -81,5 +90,41 @@ def table(hosts: Sequence[Outcome]) -> Summary:
     return Summary(lines, errors)
 
 
+def write_files(hosts: Sequence[Outcome], directory: Path) -> list[Path]:
+    slow, now = _slow_gpus(hosts), datetime.now(timezone.utc)
+    entries = [
+        {
+            "name": row.host,
+            "result": _verdict(row.result, row.host in slow) if row.status == "ok" else row.status,
+            "message": " ".join(row.result.get("failures", ())) or row.message,
+            "warnings": slow.get(row.host, []),
+            "checks": row.result.get("checks", []),
+        }
+        for row in hosts
+    ]
+    renderers = {"verify.json": partial(render_json, entries, now), "verify.xml": partial(render_junit, entries, now)}
+    return write_all(_DIRECTORY, directory, renderers)
+
+
+def _directory(fleet: Fleet) -> Path | None:
+    given = fleet.variables(fleet.first).read(VERIFY_REPORT)
+    return read_directory(_DIRECTORY, given["dir"]) if given else None
+
+
+def validate(fleet: Fleet) -> None:
+    if directory := _directory(fleet):
+        check_writable(_DIRECTORY, directory)
+
+
 def summary(fleet: Fleet) -> Summary:
-    return table(outcomes(fleet, "__verify_result"))
+    hosts = outcomes(fleet, "__verify_result")
+    lines, errors = table(hosts)
+    try:
+        if (directory := _directory(fleet)) and fleet.check_mode:
+            lines += ["", "Check mode: no file is written."]
+        elif directory:
+            lines += ["", *(f"Wrote {path}" for path in write_files(hosts, directory))]
+    except Refusal:
+        show(lines)  # a full disk must not cost the table too
+        raise
+    return Summary(lines, errors)

@@ -49,3 +49,8 @@ VERIFY = {
         choices=PLATFORMS,
     ),
 }
+
+# Of the playbook verify, and read on the controller.
+VERIFY_REPORT = {
+    "dir": Option("gpufleet_verify_report_dir", "Where the results go, as JSON and as JUnit XML.", type="path"),
+}
