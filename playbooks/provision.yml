@@ -48,3 +48,4 @@
   vars:
     <<: *parts
     __gpufleet_table: provision
+    __gpufleet_closing: close_provision.yml

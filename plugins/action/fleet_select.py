@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from ..plugin_utils._action import ControllerAction
+from ..plugin_utils._ansible_internals import command_line_option
 from ..plugin_utils._fleet import Fleet
 from ..plugin_utils._selection import by_facts, by_variables
 from ..plugin_utils._summary.outcomes import has_changes
@@ -14,9 +15,16 @@ from ..plugin_utils._summary.provision import has_work, planned
 
 def _by_plan(fleet: Fleet) -> dict[str, Any]:
     """In check mode nothing gets installed, so only a host that needs no change can be verified."""
-    plans = {outcome.host: outcome.result for outcome in planned(fleet) if has_work(outcome)}
+    outcomes = planned(fleet)
+    plans = {outcome.host: outcome.result for outcome in outcomes if has_work(outcome)}
     can_be_verified = (host for host, plan in plans.items() if not (fleet.check_mode and has_changes(plan)))
-    return {"hosts": list(plans), "to_verify": [host for host in can_be_verified if plans[host]["steps"].get("verify")]}
+    # No play can read gpufleet_result then, and a large fleet is spared its time and its lines.
+    ends_the_run = command_line_option("args")[-1] == "gpufleet.nvidia.provision"
+    return {
+        "hosts": list(plans),
+        "to_verify": [host for host in can_be_verified if plans[host]["steps"].get("verify")],
+        "with_result": [] if ends_the_run else [outcome.host for outcome in outcomes if outcome.status == "ok"],
+    }
 
 
 def _for_bundle(fleet: Fleet) -> dict[str, Any]:

@@ -51,6 +51,7 @@ class ActionModule(BundleAction):
         states = variables.read({name: option for name, option in PLAN.items() if name not in STACK})
         arguments = {**states, **variables.read_stack(arguments)}
         self.settings = variables.with_defaults({**REBOOT, "search_paths": VERIFY["search_paths"]})
+        self.settings["check_mode"] = bool(self._task.check_mode)  # ansible_check_mode misses the keyword on a role
         self.settings["allow_reboot"] &= self._connection.transport != "local"  # Ansible does not reboot its controller
         if parts is None:
             arguments.setdefault("verify", variables.read(VERIFY))

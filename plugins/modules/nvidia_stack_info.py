@@ -58,7 +58,7 @@ steps:
   returned: success
   type: dict
 settings:
-  description: Internal. For the roles, C(allow_reboot), C(reboot_timeout), C(search_paths) and C(skipped_parts).
+  description: Internal. What the roles need of the variables, the tags and check mode.
   returned: with O(from_variables)
   type: dict
 problems:
@@ -104,6 +104,14 @@ after:
   description: The same, as a run would leave them.
   returned: success
   type: dict
+homes:
+  description: Internal. The directories of the toolkits that were C(asked) for, and of C(all) that are installed.
+  returned: success
+  type: dict
+awaits_reboot:
+  description: Internal. Whether the host already needs a reboot for its driver.
+  returned: success
+  type: bool
 """
 
 from ..module_utils import _require_python  # noqa: F401  pylint: disable=unused-import

@@ -74,4 +74,6 @@ def partial_plan(raw: RawHost, stack: Stack) -> dict[str, Any]:
         "gpus": [asdict(gpu) for gpu in raw.host.gpus],
         "before": inventory(raw.host),
         "after": predicted_inventory(raw.host, stack),
+        "homes": {"asked": [toolkit.path for toolkit, __ in stack.toolkits if toolkit], "all": []},
+        "awaits_reboot": False,
     }

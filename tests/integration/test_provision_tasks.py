@@ -27,7 +27,17 @@ sed -i 1d "$0.answers"
 
 
 def plan(steps):
-    return {"steps": steps, "gpus": FACTS["gpus"], "before": FACTS, "after": FACTS, "skipped_because": None}
+    return {
+        "steps": steps,
+        "changes": [f"install {part}" for part in steps if steps[part] and part != "verify"],
+        "stack": {"toolkits": []},
+        "gpus": FACTS["gpus"],
+        "before": FACTS,
+        "after": FACTS,
+        "homes": {"asked": [], "all": [FACTS["toolkits"][0]["path"]]},
+        "awaits_reboot": False,
+        "skipped_because": None,
+    }
 
 
 @pytest.fixture
@@ -43,14 +53,16 @@ def provision(tmp_path):
     return run
 
 
-def test_with_nothing_to_change_each_host_has_one_task(provision):
-    run = provision(a=[plan(NO_STEPS)], b=[plan(NO_STEPS)]).succeeded()
+@pytest.mark.parametrize("playbook", ["provision", [{"import_playbook": "gpufleet.nvidia.provision"}]])
+def test_with_nothing_to_change_each_host_has_one_task(provision, playbook):
+    run = provision(playbook=playbook, a=[plan(NO_STEPS)], b=[plan(NO_STEPS)]).succeeded()
     assert [row[-1] for row in run.rows.values()] == ["ok", "ok"]
     assert re.search(r"^b +: ok=1 .* skipped=0 ", run.output, re.MULTILINE), run.output
 
 
-def test_a_first_provision_prints_at_most_70_lines(provision):
-    run = provision(a=[plan(ALL_STEPS), INSTALLED, INSTALLED, INSTALLED, VERIFIED, READ]).succeeded()
+@pytest.mark.parametrize("playbook", ["provision", [{"import_playbook": "gpufleet.nvidia.provision"}]])
+def test_a_first_provision_prints_at_most_70_lines(provision, playbook):
+    run = provision(playbook=playbook, a=[plan(ALL_STEPS), INSTALLED, INSTALLED, INSTALLED, VERIFIED, READ]).succeeded()
     assert (run.rows["a"][-1], run.checks["a"]) == ("changed", "3 passed")
     assert len(run.output[run.output.index("PLAY [") :].strip().splitlines()) <= 70, run.output
 
@@ -193,3 +205,41 @@ def test_other_tags_leave_out_all_of_provision(provision, flags):
 def test_the_tags_are_listed(provision, playbook):
     listed = re.findall(r"TASK TAGS: (.*)", provision("--list-tags", playbook=playbook).succeeded().output)
     assert set(listed) == {"[cuda_toolkit, cudnn, nvidia_container_toolkit, nvidia_driver, verify]"}
+
+
+SHOW_RESULT = {"debug": {"var": "gpufleet_result"}}
+TOOLKIT = {"cuda_home": "/usr/local/cuda-13.0", "cuda_version": "13.0.2", "cudnn_version": "9.14.0"}
+RESULT = {"changed": False, "reboot_required": False, "driver_version": "580.95.05", **TOOLKIT, "toolkits": [TOOLKIT]}
+
+
+def test_plays_after_provision_have_gpufleet_result(provision):
+    site = [
+        imported("provision", when="inventory_hostname != 'a'"),
+        {"hosts": "b,c,d", "gather_facts": False, "tasks": [SHOW_RESULT]},
+    ]
+    newer = {"ansible_facts": {"nvidia_gpu": facts(version="590.48.01")}}
+    driver = [plan({**NO_STEPS, "driver": [STEP]}), INSTALLED, newer]
+    run = provision(playbook=site, a=[], b=[plan(NO_STEPS)], c=driver, d=[plan(NO_STEPS)]).succeeded()
+    assert run.results == {"b": RESULT, "c": {**RESULT, "changed": True, "driver_version": "590.48.01"}, "d": RESULT}
+
+
+@pytest.mark.parametrize(
+    ("role", "part"),
+    [
+        ("nvidia_driver", "driver"),
+        ("cuda_toolkit", "toolkit"),
+        ("cudnn", "cudnn"),
+        ("nvidia_container_toolkit", "container"),
+    ],
+)
+def test_a_role_sets_gpufleet_result_and_notifies_only_after_a_change(provision, role, part):
+    play = {
+        "hosts": "all",
+        "gather_facts": False,
+        "vars": {"cudnn_docs_url": "mine", "cuda_toolkit_owner": "me"},
+        "tasks": [{"import_role": {"name": f"gpufleet.nvidia.{role}"}, "notify": "Heard"}, SHOW_RESULT],
+        "handlers": [{"name": "Heard", "debug": {"msg": "Heard by {{ inventory_hostname }}"}}],
+    }
+    run = provision(playbook=[play], a=[plan({**NO_STEPS, part: [STEP]}), INSTALLED, READ], b=[plan(NO_STEPS)])
+    assert run.succeeded().results == {"a": {**RESULT, "changed": True}, "b": RESULT}
+    assert re.findall(r'"Heard by (\w)"', run.output) == ["a"]

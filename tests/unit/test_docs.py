@@ -4,7 +4,7 @@ import ast
 import re
 
 import pytest
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._variable_names import KNOWN
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._variable_names import KNOWN, RESULT
 
 from tools.changelog import changelog
 from tools.compatibility import page
@@ -31,7 +31,7 @@ def test_the_roles_agree_on_the_variables_that_they_share():
 
 
 def test_the_manual_names_no_variable_that_does_not_exist():
-    assert set(re.findall(r"\bgpufleet_[a-z_]*[a-z]\b(?!_?\*)", MANUAL)) - KNOWN == set()
+    assert set(re.findall(r"\bgpufleet_[a-z_]*[a-z]\b(?!_?\*)", MANUAL)) - KNOWN == {RESULT}
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)

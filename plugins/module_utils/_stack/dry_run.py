@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import asdict
+from typing import Any
 
+from .._driver.module_settings import reload_is_owed
 from .._plan.conflict import Unsupported
+from .._plan.homes import is_named, toolkit_homes
 from .._plan.inventory import inventory, predicted_inventory
 from .._plan.stack import Stack
 from .._session.component import Plan
@@ -47,9 +50,22 @@ def dry_run(session: Session) -> None:
         prefixes=sorted(requested.prefixes),
         download_bytes=download_bytes(session),
         skipped_because=None if has_work else plan.skipped_because,
-        after=predicted_inventory(session.host, stack, [name for name in absent if plan.steps[name]]),
+        after=_after(session, plan),
+        homes=toolkit_homes(session.host, requested, stack),
+        awaits_reboot=session.host.driver.reboot_required or reload_is_owed(session.ledger),
     )
     if params["verify"] is not None:
         from .verification import plan_verification
 
         plan_verification(session, params["verify"])
+
+
+def _after(session: Session, plan: Plan) -> dict[str, Any]:
+    host, entries = session.host, plan.requested.toolkits
+    removed = [name for name in plan.absent if plan.steps[name]]
+    after = predicted_inventory(host, plan.stack, removed)
+    if "toolkit" not in plan.requested.manage:  # the planner takes a named toolkit for granted
+        after["toolkits"] = inventory(host)["toolkits"]
+    elif "toolkit" in removed and (named := {row.path for row in host.toolkits if is_named(row, entries)}):
+        after["toolkits"] = [row for row in inventory(host)["toolkits"] if row["path"] not in named]
+    return after

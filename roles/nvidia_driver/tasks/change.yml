@@ -12,8 +12,3 @@
     - __nvidia_driver_result.reboot_safe
     - __stack_plan.settings.allow_reboot
     - not ansible_check_mode
-
-- name: Say what is left to do
-  ansible.builtin.debug:
-    msg: "{{ __nvidia_driver_result.next_step }}"
-  when: __nvidia_driver_result.reboot_required | default(false)

@@ -51,6 +51,12 @@ class Run:
         assert "DEPRECATION" not in self.output, self.output
         return self
 
+    @property
+    def results(self):
+        """By host, the last gpufleet_result that a debug task has shown."""
+        shown = re.findall(r'^ok: \[(\S+)\] => (\{\n +"gpufleet_result".*?^\})', self.output, re.MULTILINE | re.DOTALL)
+        return {host: json.loads(text)["gpufleet_result"] for host, text in shown}
+
     def remarks(self, host):
         """What the closing table says of a host."""
         closing = self.output.partition("TASK [Show the result]")[2].partition("\nHOST ")[0]

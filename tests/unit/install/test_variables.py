@@ -14,7 +14,7 @@ from ansible_collections.gpufleet.nvidia.plugins.action import (
     scheduler_node,
 )
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._legacy_variables import HONOURED
-from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._variable_names import KNOWN
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._variable_names import KNOWN, RESULT
 
 from tests.unit.actions import run_action, sent
 
@@ -198,7 +198,7 @@ def test_an_upgrade_finds_its_scheduler(tmp_path):
 
 def test_roles_and_playbooks_read_only_known_variables():
     files = [*(ROOT / "roles").rglob("*.yml"), *(ROOT / "playbooks").rglob("*.yml")]
-    assert {name for path in files for name in re.findall(r"\bgpufleet_\w+", path.read_text())} <= KNOWN
+    assert {name for path in files for name in re.findall(r"\bgpufleet_\w+", path.read_text())} <= {*KNOWN, RESULT}
 
 
 def test_the_container_toolkit_is_planned_on_request():
