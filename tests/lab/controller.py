@@ -18,7 +18,7 @@ ROOT = Path(__file__).resolve().parents[2]
 HOME = "opt/ansible"
 # Without cryptography, which only vaults need.
 _DISTRIBUTIONS = ("ansible-core", "jinja2", "markupsafe", "pyyaml", "packaging", "resolvelib", "jmespath")
-_COMMANDS = {"ansible-playbook": "playbook", "ansible-pull": "pull"}
+_COMMANDS = {"ansible": "adhoc", "ansible-playbook": "playbook", "ansible-pull": "pull"}
 _PYTHON_OF_HOSTS = (3, 11)
 
 
@@ -41,7 +41,16 @@ def make_controller(lab: Lab, host: Host) -> None:
     write(home / "lab.yml", yaml.safe_dump({name: shared[name] for name in shared if name.startswith("gpufleet_")}))
     environment = f"LC_ALL=C.UTF-8 PYTHONPATH=/{HOME}/lib ANSIBLE_COLLECTIONS_PATH=/{HOME}/collections"
     for command, module in _COMMANDS.items():
-        script = host.root / "usr/local/bin" / command
-        write(script, f'#!/bin/sh\n{environment} exec {python} -m ansible.cli.{module} -e @/{HOME}/lab.yml "$@"\n')
-        script.chmod(0o755)
+        # ansible-pull looks for the other commands beside its own Python script.
+        program, wrapper = home / "bin" / command, host.root / "usr/local/bin" / command
+        write(program, f"#!{python}\nfrom ansible.cli.{module} import main\n\nmain()\n")
+        write(wrapper, f'#!/bin/sh\n{environment} exec /{HOME}/bin/{command} -e @/{HOME}/lab.yml "$@"\n')
+        for script in (program, wrapper):
+            script.chmod(0o755)
     run("chmod", "-R", "a+rX", home)
+
+
+def add_git(host: Host) -> None:
+    """A copy of this machine's, since the lab's repositories have none."""
+    for path in ("usr/bin/git", "usr/bin/git-upload-pack", "usr/lib/git-core", "usr/share/git-core"):
+        run("cp", "--archive", f"/{path}", host.root / path)

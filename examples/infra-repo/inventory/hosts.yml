@@ -1,0 +1,10 @@
+---
+all:
+  children:
+    gpu_nodes:
+      hosts:
+        gpu01:
+        gpu02:
+    login:
+      hosts:
+        login01:

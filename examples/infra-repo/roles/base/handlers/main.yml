@@ -1,0 +1,6 @@
+---
+- name: Note when the token changed
+  ansible.builtin.file:
+    path: /etc/monitoring-token.changed
+    state: touch
+    mode: "0644"
