@@ -232,3 +232,35 @@ releases:
           ``fleet_report`` and ``fleet_rollout``. The filters ``resolve_stack``, ``gpu_groups`` and ``skip_reason``
           stay. To upgrade: import the playbook that used them."
         - "The warning about a byte-order mark in an INI inventory."
+  0.5.0:
+    release_date: "2026-12-30"
+    changes:
+      breaking_changes:
+        - "A ``--limit`` that leaves none of ``gpufleet_hosts`` passes over our plays, and does not fail the run. To
+          upgrade: a script that relied on that error must check its limit itself."
+        - "``--tags untagged`` no longer selects ``provision`` and ``plan``, and your own tag with the name of one of
+          their parts selects that part too. To upgrade: put a tag on ``import_playbook``, or rename yours."
+        - "Over a local connection nothing tries to reboot. ``provision`` installs everything else and ends with status
+          0 and ``needs a reboot``. To upgrade: read ``gpufleet_result.reboot_required``, not the exit status."
+        - "``jax[cpu]``, ``jax[tpu]`` and torch from PyTorch's CPU index are not planned for. To upgrade: write ``jax``
+          or ``jax[cuda12]``."
+        - "Where toolkits have different cuDNN releases, the tables show each pair, as in ``11.8: 8.9.7, 12.8: 9.10.2``.
+          To upgrade: let scripts read the report's JSON or CSV, which are unchanged."
+        - "A list or ``true`` as ``gpufleet_report_dir`` is refused. To upgrade: give a path."
+      major_changes:
+        - "The tags ``nvidia_driver``, ``cuda_toolkit``, ``cudnn``, ``nvidia_container_toolkit`` and ``verify`` run or
+          skip a part of ``provision`` and ``plan``."
+        - "Every role, and ``provision``, sets ``gpufleet_result``."
+        - "``nvidia_driver_activate: next_boot`` changes the driver under a running desktop."
+        - "``gpufleet_framework`` takes whole requirements files. Lines that cannot all hold are each planned for."
+      minor_changes:
+        - "Each GPU in the facts has ``device_file``, ``local_cpus``, ``nvlink_peers`` and ``nearest_nics``."
+        - "``gpufleet_verify_report_dir`` writes the results of ``verify`` as JSON and as JUnit XML."
+        - "``plan`` prints the ``pip install`` command of each framework, and ``resolve_stack`` returns it as
+          ``pip_install``."
+        - "``examples/infra-repo`` is a small site repository, and the README has a recipe for one workstation."
+        - "The report says in what a host is unlike its group, and a fix names ``provision`` where that does the work."
+      bugfixes:
+        - "``plan`` and ``--check`` no longer show every toolkit as gone when only a named one is removed."
+        - "``torch>=2.17,<3`` is no longer planned as torch 3."
+        - "Over a local connection, ``upgrade`` refuses a node that needs a reboot before it is drained."
