@@ -100,7 +100,7 @@ def _read_bulletins(rows: object) -> list[Bulletin]:
 def _read_fixes(where: str, product: str, value: object) -> tuple[str, ...]:
     if isinstance(value, str):
         value = value.replace(",", " ").split()
-    fixes = value if isinstance(value, list) else [] if value is None else [value]
+    fixes: list[Any] = value if isinstance(value, list) else [] if value is None else [value]
     form = r"[0-9]{3}(\.[0-9]+){1,2}" if product == DRIVER else r"[0-9]{1,2}(\.[0-9]+){2}"
     for fix in fixes:
         if not isinstance(fix, str) or not re.fullmatch(form, fix):

@@ -140,7 +140,7 @@ def _version(variable: str, asked: str, release: Release | None) -> str:
     if asked == NONE or (asked == AUTO and release is None):
         return NONE
     if release is None or not agree(asked, release.version):
-        raise Contradiction(variable, asked, release and release.version)
+        raise Contradiction(variable, asked, release.version if release else None)
     return max(release.version, asked, key=lambda version: len(numbers(version)))
 
 

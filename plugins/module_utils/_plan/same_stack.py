@@ -70,8 +70,8 @@ def _proposal(plan: Stack) -> LockedStack | None:
     for toolkit, cudnn in plan.toolkits:
         # For a framework every host takes the nearest cuDNN that its repository has, which the catalog cannot tell.
         is_open = cudnn and toolkit and toolkit.requested.framework_cudnn and not (cudnn.installed or cudnn.named)
-        release = cudnn and Release(AUTO if is_open else cudnn.version)
-        rows.append(LockedToolkit(toolkit and Release(series(toolkit.version)), release))
+        release = Release(AUTO if is_open else cudnn.version) if cudnn else None
+        rows.append(LockedToolkit(Release(series(toolkit.version)) if toolkit else None, release))
     return LockedStack(driver=Release(AUTO), toolkits=tuple(rows), frameworks=locked_frameworks(plan))
 
 

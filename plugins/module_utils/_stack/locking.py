@@ -79,14 +79,14 @@ def describe_stack(session: Session, requested: RequestedStack) -> None:
     if stack.skipped and not container:
         return
     toolkits = tuple(
-        LockedToolkit(toolkit and _toolkit(session, toolkit), cudnn and _cudnn(session, cudnn))
+        LockedToolkit(_toolkit(session, toolkit) if toolkit else None, _cudnn(session, cudnn) if cudnn else None)
         for toolkit, cudnn in stack.toolkits
     )
-    builds_for = session.locked and session.locked.builds_for
+    builds_for = session.locked.builds_for if session.locked else None
     own_request = replace(requested, assume_gpus=()) if builds_for else requested
     entry = LockedStack(
         kind=kind_of(session.host, own_request, session.catalog),
-        driver=stack.driver and _driver(session, stack.driver),
+        driver=_driver(session, stack.driver) if stack.driver else None,
         toolkits=toolkits,
         frameworks=locked_frameworks(stack),
         container_toolkit=container,

@@ -26,6 +26,7 @@ from .option import lockfile_in_force, same_stack_group
 
 FactsOf = Callable[[str], "Mapping[str, Any] | None"]
 
+_NO_GPUS: Mapping[str, Any] = {"host": {}, "gpus": []}  # for a host that has neither a GPU nor Python
 _SHARED: Table = {name: INSTALL[name] for name in ("catalog", "assume_gpus", "platform")}
 
 
@@ -52,9 +53,9 @@ def choose_from_readings(fleet: Fleet) -> dict[str, Any]:
     def facts_of(host: str) -> Mapping[str, Any] | None:
         result = outside.get(host) or fleet.result(host, "__same_stack_reading")
         reading = from_result(result)
-        without_gpus = {"host": {}, "gpus": []} if reading.status == "skipped" else None  # and without Python
+        is_skipped = reading.status == "skipped"
         cached = plain(fleet.stored(host).get("ansible_facts", {}).get("nvidia_gpu"))
-        return reading.facts or result.get("without_python") or cached or without_gpus
+        return reading.facts or result.get("without_python") or cached or (_NO_GPUS if is_skipped else None)
 
     return _choose(fleet, facts_of)
 
