@@ -69,7 +69,7 @@ class OperatingSystem:
     distro_driver_includes_egl: bool = False  # the EGL platforms have no packages of their own
     has_desktop_drivers: bool = False  # a second line of its own drivers, beside those named -server
     has_signed_modules: bool = False  # its own drivers come prebuilt for each kernel, and Secure Boot trusts them
-    has_precompiled_streams: bool = False  # NVIDIA's prebuilt modules, which we leave in place and never install
+    has_precompiled_streams: bool = False  # NVIDIA's prebuilt modules, which we install only for a new kernel
     driver_includes_persistence: bool = False  # some sets of packages have the daemon inside
     # Kernels and DKMS
     has_matched_headers: bool = False  # dkms needs a package named -matched beside the headers

@@ -19,13 +19,14 @@ from .._probe.machine import Machine
 from .._probe.model import System
 from .._system import files
 from .._system.ledger import Ledger
-from .._system.ledger_files import read_file, text_file, write_file
+from .._system.ledger_files import link, text_file, write_file
 from .._system.shell import Shell
 from .._version import upstream
 
 BLACKLIST = "/etc/modprobe.d/gpufleet-nouveau.conf"
 _BLACKLIST_TEXT = "blacklist nouveau\nblacklist nova_core\noptions nouveau modeset=0\n"
 _NO_AUTOINSTALL = "/etc/dkms/no-autoinstall"
+_UNTIL_REBOOT = "/run/gpufleet-no-autoinstall"  # ours is a link to this, so that a power cut does not leave DKMS off
 
 
 class BuildFailure(Refusal):
@@ -89,28 +90,32 @@ def build_module(installer: Installer, kernel: str, version: str) -> None:
         installer.ledger.act(f"build the kernel module for {kernel}", build)
 
 
-def equip_kernel(installer: Installer, kernel: str, version: str) -> None:
+def equip_kernel(installer: Installer, kernel: str, version: str | None) -> None:
     """Gives it the driver's module, the site's other DKMS modules, such as those for its network, and its initramfs."""
-    build_module(installer, kernel, version)
+    if version:
+        build_module(installer, kernel, version)
     if installer.machine.which("dkms") and has_headers(installer.machine, kernel):
         installer.ledger.run("dkms", "autoinstall", "-k", kernel).require(f"dkms autoinstall -k {kernel}")
-    outdate_initramfs(installer.ledger, kernel)
-    rebuild_initramfs(installer.ledger)
+    if _predates(installer.machine, kernel, f"/lib/modules/{kernel}/modules.dep"):
+        _rebuild(installer.ledger, kernel)
 
 
 @contextmanager
 def without_autoinstall(machine: Machine) -> Iterator[None]:
     """Keeps the packages' scripts from building any module. A site's own switch stays as it is."""
-    ours = text_file("# Only for the time of a kernel update.\n")
-    present = read_file(machine, _NO_AUTOINSTALL)
-    if present and present.data != ours.data:
-        yield
-        return
-    write_file(machine.path(_NO_AUTOINSTALL), ours)
+    if not machine.exists(_NO_AUTOINSTALL):
+        write_file(machine.path(_UNTIL_REBOOT), text_file(""))
+        write_file(machine.path(_NO_AUTOINSTALL), link(_UNTIL_REBOOT))
     try:
         yield
     finally:
+        resume_autoinstall(machine)
+
+
+def resume_autoinstall(machine: Machine) -> None:
+    if machine.link(_NO_AUTOINSTALL) == _UNTIL_REBOOT:
         write_file(machine.path(_NO_AUTOINSTALL), None)
+        write_file(machine.path(_UNTIL_REBOOT), None)
 
 
 def without_module(machine: Machine, kernels: Sequence[str], version: str) -> list[str]:
@@ -138,29 +143,37 @@ def block_nouveau(ledger: Ledger, kernel: str) -> None:
         ledger.put(DRIVER, BLACKLIST, file)
 
 
+def _predates(machine: Machine, kernel: str, path: str) -> bool:
+    """Whether the kernel's initramfs is older than that file."""
+    built = machine.changed_at(path)
+    images = (machine.changed_at(path) for path in (f"/boot/initramfs-{kernel}.img", f"/boot/initrd.img-{kernel}"))
+    return bool(built and any(image and image < built for image in images))
+
+
 def outdate_initramfs(ledger: Ledger, kernel: str) -> None:
     """One that is older than the module may hold the module before it, and load that at every boot."""
-    machine = ledger.machine
-    built = machine.changed_at(module_path(machine, kernel) or "/none")
-    images = (machine.changed_at(path) for path in (f"/boot/initramfs-{kernel}.img", f"/boot/initrd.img-{kernel}"))
-    if built and any(image and image < built for image in images):
+    if _predates(ledger.machine, kernel, module_path(ledger.machine, kernel) or "/none"):
         pending = ledger.record.entry(DRIVER).pending
         pending.initramfs = pending.initramfs or kernel
 
 
 def rebuild_initramfs(ledger: Ledger) -> None:
     """Where one is pending: nouveau loads from there, long before /etc is read."""
-    pending, shell = ledger.record.entry(DRIVER).pending, ledger.shell
+    pending = ledger.record.entry(DRIVER).pending
     if not pending.initramfs:
         return
     for kernel in sorted({pending.initramfs, next_boot_kernel(ledger.machine) or pending.initramfs}):
-        change = f"rebuild the initramfs of {kernel}"
-        if ledger.machine.exists(f"/boot/initramfs-{kernel}.img") and ledger.machine.which("dracut"):
-            ledger.act(change, partial(_dracut, ledger.machine, shell, kernel))
-        elif ledger.machine.exists(f"/boot/initrd.img-{kernel}") and ledger.machine.which("update-initramfs"):
-            ledger.act(change, partial(shell.require, "update-initramfs", "-u", "-k", kernel))
+        _rebuild(ledger, kernel)
     pending.initramfs = None
     ledger.save()
+
+
+def _rebuild(ledger: Ledger, kernel: str) -> None:
+    change = f"rebuild the initramfs of {kernel}"
+    if ledger.machine.exists(f"/boot/initramfs-{kernel}.img") and ledger.machine.which("dracut"):
+        ledger.act(change, partial(_dracut, ledger.machine, ledger.shell, kernel))
+    elif ledger.machine.exists(f"/boot/initrd.img-{kernel}") and ledger.machine.which("update-initramfs"):
+        ledger.act(change, partial(ledger.shell.require, "update-initramfs", "-u", "-k", kernel))
 
 
 def _dracut(machine: Machine, shell: Shell, kernel: str) -> None:

@@ -111,6 +111,8 @@ def with_kernel_needs(
 
 
 def _prebuilt_name(installer: Installer, choice: DriverChoice, kernel: str) -> str:
+    if installer.system.has_precompiled_streams:
+        return f"kmod-nvidia-{choice.version}-{kernel.partition('.el')[0]}"
     stems = (re.match(r"linux-modules-nvidia-[0-9]+(-server)?(-open)?-", name) for name in sorted(installer.names))
     stem = next(filter(None, stems), None) if choice.installed else None
     return stem.group() + kernel if stem else prebuilt_module(str(choice.kernel_modules), choice.branch, kernel)

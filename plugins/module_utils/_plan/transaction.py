@@ -77,7 +77,7 @@ def check_transaction(changes: Iterable[Change], rules: Rules) -> None:
     changes = list(changes)
     start = f"{rules.subject} would"
     kernels = [change for change in changes if is_kernel_package(change.name)]
-    if found := [change for change in kernels if change.old or not rules.adds_kernel]:
+    if found := [change for change in kernels if change.old not in (None, change.new) or not rules.adds_kernel]:
         fix = "Update the kernel and reboot, then run again."
         raise ChangesKernel(f"{start} change the kernel: {some(found)}.", fix)
     driver = [change for change in changes if _is_of_driver(change)]

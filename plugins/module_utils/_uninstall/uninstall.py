@@ -20,6 +20,7 @@ from .._repair import journal as repair
 from .._session.session import Session
 from .._stack.components import COMPONENTS
 from .._upgrade import journal, lease
+from .._upgrade.boot_loader import remove_pin
 from .cache_removal import remove_downloads
 
 
@@ -33,6 +34,7 @@ def uninstall(session: Session) -> None:
     _require_no_repair(session)
     upgrade_files = _upgrade_files(session)
     _remove_components(session, _packages_of_others(session))
+    remove_pin(session.installer)
     remove_downloads(session.ledger, session.context.cache, upgrade_files)
     for path in filter(
         session.machine.exists, (journal.PATH, lease.REPAIR_PATH, failed_checks.PATH, health.VERIFIED_GPUS)

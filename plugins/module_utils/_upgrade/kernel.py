@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 
 from .._catalog.packages import belongs_to_driver, is_prebuilt_module
 from .._driver import kernel_module, kernel_needs
@@ -15,13 +15,16 @@ from .._plan.compatibility import branch_objection
 from .._plan.driver_choice import DriverChoice
 from .._plan.hardware import find_targets
 from .._plan.transaction import Request, Rules
+from .._probe.kernel.grub import default_is_hidden
+from .._probe.kernel.kernel_image import boots_from_the_network
 from .._probe.kernel.kernels import installed_kernels, next_boot_kernel
 from .._session.planning import IndexVersions
 from .._session.session import Session
 from .._version import numbers
 from .boot_loader import boot_loader
 from .journal import Journal, KernelMove, Snapshot
-from .kernel_packages import choose_kernel, kernel_request
+from .kernel_packages import choose_kernel, kernel_request, with_headers, without_held_meta
+from .policy import INSTALLED
 from .room import require_room_for_kernel
 from .switch import require_bootable
 from .trial_build import try_build
@@ -57,8 +60,6 @@ def plan_kernel(session: Session, wanted: str, after: Snapshot | None) -> Kernel
     installer, running = session.new_installer(), str(session.host.system.kernel)
     kernel = choose_kernel(installer, wanted)
     if kernel == running:
-        if (coming := next_boot_kernel(session.machine)) not in (None, running):
-            session.ledger.warnings.append(f"Kernel {running} runs, but the next boot starts {coming}.")
         return None
     _require_way_back(installer)
     if session.host.driver.loaded_version and not session.host.driver.installed_version:
@@ -72,14 +73,44 @@ def plan_kernel(session: Session, wanted: str, after: Snapshot | None) -> Kernel
     return KernelMove(running, kernel)
 
 
+def settle_next_boot(session: Session, wanted: str | None, is_verified: bool) -> None:
+    """For a node whose kernel does not move, and whose next boot would start another one."""
+    machine, running = session.machine, str(session.host.system.kernel)
+    coming = None if default_is_hidden(machine) or boots_from_the_network(machine) else next_boot_kernel(machine)
+    if coming in (None, running) or running not in installed_kernels(machine):
+        return
+    fix = ""
+    if wanted and is_verified:
+        loader = boot_loader(session.installer)
+        try:
+            loader.require_boot_once()
+        except Refusal:
+            fix = " Choose the default in the boot loader yourself."
+        else:
+            session.ledger.act(f"make kernel {running} the default", partial(loader.make_default, running))
+            session.ledger.warnings.append(f"The default kernel changes from {coming} to {running}, which runs.")
+            return
+    elif not wanted and numbers(str(coming)) > numbers(running):
+        fix = f" To move to it with a way back, set gpufleet_upgrade_kernel: {INSTALLED}."
+    session.ledger.warnings.append(f"Kernel {running} runs, but the next boot starts {coming}.{fix}")
+
+
+def _request(installer: Installer, kernel: str, driver: DriverChoice | None) -> Request:
+    """A deb with headers builds the modules as it arrives, so those come later, and go again if a build fails."""
+    request = kernel_request(installer, kernel)
+    builds = driver and not driver.prebuilt and not kernel_module.has_module(installer.machine, kernel, driver.version)
+    return request if builds and not installer.system.uses_rpm else with_headers(installer, request, kernel)
+
+
 def _simulate(installer: Installer, kernel: str, new: DriverChoice | None) -> None:
-    request, driver = kernel_request(installer, kernel), new or _installed_driver(installer)
+    driver, system = new or _installed_driver(installer), installer.system
+    request = _request(installer, kernel, driver)
     if driver and not kernel_module.has_module(installer.machine, kernel, driver.version):
         has_source = new or installer.machine.glob("/usr/src/nvidia*/dkms.conf")
-        if not (installer.system.has_signed_modules if driver.prebuilt else has_source):
+        if not ((system.has_signed_modules or system.has_precompiled_streams) if driver.prebuilt else has_source):
             raise kernel_needs.not_rebuilt(driver, kernel)
         whole = kernel_needs.with_kernel_needs(installer, driver, request, [kernel], vital=kernel)[0]
-        request = request if new and new.prebuilt else whole  # those modules come with their driver
+        request = request if new and new.prebuilt else without_held_meta(installer, whole)  # those come with it
     if request.install:
         version = driver.version if driver and driver.prebuilt and not new else None
         changes = installer.simulate(request, Rules(f"Installing kernel {kernel}", version, adds_kernel=True))
@@ -107,22 +138,24 @@ def plan_kernel_rollback(session: Session, earlier: Journal) -> KernelMove | Non
 def install_kernel(session: Session, journal: Journal, move: KernelMove) -> None:
     """The next boot stays on the running kernel, whatever happens."""
     installer, new = session.installer, new_driver(journal.after)
-    driver = new or _installed_driver(installer)
-    # The old driver need not build for the new kernel, and its failure would stop the package manager.
-    no_builds = kernel_module.without_autoinstall(session.machine) if new else nullcontext()
+    driver, loader = new or _installed_driver(installer), boot_loader(installer)
     try:
-        with boot_loader(installer).staying_on(move.before), no_builds:
-            _install(installer, kernel_request(installer, move.after), move.after)
-            if driver and not (new and new.prebuilt):
-                _install_needs(installer, driver, move.after)
-        if new and not new.prebuilt:
-            try_build(installer, journal, move.after)
-        elif driver and not new:
-            kernel_module.equip_kernel(installer, move.after, driver.version)
+        with loader.staying_on(move.before):
+            with kernel_module.without_autoinstall(session.machine):  # a failed build would leave it half configured
+                _install(installer, _request(installer, move.after, driver), move.after)
+                if new and not new.prebuilt:  # the old driver need not build for the new kernel
+                    _install_needs(installer, new, move.after)
+            loader.entry(move.after)
+            if new and not new.prebuilt:
+                try_build(installer, journal, move.after)
+            elif not new:
+                if driver:
+                    _install_needs(installer, driver, move.after)
+                kernel_module.equip_kernel(installer, move.after, driver.version if driver else None)
+            require_bootable(installer, driver.version if driver and not new else None, move.after)
     except kernel_module.BuildFailure as failure:
         cause = f"{failure.cause}Nothing was drained, and the next boot stays on kernel {move.before}."
         raise Refusal(cause, _other_driver(session, driver)) from failure
-    require_bootable(installer, driver.version if driver and not new else None, move.after)
 
 
 def _install(installer: Installer, request: Request, kernel: str) -> None:

@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
+from fnmatch import fnmatchcase
 
 from .._catalog.packages import is_kernel_package
+from .._driver.kernel_module import has_headers
 from .._errors import Refusal
 from .._packages.installer import Installer
-from .._plan.driver_requests import kernel_meta_packages
+from .._plan.driver_requests import headers_request, kernel_meta_packages
 from .._plan.transaction import Request
 from .._probe.kernel.kernels import installed_kernels, next_boot_kernel
-from .._version import numbers
+from .._probe.model import Package
+from .._version import numbers, series
 from .policy import INSTALLED, LATEST
 
 # What follows the version: -generic, -cloud-amd64, .x86_64 or .aarch64+64k
 _FLAVOUR = re.compile(r"(-[a-z].*|\.(x86_64|aarch64).*)?$")
+_TAG = re.compile(r"(\.el|\+deb)[0-9].*")  # of the distribution's release, which people leave out
+_CHECK_EXCLUDES = "Check that the package manager excludes no kernel."
 
 
 def _split(kernel: str) -> tuple[str, str]:
@@ -27,21 +33,35 @@ def choose_kernel(installer: Installer, wanted: str) -> str:
     machine, running = installer.machine, str(installer.host.system.kernel)
     flavour = _split(running)[1]
     if wanted not in (LATEST, INSTALLED):
-        return wanted if _split(wanted)[1] else wanted + flavour
+        return _named_kernel(installer, _split(wanted)[0], _split(wanted)[1] or flavour)
     kernels = [*installed_kernels(machine), *(_offered_kernels(installer) if wanted == LATEST else ())]
     alike = [kernel for kernel in kernels if _split(kernel)[1] == flavour]
     return max([running, next_boot_kernel(machine) or running, *alike], key=numbers)
 
 
+def _named_kernel(installer: Installer, version: str, flavour: str) -> str:
+    def among(kernels: list[str]) -> str | None:
+        for kernel in kernels:
+            whole, kind = _split(kernel.lower())
+            if kind == flavour.lower() and version in (whole, _TAG.sub("", whole)):
+                return kernel
+        return None
+
+    known = among([str(installer.host.system.kernel), *installed_kernels(installer.machine)])
+    return known or among(_listed_kernels(installer)) or version + flavour
+
+
+def _packages_of(installer: Installer, kernel: str) -> list[Package]:
+    rows = [row for row in installer.packages if is_kernel_package(row.name)]
+    if not installer.system.uses_rpm:
+        return [row for row in rows if row.name.endswith(f"-{kernel}")]
+    version, variant = _split(kernel)[0], kernel.partition("+")[2]
+    return [row for row in rows if row.version == version and variant in row.name]
+
+
 def _running_packages(installer: Installer) -> list[str]:
     running = str(installer.host.system.kernel)
-    rows = [row for row in installer.packages if is_kernel_package(row.name)]
-    if installer.system.uses_rpm:
-        version, variant = _split(running)[0], running.partition("+")[2]
-        names = [row.name for row in rows if row.version == version and variant in row.name]
-    else:
-        names = [row.name for row in rows if row.name.endswith(f"-{running}")]
-    if not names:
+    if not (names := [row.name for row in _packages_of(installer, running)]):
         raise Refusal(
             f"The running kernel {running} is not from a package, so the packages of its successor are not known.",
             f"Install the new kernel yourself, and set gpufleet_upgrade_kernel: {INSTALLED}.",
@@ -49,46 +69,90 @@ def _running_packages(installer: Installer) -> list[str]:
     return sorted(names)
 
 
-def _offered_kernels(installer: Installer) -> list[str]:
-    manager = installer.manager
-    manager.index(None)
+def _listed_kernels(installer: Installer) -> list[str]:
+    """All that the repositories have of the running kernel's flavour."""
+    manager, flavour = installer.manager, _split(str(installer.host.system.kernel))[1]
+    index = manager.index(None)
     if installer.system.uses_rpm:
-        flavour = _split(str(installer.host.system.kernel))[1]
         return [row.version + flavour for row in manager.versions(_running_packages(installer)[:1])]
-    metas = kernel_meta_packages(installer.packages)
-    if not metas:
+    # The index has no images, and each comes with its headers.
+    kernels = {row.name.removeprefix("linux-headers-") for row in index if re.match(r"linux-headers-[0-9]", row.name)}
+    images = manager.versions(f"linux-image-{kernel}" for kernel in sorted(kernels) if _split(kernel)[1] == flavour)
+    return [row.name.removeprefix("linux-image-") for row in images]
+
+
+def _offered_kernels(installer: Installer) -> list[str]:
+    """Those that a routine update could bring."""
+    running, metas = str(installer.host.system.kernel), kernel_meta_packages(installer.packages)
+    if metas:
+        installer.manager.index(None)
+        # Only a question: the meta packages and their holds stay as they are.
+        changes = installer.manager.simulate(Request(dict.fromkeys(metas), source="distro", moves_held=True))
+        images = (re.fullmatch(r"linux-image-(?:unsigned-)?([0-9].*?)(?:-unsigned)?", row.name) for row in changes)
+        return [found.group(1) for found, change in zip(images, changes) if found and change.new]
+    # Ubuntu lists its HWE kernels, and Debian its backports, under the same flavour.
+    kernels = [kernel for kernel in _listed_kernels(installer) if series(kernel) == series(running)]
+    if not kernels:
         raise Refusal(
-            "No meta package such as linux-image-generic or linux-image-amd64 says which kernel is the latest here.",
-            "Name a release in gpufleet_upgrade_kernel.",
+            f"No enabled repository has a kernel like {running}, so the latest is not known.", _CHECK_EXCLUDES
         )
-    # Only a question: the meta packages and their holds stay as they are.
-    changes = manager.simulate(Request(dict.fromkeys(metas), source="distro", moves_held=True))
-    images = (
-        re.fullmatch(r"linux-image-(?:unsigned-)?([0-9].*?)(?:-unsigned)?", row.name) for row in changes if row.new
-    )
-    return [found.group(1) for found in images if found]
+    return kernels
 
 
 def kernel_request(installer: Installer, kernel: str) -> Request:
     """The same parts as the running kernel has, such as the extra modules for its network adapters."""
-    if kernel in installed_kernels(installer.machine):
-        return Request(source="distro")
-    running, names, uses_rpm = (
-        str(installer.host.system.kernel),
-        _running_packages(installer),
-        installer.system.uses_rpm,
-    )
-    wanted: dict[str, str | None] = {
-        name.replace(running, kernel): _split(kernel)[0] if uses_rpm else None for name in names
-    }
-    installer.manager.index(None)
-    offered = {row.name for row in installer.manager.versions(wanted) if wanted[row.name] in (None, row.version)}
-    if not offered or any(name.startswith("linux-image-") for name in wanted.keys() - offered):
+    is_installed, uses_rpm = kernel in installed_kernels(installer.machine), installer.system.uses_rpm
+    names = _missing_parts(installer, kernel) if is_installed else _parts(installer, kernel)
+    wanted: dict[str, str | None] = dict.fromkeys(names, _split(kernel)[0] if uses_rpm else None)
+    offered = set[str]()
+    if wanted:
+        installer.manager.index(None)
+        offered = {row.name for row in installer.manager.versions(wanted) if wanted[row.name] in (None, row.version)}
+    missing = sorted(wanted.keys() - offered)
+    if not is_installed and (not offered or any(name.startswith("linux-image-") for name in missing)):
         raise Refusal(
             f"No enabled repository has kernel {kernel}.",
-            f"Give a release as `uname -r` prints it, or {LATEST}. Check that the package manager excludes no kernel.",
+            f"Give a release as `uname -r` prints it, or {LATEST}. {_CHECK_EXCLUDES}",
         )
-    if missing := sorted(wanted.keys() - offered):
-        installer.ledger.warnings.append(f"No repository has {', '.join(missing)} for kernel {kernel}.")
+    if missing:
+        _warn(installer, f"No repository has {', '.join(missing)} for kernel {kernel}.")
     # dnf's version lock hides other kernels, although they go beside the locked one.
     return Request({name: wanted[name] for name in sorted(offered)}, source="distro", moves_held=uses_rpm)
+
+
+def _parts(installer: Installer, kernel: str) -> list[str]:
+    return [name.replace(str(installer.host.system.kernel), kernel) for name in _running_packages(installer)]
+
+
+def _missing_parts(installer: Installer, kernel: str) -> list[str]:
+    """An interrupted install, or one of the image alone, leaves a kernel that boots without some of its modules."""
+    running, own = str(installer.host.system.kernel), _packages_of(installer, kernel)
+    if not (own and _packages_of(installer, running)) or _split(kernel)[1] != _split(running)[1]:
+        return []
+    absent = set(_parts(installer, kernel)) - {row.name for row in own}
+    others = (name for name in absent if not name.startswith("linux-image-"))  # it may have the unsigned one
+    return [*others, *(row.name for row in own if not row.configured)]
+
+
+def with_headers(installer: Installer, request: Request, kernel: str) -> Request:
+    """Where the running kernel has them: the site's own DKMS modules need them too."""
+    machine = installer.machine
+    if has_headers(machine, kernel) or not has_headers(machine, str(installer.host.system.kernel)):
+        return request
+    headers, unserved = headers_request(installer.manager.index(None), installer.system, [kernel], installer.packages)
+    if unserved:
+        _warn(installer, f"No enabled repository has the headers of kernel {kernel}.")
+    return without_held_meta(installer, replace(request, install={**request.install, **headers}))
+
+
+def without_held_meta(installer: Installer, request: Request) -> Request:
+    """On EL, kernel-devel-matched is the only package of a kernel that takes the place of the earlier one."""
+    metas = [name for name in request.install if name.endswith("-matched") and name in installer.names]
+    held = [name for name in metas if any(fnmatchcase(name, pattern) for pattern in installer.manager.held())]
+    return replace(request, install={name: version for name, version in request.install.items() if name not in held})
+
+
+def _warn(installer: Installer, warning: str) -> None:
+    """The plan and the install both come by it."""
+    if warning not in installer.ledger.warnings:
+        installer.ledger.warnings.append(warning)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from .._catalog.packages import is_dkms_package
 from .._driver import gpu_settings
-from .._driver.kernel_module import has_headers
+from .._driver.kernel_module import has_headers, resume_autoinstall
 from .._errors import Refusal
 from .._options.parsing import AUTO, NONE
 from .._options.requested_stack import RequestedStack
@@ -37,7 +37,7 @@ from .journal import (
     load_journal,
     read_journal,
 )
-from .kernel import install_kernel, new_driver, plan_kernel, plan_kernel_rollback
+from .kernel import install_kernel, new_driver, plan_kernel, plan_kernel_rollback, settle_next_boot
 from .later import take_in_later_changes
 from .needs import leave_changed_packages, spare_what_is_needed
 from .package_cache import PackageCache
@@ -79,6 +79,7 @@ def prepare(session: Session, policy: Policy, requested: RequestedStack) -> None
         lease.require_free(earlier, policy)
     if earlier and earlier.is_open:
         require_same_scheduler(earlier, policy)
+    ledger.do(resume_autoinstall, session.machine)  # after a run that was killed
     if earlier and earlier.is_open and not _may_move_on(earlier, policy):
         journal = _resumed(session, earlier, policy)
     else:
@@ -91,8 +92,12 @@ def prepare(session: Session, policy: Policy, requested: RequestedStack) -> None
         if planned is None:
             if not session.result.get("skipped_because"):
                 session.result["unhealthy"] = fault_of_untouched(policy, ledger.dry)
+            if not policy.rollback:
+                settle_next_boot(session, policy.kernel, is_verified=not session.result.get("unhealthy"))
             return
         journal = planned
+        if policy.kernel and not (journal.kernel or policy.rollback):
+            settle_next_boot(session, policy.kernel, is_verified=not journal.baseline.faults)
     if journal.held_for:
         ledger.warnings.append(f"An earlier run found a fault on this node: {journal.held_for}")
     gpus = Counter(gpu.pci_device_id for gpu in host.gpus)

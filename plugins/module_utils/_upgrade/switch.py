@@ -28,6 +28,7 @@ from .._probe.kernel.driver import read_loaded
 from .._probe.kernel.kernel_image import boot_fault
 from .._probe.kernel.kernels import RELOAD_OWED, installed_kernels, next_boot_kernel
 from .._probe.machine import Machine
+from .._probe.recorded import KERNEL_PIN
 from .._session.session import Session
 from .._stack.components import COMPONENTS
 from .._system.ledger import Ledger
@@ -106,7 +107,7 @@ def install(session: Session, journal: Journal) -> None:
         if name.startswith("cuda-") and goes:  # it has files that no package owns
             remove_environment(session.context, session.machine.path(f"/usr/local/{name}"))
     # The earlier driver's scripts would fail on a later kernel. Its modules are built below.
-    spares_kernel = journal.kernel and journal.goes_back and journal.reloads
+    spares_kernel = (journal.kernel or session.machine.exists(KERNEL_PIN)) and journal.goes_back and journal.reloads
     try:
         with kernel_module.without_autoinstall(session.machine) if spares_kernel else nullcontext():
             changed = put_on(installer, snapshot, journal.stash)

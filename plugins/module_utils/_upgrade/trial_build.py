@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import tempfile
 
 from .._catalog.packages import is_dkms_package
@@ -12,6 +13,7 @@ from .._packages.installer import Installer
 from .journal import Journal
 from .package_cache import paths_of
 
+_PARENT, _PREFIX = "/var/lib", "gpufleet-build-"
 _ONLY_FILES = ("--nodeps", "--noscripts", "--notriggers", "--noplugins", "--nosignature")  # checked at the download
 
 
@@ -23,7 +25,9 @@ def try_build(installer: Installer, journal: Journal, kernel: str) -> None:
         for name, build in journal.after.present.items()
         if is_dkms_package(name, build) or "kernel-source" in name
     }
-    with tempfile.TemporaryDirectory(prefix="gpufleet-build-", dir=machine.path("/var/lib")) as scratch:
+    for left in machine.glob(f"{_PARENT}/{_PREFIX}*"):  # by a run that was killed
+        shutil.rmtree(machine.path(left))
+    with tempfile.TemporaryDirectory(prefix=_PREFIX, dir=machine.path(_PARENT)) as scratch:
         for path in paths_of(journal.stash, packages):
             if installer.system.uses_rpm:
                 shell.require("rpm", "--install", f"--root={scratch}", *_ONLY_FILES, path)

@@ -99,7 +99,7 @@ def main(argv: list[str]) -> int:
     faults.cure(faults.REBOOT, hardware["gpus"])
     secure_boot.show()
     if hardware["simulated_kernel"]:
-        kernel = grub.Grub().boot() or _newest_kernel()
+        kernel = grub.of_this_host().boot() or _newest_kernel()
         _hang_if_asked(kernel)
         _cover("/proc/sys/kernel/osrelease", f"{kernel}\n")  # shim.c reads the same file
         kmsg.start(kernel)

@@ -1,4 +1,4 @@
-"""EL's GRUB with its entries in /boot/loader/entries: grubby(8), GRUB's own programs, and the choice at boot.
+"""GRUB's programs and its choice at boot: EL's with grubby(8) and /boot/loader/entries, and Debian's with update-grub.
 
 /etc/lab/boot-storage names what /boot is on, as grub2-probe would: lvm, diskfilter, btrfs or zfs.
 """
@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -23,6 +24,10 @@ else
 fi
 blscfg
 """
+
+
+def _newest_first(kernels: list[str]) -> list[str]:
+    return sorted(kernels, key=lambda kernel: [int(number) for number in re.findall(r"\d+", kernel)], reverse=True)
 
 
 class Grub:
@@ -43,7 +48,7 @@ class Grub:
     def _kernels(self) -> list[str]:
         """In the menu's order: the newest first."""
         kernels = [path.stem.removeprefix(f"{MACHINE_ID}-") for path in self._entries.glob("*.conf")]
-        return sorted(kernels, key=lambda kernel: [int(number) for number in re.findall(r"\d+", kernel)], reverse=True)
+        return _newest_first(kernels)
 
     def _kernel_of(self, entry: str) -> str:
         """An id or a position. For any other, GRUB takes the first entry."""
@@ -58,7 +63,10 @@ class Grub:
         variables = self._read()
         if variables.get("next_entry") and not self._storage():
             self._write({**variables, "next_entry": ""})
-        return self._kernel_of(variables.get("next_entry") or variables.get("saved_entry", ""))
+        return self._kernel_of(variables.get("next_entry") or self._default())
+
+    def _default(self) -> str:
+        return self._read().get("saved_entry", "")
 
     def install(self) -> None:
         files = {"boot/grub2/grub.cfg": MENU, "etc/default/grub": "GRUB_DEFAULT=saved\nGRUB_ENABLE_BLSCFG=true\n"}
@@ -122,6 +130,65 @@ class Grub:
         return {"--target=fs": file_system, "--target=abstraction": abstraction}[target] + "\n"
 
 
+class DebianGrub(Grub):
+    """Boots by the grub.cfg that update-grub has last written, and not by the settings."""
+
+    PROGRAMS = ("update-grub", "grub-reboot", "grub-editenv", "grub-probe")
+    grub_reboot, grub_editenv, grub_probe = Grub.grub2_reboot, Grub.grub2_editenv, Grub.grub2_probe
+
+    def __init__(self, root: Path = Path("/")) -> None:
+        self._root, self._block, self._menu = root, root / "boot/grub/grubenv", root / "boot/grub/grub.cfg"
+
+    def install(self) -> None:
+        wrapper = '#!/bin/sh\nexec sh /usr/lib/lab/guest/run.sh grub {} "$@"\n'
+        files = {f"usr/sbin/{name}": wrapper.format(name) for name in self.PROGRAMS}
+        files |= {
+            f"etc/kernel/{hooks}.d/zz-update-grub": "#!/bin/sh\nupdate-grub\n" for hooks in ("postinst", "postrm")
+        }
+        for name, text in {**files, "etc/default/grub": "GRUB_DEFAULT=0\n"}.items():
+            (self._root / name).parent.mkdir(parents=True, exist_ok=True)
+            (self._root / name).write_text(text)
+            (self._root / name).chmod(0o755 if name in files else 0o644)
+        self._block.parent.mkdir(exist_ok=True)
+        self._write({})
+        self.update_grub()
+
+    def update_grub(self) -> None:
+        settings = [self._root / "etc/default/grub", *sorted(self._root.glob("etc/default/grub.d/*.cfg"))]
+        script = 'for file; do . "$file"; done; echo "${GRUB_DEFAULT:-0}"; echo "${GRUB_DISABLE_SUBMENU:-n}"'
+        default, is_flat = subprocess.check_output(["sh", "-c", script, "sh", *settings], text=True).splitlines()
+        kernels = _newest_first([path.name.removeprefix("vmlinuz-") for path in self._root.glob("boot/vmlinuz-*")])
+        entry = "menuentry '{}' $menuentry_id_option 'gnulinux-{}-1a' {{\n\tlinux\t/boot/vmlinuz-{} ro\n}}\n"
+        entries = "".join(entry.format(f"Ubuntu, with Linux {name}", f"{name}-advanced", name) for name in kernels)
+        if is_flat not in ("y", "true"):
+            submenu = "submenu 'Advanced options for Ubuntu' $menuentry_id_option 'gnulinux-advanced-1a' {\n"
+            entries = f"{entry.format('Ubuntu', 'simple', kernels[0])}{submenu}{entries}}}\n"
+        header = MENU if default == "saved" else MENU.replace("${saved_entry}", default)
+        custom = "".join(path.read_text() for path in self._root.glob("etc/grub.d/40_custom"))
+        self._menu.write_text(header.replace("blscfg\n", entries + custom))
+
+    def _default(self) -> str:
+        default = re.findall(r'set default="(.*)"', self._menu.read_text())[-1]
+        return super()._default() if default == "${saved_entry}" else default
+
+    def _kernel_of(self, entry: str) -> str:
+        """Titles, ids or positions, with > into the submenu. For any other, GRUB takes the first entry."""
+        pattern = r"^(?:menuentry|submenu) '(.*?)' \S+ '(.*?)' \{\n(?:\tlinux\t/boot/vmlinuz-(\S+))?"
+        rows = re.findall(pattern, self._menu.read_text(), re.MULTILINE)
+        top = next((place + 1 for place, row in enumerate(rows) if not row[2]), len(rows))
+        kernel = ""
+        for step, level in zip(entry.split(">"), (rows[:top], rows[top:])):
+            found = [row for place, row in enumerate(level) if step in (str(place), *row[:2])]
+            if not found or (kernel := found[0][2]):
+                break
+        return kernel or rows[0][2]
+
+
+def of_this_host() -> Grub:
+    return DebianGrub() if Path("/boot/grub").exists() else Grub()
+
+
 def main(argv: list[str]) -> int:
-    print(getattr(Grub(), argv[0].replace("-", "_"))(*argv[1:]) or "", end="")
+    """To give an Ubuntu or Debian host its GRUB: mkdir /boot/grub, then `install`."""
+    print(getattr(of_this_host(), argv[0].replace("-", "_"))(*argv[1:]) or "", end="")
     return 0

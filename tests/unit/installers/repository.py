@@ -79,7 +79,7 @@ def _ubuntu(name, version="1", depends="", files=None):
     return Deb(name, version, depends, files or {}, "distro")
 
 
-def _kernel(kernel):
+def kernel_debs(kernel):
     image = {f"/boot/vmlinuz-{kernel}": "code", f"/boot/initrd.img-{kernel}": "image"}
     return [
         _ubuntu(f"linux-image-{kernel}", files={**image, f"/lib/modules/{kernel}/modules.dep": ""}),
@@ -98,8 +98,8 @@ DEBS = [
     *_cudnn("9.14.0.64", 13),
     *_container_toolkit("1.20.1"),
     *_container_toolkit("1.17.8"),
-    *_kernel(KERNEL),
-    *_kernel(NEXT_KERNEL),
+    *kernel_debs(KERNEL),
+    *kernel_debs(NEXT_KERNEL),
     _ubuntu("linux-image-generic"),
     _ubuntu("linux-headers-generic", depends=f"linux-image-{NEXT_KERNEL}"),
     _ubuntu("libc6", "2.39-0ubuntu8"),

@@ -108,7 +108,7 @@ class ScratchHost(FakeHost):
         assert (self.run(module, **options).changes, self.files(), self.requests) == ([], after, requests)
         return result
 
-    def is_killed(self, step, module, **options):
+    def is_killed(self, step, module, /, **options):
         """Whether the run got as far as that change by a program, and died just before it."""
         if not (child := os.fork()):
             try:

@@ -1,145 +1,31 @@
-"""The steps of a kernel update on a scratch Ubuntu. The checks of the GPUs are the only part that is left out."""
+"""The steps of a kernel update on a scratch Ubuntu."""
 
-import os
-import re
 import shutil
-import signal
 from dataclasses import replace
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables.stack import STACK
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables.upgrade import UPGRADE
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.recorded import KERNEL_PIN
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import health, journal, packages
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.entry import take_step
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._verify.model import FAILED, PASSED, Check
 
-from tests.unit.facts.hosts import uname
-
+from . import repository
+from .conftest import DRIVER
+from .kernel_node import RUN, UPGRADE_MODULE, new_node
 from .manager import StandInManager
 from .programs import Programs
-from .repository import KERNEL, NEW, NEXT_KERNEL, OLD, find
-
-RUN = {"id": "1", "controller": "here", "host": "here", "pid": 1}
-ENVIRONMENT, MENU = "/boot/grub/grubenv", "/boot/grub/grub.cfg"
-
-
-class Node:
-    """Has Debian's GRUB programs, and boots what they have chosen."""
-
-    def __init__(self, host, monkeypatch):
-        self.host, self.monkeypatch = host, monkeypatch
-        self.boots, self.bad_kernels, self.layers, self.file_system = [], set(), "", "ext2"
-        programs = {name: getattr(self, name) for name in ("update_grub", "grub_reboot", "grub_editenv", "grub_probe")}
-        for name, program in programs.items():
-            host.write(f"/usr/sbin/{name.replace('_', '-')}")
-            monkeypatch.setattr(Programs, name, staticmethod(program), raising=False)
-        host.put({"/etc/default/grub": "GRUB_DEFAULT=0\n", ENVIRONMENT: ""})
-        self.update_grub()
-
-    def variables(self):
-        return dict(line.split("=") for line in self.host.path(ENVIRONMENT).read_text().splitlines())
-
-    def grub_editenv(self, _file, command, word):
-        name, _, value = word.partition("=")
-        variables = {**self.variables(), name: value if command == "set" else ""}
-        self.host.write(ENVIRONMENT, "".join(f"{name}={value}\n" for name, value in variables.items() if value))
-
-    def grub_reboot(self, entry):
-        self.grub_editenv("-", "set", f"next_entry={entry}")
-
-    def grub_probe(self, target, _path):
-        return self.file_system if target == "--target=fs" else self.layers
-
-    def update_grub(self):
-        files = [self.host.path("/etc/default/grub"), *sorted(self.host.path("/etc/default/grub.d").glob("*.cfg"))]
-        default = re.findall(r'GRUB_DEFAULT="?([^"\n]*)', "".join(map(Path.read_text, files)))[-1]
-        kernels = sorted((path.name[8:] for path in self.host.path("/boot").glob("vmlinuz-*")), reverse=True)
-        entry = "menuentry 'Ubuntu' $menuentry_id_option 'gnulinux-{}-1a' {{\nlinux /boot/vmlinuz-{}\n}}\n"
-        below = "".join(entry.format(f"{kernel}-advanced", kernel) for kernel in kernels)
-        submenu = f"submenu 'Advanced' $menuentry_id_option 'gnulinux-advanced-1a' {{\n{below}}}\n"
-        self.host.write(MENU, f'set default="{default}"\n{entry.format("simple", kernels[0])}{submenu}')
-
-    def boot(self):
-        menu, variables = self.host.path(MENU).read_text(), self.variables()
-        default = menu.split('"')[1]
-        entry = variables.get("next_entry") or (variables.get("saved_entry", "0") if default == "saved" else default)
-        self.grub_editenv("-", "unset", "next_entry")
-        chosen = re.fullmatch(r"gnulinux-advanced-1a>gnulinux-(.*)-advanced-1a", entry)
-        self.boots.append(kernel := (chosen or re.search(r"vmlinuz-(.*)", menu)).group(1))
-        self.monkeypatch.setattr(os, "uname", uname(kernel))
-        self.host.reboot()
-        self.host.update("units", {"gpufleet-nvidia-devices.service": None})  # it ends, and holds no GPU
-        self.host.write("/proc/sys/kernel/random/boot_id", str(len(self.boots)))
-        return kernel
-
-    def checks(self, *_, **__):
-        status = FAILED if os.uname().release in self.bad_kernels else PASSED
-        return [Check(kind, "GPU 0", status, "It is so.", "Look.", {}, None) for kind in ("driver", "kernel")]
-
-    def step(self, step, dry=False, **options):
-        options = {"upgrade_kernel": NEXT_KERNEL, "allow_reboot": True, "run": RUN, **options}
-        return self.host.run(({**STACK, **UPGRADE}, take_step), dry, step=step, **options)
-
-    def upgrade(self, **options):
-        """As the playbook does."""
-        assert self.step("prepare", **options).work
-        self.step("begin", **options)
-        while (last := self.step("advance", **options)).next == "reboot":
-            assert len(self.boots) < 8
-            self.boot()
-        assert last.next == "return", last
-        self.step("finish", **options)
-        return last
-
-
-class Packages(packages.Packages):
-    def files(self, names):
-        return []
-
-    edited = files
-
-    def _simulate(self, wanted, arriving, going):
-        assert all(find(name, version) for name, version in arriving.items())
-
-    def _move(self, wanted):
-        for name, version in wanted.items():
-            self.host.unpack(name, version)
-        self.host.build_modules()
+from .repository import KERNEL, NEW, NEXT_KERNEL, OLD, Deb
 
 
 @pytest.fixture
 def node(with_driver, monkeypatch):
-    host = with_driver
-    node, write, dkms = Node(host, monkeypatch), journal.write_file, Programs.dkms
+    return new_node(with_driver, monkeypatch)
 
-    def build(programs, action, *arguments):
-        return dkms(programs, action, *arguments) if action != "build" else (int(NEW in node.failing_drivers), "")
 
-    def fetch(_manager, versions, directory):
-        for name, version in versions.items():
-            Path(directory, f"{name}_{version}.deb").write_text(f"{name} {version}")
-        return {name: f"{directory}/{name}_{version}.deb" for name, version in versions.items()}
-
-    def extract(_option, path, folder):
-        for name, text in find(*Path(path).read_text().split()).files.items():
-            host.write(folder.removeprefix(str(host.root)) + name, text)
-
-    node.failing_drivers = set()
-    host.write("/usr/sbin/dkms")
-    monkeypatch.setattr(journal, "write_file", lambda path, file: write(str(host.path(path)), file))
-    monkeypatch.setattr(health, "run_checks", node.checks)
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
-    monkeypatch.setattr(packages, "_AptPackages", Packages)
-    monkeypatch.setattr(Packages, "host", host, raising=False)
-    monkeypatch.setattr(StandInManager, "fetch", fetch)
-    monkeypatch.setattr(Programs, "dkms", build)
-    monkeypatch.setattr(Programs, "dpkg_deb", staticmethod(extract), raising=False)
-    monkeypatch.setattr(Programs, "lsmod", staticmethod(lambda: ""), raising=False)
-    return node
+@pytest.fixture
+def publish():
+    before = list(repository.DEBS)
+    yield lambda *debs: repository.DEBS.extend(debs)
+    repository.DEBS[:] = before
 
 
 def test_the_new_kernel_is_ready_before_the_drain_and_not_yet_the_default(node):
@@ -156,15 +42,8 @@ def test_a_dry_run_changes_nothing(node):
 
 def test_it_passes_and_the_site_has_its_policy_back(node):
     assert (node.upgrade().outcome, node.boots) == ("upgraded", [NEXT_KERNEL])
-    assert not node.host.path(KERNEL_PIN).exists() and node.boot() == NEXT_KERNEL
+    assert not node.left_behind and node.boot() == NEXT_KERNEL
     assert node.step("prepare").work is None
-
-
-def test_a_saved_default_moves_with_the_kernel(node):
-    node.host.write("/etc/default/grub", "GRUB_DEFAULT=saved\n")
-    node.grub_editenv("-", "set", f"saved_entry=gnulinux-advanced-1a>gnulinux-{KERNEL}-advanced-1a")
-    node.upgrade()
-    assert not node.host.path(KERNEL_PIN).exists() and node.boot() == NEXT_KERNEL
 
 
 @pytest.mark.parametrize("driver", [OLD, NEW])
@@ -192,7 +71,7 @@ def test_a_rollback_returns_to_the_old_kernel_and_removes_none(node, driver):
     assert (node.upgrade(rollback=True).outcome, node.host.loaded) == ("rolled back", OLD)
     assert node.boots == [NEXT_KERNEL, KERNEL] and node.boot() == KERNEL
     assert node.host.path(f"/boot/vmlinuz-{NEXT_KERNEL}").exists()
-    assert not node.host.path("/etc/dkms/no-autoinstall").exists()
+    assert "/etc/dkms/no-autoinstall" not in node.left_behind
 
 
 def test_a_failed_build_names_another_driver(node):
@@ -201,7 +80,7 @@ def test_a_failed_build_names_another_driver(node):
         Refusal, match=rf"(?s)implicit declaration.*Nothing was drained.*nvidia_driver_version to {NEW}"
     ):
         node.step("prepare")
-    node.update_grub()
+    node.grub.update_grub()
     assert node.boot() == KERNEL
 
 
@@ -213,8 +92,9 @@ def test_a_new_driver_is_built_before_the_drain(node):
 
 
 def test_only_the_variable_moves_to_a_kernel_that_someone_else_installed(node):
-    node.host.install_by_hand(f"linux-image-{NEXT_KERNEL}")
-    assert node.step("prepare", upgrade_kernel=None).work is None
+    node.add_kernel(NEXT_KERNEL)
+    plan = node.step("prepare", upgrade_kernel=None)
+    assert plan.work is None and "gpufleet_upgrade_kernel: installed" in " ".join(plan.notes)
     assert (node.upgrade(upgrade_kernel=" Installed").outcome, node.boots) == ("upgraded", [NEXT_KERNEL])
 
 
@@ -240,17 +120,18 @@ def test_a_release_as_people_type_it(node, typed):
 @pytest.mark.parametrize(
     ("storage", "options", "words"),
     [
-        (("lvm\n", "ext2"), {}, "cannot write /boot/grub/grubenv on lvm"),
-        (("diskfilter\nmdraid1x\n", "ext2"), {}, "on diskfilter and mdraid1x"),
-        (("", "btrfs\n"), {}, "on btrfs"),
-        (("", "zfs\n"), {}, "on zfs"),
-        (("", "ext2"), {"allow_reboot": False}, "gpufleet_allow_reboot"),
-        (("", "ext2"), {"upgrade_kernel": "6.9.0-1"}, "No enabled repository has kernel 6.9.0-1-generic"),
-        (("", "ext2"), {"upgrade_kernel": "yes"}, "gpufleet_upgrade_kernel cannot be"),
+        ("lvm", {}, "cannot write /boot/grub/grubenv on lvm"),
+        ("diskfilter\nmdraid1x", {}, "on diskfilter and mdraid1x"),
+        ("btrfs", {}, "on btrfs"),
+        ("zfs", {}, "on zfs"),
+        ("", {"allow_reboot": False}, "gpufleet_allow_reboot"),
+        ("", {"upgrade_kernel": "6.9.0-1"}, "No enabled repository has kernel 6.9.0-1-generic"),
+        ("", {"upgrade_kernel": "yes"}, "gpufleet_upgrade_kernel cannot be"),
     ],
 )
 def test_it_is_refused_before_any_change(node, storage, options, words):
-    (node.layers, node.file_system), before = storage, node.host.files()
+    node.host.write("/etc/lab/boot-storage", storage)
+    before = node.host.files()
     with pytest.raises(Refusal, match=words):
         node.step("prepare", **options)
     assert node.host.files() == before
@@ -261,3 +142,62 @@ def test_a_full_boot_is_refused(node, monkeypatch):
     with pytest.raises(Refusal, match="Make room in /boot"):
         node.step("prepare")
     assert not node.host.path(KERNEL_PIN).exists()
+
+
+def test_latest_without_a_meta_package_stays_in_the_kernels_series(node, publish):
+    publish(*repository.kernel_debs("6.14.0-1-generic"), *repository.kernel_debs("6.8.0-1020-nvidia"))
+    assert node.step("prepare", dry=True, upgrade_kernel="latest").after["kernel"] == NEXT_KERNEL
+
+
+def test_latest_is_not_guessed_where_no_repository_has_a_kernel(node):
+    node.host.withdrawn |= {f"linux-image-{KERNEL}", f"linux-image-{NEXT_KERNEL}"}
+    with pytest.raises(Refusal, match="excludes no kernel"):
+        node.step("prepare", upgrade_kernel="latest")
+
+
+def test_a_kernel_that_lacks_a_part_of_the_running_one_gets_it(node, publish):
+    old, new = (Deb(f"linux-modules-extra-{kernel}", "1", origin="distro") for kernel in (KERNEL, NEXT_KERNEL))
+    publish(old, new)
+    node.host.install_by_hand(old.name)
+    node.add_kernel(NEXT_KERNEL)
+    node.step("prepare", upgrade_kernel="installed")
+    assert new.name in node.host.read("packages")
+
+
+def test_a_node_without_a_driver_gets_its_own_dkms_modules(host, monkeypatch):
+    host.install_by_hand(f"linux-headers-{KERNEL}", "dkms")
+    node, calls = new_node(host, monkeypatch), []
+    monkeypatch.setattr(Programs, "dkms", lambda _, *words: calls.append(words))
+    node.step("prepare")
+    assert calls == [("autoinstall", "-k", NEXT_KERNEL)]
+
+
+def test_the_initramfs_of_the_way_back_is_left_alone(node):
+    node.host.write(f"/boot/initrd.img-{KERNEL}", "has booted")
+    node.step("prepare")
+    assert node.host.path(f"/boot/initrd.img-{KERNEL}").read_text() == "has booted"
+
+
+def test_a_pending_kernel_is_no_reason_for_provision_to_reboot(node):
+    node.add_kernel(NEXT_KERNEL)
+    assert not node.host.run(DRIVER).reboot_required
+
+
+def test_naming_the_running_kernel_makes_it_the_default_again(node):
+    node.add_kernel(NEXT_KERNEL)
+    before = node.host.files()
+    predicted = node.step("prepare", dry=True, upgrade_kernel=KERNEL).changes
+    assert node.host.files() == before
+    assert node.step("prepare", upgrade_kernel=KERNEL).changes == predicted == [f"make kernel {KERNEL} the default"]
+    assert node.boot() == KERNEL and not node.step("prepare", upgrade_kernel=KERNEL).changes
+
+
+@pytest.mark.parametrize("driver", [OLD, NEW])
+@pytest.mark.parametrize("moment", range(2, 7))
+def test_a_run_that_is_killed_leaves_the_old_kernel_and_the_next_finishes(node, driver, moment):
+    options = {"upgrade_kernel": NEXT_KERNEL, "allow_reboot": True, "run": RUN, "driver_version": driver}
+    assert node.host.is_killed(moment, UPGRADE_MODULE, step="prepare", **options)
+    node.grub.update_grub()
+    assert node.boot() == KERNEL
+    assert not node.host.path("/run/gpufleet-no-autoinstall").exists()
+    assert (node.upgrade(**options).outcome, node.host.loaded, node.left_behind) == ("upgraded", driver, [])

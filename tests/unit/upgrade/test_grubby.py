@@ -40,7 +40,14 @@ def grub(tmp_path):
 def installer(tmp_path, grub):
     machine, shell = Machine(str(tmp_path)), Shell(None, 0, 0)
     machine.which = lambda program: f"/usr/sbin/{program}"
-    shell.run = lambda program, *words, **_: Result(0, getattr(grub, program.replace("-", "_"))(*words) or "", "")
+
+    def run(program, *words, **_):
+        try:
+            return Result(0, getattr(grub, program.replace("-", "_"))(*words) or "", "")
+        except SystemExit as error:
+            return Result(1, "", str(error))
+
+    shell.run = run
     rows = [Available(name, version, "other") for name in PARTS for version in VERSIONS]
     return SimpleNamespace(
         machine=machine,
@@ -80,6 +87,24 @@ def test_a_default_by_position_comes_back_if_it_starts_the_right_kernel(tmp_path
         grub.add_kernel(NEW)
     boot_loader(installer).make_default(kernel)
     assert (grub.boot(), grub.grub2_editenv("-", "list") == "saved_entry=0\n") == (kernel, is_back)
+    assert ["`grub2-set-default 0`" in warning for warning in installer.ledger.warnings] == [True] * (not is_back)
+
+
+@pytest.mark.parametrize("typed", ["5.14.0-503.15.1", "5.14.0-503.15.1.x86_64", NEW])
+def test_a_release_as_people_type_it(installer, typed):
+    assert choose_kernel(installer, typed) == NEW
+
+
+def test_latest_is_not_guessed_where_dnf_excludes_the_kernels(installer):
+    installer.manager.versions = lambda _: []
+    with pytest.raises(Refusal, match="excludes no kernel"):
+        choose_kernel(installer, "latest")
+
+
+def test_an_entry_that_an_interrupted_install_left_out_is_added(tmp_path, grub, installer):
+    unpack(tmp_path, NEW)
+    grub.kernel_install = lambda _add, kernel, _image: grub.add_kernel(kernel)
+    assert boot_loader(installer).entry(NEW).endswith(NEW)
 
 
 def test_a_default_that_is_not_the_saved_one_is_refused(tmp_path, installer):

@@ -19,11 +19,24 @@ class _Entry:
     children: list[_Entry] = field(default_factory=list)
 
 
-def configured_default(machine: Machine, without: str = "") -> str:
-    """GRUB_DEFAULT, as it would be without one of its files."""
-    paths = ["/etc/default/grub", *machine.glob("/etc/default/grub.d/*.cfg")]
-    settings = "\n".join(machine.read(path) for path in paths if path != without)
-    return str(["saved", *_DEFAULT.findall(settings)][-1].strip())
+def defaults_by_file(machine: Machine) -> dict[str, str]:
+    """The files that set GRUB_DEFAULT, in the order in which they are read."""
+    paths = ["/etc/default/grub", *sorted(machine.glob("/etc/default/grub.d/*.cfg"))]
+    return {path: value.strip() for path in paths for value in _DEFAULT.findall(machine.read(path))}
+
+
+def configured_default(machine: Machine) -> str:
+    unset = "0" if machine.exists("/usr/sbin/update-grub") else "saved"
+    return [unset, *defaults_by_file(machine).values()][-1]
+
+
+def generated_default(machine: Machine) -> str | None:
+    """What update-grub has made of GRUB_DEFAULT. None where its menu would not boot an entry only once."""
+    config = machine.read("/boot/grub/grub.cfg")
+    values = re.findall(r"""^[ \t]*set default=["']?([^"'\n]*)""", config, re.MULTILINE)
+    if "${next_entry}" not in values[:-1] or "save_env next_entry" not in config:
+        return None
+    return "saved" if values[-1] == "${saved_entry}" else str(values[-1])
 
 
 def environment(machine: Machine) -> dict[str, str]:

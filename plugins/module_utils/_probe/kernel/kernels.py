@@ -43,8 +43,8 @@ def kernel_of_entry(machine: Machine, entry: str) -> str | None:
     kernels = installed_kernels(machine)
     if re.fullmatch(r"[0-9]{1,4}", entry) and machine.glob("/boot/loader/entries/*.conf"):  # EL lists the newest first
         kernels = kernels[: max(len(kernels) - int(entry), 0)] or kernels
-    # An entry is a title or an id. The kernel's name ends either, or comes before the id's "-advanced-UUID".
-    chosen = [kernel for kernel in kernels if re.search(re.escape(kernel) + r"($|-advanced|[ )])", entry)]
+    # An entry is a title or an id. The kernel's name ends either, or comes before "-advanced-UUID" or ".0~custom".
+    chosen = [kernel for kernel in kernels if re.search(re.escape(kernel) + r"($|-advanced|\.[0-9]+~|[ )])", entry)]
     return (chosen or kernels)[-1] if kernels else None
 
 
