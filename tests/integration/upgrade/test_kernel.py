@@ -1,5 +1,7 @@
 """Kernel updates on Rocky, through grubby."""
 
+import json
+
 import pytest
 
 from tests.integration.install.fleet import add_kernel, kernels
@@ -65,7 +67,11 @@ def test_a_failed_build_drains_nothing_and_keeps_the_default(fleet, node):
 
 def test_a_kernel_that_someone_else_installed(fleet, node):
     add_kernel(node)
-    fleet.provision().succeeded()  # gives it its module
+    fleet.provision(gpufleet_allow_reboot=True).succeeded()  # gives it its module
+    for playbook in ("provision", "verify", "repair"):
+        allowed = {"gpufleet_allow_reboot": True, "gpufleet_hosts": "node"}
+        fleet.provision("-e", json.dumps(allowed), playbook=f"gpufleet.nvidia.{playbook}").succeeded()
+    assert running_and_default(node) == (OLD_KERNEL, NEW_KERNEL)
     assert fleet.facts(node)["driver"]["reboot_required"]
     Rollout(fleet, "node", gpufleet_allow_reboot=True).ends(node="up to date")
     Rollout(fleet, "node", **{**LATEST, "gpufleet_upgrade_kernel": "installed"}).ends(node="upgraded")
