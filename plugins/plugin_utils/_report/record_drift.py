@@ -30,8 +30,9 @@ def record_drift(record: Mapping[str, Any]) -> Iterator[Drift]:
             message = f"{row['subject']} is {row['found']}, and gpufleet.nvidia installed {row['recorded']}."
             yield Drift(VERSION, message, f"To go back, {PROVISION} with the version that it installed.")
         elif row["kind"] == "pinned":
-            message = f"A kernel update has left {row['subject']}, so no newer kernel becomes the default."
-            yield Drift(LEFTOVER, message, "Once that update is finished, delete the file and run `update-grub`.")
+            message = f"A kernel update has left {row['subject']}, which overrules the host's own default kernel."
+            fix = "Finish that update, or remove a kernel that failed. To boot it anyway, delete the file."
+            yield Drift(LEFTOVER, message, f"{fix} Then run `update-grub`.")
         elif row["kind"] in _KINDS:
             subjects[row["kind"], _WRITTEN_BY.get(row["component"], PROVISION)].append(row["subject"])
         else:

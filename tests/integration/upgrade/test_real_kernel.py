@@ -48,13 +48,15 @@ def running(machine):
 
 
 def boot_policy(machine):
-    return machine.run("cat /etc/default/grub /etc/default/grub.d/*.cfg", check=False).stdout
+    return machine.run(
+        "cat /etc/default/grub /etc/default/grub.d/*.cfg; ls /etc/kernel/*/*gpufleet*", check=False
+    ).stdout
 
 
 def test_a_kernel_update_passes(fleet, machine):
     (old, new), policy = machine.kernels, boot_policy(machine)
 
-    Rollout(fleet, "node", **moving_to(new)).ends(node="upgraded")
+    Rollout(fleet, "node", **moving_to("latest")).ends(node="upgraded")
 
     assert (running(machine), boot_policy(machine), sorted(kernels(machine))) == (new, policy, sorted([old, new]))
     assert "No such device" in machine.run("modprobe nvidia", check=False).stderr
@@ -65,7 +67,7 @@ def test_a_kernel_update_passes(fleet, machine):
 
 def test_a_kernel_that_does_not_boot_is_gone_after_a_reset(fleet, machine):
     old, new = machine.kernels
-    request = moving_to(new)
+    request, policy = moving_to(new), boot_policy(machine)
     script = "/etc/initramfs-tools/scripts/init-top/hang"
     machine.run(f"cat >{script} && chmod 755 {script}", input=HANG.format(kernel=new, words=HANGS))
 
@@ -78,3 +80,6 @@ def test_a_kernel_that_does_not_boot_is_gone_after_a_reset(fleet, machine):
     assert f"Kernel {new} did not boot" in run.output
     machine.reboot()
     assert running(machine) == old
+
+    machine.run(f"dpkg --remove linux-image-{new}")
+    assert boot_policy(machine) == policy and 'set default="0"' in machine.run("cat /boot/grub/grub.cfg").stdout
