@@ -4,6 +4,7 @@
   vars:
     __gpufleet_hosts_required: true
     __gpufleet_chooses_versions: true
+    __gpufleet_moves_drivers: true
 
 - name: Upgrade
   ansible.builtin.import_playbook: plays/rollout.yml

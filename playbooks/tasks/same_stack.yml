@@ -17,6 +17,8 @@
 
 - name: Read those that are outside this run
   gpufleet.nvidia.nvidia_gpu_facts:
+    from_variables: true
+    variables_of: "{{ item }}"
   loop: "{{ __same_stack_members.outside | default([]) }}"
   register: __same_stack_outside
   run_once: true
@@ -32,15 +34,15 @@
   run_once: true
   delegate_to: localhost
 
-- name: Ask one host of each kind that has no driver which releases it can get
+- name: Ask one host of each kind for the releases of what is still to be installed
   gpufleet.nvidia.nvidia_stack_info:
     from_variables: true
     variables_of: "{{ item }}"
     manage: [driver]
     locked: "{{ __same_stack_libraries.options[item] }}"
-    describe: drivers
+    describe: offers
   loop: "{{ __same_stack_libraries.to_ask | default({}) | list }}"
-  register: __same_stack_drivers
+  register: __same_stack_offers
   run_once: true
   delegate_to: "{{ item }}"
   check_mode: true
@@ -48,9 +50,9 @@
   ignore_errors: true  # that host's own plan reports the cause
   ignore_unreachable: true
 
-- name: Choose each group's driver
+- name: Choose each group's releases
   gpufleet.nvidia.fleet_select:
-    hosts: same_driver
+    hosts: same_releases
   register: __gpufleet_same_stack
   run_once: true
   delegate_to: localhost

@@ -59,8 +59,8 @@ def _reasons_to_fail(findings: Findings, options: Options) -> Iterator[str]:
     if options.fail_on_cvss is not None:
         if exposed := findings.hosts_with_score(options.fail_on_cvss):
             yield f"gpufleet_report_fail_on_cvss is {options.fail_on_cvss}, and that is reached on {on(exposed)}"
-        if unread := [host.name for host in findings.unread]:
-            yield f"gpufleet_report_fail_on_cvss is set, and the score is unknown on {on(unread)}"
+        if unknown := [host.name for host in findings.unread] + [row.name for row in findings.hosts if row.not_judged]:
+            yield f"gpufleet_report_fail_on_cvss is set, and the score is unknown on {on(unknown)}"
     if options.fail_on_drift:
         drifted = [host.name for host in findings.hosts if host.drift]
         if failing := drifted + [host.name for host in findings.unread]:

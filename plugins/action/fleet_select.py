@@ -54,10 +54,10 @@ def _same_stack(fleet: Fleet) -> dict[str, Any]:
     return choose_from_readings(fleet)
 
 
-def _same_driver(fleet: Fleet) -> dict[str, Any]:
-    from ..plugin_utils._lock.same_driver import with_same_driver
+def _same_releases(fleet: Fleet) -> dict[str, Any]:
+    from ..plugin_utils._lock.same_releases import with_same_releases
 
-    return with_same_driver(fleet)
+    return with_same_releases(fleet)
 
 
 _CHOICES = {
@@ -68,7 +68,7 @@ _CHOICES = {
     "builders": _builders,
     "same_stack_members": _same_stack_members,
     "same_stack": _same_stack,
-    "same_driver": _same_driver,
+    "same_releases": _same_releases,
 }
 
 

@@ -58,10 +58,6 @@ class ActionModule(BundleAction):
 
     def with_variables(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """A role names its part in `manage`. Without that, this is the plan of the playbook provision."""
-        if host := arguments.pop("variables_of", None):
-            from ..plugin_utils._fleet import Fleet
-
-            self.variables = Fleet(self, self.variables.raw).variables(str(host))
         variables, parts = self.variables, arguments.get("manage")
         states = variables.read({name: option for name, option in PLAN.items() if name not in STACK})
         arguments = {**states, **variables.read_stack(arguments)}

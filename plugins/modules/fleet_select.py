@@ -27,8 +27,8 @@ options:
       for_bundle: Returns the C(nodes) of a bundle, each with its facts and its requested versions.
       builders: Returns the C(hosts) that build a bundle, one for each system.
       same_stack_members: Returns the hosts of each C(gpufleet_same_stack), as those C(inside) the run and C(outside).
-      same_stack: Returns the C(options) that give each its group's versions, and the hosts C(to_ask) for their drivers.
-      same_driver: Returns those C(options) with a driver release for the hosts that have none.
+      same_stack: Returns the C(options) that give each its group's versions, and the hosts C(to_ask) for releases.
+      same_releases: Returns those C(options) with the releases that the hosts share.
 """
 
 EXAMPLES = r"""

@@ -204,6 +204,18 @@ ansible_facts:
               type: list
               elements: dict
             cudnn_packages: {type: list, elements: dict, description: Each has C(version) and C(cuda_major).}
+            container_toolkit_version: {type: str, description: The container toolkit that it installed.}
+            engines:
+              description: Docker, and a containerd with its CRI plugin. Empty without the container toolkit.
+              type: list
+              elements: dict
+              contains:
+                name: {type: str, description: V(docker) or V(containerd).}
+                config: {type: str, description: The path of its settings.}
+                configured: {type: bool, description: Whether this collection added the C(nvidia) runtime.}
+                has_runtime: {type: bool, description: Whether its settings have that. Null if they cannot be read.}
+                is_default: {type: bool, description: Whether they make it the default. Null likewise.}
+                restart_required: {type: bool, description: Whether it still runs with the settings from before.}
             peermem: {type: bool, description: Whether it has set C(nvidia-peermem) to load at boot.}
             module_parameters: {type: list, elements: str, description: The lines of its file in C(modprobe.d).}
             loaded_parameters:
@@ -215,7 +227,8 @@ ansible_facts:
               elements: dict
               contains:
                 kind:
-                  description: V(version), V(hold), V(missing), V(changed), V(not_loaded), V(pinned) or V(unreadable).
+                  description: V(version), V(gone), V(hold), V(missing), V(changed), V(not_loaded), V(pinned),
+                    V(unreadable), or V(closed) for a file that this user may not read.
                   type: str
                 component: {type: str, description: The part that it belongs to.}
                 subject: {type: str, description: "A package, a path or a kernel module."}

@@ -116,11 +116,10 @@ installed:
   description: Internal. How many parts of that entry the host has.
   returned: with an entry
   type: int
-drivers:
-  description: Internal. The driver releases that the host can get, the usual choice first.
-  returned: with O(describe=drivers)
-  type: list
-  elements: str
+offers:
+  description: Internal. By part, the releases that the host can get from packages.
+  returned: with O(describe=offers)
+  type: dict
 awaits_reboot:
   description: Internal. Whether the host already needs a reboot for its driver.
   returned: success

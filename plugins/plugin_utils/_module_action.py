@@ -26,6 +26,10 @@ class ModuleAction(HostAction):
         self.in_background = bool(self._task.async_val and not self._connection.has_native_async)
         self.settings: dict[str, Any] = {}  # for the result: the variables that a role or playbook needs itself
         arguments = dict(self._task.args)
+        if host := arguments.pop("variables_of", None):
+            from ._fleet import Fleet
+
+            self.variables = Fleet(self, self.variables.raw).variables(str(host))
         try:
             self.from_variables = read_switch("from_variables", arguments.pop("from_variables", False))
             if self.SHARED and self.CHECKS_NAMES:

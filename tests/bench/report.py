@@ -80,9 +80,10 @@ def _with_new_facts(facts):
 
 
 def _seconds(stand_ins):
-    started = time.perf_counter()
+    """Of the processor, which a busy machine changes less than the wall time. The run waits for nothing."""
+    started = _processor_seconds()
     play(stand_ins, gpufleet_report_cached=True)
-    return time.perf_counter() - started
+    return _processor_seconds() - started
 
 
 def measure(rounds=None):
@@ -109,7 +110,7 @@ def measure(rounds=None):
     ratios = {"report_vs_before": seconds[SIZES[-1]] / seconds["before"], "report_growth": late / early}
     print("\nreport")
     for name, median in seconds.items():
-        print(f"  {name!s:10}{median:8.2f} s, median of {len(runs[name])}.")
+        print(f"  {name!s:10}{median:8.2f} s of CPU, median of {len(runs[name])}.")
     for key, ratio in ratios.items():
         print(f"  {key} {ratio:.2f} ({'meets' if ratio <= TARGET else 'MISSES'} {TARGET})", flush=True)
     return {key: round(ratio, 2) for key, ratio in ratios.items()}

@@ -17,6 +17,7 @@ from .._session.bundling import BundleContents, BundleRequest
 from .._session.planning import IndexVersions
 from .._session.session import Session
 from .._stack.components import COMPONENTS
+from .._stack.locking import require_same_files
 from .._system.disk import Lock, remove_empty
 from .apt_collector import AptCollector
 from .dnf_collector import DnfCollector
@@ -89,6 +90,8 @@ def _add_stack(contents: BundleContents, request: BundleRequest) -> None:
     stack = resolve(request.host, request.requested, session.catalog, lambda: IndexVersions(session))
     if stack.conflict:
         raise stack.conflict
+    if request.locked and request.requested.locked_by:
+        require_same_files(session, request.requested, request.locked, stack)
     for component in COMPONENTS:
         component.bundle(contents, request, stack)
 

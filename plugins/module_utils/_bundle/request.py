@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from .._catalog.catalog import Catalog
@@ -10,7 +11,7 @@ from .._catalog.systems import similar_system
 from .._options.requested_stack import read_requested_stack, stack_arguments
 from .._options.tables.driver import read_driver_settings
 from .._options.tables.stack import STACK
-from .._plan.locked import container_version, find_locked, with_locked
+from .._plan.locked import container_version, driver_checksum, find_locked, with_locked
 from .._probe.from_facts import host_from_facts
 from .._session.bundling import BundleRequest
 
@@ -36,6 +37,7 @@ def read_bundle_request(catalog: Catalog, given: Mapping[str, Any]) -> BundleReq
         kernels=tuple(dict.fromkeys(filter(None, kernels))),
         requested=with_locked(host, requested, catalog, option),
         variables=variables,
-        driver_placement=settings.placement,
+        driver_placement=replace(settings.placement, checksum=driver_checksum(settings.placement, locked)),
         has_driver=bool(host.driver.installed_version),
+        locked=locked,
     )

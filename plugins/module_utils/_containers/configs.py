@@ -11,11 +11,17 @@ from .._errors import Refusal, tail
 from .._formats import containerd_config, docker_config
 from .._formats.containerd_config import Dump
 from .._formats.install_record import Wanted
+from .._probe.container_engines import (
+    CONTAINERD_CONFIG,
+    DEFAULT_FLAG,
+    DOCKER_CONFIG,
+    RUNTIME_FLAG,
+    named_config,
+    service_flags,
+)
 from .._probe.machine import Machine
 from .._system.ledger import Ledger
 
-DOCKER_CONFIG = "/etc/docker/daemon.json"
-CONTAINERD_CONFIG = "/etc/containerd/config.toml"
 _OTHER_ENGINES = (
     "/etc/crio/crio.conf",
     "/etc/crio/crio.conf.d/*",
@@ -42,12 +48,11 @@ def component(engine: str) -> str:
 
 def docker_edit(ledger: Ledger, wanted: bool, as_default: bool) -> Edit:
     flags = _service_flags(ledger, "docker")
-    named = re.search(r"--config-file[= ](/\S+)", flags)
-    path = named.group(1) if named else DOCKER_CONFIG
+    path = named_config("docker", flags) or DOCKER_CONFIG
     data = ledger.machine.read_bytes(path)
     config = docker_config.parse(data, path)
-    by_flag = bool(re.search(r"--add-runtime[= ]nvidia=", flags))
-    default_by_flag = bool(re.search(r"--default-runtime[= ]nvidia\b", flags))
+    by_flag = bool(re.search(RUNTIME_FLAG, flags))
+    default_by_flag = bool(re.search(DEFAULT_FLAG, flags))
     if by_flag and (default_by_flag or not as_default):
         wanted = False
     ours = ledger.record.entry(component("docker")).wanted
@@ -65,8 +70,7 @@ def docker_edit(ledger: Ledger, wanted: bool, as_default: bool) -> Edit:
 
 
 def containerd_edit(ledger: Ledger, wanted: bool, as_default: bool, named: bool) -> Edit:
-    given = re.search(r"\s(?:--config|-c)[= ](/\S+)", _service_flags(ledger, "containerd"))
-    path = given.group(1) if given else CONTAINERD_CONFIG
+    path = named_config("containerd", _service_flags(ledger, "containerd")) or CONTAINERD_CONFIG
     text = ledger.machine.read_bytes(path).decode("utf-8", "surrogateescape")
     new = theirs = containerd_config.without_ours(text)
     is_installed = ledger.machine.find_program("containerd")
@@ -124,7 +128,5 @@ def _dump(ledger: Ledger, path: str, text: str, cause: str, fix: str) -> Dump:
 
 
 def _service_flags(ledger: Ledger, engine: str) -> str:
-    """From its unit, and from its process, where variables such as DOCKER_OPTS are filled in."""
     shown = ledger.shell.run("systemctl", "show", "--property=ExecStart,MainPID", f"{engine}.service").stdout
-    pid = re.search(r"^MainPID=([0-9]+)", shown, re.MULTILINE)
-    return shown + (ledger.machine.read(f"/proc/{pid.group(1)}/cmdline").replace("\0", " ") if pid else "")
+    return service_flags(ledger.machine, shown)

@@ -8,6 +8,11 @@ from typing import Any
 
 FORMAT = 1
 _VERSION = re.compile(r"auto|[0-9]{1,4}(\.[0-9]{1,4}){0,3}")
+_FORMS = {
+    "method": "package|archive|runfile|conda|nvidia|distro",
+    "kernel_modules": "open|proprietary",
+    "sha256": "[0-9a-f]{64}",
+}
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,9 @@ class Release:
     def __post_init__(self) -> None:
         if not _VERSION.fullmatch(self.version):
             raise ValueError(f"{self.version[:40]!r} is not a version")
+        for key, form in _FORMS.items():
+            if (text := getattr(self, key)) and not re.fullmatch(form, text):
+                raise ValueError(f"{key} cannot be {text[:40]!r}")
 
 
 @dataclass(frozen=True)

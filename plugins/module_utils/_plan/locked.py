@@ -136,6 +136,14 @@ def container_version(asked: object, locked: LockedStack) -> str:
     return AUTO if version == NONE else version
 
 
+def driver_checksum(asked: Placement, locked: LockedStack | None) -> str | None:
+    """The locked one, where the driver comes from a file."""
+    release = locked.driver if locked else None
+    if not (release and release.sha256 and (asked.src or release.method == "runfile")):
+        return asked.checksum
+    return _word("nvidia_driver_checksum", asked.checksum or AUTO, release.sha256)
+
+
 def _version(variable: str, asked: str, release: Release | None) -> str:
     if asked == NONE or (asked == AUTO and release is None):
         return NONE
@@ -166,7 +174,8 @@ def _placement(variable: str, asked: Placement, release: Release) -> Placement:
     method = _word(f"The method in {variable}", asked.method, release.method)
     if method == "package" and asked.prefix:
         raise Contradiction(variable, "a prefix", "packages")
-    return replace(asked, method=method, components=asked.components or release.components)
+    checksum = asked.checksum or (release.sha256 if asked.src else None)
+    return replace(asked, method=method, checksum=checksum, components=asked.components or release.components)
 
 
 def _cudnn(wanted: RequestedCudnn, release: Release | None) -> RequestedCudnn:

@@ -134,6 +134,14 @@ class Machine:
         """Asks the device cgroup too, and unlike opening a GPU cannot hang."""
         return os.access(self.root + path, os.R_OK | os.W_OK)
 
+    def is_closed(self, path: str) -> bool:
+        """Whether this user may not read it. It may or may not be there."""
+        try:
+            os.stat(self.path(path))
+        except OSError as error:
+            return isinstance(error, PermissionError)
+        return not os.access(self.path(path), os.R_OK)
+
     def status(self, path: str) -> os.stat_result | None:
         try:
             return os.stat(self.root + path)

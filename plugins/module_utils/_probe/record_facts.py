@@ -1,4 +1,4 @@
-"""What the install record says of a host, and where the host differs from it. It runs no command."""
+"""What the install record says of a host, and where the host differs from it."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 from .._stored import CANNOT_READ
 from .._version import agree, upstream
+from .container_engines import read_engines
+from .container_toolkit import container_toolkit_version
 from .damage.file_status import MISSING, UNREADABLE
 from .damage.prefix_changes import inspect
 from .holds import held_packages
@@ -32,7 +34,7 @@ _OPTIONS = re.compile(r"^options nvidia(?:-uvm|-modeset|-drm|-peermem)? .*", re.
 
 
 class Difference(NamedTuple):
-    kind: str  # version, hold, missing, changed, not_loaded, pinned or unreadable
+    kind: str  # version, gone, hold, missing, changed, not_loaded, pinned, closed or unreadable
     component: str
     subject: str  # a package, a path or a kernel module
     recorded: str | None = None  # these two are versions
@@ -68,6 +70,8 @@ def _describe(machine: Machine, host: Host, entries: dict[str, Any]) -> dict[str
             for name, row in wanted.items()
             if re.fullmatch(r"cudnn[0-9]+-cuda-[0-9]+", name) and {"version", "cuda_major"} <= set(row)
         ],
+        "container_toolkit_version": wanted.get("container-toolkit", {}).get("version"),
+        "engines": list(read_engines(machine, entries)) if container_toolkit_version(host.packages) else [],
         "peermem": PEERMEM in written,
         "module_parameters": parameters,
         "loaded_parameters": machine.read("/proc/driver/nvidia/params") if parameters else None,
@@ -83,7 +87,14 @@ def _toolkit(machine: Machine, home: str, version: str | None) -> dict[str, Any]
 def _packages(machine: Machine, host: Host, entries: dict[str, Any]) -> Iterator[Difference]:
     """A package that we did not hold is meant to get updates, so its version is not compared."""
     versions, held = {package.name: package.version for package in host.packages}, held_packages(machine, host)
+    if not versions and any(entry.get("roots") for entry in entries.values()):
+        yield Difference("unreadable", "", "The package database")
+        return
     for component, entry in entries.items():
+        if component != "driver":  # the report compares the driver as a whole
+            yield from (
+                Difference("gone", component, name) for name in entry.get("roots") or () if name not in versions
+            )
         holds = [name for name in entry.get("holds") or () if name in versions]
         yield from (Difference("hold", component, name) for name in holds if name not in held)
         recorded = (entry.get("wanted") or {}).get("version")
@@ -97,25 +108,22 @@ def _files(machine: Machine, component: str, digests: dict[str, str]) -> Iterato
     for path, recorded in sorted(digests.items()):
         if path.startswith("/run/"):  # meant to go at the next boot
             continue
-        try:
-            os.lstat(machine.path(path))
-        except PermissionError:
-            continue
-        except OSError:
+        ours, is_there = _SHA256.findall(recorded), machine.lexists(path)
+        if machine.is_closed(path) and (ours or not is_there):
+            yield Difference("closed", component, path)
+        elif not is_there:
             if recorded != "directory":
                 yield Difference("missing", component, path)
-            continue
-        if (ours := _SHA256.findall(recorded)) and _is_changed(machine, path, ours):
+        elif ours and _is_changed(machine, path, ours):
             yield Difference("changed", component, path)
 
 
 def _is_changed(machine: Machine, path: str, digests: list[str]) -> bool:
-    """A link may be ours, or the site's link through which we wrote. A file that this user cannot read is passed."""
+    """A link may be ours, or the site's link through which we wrote."""
     target = machine.link(path)
     if target and _digest(os.fsencode(target)) in digests:
         return False
-    is_closed = machine.exists(path) and not os.access(machine.path(path), os.R_OK)
-    return not is_closed and _digest(machine.read_bytes(path)) not in digests
+    return _digest(machine.read_bytes(path)) not in digests
 
 
 def _digest(data: bytes) -> str:
@@ -127,8 +135,8 @@ def _environment(machine: Machine, home: str, modulefile: str | None) -> Iterato
     if is_left_to_a_user(machine, home):
         return
     for change in inspect(machine, home, ENVIRONMENT).changes:
-        if change.kind != UNREADABLE:
-            yield Difference("missing" if change.kind == MISSING else "changed", TOOLKIT, f"{home}/{change.name}")
+        kind = {MISSING: "missing", UNREADABLE: "closed"}.get(change.kind, "changed")
+        yield Difference(kind, TOOLKIT, f"{home}/{change.name}")
     if modulefile and machine.link(modulefile) != machine.path(f"{home}/modulefile"):
         yield Difference("changed" if machine.lexists(modulefile) else "missing", TOOLKIT, modulefile)
 

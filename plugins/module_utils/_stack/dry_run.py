@@ -25,9 +25,10 @@ def dry_run(session: Session) -> None:
     requested = requested_stack(session, tuple(params["manage"]))
     result.update(gpus=[asdict(gpu) for gpu in session.host.gpus], before=inventory(session.host))
     if params["describe"]:
-        from .locking import describe_drivers, describe_stack
+        from .locking import describe_stack
+        from .offers import describe_offers
 
-        describe = describe_stack if params["describe"] == "entry" else describe_drivers
+        describe = describe_stack if params["describe"] == "entry" else describe_offers
         describe(session, requested.without([part for part in requested.manage if params[f"{part}_state"] == "absent"]))
         return
     states = {component.name: component.requested_state(params) for component in COMPONENTS}
@@ -41,7 +42,7 @@ def dry_run(session: Session) -> None:
     if session.locked:
         from .locking import require_same_files
 
-        require_same_files(session, stack)
+        require_same_files(session, requested, session.locked, stack)
 
     plan = Plan(requested, stack, absent, stack.skipped, steps={name: [] for name in states})
     for component in COMPONENTS:

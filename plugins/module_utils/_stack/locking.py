@@ -18,17 +18,17 @@ from .._plan.cudnn_choice import CudnnChoice
 from .._plan.driver_choice import DriverChoice
 from .._plan.locked import (
     LOCK_AGAIN,
-    Contradiction,
     container_version,
+    driver_checksum,
     find_locked,
     is_served,
     kind_of,
     locked_frameworks,
     with_locked,
 )
-from .._plan.stack import Stack, resolve
+from .._plan.stack import Stack
 from .._plan.toolkit_choice import ToolkitChoice
-from .._session.planning import IndexVersions, plan_stack
+from .._session.planning import plan_stack
 from .._session.session import Session
 from .._version import agree, numbers, upstream
 
@@ -40,20 +40,21 @@ def apply_lock(session: Session) -> None:
     session.requested = with_locked(*arguments)
     if not locked or not session.params["locked"]["file"]:
         return
-    driver, checksum = locked.driver, read_driver_settings(session.params).placement.checksum
-    if driver and driver.sha256 and checksum not in (None, driver.sha256):
-        raise Contradiction("nvidia_driver_checksum", str(checksum), driver.sha256)
+    placement = read_driver_settings(session.params).placement
+    if checksum := driver_checksum(placement, locked):
+        session.params.update(checksum=checksum, **{} if placement.src else {"source": "runfile"})
     if (options := session.params.get("container_toolkit")) and options["state"] == "present":
         options["version"] = container_version(options["version"], locked)
 
 
-def require_same_files(session: Session, stack: Stack) -> None:
+def require_same_files(session: Session, requested: RequestedStack, locked: LockedStack, stack: Stack) -> None:
     """Refuses an archive or a runfile that is about to be installed, and has another checksum than the locked one."""
-    locked = session.locked.toolkits if session.locked else ()
     for toolkit, cudnn in stack.toolkits:
-        fitting = (row for row in locked if not toolkit or (row.cuda and agree(toolkit.version, row.cuda.version)))
+        fitting = (
+            row for row in locked.toolkits if not toolkit or (row.cuda and agree(toolkit.version, row.cuda.version))
+        )
         row = next(fitting, LockedToolkit())
-        if toolkit and not toolkit.installed and row.cuda and row.cuda.sha256 and "toolkit" in session.requested.manage:
+        if toolkit and not toolkit.installed and row.cuda and row.cuda.sha256 and "toolkit" in requested.manage:
             _require_same("CUDA", row.cuda, _toolkit(session, toolkit))
         if cudnn and not cudnn.installed and row.cudnn and row.cudnn.sha256:
             _require_same("cuDNN", row.cudnn, _cudnn(session, cudnn))
@@ -94,23 +95,6 @@ def describe_stack(session: Session, requested: RequestedStack) -> None:
     )
     choices = (stack.driver, *(choice for pair in stack.toolkits for choice in pair))
     session.result.update(entry=entry.as_stored(), installed=sum(bool(row and row.installed) for row in choices))
-
-
-def describe_drivers(session: Session, requested: RequestedStack) -> None:
-    """Returns in `drivers` every release that the request allows and a repository has, the usual choice first."""
-    usual, index = plan_stack(session, requested).driver, IndexVersions(session, session.host.packages)
-    choices = [usual]
-    for row in session.catalog.drivers if usual and requested.driver == AUTO else ():
-        on_branch = replace(requested, driver=str(row.branch), manage=("driver",))
-        if resolve(session.host, on_branch, session.catalog).driver:
-            choices.append(resolve(session.host, on_branch, session.catalog, lambda: index).driver)
-    releases = (
-        version
-        for choice in choices
-        if choice and choice.source != "runfile" and not requested.driver_src
-        for version in sorted(index.driver_versions(choice.kind), key=numbers, reverse=True)
-    )
-    session.result["drivers"] = [version for version in dict.fromkeys(releases) if agree(version, requested.driver)]
 
 
 def _driver(session: Session, choice: DriverChoice) -> Release:

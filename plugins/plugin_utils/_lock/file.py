@@ -22,6 +22,24 @@ _HEADER = "# The exact GPU software for each kind of host. The playbook gpufleet
 _RESTORE = "Restore it from Git. Or delete it, and run the playbook gpufleet.nvidia.lock."
 
 
+class _Loader(yaml.BaseLoader):
+    """Every value stays text, so that a 9.10 without quotes is not read as 9.1."""
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if self.check_event(yaml.AliasEvent):  # a few of them can stand for a file of any size
+            raise ValueError(f"line {self.peek_event().start_mark.line + 1} has an alias")
+        return super().compose_node(parent, index)
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        """A merge that kept both sides leaves a key twice, and YAML would take the last."""
+        seen = set()
+        for key, __ in node.value:
+            if key.value in seen:
+                raise ValueError(f"line {key.start_mark.line + 1} repeats the key {key.value}")
+            seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
 def read_lockfile(path: str) -> list[Entry]:
     try:
         with open(path, "rb") as file:
@@ -44,8 +62,7 @@ def _entries(path: str, data: bytes) -> list[Entry]:
     if len(data) > _MAX_BYTES:
         raise Refusal(f"{path} is over 1 MB, and so not a lockfile.", "Check gpufleet_lockfile.")
     try:
-        # Every value stays text, so that a 9.10 without quotes is not read as 9.1.
-        stored = yaml.load(data, Loader=yaml.BaseLoader)
+        stored = yaml.load(data, Loader=_Loader)
         if int(stored["format"]) > FORMAT:
             raise Refusal(
                 f"The lockfile {path} has format {stored['format']}, from a newer release of gpufleet.nvidia.",
@@ -58,7 +75,7 @@ def _entries(path: str, data: bytes) -> list[Entry]:
             f"The lockfile {path} is not YAML{f' at line {mark.line + 1}' if mark else ''}.", _RESTORE
         ) from None
     except DAMAGE as error:
-        cause = f"{type(error).__name__}: {str(error)[:100]}"
+        cause = f"it lacks the key {error}" if isinstance(error, KeyError) else str(error)[:100]
         raise Refusal(f"The lockfile {path} is damaged, or is not a lockfile ({cause}).", _RESTORE) from None
 
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from ...module_utils._errors import Refusal
 from ...module_utils._options.tables.lock import LOCK
-from ...module_utils._secrets import quoted
 from .._plain import plain
 from .._variables import Variables
+from .group import same_stack_group
 
 
 def lockfile_path(variables: Variables) -> str | None:
@@ -18,19 +18,6 @@ def lockfile_path(variables: Variables) -> str | None:
     if value is not None and (not isinstance(value, str) or "://" in value):
         raise Refusal("gpufleet_lockfile is not a path.", "Give the path of a file on the controller.")
     return os.path.abspath(os.path.expanduser(value.strip())) if value and value.strip() else None
-
-
-def same_stack_group(variables: Variables) -> str | None:
-    """The group that gpufleet_same_stack names, if this host is in it."""
-    group = variables.read({"same_stack": LOCK["same_stack"]}).get("same_stack")
-    if group is None:
-        return None
-    if not isinstance(group, str) or group.strip() not in variables.raw["groups"]:
-        raise Refusal(
-            f"gpufleet_same_stack is {quoted(group)[:80]}, and the inventory has no such group.",
-            "Give the name of one group.",
-        )
-    return group.strip() if group.strip() in ("all", *variables.raw["group_names"]) else None
 
 
 def lockfile_in_force(variables: Variables) -> str | None:

@@ -11,7 +11,7 @@ from ...module_utils._options.tables.container_toolkit import CONTAINER_OPTIONS,
 from ...module_utils._options.tables.stack import STACK
 from ...module_utils._secrets import redact
 from .._variables import Variables
-from .option import same_stack_group
+from .group import same_stack_group
 
 _OPTIONS = ("driver_version", "kernel_modules", "source", "toolkit_version", "cudnn_version")
 _LEFT_OUT = ("src", "checksum", SEEN)  # a src may hold a credential

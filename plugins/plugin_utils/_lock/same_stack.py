@@ -9,24 +9,28 @@ from typing import Any
 from ...module_utils._catalog.systems import similar_system
 from ...module_utils._errors import Refusal
 from ...module_utils._options.option import Table
+from ...module_utils._options.parsing import read_switch
 from ...module_utils._options.requested_stack import read_catalog, read_requested_stack, stack_arguments
 from ...module_utils._options.tables.install import INSTALL
 from ...module_utils._options.tables.stack import STACK
 from ...module_utils._plan.locked import is_served, kind_of
-from ...module_utils._plan.same_stack import Member, choose_same_stack
+from ...module_utils._plan.same_stack import Member, Offers, choose_same_stack, is_installed_somewhere
 from ...module_utils._probe.from_facts import host_from_facts
 from ...module_utils._probe.model import Host
+from ...module_utils._version import agree, numbers
 from .._fleet import Fleet
 from .._frameworks import frameworks_for_host
 from .._plain import plain
 from .._reading import from_result
 from .._skips import CONNECTION_VARIABLES, not_linux
 from .._summary.table import name_some
-from .option import lockfile_in_force, same_stack_group
+from .group import same_stack_group
+from .option import lockfile_in_force
 
 FactsOf = Callable[[str], "Mapping[str, Any] | None"]
 
 _NO_GPUS: Mapping[str, Any] = {"host": {}, "gpus": []}  # for a host that has neither a GPU nor Python
+_SECURITY = "gpufleet_upgrade_security"
 _SHARED: Table = {name: INSTALL[name] for name in ("catalog", "assume_gpus", "platform")}
 
 
@@ -46,8 +50,8 @@ def members_to_read(fleet: Fleet) -> dict[str, Any]:
     return {"inside": sorted(members & fleet.active), "outside": sorted(members - fleet.active)}
 
 
-def choose_from_readings(fleet: Fleet) -> dict[str, Any]:
-    """A host that cannot be read counts with its cached facts."""
+def choose_from_readings(fleet: Fleet, offers: Mapping[str, Offers] | None = None) -> dict[str, Any]:
+    """A host that cannot be read counts with its cached facts. `offers` are by host."""
     outside = {row["item"]: row for row in fleet.result(fleet.first, "__same_stack_outside").get("results", ())}
 
     def facts_of(host: str) -> Mapping[str, Any] | None:
@@ -57,23 +61,24 @@ def choose_from_readings(fleet: Fleet) -> dict[str, Any]:
         cached = plain(fleet.stored(host).get("ansible_facts", {}).get("nvidia_gpu"))
         return reading.facts or result.get("without_python") or cached or (_NO_GPUS if is_skipped else None)
 
-    return _choose(fleet, facts_of)
+    return _choose(fleet, facts_of, offers or {})
 
 
 def choose_stacks(fleet: Fleet, facts_of: FactsOf) -> dict[str, Any]:
     """By host: the option `locked` with the driver left open, or the cause and the fix of a refusal."""
-    return dict(_choose(fleet, facts_of)["options"])
+    return dict(_choose(fleet, facts_of, {})["options"])
 
 
-def _choose(fleet: Fleet, facts_of: FactsOf) -> dict[str, Any]:
+def _choose(fleet: Fleet, facts_of: FactsOf, offers: Mapping[str, Offers]) -> dict[str, Any]:
     options: dict[str, Any] = {}
-    to_ask: dict[str, list[str]] = {}  # from a host without a driver to all that are like it
-    drivers: dict[str, str] = {}
+    to_ask: dict[str, list[str]] = {}  # from one host to all that are like it
+    drivers: dict[str, str] = {}  # that stay
+    gets_driver: list[str] = []
     for group, names in groups_of(fleet).items():
         own = {name for name in names if same_stack_group(fleet.variables(name)) == group}
         try:
             members = _members(fleet, {name: facts_of(name) for name in names})
-            entries = choose_same_stack(members)
+            entries = choose_same_stack(members, [offers[name] for name in names if name in offers])
         except Refusal as refusal:
             cause = f"gpufleet_same_stack cannot choose for the group {group}. {refusal.cause}"
             options.update({name: [cause, refusal.fix] for name in own})
@@ -82,11 +87,22 @@ def _choose(fleet: Fleet, facts_of: FactsOf) -> dict[str, Any]:
         for member, entry in zip(members, entries):
             hosts = [name for name in member.names if name in own]
             options.update({name: {"file": None, "stacks": [entry.as_stored()]} for name in hosts})
-            if version := member.host.driver.installed_version or member.host.driver.loaded_version:
+            version = member.host.driver.installed_version or member.host.driver.loaded_version
+            if needs_driver := bool(member.targets) and (not version or _is_moved(fleet, member, version)):
+                gets_driver += hosts
+            elif version:
                 drivers.update(dict.fromkeys(member.names, version))
-            elif hosts and member.targets:
+            if hosts and (needs_driver or not is_installed_somewhere(entry, members)):
                 to_ask[hosts[0]] = hosts
-    return {"options": options, "to_ask": to_ask, "drivers": drivers}
+    return {"options": options, "to_ask": to_ask, "drivers": drivers, "gets_driver": gets_driver}
+
+
+def _is_moved(fleet: Fleet, member: Member, installed: str) -> bool:
+    """Whether a named branch leaves the release open. upgrade takes a newer one, unless it only fixes bulletins."""
+    branch, host = member.requested.driver, member.names[0]
+    if len(numbers(branch)) != 1 or read_switch(_SECURITY, fleet.value(host, _SECURITY)):
+        return False
+    return bool(fleet.value(host, "__gpufleet_moves_drivers")) or not agree(installed, branch)
 
 
 def _members(fleet: Fleet, facts: Mapping[str, Mapping[str, Any] | None]) -> list[Member]:

@@ -36,11 +36,15 @@ _COLUMNS: dict[str, Callable[[Host], object]] = {
     "next_boot_ok": lambda host: host.next_boot_ok,
     "problems": lambda host: " ".join(host.problem_codes),
     "message": lambda host: host.reading.message,
-    "bulletins": lambda host: " ".join(number for row in host.exposures for number in row.bulletins),
+    "bulletins": lambda host: " ".join(_bulletins(host)),
     "cvss": lambda host: host.cvss,
     "security_fix": lambda host: " ".join(f"{row.product}={row.move_to or 'none'}" for row in host.exposures),
     "drift": lambda host: " ".join(dict.fromkeys(row.kind for row in host.drift)),
 }
+
+
+def _bulletins(host: Host) -> list[str]:
+    return [number for row in host.exposures for number in row.bulletins] + ["unknown"] * bool(host.not_judged)
 
 
 def _cell(value: object) -> str:
@@ -98,6 +102,7 @@ def render_json(findings: Findings) -> str:
         "pending_reboots": [host.name for host in findings.pending_reboots],
         "end_of_life": [asdict(ended) for ended in findings.ended_branches],
         "exposed": [{**asdict(exposure), "hosts": names} for exposure, names in findings.exposed.items()],
+        "not_judged": [{"why": why, "hosts": names} for why, names in findings.not_judged.items()],
         "bulletins_until": KNOWN_UNTIL,
         "drift": [{**drift._asdict(), "hosts": names} for drift, names in findings.drift.items()],
     }

@@ -16,12 +16,19 @@ from ...module_utils._options.requested_stack import (
     read_requested_stack,
     stack_arguments,
 )
-from ...module_utils._options.tables.container_toolkit import CONTAINER_OPTIONS, IN_PROVISION, read_container_version
+from ...module_utils._options.tables.container_toolkit import (
+    CONTAINER_OPTIONS,
+    IN_PROVISION,
+    RequestedContainers,
+    read_container_version,
+    read_requested_containers,
+)
 from ...module_utils._options.tables.driver import DriverSettings, read_driver_settings
 from ...module_utils._options.tables.install import INSTALL
 from ...module_utils._options.tables.lock import LOCK
 from ...module_utils._options.tables.stack import PLAN
-from ...module_utils._plan.locked import container_version, find_locked, with_locked
+from ...module_utils._plan.hardware import find_targets
+from ...module_utils._plan.locked import container_version, find_locked, is_served, with_locked
 from ...module_utils._probe.model import Host
 from .._frameworks import frameworks_for_host
 from .._legacy_variables import TRANSLATED
@@ -32,7 +39,7 @@ _OPTIONS = {
     **PLAN,
     **LOCK,
     **{name: INSTALL[name] for name in ("assume_gpus", "platform", "catalog")},
-    **{f"container_{name}": CONTAINER_OPTIONS[name] for name in ("version", "state")},
+    **{f"container_{name}": row for name, row in CONTAINER_OPTIONS.items()},
     "with_containers": IN_PROVISION,
 }
 # The signing key decides nothing here, and may come from a vault or a slow lookup.
@@ -46,6 +53,7 @@ class Expected:
     catalog: Catalog
     driver: DriverSettings
     modulefiles: str | None
+    containers: RequestedContainers | None  # where the playbooks install the container toolkit
     container_toolkit: str  # a version, or auto
     absent: tuple[str, ...]  # the parts whose state is absent
 
@@ -65,11 +73,14 @@ def read_expected(variables: Variables, host: Host, same_stack: Mapping[str, Any
         container = AUTO
     elif locked and locked.container_toolkit and options["with_containers"]:
         container = container_version(container, locked)
+    containers = read_requested_containers({name: options[f"container_{name}"] for name in CONTAINER_OPTIONS})
+    has_use = containers.version != AUTO or find_targets(host, requested.assume_gpus, catalog, [])
     return Expected(
         with_locked(host, requested, catalog, lock),
         catalog,
         read_driver_settings(options),
         options["modulefiles"],
+        containers if options["with_containers"] and has_use and is_served(host, requested) else None,
         read_container_version(container),
-        absent=tuple(part for part in PLANNED_TOGETHER if options[f"{part}_state"] == "absent"),
+        absent=tuple(part for part in (*PLANNED_TOGETHER, "container") if options[f"{part}_state"] == "absent"),
     )

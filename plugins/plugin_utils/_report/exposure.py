@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from ...module_utils._catalog.bulletins import DRIVER, open_bulletins, smallest_fix
+from ...module_utils._catalog.bulletins import CONTAINER_TOOLKIT, DRIVER, open_bulletins, smallest_fix
 from ...module_utils._catalog.catalog import Catalog
 from ...module_utils._catalog.gpus import last_branch_of
 from ...module_utils._diagnose.bulletins import judged_versions
@@ -32,6 +32,13 @@ class Exposure:
         move = [f"Move to {self.move_to}."] if self.move_to else []
         rest = [f"No release for these hosts fixes {', '.join(self.unfixed)}."] if self.unfixed else []
         return " ".join(move + rest)
+
+
+def why_not_judged(facts: Mapping[str, Any]) -> str:
+    """Empty where the bulletins tell of all that the host has."""
+    if CONTAINER_TOOLKIT not in facts:
+        return "their facts are from an earlier release, and lack the container toolkit"
+    return "their driver's release has other numbers" if None in judged_versions(facts).values() else ""
 
 
 class ExposureFinder:

@@ -81,6 +81,14 @@ class Findings:
         severities = SEVERITIES[: SEVERITIES.index(least_severity) + 1]
         return [host.name for host in self.hosts if host.problems and host.problems[0].severity in severities]
 
+    @property
+    def not_judged(self) -> dict[str, list[str]]:
+        """The hosts that may be open to more bulletins than are shown, by the cause."""
+        names = defaultdict(list)
+        for host in (host for host in self.hosts if host.not_judged):
+            names[host.not_judged].append(host.name)
+        return names
+
     def hosts_with_score(self, least_cvss: float) -> list[str]:
         return [host.name for host in self.hosts if host.cvss is not None and host.cvss >= least_cvss]
 

@@ -14,7 +14,7 @@ from .._skips import PYTHON_FIX, advice
 from .._summary.cudnn_pairs import cudnn_by_toolkit, in_version_order
 from .._summary.table import describe_gpus, model_of
 from .drift_model import Drift
-from .exposure import Exposure, ExposureFinder
+from .exposure import Exposure, ExposureFinder, why_not_judged
 
 SEVERITIES = ("error", "warning", "info")
 STATUSES = ("unreachable", "failed", "error", "warning", "ok", "no GPU", "skipped")  # the worst first
@@ -55,6 +55,7 @@ class Host:
     reboot_required: bool = False
     next_boot_ok: bool | None = None
     exposures: tuple[Exposure, ...] = ()
+    not_judged: str = ""  # why it may be open to more bulletins than those
     drift: tuple[Drift, ...] = ()
 
     @property
@@ -122,6 +123,7 @@ def _read_host(
         reboot_required=bool(driver.get("reboot_required")),
         next_boot_ok=None if driver.get("next_boot_ok") is None else bool(driver["next_boot_ok"]),
         exposures=finder.find(facts),
+        not_judged=why_not_judged(facts),
     )
 
 

@@ -120,6 +120,10 @@ def _exposed(findings: Findings) -> list[Html]:
         (_host_names(names), row.subject, str(row.cvss), ", ".join(row.bulletins), row.fix)
         for row, names in findings.exposed.items()
     ]
+    rows += [
+        (_host_names(names), "Unknown", "", f"Not fully judged, as {why}.", "")
+        for why, names in findings.not_judged.items()
+    ]
     return [table(("Hosts", "Version", "CVSS", "Bulletins", "Fix"), rows)] if rows else []
 
 

@@ -15,6 +15,8 @@ _WRITTEN_BY = {
     "shared": "copy the file from a host of the same kind",
 }
 _KINDS = {
+    "gone": (VERSION, "Installed by gpufleet.nvidia, and removed since: {}.", "To get each package back, {}."),
+    "closed": (NOT_CHECKED, "The login user may not read {}.", "Run the report with --become."),
     "hold": (HOLD, "No longer held, so any update can move them: {}.", "To hold them again, {}."),
     "missing": (FILE, "Written by gpufleet.nvidia, and missing: {}.", "To get each file back, {}."),
     "changed": (FILE, "Written by gpufleet.nvidia, and changed since: {}.", "To undo an edit, delete the file and {}."),
@@ -36,7 +38,7 @@ def record_drift(record: Mapping[str, Any]) -> Iterator[Drift]:
         elif row["kind"] in _KINDS:
             subjects[row["kind"], _WRITTEN_BY.get(row["component"], PROVISION)].append(row["subject"])
         else:
-            yield Drift(NOT_CHECKED, f"{row['subject']} cannot be read.", "Restore it from a backup.")
+            yield Drift(NOT_CHECKED, f"{row['subject']} cannot be read.", "Repair it, or restore it from a backup.")
     for (found, action), names in subjects.items():
         kind, message, fix = _KINDS[found]
         yield Drift(kind, message.format(some(names)), fix.format(action))

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import json
 import os
-import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -22,7 +20,8 @@ from ...module_utils._plan.toolkit_choice import ToolkitChoice
 from ...module_utils._probe.model import Host
 from ...module_utils._text import some
 from ...module_utils._version import agree, major, numbers, series
-from .drift_model import LEFTOVER, PROVISION, SETTING, VERSION, Drift
+from .container_drift import container_drift
+from .drift_model import PROVISION, SETTING, VERSION, Drift, lacks, leftover
 from .expected import Expected
 
 Record = Mapping[str, Any]  # the fact `record`
@@ -40,7 +39,7 @@ def stack_drift(host: Host, facts: Mapping[str, Any], expected: Expected) -> Ite
         record, expected = _NO_RECORD, replace(expected, driver=DriverSettings())
     if "driver" in expected.absent:
         if version := record["driver_version"]:
-            yield _leftover(f"Driver {version}", "nvidia_driver", {"nvidia_driver_state": "absent"})
+            yield leftover(f"Driver {version}", "nvidia_driver", {"nvidia_driver_state": "absent"})
     elif expected.requested.driver != NONE:
         yield from _driver_version(host, record, expected)
         yield from _driver_settings(host, record, expected.driver)
@@ -48,9 +47,7 @@ def stack_drift(host: Host, facts: Mapping[str, Any], expected: Expected) -> Ite
         if is_off and expected.driver.persistence and record["driver_version"]:
             fix = "Run `systemctl restart nvidia-persistenced` there."
             yield Drift(SETTING, "nvidia_driver_persistence is true, and persistence mode is off.", fix)
-    container = facts.get("container_toolkit", {}).get("version")
-    if container and expected.container_toolkit != AUTO and not agree(container, expected.container_toolkit):
-        yield _lacks(f"The container toolkit {expected.container_toolkit}", [container])
+    yield from container_drift(facts, expected)
     yield from _libraries(host, record, expected)
 
 
@@ -123,9 +120,9 @@ def _libraries(host: Host, record: Record, expected: Expected) -> Iterator[Drift
         elif chooses:
             prefix = toolkit.requested.placement.prefix
             place = f" in {prefix}" if prefix else ""
-            yield _lacks(f"CUDA {toolkit.version}{place}", [row.version for row in host.toolkits])
+            yield lacks(f"CUDA {toolkit.version}{place}", [row.version for row in host.toolkits])
     for cudnn in (cudnn for cudnn in copies if cudnn.named and not cudnn.installed):
-        yield _lacks(f"cuDNN {cudnn.version} for CUDA {cudnn.cuda_major}", [row.version for row in host.cudnn])
+        yield lacks(f"cuDNN {cudnn.version} for CUDA {cudnn.cuda_major}", [row.version for row in host.cudnn])
     # A removal names a version that the locked stack lacks.
     unlocked = {"gpufleet_lockfile": "", "gpufleet_same_stack": ""} if requested.locked_by else {}
     if chooses:
@@ -141,13 +138,6 @@ def _on_host(placement: Placement, host: Host) -> Placement:
     if prefix and prefix not in homes:
         prefix = next((home for home in homes if home.endswith("/" + prefix.lstrip("~/"))), prefix)
     return Placement(placement.method, prefix, components=placement.components)
-
-
-def _lacks(what: str, versions: list[str | None]) -> Drift:
-    has = some(sorted({version for version in versions if version}, key=numbers)) or "none"
-    return Drift(
-        VERSION, f"{what} is asked for, and is not installed. The host has: {has}.", f"To install it, {PROVISION}."
-    )
 
 
 def _toolkit_settings(toolkit: ToolkitChoice, record: Record, modulefiles: str | None) -> Iterator[Drift]:
@@ -167,7 +157,7 @@ def _leftover_toolkits(record: Record, wanted: list[ToolkitChoice], more: Mappin
         entry = version if row["path"] == f"/usr/local/cuda-{version}" else {"version": version, "prefix": row["path"]}
         modulefile = f", with its modulefile {row['modulefile']}," if row["modulefile"] else ""
         variables = {"cuda_toolkit_state": "absent", "cuda_toolkit_version": entry, **more}
-        yield _leftover(f"CUDA {version} in {row['path']}{modulefile}", "cuda_toolkit", variables)
+        yield leftover(f"CUDA {version} in {row['path']}{modulefile}", "cuda_toolkit", variables)
 
 
 def _leftover_cudnn(record: Record, wanted: list[CudnnChoice], more: Mapping[str, str]) -> Iterator[Drift]:
@@ -177,13 +167,4 @@ def _leftover_cudnn(record: Record, wanted: list[CudnnChoice], more: Mapping[str
         if not any(cudnn.cuda_major == cuda and agree(cudnn.version, str(major(version))) for cudnn in wanted):
             entry = {"version": version, "method": "package"}
             variables = {"cudnn_state": "absent", "cudnn_version": entry, "cuda_toolkit_version": AUTO, **more}
-            yield _leftover(f"cuDNN {version} for CUDA {cuda}", "cudnn", variables)
-
-
-def _leftover(what: str, tag: str, variables: Mapping[str, object]) -> Drift:
-    options = f"--limit HOST --tags {tag} -e {shlex.quote(json.dumps(variables))}"
-    return Drift(
-        LEFTOVER,
-        f"{what} was installed by gpufleet.nvidia, and is no longer asked for.",
-        f"Ask for it again. Or, once no job and no other host uses it, {PROVISION} with `{options}`.",
-    )
+            yield leftover(f"cuDNN {version} for CUDA {cuda}", "cudnn", variables)

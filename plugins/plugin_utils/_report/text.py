@@ -21,7 +21,8 @@ def _security(findings: Findings) -> list[str]:
     for exposure, names in findings.exposed.items():
         label = f"{exposure.subject} is open to {', '.join(exposure.bulletins)} (CVSS {exposure.cvss})"
         lines += [f"  {label}: {name_some(names)}", f"    Fix: {exposure.fix}"]
-    return lines if findings.exposed else [*lines, "  No host is known to be exposed."]
+    lines += [] if findings.exposed else ["  No host is known to be exposed."]
+    return lines + [f"  Not fully judged, as {why}: {name_some(names)}" for why, names in findings.not_judged.items()]
 
 
 def _drift(findings: Findings) -> list[str]:

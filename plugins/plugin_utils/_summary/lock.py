@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from itertools import product
 
-from ...module_utils._version import numbers
+from ...module_utils._errors import Refusal
+from ...module_utils._plan.locked import SAME_STACK
+from ...module_utils._version import agree, numbers
 from .._fleet import Fleet
 from .._lock.file import Entry, identity, read_lockfile, write_lockfile
 from .._lock.option import lockfile_path
 from .._lock.requested import version_variables
 from .outcomes import Outcome, Summary, errors_of, outcomes
 from .table import folded_remarks, name_some, render_table
+
+Outside = Callable[[], "list[dict[str, str]]"]  # the variables of the hosts that are not in this run
 
 DEFAULT_FILE = "gpufleet.lock"
 _NO_PYTHON = "It has no Python 3.9, so its versions cannot be read. Fix: Install python3.12 there, or run provision."
@@ -56,8 +62,16 @@ def _update(fleet: Fleet, path: str, hosts: Sequence[Outcome]) -> list[str]:
         entry = {**outcome.result["entry"], "variables": version_variables(fleet.variables(outcome.host))}
         alike[identity(entry)].append((outcome, {key: value for key, value in entry.items() if value}))
     earlier, entries, rows, remarks = _earlier(path), [], [], []
+    outside = cache(partial(_variables_outside, fleet))
     for key in sorted(alike):
         entry = _most_installed(alike[key])
+        is_fresh = not any(outcome.result["installed"] for outcome, __ in alike[key])
+        old = next((old for old in earlier if identity(old) == key), entry)
+        is_shared = old != entry and old.get("variables", {}) in outside()
+        if is_shared and is_fresh and SAME_STACK not in old.get("variables", {}):
+            entry = old  # a new node must not move its siblings to the releases of the day
+        elif is_shared:
+            remarks.append(f"The entry for {key[0]} has changed, for hosts outside this run too.")
         entries.append(entry)
         names = [outcome.host for outcome, __ in alike[key]]
         state = (
@@ -66,7 +80,9 @@ def _update(fleet: Fleet, path: str, hosts: Sequence[Outcome]) -> list[str]:
         rows.append([key[0], name_some(names), *_versions(entry), state])
         if others := [outcome.host for outcome, own in alike[key] if own != entry and outcome.result["installed"]]:
             remarks.append(f"The locked stack is not the one of {name_some(others)}. The playbook upgrade moves them.")
-    entries += _still_needed(fleet, earlier, entries)
+    kept = _still_needed(earlier, entries, outside)
+    _require_one_stack(path, entries, kept, outside)
+    entries += kept
     if sorted(entries, key=identity) == sorted(earlier, key=identity):
         result = f"{path} is up to date."
     elif fleet.check_mode:
@@ -86,15 +102,38 @@ def _most_installed(alike: Sequence[tuple[Outcome, Entry]]) -> Entry:
     return max(entries, key=lambda entry: (installed[repr(entry)], [*map(numbers, _versions(entry))], repr(entry)))
 
 
-def _still_needed(fleet: Fleet, earlier: list[Entry], entries: list[Entry]) -> list[Entry]:
+def _variables_outside(fleet: Fleet) -> list[dict[str, str]]:
+    asked = {outcome.host for outcome in outcomes(fleet, "__lock_entry")}
+    return [version_variables(fleet.variables(host)) for host in fleet.groups["all"] if host not in asked]
+
+
+def _still_needed(earlier: list[Entry], entries: list[Entry], outside: Outside) -> list[Entry]:
     """The earlier entries for other kinds of host, and for the variables of hosts outside this run."""
     kinds, replaced = {entry["kind"] for entry in entries}, set(map(identity, entries))
     rest = [old for old in earlier if identity(old) not in replaced]
-    is_in_doubt = any(old.get("kind") in kinds for old in rest)
-    asked = {outcome.host for outcome in outcomes(fleet, "__lock_entry")}
-    outside = [host for host in fleet.groups["all"] if host not in asked] if is_in_doubt else []
-    in_use = [version_variables(fleet.variables(host)) for host in outside]
-    return [old for old in rest if old.get("kind") not in kinds or old.get("variables", {}) in in_use]
+    return [old for old in rest if old.get("kind") not in kinds or old.get("variables", {}) in outside()]
+
+
+def _require_one_stack(path: str, entries: list[Entry], kept: list[Entry], outside: Outside) -> None:
+    """A run for a part of a group must not leave the rest locked at another stack."""
+    for entry, old in product(entries, kept):
+        group, theirs = entry.get("variables", {}).get(SAME_STACK), old.get("variables", {})
+        if group and group == theirs.get(SAME_STACK) and not _share_a_stack(entry, old) and theirs in outside():
+            raise Refusal(
+                f"The group {group} now gets another stack than {path} has for {old.get('kind')}.",
+                "Run lock for the whole group. If it has no such host any more, delete that entry.",
+            )
+
+
+def _share_a_stack(first: Entry, second: Entry) -> bool:
+    """As far as both have each part."""
+    rows = zip(first.get("toolkits", ()), second.get("toolkits", ()))
+    same_libraries = all(
+        agree(one[part]["version"], other[part]["version"]) for one, other in rows for part in {*one} & {*other}
+    )
+    return same_libraries and all(
+        one == other for one, other in zip(first.get("frameworks", ()), second.get("frameworks", ()))
+    )
 
 
 def _versions(entry: Entry) -> list[str]:

@@ -54,6 +54,11 @@ def test_provision_sets_up_the_engines_and_restarts_only_if_allowed(fleet):
 
     host.run("systemctl restart containerd")
     assert fleet.ensure(host, MODULE)["restart_required"] == ["docker"]
+    engines = fleet.facts(host)["record"]["engines"]
+    assert [(row["name"], row["has_runtime"], row["is_default"], row["restart_required"]) for row in engines] == [
+        ("containerd", True, False, False),
+        ("docker", True, False, True),
+    ]
     assert fleet.ensure(host, MODULE, allow_restart=True)["changes"] == ["restart docker"]
     assert docker(host) == (True, "runc")
     assert not fleet.ensure(host, MODULE, allow_restart=True)["changed"]

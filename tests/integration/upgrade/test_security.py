@@ -20,7 +20,7 @@ def test_only_the_exposed_node_moves_and_stays_in_its_branch(tmp_path):
             return Rollout(fleet, "exposed,fixed", *flags, gpufleet_upgrade_security=True)
 
         planned = patch("--check").ends(exposed="would upgrade", fixed="up to date")
-        assert planned.rows["exposed"][:2] == [OLD, FIXED] and wholly(exposed) == OLD
+        assert planned.rows["exposed"][:2] == [f"{OLD} open", f"{FIXED} open"] and wholly(exposed) == OLD
         patch().ends(exposed="upgraded", fixed="up to date")
         assert (wholly(exposed), state(fixed)) == (FIXED, before)
         patch().ends(exposed="up to date", fixed="up to date")

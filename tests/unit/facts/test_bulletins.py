@@ -19,9 +19,11 @@ from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._report.options im
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._report.page import render_html
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._report.text import render_text
 
+from tests.unit.released.test_formats import stored
 from tests.unit.report.sample import DOWN, facts, fleet_of, no_gpu
 from tests.unit.report.test_files import DEFAULTS
 
+RELEASED = stored("report-1.json")["hosts"][0]["facts"]
 ROW = {"id": "site-1", "date": "2027-01-20", "cvss": 9.9, "fixed_in": ["595.130.02"]}
 
 
@@ -38,6 +40,7 @@ def ids(version, product="driver", bulletins=BULLETINS):
         ("driver", "570.211.01", "5821 5861", "580.178.04"),
         ("driver", "590.48.01", "5821 5861", "595.91.07"),
         ("driver", "575.57.08", "5670 5703 5747 5821 5861", "580.178.04"),
+        ("driver", "575.64.05", "5670 5703 5747 5821 5861", "580.178.04"),  # 5670 names no branch after 570
         ("driver", "610.43.02", "5861", "610.57.04"),
         ("driver", "620.10", "", "620.10"),
         ("container_toolkit", "1.17.8", "5850", "1.19.1"),
@@ -47,6 +50,11 @@ def ids(version, product="driver", bulletins=BULLETINS):
 )
 def test_what_a_version_is_open_to(product, version, open_to, fix):
     assert (ids(version, product), smallest_fix(BULLETINS, product, version)) == (open_to, fix)
+
+
+def test_an_ended_branch_is_open_to_a_later_bulletin_that_names_only_older_branches():
+    bulletins = read_catalog({"bulletins": [ROW]}).bulletins
+    assert [ids(version, bulletins=bulletins) for version in ("610.57.04", "620.10")] == ["site-1", ""]
 
 
 def test_a_site_adds_and_replaces_bulletins():
@@ -105,6 +113,13 @@ def test_every_format_shows_the_hosts_the_score_the_move_and_the_date():
         assert all(part in text for part in ("5747, 5821, 5861", "8.8", "Move to 580.178.04.", KNOWN_UNTIL))
 
 
+def test_the_facts_of_an_earlier_release_do_not_pass_for_safe():
+    fleet = fleet_of({"old": RELEASED})
+    assert [row["hosts"] for row in json.loads(render_json(fleet))["not_judged"]] == [["old"]]
+    assert next(csv.DictReader(render_csv(fleet).splitlines()))["bulletins"] == "unknown"
+    assert all("lack the container toolkit" in text for text in ("".join(render_text(fleet)), render_html(fleet)))
+
+
 def test_the_move_fits_the_gpus_and_what_is_installed():
     finder = ExposureFinder(read_catalog({"bulletins": [ROW]}))
     cases = facts(), facts("v100"), facts("v100", version="580.196.07"), facts(installed_version="595.140.01")
@@ -118,7 +133,14 @@ def test_the_move_fits_the_gpus_and_what_is_installed():
 
 @pytest.mark.parametrize(
     ("score", "other", "ending"),
-    [("never", DOWN, ""), (" 8.8", no_gpu(), "reached on 1 host: a."), (9, no_gpu(), ""), (9, DOWN, "1 host: b.")],
+    [
+        ("never", DOWN, ""),
+        (" 8.8", no_gpu(), "reached on 1 host: a."),
+        (9, no_gpu(), ""),
+        (9, DOWN, "unknown on 1 host: b."),
+        (9, facts(version="540.4.0", platform="jetson"), "unknown on 1 host: b."),
+        (9, RELEASED, "unknown on 1 host: b."),
+    ],
 )
 def test_the_report_fails_on_a_score(score, other, ending):
     options = read_options({**DEFAULTS, "fail_on_cvss": score}, ["all"])

@@ -108,8 +108,14 @@ def test_a_lockfile_can_be_ahead_of_a_busy_host_and_provision_does_not_move_it(n
         provision(node, locked=option(path))
 
 
-def test_a_host_lists_the_drivers_that_it_can_get(node):
-    assert node.run(PLAN, dry=True, describe="drivers", manage=["driver"]).drivers == [NEW, OLD]
+def test_a_host_lists_the_releases_that_it_can_get(node):
+    def offers(**options):
+        return node.run(PLAN, dry=True, describe="offers", manage=["driver"], **options).offers
+
+    fresh = offers()
+    assert fresh["drivers"] == [NEW, OLD] and "13.0.0" in fresh["cuda"] and "9.14.0.64" in fresh["cudnn-13"]
+    provision(node, **OLDER)
+    assert (offers(), offers(driver_version=590)) == ({"drivers": []}, {"drivers": [OLD]})
 
 
 @pytest.mark.parametrize(("there", "gone"), [(OLD, "590.44.01"), ("13.0.0", "13.0.1"), ("9.14.0.64", "9.13.1.26")])
@@ -169,6 +175,9 @@ def test_a_kind_of_host_that_it_lacks_is_refused(node, path):
         ("", "not a lockfile"),
         (FILE.replace(OLD, "newest"), "'newest' is not a version"),
         (FILE.replace("driver:", "drivr:"), "drivr"),
+        (FILE.replace("method: nvidia", "method: nvida"), "method cannot be 'nvida'"),
+        (FILE.replace("    method: nvidia", f"    version: {NEW}"), "line 7 repeats the key version"),
+        ("format: 1\nstacks: [&a {}, *a]\n", "line 2 has an alias"),
     ],
 )
 def test_a_bad_file_is_refused_and_never_overwritten(path, text, words):
@@ -190,10 +199,14 @@ def test_upgrade_follows_it_and_a_rollback_does_not(path):
     assert "locked" not in sent(nvidia_upgrade, {"from_variables": True}, gpufleet_upgrade_rollback=True, **variables)
 
 
-def test_a_bundle_holds_the_locked_versions(path):
+def bundled(**variables):
     nodes = read_nodes([{"os": "ubuntu 24.04", "kernel": "6.8.0-51-generic", "gpus": "H100"}], [])
-    (requests,) = requests_by_system(nodes, stack_variables(Variables({"gpufleet_lockfile": str(path)})), [{}]).values()
-    requested = read_bundle_request(Catalog(), requests[0]).requested
+    (requests,) = requests_by_system(nodes, stack_variables(Variables(variables)), [{}]).values()
+    return read_bundle_request(Catalog(), requests[0])
+
+
+def test_a_bundle_holds_the_locked_versions(path):
+    requested = bundled(gpufleet_lockfile=str(path)).requested
     (toolkit,) = requested.toolkits
     assert (requested.driver, toolkit.version, toolkit.cudnn.version) == (OLD, "13.0.0", "9.14.0.64")
 
@@ -218,6 +231,39 @@ def test_of_siblings_that_differ_the_most_installed_stack_is_locked(path):
     assert read_lockfile(str(path)) == [results["a"]["entry"]]
     assert any("not the one of c." in line for line in lines)
     assert run_lock(path, results).lines[-1] == f"{path} is up to date."
+
+
+@pytest.mark.parametrize(("installed", "locked"), [(0, OLD), (1, NEW)])
+def test_a_run_for_a_fresh_node_alone_keeps_the_entry_of_its_siblings(path, installed, locked):
+    lines = run_lock(path, {"new": result(NEW, installed)}, sibling={}).lines
+    assert read_lockfile(str(path))[0]["driver"]["version"] == locked
+    assert any("for hosts outside this run too" in line for line in lines) == bool(installed)
+
+
+def test_a_run_for_a_part_of_a_group_cannot_lock_it_at_two_stacks(path):
+    def with_cuda(kind, version):
+        return {"entry": {"kind": kind, "toolkits": [{"cuda": {"version": version}}]}, "installed": 1}
+
+    group = {name: {"gpufleet_same_stack": "cluster"} for name in "ab"}
+    run_lock(path, {"a": with_cuda("hopper", "13.0.2")}, **group)
+    before = path.read_text()
+    with pytest.raises(Refusal, match=r"cluster now gets another stack than .* has for hopper"):
+        run_lock(path, {"b": with_cuda("volta", "12.9.1")}, **group)
+    assert path.read_text() == before
+    assert run_lock(path, {"b": with_cuda("ampere", "13.0.2")}, **group).lines[-1] == f"Wrote {path}"
+
+
+def test_the_locked_checksum_is_the_one_for_a_file_that_the_variables_give_none(node, path):
+    locked = FILE.replace("method: nvidia", f"method: runfile\n    sha256: {'a' * 64}")
+    path.write_text(locked.replace("method: package", f"method: runfile\n      sha256: {'b' * 64}", 1))
+    variables = {"gpufleet_lockfile": str(path), "cuda_toolkit_version": {"src": "/sw/cuda_13.0.0_580.65.06_linux.run"}}
+    request = bundled(**variables)
+    assert request.driver_placement.checksum == "a" * 64
+    assert request.requested.toolkits[0].placement.checksum == "b" * 64
+    with pytest.raises(Refusal, match=f"nvidia_driver_checksum asks for {'c' * 64}"):
+        bundled(**variables, nvidia_driver_source="runfile", nvidia_driver_checksum="c" * 64)
+    driver = described(node, locked=option(path), manage=["driver"])["entry"]["driver"]
+    assert (driver["method"], driver["sha256"]) == ("runfile", "a" * 64)
 
 
 def test_nothing_is_written_in_check_mode_or_after_an_error(path):

@@ -75,6 +75,7 @@ def facts(model="h100", count=8, version="580.95.05", cuda=("13.0.2",), problems
             "next_boot_ok": True if version else None,
             **driver,
         },
+        "container_toolkit": {"version": None},
         "toolkits": [
             {"version": release, "path": f"/usr/local/cuda-{release[:4]}", "method": "package", "default": index == 0}
             for index, release in enumerate(cuda)
@@ -87,6 +88,8 @@ def facts(model="h100", count=8, version="580.95.05", cuda=("13.0.2",), problems
                 {"version": release, "path": f"/usr/local/cuda-{release[:4]}", "modulefile": None} for release in cuda
             ],
             "cudnn_packages": [],
+            "container_toolkit_version": None,
+            "engines": [],
             "peermem": False,
             "module_parameters": [],
             "loaded_parameters": None,

@@ -22,7 +22,7 @@ from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._report.hosts impo
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._report.page import render_html
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._report.text import render_text
 
-from tests.unit.installers.conftest import CUDNN, DRIVER, PLAN, TOOLKIT, host, with_driver  # noqa: F401
+from tests.unit.installers.conftest import CONTAINERS, CUDNN, DRIVER, PLAN, TOOLKIT, host, with_driver  # noqa: F401
 from tests.unit.installers.repository import NEW, OLD
 from tests.unit.installers.scratch_host import ScratchMachine
 from tests.unit.released.test_formats import stored
@@ -157,6 +157,74 @@ def test_another_container_toolkit():
     read = {**facts(), "container_toolkit": {"version": "1.17.8"}}
     assert "has: 1.17.8" in only("version", read, nvidia_container_toolkit_version="1.19").message
     assert drift(read, nvidia_container_toolkit_version="1.17") == ()
+
+
+def test_a_container_toolkit_that_is_asked_for_and_not_there():
+    assert only("version", facts(), gpufleet_container_toolkit=True).message.startswith("The container toolkit is")
+    assert drift(no_gpu(), gpufleet_container_toolkit=True) == ()
+
+
+def test_a_container_toolkit_that_is_no_longer_wanted(node):
+    node.run(CONTAINERS)
+    assert "--tags nvidia_container_toolkit" in only("leftover", node, nvidia_container_toolkit_state="absent").fix
+
+
+def test_a_package_that_was_removed_by_hand(node):
+    node.run(CONTAINERS)
+    node.update("packages", {"nvidia-container-toolkit": None})
+    assert only("version", node).message.endswith("removed since: nvidia-container-toolkit.")
+    node.run(CONTAINERS)
+    assert drift(node) == ()
+
+
+def test_dockers_settings(node):
+    asked, daemon = {"gpufleet_container_toolkit": True}, "/etc/docker/daemon.json"
+    node.run(CONTAINERS)
+    node.install_by_hand("docker.io")
+    node.update("units", {"docker.service": 1})
+    assert "docker has no nvidia runtime" in only("setting", node, **asked).message
+    assert drift(node) == drift(node, **asked, nvidia_container_toolkit_runtimes="!docker") == ()
+    node.run(CONTAINERS)
+    assert "systemctl restart docker" in only("setting", node).fix
+    node.update("units", {"docker.service": 2})
+    assert drift(node, **asked) == ()
+    as_default = {**asked, "nvidia_container_toolkit_set_as_default_runtime": "yes"}
+    assert "default runtime of docker" in only("setting", node, **as_default).message
+    node.run(CONTAINERS, set_as_default_runtime=True, allow_restart=True)
+    assert drift(node, **as_default) == ()
+    node.write(daemon, '{"mtu": 1500}')  # as another role writes it
+    assert daemon in only("setting", node).message
+    node.write(daemon, "{")
+    assert daemon in only("not_checked", node).message
+
+
+CRI = '[plugins."io.containerd.grpc.v1.cri".containerd'
+WITH_RUNTIME = f'{CRI}]\ndefault_runtime_name = "nvidia"\n{CRI}.runtimes.nvidia]\n'
+
+
+@pytest.mark.parametrize(
+    ("config", "found"),
+    [
+        (WITH_RUNTIME, ""),
+        ('imports = [\n  "conf.d/*.toml",\n]\n', ""),
+        ('disabled_plugins = ["cri"]\n', ""),
+        ('# disabled_plugins = ["cri"]\n', "no nvidia runtime"),
+        (WITH_RUNTIME.replace("[plugins", "# [plugins"), "no nvidia runtime"),
+        (WITH_RUNTIME.replace('"nvidia"', '"runc"'), "default runtime"),
+    ],
+)
+def test_containerds_settings(node, config, found):
+    node.run(CONTAINERS)
+    node.write("/usr/bin/containerd")
+    node.write("/etc/containerd/config.toml", config)
+    node.write("/etc/containerd/conf.d/99-nvidia.toml", WITH_RUNTIME)
+    rows = drift(node, gpufleet_container_toolkit=True, nvidia_container_toolkit_set_as_default_runtime=True)
+    assert [found in row.message for row in rows] == [True] * bool(found)
+
+
+def test_a_file_that_the_login_user_may_not_read_is_not_taken_for_fine(node, monkeypatch):
+    monkeypatch.setattr(ScratchMachine, "is_closed", lambda __, path: path == BLACKLIST)
+    assert only("not_checked", node).message == f"The login user may not read {BLACKLIST}."
 
 
 def test_a_released_hold(node):

@@ -52,6 +52,7 @@ FACTS = {
         type="list",
         elements="dict",
     ),
+    "variables_of": task_option("Internal. The host whose variables a delegated task reads.", type="str"),
     "fact_path": task_option("Ignored. Ansible passes it to every module in C(ansible_facts_modules).", type="path"),
 }
 # What the inventory says of a host. Each module that reads the host takes it, so that they all agree.

@@ -54,9 +54,9 @@ PLAN = {
         for name, table, switch in ADD_ONS.values()
     },
     "describe": task_option(
-        "Internal. Simulate nothing, and return the host's V(entry) for a lockfile, or the V(drivers) that it can get.",
+        "Internal. Simulate nothing, and return the host's V(entry) for a lockfile, or its repositories' V(offers).",
         type="str",
-        choices=("entry", "drivers"),
+        choices=("entry", "offers"),
     ),
     "variables_of": task_option("Internal. The host whose variables a delegated task reads.", type="str"),
     "keep_index": task_option(

@@ -1,4 +1,4 @@
-"""One driver release for the hosts of a gpufleet_same_stack that have no driver yet. An installed one stays."""
+"""The last step of gpufleet_same_stack: of the releases that the hosts can get, those that they share."""
 
 from __future__ import annotations
 
@@ -9,14 +9,16 @@ from typing import Any
 from ...module_utils._catalog.catalog import Catalog
 from ...module_utils._version import major, numbers
 from .._fleet import Fleet
-from .same_stack import groups_of
+from .same_stack import choose_from_readings, groups_of
 
 
-def with_same_driver(fleet: Fleet) -> dict[str, Any]:
+def with_same_releases(fleet: Fleet) -> dict[str, Any]:
     chosen = fleet.result(fleet.first, "__same_stack_libraries")
-    answers = fleet.result(fleet.first, "__same_stack_drivers").get("results", ())
-    offered = {host: row["drivers"] for row in answers if row.get("drivers") for host in chosen["to_ask"][row["item"]]}
-    options = chosen["options"]
+    answers = fleet.result(fleet.first, "__same_stack_offers").get("results", ())
+    offers = {host: row["offers"] for row in answers if row.get("offers") for host in chosen["to_ask"][row["item"]]}
+    offered = {host: offers[host]["drivers"] for host in chosen["gets_driver"] if offers.get(host, {}).get("drivers")}
+    has_libraries = any(set(row) - {"drivers"} for row in offers.values())
+    options = (choose_from_readings(fleet, offers) if has_libraries else chosen)["options"]
     for hosts in groups_of(fleet).values():
         installed = [chosen["drivers"][host] for host in hosts if host in chosen["drivers"]]
         releases = choose_releases({host: offered[host] for host in hosts if host in offered}, installed)
@@ -31,8 +33,8 @@ def choose_releases(offered: Mapping[str, Sequence[str]], installed: Sequence[st
     hosts, distance = Counter(installed), Counter[str]()
     for releases in offered.values():
         for position, version in enumerate(releases):
-            # No host leaves a supported branch only to match one that has no driver either.
-            hosts[version] += major(version) not in ended or version in installed or position == 0
+            # No host goes to an ended branch only to match one that has no driver either.
+            hosts[version] += major(version) not in ended - {major(releases[0])} or version in installed
             distance[version] += position
 
     def rank(version: str) -> tuple[object, ...]:
