@@ -29,6 +29,8 @@ from .room import require_room_for_kernel
 from .switch import require_bootable
 from .trial_build import try_build
 
+_UNHARMED = "Nothing was drained, and the next boot stays on kernel {}."
+
 
 def new_driver(after: Snapshot | None) -> DriverChoice | None:
     """The one whose packages come with this upgrade."""
@@ -152,10 +154,17 @@ def install_kernel(session: Session, journal: Journal, move: KernelMove) -> None
                 if driver:
                     _install_needs(installer, driver, move.after)
                 kernel_module.equip_kernel(installer, move.after, driver.version if driver else None)
-            require_bootable(installer, driver.version if driver and not new else None, move.after)
+            _require_ready(installer, driver.version if driver and not new else None, move)
     except kernel_module.BuildFailure as failure:
-        cause = f"{failure.cause}Nothing was drained, and the next boot stays on kernel {move.before}."
-        raise Refusal(cause, _other_driver(session, driver)) from failure
+        raise Refusal(failure.cause + _UNHARMED.format(move.before), _other_driver(session, driver)) from failure
+
+
+def _require_ready(installer: Installer, version: str | None, move: KernelMove) -> None:
+    try:
+        require_bootable(installer, version, move.after)
+    except Refusal as gap:
+        cause = f"Kernel {move.after} cannot become the default. If it did: {gap.cause} {_UNHARMED.format(move.before)}"
+        raise Refusal(cause, gap.fix.removeprefix("Do not reboot. ")) from gap
 
 
 def _install(installer: Installer, request: Request, kernel: str) -> None:

@@ -83,8 +83,10 @@ def _listed_kernels(installer: Installer) -> list[str]:
 
 def _offered_kernels(installer: Installer) -> list[str]:
     """Those that a routine update could bring."""
-    running, metas = str(installer.host.system.kernel), kernel_meta_packages(installer.packages)
-    if metas:
+    running = str(installer.host.system.kernel)
+    stem = f"linux-image{_split(running)[1]}"  # Ubuntu's linux-image-virtual brings the generic kernel
+    metas = kernel_meta_packages(installer.packages)
+    if metas := [name for name in metas if name.replace("virtual", "generic").startswith(stem)]:
         installer.manager.index(None)
         # Only a question: the meta packages and their holds stay as they are.
         changes = installer.manager.simulate(Request(dict.fromkeys(metas), source="distro", moves_held=True))

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import os
-import shutil
 import tempfile
 
 from .._catalog.packages import is_dkms_package
 from .._driver.kernel_module import module_failure
 from .._errors import tail
 from .._packages.installer import Installer
+from .._system.scratch import remove
 from .journal import Journal
 from .package_cache import paths_of
 
-_PARENT, _PREFIX = "/var/lib", "gpufleet-build-"
+_PARENT, _PREFIX = "/var/lib", "gpufleet-build-"  # as DKMS: /var/tmp may forbid programs
 _ONLY_FILES = ("--nodeps", "--noscripts", "--notriggers", "--noplugins", "--nosignature")  # checked at the download
 
 
@@ -26,7 +26,7 @@ def try_build(installer: Installer, journal: Journal, kernel: str) -> None:
         if is_dkms_package(name, build) or "kernel-source" in name
     }
     for left in machine.glob(f"{_PARENT}/{_PREFIX}*"):  # by a run that was killed
-        shutil.rmtree(machine.path(left))
+        remove(machine.path(left))
     with tempfile.TemporaryDirectory(prefix=_PREFIX, dir=machine.path(_PARENT)) as scratch:
         for path in paths_of(journal.stash, packages):
             if installer.system.uses_rpm:

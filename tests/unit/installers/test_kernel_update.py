@@ -6,7 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.kernel.grub import BY_SYSTEMD_BOOT
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.recorded import KERNEL_PIN
+
+from tests.unit.facts.test_problems import SECURE_BOOT
 
 from . import repository
 from .conftest import DRIVER
@@ -137,6 +140,19 @@ def test_it_is_refused_before_any_change(node, storage, options, words):
     assert node.host.files() == before
 
 
+@pytest.mark.parametrize(
+    ("path", "text", "words"),
+    [
+        (BY_SYSTEMD_BOOT, "ubuntu.conf", "does not boot with GRUB"),
+        ("/proc/cmdline", "BOOTIF=01-aa", "from the network"),
+    ],
+)
+def test_other_ways_to_boot_are_refused(node, path, text, words):
+    node.host.write(path, text)
+    with pytest.raises(Refusal, match=words):
+        node.step("prepare", dry=True)
+
+
 def test_a_full_boot_is_refused(node, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=1 if path.endswith("/boot") else 1e12))
     with pytest.raises(Refusal, match="Make room in /boot"):
@@ -144,7 +160,9 @@ def test_a_full_boot_is_refused(node, monkeypatch):
     assert not node.host.path(KERNEL_PIN).exists()
 
 
-def test_latest_without_a_meta_package_stays_in_the_kernels_series(node, publish):
+def test_latest_without_a_meta_package_of_its_flavour_stays_in_the_kernels_series(node, publish):
+    publish(Deb("linux-image-nvidia", "1", origin="distro"))
+    node.host.install_by_hand("linux-image-nvidia")
     publish(*repository.kernel_debs("6.14.0-1-generic"), *repository.kernel_debs("6.8.0-1020-nvidia"))
     assert node.step("prepare", dry=True, upgrade_kernel="latest").after["kernel"] == NEXT_KERNEL
 
@@ -170,6 +188,28 @@ def test_a_node_without_a_driver_gets_its_own_dkms_modules(host, monkeypatch):
     monkeypatch.setattr(Programs, "dkms", lambda _, *words: calls.append(words))
     node.step("prepare")
     assert calls == [("autoinstall", "-k", NEXT_KERNEL)]
+
+
+def test_a_module_that_secure_boot_would_reject_drains_nothing(node):
+    node.host.write(f"/lib/modules/{KERNEL}/updates/dkms/nvidia.ko", f"version: {OLD}\nsigner: Site\n")
+    node.host.write(SECURE_BOOT, b"\6\0\0\0\1")
+    node.host.install_by_hand(f"linux-image-{NEXT_KERNEL}")
+    node.host.write(f"/lib/modules/{NEXT_KERNEL}/modules.dep", "updates/dkms/nvidia.ko:\n")
+    node.host.write(f"/lib/modules/{NEXT_KERNEL}/updates/dkms/nvidia.ko", f"version: {OLD}\n")
+    node.host.build_modules = lambda: None
+    with pytest.raises(
+        Refusal, match=f"Secure Boot would reject the module of kernel {NEXT_KERNEL}.*Nothing was drained"
+    ):
+        node.step("prepare")
+    assert node.grub.boot() == KERNEL
+
+
+def test_a_kernel_without_its_initramfs_drains_nothing(node):
+    node.add_kernel(NEXT_KERNEL)
+    node.host.take([f"/boot/initrd.img-{NEXT_KERNEL}"])
+    with pytest.raises(Refusal, match=r"has no initramfs.*Nothing was drained"):
+        node.step("prepare")
+    assert node.grub.boot() == KERNEL
 
 
 def test_the_initramfs_of_the_way_back_is_left_alone(node):
