@@ -63,6 +63,8 @@ def unserved_kernel(installer: Installer, choice: DriverChoice, kernel: str) -> 
     move = "Update the kernel and reboot"
     if newer and newer != kernel == installer.host.system.kernel:
         move = f"Run with nvidia_driver_kernel: {newer} and reboot into that kernel, which is installed"
+    elif kernel == installer.coming_kernel:
+        move = "Name another kernel in gpufleet_upgrade_kernel"
     if choice.prebuilt:
         return Refusal(
             f"No enabled repository has prebuilt modules of driver {choice.version} for kernel {kernel}.",

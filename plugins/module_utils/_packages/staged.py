@@ -54,6 +54,7 @@ class StagedRepositories:
     ca_path: str | None = None
     bundle: Bundle | None = None  # takes the place of every repository
     index_is_fresh: bool = False  # this run's plan has just refreshed it, and kept it
+    refreshes_all: bool = False  # dnf would otherwise trust its index of the host's own repositories for hours
 
     @cached_property
     def certificates(self) -> File | None:

@@ -60,6 +60,7 @@ def _require_way_back(installer: Installer) -> None:
 def plan_kernel(session: Session, wanted: str, after: Snapshot | None) -> KernelMove | None:
     """None where the node runs that kernel. It changes nothing."""
     installer, running = session.new_installer(), str(session.host.system.kernel)
+    installer.staged.refreshes_all = True  # or the latest kernel would differ with the age of each node's index
     kernel = choose_kernel(installer, wanted)
     if kernel == running:
         return None
@@ -71,6 +72,7 @@ def plan_kernel(session: Session, wanted: str, after: Snapshot | None) -> Kernel
         )
     if kernel not in installed_kernels(session.machine):
         require_room_for_kernel(session.machine, running)
+    installer.coming_kernel = kernel
     _simulate(installer, kernel, new_driver(after))
     return KernelMove(running, kernel)
 

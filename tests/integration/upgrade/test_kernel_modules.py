@@ -97,10 +97,9 @@ def test_nvidias_precompiled_modules_follow_the_kernel_once_they_are_published(f
     node.run("dnf -y install grubby && dnf -y module install nvidia-driver:580 && modprobe nvidia")
 
     run = Rollout(fleet, "node", **LATEST).ends(FAILED, node="refused")
-    assert "prebuilt modules" in run.output and kernels(node) == [OLD_KERNEL]
+    assert "prebuilt modules" in run.output and "Name another kernel" in run.output and kernels(node) == [OLD_KERNEL]
 
     tree.build_repositories(fleet.mirror.own_files, "rhel9", for_the_new_kernel, keep=lambda row: OLD in row.version)
-    node.run("dnf clean expire-cache")
     Rollout(fleet, "node", **LATEST).ends(node="upgraded")
     assert (running(node), cuda_status(node)) == (NEW_KERNEL, 0)
 

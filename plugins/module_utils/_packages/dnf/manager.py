@@ -125,7 +125,7 @@ class Dnf:
         return self._refresh() if self._index is None else self._index
 
     def _refresh(self) -> list[Available]:
-        ours = self._view.ids.values()
+        ours = [*["*"] * self._staged.refreshes_all, *self._view.ids.values()]
         ages = [(name, "metadata_expire", "-1" if name in self._refreshed else "0") for name in ours]
         self._index = self._rows(INDEXED_NAMES, *([_FROZEN] if self._staged.index_is_fresh else ages))
         self._refreshed.update(ours)
