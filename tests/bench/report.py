@@ -26,7 +26,7 @@ from .timing import BenchError, in_turn
 
 SIZES = (1250, 2500, 5000)
 TARGET = 1.3
-BEFORE_DRIFT = "1961fd3"
+BEFORE_DRIFT = "d9f8b04"
 # Half of the sample fleet has something else.
 ASKED = {"nvidia_driver_version": 580, "cuda_toolkit_version": ["13.0"], "cudnn_version": "9"}
 
@@ -94,7 +94,7 @@ def measure(rounds=None):
             hosts = {name: _with_new_facts(facts) for name, facts in large_fleet(size).items()}
             contenders[size] = _cached(hosts, folder / str(size))
         old = {
-            name: {key: facts[key] for key in facts if key != "record"}
+            name: {key: facts[key] for key in facts if key not in ("record", "container_toolkit")}
             for name, facts in large_fleet(SIZES[-1]).items()
         }
         contenders["before"] = _cached(old, folder / "before")

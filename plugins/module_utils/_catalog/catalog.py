@@ -19,15 +19,18 @@ _ROWS = {"gpus": Generation, "drivers": Branch, "toolkits": CudaSeries, "cudnn":
 _TABLES = (*_ROWS, "bulletins")
 _TEXT_FORMS = {
     "architecture": r"[a-z]+",
-    "date": r"[0-9]{4}-[0-9]{2}-[0-9]{2}",
     "device_ids": r"[0-9a-f]{4}([- ][0-9a-f]{4})*",
     "driver": r"[0-9]{3}(\.[0-9]+)*",
     "end_of_life": r"[0-9]{4}-[0-9]{2}",
-    "id": r"[\w.-]{1,40}",
     "image": r"[\w.-]{1,128}",
     "kernel_modules": r"open|proprietary",
     "models": r"[a-z0-9 ]*",
-    "product": "|".join(PRODUCTS),
+}
+# The form of each of a bulletin's words, and what to give.
+_BULLETIN_FORMS = {
+    "id": (r"[\w.-]{1,40}", "one word or number, such as 5861"),
+    "date": (r"[0-9]{4}-(0[1-9]|1[0-2])-[0-3][0-9]", "the year, the month and the day, as in 2027-01-20"),
+    "product": ("|".join(PRODUCTS), " or ".join(PRODUCTS)),
 }
 
 
@@ -88,10 +91,15 @@ def _read_bulletins(rows: object) -> list[Bulletin]:
     where = "gpufleet_catalog.bulletins"
     bulletins = []
     for row in _checked_rows(where, rows, Bulletin._fields, {"id", "date", "cvss", "fixed_in"}):
-        given = {"product": DRIVER, **row}
-        number, date, product = (
-            str(_read_value(f"{where}.{key}", key, "str", given[key])) for key in ("id", "date", "product")
-        )
+        given = {
+            "id": str(row["id"] or "").strip(),
+            "date": re.sub("[/.]", "-", str(row["date"]).strip()),
+            "product": re.sub("[ -]", "_", str(row.get("product") or DRIVER).strip().lower()),
+        }
+        for key, (form, advice) in _BULLETIN_FORMS.items():
+            if not re.fullmatch(form, given[key]):
+                raise Refusal(f"{where}.{key} cannot be {row[key]!r}.", f"Give {advice}.")
+        number, date, product = given.values()
         fixes = _read_fixes(f"{where}.fixed_in", product, row["fixed_in"])
         bulletins.append(Bulletin(number, date, read_score(f"{where}.cvss", row["cvss"]), fixes, product))
     return bulletins
@@ -103,12 +111,12 @@ def _read_fixes(where: str, product: str, value: object) -> tuple[str, ...]:
     fixes: list[Any] = value if isinstance(value, list) else [] if value is None else [value]
     form = r"[0-9]{3}(\.[0-9]+){1,2}" if product == DRIVER else r"[0-9]{1,2}(\.[0-9]+){2}"
     for fix in fixes:
-        if not isinstance(fix, str) or not re.fullmatch(form, fix):
+        if not isinstance(fix, str) or not re.fullmatch(form, fix.strip()):
             raise Refusal(
                 f"{where} has {fix!r}, which is no release of the {product.replace('_', ' ')}.",
                 'Give whole versions in quotes, such as "580.178.04", or "1.19.1" with product: container_toolkit.',
             )
-    return tuple(fixes)
+    return tuple(fix.strip() for fix in fixes)
 
 
 def read_score(where: str, value: object) -> float:

@@ -18,6 +18,7 @@ from ...module_utils._system.files import write
 Entry = dict[str, Any]  # a LockedStack as it is stored
 
 _MAX_BYTES = 10**6
+_WORDS = ("version", "method", "kernel_modules", "sha256")
 _HEADER = "# The exact GPU software for each kind of host. The playbook gpufleet.nvidia.lock writes this file.\n"
 _RESTORE = "Restore it from Git. Or delete it, and run the playbook gpufleet.nvidia.lock."
 
@@ -37,7 +38,8 @@ class _Loader(yaml.BaseLoader):
             if key.value in seen:
                 raise ValueError(f"line {key.start_mark.line + 1} repeats the key {key.value}")
             seen.add(key.value)
-        return super().construct_mapping(node, deep)
+        mapping: dict[Any, Any] = super().construct_mapping(node, deep)
+        return {key: str(value).strip().lower() if key in _WORDS else value for key, value in mapping.items()}
 
 
 def read_lockfile(path: str) -> list[Entry]:
@@ -63,6 +65,8 @@ def _entries(path: str, data: bytes) -> list[Entry]:
         raise Refusal(f"{path} is over 1 MB, and so not a lockfile.", "Check gpufleet_lockfile.")
     try:
         stored = yaml.load(data, Loader=_Loader)
+        if not isinstance(stored, dict):
+            raise ValueError("it has no keys")
         if int(stored["format"]) > FORMAT:
             raise Refusal(
                 f"The lockfile {path} has format {stored['format']}, from a newer release of gpufleet.nvidia.",

@@ -65,11 +65,27 @@ def test_a_site_adds_and_replaces_bulletins():
 
 
 @pytest.mark.parametrize(
+    "typed",
+    [
+        {"date": "2027/01/20"},
+        {"product": None},
+        {"product": " Driver"},
+        {"cvss": "9.9 "},
+        {"fixed_in": ["595.130.02 "]},
+    ],
+)
+def test_a_row_is_read_as_people_type_it(typed):
+    assert read_catalog({"bulletins": [{**ROW, **typed}]}) == read_catalog({"bulletins": [ROW]})
+
+
+@pytest.mark.parametrize(
     "wrong",
     [
         {"cvss": 11},
         {"cvss": "high"},
         {"date": "May"},
+        {"date": "01/02/2027"},
+        {"date": "2027-20-01"},
         {"product": "dcgm"},
         {"fixed": []},
         {"fixed_in": [570.26]},

@@ -193,6 +193,12 @@ def test_a_version_without_quotes_keeps_its_zero(path):
     assert read_lockfile(str(path))[0]["toolkits"][0]["cudnn"]["version"] == "9.10"
 
 
+def test_words_are_read_in_any_case(path):
+    clean = read_lockfile(str(path))
+    path.write_text(FILE.replace("method: nvidia", "method: NVIDIA").replace("open", "Open"))
+    assert read_lockfile(str(path)) == clean
+
+
 def test_upgrade_follows_it_and_a_rollback_does_not(path):
     variables = {"gpufleet_lockfile": str(path)}
     assert sent(nvidia_upgrade, {"from_variables": True}, **variables)["locked"] == option(path)
