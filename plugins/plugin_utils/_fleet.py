@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from ansible.plugins.action import ActionBase
@@ -12,6 +13,29 @@ from ._ansible_internals import extra_vars
 from ._import_condition import excluded
 from ._plain import plain
 from ._variables import Variables
+
+# With one of these, a template can give two hosts different values from the same variables.
+_UNTRACEABLE = frozenset(("hostvars", "vars", "ansible_facts", "lookup", "query", "q", "random", "shuffle"))
+
+
+@lru_cache(maxsize=256)
+def _words_in_templates(written: str) -> list[str]:
+    """Among them are all the variables that its templates use. `groups` is the same for every host."""
+    has_template = "{{" in written or "{%" in written
+    return sorted(set(re.findall(r"\w+", re.sub(r"\\[nrt]", " ", written))) - {"groups"}) if has_template else []
+
+
+def _inputs(names: Sequence[str], scopes: Sequence[Mapping[str, Any]]) -> str | None:
+    """These variables as written, and all that their templates use. None where that cannot be told."""
+    texts = [repr({name: scope[name] for scope in scopes for name in names if name in scope})]
+    seen = set(names)
+    for text in texts:
+        for word in (word for word in _words_in_templates(text) if word not in seen):
+            if word in _UNTRACEABLE:
+                return None
+            seen.add(word)
+            texts += [f"{word}={scope[word]!r}" for scope in scopes if word in scope]
+    return repr(texts)
 
 
 class Fleet:
@@ -57,12 +81,13 @@ class Fleet:
         return Variables(variables, self._templar.copy_with_new_env(available_variables=variables).template)
 
     def values(self, host: str, names: Sequence[str]) -> dict[str, Any]:
-        """Those that are set. Templating takes long, so hosts with the same plain values share one answer."""
-        scopes = (self.stored(host), self._play_vars)
-        written = repr({name: scope[name] for scope in scopes for name in names if name in scope})
-        if written not in self._values or "{{" in written or "{%" in written:
-            self._values[written] = self.variables(host).given(names)
-        return self._values[written]
+        """Those that are set. Templating takes long, so hosts with the same inputs share one answer."""
+        inputs = _inputs(names, (self.stored(host), self._play_vars))
+        if inputs is None:
+            return self.variables(host).given(names)
+        if inputs not in self._values:
+            self._values[inputs] = self.variables(host).given(names)
+        return self._values[inputs]
 
     def value(self, host: str, variable: str) -> Any:
         """None where it is not set."""

@@ -28,7 +28,7 @@ SIZES = (1250, 2500, 5000)
 TARGET = 1.3
 BEFORE_DRIFT = "d9f8b04"
 # Half of the sample fleet has something else.
-ASKED = {"nvidia_driver_version": 580, "cuda_toolkit_version": ["13.0"], "cudnn_version": "9"}
+ASKED = {"nvidia_driver_version": "{{ branch }}", "branch": 580, "cuda_toolkit_version": ["13.0"], "cudnn_version": "9"}
 
 
 def large_fleet(size):

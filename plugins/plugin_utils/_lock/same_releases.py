@@ -23,7 +23,7 @@ def with_same_releases(fleet: Fleet) -> dict[str, Any]:
         installed = [chosen["drivers"][host] for host in hosts if host in chosen["drivers"]]
         releases = choose_releases({host: offered[host] for host in hosts if host in offered}, installed)
         for host, version in releases.items():
-            options[host]["stacks"][0]["driver"] = {"version": version}
+            options[host] = {"file": None, "stacks": [{**options[host]["stacks"][0], "driver": {"version": version}}]}
     return {"options": options}
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -13,17 +14,19 @@ from ...module_utils._options.parsing import read_switch
 from ...module_utils._options.requested_stack import read_catalog, read_requested_stack, stack_arguments
 from ...module_utils._options.tables.install import INSTALL
 from ...module_utils._options.tables.stack import STACK
-from ...module_utils._plan.locked import is_served, kind_of
+from ...module_utils._plan.locked import SAME_STACK, is_served, kind_of
 from ...module_utils._plan.same_stack import Member, Offers, choose_same_stack, is_installed_somewhere
-from ...module_utils._probe.from_facts import host_from_facts
+from ...module_utils._probe.from_facts import host_from_facts, planned_facts
 from ...module_utils._probe.model import Host
 from ...module_utils._version import agree, numbers
 from .._fleet import Fleet
 from .._frameworks import frameworks_for_host
+from .._legacy_variables import TRANSLATED
 from .._plain import plain
 from .._reading import from_result
 from .._skips import CONNECTION_VARIABLES, not_linux
 from .._summary.table import name_some
+from .._variables import Variables
 from .group import same_stack_group
 from .option import lockfile_in_force
 
@@ -32,17 +35,23 @@ FactsOf = Callable[[str], "Mapping[str, Any] | None"]
 _NO_GPUS: Mapping[str, Any] = {"host": {}, "gpus": []}  # for a host that has neither a GPU nor Python
 _SECURITY = "gpufleet_upgrade_security"
 _SHARED: Table = {name: INSTALL[name] for name in ("catalog", "assume_gpus", "platform")}
+_VARIABLES = [*(row.variable for row in (*STACK.values(), *_SHARED.values()) if row.variable), *TRANSLATED]
 
 
 def groups_of(fleet: Fleet) -> dict[str, list[str]]:
     """The Linux hosts of each group that a host of this run names, and has no lockfile for."""
-    asking = (fleet.variables(host) for host in fleet.hosts if fleet.value(host, "gpufleet_same_stack"))
+    asking = (_lock_variables(fleet, host) for host in fleet.hosts)
     named = {same_stack_group(variables) for variables in asking if not lockfile_in_force(variables)}
 
     def is_linux(host: str) -> bool:
-        return not not_linux({name: fleet.value(host, name) for name in CONNECTION_VARIABLES})
+        return not not_linux({**dict.fromkeys(CONNECTION_VARIABLES), **fleet.values(host, CONNECTION_VARIABLES)})
 
     return {group: sorted(filter(is_linux, fleet.groups[group])) for group in sorted(filter(None, named))}
+
+
+def _lock_variables(fleet: Fleet, host: str) -> Variables:
+    values = fleet.values(host, (SAME_STACK, "gpufleet_lockfile", "__gpufleet_writes_lockfile"))
+    return Variables({**values, "groups": fleet.groups, "group_names": fleet.stored(host)["group_names"]})
 
 
 def members_to_read(fleet: Fleet) -> dict[str, Any]:
@@ -75,7 +84,7 @@ def _choose(fleet: Fleet, facts_of: FactsOf, offers: Mapping[str, Offers]) -> di
     drivers: dict[str, str] = {}  # that stay
     gets_driver: list[str] = []
     for group, names in groups_of(fleet).items():
-        own = {name for name in names if same_stack_group(fleet.variables(name)) == group}
+        own = {name for name in names if same_stack_group(_lock_variables(fleet, name)) == group}
         try:
             members = _members(fleet, {name: facts_of(name) for name in names})
             entries = choose_same_stack(members, [offers[name] for name in names if name in offers])
@@ -86,7 +95,8 @@ def _choose(fleet: Fleet, facts_of: FactsOf, offers: Mapping[str, Offers]) -> di
         options.update({name: {"file": None, "stacks": []} for name in own})  # for the systems that get nothing
         for member, entry in zip(members, entries):
             hosts = [name for name in member.names if name in own]
-            options.update({name: {"file": None, "stacks": [entry.as_stored()]} for name in hosts})
+            option = {"file": None, "stacks": [entry.as_stored()]}
+            options.update(dict.fromkeys(hosts, option))
             version = member.host.driver.installed_version or member.host.driver.loaded_version
             if needs_driver := bool(member.targets) and (not version or _is_moved(fleet, member, version)):
                 gets_driver += hosts
@@ -111,13 +121,16 @@ def _members(fleet: Fleet, facts: Mapping[str, Mapping[str, Any] | None]) -> lis
             f"The GPUs of {name_some(unread)} could not be read, and no facts are cached.",
             "Bring those hosts back or take them out of the group. With gpufleet_lockfile, no other host is read.",
         )
-    members: dict[str, Member] = {}
+    alike = defaultdict(list)  # reading a request takes long, so that is done once for these
     for name, known in facts.items():
-        member = _member(fleet, name, host_from_facts(known or {}))
+        alike[repr((fleet.values(name, _VARIABLES), planned_facts(known or {})))].append(name)
+    members: dict[str, Member] = {}
+    for names in alike.values():
+        member = _member(fleet, names[0], host_from_facts(plain(facts[names[0]])))
         if is_served(member.host, member.requested):
             host = replace(member.host, gpus=(), system=replace(member.host.system, kernel=None))
             key = repr((kind_of(member.host, member.requested, member.catalog), host, member.requested))
-            members.setdefault(key, member).names.append(name)
+            members.setdefault(key, member).names.extend(names)
     return list(members.values())
 
 

@@ -15,7 +15,6 @@ from ...module_utils._probe.from_facts import host_from_facts
 from ...module_utils._stored import DAMAGE
 from .._fleet import Fleet
 from .._lock.same_stack import choose_stacks
-from .._plain import plain
 from .._reading import gpu_facts
 from .._variables import Variables
 from .drift_model import FILE, NOT_CHECKED, Drift
@@ -65,7 +64,7 @@ class DriftFinder:
     def _same_stacks(self) -> dict[str, Any]:
         """By host: the choice for its group, or the cause and the fix where there is none."""
         try:
-            return choose_stacks(self._fleet, lambda name: plain(gpu_facts(self._fleet.stored(name))))
+            return choose_stacks(self._fleet, lambda name: gpu_facts(self._fleet.stored(name)))
         except _CANNOT_COMPARE as error:
             failure = _not_checked(error)
             return dict.fromkeys(self._fleet.hosts, (failure.message, failure.fix))

@@ -31,7 +31,7 @@ from ...module_utils._plan.hardware import find_targets
 from ...module_utils._plan.locked import container_version, find_locked, is_served, with_locked
 from ...module_utils._probe.model import Host
 from .._frameworks import frameworks_for_host
-from .._legacy_variables import TRANSLATED
+from .._legacy_variables import SWITCHES, TRANSLATED
 from .._lock.option import lockfile_option
 from .._variables import Variables
 
@@ -44,6 +44,7 @@ _OPTIONS = {
 }
 # The signing key decides nothing here, and may come from a vault or a slow lookup.
 VARIABLES = [row.variable for name, row in _OPTIONS.items() if row.variable and not name.startswith("signing_")]
+VARIABLES += [switch.name for switch in SWITCHES.values()]
 VARIABLES += TRANSLATED
 
 

@@ -25,5 +25,8 @@ class FakeFleet:
     def variables(self, host):
         return Variables(self.stored(host))
 
+    def values(self, host, names):
+        return self.variables(host).given(names)
+
     def value(self, host, variable):
         return self.stored(host).get(variable)

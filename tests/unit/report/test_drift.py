@@ -184,6 +184,7 @@ def test_dockers_settings(node):
     node.update("units", {"docker.service": 1})
     assert "docker has no nvidia runtime" in only("setting", node, **asked).message
     assert drift(node) == drift(node, **asked, nvidia_container_toolkit_runtimes="!docker") == ()
+    assert drift(node, **asked, nvidia_container_toolkit_configure_docker=False) == ()  # another role's variable
     node.run(CONTAINERS)
     assert "systemctl restart docker" in only("setting", node).fix
     node.update("units", {"docker.service": 2})
@@ -362,8 +363,11 @@ def test_the_facts_of_an_earlier_report_are_still_compared():
     assert [row.kind for row in found] == ["not_checked", "version"]
 
 
-def test_hosts_that_share_a_template_get_their_own_value():
-    asked = {"nvidia_driver_version": as_in_an_inventory("{{ branch }}")}
+@pytest.mark.parametrize(
+    "text", ["{{ branch }}", "{{\nbranch }}", "{{ site.driver }}", "{{ lookup('vars', 'bran' ~ 'ch') }}"]
+)
+def test_hosts_that_share_a_template_get_their_own_value(text):
+    asked = {"nvidia_driver_version": as_in_an_inventory(text), "site": {"driver": as_in_an_inventory("{{ branch }}")}}
     hosts = compared({branch: (facts(), {**asked, "branch": branch}) for branch in ("580", "595")})
     assert [len(row.drift) for row in hosts] == [0, 1]
 
