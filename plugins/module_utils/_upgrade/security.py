@@ -30,6 +30,9 @@ def security_request(session: Session, requested: RequestedStack) -> RequestedSt
     )
     _warn_of_container_toolkit(session, versions[CONTAINER_TOOLKIT])
     running = versions[DRIVER]
+    if running is None:
+        session.result["skipped_because"] = "The bulletins do not cover its driver."
+        return None
     if not running:
         return replace(requested, manage=())  # the planner says whether the host is skipped
     if not _open_to(session, running):

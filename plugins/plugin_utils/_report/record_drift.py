@@ -15,7 +15,7 @@ _WRITTEN_BY = {
     "shared": "copy the file from a host of the same kind",
 }
 _KINDS = {
-    "gone": (VERSION, "Installed by gpufleet.nvidia, and removed since: {}.", "To get each package back, {}."),
+    "gone": (VERSION, "Installed by gpufleet.nvidia, and removed since: {}.", "To get one back, ask for it and {}."),
     "closed": (NOT_CHECKED, "The login user may not read {}.", "Run the report with --become."),
     "hold": (HOLD, "No longer held, so any update can move them: {}.", "To hold them again, {}."),
     "missing": (FILE, "Written by gpufleet.nvidia, and missing: {}.", "To get each file back, {}."),

@@ -103,3 +103,9 @@ def test_a_host_without_a_driver_gets_none(host):
 def test_an_exposed_driver_of_someone_else_is_not_called_up_to_date(with_driver):
     result = plan(with_driver, driver_version="none")
     assert (result.moves, result.skipped_because) == (None, "Exposed, and its driver is not managed here.")
+
+
+def test_a_driver_that_the_bulletins_do_not_cover_is_not_called_up_to_date(with_driver):
+    with_driver.write("/etc/nv_tegra_release", "# R36 (release), REVISION: 4.0\n")
+    result = plan(with_driver)
+    assert (result.moves, result.skipped_because) == (None, "The bulletins do not cover its driver.")

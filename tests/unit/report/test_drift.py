@@ -169,11 +169,15 @@ def test_a_container_toolkit_that_is_no_longer_wanted(node):
     assert "--tags nvidia_container_toolkit" in only("leftover", node, nvidia_container_toolkit_state="absent").fix
 
 
-def test_a_package_that_was_removed_by_hand(node):
-    node.run(CONTAINERS)
-    node.update("packages", {"nvidia-container-toolkit": None})
-    assert only("version", node).message.endswith("removed since: nvidia-container-toolkit.")
-    node.run(CONTAINERS)
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [(CONTAINERS, "nvidia-container-toolkit"), (TOOLKIT, "cuda-toolkit-13-0"), (CUDNN, "libcudnn9-dev-cuda-13")],
+)
+def test_a_package_that_was_removed_by_hand(node, module, name):
+    node.run(module)
+    node.update("packages", {name: None})
+    assert only("version", node).message.endswith(f"removed since: {name}.")
+    node.run(module)
     assert drift(node) == ()
 
 
