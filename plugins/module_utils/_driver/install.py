@@ -172,7 +172,7 @@ def _serve(installer: Installer, choice: DriverChoice, settings: DriverSettings,
 
 def _next_boot_gap(installer: Installer, choice: DriverChoice, kernels: list[str], unserved: list[str]) -> str | None:
     ledger, kernel = installer.ledger, next_boot_kernel(installer.machine)
-    if kernel is None:
+    if kernel is None or installer.coming_kernel:  # an upgrade checks that one itself
         return None
     if ledger.dry and kernel not in unserved and kernel in without_module(installer.machine, kernels, choice.version):
         return None  # a dry run has built nothing

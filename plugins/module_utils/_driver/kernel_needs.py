@@ -43,8 +43,7 @@ def target_kernels(installer: Installer, named: str | None) -> list[str]:
             f"nvidia_driver_kernel names {named}, which is not installed.",
             f"Install that kernel first, or name one of: {', '.join(installed_kernels(machine)) or running}.",
         )
-    kernels = [running, next_boot_kernel(machine), installer.coming_kernel]
-    return [named] if named else list(dict.fromkeys(filter(None, kernels)))
+    return [named] if named else list(dict.fromkeys([running, next_boot_kernel(machine) or running]))
 
 
 def other_source_of_headers(manager: Manager, staged: StagedRepositories, system: System) -> tuple[str, str]:

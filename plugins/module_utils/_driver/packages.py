@@ -54,6 +54,9 @@ def _begun(ledger: Ledger, choice: DriverChoice) -> set[str]:
 
 def _plan(installer: Installer, choice: DriverChoice, settings: DriverSettings) -> _Plan:
     system, kernels = installer.system, target_kernels(installer, settings.kernel)
+    # Ubuntu builds a driver's modules for the kernels of its day, so the running kernel may have none.
+    if with_kernel := bool(choice.prebuilt and installer.coming_kernel):
+        kernels = [str(installer.coming_kernel)]
     stage_subnet_manager(installer, choice)
     index = installer.manager.index(choice.source)
     if choice.source != "distro":  # the plan may have looked there too
@@ -78,7 +81,7 @@ def _plan(installer: Installer, choice: DriverChoice, settings: DriverSettings) 
     removable |= apart if replacing else apart.intersection(ours)
     optional = persistence_daemon(request, system, choice.branch) if settings.persistence else []
     optional += [] if choice.prebuilt else header_meta_packages(installer.packages)
-    rules = Rules(f"Installing driver {choice.version}", choice.version, removable)
+    rules = Rules(f"Installing driver {choice.version}", choice.version, removable, adds_kernel=with_kernel)
     try:
         return _Plan(*with_what_fits(installer, request, rules, optional), unserved, roots)
     except Refusal as refusal:

@@ -75,7 +75,7 @@ class Installer:
         self.downloads: dict[str, int] = {}  # what a dry run would fetch
         self.planned: list[Planned] = []
         self.drains_first = False  # a dry run for later, when the jobs that have the GPUs open have ended
-        self.coming_kernel: str | None = None  # an upgrade boots it later, so it needs the module too
+        self.coming_kernel: str | None = None  # the one that an upgrade moves to
         self.may_repair = True  # not on a drained node, which asks no repository
         self.interrupted = set(filter(ledger.record.unfinished, ledger.record.in_use))  # by an earlier run
         self.follows_a_failure = bool(self.interrupted)

@@ -9,6 +9,7 @@ from .._catalog.packages import belongs_to_driver, is_prebuilt_module
 from .._driver import kernel_module, kernel_needs
 from .._errors import Refusal
 from .._formats.install_record import DRIVER
+from .._options.requested_stack import RequestedStack
 from .._packages.installer import Installer
 from .._packages.transactions import hold_packages, run_transaction
 from .._plan.compatibility import branch_objection
@@ -27,6 +28,7 @@ from .kernel_packages import choose_kernel, kernel_request, with_headers, withou
 from .policy import INSTALLED
 from .room import require_room_for_kernel
 from .switch import require_bootable
+from .target import find_target
 from .trial_build import try_build
 
 _UNHARMED = "Nothing was drained, and the next boot stays on kernel {}."
@@ -57,13 +59,13 @@ def _require_way_back(installer: Installer) -> None:
     boot_loader(installer).require_boot_once()
 
 
-def plan_kernel(session: Session, wanted: str, after: Snapshot | None) -> KernelMove | None:
-    """None where the node runs that kernel. It changes nothing."""
-    installer, running = session.new_installer(), str(session.host.system.kernel)
+def plan_kernel(session: Session, wanted: str, requested: RequestedStack) -> tuple[Snapshot | None, KernelMove | None]:
+    """Where the request leads the other packages, and the kernel. It changes nothing."""
+    of_the_rest, installer, running = session.installer, session.new_installer(), str(session.host.system.kernel)
     installer.staged.refreshes_all = True  # or the latest kernel would differ with the age of each node's index
     kernel = choose_kernel(installer, wanted)
     if kernel == running:
-        return None
+        return find_target(session, requested), None
     _require_way_back(installer)
     if session.host.driver.loaded_version and not session.host.driver.installed_version:
         raise Refusal(
@@ -72,9 +74,11 @@ def plan_kernel(session: Session, wanted: str, after: Snapshot | None) -> Kernel
         )
     if kernel not in installed_kernels(session.machine):
         require_room_for_kernel(session.machine, running)
-    installer.coming_kernel = kernel
+    kernel_request(installer, kernel)  # so that a kernel that does not exist is refused as such
+    of_the_rest.coming_kernel = installer.coming_kernel = kernel
+    after = find_target(session, requested)
     _simulate(installer, kernel, new_driver(after))
-    return KernelMove(running, kernel)
+    return after, KernelMove(running, kernel)
 
 
 def settle_next_boot(session: Session, wanted: str | None, is_verified: bool) -> None:
@@ -117,6 +121,7 @@ def _simulate(installer: Installer, kernel: str, new: DriverChoice | None) -> No
         request = request if new and new.prebuilt else without_held_meta(installer, whole)  # those come with it
     if request.install:
         version = driver.version if driver and driver.prebuilt and not new else None
+        request = replace(request, moves_held=True) if version else request  # so the rules name the driver that fits
         changes = installer.simulate(request, Rules(f"Installing kernel {kernel}", version, adds_kernel=True))
         installer.downloads.update(installer.manager.download_sizes(request, changes))
 

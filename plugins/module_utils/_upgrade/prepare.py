@@ -37,7 +37,7 @@ from .journal import (
     load_journal,
     read_journal,
 )
-from .kernel import install_kernel, new_driver, plan_kernel, plan_kernel_rollback, settle_next_boot
+from .kernel import install_kernel, plan_kernel, plan_kernel_rollback, settle_next_boot
 from .later import take_in_later_changes
 from .needs import leave_changed_packages, spare_what_is_needed
 from .package_cache import PackageCache
@@ -140,13 +140,13 @@ def _with_kernel_installed(
     session: Session, policy: Policy, requested: RequestedStack, first: Journal, move: KernelMove
 ) -> Journal | None:
     """The first plan has refused what it can. The second starts from the node with the new kernel's packages."""
-    real, driver, downloaded = session.ledger, new_driver(first.after), session.result["download_bytes"]
+    real, downloaded = session.ledger, session.result["download_bytes"]
     _start_over(session)
     install_kernel(session, first, move)
     real.save()
     with _dry_run(session):
         _start_over(session)
-        session.installer.coming_kernel = move.after if driver and driver.prebuilt else None
+        session.installer.coming_kernel = move.after
         second = _planned(session, policy, requested, first, real, move)
     session.result["download_bytes"] = downloaded
     return second
@@ -201,11 +201,13 @@ def _planned(
     previous = _last_success(earlier)
     if policy.rollback and previous and _names_its_start(requested, previous):
         earlier = previous
-    after = _way_back(session, earlier) if policy.rollback else find_target(session, requested)
     if policy.rollback:
+        after = _way_back(session, earlier)
         move = plan_kernel_rollback(session, earlier) if after and earlier else None
     elif policy.kernel and not move:
-        move = plan_kernel(session, policy.kernel, after)
+        after, move = plan_kernel(session, policy.kernel, requested)
+    else:
+        after = find_target(session, requested)
     if after is None and move is None:
         return None
     installer = session.installer

@@ -6,6 +6,7 @@ import signal
 import time
 
 from .._driver import gpu_settings
+from .._driver.kernel_module import has_module
 from .._driver.services import resume_cdi_watch, start_gpu_services, wait_for_idle_gpus
 from .._errors import Refusal
 from .._plan.inventory import inventory
@@ -253,17 +254,20 @@ class Steps:
                 self._require_idle("taken back")
                 if journal.reached:
                     take_in_later_changes(session.installer, journal)
-            # Packages move only under the earlier kernel, for which both drivers are known to build.
+            # Packages move only under the earlier kernel, for which the earlier driver is known to build.
             if self._runs_another_kernel() and (journal.goes_back or not journal.moves_packages):
                 return self._reboot(switch_follows=journal.moves_packages)
             if journal.reloads and not (journal.undoing and switch.runs(self._machine, journal.goal)):
                 switch.unload(session.installer, journal)
             switch.install(session, journal)
-            loaded = switch.activate(session, journal)
+            version = str(journal.goal.driver[0])
+            # A prebuilt driver has modules only for the new kernel.
+            has_to_wait = self._runs_another_kernel() and not has_module(self._machine, self._kernel, version)
+            loaded = not has_to_wait and switch.activate(session, journal)
             if not loaded or self._runs_another_kernel() or (journal.reboots and not journal.undoing):
                 return self._reboot()
         elif switch.booted_another(self._machine, journal) or not switch.activate(session, journal):
-            version = journal.goal.driver[0]
+            version = str(journal.goal.driver[0])
             raise Refusal(f"Driver {version} does not run after a reboot.", "Look for another module in the initramfs.")
         journal.enter(Phase.CHECKING)
         if journal.reloads:

@@ -144,6 +144,7 @@ def activate(session: Session, journal: Journal) -> bool:
     if journal.reloads and read_loaded(session.machine) and not runs(session.machine, snapshot):
         unload(installer, journal)
         installer = offline_installer(session)
+    installer.coming_kernel = journal.goal_kernel
     if snapshot.choices:
         for component in COMPONENTS:
             component.finish_upgrade(session, snapshot.choices)

@@ -4,18 +4,20 @@ import os
 
 import pytest
 
-from tests.integration.install.fleet import Fleet, cuda_status, kernels
+from tests.integration.install.fleet import Fleet, cuda_status, kernels, loaded
 from tests.lab import Lab
 from tests.lab.by_hand import download, make_signing_key
 from tests.lab.guest.kobuild import kernel_module
 from tests.lab.packaging import spec, tree
+from tests.lab.schedulers import wait_until
 
-from .rollout import NEW, OLD, Rollout, fault, wholly
+from .rollout import NEW, OLD, PATIENCE, Rollout, fault, wholly
 from .test_kernel import FAILED, LATEST, NEW_KERNEL, OLD_KERNEL
 
 pytestmark = pytest.mark.slow
 
 GA, NEXT_GA, HWE = "6.8.0-51-generic", "6.8.0-52-generic", "6.11.0-17-generic"
+EARLIER, LATER = "580.126.09", "580.196.07"  # of Ubuntu's own drivers
 ONLY_DRIVER = {"cuda_toolkit_version": "none"}
 
 
@@ -53,6 +55,38 @@ def test_ubuntus_signed_modules_follow_the_kernel_past_a_held_meta_package(fleet
     assert (running(node), cuda_status(node)) == (NEXT_GA, 0) and "Canonical" in signer(node)
     assert before["packages"].items() <= after["packages"].items() and {*before["holds"]} <= {*after["holds"]}
     assert fleet.provision(**ONLY_DRIVER).succeeded().changed == {"node": 0}
+
+
+def with_the_driver_of_its_day(package):
+    if package.name.startswith("linux-modules-nvidia-") and package.name.endswith(GA):
+        package.relations["depends"] = [f"linux-image-{GA}", f"nvidia-kernel-common-580-server-{EARLIER}"]
+        for path, file in package.files.items():
+            package.files[path] = spec.File(file.read().replace(LATER.encode(), EARLIER.encode()))
+
+
+def test_a_kernel_whose_signed_modules_are_of_a_newer_driver_moves_with_that_one(fleet):
+    tree.build_repositories(fleet.mirror.own_files, "noble", with_the_driver_of_its_day)
+    node = ubuntu(fleet)
+    fleet.provision(**ONLY_DRIVER, nvidia_driver_version=EARLIER).succeeded()
+    before, both = node.snapshot()["packages"], {**LATEST, "nvidia_driver_version": LATER}
+
+    assert f"Ask for {LATER}" in Rollout(fleet, "node", **LATEST).ends(FAILED, node="refused").output
+    assert kernels(node) == [GA]
+
+    run = Rollout(fleet, "node", **both).ends(node="upgraded")
+    assert (running(node), loaded(node)[0], cuda_status(node)) == (NEXT_GA, LATER, 0) and "no module" not in run.output
+    assert fleet.problems(node) == [] and fleet.provision(**ONLY_DRIVER).succeeded().changed == {"node": 0}
+
+    Rollout(fleet, "node", gpufleet_upgrade_rollback=True, gpufleet_allow_reboot=True).ends(node="rolled back")
+    assert (running(node), loaded(node)[0], cuda_status(node)) == (GA, EARLIER, 0)
+    assert before.items() <= node.snapshot()["packages"].items()
+
+    with fault(node, "hang-kernel", NEXT_GA):
+        Rollout(fleet, "node", **both, gpufleet_reboot_timeout=10).ends(FAILED, node="lost")
+        wait_until("the hang", (node.disk / "etc/lab/has-hung").exists, PATIENCE)
+        node.cut_power()
+    Rollout(fleet, "node", **both).ends(FAILED, node="rolled back")
+    assert (running(node), loaded(node)[0], cuda_status(node)) == (GA, EARLIER, 0)
 
 
 def test_dkms_signs_for_the_new_kernel_and_a_failed_build_leaves_apt_whole(fleet):
