@@ -14,7 +14,7 @@ from .rollout import Rollout
 pytestmark = [pytest.mark.slow, pytest.mark.real_driver]
 
 DRIVER = {"nvidia_driver_source": "distro", "nvidia_driver_compute_only": True}
-
+LATEST = {"gpufleet_upgrade_kernel": "latest", "gpufleet_allow_reboot": True}
 FAILED = 2
 HANGS = "The lab stops this kernel here."
 # Runs in the initramfs, before the root is mounted.
@@ -39,10 +39,6 @@ def machine(fleet):
     return machine
 
 
-def moving_to(kernel):
-    return {"gpufleet_upgrade_kernel": kernel, "gpufleet_allow_reboot": True}
-
-
 def running(machine):
     return machine.run("uname -r").stdout.strip()
 
@@ -53,33 +49,26 @@ def boot_policy(machine):
     ).stdout
 
 
-def test_a_kernel_update_passes(fleet, machine):
+def test_a_kernel_that_does_not_boot_is_gone_after_a_reset_and_a_sound_one_stays(fleet, machine):
+    """One test, because the emulator takes many minutes to install the driver."""
     (old, new), policy = machine.kernels, boot_policy(machine)
+    script = "/etc/initramfs-tools/scripts/init-top/hang"
+    machine.run(f"cat >{script} && chmod 755 {script}", input=HANG.format(kernel=new, words=HANGS))
 
-    Rollout(fleet, "node", **moving_to("latest")).ends(node="upgraded")
+    Rollout(fleet, "node", **LATEST, gpufleet_reboot_timeout=30).ends(FAILED, node="lost")
+    wait_until("the new kernel to hang", lambda: HANGS in machine.console, BOOT_TIMEOUT)
+    machine.reset()
+
+    assert running(machine) == old
+    run = Rollout(fleet, "node", **LATEST).ends(FAILED, node="rolled back")
+    assert f"Kernel {new} did not boot" in run.output
+    assert f"gnulinux-{old}-advanced" in machine.run("grep 'set default=' /boot/grub/grub.cfg").stdout
+
+    machine.run(f"rm {script} && update-initramfs -u -k {new}")
+    Rollout(fleet, "node", **LATEST).ends(node="upgraded")
 
     assert (running(machine), boot_policy(machine), sorted(kernels(machine))) == (new, policy, sorted([old, new]))
     assert "No such device" in machine.run("modprobe nvidia", check=False).stderr
     assert "NVRM: No NVIDIA GPU found" in machine.run("dmesg").stdout
     machine.reboot()
     assert running(machine) == new
-
-
-def test_a_kernel_that_does_not_boot_is_gone_after_a_reset(fleet, machine):
-    old, new = machine.kernels
-    request, policy = moving_to(new), boot_policy(machine)
-    script = "/etc/initramfs-tools/scripts/init-top/hang"
-    machine.run(f"cat >{script} && chmod 755 {script}", input=HANG.format(kernel=new, words=HANGS))
-
-    Rollout(fleet, "node", **request, gpufleet_reboot_timeout=60).ends(FAILED, node="lost")
-    wait_until("the new kernel to hang", lambda: HANGS in machine.console, BOOT_TIMEOUT)
-    machine.reset()
-
-    assert running(machine) == old
-    run = Rollout(fleet, "node", **request).ends(FAILED, node="rolled back")
-    assert f"Kernel {new} did not boot" in run.output
-    machine.reboot()
-    assert running(machine) == old
-
-    machine.run(f"dpkg --remove linux-image-{new}")
-    assert boot_policy(machine) == policy and 'set default="0"' in machine.run("cat /boot/grub/grub.cfg").stdout
