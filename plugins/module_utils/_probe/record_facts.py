@@ -12,6 +12,7 @@ from .._stored import CANNOT_READ
 from .._version import agree, upstream
 from .container_engines import read_engines
 from .container_toolkit import container_toolkit_version
+from .cuda.toolkits import DEFAULT_LINK
 from .damage.file_status import MISSING, UNREADABLE
 from .damage.prefix_changes import inspect
 from .holds import held_packages
@@ -114,7 +115,8 @@ def _files(machine: Machine, component: str, digests: dict[str, str]) -> Iterato
         elif not is_there:
             if recorded != "directory":
                 yield Difference("missing", component, path)
-        elif ours and _is_changed(machine, path, ours):
+        # Packages rewrite the default toolkit's link. The report checks where it leads.
+        elif ours and path != DEFAULT_LINK and _is_changed(machine, path, ours):
             yield Difference("changed", component, path)
 
 

@@ -22,9 +22,14 @@ KINDS = {"h100": {"os": "ubuntu", "gpus": ["h100"]}, "a100": {"os": "rocky", "gp
 PUBLISHED_LATER = re.compile(r"(\d:)?(580\.(126|159|196)\.|13\.0\.2-|9\.28\.)")
 
 
+def is_published_at_first(package):
+    is_part_of_later_toolkit = package.name.endswith("-13-0") and re.match(r"13\.(0\.[89][0-9]|1\.)", package.version)
+    return not (PUBLISHED_LATER.match(package.version) or is_part_of_later_toolkit)
+
+
 def hold_back_newer_releases(mirror, repositories=("ubuntu2404", "rhel9")):
     for repository in repositories:
-        tree.build_repositories(mirror.own_files, repository, keep=lambda row: not PUBLISHED_LATER.match(row.version))
+        tree.build_repositories(mirror.own_files, repository, keep=is_published_at_first)
 
 
 def reported(fleet, **variables):
