@@ -138,10 +138,10 @@ def _hold(installer: Installer, choice: DriverChoice, ours: bool) -> None:
         # A newer kernel's modules are of a newer driver, so either both move or neither.
         metas = kernel_meta_packages(installer.packages)
         hold_packages(installer, DRIVER, {*names, *metas})
-        if metas:
+        if metas and not installer.coming_kernel:
             warnings.append(
                 f"Kernel updates are held back ({', '.join(metas)}), as a new kernel would boot with no module."
-                " Install one by its full name and run again to give it its module."
+                " To move to one with its module, run the playbook upgrade with gpufleet_upgrade_kernel."
             )
     elif choice.source == "runfile" or _is_by_dkms(installer, choice):
         hold_packages(installer, DRIVER, {name for name in names if not is_prebuilt_module(name)})
