@@ -3,7 +3,12 @@
   ansible.builtin.import_playbook: plays/select.yml
   vars: &parts
     __gpufleet_chooses_versions: true
-    __gpufleet_tags: [nvidia_driver, cuda_toolkit, cudnn, nvidia_container_toolkit, verify]  # as in provision.yml
+    __gpufleet_tags:  # as in provision.yml
+      - nvidia_driver
+      - cuda_toolkit
+      - cudnn
+      - nvidia_container_toolkit
+      - verify
 
 - name: Plan every host
   hosts: "{{ gpufleet_hosts | default('all') | gpufleet.nvidia.require_hosts(groups) }}"

@@ -4,7 +4,12 @@
   vars: &parts
     __gpufleet_chooses_versions: true
     # Every task has those of these tags that are not skipped. The plan then leaves out the parts that must not run.
-    __gpufleet_tags: [nvidia_driver, cuda_toolkit, cudnn, nvidia_container_toolkit, verify]
+    __gpufleet_tags:
+      - nvidia_driver
+      - cuda_toolkit
+      - cudnn
+      - nvidia_container_toolkit
+      - verify
 
 - name: Plan every host
   hosts: "{{ gpufleet_hosts | default('all') | gpufleet.nvidia.require_hosts(groups) }}"
@@ -57,7 +62,7 @@
           ansible.builtin.meta: end_play
           when: not __provision_work.hosts
 
-        - name: Install the driver, CUDA Toolkit, cuDNN and container toolkit where needed, and verify
+        - name: Install the driver, CUDA Toolkit, cuDNN and add-ons where needed, and verify
           ansible.builtin.include_tasks: tasks/provision_host.yml
           when: inventory_hostname in __provision_work.hosts
 

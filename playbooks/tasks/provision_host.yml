@@ -19,12 +19,9 @@
         tasks_from: change
         rolespec_validate: false
 
-    - name: Set up GPUs for containers, if that is asked for
-      ansible.builtin.include_role:
-        name: gpufleet.nvidia.nvidia_container_toolkit
-        tasks_from: change
-        rolespec_validate: false
-      when: __stack_plan.steps.container | length > 0
+    - name: Run the add-ons that are asked for
+      ansible.builtin.include_tasks: add_ons.yml
+      when: inventory_hostname in __provision_work.with_add_ons
 
     - name: Verify the host
       gpufleet.nvidia.cuda_verify:

@@ -9,7 +9,7 @@ from ..plugin_utils._action import ControllerAction
 from ..plugin_utils._ansible_internals import command_line_option
 from ..plugin_utils._fleet import Fleet
 from ..plugin_utils._selection import by_facts, by_variables
-from ..plugin_utils._summary.outcomes import has_changes
+from ..plugin_utils._summary.outcomes import add_ons_with_work, has_changes
 from ..plugin_utils._summary.provision import has_work, planned
 
 
@@ -23,6 +23,7 @@ def _by_plan(fleet: Fleet) -> dict[str, Any]:
     with_result = [] if ends_the_run else [outcome.host for outcome in outcomes if outcome.status == "ok"]
     return {
         "hosts": list(plans),
+        "with_add_ons": [host for host, plan in plans.items() if add_ons_with_work(plan)],
         "to_verify": [host for host in can_be_verified if plans[host]["steps"].get("verify")],
         "with_result": with_result,
         "only_result": [host for host in with_result if host not in plans],

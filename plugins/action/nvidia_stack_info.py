@@ -14,10 +14,12 @@ from ..module_utils._errors import Refusal
 from ..module_utils._options.inline import as_data
 from ..module_utils._options.option import Table
 from ..module_utils._options.parsing import AUTO, NONE, read_switch, split_list
+from ..module_utils._options.tables.add_ons import ADD_ONS
 from ..module_utils._options.tables.driver import REBOOT
-from ..module_utils._options.tables.stack import ADD_ONS, PLAN, STACK
+from ..module_utils._options.tables.stack import PLAN, STACK
 from ..module_utils._options.tables.verify import VERIFY
 from ..module_utils._secrets import masked
+from ..plugin_utils._add_ons import add_on_options
 from ..plugin_utils._ansible_internals import command_line_option
 from ..plugin_utils._bundle_push import BundleAction
 from ..plugin_utils._controller_files import described, with_files_checked
@@ -48,7 +50,7 @@ def _without_parts(arguments: dict[str, Any], skipped: list[str]) -> dict[str, A
         toolkits = read_requested_stack(Catalog(), cuda=arguments.get("toolkit_version", AUTO)).toolkits
         if not toolkits or arguments.get("toolkit_state") == "absent":
             arguments, manage = {**arguments, "toolkit_version": NONE, "toolkit_state": "present"}, [*manage, "toolkit"]
-    options = {ADD_ONS[part][0] if part in ADD_ONS else part for part in skipped}
+    options = {ADD_ONS[part].option if part in ADD_ONS else part for part in skipped}
     return {**{name: value for name, value in arguments.items() if name not in options}, "manage": manage}
 
 
@@ -75,11 +77,7 @@ class ActionModule(BundleAction):
         else:
             parts = split_list("manage", plain(parts))
             arguments["manage"] = [part for part in parts if part not in ADD_ONS]
-        for name, (option, table, switch) in ADD_ONS.items():
-            options = variables.read(table)
-            is_on = variables.read({name: switch}).get(name) if parts is None else name in parts
-            if is_on or (parts is None and options.get("state") == "absent"):
-                arguments.setdefault(option, options)
+        arguments = {**add_on_options(variables, parts), **arguments}
         if parts is None:
             run_tags, skip_tags = command_line_option("tags") or ["all"], command_line_option("skip_tags") or []
             self.settings["skipped_parts"] = skipped = skipped_parts(self._task.tags, run_tags, skip_tags)

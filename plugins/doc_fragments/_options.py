@@ -7,6 +7,7 @@ from typing import Any
 
 from ..module_utils._options.option import FROM_VARIABLES, Table, argument_spec
 from ..module_utils._options.tables import bundle, container_toolkit, cudnn, driver, facts, install, stack, toolkit
+from ..module_utils._options.tables.add_ons import UPGRADED_ADD_ONS
 from ..module_utils._options.tables.health import HEALTH
 from ..module_utils._options.tables.health_hooks import HEALTH_HOOKS
 from ..module_utils._options.tables.repair import REPAIR
@@ -47,7 +48,7 @@ class ModuleDocFragment:
     HEALTH: str = _fragment({**HEALTH, **FROM_VARIABLES})
     HEALTH_HOOKS: str = _fragment(HEALTH_HOOKS)
     BUNDLE: str = _fragment(bundle.BUNDLE)
-    UPGRADE: str = _fragment({**stack.STACK, **UPGRADE})
+    UPGRADE: str = _fragment({**stack.STACK, **UPGRADED_ADD_ONS, **UPGRADE})
     REPAIR: str = _fragment({**stack.STACK, **REPAIR})
     SCHEDULER_NODE: str = _fragment(SCHEDULER_NODE)
     UNINSTALL: str = _fragment(UNINSTALL)

@@ -35,6 +35,7 @@ from ..module_utils._version import numbers
 from ..plugin_utils._plain import plain
 from ..plugin_utils._reading import gpu_facts
 from ..plugin_utils._summary.cudnn_pairs import own_cudnn
+from ..plugin_utils._summary.outcomes import add_on_registers
 
 Row = Mapping[str, Any]
 State = dict[str, Any]  # driver, toolkits and cudnn, as in a plan's `after`
@@ -56,6 +57,8 @@ def role_result(variables: Mapping[str, Any]) -> dict[str, Any]:
     if earlier and plan["settings"]["check_mode"]:
         state = _predicted(earlier, plan)
         state["reboot_required"] = driver.get("reboot_required", earlier["reboot_required"])
+    if any(registered(name).get("reboot_required") for name in add_on_registers(plan)):
+        state["reboot_required"] = True
     by_home = {row["path"]: row for row in state["toolkits"]}
     state["toolkits"] = [by_home[home] for home in dict.fromkeys(order) if home in by_home]
 

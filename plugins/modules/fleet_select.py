@@ -23,7 +23,7 @@ options:
         Checks the selection's variables, and returns Windows hosts and network devices in C(left_out). Notes the
         hosts for which a C(when) on C(import_playbook) is false, so that later plays omit them.
       matching: Adds to C(left_out) the hosts that do not match C(gpufleet_where), and those that could not be read.
-      with_work: Returns the C(hosts) whose plan has steps, and which of them are C(to_verify).
+      with_work: Returns the C(hosts) whose plan has steps, and which of them are C(with_add_ons) and C(to_verify).
       for_bundle: Returns the C(nodes) of a bundle, each with its facts and its requested versions.
       builders: Returns the C(hosts) that build a bundle, one for each system.
       same_stack_members: Returns the hosts of each C(gpufleet_same_stack), as those C(inside) the run and C(outside).

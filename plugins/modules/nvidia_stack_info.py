@@ -53,7 +53,7 @@ stack:
   type: dict
 steps:
   description:
-    - For C(driver), C(toolkit), C(cudnn) and C(container), the options of each call that has work to do.
+    - For C(driver), C(toolkit), C(cudnn) and each add-on, the options of each call that has work to do.
     - A C(src) has no credentials here.
   returned: success
   type: dict

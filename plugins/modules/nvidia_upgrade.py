@@ -68,6 +68,7 @@ settings:
 """
 
 from ..module_utils import _require_python  # noqa: F401  pylint: disable=unused-import
+from ..module_utils._options.tables.add_ons import UPGRADED_ADD_ONS
 from ..module_utils._options.tables.stack import STACK
 from ..module_utils._options.tables.upgrade import UPGRADE
 from ..module_utils._session.entry import run_module
@@ -75,7 +76,7 @@ from ..module_utils._upgrade.entry import take_step
 
 
 def main() -> None:
-    run_module({**STACK, **UPGRADE}, take_step)
+    run_module({**STACK, **UPGRADED_ADD_ONS, **UPGRADE}, take_step)
 
 
 if __name__ == "__main__":

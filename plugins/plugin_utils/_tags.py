@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from ..module_utils._options.tables.add_ons import ADD_ONS
+
 # By their names among a plan's steps.
 TAGS = {
     "driver": "nvidia_driver",
     "toolkit": "cuda_toolkit",
     "cudnn": "cudnn",
-    "container": "nvidia_container_toolkit",
+    **{name: add_on.module for name, add_on in ADD_ONS.items()},
     "verify": "verify",
 }
 

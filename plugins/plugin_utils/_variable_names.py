@@ -6,6 +6,7 @@ import difflib
 from collections.abc import Iterable, Mapping
 
 from ..module_utils._errors import Refusal
+from ..module_utils._options.tables.add_ons import ADD_ON_ROWS
 from ..module_utils._options.tables.bundle import BUNDLE
 from ..module_utils._options.tables.driver import REBOOT
 from ..module_utils._options.tables.facts import FACTS
@@ -16,7 +17,7 @@ from ..module_utils._options.tables.lock import LOCK
 from ..module_utils._options.tables.repair import REPAIR, REPAIR_ROLLOUT
 from ..module_utils._options.tables.report import REPORT
 from ..module_utils._options.tables.selection import SELECTION
-from ..module_utils._options.tables.stack import ADD_ON_ROWS, PLAN, ROLES
+from ..module_utils._options.tables.stack import PLAN, ROLES
 from ..module_utils._options.tables.uninstall import UNINSTALL
 from ..module_utils._options.tables.upgrade import ROLLOUT, SCHEDULER_NODE, UPGRADE
 from ..module_utils._options.tables.verify import VERIFY, VERIFY_REPORT

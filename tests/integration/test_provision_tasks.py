@@ -7,6 +7,8 @@ import json
 import re
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables.add_ons import ADD_ONS
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._tags import TAGS
 
 from tests.integration.install.fleet import ROOT, Run
 from tests.unit.report.sample import facts
@@ -14,7 +16,7 @@ from tests.unit.report.stand_ins import StandIns
 
 FACTS = facts()
 STEP = {"state": "present", "version": "auto", "src": None, "remote_src": True}
-NO_STEPS = {"driver": [], "toolkit": [], "cudnn": [], "container": [], "verify": []}
+NO_STEPS = {"driver": [], "toolkit": [], "cudnn": [], **{name: [] for name in ADD_ONS}, "verify": []}
 ALL_STEPS = {**NO_STEPS, "driver": [STEP], "toolkit": [STEP], "cudnn": [STEP], "verify": [{"skip": []}]}
 INSTALLED = {"changed": True, "reboot_required": False}
 VERIFIED = {"checks": [], "failures": [], "summary": "3 passed"}
@@ -87,6 +89,13 @@ def test_a_second_provision_in_one_run_does_not_repeat_the_first_ones_results(pr
     first = [plan({**NO_STEPS, "driver": [STEP]}), rebooting, READ]
     run = provision(playbook=[{"import_playbook": "gpufleet.nvidia.provision"}] * 2, a=[*first, plan(NO_STEPS)])
     assert re.findall(r"^a +8x .*  (\S.*)$", run.succeeded().output, re.MULTILINE) == ["needs a reboot", "ok"]
+
+
+def test_what_an_add_on_tells_is_in_the_table(provision):
+    answer = {"changed": True, "reboot_required": True, "notes": ["Mind the gap."], "next_step": "Reboot it."}
+    run = provision(a=[plan(NO_STEPS)], b=[plan({**NO_STEPS, "container": [STEP]}), answer, READ]).succeeded()
+    assert [row[-1] for row in run.rows.values()] == ["ok", "needs a reboot"]
+    assert "Mind the gap." in run.remarks("b") and "Reboot it." in run.remarks("b")
 
 
 def imported(playbook, **keywords):
@@ -180,9 +189,9 @@ def test_an_upgrade_that_the_limit_passes_over_does_not_repeat_the_one_before(pr
 @pytest.mark.parametrize(
     ("flags", "skipped"),
     [
-        ("--tags cudnn", "driver toolkit container verify"),
+        ("--tags cudnn", f"driver toolkit {' '.join(ADD_ONS)} verify"),
         ("--skip-tags nvidia_driver", "driver"),
-        ("--tags cudnn,verify --skip-tags verify,always", "driver toolkit container verify"),
+        ("--tags cudnn,verify --skip-tags verify,always", f"driver toolkit {' '.join(ADD_ONS)} verify"),
         ("--tags gpu --skip-tags cuda_toolkit,verify", "toolkit verify"),
     ],
 )
@@ -211,7 +220,7 @@ def test_untagged_runs_an_import_without_a_tag_and_contacts_no_host_for_one_with
 @pytest.mark.parametrize("playbook", ["plan", "provision"])
 def test_the_tags_are_listed(provision, playbook):
     listed = re.findall(r"TASK TAGS: (.*)", provision("--list-tags", playbook=playbook).succeeded().output)
-    assert set(listed) == {"[cuda_toolkit, cudnn, nvidia_container_toolkit, nvidia_driver, verify]"}
+    assert set(listed) == {f"[{', '.join(sorted(TAGS.values()))}]"}
 
 
 SHOW_RESULT = {"debug": {"var": "gpufleet_result"}}

@@ -38,4 +38,5 @@ def read_bundle_request(catalog: Catalog, given: Mapping[str, Any]) -> BundleReq
         variables=variables,
         driver_placement=settings.placement,
         has_driver=bool(host.driver.installed_version),
+        locked=locked,
     )

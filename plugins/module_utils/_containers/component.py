@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from .._options.parsing import AUTO, read_switch
 from .._options.requested_stack import read_requested_stack
@@ -16,7 +16,7 @@ from .._options.tables.container_toolkit import (
 )
 from .._plan.hardware import find_targets
 from .._plan.stack import Stack
-from .._session.component import Component, Plan, Step, step_if_pending
+from .._session.component import AddOnComponent, Plan, Step, step_if_pending
 from .._session.installers import run_removal
 from .._session.session import Session
 from .._version import upstream
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _SWITCH = "gpufleet_container_toolkit"
 
 
-class ContainerToolkitComponent(Component):
+class ContainerToolkitComponent(AddOnComponent):
     name = "container"
 
     def provision(self, session: Session) -> None:
@@ -35,19 +35,14 @@ class ContainerToolkitComponent(Component):
         session.result["skipped_because"] = _why_not_here(session, requested) if state == "present" else None
         _converge(session, requested, state)
 
-    def requested_state(self, params: Mapping[str, Any]) -> str | None:
-        return params["container_toolkit"]["state"] if params["container_toolkit"] else None
-
     def plan(self, session: Session, plan: Plan) -> list[Step]:
-        options = session.params["container_toolkit"]
+        options = self.options(session.params)
         requested = read_requested_containers(options)
         if not _why_not_here(session, requested):
             plan.skipped_because = None
         work = partial(_converge, session, requested, options["state"])
-        return step_if_pending(session, work, **{**options, "version": requested.version})
-
-    def plan_removal(self, session: Session, plan: Plan) -> list[Step]:
-        return self.plan(session, plan)  # its options carry the state
+        summary = f"the toolkit is {'set up' if options['state'] == 'present' else 'removed'}"
+        return step_if_pending(session, work, **self.step(session, summary, version=requested.version))
 
     def bundle(self, contents: BundleContents, request: BundleRequest, stack: Stack) -> None:
         from .install import choose_packages

@@ -46,6 +46,7 @@ class LockedStack:
     toolkits: tuple[LockedToolkit, ...] = ()
     frameworks: tuple[LockedFramework, ...] = ()
     container_toolkit: Release | None = None
+    add_ons: dict[str, dict[str, Release]] = field(default_factory=dict)  # by add-on, and then by a name of its own
     builds_for: str | None = None  # the compute capability that a host without GPUs is planned for
 
     def as_stored(self) -> dict[str, Any]:

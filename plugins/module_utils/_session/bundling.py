@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from .._download.download import announce_downloads, as_download
+from .._formats.lockfile import LockedStack
 from .._options.parsing import NONE
 from .._options.placement import Placement
 from .._options.requested_stack import RequestedStack
@@ -28,6 +29,7 @@ class BundleRequest:
     driver_placement: Placement
     has_driver: bool  # in fact, whatever `host` says
     title: str = ""  # for something that the host has now: what to call it in a warning
+    locked: LockedStack | None = None  # its entry in a lockfile
 
     def only(self, title: str, **wanted: Any) -> BundleRequest:
         """A request for one thing that the host has now, as if it had no toolkit and no cuDNN."""

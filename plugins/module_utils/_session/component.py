@@ -5,17 +5,25 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._options.requested_stack import RequestedStack
+from .._options.tables.add_ons import ADD_ONS
 from .._plan.stack import Stack
 from .._probe.model import Cudnn, Toolkit
 from .session import Session
 
 if TYPE_CHECKING:
+    from .._formats.lockfile import LockedStack, Release
     from .bundling import BundleContents, BundleRequest
 
 Step = dict[str, Any]  # the options of one call of a component's module
+
+
+class Difference(NamedTuple):
+    kind: str  # one of those in plugin_utils/_report/drift_model.py
+    message: str
+    fix: str = "To change that, run the playbook gpufleet.nvidia.provision."
 
 
 @dataclass
@@ -69,6 +77,16 @@ class Component(ABC):
         """Sets up what the packages do not, once they are switched. `choices` are those in the journal."""
         return
 
+    def lock(self, session: Session, stack: Stack) -> dict[str, Release]:
+        """For an add-on that is on: its exact versions by name, which a lockfile keeps under `add_ons`."""
+        return {}
+
+    def drift(
+        self, options: Mapping[str, Any], facts: Mapping[str, Any], locked: LockedStack | None
+    ) -> Iterable[Difference]:
+        """For an add-on that is on or is to be removed: where the facts differ from its options. On the controller."""
+        return ()
+
     def prepare_uninstall(self, session: Session, theirs: Collection[str]) -> None:
         """Runs before any package is removed. `theirs` are packages that someone else installed, and that go too."""
         return
@@ -76,6 +94,29 @@ class Component(ABC):
     @abstractmethod
     def uninstall(self, session: Session, theirs: Collection[str]) -> None:
         """Removes all of it that this collection installed."""
+
+
+class AddOnComponent(Component):
+    """One that has a row in ADD_ONS. Every run imports its class, so that imports the rest only on use."""
+
+    def options(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        """Its own, among those of nvidia_stack_info or nvidia_upgrade. Empty where it is off."""
+        return params.get(ADD_ONS[self.name].option) or {}
+
+    def requested_state(self, params: Mapping[str, Any]) -> str | None:
+        return options.get("state", "present") if (options := self.options(params)) else None
+
+    def plan_removal(self, session: Session, plan: Plan) -> list[Step]:
+        return self.plan(session, plan)  # its options carry the state
+
+    def bundle(self, contents: BundleContents, request: BundleRequest, stack: Stack) -> None:
+        return
+
+    def step(self, session: Session, summary: str, **chosen: Any) -> Step:
+        """A call of its module with its options, and with what the plan has `chosen`. `plan` prints the summary."""
+        table = ADD_ONS[self.name].table
+        options = {name: value for name, value in self.options(session.params).items() if not table[name].secret}
+        return {"state": "present", **options, **chosen, "summary": summary}
 
 
 def step_if_pending(session: Session, work: Callable[[], object], **options: Any) -> list[Step]:

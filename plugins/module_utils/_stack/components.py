@@ -8,4 +8,9 @@ from .._cuda.toolkit.component import ToolkitComponent
 from .._driver.component import DriverComponent
 from .._session.component import Component
 
-COMPONENTS: list[Component] = [DriverComponent(), ToolkitComponent(), CudnnComponent(), ContainerToolkitComponent()]
+COMPONENTS: list[Component] = [
+    DriverComponent(),
+    ToolkitComponent(),
+    CudnnComponent(),
+    ContainerToolkitComponent(),
+]

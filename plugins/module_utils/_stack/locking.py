@@ -31,6 +31,7 @@ from .._plan.toolkit_choice import ToolkitChoice
 from .._session.planning import IndexVersions, plan_stack
 from .._session.session import Session
 from .._version import agree, numbers, upstream
+from .components import COMPONENTS
 
 
 def apply_lock(session: Session) -> None:
@@ -76,7 +77,9 @@ def describe_stack(session: Session, requested: RequestedStack) -> None:
     # A lockfile may be ahead of the host: upgrade then moves it there.
     stack = plan_stack(session, replace(requested, allow_replace=bool(numbers(requested.driver))))
     container = _container_toolkit(session, stack)
-    if stack.skipped and not container:
+    wanted = (component for component in COMPONENTS if component.requested_state(session.params) == "present")
+    add_ons = {component.name: releases for component in wanted if (releases := component.lock(session, stack))}
+    if stack.skipped and not container and not add_ons:
         return
     toolkits = tuple(
         LockedToolkit(toolkit and _toolkit(session, toolkit), cudnn and _cudnn(session, cudnn))
@@ -90,6 +93,7 @@ def describe_stack(session: Session, requested: RequestedStack) -> None:
         toolkits=toolkits,
         frameworks=locked_frameworks(stack),
         container_toolkit=container,
+        add_ons=add_ons,
         builds_for=builds_for,
     )
     choices = (stack.driver, *(choice for pair in stack.toolkits for choice in pair))

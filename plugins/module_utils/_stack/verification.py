@@ -8,6 +8,7 @@ from typing import Any
 
 from .._diagnose.problems import diagnose
 from .._options.parsing import NONE
+from .._options.tables.add_ons import PLANNED_ADD_ONS
 from .._probe.survey import survey_host
 from .._session.planning import is_for_another_kernel
 from .._session.session import Session
@@ -38,7 +39,7 @@ def plan_verification(session: Session, given: Mapping[str, Any]) -> None:
 
 
 def _only_verifies(session: Session) -> bool:
-    return not session.params["manage"] and not session.params["container_toolkit"]
+    return not session.params["manage"] and not any(session.params[option] for option in PLANNED_ADD_ONS)
 
 
 def _leaves_out_installed(session: Session) -> bool:

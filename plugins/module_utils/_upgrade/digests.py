@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Mapping
+from typing import Any
 
 from .._options.placement import Placement
 from .._options.requested_stack import RequestedCudnn, RequestedFramework, RequestedStack, RequestedToolkit
+from .._options.tables.add_ons import UPGRADED_ADD_ONS
 
 # Journals store the digest, so this text is a stored format: it must not follow the classes as they grow.
 _STORED_AS: dict[type, tuple[str, str]] = {
@@ -38,5 +41,16 @@ def _text(value: object) -> str:
     return repr(value)
 
 
-def request_digest(requested: RequestedStack) -> str:
-    return digest(_text(requested))
+def _with_text_keys(value: object) -> object:
+    """YAML makes numbers of some keys, and those do not sort among text."""
+    return json.loads(json.dumps(value, default=str))
+
+
+def request_digest(requested: RequestedStack, params: Mapping[str, Any] | None = None) -> str:
+    """An add-on that is off, and an option that has its default, are left out: a later release may have more."""
+    add_ons = {
+        name: {key: given[key] for key, row in table.items() if not row.secret and given[key] != row.default}
+        for name, option in UPGRADED_ADD_ONS.items()
+        if (given := (params or {}).get(name)) and (table := option.suboptions)
+    }
+    return digest([_text(requested), _with_text_keys(add_ons)] if add_ons else _text(requested))

@@ -19,7 +19,7 @@ def take_step(session: Session) -> None:
     if not session.privileged:
         raise Refusal("An upgrade needs root.", "Set become: true.")
     requested = requested_stack(session)
-    policy = read_policy(params, request_digest(requested))
+    policy = read_policy(params, request_digest(requested, params))
     if params["step"] == "prepare":
         try:
             prepare(session, policy, requested)

@@ -67,4 +67,4 @@ def find_target(session: Session, requested: RequestedStack) -> Snapshot | None:
         )
     if not any(choices.values()):
         return None
-    return predict(session.installers, predicted_inventory(session.host, moved), choices)
+    return predict(session.installers or [session.installer], predicted_inventory(session.host, moved), choices)

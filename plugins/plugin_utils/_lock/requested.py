@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from ...module_utils._options.inline import as_data
 from ...module_utils._options.parsing import AUTO
 from ...module_utils._options.placement import SEEN
-from ...module_utils._options.tables.container_toolkit import CONTAINER_OPTIONS, IN_PROVISION
+from ...module_utils._options.tables.add_ons import ADD_ONS
 from ...module_utils._options.tables.stack import STACK
 from ...module_utils._secrets import redact
+from .._add_ons import add_on_options
 from .._variables import Variables
 from .option import same_stack_group
 
@@ -26,9 +27,11 @@ def version_variables(variables: Variables) -> dict[str, str]:
         from .._frameworks import read_frameworks
 
         given["gpufleet_framework"] = [framework.text for framework in read_frameworks(options["framework"])]
-    containers = variables.read({"is_on": IN_PROVISION, "version": CONTAINER_OPTIONS["version"]})
-    if containers.get("is_on"):
-        given.update(gpufleet_container_toolkit="true", nvidia_container_toolkit_version=containers.get("version"))
+    asked = add_on_options(variables)
+    for add_on in ADD_ONS.values():
+        if (own := asked.get(add_on.option)) is not None and own.get("state") != "absent":
+            given.update({str(row.variable): own.get(name) for name, row in add_on.table.items() if row.in_bundle})
+            given.update({str(add_on.switch.variable): "true"} if add_on.switch and add_on.switch.in_bundle else {})
     texts = {name: redact(_text(as_data(name, value))) for name, value in sorted(given.items()) if value is not None}
     return {name: text for name, text in texts.items() if text.lower() not in ("", AUTO)}
 

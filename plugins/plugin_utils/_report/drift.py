@@ -18,6 +18,7 @@ from .._lock.same_stack import choose_stacks
 from .._plain import plain
 from .._reading import gpu_facts
 from .._variables import Variables
+from .add_on_drift import add_on_drift, add_on_facts
 from .drift_model import FILE, NOT_CHECKED, Drift
 from .expected import VARIABLES, read_expected
 from .hosts import Host
@@ -55,7 +56,8 @@ class DriftFinder:
         groups = host.groups if values.get("gpufleet_same_stack") else ()
         same_stack = self._same_stacks.get(host.name) if groups and not values.get("gpufleet_lockfile") else None
         gpus = [[gpu.get(field) for field in _GPU_FIELDS] for gpu in facts["gpus"]]
-        key = repr((values, groups, same_stack, gpus, [facts.get(part) for part in _PARTS]))
+        parts = (*_PARTS, *add_on_facts(values))
+        key = repr((values, groups, same_stack, gpus, [facts.get(part) for part in parts]))
         if key not in self._found:
             variables = Variables({**values, "groups": self._fleet.groups, "group_names": groups})
             self._found[key] = (*_from_record(facts), *_from_variables(facts, variables, same_stack))
@@ -84,7 +86,9 @@ def _from_variables(facts: Mapping[str, Any], variables: Variables, same_stack: 
         return
     try:
         host = host_from_facts(facts)
-        yield from stack_drift(host, facts, read_expected(variables, host, same_stack))
+        expected = read_expected(variables, host, same_stack)
+        yield from stack_drift(host, facts, expected)
+        yield from add_on_drift(facts, variables, expected.locked)
     except _CANNOT_COMPARE as error:
         yield _not_checked(error)
 

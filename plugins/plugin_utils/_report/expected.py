@@ -8,6 +8,7 @@ from typing import Any
 
 from ...module_utils._catalog.catalog import Catalog
 from ...module_utils._catalog.systems import similar_system
+from ...module_utils._formats.lockfile import LockedStack
 from ...module_utils._options.parsing import AUTO
 from ...module_utils._options.requested_stack import (
     PLANNED_TOGETHER,
@@ -16,6 +17,7 @@ from ...module_utils._options.requested_stack import (
     read_requested_stack,
     stack_arguments,
 )
+from ...module_utils._options.tables.add_ons import ADD_ON_ROWS
 from ...module_utils._options.tables.container_toolkit import CONTAINER_OPTIONS, IN_PROVISION, read_container_version
 from ...module_utils._options.tables.driver import DriverSettings, read_driver_settings
 from ...module_utils._options.tables.install import INSTALL
@@ -38,6 +40,7 @@ _OPTIONS = {
 # The signing key decides nothing here, and may come from a vault or a slow lookup.
 VARIABLES = [row.variable for name, row in _OPTIONS.items() if row.variable and not name.startswith("signing_")]
 VARIABLES += TRANSLATED
+VARIABLES += [row.variable for row in ADD_ON_ROWS if row.variable and not row.secret and row.variable not in VARIABLES]
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class Expected:
     modulefiles: str | None
     container_toolkit: str  # a version, or auto
     absent: tuple[str, ...]  # the parts whose state is absent
+    locked: LockedStack | None = None
 
 
 def read_expected(variables: Variables, host: Host, same_stack: Mapping[str, Any] | None) -> Expected:
@@ -72,4 +76,5 @@ def read_expected(variables: Variables, host: Host, same_stack: Mapping[str, Any
         options["modulefiles"],
         read_container_version(container),
         absent=tuple(part for part in PLANNED_TOGETHER if options[f"{part}_state"] == "absent"),
+        locked=locked,
     )

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from ...module_utils._options.tables.add_ons import ADD_ONS
 from .._fleet import Fleet
 from .._reading import failure
 from .._skips import advice, skipped
@@ -90,6 +91,15 @@ def versions(state: Result) -> list[str]:
 
 def has_changes(plan: Result) -> bool:
     return any(steps for part, steps in plan["steps"].items() if part != "verify")
+
+
+def add_ons_with_work(plan: Result) -> list[str]:
+    return [name for name in ADD_ONS if plan["steps"].get(name)]
+
+
+def add_on_registers(plan: Result) -> list[str]:
+    """The variables in which this run's tasks of add-ons have left their results."""
+    return [f"__{ADD_ONS[name].module}_result" for name in add_ons_with_work(plan)]
 
 
 def with_fix(problem: Result) -> str:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import textwrap
 from functools import partial
 
+from ...module_utils._options.tables.add_ons import ADD_ONS
 from .._fleet import Fleet
 from .._skips import advice
-from .outcomes import Outcome, Result, Summary, errors_of, has_changes, outcomes, versions, with_fix
+from .outcomes import Outcome, Result, Summary, add_ons_with_work, errors_of, has_changes, outcomes, versions, with_fix
 from .table import counted, describe_gpus, printable
 
 _wrap = partial(textwrap.wrap, width=120, break_on_hyphens=False)
@@ -36,9 +37,10 @@ def _entries(outcome: Outcome) -> list[tuple[str, str]]:
     stack, changes = plan["stack"], has_changes(plan)
     entries.append(("Gets", _stack(plan["after"]) if changes else "no change"))
     if changes and plan["after"] == plan["before"] and plan["changes"]:
-        entries.append(("Repairs", ", ".join(plan["changes"])))
-    for step in plan["steps"].get("container", ()):
-        entries.append(("Containers", f"the toolkit is {'set up' if step['state'] == 'present' else 'removed'}"))
+        only_add_ons = not any(plan["steps"].get(part) for part in ("driver", "toolkit", "cudnn"))
+        entries.append(("Changes" if only_add_ons else "Repairs", ", ".join(plan["changes"])))
+    for name in add_ons_with_work(plan):
+        entries += [(ADD_ONS[name].title, step["summary"]) for step in plan["steps"][name]]
     if plan["steps"].get("verify") and not changes:
         entries.append(("Checks", "the host is verified"))
     problems = [row for row in plan.get("problems", ()) if row["severity"] != "info"]

@@ -7,7 +7,18 @@ from dataclasses import dataclass, field
 from .._fleet import Fleet
 from .._reading import gpu_facts, task_message
 from .._skips import skipped
-from .outcomes import Outcome, Result, Summary, has_changes, host_table, outcome_of, outcomes, versions, with_fix
+from .outcomes import (
+    Outcome,
+    Result,
+    Summary,
+    add_on_registers,
+    has_changes,
+    host_table,
+    outcome_of,
+    outcomes,
+    versions,
+    with_fix,
+)
 from .table import describe_gpus
 
 
@@ -16,7 +27,7 @@ class Provisioned(Outcome):
     """Its result is the plan. The other fields are empty for a host that had nothing to do."""
 
     driver: Result = field(default_factory=dict)
-    containers: Result = field(default_factory=dict)
+    add_ons: list[Result] = field(default_factory=list)
     facts: Result = field(default_factory=dict)
     checks: str = ""
 
@@ -71,8 +82,7 @@ def _provisioned(fleet: Fleet, outcome: Outcome) -> Provisioned:
         failed = next((item for item in result.get("results", ()) if item.get("failed")), result)
         done.fail(task_message(failed, "A task failed."))
         return done
-    if plan["steps"]["container"]:
-        done.containers = fleet.result(host, "__nvidia_container_toolkit_result")
+    done.add_ons = [fleet.result(host, name) for name in add_on_registers(plan)]
     verified = fleet.result(host, "__verify_result")
     done.checks = verified.get("summary", "")
     done.fail(*verification_errors(verified, reading))
@@ -85,9 +95,10 @@ def _result(host: Provisioned, check_mode: bool) -> str:
         return host.trouble
     if plan["skipped_because"]:
         return skipped(plan["skipped_because"])
-    if host.driver.get("reboot_required"):
+    if any(result.get("reboot_required") for result in (host.driver, *host.add_ons)):
         return "would need a reboot" if check_mode else "needs a reboot"
-    if engines := (host.containers or plan).get("restart_required"):
+    told = [result for result in host.add_ons if "restart_required" in result] or [plan]
+    if engines := [name for result in told for name in result.get("restart_required") or ()]:
         return f"{'would need' if check_mode else 'needs'} a restart of {' and '.join(engines)}"
     if has_changes(plan) and check_mode:
         return "would change"
@@ -106,7 +117,7 @@ def _cells(host: Provisioned, check_mode: bool) -> list[str]:
 def _remarks(host: Provisioned) -> list[str | None]:
     plan = host.result
     remarks = [*plan.get("notes", ()), *host.driver.get("notes", ()), host.driver.get("next_step"), host.error]
-    remarks += host.containers.get("notes", ())
+    remarks += (text for result in host.add_ons for text in (*result.get("notes", ()), result.get("next_step")))
     remarks += (with_fix(row) for row in (host.facts or plan).get("problems", ()) if row["severity"] == "warning")
     for framework in (plan.get("stack") or {}).get("frameworks", ()):
         index = f", from {framework['pip_index']}" if framework["pip_index"] else ""

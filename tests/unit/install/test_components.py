@@ -1,12 +1,16 @@
 """A component that is added to the list is seen by every workflow, with no other change."""
 
+import re
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._bundle.build import add_request
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._bundle.request import read_bundle_request
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.option import argument_spec
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.option import Option, argument_spec
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.requested_stack import RequestedStack
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables.add_ons import ADD_ONS
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables.install import INSTALL
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables.stack import PLAN
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.from_facts import host_from_facts
@@ -19,7 +23,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._stack.components 
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._stack.dry_run import dry_run
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._stack.request import requested_stack
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._uninstall import uninstall
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import switch, target
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import digests, switch, target
 
 from .hosts import running
 
@@ -94,7 +98,7 @@ def session(monkeypatch, tmp_path):
 def test_the_plan_has_its_steps_where_it_has_work_to_do(session, monitor, state, is_installed, steps):
     monitor.state, monitor.is_installed = state, is_installed
     dry_run(session)
-    assert list(session.result["steps"]) == ["driver", "toolkit", "cudnn", "container", "monitor"]
+    assert list(session.result["steps"]) == ["driver", "toolkit", "cudnn", *ADD_ONS, "monitor"]
     assert session.result["steps"]["monitor"] == [{"state": state, "index_read_at": None}] * steps
     assert session.ledger.changes == [f"make monitor {state}"] * steps
 
@@ -123,6 +127,26 @@ def test_an_upgrade_keeps_its_choice_and_hands_it_back_after_the_switch(session,
 def test_an_upgrade_has_nothing_to_do_where_no_component_has(session, monitor):
     monitor.is_installed = True
     assert target.find_target(session, requested_stack(session)) is None
+
+
+def test_add_ons_are_listed_in_one_order():
+    tasks = (Path(__file__).parents[3] / "playbooks/tasks/add_ons.yml").read_text()
+    called = re.findall(r"gpufleet\.nvidia\.(\w+)", tasks)
+    assert [component.name for component in COMPONENTS] == ["driver", "toolkit", "cudnn", *ADD_ONS]
+    assert len(called) == len(ADD_ONS)
+    assert all(name in (add_on.module, add_on.role) for name, add_on in zip(called, ADD_ONS.values()))
+
+
+def test_an_add_on_counts_in_the_digest_of_an_upgrade_only_while_it_is_on(monkeypatch):
+    table = {"size": Option(None, "", default=1), "url": Option(None, "", secret=True)}
+    monkeypatch.setitem(digests.UPGRADED_ADD_ONS, "monitor", Option(None, "", suboptions=table))
+
+    def digest(monitor):
+        return digests.request_digest(RequestedStack(), {"monitor": monitor})
+
+    assert digest(None) == digests.request_digest(RequestedStack())
+    assert digest({"size": 2, "url": "a"}) == digest({"size": 2, "url": "b"})
+    assert len({digest(None), digest({"size": 2}), digest({"size": {0: 1, "all": 2}})}) == 3
 
 
 def test_uninstall_prepares_all_and_then_removes_the_last_one_first(session, monitor, monkeypatch):

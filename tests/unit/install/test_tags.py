@@ -21,7 +21,9 @@ from tests.unit.actions import sent
 )
 def test_a_part_runs_where_a_task_with_its_tag_would(on_import, run_tags, skip_tags, running):
     skipped = skipped_parts([*on_import.split(), *TAGS.values()], run_tags.split(), skip_tags.split())
-    assert [part for part in TAGS if part not in skipped] == running.split()
+    assert [
+        part for part in ("driver", "toolkit", "cudnn", "container", "verify") if part not in skipped
+    ] == running.split()
 
 
 @pytest.fixture

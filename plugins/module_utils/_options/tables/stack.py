@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..option import FROM_VARIABLES, Option, Table, task_option
-from .container_toolkit import CONTAINER_OPTIONS, IN_PROVISION
+from .add_ons import ADD_ON_ROWS, ADD_ONS, PLANNED_ADD_ONS
 from .cudnn import CUDNN_OPTIONS
 from .driver import DRIVER_OPTIONS
 from .install import INSTALL
@@ -11,12 +11,19 @@ from .toolkit import TOOLKIT_OPTIONS
 
 # The components, by their names in `manage` and in a plan's steps. The planner chooses these three together.
 _PARTS = {"driver": DRIVER_OPTIONS, "toolkit": TOOLKIT_OPTIONS, "cudnn": CUDNN_OPTIONS}
-# Those that are off unless asked for: the option of nvidia_stack_info that holds its options, its table, its switch.
-ADD_ONS = {"container": ("container_toolkit", CONTAINER_OPTIONS, IN_PROVISION)}
 
-ADD_ON_ROWS = [row for option, table, switch in ADD_ONS.values() for row in (switch, *table.values())]
-_TABLES = (*_PARTS.values(), *(table for option, table, switch in ADD_ONS.values()))
-ROLES = {str(table["state"].variable).removesuffix("_state"): table for table in _TABLES}
+
+def _roles() -> dict[str, Table]:
+    """The rows of each role's own variables. An add-on may share the role of another component."""
+    roles = {str(table["state"].variable).removesuffix("_state"): table for table in _PARTS.values()}
+    for add_on in ADD_ONS.values():
+        if add_on.role:
+            rows = {row.variable: row for row in add_on.table.values() if row.variable}
+            roles[add_on.role] = {**roles.get(add_on.role, {}), **rows}
+    return roles
+
+
+ROLES = _roles()
 
 
 def _options_of_parts() -> Table:
@@ -49,10 +56,7 @@ PLAN = {
         default=list(_PARTS),
         choices=list(_PARTS),
     ),
-    **{
-        name: task_option("Its options, where it is simulated too.", type="dict", suboptions=table)
-        for name, table, switch in ADD_ONS.values()
-    },
+    **PLANNED_ADD_ONS,
     "describe": task_option(
         "Internal. Simulate nothing, and return the host's V(entry) for a lockfile, or the V(drivers) that it can get.",
         type="str",

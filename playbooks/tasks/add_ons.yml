@@ -1,0 +1,7 @@
+---
+# In the order of ADD_ONS. A loop would not keep that order where hosts have different add-ons.
+- name: Container toolkit
+  ansible.builtin.import_role:
+    name: gpufleet.nvidia.nvidia_container_toolkit
+    tasks_from: change
+    rolespec_validate: false

@@ -1,0 +1,44 @@
+"""The components that are off unless asked for. Every run imports this, so their tables must import little."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ..option import Option, Table, task_option
+from .container_toolkit import CONTAINER_OPTIONS, IN_PROVISION
+
+
+class AddOn(NamedTuple):
+    option: str  # of nvidia_stack_info, which holds its options
+    module: str  # also its tag. Its task registers `__<module>_result`
+    title: str  # in the plan: at most 12 characters
+    table: Table
+    role: str | None = None  # that has its variables
+    switch: Option | None = None  # the variable that turns it on in the playbooks
+    asked_by: tuple[str, ...] = ()  # without a switch: it is on where one of these options is not empty
+    in_upgrade: bool = False  # nvidia_upgrade takes its options too
+    facts: tuple[str, ...] = ()  # the parts of the facts that its `drift` reads
+
+    @property
+    def rows(self) -> list[Option]:
+        return [row for row in (self.switch, *self.table.values()) if row and row.variable]
+
+
+# By their names in `manage` and in a plan's steps, in the order of COMPONENTS.
+ADD_ONS = {
+    "container": AddOn(
+        "container_toolkit",
+        "nvidia_container_toolkit",
+        "Containers",
+        CONTAINER_OPTIONS,
+        role="nvidia_container_toolkit",
+        switch=IN_PROVISION,
+    ),
+}
+
+ADD_ON_ROWS = [row for add_on in ADD_ONS.values() for row in add_on.rows]
+PLANNED_ADD_ONS = {
+    add_on.option: task_option("Its options, where it takes part.", type="dict", suboptions=add_on.table)
+    for add_on in ADD_ONS.values()
+}
+UPGRADED_ADD_ONS = {add_on.option: PLANNED_ADD_ONS[add_on.option] for add_on in ADD_ONS.values() if add_on.in_upgrade}
