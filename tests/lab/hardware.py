@@ -21,12 +21,15 @@ def describe(
     secure_boot: bool,
     vfio: Sequence[int] = (),
     lazy_nodes: bool = False,
+    minors: Sequence[int] = (),
 ) -> dict[str, Any]:
     known = spec.load("hardware.yml")
     if unknown := set(gpus) - set(known["gpus"]):
         raise LabError(f"Unknown GPU {', '.join(sorted(unknown))}. Choose from {', '.join(known['gpus'])}.")
     if nouveau not in (None, "idle", "busy"):
         raise LabError(f"nouveau is None, 'idle' or 'busy', not {nouveau!r}.")
+    if minors and len(set(minors)) != len(gpus):
+        raise LabError("minors needs another number for each GPU.")
     cards = [
         {
             **known["gpus"][model],
@@ -36,6 +39,7 @@ def describe(
             "numa_node": 2 * index // len(gpus),
             "uuid": f"GPU-{uuid.uuid5(uuid.NAMESPACE_DNS, f'{host}.{index}')}",
             "vfio": index in vfio,
+            **({"minor": minors[index]} if minors else {}),
         }
         for index, model in enumerate(gpus)
     ]

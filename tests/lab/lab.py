@@ -117,10 +117,11 @@ class Lab:
         lazy_nodes: bool = False,
         disk: Path | None = None,
         closed: bool = False,
+        minors: Sequence[int] = (),
     ) -> Host:
         """Boot a host, fresh or from `Host.save_disk`, and add it to the inventory. Several threads may call this."""
         host = Host(self, _checked(name))
-        devices = hardware.describe(name, gpus, nvswitch, nouveau, secure_boot, vfio, lazy_nodes)
+        devices = hardware.describe(name, gpus, nvswitch, nouveau, secure_boot, vfio, lazy_nodes, minors)
         image = images.image(os, vendor=self.real, compiler=self.real_cuda)
         image = replace(image, layers=(*image.layers, *([disk] if disk else ())), closed=closed)
         with locked(f"lab-{self.name}"):

@@ -28,7 +28,7 @@ def test_mig_parameters_device_nodes_and_vfio(lab: Lab, start: Start) -> None:
     assert host.run(f"nvidia-smi -mig 1 >/dev/null; {CU_INIT}").stdout == "100\n"
     host.run("nvidia-smi mig -i 0 -cgi 9:4,2g.10gb -C && nvidia-smi mig -i 1 -cgi 0 && nvidia-smi mig -i 1 -cci 0,1")
     assert "Insufficient Resources" in failure(host, "nvidia-smi mig -i 1 -cgi 19")
-    assert "|   0  MIG 3g.20gb          9        1          4:4     |" in host.run("nvidia-smi mig -lgi").stdout
+    assert "|   0  MIG 3g.20gb            9        2          4:4     |" in host.run("nvidia-smi mig -lgi").stdout
     assert "MIG 2c.7g.80gb" in host.run("nvidia-smi mig -lci").stdout
     assert host.run("nvidia-smi -L").stdout.count("UUID: MIG-") == 4
     assert host.run("nvidia-smi -q -x").stdout.count("<mig_device>") == 4

@@ -29,6 +29,9 @@ gpus:
   b200:
     {name: NVIDIA B200, device: "2901", architecture: Blackwell, capability: "10.0", memory: 183359,
      flavours: [open], first: 570, mig: Disabled, bridges: 4, nvlinks: 18, nvlink_speed: "53.125"}
+  rtx-pro-6000:
+    {name: NVIDIA RTX PRO 6000 Blackwell Server Edition, device: 2bb5, architecture: Blackwell, capability: "12.0",
+     memory: 97887, flavours: [open], first: 575, mig: Disabled}
 
 # On every host: a host bridge, the management controller's display, and a network card.
 others:

@@ -26,6 +26,21 @@ def _yaml(value: Any, indent: str = "") -> list[str]:
     return lines
 
 
+def _devices(modules: machine.Modules) -> dict[str, list[dict[str, str]]]:
+    """A GPU in MIG mode is listed only by its instances."""
+    devices, layout = {}, machine.mig_layout()
+    for index, gpu in enumerate(machine.driven_gpus(modules)):
+        minor = machine.minor_of(gpu, modules)
+        node = {"path": f"/dev/nvidia{minor}"}
+        if gpu["uuid"] not in layout:
+            devices[str(index)] = [node]
+        parts = [(one["id"], part["id"]) for one in layout.get(gpu["uuid"], []) for part in one["compute"]]
+        for number, (instance, part) in enumerate(parts):
+            caps = (machine.cap_minor(minor, instance), machine.cap_minor(minor, instance, part))
+            devices[f"{index}:{number}"] = [node, *({"path": f"{machine.CAPS}/nvidia-cap{cap}"} for cap in caps)]
+    return devices
+
+
 def _generate(output: Path) -> str | None:
     modules = machine.loaded()
     if "nvidia" not in modules:
@@ -33,8 +48,8 @@ def _generate(output: Path) -> str | None:
     libraries = sorted(Path("/usr").glob(f"lib*/**/lib*.so.{modules['nvidia']['version']}"))
     if not libraries:
         return "failed to initialize NVML: Driver/library version mismatch"
-    nodes = [{"path": f"/dev/nvidia{index}"} for index, _ in enumerate(machine.driven_gpus(modules))]
-    devices = {**{str(index): [node] for index, node in enumerate(nodes)}, "all": nodes}
+    devices = _devices(modules)
+    devices["all"] = list({node["path"]: node for nodes in devices.values() for node in nodes}.values())
     spec = {
         "cdiVersion": "0.5.0",
         "kind": "nvidia.com/gpu",

@@ -21,7 +21,6 @@ _XML = """\
 \t\t\t<clocks_{event}_reason_hw_thermal_slowdown>{slowdown}</clocks_{event}_reason_hw_thermal_slowdown>
 \t\t\t<clocks_{event}_reason_hw_power_brake_slowdown>Not Active</clocks_{event}_reason_hw_power_brake_slowdown>
 \t\t</clocks_{event}_reasons>
-\t\t<ecc_mode><current_ecc>Enabled</current_ecc><pending_ecc>Enabled</pending_ecc></ecc_mode>
 \t\t<ecc_errors><volatile><dram_uncorrectable>0</dram_uncorrectable></volatile></ecc_errors>
 \t\t<retired_pages><pending_retirement>{retirement}</pending_retirement></retired_pages>
 \t\t<remapped_rows>{rows}</remapped_rows>

@@ -15,6 +15,8 @@ DEVICES = Path("/sys/bus/pci/devices")
 PROC = Path("/proc/driver/nvidia")
 KEPT_MIG_MODE = Path("/var/lib/lab/mig-mode")  # Ampere keeps the mode in the GPU
 MIG_MODE, MIG_INSTANCES = STATE / "mig-mode", STATE / "mig-instances.json"
+MIG_PENDING = STATE / "mig-pending"  # the GPUs whose kept mode is not in force yet
+CAPS = Path("/dev/nvidia-caps")
 FAULTS = Path("/var/lib/lab/faults.json")
 MAJORS = {"nvidia": 195, "nvidia_uvm": 510}
 UVM_NODES = {"nvidia-uvm", "nvidia-uvm-tools"}
@@ -107,9 +109,27 @@ def runs(daemon: str) -> bool:
     return pid.exists() and Path("/proc", pid.read_text()).exists()
 
 
+def listed(file: Path) -> set[str]:
+    return set(file.read_text().split() if file.exists() else ())
+
+
+def set_listed(file: Path, word: str, is_listed: bool) -> None:
+    put(file, " ".join(sorted(listed(file) | {word} if is_listed else listed(file) - {word})))
+
+
+def minor_of(gpu: dict[str, str], modules: Modules) -> int:
+    """The N of /dev/nvidiaN. It follows the PCI order unless the host was given `minors`."""
+    return int(gpu.get("minor", [other["uuid"] for other in driven_gpus(modules)].index(gpu["uuid"])))
+
+
+def cap_minor(minor: int, instance: int, compute: int = -1) -> int:
+    """The N of nvidia-capN. Each GPU has room for 15 GPU instances, with 8 compute instances each."""
+    return 3 + (minor * 15 + instance) * 9 + compute + 1
+
+
 def mig_layout() -> dict[str, list[dict]]:
     """The UUIDs of the GPUs in MIG mode, each with its GPU instances. mig.py writes them."""
-    modes = [uuid for file in (KEPT_MIG_MODE, MIG_MODE) if file.exists() for uuid in file.read_text().split()]
+    modes = sorted((listed(KEPT_MIG_MODE) ^ listed(MIG_PENDING)) | listed(MIG_MODE))
     instances = json.loads(MIG_INSTANCES.read_text()) if MIG_INSTANCES.exists() else {}
     return {uuid: instances.get(uuid, []) for uuid in modes}
 
@@ -135,10 +155,12 @@ def open_handles(name: str) -> int:
 
 def jobs_on(gpu: dict[str, str]) -> list[str]:
     """A process that has the GPU's device open counts as a job."""
-    pids = []
+    pids, minor = [], minor_of(gpu, loaded())
+    caps = range(cap_minor(minor, 0), cap_minor(minor + 1, 0))
+    nodes = {f"/dev/nvidia{minor}", *(f"{CAPS}/nvidia-cap{number}" for number in caps)}
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):  # It has ended, or is another user's.
-            if any(os.readlink(handle) == f"/dev/nvidia{gpu['index']}" for handle in (process / "fd").iterdir()):
+            if any(os.readlink(handle) in nodes for handle in (process / "fd").iterdir()):
                 pids.append(process.name)
     return pids
 
@@ -150,6 +172,7 @@ def save(modules: Modules) -> None:
     _show_bindings(modules, gpus)
     _show_driver(modules, gpus)
     _show_device_nodes(modules)
+    _show_mig(modules, gpus)
     _tell_libcuda(modules, [gpu for gpu in gpus if not is_lost(gpu)])
 
 
@@ -209,7 +232,8 @@ def _show_driver(modules: Modules, gpus: list[dict[str, str]]) -> None:
     compiler = "GCC version:  gcc version 12.2.0 (GCC) "
     put(PROC / "version", f"NVRM version: {banner(modules['nvidia'])}\n{compiler}\n")
     put(PROC / "params", _parameters(modules["nvidia"]["options"]))
-    for minor, gpu in enumerate(gpus):
+    for gpu in gpus:
+        minor = minor_of(gpu, modules)
         put(
             PROC / "gpus" / gpu["address"] / "information",
             f"Model: \t\t {gpu['name']}\nIRQ:   \t\t {100 + minor}\nGPU UUID: \t {gpu['uuid']}\nBus Type: \t PCIe\n"
@@ -217,6 +241,31 @@ def _show_driver(modules: Modules, gpus: list[dict[str, str]]) -> None:
         )
     for switch in hardware()["switches"]:
         (PROC.parent / "nvidia-nvswitch/devices" / switch["address"]).mkdir(parents=True)
+
+
+def _show_mig(modules: Modules, gpus: list[dict[str, str]]) -> None:
+    """The device file of an instance stays when that is destroyed."""
+    minors = sorted(minor_of(gpu, modules) for gpu in gpus if "mig" in gpu)
+    if not minors:
+        if CAPS.exists():
+            _delete(CAPS)
+        return
+    table = ["config 1", "monitor 2"]
+    for minor, instance in ((minor, instance) for minor in range(minors[-1] + 1) for instance in range(15)):
+        table.append(f"gpu{minor}/gi{instance}/access {cap_minor(minor, instance)}")
+        table += [f"gpu{minor}/gi{instance}/ci{part}/access {cap_minor(minor, instance, part)}" for part in range(8)]
+    put(PROC.parent / "nvidia-caps/mig-minors", "\n".join(table) + "\n")
+    layout = mig_layout()
+    for gpu in gpus:
+        minor = minor_of(gpu, modules)
+        for one in layout.get(gpu["uuid"], []):
+            parts = {"": -1, **{f"ci{part['id']}": part["id"] for part in one["compute"]}}
+            for name, part in parts.items():
+                number = cap_minor(minor, one["id"], part)
+                access = PROC / f"capabilities/gpu{minor}/mig/gi{one['id']}" / name / "access"
+                put(access, f"DeviceFileMinor: {number}\nDeviceFileMode: 292\nDeviceFileModify: 1\n")
+                CAPS.mkdir(exist_ok=True)
+                create_nodes({f"{CAPS.name}/nvidia-cap{number}"})
 
 
 def _parameters(options: dict[str, str]) -> str:
@@ -229,8 +278,8 @@ def _parameters(options: dict[str, str]) -> str:
 
 
 def gpu_nodes(modules: Modules) -> set[str]:
-    count = len(driven_gpus(modules))
-    return {f"nvidia{minor}" for minor in range(count)} | ({"nvidiactl"} if count else set())
+    gpus = driven_gpus(modules)
+    return {f"nvidia{minor_of(gpu, modules)}" for gpu in gpus} | ({"nvidiactl"} if gpus else set())
 
 
 def create_nodes(names: set[str]) -> None:
@@ -246,7 +295,7 @@ def _show_device_nodes(modules: Modules) -> None:
     ours = "".join(f"{major} {name.replace('_', '-')}\n" for name, major in MAJORS.items() if name in modules)
     put(STATE / "devices", others.replace("\nBlock devices", f"{ours}\nBlock devices"))  # boot.py mounts it
     wanted = gpu_nodes(modules) | (UVM_NODES if "nvidia_uvm" in modules else set())
-    for name in {node.name for node in Path("/dev").glob("nvidia*")} - wanted:
+    for name in {node.name for node in Path("/dev").glob("nvidia*")} - wanted - {CAPS.name}:
         Path("/dev", name).unlink()
     if not hardware()["lazy_nodes"]:
         create_nodes(wanted)

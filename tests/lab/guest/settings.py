@@ -15,6 +15,8 @@ from .mig import FailedError
 
 Gpu = dict[str, str]
 _STATE = machine.STATE / "settings.json"
+ECC_OFF = Path("/var/lib/lab/ecc-off")  # the GPU keeps it
+ECC_PENDING = machine.STATE / "ecc-pending"  # the GPUs for which that takes the next boot
 _DEPRECATED = "Requested functionality has been deprecated"
 _NO_APPLICATION_CLOCKS_FROM = 590
 # The least and the default power limit in W, and the default memory and graphics clocks in MHz.
@@ -29,7 +31,12 @@ _LONG_FLAGS = {
     "--reset-applications-clocks": "-rac",
     "--lock-gpu-clocks": "-lgc",
     "--reset-gpu-clocks": "-rgc",
+    "--lock-memory-clocks": "-lmc",
+    "--reset-memory-clocks": "-rmc",
+    "--ecc-config": "-e",
 }
+_LOCKS = {"-lgc": "locked_gpu", "-rgc": "locked_gpu", "-lmc": "locked_mem", "-rmc": "locked_mem"}
+_TOP_GRAPHICS_CLOCKS = {"Ampere": 1410}
 _SWITCH = {"0": "Disabled", "1": "Enabled"}
 _MODES = {
     "-c": ("compute_mode", {"0": "Default", "2": "Prohibited", "3": "Exclusive_Process"}),
@@ -46,6 +53,8 @@ XML = """\
 \t\t\t<min_power_limit>{min_power} W</min_power_limit>
 \t\t\t<max_power_limit>{default_power} W</max_power_limit>
 \t\t</gpu_power_readings>
+\t\t<ecc_mode><current_ecc>{ecc}</current_ecc><pending_ecc>{pending_ecc}</pending_ecc></ecc_mode>
+\t\t<max_clocks><graphics_clock>{max_graphics}</graphics_clock><mem_clock>{max_mem}</mem_clock></max_clocks>
 \t\t<applications_clocks>
 \t\t\t<graphics_clock>{graphics}</graphics_clock>
 \t\t\t<mem_clock>{mem}</mem_clock>
@@ -58,6 +67,8 @@ XML = """\
 FIELDS = {
     "compute_mode": "{compute_mode}",
     "accounting.mode": "{accounting_mode}",
+    "ecc.mode.current": "{ecc}",
+    "ecc.mode.pending": "{pending_ecc}",
     "power.limit": "{power} W",
     "enforced.power.limit": "{power} W",
     "power.default_limit": "{default_power} W",
@@ -89,7 +100,13 @@ def shown(gpu: Gpu, version: str) -> dict[str, str]:
     clocks = {"mem": f"{mem} MHz", "graphics": f"{graphics} MHz"}
     if int(version.split(".")[0]) >= _NO_APPLICATION_CLOCKS_FROM:
         clocks = dict.fromkeys(clocks, _DEPRECATED)
+    will_be_off = gpu["uuid"] in machine.listed(ECC_OFF)
+    is_off = will_be_off != (gpu["uuid"] in machine.listed(ECC_PENDING))
     return {
+        "ecc": "Disabled" if is_off else "Enabled",
+        "pending_ecc": "Disabled" if will_be_off else "Enabled",
+        "max_graphics": f"{_TOP_GRAPHICS_CLOCKS.get(gpu['architecture'], graphics)} MHz",
+        "max_mem": f"{mem} MHz",
         "persistence_mode": "Enabled" if machine.runs("persistence-mode") else "Disabled",
         "compute_mode": "Default",
         "accounting_mode": "Disabled",
@@ -114,14 +131,21 @@ def _values(gpu: Gpu, flag: str, value: str) -> dict[str, str]:
     if flag == "-ac":
         mem, graphics = map(int, value.split(","))
         return {"mem": f"{mem} MHz", "graphics": f"{graphics} MHz"}
-    return {"mem": gpu["default_mem"], "graphics": gpu["default_graphics"]} if flag == "-rac" else {}  # none shows
+    if flag == "-e":
+        mode = {**_SWITCH, "DISABLED": "Disabled", "ENABLED": "Enabled"}[value.upper()]
+        machine.set_listed(ECC_OFF, gpu["uuid"], mode == "Disabled")
+        machine.set_listed(ECC_PENDING, gpu["uuid"], mode != gpu["ecc"])
+        return {}
+    if flag in _LOCKS:  # no query shows them. Tests read /run/lab/settings.json
+        return {_LOCKS[flag]: value}
+    return {"mem": gpu["default_mem"], "graphics": gpu["default_graphics"]}
 
 
 def command(gpus: list[Gpu], argv: list[str]) -> str | None:
     """None for what is no setting."""
     flag, *rest = [*argv[0].split("=", 1), *argv[1:]] if argv else [""]
     flag = _LONG_FLAGS.get(flag, flag)
-    if flag not in _LONG_FLAGS.values() or len(rest) != (flag not in ("-rac", "-rgc")):
+    if flag not in _LONG_FLAGS.values() or len(rest) != (flag not in ("-rac", "-rgc", "-rmc")):
         return None
     if os.geteuid():
         raise FailedError(4, "Insufficient Permissions\nTerminating early due to previous errors.")
@@ -129,6 +153,7 @@ def command(gpus: list[Gpu], argv: list[str]) -> str | None:
     for gpu in gpus:
         lists = (Path(f"/etc/lab/smi-ignores{suffix}") for suffix in ("", f"-{gpu['version']}"))
         ignored = [word for file in lists if file.exists() for word in file.read_text().split()]
+        ignored += ["-lmc", "-rmc"] if gpu["architecture"] in ("Kepler", "Volta", "Turing", "Hopper") else []
         if flag in ignored or (flag in ("-ac", "-rac") and gpu["mem"] == _DEPRECATED):
             lines.append(f"This setting is not supported for GPU {gpu['bus']}.\nTreating as warning and moving on.")
             continue

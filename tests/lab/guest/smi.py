@@ -22,13 +22,13 @@ GPU_XML = """\
 \t\t<persistence_mode>{persistence_mode}</persistence_mode>
 \t\t<mig_mode>
 \t\t\t<current_mig>{mig}</current_mig>
-\t\t\t<pending_mig>{mig}</pending_mig>
+\t\t\t<pending_mig>{pending_mig}</pending_mig>
 \t\t</mig_mode>
 \t\t<mig_devices>
 \t\t\t{mig_devices}
 \t\t</mig_devices>
 \t\t<uuid>{uuid}</uuid>
-\t\t<minor_number>{index}</minor_number>
+\t\t<minor_number>{minor}</minor_number>
 \t\t<pci>
 \t\t\t<pci_device_id>{pci_id}</pci_device_id>
 \t\t\t<pci_bus_id>{bus}</pci_bus_id>
@@ -60,7 +60,7 @@ FIELDS = {
     "compute_cap": "{capability}",
     "persistence_mode": "{persistence_mode}",
     "mig.mode.current": "{mig}",
-    "mig.mode.pending": "{mig}",
+    "mig.mode.pending": "{pending_mig}",
     "memory.total": "{memory} MiB",
     "memory.free": "{memory} MiB",
     "memory.used": "0 MiB",
@@ -87,12 +87,15 @@ def _fabric(gpu: dict[str, str]) -> dict[str, str]:
 
 
 def _describe(gpus: list[dict[str, str]], version: str) -> list[dict[str, str]]:
-    partitioned = machine.mig_layout()
+    partitioned, modules = machine.mig_layout(), machine.loaded()
+    coming = partitioned.keys() ^ machine.listed(machine.MIG_PENDING)
     return [
         {
             **gpu,
             **_fabric(gpu),
             "mig": "Enabled" if gpu["uuid"] in partitioned else gpu.get("mig", "N/A"),
+            "pending_mig": "Enabled" if gpu["uuid"] in coming else gpu.get("mig", "N/A"),
+            "minor": str(machine.minor_of(gpu, modules)),
             "mig_devices": "".join(mig.DEVICE_XML.format(**device) for device in mig.devices(gpu)) or "None",
             "index": str(index),
             "count": str(len(gpus)),
