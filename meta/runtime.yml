@@ -7,6 +7,7 @@ action_groups:
     - cuda_toolkit
     - cudnn_install
     - nvidia_container_toolkit
+    - slurm_gres
     - nvidia_uninstall
     - nvidia_upgrade
     - nvidia_repair

@@ -8,6 +8,7 @@
       - cuda_toolkit
       - cudnn
       - nvidia_container_toolkit
+      - slurm_gres
       - verify
 
 - name: Plan every host

@@ -31,6 +31,16 @@
   gather_facts: false
   serial: "{{ gpufleet_serial | default(0) | string | regex_findall('[0-9.]+ ?%?') or 0 }}"  # -e gives a list as text
   tasks:
+    - name: Remove the node's lines from gres.conf on slurm_gres_host
+      ansible.builtin.include_role:
+        name: gpufleet.nvidia.slurm_gres
+        tasks_from: hand_over
+        rolespec_validate: false
+        apply: {become: true, ignore_errors: true}  # the next task then warns that they stay
+      vars:
+        __slurm_gres_handed: "{{ __uninstall_plan.handed }}"
+      when: __uninstall_plan.handed is defined and __uninstall_plan is not failed
+
     - name: Remove (a few minutes)
       gpufleet.nvidia.nvidia_uninstall:
         from_variables: true

@@ -5,3 +5,9 @@
     name: gpufleet.nvidia.nvidia_container_toolkit
     tasks_from: change
     rolespec_validate: false
+
+- name: Slurm's gres.conf
+  ansible.builtin.import_role:
+    name: gpufleet.nvidia.slurm_gres
+    tasks_from: change
+    rolespec_validate: false

@@ -12,6 +12,7 @@ from ..module_utils._options.tables.health import HEALTH
 from ..module_utils._options.tables.health_hooks import HEALTH_HOOKS
 from ..module_utils._options.tables.repair import REPAIR
 from ..module_utils._options.tables.resolve_stack import RESOLVE_STACK
+from ..module_utils._options.tables.slurm_gres import GRES_OPTIONS, GRES_STEPS
 from ..module_utils._options.tables.uninstall import UNINSTALL
 from ..module_utils._options.tables.upgrade import SCHEDULER_NODE, UPGRADE
 from ..module_utils._options.tables.verify import VERIFY
@@ -51,5 +52,6 @@ class ModuleDocFragment:
     UPGRADE: str = _fragment({**stack.STACK, **UPGRADED_ADD_ONS, **UPGRADE})
     REPAIR: str = _fragment({**stack.STACK, **REPAIR})
     SCHEDULER_NODE: str = _fragment(SCHEDULER_NODE)
+    SLURM_GRES: str = _fragment({**GRES_OPTIONS, **GRES_STEPS, **install.PLANNED})
     UNINSTALL: str = _fragment(UNINSTALL)
     RESOLVE_STACK: str = _fragment(RESOLVE_STACK)

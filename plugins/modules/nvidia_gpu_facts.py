@@ -209,6 +209,13 @@ ansible_facts:
             loaded_parameters:
               description: The text of C(/proc/driver/nvidia/params). Null unless it has set a parameter.
               type: str
+            slurm_gres:
+              description:
+                - Null unless it has written C(gres.conf). Has C(node_name), C(path), C(devices), and C(gres) for
+                  C(slurm.conf).
+                - C(lines) is V(ok), V(changed) or V(missing), and C(agrees) says whether C(slurm.conf) has the same
+                  GPUs. Both are null where the files cannot be read.
+              type: dict
             differences:
               description: Where the host is no longer as recorded.
               type: list

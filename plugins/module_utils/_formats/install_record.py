@@ -12,6 +12,7 @@ from .._stored import DAMAGE, dump_stored, from_stored, load_stored
 from .._version import major
 
 DRIVER = "driver"
+SLURM_GRES = "slurm-gres"
 SHARED = "shared"  # repositories, and dependencies that outlived the component that brought them
 
 N = TypeVar("N", bound="_Notes")
@@ -87,6 +88,13 @@ class Wanted(_Notes):
     created: str | None = None  # the engine's configuration file, if we made it
     # The health command
     metrics: str | None = None  # the directory that its timer writes to
+    # Slurm's gres.conf
+    node: str | None = None  # its name in Slurm
+    gres: str | None = None  # the value for slurm.conf
+    gres_conf: str | None = None  # where this node reads the file
+    gres_path: str | None = None  # the options path and host
+    gres_host: str | None = None
+    devices: list[str] = field(default_factory=list, metadata=_NAMES)  # that its lines were written for
     # The shared entry
     dependencies: list[str] = field(default_factory=list, metadata=_NAMES)  # came only with other packages
 

@@ -71,8 +71,17 @@ def _describe(machine: Machine, host: Host, entries: dict[str, Any]) -> dict[str
         "peermem": PEERMEM in written,
         "module_parameters": parameters,
         "loaded_parameters": machine.read("/proc/driver/nvidia/params") if parameters else None,
+        "slurm_gres": _slurm_gres(machine, wanted.get("slurm-gres")),
         "differences": [row._asdict() for row in differences],
     }
+
+
+def _slurm_gres(machine: Machine, wanted: dict[str, str] | None) -> dict[str, Any] | None:
+    if not wanted:
+        return None
+    from .slurm.gres_facts import read_gres_facts
+
+    return read_gres_facts(machine, wanted)
 
 
 def _toolkit(machine: Machine, home: str, version: str | None) -> dict[str, Any]:

@@ -7,10 +7,12 @@ from .._cuda.cudnn.component import CudnnComponent
 from .._cuda.toolkit.component import ToolkitComponent
 from .._driver.component import DriverComponent
 from .._session.component import Component
+from .._slurm.component import GresComponent
 
 COMPONENTS: list[Component] = [
     DriverComponent(),
     ToolkitComponent(),
     CudnnComponent(),
     ContainerToolkitComponent(),
+    GresComponent(),
 ]

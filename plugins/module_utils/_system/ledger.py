@@ -34,6 +34,8 @@ class SoFar:
     generated_specs: set[str] = field(default_factory=set)
     state_changes: set[tuple[str, bool]] = field(default_factory=set)  # a path, and whether it was removed
     left_out_for_kernel: set[str] = field(default_factory=set)  # optional packages that would bring another kernel
+    # By bus id, the profiles of the MIG devices that a GPU is to have. None: MIG is turned off.
+    mig_layouts: dict[str, list[str] | None] = field(default_factory=dict)
 
 
 class Ledger(ChangeSet):

@@ -39,3 +39,17 @@ def record_drift(record: Mapping[str, Any]) -> Iterator[Drift]:
     for (found, action), names in subjects.items():
         kind, message, fix = _KINDS[found]
         yield Drift(kind, message.format(some(names)), fix.format(action))
+    if gres := record.get("slurm_gres"):
+        yield from _gres_drift(gres)
+
+
+def _gres_drift(gres: Mapping[str, Any]) -> Iterator[Drift]:
+    """Other nodes may share that file, so nobody is told to delete it."""
+    lines, again = f"The lines of {gres['node_name']} in {gres['path']}", "run the role gpufleet.nvidia.slurm_gres"
+    if gres["lines"] == "missing":
+        yield Drift(FILE, f"{lines} are missing.", f"To get them back, {again}.")
+    elif gres["lines"] == "changed":
+        yield Drift(FILE, f"{lines} were edited.", f"To undo that, delete those between our two comments and {again}.")
+    if gres["agrees"] is False:
+        message = f"slurm.conf does not give {gres['node_name']} the GPUs of gres.conf, which are Gres={gres['gres']}."
+        yield Drift(SETTING, message, "Change slurm.conf while the node runs no job, and restart slurmctld.")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ..option import Option, Table, task_option
 from .container_toolkit import CONTAINER_OPTIONS, IN_PROVISION
+from .slurm_gres import GRES_OPTIONS, GRES_SWITCH
 
 
 class AddOn(NamedTuple):
@@ -33,6 +34,16 @@ ADD_ONS = {
         CONTAINER_OPTIONS,
         role="nvidia_container_toolkit",
         switch=IN_PROVISION,
+    ),
+    "gres": AddOn(
+        "slurm_gres",
+        "slurm_gres",
+        "Slurm",
+        GRES_OPTIONS,
+        role="slurm_gres",
+        switch=GRES_SWITCH,
+        in_upgrade=True,
+        facts=("record", "gpus"),
     ),
 }
 
