@@ -167,7 +167,7 @@ class Gres:
         self._tell(settled.gres, node)
         if not returning:
             _require_agreement(self._session, settled, returning)
-        self._leave_earlier_place(conf)
+        self._remove_earlier_lines(node, conf)
         self._remember(node.name)
         if settled.write or self._entry.wanted.devices != _devices(node):
             self._owe_restart()
@@ -191,10 +191,13 @@ class Gres:
         wanted.gres_conf, wanted.gres_path, wanted.gres_host = self._path, self._given_path, self._host
         wanted.node = name or wanted.node
 
-    def _leave_earlier_place(self, conf: SlurmConf) -> None:
+    def _remove_earlier_lines(self, node: Node, conf: SlurmConf) -> None:
+        """In another file, or under another name. One that Slurm knows may be of the node that this is a clone of."""
         wanted, real = self._entry.wanted, self._machine.resolve
-        if wanted.node and wanted.gres_conf and not wanted.gres_host and real(wanted.gres_conf) != real(self._path):
-            remove_lines(self._session, wanted.node, wanted.gres_conf, conf._replace(nodes={}))
+        if wanted.node and wanted.gres_conf and not wanted.gres_host:
+            has_moved = real(wanted.gres_conf) != real(self._path)
+            if has_moved if wanted.node == node.name else wanted.node not in conf.nodes:
+                remove_lines(self._session, wanted.node, wanted.gres_conf, conf._replace(nodes={}))
 
     def _hand_over(self, node: Node, returning: bool = False) -> None:
         starts = self._session.params.get("starts_slurmd", False)

@@ -37,6 +37,7 @@ def test_roles(fleet, reader):
 
     for role in ("nvidia_driver", "cuda_toolkit", "cudnn", "nvidia_container_toolkit", "nvidia_gpu_health"):
         assert reader.do(Example("yaml", found.pop(role))).changed["node"], role
+    assert reader.do(Example("yaml", found.pop("slurm_gres"))).changed["node"]
 
     assert (found, cuda_status(host)) == ({}, 0)
 

@@ -12,7 +12,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.slurm.synta
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._slurm.gres_file import GresFile
 
 from tests.unit.installers.conftest import UNINSTALL
-from tests.unit.installers.scratch_host import ScratchMachine
+from tests.unit.installers.scratch_host import ScratchMachine, ScratchShell
 
 from .nodes import GRES, MIXED, PATH, SLURM_CONF
 
@@ -96,6 +96,7 @@ def test_nodes_that_write_one_file_at_once_lose_nothing(new_node, tmp_path, monk
     nodes, children = [new_node(f"gpu{number}") for number in range(6)], []
     (shared := tmp_path / "shared").mkdir()
     (shared / "gres.conf").write_text("NodeName=gpu[0-5] Name=gpu File=/dev/nvidia[0-1]\n")
+    monkeypatch.setattr(ScratchShell, "lock_timeout", property(lambda _: 60, lambda *_: None), raising=False)
     for node in nodes:
         node.path("/etc/slurm").symlink_to(shared)
     for node in nodes:
@@ -162,6 +163,13 @@ def test_lines_move_with_the_path(node):
     node.run(GRES)
     node.converge(GRES, path="/opt/slurm/etc/gres.conf")
     assert node.lines() == [] and len(node.lines("/opt/slurm/etc/gres.conf")) == 3
+
+
+def test_the_lines_of_an_earlier_name_go_unless_slurm_has_such_a_node(node):
+    node.slurm_conf("gpu:2", nodes="gpu[01-02]")
+    for name in ("typo", "gpu01", "gpu02"):
+        node.run(GRES, node_name=name)
+    assert re.findall(r"BEGIN \S+ (\S+)", node.text()) == ["gpu01", "gpu02"]
 
 
 def test_a_share_of_a_gpu_that_is_split_gets_a_warning(node):
