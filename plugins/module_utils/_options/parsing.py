@@ -116,6 +116,13 @@ def read_cuda_version(name: str, value: object, known_series: Collection[str]) -
     return version
 
 
+def read_exact_version(name: str, value: object) -> str:
+    """Of a product whose releases the catalog does not list, so that a lost zero cannot be ruled out."""
+    if isinstance(value, float) and re.fullmatch(r"[0-9]+\.[1-3]", str(value)):  # none has got to a minor of 40
+        _refuse_lost_zero(name, value, [f"{value}0"])
+    return AUTO if value is None or value is True else _read_version(name, value, '"2.8" or 2.8.1')
+
+
 def read_cudnn_version(name: str, value: object, known_series: Collection[str]) -> str:
     _refuse_lost_zero(name, value, known_series)
     return _read_version(name, value, '9, "9.10" or 9.10.2.21')

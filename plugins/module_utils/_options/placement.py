@@ -86,7 +86,7 @@ def read_placement(kind: str, given: Mapping[object, object]) -> Placement:
     if unknown := [str(key) for key in given if key not in (*keys, SEEN)]:
         raise Refusal(f"A {kind} entry has the key {quoted(unknown[0])[:42]}.", f"Use the keys {', '.join(keys)}.")
     method = read_word(f"The {kind}'s method", given.get("method"), METHODS[kind])
-    prefix, src = (_read_path(key, given.get(key)) for key in ("prefix", "src"))
+    prefix, src = (read_path(key, given.get(key)) for key in ("prefix", "src"))
     remote_src = read_switch("remote_src", given.get("remote_src", True))
     named: dict[str, str] = {}
     if src:
@@ -100,7 +100,7 @@ def read_placement(kind: str, given: Mapping[object, object]) -> Placement:
         method=method,
         prefix=prefix,
         src=src,
-        checksum=_read_checksum(given.get("checksum"), src),
+        checksum=read_checksum(given.get("checksum"), src),
         components=tuple(dict.fromkeys(components)),
         replace=read_switch("replace", given.get("replace")),
         remote_src=remote_src,
@@ -112,9 +112,9 @@ def read_placement(kind: str, given: Mapping[object, object]) -> Placement:
 
 def read_driver_placement(src: object, checksum: object) -> Placement:
     """A checksum alone is that of NVIDIA's runfile."""
-    path = _read_path("nvidia_driver_src", src)
+    path = read_path("nvidia_driver_src", src)
     method, named = _follow_from("driver", path, AUTO, True) if path else (AUTO, {})
-    sha256 = _read_checksum(checksum, path or "runfile")
+    sha256 = read_checksum(checksum, path or "runfile")
     return Placement(method, src=path, checksum=sha256, version=named.get("version"))
 
 
@@ -125,7 +125,7 @@ def listed_urls(toolkit_version: object, cudnn_version: object) -> list[str]:
 
 def _urls(value: object) -> Iterator[str]:
     if isinstance(value, Mapping):
-        if "://" in (src := _read_path("src", value.get("src")) or ""):
+        if "://" in (src := read_path("src", value.get("src")) or ""):
             yield src
         value = [value[key] for key in sorted(value, key=str)]
     for item in value if isinstance(value, (list, tuple)) else ():
@@ -139,7 +139,7 @@ def _read_seen(value: object) -> Seen | None:
         raise Refusal(f"{SEEN} is the collection's own key.", "Leave it out.") from None
 
 
-def _read_path(key: str, value: object) -> str | None:
+def read_path(key: str, value: object) -> str | None:
     if value is None or value == "":
         return None
     if not isinstance(value, str) or len(value) > MAX_PATH or not value.strip().replace("\u3000", " ").isprintable():
@@ -174,7 +174,7 @@ def _check_prefix(prefix: str | None, method: str) -> None:
         )
 
 
-def _read_checksum(value: object, src: str | None) -> str | None:
+def read_checksum(value: object, src: str | None) -> str | None:
     if not value:
         return None
     found = re.fullmatch(r"(?:sha-?256\s*[:=]\s*)?([0-9a-f]{64})(?:\s.*)?", str(value)[:MAX_PATH].strip().lower())

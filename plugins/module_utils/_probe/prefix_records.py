@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from .._catalog.libraries import LIBRARIES
 from .._stored import CANNOT_READ, from_stored, load_stored
 from .machine import Machine
 
@@ -15,6 +16,7 @@ TOOLKIT = "toolkit"
 CUDNN = "cudnn"
 ENVIRONMENT = "environment"  # the script, the modulefile and the compiler's links
 TITLES = {TOOLKIT: "CUDA Toolkit", CUDNN: "cuDNN", ENVIRONMENT: "environment of CUDA"}
+TITLES.update({name: library.title for name, library in LIBRARIES.items()})
 FORMAT = 2  # 1 knew only the files' sizes
 _LARGEST_RECORD = 256 << 20
 

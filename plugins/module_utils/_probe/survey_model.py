@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from .._catalog.systems import SYSTEMS, OperatingSystem
 from .cuda.cudnn_parts import MixedCudnn
 from .cuda.driver_files import DriverFiles
+from .cuda.libraries import LibraryCopy
 from .damage.installed_files import FileEvidence
 from .failed_checks import FailedCheck
 from .health import HealthEvidence
@@ -164,6 +165,7 @@ class Survey:
     driver: DriverFacts = DriverFacts()
     toolkits: tuple[Toolkit, ...] = ()
     cudnn: tuple[Cudnn, ...] = ()
+    libraries: tuple[LibraryCopy, ...] = ()
     container_toolkit_version: str | None = None
     # The rest is evidence for the diagnosis, and no fact.
     driver_packages: tuple[Package, ...] = ()

@@ -16,7 +16,7 @@ from .holders import loaded_modules
 from .journal import Baseline, CheckId, Journal
 from .policy import UNVERIFIED, Policy
 
-_HARMLESS = ("driver", "toolkit", "cudnn")  # they give no GPU any work, so they may run beside jobs
+_HARMLESS = ("driver", "toolkit", "cudnn", "library")  # they give no GPU any work, so they may run beside jobs
 _ACCEPT = f"Run from a login that may open the GPUs, or add {UNVERIFIED} to gpufleet_upgrade_accept."
 
 

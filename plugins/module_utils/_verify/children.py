@@ -20,7 +20,7 @@ from typing import Any, TypeVar
 
 from .._probe.machine import Machine, Output
 from .._probe.trust import Account, exposure
-from .jobs import answer, cudnn, device, framework, gpu, kernels, libcuda, load, nccl, peers
+from .jobs import answer, cudnn, device, framework, gpu, kernels, libcuda, libraries, load, nccl, peers
 from .model import SKIPPED, Check, Verdict
 from .runner import runner_of
 
@@ -64,7 +64,7 @@ class Children:
         (self.folder / _PACKAGE).mkdir()
         (self.folder / _PACKAGE / "__init__.py").touch()
         # Under Ansible these modules exist only inside a zip file.
-        for module in (answer, cudnn, device, framework, gpu, kernels, libcuda, load, nccl, peers):
+        for module in (answer, cudnn, device, framework, gpu, kernels, libcuda, libraries, load, nccl, peers):
             name = module.__name__.rpartition(".")[2]
             (self.folder / _PACKAGE / f"{name}.py").write_text(inspect.getsource(module))
 

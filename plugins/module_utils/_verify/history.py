@@ -63,6 +63,7 @@ def _subjects(survey: Survey) -> set[tuple[str, str, str]]:
     subjects |= {(kind, gpu.pci_bus_id or "", gpu.uuid or "") for gpu in idle for kind in _OF_EACH_GPU}
     kinds = ("toolkit", "toolkit_gpu") if idle else ("toolkit",)
     subjects |= {(kind, row.nvcc, row.version or "") for row in survey.toolkits if row.nvcc for kind in kinds}
+    subjects |= {("library", copy.path, copy.version) for copy in survey.libraries if copy.managed}
     kinds = ("cudnn", "cudnn_handle") if idle else ("cudnn",)
     return subjects | {(kind, cudnn_library(copy), copy.version or "") for copy in survey.cudnn for kind in kinds}
 

@@ -23,6 +23,7 @@ from .children import Children, side_by_side
 from .findings import errors_to_check, failed_by_facts
 from .frameworks import check_frameworks
 from .gpus import check_bandwidth, check_driver, check_kernel
+from .libraries import check_library
 from .load import LoadTest
 from .model import ASIDE, FAILED, GPU_KINDS, PASSED, SKIPPED, Check, Options, Verdict
 from .targets import Target, driver_obstacle, find_targets
@@ -39,7 +40,8 @@ def verify_host(options: Options, root: str = "", record: bool = False, allow_un
     library_path = [entry.directory for entry in read_login(machine).library_path]
     with tempfile.TemporaryDirectory(prefix="gpufleet-verify-") as folder:
         run = _Run(machine, survey, options, Children(folder, options.timeout, library_path))
-        checks = [*(run.gpus() if needs_driver else ()), *run.toolkits(), *run.cudnn(), *run.frameworks()]
+        checks = [*(run.gpus() if needs_driver else ()), *run.toolkits(), *run.cudnn(), *run.libraries()]
+        checks += run.frameworks()
     checks = _with_others_marked(machine, survey, checks)
     if any(problem.code.startswith("fabric_") for problem in errors_to_check(survey, options)):
         machine, survey = _read(options, root)  # the driver's check has waited for a fabric that was starting
@@ -202,6 +204,10 @@ class _Run:
             for target in self._gpus_for(library):
                 verdict = cudnn.check_handle(children, copy, self._survey.toolkits, target)
                 yield verdict.of("cudnn_handle", f"{subject} on {target.subject}", library, [target.place])
+
+    def libraries(self) -> list[Check]:
+        found = self._survey.libraries if self._options.wants("library") else ()
+        return side_by_side(lambda copy: check_library(self._children, copy, self._survey), found)
 
     def frameworks(self) -> Iterator[Check]:
         if self._options.python and self._options.wants("framework", "framework_gpu"):

@@ -15,7 +15,13 @@ from .explain import GPU_FIX
 from .findings import diagnosed
 from .model import FAILED, IDLE_MIB, PASSED, SKIPPED, Check, Verdict
 
-_DAEMONS = ("nvidia-persiste", "nv-fabricmanage", "nv-hostengine", "nvidia-imex")  # as the kernel shortens them
+_DAEMONS = (
+    "nvidia-persiste",
+    "nv-fabricmanage",
+    "nv-hostengine",
+    "dcgm-exporter",
+    "nvidia-imex",
+)  # as the kernel shortens them
 _HIDDEN = Verdict(SKIPPED, "This login may not open the GPU devices.")
 
 

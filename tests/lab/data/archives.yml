@@ -121,3 +121,37 @@ cudnn:
       lib/libcudnn_<PART>.so: -> libcudnn_<PART>.so.<X>
       lib/libcudnn_<PART>_static.a: "!<arch>\n"
       lib/libcudnn_<PART>_static_v<X>.a: -> libcudnn_<PART>_static.a
+
+cutensor:
+  releases:
+    - {vars: {V: 2.3.1.0}, date: "2025-09-04", cuda: ["12", "13"], components: {libcutensor: <V>}}
+    - {vars: {V: 2.8.1.0}, date: "2026-09-28", cuda: ["12", "13"], components: {libcutensor: <V>}}
+  files:
+    libcutensor:
+      include/cutensor.h: "#include <cutensor/types.h>\n"
+      include/cutensor/types.h: ""
+      lib/libcutensor.so.<X>.<Y>.<Z>: "@release versions.c libcutensor.so.<X> <V>"
+      lib/libcutensor.so.<X>: -> libcutensor.so.<X>.<Y>.<Z>
+      lib/libcutensor.so: -> libcutensor.so.<X>
+      lib/libcutensor_static.a: "!<arch>\n"
+
+cusparselt:
+  releases:
+    - {vars: {V: 0.8.1.1}, date: "2025-09-04", cuda: ["12", "13"], components: {libcusparse_lt: <V>}}
+  files:
+    libcusparse_lt:
+      include/cusparseLt.h: ""
+      lib/libcusparseLt.so.<V>: "@release versions.c libcusparseLt.so.<X> <V>"
+      lib/libcusparseLt.so.<X>: -> libcusparseLt.so.<V>
+      lib/libcusparseLt.so: -> libcusparseLt.so.<X>
+
+nvshmem:
+  releases:
+    - {vars: {V: 3.4.5}, date: "2025-09-18", cuda: ["12", "13"], components: {libnvshmem: <V>}}
+  files:
+    libnvshmem:
+      include/nvshmem.h: ""
+      lib/libnvshmem_host.so.<V>: "@release versions.c libnvshmem_host.so.<X> <V>"
+      lib/libnvshmem_host.so.<X>: -> libnvshmem_host.so.<V>
+      lib/libnvshmem_host.so: -> libnvshmem_host.so.<X>
+      lib/libnvshmem_device.a: "!<arch>\n"

@@ -1,4 +1,4 @@
-"""The redistributable manifests of CUDA and cuDNN, and the archives that they list."""
+"""The redistributable manifests of CUDA and its libraries, and the archives that they list."""
 
 from __future__ import annotations
 

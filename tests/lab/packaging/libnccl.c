@@ -13,7 +13,11 @@ static int size, in_group;
 #define CUDA(name, ...) ((int (*)())dlsym(dlopen("libcuda.so.1", RTLD_NOW), name))(__VA_ARGS__)
 #define NEED(condition, error) do { if (!(condition)) return error; } while (0)
 
-int ncclGetVersion(int *version) { *version = 22707; return 0; }
+#ifndef RELEASE
+#define RELEASE 22707
+#endif
+
+int ncclGetVersion(int *version) { *version = RELEASE; return 0; }
 const char *ncclGetErrorString(int error) { return error == 2 ? "unhandled system error" : "invalid usage"; }
 int ncclGroupStart(void) { in_group = 1; return 0; }
 

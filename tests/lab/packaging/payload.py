@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 import tempfile
+from functools import cache
 from pathlib import Path
 
 from .. import bootstrap
@@ -24,6 +25,13 @@ def shared_library(source: str, soname: str, *flags: str | Path) -> bytes:
         return out.read_bytes()
 
 
+@cache
+def release(source: str, soname: str, version: str) -> bytes:
+    """A library that tells this version."""
+    major, minor, patch = (int(part) for part in version.split(".")[:3])
+    return shared_library(source, soname, f"-DRELEASE={major * 10000 + minor * 100 + patch}")
+
+
 class Payloads:
     def __init__(self, folders: dict[str, Path]) -> None:
         self._folders = folders
@@ -38,6 +46,8 @@ class Payloads:
                 package.files[path] = Link(words[0])
             elif kind == "@library":
                 package.files[path] = File(self._library(*words), 0o755)
+            elif kind == "@release":
+                package.files[path] = File(release(*words), 0o755)
             elif kind == "@libcuda":
                 package.files[path] = File(self._libcuda, 0o755)
             elif kind == "@module":

@@ -73,6 +73,9 @@ def _remove(session: Session, home: str, with_files: bool, with_cudnn: bool) -> 
         entry.pending.packages = Transaction.REMOVE
         session.ledger.save()
     if with_files:
+        from ..libraries.install import remove_from_home
+
+        remove_from_home(session, home)
         remove_environment(context, session.machine.path(home))
     cudnn = remove_cudnn_from(session, home) if with_cudnn else []
     if with_files:

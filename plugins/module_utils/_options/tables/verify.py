@@ -5,7 +5,17 @@ from __future__ import annotations
 from ..option import Option, switch
 from .facts import FACTS, OF_THE_HOST
 
-QUICK_KINDS = ("driver", "kernel", "bandwidth", "toolkit", "cudnn", "cudnn_handle", "framework", "framework_gpu")
+QUICK_KINDS = (
+    "driver",
+    "kernel",
+    "bandwidth",
+    "toolkit",
+    "cudnn",
+    "cudnn_handle",
+    "library",
+    "framework",
+    "framework_gpu",
+)
 LOAD_KINDS = ("memory", "compute", "throughput", "peer_copy", "nccl")
 KINDS = (*QUICK_KINDS, "toolkit_gpu", *LOAD_KINDS)
 FRAMEWORKS = ("torch", "tensorflow", "jax")
@@ -22,7 +32,8 @@ VERIFY = {
     "checks": Option(
         "gpufleet_verify_checks",
         "The checks to run. V(driver) starts CUDA, V(kernel) and V(bandwidth) use each GPU, V(toolkit) runs each"
-        " C(nvcc), V(cudnn) loads each cuDNN, and V(cudnn_handle) has it compute on a GPU. V(framework) imports the"
+        " C(nvcc), V(cudnn) loads each cuDNN, and V(cudnn_handle) has it compute on a GPU. V(library) loads NCCL and"
+        " its like. V(framework) imports the"
         " frameworks and V(framework_gpu) computes with them. Both need O(python). V(toolkit_gpu) runs the program"
         " that C(nvcc) built, and is added where both V(toolkit) and V(kernel) run. The others belong to"
         " O(level=full).",
