@@ -7,6 +7,7 @@ import os
 import signal
 import socket
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 from . import machine
@@ -28,8 +29,11 @@ def main(argv: list[str]) -> None:
         sys.exit(f"{argv[0]}: NVML cannot be initialised")
     Path("/proc/self/comm").write_text(argv[0])
     machine.create_nodes(machine.gpu_nodes(machine.loaded()))
-    # A running program has its file mapped, by which an upgrade sees that it is in use.
-    with open("/dev/nvidiactl", "rb"), open(f"/usr/bin/{argv[0]}", "rb") as program:
-        with mmap.mmap(program.fileno(), 0, prot=mmap.PROT_READ):
-            with _listen(argv) if argv[0] == "dcgm-exporter" else socket.socket():
-                signal.pause()
+    with ExitStack() as held:
+        held.enter_context(open("/dev/nvidiactl", "rb"))
+        # A running program has its file mapped, by which an upgrade sees that it is in use.
+        program = held.enter_context(open(f"/usr/bin/{argv[0]}", "rb"))
+        held.enter_context(mmap.mmap(program.fileno(), 0, prot=mmap.PROT_READ))
+        if argv[0] == "dcgm-exporter":
+            held.enter_context(_listen(argv))
+        signal.pause()

@@ -59,7 +59,7 @@ def converge(session: Session, options: Mapping[str, Any]) -> list[str]:
 
 def _toolkits(session: Session, given: list[dict[str, Any]] | None) -> list[Served]:
     if given is None:
-        found = sorted(session.host.toolkits[::-1], key=lambda row: not row.default)
+        found = sorted(session.host.toolkits, key=lambda row: row.default)[::-1]  # the default, and then the newest
         return [Served(row.version, row.path, row.method) for row in found if row.version and row.method != "conda"]
     try:
         return [Served(**row) for row in given]

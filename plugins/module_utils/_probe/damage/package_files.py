@@ -80,7 +80,7 @@ def damaged_packages(machine: Machine, host: Host, packages: Iterable[Package]) 
                 continue
             folder, __, name = path.rpartition("/")
             names = names_in(folder)
-            if names is not None and (name not in names or _is_ruined(machine, path, listing.installed_at)):
+            if names is not None and (name not in names or is_ruined(machine, path, listing.installed_at)):
                 lost.setdefault(listing.name, []).append(path)
     return tuple(DamagedPackage(part, row, tuple(lost[row.name])) for row, part in parts.items() if row.name in lost)
 
@@ -100,7 +100,7 @@ def _names(machine: Machine, folder: str) -> set[str] | None:
         return None
 
 
-def _is_ruined(machine: Machine, path: str, installed_at: float) -> bool:
+def is_ruined(machine: Machine, path: str, installed_at: float) -> bool:
     """Zeroed or cut short. A whole library of another release is the user's choice."""
     status = status_of(machine, path) if _CODE.search(path) else None
     if status is None or not stat.S_ISREG(status.st_mode):
