@@ -6,7 +6,9 @@ action_groups:
     - nvidia_driver
     - cuda_toolkit
     - cudnn_install
+    - cuda_libraries
     - nvidia_container_toolkit
+    - nvidia_dcgm
     - slurm_gres
     - nvidia_uninstall
     - nvidia_upgrade

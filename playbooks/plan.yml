@@ -7,7 +7,9 @@
       - nvidia_driver
       - cuda_toolkit
       - cudnn
+      - cuda_libraries
       - nvidia_container_toolkit
+      - nvidia_dcgm
       - slurm_gres
       - verify
 

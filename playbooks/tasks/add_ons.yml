@@ -1,8 +1,20 @@
 ---
 # In the order of ADD_ONS. A loop would not keep that order where hosts have different add-ons.
+- name: Libraries
+  ansible.builtin.import_role:
+    name: gpufleet.nvidia.cuda_toolkit
+    tasks_from: libraries
+    rolespec_validate: false
+
 - name: Container toolkit
   ansible.builtin.import_role:
     name: gpufleet.nvidia.nvidia_container_toolkit
+    tasks_from: change
+    rolespec_validate: false
+
+- name: DCGM
+  ansible.builtin.import_role:
+    name: gpufleet.nvidia.nvidia_dcgm
     tasks_from: change
     rolespec_validate: false
 

@@ -8,8 +8,10 @@ from typing import Any
 from ..module_utils._options.option import FROM_VARIABLES, Table, argument_spec
 from ..module_utils._options.tables import bundle, container_toolkit, cudnn, driver, facts, install, stack, toolkit
 from ..module_utils._options.tables.add_ons import UPGRADED_ADD_ONS
+from ..module_utils._options.tables.dcgm import DCGM_CALL
 from ..module_utils._options.tables.health import HEALTH
 from ..module_utils._options.tables.health_hooks import HEALTH_HOOKS
+from ..module_utils._options.tables.libraries import LIBRARIES_CALL
 from ..module_utils._options.tables.repair import REPAIR
 from ..module_utils._options.tables.resolve_stack import RESOLVE_STACK
 from ..module_utils._options.tables.slurm_gres import GRES_OPTIONS, GRES_STEPS
@@ -43,6 +45,8 @@ class ModuleDocFragment:
     TOOLKIT: str = _fragment({**toolkit.ONE_TOOLKIT, **install.PLANNED})
     CUDNN: str = _fragment({**cudnn.ONE_CUDNN, **install.PLANNED})
     CONTAINER_TOOLKIT: str = _fragment({**container_toolkit.CONTAINER_OPTIONS, **install.PLANNED})
+    LIBRARIES: str = _fragment({**LIBRARIES_CALL, **install.PLANNED})
+    DCGM: str = _fragment({**DCGM_CALL, **install.PLANNED})
     PLAN: str = _fragment(stack.PLAN)
     FACTS: str = _fragment(facts.FACTS)
     VERIFY: str = _fragment({**VERIFY, **FROM_VARIABLES})

@@ -193,6 +193,26 @@ ansible_facts:
             method: {type: str, description: "V(package), V(conda), V(pip) or V(archive)."}
             headers: {type: bool, description: Whether its headers are installed.}
             default: {type: bool, description: Whether the loader takes this copy. One of each major version can be.}
+        libraries:
+          description: NCCL and its like, from packages or as this collection has put them into a toolkit.
+          type: list
+          elements: dict
+          contains:
+            name: {type: str, description: As in C(cuda_libraries)., sample: nccl}
+            version: {type: str, description: That of its package or archive., sample: 2.28.3}
+            cuda_major: {type: int, description: The CUDA that it is built for.}
+            path: {type: str, description: The file that programs load.}
+            method: {type: str, description: V(package) or V(archive).}
+            managed: {type: bool, description: Whether this collection has installed it or holds it.}
+        dcgm:
+          description: DCGM, as far as packages have installed it.
+          type: dict
+          contains:
+            version: {type: str, description: Null without it., sample: 4.7.0}
+            cuda_majors: {type: list, elements: int, description: Those whose builds are installed.}
+            managed: {type: bool, description: Whether this collection has installed it.}
+            exporter_version: {type: str, description: Null without the exporter.}
+            exporter_address: {type: str, description: The one that this collection has set., sample: "127.0.0.1:9400"}
         record:
           description: What this collection has installed, by its install record. The report finds drift from it.
           type: dict
@@ -263,6 +283,7 @@ from ..module_utils._diagnose.problems import diagnose
 from ..module_utils._errors import Refusal
 from ..module_utils._options.option import argument_spec
 from ..module_utils._options.tables.facts import DEFAULT_SUBSETS, FACTS, SUBSETS, read_expected_gpus, read_timeout
+from ..module_utils._probe.dcgm import read_dcgm
 from ..module_utils._probe.gpu.locality import add_locality
 from ..module_utils._probe.host import read_without_software
 from ..module_utils._probe.machine import Machine
@@ -298,6 +319,8 @@ def gather(
         "container_toolkit": {"version": survey.container_toolkit_version},
         "toolkits": [asdict(toolkit) for toolkit in survey.toolkits],
         "cudnn": [asdict(copy) for copy in survey.cudnn],
+        "libraries": [copy._asdict() for copy in survey.libraries],
+        "dcgm": read_dcgm(machine, host.packages),
         "record": read_record_facts(machine, host),
         "problems": [{**asdict(problem), "gpus": list(problem.gpus)} for problem in diagnose(survey)],
         "not_checked": [row._asdict() for row in not_checked(survey)],

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from .._containers.component import ContainerToolkitComponent
 from .._cuda.cudnn.component import CudnnComponent
+from .._cuda.libraries.component import LibrariesComponent
 from .._cuda.toolkit.component import ToolkitComponent
+from .._dcgm.component import DcgmComponent
 from .._driver.component import DriverComponent
 from .._session.component import Component
 from .._slurm.component import GresComponent
@@ -13,6 +15,8 @@ COMPONENTS: list[Component] = [
     DriverComponent(),
     ToolkitComponent(),
     CudnnComponent(),
+    LibrariesComponent(),
     ContainerToolkitComponent(),
+    DcgmComponent(),
     GresComponent(),
 ]

@@ -40,6 +40,18 @@ argument_specs:
         type: str
         choices: [present, absent]
         default: present
+      cuda_libraries:
+        description: Libraries for each toolkit, of V(nccl), V(cutensor), V(cusparselt), V(nvshmem)
+          and V(tensorrt). A list of names, or a mapping from a name to a version or to C(version),
+          C(method), C(src) and C(checksum).
+        type: raw
+        default: []
+      cuda_libraries_state:
+        description: 'V(absent) removes what this collection installed, and nothing else. Of the
+          libraries: those that are named, or else all.'
+        type: str
+        choices: [present, absent]
+        default: present
       gpufleet_framework:
         description: Pip requirements for PyTorch, TensorFlow or JAX, which choose the versions
           that are V(auto).

@@ -15,32 +15,27 @@ argument_specs:
             nvidia_dcgm_exporter: true
     # `make docs` writes what follows from plugins/module_utils/_options/tables. Do not edit it.
     options:
-      nvidia_container_toolkit_state:
+      nvidia_dcgm_state:
         description: V(absent) removes what this collection installed, and nothing else. That needs
-          no C(gpufleet_container_toolkit).
+          no C(gpufleet_dcgm).
         type: str
         choices: [present, absent]
         default: present
-      nvidia_container_toolkit_version:
-        description: V(auto) keeps what is there or takes the newest, with no hold. V("1.20") or
-          V(1.20.1) is installed and held.
+      nvidia_dcgm_version:
+        description: V(auto) keeps what is there or takes the newest, with no hold. V("4.5") or
+          V(4.5.3) is installed and held.
         type: raw
         default: auto
-      nvidia_container_toolkit_runtimes:
-        description: V(auto) for those that are installed; a list of V(docker), V(containerd) and
-          V(podman); V("!docker") to leave one out; or V(none).
+      nvidia_dcgm_exporter:
+        description: Also run DCGM's exporter for Prometheus. V(false) removes one that this collection
+          installed.
+        type: bool
+        default: false
+      nvidia_dcgm_exporter_address:
+        description: The IP address and port on which the exporter listens, with no login. V(0.0.0.0)
+          is every address.
         type: raw
-        default: auto
-      nvidia_container_toolkit_set_as_default_runtime:
-        description: Make C(nvidia) the default runtime of Docker and containerd, as Kubernetes
-          needs without a RuntimeClass. V(false) undoes only an earlier V(true).
-        type: bool
-        default: false
-      nvidia_container_toolkit_allow_restart:
-        description: Restart an engine whose settings changed. Without live-restore, Docker then
-          stops its containers.
-        type: bool
-        default: false
+        default: 127.0.0.1:9400
       gpufleet_mirror:
         description: A URL that replaces C(https://developer.download.nvidia.com), V(china) for
           NVIDIA's copy there, or a mapping with a URL for C(nvidia), C(epel), C(container), C(runfile)

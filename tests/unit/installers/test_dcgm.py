@@ -88,7 +88,9 @@ def test_an_address_is_read_as_people_write_it(written, meant):
     assert str(address.read_address(written)) == meant
 
 
-@pytest.mark.parametrize("written", ["gpu01:9400", "10.0.0.256", "10.0.0.5:0", 70000, "1.2.3.4\nUser=x", True, ":", [1]])
+@pytest.mark.parametrize(
+    "written", ["gpu01:9400", "10.0.0.256", "10.0.0.5:0", 70000, "1.2.3.4\nUser=x", True, ":", [1]]
+)
 def test_what_is_no_address_is_refused(written):
     with pytest.raises(Refusal, match="nvidia_dcgm_exporter_address cannot be"):
         address.read_address(written)
@@ -125,7 +127,9 @@ def test_the_exporter_has_its_address_before_its_package_at_every_step(with_driv
     for step in itertools.count():
         twin = with_driver.copy(tmp_path / str(step))
         is_killed = twin.is_killed(step, DCGM, exporter=True)
-        assert EXPORTER not in twin.read("packages") or "=127.0.0.1:9400" in twin.files()[f"{DROP_INS}/50-gpufleet.conf"]
+        assert (
+            EXPORTER not in twin.read("packages") or "=127.0.0.1:9400" in twin.files()[f"{DROP_INS}/50-gpufleet.conf"]
+        )
         twin.run(DCGM, exporter=True)
         assert {ENGINE_UNIT, EXPORTER_UNIT} <= set(twin.read("units"))
         assert address.listening(Machine(str(twin.root)), 9400) == {"127.0.0.1"}
@@ -215,7 +219,11 @@ def test_a_lockfile_keeps_both_versions(with_driver):
 )
 def test_drift(options, has, kinds):
     found = {"version": "4.7.0", "cuda_majors": [13], "managed": True, "exporter_version": "4.8.4.3955"}
-    facts = {"dcgm": {**found, "exporter_address": "127.0.0.1:9400", **has}, "gpus": [{}], "host": {"platform": "linux"}}
+    facts = {
+        "dcgm": {**found, "exporter_address": "127.0.0.1:9400", **has},
+        "gpus": [{}],
+        "host": {"platform": "linux"},
+    }
     facts["driver"] = {"installed_version": "580.95.05"}
     options = {**{name: row.default for name, row in DCGM_OPTIONS.items()}, **options}
     assert [row.kind for row in DcgmComponent().drift(options, facts, None)] == kinds

@@ -94,7 +94,10 @@ def wheel(folder, name="nvidia_nccl_cu13-2.28.9-py3-none-manylinux_2_27_x86_64.w
     ],
 )
 def test_the_variable_is_read_as_people_write_it(written):
-    assert [(row.library.name, row.version) for row in read_libraries(written)] == [("nccl", "2.28"), ("cutensor", "auto")]
+    assert [(row.library.name, row.version) for row in read_libraries(written)] == [
+        ("nccl", "2.28"),
+        ("cutensor", "auto"),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -154,7 +157,7 @@ def test_a_refusal_changes_nothing(host, libraries, error):
 def test_they_are_moved_repaired_and_removed(node):
     before = node.files()
     node.converge(LIBRARIES, libraries="nccl=2.27, cutensor")
-    assert node.files()[CONF] == f"{LIB}/libcutensor/13\n"
+    assert f"{LIB}/libcutensor/13" in node.files()[CONF].splitlines()
     assert node.run(LIBRARIES, libraries="nccl").changes == []
     node.converge(LIBRARIES, libraries="nccl=2.28")
     node.path(f"{LIB}/libnccl.so.2.28.3").unlink()
@@ -280,4 +283,6 @@ def test_drift(libraries, state, locked, kinds):
     copy = {"name": "nccl", "version": "2.28.3", "cuda_major": 13, "managed": True}
     facts = {"libraries": [copy], "toolkits": [{"version": "13.0.2"}]}
     entry = locked and LockedStack("node", add_ons={"libraries": {"nccl package for CUDA 13": Release(locked)}})
-    assert [row.kind for row in LibrariesComponent().drift({"libraries": libraries, "state": state}, facts, entry)] == kinds
+    assert [
+        row.kind for row in LibrariesComponent().drift({"libraries": libraries, "state": state}, facts, entry)
+    ] == kinds

@@ -108,7 +108,9 @@ def _repair(installer: Installer, choice: LibraryChoice, build: PackagedLibrary)
     machine = installer.machine
     paths = [f"{folder}/{soname(choice.library, build.version)}" for folder in _folders(installer, choice)]
     was_there = any((row.name, row.version) == (build.package, build.build) for row in installer.host.packages)
-    if was_there and not any(machine.exists(path) and not is_ruined(machine, machine.resolve(path), 0) for path in paths):
+    if was_there and not any(
+        machine.exists(path) and not is_ruined(machine, machine.resolve(path), 0) for path in paths
+    ):
         from ..._packages.reinstall import reinstall
 
         reinstall(installer, [build.package], "nvidia")

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from ..option import Option, Table, task_option
 from .container_toolkit import CONTAINER_OPTIONS, IN_PROVISION
+from .dcgm import DCGM_IN_PROVISION, DCGM_OPTIONS
+from .libraries import LIBRARY_OPTIONS
 from .slurm_gres import GRES_OPTIONS, GRES_SWITCH
 
 
@@ -27,6 +29,16 @@ class AddOn(NamedTuple):
 
 # By their names in `manage` and in a plan's steps, in the order of COMPONENTS.
 ADD_ONS = {
+    "libraries": AddOn(
+        "libraries",
+        "cuda_libraries",
+        "Libraries",
+        LIBRARY_OPTIONS,
+        role="cuda_toolkit",
+        asked_by=("libraries",),
+        in_upgrade=True,
+        facts=("libraries",),
+    ),
     "container": AddOn(
         "container_toolkit",
         "nvidia_container_toolkit",
@@ -34,6 +46,16 @@ ADD_ONS = {
         CONTAINER_OPTIONS,
         role="nvidia_container_toolkit",
         switch=IN_PROVISION,
+    ),
+    "dcgm": AddOn(
+        "dcgm",
+        "nvidia_dcgm",
+        "DCGM",
+        DCGM_OPTIONS,
+        role="nvidia_dcgm",
+        switch=DCGM_IN_PROVISION,
+        in_upgrade=True,
+        facts=("dcgm",),
     ),
     "gres": AddOn(
         "slurm_gres",
