@@ -81,7 +81,8 @@ def test_the_roles_files_follow_the_tables():
 @pytest.mark.parametrize("role", PUBLIC_ROLES)
 def test_role_defaults_are_as_documented(role):
     entry = ansible_doc("-t", "role", f"gpufleet.nvidia.{role}")[f"gpufleet.nvidia.{role}"]["entry_points"]["main"]
-    documented = {name: option["default"] for name, option in entry["options"].items() if name.startswith(role)}
+    own = (role, "cuda_libraries")  # which the role cuda_toolkit has
+    documented = {name: option["default"] for name, option in entry["options"].items() if name.startswith(own)}
     assert documented == yaml.safe_load((ROOT / f"roles/{role}/defaults/main.yml").read_text())
     assert f"gpufleet.nvidia.{role}" in entry["examples"]
 

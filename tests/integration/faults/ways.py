@@ -132,6 +132,32 @@ def container_toolkit(os, lock, left_out):
     return Way(os, states * 2, lock, PACKAGES, "*nvidia-ctk", True, left_out)
 
 
+def nccl(os, lock, left_out):
+    def state(version):
+        ask = "import ctypes as c; v = c.c_int(); c.CDLL('libnccl.so.2').ncclGetVersion(c.byref(v)); print(v.value)"
+        toolkits = [{"version": "13.0", "path": "/usr/local/cuda-13.0", "method": "package"}]
+        proof = f'python3 -c "{ask}" | grep ^{version.replace(".", "")}'
+        return State(asking("cuda_libraries", libraries={"nccl": version}, toolkits=toolkits), proof)
+
+    return Way(os, [state("2.27"), state("2.28")] * 2, lock, PACKAGES, "*libnccl.so.2.*", True, left_out)
+
+
+def cutensor_archive(version):
+    toolkits = [{"version": "13.0", "path": HOME, "method": "archive"}]
+    ask = f"import ctypes; print(ctypes.CDLL('{HOME}/lib64/libcutensor.so.2').cutensorGetVersion())"
+    proof = f'python3 -c "{ask}" | grep ^{version.replace(".", "0")}'
+    return State(asking("cuda_libraries", libraries={"cutensor": version}, toolkits=toolkits), proof)
+
+
+def dcgm(os, lock, left_out):
+    def state(version):
+        listed = "(dpkg-query -W datacenter-gpu-manager-4-core || rpm -q datacenter-gpu-manager-4-core) 2>&-"
+        proof = f"{listed} | grep -F {version} && test -s /usr/bin/nv-hostengine"
+        return State(asking("nvidia_dcgm", version=version, driver_version="580"), proof)
+
+    return Way(os, [state("4.5.3"), state("4.7.0")] * 2, lock, PACKAGES, "*nv-hostengine*", True, left_out)
+
+
 def in_prefix(states, downloads, half_way, in_place=False, **covered):
     return Way("ubuntu", states, f"{HOME}/.gpufleet/lock", downloads, half_way, in_place, {**NO_PACKAGE, **covered})
 
@@ -270,6 +296,11 @@ WAYS = {
         in_place=True,
     ),
     **on_both("nvidia_container_toolkit", container_toolkit),
+    **on_both("cuda_libraries, package", nccl),
+    "cuda_libraries, archive": in_prefix(
+        [cutensor_archive(version) for version in ("2.3", "2.8", "2.3")], r"\.xz$", "*/work/*libcutensor*"
+    ),
+    **on_both("nvidia_dcgm", dcgm),
     **on_both("nvidia_uninstall", uninstall),
     **on_both("nvidia_upgrade", upgrades),
     "nvidia_health_hooks": Way(

@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import shutil
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from tests.integration.upgrade.rollout import OLD
 from tests.lab import Lab
 from tests.lab.by_hand import make_signing_key
 from tests.lab.controller import make_controller
+from tests.lab.packaging.payload import release
 from tests.lab.schedulers import Kubernetes, Slurm
 
 from .props import add_downloads, add_torch
@@ -114,6 +116,26 @@ def test_from_provisioning_to_uninstalling(fleet, reader):
     assert checks_passed(with_torch) == checks_passed(without_torch) + 2
     reader.follow("uninstalling.md")
     assert host.snapshot()["packages"] == fresh["packages"]
+
+
+@slow
+def test_libraries_and_dcgm(fleet, reader):
+    host = fleet.start("node", gpus=["h100"])
+    reader.inventory()
+    wheel = "nvidia_nccl_cu12-2.27.7-py3-none-manylinux_2_27_x86_64.whl"
+    (host.root / "srv").mkdir(exist_ok=True)
+    with zipfile.ZipFile(host.root / "srv" / wheel, "w") as archive:
+        archive.writestr("nvidia/nccl/lib/libnccl.so.2", release("libnccl.c", "libnccl.so.2", "2.27.7"))
+    reader.follow("libraries.md")
+    copies = {(row["name"], row["cuda_major"], row["method"]) for row in fleet.facts(host)["libraries"]}
+    assert copies == {
+        ("nccl", 13, "package"),
+        ("nccl", 12, "archive"),
+        ("cutensor", 13, "package"),
+        ("nvshmem", 13, "archive"),
+    }
+    reader.follow("dcgm.md")
+    assert host.run("cat /var/log/dcgm-exporter.log").stdout.split()[-1] == "0.0.0.0:9400"
 
 
 @slow
