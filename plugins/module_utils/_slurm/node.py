@@ -113,7 +113,7 @@ def _working_gpus(session: Session) -> list[GpuFacts]:
 def _instances(machine: Machine, gpu: GpuFacts, layouts: Layouts) -> list[tuple[str, str, list[str]]] | None:
     """The profile, key and capability files of each. None where MIG is off."""
     if gpu.pci_bus_id in layouts:
-        profiles, unknown = layouts[gpu.pci_bus_id], ["/dev/nvidia-caps/(not-known-yet)"]
+        profiles, unknown = layouts[str(gpu.pci_bus_id)], ["/dev/nvidia-caps/(not-known-yet)"]
         return None if profiles is None else [(profile, "new", unknown) for profile in profiles]
     if gpu.mig_mode != "enabled":
         return None

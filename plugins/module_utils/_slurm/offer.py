@@ -36,13 +36,16 @@ def make_offer(
         and node.has_nvml
         and detection_fits
         and entry.get("state", "").lower() != "cloud"  # slurmctld reads the lines of those, and cannot detect
-        and all(kind.lower() in row.name for kind, row in zip(types, node.devices))
+        and _detected_types(node.devices, counts) == types
     )
     flags = next((line.values["flags"] for line in theirs if is_gpu(line) and "flags" in line.values), "")
     rows: list[dict[str, object]] = [{"Type": kind, "Count": count} for kind, count in counts.items() if flags]
     if not detects:
         rows = _described(node.devices, types, sockets)
-    pairs = [{"AutoDetect": "nvml" if detects else "off"}, *({"Name": "gpu", **row, "Flags": flags} for row in rows)]
+    pairs: list[dict[str, object]] = [
+        {"AutoDetect": "nvml" if detects else "off"},
+        *({"Name": "gpu", **row, "Flags": flags} for row in rows),
+    ]
     lines = [" ".join([f"NodeName={node.name}", *(f"{k}={v}" for k, v in row.items() if v)]) for row in pairs]
     return Offer([f"# For slurm.conf: Gres={gres_value(counts)}", *lines], counts, detects)
 
@@ -65,13 +68,18 @@ def _types(devices: Sequence[Device], configured: Mapping[str, int], theirs: Seq
         return next((kind for kind in names if kind.lower().endswith(ending)), device.name)
 
     # Slurm's own rule also lets `h100` stand for instances. That counts only where slurm.conf is written so.
-    left, as_slurm = dict(configured), []
+    strict, loose = list(map(fitting, devices)), _detected_types(devices, configured)
+    return loose if same_gpus(Counter(loose), configured) and Counter(strict) != configured else strict
+
+
+def _detected_types(devices: Sequence[Device], configured: Mapping[str, int]) -> list[str]:
+    """With AutoDetect, each device takes the longest type that is part of its name and is not used up."""
+    left, types = dict(configured), []
     for device in devices:
-        kind = next((kind for kind in longest_first if left[kind] and kind.lower() in device.name), fitting(device))
-        left[kind] = left.get(kind, 1) - 1
-        as_slurm.append(kind)
-    strict = list(map(fitting, devices))
-    return as_slurm if same_gpus(Counter(as_slurm), configured) and Counter(strict) != configured else strict
+        fitting = (kind for kind in left if left[kind] > 0 and kind.lower() in device.name)
+        types.append(max(fitting, key=len, default=device.name))
+        left[types[-1]] = left.get(types[-1], 0) - 1
+    return types
 
 
 def _sockets(node: Node, conf: SlurmConf, entry: Mapping[str, str]) -> list[list[int]]:

@@ -47,27 +47,25 @@ def settle(session: Session, node: Node, path: str, conf: SlurmConf) -> Settled:
     file = GresFile(session.machine, path, name, conf)
     file.require_only_nvidia()
     offer = _offer(node, conf, entry, file)
-    is_current = file.block and file.block.written == digest(offer.lines)
+    present = [line for line in file.block.lines if line.values] if file.block else []
+    has_work = not (file.block and present and file.block.written == digest(offer.lines)) or bool(file.in_the_way)
     # An edit of our lines stays until the GPUs change, and so it is the edit that has to agree.
-    edited = file.block.lines if file.block and is_current and file.block.is_edited else None
-    counts = counted_gpus(edited or ()) or offer.counts
-    lines = [line.raw.rstrip("\n") for line in edited] if edited and not file.in_the_way else offer.lines
+    counts = counted_gpus(() if has_work else present) or offer.counts
     gres = gres_value(counts, beside=entry.get("gres", ""))
     warnings.extend(_doubts(session, node, conf, file, offer))
 
     def change(now: GresFile) -> str:
-        if now.block and now.block.is_edited:
+        if now.block and now.block.is_edited and present:
             saved = session.ledger.do(files.keep_copy, now.path, None, None, False, session.machine.root)
             warnings.append(f"The lines of {name} in {now.path} were edited, and have to be written again.")
             warnings.extend([f"The edited file is kept as {saved}."] * bool(saved))
-        return now.with_block(lines)
+        return now.with_block(offer.lines)
 
     def write() -> None:
         if file.in_the_way:
             warnings.append(f"The site's gpu lines for {name} in {file.path} are kept as comments until ours go.")
         _rewrite(session, file, lambda: GresFile(session.machine, path, name, conf), change)
 
-    has_work = not is_current or file.in_the_way or (file.block and not any(line.values for line in file.block.lines))
     disagreement = _disagreement(node, conf, entry, counts, gres)
     return Settled(gres, bool(gpu_counts(entry.get("gres", ""))), disagreement, write if has_work else None)
 

@@ -136,7 +136,7 @@ class Gres:
             return False
         node, conf = self._read_node(layouts)
         wanted = self._entry.wanted
-        is_recorded = (wanted.devices, wanted.gres_host) == (_devices(node), self._host) and wanted.gres
+        is_recorded = (wanted.devices, wanted.gres_host) == (_devices(node), self._host) and bool(wanted.gres)
         if self._sees_the_file(conf):
             settled = settle(self._session, node, self._path, conf)
             _require_agreement(self._session, settled, returning=False)

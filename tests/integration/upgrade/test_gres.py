@@ -1,4 +1,4 @@
-"""What the Molecule scenario cluster leaves out: a configless cluster, the site's own lines, a rollback, and removal."""
+"""What the Molecule scenario cluster leaves out: a configless cluster, the site's lines, a rollback, and removal."""
 
 import pytest
 

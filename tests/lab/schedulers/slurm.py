@@ -151,7 +151,8 @@ class Slurm:
             device, asks = f"$(set -- {own}; shift $CUDA_VISIBLE_DEVICES; echo $1)", f"--gres=gpu:{gres}:1"
             watched = "nvidia-smi -L;"
         work = (
-            f"exec <{device}; driver() {{ cat /proc/driver/nvidia/version; ls /usr/lib*/{{,*/}}libcuda.so.*; {watched} }};"
+            f"exec <{device};"
+            f" driver() {{ cat /proc/driver/nvidia/version; ls /usr/lib*/{{,*/}}libcuda.so.*; {watched} }};"
             ' first=$(driver); touch /run/job; while [ -e /run/job ]; do sleep 1; done; [ "$first" = "$(driver)" ]'
         )
         script = f"#!/bin/sh\nexec {'bash -c' if self._has_slurm(node) else self._login(node)} {shlex.quote(work)}\n"

@@ -152,7 +152,7 @@ def test_an_edit_stays_until_the_gpus_change_and_then_in_a_copy(node):
 def test_edited_lines_outlast_a_removal_and_deleted_ones_come_back(node):
     node.run(GRES)
     written = node.text()
-    node.write(PATH, "".join(re.findall(r"# (?:BEGIN|END).*\n", written)))
+    node.write(PATH, "".join(re.findall(r"#.*\n", written)))
     node.run(GRES)
     assert node.text() == written
     node.write(PATH, edited := written.replace("0-3", "0-1"))

@@ -159,6 +159,14 @@ def test_it_does_not_where_that_would_fail(node, version, spoil, detects):
     assert ("AutoDetect=nvml" in node.lines(), len(values(node, "File"))) == (detects, 0 if detects else 2)
 
 
+def test_it_does_not_where_an_instance_would_get_the_type_of_a_whole_gpu(node):
+    node.add_nvml()
+    node.split(0, MIXED)
+    node.slurm_conf(f"gpu:3g.40gb:1,gpu:1g.10gb:2,gpu:{MODEL}:1")
+    node.run(GRES)
+    assert values(node, "Type") == ["3g.40gb", "1g.10gb", "1g.10gb", MODEL]
+
+
 def test_instances_without_a_cgroup_get_a_warning(node):
     node.split(0, MIXED)
     node.slurm_conf("gpu:4")
