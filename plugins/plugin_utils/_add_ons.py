@@ -9,7 +9,7 @@ from ..module_utils._options.tables.add_ons import ADD_ONS, AddOn
 from ._variables import Variables
 
 
-def add_on_options(variables: Variables, named: Collection[str] | None = None) -> dict[str, dict[str, Any]]:
+def add_on_options(variables: Variables, named: Collection[object] | None = None) -> dict[str, dict[str, Any]]:
     """Of those that are on or are to be removed, by their option in nvidia_stack_info.
 
     A role gives `named`. It then gets no other add-on, and needs no switch.

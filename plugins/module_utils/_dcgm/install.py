@@ -24,13 +24,15 @@ UNITS = {DCGM: "nvidia-dcgm.service", DCGM_EXPORTER: "nvidia-dcgm-exporter.servi
 START_SECONDS = 60  # the exporter opens its port once it has read every GPU
 
 
-def ensure_dcgm(installer: Installer, version: str, majors: Collection[int], may_start: bool) -> None:
+def ensure_dcgm(installer: Installer, version: str, majors: Collection[int], may_start: bool) -> bool:
+    """Returns whether it has installed packages."""
     if version == AUTO and STEM in installer.names:
         installer.ledger.warnings.append(f"DCGM 3 is installed, so it stays. To get DCGM 4, remove {STEM}.")
-        return
+        return False
     is_new = packages.ensure_dcgm_packages(installer, version, majors)
     _serve(installer.ledger, DCGM, is_new, may_start)
     packages.settle(installer, DCGM, version)
+    return is_new
 
 
 def require_usable(installer: Installer, address: Address, may_start: bool) -> None:
@@ -65,7 +67,7 @@ def _drop_in(address: Address) -> File:
     return text_file(f"{waits}[Service]\nEnvironment={LISTEN}={address}\n")
 
 
-def ensure_exporter_packages(installer: Installer, version: str, address: Address) -> bool:
+def _ensure_exporter_packages(installer: Installer, version: str, address: Address) -> bool:
     """The address is in place before the package, whose unit would listen on every address."""
     ledger = installer.ledger
 
@@ -82,9 +84,10 @@ def ensure_exporter_packages(installer: Installer, version: str, address: Addres
     return is_new
 
 
-def ensure_exporter(installer: Installer, version: str, address: Address, may_start: bool) -> None:
+def ensure_exporter(installer: Installer, version: str, address: Address, may_start: bool, has_new_dcgm: bool) -> None:
+    """It runs DCGM's library in its own process, so a new DCGM restarts it too."""
     ledger = installer.ledger
-    is_new = ensure_exporter_packages(installer, version, address)
+    is_new = _ensure_exporter_packages(installer, version, address) or has_new_dcgm
     pending, runs = ledger.record.entry(DCGM_EXPORTER).pending, may_start and has_systemd(ledger.machine)
     if pending.systemd and has_systemd(ledger.machine):
         ledger.act("reload systemd", partial(ledger.shell.require, "systemctl", "daemon-reload"))

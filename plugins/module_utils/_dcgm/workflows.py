@@ -40,8 +40,10 @@ def versions(options: Mapping[str, Any], entry: LockedStack | None) -> dict[str,
     if not entry or not entry.kind or not entry.driver:
         return {"version": asked, "exporter_version": AUTO}
     dcgm, exporter = (entry.add_ons.get(DCGM, {}).get(name) for name in (DCGM, "exporter"))
-    if not dcgm or not agree(asked, dcgm.version):
-        raise Contradiction("nvidia_dcgm_version" if dcgm else "gpufleet_dcgm", f"DCGM {asked}", dcgm and dcgm.version)
+    if not dcgm:
+        raise Contradiction("gpufleet_dcgm", "DCGM", None)
+    if not agree(asked, dcgm.version):
+        raise Contradiction("nvidia_dcgm_version", asked, dcgm.version)
     if options["exporter"] and not exporter:
         raise Contradiction("nvidia_dcgm_exporter", "the exporter", None)
     return {"version": dcgm.version, "exporter_version": exporter.version if exporter else AUTO}
@@ -86,11 +88,10 @@ def converge(session: Session, options: Mapping[str, Any]) -> str:
         install.require_usable(installer, address, may_start)
     else:
         install.remove(installer, DCGM_EXPORTER)
-    install.ensure_dcgm(installer, version, majors, may_start)
+    is_new = install.ensure_dcgm(installer, version, majors, may_start)
     if options["exporter"]:
-        install.ensure_exporter(
-            installer, read_exact_version("exporter_version", options["exporter_version"]), address, may_start
-        )
+        exporter_version = read_exact_version("exporter_version", options["exporter_version"])
+        install.ensure_exporter(installer, exporter_version, address, may_start, has_new_dcgm=is_new)
     have = packages.installed(installer)
     exporter = f", and its exporter on {address}" if options["exporter"] else ""
     return f"{have.get(CORE) or have.get(STEM)} for CUDA {' and '.join(map(str, majors))}{exporter}"

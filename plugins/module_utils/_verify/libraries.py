@@ -19,13 +19,15 @@ _FIX = "Run provision with it in cuda_libraries. If it lacks a library of CUDA, 
 _NEEDS_THE_DRIVER = re.compile(r"lib(cuda|nvidia-ml)\.so\.1: cannot open")
 
 
-def check_library(children: Children, copy: LibraryCopy, survey: Survey) -> Check:
+def check_library(children: Children, copy: LibraryCopy, survey: Survey, root: str) -> Check:
     """A copy that someone else installed fails only those who use it."""
     fitting = [row for row in survey.toolkits if numbers(row.version or "")[:1] == (copy.cuda_major,)]
     own = [row for row in fitting if copy.path.startswith(f"{row.path}/")]
     folders = [f"{row.path}/lib64" for row in (own or fitting)[-1:] if row.path != "/usr"]  # cuTENSOR needs cuBLAS
-    with children.trusted_with(copy.path, folders) as trusted:
-        verdict = trusted.signed(_load(trusted, copy, folders, bool(survey.software.libcuda)))
+    with children.trusted_with(root + copy.path, folders) as trusted:
+        verdict = trusted.signed(
+            _load(trusted, copy._replace(path=root + copy.path), folders, bool(survey.software.libcuda))
+        )
     if verdict.status == FAILED and not copy.managed:
         verdict = replace(verdict, figures={**verdict.figures, ASIDE: True})
     subject = f"{LIBRARIES[copy.name].title} {copy.version} in {os.path.dirname(copy.path)}"

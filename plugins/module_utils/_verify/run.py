@@ -207,7 +207,7 @@ class _Run:
 
     def libraries(self) -> list[Check]:
         found = self._survey.libraries if self._options.wants("library") else ()
-        return side_by_side(lambda copy: check_library(self._children, copy, self._survey), found)
+        return side_by_side(lambda copy: check_library(self._children, copy, self._survey, self._machine.root), found)
 
     def frameworks(self) -> Iterator[Check]:
         if self._options.python and self._options.wants("framework", "framework_gpu"):

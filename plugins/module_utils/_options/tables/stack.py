@@ -15,7 +15,7 @@ _PARTS = {"driver": DRIVER_OPTIONS, "toolkit": TOOLKIT_OPTIONS, "cudnn": CUDNN_O
 
 def _roles() -> dict[str, Table]:
     """The rows of each role's own variables. An add-on may share the role of another component."""
-    roles = {str(table["state"].variable).removesuffix("_state"): table for table in _PARTS.values()}
+    roles: dict[str, Table] = {str(rows["state"].variable).removesuffix("_state"): rows for rows in _PARTS.values()}
     for add_on in ADD_ONS.values():
         if add_on.role:
             rows = {row.variable: row for row in add_on.table.values() if row.variable}
