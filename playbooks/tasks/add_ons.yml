@@ -6,6 +6,13 @@
     tasks_from: libraries
     rolespec_validate: false
 
+- name: GPU settings
+  ansible.builtin.import_role:
+    name: gpufleet.nvidia.nvidia_gpu_settings
+    tasks_from: change
+    rolespec_validate: false
+  when: not __nvidia_driver_result.reboot_required | default(false)
+
 - name: Container toolkit
   ansible.builtin.import_role:
     name: gpufleet.nvidia.nvidia_container_toolkit

@@ -9,6 +9,7 @@ from ..module_utils._options.option import FROM_VARIABLES, Table, argument_spec
 from ..module_utils._options.tables import bundle, container_toolkit, cudnn, driver, facts, install, stack, toolkit
 from ..module_utils._options.tables.add_ons import UPGRADED_ADD_ONS
 from ..module_utils._options.tables.dcgm import DCGM_CALL
+from ..module_utils._options.tables.gpu_settings import GPU_SETTINGS
 from ..module_utils._options.tables.health import HEALTH
 from ..module_utils._options.tables.health_hooks import HEALTH_HOOKS
 from ..module_utils._options.tables.libraries import LIBRARIES_CALL
@@ -47,6 +48,7 @@ class ModuleDocFragment:
     CONTAINER_TOOLKIT: str = _fragment({**container_toolkit.CONTAINER_OPTIONS, **install.PLANNED})
     LIBRARIES: str = _fragment({**LIBRARIES_CALL, **install.PLANNED})
     DCGM: str = _fragment({**DCGM_CALL, **install.PLANNED})
+    GPU_SETTINGS: str = _fragment({**GPU_SETTINGS, **install.PLANNED})
     PLAN: str = _fragment(stack.PLAN)
     FACTS: str = _fragment(facts.FACTS)
     VERIFY: str = _fragment({**VERIFY, **FROM_VARIABLES})

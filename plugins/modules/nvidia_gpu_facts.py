@@ -105,6 +105,7 @@ ansible_facts:
             persistence_mode: {type: str, description: V(enabled) or V(disabled).}
             virtualization: {type: str, description: "V(none), V(passthrough), V(vgpu) (a guest) or V(vgpu_host)."}
             ecc_mode: {type: str, description: V(enabled) or V(disabled).}
+            compute_mode: {type: str, description: "V(default), V(exclusive_process) or V(prohibited)."}
             power_limit_w: {type: float, description: The power limit in force.}
             pcie_max_generation: {type: int, description: The best that GPU and slot can do together.}
             pcie_width: {type: int, description: Lanes in use.}

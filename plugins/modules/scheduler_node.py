@@ -86,7 +86,13 @@ def find_node(module: Any) -> Node:
     kinds = tuple(str(kind).strip() for kind in read_list("gpufleet_upgrade_evict_kinds", params["evict_kinds"] or []))
     drain = Drain(params["evict_daemonsets"], params["delete_emptydir_data"], kinds)
     return KubernetesNode(
-        Tool(words or ["kubectl"]), name, drain, params["gpu_pods"], params["boot_id"], params["owner"]
+        Tool(words or ["kubectl"]),
+        name,
+        drain,
+        params["gpu_pods"],
+        params["boot_id"],
+        params["owner"],
+        params["changes_mig"],
     )
 
 

@@ -20,8 +20,16 @@ def add_on_options(variables: Variables, named: Collection[object] | None = None
             options = variables.read(add_on.table)
             is_named = named is not None and add_on.switch
             if is_named or options.get("state") == "absent" or _is_asked_for(variables, add_on, options):
-                found[add_on.option] = options
+                found[add_on.option] = _with_files_read(options)
     return found
+
+
+def _with_files_read(options: dict[str, Any]) -> dict[str, Any]:
+    if "mig_file" not in options:
+        return options
+    from ._mig_parted import with_configurations
+
+    return with_configurations(options)
 
 
 def _is_asked_for(variables: Variables, add_on: AddOn, options: dict[str, Any]) -> bool:

@@ -117,7 +117,13 @@ def _keep_copy(ledger: Ledger, spec: str) -> None:
     ledger.warnings.append(warning)
 
 
-def regenerate(ledger: Ledger, spec: str) -> bool:
+def is_unedited(ledger: Ledger, spec: str) -> bool:
+    """Ask before the GPUs change. Afterwards an edit cannot be told from that change."""
+    plain = _as_generated_today(ledger, spec)
+    return bool(plain and _same_but_for_versions(ledger.machine.read_bytes(spec), plain))
+
+
+def regenerate(ledger: Ledger, spec: str, was_unedited: bool = False) -> bool:
     """With the site's settings. Edits are kept in a copy, which a warning names. Returns whether anything changed."""
     machine = ledger.machine
     old, was_stale = machine.read_bytes(spec), is_stale(machine, spec)
@@ -131,7 +137,7 @@ def regenerate(ledger: Ledger, spec: str) -> bool:
     new = _generated(ledger, spec)
     if new == old or (was_stale and not is_stale(machine, spec) and not lacks_mig_instances(machine, spec)):
         return was_stale and not is_stale(machine, spec)  # it lacked only a device file
-    if old and not _same_but_for_versions(old, new):
+    if old and not (was_unedited or _same_but_for_versions(old, new)):
         _keep_copy(ledger, spec)
     files.write(ledger.machine.path(spec), new)
     return True
@@ -141,8 +147,7 @@ def remove_generated(ledger: Ledger) -> None:
     """Before nvidia-ctk goes, which tells whether it was edited."""
     if GENERATED not in gpu_specs(ledger.machine):
         return
-    plain = _as_generated_today(ledger, GENERATED)
-    if not (plain and _same_but_for_versions(ledger.machine.read_bytes(GENERATED), plain)):
+    if not is_unedited(ledger, GENERATED):
         _keep_copy(ledger, GENERATED)
     ledger.act(f"remove {GENERATED}", lambda: files.remove(ledger.machine.path(GENERATED)))
 

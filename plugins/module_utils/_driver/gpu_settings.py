@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 from .._errors import Refusal
@@ -16,25 +16,27 @@ from .._probe.gpu.saved_settings import PATH, Saved, SavedGpu, describe, read_sa
 from .._probe.kernel.driver import read_loaded
 from .._probe.machine import Machine
 from .._system.ledger import Ledger
+from .._system.shell import Result
 from . import services
 
-_PATIENCE = 300  # seconds for one reading, or for one change
+COMMAND = "/usr/local/sbin/gpufleet-gpu-settings"  # sets what nvidia_gpu_settings keeps for each boot
+PATIENCE = 300  # seconds for one reading, or for one change
 _NOT_SHOWN = (
     "nvidia-smi does not show locked clocks (-lgc, -lmc) or the CUDA clocks override (-cc), so they are not restored"
-    " after a reload or a reboot. If you use them, set them again."
+    " after a reload or a reboot. If you use them, set them again, or lock the clocks with nvidia_gpu_settings."
 )
 
 
 class NotRestored(Refusal):
-    def __init__(self, lacking: Sequence[SavedGpu], said: Sequence[str] = ()) -> None:
+    def __init__(self, lacking: str, said: Sequence[str] = ()) -> None:
         super().__init__(
-            "\n".join([f"These GPU settings are not back: {describe(lacking)}.", *dict.fromkeys(said)]),
+            "\n".join([f"These GPU settings are not back: {lacking}.", *dict.fromkeys(said)]),
             f"Remove the cause or set them with nvidia-smi, then run again. To do without them, delete {PATH}.",
         )
 
 
 def read(machine: Machine) -> list[Reading]:
-    return saved_settings.read_now(machine.within(_PATIENCE)) if read_loaded(machine) else []
+    return saved_settings.read_now(machine.within(PATIENCE)) if read_loaded(machine) else []
 
 
 def _daemon_persists(ledger: Ledger) -> bool:
@@ -132,12 +134,45 @@ def due(ledger: Ledger) -> list[SavedGpu] | None:
     return None
 
 
-class Restorer:
+class GpuCommands:
+    """Changes GPUs with nvidia-smi. A setting that a GPU does not support ends with status 0: read it again to know."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self.reasons: list[str] = []  # for an error, if a setting turns out to be missing
+
+    def smi(self, *arguments: str) -> Result:
+        result = self._ledger.shell.run_within(PATIENCE, "nvidia-smi", *arguments)
+        said = " ".join(f"{result.stdout} {result.stderr}".split())
+        if result.status or re.search("warning|deprecated", said, re.IGNORECASE):
+            self.reasons.append(f"`nvidia-smi {' '.join(arguments)}`: {said or 'no answer'}")
+        return result
+
+    def set_values(self, uuid: str, values: Mapping[str, str]) -> None:
+        for name in (name for name in SETTINGS if name in values):
+            self.smi("-i", uuid, *SETTINGS[name].arguments(values[name]))
+
+    def complete_layout(self, uuid: str, layout: mig.Layout) -> None:
+        """Creates the instances that the GPU lacks, each at its place."""
+        machine = self._ledger.machine.within(PATIENCE)
+        instances = mig.read_instances(machine).get(uuid) or mig.read_instances_of(machine, uuid) or {}
+        present = {(profile, start): (name, made) for name, (profile, start, made) in instances.items()}
+        for profile, start, computes in layout:
+            name, made = present.get((profile, start), ("", []))
+            if not name:
+                said = self.smi("mig", "-i", uuid, "-cgi", f"{profile}:{start}").stdout
+                name = "".join(re.findall(r"created GPU instance ID +(\d+)", said)[:1])
+            if name and (rest := computes[len(made) :]):
+                profiles = [] if rest == [mig.WHOLE] else [",".join(map(str, rest))]
+                self.smi("mig", "-i", uuid, "-gi", name, "-cci", *profiles)
+
+
+class Restorer(GpuCommands):
     """Adds what is missing, so it completes what an interrupted run or the site's own boot service began."""
 
     def __init__(self, ledger: Ledger, gpus: Sequence[SavedGpu]) -> None:
-        self._ledger, self._gpus = ledger, gpus
-        self.reasons: list[str] = []
+        super().__init__(ledger)
+        self._gpus, self._lacks_requested = gpus, False
         self._read()
 
     def _read(self) -> None:
@@ -146,14 +181,6 @@ class Restorer:
 
     def _work(self) -> list[tuple[SavedGpu, Reading]]:
         return [(row, gpu) for row in self._lacking if (gpu := row.among(self._now))]
-
-    def _smi(self, *arguments: str) -> str:
-        """A setting that the GPU does not support ends with status 0, so only reading again tells."""
-        result = self._ledger.shell.run_within(_PATIENCE, "nvidia-smi", *arguments)
-        said = " ".join(f"{result.stdout} {result.stderr}".split())
-        if result.status or re.search("warning|deprecated", said, re.IGNORECASE):
-            self.reasons.append(f"`nvidia-smi {' '.join(arguments)}`: {said or 'no answer'}")
-        return said
 
     @property
     def lacks_mig_mode(self) -> bool:
@@ -167,35 +194,33 @@ class Restorer:
         """Only on GPUs that nobody has open."""
         for row, gpu in self._work():
             if row.layout is not None and not gpu.mig_mode:
-                self._ledger.act(f"turn MIG on for GPU {gpu.bus_id}", partial(self._smi, "-i", gpu.uuid, "-mig", "1"))
+                self._ledger.act(f"turn MIG on for GPU {gpu.bus_id}", partial(self.smi, "-i", gpu.uuid, "-mig", "1"))
 
     def restore(self) -> None:
         self._read()  # the daemons have started since
         for row, gpu in self._work():
             self._ledger.act(f"restore {describe([row])}", partial(self._restore, row, gpu))
 
+    def restore_requested(self) -> None:
+        """No reading shows locked clocks, and a driver that did not work had no settings to save."""
+        if self._ledger.machine.exists(COMMAND):
+            result = self._ledger.do(self._ledger.shell.run_within, 2 * PATIENCE, COMMAND)
+            if result and result.status:
+                self._lacks_requested = True
+                self.reasons.append(result.stderr.strip())
+
     def _restore(self, row: SavedGpu, gpu: Reading) -> None:
-        for name in (name for name in SETTINGS if name in row.values):
-            self._smi("-i", gpu.uuid, *SETTINGS[name].arguments(row.values[name]))
-        if not row.layout or gpu.layout is None:
-            return
-        instances = mig.read_instances(self._ledger.machine.within(_PATIENCE)).get(gpu.uuid, {})
-        present = {(profile, start): (name, made) for name, (profile, start, made) in instances.items()}
-        for profile, start, computes in row.layout:
-            name, made = present.get((profile, start), ("", []))
-            if not name:
-                said = self._smi("mig", "-i", gpu.uuid, "-cgi", f"{profile}:{start}")
-                name = "".join(re.findall(r"created GPU instance ID +(\d+)", said)[:1])
-            if name and (rest := computes[len(made) :]):
-                self._smi("mig", "-i", gpu.uuid, "-gi", name, "-cci", ",".join(map(str, rest)))
+        self.set_values(gpu.uuid, row.values)
+        if row.layout and gpu.layout is not None:
+            self.complete_layout(gpu.uuid, row.layout)
 
     def require_restored(self) -> None:
         self._ledger.do(self._compare)
 
     def _compare(self) -> None:
         self._read()
-        if self._lacking:
-            raise NotRestored(self._lacking, self.reasons)
+        if self._lacking or self._lacks_requested:
+            raise NotRestored(describe(self._lacking) or "those of nvidia_gpu_settings", self.reasons)
         warnings = self._ledger.warnings
         for row in self._gpus:
             gpu = row.among(self._now)

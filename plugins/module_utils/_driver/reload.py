@@ -87,6 +87,7 @@ def bring_back(
         services.stop_gpu_services(ledger, services.MONITORS)  # after a boot they have found no instances
     services.start_gpu_services(ledger, units, services.DRIVER_DAEMONS)
     restorer.restore()
+    restorer.restore_requested()
     try:
         before_monitors()
     finally:

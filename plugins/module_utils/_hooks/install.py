@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+from .._commands import archive
+from .._commands.install import host_python, put_archive, script
 from .._driver import services
 from .._errors import Refusal
 from .._options.parsing import read_word
@@ -15,10 +16,9 @@ from .._options.tables.facts import PLATFORMS, read_expected_gpus
 from .._options.tables.health_hooks import LONGEST_TIMEOUT
 from .._session.session import Session
 from .._system import files
-from .._system.accounts import require_trusted
 from .._system.ledger import Ledger
-from .._system.ledger_files import HEADER, File, link, text_file
-from . import archive, command
+from .._system.ledger_files import link, text_file
+from . import command
 from .bounded import HUNG_LOCK
 from .command import METRICS_FILE, SICK, UNKNOWN, Settings
 from .slurm import REFUSAL
@@ -109,29 +109,15 @@ def _read_settings(params: Mapping[str, Any]) -> Settings:
 
 
 def _install(ledger: Ledger, settings: Settings) -> None:
-    # A virtual environment may go, and the command needs nothing from it.
-    python = sys.executable if sys.prefix == sys.base_prefix else os.path.realpath(sys.executable)
-    for path in (python, ledger.machine.path(COMMAND), ledger.machine.path(ARCHIVE)):
-        require_trusted(path)
-    _put_archive(ledger)
-    ledger.put(HOOKS, COMMAND, _script(f"{python} -IS", _launcher(settings)))
+    python = host_python(ledger, COMMAND, ARCHIVE)
+    put_archive(ledger, HOOKS, ARCHIVE, command)
+    ledger.put(HOOKS, COMMAND, script(f"{python} -IS", _launcher(settings)))
     for path, body in _SCRIPTS.items():
-        ledger.put(HOOKS, path, _script("/bin/sh", body))
+        ledger.put(HOOKS, path, script("/bin/sh", body))
     if settings.textfile_dir:
         _start_metrics(ledger, settings.textfile_dir)
     else:
         _stop_metrics(ledger)
-
-
-def _put_archive(ledger: Ledger) -> None:
-    sources, present = archive.sources_of(command), ledger.current(ARCHIVE)
-    is_whole = present and present.digest in ledger.record.entry(HOOKS).files.get(ARCHIVE, "").split()
-    is_current = present and is_whole and present.data.endswith(archive.fingerprint(sources))
-    ledger.put(HOOKS, ARCHIVE, present if present and is_current else File(archive.pack(sources)))
-
-
-def _script(interpreter: str, body: str) -> File:
-    return File(f"#!{interpreter}\n{HEADER}{body}".encode(), 0o755)
 
 
 def _launcher(settings: Settings) -> str:

@@ -21,7 +21,7 @@ _PREFIX = r"(?:nvidia[- _]?)?(?:driver|cudnn|cuda(?:[- _]?toolkit)?|cu)?[- _=]*[
 _VERSION = re.compile(_PREFIX + r"([0-9]{1,4}(?:[._-][0-9]{1,4}){0,3})(?:\.[x*])?")
 
 
-def _clean(name: str, value: object) -> str:
+def read_plain(name: str, value: object) -> str:
     if not isinstance(value, (str, int, float)):
         raise Refusal(f"{name} is a list or a mapping where one value belongs.", "Give one value.")
     if len(str(value)) > MAX_TEXT:
@@ -30,7 +30,7 @@ def _clean(name: str, value: object) -> str:
 
 
 def read_word(name: str, value: object, choices: Sequence[str]) -> str:
-    word = choices[0] if value is None else _clean(name, value) or choices[0]
+    word = choices[0] if value is None else read_plain(name, value) or choices[0]
     if word not in choices:
         raise Refusal(f"{name} cannot be {quoted(value)}.", f"Use one of {', '.join(choices)}.")
     return word
@@ -41,7 +41,7 @@ def read_text(name: str, value: object) -> str | None:
 
 
 def read_switch(name: str, value: object) -> bool:
-    word = _clean(name, False if value is None else value)
+    word = read_plain(name, False if value is None else value)
     if word not in (*_TRUE, "false", "no", "off", "0", "n", "f", ""):
         raise Refusal(f"{name} cannot be {quoted(value)}.", "Use true or false.")
     return word in _TRUE
@@ -49,7 +49,7 @@ def read_switch(name: str, value: object) -> bool:
 
 def read_optional_switch(name: str, value: object) -> bool | None:
     """None for `auto`."""
-    if value is None or _clean(name, value) in ("", AUTO):
+    if value is None or read_plain(name, value) in ("", AUTO):
         return None
     try:
         return read_switch(name, value)
@@ -81,7 +81,7 @@ def read_list(name: str, value: object) -> list[object]:
 
 def _read_version(name: str, value: object, example: str) -> str:
     # YAML reads `no` as False, and an INI inventory reads `None` as None.
-    text = NONE if value is None or value is False else _clean(name, value) or AUTO
+    text = NONE if value is None or value is False else read_plain(name, value) or AUTO
     if text in (AUTO, *UNSET):
         return AUTO if text == AUTO else NONE
     found = _VERSION.fullmatch(text)

@@ -53,6 +53,7 @@ class GpuFacts(Gpu):
     vbios_version: str | None = None
     persistence_mode: str | None = None
     ecc_mode: str | None = None
+    compute_mode: str | None = None
     power_limit_w: float | None = None
     pcie_max_generation: int | None = None
     pcie_width: int | None = None

@@ -9,6 +9,7 @@ from .._cuda.toolkit.component import ToolkitComponent
 from .._dcgm.component import DcgmComponent
 from .._driver.component import DriverComponent
 from .._session.component import Component
+from .._settings.component import GpuSettingsComponent
 from .._slurm.component import GresComponent
 
 COMPONENTS: list[Component] = [
@@ -16,6 +17,7 @@ COMPONENTS: list[Component] = [
     ToolkitComponent(),
     CudnnComponent(),
     LibrariesComponent(),
+    GpuSettingsComponent(),
     ContainerToolkitComponent(),
     DcgmComponent(),
     GresComponent(),

@@ -141,8 +141,8 @@ def _had_no_cuda(baseline: Baseline) -> bool:
 
 
 def _left_unchecked(checks: list[Check], journal: Journal, options: Options) -> str | None:
-    """After a reload, some GPU has to run a kernel, and so has each one that was given one before."""
-    if not journal.reloads:
+    """After a reload or a new setting, some GPU has to run a kernel, and so has each one that was given one before."""
+    if not journal.takes_gpus:
         return None
     before = {*journal.baseline.faults, *(journal.baseline.passed or ())}
     for check in checks if options.wants("kernel") else ():

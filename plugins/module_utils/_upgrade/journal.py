@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from .._errors import Refusal
 from .._probe.gpu.saved_settings import SavedGpu, require_valid
 from .._probe.machine import Machine
+from .._settings.gpu_state import GpuState
 from .._stored import DAMAGE, dump_stored, from_stored, load_stored
 from .._system.ledger_files import File, read_file, write_file
 
@@ -40,6 +41,7 @@ class Snapshot:
     default_toolkit: str
     kernels: list[str] = field(default_factory=list)  # those that have the driver's module
     choices: dict[str, Any] | None = None  # of a state that the node has never been in: the installers complete it
+    gpu_settings: GpuState | None = None  # only where the upgrade changes them
 
     @property
     def driver(self) -> tuple[str | None, str | None]:
@@ -160,6 +162,15 @@ class Journal:
     @property
     def moves_packages(self) -> bool:
         return bool(self.after.packages or self.after.choices)
+
+    @property
+    def takes_gpus(self) -> bool:
+        """Whether no program may have a GPU open during the switch."""
+        return self.reloads or self.after.gpu_settings is not None
+
+    @property
+    def changes_mig(self) -> bool:
+        return bool(self.after.gpu_settings and self.after.gpu_settings.changes_mig)
 
     def serves(self, rollback: bool, request_digest: str) -> bool:
         """Whether it set out to do what a run asks for."""

@@ -17,12 +17,13 @@ from .._packages.installer import Installer
 from .._plan.inventory import inventory
 from .._probe.gpu.saved_settings import with_later_changes
 from .._probe.machine import Machine
+from .._probe.schedulers import SCHEDULER_DAEMONS, scheduler_daemon
 from .._session.installers import download_bytes
 from .._session.session import Session
 from .._system.ledger import Ledger
 from .._text import some
 from .._version import starts_with
-from . import holders, lease
+from . import gpu_changes, holders, lease
 from .digests import digest
 from .health import already_failing, fault_of_untouched, known_faults
 from .journal import (
@@ -46,9 +47,6 @@ from .policy import NO_WAY_BACK, Policy
 from .room import require_room_to_prepare
 from .snapshots import as_it_is, capture
 from .target import find_target
-
-_KUBELETS = ("kubelet", "kubelite", "k3s", "k3s-agent", "k3s-server", "microshift")  # and programs with one inside
-_SCHEDULER_DAEMONS = {"slurmd": "slurm", "pbs_mom": "tasks", **dict.fromkeys(_KUBELETS, "kubernetes")}
 
 
 def basis(session: Session, snapshot: Snapshot) -> str:
@@ -104,10 +102,10 @@ def prepare(session: Session, policy: Policy, requested: RequestedStack) -> None
         after=(journal.before if _turns_back(journal, policy) else journal.goal).versions,
         kind=digest(kind)[:12],
         busy=bool(holders.gpu_holders(session.machine)),
-        gpu_pods=holders.gpu_pods(session.machine) if journal.reloads else [],
+        gpu_pods=holders.gpu_pods(session.machine) if journal.takes_gpus else [],
         faulty=bool(journal.baseline.faults),
         drains=journal.drains,
-        reboots=journal.reboots,
+        reboots=journal.reboots or bool(journal.goal.gpu_settings and journal.goal.gpu_settings.needs_reboot),
     )
     lease.take(journal, policy)
     ledger.act("prepare the upgrade", journal.save)
@@ -228,10 +226,12 @@ def _planned(
     if move:
         journal.before.versions["kernel"], after.versions["kernel"] = move.before, move.after
     journal.drains = reloads or bool(move or holders.file_holders(session.machine, replaced_files(installer, journal)))
+    gpu_changes.plan(session, journal, earlier, policy)
+    journal.drains |= journal.takes_gpus
     if earlier and earlier.is_open and earlier.drains:
         _keep_drained(journal, earlier)
     require_reboot_allowed(session, journal, policy)
-    if reloads and not policy.evict_daemonsets and (pids := holders.daemonset_holders(session.machine)):
+    if journal.takes_gpus and not policy.evict_daemonsets and (pids := holders.daemonset_holders(session.machine)):
         raise Refusal(
             f"A DaemonSet's {holders.describe(session.machine, pids)} has a GPU open, and no drain ends it.",
             "Set gpufleet_upgrade_evict_daemonsets: true.",
@@ -272,13 +272,11 @@ def _names_its_start(requested: RequestedStack, journal: Journal) -> bool:
 
 
 def scheduler_of(machine: Machine, policy: Policy) -> str:
-    if policy.scheduler is None:
-        for name in map(machine.read, machine.glob("/proc/[0-9]*/comm")):
-            if name in _SCHEDULER_DAEMONS:
-                raise Refusal(
-                    f"{name} runs on this node, and could start a job in the middle of the switch.",
-                    f"Set gpufleet_upgrade_scheduler: {_SCHEDULER_DAEMONS[name]}, or none if you drain it yourself.",
-                )
+    if policy.scheduler is None and (name := scheduler_daemon(machine)):
+        raise Refusal(
+            f"{name} runs on this node, and could start a job in the middle of the switch.",
+            f"Set gpufleet_upgrade_scheduler: {SCHEDULER_DAEMONS[name]}, or none if you drain it yourself.",
+        )
     return policy.scheduler or NONE
 
 

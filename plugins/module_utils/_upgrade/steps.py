@@ -12,7 +12,7 @@ from .._plan.inventory import inventory
 from .._probe.host import read_host
 from .._probe.kernel.driver import gpu_users
 from .._session.session import Session
-from . import health, holders, lease, switch
+from . import gpu_changes, health, holders, lease, switch
 from .boot_loader import boot_loader
 from .journal import ROLLED_BACK, UNCHANGED, UPGRADED, KernelMove, Phase, load_journal, read_journal
 from .later import take_in_later_changes
@@ -53,10 +53,11 @@ class Steps:
         session.ledger.changes.append(f"{step} the upgrade")
         session.result.update(next=following, outcome=journal.outcome, error=journal.error, drains=journal.drains)
         session.result.update(now=inventory(read_host(self._machine)), was_in_service=bool(journal.was_in_service))
+        session.result["changes_mig"] = journal.changes_mig
         if journal.kernel:
             session.result["now"]["kernel"] = self._kernel
         if journal.scheduler == "kubernetes":
-            pods = holders.gpu_pods(self._machine) if journal.reloads and following == DRAIN else []
+            pods = holders.gpu_pods(self._machine) if journal.takes_gpus and following == DRAIN else []
             session.result.update(boot_id=self._boot_id, gpu_pods=pods)
         if journal.drains and journal.began:
             session.result["seconds_out"] = round(time.time() - journal.began)
@@ -69,7 +70,7 @@ class Steps:
             require_intact(journal.stash)
             require_room_to_switch(self._machine, journal)
             require_reboot_allowed(session, journal, policy)
-            journal.drains = journal.reloads or bool(journal.kernel or self._holders())
+            journal.drains = journal.takes_gpus or bool(journal.kernel or self._holders())
             journal.phase, journal.began = Phase.DRAINING, time.time()
         elif journal.phase == Phase.DRAINING and not journal.serves(policy.rollback, policy.request_digest):
             return self._cancel()
@@ -113,7 +114,7 @@ class Steps:
         return RETURN
 
     def _holders(self) -> list[int]:
-        if self._journal.reloads:
+        if self._journal.takes_gpus:
             return holders.gpu_holders(self._machine)
         return holders.file_holders(self._machine, replaced_files(self._session.installer, self._journal))
 
@@ -122,8 +123,9 @@ class Steps:
         journal, policy = self._journal, self._policy
         if not journal.waits_until:
             journal.waits_until = time.time() + policy.patience
-            with_slurmd = journal.reloads and journal.scheduler == "slurm"
-            units = holders.units_to_stop(self._machine, self._session.installer.shell, policy.services, with_slurmd)
+            with_slurmd = journal.takes_gpus and journal.scheduler == "slurm"
+            named = [*policy.services, *[holders.SLURMD] * (with_slurmd and journal.changes_mig)]
+            units = holders.units_to_stop(self._machine, self._session.installer.shell, named, with_slurmd)
             journal.baseline.services = list(dict.fromkeys([*journal.baseline.services, *units]))
             journal.save()
             self._tell_services("stop")
@@ -134,7 +136,7 @@ class Steps:
                     self._session.ledger.warnings.append(f"Killed {holders.describe(self._machine, pids)}.")
                     holders.kill(self._machine, pids)
                 if pids := self._holders():
-                    what = "A GPU is" if journal.reloads else "Files that would be replaced are"
+                    what = "A GPU is" if journal.takes_gpus else "Files that would be replaced are"
                     raise Refusal(
                         f"{what} still in use by {holders.describe(self._machine, pids)}.",
                         "Stop that program, name its unit in gpufleet_upgrade_services, raise"
@@ -151,7 +153,7 @@ class Steps:
         if journal.phase in (Phase.PREPARED, Phase.RETURNING, Phase.CLOSED):
             raise _out_of_order(journal.phase, "advance")
         # A node that waits for its checks may have been given jobs since.
-        checks_reload = journal.phase == Phase.CHECKING and journal.reloads
+        checks_reload = journal.phase == Phase.CHECKING and journal.takes_gpus
         needs_room = journal.phase in (Phase.DRAINING, Phase.SWITCHING) or checks_reload
         if needs_room and journal.drains and not self._is_clear():
             return WAIT
@@ -202,7 +204,8 @@ class Steps:
             )
 
     def _require_idle(self, action: str) -> None:
-        if self._journal.reloads and not wait_for_idle_gpus(self._machine, _HELPERS) and (pids := self._holders()):
+        is_in_use = self._journal.takes_gpus and not wait_for_idle_gpus(self._machine, _HELPERS)
+        if is_in_use and (pids := self._holders()):
             users = holders.describe(self._machine, pids)
             raise health.Halt(
                 f"The node was not {action}, as {users} has opened a GPU since the drain.",
@@ -253,6 +256,7 @@ class Steps:
                 self._require_idle("taken back")
                 if journal.reached:
                     take_in_later_changes(session.installer, journal)
+                gpu_changes.give_up(session, journal)
             # Packages move only under the earlier kernel, for which both drivers are known to build.
             if self._runs_another_kernel() and (journal.goes_back or not journal.moves_packages):
                 return self._reboot(switch_follows=journal.moves_packages)
@@ -266,10 +270,13 @@ class Steps:
             version = journal.goal.driver[0]
             raise Refusal(f"Driver {version} does not run after a reboot.", "Look for another module in the initramfs.")
         journal.enter(Phase.CHECKING)
-        if journal.reloads:
+        if journal.takes_gpus:
             self._tell_services("stop")  # MIG mode changes only on a GPU that nobody has open
+        if journal.reloads:
             switch.bring_up(session.installer, journal, policy.accept)
-        with gpu_settings.open_for_work(session.ledger, journal.baseline.settings or ()):
+        if not gpu_changes.put_on(session, journal, policy, self._boot_id):
+            return self._reboot()
+        with gpu_settings.open_for_work(session.ledger, gpu_changes.settings_in_force(journal)):
             summary = health.require_healthy(journal, session.installer.shell, policy, session.ledger.warnings)
             session.result["checks"] = summary
         forward, back = (ROLLED_BACK, UNCHANGED) if journal.is_rollback else (UPGRADED, ROLLED_BACK)

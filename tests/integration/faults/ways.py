@@ -231,6 +231,12 @@ def health_hooks(count):
     return State(ask, f"grep expected_gpus={count} {command} && {command} --help")
 
 
+def gpu_settings(watts, profile):
+    ask = asking("nvidia_gpu_settings", downloads=False, power_limit=watts, mig={profile: 2})
+    limit = f"nvidia-smi --query-gpu=power.limit --format=csv | grep {watts}"
+    return State(ask, f"/usr/local/sbin/gpufleet-gpu-settings && {limit} && nvidia-smi -L | grep {profile}")
+
+
 def repair():
     """The reset of a GPU, in the steps that the playbook takes with no scheduler."""
     options = {"allow_reset": True, "run": {"id": "matrix", "controller": "matrix", "host": "matrix", "pid": 1}}
@@ -311,6 +317,16 @@ WAYS = {
         "*gpufleet-health*",
         left_out=ONLY_FILES,
         frees_room=True,  # each file that it replaces gives its block back
+    ),
+    "nvidia_gpu_settings": Way(
+        "ubuntu",
+        [gpu_settings(300, "3g.20gb"), gpu_settings(350, "2g.10gb")] * 2,
+        OUR_LOCK,
+        "",
+        "*gpu-settings-wanted*",
+        in_place=True,
+        left_out=ONLY_FILES,
+        frees_room=True,
     ),
     "nvidia_repair": Way(
         "ubuntu",

@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import zipfile
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -136,6 +137,20 @@ def test_libraries_and_dcgm(fleet, reader):
     }
     reader.follow("dcgm.md")
     assert host.run("cat /var/log/dcgm-exporter.log").stdout.split()[-1] == "0.0.0.0:9400"
+
+
+@slow
+def test_gpu_settings(fleet, reader):
+    host = fleet.start("node", gpus=["h100"] * 2)
+    reader.inventory(cuda_toolkit_version="none", gpufleet_verify_skip="bandwidth")
+    entry = {"devices": "all", "mig-enabled": True, "mig-devices": {"4g.40gb": 1, "2g.20gb": 1}}
+    reader.write("mig-config.yaml", {"version": "v1", "mig-configs": {"all-balanced": [entry]}})
+    devices = []
+    for example in examples("gpu-settings.md"):
+        reader.do(example)
+        devices.append(Counter(re.findall(r"MIG (\S+)", host.run("nvidia-smi -L").stdout)))
+    mixed = Counter({"3g.40gb": 1, "1g.10gb": 4})
+    assert devices == [mixed + mixed, mixed, {"4g.40gb": 2, "2g.20gb": 2}, {"3g.40gb": 4}]
 
 
 @slow

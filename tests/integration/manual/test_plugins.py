@@ -16,6 +16,7 @@ from .reader import Example
 pytestmark = pytest.mark.slow
 FIRST = ("nvidia_driver", "cuda_toolkit", "cudnn_install", "nvidia_container_toolkit")
 LAST = ("nvidia_upgrade", "nvidia_uninstall")
+ROLES_FIRST = ("nvidia_driver", "cuda_toolkit", "cudnn", "nvidia_container_toolkit")
 
 
 def documented(reader, kind):
@@ -35,7 +36,7 @@ def test_roles(fleet, reader):
     reader.inventory()
     found = documented(reader, "role")
 
-    for role in ("nvidia_driver", "cuda_toolkit", "cudnn", "nvidia_container_toolkit", "nvidia_gpu_health"):
+    for role in (*ROLES_FIRST, "nvidia_gpu_health", "nvidia_gpu_settings"):
         assert reader.do(Example("yaml", found.pop(role))).changed["node"], role
     assert reader.do(Example("yaml", found.pop("slurm_gres"))).changed["node"]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import NamedTuple
 
 Gpu = dict[str, str]
@@ -57,9 +58,12 @@ HEADING = """\
 
 
 def of(gpu: Gpu) -> dict[int, Profile]:
-    if int(gpu["memory"]) not in _GB:
-        return _RTX_PRO_6000
-    names, scale = _GB[int(gpu["memory"])], int(gpu["memory"]) / 81559
+    return _with_seven_slices(int(gpu["memory"])) if int(gpu["memory"]) in _GB else _RTX_PRO_6000
+
+
+@cache
+def _with_seven_slices(mib: int) -> dict[int, Profile]:
+    names, scale = _GB[mib], mib / 81559
     return {
         number: Profile(f"{slices}g.{names[size]}gb{suffix}", slices, size, ids, total, memory * scale, sms, engines)
         for number, (suffix, slices, size, ids, total, memory, sms, engines) in _SEVEN_SLICES.items()

@@ -6,7 +6,8 @@ import subprocess
 import sys
 from functools import cache
 
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._hooks import archive, command, install
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._commands import archive
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._hooks import command, install
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables.health import CHECKS
 
 from tests.unit.facts.hosts import FakeHost

@@ -4,8 +4,8 @@ import subprocess
 import zipfile
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._commands import archive
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._hooks import archive
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._hooks.install import ARCHIVE, COMMAND, converge_hooks
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables.health_hooks import HEALTH_HOOKS
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.machine import Machine

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ..option import Option, Table, task_option
 from .container_toolkit import CONTAINER_OPTIONS, IN_PROVISION
 from .dcgm import DCGM_IN_PROVISION, DCGM_OPTIONS
+from .gpu_settings import GPU_SETTINGS, SETTING_OPTIONS
 from .libraries import LIBRARY_OPTIONS
 from .slurm_gres import GRES_OPTIONS, GRES_SWITCH
 
@@ -38,6 +39,16 @@ ADD_ONS = {
         asked_by=("libraries",),
         in_upgrade=True,
         facts=("libraries",),
+    ),
+    "settings": AddOn(
+        "gpu_settings",
+        "nvidia_gpu_settings",
+        "Settings",
+        GPU_SETTINGS,
+        role="nvidia_gpu_settings",
+        asked_by=(*SETTING_OPTIONS, "per_gpu"),
+        in_upgrade=True,
+        facts=("gpus",),
     ),
     "container": AddOn(
         "container_toolkit",

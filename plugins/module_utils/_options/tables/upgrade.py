@@ -94,6 +94,11 @@ SCHEDULER_NODE = {
     "boot_id": task_option(
         "On Kubernetes, the node's boot ID. V(in_service) waits for a status from it.", type="str", default=""
     ),
+    "changes_mig": task_option(
+        "On Kubernetes, the node may offer other GPUs than before, so V(in_service) waits for any.",
+        type="bool",
+        default=False,
+    ),
     "was_in_service": task_option(
         "This collection drained the node, so V(in_service) lifts the drain even if Slurm changed its reason.",
         type="bool",

@@ -77,6 +77,22 @@ _NOT_RESTORED = {
     "a deferred memory clock": "deferred_clocks/mem_clock",
     "power profiles": "power_profiles/power_profile_requested_profiles",
 }
+# What a request is checked against, and the modes that can wait for a reboot.
+_DETAILS = {
+    "model": "product_name",
+    "architecture": "product_architecture",
+    "minor": "minor_number",
+    "device_id": "pci/pci_device_id",
+    "subsystem_id": "pci/pci_sub_system_id",
+    "mig": "mig_mode/current_mig",
+    "pending_mig": "mig_mode/pending_mig",
+    "ecc": "ecc_mode/current_ecc",
+    "pending_ecc": "ecc_mode/pending_ecc",
+    "min_power": "gpu_power_readings/min_power_limit|power_readings/min_power_limit",
+    "max_power": "gpu_power_readings/max_power_limit|power_readings/max_power_limit",
+    "max_gpu_clocks": "max_clocks/graphics_clock",
+    "max_memory_clocks": "max_clocks/mem_clock",
+}
 
 
 @dataclass(frozen=True)
@@ -92,6 +108,7 @@ class Reading:
     layout: mig.Layout | None = None  # None: MIG is off, or the instances cannot be listed
     mig_uuids: tuple[str, ...] = ()
     others: tuple[str, ...] = ()
+    details: dict[str, str] = field(default_factory=dict)  # as the XML has them
 
 
 def _value(gpu: Element, setting: Setting, paths: tuple[str, ...]) -> str | None:
@@ -117,6 +134,7 @@ def _reading(gpu: Element, uuid: str) -> Reading:
         mig_mode=value_of(gpu, "mig_mode/current_mig") == "Enabled",
         mig_ends=value_of(gpu, "mig_mode/pending_mig") == "Disabled",
         others=tuple(name for name, path in _NOT_RESTORED.items() if value_of(gpu, path)),
+        details={name: text for name, path in _DETAILS.items() if (text := value_of(gpu, *path.split("|")))},
     )
 
 

@@ -9,6 +9,7 @@ from ..machine import Machine
 
 # A GPU's instances, each as [profile, first slice, [compute instances' profiles]].
 Layout = list[list[Any]]
+WHOLE = ""  # in place of a compute instance's profile: the default one, which fills its GPU instance
 
 _GPU_INSTANCE = re.compile(r"^\|\s*(\d{1,4})\s+MIG \S+\s+(\d{1,4})\s+(\d{1,4})\s+(\d{1,4}):\d+", re.MULTILINE)
 _COMPUTE_INSTANCE = re.compile(r"^\|\s*(\d{1,4})\s+(\d{1,4})\s+MIG \S+\s+(\d{1,4})\s+(\d{1,4})", re.MULTILINE)

@@ -168,6 +168,7 @@ def _gpu(gpu: Element) -> GpuFacts:
         persistence_mode=_switch(gpu, "persistence_mode"),
         virtualization=_VIRTUALIZATION.get(_word(gpu, "gpu_virtualization_mode/virtualization_mode") or ""),
         ecc_mode=_switch(gpu, "ecc_mode/current_ecc"),
+        compute_mode=_word(gpu, "compute_mode"),
         power_limit_w=_power(gpu, "current_power_limit", "enforced_power_limit", "power_limit"),
         pcie_max_generation=_integer(gpu, f"{_LINK}/pcie_gen/max_link_gen"),
         pcie_width=_integer(gpu, f"{_LINK}/link_widths/current_link_width"),

@@ -33,9 +33,10 @@ def new_note(node: dict[str, Any], is_drained_by_us: bool) -> dict[str, str]:
     return {NOTE: json.dumps(offered)} if serves_again or (noted(node) is None and not is_drained_by_us) else {}
 
 
-def missing(node: dict[str, Any]) -> list[str]:
+def missing(node: dict[str, Any], changes_mig: bool = False) -> list[str]:
     offered, before = _offered(node), noted(node)
-    if before is None:  # a drain that noted nothing; the kubelet still lists what has gone, with 0
+    # Then there are no counts to compare with. The kubelet still lists what has gone, with 0.
+    if before is None or (before and changes_mig):
         return [] if any(offered.values()) else [f"allocatable {name} is 0" for name in offered]
     return [
         f"allocatable {name} is {offered.get(name, 0)} and was {count}"

@@ -45,8 +45,16 @@ def _as_kubectl_answers() -> Iterator[None]:
 
 class KubernetesNode:
     def __init__(
-        self, tool: Tool, node: str, drain: Drain, gpu_pods: Sequence[str] = (), boot_id: str = "", owner: str = UPGRADE
+        self,
+        tool: Tool,
+        node: str,
+        drain: Drain,
+        gpu_pods: Sequence[str] = (),
+        boot_id: str = "",
+        owner: str = UPGRADE,
+        changes_mig: bool = False,
     ) -> None:
+        self._changes_mig = changes_mig
         self._tool, self._name, self._drain, self._gpu_pods, self._boot_id = tool, node, drain, gpu_pods, boot_id
         self._owner, self._key, self._manager = owner, _KEY.format(owner), _MANAGER.format(owner)
 
@@ -148,7 +156,10 @@ class KubernetesNode:
         if self._boot_id and reported_boot and reported_boot != self._boot_id:
             return ["its status is from an earlier boot"]
         ready = [row["status"] for row in status.get("conditions", ()) if row["type"] == "Ready"]
-        return [*(f"Ready is {state}" for state in ready if state != "True"), *allocatable.missing(node)]
+        return [
+            *(f"Ready is {state}" for state in ready if state != "True"),
+            *allocatable.missing(node, self._changes_mig),
+        ]
 
     def _lasting_obstacles(self) -> list[str]:
         """A status may be older than the end of the device plugin, so a good one has to outlast the next report."""

@@ -1,4 +1,4 @@
-"""Packs the command's code, as this run has it, into a zip file that Python imports from."""
+"""Packs a command's code, as this run has it, into a zip file that Python imports from."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _METHODS = f"{PACKAGE}/methods.bin"
 # The package's own file, which runs before any other.
 _START = f"""\
 import gc
-from {PACKAGE}._hooks.methods import use_methods
+from {PACKAGE}._commands.methods import use_methods
 
 gc.disable()  # the process lives for a moment
 use_methods(__loader__.get_data("{_METHODS}"))

@@ -1,0 +1,58 @@
+"""Where a host's facts differ from the requested GPU settings. No fact has the locked clocks."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from .._options.gpu_settings import COMPUTE_MODE, DEFAULT, ECC, MIG, OFF, POWER_LIMIT, read_rules
+from .._plan.mig_layout import as_written
+from .._probe.gpu.gpu_settings import SETTINGS
+from .._session.component import Difference
+from .selection import Identity, requested_for
+
+_FIX = "To change that with a drain, run the playbook gpufleet.nvidia.upgrade."
+_NVIDIA = 0x10DE
+
+
+def settings_drift(options: Mapping[str, Any], facts: Mapping[str, Any]) -> Iterator[Difference]:
+    driven = [gpu for gpu in facts["gpus"] if gpu.get("kernel_driver") == "nvidia"]
+    rules = read_rules(options)
+    if not all(gpu.get("uuid") and gpu.get("memory_total_mib") for gpu in driven) or (facts["gpus"] and not driven):
+        fix = "Make the driver work for each GPU, then run again."
+        yield Difference("not_checked", "The GPU settings cannot be read.", fix)
+        return
+    identities = [
+        Identity(index, gpu["uuid"], gpu["name"], bool(gpu["mig_mode"]), int(gpu["pci_device_id"], 16) << 16 | _NVIDIA)
+        for index, gpu in enumerate(driven)
+    ]
+    indexes: dict[tuple[str, str], list[str]] = {}
+    for index, asked in enumerate(requested_for(rules, identities) if driven else ()):
+        for pair in _pairs(driven[index], asked):
+            if pair[0] != pair[1]:
+                indexes.setdefault(pair, []).append(str(index))
+    for (has, wanted), numbers in indexes.items():
+        yield Difference("setting", f"GPU {', '.join(numbers)} has {has}, and the variables ask for {wanted}.", _FIX)
+
+
+def _devices(names: list[str]) -> str:
+    """The facts may have a device's profile without its suffix."""
+    plain = (re.sub(r"^([0-9])c\.(?=\1g)|[+-].*", "", name) for name in names)
+    return f"MIG {as_written(sorted(plain, reverse=True))}"
+
+
+def _pairs(gpu: Mapping[str, Any], asked: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """What it has and what it should have, in words."""
+    if MIG in asked:
+        has = _devices([str(device.get("profile")) for device in gpu["mig_devices"]])
+        wanted = "MIG off" if asked[MIG] == OFF else _devices(list(Counter(asked[MIG]).elements()))
+        yield has if gpu["mig_mode"] == "enabled" else "MIG off", wanted
+    if asked.get(POWER_LIMIT, DEFAULT) != DEFAULT:
+        limit = gpu.get("power_limit_w")
+        yield f"power limit {limit:g} W" if limit else "no power limit", f"power limit {asked[POWER_LIMIT]} W"
+    if ECC in asked:
+        yield f"ECC {gpu.get('ecc_mode') or 'disabled'}", f"ECC {'enabled' if asked[ECC] == '1' else 'disabled'}"
+    if COMPUTE_MODE in asked and (mode := gpu.get(COMPUTE_MODE)):
+        yield f"compute mode {mode.replace('_', ' ')}", SETTINGS[COMPUTE_MODE].describe(asked[COMPUTE_MODE])
