@@ -37,7 +37,7 @@ def read_version(value: object) -> str:
 def versions(options: Mapping[str, Any], entry: LockedStack | None) -> dict[str, str]:
     """The module's options for them. A group's one stack has no kind, and says nothing of DCGM."""
     asked = read_version(options["version"])
-    if not entry or not entry.kind or not entry.driver:
+    if not entry or not entry.kind or not (entry.driver or DCGM in entry.add_ons):
         return {"version": asked, "exporter_version": AUTO}
     dcgm, exporter = (entry.add_ons.get(DCGM, {}).get(name) for name in (DCGM, "exporter"))
     if not dcgm:

@@ -38,8 +38,7 @@ def library_checks(fleet, host):
 
 def drift(fleet, **variables):
     fleet.provision(playbook="gpufleet.nvidia.report", **variables)
-    (host,) = json.loads((fleet.folder / "gpufleet-report/report.json").read_text())["hosts"]
-    return [row["message"] for row in host["drift"]]
+    return [row["message"] for row in json.loads((fleet.folder / "gpufleet-report/report.json").read_text())["drift"]]
 
 
 @both
