@@ -67,6 +67,7 @@ from ..module_utils._upgrade.schedulers.slurm import SlurmNode
 
 _LONGEST_REASON = 200
 _RETURN_SECONDS = 600  # for slurmd or kubelet to report in
+_REGISTER_SECONDS = 20  # for a slurmd that has just started
 
 
 def find_node(module: Any) -> Node:
@@ -107,6 +108,8 @@ def main() -> None:
         node = find_node(module)
         if state in ("known", "drained"):
             node.require_steady()
+        if state == "present" and module.params["gres"] and isinstance(node, SlurmNode):
+            node.require_gres(module.params["gres"], time.monotonic() + _REGISTER_SECONDS)
         if only_reads:
             module.exit_json(changed=False, drained_by_others=node.drained_by_others(), in_service=node.is_in_service())
         if state == "in_service":

@@ -1,4 +1,8 @@
 ---
+- name: Have gres.conf follow the GPUs
+  ansible.builtin.include_tasks: gres.yml
+  when: __rollout_review.gres is mapping
+
 - name: Tell the scheduler
   gpufleet.nvidia.scheduler_node:
     from_variables: true

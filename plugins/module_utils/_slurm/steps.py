@@ -149,7 +149,8 @@ class Gres:
         node, conf = self._read_node(layouts)
         if not self._host:
             require_writable(self._session, self._path)
-        if self._sees_the_file(conf) and (error := settle(self._session, node, self._path, conf).disagreement):
+        can_tell = conf.exists and self._sees_the_file(conf)
+        if can_tell and (error := settle(self._session, node, self._path, conf).disagreement):
             self._ledger.warnings.append(
                 f"After this upgrade, {error.cause} The node will stay drained until the two agree. Change slurm.conf"
                 " only once it is drained, or Slurm ends its jobs."
@@ -167,14 +168,16 @@ class Gres:
         self._tell(settled.gres, node)
         if not returning:
             _require_agreement(self._session, settled, returning)
-        self._remove_earlier_lines(node, conf)
-        self._remember(node.name)
+        if not self._entry.wanted:  # else it names the earlier lines, which stay until the new ones are there
+            self._remember(node.name)
         if settled.write or self._entry.wanted.devices != _devices(node):
             self._owe_restart()
         if settled.write:
             if not self._machine.lexists(self._path):
                 self._entry.wanted.created = self._path
             settled.write()
+        self._remove_earlier_lines(node, conf)
+        self._remember(node.name)
         self._entry.wanted.gres, self._entry.wanted.devices = settled.gres, _devices(node)
         self._ledger.save()
         if returning and (conf.exists or settled.is_listed):

@@ -12,6 +12,7 @@ from .._plan.inventory import inventory
 from .._probe.host import read_host
 from .._probe.kernel.driver import gpu_users
 from .._session.session import Session
+from .._slurm.component import GresComponent
 from . import gpu_changes, health, holders, lease, switch
 from .boot_loader import boot_loader
 from .journal import ROLLED_BACK, UNCHANGED, UPGRADED, KernelMove, Phase, load_journal, read_journal
@@ -54,6 +55,8 @@ class Steps:
         session.result.update(next=following, outcome=journal.outcome, error=journal.error, drains=journal.drains)
         session.result.update(now=inventory(read_host(self._machine)), was_in_service=bool(journal.was_in_service))
         session.result["changes_mig"] = journal.changes_mig
+        if self._follows_with_gres():
+            session.result["gres"] = {"starts_slurmd": holders.SLURMD in journal.baseline.services}
         if journal.kernel:
             session.result["now"]["kernel"] = self._kernel
         if journal.scheduler == "kubernetes":
@@ -109,9 +112,13 @@ class Steps:
         journal = self._journal
         if journal.kernel:
             boot_loader(self._session.installer).make_default(self._kernel)
-        self._tell_services("start")
+        self._tell_services("start", but=holders.SLURMD if self._follows_with_gres() else "")
         journal.phase, journal.outcome, journal.held_for, journal.baseline.faults = Phase.RETURNING, outcome, None, []
         return RETURN
+
+    def _follows_with_gres(self) -> bool:
+        """Then the playbook starts slurmd, once gres.conf is right. That file may be on another host."""
+        return self._journal.takes_gpus and GresComponent().follows_upgrade(self._session)
 
     def _holders(self) -> list[int]:
         if self._journal.takes_gpus:
@@ -283,8 +290,8 @@ class Steps:
         journal.boot_id = self._boot_id
         return self._release(back if journal.undoing else forward)
 
-    def _tell_services(self, verb: str) -> None:
-        if units := self._journal.baseline.services:
+    def _tell_services(self, verb: str, but: str = "") -> None:
+        if units := [unit for unit in self._journal.baseline.services if unit != but]:
             self._session.installer.shell.require("systemctl", verb, *units)
 
     def _cancel(self) -> str:
@@ -307,6 +314,8 @@ class Steps:
         journal = self._journal
         if journal.phase != Phase.RETURNING:
             raise _out_of_order(journal.phase, "finish")
+        if holders.SLURMD in journal.baseline.services:  # for a caller that is not our playbook
+            self._session.installer.shell.run("systemctl", "start", holders.SLURMD)
         journal.phase, journal.owner = Phase.CLOSED, None
         if journal.outcome == UPGRADED and journal.previous:
             older, journal.previous = load_journal(journal.previous).stash, None

@@ -60,6 +60,7 @@ def reviewed(begun: Result, last: Result, errors: list[str]) -> dict[str, Any]:
         "tells_scheduler": was_drained and (not last.get("failed") or "lost" in last),
         "state": "in_service" if is_fit else "closed",
         "was_in_service": last.get("was_in_service", False),
+        "gres": last.get("gres") if was_drained and is_fit else None,
         "boot_id": last.get("boot_id", ""),
         "reason": last.get("reason") or f"failed: {last.get('stuck') or next(iter(errors), '')}",
     }

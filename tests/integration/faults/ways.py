@@ -237,6 +237,15 @@ def gpu_settings(watts, profile):
     return State(ask, f"/usr/local/sbin/gpufleet-gpu-settings && {limit} && nvidia-smi -L | grep {profile}")
 
 
+def gres(name):
+    def ask(bench):
+        if bench.host.run("test -e /proc/driver/nvidia/version", check=False).returncode:
+            driver(OLD).ask(bench)
+        return bench.call("slurm_gres", node_name=name)
+
+    return State(ask, f"grep 'NodeName={name} Name=gpu .*File=/dev/nvidia0' /etc/slurm/gres.conf")
+
+
 def repair():
     """The reset of a GPU, in the steps that the playbook takes with no scheduler."""
     options = {"allow_reset": True, "run": {"id": "matrix", "controller": "matrix", "host": "matrix", "pid": 1}}
@@ -325,6 +334,15 @@ WAYS = {
         "",
         "*gpu-settings-wanted*",
         in_place=True,
+        left_out=ONLY_FILES,
+        frees_room=True,
+    ),
+    "slurm_gres": Way(
+        "ubuntu",
+        [gres("one"), gres("two")] * 2,
+        OUR_LOCK,
+        "",
+        "gres.conf",
         left_out=ONLY_FILES,
         frees_room=True,
     ),

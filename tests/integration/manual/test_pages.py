@@ -9,6 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.integration.faults.sources import conda_channel
 from tests.integration.install import bundles
@@ -238,6 +239,29 @@ def test_the_runbook(fleet, reader):
     reader.write("group_vars/gpu_nodes.yml", {**tasks, "nvidia_driver_version": 590})
     reader.run(upgrade)
     assert head.run("cat /run/pbs").stdout == "-o node\n-r node\n"
+
+
+@slow
+def test_from_bare_nodes_to_the_first_job(fleet, reader):
+    """With no slurm.conf at first. The scenario cluster has the jobs."""
+    host = fleet.start("gpu01", os="slurm", gpus=["h100"] * 2)
+    fleet.start("head", os="slurm")
+    reader.inventory()
+    variables, provision, upgrade = examples("first-job.md")
+    assert yaml.safe_load(variables.text) == yaml.safe_load(
+        (ROOT / "examples/cluster/group_vars/gpu_nodes.yml").read_text()
+    )
+
+    reader.write("group_vars/gpu_nodes.yml", variables.text)
+    (value,) = re.findall(r"needs Gres=(\S+),", reader.do(provision).remarks("gpu01"))
+    slurm = Slurm(fleet.lab, prefix="")
+    slurm.start_with_gres({"gpu01": value})
+    slurm.join("gpu01")
+    assert slurm.device_of_a_job("gpu01", "nvidia_h100_80gb_hbm3_3g.40gb") == "3g.40gb of GPU 0"
+
+    reader.write("group_vars/gpu_nodes.yml", variables.text.replace("500", "450"))
+    reader.do(upgrade)
+    assert "450" in host.run("nvidia-smi --query-gpu=power.limit --format=csv").stdout and slurm.drained() == {}
 
 
 @slow

@@ -222,3 +222,19 @@ def test_the_cordon_of_a_repair_is_not_an_upgrades():
     metadata = {"managedFields": fields, "annotations": {"gpufleet.nvidia/repair": "x", "gpufleet.nvidia/upgrade": "x"}}
     node = {"spec": {"unschedulable": True}, "metadata": metadata}
     assert (is_ours(node, "repair"), is_ours(node, "upgrade")) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("shown", "agrees"),
+    [
+        ("gpu:1g.10gb:4(S:0),gpu:H100:1(S:0,1),mps:100", True),
+        ("gpu:5", True),
+        ("gpu:1g.10gb:2(S:0),gpu:h100:1(S:1)", False),
+        ("gpu:2g.20gb:4,gpu:h100:1", False),
+        ("(null)", False),
+    ],
+)
+def test_slurmctld_must_have_the_same_gpus(shown, agrees):
+    node = SlurmNode(SimpleNamespace(ask=lambda *_: f"NodeName=a\n   Gres={shown}\n"), "a")
+    with nullcontext() if agrees else pytest.raises(Refusal, match="Restart slurmctld"):
+        node.require_gres("gpu:h100:1,gpu:1g.10gb:4", deadline=0)

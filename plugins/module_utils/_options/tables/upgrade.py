@@ -104,6 +104,9 @@ SCHEDULER_NODE = {
         type="bool",
         default=False,
     ),
+    "gres": task_option(
+        "On Slurm, a value of C(Gres=). V(present) fails unless slurmctld gives the node the same GPUs.", type="str"
+    ),
     "their_reason": task_option(
         "What RV(drained_by_others) was at the drain. V(in_service) restores it if Slurm has overwritten it.",
         type="str",

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from ..._errors import Refusal
+from ..._probe.slurm.syntax import gpu_counts, same_gpus
 from .scheduler import HEALTH, MARKS, REPAIR, UPGRADE, Tool, no_longer_drained, not_back, timed_out, wait_for
 from .slurm_power import require_no_power_saving
 
@@ -88,6 +89,22 @@ class SlurmNode:
                 "Run again when Slurm has finished that.",
             )
         require_no_power_saving(self._tool, self._name)
+
+    def require_gres(self, gres: str, deadline: float) -> None:
+        """slurmctld keeps the GPUs that it read at its start, and silently leaves out those that it does not expect."""
+
+        def difference() -> list[str]:
+            found = re.search(r"^\s*Gres=(\S*)", self._tool.ask("show", "node", self._name), re.MULTILINE)
+            has = found[1] if found else "(null)"
+            return [] if same_gpus(gpu_counts(gres), gpu_counts(has)) else [has]
+
+        def failure(has: str) -> Refusal:
+            return Refusal(
+                f"{self._name} needs Gres={gres}, and slurmctld has Gres={has}.",
+                "Check slurm.conf on the controller. Restart slurmctld, then run again.",
+            )
+
+        wait_for(difference, deadline, failure)
 
     def take_out(self, reason: str) -> bool:
         state = self._state()
