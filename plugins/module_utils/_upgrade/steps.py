@@ -6,9 +6,10 @@ import signal
 import time
 
 from .._driver import gpu_settings
-from .._driver.services import resume_cdi_watch, start_gpu_services, wait_for_idle_gpus
+from .._driver.services import MONITORS, resume_cdi_watch, start_gpu_services, wait_for_idle_gpus
 from .._errors import Refusal
 from .._plan.inventory import inventory
+from .._probe import dcgm
 from .._probe.host import read_host
 from .._probe.kernel.driver import gpu_users
 from .._session.session import Session
@@ -132,6 +133,8 @@ class Steps:
             journal.waits_until = time.time() + policy.patience
             with_slurmd = journal.takes_gpus and journal.scheduler == "slurm"
             named = [*policy.services, *[holders.SLURMD] * (with_slurmd and journal.changes_mig)]
+            if not journal.reloads and any(name.startswith(dcgm.STEM) for name in journal.after.packages):
+                named += MONITORS  # they run the files that are replaced, and only a reload stops them anyway
             units = holders.units_to_stop(self._machine, self._session.installer.shell, named, with_slurmd)
             journal.baseline.services = list(dict.fromkeys([*journal.baseline.services, *units]))
             journal.save()
