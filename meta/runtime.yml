@@ -7,6 +7,7 @@ action_groups:
     - cuda_toolkit
     - cudnn_install
     - cuda_libraries
+    - gpufleet_environments
     - nvidia_gpu_settings
     - nvidia_container_toolkit
     - nvidia_dcgm

@@ -9,6 +9,7 @@
       - cuda_toolkit
       - cudnn
       - cuda_libraries
+      - gpufleet_environments
       - nvidia_gpu_settings
       - nvidia_container_toolkit
       - nvidia_dcgm

@@ -23,6 +23,7 @@ _SHARED: dict[str, Table] = {
     "nvidia_driver": {**_FRAMEWORK, **_WITHOUT_CONDA, **driver.REBOOT},
     "cuda_toolkit": {**_FRAMEWORK, **install.INSTALL},
     "cudnn": {**_FRAMEWORK, **install.INSTALL},
+    "gpufleet_environments": {**_FRAMEWORK, **_WITHOUT_CONDA},
     "nvidia_gpu_health": {**health_hooks.OF_THE_CHECK, "lock_timeout": install.INSTALL["lock_timeout"]},
 }
 _ROLES = {**stack.ROLES, health_hooks.HEALTH_ROLE: health_hooks.OWN}

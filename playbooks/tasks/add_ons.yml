@@ -6,6 +6,12 @@
     tasks_from: libraries
     rolespec_validate: false
 
+- name: Virtual environments
+  ansible.builtin.import_role:
+    name: gpufleet.nvidia.gpufleet_environments
+    tasks_from: change
+    rolespec_validate: false
+
 - name: GPU settings
   ansible.builtin.import_role:
     name: gpufleet.nvidia.nvidia_gpu_settings

@@ -27,6 +27,7 @@ from ..plugin_utils._host_python import unserved
 from ..plugin_utils._lock.option import locked_option
 from ..plugin_utils._plain import plain
 from ..plugin_utils._tags import skipped_parts
+from ..plugin_utils._variables import with_environments
 
 if TYPE_CHECKING:
     from ..plugin_utils._raw_host import RawHost
@@ -85,7 +86,9 @@ class ActionModule(BundleAction):
         return arguments
 
     def call_module(self, arguments: dict[str, Any], task_vars: Mapping[str, Any] | None) -> dict[str, Any]:
-        arguments["framework"] = _frameworks(plain(arguments.get("framework")))
+        environments = plain(arguments.get("environments"))
+        asked = environments if isinstance(environments, Mapping) else {}
+        arguments["framework"] = _frameworks(with_environments(plain(arguments.get("framework")), asked))
         for option in ("toolkit_version", "cudnn_version"):
             given = as_data(str(STACK[option].variable), plain(arguments.get(option)))
             if (found := self._with_controller_files(given)) != given:

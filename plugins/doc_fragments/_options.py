@@ -9,6 +9,7 @@ from ..module_utils._options.option import FROM_VARIABLES, Table, argument_spec
 from ..module_utils._options.tables import bundle, container_toolkit, cudnn, driver, facts, install, stack, toolkit
 from ..module_utils._options.tables.add_ons import UPGRADED_ADD_ONS
 from ..module_utils._options.tables.dcgm import DCGM_CALL
+from ..module_utils._options.tables.environments import ENVIRONMENTS_MODULE
 from ..module_utils._options.tables.gpu_settings import GPU_SETTINGS
 from ..module_utils._options.tables.health import HEALTH
 from ..module_utils._options.tables.health_hooks import HEALTH_HOOKS
@@ -52,6 +53,7 @@ class ModuleDocFragment:
     PLAN: str = _fragment(stack.PLAN)
     FACTS: str = _fragment(facts.FACTS)
     VERIFY: str = _fragment({**VERIFY, **FROM_VARIABLES})
+    ENVIRONMENTS: str = _fragment({**ENVIRONMENTS_MODULE, **install.PLANNED})
     HEALTH: str = _fragment({**HEALTH, **FROM_VARIABLES})
     HEALTH_HOOKS: str = _fragment(HEALTH_HOOKS)
     BUNDLE: str = _fragment(bundle.BUNDLE)

@@ -225,6 +225,10 @@ ansible_facts:
               type: list
               elements: dict
             cudnn_packages: {type: list, elements: dict, description: Each has C(version) and C(cuda_major).}
+            environments:
+              description: Each has C(path), C(python), C(requirements), C(builds), C(packages) and C(changes).
+              type: list
+              elements: dict
             peermem: {type: bool, description: Whether it has set C(nvidia-peermem) to load at boot.}
             module_parameters: {type: list, elements: str, description: The lines of its file in C(modprobe.d).}
             loaded_parameters:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from difflib import SequenceMatcher
 
-from ..module_utils._catalog.frameworks import FRAMEWORK_NAMES
+from ..module_utils._catalog.frameworks import FRAMEWORK_NAMES, OTHER_NAMES
 from ..module_utils._errors import Refusal
 
-_ALIASES = {"pytorch": "torch", "tf": "tensorflow", "tensorflow-gpu": "tensorflow", "jaxlib": "jax"}
+_ALIASES = {**OTHER_NAMES, "jaxlib": "jax"}
 _JAX_PLUGIN = re.compile(r"jax-cuda[0-9]{2}-(?:plugin|pjrt)")
 # On PyPI, and as near to a framework's name as a slip is.
 _LOOKALIKES = {"jai", "pytouch", "tensorflowcv", "tensorflowjs", "torchq", "torchx", "torchy", "touch"}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import lru_cache
 
@@ -38,6 +38,11 @@ def frameworks_for_host(value: object) -> list[dict[str, object]]:
 
 def read_frameworks(value: object, warnings: list[str] | None = None) -> tuple[RequestedFramework, ...]:
     """Lines that can all hold become one requirement. Those that cannot stay apart, and each is planned for."""
+    if isinstance(value, Mapping) and set(value) == {"general", "environments"}:  # from `with_environments`
+        from ._environment_frameworks import environment_frameworks
+
+        general = read_frameworks(value["general"], warnings)
+        return (*general, *environment_frameworks(value["environments"], general, read_frameworks))
     lines = read_lines(value, [] if warnings is None else warnings)
     if len(lines) > MAX_LINES:
         raise Refusal(f"gpufleet_framework has {len(lines)} lines about frameworks.", f"Give at most {MAX_LINES}.")

@@ -55,6 +55,7 @@ class Variables:
 
     def read_stack(self, task_options: Mapping[str, Any]) -> dict[str, Any]:
         """The options that name a whole stack. Those of the task win, then our variables, then the legacy ones."""
+        from ..module_utils._options.tables.environments import ENVIRONMENT_OPTIONS
         from ..module_utils._options.tables.stack import STACK  # the facts need none of these tables
         from ._variable_names import ROLE_PREFIXES, is_registered, refuse_misspelt_variables
 
@@ -65,7 +66,17 @@ class Variables:
                     f"{name} is a setting of gpufleet.nvidia, and holds the result of a task.",
                     f"Change `register: {name}` to another name.",
                 )
-        return translated({**self.read(STACK), **task_options}, self.given(TRANSLATED))
+        options = translated({**self.read(STACK), **task_options}, self.given(TRANSLATED))
+        framework = with_environments(options.get("framework"), self.read(ENVIRONMENT_OPTIONS))
+        return {**options, "framework": framework} if framework else options
+
+
+def with_environments(framework: Any, options: Mapping[str, Any]) -> Any:
+    """The value of the option `framework`, with the environments, whose frameworks are planned for too."""
+    if not options.get("environments") or options.get("state") == "absent":
+        return framework
+    general = framework["general"] if isinstance(framework, Mapping) and "general" in framework else framework
+    return {"general": general, "environments": options["environments"]}
 
 
 def _without(value: Any, placeholder: str) -> Any:

@@ -37,7 +37,7 @@ class Mirror:
     @property
     def urls(self) -> dict[str, str]:
         """For gpufleet_mirror. EPEL comes with epel-release, which names the mirror. The vault is tried on nvidia's."""
-        return dict.fromkeys(("nvidia", "container", "runfile"), self.url)
+        return {**dict.fromkeys(("nvidia", "container", "runfile", "pytorch"), self.url), "pypi": f"{self.url}/simple"}
 
     @property
     def fingerprints(self) -> dict[str, str]:

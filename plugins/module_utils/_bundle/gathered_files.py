@@ -154,6 +154,13 @@ class GatheredFiles:
         path = f"files/{sha256[:12]}/{slug(file_name(location)) or 'download'}"
         return Item(path, "file", sha256, size, public_url(location.url), name)
 
+    def add_file(self, path: str, origin: Location, name: str = "") -> str:
+        sha256, size = file_digest(path), os.path.getsize(path)
+        self.fetched_bytes += 0 if self._has(sha256) else size
+        self._list(self._file(origin.below(os.path.basename(path)), sha256, size, name))
+        self._keep(path, sha256, move=True)
+        return sha256
+
     def announce_downloads(self, downloads: Sequence[Download]) -> None:
         """What a host's dry run would announce is what the bundle has to hold."""
         lacking = list({download.sha256: download for download in downloads if not self._has(download.sha256)}.values())

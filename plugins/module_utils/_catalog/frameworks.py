@@ -16,6 +16,8 @@ from dataclasses import dataclass, replace
 from .._version import numbers
 
 PYTORCH_INDEX = "https://download.pytorch.org/whl/cu"
+WITH_TORCH = ("torch", "torchvision", "torchaudio")  # released together there, in a build for each CUDA
+OTHER_NAMES = {"pytorch": "torch", "tf": "tensorflow", "tensorflow-gpu": "tensorflow"}  # that people type
 
 
 @dataclass(frozen=True)

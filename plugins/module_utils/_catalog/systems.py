@@ -16,6 +16,8 @@ UPSTREAMS = {
     "container": "https://nvidia.github.io",
     "runfile": "https://us.download.nvidia.com",
     "vault": "https://dl.rockylinux.org",  # on Alma, its own server
+    "pypi": "https://pypi.org/simple",
+    "pytorch": "https://download.pytorch.org",
 }
 CONTAINER_FINGERPRINT = "C95B321B61E88C1809C4F759DDCAE044F796ECB0"
 NVIDIA_IN_CHINA = "https://developer.download.nvidia.cn"
@@ -82,6 +84,7 @@ class OperatingSystem:
     # Other programs
     has_needrestart: bool = False
     needs_newer_python: bool = False  # its own is older than 3.9, and provision installs one with dnf
+    newer_python: str | None = None  # that it offers as pythonX.Y, for frameworks that have left its own behind
 
     @property
     def uses_rpm(self) -> bool:
@@ -151,9 +154,11 @@ SYSTEMS = (
     _debian("12", "debian12", *_DEB_KEY, 545, "12.3", "9.0", 12, "2.36", distro_branches=(470, 535)),
     _debian("13", "debian13", *_DEBIAN_13_KEY, 590, "13.1", "9.12", 14, "2.41", distro_branches=(550,)),
     _el("8", "rhel8", *_RPM_KEY, 470, "10.1", "8.0", 8, "2.28", module_platform="el8",
-        epel_fingerprint="94E279EB8D8F25B21810ADF121EA45AB2F86D6A1", needs_newer_python=True),
+        epel_fingerprint="94E279EB8D8F25B21810ADF121EA45AB2F86D6A1", needs_newer_python=True,
+        newer_python="3.12"),
     _el("9", "rhel9", *_RPM_KEY, 515, "11.7", "8.5", 11, "2.34", module_platform="el9",
-        epel_fingerprint="FF8AD1344597106ECE813B918A3872BF3228467C", has_matched_headers=True),
+        epel_fingerprint="FF8AD1344597106ECE813B918A3872BF3228467C", has_matched_headers=True,
+        newer_python="3.12"),
     _el("10", "rhel10", *_EL_10_KEY, 580, "13.0", "9.12", 14, "2.39", module_platform="el10",
         epel_fingerprint="7D8D15CBFC4E62688591FB2633D98517E37ED158", has_matched_headers=True,
         key_digest=_EL_10_KEY_DIGEST),

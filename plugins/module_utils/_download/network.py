@@ -34,6 +34,11 @@ def proxy_environment(proxy: object, no_proxy: object) -> dict[str, str]:
     return {**variables, **{name.upper(): value for name, value in variables.items()}}
 
 
+def system_certificates() -> str | None:
+    """For a program that would take its own list of CAs in place of the host's."""
+    return next(filter(os.path.isfile, _SYSTEM_CAS), None)
+
+
 def trusted_certificates(ca_path: str) -> bytes:
     """The private CA beside the host's own, since every tool takes a CA file in place of those."""
     if not os.path.isfile(ca_path):

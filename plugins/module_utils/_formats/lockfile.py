@@ -36,6 +36,7 @@ class LockedFramework:
     name: str
     release: str
     cuda: str
+    environment: str | None = None  # the path that it is for
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,7 @@ class RequestedFramework:
     architectures: tuple[str, ...] = ()  # of the hosts on which its marker holds; empty for all
     extras: tuple[str, ...] = ()
     patch_bounds: tuple[str, ...] = ()  # such as ==2.7.1, which only pip needs
+    environment: str | None = None  # the path in gpufleet_environments that it is for
 
     @classmethod
     def from_controller(cls, entry: Mapping[str, Any]) -> RequestedFramework:

@@ -183,4 +183,5 @@ def _mirror(name: str, text: str) -> Location:
         )
     # People paste the repository's own address.
     url = re.sub(r"/(compute/cuda/repos|libnvidia-container)(/.*)?$|/pub/epel$", "", location.url)
+    url = re.sub(r"/whl(/cpu|/cu[0-9]+)?$", "", url) if name == "pytorch" else url
     return Location(url, location.username, location.password)

@@ -75,7 +75,7 @@ def amended(requested: RequestedStack, alternative: Alternative) -> RequestedSta
 def as_options(alternative: Alternative) -> dict[str, Any]:
     options: dict[str, Any] = {name: AUTO if value is None else value for name, value in alternative.items()}
     if "framework" in options:
-        options["framework"] = [framework.text for framework in options["framework"]]
+        options["framework"] = [framework.text for framework in options["framework"] if not framework.environment]
     return options
 
 

@@ -45,17 +45,22 @@ class FrameworkChoice:
 
     @property
     def pip_install(self) -> str | None:
-        """The command that installs this very build."""
-        if self.requested.newer:
+        """The command that installs this very build, for a user who makes the environment."""
+        if self.requested.newer or self.requested.environment:
             return None
+        index = ["--index-url", self.pip_index] if self.pip_index else []
+        return shlex.join(["pip", "install", *self.pip_requirements, *index])
+
+    @property
+    def pip_requirements(self) -> tuple[str, ...]:
+        if self.requested.newer:
+            return ()
         extras = list(self.requested.extras)
         with_cuda = {"jax": f"cuda{major(self.build.cuda)}", "tensorflow": "and-cuda"}.get(self.release.name)
         if with_cuda and self.release.brings_libraries and not any(with_cuda in extra for extra in extras):
             extras = [with_cuda, *(extra for extra in extras if not extra.startswith("cuda"))]
         requirement = self.release.name + (f"[{','.join(extras)}]" if extras else "") + self._pip_bounds()
-        pin = [_CUDNN_FOR_OLDER_GPUS] if self.pins_cudnn else []
-        index = ["--index-url", self.pip_index] if self.pip_index else []
-        return shlex.join(["pip", "install", requirement, *pin, *index])
+        return (requirement, _CUDNN_FOR_OLDER_GPUS) if self.pins_cudnn else (requirement,)
 
     def _pip_bounds(self) -> str:
         """The planned series, as far as it has this build and the user allows it."""
@@ -77,20 +82,27 @@ def choose_framework(context: Context, wanted: RequestedFramework) -> FrameworkC
         return choice
     near = numbers(matching[0].key if matching else wanted.near)
     at = next((index for index, release in enumerate(releases) if numbers(release.key) <= near), len(releases))
-    requested, ideas = context.requested, []
+    requested, ideas, advice = context.requested, [], ""
     for release in sorted(releases, key=lambda release: abs(releases.index(release) - at)):
         other = RequestedFramework(f"{wanted.name}=={release.label}", wanted.name, (release.key,))
-        if _best(context, other, [release])[0]:
+        if not (fitting := _best(context, other, [release])[0]):
+            continue
+        if wanted.environment:
+            build = f"+cu{fitting.build.cuda.replace('.', '')}" if wanted.name == "torch" else ""
+            advice = f"Name {fitting.pip_requirements[0].removesuffix('.*')}{build} for it in gpufleet_environments."
+        else:
             ideas.append({"framework": tuple(other if entry == wanted else entry for entry in requested.frameworks)})
-            break
+        break
+    without = {"framework": tuple(entry for entry in requested.frameworks if entry != wanted)}
     raise Conflict(
-        cause,
+        f"For the environment {wanted.environment}: {cause}" if wanted.environment else cause,
         *ideas,
         {"cuda": AUTO} if requested.named_toolkits else None,
         {"cudnn": AUTO} if requested.cudnn not in (AUTO, NONE) else None,
         {"driver": AUTO} if fixed_driver(context) and requested.driver != AUTO else None,
         {"allow_replace": True} if fixed_driver(context) and context.host.driver.installed_version else None,
-        None if ideas else {"framework": tuple(entry for entry in requested.frameworks if entry != wanted)},
+        None if ideas or wanted.environment else without,
+        advice=advice,
     )
 
 
@@ -242,7 +254,7 @@ def _explain(context: Context, choice: FrameworkChoice) -> None:
             warnings.append(f"Whether {title} runs on {target} is not known.")
         elif not _has_binary(context, build, target):
             warnings.append(f"{title} has no binary for the {target}: each first run compiles PTX, slowly.")
-        elif build.floating_cudnn and _needs_older_cudnn(target):
+        elif build.floating_cudnn and _needs_older_cudnn(target) and not choice.requested.environment:
             warnings.append(
                 f"Pin {_CUDNN_FOR_OLDER_GPUS} beside {title}: pip would take a cuDNN that drops the {target.name}."
             )

@@ -73,7 +73,8 @@ def find_locked(
         return next(iter(lock.stacks), None)
     has_gpus = find_targets(host, requested.assume_gpus, catalog, [])
     names_something = requested.named_toolkits or any(cudnn.named for cudnn in requested.all_cudnn)
-    if not (has_gpus or names_something or {SAME_STACK, "nvidia_container_toolkit_version"} & set(lock.variables)):
+    needs_entry = has_gpus or names_something or {SAME_STACK, "nvidia_container_toolkit_version"} & set(lock.variables)
+    if not needs_entry and "gpufleet_environments" not in lock.variables:
         return None
 
     def differences(entry: LockedStack) -> int:
@@ -82,6 +83,8 @@ def find_locked(
 
     kind = kind_of(host, requested, catalog)
     entries = sorted((entry for entry in lock.stacks if entry.kind == kind), key=differences)
+    if not entries and not needs_entry:  # its environments may all be for GPUs
+        return None
     if not entries:
         raise Refusal(
             f"The lockfile {lock.file} has no entry for this kind of host: {kind}.",
@@ -195,7 +198,7 @@ def _toolkits(requested: RequestedStack, rows: list[LockedToolkit]) -> tuple[Req
 
 
 def _locked_build(wanted: RequestedFramework, locked: tuple[LockedFramework, ...]) -> RequestedFramework | None:
-    for row in locked:
+    for row in sorted(locked, key=lambda row: row.environment != wanted.environment):
         keys = tuple(release.key for release in releases_of(wanted.name) if release.label == row.release)
         if row.name == wanted.name and set(keys) & set(wanted.releases) and agree(row.cuda, wanted.cuda or ""):
             return replace(wanted, releases=keys, cuda=row.cuda)
@@ -207,8 +210,12 @@ def require_frameworks(requested: RequestedStack, locked: LockedStack) -> None:
     for wanted in requested.frameworks:
         if not _locked_build(wanted, locked.frameworks):
             builds = (f"{row.name} {row.release} for CUDA {row.cuda}" for row in locked.frameworks)
-            raise Contradiction("gpufleet_framework", wanted.text, ", ".join(builds))
+            variable = f"The environment {wanted.environment}" if wanted.environment else "gpufleet_framework"
+            raise Contradiction(variable, wanted.text, ", ".join(builds))
 
 
 def locked_frameworks(stack: Stack) -> tuple[LockedFramework, ...]:
-    return tuple(LockedFramework(row.release.name, row.release.label, row.build.cuda) for row in stack.frameworks)
+    return tuple(
+        LockedFramework(row.release.name, row.release.label, row.build.cuda, row.requested.environment)
+        for row in stack.frameworks
+    )

@@ -65,7 +65,8 @@ def working_among_modulefiles(context: RunContext, folder: str) -> Iterator[None
     with as_root():
         is_left = bool(user) and _is_roots(real) and user == owner_of(real)
         is_left = is_left and all(
-            (machine.link(f"{real}/{name}") or "").endswith("/modulefile") for name in os.listdir(real)
+            (machine.link(f"{real}/{name}") or "").endswith("/modulefile") or name == ".version"
+            for name in os.listdir(real)
         )
         if user and is_left and not context.dry:
             _hand_over(context, user, [real])

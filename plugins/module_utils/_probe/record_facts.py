@@ -23,6 +23,7 @@ from .recorded import (
     RECORD_PATH,
     is_left_to_a_user,
     recorded_components,
+    recorded_environments,
     recorded_homes,
 )
 
@@ -68,6 +69,7 @@ def _describe(machine: Machine, host: Host, entries: dict[str, Any]) -> dict[str
             for name, row in wanted.items()
             if re.fullmatch(r"cudnn[0-9]+-cuda-[0-9]+", name) and {"version", "cuda_major"} <= set(row)
         ],
+        "environments": _virtual_environments(machine),
         "peermem": PEERMEM in written,
         "module_parameters": parameters,
         "loaded_parameters": machine.read("/proc/driver/nvidia/params") if parameters else None,
@@ -82,6 +84,14 @@ def _slurm_gres(machine: Machine, wanted: dict[str, str] | None) -> dict[str, An
     from .slurm.gres_facts import read_gres_facts
 
     return read_gres_facts(machine, wanted)
+
+
+def _virtual_environments(machine: Machine) -> list[dict[str, Any]]:
+    if not (paths := recorded_environments(machine)):
+        return []
+    from .environments import environment_facts
+
+    return [environment_facts(machine, path) for path in paths]
 
 
 def _toolkit(machine: Machine, home: str, version: str | None) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from .trust import exposure
 
 RECORD_PATH = "/var/lib/gpufleet/installed.json"
 FORMAT = 1
+ENVIRONMENT_IN = "venv-in-"  # before a path, the name of a virtual environment's entry
 PARAMETERS = "/etc/modprobe.d/zz-gpufleet-nvidia.conf"  # the last value wins, and the vendors' files set some too
 PEERMEM = "/etc/modules-load.d/gpufleet-nvidia-peermem.conf"
 KERNEL_PIN = "/etc/default/grub.d/zz-gpufleet-kernel.cfg"
@@ -34,6 +35,15 @@ def recorded_homes(machine: Machine) -> tuple[RecordedHome, ...] | None:
         return tuple(home for name, entry in recorded_components(machine) if (home := _home(name, entry)))
     except CANNOT_READ:
         return None
+
+
+def recorded_environments(machine: Machine) -> list[str]:
+    """The paths of the virtual environments that this host has made, or found in a shared directory."""
+    try:
+        names = [name for name, __ in recorded_components(machine)]
+    except CANNOT_READ:
+        return []
+    return [name.removeprefix(ENVIRONMENT_IN) for name in names if name.startswith(f"{ENVIRONMENT_IN}/")]
 
 
 def is_left_to_a_user(machine: Machine, home: str) -> bool:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from .._download.download import announce_downloads, as_download
+from .._formats.bundle_manifest import Item
 from .._formats.lockfile import LockedStack
 from .._options.parsing import NONE
 from .._options.placement import Placement
 from .._options.requested_stack import RequestedStack
+from .._options.upstreams import Location
 from .._packages.manager import Manager
 from .._plan.transaction import Request
 from .._probe.model import Host
@@ -49,6 +51,15 @@ class Collector(Manager, Protocol):
         """Notes these alone."""
 
 
+class Files(Protocol):
+    """Those of a bundle that no package manager lists."""
+
+    items: dict[str, Item]
+
+    def add_file(self, path: str, origin: Location, name: str = "") -> str:
+        """Moves a file of the builder's into the bundle, and returns its checksum. Hosts can read it by `name`."""
+
+
 class BundleContents:
     def __init__(self, session: Session, collector: Collector) -> None:
         self.session = session  # the builder's
@@ -56,6 +67,10 @@ class BundleContents:
         self.stacks: set[str] = set()  # for the summary, such as "CUDA 12.9.1"
         self.kernels: set[str] = set()
         self._gathered: dict[str, list[str]] = {}
+
+    @property
+    def files(self) -> Files:
+        return cast(Files, self.session.context.supply)
 
     @property
     def scratch_home(self) -> str:

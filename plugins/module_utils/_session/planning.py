@@ -18,7 +18,9 @@ from .._plan.record import as_recorded, driver_is_half_done
 from .._plan.stack import Stack, resolve
 from .._probe.gpu.wsl import with_windows_gpus
 from .._probe.kernel.kernels import read_module
+from .._probe.machine import THIS_MACHINE
 from .._probe.model import Driver, Host, Package
+from .._system.accounts import as_reader
 from .prefixes import located, with_prefixes
 from .session import Session
 
@@ -52,6 +54,19 @@ def read_request(session: Session, **options: Any) -> RequestedStack:
         session.host = with_windows_gpus(session.machine.within(60), session.host)
     session.host = with_prefixes(session, session.requested)
     return session.requested
+
+
+def keep_installed_builds(session: Session) -> None:
+    """Names in the request the framework builds that its environments have."""
+    if any(wanted.environment for wanted in session.requested.frameworks):
+        from .._plan.environments import with_installed_builds
+        from .._probe.environments import Build, read_made
+
+        def builds_in(path: str) -> tuple[Build, ...]:
+            with as_reader(path):
+                return made.builds if (made := read_made(THIS_MACHINE, path)) else ()
+
+        session.requested = with_installed_builds(session.requested, builds_in)
 
 
 def is_for_another_kernel(session: Session) -> bool:

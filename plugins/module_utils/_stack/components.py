@@ -8,6 +8,7 @@ from .._cuda.libraries.component import LibrariesComponent
 from .._cuda.toolkit.component import ToolkitComponent
 from .._dcgm.component import DcgmComponent
 from .._driver.component import DriverComponent
+from .._environments.component import EnvironmentsComponent
 from .._session.component import Component
 from .._settings.component import GpuSettingsComponent
 from .._slurm.component import GresComponent
@@ -17,6 +18,7 @@ COMPONENTS: list[Component] = [
     ToolkitComponent(),
     CudnnComponent(),
     LibrariesComponent(),
+    EnvironmentsComponent(),
     GpuSettingsComponent(),
     ContainerToolkitComponent(),
     DcgmComponent(),

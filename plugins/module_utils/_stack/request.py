@@ -5,7 +5,7 @@ from __future__ import annotations
 from .._catalog.systems import FAMILIES, find_system
 from .._errors import Refusal
 from .._options.requested_stack import PLANNED_TOGETHER, RequestedStack, stack_arguments
-from .._session.planning import read_request
+from .._session.planning import keep_installed_builds, read_request
 from .._session.session import Session
 
 
@@ -23,4 +23,5 @@ def requested_stack(session: Session, manage: tuple[str, ...] = PLANNED_TOGETHER
         from .locking import apply_lock
 
         apply_lock(session)
+    keep_installed_builds(session)
     return session.requested

@@ -33,7 +33,12 @@ def plan_verification(session: Session, given: Mapping[str, Any]) -> None:
     if not steps and not result["skipped_because"]:
         if _only_verifies(session):
             is_due = True
-        elif stack.get("driver") or stack.get("toolkits") or _leaves_out_installed(session):
+        elif (
+            stack.get("driver")
+            or stack.get("toolkits")
+            or _leaves_out_installed(session)
+            or session.params["environments"]
+        ):
             is_due = _read_health(session, replace(options, search_paths=[*options.search_paths, *result["prefixes"]]))
     result["steps"]["verify"] = [{"skip": list(options.skip)}] if is_due else []
 

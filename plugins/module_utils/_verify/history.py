@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, astuple
 
@@ -11,6 +11,7 @@ from .._probe import failed_checks, health
 from .._probe.failed_checks import FailedCheck, still_counts
 from .._probe.machine import Machine
 from .._probe.model import Cudnn
+from .._probe.recorded import recorded_environments
 from .._probe.survey_model import Survey, own_gpus
 from .._stored import CANNOT_READ, dump_stored, load_stored
 from .._system import files
@@ -45,17 +46,27 @@ def unresolved(survey: Survey, options: Options, checks: Sequence[Check]) -> lis
     """The earlier failures whose checks have neither passed nor failed in this run."""
     decided = [check for check in checks if check.status in (PASSED, FAILED) and not check.from_facts]
     # A run that looked for all frameworks of an interpreter also shows which of them are no longer there.
-    searched = options.python if not options.frameworks and options.wants("framework") else None
+    searched = {options.python} if not options.frameworks and options.wants("framework") else set()
+    searched |= {check.place for check in decided if check.kind == "framework"} - {options.python}  # our environments
     found = {check.subject for check in checks}
     undecided = (earlier for earlier in survey.failed_checks if not _is_repeated(survey, earlier, decided))
-    return [earlier for earlier in undecided if earlier.place != searched or earlier.subject in found]
+    return [earlier for earlier in undecided if earlier.place not in searched or earlier.subject in found]
 
 
 def _driver(survey: Survey) -> str:
     return f"{survey.driver.loaded_version} {survey.driver.kernel_modules}"
 
 
-def _subjects(survey: Survey) -> set[tuple[str, str, str]]:
+def _environments(machine: Machine, has_idle_gpu: bool) -> Iterator[tuple[str, str, str]]:
+    for path in recorded_environments(machine):
+        from .._probe.environments import read_made
+
+        made = read_made(machine, path)
+        kinds = ("framework", "framework_gpu") if has_idle_gpu and made and made.on_gpu else ("framework",)
+        yield from ((kind, f"{path}/bin/python", made.generation if made else "") for kind in kinds)
+
+
+def _subjects(machine: Machine, survey: Survey) -> set[tuple[str, str, str]]:
     """Kind, place and identity of each check that could run now."""
     gpus = own_gpus(survey.gpus)
     idle = [gpu for gpu in gpus if not (gpu.usage and (gpu.usage.memory_used_mib or 0) > IDLE_MIB)]
@@ -64,6 +75,7 @@ def _subjects(survey: Survey) -> set[tuple[str, str, str]]:
     kinds = ("toolkit", "toolkit_gpu") if idle else ("toolkit",)
     subjects |= {(kind, row.nvcc, row.version or "") for row in survey.toolkits if row.nvcc for kind in kinds}
     subjects |= {("library", copy.path, copy.version) for copy in survey.libraries if copy.managed}
+    subjects |= set(_environments(machine, bool(idle)))
     kinds = ("cudnn", "cudnn_handle") if idle else ("cudnn",)
     return subjects | {(kind, cudnn_library(copy), copy.version or "") for copy in survey.cudnn for kind in kinds}
 
@@ -77,7 +89,7 @@ def _passed_before(machine: Machine, survey: Survey) -> set[tuple[str, str, str]
 
 
 def has_unchecked(machine: Machine, survey: Survey, options: Options) -> bool:
-    return any(options.wants(kind) for kind, *__ in _subjects(survey) - _passed_before(machine, survey))
+    return any(options.wants(kind) for kind, *__ in _subjects(machine, survey) - _passed_before(machine, survey))
 
 
 def record(machine: Machine, survey: Survey, options: Options, checks: Sequence[Check]) -> None:
@@ -100,7 +112,7 @@ def record(machine: Machine, survey: Survey, options: Options, checks: Sequence[
     # A toolkit_gpu that waits for a free GPU has no place.
     passed |= {(check.kind, check.place) for check in checks if check.kind == "toolkit_gpu"}
     # Work that a GPU was not free for is still owed. What is skipped for another reason will be skipped again.
-    asked = (subject for subject in _subjects(survey) if options.wants(subject[0]))
+    asked = (subject for subject in _subjects(machine, survey) if options.wants(subject[0]))
     done = {subject for subject in asked if subject[0] not in GPU_KINDS or subject[:2] in passed}
     done |= _passed_before(machine, survey)
     sound = all(check.status != FAILED or check.is_aside for check in checks)

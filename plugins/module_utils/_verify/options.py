@@ -11,6 +11,8 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from .._errors import Refusal
 from .._options.option import argument_spec
 from .._options.tables.verify import KINDS, VERIFY
+from .._probe.machine import THIS_MACHINE
+from .._probe.recorded import recorded_environments
 from .model import Options
 
 
@@ -28,6 +30,6 @@ def read_options(given: Mapping[str, Any]) -> Options:
     if options.python and not os.path.isabs(options.python):
         raise Refusal(f"python is {options.python}.", "Give the interpreter's absolute path on the host.")
     only_frameworks = all(kind.startswith("framework") for kind in options.checks)
-    if (options.frameworks or only_frameworks) and not options.python:
+    if (options.frameworks or (only_frameworks and not recorded_environments(THIS_MACHINE))) and not options.python:
         raise Refusal("Frameworks cannot be checked without an interpreter.", "Set python to its path on the host.")
     return options

@@ -14,14 +14,14 @@ from .._probe.cuda.login import Login, read_login
 from .._probe.machine import Machine
 from .._probe.model import Cudnn, Toolkit
 from .._probe.prefix_records import CUDNN, is_ours
-from .._probe.recorded import is_left_to_a_user
+from .._probe.recorded import is_left_to_a_user, recorded_environments
 from .._probe.survey import survey_host
 from .._probe.survey_model import Survey, own_gpus
 from .._version import numbers
 from . import cudnn, history, toolkits
 from .children import Children, side_by_side
 from .findings import errors_to_check, failed_by_facts
-from .frameworks import check_frameworks
+from .frameworks import check_environment, check_frameworks
 from .gpus import check_bandwidth, check_driver, check_kernel
 from .libraries import check_library
 from .load import LoadTest
@@ -46,7 +46,8 @@ def verify_host(options: Options, root: str = "", record: bool = False, allow_un
     if any(problem.code.startswith("fabric_") for problem in errors_to_check(survey, options)):
         machine, survey = _read(options, root)  # the driver's check has waited for a fabric that was starting
     checks += failed_by_facts(survey, options, checks)
-    checks += _failed_earlier(survey, options, checks)
+    pythons = [*filter(None, [options.python]), *(f"{path}/bin/python" for path in recorded_environments(machine))]
+    checks += _failed_earlier(survey, options, checks, pythons)
     if not allow_unchecked and (failure := _unchecked(survey, options, checks)):
         checks.append(failure)
     if record:
@@ -55,7 +56,7 @@ def verify_host(options: Options, root: str = "", record: bool = False, allow_un
     # A check that ran only for the sake of another is shown where it failed.
     checks = [check for check in checks if options.wants(check.kind) or check.status == FAILED]
     for kind in KINDS:
-        asked = kind in options.asked and (options.python or not kind.startswith("framework"))
+        asked = kind in options.asked and (pythons or not kind.startswith("framework"))
         if asked and kind in options.skip:
             checks.append(Verdict(SKIPPED, "The option skip leaves it out.").of(kind, "this host"))
     if not checks:
@@ -91,10 +92,12 @@ def _read(options: Options, root: str) -> tuple[Machine, Survey]:
     return machine, survey_host(machine, subsets, options.search_paths, expected_gpus=count, platform=platform)
 
 
-def _failed_earlier(survey: Survey, options: Options, checks: Sequence[Check]) -> Iterator[Check]:
+def _failed_earlier(
+    survey: Survey, options: Options, checks: Sequence[Check], pythons: Sequence[str]
+) -> Iterator[Check]:
     """The earlier failures of the checks that were asked for and could not run, and those of the load test."""
     for earlier in history.unresolved(survey, options, checks):
-        is_other_python = earlier.kind.startswith("framework") and earlier.place != options.python
+        is_other_python = earlier.kind.startswith("framework") and earlier.place not in pythons
         is_of_load_test = earlier.kind in LOAD_KINDS and earlier.kind not in options.skip and options.wants("kernel")
         if is_of_load_test or (options.wants(earlier.kind) and not is_other_python):
             reason = f"It did not run now, and it failed last time: {earlier.reason}"
@@ -210,5 +213,11 @@ class _Run:
         return side_by_side(lambda copy: check_library(self._children, copy, self._survey, self._machine.root), found)
 
     def frameworks(self) -> Iterator[Check]:
-        if self._options.python and self._options.wants("framework", "framework_gpu"):
-            yield from check_frameworks(self._children, self._options, self._free, self._no_gpu)
+        options = self._options
+        if not options.wants("framework", "framework_gpu"):
+            return
+        if options.python:
+            yield from check_frameworks(self._children, options, self._free, self._no_gpu)
+        for path in recorded_environments(self._machine):
+            if f"{path}/bin/python" != options.python:
+                yield from check_environment(self._children, options, path, self._free, self._no_gpu)

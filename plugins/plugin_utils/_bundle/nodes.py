@@ -26,7 +26,7 @@ from .._lock.option import locked_option
 from .._plain import plain
 from .._report.data import FORMAT as REPORT_FORMAT
 from .._summary.table import name_some
-from .._variables import Variables
+from .._variables import Variables, with_environments
 
 MAX_FILE_BYTES = 200 * 10**6
 _ENTRY_KEYS = ("name", "os", "architecture", "kernel", "gpus", "nvswitch", "secure_boot")
@@ -178,6 +178,8 @@ def requests_by_system(
             alike.setdefault(repr((node.facts, merged)), (node, merged, []))[2].append(node.name)
     requests: dict[str, list[dict[str, Any]]] = {}
     for node, merged, names in alike.values():
-        merged["gpufleet_framework"] = frameworks_for_host(merged.get("gpufleet_framework"))
+        merged["gpufleet_framework"] = frameworks_for_host(
+            with_environments(merged.get("gpufleet_framework"), {"environments": merged.get("gpufleet_environments")})
+        )
         requests.setdefault(node.system, []).append({"name": name_some(names), "facts": node.facts, "wishes": merged})
     return requests

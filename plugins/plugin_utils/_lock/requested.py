@@ -26,12 +26,17 @@ def version_variables(variables: Variables) -> dict[str, str]:
     if options.get("framework"):
         from .._frameworks import read_frameworks
 
-        given["gpufleet_framework"] = [framework.text for framework in read_frameworks(options["framework"])]
+        given["gpufleet_framework"] = [row.text for row in read_frameworks(options["framework"]) if not row.environment]
     asked = add_on_options(variables)
     for add_on in ADD_ONS.values():
         if (own := asked.get(add_on.option)) is not None and own.get("state") != "absent":
             given.update({str(row.variable): own.get(name) for name, row in add_on.table.items() if row.in_bundle})
             given.update({str(add_on.switch.variable): "true"} if add_on.switch and add_on.switch.in_bundle else {})
+    if environments := given.get("gpufleet_environments"):  # the entry has a digest of each one's requirements
+        from ...module_utils._options.environments import read_environments
+
+        rows = (row for row in read_environments(environments) if row.state == "present")
+        given["gpufleet_environments"] = sorted(f"{row.path} {row.digest[:8]}" for row in rows)
     texts = {name: redact(_text(as_data(name, value))) for name, value in sorted(given.items()) if value is not None}
     return {name: text for name, text in texts.items() if text.lower() not in ("", AUTO)}
 

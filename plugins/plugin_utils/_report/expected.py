@@ -41,6 +41,7 @@ _OPTIONS = {
 VARIABLES = [row.variable for name, row in _OPTIONS.items() if row.variable and not name.startswith("signing_")]
 VARIABLES += TRANSLATED
 VARIABLES += [row.variable for row in ADD_ON_ROWS if row.variable and not row.secret and row.variable not in VARIABLES]
+VARIABLES += ["gpufleet_environments"]
 
 
 @dataclass(frozen=True)

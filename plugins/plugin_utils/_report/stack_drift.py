@@ -17,8 +17,10 @@ from ...module_utils._options.requested_stack import RequestedStack
 from ...module_utils._options.tables.driver import DriverSettings
 from ...module_utils._plan.conflict import Conflict
 from ...module_utils._plan.cudnn_choice import CudnnChoice
+from ...module_utils._plan.environments import with_installed_builds
 from ...module_utils._plan.stack import Stack, resolve
 from ...module_utils._plan.toolkit_choice import ToolkitChoice
+from ...module_utils._probe.environments import Build
 from ...module_utils._probe.model import Host
 from ...module_utils._text import some
 from ...module_utils._version import agree, major, numbers, series
@@ -106,6 +108,8 @@ def _driver_settings(host: Host, record: Record, wanted: DriverSettings) -> Iter
 def _libraries(host: Host, record: Record, expected: Expected) -> Iterator[Drift]:
     """`auto` asks for nothing in particular and keeps what is there, so then nothing is missing or left over."""
     requested = expected.requested.with_placements(lambda placement: _on_host(placement, host))
+    builds = {row["path"]: [Build(**build) for build in row["builds"]] for row in record.get("environments", ())}
+    requested = with_installed_builds(requested, lambda path: builds.get(path, ()))
     requested = requested.without(("driver", *expected.absent))
     chooses = bool(requested.frameworks) or [entry.version for entry in requested.toolkits] != [AUTO]
     names_cudnn = any(cudnn.named for cudnn in requested.all_cudnn)

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from tests.lab import wheels
+
 from . import sources
 from .faults import (
     connection_dropped,
@@ -261,6 +263,15 @@ def repair():
     return State(ask, is_cured, lambda bench: bench.host.make_sick("remap-pending"))
 
 
+def environment(version):
+    def asked(bench):
+        if not (bench.mirror.own_files / "simple").exists():
+            wheels.add_indexes(bench.mirror.own_files)
+        return {"environments": {HOME: f"tool=={version}"}}
+
+    return State(asking("gpufleet_environments", asked), f"{HOME}/bin/tool | grep -F {version}")
+
+
 OUR_LOCK = "/run/gpufleet.lock"
 ONLY_FILES = {**NO_DOWNLOAD, **NO_PACKAGE}
 KILLED_REPAIR = "tests/unit/repair/test_steps.py::test_a_kill_before_any_change_is_made_good_by_the_next_run"
@@ -309,6 +320,14 @@ WAYS = {
         r"\.bz2$",
         f"{HOME}/lib/libcudnn.so.9",
         in_place=True,
+    ),
+    "gpufleet_environments": Way(
+        "ubuntu",
+        [environment("1.0"), environment("2.0")] * 2,
+        f"{HOME}/.gpufleet-venv/lock",
+        r"/tool-.*\.whl$",
+        "*/site-packages/tool/late.py",
+        left_out=NO_PACKAGE,
     ),
     **on_both("nvidia_container_toolkit", container_toolkit),
     **on_both("cuda_libraries, package", nccl),

@@ -15,7 +15,7 @@ from tests.integration.faults.sources import conda_channel
 from tests.integration.install import bundles
 from tests.integration.install.fleet import JOB, ROOT, Run, cuda_status, loaded
 from tests.integration.upgrade.rollout import OLD
-from tests.lab import Lab
+from tests.lab import Lab, wheels
 from tests.lab.by_hand import make_signing_key
 from tests.lab.controller import make_controller
 from tests.lab.packaging.payload import release
@@ -138,6 +138,20 @@ def test_libraries_and_dcgm(fleet, reader):
     }
     reader.follow("dcgm.md")
     assert host.run("cat /var/log/dcgm-exporter.log").stdout.split()[-1] == "0.0.0.0:9400"
+
+
+@slow
+def test_environments(fleet, reader):
+    host = fleet.start("node", gpus=["h100"])
+    wheels.add_indexes(fleet.mirror.own_files)
+    reader.inventory(cuda_toolkit_version="none")
+
+    reader.follow("environments.md")
+
+    assert host.run("/opt/envs/train/bin/torch; /opt/envs/older/bin/torch").stdout.split() == [
+        "2.8.0+cu128",
+        "2.7.1+cu126",
+    ]
 
 
 @slow

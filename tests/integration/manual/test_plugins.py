@@ -7,6 +7,7 @@ import yaml
 
 from tests.integration.install import bundles
 from tests.integration.install.fleet import ROOT, cuda_status
+from tests.lab import wheels
 from tests.lab.engines import add_engines
 from tests.lab.schedulers import Slurm
 
@@ -35,10 +36,12 @@ def test_roles(fleet, reader):
     host = fleet.start("node", gpus=["a100"])
     reader.inventory()
     found = documented(reader, "role")
+    wheels.add_indexes(fleet.mirror.own_files)
 
     for role in (*ROLES_FIRST, "nvidia_gpu_health", "nvidia_gpu_settings"):
         assert reader.do(Example("yaml", found.pop(role))).changed["node"], role
     assert reader.do(Example("yaml", found.pop("slurm_gres"))).changed["node"]
+    assert reader.do(Example("yaml", found.pop("gpufleet_environments"))).changed["node"]
 
     assert (found, cuda_status(host)) == ({}, 0)
 
@@ -50,6 +53,7 @@ def test_modules_and_filters(fleet, reader):
     slurm.start(["gpu07"])
     add_downloads(host, reader)
     add_torch(host)
+    wheels.add_indexes(fleet.mirror.own_files)
     add_engines(host)
     host.run("dmesg >/var/tmp/dmesg.txt")
     reader.inventory(gpufleet_verify_skip="bandwidth", gpufleet_allow_reboot="no", cuda_toolkit_version="auto")

@@ -19,6 +19,7 @@ from ..._prefix.tree_owner import working_among_modulefiles
 from ..._probe.machine import THIS_MACHINE
 from ..._probe.prefix_records import ENVIRONMENT, Installed, read_installed
 from ..._system.disk import explained, remove_empty, require_room
+from .module_default import drop_default
 
 _HEADER = "# Managed by gpufleet.nvidia.\n"
 # nvcc puts this directory first on its own PATH. In bin, the links would be everyone's gcc.
@@ -149,6 +150,7 @@ def _unlist(context: RunContext, home: str, installed: Installed) -> None:
                 remove_empty(folder)
 
     if installed.source and THIS_MACHINE.link(installed.source) == f"{home}/modulefile":
+        drop_default(context, *os.path.split(installed.source))
         context.act(f"remove {installed.source}", partial(unlink, installed.source))
 
 

@@ -29,6 +29,7 @@ from ..own_prefixes import component_of, is_our_toolkit, list_prefix, listed_ahe
 from ..prefix_methods import install_by_conda
 from ..prefix_repair import repair, report_replaced
 from . import default as default_toolkit
+from . import module_default
 from .environment import claim_modulefile, ensure_environment, linked_compiler
 from .host_compiler import ensure_compiler
 from .packages import install_toolkit_packages, is_satisfied
@@ -79,6 +80,8 @@ def ensure_toolkit(session: Session, choice: ToolkitChoice, make_default: bool) 
 
     if ours or ledger.record.entry(component).roots:
         _ensure_usable(session, choice, components)
+        if modulefiles:
+            module_default.ensure_default(session.context, f"{modulefiles}/cuda", cuda, make_default)
     if shared:
         displaces = default != earlier and not is_our_toolkit(session, earlier)
         default_toolkit.ensure_default(session.installer, earlier, link, default, home, displaces)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ..option import Option, Table, task_option
 from .container_toolkit import CONTAINER_OPTIONS, IN_PROVISION
 from .dcgm import DCGM_IN_PROVISION, DCGM_OPTIONS
+from .environments import ENVIRONMENT_OPTIONS
 from .gpu_settings import GPU_SETTINGS, SETTING_OPTIONS
 from .libraries import LIBRARY_OPTIONS
 from .slurm_gres import GRES_OPTIONS, GRES_SWITCH
@@ -39,6 +40,15 @@ ADD_ONS = {
         asked_by=("libraries",),
         in_upgrade=True,
         facts=("libraries",),
+    ),
+    "environments": AddOn(
+        "environments",
+        "gpufleet_environments",
+        "Environments",
+        ENVIRONMENT_OPTIONS,
+        role="gpufleet_environments",
+        asked_by=("environments",),
+        in_upgrade=True,
     ),
     "settings": AddOn(
         "gpu_settings",

@@ -34,7 +34,8 @@ VERIFY = {
         "The checks to run. V(driver) starts CUDA, V(kernel) and V(bandwidth) use each GPU, V(toolkit) runs each"
         " C(nvcc), V(cudnn) loads each cuDNN, and V(cudnn_handle) has it compute on a GPU. V(library) loads NCCL and"
         " its like. V(framework) imports the"
-        " frameworks and V(framework_gpu) computes with them. Both need O(python). V(toolkit_gpu) runs the program"
+        " frameworks and V(framework_gpu) computes with them. Both check O(python), and each of"
+        " C(gpufleet_environments). V(toolkit_gpu) runs the program"
         " that C(nvcc) built, and is added where both V(toolkit) and V(kernel) run. The others belong to"
         " O(level=full).",
         type="list",
