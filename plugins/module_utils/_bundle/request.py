@@ -38,5 +38,6 @@ def read_bundle_request(catalog: Catalog, given: Mapping[str, Any]) -> BundleReq
         variables=variables,
         driver_placement=settings.placement,
         has_driver=bool(host.driver.installed_version),
+        facts=given["facts"],
         locked=locked,
     )

@@ -134,6 +134,16 @@ def add_to_bundle(contents: BundleContents, request: BundleRequest, stack: Stack
         contents.stacks.add(f"DCGM's exporter {upstream(exporter.pins[EXPORTER])}")
 
 
+def present_requests(request: BundleRequest) -> Iterator[BundleRequest]:
+    """For our DCGM that the host has now, which the way back of an upgrade needs."""
+    have = request.facts.get("dcgm", {})
+    if have.get("managed"):
+        parts = {DCGM: have["version"], "exporter": have["exporter_version"]}
+        entry = LockedStack(request.name, add_ons={DCGM: {name: Release(row) for name, row in parts.items() if row}})
+        variables = {"gpufleet_dcgm": True, "nvidia_dcgm_exporter": bool(have["exporter_version"])}
+        yield replace(request.only(f"DCGM {have['version']}"), variables=variables, locked=entry)
+
+
 def plan_upgrade(session: Session, options: Mapping[str, Any], stack: Stack) -> list[str]:
     """Moves what the node has to the named version, and gives it the build for the new driver's CUDA."""
     if not (majors := _majors(session, driver_of(stack))):

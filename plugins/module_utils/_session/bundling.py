@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, cast
 
 from .._download.download import announce_downloads, as_download
@@ -31,6 +31,7 @@ class BundleRequest:
     driver_placement: Placement
     has_driver: bool  # in fact, whatever `host` says
     title: str = ""  # for something that the host has now: what to call it in a warning
+    facts: Mapping[str, Any] = field(default_factory=dict)  # for what an add-on has there now
     locked: LockedStack | None = None  # its entry in a lockfile
 
     def only(self, title: str, **wanted: Any) -> BundleRequest:

@@ -103,6 +103,7 @@ def _from_facts(name: str, entry: Mapping[str, Any]) -> Node | None:
             "driver": asdict(host.driver),
             "toolkits": [asdict(toolkit) for toolkit in host.toolkits],
             "cudnn": [asdict(copy) for copy in host.cudnn],
+            **{part: facts[part] for part in ("libraries", "dcgm") if part in facts},
         }
         known = find_system(host.system.distribution, host.system.release)
     except (KeyError, TypeError, AttributeError):

@@ -104,6 +104,9 @@ def test_upgrade_moves_them_and_has_a_way_back(fleet):
         return facts["libraries"][0]["version"], facts["dcgm"]["version"]
 
     newer = {"cuda_libraries": {"nccl": "2.28"}, "nvidia_dcgm_version": "4.7"}
+    bundles.run(fleet, "node", playbook=bundles.BUNDLE, **asked, **newer).succeeded()
+    bundled = " ".join(item["path"] for item in bundles.files(fleet.folder / "gpufleet-bundle"))
+    assert all(version in bundled for version in ("libnccl2_2.27.7", "libnccl2_2.28.3", "4.5.3", "4.7.0"))
     Rollout(fleet, "node", **asked, **newer).ends(node="upgraded")
     assert has() == ("2.28.3", "4.7.0")
     assert fleet.provision(**asked, **newer).succeeded().changed == {"node": 0}

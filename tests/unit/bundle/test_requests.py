@@ -145,6 +145,16 @@ def test_a_host_with_a_driver_gets_it_and_the_newest_of_its_branch():
     assert titles == ["", "driver 580.95.05", "CUDA 12.9.1"]
 
 
+def test_a_host_with_libraries_and_dcgm_gets_those_for_the_way_back():
+    host = reported("a", toolkits=[{"version": "13.0.2", "method": "archive"}])
+    ours = {"name": "nccl", "version": "2.27.7", "cuda_major": 13, "method": "package", "managed": True}
+    host["facts"]["libraries"] = [ours, {**ours, "name": "tensorrt", "managed": False}]
+    host["facts"]["dcgm"] = {"version": "4.5.3", "managed": True, "exporter_version": None}
+    (request,) = requests([host])
+    titles = [other.title for component in COMPONENTS for other in component.bundle_also(request, present=True)]
+    assert [title for title in titles if title] == ["NCCL 2.27.7", "DCGM 4.5.3"]
+
+
 def test_each_system_gets_its_first_host_as_builder():
     hosts = [{"name": "down", "facts": {}}, reported("b"), reported("a"), reported("r", "rocky", "9.5")]
     assert sorted(choose_builders(hosts)) == ["b", "r"]

@@ -41,6 +41,11 @@ class LibrariesComponent(AddOnComponent):
 
             add_to_bundle(contents, request, stack)
 
+    def bundle_also(self, request: BundleRequest, present: bool) -> Iterable[BundleRequest]:
+        from .workflows import present_requests
+
+        return present_requests(request) if present else ()
+
     def plan_upgrade(self, session: Session, requested: RequestedStack, stack: Stack, moved: Stack) -> dict[str, Any]:
         if self.requested_state(session.params) != "present":
             return {}

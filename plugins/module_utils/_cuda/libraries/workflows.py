@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 from ..._catalog.libraries import LIBRARIES
 from ..._errors import Refusal
 from ..._formats.lockfile import LockedStack, Release
-from ..._options.libraries import VARIABLE, read_libraries
+from ..._options.libraries import PACKAGE, VARIABLE, read_libraries
 from ..._plan.libraries import LibraryChoice, Served, choose_libraries
 from ..._plan.locked import LOCK_AGAIN
 from ..._plan.stack import Stack
@@ -24,6 +24,8 @@ from .packages import ensure_packages, find_packages, installed_build
 
 if TYPE_CHECKING:
     from ..._session.bundling import BundleContents, BundleRequest
+
+_FOR_TOOLKITS = "libraries_for"  # among the variables of a request for a bundle that holds no toolkit
 
 
 def served(stack: Stack, with_coming: bool = True) -> list[Served]:
@@ -105,7 +107,8 @@ def add_to_bundle(contents: BundleContents, request: BundleRequest, stack: Stack
     from .archive import ensure_archive
 
     session, requested = contents.session, read_libraries(request.variables[VARIABLE])
-    choices = choose_libraries(requested, served(stack), (), session.ledger.warnings)
+    toolkits = request.variables.get(_FOR_TOOLKITS) or served(stack)
+    choices = choose_libraries(requested, toolkits, (), session.ledger.warnings)
     for choice in locked(choices, locked_releases(request.locked)):
         version: str | None = choice.version
         if choice.src:
@@ -117,6 +120,17 @@ def add_to_bundle(contents: BundleContents, request: BundleRequest, stack: Stack
             contents.gather(packages)
             version = build.version
         contents.stacks.add(str(choice._replace(version=str(version))))
+
+
+def present_requests(request: BundleRequest) -> Iterator[BundleRequest]:
+    """For our packages that the host has now, which the way back of an upgrade needs."""
+    toolkits = [Served(row.version, row.path, PACKAGE) for row in request.host.toolkits[::-1] if row.version]
+    for copy in request.facts.get("libraries", ()):
+        fitting = [row for row in toolkits if major(row.version) == copy["cuda_major"]]
+        if copy["managed"] and copy["method"] == PACKAGE and fitting:
+            variables = {VARIABLE: {copy["name"]: copy["version"]}, _FOR_TOOLKITS: fitting}
+            title = f"{LIBRARIES[copy['name']].title} {copy['version']}"
+            yield replace(request.only(title), variables=variables, locked=None)
 
 
 def plan_upgrade(session: Session, libraries: object, stack: Stack, moved: Stack) -> list[str]:
