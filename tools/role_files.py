@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +55,11 @@ def _spec(option: Option, default: object) -> dict[str, Any]:
     return {key: value for key, value in spec.items() if value is not None}
 
 
+def _defaults(role: str, defaults: dict[Any, Any]) -> str:
+    """An add-on that shares a role has a prefix of its own."""
+    return re.sub(rf"(?m)^(?!{role}_)\w.*", r"\g<0>  # noqa: var-naming[no-role-prefix]", _yaml(defaults))
+
+
 def role_files() -> dict[Path, str]:
     files = {}
     for role, own in _ROLES.items():
@@ -63,7 +69,7 @@ def role_files() -> dict[Path, str]:
             option.variable: _spec(option, defaults.get(option.variable, option.default))
             for option in (*own.values(), *shared.values())
         }
-        files[ROOT / "roles" / role / "defaults/main.yml"] = f"---\n{_MARK}{_yaml(defaults)}"
+        files[ROOT / "roles" / role / "defaults/main.yml"] = f"---\n{_MARK}{_defaults(role, defaults)}"
         specs = ROOT / "roles" / role / "meta/argument_specs.yml"
         by_hand = specs.read_text().partition(f"    {_MARK}")[0]
         files[specs] = f"{by_hand}    {_MARK}{_yaml({'options': options}, '    ')}"

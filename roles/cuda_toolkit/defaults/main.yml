@@ -5,5 +5,5 @@ cuda_toolkit_components: [full]
 cuda_toolkit_modulefiles: ""
 cuda_toolkit_compat: false
 cuda_toolkit_state: present
-cuda_libraries: []
-cuda_libraries_state: present
+cuda_libraries: []  # noqa: var-naming[no-role-prefix]
+cuda_libraries_state: present  # noqa: var-naming[no-role-prefix]

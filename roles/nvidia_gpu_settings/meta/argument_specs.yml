@@ -57,9 +57,9 @@ argument_specs:
         default: ""
       gpufleet_mirror:
         description: A URL that replaces C(https://developer.download.nvidia.com), V(china) for
-          NVIDIA's copy there, or a mapping with a URL for C(nvidia), C(epel), C(container), C(runfile)
-          and C(vault). Without C(vault), the vault of Rocky or Alma is looked for at the URL for
-          C(nvidia), and then at its own.
+          NVIDIA's copy there, or a mapping with a URL for C(nvidia), C(epel), C(container), C(runfile),
+          C(vault), C(pypi) and C(pytorch). Without C(vault), the vault of Rocky or Alma is looked
+          for at the URL for C(nvidia), and then at its own.
         type: raw
       gpufleet_bundle:
         description: The directory or URL of a bundle, which is then the only source. From a directory
