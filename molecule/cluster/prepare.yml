@@ -4,10 +4,10 @@
   gather_facts: false
   vars_files: [../shared/vars/lab.yml]
   tasks:
-    - name: Add the example's inventory to the lab's
+    - name: Copy the example, for the verifier to edit
       ansible.builtin.copy:
         src: "{{ lab_project }}/examples/cluster/"
-        dest: "{{ lab_scratch }}/inventory/"
+        dest: "{{ lab_scratch }}/site/"
         mode: "0644"
       diff: false
 

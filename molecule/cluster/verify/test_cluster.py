@@ -30,10 +30,12 @@ def slurm(lab):
 
 
 def start(playbook):
-    command = ["ansible-playbook", "-i", "inventory", f"gpufleet.nvidia.{playbook}", "-e", "gpufleet_hosts=gpu_nodes"]
+    command = f"ansible-playbook -i inventory/lab.yml -i site gpufleet.nvidia.{playbook} -e gpufleet_hosts=gpu_nodes"
     with open(SCRATCH / "playbook.txt", "w") as log:
         variables = {**os.environ, "ANSIBLE_FORCE_COLOR": "false"}
-        return subprocess.Popen(command, cwd=SCRATCH, env=variables, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        return subprocess.Popen(
+            command.split(), cwd=SCRATCH, env=variables, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+        )
 
 
 def output():
@@ -52,7 +54,7 @@ def test_a_job_gets_a_mig_instance(node, slurm):
 
 def test_the_layout_changes_only_after_the_running_job(node, slurm):
     job = slurm.submit("gpu01", gres="3g.40gb")
-    variables = SCRATCH / "inventory/group_vars/gpu_nodes.yml"
+    variables = SCRATCH / "site/group_vars/gpu_nodes.yml"
     variables.write_text(variables.read_text().replace("{3g.40gb: 1, 1g.10gb: 4}", "{2g.20gb: 3}"))
 
     upgrade = start("upgrade")

@@ -88,6 +88,9 @@ class Slurm:
             lines.append(f"NodeName={name} {place} {shape[0]} Gres={gres[host.name]}")
             server = "--conf-server 127.0.0.1" * configless
             host.write("/etc/default/slurmd", f'SLURMD_OPTIONS="-N {name} {server}"\n')
+            if configless:  # Debian's unit wants a slurm.conf
+                host.write("/etc/systemd/system/slurmd.service.d/configless.conf", "[Unit]\nConditionPathExists=\n")
+                host.run("systemctl daemon-reload")
         self._start_controller(
             () if configless else hosts, lines + ["SlurmctldParameters=enable_configless"] * configless
         )
@@ -118,7 +121,8 @@ class Slurm:
 
     def _files_of_gres(self, node: str) -> list[str]:
         """As slurmd reads gres.conf, in the order in which it numbers the GPUs."""
-        shown = self._lab.hosts[node].run(f"slurmd -G -N {self._prefix}{node} 2>&1").stdout
+        conf = f"$(ls {_CONF} /run/slurm/conf/slurm.conf 2>/dev/null)"
+        shown = self._lab.hosts[node].run(f"SLURM_CONF={conf} slurmd -G -N {self._prefix}{node} 2>&1").stdout
         return re.findall(r"Gres Name=gpu .*? File=(\S+)", shown)
 
     def device_of_a_job(self, node: str, kind: str) -> str:
