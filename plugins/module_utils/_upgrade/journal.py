@@ -186,6 +186,9 @@ class Journal:
 
     def dumps(self) -> str:
         stored = asdict(self)
+        for name in ("before", "after", "reached"):
+            if stored[name] and stored[name]["gpu_settings"] is None:
+                del stored[name]["gpu_settings"]
         _convert_checks(stored["baseline"], lambda check: check["kind"] + _BETWEEN + check["subject"])
         return dump_stored(FORMAT, stored, sort_keys=True)
 
