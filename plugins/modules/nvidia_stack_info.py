@@ -79,6 +79,10 @@ prefixes:
   returned: success
   type: list
   elements: str
+downloads_wheels:
+  description: pip would download packages for an environment. RV(download_bytes) does not count those.
+  returned: where that is so
+  type: bool
 download_bytes:
   description: The size of the packages that a run would fetch.
   returned: success

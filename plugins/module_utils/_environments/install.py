@@ -156,6 +156,7 @@ def _supply(session: Session, wanted: RequestedEnvironment, target: Target, old:
 
     if bundle := session.sources.bundle:
         return FromBundle(session, bundle, wanted, target, choose)
+    session.result["downloads_wheels"] = True
     return FromIndex(recipe_for(session, wanted, target, choose))
 
 

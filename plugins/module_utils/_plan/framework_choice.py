@@ -39,8 +39,8 @@ class FrameworkChoice:
 
     @property
     def pip_index(self) -> str | None:
-        """TensorFlow and JAX come from pip's default index."""
-        known = self.release.name == "torch" and not self.requested.newer
+        """TensorFlow and JAX come from pip's default index. An environment may get torch from the site's."""
+        known = self.release.name == "torch" and not self.requested.newer and not self.requested.environment
         return PYTORCH_INDEX + self.build.cuda.replace(".", "") if known else None
 
     @property

@@ -52,7 +52,9 @@ def _entries(outcome: Outcome) -> list[tuple[str, str]]:
     if plan.get("partial"):
         return [*entries, ("Python", f"{plan['steps']['python'][0]['package']} is installed first")]
     if changes:
-        entries.append(("Download", _size(plan["download_bytes"]) if plan["download_bytes"] else "nothing"))
+        sizes = [_size(plan["download_bytes"])] if plan["download_bytes"] else []
+        sizes += ["the wheels that pip chooses, which are not counted"] if plan.get("downloads_wheels") else []
+        entries.append(("Download", ", and ".join(sizes) or "nothing"))
     return [*entries, ("Reboot", _REBOOT[plan["reboot_required"]])]
 
 

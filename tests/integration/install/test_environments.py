@@ -104,7 +104,7 @@ def test_the_role_without_root_on_el(fleet):
 
 
 @pytest.mark.long
-def test_real_pytorch_is_installed_and_imports(fleet):
+def test_real_pytorch_from_the_plan_to_its_import(fleet):
     """A registry gives the build for CUDA 13.0, or else the one for the CPU. Neither can start on the lab's GPU."""
     host = fleet.start("node", gpus=["h100"])
     real = wheels.downloaded(wheels.REAL_TORCH, wheels.PIP)

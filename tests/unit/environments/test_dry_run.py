@@ -1,15 +1,20 @@
 """What is decided and refused before pip runs."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.systems import find_system
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._environments import install, pythons, supply
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._environments.pythons import Python
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._session.session import Session
 
 from tests.lab.wheels import add_torch, add_wheel
 from tests.unit.facts.hosts import bus
+from tests.unit.installers import manager, repository
 from tests.unit.installers.conftest import PLAN
+from tests.unit.installers.repository import Deb
 
 from .site import frameworks
 
@@ -96,6 +101,21 @@ def test_the_python_that_has_wheels_is_taken(site, recipe):
     assert (recipe("torch==2.8").python.version, recipe("torch==2.9").python.version) == ("3.9", "3.12")
     with pytest.raises(Refusal, match=r"for Python 3\.10, 3\.12\."):
         site.run({"requirements": "torch==2.9", "python": "3.9"}, dry=True)
+
+
+def test_a_distributions_newer_python_is_installed_where_its_own_is_too_old(site, monkeypatch):
+    monkeypatch.setattr(pythons, "_installed", lambda first: [Python("/usr/bin/python3.9", "3.9")])
+    monkeypatch.setattr(repository, "DEBS", [*repository.DEBS, Deb("python3.12", "3.12.8", origin="distro")])
+    monkeypatch.setattr(manager, "DEBS", repository.DEBS)
+    add_torch(site.served / "whl/cu128", "2.9.0+cu128", "12.8", "cp312-cp312-manylinux_2_28_x86_64")
+    with pytest.raises(Refusal, match="has none of them"):
+        site.run("torch==2.9", dry=True)
+
+    monkeypatch.setattr(Session, "system", replace(find_system("ubuntu", "24.04"), newer_python="3.12"))
+
+    install_python, make = site.run("torch==2.9", dry=True).changes
+    assert install_python == "install 1 package" and "with Python 3.12" in make
+    assert len(site.run("torch==2.8", dry=True).changes) == 1
 
 
 @pytest.mark.parametrize(
