@@ -165,7 +165,8 @@ def carry_over(path: str, old: Made, new: Made) -> list[str]:
     for name, paths in additions(path, old).items():
         if name in new.packages or name in new.seeded:
             continue
-        if old.python != new.python or (paths == [name] and os.path.lexists(f"{home}/{name}")):
+        taken = (file for file in paths if os.path.lexists(f"{home}/{file}"))
+        if old.python != new.python or any(_digest(f"{source}/{file}") != _digest(f"{home}/{file}") for file in taken):
             left.append(name)
             continue
         for file in (file for file in paths if not os.path.lexists(f"{home}/{file}")):

@@ -13,8 +13,10 @@ from urllib.parse import quote, unquote, urljoin, urlsplit
 from .._catalog.systems import UPSTREAMS
 from .._download.context import RunContext
 from .._download.download import read_whole
+from .._download.private_files import require_source
 from .._download.transfer import NotFound
 from .._errors import Refusal
+from .._options.environments import RequestedEnvironment
 from .._options.upstreams import Location, Upstreams, read_location
 from .._probe.machine import THIS_MACHINE
 from .._system.accounts import require_trusted
@@ -111,10 +113,10 @@ def with_login(location: Location) -> str:
     return location.url.replace("://", f"://{login}", 1)
 
 
-def index_for(context: RunContext, upstreams: Upstreams, own: Location | None) -> Index:
+def index_for(context: RunContext, upstreams: Upstreams, wanted: RequestedEnvironment) -> Index:
     """The environment's own, or the mirror, or the one that pip is set to on this host, or PyPI."""
     settings = _pip_settings()
-    location, configured = own or upstreams.mirrors.get("pypi"), settings.pop("index-url", None)
+    location, configured = wanted.index or upstreams.mirrors.get("pypi"), settings.pop("index-url", None)
     if location:
         settings = {name: value for name, value in settings.items() if name not in _MORE_SOURCES}
     elif configured and not (location := read_location(configured)):
@@ -125,8 +127,10 @@ def index_for(context: RunContext, upstreams: Upstreams, own: Location | None) -
             " So a stranger's package could replace yours. To use one index, set the key pypi of gpufleet_mirror."
         )
     location = location or upstreams.base("pypi")
-    if location.url.startswith("file:"):
-        require_trusted(unquote(urlsplit(location.url).path))
+    others = " ".join(settings.get(name, "") for name in _MORE_SOURCES).split()
+    for address in (location.url, upstreams.base("pytorch").url, *others):
+        if os.geteuid() == 0 and address.startswith(("file:", "/")):
+            require_source(unquote(urlsplit(address).path), wanted.path)
     return Index(replace(context, ca_path=context.ca_path or settings.get("cert")), location, settings)
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
 from .._catalog.frameworks import FRAMEWORK_NAMES, WITH_TORCH
@@ -14,7 +14,7 @@ from .._options.environments import RequestedEnvironment
 from .._packages.transactions import install_request
 from .._plan.transaction import Request
 from .._prefix.tree_owner import real_home
-from .._probe.environments import CURRENT, STORE, Made, as_pins, departures, load_made, versions_in
+from .._probe.environments import CURRENT, STORE, Made, as_pins, departures, load_made, read_made, versions_in
 from .._probe.failed_checks import read_failed_checks
 from .._probe.machine import THIS_MACHINE
 from .._probe.recorded import ENVIRONMENT_IN
@@ -61,7 +61,8 @@ def ensure_environment(session: Session, wanted: RequestedEnvironment, target: T
     with explained(f"make the environment {path}"):
         with as_reader(path):
             seen, is_sound = _inspect(session, wanted, target)
-        was_made = not is_sound and _renew(session, wanted, target)
+        with _noted_ahead(session, entry, installer) if not seen else nullcontext():
+            was_made = not is_sound and _renew(session, wanted, target)
     is_own = seen.made_by == installer if seen else was_made
     found = entry.wanted.found if seen and entry.wanted.version else not is_own
     listed = Wanted(version=_request(wanted, target), installer=installer, found=found)
@@ -71,6 +72,19 @@ def ensure_environment(session: Session, wanted: RequestedEnvironment, target: T
         entry.wanted = listed
         ledger.save()
     return seen.generation if seen else ""
+
+
+@contextmanager
+def _noted_ahead(session: Session, entry: Entry, installer: str) -> Iterator[None]:
+    """So that uninstall finds what a killed run leaves. A run that fails leaves nothing."""
+    before, entry.wanted = entry.wanted, entry.wanted or Wanted(installer=installer)
+    try:
+        session.ledger.save()
+        yield
+    except (Refusal, OSError):
+        entry.wanted = before
+        session.ledger.save()
+        raise
 
 
 def _request(wanted: RequestedEnvironment, target: Target) -> str:
@@ -213,8 +227,6 @@ def _make(
                 f" {generations.home_of(path, old.generation)} until the next change."
             )
         generations.switch(path, made)
-    if isinstance(supply, FromBundle):
-        supply.discard()
     return made
 
 
@@ -246,9 +258,12 @@ def remove_environment(session: Session, path: str, is_named: bool) -> None:
     with explained(f"remove the environment {path}"):
         with as_reader(path):
             is_foreign, is_there = generations.is_foreign(path), os.path.isdir(f"{path}/{STORE}")
+            # A host that was killed while it waited for another has not learnt whose it is.
+            made = None if entry.wanted.version else read_made(THIS_MACHINE, path)
+        is_found = entry.wanted.found or (made is not None and made.made_by != entry.wanted.installer)
         if is_foreign:
             ledger.leave_alone(path)
-        elif is_there and entry.wanted.found and not is_named:
+        elif is_there and is_found and not is_named:
             ledger.leave_alone(path, whose=" on this host")
         elif is_there:
             real_home(path)

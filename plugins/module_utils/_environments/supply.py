@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
-from .._download.private_files import readable
+from .._download.private_files import readable, require_manifests
 from .._errors import BundleFault, Refusal
 from .._formats.bundle_manifest import REBUILD
 from .._options.environments import RequestedEnvironment
@@ -70,7 +70,7 @@ def python_chooser(wanted: RequestedEnvironment, target: Target, first: str | No
 
 def recipe_for(session: Session, wanted: RequestedEnvironment, target: Target, choose: ChoosePython) -> Recipe:
     upstreams = session.sources.upstreams
-    return make_recipe(wanted, target, index_for(session.context, upstreams, wanted.index), upstreams, choose)
+    return make_recipe(wanted, target, index_for(session.context, upstreams, wanted), upstreams, choose)
 
 
 class FromIndex:
@@ -93,6 +93,7 @@ class FromBundle:
     ) -> None:
         self._bundle = bundle
         with as_root():
+            require_manifests(session.context, wanted.path)
             names = [item.name for item in bundle.section.files if item.name.startswith(list_folder(wanted, target))]
             lists = list(map(partial(self._read, session), names))
         fitting = {row.python: row for row in lists if target.pins in ((), as_pins(row.packages))}
@@ -131,8 +132,3 @@ class FromBundle:
             for place in [folder] * (name in self._list.wheels) + [venv.work] * (name in self._list.pip):
                 os.symlink(readable(paths[item]), f"{place}/{name}")
         venv.create(self.python, None if self.python.has_pip else f"{venv.work}/{min(self._list.pip)}")
-
-    def discard(self) -> None:
-        """The host's copies, once they are installed."""
-        with as_root():
-            self._bundle.discard(self._items.values())

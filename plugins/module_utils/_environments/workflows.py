@@ -74,6 +74,8 @@ def provision(session: Session) -> None:
     _remove_unwanted(session, params)
     for wanted, target in targets:
         ensure_environment(session, wanted, target)
+    if (source := session.sources.bundle) and source.opened and not session.ledger.dry:
+        source.discard(item for item in source.section.files if item.path.endswith(".whl"))  # this host's copies
 
 
 def plan_environments(session: Session, plan: Plan, options: Options) -> tuple[str, dict[str, Any]]:

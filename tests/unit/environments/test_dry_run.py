@@ -15,6 +15,7 @@ from tests.unit.facts.hosts import bus
 from tests.unit.installers import manager, repository
 from tests.unit.installers.conftest import PLAN
 from tests.unit.installers.repository import Deb
+from tests.unit.trust.users import MALLORY, folder, give, needs_root
 
 from .site import frameworks
 
@@ -154,6 +155,32 @@ def test_a_directory_of_someone_elses_is_not_changed(site, name):
     assert "so it stays" in site.run({"state": "absent"}).notes[0]
     assert [path for path in site.path.rglob("*") if path.is_file()] == [site.path / name]
     assert not site.requests
+
+
+@needs_root
+def test_root_takes_nothing_from_what_another_user_can_change(site):
+    local = {"pypi": f"file://{site.pypi}"}
+    assert site.run("numpy", dry=True, mirror=local).changes
+    give(site.pypi / "filelock", MALLORY)
+    with pytest.raises(Refusal, match="Root does not install from"):
+        site.run("numpy", mirror=local)
+
+    (site.folder / "pip.conf").write_text("[global]\n")
+    give(site.folder / "pip.conf", MALLORY)
+    with pytest.raises(Refusal, match="Root does not use"):
+        site.run("numpy")
+
+    (folder(site.folder / "bundle", MALLORY) / "manifest.json").write_text("{}")
+    with pytest.raises(Refusal, match="Root does not trust the checksums"):
+        site.run("numpy", bundle=str(site.folder / "bundle"))
+
+    python = folder(site.folder / "theirs", MALLORY) / "python"
+    python.write_text(f"#!/bin/sh\ntouch {site.folder}/ran\n")
+    python.chmod(0o755)
+    (site.folder / "pip.conf").unlink()
+    with pytest.raises(Refusal, match="Root does not use"):
+        site.run({"python": str(python)})
+    assert not (site.folder / "ran").exists() and not site.path.exists()
 
 
 def test_a_host_without_a_gpu_is_left_out(site):

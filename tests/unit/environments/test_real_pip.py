@@ -1,21 +1,33 @@
 """This machine's Python and a real pip make environments of stand-in wheels. Each costs some seconds."""
 
+import json
 import os
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cached_property
 
 import pytest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._bundle.gathered_files import GatheredFiles
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._environments import generations
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._environments.component import EnvironmentsComponent
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._environments.pip import Venv
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._formats.bundle_manifest import Section, dump_manifest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.placement import ANYHOW
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._session import session
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._session.bundling import BundleContents, BundleRequest
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._session.planning import plan_stack
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._stack.request import requested_stack
 
 from tests.lab.wheels import add_torch, add_wheel
 from tests.unit.facts.hosts import bus
-from tests.unit.installers.conftest import UNINSTALL
+from tests.unit.installers.conftest import PLAN, UNINSTALL
 from tests.unit.installers.scratch_host import ScratchHost
 from tests.unit.trust.users import APPS, folder, needs_root
+
+from .site import frameworks
 
 pytestmark = pytest.mark.slow
 
@@ -168,6 +180,53 @@ def test_hosts_that_share_a_path(site, monkeypatch):
     assert said(site, "bin/numpy") == "2.1.3"
     maker.run(UNINSTALL)
     assert not site.path.exists()
+
+
+def test_uninstall_finds_what_a_killed_first_run_left(site, monkeypatch):
+    if not (child := os.fork()):
+        monkeypatch.setattr(Venv, "collect", lambda *_: os._exit(9))
+        try:
+            site.run("tool")
+        finally:
+            os._exit(1)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 9 and os.listdir(site.path / ".gpufleet-venv")
+    site.host.run(UNINSTALL)
+    assert not os.listdir(site.path)
+
+
+def test_from_a_lockfile_through_a_bundle_to_a_host_without_a_network(site):
+    asked = {str(site.path): ["torch==2.8", "tool"]}
+    options = {"environments": {"environments": asked}, "framework": frameworks(asked), "mirror": site.mirror}
+    options.update(driver_version="none", toolkit_version="none")
+    entry = site.host.run(PLAN, dry=True, describe="entry", **options).entry
+    add_wheel(site.pypi, "tool", "3.0")
+    options["locked"] = {"file": "gpufleet.lock", "stacks": [entry], "variables": {}}
+    bundle = site.folder / "bundle"
+
+    def build(builder):
+        requested = requested_stack(builder)
+        gathered = builder.context.supply = GatheredFiles(builder.context, "ubuntu-24.04-x86_64", {}, {}, False)
+        builder.params["work"] = {"looks_only": False}
+        request = BundleRequest("node", builder.host, (), requested, {"gpufleet_environments": asked}, ANYHOW, False)
+        stack = plan_stack(builder, requested)
+        EnvironmentsComponent().bundle(BundleContents(builder, None), replace(request, locked=builder.locked), stack)
+        for item in gathered.items.values():
+            (bundle / item.path).parent.mkdir(parents=True)
+            shutil.copy(f"{gathered.outbox}/{item.sha256}", bundle / item.path)
+        section = Section((), (), (), tuple(gathered.items.values()))
+        (bundle / "manifest.json").write_bytes(dump_manifest({gathered.system: section}))
+
+    site.host.run((PLAN[0], build), dry=True, **options)
+    site.requests.clear()
+    folder(site.path, APPS if os.geteuid() == 0 else os.geteuid())
+    (step,) = site.host.run(PLAN, dry=True, bundle=str(bundle), **options).steps["environments"]
+    site.run(asked[str(site.path)], bundle=str(bundle), targets=json.loads(json.dumps(step["targets"])))
+
+    assert (said(site, "bin/tool; bin/torch").split(), site.requests) == (["2.0", "2.8.0+cu128"], [])
+    assert not site.host.run(PLAN, dry=True, **options).steps["environments"]
+    assert not list(site.host.path("/var/cache/gpufleet/bundle").rglob("*.whl"))
+    with pytest.raises(Refusal, match="The bundle lacks the wheels"):
+        site.run("numpy", bundle=str(bundle))
 
 
 def test_a_directory_that_was_deleted_is_made_again(site):
