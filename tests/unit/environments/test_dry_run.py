@@ -161,7 +161,7 @@ def test_a_directory_of_someone_elses_is_not_changed(site, name):
 def test_root_takes_nothing_from_what_another_user_can_change(site):
     local = {"pypi": f"file://{site.pypi}"}
     assert site.run("numpy", dry=True, mirror=local).changes
-    give(site.pypi / "filelock", MALLORY)
+    (site.pypi / "filelock").chmod(0o777)
     with pytest.raises(Refusal, match="Root does not install from"):
         site.run("numpy", mirror=local)
 
