@@ -19,7 +19,7 @@ _FOLDERS = ("/usr/bin", "/usr/local/bin")
 _OLDEST = (3, 9)
 _ASK = (
     "import sys, importlib.util as u;"
-    # Debian's ensurepip is in python3-venv. Before Debian 12, only its files are.
+    # Debian's ensurepip is in python3-venv. An empty folder of that name has no origin.
     "print('%d.%d' % sys.version_info[:2], bool(u.find_spec('ensurepip') and u.find_spec('ensurepip').origin))"
 )
 

@@ -5,6 +5,7 @@ import threading
 from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._environments.component import EnvironmentsComponent
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables.environments import ENVIRONMENTS_MODULE
@@ -37,6 +38,7 @@ class Site:
 class _Handler(SimpleHTTPRequestHandler):
     def send_head(self):
         self.server.requests.append(self.path)
+        self.path = urlsplit(self.path).path
         login = self.server.login and f"Basic {base64.b64encode(self.server.login.encode()).decode()}"
         if login and self.headers["Authorization"] != login:
             return self.send_error(401)

@@ -4,9 +4,11 @@ import json
 import os
 import shutil
 import subprocess
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
+from unittest import mock
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._bundle.gathered_files import GatheredFiles
@@ -234,3 +236,20 @@ def test_a_directory_that_was_deleted_is_made_again(site):
     shutil.rmtree(site.path)
     assert site.run(None).changes[0].startswith("make")
     assert said(site, "bin/python -c 'import sys; print(sys.prefix)'") == str(site.path)
+
+
+def test_a_source_package_is_built_and_the_proxy_is_used(site):
+    """The test's server is the proxy too: it serves the path of a whole URL."""
+    wheel = add_wheel(site.folder / "built", "source", "1.0")
+    backend = f"import shutil\ndef build_wheel(out, *a, **k): shutil.copy('{wheel}', out); return '{wheel.name}'\n"
+    project = "[build-system]\nrequires = ['tool']\nbuild-backend = 'backend'\nbackend-path = ['.']\n"
+    (site.pypi / "source").mkdir()
+    with zipfile.ZipFile(site.pypi / "source/source-1.0.zip", "w") as archive:
+        archive.writestr("source-1.0/backend.py", backend)
+        archive.writestr("source-1.0/pyproject.toml", project)
+
+    with mock.patch.dict(os.environ):
+        site.run("source==1.0", proxy=site.url)
+
+    assert said(site, "bin/source") == "1.0"
+    assert site.requests and all(request.startswith(site.url) for request in site.requests)
