@@ -53,7 +53,8 @@ def converge(
     ledger: Ledger, choose: Choose, is_drained: bool = False, forget: dict[str, list[str]] | None = None
 ) -> str | None:
     """Returns what waits for a reboot. The settings in `forget` are no longer kept for the boot."""
-    with alone(ledger):
+    # The lock goes first: the monitors start after the unit, which may be waiting for it.
+    with contextlib.ExitStack() as afterwards, alone(ledger):
         reader = GpuReader(ledger.machine)
         start = gpus = read_all(reader)
         targets, rows = choose(gpus), kept.read_kept(ledger.machine, gpus)
@@ -63,18 +64,19 @@ def converge(
         _warn(ledger, gpus, targets)
         # First, so that the next run or the next boot finishes what an interruption leaves.
         boot.keep(ledger, kept.with_targets(rows, start, targets))
-        with _following_layout(ledger) if any(MIG in row for row in changes.values()) else contextlib.nullcontext():
-            try:
+        if any(MIG in values for values in changes.values()):
+            afterwards.enter_context(_following_layout(ledger))
+        try:
+            gpus = _set(ledger, reader, gpus, targets)
+            if any(gpu.profiles and not old.profiles for old, gpu in zip(start, gpus)):
+                targets = choose(gpus)
+                boot.keep(ledger, kept.with_targets(rows, start, targets))
                 gpus = _set(ledger, reader, gpus, targets)
-                if any(gpu.profiles and not old.profiles for old, gpu in zip(start, gpus)):
-                    targets = choose(gpus)
-                    boot.keep(ledger, kept.with_targets(rows, start, targets))
-                    gpus = _set(ledger, reader, gpus, targets)
-            except Refusal as failure:
-                if ledger.dry:
-                    raise
-                boot.keep(ledger, rows)
-                raise Refusal(f"{failure.cause}\n{_go_back(ledger, reader, start, changes)}", failure.fix) from failure
+        except Refusal as failure:
+            if ledger.dry:
+                raise
+            boot.keep(ledger, rows)
+            raise Refusal(f"{failure.cause}\n{_go_back(ledger, reader, start, changes)}", failure.fix) from failure
         if forget and not ledger.dry:
             boot.keep(ledger, kept.without(kept.with_targets(rows, start, targets), forget))
         return _waiting(gpus, targets)
