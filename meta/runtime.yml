@@ -6,7 +6,12 @@ action_groups:
     - nvidia_driver
     - cuda_toolkit
     - cudnn_install
+    - cuda_libraries
+    - gpufleet_environments
+    - nvidia_gpu_settings
     - nvidia_container_toolkit
+    - nvidia_dcgm
+    - slurm_gres
     - nvidia_uninstall
     - nvidia_upgrade
     - nvidia_repair

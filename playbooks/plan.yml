@@ -3,7 +3,17 @@
   ansible.builtin.import_playbook: plays/select.yml
   vars: &parts
     __gpufleet_chooses_versions: true
-    __gpufleet_tags: [nvidia_driver, cuda_toolkit, cudnn, nvidia_container_toolkit, verify]  # as in provision.yml
+    __gpufleet_tags:  # as in provision.yml
+      - nvidia_driver
+      - cuda_toolkit
+      - cudnn
+      - cuda_libraries
+      - gpufleet_environments
+      - nvidia_gpu_settings
+      - nvidia_container_toolkit
+      - nvidia_dcgm
+      - slurm_gres
+      - verify
 
 - name: Plan every host
   hosts: "{{ gpufleet_hosts | default('all') | gpufleet.nvidia.require_hosts(groups) }}"

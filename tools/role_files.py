@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ _SHARED: dict[str, Table] = {
     "nvidia_driver": {**_FRAMEWORK, **_WITHOUT_CONDA, **driver.REBOOT},
     "cuda_toolkit": {**_FRAMEWORK, **install.INSTALL},
     "cudnn": {**_FRAMEWORK, **install.INSTALL},
+    "gpufleet_environments": {**_FRAMEWORK, **_WITHOUT_CONDA},
     "nvidia_gpu_health": {**health_hooks.OF_THE_CHECK, "lock_timeout": install.INSTALL["lock_timeout"]},
 }
 _ROLES = {**stack.ROLES, health_hooks.HEALTH_ROLE: health_hooks.OWN}
@@ -53,6 +55,11 @@ def _spec(option: Option, default: object) -> dict[str, Any]:
     return {key: value for key, value in spec.items() if value is not None}
 
 
+def _defaults(role: str, defaults: dict[Any, Any]) -> str:
+    """An add-on that shares a role has a prefix of its own."""
+    return re.sub(rf"(?m)^(?!{role}_)\w.*", r"\g<0>  # noqa: var-naming[no-role-prefix]", _yaml(defaults))
+
+
 def role_files() -> dict[Path, str]:
     files = {}
     for role, own in _ROLES.items():
@@ -62,7 +69,7 @@ def role_files() -> dict[Path, str]:
             option.variable: _spec(option, defaults.get(option.variable, option.default))
             for option in (*own.values(), *shared.values())
         }
-        files[ROOT / "roles" / role / "defaults/main.yml"] = f"---\n{_MARK}{_yaml(defaults)}"
+        files[ROOT / "roles" / role / "defaults/main.yml"] = f"---\n{_MARK}{_defaults(role, defaults)}"
         specs = ROOT / "roles" / role / "meta/argument_specs.yml"
         by_hand = specs.read_text().partition(f"    {_MARK}")[0]
         files[specs] = f"{by_hand}    {_MARK}{_yaml({'options': options}, '    ')}"

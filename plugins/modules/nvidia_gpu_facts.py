@@ -105,6 +105,7 @@ ansible_facts:
             persistence_mode: {type: str, description: V(enabled) or V(disabled).}
             virtualization: {type: str, description: "V(none), V(passthrough), V(vgpu) (a guest) or V(vgpu_host)."}
             ecc_mode: {type: str, description: V(enabled) or V(disabled).}
+            compute_mode: {type: str, description: "V(default), V(exclusive_process) or V(prohibited)."}
             power_limit_w: {type: float, description: The power limit in force.}
             pcie_max_generation: {type: int, description: The best that GPU and slot can do together.}
             pcie_width: {type: int, description: Lanes in use.}
@@ -193,6 +194,26 @@ ansible_facts:
             method: {type: str, description: "V(package), V(conda), V(pip) or V(archive)."}
             headers: {type: bool, description: Whether its headers are installed.}
             default: {type: bool, description: Whether the loader takes this copy. One of each major version can be.}
+        libraries:
+          description: NCCL and its like, from packages or as this collection has put them into a toolkit.
+          type: list
+          elements: dict
+          contains:
+            name: {type: str, description: As in C(cuda_libraries)., sample: nccl}
+            version: {type: str, description: That of its package or archive., sample: 2.28.3}
+            cuda_major: {type: int, description: The CUDA that it is built for.}
+            path: {type: str, description: The file that programs load.}
+            method: {type: str, description: V(package) or V(archive).}
+            managed: {type: bool, description: Whether this collection has installed it or holds it.}
+        dcgm:
+          description: DCGM, as far as packages have installed it.
+          type: dict
+          contains:
+            version: {type: str, description: Null without it., sample: 4.7.0}
+            cuda_majors: {type: list, elements: int, description: Those whose builds are installed.}
+            managed: {type: bool, description: Whether this collection has installed it.}
+            exporter_version: {type: str, description: Null without the exporter.}
+            exporter_address: {type: str, description: The one that this collection has set., sample: "127.0.0.1:9400"}
         record:
           description: What this collection has installed, by its install record. The report finds drift from it.
           type: dict
@@ -216,11 +237,22 @@ ansible_facts:
                 has_runtime: {type: bool, description: Whether its settings have that. Null if they cannot be read.}
                 is_default: {type: bool, description: Whether they make it the default. Null likewise.}
                 restart_required: {type: bool, description: Whether it still runs with the settings from before.}
+            environments:
+              description: Each has C(path), C(python), C(requirements), C(builds), C(packages) and C(changes).
+              type: list
+              elements: dict
             peermem: {type: bool, description: Whether it has set C(nvidia-peermem) to load at boot.}
             module_parameters: {type: list, elements: str, description: The lines of its file in C(modprobe.d).}
             loaded_parameters:
               description: The text of C(/proc/driver/nvidia/params). Null unless it has set a parameter.
               type: str
+            slurm_gres:
+              description:
+                - Null unless it has written C(gres.conf). Has C(node_name), C(path), C(devices), and C(gres) for
+                  C(slurm.conf).
+                - C(lines) is V(ok), V(changed) or V(missing), and C(agrees) says whether C(slurm.conf) has the same
+                  GPUs. Both are null where the files cannot be read.
+              type: dict
             differences:
               description: Where the host is no longer as recorded.
               type: list
@@ -269,6 +301,7 @@ from ..module_utils._diagnose.problems import diagnose
 from ..module_utils._errors import Refusal
 from ..module_utils._options.option import argument_spec
 from ..module_utils._options.tables.facts import DEFAULT_SUBSETS, FACTS, SUBSETS, read_expected_gpus, read_timeout
+from ..module_utils._probe.dcgm import read_dcgm
 from ..module_utils._probe.gpu.locality import add_locality
 from ..module_utils._probe.host import read_without_software
 from ..module_utils._probe.machine import Machine
@@ -304,6 +337,8 @@ def gather(
         "container_toolkit": {"version": survey.container_toolkit_version},
         "toolkits": [asdict(toolkit) for toolkit in survey.toolkits],
         "cudnn": [asdict(copy) for copy in survey.cudnn],
+        "libraries": [copy._asdict() for copy in survey.libraries],
+        "dcgm": read_dcgm(machine, host.packages),
         "record": read_record_facts(machine, host),
         "problems": [{**asdict(problem), "gpus": list(problem.gpus)} for problem in diagnose(survey)],
         "not_checked": [row._asdict() for row in not_checked(survey)],

@@ -53,7 +53,7 @@ stack:
   type: dict
 steps:
   description:
-    - For C(driver), C(toolkit), C(cudnn) and C(container), the options of each call that has work to do.
+    - For C(driver), C(toolkit), C(cudnn) and each add-on, the options of each call that has work to do.
     - A C(src) has no credentials here.
   returned: success
   type: dict
@@ -79,6 +79,10 @@ prefixes:
   returned: success
   type: list
   elements: str
+downloads_wheels:
+  description: pip would download packages for an environment. RV(download_bytes) does not count those.
+  returned: where that is so
+  type: bool
 download_bytes:
   description: The size of the packages that a run would fetch.
   returned: success

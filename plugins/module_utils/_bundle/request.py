@@ -39,5 +39,6 @@ def read_bundle_request(catalog: Catalog, given: Mapping[str, Any]) -> BundleReq
         variables=variables,
         driver_placement=replace(settings.placement, checksum=driver_checksum(settings.placement, locked)),
         has_driver=bool(host.driver.installed_version),
+        facts=given["facts"],
         locked=locked,
     )

@@ -26,6 +26,7 @@ from .recorded import (
     RECORD_PATH,
     is_left_to_a_user,
     recorded_components,
+    recorded_environments,
     recorded_homes,
 )
 
@@ -73,11 +74,29 @@ def _describe(machine: Machine, host: Host, entries: dict[str, Any]) -> dict[str
         ],
         "container_toolkit_version": wanted.get("container-toolkit", {}).get("version"),
         "engines": list(read_engines(machine, entries)) if container_toolkit_version(host.packages) else [],
+        "environments": _virtual_environments(machine),
         "peermem": PEERMEM in written,
         "module_parameters": parameters,
         "loaded_parameters": machine.read("/proc/driver/nvidia/params") if parameters else None,
+        "slurm_gres": _slurm_gres(machine, wanted.get("slurm-gres")),
         "differences": [row._asdict() for row in differences],
     }
+
+
+def _slurm_gres(machine: Machine, wanted: dict[str, str] | None) -> dict[str, Any] | None:
+    if not wanted:
+        return None
+    from .slurm.gres_facts import read_gres_facts
+
+    return read_gres_facts(machine, wanted)
+
+
+def _virtual_environments(machine: Machine) -> list[dict[str, Any]]:
+    if not (paths := recorded_environments(machine)):
+        return []
+    from .environments import environment_facts
+
+    return [environment_facts(machine, path) for path in paths]
 
 
 def _toolkit(machine: Machine, home: str, version: str | None) -> dict[str, Any]:

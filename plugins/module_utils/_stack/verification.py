@@ -8,6 +8,7 @@ from typing import Any
 
 from .._diagnose.problems import diagnose
 from .._options.parsing import NONE
+from .._options.tables.add_ons import PLANNED_ADD_ONS
 from .._probe.survey import survey_host
 from .._session.planning import is_for_another_kernel
 from .._session.session import Session
@@ -32,13 +33,18 @@ def plan_verification(session: Session, given: Mapping[str, Any]) -> None:
     if not steps and not result["skipped_because"]:
         if _only_verifies(session):
             is_due = True
-        elif stack.get("driver") or stack.get("toolkits") or _leaves_out_installed(session):
+        elif (
+            stack.get("driver")
+            or stack.get("toolkits")
+            or _leaves_out_installed(session)
+            or session.params["environments"]
+        ):
             is_due = _read_health(session, replace(options, search_paths=[*options.search_paths, *result["prefixes"]]))
     result["steps"]["verify"] = [{"skip": list(options.skip)}] if is_due else []
 
 
 def _only_verifies(session: Session) -> bool:
-    return not session.params["manage"] and not session.params["container_toolkit"]
+    return not session.params["manage"] and not any(session.params[option] for option in PLANNED_ADD_ONS)
 
 
 def _leaves_out_installed(session: Session) -> bool:

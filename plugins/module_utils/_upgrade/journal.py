@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from .._errors import Refusal
 from .._probe.gpu.saved_settings import SavedGpu, require_valid
 from .._probe.machine import Machine
+from .._settings.gpu_state import GpuState
 from .._stored import DAMAGE, dump_stored, from_stored, load_stored
 from .._system.ledger_files import File, read_file, write_file
 
@@ -40,6 +41,7 @@ class Snapshot:
     default_toolkit: str
     kernels: list[str] = field(default_factory=list)  # those that have the driver's module
     choices: dict[str, Any] | None = None  # of a state that the node has never been in: the installers complete it
+    gpu_settings: GpuState | None = None  # only where the upgrade changes them
 
     @property
     def driver(self) -> tuple[str | None, str | None]:
@@ -161,6 +163,15 @@ class Journal:
     def moves_packages(self) -> bool:
         return bool(self.after.packages or self.after.choices)
 
+    @property
+    def takes_gpus(self) -> bool:
+        """Whether no program may have a GPU open during the switch."""
+        return self.reloads or self.after.gpu_settings is not None
+
+    @property
+    def changes_mig(self) -> bool:
+        return bool(self.after.gpu_settings and self.after.gpu_settings.changes_mig)
+
     def serves(self, rollback: bool, request_digest: str) -> bool:
         """Whether it set out to do what a run asks for."""
         return rollback == self.is_rollback and (rollback or request_digest == self.asked)
@@ -175,6 +186,9 @@ class Journal:
 
     def dumps(self) -> str:
         stored = asdict(self)
+        for name in ("before", "after", "reached"):
+            if stored[name] and stored[name]["gpu_settings"] is None:
+                del stored[name]["gpu_settings"]
         _convert_checks(stored["baseline"], lambda check: check["kind"] + _BETWEEN + check["subject"])
         return dump_stored(FORMAT, stored, sort_keys=True)
 

@@ -26,7 +26,7 @@ from .._lock.option import locked_option
 from .._plain import plain
 from .._report.data import FORMAT as REPORT_FORMAT
 from .._summary.table import name_some
-from .._variables import Variables
+from .._variables import Variables, with_environments
 
 MAX_FILE_BYTES = 200 * 10**6
 _ENTRY_KEYS = ("name", "os", "architecture", "kernel", "gpus", "nvswitch", "secure_boot")
@@ -103,6 +103,7 @@ def _from_facts(name: str, entry: Mapping[str, Any]) -> Node | None:
             "driver": asdict(host.driver),
             "toolkits": [asdict(toolkit) for toolkit in host.toolkits],
             "cudnn": [asdict(copy) for copy in host.cudnn],
+            **{part: facts[part] for part in ("libraries", "dcgm") if part in facts},
         }
         known = find_system(host.system.distribution, host.system.release)
     except (KeyError, TypeError, AttributeError):
@@ -178,6 +179,8 @@ def requests_by_system(
             alike.setdefault(repr((node.facts, merged)), (node, merged, []))[2].append(node.name)
     requests: dict[str, list[dict[str, Any]]] = {}
     for node, merged, names in alike.values():
-        merged["gpufleet_framework"] = frameworks_for_host(merged.get("gpufleet_framework"))
+        merged["gpufleet_framework"] = frameworks_for_host(
+            with_environments(merged.get("gpufleet_framework"), {"environments": merged.get("gpufleet_environments")})
+        )
         requests.setdefault(node.system, []).append({"name": name_some(names), "facts": node.facts, "wishes": merged})
     return requests

@@ -40,15 +40,27 @@ argument_specs:
         type: str
         choices: [present, absent]
         default: present
+      cuda_libraries:
+        description: Libraries for each toolkit, of V(nccl), V(cutensor), V(cusparselt), V(nvshmem)
+          and V(tensorrt). A list of names, or a mapping from a name to a version or to C(version),
+          C(method), C(src) and C(checksum).
+        type: raw
+        default: []
+      cuda_libraries_state:
+        description: 'V(absent) removes what this collection installed, and nothing else. Of the
+          libraries: those that are named, or else all.'
+        type: str
+        choices: [present, absent]
+        default: present
       gpufleet_framework:
         description: Pip requirements for PyTorch, TensorFlow or JAX, which choose the versions
           that are V(auto).
         type: raw
       gpufleet_mirror:
         description: A URL that replaces C(https://developer.download.nvidia.com), V(china) for
-          NVIDIA's copy there, or a mapping with a URL for C(nvidia), C(epel), C(container), C(runfile)
-          and C(vault). Without C(vault), the vault of Rocky or Alma is looked for at the URL for
-          C(nvidia), and then at its own.
+          NVIDIA's copy there, or a mapping with a URL for C(nvidia), C(epel), C(container), C(runfile),
+          C(vault), C(pypi) and C(pytorch). Without C(vault), the vault of Rocky or Alma is looked
+          for at the URL for C(nvidia), and then at its own.
         type: raw
       gpufleet_bundle:
         description: The directory or URL of a bundle, which is then the only source. From a directory

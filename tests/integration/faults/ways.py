@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from tests.lab import wheels
+
 from . import sources
 from .faults import (
     connection_dropped,
@@ -132,6 +134,32 @@ def container_toolkit(os, lock, left_out):
     return Way(os, states * 2, lock, PACKAGES, "*nvidia-ctk", True, left_out)
 
 
+def nccl(os, lock, left_out):
+    def state(version):
+        ask = "import ctypes as c; v = c.c_int(); c.CDLL('libnccl.so.2').ncclGetVersion(c.byref(v)); print(v.value)"
+        toolkits = [{"version": "13.0", "path": "/usr/local/cuda-13.0", "method": "package"}]
+        proof = f'python3 -c "{ask}" | grep ^{version.replace(".", "")}'
+        return State(asking("cuda_libraries", libraries={"nccl": version}, toolkits=toolkits), proof)
+
+    return Way(os, [state("2.27"), state("2.28")] * 2, lock, PACKAGES, "*libnccl.so.2.*", True, left_out)
+
+
+def cutensor_archive(version):
+    toolkits = [{"version": "13.0", "path": HOME, "method": "archive"}]
+    ask = f"import ctypes; print(ctypes.CDLL('{HOME}/lib64/libcutensor.so.2').cutensorGetVersion())"
+    proof = f'python3 -c "{ask}" | grep ^{version.replace(".", "0")}'
+    return State(asking("cuda_libraries", libraries={"cutensor": version}, toolkits=toolkits), proof)
+
+
+def dcgm(os, lock, left_out):
+    def state(version):
+        listed = "(dpkg-query -W datacenter-gpu-manager-4-core || rpm -q datacenter-gpu-manager-4-core) 2>&-"
+        proof = f"{listed} | grep -F {version} && test -s /usr/bin/nv-hostengine"
+        return State(asking("nvidia_dcgm", version=version, driver_version="580"), proof)
+
+    return Way(os, [state("4.5.3"), state("4.7.0")] * 2, lock, PACKAGES, "*nv-hostengine*", True, left_out)
+
+
 def in_prefix(states, downloads, half_way, in_place=False, **covered):
     return Way("ubuntu", states, f"{HOME}/.gpufleet/lock", downloads, half_way, in_place, {**NO_PACKAGE, **covered})
 
@@ -205,6 +233,21 @@ def health_hooks(count):
     return State(ask, f"grep expected_gpus={count} {command} && {command} --help")
 
 
+def gpu_settings(watts, profile):
+    ask = asking("nvidia_gpu_settings", downloads=False, power_limit=watts, mig={profile: 2})
+    limit = f"nvidia-smi --query-gpu=power.limit --format=csv | grep {watts}"
+    return State(ask, f"/usr/local/sbin/gpufleet-gpu-settings && {limit} && nvidia-smi -L | grep {profile}")
+
+
+def gres(name):
+    def ask(bench):
+        if bench.host.run("test -e /proc/driver/nvidia/version", check=False).returncode:
+            driver(OLD).ask(bench)
+        return bench.call("slurm_gres", node_name=name)
+
+    return State(ask, f"grep 'NodeName={name} Name=gpu .*File=/dev/nvidia0' /etc/slurm/gres.conf")
+
+
 def repair():
     """The reset of a GPU, in the steps that the playbook takes with no scheduler."""
     options = {"allow_reset": True, "run": {"id": "matrix", "controller": "matrix", "host": "matrix", "pid": 1}}
@@ -218,6 +261,15 @@ def repair():
 
     is_cured = "nvidia-smi -q -x | grep '<remapped_row_pending>No'"
     return State(ask, is_cured, lambda bench: bench.host.make_sick("remap-pending"))
+
+
+def environment(version):
+    def asked(bench):
+        if not (bench.mirror.own_files / "simple").exists():
+            wheels.add_indexes(bench.mirror.own_files)
+        return {"environments": {HOME: f"tool=={version}"}}
+
+    return State(asking("gpufleet_environments", asked), f"{HOME}/bin/tool | grep -F {version}")
 
 
 OUR_LOCK = "/run/gpufleet.lock"
@@ -269,7 +321,20 @@ WAYS = {
         f"{HOME}/lib/libcudnn.so.9",
         in_place=True,
     ),
+    "gpufleet_environments": Way(
+        "ubuntu",
+        [environment("1.0"), environment("2.0")] * 2,
+        f"{HOME}/.gpufleet-venv/lock",
+        r"/tool-.*\.whl$",
+        "*/site-packages/tool/late.py",
+        left_out=NO_PACKAGE,
+    ),
     **on_both("nvidia_container_toolkit", container_toolkit),
+    **on_both("cuda_libraries, package", nccl),
+    "cuda_libraries, archive": in_prefix(
+        [cutensor_archive(version) for version in ("2.3", "2.8", "2.3")], r"\.xz$", "*/work/*libcutensor*"
+    ),
+    **on_both("nvidia_dcgm", dcgm),
     **on_both("nvidia_uninstall", uninstall),
     **on_both("nvidia_upgrade", upgrades),
     "nvidia_health_hooks": Way(
@@ -280,6 +345,25 @@ WAYS = {
         "*gpufleet-health*",
         left_out=ONLY_FILES,
         frees_room=True,  # each file that it replaces gives its block back
+    ),
+    "nvidia_gpu_settings": Way(
+        "ubuntu",
+        [gpu_settings(300, "3g.20gb"), gpu_settings(350, "2g.10gb")] * 2,
+        OUR_LOCK,
+        "",
+        "*gpu-settings-wanted*",
+        in_place=True,
+        left_out=ONLY_FILES,
+        frees_room=True,
+    ),
+    "slurm_gres": Way(
+        "ubuntu",
+        [gres("one"), gres("two")] * 2,
+        OUR_LOCK,
+        "",
+        "gres.conf",
+        left_out=ONLY_FILES,
+        frees_room=True,
     ),
     "nvidia_repair": Way(
         "ubuntu",

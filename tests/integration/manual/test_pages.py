@@ -4,17 +4,21 @@ import json
 import re
 import shlex
 import shutil
+import zipfile
+from collections import Counter
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.integration.faults.sources import conda_channel
 from tests.integration.install import bundles
 from tests.integration.install.fleet import JOB, ROOT, Run, cuda_status, loaded
 from tests.integration.upgrade.rollout import OLD
-from tests.lab import Lab
+from tests.lab import Lab, wheels
 from tests.lab.by_hand import make_signing_key
 from tests.lab.controller import make_controller
+from tests.lab.packaging.payload import release
 from tests.lab.schedulers import Kubernetes, Slurm
 
 from .props import add_downloads, add_torch
@@ -117,6 +121,54 @@ def test_from_provisioning_to_uninstalling(fleet, reader):
 
 
 @slow
+def test_libraries_and_dcgm(fleet, reader):
+    host = fleet.start("node", gpus=["h100"])
+    reader.inventory()
+    wheel = "nvidia_nccl_cu12-2.27.7-py3-none-manylinux_2_27_x86_64.whl"
+    (host.root / "srv").mkdir(exist_ok=True)
+    with zipfile.ZipFile(host.root / "srv" / wheel, "w") as archive:
+        archive.writestr("nvidia/nccl/lib/libnccl.so.2", release("libnccl.c", "libnccl.so.2", "2.27.7"))
+    reader.follow("libraries.md")
+    copies = {(row["name"], row["cuda_major"], row["method"]) for row in fleet.facts(host)["libraries"]}
+    assert copies == {
+        ("nccl", 13, "package"),
+        ("nccl", 12, "archive"),
+        ("cutensor", 13, "package"),
+        ("nvshmem", 13, "archive"),
+    }
+    reader.follow("dcgm.md")
+    assert host.run("cat /var/log/dcgm-exporter.log").stdout.split()[-1] == "0.0.0.0:9400"
+
+
+@slow
+def test_environments(fleet, reader):
+    host = fleet.start("node", gpus=["h100"])
+    wheels.add_indexes(fleet.mirror.own_files)
+    reader.inventory(cuda_toolkit_version="none")
+
+    reader.follow("environments.md")
+
+    assert host.run("/opt/envs/train/bin/torch; /opt/envs/older/bin/torch").stdout.split() == [
+        "2.8.0+cu128",
+        "2.7.1+cu126",
+    ]
+
+
+@slow
+def test_gpu_settings(fleet, reader):
+    host = fleet.start("node", gpus=["h100"] * 2)
+    reader.inventory(cuda_toolkit_version="none", gpufleet_verify_skip="bandwidth")
+    entry = {"devices": "all", "mig-enabled": True, "mig-devices": {"4g.40gb": 1, "2g.20gb": 1}}
+    reader.write("mig-config.yaml", {"version": "v1", "mig-configs": {"all-balanced": [entry]}})
+    devices = []
+    for example in examples("gpu-settings.md"):
+        reader.do(example)
+        devices.append(Counter(re.findall(r"MIG (\S+)", host.run("nvidia-smi -L").stdout)))
+    mixed = Counter({"3g.40gb": 1, "1g.10gb": 4})
+    assert devices == [mixed + mixed, mixed, {"4g.40gb": 2, "2g.20gb": 2}, {"3g.40gb": 4}]
+
+
+@slow
 def test_choosing_and_grouping_hosts(fleet, reader):
     fleet.start("hopper", gpus=["h100"] * 8)
     fleet.start("volta", gpus=["v100"])
@@ -201,6 +253,29 @@ def test_the_runbook(fleet, reader):
     reader.write("group_vars/gpu_nodes.yml", {**tasks, "nvidia_driver_version": 590})
     reader.run(upgrade)
     assert head.run("cat /run/pbs").stdout == "-o node\n-r node\n"
+
+
+@slow
+def test_from_bare_nodes_to_the_first_job(fleet, reader):
+    """With no slurm.conf at first. The scenario cluster has the jobs."""
+    host = fleet.start("gpu01", os="slurm", gpus=["h100"] * 2)
+    fleet.start("head", os="slurm")
+    reader.inventory()
+    variables, provision, upgrade = examples("first-job.md")
+    assert yaml.safe_load(variables.text) == yaml.safe_load(
+        (ROOT / "examples/cluster/group_vars/gpu_nodes.yml").read_text()
+    )
+
+    reader.write("group_vars/gpu_nodes.yml", variables.text)
+    (value,) = re.findall(r"needs Gres=(\S+),", reader.do(provision).remarks("gpu01"))
+    slurm = Slurm(fleet.lab, prefix="")
+    slurm.start_with_gres({"gpu01": value})
+    slurm.join("gpu01")
+    assert slurm.device_of_a_job("gpu01", "nvidia_h100_80gb_hbm3_3g.40gb") == "3g.40gb of GPU 0"
+
+    reader.write("group_vars/gpu_nodes.yml", variables.text.replace("500", "450"))
+    reader.do(upgrade)
+    assert "450" in host.run("nvidia-smi --query-gpu=power.limit --format=csv").stdout and slurm.drained() == {}
 
 
 @slow

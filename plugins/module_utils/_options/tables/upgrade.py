@@ -94,10 +94,18 @@ SCHEDULER_NODE = {
     "boot_id": task_option(
         "On Kubernetes, the node's boot ID. V(in_service) waits for a status from it.", type="str", default=""
     ),
+    "changes_mig": task_option(
+        "On Kubernetes, the node may offer other GPUs than before, so V(in_service) waits for any.",
+        type="bool",
+        default=False,
+    ),
     "was_in_service": task_option(
         "This collection drained the node, so V(in_service) lifts the drain even if Slurm changed its reason.",
         type="bool",
         default=False,
+    ),
+    "gres": task_option(
+        "On Slurm, a value of C(Gres=). V(present) fails unless slurmctld gives the node the same GPUs.", type="str"
     ),
     "their_reason": task_option(
         "What RV(drained_by_others) was at the drain. V(in_service) restores it if Slurm has overwritten it.",
