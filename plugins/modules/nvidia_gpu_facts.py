@@ -62,6 +62,10 @@ ansible_facts:
           contains:
             distribution: {type: str, description: C(ID) of os-release., sample: ubuntu}
             release: {type: str, description: C(VERSION_ID) of os-release., sample: "24.04"}
+            base_codename:
+              type: str
+              description: Of the Ubuntu or Debian release that it is built on, or else its own.
+              sample: noble
             architecture: {type: str, description: The CPU's architecture., sample: x86_64}
             glibc: {type: str, description: By its package or else the system's usual one., sample: "2.39"}
             kernel: {type: str, description: The running kernel.}
@@ -72,7 +76,7 @@ ansible_facts:
             dkms_key_enrolled: {type: bool, description: Under Secure Boot - whether it trusts what DKMS signs.}
             driver_owner:
               type: str
-              description: V(dgx), V(vgpu) or V(gpu_operator) where the driver is not this collection's to manage.
+              description: V(dgx), V(pop), V(vgpu) or V(gpu_operator) where the driver is not this collection's.
         gpus:
           description: NVIDIA GPUs, ordered by bus id.
           type: list

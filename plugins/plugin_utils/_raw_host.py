@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from ..module_utils._catalog.gpus import generation_of, name_of
-from ..module_utils._catalog.systems import find_system
 from ..module_utils._catalog.vgpus import is_vgpu
 from ..module_utils._probe.model import Gpu, Host, System
+from ..module_utils._probe.system import base_codename
 
 # Those that EL8 has packages for come first.
 PYTHONS = tuple(
@@ -20,6 +20,7 @@ SCRIPT = f"""
 echo
 cat /etc/os-release 2>/dev/null || cat /usr/lib/os-release
 echo; echo "architecture=$(uname -m)"; echo "kernel=$(uname -r)"
+echo "glibc=$(getconf GNU_LIBC_VERSION 2>/dev/null)"
 is_roots() {{
     for path in "$1" "$(readlink -f "$1")" "/usr/local/lib/${{1##*/}}"; do
         while [ -n "$path" ] && [ "$path" != /usr ]; do
@@ -60,7 +61,7 @@ class RawHost:
 
     @property
     def can_get_python(self) -> bool:
-        system = find_system(self.host.system.distribution, self.host.system.release)
+        system = self.host.system.row
         return system is not None and system.needs_newer_python
 
     @property
@@ -81,7 +82,10 @@ def read_raw_host(output: str) -> RawHost | None:
     if "end" not in said:
         return None
     distribution, release, architecture, kernel = map(said.get, ("ID", "VERSION_ID", "architecture", "kernel"))
-    system = System(distribution, release, architecture, kernel, said.get("platform", "linux"))
+    glibc, platform = said.get("glibc", "").removeprefix("glibc ") or None, said.get("platform", "linux")
+    system = System(
+        distribution, release, architecture, kernel, platform, glibc=glibc, base_codename=base_codename(said)
+    )
     gpus = tuple(_gpu(value) for key, value in pairs if key == "gpu")
     python = next((path for path in PYTHONS if path == said.get("python")), None)
     return RawHost(Host(system, gpus), python, "driver" in said, "record" in said)

@@ -8,7 +8,6 @@ from typing import Any
 
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
-from ..module_utils._catalog.systems import similar_system
 from ..module_utils._errors import Refusal
 from ..module_utils._options.option import argument_spec
 from ..module_utils._options.parsing import AUTO
@@ -39,7 +38,7 @@ def read_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 def expected_stack(raw: RawHost, options: Mapping[str, Any]) -> Stack:
     """Refuses what is sure to be refused with a Python too. What is installed there is not known."""
-    family = similar_system(raw.host.system.distribution).family
+    family = raw.host.system.similar_row.family
     options = {**options, **(options["by_family"] or {}).get(family, {})}
     manage = tuple(name for name in options["manage"] if options[f"{name}_state"] == "present")
     container = options["container_toolkit"]

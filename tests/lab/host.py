@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from . import containers, reuse
+from . import containers, more_systems, reuse
 from .cache import discard, locked
 from .images import Image
 from .system import LabError, run, write
@@ -40,7 +40,8 @@ class Host:
 
     @property
     def uses_rpm(self) -> bool:
-        return bool(self.settings["os"].startswith(("rocky", "alma")))
+        os = self.settings["os"]
+        return bool(more_systems.BASES.get(os, os).startswith(("rocky", "alma")))
 
     @property
     def kernel(self) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from . import bootstrap, containers, pythons
+from . import bootstrap, containers, more_systems, pythons
 from .cache import cached
 from .packaging import keys, tree
 from .system import HERE, LabError, run, write
@@ -98,8 +98,11 @@ def image(os: str, vendor: bool = False, compiler: bool = False) -> Image:
     """`vendor` takes the distribution's own image. `compiler` adds Debian's real g++ to the Ubuntu stand-in."""
     if os == "debian-real":
         return Image(_layer(os, (bootstrap.debian("bookworm"),), "real-apt.sh", {}, online=True), real=True)
-    if os not in STAND_INS:
-        raise LabError(f"Unknown os {os!r}. Choose from {', '.join(STAND_INS)} or debian-real.")
+    if os in more_systems.BASES and not vendor:
+        own = {"setup": more_systems.SETUP, "more": more_systems.repositories(), "keys": keys.folder()}
+        return Image(_layer(os, image(more_systems.BASES[os]).layers, f"{os}.sh", own, online=False), real=False)
+    if os not in (known := [*STAND_INS, *more_systems.BASES]):
+        raise LabError(f"Unknown os {os!r}. Choose from {', '.join(known)} or debian-real.")
     if vendor:
         if os not in VENDOR_IMAGES:
             raise LabError(f"There is no real image for {os}. Choose from {', '.join(VENDOR_IMAGES)}.")

@@ -15,7 +15,7 @@ from typing import Any
 
 import yaml
 
-from . import downloads, hardware, images, real_cuda
+from . import downloads, hardware, images, more_systems, real_cuda
 from .cache import discard, locked
 from .host import Host
 from .mirror import Mirror
@@ -46,6 +46,7 @@ class Lab:
         self.ssh_config = self.folder / "ssh_config"
         self.ssh_key = self.folder / "key"
         self.mirror = Mirror(self.folder)
+        self._more_repositories = self.folder / "more"  # a link, once a host needs them
         self._sockets = Path("/run/gpufleet-lab", name)  # Not in the cache: a socket's path has to be short.
 
     @classmethod
@@ -90,7 +91,7 @@ class Lab:
             roots = [*([real_cuda.repository()] if self.real_cuda else []), downloads.folder(), tree.stand_ins()]
             run("ip", "netns", "add", self.namespace.name)
             run("nsenter", f"--net={self.namespace}", "ip", "link", "set", "lo", "up")
-            self.mirror.start(self.namespace, roots)
+            self.mirror.start(self.namespace, [*roots, self._more_repositories])
         self.write_inventory()
 
     def down(self) -> None:
@@ -126,6 +127,8 @@ class Lab:
         with locked(f"lab-{self.name}"):
             if name in self.hosts:
                 raise LabError(f"Lab {self.name} already has a host called {name}.")
+            if os in more_systems.BASES and not self._more_repositories.exists():
+                self._more_repositories.symlink_to(more_systems.repositories())
             host.reserve(os, OPEN_ADDRESS if image.online else CLOSED_ADDRESS, self._free_port(image.online))
         host.boot(image, devices)
         variables = {"ansible_host": host.settings["address"], "ansible_port": host.settings["port"]}

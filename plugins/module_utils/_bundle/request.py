@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._catalog.catalog import Catalog
-from .._catalog.systems import similar_system
 from .._options.requested_stack import read_requested_stack, stack_arguments
 from .._options.tables.driver import read_driver_settings
 from .._options.tables.stack import STACK
@@ -21,7 +20,7 @@ def read_bundle_request(catalog: Catalog, given: Mapping[str, Any]) -> BundleReq
     arguments = stack_arguments(options)
     arguments.update(assume_gpus=variables.get("gpufleet_assume_gpus"), platform=variables.get("gpufleet_platform"))
     # Whether a host may replace its driver, and can sign a module, shows when the bundle is used.
-    has_signed_modules = similar_system(system.get("distribution")).has_signed_modules
+    has_signed_modules = host.system.similar_row.has_signed_modules
     arguments.update(allow_replace=True, site_key=bool(variables.get("signs_modules")) or not has_signed_modules)
     settings = read_driver_settings(options)
     kernels = [settings.kernel] if settings.kernel else [system.get("kernel"), system.get("next_boot_kernel")]

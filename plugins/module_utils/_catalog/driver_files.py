@@ -6,7 +6,7 @@ Sources, read 2026-12: NVIDIA's driver installation guide; Ubuntu's, Debian's, n
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from .systems import OperatingSystem
 
@@ -21,7 +21,8 @@ _RENAMED_IN = 560  # the branch from which NVIDIA's packages for Debian and EL h
 
 def package_of(file: str, system: OperatingSystem, source: str, branch: int, installed: Collection[str]) -> str | None:
     """NVIDIA and the distributions each have several lines of packages. Those that are installed tell which."""
-    return _FAMILIES[system.family](file, source, branch, " ".join(installed))
+    rule = _FAMILIES.get(system.family)
+    return rule(file, source, branch, " ".join(installed)) if rule else None
 
 
 def _on_ubuntu(file: str, source: str, branch: int, installed: str) -> str:
@@ -50,4 +51,4 @@ def _on_el(file: str, source: str, branch: int, installed: str) -> str:
     return f"{stem}-cuda" if file == SMI else f"{stem}-cuda-libs"
 
 
-_FAMILIES = {"ubuntu": _on_ubuntu, "debian": _on_debian, "el": _on_el}
+_FAMILIES: dict[str, Callable[..., str | None]] = {"ubuntu": _on_ubuntu, "debian": _on_debian, "el": _on_el}

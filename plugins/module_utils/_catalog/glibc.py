@@ -10,7 +10,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from .._version import numbers
-from .systems import find_system
 
 
 @dataclass(frozen=True)
@@ -21,11 +20,6 @@ class GlibcLimit:
 
 
 GLIBC_LIMITS = (GlibcLimit("2.41", "13.0", "cospi"), GlibcLimit("2.43", "13.2", "rsqrt"))
-
-
-def usual_glibc(distribution: str | None, release: str | None) -> str | None:
-    system = find_system(distribution, release)
-    return system.glibc if system else None
 
 
 def glibc_limit(glibc: str | None, cuda: str | None) -> GlibcLimit | None:

@@ -9,6 +9,7 @@ import re
 from collections.abc import Sequence
 
 from .._version import numbers, upstream
+from .kernel_names import KERNEL_PACKAGES
 from .systems import OperatingSystem
 
 VERSIONLOCK_PLUGIN = "python3-dnf-plugin-versionlock"
@@ -20,8 +21,9 @@ _DRIVER_NAME = re.compile(r"nvidia|^(cuda-drivers|libcuda1|libcudadebugger|libnv
 # Every package that a plan may ask the index about.
 INDEXED_NAMES = (
     _DRIVER_NAME.pattern
-    + r"|^cuda-(toolkit|compat|compiler|libraries)|^libcudnn|^linux-headers-|^kernel.*-devel|^dkms$|^epel-release$"
-    + r"|^g(\+\+|cc)(-[0-9]+)?$|^gcc-c\+\+$|^nvlsm$"
+    + r"|^cuda-(toolkit|compat|compiler|libraries)|^libcudnn|^dkms$|epel-release"
+    + r"|^(linux|proxmox|pve)-headers-|^proxmox-default-headers$|^kernel.*-devel|^kernel[0-9.]*-modules-extra$"
+    + r"|^g(\+\+|cc)(-[0-9]+)?$|^gcc-c\+\+$|^gcc-toolset-[0-9]+-gcc$|^nvlsm$"
 )
 # What a routine `dnf upgrade` must not take from NVIDIA on a host whose driver came from elsewhere.
 RPM_DRIVER_GLOBS = (
@@ -35,7 +37,6 @@ _COMPANIONS = {"fabric": "fabric-?manager(?!-dev)|fmdrv", "nscq": "nscq", "nvsdm
 _OWN_VERSION = re.compile(r"nvidia-(fabricmanager|imex)(-direct)?|nvidia-driver-pinning-.*")
 _PREBUILT_MODULE = re.compile(r"linux-modules-nvidia-[0-9]{3}|kmod-nvidia-[0-9]{3}\.")
 _DESKTOP = re.compile(r"nvidia-(tesla-[0-9]+-)?driver(-[0-9]+)?(-server)?(-open)?|libnvidia-gl(-[0-9]+.*)?")
-_KERNEL = re.compile(r"linux-(image|modules)-|kernel(-64k|-rt|-debug|-uek)?(-core|-modules.*)?$")
 _CUDA_META = re.compile(r"cuda|cuda(-runtime|-demo-suite)?-[0-9]+-[0-9]+")
 _FIRST_CRT_PACKAGE = (12, 2)  # before it, the headers in crt/ are nvcc's
 
@@ -100,7 +101,7 @@ def belongs_to_driver(name: str, version: str) -> bool:
 
 
 def is_kernel_package(name: str) -> bool:
-    return bool(_KERNEL.match(name)) and not is_prebuilt_module(name)
+    return bool(KERNEL_PACKAGES.match(name)) and not is_prebuilt_module(name)
 
 
 def is_cuda_meta(name: str) -> bool:
@@ -131,19 +132,6 @@ def firmware_package(system: OperatingSystem, source: str | None, version: str, 
         return "firmware-nvidia-gsp"
     suffix = next((found.group() for name in installed if (found := re.search(r"-[0-9]{3}(-server)?", name))), "")
     return f"nvidia-firmware{suffix}" + (f"-{version}" if source == "distro" else "")
-
-
-def headers_package(distribution: str | None, system: OperatingSystem, kernel: str) -> str:
-    """What to tell a person to install. `system` may be only a similar one, so a name is given where it is known."""
-    if kernel.endswith("-pve"):
-        return f"proxmox-headers-{kernel}"
-    if "uek" in kernel:
-        return f"kernel-uek-devel-{kernel}"
-    if system.uses_rpm and distribution not in system.distributions and not re.search(r"\.(el|fc)[0-9]", kernel):
-        return f"the headers of kernel {kernel}"
-    release, __, variant = kernel.partition("+")  # 5.14.0-503.el9.aarch64+64k
-    name = system.kernel_headers_package.format(kernel=kernel, variant=variant and f"-{variant}")
-    return name if kernel in name else f"{name}-{release}"
 
 
 def runfile_tools(system: OperatingSystem) -> tuple[str, ...]:

@@ -7,8 +7,10 @@ planning without a host: at install time the package index decides.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+
+from .._version import numbers
 
 UPSTREAMS = {
     "nvidia": "https://developer.download.nvidia.com",
@@ -34,6 +36,10 @@ class PackageManager:
 
 APT = PackageManager("apt", "deb", "apt-get", "apt-get install --reinstall")
 DNF = PackageManager("dnf", "rpm", "dnf", "dnf reinstall")
+# These two are only named in fixes.
+ZYPPER = PackageManager("zypper", "rpm", "zypper", "zypper install --force")
+TDNF = PackageManager("tdnf", "rpm", "tdnf", "tdnf reinstall")
+NO_MANAGER = PackageManager("none", "none", "", "")
 
 
 @dataclass(frozen=True)
@@ -56,13 +62,17 @@ class OperatingSystem:
     cxx_package: str
     libc_headers_package: str
     umad_package: str
-    kernel_headers_package: str  # without {kernel} in its name, it has the kernel's version
 
+    codename: str | None = None  # by which a derivative names this release
+    has_packages: bool = True  # False: it gets toolkits and cuDNN from archives, and nothing else
     # Repositories
     key_digest: str | None = None  # sha256 of the key file without its Version line
     epel_fingerprint: str | None = None  # None: it has no EPEL, and needs none for dkms
+    epel_package: str = "epel-release"  # which defines EPEL; {release} is the system's
+    nvidia_copy: str | None = None  # the id of the distribution's own copy of NVIDIA's repository
     module_platform: str | None = None  # needed with dnf: what follows `platform:` in PLATFORM_ID of /etc/os-release
     # Drivers
+    driver_owner: str | None = None  # its vendor, where the driver is part of the system
     distro_branches: tuple[int, ...] = ()  # those in its own repositories
     distro_driver_is_non_free: bool = False  # in components that apt does not read by default
     distro_driver_uses_alternatives: bool = False  # so its module has another name than nvidia
@@ -75,11 +85,14 @@ class OperatingSystem:
     has_matched_headers: bool = False  # dkms needs a package named -matched beside the headers
     has_header_metas: bool = False  # meta packages bring the headers of each new kernel
     extra_modules_package: str | None = None  # with the modules that its cloud images leave out
-    has_numbered_gcc: bool = False  # packages such as gcc-12, beside the default compiler
+    needs_extra_modules: bool = False  # its kernels come without modules that the driver cannot load without
+    numbered_gcc: tuple[str, str] | None = None  # the package and the program of a gcc {} beside the default one
     kernels_may_need_newer_gcc: bool = False
     dkms_key_pair: tuple[str, str] = ("/var/lib/dkms/mok.key", "/var/lib/dkms/mok.pub")
     dkms_key_is_fixed: bool = False  # its DKMS has no setting for another key
     # Other programs
+    initramfs_command: str | None = None  # for fixes, with {kernel}; None: not known
+    boot_options_command: str | None = None  # likewise: what puts an edit of the kernel's command line into force
     has_needrestart: bool = False
     needs_newer_python: bool = False  # its own is older than 3.9, and provision installs one with dnf
 
@@ -96,9 +109,10 @@ _deb = partial(
     cxx_package="g++",
     libc_headers_package="libc6-dev",
     umad_package="libibumad3",
-    kernel_headers_package="linux-headers-{kernel}",
     has_header_metas=True,
-    has_numbered_gcc=True,
+    numbered_gcc=("gcc-{}", "gcc-{}"),
+    initramfs_command="update-initramfs -u -k {kernel}",
+    boot_options_command="update-grub",
     has_needrestart=True,
 )
 _ubuntu = partial(
@@ -120,9 +134,8 @@ _debian = partial(
     distro_driver_is_non_free=True,
     distro_driver_uses_alternatives=True,
 )
-_el = partial(
+_rpm = partial(
     OperatingSystem,
-    distributions=("rocky", "almalinux", "rhel"),
     family="el",
     package_manager=DNF,
     alternatives_command="alternatives",
@@ -130,9 +143,18 @@ _el = partial(
     cxx_package="gcc-c++",
     libc_headers_package="glibc-devel",
     umad_package="libibumad",
-    kernel_headers_package="kernel{variant}-devel",
-    has_precompiled_streams=True,
+    initramfs_command="dracut --force --kver {kernel}",
+    boot_options_command="grubby --update-kernel=ALL --remove-args=PARAMETER",
 )
+_el = partial(_rpm, distributions=("rocky", "almalinux", "rhel"), has_precompiled_streams=True)
+_amazon = partial(_rpm, distributions=("amzn",), nvidia_copy="amazonlinux-nvidia", needs_extra_modules=True)
+_oracle = partial(
+    replace,
+    distributions=("ol",),
+    epel_package="oracle-epel-release-el{release}",
+    numbered_gcc=("gcc-toolset-{}-gcc", "/opt/rh/gcc-toolset-{}/root/usr/bin/gcc"),  # which built UEK
+)
+_stream = partial(replace, distributions=("centos",))
 
 _DEB_KEY = ("3bf863cc.pub", "EB693B3035CD5710E231E123A4B469963BF863CC")
 _RPM_KEY = ("D42D0685.pub", "610C7B14E068A878070DA4E99CD0A493D42D0685")
@@ -143,13 +165,19 @@ _EL_10_KEY = ("CDF6BA43.pub", None)
 _EL_10_KEY_DIGEST = "afbea87d3b979b3788ef34223aeeb323ade481128e2c133723ae99b8a51368bb"
 
 # fmt: off
-SYSTEMS = (
+_DEB_SYSTEMS = (
     _ubuntu("22.04", "ubuntu2204", *_DEB_KEY, 515, "11.7", "8.5", 11, "2.35", distro_branches=(470, 580, 595),
-            dkms_key_is_fixed=True),
-    _ubuntu("24.04", "ubuntu2404", *_DEB_KEY, 550, "12.5", "9.0", 13, "2.39", distro_branches=(470, 580, 595)),
-    _ubuntu("26.04", "ubuntu2604", *_UBUNTU_26_KEY, 595, "13.2", "9.12", None, "2.43", distro_branches=(580, 595)),
-    _debian("12", "debian12", *_DEB_KEY, 545, "12.3", "9.0", 12, "2.36", distro_branches=(470, 535)),
-    _debian("13", "debian13", *_DEBIAN_13_KEY, 590, "13.1", "9.12", 14, "2.41", distro_branches=(550,)),
+            codename="jammy", dkms_key_is_fixed=True),
+    _ubuntu("24.04", "ubuntu2404", *_DEB_KEY, 550, "12.5", "9.0", 13, "2.39", distro_branches=(470, 580, 595),
+            codename="noble"),
+    _ubuntu("26.04", "ubuntu2604", *_UBUNTU_26_KEY, 595, "13.2", "9.12", None, "2.43", distro_branches=(580, 595),
+            codename="resolute"),
+    _debian("12", "debian12", *_DEB_KEY, 545, "12.3", "9.0", 12, "2.36", distro_branches=(470, 535),
+            codename="bookworm"),
+    _debian("13", "debian13", *_DEBIAN_13_KEY, 590, "13.1", "9.12", 14, "2.41", distro_branches=(550,),
+            codename="trixie"),
+)
+_EL_8, _EL_9, _EL_10 = _EL_SYSTEMS = (
     _el("8", "rhel8", *_RPM_KEY, 470, "10.1", "8.0", 8, "2.28", module_platform="el8",
         epel_fingerprint="94E279EB8D8F25B21810ADF121EA45AB2F86D6A1", needs_newer_python=True),
     _el("9", "rhel9", *_RPM_KEY, 515, "11.7", "8.5", 11, "2.34", module_platform="el9",
@@ -158,24 +186,84 @@ SYSTEMS = (
         epel_fingerprint="7D8D15CBFC4E62688591FB2633D98517E37ED158", has_matched_headers=True,
         key_digest=_EL_10_KEY_DIGEST),
 )
+SYSTEMS = (
+    *_DEB_SYSTEMS,
+    *_EL_SYSTEMS,
+    *map(_oracle, _EL_SYSTEMS),
+    *map(_stream, (_EL_9, _EL_10)),
+    _amazon("2023", "amzn2023", *_RPM_KEY, 560, "12.5", "9.12", 11, "2.34", module_platform="al2023"),
+)
 # fmt: on
 
-SUPPORTED = "Ubuntu 22.04, 24.04 or 26.04; Rocky, Alma or RHEL 8, 9 or 10; or Debian 12 or 13"
-OTHER_NAMES = {"alma": "almalinux", "rockylinux": "rocky", "redhat": "rhel"}  # that people type for a distribution
+# Any other Linux with glibc. NVIDIA's archives begin with these releases.
+OTHER = OperatingSystem(
+    *("", "", None, None, 470, "11.4", "8.5", None, "2.28"),
+    distributions=(),
+    family="other",
+    package_manager=NO_MANAGER,
+    alternatives_command="update-alternatives",
+    development_suffix="",
+    cxx_package="",
+    libc_headers_package="",
+    umad_package="",
+    has_packages=False,
+)
+_DRACUT = _EL_9.initramfs_command
+_LIKE_DEBIAN = replace(OTHER, package_manager=APT, initramfs_command=_DEB_SYSTEMS[0].initramfs_command)
+# Systems that we only read, by how their ID begins.
+_READ_LIKE = {
+    ("fedora", "nobara"): _EL_10,
+    ("sles", "sled", "sle_", "sle-", "suse", "opensuse"): replace(
+        OTHER, package_manager=ZYPPER, initramfs_command=_DRACUT
+    ),
+    ("azurelinux", "mariner", "photon"): replace(OTHER, package_manager=TDNF),
+}
+# A derivative is served as the release that its os-release names. These are for a host that someone only describes.
+_CODENAMES = {
+    "linuxmint": {"21": "jammy", "22": "noble", "6": "bookworm", "7": "trixie"},
+    "pop": {"22": "jammy", "24": "noble"},
+}
+_WITH_THEIR_OWN_DRIVER = ("pop",)  # its repository outranks NVIDIA's
+
+SUPPORTED = (
+    "Ubuntu 22.04, 24.04 or 26.04; Debian 12 or 13; a derivative of one of these; Rocky, Alma, Oracle Linux or RHEL"
+    " 8, 9 or 10; CentOS Stream 9 or 10; or Amazon Linux 2023"
+)
+# What people type for a distribution.
+OTHER_NAMES = {"alma": "almalinux", "rockylinux": "rocky", "redhat": "rhel", "oracle": "ol", "centosstream": "centos"}
+OTHER_NAMES |= {"amazon": "amzn", "al": "amzn", "mint": "linuxmint", "lmde": "linuxmint", "popos": "pop"}
 MODULE_SIGNERS = ("Canonical", "Red Hat", "AlmaLinux", "Rocky", "Debian Secure Boot", "Build time autogenerated")
-RPM_KEY_FILES = r"RPM-GPG-KEY-((Rocky|AlmaLinux)(-[0-9]+)?|rockyofficial|redhat-release)"  # a distribution's own
-DISTRIBUTIONS = tuple(dict.fromkeys(name for row in SYSTEMS for name in row.distributions))
+RPM_KEY_FILES = (  # a distribution's own
+    r"RPM-GPG-KEY-((Rocky|AlmaLinux|amazon-linux)(-[0-9]+)?|rockyofficial|redhat-release|oracle|centosofficial(-SHA256)?)"
+)
+_WITH_A_ROW = tuple(dict.fromkeys(name for row in SYSTEMS for name in row.distributions))
+DISTRIBUTIONS = (*_WITH_A_ROW, *_CODENAMES)
 FAMILIES = {row.family for row in SYSTEMS}
 
 
-def find_system(distribution: str | None, release: str | None) -> OperatingSystem | None:
-    """None for a system that we do not support."""
+def own_row(distribution: str | None, release: str | None) -> OperatingSystem | None:
     name, releases = (distribution or "").lower(), (release, (release or "").partition(".")[0])
     return next((row for row in SYSTEMS if name in row.distributions and row.release in releases), None)
 
 
-def similar_system(distribution: str | None, has_dpkg: bool = False) -> OperatingSystem:
-    """For reading any host, supported or not. Ask it only for traits that all releases of a distribution share."""
+def find_system(distribution: str | None, release: str | None, codename: str | None = None) -> OperatingSystem | None:
+    """None for a system whose packages we do not manage. `codename` is that of a derivative's base."""
     name = (distribution or "").lower()
-    name = name if name in DISTRIBUTIONS else "debian" if has_dpkg else "rhel"
-    return next(row for row in SYSTEMS if name in row.distributions)
+    if (own := own_row(name, release)) or name in _WITH_A_ROW:
+        return own
+    codename = codename or _CODENAMES.get(name, {}).get((release or "").partition(".")[0])
+    base = next((row for row in _DEB_SYSTEMS if row.codename == codename), None)
+    return replace(base, driver_owner=name) if base and name in _WITH_THEIR_OWN_DRIVER else base
+
+
+def has_glibc_for_archives(glibc: str | None) -> bool:
+    return glibc is not None and numbers(glibc) >= numbers(OTHER.glibc)
+
+
+def similar_system(distribution: str | None, has_dpkg: bool = False) -> OperatingSystem:
+    """For reading a host that has no row. Ask it only for traits that all releases of a distribution share."""
+    name = (distribution or "").lower()
+    if name in _WITH_A_ROW:
+        return next(row for row in SYSTEMS if name in row.distributions)
+    usual = _LIKE_DEBIAN if has_dpkg else replace(OTHER, package_manager=DNF)
+    return next((row for starts, row in _READ_LIKE.items() if name.startswith(starts)), usual)

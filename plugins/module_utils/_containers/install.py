@@ -16,6 +16,7 @@ from .._packages.manager import Manager
 from .._packages.removal import plan_removal, remove_packages
 from .._packages.repositories import drop_repository_files
 from .._packages.transactions import finish_install, hold_packages, install_packages
+from .._plan.stack import require_packages
 from .._plan.transaction import Request, Rules
 from .._probe.cdi import gpu_specs
 from .._probe.damage.package_files import CONTAINER
@@ -35,6 +36,7 @@ _ALLOW = "set nvidia_container_toolkit_allow_restart: true"
 
 def ensure_container_toolkit(session: Session, requested: RequestedContainers) -> list[str]:
     """Returns the engines that still need a restart."""
+    require_packages(session.host.system, "the container toolkit")
     installer, ledger = session.installer, session.ledger
     runtimes = {*requested.runtimes, *_installed(ledger, requested.if_installed)}
     edits = _edits(ledger, requested, runtimes)  # any refusal comes before the packages

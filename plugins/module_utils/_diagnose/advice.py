@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 
-from .._catalog.packages import firmware_package, headers_package, is_dkms_package, is_prebuilt_module
-from .._catalog.systems import find_system, similar_system
+from .._catalog.kernel_names import extra_modules_for_a_person, headers_for_a_person
+from .._catalog.packages import firmware_package, is_dkms_package, is_prebuilt_module
 from .._probe.kernel.driver import mixed_packages
 from .._probe.kernel.module_rules import COMMAND_LINE, Block
 from .._probe.survey_model import Survey
 from .._version import upstream
-from .model import PERSON, REINSTALL, can_provision, provision_or, run_provision
+from .model import PERSON, REINSTALL, can_provision, may_manage_driver, provision_or, run_provision
 
 Advice = tuple[str, str]  # the fix and the cure
 
@@ -47,8 +47,8 @@ def driver_is_elsewhere(survey: Survey) -> Advice | None:
 
 
 def initramfs_command(survey: Survey) -> str:
-    kernel = survey.system.next_boot_kernel or survey.system.kernel
-    return f"`dracut --force --kver {kernel}`" if survey.traits.uses_rpm else f"`update-initramfs -u -k {kernel}`"
+    kernel, command = survey.system.next_boot_kernel or survey.system.kernel, survey.traits.initramfs_command
+    return f"`{command.format(kernel=kernel)}`" if command else "the system's command that rebuilds the initramfs"
 
 
 def stray_packages(survey: Survey) -> list[str]:
@@ -60,16 +60,18 @@ def stray_packages(survey: Survey) -> list[str]:
 
 def how_to_unmix(survey: Survey) -> str:
     take_over = "run gpufleet.nvidia.provision with nvidia_driver_take_over: true"
-    if stray := stray_packages(survey):
-        return (
-            f"Run `{survey.traits.package_manager.command} remove {' '.join(stray)}` and `ldconfig`. Or drain the host"
-            f" and {take_over}, which moves driver {survey.driver.installed_version} to packages."
-        )
+    stray = stray_packages(survey)
+    by_hand = f"Run `{survey.traits.package_manager.command} remove {' '.join(stray)}` and `ldconfig`."
+    if not survey.system.row or survey.traits.driver_owner:
+        return by_hand if stray else "Drain the host, remove both drivers, and install one of them again."
+    if stray:
+        moves = f"which moves driver {survey.driver.installed_version} to packages"
+        return f"{by_hand} Or drain the host and {take_over}, {moves}."
     return f"Drain the host, then {take_over}."
 
 
 def how_to_replace(survey: Survey, choice: str) -> str:
-    if survey.system.platform != "linux" or survey.system.driver_owner:
+    if not may_manage_driver(survey):
         return f"Replace the driver in the way that it was installed, with one that fits ({choice})."
     allow = "nvidia_driver_take_over" if survey.driver.source == "runfile" else "nvidia_driver_allow_replace"
     return f"Replace the driver. {run_provision(f' on the drained host, with {choice} and {allow}: true')}"
@@ -94,7 +96,7 @@ def how_to_build(survey: Survey, kernel: str) -> Advice:
     if kernel in survey.boot.kernels_without_depmod:
         return f"Its file is there, but modules.dep does not list it. Run `depmod -a {kernel}`.", PERSON
     names, command = [row.name for row in survey.driver_packages], survey.traits.package_manager.command
-    headers = headers_package(survey.system.distribution, survey.traits, kernel)
+    headers = headers_for_a_person(survey.traits, kernel)
     first = "Run"
     if kernel not in survey.boot.kernels_with_headers:
         first = f"Install {headers} and the headers' meta package, so that later kernels get theirs. Then run"
@@ -149,8 +151,8 @@ def how_to_be_accepted(survey: Survey, refusal: str) -> str:
     """For a module that the running kernel has refused with these words."""
     kernel = survey.system.kernel or ""
     if re.search(_OF_OPTIONAL_MODULES, refusal):
-        extra = survey.traits.extra_modules_package
-        package = f" ({extra.format(kernel=kernel)})" if extra else ""
+        extra = extra_modules_for_a_person(survey.traits, kernel)
+        package = f" ({extra})" if extra else ""
         return f"That symbol is in one of the kernel's own modules. Install the rest of them{package}."
     fix = how_to_rebuild(survey, kernel)
     if re.search("Unknown symbol (?!nv)", refusal):
@@ -191,7 +193,7 @@ def how_to_sign(survey: Survey) -> Advice:
     if _dkms_versions(survey) and system.dkms_key_enrolled:
         kernel = system.next_boot_kernel or system.kernel or ""
         return by_provision(survey, "signs it with the enrolled key of DKMS", how_to_rebuild(survey, kernel))
-    __, key = similar_system(system.distribution).dkms_key_pair
+    __, key = system.similar_row.dkms_key_pair
     enroll = "and confirm at the console during the next boot"
     if _dkms_versions(survey):
         fix = f"Have DKMS sign it, run `mokutil --import {key}` {enroll}."
@@ -210,8 +212,9 @@ def how_to_unblock(survey: Survey, block: Block) -> str:
     if block.path.startswith("/boot/"):
         return f"Take {block.module} out of that parameter in {block.path}."
     if block.is_boot_parameter:
-        apply = "grubby --update-kernel=ALL --remove-args=PARAMETER" if survey.traits.uses_rpm else "update-grub"
-        return f"Take {block.module} out of that parameter in {block.path}, and run `{apply}`."
+        command = survey.traits.boot_options_command
+        apply = f"run `{command}`" if command else "write the boot loader's menu anew"
+        return f"Take {block.module} out of that parameter in {block.path}, and {apply}."
     fix = f"Delete the lines for NVIDIA's modules from {block.path}, and run {initramfs_command(survey)}."
     if block.path.endswith("lib/modprobe.d/blacklist-nvidia.conf") and survey.boot.has_prime_select:
         return f"Run `prime-select on-demand`, which removes that file. Or by hand: {fix}"
@@ -227,6 +230,6 @@ def how_to_get_firmware(survey: Survey, version: str) -> Advice:
         by_hand = f"Run `{manager.reinstall} {holder}`."
         is_damaged = any(row.package.name == holder for row in survey.files.packages)
         return by_provision(survey, f"installs {holder} again", by_hand) if is_damaged else (by_hand, PERSON)
-    system = find_system(survey.system.distribution, survey.system.release)
+    system = survey.system.row
     package = firmware_package(system, survey.driver.source, version, installed) if system else None
     return f"Install {package or 'the GSP firmware of the driver'} at version {version}.", PERSON

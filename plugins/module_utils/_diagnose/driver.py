@@ -47,6 +47,8 @@ def driver_installed(survey: Survey) -> Iterator[Problem]:
         fix = advice.GUEST_DRIVER
     elif survey.system.driver_owner:
         fix = "Install the driver that comes with this system. gpufleet.nvidia leaves that to its vendor."
+    elif not survey.system.row:
+        fix = "Install the driver with this system's own tools. gpufleet.nvidia installs none here."
     yield Problem("driver_absent", ERROR, f"No NVIDIA driver is installed for {describe(gpus)}.", fix)
     yield from no_other_driver(survey)  # installing has to get that one out of the way
 

@@ -46,7 +46,7 @@ def _packages(survey: Survey) -> Iterator[Problem]:
             files = [path for row in damaged for path in row.files]
             message = f"Files of {some(names)} are missing or damaged: {some(files)}."
             by_hand = f"`{command} {' '.join(names)}`"
-            if part == DRIVER and not can_provision(survey):
+            if (part == DRIVER and not can_provision(survey)) or not survey.system.row:
                 yield Problem(*finding, message, f"Run {by_hand}.")
             else:
                 yield Problem(*finding, message, f"{_PROVISION}, or {by_hand}.", REINSTALL)

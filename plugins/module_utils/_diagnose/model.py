@@ -38,9 +38,13 @@ def run_provision(how: str) -> str:
     return f"Run the playbook gpufleet.nvidia.provision{how}."
 
 
+def may_manage_driver(survey: Survey) -> bool:
+    """provision leaves alone a driver that is not the host's own, and that of a system without a row."""
+    return survey.system.platform == "linux" and not survey.system.driver_owner and survey.system.row is not None
+
+
 def can_provision(survey: Survey) -> bool:
-    """provision leaves alone a driver that is not the host's own."""
-    return survey.system.platform == "linux" and not survey.system.driver_owner and bool(survey.driver.source)
+    return may_manage_driver(survey) and bool(survey.driver.source)
 
 
 def provision_or(survey: Survey, effect: str, by_hand: str) -> str:

@@ -36,7 +36,7 @@ def by_reboot(survey: Survey, fix: str) -> advice.Advice:
 def before_reboot(survey: Survey) -> str:
     """What to do on a host that would come back with no working driver."""
     steps = (f"First solve {row.code}: {row.message} {row.fix}" for row in _obstacles(survey))
-    return " ".join(steps) or run_provision(" first")
+    return " ".join(steps) or (run_provision(" first") if survey.system.row else "First give that kernel its module.")
 
 
 def describe_signature(survey: Survey) -> str:

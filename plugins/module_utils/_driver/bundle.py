@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from .._catalog import packages as names
 from .._catalog.driver_sets import prebuilt_module
-from .._catalog.systems import OperatingSystem, similar_system
+from .._catalog.kernel_names import likely_headers_metas
+from .._catalog.systems import OperatingSystem
 from .._catalog.vaults import VAULTS
 from .._download.download import announce_downloads
 from .._errors import Refusal
@@ -54,7 +55,7 @@ def installed_driver(request: BundleRequest) -> Iterator[BundleRequest]:
 
 def _may_be_prebuilt(host: Host) -> bool:
     """Facts do not tell whether the host's driver is."""
-    return host.driver.source == "distro" and similar_system(host.system.distribution).has_signed_modules
+    return host.driver.source == "distro" and host.system.similar_row.has_signed_modules
 
 
 def _without_driver(request: BundleRequest) -> BundleRequest:
@@ -97,13 +98,15 @@ def _add_kernels(contents: BundleContents, request: BundleRequest, choice: Drive
     if request.host.system.distribution in VAULTS:
         for kernel in request.kernels:  # one at a time, since the bundle holds kernel-devel-matched for each
             stage_vaults(collector, staged, request.host.system, [kernel])
+    # Facts do not tell which kernel a host has beside UEK, so it is taken to be the builder's.
+    beside = [row for row in contents.session.host.packages if row.name == "kernel-core"]
     for kernel in request.kernels:
         if choice.prebuilt:
             name = prebuilt_module(str(choice.kernel_modules), choice.branch, kernel)
             what, gone = f"prebuilt modules of driver {choice.version} for", not collector.versions([name])
             packages = replace(driver, install={**driver.install, name: None})
         else:
-            install, lacking = driver_requests.headers_request(collector.index(None), system, [kernel], ())
+            install, lacking = driver_requests.headers_request(collector.index(None), system, [kernel], beside)
             what, gone, packages = "the headers of", bool(lacking), Request(install, source="distro")
         cause = f"No repository of the builder has {what} kernel {kernel}."
         if gone and kernel == request.kernels[0]:
@@ -120,8 +123,7 @@ def _add_kernels(contents: BundleContents, request: BundleRequest, choice: Drive
 
 def _likely_with(system: OperatingSystem, kernel: str) -> list[str]:
     """Facts tell neither a host's kernel meta package, nor which gcc built its kernel."""
-    flavour = re.sub(r"^[^-]+-([0-9]+-)?", "", kernel)
-    metas = [f"linux-headers-{flavour}", f"linux-headers-{flavour}-hwe-{system.release}"]
+    metas = likely_headers_metas(system, kernel)
     usual = system.gcc if system.kernels_may_need_newer_gcc else None
     return metas + ([f"gcc-{usual + step}" for step in (1, 2)] if usual else [])
 

@@ -70,7 +70,7 @@ def build_module(installer: Installer, kernel: str, version: str) -> None:
     machine, system = installer.machine, installer.host.system
     is_built = has_module(machine, kernel, version)
     needs_signing = is_built and has_headers(machine, kernel) and is_rejected(machine, system, kernel)
-    signs_anew = needs_signing and dkms_key_enrolled(machine, system.distribution)
+    signs_anew = needs_signing and dkms_key_enrolled(machine, system.base_distribution)
 
     def build() -> None:
         sources = [os.path.basename(os.path.dirname(path)) for path in machine.glob("/usr/src/nvidia*/dkms.conf")]

@@ -9,6 +9,7 @@ from datetime import date
 from functools import partial
 
 from .._catalog.driver_sets import prebuilt_module
+from .._catalog.kernel_names import headers_meta
 from .._catalog.vaults import VAULTS
 from .._errors import Refusal
 from .._formats.install_record import DRIVER
@@ -27,12 +28,13 @@ from .._system.ledger_files import text_file
 from .kernel_module import BuildFailure, build_error, has_headers, module_failure, without_module
 
 # DKMS reads this after the module's own dkms.conf, for each kernel.
-_COMPILER_CHOICE = r"""gpufleet_gcc=gcc-$(sed -n 's/^CONFIG_GCC_VERSION=\([0-9]*\)[0-9]\{4\}$/\1/p' \
-    "/lib/modules/$kernelver/build/.config" 2>/dev/null)
+_COMPILER_CHOICE = """gpufleet_gcc={program}
 if command -v "$gpufleet_gcc" >/dev/null; then
-    MAKE[0]="${MAKE[0]} CC=$gpufleet_gcc"
+    MAKE[0]="{path}${{MAKE[0]}} CC=$gpufleet_gcc"
 fi
 """
+_KERNELS_GCC = r"""$(sed -n 's/^CONFIG_GCC_VERSION=\([0-9]*\)[0-9]\{4\}$/\1/p' \
+    "/lib/modules/$kernelver/build/.config" 2>/dev/null)"""
 
 
 def target_kernels(installer: Installer, named: str | None) -> list[str]:
@@ -116,16 +118,27 @@ def _prebuilt_name(installer: Installer, choice: DriverChoice, kernel: str) -> s
     return stem.group() + kernel if stem else prebuilt_module(str(choice.kernel_modules), choice.branch, kernel)
 
 
-def own_compiler(installer: Installer, kernel: str) -> str | None:
-    """The gcc that built a kernel, where the system's is older and would not know its flags."""
+def _own_gcc(installer: Installer, kernel: str) -> list[str]:
+    """The package and the program of the gcc that built a kernel, where the system's would not know its flags."""
     machine, system = installer.machine, installer.system
-    needed = kernel_gcc(machine, kernel) if system.has_numbered_gcc else None
-    return f"gcc-{needed}" if needed and needed > (default_gcc(machine) or system.gcc or needed) else None
+    needed = kernel_gcc(machine, kernel) if system.numbered_gcc else None
+    is_newer = needed and needed > (default_gcc(machine) or system.gcc or needed)
+    return [name.format(needed) for name in system.numbered_gcc or () if is_newer]
+
+
+def own_compiler(installer: Installer, kernel: str) -> str | None:
+    return next(reversed(_own_gcc(installer, kernel)), None)
+
+
+def compiler_choice(program: str) -> str:
+    """A gcc in a folder of its own has its assembler and linker there too."""
+    path = "PATH=${gpufleet_gcc%/*}:$PATH " if "/" in program else ""
+    return _COMPILER_CHOICE.format(program=program.format(_KERNELS_GCC), path=path)
 
 
 def _missing_compilers(installer: Installer, kernels: Sequence[str]) -> list[str]:
-    needed = (own_compiler(installer, kernel) for kernel in kernels)
-    return [name for name in needed if name and not installer.machine.which(name)]
+    needed = filter(None, (_own_gcc(installer, kernel) for kernel in kernels))
+    return [package for package, program in needed if not installer.machine.which(program)]
 
 
 def _can_build(installer: Installer, kernel: str) -> bool:
@@ -134,13 +147,14 @@ def _can_build(installer: Installer, kernel: str) -> bool:
 
 def choose_compiler(installer: Installer, choice: DriverChoice, kernels: Sequence[str]) -> None:
     """For NVIDIA's module alone. The system's default stays."""
-    if choice.prebuilt or not any(own_compiler(installer, kernel) for kernel in kernels):
+    gcc = installer.system.numbered_gcc
+    if choice.prebuilt or not gcc or not any(own_compiler(installer, kernel) for kernel in kernels):
         return
     ledger = installer.ledger
     for module in ("nvidia", "nvidia-srv" if choice.source == "distro" else "nvidia-open"):
         path = f"/etc/dkms/{module}.conf"
         if ledger.current(path) is None or path in ledger.record.entry(DRIVER).files:
-            ledger.put(DRIVER, path, text_file(_COMPILER_CHOICE))
+            ledger.put(DRIVER, path, text_file(compiler_choice(gcc[1])))
 
 
 def with_what_fits(
@@ -190,7 +204,7 @@ def hold_kernel_without_headers(installer: Installer) -> None:
     ledger, missing = installer.ledger, header_meta_packages(installer.packages)
     entry = ledger.record.entry(DRIVER)
     for image in kernel_meta_packages(installer.packages):
-        headers = image.replace("image", "headers", 1)
+        headers = headers_meta(image)
         if headers in missing and (headers in ledger.so_far.left_out_for_kernel or image in entry.holds):
             hold_packages(installer, DRIVER, {image})
             ledger.warnings.append(

@@ -18,7 +18,7 @@ from .._plan.record import wanted_driver
 from .._plan.transaction import Request, Rules
 from .._probe.kernel.driver import library_version
 from .._probe.kernel.signing import dkms_pair
-from .._probe.machine import THIS_MACHINE
+from .._probe.machine import THIS_MACHINE, whole_path
 from .._system.disk import require_room
 from . import kernel_module, reload, services
 from .fabric import install_fabric, missing_fabric, plan_fabric
@@ -127,10 +127,12 @@ def _run(installer: Installer, choice: DriverChoice, kernel: str, path: str) -> 
     if choice.compute_only:
         flags.append("--no-opengl-files")
     if system.secure_boot:
-        key, certificate = dkms_pair(installer.machine, system.distribution)
+        key, certificate = dkms_pair(installer.machine, system.base_distribution)
         flags += [f"--module-signing-secret-key={key}", f"--module-signing-public-key={certificate}"]
     compiler = own_compiler(installer, kernel)
     variables = [f"TMPDIR={scratch}", f"CC={compiler}"] if compiler else [f"TMPDIR={scratch}"]
+    if compiler and os.path.isabs(compiler):  # its assembler and linker are beside it
+        variables.append(f"PATH={os.path.dirname(compiler)}:{whole_path()}")
     result = installer.shell.run("env", *variables, "sh", path, *flags)
     if result.status:
         raise Refusal(

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
-from .._catalog.systems import find_system
+from .._catalog.systems import own_row
 from .._errors import BundleFault
 from .._stored import DAMAGE, dump_stored, from_stored, load_stored
 
@@ -92,8 +92,12 @@ def inbox_name(path: str, sha256: str) -> str:
 
 
 def system_name(system: System) -> str:
-    known = find_system(system.distribution, system.release)
-    return f"{system.distribution}-{known.release if known else system.release}-{system.architecture}".lower()
+    release = system.release
+    if row := own_row(system.distribution, release):
+        release = row.release
+    elif base := system.row:  # a derivative goes by its base, which all its point releases share
+        release = base.codename
+    return "-".join(filter(None, (system.distribution, release, system.architecture))).lower()
 
 
 def read_manifest(data: bytes, where: str) -> dict[str, Section]:

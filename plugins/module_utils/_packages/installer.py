@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
-from .._catalog.systems import APT, DNF
+from .._catalog.kernel_names import EXTRA_MODULES
+from .._catalog.systems import APT, DNF, NO_MANAGER
 from .._errors import Refusal
 from .._plan.transaction import Change, Request, Rules, check_transaction
 from .._probe.model import Host, Package
@@ -44,9 +46,15 @@ def _dnf(staged: StagedRepositories) -> Manager:
     return Dnf(staged)
 
 
+def _none(staged: StagedRepositories) -> Manager:
+    from .no_packages import NoPackages
+
+    return cast(Manager, NoPackages())  # all that it lacks comes after `index`
+
+
 def manager_for(staged: StagedRepositories) -> Manager:
     """A host imports only the one that it uses."""
-    return {APT: _apt, DNF: _dnf}[staged.system.package_manager](staged)
+    return {APT: _apt, DNF: _dnf, NO_MANAGER: _none}[staged.system.package_manager](staged)
 
 
 def require_database(packages: Sequence[Package]) -> None:
@@ -102,6 +110,7 @@ class Installer:
         changes = [row for row in self.manager.simulate(request) if row.new or row.name not in self.gone]
         held = frozenset(self.manager.held() - self.ledger.record.holds)
         command = self.system.package_manager.command
-        check_transaction(changes, replace(rules, held_by_others=held, package_manager=command))
+        parts = frozenset(filter(EXTRA_MODULES.fullmatch, request.install))
+        check_transaction(changes, replace(rules, held_by_others=held, package_manager=command, kernel_parts=parts))
         require_roots_folders(self.machine, [change.name for change in changes], self.names, self.system.uses_rpm)
         return changes

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
+from .._catalog.kernel_names import EXTRA_MODULES, HEADERS_PREFIXES
 from .._errors import Refusal
 from .._formats.install_record import DRIVER, SHARED, Transaction, Wanted
 from .._plan.transaction import Change, Request, Rules, unneeded
@@ -71,8 +72,9 @@ def _needed_unasked(installer: Installer, component: str, installed: Iterable[st
     record, plugin = installer.ledger.record, installer.manager.hold_plugin
     has_holds = plugin and installer.manager.held() - installer.released - set(record.entry(component).holds)
     needed = [plugin] if plugin and has_holds else []
+    needed += filter(EXTRA_MODULES.fullmatch, installed)  # other drivers may have come to load them
     if any(name.startswith("cuda-") and name != component for name in record.in_use):  # its nvcc may use any
         needed += [name for name in installed if name.startswith(("g++", "gcc-c++"))]
     if any(component != DRIVER or "/nvidia" not in path for path in installer.machine.glob("/var/lib/dkms/*/")):
-        needed += [name for name in installed if name.startswith(("dkms", "linux-headers-", "kernel-"))]
+        needed += [name for name in installed if name.startswith(("dkms", *HEADERS_PREFIXES))]
     return needed

@@ -87,4 +87,8 @@ class Context:
 
     @property
     def system_name(self) -> str:
-        return f"{self.host.system.distribution} {self.host.system.release}"
+        return f"{self.host.system.distribution or 'this system'} {self.host.system.release or ''}".strip()
+
+    @property
+    def without_packages(self) -> str:
+        return f"{self.system_name} is not supported for packages"

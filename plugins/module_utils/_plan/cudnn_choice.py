@@ -79,6 +79,9 @@ def choose_cudnn(
     if kept:
         _explain_kept(context, kept, toolkit, least)
         return replace(kept, method=method if place else kept.method, home=place, placement=placement)
+    if not context.system.has_packages and (method == "package" or home is None):
+        fix = "Leave method out, and give a toolkit or a prefix to get it from NVIDIA's archive."
+        raise Refusal(f"{context.without_packages}, so cuDNN cannot come as one.", fix)
     if placement.src:
         context.reasons.append(f"cuDNN comes from {shown_name(placement.src)}.")
         return CudnnChoice(wanted, cuda_majors[0], True, method=method, home=place, placement=placement)
@@ -89,7 +92,7 @@ def choose_cudnn(
         return None
     fresh, obstacle = None, None
     if place is None:
-        fresh = _packaged(context, wanted, least, builds)
+        fresh = _packaged(context, wanted, least, builds) if context.system.has_packages else None
         obstacle = _obstacle(context, fresh and replace(fresh, placement=placement), wanted, builds, packaged)
     not_ours = toolkit and toolkit.installed and is_in_anothers_tree(toolkit.installed)
     if obstacle and (method == "package" or home is None or not_ours):
@@ -275,6 +278,8 @@ def _obstacle(
             advice = "Set cudnn_components: [runtime] for one, or install this one by archive into a toolkit."
             return Conflict(cause, advice=advice)
         return None
+    if not context.system.has_packages:
+        return Conflict(f"{context.without_packages}.", advice="Install it by archive.")
     cuda_major = builds[0][0]
     fitting = {series(row.version) for __, row in _builds(context, [cuda_major])}
     usable = [offered for offered in context.available.cudnn_versions(cuda_major) if series(offered) in fitting]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from .._catalog.packages import is_dkms_package
 from .._catalog.releases import OPEN_BY_DEFAULT_FROM, Branch, CudaSeries
+from .._catalog.systems import SUPPORTED
 from .._errors import Refusal
 from .._options.parsing import AUTO, NONE
 from .._probe.kernel.driver import mixed_packages
@@ -95,6 +96,24 @@ def choose_driver(context: Context, toolkits: list[CudaSeries]) -> DriverChoice:
     return _fresh(replace(context, requested=replace(requested, source=source)), toolkits, kept)
 
 
+def leave_driver(context: Context) -> None:
+    """On a system whose packages we do not manage. Refuses unless the driver that is there meets the request."""
+    driver = context.host.driver
+    cause = "This host has no driver."
+    if version := driver.installed_version or driver.loaded_version:
+        kept = DriverChoice(version, driver.kernel_modules, driver.source, installed=True)
+        if not (objection := _objection_to_keeping(context, kept, [])):
+            context.reasons.append(f"Driver {version} is installed, and on {context.system_name} it is left alone.")
+            return
+        cause = objection.cause
+    raise Conflict(
+        f"{context.system_name} is not supported for drivers and packages. {cause}",
+        {"driver": NONE},
+        advice="Install the driver with the system's own tools, and run again. Either way, toolkits and cuDNN come"
+        f" from NVIDIA's archives. Drivers are installed on {SUPPORTED}.",
+    )
+
+
 def fixed_driver(context: Context) -> str | None:
     """The driver that the rest has to fit, where no other can be chosen."""
     requested, driver = context.requested, context.host.driver
@@ -102,7 +121,7 @@ def fixed_driver(context: Context) -> str | None:
     # Under a mismatch the libraries, and after a reboot the module too, are the installed version.
     present = driver.installed_version or driver.loaded_version
     taken_over = requested.take_over and driver.source == "runfile"
-    if not present or not (requested.allow_replace or taken_over):
+    if not present or not (requested.allow_replace or taken_over) or not context.system.has_packages:
         return present or named
     if "driver" not in requested.manage:  # a module is told which driver an earlier step brings
         return named or present

@@ -6,18 +6,18 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 
 from .._catalog import driver_sets as sets
+from .._catalog import kernel_names
 from .._catalog import packages as names
 from .._catalog.systems import OperatingSystem
 from .._errors import Refusal
 from .._probe.model import Package
-from .._version import major, upstream
+from .._version import major, numbers, upstream
 from .available import NVLINK5, DriverKind
 from .driver_choice import DriverChoice
 from .transaction import Available, Request
 
 Index = Iterable[Available]
 Members = dict[str, str]  # the packages of one driver version, with their full versions
-_KERNEL_META = re.compile(r"linux-image-(?!extra|unsigned)[a-z][\w.-]*")
 
 
 def _releases(index: Index, source: str, branch: int) -> dict[str, Members]:
@@ -189,15 +189,18 @@ def persistence_daemon(request: Request, system: OperatingSystem, branch: int) -
 
 
 def kernel_headers(system: OperatingSystem, kernel: str, installed: Sequence[Package]) -> dict[str, str | None]:
-    release, __, variant = kernel.partition("+")  # 5.14.0-503.el9.aarch64+64k
-    version = re.sub(r"\.(x86_64|aarch64)$", "", release)
-    devel = system.kernel_headers_package.format(kernel=kernel, variant=variant and f"-{variant}")
-    if kernel in devel:
+    devel = kernel_names.headers_packages(system, kernel)[0]
+    if not system.uses_rpm:
         return {devel: None}
-    if not system.has_matched_headers or any(package.name == f"{devel}-matched" for package in installed):
-        return {devel: version}
+    version: str | None = kernel_names.rpm_version(kernel)
+    headers, matched = {devel: version}, f"{devel}-matched"
+    if "-uek" in devel:  # it has no such package, and dkms wants that of the other kernel, which is installed too
+        cores = (package.version for package in installed if package.name == "kernel-core")
+        matched, version = "kernel-devel-matched", max(cores, key=numbers, default=None)
+    if not (system.has_matched_headers and version) or any(package.name == matched for package in installed):
+        return headers
     # Exact, since dkms would otherwise pull the newest kernel-devel-matched, and a new kernel with it.
-    return {devel: version, f"{devel}-matched": version}
+    return {**headers, matched: version}
 
 
 def headers_request(
@@ -208,29 +211,46 @@ def headers_request(
     with_headers: Collection[str] = (),
 ) -> tuple[dict[str, str | None], list[str]]:
     """The packages for the kernels that lack headers, and the kernels whose headers no repository has."""
-    offered = {(row.name, version) for row in index for version in (row.version, None)}
+    offered: dict[tuple[str, str | None], str | None] = {}
+    for row in index:  # a kernel's release does not tell its packages' epoch
+        offered.update({(row.name, None): None, (row.name, kernel_names.without_epoch(row.version)): row.version})
     install: dict[str, str | None] = {}
+
+    def add_first(candidates: Iterable[str], version: str | None) -> bool:
+        name = next((name for name in candidates if (name, version) in offered), None)
+        if name in install:  # on EL, the packages of all kernels share a name
+            install[f"{name}-{offered[name, version]}"] = None
+        elif name:
+            install[name] = offered[name, version]
+        return name is not None
+
     gone = []
     for kernel in kernels:
-        (name, version), *matched = kernel_headers(system, kernel, installed).items()
+        (__, version), *matched = kernel_headers(system, kernel, installed).items()
         install.update(pair for pair in matched if pair in offered)  # there can be only one: the last kernel's
-        if kernel in with_headers:
-            continue
-        if (name, version) not in offered:
+        if kernel not in with_headers and not add_first(kernel_names.headers_packages(system, kernel), version):
             gone.append(kernel)
-        elif name in install:  # on EL, the headers of all kernels share a name
-            install[f"{name}-{version}"] = None
-        else:
-            install[name] = version
+        elif _lacks_extra_modules(system, version, installed):
+            add_first(kernel_names.extra_modules_packages(kernel), version)
     return install, gone
+
+
+def _lacks_extra_modules(system: OperatingSystem, version: str | None, installed: Sequence[Package]) -> bool:
+    """A host that has its driver without any of them is left so."""
+    if not system.needs_extra_modules:
+        return False
+    have = {
+        kernel_names.without_epoch(row.version) for row in installed if kernel_names.EXTRA_MODULES.fullmatch(row.name)
+    }
+    return version not in have if have else not any(names.is_dkms_package(row.name, row.version) for row in installed)
 
 
 def kernel_meta_packages(installed: Sequence[Package]) -> list[str]:
     """Through these, an upgrade brings the next kernel."""
-    return sorted(row.name for row in installed if _KERNEL_META.fullmatch(row.name))
+    return sorted(row.name for row in installed if kernel_names.KERNEL_META.fullmatch(row.name))
 
 
 def header_meta_packages(installed: Sequence[Package]) -> list[str]:
     """One for each kernel meta package, so that the next kernel arrives with its headers."""
-    metas = {name.replace("image", "headers", 1) for name in kernel_meta_packages(installed)}
+    metas = set(map(kernel_names.headers_meta, kernel_meta_packages(installed)))
     return sorted(metas - {package.name for package in installed})

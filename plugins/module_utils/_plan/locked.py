@@ -8,7 +8,7 @@ from typing import Any
 
 from .._catalog.catalog import Catalog
 from .._catalog.frameworks import releases_of
-from .._catalog.systems import find_system
+from .._catalog.systems import has_glibc_for_archives
 from .._errors import Refusal
 from .._formats.bundle_manifest import system_name
 from .._formats.lockfile import Lock, LockedFramework, LockedStack, LockedToolkit, Release
@@ -45,7 +45,7 @@ def kind_of(host: Host, requested: RequestedStack, catalog: Catalog) -> str:
 
 def is_served(host: Host, requested: RequestedStack) -> bool:
     """Whether this collection installs on such a system at all."""
-    return bool(find_system(host.system.distribution, host.system.release)) and _platform(host, requested) != "jetson"
+    return bool(host.system.row or has_glibc_for_archives(host.system.glibc)) and _platform(host, requested) != "jetson"
 
 
 def _platform(host: Host, requested: RequestedStack) -> str:

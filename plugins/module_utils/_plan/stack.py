@@ -8,7 +8,7 @@ from typing import Any
 
 from .._catalog.catalog import Catalog
 from .._catalog.releases import Branch, CudaSeries
-from .._catalog.systems import REPOSITORY_ARCHITECTURES, SUPPORTED, OperatingSystem, find_system
+from .._catalog.systems import OTHER, REPOSITORY_ARCHITECTURES, SUPPORTED, OperatingSystem, has_glibc_for_archives
 from .._errors import Refusal
 from .._options.parsing import AUTO, NONE
 from .._options.requested_stack import RequestedStack
@@ -19,7 +19,7 @@ from .compatibility import runs_fully
 from .conflict import Alternative, Conflict, Unavailable, Unsupported, amended, as_options, describe
 from .context import Context
 from .cudnn_choice import CudnnChoice, choose_cudnn
-from .driver_choice import DriverChoice, choose_driver, fixed_driver, likely_driver
+from .driver_choice import DriverChoice, choose_driver, fixed_driver, leave_driver, likely_driver
 from .framework_choice import FrameworkChoice, choose_framework, toolkits_for
 from .hardware import find_targets
 from .installed import with_installed_only
@@ -31,6 +31,7 @@ _OWNERS = {
     "dgx": "DGX OS brings its own driver, and updates it with the system",
     "vgpu": "This host has a vGPU driver, which has to match the one on the other side of the hypervisor",
     "gpu_operator": "The GPU Operator runs this node's driver from a container",
+    "pop": "Pop!_OS brings its own driver (system76-driver-nvidia), and updates it with the system",
 }
 _BRANCHES_AHEAD = 200
 _MAX_ALTERNATIVES = 3
@@ -144,7 +145,7 @@ def _attempt(host: Host, requested: RequestedStack, catalog: Catalog, open_index
             return stack
         system = supported_system(host.system)
         catalog = _with_newer_releases(catalog, requested, stack.warnings)
-        available = open_index() if open_index else CatalogVersions(system, catalog)
+        available = open_index() if open_index and system.has_packages else CatalogVersions(system, catalog)
         notes = stack.reasons, stack.warnings, stack.expectations
         _choose(Context(host, requested, catalog, system, targets, available, *notes), stack)
     except Refusal as conflict:
@@ -153,15 +154,24 @@ def _attempt(host: Host, requested: RequestedStack, catalog: Catalog, open_index
 
 
 def supported_system(system: System) -> OperatingSystem:
-    found = find_system(system.distribution, system.release)
+    found = system.row or (OTHER if has_glibc_for_archives(system.glibc) else None)
     if found is None:
         raise Unsupported(
             f"{system.distribution or 'This system'} {system.release or ''}".strip() + " is not supported.",
-            f"Use {SUPPORTED}, or leave this host out.",
+            f"Use {SUPPORTED}, or leave this host out. Toolkits from archives need glibc {OTHER.glibc} or later.",
         )
     if system.architecture not in REPOSITORY_ARCHITECTURES:
         raise Unsupported(f"The {system.architecture} architecture is not supported.", "Use an x86_64 or Arm server.")
     return found
+
+
+def require_packages(system: System, what: str) -> None:
+    if not supported_system(system).has_packages:
+        raise Unsupported(
+            f"{system.distribution} {system.release or ''}".strip() + f" is not supported for {what}.",
+            f"Do that with the system's own tools and leave it out here, or use {SUPPORTED}."
+            " provision installs toolkits and cuDNN from archives on this system too.",
+        )
 
 
 def _names_a_version(requested: RequestedStack) -> bool:
@@ -224,6 +234,8 @@ def _choose(context: Context, stack: Stack) -> None:
             why = _OWNERS.get(owner, f"The driver belongs to {owner}")
             context.reasons.append(f"{why}, so it is left alone.")
             context.warnings.append(f"{context.reasons[-1]} nvidia_driver_version: none ends this warning.")
+        elif not context.system.has_packages:
+            leave_driver(context)
         else:
             stack.driver = choose_driver(context, needed or _needed_to_compile(context))
     driver = stack.driver.version if stack.driver else fixed_driver(context) or likely_driver(context, needed)
@@ -242,7 +254,7 @@ def _is_guest_without_driver(host: Host) -> bool:
 
 
 def _guest_driver(context: Context, needed: list[CudaSeries]) -> DriverChoice:
-    if context.requested.driver_src and context.requested.source == "runfile":
+    if context.requested.driver_src and context.requested.source == "runfile" and context.system.has_packages:
         return choose_driver(context, needed)
     raise Conflict(
         f"The {context.gpu_names} of this virtual machine is a vGPU. Only the vGPU guest driver runs it, and an"

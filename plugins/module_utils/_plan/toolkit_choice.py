@@ -166,7 +166,7 @@ def _named(context: Context, wanted: RequestedToolkit, driver: str | None) -> To
         raise Conflict(str(context.driver_objection(driver, least)), *ideas_for_driver(context, str(driver), least))
     rows.sort(key=lambda row: (not driver or runs_fully(driver, row), numbers(row.version)), reverse=True)
     if "toolkit" not in context.requested.manage:
-        return ToolkitChoice(rows[0].version, wanted, method=_likely_method(wanted))
+        return ToolkitChoice(rows[0].version, wanted, method=_likely_method(context, wanted))
     compiling = [row for row in context.compiling(wanted) if row in runnable]
     if not any(row in compiling for row in rows):
         raise Conflict(
@@ -178,7 +178,7 @@ def _named(context: Context, wanted: RequestedToolkit, driver: str | None) -> To
     rows = [row for row in rows if row in compiling]
     derived = wanted.for_framework if not context.requested.named_toolkits else None
     why = f"is the one for {derived}" if derived else "was asked for"
-    by_package = _may_be_package(wanted)
+    by_package = _may_be_package(context, wanted)
     offered = context.available.toolkit_versions() if by_package else []
     for row in rows:
         if version := newest_match(offered, max(wanted.version, row.version, key=len)):
@@ -198,25 +198,29 @@ def _named(context: Context, wanted: RequestedToolkit, driver: str | None) -> To
     )
 
 
-def _may_be_package(wanted: RequestedToolkit) -> bool:
+def _may_be_package(context: Context, wanted: RequestedToolkit) -> bool:
     """From the network repository."""
     placement = wanted.placement
-    return placement.method in (AUTO, "package") and not placement.prefix and not placement.src
+    is_plain = placement.method in (AUTO, "package") and not placement.prefix and not placement.src
+    return is_plain and context.system.has_packages
 
 
-def _likely_method(wanted: RequestedToolkit) -> str:
+def _likely_method(context: Context, wanted: RequestedToolkit) -> str:
     """For a toolkit that is not ours to install, and is not there yet."""
     if wanted.placement.method != AUTO:
         return wanted.placement.method
-    return "archive" if wanted.placement.prefix else "package"
+    return "archive" if wanted.placement.prefix or not context.system.has_packages else "package"
 
 
 def _by_other_method(context: Context, wanted: RequestedToolkit, version: str) -> ToolkitChoice:
     placement = wanted.placement
     method = placement.method
+    if method == "package" and not context.system.has_packages:
+        raise Refusal(f"{context.without_packages}.", "Leave method and src out, to get CUDA from NVIDIA's archives.")
     if method == AUTO:
         method = "archive" if numbers(version) >= _FIRST_ARCHIVE else "runfile"
         why = "Packages take no prefix" if placement.prefix else f"The repository for {context.system_name} lacks it"
+        why = why if context.system.has_packages else context.without_packages
         source = "redistributable archives" if method == "archive" else "runfile"
         context.expect("toolkit", version, f"{why}, so CUDA {version} comes from NVIDIA's {source}.")
     if method == "runfile" and not placement.src and not find_runfile(version, str(context.host.system.architecture)):
@@ -249,7 +253,7 @@ def _automatic(context: Context, wanted: RequestedToolkit, driver: str | None) -
         return None
     rows = [row for row in rows if row in compiling]
     any_method = wanted.placement.method == AUTO
-    if _may_be_package(wanted) and (_packaged(context, rows) or not any_method):
+    if _may_be_package(context, wanted) and (_packaged(context, rows) or not any_method):
         offered = context.available.toolkit_versions()
         for row in rows:
             if version := newest_match(offered, row.version):

@@ -53,6 +53,7 @@ class Rules:
     held_by_others: frozenset[str] = frozenset()
     package_manager: str = "apt-get"
     adds_kernel: bool = False  # beside the installed ones, which still may not change
+    kernel_parts: frozenset[str] = frozenset()  # that may be added to an installed kernel
 
 
 def _is_held(change: Change, holds: Iterable[str]) -> bool:
@@ -76,7 +77,9 @@ def _is_of_other_driver(change: Change, version: str) -> bool:
 def check_transaction(changes: Iterable[Change], rules: Rules) -> None:
     changes = list(changes)
     start = f"{rules.subject} would"
-    kernels = [change for change in changes if is_kernel_package(change.name)]
+    kernels = [
+        row for row in changes if is_kernel_package(row.name) and (row.old or row.name not in rules.kernel_parts)
+    ]
     if found := [change for change in kernels if change.old or not rules.adds_kernel]:
         fix = "Update the kernel and reboot, then run again."
         raise ChangesKernel(f"{start} change the kernel: {some(found)}.", fix)

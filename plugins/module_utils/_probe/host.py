@@ -26,7 +26,8 @@ def read_without_software(machine: Machine) -> Host:
     if not system.driver_owner and any(gpu.virtualization == "vgpu" for gpu in gpus):
         system = replace(system, driver_owner="vgpu")
     driver = read_driver(machine, system, gpus, packages)
-    return Host(system=with_glibc(system, packages), gpus=gpus, nvswitch=nvswitch, driver=driver, packages=packages)
+    system = with_glibc(machine, system, packages)
+    return Host(system=system, gpus=gpus, nvswitch=nvswitch, driver=driver, packages=packages)
 
 
 def with_software(machine: Machine, host: Host, homes: Sequence[str] = ()) -> Host:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from .._catalog.systems import OperatingSystem, find_system, similar_system
+
 
 @dataclass(frozen=True)
 class System:
@@ -16,6 +18,22 @@ class System:
     dkms_key_enrolled: bool | None = None  # read only under Secure Boot
     driver_owner: str | None = None
     glibc: str | None = None
+    base_codename: str | None = None
+
+    @property
+    def row(self) -> OperatingSystem | None:
+        """None for a system whose packages we do not manage."""
+        return find_system(self.distribution, self.release, self.base_codename)
+
+    @property
+    def base_distribution(self) -> str | None:
+        """For a derivative, Ubuntu or Debian."""
+        row = self.row
+        return row.distributions[0] if row and self.distribution not in row.distributions else self.distribution
+
+    @property
+    def similar_row(self) -> OperatingSystem:
+        return self.row or similar_system(self.distribution)
 
 
 @dataclass(frozen=True)

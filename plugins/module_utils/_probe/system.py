@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 
-from .._catalog.glibc import usual_glibc
 from .kernel import signing
 from .machine import Machine
 from .model import Package, System
@@ -23,23 +23,36 @@ def read_system(machine: Machine) -> System:
     text = machine.read("/etc/os-release") or machine.read("/usr/lib/os-release")
     release = {key: value.strip().strip("\"'") for key, value in re.findall(r"^(\w+)=(.*)$", text, re.MULTILINE)}
     uname, secure_boot = os.uname(), signing.secure_boot(machine)
-    return System(
+    system = System(
         distribution=release.get("ID"),
         release=release.get("VERSION_ID"),
         architecture=uname.machine,
         kernel=uname.release,
         platform=_platform(machine, uname.release),
         secure_boot=secure_boot,
-        dkms_key_enrolled=signing.dkms_key_enrolled(machine, release.get("ID")) if secure_boot else None,
-        driver_owner=next((name for name, marks in _DRIVER_OWNERS.items() if any(map(machine.exists, marks))), None),
+        base_codename=base_codename(release),
+    )
+    owners = (name for name, marks in _DRIVER_OWNERS.items() if any(map(machine.exists, marks)))
+    return replace(
+        system,
+        dkms_key_enrolled=signing.dkms_key_enrolled(machine, system.base_distribution) if secure_boot else None,
+        driver_owner=next(owners, system.similar_row.driver_owner),
     )
 
 
-def with_glibc(system: System, packages: tuple[Package, ...]) -> System:
+def base_codename(release: Mapping[str, str]) -> str | None:
+    """Of the Ubuntu or Debian release that a system is built on, from the fields of its os-release."""
+    return next(filter(None, map(release.get, ("UBUNTU_CODENAME", "DEBIAN_CODENAME", "VERSION_CODENAME"))), None)
+
+
+def with_glibc(machine: Machine, system: System, packages: tuple[Package, ...]) -> System:
     """Takes glibc's version from its package, which matches the headers that nvcc compiles against."""
     versions = (row.version for row in packages if row.name in ("libc6", "glibc"))
     found = re.match(r"(?:[0-9]+:)?([0-9]+\.[0-9]+)", next(versions, ""))
-    return replace(system, glibc=found.group(1) if found else usual_glibc(system.distribution, system.release))
+    if not found and (row := system.row):
+        return replace(system, glibc=row.glibc)
+    found = found or re.match(r"glibc ([0-9]+\.[0-9]+)", machine.printed("getconf", "GNU_LIBC_VERSION"))
+    return replace(system, glibc=found.group(1) if found else None)
 
 
 def _platform(machine: Machine, kernel: str) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
-from .._catalog.systems import find_system
+from .._catalog.systems import has_glibc_for_archives
 from .._errors import Refusal
 from .._options.parsing import NONE
 from .._options.placement import Placement
@@ -41,9 +41,15 @@ def installer_for(session: Session, placement: Placement) -> Installer | None:
     return installer
 
 
+def can_remove(session: Session) -> bool:
+    """False too where we installed packages, and the host has since become a system whose packages we do not manage."""
+    system = session.host.system
+    return bool(system.row) or (has_glibc_for_archives(system.glibc) and not session.ledger.record.packages)
+
+
 def run_removal(session: Session, version: str, removal: Callable[[], T]) -> T | None:
     """Also removes the repositories that nothing needs afterwards. An unsupported system has nothing to remove."""
-    if version == NONE or not find_system(session.host.system.distribution, session.host.system.release):
+    if version == NONE or not can_remove(session):
         return None
     outcome = removal()
     if session.privileged:

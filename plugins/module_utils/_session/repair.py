@@ -19,6 +19,8 @@ def repair_packages(session: Session, part: str) -> None:
     """Installs the damaged packages of the toolkits, cuDNN or the container toolkit again."""
     if not session.privileged or not any(part_of(row) == part for row in session.host.packages):
         return
+    if not session.system.has_packages:
+        return
     installer = session.installer
     if damaged := damaged_in(installer, part):
         by_nvidia = any("nvidia" in row.package.maintainer.lower() for row in damaged)

@@ -82,7 +82,8 @@ class Session:
     def new_installer(self) -> Installer:
         if not self.privileged:
             raise Refusal("Managing packages needs root.", "Set become: true, or give a prefix that this user owns.")
-        require_database(self.host.packages)
+        if self.system.has_packages:
+            require_database(self.host.packages)
         from_elsewhere = self.ledger.record.entry(DRIVER).wanted.source != "nvidia" and any(
             follows_driver_version(package.name, package.version) for package in self.host.packages
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._catalog.systems import FAMILIES, find_system
+from .._catalog.systems import FAMILIES
 from .._errors import Refusal
 from .._options.requested_stack import PLANNED_TOGETHER, RequestedStack, stack_arguments
 from .._session.planning import read_request
@@ -14,7 +14,7 @@ def requested_stack(session: Session, manage: tuple[str, ...] = PLANNED_TOGETHER
     has_valid_options = all(isinstance(options, dict) and set(options) <= allowed for options in by_family.values())
     if set(by_family) - FAMILIES or not has_valid_options:
         raise Refusal("by_family has the wrong structure.", "Write it as {ubuntu: {driver_version: 580}}.")
-    if system := find_system(session.host.system.distribution, session.host.system.release):
+    if system := session.host.system.row:
         session.params.update(by_family.get(system.family, {}))
     # A driver that this run does not manage only bounds the other versions.
     keep_driver = {} if "driver" in manage else {"allow_replace": False, "take_over": False}

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from .._catalog.nvidia_packages import is_nvidia_package, is_part_of_driver
-from .._catalog.systems import find_system
 from .._cuda.own_prefixes import component_of, recorded_toolkits
 from .._driver import services
 from .._driver.removal import UNRECORDED, remove_theirs, removed_module_is_loaded
@@ -15,8 +14,10 @@ from .._hooks.install import remove_hooks
 from .._packages.installer import Installer
 from .._packages.removal import plan_removal, remove_packages
 from .._packages.repositories import remove_repositories
+from .._plan.stack import require_packages
 from .._probe import failed_checks, health
 from .._repair import journal as repair
+from .._session.installers import can_remove
 from .._session.session import Session
 from .._stack.components import COMPONENTS
 from .._upgrade import journal, lease
@@ -25,9 +26,8 @@ from .cache_removal import remove_downloads
 
 def uninstall(session: Session) -> None:
     """The work of nvidia_uninstall."""
-    system = session.host.system
     session.result.update(removed=[], others=[], reboot_required=False)
-    if not find_system(system.distribution, system.release):
+    if not can_remove(session):
         session.ledger.warnings.append("This system is not supported, so nothing is removed.")
         return
     _require_no_repair(session)
@@ -71,7 +71,10 @@ def _packages_of_others(session: Session) -> dict[str, str]:
 
 def _remove_components(session: Session, theirs: Mapping[str, str]) -> None:
     installer, ledger = session.installer, session.ledger
-    if theirs and any(map(session.machine.exists, ("/etc/dgx-release", "/etc/nv_tegra_release"))):
+    if theirs:
+        require_packages(session.host.system, "gpufleet_uninstall_others")
+    has_vendors_image = any(map(session.machine.exists, ("/etc/dgx-release", "/etc/nv_tegra_release")))
+    if theirs and (has_vendors_image or installer.system.driver_owner):
         raise Refusal("NVIDIA's packages are part of this host's system.", "Leave gpufleet_uninstall_others out.")
     if (theirs or ledger.record.in_use) and (users := services.busy_with(session.machine)):
         raise Refusal(f"Nothing is removed while the GPUs are in use by {users}.", "Drain the node first.")

@@ -12,7 +12,7 @@ from .._errors import Refusal
 from .._packages.installer import Installer
 from .._probe.kernel import grub
 from .._probe.kernel.kernel_image import boots_from_the_network
-from .._probe.kernel.kernels import installed_kernels, kernel_of_entry, next_boot_kernel
+from .._probe.kernel.kernels import PROXMOX_PINS, installed_kernels, kernel_of_entry, next_boot_kernel
 from .._probe.recorded import KERNEL_PIN
 from .._system.ledger_files import text_file, write_file
 
@@ -42,6 +42,8 @@ class BootLoader(ABC):
             raise _cannot_boot_once("it boots from the network", "Update the kernel in its image.")
         if machine.exists(grub.BY_SYSTEMD_BOOT) or not machine.exists(f"/boot/{name}"):
             raise _cannot_boot_once("it does not boot with GRUB")
+        if any(map(machine.read, ("/etc/kernel/proxmox-boot-uuids", *PROXMOX_PINS))):
+            raise _cannot_boot_once("proxmox-boot-tool chooses its kernel")
         for program in (self._TOOL, f"{name}-reboot", f"{name}-editenv", f"{name}-probe"):
             if not machine.which(program):
                 raise _cannot_boot_once(f"{program} is missing", f"Install the package with {program}, and run again.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from .._catalog.kernel_names import HEADERS_PREFIXES
 from .._catalog.packages import belongs_to_driver
 from .._catalog.releases import MINOR_COMPATIBILITY_DRIVER, driver_reaches
 from .._catalog.systems import APT
@@ -121,7 +122,7 @@ def _needed_packages(installer: Installer, back: Snapshot, has_later_toolkit: bo
     outside = {name: needs for name, needs in requirements.items() if name not in back.packages}
     unasked = [name for name in going if has_later_toolkit and name.startswith(("g++", "gcc-c++"))]
     if any("/nvidia" not in path for path in installer.machine.glob("/var/lib/dkms/*/*/source")):
-        unasked += [name for name in going if name.startswith(("dkms", "linux-headers-", "kernel-"))]
+        unasked += [name for name in going if name.startswith(("dkms", *HEADERS_PREFIXES))]
     if installer.manager.hold_plugin and installer.manager.held() - set(back.packages):
         unasked.append(installer.manager.hold_plugin)
     inside = {name: requirements.get(name, []) for name in going}

@@ -10,7 +10,7 @@ from .._options.parsing import NONE
 from .._options.requested_stack import RequestedStack
 from .._plan.available import newest_match
 from .._plan.inventory import predicted_inventory
-from .._plan.stack import Stack
+from .._plan.stack import Stack, require_packages
 from .._session.planning import IndexVersions, is_for_another_kernel, plan_stack
 from .._session.session import Session
 from .._stack.components import COMPONENTS
@@ -50,6 +50,8 @@ def find_target(session: Session, requested: RequestedStack) -> Snapshot | None:
     if unfinished := [name for name in session.ledger.record.in_use if session.ledger.record.unfinished(name)]:
         raise Refusal(f"An install of {unfinished[0]} was interrupted here.", "Run provision to finish it first.")
     requested = _narrowed(session, requested)
+    if requested.manage:
+        require_packages(session.host.system, "upgrade")
     if session.params.get("security"):
         fix = security_request(session, requested)
         if fix is None:

@@ -71,7 +71,9 @@ def read_nodes(given: object, warnings: list[str]) -> list[Node]:
         else:
             left_out.append(name)
     if left_out:
-        warnings.append(f"The bundle has nothing for {name_some(left_out)}: not read, or not a supported system.")
+        warnings.append(
+            f"The bundle has nothing for {name_some(left_out)}: not read, or not a system that gets packages."
+        )
     return nodes
 
 
@@ -104,7 +106,7 @@ def _from_facts(name: str, entry: Mapping[str, Any]) -> Node | None:
             "toolkits": [asdict(toolkit) for toolkit in host.toolkits],
             "cudnn": [asdict(copy) for copy in host.cudnn],
         }
-        known = find_system(host.system.distribution, host.system.release)
+        known = host.system.row
     except (KeyError, TypeError, AttributeError):
         raise Refusal(f"The facts of {name} are not those of nvidia_gpu_facts.", "Make the report again.") from None
     if not known or host.system.architecture not in REPOSITORY_ARCHITECTURES:
@@ -114,9 +116,8 @@ def _from_facts(name: str, entry: Mapping[str, Any]) -> Node | None:
 
 def _from_entry(name: str, entry: Mapping[str, Any]) -> Node | None:
     _refuse_unknown(f"{name} of gpufleet_bundle_for", entry, _ENTRY_KEYS)
-    found = re.fullmatch(
-        r"([a-z]+?)(?: ?linux)?[ _:-]*([0-9]{1,2})\.?([0-9]{2})?[0-9.]*( .*)?", str(entry.get("os")).strip().lower()
-    )
+    typed = re.sub(r"(?<=[a-z])[ _!-]+(?=[a-z])", "", str(entry.get("os")).strip().lower(), count=1)  # Pop!_OS
+    found = re.fullmatch(r"([a-z]+?)(?: ?linux)?[ _:-]*([0-9]{1,2})\.?([0-9]{2})?[0-9.]*( .*)?", typed)
     distribution = found and OTHER_NAMES.get(found.group(1), found.group(1))
     readings = [dot.join(filter(None, found.group(2, 3))) for dot in (".", "")] if found else []  # 24.04, or a year
     if not (release := next((text for text in readings if find_system(distribution, text)), None)):
@@ -160,7 +161,7 @@ def read_stacks(given: object) -> list[Mapping[str, Any]]:
 
 def _with_legacy_variables(node: Node, variables: dict[str, Any]) -> dict[str, Any]:
     """Other roles' variables, as provision would read them on this node."""
-    system = find_system(node.facts["host"]["distribution"], node.facts["host"]["release"])
+    system = host_from_facts(node.facts).system.row
     names = {option: str(row.variable) for option, row in STACK.items() if row.in_bundle}
     ours = {option: variables[name] for option, name in names.items() if name in variables}
     options = translated(ours, variables.pop("legacy_variables", {}))

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from ...module_utils._catalog.systems import similar_system
 from ...module_utils._errors import Refusal
 from ...module_utils._options.option import Table
 from ...module_utils._options.requested_stack import read_catalog, read_requested_stack, stack_arguments
@@ -107,7 +106,7 @@ def _members(fleet: Fleet, facts: Mapping[str, Mapping[str, Any] | None]) -> lis
 def _member(fleet: Fleet, name: str, host: Host) -> Member:
     variables = fleet.variables(name)
     options = {**{key: row.default for key, row in STACK.items()}, **variables.read_stack({})}
-    options.update((options["by_family"] or {}).get(similar_system(host.system.distribution).family, {}))
+    options.update((options["by_family"] or {}).get(host.system.similar_row.family, {}))
     options["framework"] = frameworks_for_host(options["framework"])
     shared = variables.with_defaults(_SHARED)
     catalog = read_catalog(shared.pop("catalog"))

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils._catalog.catalog import Catalog
-from ...module_utils._catalog.systems import similar_system
 from ...module_utils._options.parsing import AUTO
 from ...module_utils._options.requested_stack import (
     PLANNED_TOGETHER,
@@ -54,7 +53,7 @@ def read_expected(variables: Variables, host: Host, same_stack: Mapping[str, Any
     """`same_stack` is the choice for the host's group, as the module option `locked`."""
     options = {name: row.default for name, row in _OPTIONS.items()}
     options.update(variables.read_stack(variables.read(_OPTIONS)))
-    options.update((options["by_family"] or {}).get(similar_system(host.system.distribution).family, {}))
+    options.update((options["by_family"] or {}).get(host.system.similar_row.family, {}))
     options["framework"] = frameworks_for_host(options["framework"] or [])
     catalog, shared = read_catalog(options["catalog"]), {name: options[name] for name in ("assume_gpus", "platform")}
     requested = read_requested_stack(catalog, **shared, **stack_arguments(options))

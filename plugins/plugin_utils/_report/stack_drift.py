@@ -87,7 +87,8 @@ def _driver_version(host: Host, record: Record, expected: Expected) -> Iterator[
 
 
 def _driver_settings(host: Host, record: Record, wanted: DriverSettings) -> Iterator[Drift]:
-    if not host.driver.installed_version or host.system.platform != "linux" or host.system.driver_owner:
+    system = host.system
+    if not host.driver.installed_version or system.platform != "linux" or system.driver_owner or not system.row:
         return
     written = read_module_parameters(record["module_parameters"]) or {}
     if wanted.module_parameters not in (None, written):

@@ -49,9 +49,9 @@ class Package:
     files: dict[str, File | Link] = field(default_factory=dict)  # the recipes, made by payload.py
 
 
-def load(name: str) -> Any:
+def load(name: str, data: Path = DATA) -> Any:
     # BaseLoader keeps every scalar a string, so that 9.10 stays 9.10.
-    return yaml.load((DATA / name).read_text(), Loader=yaml.BaseLoader)
+    return yaml.load((data / name).read_text(), Loader=yaml.BaseLoader)
 
 
 def fill(value: Any, variables: dict[str, str]) -> Any:
@@ -100,20 +100,20 @@ def _wanted(entry: dict[str, Any], variables: dict[str, str]) -> bool:
     return all(map(is_set, entry.get("if", "").split())) and not any(map(is_set, entry.get("unless", "").split()))
 
 
-def repositories(mirror_url: str) -> dict[str, Any]:
-    repos: dict[str, Any] = load("repos.yml")
+def repositories(mirror_url: str, data: Path = DATA) -> dict[str, Any]:
+    repos: dict[str, Any] = load("repos.yml", data)
     shared = load("variables.yml")
     for repo in repos.values():
         repo["vars"] = {"MIRROR": mirror_url, **shared["all"], **shared[repo["format"]], **repo.get("vars", {})}
     return repos
 
 
-def packages(repos: dict[str, Any]) -> dict[str, list[Package]]:
+def packages(repos: dict[str, Any], data: Path = DATA) -> dict[str, list[Package]]:
     """Every package of every repository. Where a name and version come up twice, the first one counts."""
     parts = load("parts.yml")
     found: dict[str, dict[tuple[str, str], Package]] = defaultdict(dict)
-    for path in sorted((DATA / "packages").glob("*.yml")):
-        for group in load(f"packages/{path.name}"):
+    for path in sorted((data / "packages").glob("*.yml")):
+        for group in load(f"packages/{path.name}", data):
             for repo in filter(repos.__contains__, group["repos"]):
                 for variables in _rows(group, repos[repo], repo):
                     for name, own in group["packages"].items():

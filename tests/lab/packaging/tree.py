@@ -27,9 +27,10 @@ def build_repositories(
     only: str = "",
     edit: Callable[[spec.Package], None] | None = None,
     keep: Callable[[spec.Package], bool] = lambda __: True,
+    data: Path = spec.DATA,
 ) -> None:
-    repos = spec.repositories(MIRROR_URL)
-    packages = spec.packages(repos)
+    repos = spec.repositories(MIRROR_URL, data)
+    packages = spec.packages(repos, data)
     for name, repo in repos.items():
         for lender, versions in repo.get("borrows", {}).items():
             borrowed = spec.packages({lender: {**repo, "holds": dict(zip(versions, versions))}})[lender]

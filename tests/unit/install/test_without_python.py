@@ -80,7 +80,7 @@ def test_who_gets_a_python(host, options, gets_something):
         (raw(V100), {"toolkit_version": "twelve"}, "cuda_toolkit_version"),
         (raw(V100), {"mirror": "ftp://site"}, "gpufleet_mirror"),
         (raw(V100), {"retries": "often"}, "retries"),
-        (raw(V100, system="ol"), {}, "ol 8.10 is not supported"),
+        (raw(V100, system="centos"), {}, "centos 8.10 is not supported"),
     ],
 )
 def test_what_is_sure_to_be_refused_is_refused_first(host, options, words):

@@ -113,7 +113,7 @@ def _ensure_packages(session: Session, choice: CudnnChoice, components: Sequence
         raise Refusal("The name of src does not tell which cuDNN it is.", "Give the version too.")
     component = cudnn_component(choice.version, choice.cuda_major)
     ours = component in session.ledger.record.in_use
-    if choice.installed and not (session.privileged and (ours or choice.named)):
+    if choice.installed and not (session.privileged and session.system.has_packages and (ours or choice.named)):
         return
     groups = cudnn_packages(session.system, major(choice.version), choice.cuda_major)
     members = {name for group in groups.values() for name in group}

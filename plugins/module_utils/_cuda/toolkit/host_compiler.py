@@ -44,7 +44,7 @@ def ensure_compiler(session: Session, component: str, series: str, fresh: bool) 
         return {}
     if too_new and (own := _versioned(session.machine, limit)):
         return own
-    if fresh and session.privileged:
+    if fresh and session.privileged and session.system.has_packages:
         installer = session.installer
         older = [f"g++-{version}" for version in range(limit, 4, -1)]
         wanted = older if too_new else [session.system.cxx_package]

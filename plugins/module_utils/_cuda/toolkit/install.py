@@ -127,6 +127,7 @@ def _ensure_packages(session: Session, choice: ToolkitChoice, components: Sequen
     exact = len(numbers(choice.requested.version)) > 2 and not placement.src
     has_nvcc = session.machine.exists(f"{choice.path}/bin/nvcc")
     theirs = not session.ledger.record.entry(component).roots and choice.requested.version == AUTO and has_nvcc
+    theirs = theirs or not session.system.has_packages
     if choice.installed and (
         theirs or not session.privileged or is_satisfied(session.installer, choice.version, components, exact)
     ):

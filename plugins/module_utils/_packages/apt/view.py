@@ -156,7 +156,8 @@ class AptView:
                 raise Refusal("apt cannot use credentials with a space in them.", "Change those in gpufleet_mirror.")
             credentials = f"machine {location.url} login {location.username} password {location.password}\n"
             self._write_credentials(credentials)
-        if name == "nvidia" and not staged.shield_driver:
+        shields = staged.shield_driver or system.driver_owner
+        if name == "nvidia" and not shields:
             staged.files[files.SHIELD] = None
         if reused:
             if not any(repository.fingerprint in split_keys(data) for data in trusted):
@@ -179,7 +180,7 @@ class AptView:
         if staged.keeps_ca(name):
             setting = f'Acquire::https::{urlsplit(location.url).hostname}::CaInfo "{SITE_CA}";\n'
             staged.files[files.CA_SETTING.format(name)] = text_file(setting)
-        if name == "nvidia" and staged.shield_driver:
+        if name == "nvidia" and shields:
             staged.files[files.SHIELD] = files.SHIELD_FILE
         entry = stanza(location.url + "/", "/", (), keyring)
         staged.files[sources] = text_file(entry, private=has_secret(location.url))

@@ -119,7 +119,8 @@ class Dnf:
 
     def index(self, source: str | None) -> list[Available]:
         view = self._view
-        if source in VENDOR_REPOSITORIES and source not in view.ids and self._staged.upstreams.add_repository:
+        is_missing = source not in view.ids and not (source == "nvidia" and view.has_nvidia_copy())
+        if source in VENDOR_REPOSITORIES and is_missing and self._staged.upstreams.add_repository:
             view.stage_vendor(source)
             self._index = None
         return self._refresh() if self._index is None else self._index
@@ -207,16 +208,18 @@ class Dnf:
         )
 
     def _stage_dkms(self, request: Request) -> Request:
-        if not self._staged.system.epel_fingerprint:
+        system = self._staged.system
+        if not system.epel_fingerprint:
             return request
+        definition = system.epel_package.format(release=system.release)
         offered = {row.name for row in self.index(None)}
         self._view.enable_codeready()
         if "dkms" not in offered and not self._view.enable_epel():
-            if "epel-release" in offered and "epel" not in self._staged.upstreams.mirrors:
+            if definition in offered and "epel" not in self._staged.upstreams.mirrors:
                 where = self._with_repositories(_FROZEN, unlocked=False)
-                package = self._ask("download", name="epel-release", directory=self._staged.scratch, **where)
+                package = self._ask("download", name=definition, directory=self._staged.scratch, **where)
                 self._view.stage_epel_from_package(package["path"])
-                request = replace(request, install={**request.install, "epel-release": package["version"]})
+                request = replace(request, install={**request.install, definition: package["version"]})
             else:
                 self._view.stage_epel_from_upstream()
         self._refresh()

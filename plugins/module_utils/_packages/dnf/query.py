@@ -180,8 +180,9 @@ def _requirements(base: Any, question: Dict[str, Any]) -> Dict[str, Any]:
                 providers[str(wanted)] = [_identity(other) for other in (*found, *installed.filter(provides=wanted))]
             needs.append(providers[str(wanted)])
         # Taking EPEL away would end the updates of whatever else came from it.
-        if base.history.repo(package) == "epel":
-            needs.append(["epel-release"])
+        found_in = re.fullmatch(r"epel|ol([0-9]+)\w*_developer_EPEL", base.history.repo(package) or "")
+        if found_in:
+            needs.append([f"oracle-epel-release-el{found_in.group(1)}" if found_in.group(1) else "epel-release"])
     return {"requirements": requirements}
 
 

@@ -23,8 +23,11 @@ _KEYS = "/etc/pki/rpm-gpg"
 _DIRECTORIES = ("/etc/yum.repos.d", "/etc/yum/repos.d", "/etc/distro.repos.d")
 # The clouds' RHUI have their own spellings. Debug, source and extended-support repositories are not meant.
 _CODEREADY = re.compile(
-    r"crb|powertools|(rhui-)?codeready-builder-for-rhel-[0-9]+(-x86_64|-aarch64)?(-rhui)?-rpms", re.IGNORECASE
+    r"crb|powertools|ol[0-9]+_codeready_builder"
+    r"|(rhui-)?codeready-builder-for-rhel-[0-9]+(-x86_64|-aarch64)?(-rhui)?-rpms",
+    re.IGNORECASE,
 )
+_EPEL = re.compile(r"epel|ol[0-9]+(_u[0-9]+)?_developer_EPEL")
 
 
 def parse_repos(text: str) -> dict[str, dict[str, str]]:
@@ -51,6 +54,11 @@ def _definition(name: str, repository: Repository, key_path: str) -> str:
 
 def _is_enabled(repo: dict[str, str]) -> bool:
     return repo.get("enabled", "1").lower() in ("1", "yes", "true", "on")
+
+
+def _epel_among(repos: dict[str, dict[str, str]]) -> str | None:
+    """Oracle has one for each minor release."""
+    return max(filter(_EPEL.fullmatch, repos), key=lambda name: (_is_enabled(repos[name]), name), default=None)
 
 
 def _key_files(machine: Machine, repos: dict[str, dict[str, str]], release: str) -> list[str]:
@@ -127,7 +135,8 @@ class DnfView:
         enabled = [name for name in urls if _is_enabled(self._repos[name])]
         # An entry that is switched off, as sites do to keep upgrades away, is used for this transaction only.
         chosen = self.ids[upstream] = min(usable, key=lambda name: (name == own, name not in enabled), default=own)
-        self.options += [(name, "enabled", "0") for name in enabled if name != chosen]
+        rivals = [*enabled, *[name for name in self._repos if upstream == "nvidia" and name == system.nvidia_copy]]
+        self.options += [(name, "enabled", "0") for name in rivals if name != chosen]
 
         at = read_location(urls[chosen]) if usable and not has_mirror else None
         repository = upstreams.vendor(upstream, system, architecture, at)
@@ -197,25 +206,35 @@ class DnfView:
 
     def enable_epel(self) -> bool:
         """Returns whether the host defines it."""
-        self.options.append(("epel", "enabled", "1"))
-        return "epel" in self._repos
+        self.options.append((_epel_among(self._repos) or "epel", "enabled", "1"))
+        return _epel_among(self._repos) is not None
+
+    def has_nvidia_copy(self) -> bool:
+        """Whether the distribution's copy of NVIDIA's repository is enabled, and NVIDIA's own is not."""
+        enabled = {name for name, repo in self._repos.items() if _is_enabled(repo)}
+        return self._staged.system.nvidia_copy in enabled and enabled.isdisjoint(self.entries("nvidia"))
 
     def stage_epel_from_package(self, rpm_path: str) -> None:
         """Its definition and key are used ahead of time; dnf checks the package's signature before it installs any."""
         import tarfile
 
-        self._trust_ca("epel")
         # From a pipe to a pipe is the one way that every rpm2archive agrees on.
         archive = self._path("epel.tar")
         self._staged.shell.require("sh", "-c", 'rpm2archive - < "$1" | cat > "$2"', "sh", rpm_path, archive)
+        text, keys = "", []
         with explaining_damage(os.path.basename(rpm_path), "Run again."), tarfile.open(archive) as package:
             for member in package:
                 content = package.extractfile(member) if member.isfile() else None
-                if content and member.name.endswith("/epel.repo"):
-                    text = content.read().replace(f"file://{_KEYS}".encode(), f"file://{self.directory}".encode())
-                    write_file(self._path("epel.repo"), File(text))
+                if content and re.search(r"/(epel|oracle-epel-ol[0-9]+)\.repo$", member.name):
+                    text = content.read().decode(errors="replace")
                 elif content and f"{_KEYS}/" in member.name:
-                    self._stage_key(b"".join(split_keys(content.read()).values()), member.name)
+                    keys.append(self._stage_key(b"".join(split_keys(content.read()).values()), member.name))
+        if keys:  # Oracle's brings none: it is signed with the system's key
+            text = text.replace(f"file://{_KEYS}", f"file://{self.directory}")
+        write_file(self._path("epel.repo"), File(text.encode()))
+        name = _epel_among(parse_repos(text)) or "epel"
+        self.options.append((name, "enabled", "1"))
+        self._trust_ca(name)
 
     def stage_epel_from_upstream(self) -> None:
         self._trust_ca("epel")

@@ -15,7 +15,7 @@ from .kernels import KernelModule, module_path, next_boot_kernel, read_module
 
 IN_TREE_DRIVERS = ("nouveau", "nova_core", "NovaCore")
 _LIBRARIES = ("/usr/lib/*-linux-gnu/libnvidia-ml.so.1", "/usr/lib64/libnvidia-ml.so.1", "/usr/lib/libnvidia-ml.so.1")
-_PREBUILT_MODULE = re.compile(r"linux-modules-nvidia-|a?kmod-nvidia|nvidia-open-kmod")
+_PREBUILT_MODULE = re.compile(r"linux-modules-nvidia-[0-9]{3}|a?kmod-nvidia|nvidia-open-kmod")
 _CORE = re.compile(
     r"libnvidia-(compute|ml|gl)|libcuda1|nvidia-(driver-(cuda|libs)|utils|kernel-common)|(kmod-)?nvidia.*dkms"
 )
@@ -104,7 +104,7 @@ def _by_distro(package: Package) -> bool:
     # NVIDIA's Ubuntu packages share names with Ubuntu's own, whose revisions name the release: 0ubuntu0.24.04.1.
     return bool(
         _OTHER_RPM_VENDORS.match(package.name)
-        or re.search(r"^Debian |debian\.(org|net)", package.maintainer)
+        or re.search(r"^Debian |debian\.(org|net)|system76|^SUSE ", package.maintainer)
         or ("ubuntu.com" in package.maintainer and not re.search(r"-[01]ubuntu1$", package.version))
         or re.search(r"-[0-9]{3}-server", package.name)
     )

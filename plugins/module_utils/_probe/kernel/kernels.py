@@ -10,6 +10,7 @@ from ..machine import Machine
 from .grub import default_entry
 
 RELOAD_OWED = "/run/gpufleet-nvidia.reload"  # the loaded module has old parameters; a reboot clears it
+PROXMOX_PINS = ("/etc/kernel/next-boot-pin", "/etc/kernel/proxmox-boot-pin")  # they hold for systemd-boot too
 # Debian calls it nvidia-current, nvidia-current-open or nvidia-tesla-470.
 _MODULE = re.compile(r"^(\S*/nvidia(?:-current|-tesla(?:-[0-9]+)?|-srv)?(?:-open)?\.ko(?:\.\w+)?):", re.MULTILINE)
 _MODULE_FOLDERS = ("updates", "updates/dkms", "extra", "extra/nvidia*", "kernel/drivers/video", "kernel/nvidia*")
@@ -35,7 +36,8 @@ def installed_kernels(machine: Machine) -> list[str]:
 
 
 def next_boot_kernel(machine: Machine) -> str | None:
-    return kernel_of_entry(machine, default_entry(machine))
+    pinned = (kernel for kernel in map(machine.read, PROXMOX_PINS) if kernel and kernel in installed_kernels(machine))
+    return next(pinned, None) or kernel_of_entry(machine, default_entry(machine))
 
 
 def kernel_of_entry(machine: Machine, entry: str) -> str | None:

@@ -1,0 +1,2 @@
+. /run/setup/common.sh
+become mint
