@@ -36,7 +36,10 @@ attributes:
     description: A second run changes nothing and makes no network request.
     support: full
   platform:
-    description: Ubuntu 22.04, 24.04 and 26.04; Rocky, Alma and RHEL 8, 9 and 10; Debian 12 and 13.
+    description:
+      - Ubuntu 22.04, 24.04 and 26.04, Debian 12 and 13, and their derivatives; Rocky, Alma, Oracle Linux and RHEL 8, 9
+        and 10; CentOS Stream 9 and 10; Amazon Linux 2023.
+      - Any other Linux with glibc 2.28 or later gets toolkits and cuDNN from archives.
     support: full
     platforms: posix
 requirements:

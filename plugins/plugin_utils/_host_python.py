@@ -47,7 +47,7 @@ class HostAction(ActionBase):
             return result
         try:
             raw = self.read_raw_host(reason)
-            if raw.can_get_python and raw.python and not self.python:
+            if raw.may_use_other_python and raw.python and not self.python:
                 self.python = raw.python
                 return super()._execute_module(*args, task_vars=self._with_python(task_vars), **kwargs)
             return self.without_python(raw, reason, kwargs.get("module_args") or {}, task_vars or {}) or result

@@ -65,6 +65,11 @@ class RawHost:
         return system is not None and system.needs_newer_python
 
     @property
+    def may_use_other_python(self) -> bool:
+        """Where the system's own may be too old, as on EL8 and SLES 15."""
+        return self.can_get_python or self.host.system.row is None
+
+    @property
     def has_own_gpus(self) -> bool:
         """Any that are not meant for guests."""
         return any(gpu.kernel_driver != "vfio-pci" for gpu in self.host.gpus)

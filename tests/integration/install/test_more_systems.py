@@ -154,10 +154,8 @@ def test_a_kernel_update_stays_in_its_line(fleet, system, newer):
 def test_a_bundle_serves_a_closed_host(fleet, system):
     fleet.start("builder", os=system)
     host = fleet.start("node", os=system, gpus=["h100"], closed=True)
-    directory, had_kernels = fleet.folder / "bundle", kernels(host)
-    nodes = [{"name": "node", "facts": fleet.facts(host)}]
-    wanted = {"gpufleet_bundle": str(directory), **DRIVER_ONLY}
-    bundles.run(fleet, "builder", playbook=bundles.BUNDLE, gpufleet_bundle_for=nodes, **wanted).succeeded()
+    had_kernels, nodes = kernels(host), [{"name": "node", "facts": fleet.facts(host)}]
+    bundles.run(fleet, "builder", playbook=bundles.BUNDLE, gpufleet_bundle_for=nodes, **DRIVER_ONLY).succeeded()
     fleet.mirror.clear()
-    bundles.run(fleet, "node", **wanted).succeeded()
+    bundles.run(fleet, "node", gpufleet_bundle=str(fleet.folder / "gpufleet-bundle"), **DRIVER_ONLY).succeeded()
     assert (cuda_status(host), kernels(host), fleet.mirror.requests()) == (0, had_kernels, [])
