@@ -131,8 +131,8 @@ def _run(installer: Installer, choice: DriverChoice, kernel: str, path: str) -> 
         flags += [f"--module-signing-secret-key={key}", f"--module-signing-public-key={certificate}"]
     compiler = own_compiler(installer, kernel)
     variables = [f"TMPDIR={scratch}", f"CC={compiler}"] if compiler else [f"TMPDIR={scratch}"]
-    if compiler and os.path.isabs(compiler):  # its assembler and linker are beside it
-        variables.append(f"PATH={os.path.dirname(compiler)}:{whole_path()}")
+    if compiler and "/" in compiler:  # its assembler and linker are beside it
+        variables.append(f"PATH={compiler.rpartition('/')[0]}:{whole_path()}")
     result = installer.shell.run("env", *variables, "sh", path, *flags)
     if result.status:
         raise Refusal(

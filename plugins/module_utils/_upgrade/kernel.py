@@ -14,6 +14,7 @@ from .._packages.transactions import hold_packages, run_transaction
 from .._plan.compatibility import branch_objection
 from .._plan.driver_choice import DriverChoice
 from .._plan.hardware import find_targets
+from .._plan.stack import require_packages
 from .._plan.transaction import Request, Rules
 from .._probe.kernel.kernels import installed_kernels, next_boot_kernel
 from .._session.planning import IndexVersions
@@ -55,6 +56,7 @@ def _require_way_back(installer: Installer) -> None:
 def plan_kernel(session: Session, wanted: str, after: Snapshot | None) -> KernelMove | None:
     """None where the node runs that kernel. It changes nothing."""
     installer, running = session.new_installer(), str(session.host.system.kernel)
+    require_packages(session.host.system, "kernel updates")
     kernel = choose_kernel(installer, wanted)
     if kernel == running:
         if (coming := next_boot_kernel(session.machine)) not in (None, running):

@@ -9,7 +9,6 @@ from .._catalog.packages import is_kernel_package
 from .._errors import Refusal
 from .._packages.installer import Installer
 from .._plan.driver_requests import kernel_meta_packages
-from .._plan.stack import require_packages
 from .._plan.transaction import Request
 from .._probe.kernel.kernels import installed_kernels, next_boot_kernel
 from .._version import numbers
@@ -27,7 +26,6 @@ def _split(kernel: str) -> tuple[str, str]:
 def choose_kernel(installer: Installer, wanted: str) -> str:
     """As `uname -r` will print it. Only a named release leads to an older kernel."""
     machine, running = installer.machine, str(installer.host.system.kernel)
-    require_packages(installer.host.system, "kernel updates")
     flavour = _split(running)[1]
     if wanted not in (LATEST, INSTALLED):
         return wanted if _split(wanted)[1] else wanted + flavour

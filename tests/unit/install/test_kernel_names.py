@@ -8,7 +8,6 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.driver_se
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.kernel_names import likely_headers_metas
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.systems import find_system
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver.kernel_needs import compiler_choice
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.driver_requests import (
     header_meta_packages,
     headers_request,
@@ -163,7 +162,7 @@ def node(tmp_path, system, kernels, have, index=INDEX, changes=()):
     for kernel in kernels:
         files.kernel(kernel)
     files.write("/boot/grub2/grubenv", f"saved_entry=id-{kernels[0]}\n")
-    host = Host(System(*system.split(), "x86_64", kernels[0], glibc="2.38"))
+    host = Host(System(*system.split(), "x86_64", kernels[0]))
     manager = SimpleNamespace(
         index=lambda _: index,
         versions=lambda names: [row for row in index if row.name in names],
@@ -196,8 +195,3 @@ def test_an_update_of_proxmox_takes_the_signed_kernel_that_its_meta_package_name
     index, changes = [Available(new, "6.17.13-2", "other")], ["proxmox-kernel-6.17", new]
     proxmox = node(tmp_path, "debian 13", ["6.14.8-2-pve"], have, index, changes)
     assert kernel_request(proxmox, choose_kernel(proxmox, "latest")).install == {new: None}
-
-
-def test_an_update_is_refused_on_a_system_without_packages(tmp_path):
-    with pytest.raises(Refusal, match=r"sles 15\.7 is not supported for kernel updates"):
-        choose_kernel(node(tmp_path, "sles 15.7", ["6.4.0-150700.51-default"], []), "latest")

@@ -5,12 +5,16 @@ from types import SimpleNamespace
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.systems import find_system
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables.stack import STACK
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables.upgrade import UPGRADE
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.dnf.view import DnfView
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.boot_loader import boot_loader
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.entry import take_step
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._raw_host import read_raw_host
 
 from .conftest import CONTAINERS, DRIVER, UNINSTALL
 from .scratch_host import ScratchMachine
+from .test_kernel_update import RUN
 
 NVIDIAS = "[cuda]\nbaseurl=https://mirror.invalid/compute/cuda/repos/amzn2023/$basearch\n"
 AMAZONS = "[amazonlinux-nvidia]\nmirrorlist=https://mirror.invalid/mirror.list\n"
@@ -66,6 +70,15 @@ def test_our_driver_stays_whole_on_a_host_that_has_moved_to_a_release_without_a_
     assert with_driver.run(UNINSTALL).notes == ["This system is not supported, so nothing is removed."]
     with pytest.raises(Refusal, match="not supported for the container toolkit"):
         with_driver.run(CONTAINERS)
+    assert with_driver.files() == before
+
+
+@pytest.mark.parametrize("options", [{}, {"driver_version": "590"}, {"upgrade_kernel": "latest"}])
+def test_an_upgrade_is_refused_there(with_driver, options):
+    with_driver.write("/etc/os-release", 'ID=ubuntu\nVERSION_ID="25.04"\n')
+    before = with_driver.files()
+    with pytest.raises(Refusal, match=r"ubuntu 25\.04 is not supported for upgrade"):
+        with_driver.run(({**STACK, **UPGRADE}, take_step), step="prepare", run=RUN, allow_reboot=True, **options)
     assert with_driver.files() == before
 
 
