@@ -1,0 +1,1 @@
+"""A Windows host without Windows: Wine, or PowerShell on Linux."""
