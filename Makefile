@@ -12,9 +12,9 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/build/collections
 export MOLECULE_GLOB := molecule/*/molecule.yml
 # An inventory of the user's own may rely on injected facts; the tests must not.
-test test-slow test-real test-versions molecule integration: export ANSIBLE_INJECT_FACT_VARS := false
+test test-slow test-real test-versions test-windows molecule integration: export ANSIBLE_INJECT_FACT_VARS := false
 
-.PHONY: run test test-slow test-real test-gpu test-versions lint unit integration molecule docs release-check bench setup
+.PHONY: run test test-slow test-real test-gpu test-versions test-windows lint unit integration molecule docs release-check bench setup
 
 run: setup
 ifdef INVENTORY
@@ -41,6 +41,10 @@ test-gpu:
 test-versions: setup
 	$(VENV)/bin/python -m tests.versions $(ARGS)
 
+# The modules for Windows on PowerShell for Linux, then real plays in Wine. Needs micromamba.
+test-windows: setup
+	$(VENV)/bin/pytest tests/windows $(ARGS)
+
 lint: setup
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
@@ -57,7 +61,7 @@ molecule: setup
 	set -e; for scenario in $(or $(SCENARIO),$(SCENARIOS)); do molecule test -s $$scenario; done
 
 release-check: $(VENV)/.release-tools
-	$(VENV)/bin/python tools/release_check.py $(ARGS)
+	$(VENV)/bin/python -m tools.release_check $(ARGS)
 
 docs: setup
 	$(VENV)/bin/python tools/changelog.py >CHANGELOG.md

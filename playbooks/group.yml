@@ -1,6 +1,8 @@
 ---
 - name: Check the selection
   ansible.builtin.import_playbook: plays/check.yml
+  vars:
+    __gpufleet_works_on_windows: true
   tags: always
 
 - name: Group hosts by their GPUs

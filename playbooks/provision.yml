@@ -2,6 +2,7 @@
 - name: Select the hosts
   ansible.builtin.import_playbook: plays/select.yml
   vars: &parts
+    __gpufleet_works_on_windows: true
     __gpufleet_chooses_versions: true
     # Every task has those of these tags that are not skipped. The plan then leaves out the parts that must not run.
     __gpufleet_tags: [nvidia_driver, cuda_toolkit, cudnn, nvidia_container_toolkit, verify]

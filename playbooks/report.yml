@@ -1,6 +1,8 @@
 ---
 - name: Check the selection
   ansible.builtin.import_playbook: plays/check.yml
+  vars:
+    __gpufleet_works_on_windows: true
 
 - name: Report on the GPU fleet
   hosts: "{{ gpufleet_hosts | default('all') | gpufleet.nvidia.require_hosts(groups) }}"

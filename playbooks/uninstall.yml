@@ -3,6 +3,7 @@
   ansible.builtin.import_playbook: plays/select.yml
   vars:
     __gpufleet_hosts_required: true
+    __gpufleet_works_on_windows: true
 
 - name: Find what there is to remove
   hosts: &hosts "{{ gpufleet_hosts | default(none) | gpufleet.nvidia.require_hosts(groups) }}"

@@ -1,6 +1,8 @@
 ---
 - name: Select the hosts
   ansible.builtin.import_playbook: plays/select.yml
+  vars:
+    __gpufleet_works_on_windows: true
 
 - name: Verify the GPU fleet
   hosts: "{{ gpufleet_hosts | default('all') | gpufleet.nvidia.require_hosts(groups) }}"

@@ -12,6 +12,8 @@ from pathlib import Path
 
 from ansible_test._internal.python_requirements import get_venv_packages
 
+from tests.lab.windows.parts import ENVIRONMENT, linux_powershell
+
 ROOT = Path(__file__).resolve().parents[1]
 BIN = Path(sys.executable).parent
 # ansible-test looks in its cache for the script that puts pip into a new environment, before it asks its own server.
@@ -41,8 +43,10 @@ def sanity(home: Path, collection: Path, arguments: list[str]) -> int:
     for settings in (".config/pip", ".pip"):
         if (Path.home() / settings).is_dir():
             shutil.copytree(Path.home() / settings, home / settings, dirs_exist_ok=True)
-    command = [BIN / "ansible-test", "sanity", "--python", version, *arguments]
-    return subprocess.call(command, cwd=collection, env={**os.environ, "HOME": str(home)})
+    # validate-modules runs the PowerShell modules. pslint would download its analyzer from the PowerShell Gallery.
+    command = [BIN / "ansible-test", "sanity", "--python", version, "--skip-test", "pslint", *arguments]
+    path = f"{os.environ['PATH']}:{linux_powershell()}/bin"
+    return subprocess.call(command, cwd=collection, env={**os.environ, **ENVIRONMENT, "HOME": str(home), "PATH": path})
 
 
 def main(arguments: list[str]) -> int:

@@ -18,7 +18,7 @@ from ..module_utils._options.tables.driver import REBOOT
 from ..module_utils._options.tables.stack import ADD_ONS, PLAN, STACK
 from ..module_utils._options.tables.verify import VERIFY
 from ..module_utils._secrets import masked
-from ..plugin_utils._ansible_internals import command_line_option
+from ..plugin_utils._ansible_internals import command_line_option, is_windows
 from ..plugin_utils._bundle_push import BundleAction
 from ..plugin_utils._controller_files import described, with_files_checked
 from ..plugin_utils._host_python import unserved
@@ -65,7 +65,7 @@ class ActionModule(BundleAction):
         variables, parts = self.variables, arguments.get("manage")
         states = variables.read({name: option for name, option in PLAN.items() if name not in STACK})
         arguments = {**states, **variables.read_stack(arguments)}
-        if "locked" not in arguments and (locked := locked_option(variables)):
+        if "locked" not in arguments and not is_windows(self) and (locked := locked_option(variables)):
             arguments["locked"] = locked
         self.settings = variables.with_defaults({**REBOOT, "search_paths": VERIFY["search_paths"]})
         self.settings["check_mode"] = bool(self._task.check_mode)  # ansible_check_mode misses the keyword on a role

@@ -21,6 +21,9 @@ extends_documentation_fragment:
   - gpufleet.nvidia._attributes
   - gpufleet.nvidia._options.verify
 attributes:
+  platform:
+    details: Windows is tested under Wine only. The manual's page on Windows says what differs.
+    platforms: [posix, windows]
   check_mode:
     details: The checks run as they do without it, and their result is not recorded.
   diff_mode:

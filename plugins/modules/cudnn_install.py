@@ -17,6 +17,9 @@ extends_documentation_fragment:
   - gpufleet.nvidia._options
   - gpufleet.nvidia._options.cudnn
 attributes:
+  platform:
+    details: Windows is tested under Wine only. The manual's page on Windows says what differs.
+    platforms: [posix, windows]
   diff_mode:
     support: partial
     details: The files of an archive or conda are not shown.

@@ -20,7 +20,7 @@ options:
     required: true
     choices:
       usable: >-
-        Checks the selection's variables, and returns Windows hosts and network devices in C(left_out). Notes the
+        Checks the selection's variables, and returns the hosts that must not be contacted in C(left_out). Notes the
         hosts for which a C(when) on C(import_playbook) is false, so that later plays omit them.
       matching: Adds to C(left_out) the hosts that do not match C(gpufleet_where), and those that could not be read.
       with_work: Returns the C(hosts) whose plan has steps, and which of them are C(to_verify).

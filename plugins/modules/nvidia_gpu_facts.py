@@ -17,6 +17,9 @@ extends_documentation_fragment:
   - gpufleet.nvidia._attributes
   - gpufleet.nvidia._options.facts
 attributes:
+  platform:
+    details: Windows is tested under Wine only. The manual's page on Windows says what differs.
+    platforms: [posix, windows]
   diff_mode:
     support: N/A
     details: Nothing is ever changed.
@@ -70,7 +73,7 @@ ansible_facts:
             glibc: {type: str, description: By its package or else the system's usual one., sample: "2.39"}
             kernel: {type: str, description: The running kernel.}
             next_boot_kernel: {type: str, description: The kernel that the next boot starts.}
-            platform: {type: str, description: "V(linux), V(container), V(wsl2) or V(jetson)."}
+            platform: {type: str, description: "V(linux), V(container), V(wsl2), V(jetson) or V(windows)."}
             jetson_release: {type: str, description: The Jetson Linux release., sample: 36.4.3}
             secure_boot: {type: bool, description: Whether Secure Boot is on.}
             dkms_key_enrolled: {type: bool, description: Under Secure Boot - whether it trusts what DKMS signs.}
@@ -148,7 +151,7 @@ ansible_facts:
             module_version: {type: str, description: The module on disk for the running kernel.}
             library_version: {type: str, description: The libraries on disk.}
             kernel_modules: {type: str, description: V(open) or V(proprietary).}
-            source: {type: str, description: "V(nvidia), V(distro), V(runfile) or, on WSL2, V(windows)."}
+            source: {type: str, description: "V(nvidia), V(distro), V(runfile) or, on WSL2 and Windows, V(windows)."}
             max_cuda_version: {type: str, description: The newest CUDA that the driver runs. Not an installed toolkit.}
             reboot_required: {type: bool, description: Whether a reboot is due and would help.}
             next_boot_ok: {type: bool, description: Whether the next boot finds a module that fits the libraries.}
@@ -156,7 +159,7 @@ ansible_facts:
             fabric_manager_running: {type: bool, description: Null without NVSwitches.}
             bulletins:
               description: The security bulletins that the loaded version, or else the installed one, is open to, oldest
-                first. Null on Jetson, WSL2 and a vGPU hypervisor, whose releases have other numbers.
+                first. Null on Jetson, WSL2, Windows and a vGPU hypervisor, whose releases have other numbers.
               type: list
               elements: dict
               contains:
@@ -177,7 +180,9 @@ ansible_facts:
           contains:
             version: {type: str, description: The release or failing that its series., sample: 13.0.2}
             path: {type: str, description: Its home., sample: /usr/local/cuda-13.0}
-            method: {type: str, description: "V(package), V(distro), V(runfile), V(conda) or V(archive)."}
+            method:
+              description: V(package), V(distro), V(runfile), V(conda), V(archive) or, on Windows, V(installer).
+              type: str
             default: {type: bool, description: Whether C(/usr/local/cuda) is this one or else a login shell's nvcc.}
             nvcc: {type: str, description: The compiler. Null where only the libraries are installed.}
             managed: {type: bool, description: Whether this collection installed it.}
@@ -194,7 +199,7 @@ ansible_facts:
             version: {type: str, description: Up to three numbers., sample: 9.14.0}
             path: {type: str, description: The directory of the libraries.}
             cuda_major: {type: int, description: The CUDA that it is built for.}
-            method: {type: str, description: "V(package), V(conda), V(pip) or V(archive)."}
+            method: {type: str, description: "V(package), V(conda), V(pip), V(archive) or V(installer)."}
             headers: {type: bool, description: Whether its headers are installed.}
             default: {type: bool, description: Whether the loader takes this copy. One of each major version can be.}
         record:

@@ -18,6 +18,9 @@ extends_documentation_fragment:
   - gpufleet.nvidia._options
   - gpufleet.nvidia._options.plan
 attributes:
+  platform:
+    details: Windows is tested under Wine only. The manual's page on Windows says what differs.
+    platforms: [posix, windows]
   diff_mode:
     support: N/A
     details: It never reports a change. RV(changes) lists what a run would do.

@@ -16,6 +16,10 @@ extends_documentation_fragment:
   - gpufleet.nvidia._attributes.install
   - gpufleet.nvidia._options
   - gpufleet.nvidia._options.uninstall
+attributes:
+  platform:
+    details: Windows is tested under Wine only. The manual's page on Windows says what differs.
+    platforms: [posix, windows]
 """
 
 EXAMPLES = r"""

@@ -36,3 +36,25 @@ def remove_remote_folder(action: ActionBase) -> None:
 def forget_remote_folder(action: ActionBase) -> None:
     """Keeps Ansible from contacting a lost host once more to remove the task's temporary folder."""
     action._connection._shell.tmpdir = None
+
+
+def is_windows(action: ActionBase) -> bool:
+    """By the shell that the connection uses."""
+    return getattr(action._connection._shell, "_IS_WINDOWS", False) is True
+
+
+def keep_only_runas(action: ActionBase) -> None:
+    """Our playbooks say `become: true` for sudo, which Windows lacks. An administrator's login needs none."""
+    if (become := action._connection.become) and become.name.rpartition(".")[2] != "runas":
+        action._connection.set_become_plugin(None)
+
+
+def run_other_module(action: ActionBase, name: str, arguments: dict[str, Any], task_vars: Mapping[str, Any]) -> Any:
+    """Without what our actions do about a host's Python."""
+    return ActionBase._execute_module(action, module_name=name, module_args=arguments, task_vars=task_vars)
+
+
+def send_file(action: ActionBase, path: str) -> str:
+    """Into the task's temporary folder on the host."""
+    shell = action._connection._shell
+    return str(action._transfer_file(path, shell.join_path(shell.tmpdir or action._make_tmp_path(), "source")))

@@ -9,7 +9,7 @@ from ..module_utils._errors import Refusal
 from ..module_utils._options.option import Table
 from ..module_utils._options.parsing import read_switch
 from ..module_utils._secrets import redact
-from ._ansible_internals import remove_remote_folder
+from ._ansible_internals import is_windows, remove_remote_folder
 from ._host_python import HostAction
 from ._variables import Variables
 
@@ -47,6 +47,10 @@ class ModuleAction(HostAction):
         return {**self._unset(self.OPTIONS, arguments), **arguments}
 
     def call_module(self, arguments: dict[str, Any], task_vars: Mapping[str, Any] | None) -> dict[str, Any]:
+        if is_windows(self):
+            from ._windows.entry import run_on_windows
+
+            return run_on_windows(self, arguments, task_vars or {})
         return dict(self._execute_module(module_args=arguments, task_vars=task_vars, wrap_async=self.in_background))
 
     def _unset(self, table: Table, arguments: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from ._import_condition import save_excluded
 from ._plain import plain
 from ._reading import from_result
 from ._rollout.batches import read_sizes
-from ._skips import CONNECTION_VARIABLES, not_linux
+from ._skips import CONNECTION_VARIABLES, NOT_FOR_WINDOWS, WINDOWS, allows_windows, not_linux
 from ._variable_names import refuse_misspelt_variables
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def by_variables(fleet: Fleet) -> dict[str, Any]:
     _refuse_split_expression(fleet.extra_vars)
     left_out, ignored, needs_facts = {}, [], False
     for host in fleet.hosts:
-        if reason := not_linux({name: fleet.value(host, name) for name in CONNECTION_VARIABLES}):
+        if reason := _why_not_contacted(fleet, host):
             left_out[host] = {"status": "skipped", "message": reason}
             ignored.append(host)
         elif host not in fleet.active:
@@ -57,6 +57,13 @@ def by_variables(fleet: Fleet) -> dict[str, Any]:
         "has_condition": fleet.has_condition,
         "same_stack": bool(chooses_versions) and any(fleet.value(host, "gpufleet_same_stack") for host in fleet.hosts),
     }
+
+
+def _why_not_contacted(fleet: Fleet, host: str) -> str | None:
+    reason = not_linux({name: fleet.value(host, name) for name in CONNECTION_VARIABLES})
+    if reason == WINDOWS and allows_windows(fleet.value(host, "gpufleet_windows")):
+        return None if fleet.value(host, "__gpufleet_works_on_windows") else NOT_FOR_WINDOWS
+    return reason
 
 
 def by_facts(fleet: Fleet) -> dict[str, Any]:

@@ -6,10 +6,14 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from ..module_utils._options.parsing import read_switch
+
 PYTHON_FIX = "Install Python 3.9 or newer there, or name it in ansible_python_interpreter."
 NO_PYTHON = "Its Python was not found."
 OLD_PYTHON = "Its Python is older than 3.9."
 BROKEN_PYTHON = "Its Python cannot load the library expat."
+WINDOWS = "Windows is not supported."
+NOT_FOR_WINDOWS = "This playbook does not work on Windows."
 
 CONNECTION_VARIABLES = ("ansible_connection", "ansible_shell_type", "ansible_network_os")
 _NETWORK_CONNECTIONS = ("network_cli", "httpapi", "netconf", "grpc")
@@ -23,10 +27,14 @@ def not_linux(variables: Mapping[str, Any]) -> str | None:
     connection = str(variables.get("ansible_connection") or "").rpartition(".")[2]
     shell = str(variables.get("ansible_shell_type") or "").rpartition(".")[2]
     if connection in ("winrm", "psrp") or shell in ("powershell", "cmd"):
-        return "Windows is not supported."
+        return WINDOWS
     if connection in _NETWORK_CONNECTIONS or variables.get("ansible_network_os"):
         return "It is a network device."
     return None
+
+
+def allows_windows(gpufleet_windows: object) -> bool:
+    return gpufleet_windows not in (None, "") and read_switch("gpufleet_windows", gpufleet_windows)
 
 
 def lacks_python(result: Mapping[str, Any]) -> str | None:

@@ -121,3 +121,28 @@ def test_real_old_pythons(play):
         pytest.skip("pyenv has no Python before 3.9")
     text = closing(play("provision", hosts={f"python{path.name}": local(path / "bin/python") for path in found}))
     assert text.count("skipped: Its Python is older than 3.9") == len(found)
+
+
+@pytest.mark.parametrize(
+    ("playbook", "is_contacted"),
+    [
+        ("plan", True),
+        *(pytest.param(name, True, marks=pytest.mark.slow) for name in ("provision", "verify", "report", "uninstall")),
+        pytest.param("group", True, marks=pytest.mark.slow),
+        ("health", False),
+        *(pytest.param(name, False, marks=pytest.mark.slow) for name in ("upgrade", "repair")),
+    ],
+)
+def test_which_playbooks_contact_windows_when_they_may(play, tmp_path, playbook, is_contacted):
+    (tmp_path / "ssh").write_text(f'#!/bin/sh\necho "$*" >>{tmp_path}/contacts\nexit 255\n')
+    (tmp_path / "ssh").chmod(0o755)
+    (tmp_path / "contacts").touch()
+    windows = {"ansible_ssh_executable": str(tmp_path / "ssh"), "ansible_shell_type": "powershell"}
+    hosts = {
+        "allowed": {**windows, "ansible_host": "127.0.0.1", "gpufleet_windows": "yes"},
+        "other": {**windows, "ansible_host": "127.0.0.2"},
+    }
+    result, contacts = play(playbook, "-e", "gpufleet_hosts=all", hosts=hosts), (tmp_path / "contacts").read_text()
+    assert ("127.0.0.1" in contacts, "127.0.0.2" in contacts) == (is_contacted, False), result.stdout
+    assert is_contacted or result.returncode == 0
+    assert playbook != "health" or "skipped: This playbook does not work on Windows" in result.stdout

@@ -35,6 +35,11 @@ class CudaSeries:
     image: str | None = None  # a tag of nvidia/cuda that is known to exist
     compat_also: tuple[int, ...] = ()  # new-feature branches that its cuda-compat accepts as well
 
+    @property
+    def least_driver(self) -> str:
+        """The oldest that runs it, short of compiling newer PTX."""
+        return MINOR_COMPATIBILITY_DRIVER.get(numbers(self.version)[0], self.driver)
+
 
 @dataclass(frozen=True)
 class CudnnRelease:

@@ -13,7 +13,7 @@ def judged_versions(facts: Mapping[str, Any]) -> dict[str, str | None]:
     """By product, from the facts. Empty where it is not installed, and None where the bulletins cannot tell."""
     driver = facts["driver"]
     # Jetson Linux, Windows and the vGPU manager number their releases differently.
-    has_own_numbers = (facts.get("host") or {}).get("platform") in ("jetson", "wsl2") or any(
+    has_own_numbers = (facts.get("host") or {}).get("platform") in ("jetson", "wsl2", "windows") or any(
         gpu.get("virtualization") == "vgpu_host" for gpu in facts["gpus"]
     )
     versions = {

@@ -42,8 +42,8 @@ _NAMES = {
     ),
     "cudnn": (
         ("package", rf"cudnn-local-repo-[a-z0-9]+-{_RELEASE}.*\.(deb|rpm)"),
-        ("archive", rf"cudnn-linux-\w+-{_RELEASE}_cuda(?P<cuda>[0-9]+).*"),
-        ("archive", rf"cudnn-(?P<cuda>[0-9]+)\.[0-9]+-linux-\w+-v{_RELEASE}\..*"),
+        ("archive", rf"cudnn-(?:linux|windows)-\w+-{_RELEASE}_cuda(?P<cuda>[0-9]+).*"),
+        ("archive", rf"cudnn-(?P<cuda>[0-9]+)\.[0-9]+-(?:linux|windows(?:10|7)?)-\w+-v{_RELEASE}\..*"),
         ("archive", rf"nvidia_cudnn_cu(?P<cuda>[0-9]+)-{_RELEASE}-.*"),
         ("package", r".*\.(deb|rpm)"),
         ("archive", r".*"),

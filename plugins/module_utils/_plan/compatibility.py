@@ -6,7 +6,6 @@ from .._catalog.catalog import Catalog
 from .._catalog.releases import (
     FIRST_OPEN_BRANCH,
     LAST_PROPRIETARY_BRANCH,
-    MINOR_COMPATIBILITY_DRIVER,
     CudaSeries,
     CudnnRelease,
     driver_reaches,
@@ -50,7 +49,7 @@ def runs_fully(driver: str, toolkit: CudaSeries) -> bool:
 
 def driver_objection(driver: str, toolkit: CudaSeries) -> str | None:
     """Short of running it fully, a driver of the same CUDA major runs all but newer PTX."""
-    floor = MINOR_COMPATIBILITY_DRIVER.get(major(toolkit.version), toolkit.driver)
+    floor = toolkit.least_driver
     if runs_fully(driver, toolkit) or driver_reaches(driver, floor):
         return None
     return f"Driver {driver} cannot run CUDA {toolkit.version}, which needs {floor} or later."

@@ -154,6 +154,10 @@ def _attempt(host: Host, requested: RequestedStack, catalog: Catalog, open_index
 
 
 def supported_system(system: System) -> OperatingSystem:
+    if system.platform == "windows":
+        from .._catalog.windows import WINDOWS  # only the controller plans for such a host
+
+        return WINDOWS
     found = system.row or (OTHER if has_glibc_for_archives(system.glibc) else None)
     if found is None:
         raise Unsupported(

@@ -79,6 +79,11 @@ def _from_record(facts: Mapping[str, Any]) -> Iterator[Drift]:
 
 
 def _from_variables(facts: Mapping[str, Any], variables: Variables, same_stack: Any) -> Iterator[Drift]:
+    if (facts.get("host") or {}).get("platform") == "windows":
+        from .._windows.drift import windows_drift
+
+        yield from windows_drift(facts, variables)
+        return
     if same_stack and not isinstance(same_stack, Mapping):
         yield Drift(NOT_CHECKED, *same_stack)
         return

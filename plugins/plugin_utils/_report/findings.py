@@ -15,7 +15,7 @@ from .exposure import Exposure
 from .hosts import SEVERITIES, Host, Problem, natural_order
 
 # Their drivers come with Jetson Linux or Windows, and do not follow the data-centre branches.
-_OWN_LIFE_CYCLE = ("jetson", "wsl2")
+_OWN_LIFE_CYCLE = ("jetson", "wsl2", "windows")
 
 
 @dataclass(frozen=True)

@@ -40,4 +40,4 @@ def own_cudnn(toolkit: Row, toolkits: Sequence[Row], copies: Sequence[Row]) -> l
 
 def _is_inside(copy: Row, toolkit: Row) -> bool:
     home = toolkit.get("path")
-    return home not in (None, "/usr") and str(copy.get("path")).startswith(f"{home}/")
+    return home not in (None, "/usr") and str(copy.get("path")).startswith((f"{home}/", f"{home}\\"))

@@ -31,7 +31,8 @@ def checks_passed(run):
 
 
 def test_every_page_with_examples_is_followed():
-    followed = set(re.findall(r'(?:examples|follow)\("(\S+)"\)', Path(__file__).read_text()))
+    tests = "".join(path.read_text() for path in (Path(__file__), *ROOT.glob("tests/windows/*.py")))
+    followed = set(re.findall(r'(?:examples|follow)\("(\S+)"\)', tests))
     assert {page for page in PAGES if examples(page)} == followed
 
 

@@ -10,6 +10,8 @@ from ..cache import cached
 from ..system import run, write
 
 WINE = "wine wine64"
+# For PowerShell on Linux, which then needs no ICU and contacts nobody.
+ENVIRONMENT = {"DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1", "POWERSHELL_TELEMETRY_OPTOUT": "1"}
 # ansible-core runs modules on PowerShell 7 from 2.21 on, which needs Python 3.12.
 CONTROLLER = ("python=3.12", "ansible-core>=2.21", "jmespath", "packaging")
 NVCC, CUDNN = "13.0.88", "9.28.1.4"
@@ -62,6 +64,7 @@ def wine_root() -> Path:
     def build(out: Path) -> None:
         write(out / "apt.conf", bootstrap.apt_network_settings())
         write(out / "dpkg.cfg", bootstrap.NO_DOCS)
+        # Without the overrides, the first start would look for Mono and Gecko.
         boot = "env WINEPREFIX=/wine WINEDEBUG=-all WINEDLLOVERRIDES=mscoree,mshtml= sh -c 'wineboot -i; wineserver -w'"
         run(
             "mmdebstrap",
@@ -78,3 +81,14 @@ def wine_root() -> Path:
         )
 
     return cached("wine", [WINE], build) / "root"
+
+
+def dotnet_framework() -> Path:
+    """The reference assemblies of .NET Framework 4.6.2, which Windows Server 2016 has. Mono ships them."""
+
+    def build(out: Path) -> None:
+        run("apt-get", "update", check=False)
+        run("apt-get", "download", "mono-devel", cwd=out)
+        run("sh", "-c", "dpkg-deb --fsys-tarfile *.deb | tar -x ./usr/lib/mono/4.6.2-api && rm *.deb", cwd=out)
+
+    return cached("dotnet-framework", ["4.6.2"], build) / "usr/lib/mono/4.6.2-api"

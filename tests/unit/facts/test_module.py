@@ -33,6 +33,7 @@ def test_facts_are_as_documented_on_any_host(host, subset):
 
 def test_manual_lists_every_problem_code():
     source = "".join(path.read_text() for path in ROOT.glob("plugins/module_utils/_diagnose/*.py"))
+    source += (ROOT / "plugins/plugin_utils/_windows/facts.py").read_text()
     codes = set(re.findall(r'[(=]\s*"([a-z]+_[a-z_]+)",\s+(?:ERROR|WARNING|INFO|_?severity|f")', source))
     codes |= {*LIBRARY_CODES, *re.findall(r'Rule\(\s*"(\w+)"', source)}
     section = (ROOT / "docs/facts.md").read_text().partition("## Problems")[2].partition("\n## ")[0]

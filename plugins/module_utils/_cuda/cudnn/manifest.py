@@ -74,7 +74,7 @@ def _archives(context: RunContext, name: str) -> list[Archive]:
     if manifest is None:
         return []
     try:
-        builds = manifest["cudnn"].get(PLATFORMS.get(context.architecture), {})
+        builds = manifest["cudnn"].get(PLATFORMS.get(context.architecture, context.architecture), {})
         if "relative_path" in builds:
             builds = {builds["relative_path"]: builds}
         return [_archive(context, manifest["cudnn"]["version"], variant, entry) for variant, entry in builds.items()]

@@ -1,0 +1,24 @@
+# Stands in for the product's file of this name. The registry and the devices are JSON files in the folder $global:LabHost.
+
+Function Read-Lab([string]$Name) { ConvertFrom-Json -AsHashtable ([IO.File]::ReadAllText("$global:LabHost/$Name.json")) }
+
+Function Get-MachineValue([string]$Key) {
+    $values, $found = @{}, (Read-Lab registry)[$Key]
+    foreach ($name in $found.Keys) { $values[$name] = $found[$name] }
+    $values
+}
+
+Function Set-MachineValue([string]$Key, [string]$Name, $Text) {
+    $registry, $values = (Read-Lab registry), (Get-MachineValue $Key)
+    if ($null -eq $Text) { $values.Remove($Name) } else { $values[$Name] = $Text }
+    if ($values.Count) { $registry[$Key] = $values } else { $registry.Remove($Key) }
+    [IO.File]::WriteAllText("$global:LabHost/registry.json", (ConvertTo-Json $registry))
+}
+
+Function Send-EnvironmentChange {}
+
+Function Get-PciDevice { Read-Lab devices }
+
+Function Get-SystemFolder { @{ program_files = "$global:LabHost/c/Program Files"; system = "$global:LabHost/c/Windows/System32" } }
+
+Function Protect-Folder([string]$Path) { chmod 750 $Path }
