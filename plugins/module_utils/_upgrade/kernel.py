@@ -15,6 +15,7 @@ from .._packages.transactions import hold_packages, run_transaction
 from .._plan.compatibility import branch_objection
 from .._plan.driver_choice import DriverChoice
 from .._plan.hardware import find_targets
+from .._plan.stack import require_packages
 from .._plan.transaction import Request, Rules
 from .._probe.kernel.grub import default_is_hidden
 from .._probe.kernel.kernel_image import boots_from_the_network
@@ -61,6 +62,7 @@ def _require_way_back(installer: Installer) -> None:
 
 def plan_kernel(session: Session, wanted: str, requested: RequestedStack) -> tuple[Snapshot | None, KernelMove | None]:
     """Where the request leads the other packages, and the kernel. It changes nothing."""
+    require_packages(session.host.system, "kernel updates")
     of_the_rest, installer, running = session.installer, session.new_installer(), str(session.host.system.kernel)
     installer.staged.refreshes_all = True  # or the latest kernel would differ with the age of each node's index
     kernel = choose_kernel(installer, wanted)
