@@ -45,6 +45,8 @@ class SimulatedHost:
     def __init__(self, powershell: PowerShell, folder: Path) -> None:
         self._powershell, self.folder, self.drive = powershell, folder, folder / "c"
         self.calls: list[dict[str, Any]] = []
+        if folder.exists():  # another process has made it
+            return
         for name in ("Program Files", "Windows/System32"):
             (self.drive / name).mkdir(parents=True)
         product = {"ProductName": "Windows 10 Pro", "CurrentBuildNumber": "26100"}
