@@ -134,8 +134,10 @@ def test_what_is_not_for_windows(desktop):
     for module in ("nvidia_driver", "nvidia_container_toolkit", "nvidia_gpu_health"):
         assert f"{module} does not work on Windows" in desktop.refused(module)
     assert desktop.calls == []
-    notes = desktop.plan(gpufleet_lockfile="/nowhere", gpufleet_container_toolkit=True)["notes"]
-    assert notes == ["Left out, as it is for Linux: container_toolkit, gpufleet_lockfile."]
+    notes = desktop.plan(gpufleet_lockfile="/nowhere", gpufleet_container_toolkit=True, cuda_libraries=["nccl"])[
+        "notes"
+    ]
+    assert notes == ["Left out, as it is for Linux: libraries, container_toolkit, gpufleet_lockfile."]
 
 
 def test_the_report_finds_drift(desktop):

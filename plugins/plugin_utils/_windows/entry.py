@@ -10,10 +10,11 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ...module_utils._errors import Refusal
 from ...module_utils._options.option import Table, argument_spec
 from ...module_utils._options.placement import SEEN
+from ...module_utils._options.tables.add_ons import ADD_ONS
 from ...module_utils._options.tables.cudnn import ONE_CUDNN
 from ...module_utils._options.tables.facts import FACTS, read_expected_gpus, read_timeout
 from ...module_utils._options.tables.install import INSTALL, PLANNED
-from ...module_utils._options.tables.stack import ADD_ONS, PLAN
+from ...module_utils._options.tables.stack import PLAN
 from ...module_utils._options.tables.toolkit import ONE_TOOLKIT
 from ...module_utils._options.tables.uninstall import UNINSTALL
 from ...module_utils._secrets import redact
@@ -79,7 +80,7 @@ def _plan(action: ActionBase, remote: Remote, arguments: Result, result: Result)
         raise Refusal("This host runs Windows.", "Set gpufleet_windows: true for it, or leave it out.")
     options = _checked({**PLAN, **INSTALL}, arguments)
     stack.plan(remote, options, result)
-    left_out = [option for option, *__ in ADD_ONS.values() if options[option]]
+    left_out = [add_on.option for add_on in ADD_ONS.values() if options[add_on.option]]
     left_out += [name for name, value in action.variables.given(_FOR_LINUX).items() if value and action.from_variables]
     if left_out:
         result["notes"].append(f"Left out, as it is for Linux: {', '.join(left_out)}.")

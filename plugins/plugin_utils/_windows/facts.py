@@ -40,9 +40,16 @@ def facts_of(host: WindowsHost, expected_gpus: int | None = None, with_usage: bo
         "container_toolkit": {"version": None, "bulletins": []},
         "toolkits": [asdict(toolkit) for toolkit in survey.toolkits],
         "cudnn": [{**asdict(copy), "version": ".".join(str(copy.version).split(".")[:3])} for copy in survey.cudnn],
+        "libraries": [],
+        "dcgm": {
+            **dict.fromkeys(("version", "exporter_version", "exporter_address")),
+            "cuda_majors": [],
+            "managed": False,
+        },
         "record": {
             **dict.fromkeys(("driver_version", "driver_source", "loaded_parameters")),
-            **{name: [] for name in ("cudnn_packages", "module_parameters", "differences")},
+            **dict.fromkeys(("container_toolkit_version", "slurm_gres")),
+            **{name: [] for name in ("cudnn_packages", "module_parameters", "differences", "engines", "environments")},
             "toolkits": toolkits,
             "peermem": False,
         },

@@ -16,7 +16,7 @@ from ...module_utils._plan.stack import Stack, resolve
 from ...module_utils._probe.model import Host
 from .paths import Paths, read_file_path, read_prefix
 
-_NO_FRAMEWORK = "Set gpufleet_framework: [] for this host, and name cuda_toolkit_version."
+_NO_FRAMEWORK = "Set gpufleet_framework: [] and gpufleet_environments: {} for this host, and name cuda_toolkit_version."
 
 
 class Request:
@@ -28,7 +28,7 @@ class Request:
         self.prefixes: list[str] = []
         self.sources: list[str] = []  # the zips that lie on the host
         if options.get("framework"):
-            raise Refusal("gpufleet_framework chooses from the builds for Linux.", _NO_FRAMEWORK)
+            raise Refusal("Frameworks are chosen from their builds for Linux.", _NO_FRAMEWORK)
         self.bind(Paths(""))
 
     def bind(self, paths: Paths) -> None:

@@ -23,7 +23,7 @@ from .remote import Remote
 Output = Mapping[str, Any]  # rc, stdout and stderr
 Run = tuple[dict[str, Any], Callable[[Output], Iterable[Check]]]
 
-_ON_WINDOWS = ("driver", "bandwidth", "toolkit", "toolkit_gpu", "cudnn")
+_ON_WINDOWS = ("driver", "bandwidth", "toolkit", "toolkit_gpu", "cudnn", "library")  # it never has such a library
 _HOST = "this host"
 _DRIVER_FIX = "Read the GPU's status in Device Manager, restart the host, and if it stays so, reinstall the driver."
 _BUSY = Verdict(SKIPPED, "A GPU is busy. gpufleet_verify_use_busy_gpus: true works on it anyway.")
