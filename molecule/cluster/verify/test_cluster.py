@@ -72,7 +72,7 @@ def test_the_layout_changes_only_after_the_running_job(node, slurm):
 
 def test_the_node_returns_once_slurm_conf_and_slurmctld_agree(slurm):
     slurm.set_gres("gpu01", NEW_GRES)
-    assert start("upgrade").wait(900) == 2 and "and slurmctld has Gres=" in output(), output()
+    assert start("upgrade").wait(900) == 2 and "and slurmctld does not accept" in output(), output()
     slurm.restart()
     assert start("upgrade").wait(900) == 0, output()
     assert slurm.drained() == {}

@@ -232,9 +232,10 @@ def test_the_cordon_of_a_repair_is_not_an_upgrades():
         ("gpu:1g.10gb:2(S:0),gpu:h100:1(S:1)", False),
         ("gpu:2g.20gb:4,gpu:h100:1", False),
         ("(null)", False),
+        ("gpu:1g.10gb:4,gpu:h100:1\n   State=IDLE+DRAIN+INVALID_REG", False),
     ],
 )
 def test_slurmctld_must_have_the_same_gpus(shown, agrees):
-    node = SlurmNode(SimpleNamespace(ask=lambda *_: f"NodeName=a\n   Gres={shown}\n"), "a")
+    node = SlurmNode(SimpleNamespace(ask=lambda *_: f"NodeName=a\n   Gres={shown}\n   State=IDLE\n"), "a")
     with nullcontext() if agrees else pytest.raises(Refusal, match="Restart slurmctld"):
         node.require_gres("gpu:h100:1,gpu:1g.10gb:4", deadline=0)

@@ -91,17 +91,19 @@ class SlurmNode:
         require_no_power_saving(self._tool, self._name)
 
     def require_gres(self, gres: str, deadline: float) -> None:
-        """slurmctld keeps the GPUs that it read at its start, and silently leaves out those that it does not expect."""
+        """slurmctld expects the GPUs that it read at its start. It leaves out more, and takes fewer for invalid."""
 
         def difference() -> list[str]:
-            found = re.search(r"^\s*Gres=(\S*)", self._tool.ask("show", "node", self._name), re.MULTILINE)
-            has = found[1] if found else "(null)"
-            return [] if same_gpus(gpu_counts(gres), gpu_counts(has)) else [has]
+            text = self._tool.ask("show", "node", self._name)
+            has = "".join(re.findall(r"^\s*Gres=(\S*)", text, re.MULTILINE)[:1])
+            if not same_gpus(gpu_counts(gres), gpu_counts(has)):
+                return [f"has Gres={has}"]
+            return ["does not accept the node so"] * ("INVALID_REG" in parse_node(text, self._name).flags)
 
-        def failure(has: str) -> Refusal:
+        def failure(found: str) -> Refusal:
             return Refusal(
-                f"{self._name} needs Gres={gres}, and slurmctld has Gres={has}.",
-                "Check slurm.conf on the controller. Restart slurmctld, then run again.",
+                f"{self._name} needs Gres={gres}, and slurmctld {found}.",
+                "Check slurm.conf on the controller, and slurmctld's log. Restart slurmctld, then run again.",
             )
 
         wait_for(difference, deadline, failure)
