@@ -30,7 +30,7 @@ def locked(**changes):
         ({"state": "absent"}, [FOUND], None, "no longer asked for"),
         ("numpy", [FOUND], locked(components=("numpy==2.2.0",)), "lacks the locked numpy==2.2.0"),
         ("numpy", [FOUND], locked(components=("-e /tmp",)), "not name==version"),
-        ("numpy", [FOUND], locked(sha256="0"), "than it was locked with"),
+        ("numpy", [FOUND], locked(sha256="0" * 64), "than it was locked with"),
         ("numpy", [FOUND], LockedStack("kind"), "not in the lockfile"),
     ],
 )
