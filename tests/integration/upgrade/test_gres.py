@@ -46,5 +46,5 @@ def test_a_configless_cluster(tmp_path):
         upgrade(gpufleet_upgrade_rollback=True).ends(node="rolled back")
         assert slurm.device_of_a_job("node", "h100") == "GPU 0"
 
-        fleet.provision(playbook="gpufleet.nvidia.uninstall", gpufleet_hosts="node").succeeded()
+        fleet.provision("-e", "gpufleet_hosts=node", playbook="gpufleet.nvidia.uninstall").succeeded()
         assert text() == SITE
