@@ -92,8 +92,8 @@ class Wanted(_Notes):
     node: str | None = None  # its name in Slurm
     gres: str | None = None  # the value for slurm.conf
     gres_conf: str | None = None  # where this node reads the file
-    gres_path: str | None = None  # the options path and host
-    gres_host: str | None = None
+    gres_host: str | None = None  # that writes it for this node
+    gres_path: str | None = None  # on that host, where it is not in the usual place
     devices: list[str] = field(default_factory=list, metadata=_NAMES)  # that its lines were written for
     # The shared entry
     dependencies: list[str] = field(default_factory=list, metadata=_NAMES)  # came only with other packages

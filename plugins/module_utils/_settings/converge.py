@@ -45,6 +45,7 @@ def predict(ledger: Ledger, gpus: Sequence[Gpu], changes: Targets) -> None:
         ledger.show(str(gpu), *("".join(f"{gpu.describe(*row)}\n" for row in side.items()) for side in (old, new)))
         if new.get(MIG) == ON and not gpu.profiles:
             ledger.warnings.append(f"{gpu} lists its MIG profiles only with MIG on, so its layout is checked then.")
+            ledger.so_far.mig_is_unknown = True
         elif MIG in new:
             ledger.so_far.mig_layouts[gpu.reading.bus_id] = gpu.devices(new[MIG])
 

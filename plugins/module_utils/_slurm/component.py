@@ -39,7 +39,7 @@ class GresComponent(AddOnComponent):
             session.result["skipped_because"] = reason
         else:
             gres, predicted = Gres(session, params), (params["predicted"] if session.ledger.dry else None) or {}
-            work = partial(gres.ensure, predicted.get("layouts", {}))
+            work = gres.promise if predicted.get("unknown") else partial(gres.ensure, predicted.get("layouts", {}))
             when_gpus_answer(session, gres, work, driver_comes=predicted.get("driver", False))
 
     def plan(self, session: Session, plan: Plan) -> list[Step]:
@@ -53,11 +53,12 @@ class GresComponent(AddOnComponent):
             return []
         plan.skipped_because = None
         gres, driver_comes = Gres(session, options), bool(plan.steps["driver"]) and "driver" not in plan.absent
-        work = partial(when_gpus_answer, session, gres, partial(gres.plan, layouts), driver_comes)
-        if not step_if_pending(session, work):
+        unknown = session.ledger.so_far.mig_is_unknown
+        work = gres.promise if unknown else partial(gres.plan, layouts)
+        if not step_if_pending(session, partial(when_gpus_answer, session, gres, work, driver_comes)):
             return []
         summary = f"gres.conf, for Gres={gres.value}" if gres.value else "gres.conf, from the GPUs"
-        return [self.step(session, summary, predicted={"layouts": layouts, "driver": driver_comes})]
+        return [self.step(session, summary, predicted={"layouts": layouts, "driver": driver_comes, "unknown": unknown})]
 
     def plan_upgrade(self, session: Session, requested: RequestedStack, stack: Stack, moved: Stack) -> dict[str, Any]:
         """It moves nothing itself. The playbook has it follow the GPUs, before the node returns."""
@@ -66,6 +67,10 @@ class GresComponent(AddOnComponent):
             from .steps import Gres
 
             gres = Gres.as_recorded(session, self.options(session.params))
+            if session.ledger.so_far.mig_is_unknown:
+                gres.require_a_place()
+                session.ledger.warnings.append("The node will stay drained until slurm.conf has its new Gres=.")
+                return {}
             with suppress(Unreadable):  # the upgrade's own checks tell of such a GPU
                 gres.predict_return(session.ledger.so_far.mig_layouts)
         return {}

@@ -53,10 +53,10 @@ def when_gpus_answer(session: Session, gres: Gres, work: Callable[[], object], d
     except Unreadable:
         if not driver_comes:
             raise
-    gres.require_a_place()
     if driver_comes:
-        session.ledger.changes.append(f"write {gres.place}")
+        gres.promise()
     else:
+        gres.require_a_place()
         session.ledger.warnings.append(f"gres.conf is left as it is until {until}. Run again then.")
     return None
 
@@ -84,7 +84,7 @@ class Gres:
     def as_recorded(cls, session: Session, options: Mapping[str, Any] | None = None) -> Gres:
         """An option that is given wins."""
         wanted = session.ledger.record.entry(SLURM_GRES).wanted
-        recorded = {"path": wanted.gres_path or (None if wanted.gres_host else wanted.gres_conf)}
+        recorded = {"path": wanted.gres_path if wanted.gres_host else wanted.gres_conf}
         recorded.update(node_name=wanted.node, host=wanted.gres_host)
         return cls(session, {key: (options or {}).get(key) or value for key, value in recorded.items()})
 
@@ -128,6 +128,11 @@ class Gres:
     @property
     def place(self) -> str:
         return f"gres.conf on {self._host}" if self._host else self._path
+
+    def promise(self) -> None:
+        """For a dry run that cannot know yet what GPUs there will be."""
+        self.require_a_place()
+        self._ledger.changes.append(f"write {self.place}")
 
     def plan(self, layouts: Layouts) -> bool:
         """Runs dry. Returns whether there is work on the host, which this node can only tell of."""
@@ -191,7 +196,8 @@ class Gres:
 
     def _remember(self, name: str | None) -> None:
         wanted = self._entry.wanted
-        wanted.gres_conf, wanted.gres_path, wanted.gres_host = self._path, self._given_path, self._host
+        wanted.gres_conf, wanted.gres_host = self._path, self._host
+        wanted.gres_path = self._given_path if self._host else None
         wanted.node = name or wanted.node
 
     def _remove_earlier_lines(self, node: Node, conf: SlurmConf) -> None:

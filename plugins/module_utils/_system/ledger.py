@@ -36,6 +36,7 @@ class SoFar:
     left_out_for_kernel: set[str] = field(default_factory=set)  # optional packages that would bring another kernel
     # By bus id, the profiles of the MIG devices that a GPU is to have. None: MIG is turned off.
     mig_layouts: dict[str, list[str] | None] = field(default_factory=dict)
+    mig_is_unknown: bool = False  # a GPU gets a layout, and tells its profiles only once MIG is on
 
 
 class Ledger(ChangeSet):

@@ -94,6 +94,17 @@ def test_an_upgrade_tells_a_disagreement_beforehand_and_holds_the_node_until_it_
     node.slurm_conf(SPLIT)
     assert node.run(GRES, step="follow", starts_slurmd=True).gres == SPLIT
     assert "Type=1g.10gb " in node.text() and starts(node) == 1
+    assert steps(node) == []
+
+
+def test_a_layout_that_cannot_be_known_yet_is_no_disagreement(node):
+    def plan(session):
+        session.ledger.so_far.mig_is_unknown = True
+        PLAN[1](session)
+
+    node.slurm_conf(SPLIT)
+    (step,) = node.run((PLAN[0], plan), dry=True, manage=[], slurm_gres={"state": "present"}).steps["gres"]
+    assert node.run(GRES, dry=True, predicted=step["predicted"]).changes == [f"write {PATH}"]
 
 
 def hand_over(node, head, **options):

@@ -37,6 +37,6 @@ GRES_STEPS = {
     "handed": task_option("Internal. RV(handed) of the step before.", type="dict"),
     "starts_slurmd": switch(None, "Internal. For V(follow): the upgrade has stopped slurmd."),
     "predicted": task_option(
-        "Internal. For check mode: the C(driver) and the MIG C(layouts) that earlier steps would bring.", type="dict"
+        "Internal. For check mode: what earlier steps would make of the driver and of MIG.", type="dict"
     ),
 }
