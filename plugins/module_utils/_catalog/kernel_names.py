@@ -20,6 +20,7 @@ EXTRA_MODULES = re.compile(r"kernel[0-9.]*-modules-extra")
 HEADERS_PREFIXES = ("linux-headers-", "proxmox-headers-", "pve-headers-", "proxmox-default-headers", "kernel")
 KERNEL_META = re.compile(r"linux-image-(?!extra|unsigned)[a-z][\w.-]*|proxmox-default-kernel|proxmox-kernel-[0-9.]+")
 DEB_IMAGE = re.compile(r"(?:linux-image-(?:unsigned-)?|proxmox-kernel-(?=.*-pve))([0-9].*?)(?:-(?:un)?signed)?")
+DEB_HEADERS = re.compile(r"(?:linux|proxmox)-headers-([0-9].*)")
 _FIRST_AMAZON_SERIES = "6.1"  # later ones have their series in their packages' names
 
 
@@ -58,6 +59,18 @@ def extra_modules_packages(kernel: str) -> list[str]:
 def _stems(kernel: str) -> list[str]:
     stem = rpm_stem(kernel)
     return [stem, re.sub(r"^kernel[0-9.]+", "kernel", stem)]
+
+
+def image_packages(kernel: str) -> list[str]:
+    """On deb."""
+    if kernel.endswith("-pve"):
+        return [f"proxmox-kernel-{kernel}-signed", f"proxmox-kernel-{kernel}"]
+    return [f"linux-image-{kernel}"]
+
+
+def is_meta_of(name: str, flavour: str) -> bool:
+    """Whether a kernel meta package brings that flavour. Ubuntu's linux-image-virtual brings -generic."""
+    return name.replace("virtual", "generic").startswith("proxmox-" if flavour == "-pve" else f"linux-image{flavour}")
 
 
 def headers_meta(kernel_meta: str) -> str:

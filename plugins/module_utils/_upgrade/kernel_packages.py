@@ -6,6 +6,7 @@ import re
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
+from .._catalog.kernel_names import DEB_HEADERS, DEB_IMAGE, image_packages, is_meta_of, rpm_stem, without_epoch
 from .._catalog.packages import is_kernel_package
 from .._driver.kernel_module import has_headers
 from .._errors import Refusal
@@ -19,13 +20,18 @@ from .policy import INSTALLED, LATEST
 
 # What follows the version: -generic, -cloud-amd64, .x86_64 or .aarch64+64k
 _FLAVOUR = re.compile(r"(-[a-z].*|\.(x86_64|aarch64).*)?$")
-_TAG = re.compile(r"(\.el|\+deb)[0-9].*")  # of the distribution's release, which people leave out
+_TAG = re.compile(r"(\.el|\.amzn|\+deb)[0-9].*")  # of the distribution's release, which people leave out
 _CHECK_EXCLUDES = "Check that the package manager excludes no kernel."
 
 
 def _split(kernel: str) -> tuple[str, str]:
     version = _FLAVOUR.sub("", kernel, count=1)
     return version, kernel[len(version) :]
+
+
+def _are_alike(kernel: str, other: str) -> bool:
+    """Of one flavour, and of one line: UEK is not Oracle's other kernel, nor one of Amazon's series the next."""
+    return (_split(kernel)[1], rpm_stem(kernel)) == (_split(other)[1], rpm_stem(other))
 
 
 def choose_kernel(installer: Installer, wanted: str) -> str:
@@ -35,7 +41,7 @@ def choose_kernel(installer: Installer, wanted: str) -> str:
     if wanted not in (LATEST, INSTALLED):
         return _named_kernel(installer, _split(wanted)[0], _split(wanted)[1] or flavour)
     kernels = [*installed_kernels(machine), *(_offered_kernels(installer) if wanted == LATEST else ())]
-    alike = [kernel for kernel in kernels if _split(kernel)[1] == flavour]
+    alike = [kernel for kernel in kernels if _are_alike(kernel, running)]
     return max([running, next_boot_kernel(machine) or running, *alike], key=numbers)
 
 
@@ -54,9 +60,9 @@ def _named_kernel(installer: Installer, version: str, flavour: str) -> str:
 def _packages_of(installer: Installer, kernel: str) -> list[Package]:
     rows = [row for row in installer.packages if is_kernel_package(row.name)]
     if not installer.system.uses_rpm:
-        return [row for row in rows if row.name.endswith(f"-{kernel}")]
+        return [row for row in rows if row.name.endswith((f"-{kernel}", f"-{kernel}-signed"))]
     version, variant = _split(kernel)[0], kernel.partition("+")[2]
-    return [row for row in rows if row.version == version and variant in row.name]
+    return [row for row in rows if without_epoch(row.version) == version and variant in row.name]
 
 
 def _running_packages(installer: Installer) -> list[str]:
@@ -74,23 +80,22 @@ def _listed_kernels(installer: Installer) -> list[str]:
     manager, flavour = installer.manager, _split(str(installer.host.system.kernel))[1]
     index = manager.index(None)
     if installer.system.uses_rpm:
-        return [row.version + flavour for row in manager.versions(_running_packages(installer)[:1])]
+        return [without_epoch(row.version) + flavour for row in manager.versions(_running_packages(installer)[:1])]
     # The index has no images, and each comes with its headers.
-    kernels = {row.name.removeprefix("linux-headers-") for row in index if re.match(r"linux-headers-[0-9]", row.name)}
-    images = manager.versions(f"linux-image-{kernel}" for kernel in sorted(kernels) if _split(kernel)[1] == flavour)
-    return [row.name.removeprefix("linux-image-") for row in images]
+    kernels = {found[1] for row in index if (found := DEB_HEADERS.fullmatch(row.name))}
+    images = {name: one for one in sorted(kernels) if _split(one)[1] == flavour for name in image_packages(one)}
+    return [images[row.name] for row in manager.versions(images)]
 
 
 def _offered_kernels(installer: Installer) -> list[str]:
     """Those that a routine update could bring."""
     running = str(installer.host.system.kernel)
-    stem = f"linux-image{_split(running)[1]}"  # Ubuntu's linux-image-virtual brings the generic kernel
     metas = kernel_meta_packages(installer.packages)
-    if metas := [name for name in metas if name.replace("virtual", "generic").startswith(stem)]:
+    if metas := [name for name in metas if is_meta_of(name, _split(running)[1])]:
         installer.manager.index(None)
         # Only a question: the meta packages and their holds stay as they are.
         changes = installer.manager.simulate(Request(dict.fromkeys(metas), source="distro", moves_held=True))
-        images = (re.fullmatch(r"linux-image-(?:unsigned-)?([0-9].*?)(?:-unsigned)?", row.name) for row in changes)
+        images = (DEB_IMAGE.fullmatch(row.name) for row in changes)
         return [found.group(1) for found, change in zip(images, changes) if found and change.new]
     # Ubuntu lists its HWE kernels, and Debian its backports, under the same flavour.
     kernels = [kernel for kernel in _listed_kernels(installer) if series(kernel) == series(running)]
@@ -105,12 +110,13 @@ def kernel_request(installer: Installer, kernel: str) -> Request:
     """The same parts as the running kernel has, such as the extra modules for its network adapters."""
     is_installed, uses_rpm = kernel in installed_kernels(installer.machine), installer.system.uses_rpm
     names = _missing_parts(installer, kernel) if is_installed else _parts(installer, kernel)
-    wanted: dict[str, str | None] = dict.fromkeys(names, _split(kernel)[0] if uses_rpm else None)
-    offered = set[str]()
-    if wanted:
+    offered: dict[str, str | None] = {}
+    if names:
         installer.manager.index(None)
-        offered = {row.name for row in installer.manager.versions(wanted) if wanted[row.name] in (None, row.version)}
-    missing = sorted(wanted.keys() - offered)
+        for row in installer.manager.versions(names):
+            if not uses_rpm or without_epoch(row.version) == _split(kernel)[0]:
+                offered[row.name] = row.version if uses_rpm else None
+    missing = sorted(set(names) - offered.keys())
     if not is_installed and (not offered or any(name.startswith("linux-image-") for name in missing)):
         raise Refusal(
             f"No enabled repository has kernel {kernel}.",
@@ -119,20 +125,22 @@ def kernel_request(installer: Installer, kernel: str) -> Request:
     if missing:
         _warn(installer, f"No repository has {', '.join(missing)} for kernel {kernel}.")
     # dnf's version lock hides other kernels, although they go beside the locked one.
-    return Request({name: wanted[name] for name in sorted(offered)}, source="distro", moves_held=uses_rpm)
+    return Request(dict(sorted(offered.items())), source="distro", moves_held=uses_rpm)
 
 
 def _parts(installer: Installer, kernel: str) -> list[str]:
-    return [name.replace(str(installer.host.system.kernel), kernel) for name in _running_packages(installer)]
+    running = str(installer.host.system.kernel)
+    old, new = (rpm_stem(running), rpm_stem(kernel)) if installer.system.uses_rpm else (running, kernel)
+    return [name.replace(old, new, 1) for name in _running_packages(installer)]
 
 
 def _missing_parts(installer: Installer, kernel: str) -> list[str]:
     """An interrupted install, or one of the image alone, leaves a kernel that boots without some of its modules."""
     running, own = str(installer.host.system.kernel), _packages_of(installer, kernel)
-    if not (own and _packages_of(installer, running)) or _split(kernel)[1] != _split(running)[1]:
+    if not (own and _packages_of(installer, running)) or not _are_alike(kernel, running):
         return []
     absent = set(_parts(installer, kernel)) - {row.name for row in own}
-    others = (name for name in absent if not name.startswith("linux-image-"))  # it may have the unsigned one
+    others = (name for name in absent if not DEB_IMAGE.fullmatch(name))  # it may have the unsigned one
     return [*others, *(row.name for row in own if not row.configured)]
 
 

@@ -195,3 +195,11 @@ def test_an_update_of_proxmox_takes_the_signed_kernel_that_its_meta_package_name
     index, changes = [Available(new, "6.17.13-2", "other")], ["proxmox-kernel-6.17", new]
     proxmox = node(tmp_path, "debian 13", ["6.14.8-2-pve"], have, index, changes)
     assert kernel_request(proxmox, choose_kernel(proxmox, "latest")).install == {new: None}
+
+
+def test_a_kernel_of_proxmox_is_named_by_its_version_or_found_without_a_meta_package(tmp_path):
+    names = ("proxmox-kernel-6.14.11-4-pve-signed", "proxmox-headers-6.14.11-4-pve", "proxmox-headers-6.14")
+    index = [Available(name, "6.14.11-4", "other") for name in names]
+    have = ["linux-image-amd64", "proxmox-kernel-6.14.8-2-pve-signed"]
+    proxmox = node(tmp_path, "debian 13", ["6.14.8-2-pve"], have, index)
+    assert choose_kernel(proxmox, "6.14.11-4") == choose_kernel(proxmox, "latest") == "6.14.11-4-pve"
