@@ -17,6 +17,7 @@ ASKED = {TRAIN: ["torch==2.8", "tool"], OLDER: "torch==2.7"}
 
 def playbook(fleet, name, *flags, **variables):
     variables = {"cuda_toolkit_version": "none", "gpufleet_environments": ASKED, **variables}
+    flags = (*flags, "-e", "gpufleet_hosts=node")
     return fleet.provision(*flags, playbook=f"gpufleet.nvidia.{name}", **variables)
 
 
@@ -61,7 +62,7 @@ def test_from_the_plan_to_uninstall(fleet):
     moved = playbook(fleet, "upgrade", nvidia_driver_version=595, gpufleet_environments=changed).succeeded()
     assert f"{OLDER} is not as asked for" in moved.output and "595." in host.run("nvidia-smi").stdout
 
-    playbook(fleet, "uninstall", gpufleet_hosts="node").succeeded()
+    playbook(fleet, "uninstall").succeeded()
     assert host.run(f"ls -d /opt/envs {OLDER} /var/lib/gpufleet", check=False).stdout == ""
 
 
