@@ -326,7 +326,7 @@ WAYS = {
         [environment("1.0"), environment("2.0")] * 2,
         f"{HOME}/.gpufleet-venv/lock",
         r"/tool-.*\.whl$",
-        "*/site-packages/tool/late.py",
+        "*/tool-*.dist-info/RECORD",
         left_out=NO_PACKAGE,
     ),
     **on_both("nvidia_container_toolkit", container_toolkit),

@@ -59,7 +59,9 @@ def test_from_the_plan_to_uninstall(fleet):
     ]
 
     changed = {**ASKED, OLDER: "torch==2.8"}
-    moved = playbook(fleet, "upgrade", nvidia_driver_version=595, gpufleet_environments=changed).succeeded()
+    moved = playbook(
+        fleet, "upgrade", nvidia_driver_version=595, gpufleet_upgrade_scheduler="none", gpufleet_environments=changed
+    ).succeeded()
     assert f"{OLDER} is not as asked for" in moved.output and "595." in host.run("nvidia-smi").stdout
 
     playbook(fleet, "uninstall").succeeded()
