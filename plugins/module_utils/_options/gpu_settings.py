@@ -73,11 +73,19 @@ def _mapping(name: str, value: object, keys: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _selectors(name: str, value: object) -> list[str]:
-    word = read_plain(name, value)
-    if span := re.fullmatch(r"([0-9]{1,2}) ?- ?([0-9]{1,2})", word):
-        return [str(index) for index in range(int(span[1]), int(span[2]) + 1)]
-    if isinstance(value, (bool, float)) or not re.match(r"[a-z0-9]", word):
-        raise Refusal(f"{name} has {quoted(value)} among its GPUs.", "Give an index, a model such as H100, or a UUID.")
+    """Indexes, UUIDs and models. What can be none of them is refused, or it would pass for a model that is absent."""
+    word = re.sub(r"\bgpu ?(?=[0-9])", "", read_plain(name, value))
+    word = re.sub(r"(?<=[0-9]) ?- ?(?=[0-9])", "-", word)
+    spans = [re.fullmatch(r"([0-9]{1,2})(?:-([0-9]{1,2}))?", part) for part in word.split()]
+    ranges = [range(int(span[1]), int(span[2] or span[1]) + 1) for span in spans if span]
+    if len(ranges) == len(spans) and all(ranges) and ranges:
+        return [str(index) for indexes in ranges for index in indexes]
+    is_name = len(ranges) < len(spans) and re.fullmatch(r"(?!mig-)[a-z0-9][a-z0-9 _-]*", word)
+    if isinstance(value, bool) or not is_name:
+        raise Refusal(
+            f"{name} has {quoted(value)} among its GPUs.",
+            "Give an index, a range such as 0-3, a model such as H100, or a GPU's whole UUID.",
+        )
     return [word]
 
 
@@ -128,13 +136,13 @@ def _clock_range(name: str, value: object) -> str:
     text = ",".join(read_plain(name, item) for item in _list(name, value))
     if text in (DEFAULT, *_OFF_WORDS):
         return DEFAULT
-    clock = r"([1-9][0-9]{1,4})(?:\.0+)? ?(?:mhz)?"
+    clock = r"([0-9]{1,5})(?:\.0+)? ?(?:mhz)?"
     found = re.fullmatch(rf"{clock}(?: ?[,-] ?{clock})?", text)
     if not found or int(found[1]) > int(found[2] or found[1]):
         raise Refusal(
             f"{name} cannot be {quoted(text)}.", "Give MHz, such as 1410 or [1200, 1410] from low to high, or default."
         )
-    return f"{found[1]},{found[2] or found[1]}"
+    return f"{int(found[1])},{int(found[2] or found[1])}"
 
 
 def is_layout(text: str) -> bool:
@@ -162,7 +170,8 @@ def _counts(name: str, value: object) -> dict[str, int]:
                     f"Write it as {{3g.40gb: 1, 1g.10gb: 4}}. The name of a configuration needs {_PREFIX}mig_file.",
                 )
             numbers = [read_plain(name, number) for number in (found[1], found[3], count) if number is not None]
-            if len(numbers) > 1 or not all(re.fullmatch(r"[0-9]{1,3}(\.0)?", number) for number in numbers):
+            is_counted = len(numbers) == 1 or not (numbers or isinstance(item, Mapping))
+            if not is_counted or not all(re.fullmatch(r"[0-9]{1,3}(\.0)?", number) for number in numbers):
                 raise Refusal(f"{name} has no valid count for {found[2]}.", "Give one whole number.")
             counts[found[2]] += int(float(numbers[0])) if numbers else 1
     if sum(counts.values()) > MAX_ENTRIES:

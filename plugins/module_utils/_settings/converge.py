@@ -179,7 +179,7 @@ def take_back(ledger: Ledger, is_drained: bool) -> str | None:
         return targets
 
     reader, waiting = GpuReader(ledger.machine), None
-    if reader.read() and not reader.silent:
+    if (reader.read() and not reader.silent) or (reader.silent and not is_drained):  # only uninstall goes on without
         waiting = converge(ledger, earlier, is_drained)
     else:
         ledger.warnings.append("nvidia-smi cannot read every GPU, so ECC modes and Ampere's MIG mode stay as they are.")

@@ -18,9 +18,10 @@ _NVIDIA = 0x10DE
 
 
 def settings_drift(options: Mapping[str, Any], facts: Mapping[str, Any]) -> Iterator[Difference]:
-    driven = [gpu for gpu in facts["gpus"] if gpu.get("kernel_driver") == "nvidia"]
+    own = [gpu for gpu in facts["gpus"] if gpu.get("kernel_driver") != "vfio-pci"]
+    driven = [gpu for gpu in own if gpu.get("kernel_driver") == "nvidia"]
     rules = read_rules(options)
-    if not all(gpu.get("uuid") and gpu.get("memory_total_mib") for gpu in driven) or (facts["gpus"] and not driven):
+    if not all(gpu.get("uuid") and gpu.get("memory_total_mib") for gpu in driven) or (own and not driven):
         fix = "Make the driver work for each GPU, then run again."
         yield Difference("not_checked", "The GPU settings cannot be read.", fix)
         return

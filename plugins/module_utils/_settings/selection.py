@@ -21,19 +21,21 @@ class Identity(NamedTuple):
     subsystem_id: int | None = None
 
 
-def _words(text: str) -> set[str]:
-    return set(re.findall(r"[a-z0-9]+", text.lower())) - _BRAND
+def _is_model(word: str, model: str) -> bool:
+    """Whole words, so that A10 is not an A100. They may be written together, as in RTX4090."""
+    asked, has = (re.findall(r"[a-z0-9]+", text.lower()) for text in (word, model))
+    runs = {"".join(has[start:end]) for start in range(len(has)) for end in range(start + 1, len(has) + 1)}
+    return (set(asked) - _BRAND or set(asked)) <= {*runs, "nvidia"}
 
 
 def _is_one_gpu(word: str) -> bool:
     """A longer number is a model, such as 4090."""
-    return bool(re.fullmatch(r"[0-9]{1,2}|(gpu-)?[0-9a-f]{8}-[0-9a-f-]+", word))
+    return bool(re.fullmatch(r"[0-9]{1,2}|gpu-.*|[0-9a-f]{8}-[0-9a-f-]+", word))
 
 
 def _names(word: str, gpu: Identity) -> bool:
-    """Whole words, so that A10 is not an A100."""
     if not _is_one_gpu(word):
-        return _words(word) <= _words(gpu.model)
+        return _is_model(word, gpu.model)
     return int(word) == gpu.index if word.isdigit() else gpu.uuid.lower() in (word, f"gpu-{word}")
 
 

@@ -52,6 +52,8 @@ def _exact(gpu: Gpu, name: str, value: Any) -> str:
             raise Refusal(f"{gpu} cannot lock its memory clock while it runs.", _LEAVE_OUT)
         if (most := _limit(gpu, f"max_{name}")) and int(value.split(",")[1]) > most:
             raise Refusal(f"{gpu} cannot have the {gpu.describe(name, value)}.", f"Give at most {most:g} MHz.")
+        if (least := _limit(gpu, f"min_{name}")) and int(value.split(",")[1]) < least:
+            raise Refusal(f"{gpu} cannot have the {gpu.describe(name, value)}.", f"Give at least {least:g} MHz.")
     return str(value)
 
 

@@ -101,7 +101,7 @@ def already_failing(fault: CheckId) -> str:
 
 
 def _check(journal: Journal, policy: Policy) -> list[Check]:
-    return run_checks(replace(policy.verify, use_busy_gpus=journal.drains and journal.reloads))
+    return run_checks(replace(policy.verify, use_busy_gpus=journal.drains and journal.takes_gpus))
 
 
 def note_baseline(journal: Journal, shell: Shell, policy: Policy) -> list[CheckId]:

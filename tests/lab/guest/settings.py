@@ -55,6 +55,10 @@ XML = """\
 \t\t</gpu_power_readings>
 \t\t<ecc_mode><current_ecc>{ecc}</current_ecc><pending_ecc>{pending_ecc}</pending_ecc></ecc_mode>
 \t\t<max_clocks><graphics_clock>{max_graphics}</graphics_clock><mem_clock>{max_mem}</mem_clock></max_clocks>
+\t\t<supported_clocks><supported_mem_clock><value>{max_mem}</value>
+\t\t\t<supported_graphics_clock>{max_graphics}</supported_graphics_clock>
+\t\t\t<supported_graphics_clock>345 MHz</supported_graphics_clock>
+\t\t</supported_mem_clock></supported_clocks>
 \t\t<applications_clocks>
 \t\t\t<graphics_clock>{graphics}</graphics_clock>
 \t\t\t<mem_clock>{mem}</mem_clock>

@@ -81,6 +81,8 @@ def test_mig_for_all_passes_over_a_gpu_without_it(plug):
         ({"mig": {"4c.3g.40gb": 1}}, "no MIG profile"),
         ({"mig": MIXED, "power_limit": 701}, "Give 200 to 700"),
         ({"clocks": 2000}, "at most 1980 MHz"),
+        ({"clocks": 141}, "at least 345 MHz"),
+        ({"per_gpu": [{"gpus": "GPU-5c3d", "ecc": False}]}, "which is not here"),
         ({"clocks": {"memory": 1593}}, "cannot lock its memory clock"),
         ({"per_gpu": [{"gpus": [2], "ecc": False}]}, "names GPU 2, which is not here"),
     ],
@@ -274,5 +276,6 @@ def test_drift():
         "GPU 1 has ECC enabled, and the variables ask for ECC disabled.",
         "GPU 1 has compute mode exclusive process, and the variables ask for compute mode default.",
     ]
+    assert not list(settings_drift({"ecc": True}, {"gpus": [{"kernel_driver": "vfio-pci"}]}))
     gpu["memory_total_mib"] = None
     assert messages(ecc=True) == ["The GPU settings cannot be read."]

@@ -3,6 +3,8 @@
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.gpu_settings import read_rules
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.gpu.gpu_settings import parse_settings
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._settings.selection import Identity, requested_for
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._add_ons import add_on_options
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._mig_parted import with_configurations
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._variables import Variables
@@ -76,6 +78,11 @@ def test_spellings(name, values, spellings):
         ({"per_gpu": [{"gpus": [0], "powerlimit": 1}]}, "has the key 'powerlimit'"),
         ({"per_gpu": [{"power_limit": 300}]}, "needs gpus"),
         ({"per_gpu": [{"gpus": [-1], "ecc": True}]}, "among its GPUs"),
+        ({"mig": {"1g.10gb": None}}, "no valid count"),
+        *(
+            ({"per_gpu": [{"gpus": [word, 0], "ecc": True}]}, "among its GPUs")
+            for word in ("1-0", "0:1", "MIG-5c3d", 1.5)
+        ),
         ({"per_gpu": ["H100"]}, "not a mapping"),
     ],
 )
@@ -115,6 +122,28 @@ def test_a_wrong_file(tmp_path, text, words):
     (tmp_path / "config.yaml").write_text(text)
     with pytest.raises(Refusal, match=words):
         with_configurations({"mig": "all-balanced", "mig_file": str(tmp_path / "config.yaml")})
+
+
+@pytest.mark.parametrize(
+    ("gpus", "chosen"),
+    [
+        *((words, [0]) for words in ("GPU 0", "gpu0", "NVIDIA H100", "h100 80GB", "GPU-0A0B0C0D-11-2")),
+        *((words, [1]) for words in ("GeForce", "RTX4090", 4090)),
+        *((words, [0, 1]) for words in ("0 1", "0 - 1", "[0, 1]", "NVIDIA", "all")),
+        *((words, []) for words in ("Tesla", "H10")),
+    ],
+)
+def test_ways_to_name_gpus(gpus, chosen):
+    names = ("NVIDIA H100 80GB HBM3", "NVIDIA GeForce RTX 4090")
+    host = [Identity(index, f"GPU-{index}a0b0c0d-11-2", name, False, 0) for index, name in enumerate(names)]
+    found = requested_for(read_rules({"per_gpu": [{"gpus": gpus, "power_limit": 300}]}), host)
+    assert [index for index, values in enumerate(found) if values] == chosen
+
+
+def test_the_limits_of_a_real_h100(captures):
+    (gpu,) = parse_settings((captures / "h100-580/query.xml").read_text())
+    limits = [gpu.details[f"{end}_{name}"] for name in ("power", "gpu_clocks") for end in ("min", "max")]
+    assert limits == ["200.00 W", "700.00 W", "345", "1980 MHz"]
 
 
 def test_it_is_off_until_a_setting_is_given():

@@ -10,7 +10,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables.up
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import health
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.entry import take_step
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.schedulers import allocatable
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._verify.model import FAILED, PASSED, Check
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._verify.model import FAILED, PASSED, SKIPPED, Check
 
 from tests.lab.guest import machine, mig
 from tests.unit.installers.repository import NEW, OLD
@@ -29,10 +29,12 @@ def plug(upgradable, plug, monkeypatch):  # noqa: F811
         node = plug(*models)
         node.bad_layout, unload = "none", node.host.unload
 
-        def checks(*_, **__):
+        def checks(options, **__):
             fails = node.bad_layout in node.layouts() or "Prohibited" in node.query("compute_mode")
             status = FAILED if fails else PASSED
-            return [Check(kind, "GPU 0", status, "It is so.", "Look.", {}, None) for kind in ("driver", "kernel")]
+            is_spared = "Exclusive_Process" in node.query("compute_mode") and not options.use_busy_gpus
+            kinds = {"driver": status, "kernel": SKIPPED if is_spared else status}
+            return [Check(kind, "GPU 0", found, "It is so.", "Look.", {}, None) for kind, found in kinds.items()]
 
         monkeypatch.setattr(health, "run_checks", checks)
         monkeypatch.setattr(node.host, "unload", lambda: (unload(), node.reload())[0])

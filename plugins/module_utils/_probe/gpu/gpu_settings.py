@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 
 from ..machine import Machine
 from . import mig, smi_text
-from .smi_processes import only_one_gpu, without_processes
+from .smi_processes import only_one_gpu, split_gpus, without_processes
 from .smi_xml import gpu_elements, value_of
 
 PERSISTENCE, COMPUTE_MODE = "persistence_mode", "compute_mode"
@@ -124,7 +124,16 @@ def _value(gpu: Element, setting: Setting, paths: tuple[str, ...]) -> str | None
     return ",".join(parts) or None
 
 
-def _reading(gpu: Element, uuid: str) -> Reading:
+def _details(gpu: Element, section: str) -> dict[str, str]:
+    """The elements leave out the long list of supported clocks, so those come from the text."""
+    details = {name: text for name, path in _DETAILS.items() if (text := value_of(gpu, *path.split("|")))}
+    for name, start in (("gpu", "<supported_graphics_clock>"), ("memory", r"<supported_mem_clock>\s*<value>")):
+        if clocks := re.findall(start + r"([0-9]{1,6}) MHz", section):
+            details[f"min_{name}_clocks"] = min(clocks, key=int)
+    return details
+
+
+def _reading(gpu: Element, uuid: str, section: str) -> Reading:
     defaults = {name: row.default or _value(gpu, row, row.default_paths) for name, row in SETTINGS.items()}
     return Reading(
         uuid,
@@ -134,13 +143,14 @@ def _reading(gpu: Element, uuid: str) -> Reading:
         mig_mode=value_of(gpu, "mig_mode/current_mig") == "Enabled",
         mig_ends=value_of(gpu, "mig_mode/pending_mig") == "Disabled",
         others=tuple(name for name, path in _NOT_RESTORED.items() if value_of(gpu, path)),
-        details={name: text for name, path in _DETAILS.items() if (text := value_of(gpu, *path.split("|")))},
+        details=_details(gpu, section),
     )
 
 
 def parse_settings(text: str) -> list[Reading]:
     """For XML without the processes. A GPU whose part is damaged is left out."""
-    return [_reading(gpu, uuid) for gpu in gpu_elements(text) if (uuid := value_of(gpu, "uuid"))]
+    gpus = ((gpu, section) for section in split_gpus(text)[1:] for gpu in gpu_elements(section))
+    return [_reading(gpu, uuid, section) for gpu, section in gpus if (uuid := value_of(gpu, "uuid"))]
 
 
 def read_settings(machine: Machine, bus_ids: list[str]) -> list[Reading]:
