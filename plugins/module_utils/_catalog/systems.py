@@ -196,7 +196,8 @@ SYSTEMS = (
     *_EL_SYSTEMS,
     *map(_oracle, _EL_SYSTEMS),
     *map(_stream, (_EL_9, _EL_10)),
-    _amazon("2023", "amzn2023", *_RPM_KEY, 560, "12.5", "9.12", 11, "2.34", module_platform="al2023"),
+    _amazon("2023", "amzn2023", *_RPM_KEY, 560, "12.5", "9.12", 11, "2.34", module_platform="al2023",
+            newer_python="3.12"),
 )
 # fmt: on
 

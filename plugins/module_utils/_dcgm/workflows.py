@@ -12,7 +12,7 @@ from .._options.parsing import AUTO, NONE, read_driver_version, read_exact_versi
 from .._options.requested_stack import read_requested_stack
 from .._plan.hardware import find_targets
 from .._plan.locked import Contradiction
-from .._plan.stack import Stack
+from .._plan.stack import Stack, require_packages
 from .._probe.dcgm import CORE, EXPORTER, STEM
 from .._session.component import Difference
 from .._session.installers import run_removal
@@ -59,7 +59,9 @@ def _majors(session: Session, driver: str) -> list[int]:
         return []
     if not version:
         session.ledger.warnings.append("This host has no driver, so it gets no DCGM.")
-    return packages.cuda_majors(version, targets) if version else []
+        return []
+    require_packages(host.system, "DCGM")
+    return packages.cuda_majors(version, targets)
 
 
 def driver_of(stack: Stack) -> str:

@@ -4,16 +4,19 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.systems import find_system
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._cuda.libraries.install import chosen
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables.stack import STACK
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables.upgrade import UPGRADE
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.dnf.view import DnfView
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.model import Host, System
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.boot_loader import boot_loader
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.entry import take_step
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._raw_host import read_raw_host
 
 from .conftest import CONTAINERS, DRIVER, UNINSTALL
 from .scratch_host import ScratchMachine
+from .test_dcgm import DCGM
 from .test_kernel_update import RUN
 
 NVIDIAS = "[cuda]\nbaseurl=https://mirror.invalid/compute/cuda/repos/amzn2023/$basearch\n"
@@ -77,9 +80,24 @@ def test_our_driver_stays_whole_on_a_host_that_has_moved_to_a_release_without_a_
 def test_an_upgrade_is_refused_there(with_driver, options):
     with_driver.write("/etc/os-release", 'ID=ubuntu\nVERSION_ID="25.04"\n')
     before = with_driver.files()
-    with pytest.raises(Refusal, match=r"ubuntu 25\.04 is not supported for upgrade"):
+    with pytest.raises(Refusal, match=r"ubuntu 25\.04 is not supported for (upgrade|kernel updates)"):
         with_driver.run(({**STACK, **UPGRADE}, take_step), step="prepare", run=RUN, allow_reboot=True, **options)
     assert with_driver.files() == before
+
+
+def test_dcgm_is_refused_there(with_driver):
+    with_driver.write("/etc/os-release", 'ID=ubuntu\nVERSION_ID="25.04"\n')
+    with pytest.raises(Refusal, match="not supported for DCGM"):
+        with_driver.run(DCGM)
+
+
+def test_libraries_come_from_archives_there_even_for_a_packaged_toolkit():
+    host = Host(System("sles", "15.7", glibc="2.38"))
+    session = SimpleNamespace(host=host, privileged=True, ledger=SimpleNamespace(warnings=[]))
+    toolkits = [SimpleNamespace(version="13.0", path="/usr/local/cuda-13.0", method="package")]
+    assert [row.home for row in chosen(session, ["cutensor"], toolkits, None)] == ["/usr/local/cuda-13.0"]
+    with pytest.raises(Refusal, match=r"sles is not supported for packages.*as its src"):
+        chosen(session, [{"name": "cutensor", "method": "package"}], toolkits, None)
 
 
 def test_pops_driver_is_not_removed_with_the_packages_of_others(host):
