@@ -20,6 +20,7 @@ SETTINGS = {
     "cuda_toolkit_version": "none",
     "cudnn_version": "none",
     "gpufleet_container_toolkit": True,
+    "nvidia_container_toolkit_runtimes": "podman",
     "gpufleet_verify_skip": ["bandwidth"],
     "nvidia_gpu_settings_power_limit": "500 W",
     "nvidia_gpu_settings_mig": MIXED,
@@ -73,7 +74,8 @@ def test_a_bare_node_gets_them_and_keeps_them(fleet, node):
     assert node.run("cat /run/saw").stdout.count("MIG ") == 5
 
     services = "nvidia-dcgm-exporter nvidia-persistenced"
-    node.run(f"systemctl stop {services}; modprobe -r nvidia-uvm nvidia && modprobe -a nvidia nvidia-uvm")
+    node.run(f"systemctl stop {services}; for name in $(lsmod | grep -o '^nvidia\\w*'); do modprobe -r $name; done")
+    node.run("modprobe -a nvidia nvidia-uvm")
     assert shown(node) == ([], ["700.00"] * 2, [])
     node.run(f"systemctl start {services}")
     wait_until("the settings", lambda: shown(node) == with_layout(MIXED), 60)
@@ -83,7 +85,8 @@ def test_upgrade_changes_the_layout_after_the_job_and_goes_back(fleet, node):
     halves = {**SETTINGS, "nvidia_gpu_settings_mig": HALVES}
     node.run("systemd-run --unit=job sh -c 'exec sleep infinity </dev/nvidia1'")
     refusal = fleet.provision(**halves)
-    assert refusal.status == FAILED and "GPU 0 (NVIDIA H100 80GB HBM3) is in use by sleep" in refusal.output
+    assert refusal.status == FAILED
+    assert "GPU 0 (NVIDIA H100 80GB HBM3) is in use by sleep" in " ".join(refusal.output.split())
     fleet.provision(playbook="gpufleet.nvidia.report", **halves)
     assert "the variables ask for MIG {3g.40gb: 2}" in (fleet.folder / "gpufleet-report/report.json").read_text()
 
