@@ -89,7 +89,7 @@ def test_each_toolkit_gets_the_build_for_its_cuda_from_a_locked_bundle(fleet):
     }
     host.run(f"{SERVICES} && apt-mark showhold | grep datacenter-gpu-manager-exporter")
     assert drift(fleet, **asked) == []
-    host.run("apt-get -y --allow-change-held-packages remove libcutensor2-cuda-13")
+    host.run("apt-get -y --allow-change-held-packages remove libcutensor2-cuda-13 libcutensor2-dev-cuda-13")
     assert any("cuTENSOR 2.8.1.0 for CUDA 13 is asked for" in message for message in drift(fleet, **asked))
 
 
