@@ -3,7 +3,7 @@ VENV ?= .venv
 SCENARIOS := ubuntu rocky debian
 COLLECTION := build/collections/ansible_collections/gpufleet/nvidia
 PINNED := tests/unit/released/interface.txt
-# How many tests run at once, each on a lab of its own.
+# How many tests run at once. Those that need a lab each have their own.
 WORKERS ?= 2
 PYTEST_ON_LABS := $(VENV)/bin/pytest -n $(WORKERS)
 PROVISION := ansible-playbook gpufleet.nvidia.provision $(ARGS)
@@ -52,7 +52,7 @@ lint: setup
 	$(VENV)/bin/ansible-lint --offline
 
 unit: setup
-	$(VENV)/bin/pytest tests/unit $(ARGS)
+	$(VENV)/bin/pytest -n $(WORKERS) tests/unit $(ARGS)
 
 integration: setup
 	$(PYTEST_ON_LABS) --dist loadfile -m 'not slow' tests/integration tests/lab $(ARGS)

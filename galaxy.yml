@@ -1,7 +1,7 @@
 ---
 namespace: gpufleet
 name: nvidia
-version: 0.6.0
+version: 0.7.0
 readme: README.md
 authors:
   - The gpufleet.nvidia contributors

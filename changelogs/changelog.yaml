@@ -320,3 +320,48 @@ releases:
           with the vGPU manager, gets no false error."
       security_fixes:
         - "Where another user can change ``libcuda``, the checks of cuDNN run as that user."
+  0.7.0:
+    release_date: "2026-12-31"
+    changes:
+      breaking_changes:
+        - "A newer default kernel that has the driver's module sets ``driver.reboot_required``, adds the warning
+          ``reboot_pending``, and puts its host in ``gpu_reboot_required``. To upgrade: if a play of yours reboots on
+          these, first move those hosts with ``gpufleet_upgrade_kernel: installed``."
+        - "A GPU host whose Linux was refused now gets a toolkit and cuDNN from ``provision``, and on the new systems a
+          driver. To upgrade: leave it out with ``gpufleet_hosts`` if you do not want that."
+        - "With ``cuda_toolkit_modulefiles``, ``module load cuda`` loads the first toolkit, and not the highest version.
+          To upgrade: list your default first, or set a default of your own, which wins."
+        - "``report`` lists a host whose cached facts are from an earlier release as not checked for drift, and its CSV
+          file has four more columns at the end. To upgrade: gather the facts again."
+      major_changes:
+        - "``gpufleet_upgrade_kernel`` moves the kernel in ``upgrade``, alone or with the driver. The new kernel boots
+          once, and becomes the default only after the checks pass."
+        - "The playbook ``lock`` writes the fleet's exact versions, and ``gpufleet_lockfile`` installs them."
+        - "``gpufleet_same_stack`` gives a group one release of CUDA, cuDNN and each framework, and one driver release
+          where its systems share one."
+        - "``report`` shows drift from the inventory, the lockfile and the install record.
+          ``gpufleet_report_fail_on_drift`` fails on it."
+        - "The facts and ``report`` show the security bulletins that a host is open to. ``gpufleet_report_fail_on_cvss``
+          fails on a score, and ``gpufleet_upgrade_security`` moves only the exposed drivers."
+        - "The module and role ``nvidia_gpu_settings`` set MIG, the power limit, ECC, the compute mode and clocks, and
+          bring them back at boot. ``upgrade`` changes a MIG layout with a drain and a way back."
+        - "The role ``slurm_gres`` writes ``gres.conf`` from the hardware, and checks it against ``slurm.conf``."
+        - "``cuda_libraries`` gives each toolkit NCCL, cuTENSOR, cuSPARSELt, NVSHMEM or TensorRT."
+        - "The role ``nvidia_dcgm`` installs DCGM, and on request its exporter, which listens on loopback."
+        - "``gpufleet_environments`` makes virtual environments with the planned PyTorch, TensorFlow or JAX."
+        - "Amazon Linux 2023, Oracle Linux, CentOS Stream, Proxmox VE, and derivatives of Ubuntu and Debian such as Mint
+          and Pop!_OS. Any other Linux with glibc 2.28 or later gets toolkits and cuDNN from archives."
+        - "With ``gpufleet_windows: true``, Windows hosts get the facts, toolkits, cuDNN and checks. This is tested under
+          Wine, and not on Windows."
+      minor_changes:
+        - "The facts have ``container_toolkit``, ``libraries``, ``dcgm``, ``record``, ``host.base_codename`` and each
+          GPU's ``compute_mode``."
+        - "``cuda_verify`` has the check ``library``, which is on by default."
+        - "``gpufleet_mirror`` has the keys ``pypi`` and ``pytorch``."
+        - "``upgrade`` warns if a node's next boot starts another kernel than the running one."
+        - "``scheduler_node`` has the option ``gres``."
+        - "``plan`` heads a host's changes with ``Changes`` where only add-ons have any."
+        - "The next run of the role ``nvidia_gpu_health`` rewrites its command once."
+      bugfixes:
+        - "Proxmox VE gets its own header packages, and the guard against a kernel change knows its kernels."
+        - "``linux-modules-nvidia-fs`` of Ubuntu's ``-nvidia`` kernels is no longer taken for a prebuilt driver."

@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: cuda_libraries
 short_description: Install NCCL, cuTENSOR, cuSPARSELt, NVSHMEM or TensorRT for each toolkit
-version_added: 0.6.0
+version_added: 0.7.0
 author: The gpufleet.nvidia contributors (!UNKNOWN)
 description:
   - Gives each CUDA toolkit of the host the build for its CUDA, as held packages or inside the toolkit's home.

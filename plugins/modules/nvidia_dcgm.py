@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: nvidia_dcgm
 short_description: Install NVIDIA's Data Center GPU Manager and its exporter
-version_added: 0.6.0
+version_added: 0.7.0
 author: The gpufleet.nvidia contributors (!UNKNOWN)
 description:
   - Installs DCGM 4 for the driver's CUDA major, and starts it. It never changes the driver.

@@ -3,7 +3,7 @@
 DOCUMENTATION:
   module: win_cuda_checks
   short_description: Internal. Run CUDA's checks on a Windows host
-  version_added: 0.6.0
+  version_added: 0.7.0
   author: The gpufleet.nvidia contributors (!UNKNOWN)
   description:
     - Internal to this collection. It can change or go in any release.

@@ -3,7 +3,7 @@
 DOCUMENTATION:
   module: win_gpu_info
   short_description: Internal. Read a Windows host's GPUs, toolkits and cuDNN
-  version_added: 0.6.0
+  version_added: 0.7.0
   author: The gpufleet.nvidia contributors (!UNKNOWN)
   description:
     - Internal to this collection. It can change or go in any release.

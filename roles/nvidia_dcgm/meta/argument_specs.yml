@@ -2,7 +2,7 @@
 argument_specs:
   main:
     short_description: Run DCGM and its exporter
-    version_added: 0.6.0
+    version_added: 0.7.0
     author: The gpufleet.nvidia contributors
     description:
       - Installs DCGM for the driver's CUDA major, and its exporter on request. It never changes the driver.

@@ -120,7 +120,8 @@ def test_an_upgrade_keeps_its_choice_and_hands_it_back_after_the_switch(session,
 
     monkeypatch.setattr(switch, "offline_installer", lambda _: session.installer)
     monkeypatch.setattr(switch, "capture", lambda *_, **__: None)
-    switch.activate(session, SimpleNamespace(goal=after, after=after, before=SimpleNamespace(files={}), reloads=False))
+    before = SimpleNamespace(files={})
+    switch.activate(session, SimpleNamespace(goal=after, goal_kernel=None, after=after, before=before, reloads=False))
     assert session.ledger.changes == ["start monitor 2.0"]
 
 
