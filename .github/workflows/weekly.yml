@@ -28,7 +28,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [test-slow, test-real, test-versions]
+        target: [test-slow, test-real, test-versions, test-windows]
     steps:
       - uses: actions/checkout@v4
         with:
