@@ -43,6 +43,7 @@ class Node:
     dynamic: str | None = None  # as in Slurmd
     is_wanted: bool = True  # False: its lines are to go
     has_nvml: bool = False
+    has_jobs: bool = False
     devices: list[Device] = field(default_factory=list)
     cores: int = 0
     sockets: dict[str, int] = field(default_factory=dict)  # how many, by the field of a Core that counts as one

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from .._probe.slurm.blocks import files_of, is_gpu
 from .._probe.slurm.slurm_conf import SlurmConf, sockets_and_cores
-from .._probe.slurm.syntax import UNTYPED, Line, gpu_counts, gres_value, same_gpus
+from .._probe.slurm.syntax import UNTYPED, Line, expand, gpu_counts, gres_value, same_gpus
 from .node import Device, Node
 
 _PROFILE = re.compile(r"[0-9]+g\.[0-9]+gb", re.IGNORECASE)
@@ -27,6 +27,7 @@ def make_offer(
     """`entry` is the node's line in slurm.conf, and `theirs` are the site's lines whose place ours take."""
     types = _types(node.devices, gpu_counts(entry.get("gres", "")), theirs)
     counts, sockets = dict(Counter(types)), _sockets(node, conf, entry)
+    flags = [_flags(device, theirs) for device in node.devices]
     # From 24.11, Slurm refuses a GPU that it finds near only part of a socket, or near several.
     detection_fits = not sockets or all(
         row.cores in ([], *sockets) or len(row.cores) == node.cores for row in node.devices
@@ -35,19 +36,31 @@ def make_offer(
         may_detect
         and node.has_nvml
         and detection_fits
+        and len(set(flags)) == 1
         and entry.get("state", "").lower() != "cloud"  # slurmctld reads the lines of those, and cannot detect
         and _detected_types(node.devices, counts) == types
     )
-    flags = next((line.values["flags"] for line in theirs if is_gpu(line) and "flags" in line.values), "")
-    rows: list[dict[str, object]] = [{"Type": kind, "Count": count} for kind, count in counts.items() if flags]
-    if not detects:
-        rows = _described(node.devices, types, sockets)
-    pairs: list[dict[str, object]] = [
-        {"AutoDetect": "nvml" if detects else "off"},
-        *({"Name": "gpu", **row, "Flags": flags} for row in rows),
+    rows: list[dict[str, object]] = [
+        {"Type": kind, "Count": count, "Flags": flags[0]} for kind, count in counts.items()
     ]
+    if not detects:
+        rows = [{**row, "Flags": own} for row, own in zip(_described(node.devices, types, sockets), flags)]
+    elif not flags[0]:
+        rows = []
+    pairs: list[dict[str, object]] = [{"AutoDetect": "nvml" if detects else "off"}]
+    pairs += ({"Name": "gpu", **row} for row in rows)
     lines = [" ".join([f"NodeName={node.name}", *(f"{k}={v}" for k, v in row.items() if v)]) for row in pairs]
     return Offer([f"# For slurm.conf: Gres={gres_value(counts)}", *lines], counts, detects)
+
+
+def gpus_named(line: Line) -> list[str]:
+    """The files of the GPUs, or of the one that holds this MIG instance."""
+    return expand(line.values.get("multiplefiles", ""))[:1] or files_of(line)
+
+
+def _flags(device: Device, theirs: Sequence[Line]) -> str:
+    own = (line for line in filter(is_gpu, theirs) if device.files[0] in (gpus_named(line) or device.files))
+    return next((line.values["flags"] for line in own if "flags" in line.values), "")
 
 
 def _types(devices: Sequence[Device], configured: Mapping[str, int], theirs: Sequence[Line]) -> list[str]:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from .._errors import Refusal
-from .._probe.slurm.blocks import counted_gpus, digest, files_of
+from .._probe.slurm.blocks import counted_gpus, digest, files_of, is_gpu
 from .._probe.slurm.slurm_conf import SlurmConf
 from .._probe.slurm.syntax import Line, gpu_counts, gres_value, same_gpus, with_includes
 from .._session.session import Session
@@ -16,7 +17,7 @@ from .._system import files
 from .._system.disk import Lock, explained
 from .gres_file import GresFile
 from .node import Node
-from .offer import Offer, make_offer
+from .offer import Offer, gpus_named, make_offer
 
 
 class Disagreement(Refusal):
@@ -27,7 +28,8 @@ class Settled(NamedTuple):
     gres: str  # for slurm.conf
     is_listed: bool  # slurm.conf gives the node GPUs
     disagreement: Disagreement | None
-    write: Callable[[], None] | None  # None where the file is right
+    write: Callable[[], None] | None  # None where the file is right, or has to wait
+    waits: bool  # for the node's jobs to end
 
 
 def node_name(node: Node, conf: SlurmConf) -> str:
@@ -67,13 +69,33 @@ def settle(session: Session, node: Node, path: str, conf: SlurmConf) -> Settled:
         _rewrite(session, file, lambda: GresFile(session.machine, path, name, conf), change)
 
     disagreement = _disagreement(node, conf, entry, counts, gres)
-    return Settled(gres, bool(gpu_counts(entry.get("gres", ""))), disagreement, write if has_work else None)
+    waits = has_work and node.has_jobs and _renumbers(file, offer)
+    if waits:
+        warnings.append(f"{name} runs jobs, which new lines in gres.conf could give other GPUs. Run again when idle.")
+    is_listed = bool(gpu_counts(entry.get("gres", "")))
+    return Settled(gres, is_listed, disagreement, write if has_work and not waits else None, waits)
+
+
+def _renumbers(file: GresFile, offer: Offer) -> bool:
+    """Slurm knows a job's GPU by its place in the list, and anyone's `scontrol reconfigure` has it read the file."""
+    now = [line for line in file.applying if is_gpu(line)]
+    old, new = ([name for line in lines for name in files_of(line)] for lines in (now, map(Line, offer.lines)))
+    detected = [line.values["autodetect"].lower() for line in file.applying if "autodetect" in line.values]
+    if detected and "off" not in detected:
+        return not offer.detects
+    return bool(now) and old != new
 
 
 def _offer(node: Node, conf: SlurmConf, entry: Mapping[str, str], file: GresFile) -> Offer:
     fixed = [line for line in file.applying if {"autodetect", "nodename", "name"} <= set(line.values)]
     fixed = [line for line in fixed if line not in file.theirs]
     offer = make_offer(node, conf, entry, file.theirs, may_detect=file.detection.lower() != "off")
+    # A GPU that the site's lines leave out, such as one for the display, stays out until slurm.conf has it.
+    named = {name for line in filter(is_gpu, file.theirs) for name in gpus_named(line)}
+    chosen = [device for device in node.devices if device.files[0] in named]
+    configured = gpu_counts(entry.get("gres", ""))
+    if configured and chosen and chosen != node.devices and not same_gpus(offer.counts, configured):
+        offer = make_offer(replace(node, devices=chosen), conf, entry, file.theirs, may_detect=False)
     for line in fixed:
         if line.values["autodetect"].lower() != ("nvml" if offer.detects else "off"):
             raise Refusal(

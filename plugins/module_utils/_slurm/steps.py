@@ -76,7 +76,8 @@ class Gres:
         # With a host, this is the node's own view of what was written there.
         given = None if self._host and self._slurmd.is_configless else self._given_path
         path = os.path.normpath(given or os.path.dirname(self._slurmd.slurm_conf))
-        self._path = f"{path}/gres.conf" if not given or self._machine.is_dir(path) else path
+        is_file = given and (self._machine.is_file(path) or path.endswith(".conf")) and not self._machine.is_dir(path)
+        self._path = path if is_file else f"{path}/gres.conf"
         if os.path.basename(self._path) == "slurm.conf":
             raise Refusal("slurm_gres_path names slurm.conf, which stays the site's.", "Give the path of gres.conf.")
 
@@ -116,6 +117,7 @@ class Gres:
         conf = self._slurm_conf()
         node = self._node(conf)
         node.has_nvml = has_nvml(self._machine, self._slurmd, conf)
+        node.has_jobs = has_jobs(self._machine)
         add_hardware(self._session, node, layouts)
         if not self._ledger.dry:
             create_device_files(self._session, node)
@@ -146,12 +148,15 @@ class Gres:
             settled = settle(self._session, node, self._path, conf)
             _require_agreement(self._session, settled, returning=False)
             self.value = settled.gres
+            if settled.waits:
+                return False
             is_recorded = is_recorded and not settled.write
         return not is_recorded or self._restart_if_owed()
 
     def predict_return(self, layouts: Layouts) -> None:
         """Before an upgrade's drain, it tells what will keep the node from returning."""
         node, conf = self._read_node(layouts)
+        node.has_jobs = False  # by then
         if not self._host:
             require_writable(self._session, self._path)
         can_tell = conf.exists and self._sees_the_file(conf)
@@ -173,6 +178,8 @@ class Gres:
         self._tell(settled.gres, node)
         if not returning:
             _require_agreement(self._session, settled, returning)
+        if settled.waits:
+            return
         if not self._entry.wanted:  # else it names the earlier lines, which stay until the new ones are there
             self._remember(node.name)
         if settled.write or self._entry.wanted.devices != _devices(node):

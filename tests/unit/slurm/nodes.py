@@ -67,6 +67,7 @@ class Node(ScratchHost):
     def start_step(self, title="slurmstepd: [7.batch]"):
         self.write("/proc/77/comm", "slurmstepd")
         self.write("/proc/77/cmdline", title)
+        self.write("/proc/77/status", "Uid:\t0\t0\t0\t0\n")
 
     def text(self, path=PATH):
         return self.path(path).read_bytes().decode("utf-8", "surrogateescape")

@@ -161,7 +161,7 @@ def test_edited_lines_outlast_a_removal_and_deleted_ones_come_back(node):
 
 def test_lines_move_with_the_path(node):
     node.run(GRES)
-    node.converge(GRES, path="/opt/slurm/etc/gres.conf")
+    node.converge(GRES, path="/opt/slurm/etc")  # a folder that is not there yet
     assert node.lines() == [] and len(node.lines("/opt/slurm/etc/gres.conf")) == 3
 
 
@@ -170,6 +170,24 @@ def test_the_lines_of_an_earlier_name_go_unless_slurm_has_such_a_node(node):
     for name in ("typo", "gpu01", "gpu02"):
         node.run(GRES, node_name=name)
     assert re.findall(r"BEGIN \S+ (\S+)", node.text()) == ["gpu01", "gpu02"]
+
+
+def test_a_gpu_that_the_site_leaves_out_stays_out_until_slurm_conf_has_it(node):
+    node.add_nvml()
+    node.write(PATH, "Name=gpu Type=h100 File=/dev/nvidia1\n")
+    node.slurm_conf("gpu:h100:1")
+    node.converge(GRES)
+    assert node.lines() == ["AutoDetect=off", "Name=gpu Type=h100 File=/dev/nvidia1 Cores=4-7"]
+    node.slurm_conf("gpu:h100:2")
+    assert node.converge(GRES).gres == "gpu:h100:2"
+
+
+def test_flags_stay_with_their_gpu(node):
+    node.add_nvml()
+    node.slurm_conf("gpu:2", "")
+    node.write(PATH, "Name=gpu File=/dev/nvidia0\nName=gpu File=/dev/nvidia1 Flags=no_gpu_env\n")
+    node.converge(GRES)
+    assert node.lines()[1:] == ["Name=gpu File=/dev/nvidia0", "Name=gpu File=/dev/nvidia1 Flags=no_gpu_env"]
 
 
 def test_a_share_of_a_gpu_that_is_split_gets_a_warning(node):

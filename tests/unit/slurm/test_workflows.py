@@ -39,6 +39,33 @@ def test_slurmd_is_restarted_once_it_has_no_job(node):
     assert node.converge(GRES).changes == ["start slurmd.service"] and starts(node) == 2
 
 
+@pytest.mark.parametrize(
+    ("minors", "site", "waits"),
+    [
+        ((1, 0), "Name=gpu File=/dev/nvidia[0-1]\n", True),
+        ((0, 1), "AutoDetect=nvidia\n", True),
+        ((0, 1), "Name=gpu File=/dev/nvidia[0-1]\n", False),
+    ],
+)
+def test_the_order_of_the_gpus_stays_while_a_job_runs(new_node, minors, site, waits):
+    node, head = new_node(minors=minors), new_node("head")
+    for host in (node, head):
+        host.slurm_conf("gpu:2", nodes="gpu01")
+        host.write(PATH, site)
+    node.start_step()
+    head.run(GRES, step="write", handed=node.run(GRES, dry=True, host="head").handed)
+    node.converge(GRES)
+    assert (node.text() == site, head.text() == site) == (waits, waits)
+    node.take(["/proc/77/comm"])
+    node.run(GRES)
+    assert "BEGIN" in node.text()
+
+
+def test_another_users_slurmd_does_not_count(node):
+    node.put({"/proc/9/comm": "slurmd", "/proc/9/cmdline": "slurmd\0-N\0other", "/proc/9/status": "Uid:\t7\t0\t0\t0"})
+    assert node.run(GRES).node_name == "gpu01"
+
+
 def test_a_slurmd_that_is_down_stays_down(node):
     assert node.converge(GRES).changes == [f"write {PATH}"] and starts(node) is None
 
@@ -122,6 +149,7 @@ def test_a_configless_node_has_its_lines_written_on_the_controller(new_node):
     head.write(PATH, "Name=mps Count=1\n")
     before = head.files()
     node.put({"/proc/9/comm": "slurmd", "/proc/9/cmdline": "slurmd\0--conf-server\0head\0-N\0gpu01\0"})
+    node.write("/proc/9/status", "Uid:\t0\t0\t0\t0\n")
     node.start_slurmd()
     assert steps(node, host="head")
     assert hand_over(node, head, host="head").gres == "gpu:h100:2"

@@ -28,7 +28,9 @@ class Slurmd(NamedTuple):
 
 
 def _processes(machine: Machine, name: str) -> list[str]:
-    return [os.path.dirname(path) for path in machine.glob("/proc/[0-9]*/comm") if machine.read(path) == name]
+    """Those that root has started: any user can give a process that name, also a set-uid one."""
+    named = (os.path.dirname(path) for path in machine.glob("/proc/[0-9]*/comm") if machine.read(path) == name)
+    return [path for path in named if re.search(r"^Uid:\s+0\s", machine.read(f"{path}/status"), re.MULTILINE)]
 
 
 def has_jobs(machine: Machine) -> bool:
@@ -40,8 +42,6 @@ def has_jobs(machine: Machine) -> bool:
 def read_slurmd(machine: Machine) -> Slurmd:
     """From its process, or else from the files that it is started with."""
     running = _processes(machine, "slurmd")
-    # Only root can start a slurmd that counts: any user can give a process that name.
-    running = [path for path in running if (status := machine.status(path)) and status.st_uid in (0, os.geteuid())]
     if running:
         options = machine.read(f"{running[0]}/cmdline").replace("\0", "\n")
         variables = machine.read(f"{running[0]}/environ").replace("\0", "\n")
