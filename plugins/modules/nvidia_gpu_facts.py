@@ -221,6 +221,7 @@ ansible_facts:
             version: {type: str, description: Null without it., sample: 4.7.0}
             cuda_majors: {type: list, elements: int, description: Those whose builds are installed.}
             managed: {type: bool, description: Whether this collection has installed it.}
+            stopped: {type: list, elements: str, description: Its units that do not run.}
             exporter_version: {type: str, description: Null without the exporter.}
             exporter_address: {type: str, description: The one that this collection has set., sample: "127.0.0.1:9400"}
         record:

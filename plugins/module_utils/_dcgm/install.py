@@ -13,6 +13,7 @@ from .._errors import Refusal
 from .._options.parsing import AUTO
 from .._packages.installer import Installer
 from .._packages.removal import plan_removal, remove_packages
+from .._probe import dcgm
 from .._probe.dcgm import DROP_IN, EXPORTER, LISTEN, STEM
 from .._system.ledger import Ledger
 from .._system.ledger_files import File, link, text_file
@@ -20,7 +21,7 @@ from . import packages
 from .address import EVERY, LOOPBACK, VARIABLE, Address, listening
 from .packages import DCGM, DCGM_EXPORTER
 
-UNITS = {DCGM: "nvidia-dcgm.service", DCGM_EXPORTER: "nvidia-dcgm-exporter.service"}
+UNITS = {DCGM: dcgm.UNITS[dcgm.CORE], DCGM_EXPORTER: dcgm.UNITS[EXPORTER]}
 START_SECONDS = 60  # the exporter opens its port once it has read every GPU
 
 

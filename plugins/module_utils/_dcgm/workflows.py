@@ -13,7 +13,7 @@ from .._options.requested_stack import read_requested_stack
 from .._plan.hardware import find_targets
 from .._plan.locked import Contradiction
 from .._plan.stack import Stack, require_packages
-from .._probe.dcgm import CORE, EXPORTER, STEM
+from .._probe.dcgm import CORE, EXPORTER, STEM, UNITS
 from .._session.component import Difference
 from .._session.installers import run_removal
 from .._session.session import Session
@@ -108,6 +108,9 @@ def describe(session: Session, options: Mapping[str, Any], stack: Stack) -> dict
         packages.installed(session.installer),
         read_version(options["version"]),
     )
+    if STEM in have:
+        fix = f"Remove the package {STEM}, or set gpufleet_dcgm: false for this host."
+        raise Refusal(f"DCGM {have[STEM]} is installed, and a lockfile can name only DCGM 4.", fix)
     version = have.get(CORE, "")
     if packages.lacks(session.installer, DCGM, packages.needed(majors), asked):
         version = upstream(packages.find_dcgm(manager, asked, majors, (), version).pins[CORE])
@@ -189,6 +192,9 @@ def differences(
     (cuda,) = packages.cuda_majors(driver, ())
     if starts_with(have["version"] or "", "4") and cuda not in have["cuda_majors"]:
         yield Difference("version", f"DCGM lacks its build for CUDA {cuda}, which driver {driver} needs.")
+    for unit in have["stopped"] if facts["driver"]["loaded_version"] else ():
+        if unit == UNITS[CORE] or options["exporter"]:
+            yield Difference("setting", f"{unit} is asked for, and does not run.")
     address = str(read_address(options["exporter_address"])) if options["exporter"] else None
     if have["exporter_version"] and have["exporter_address"] != address:
         asked = f"{VARIABLE} is {address}" if address else "nvidia_dcgm_exporter is false"

@@ -14,7 +14,7 @@ from .._probe.machine import Machine
 from .._probe.survey import survey_host
 from .._probe.survey_model import Survey
 
-_OF_OTHER_SOFTWARE = ("toolkit", "cudnn", "container", "framework")
+_OF_OTHER_SOFTWARE = ("toolkit", "cudnn", "cuda_library", "container", "framework")
 
 
 def check_health(

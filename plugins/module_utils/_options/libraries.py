@@ -50,12 +50,16 @@ def read_libraries(value: object) -> list[RequestedLibrary]:
     return rows
 
 
+def _as_list(value: object) -> list[object]:
+    return (value or [None]) if isinstance(value, list) else [value]
+
+
 def _entries(value: object, depth: int) -> Iterator[tuple[object, object]]:
     """Each name, with what is said of it."""
     if isinstance(value, Mapping) and "name" in value:
         yield value["name"], {key: item for key, item in value.items() if key != "name"}
     elif isinstance(value, Mapping):
-        yield from ((name, row) for name, rows in value.items() for row in (rows if isinstance(rows, list) else [rows]))
+        yield from ((name, row) for name, rows in value.items() for row in _as_list(rows))
     elif isinstance(value, (list, tuple)):
         if depth:
             raise Refusal(f"{VARIABLE} has a list inside a list.", "Give one list, such as [nccl, cutensor].")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from .._catalog.libraries import Library, PackagedLibrary, packaged_library
@@ -24,6 +24,7 @@ class Served(NamedTuple):
     version: str
     path: str
     method: str | None
+    is_theirs: bool = False  # such as the HPC SDK's. Nothing goes into it unasked
 
 
 class LibraryChoice(NamedTuple):
@@ -55,13 +56,24 @@ def choose_libraries(
     toolkits: Sequence[Served],
     packages: Sequence[Package] | None,
     warnings: list[str],
+    releases: Mapping[str, Release] | None = None,
+    on_host: Collection[int] = (),
 ) -> list[LibraryChoice]:
-    """`packages` are the installed ones, and None where this run cannot install any."""
+    """`packages` are the installed ones, and None where this run cannot install any.
+
+    `releases` are those of a lockfile. `on_host` are the CUDA majors of all the toolkits that the host has.
+    """
     choices: list[LibraryChoice] = []
     for library in dict.fromkeys(row.library for row in requested):
         entries = [(toolkit, _entry_for(toolkit, library, requested)) for toolkit in toolkits]
-        choices += _place(library, entries, packages, warnings)
-    return list(dict.fromkeys(choices))
+        has = {major(row.cuda) for row in installed_builds(library, packages or ()) if row.cuda}
+        if releases is not None:  # a node that is added later places them as the locked one did
+            has = {major(key) for key in releases if key.startswith(f"{library.name} {PACKAGE}")}
+        is_auto = releases is None and all(
+            (row.version, row.method) == (AUTO, AUTO) for __, row in entries if not row.src
+        )
+        choices += _place(library, entries, packages is not None, has, has & set(on_host) if is_auto else (), warnings)
+    return [row if releases is None else _with_locked_release(row, releases) for row in dict.fromkeys(choices)]
 
 
 def _entry_for(toolkit: Served, library: Library, requested: Sequence[RequestedLibrary]) -> RequestedLibrary:
@@ -82,29 +94,38 @@ def _entry_for(toolkit: Served, library: Library, requested: Sequence[RequestedL
 def _place(
     library: Library,
     entries: Sequence[tuple[Served, RequestedLibrary]],
-    packages: Sequence[Package] | None,
+    is_root: bool,
+    has: Collection[int],
+    in_use: Collection[int],
     warnings: list[str],
 ) -> Iterator[LibraryChoice]:
-    """Packages serve one CUDA major, since the loader knows a library only by its name. The others get archives."""
+    """Packages serve one CUDA major, since the loader knows a library only by its name. The others get archives.
+
+    The host `has` packages for some majors. Those `in_use` keep them, also where their toolkit is not asked for.
+    """
+
+    def can_take_archive(toolkit: Served) -> bool:
+        return bool(library.manifest_key) and not toolkit.is_theirs and toolkit.path != "/usr"
 
     def takes_packages(toolkit: Served, row: RequestedLibrary) -> bool:
         if row.method != AUTO:
             return row.method == PACKAGE
-        return not library.manifest_key or (packages is not None and toolkit.method in (PACKAGE, "distro"))
+        return not can_take_archive(toolkit) or (is_root and toolkit.method == PACKAGE)
 
     takers = [toolkit for toolkit, row in entries if takes_packages(toolkit, row)]
-    has = {major(row.cuda) for row in installed_builds(library, packages or ()) if row.cuda}
-    first = next((toolkit for toolkit in takers if major(toolkit.version) in has), next(iter(takers), None))
+    majors = [major(toolkit.version) for toolkit in takers]
+    packaged = next(iter([*(cuda for cuda in majors if cuda in has), *sorted(in_use), *majors]), None)
     for toolkit, row in entries:
-        if first and toolkit in takers and major(toolkit.version) == major(first.version):
-            if packages is None:
+        if toolkit in takers and major(toolkit.version) == packaged:
+            if not is_root:
                 fix = "Set become: true, or give NVIDIA's wheel or archive as its src."
-                raise Refusal(f"{library.title} comes as packages, and those need root.", fix)
-            yield LibraryChoice(library, row.version, series(first.version))
-        elif first and toolkit in takers and (row.method == PACKAGE or not library.manifest_key):
+                raise Refusal(f"{library.title} comes as packages here, and those need root.", fix)
+            yield LibraryChoice(library, row.version, series(takers[majors.index(packaged)].version))
+        elif toolkit in takers and (row.method == PACKAGE or not can_take_archive(toolkit)):
+            other_way = "gives it a src" if packaged in majors else "gives it a src, or names a version to move to"
             warnings.append(
-                f"A host has one packaged {library.title}, here for CUDA {major(first.version)}. CUDA"
-                f" {series(toolkit.version)} has none of its own, unless {VARIABLE} gives it a src."
+                f"A host has one packaged {library.title}, here for CUDA {packaged}. CUDA {series(toolkit.version)}"
+                f" has none of its own, unless {VARIABLE} {other_way}."
             )
         elif toolkit.path == "/usr":
             fix = "Use packages, or a toolkit that has a directory of its own."
@@ -113,7 +134,7 @@ def _place(
             yield LibraryChoice(library, row.version, series(toolkit.version), toolkit.path, row.src, row.checksum)
 
 
-def with_locked_release(choice: LibraryChoice, releases: Mapping[str, Release]) -> LibraryChoice:
+def _with_locked_release(choice: LibraryChoice, releases: Mapping[str, Release]) -> LibraryChoice:
     release = releases.get(choice.key)
     if release is None or not agree(choice.version, release.version):
         locked = [f"{key} {row.version}" for key, row in releases.items() if key.startswith(choice.library.name)]

@@ -10,7 +10,7 @@ from .._catalog.packages import follows_driver_version
 from .causes import with_causes
 from .container_toolkit import container_toolkit_version
 from .cuda.driver_files import read_driver_files
-from .cuda.libraries import find_libraries
+from .cuda.libraries import find_libraries, is_intact
 from .cuda.software import read_evidence
 from .cuda.software_search import find_software
 from .damage.installed_files import read_files
@@ -57,7 +57,9 @@ def survey_host(
     if survey.system.platform == "jetson":
         survey = _as_jetson(machine, survey)
     survey = replace(survey, toolkits=found.toolkits, cudnn=found.cudnn, software=evidence)
-    survey = replace(survey, libraries=find_libraries(early, host, found.toolkits))
+    libraries = find_libraries(early, host, found.toolkits)
+    damaged = tuple(copy.path for copy in libraries if copy.managed and not is_intact(early, copy.path))
+    survey = replace(survey, libraries=libraries, damaged_libraries=damaged)
     if subsets:
         version = survey.driver.library_version or survey.driver.loaded_version
         survey = replace(survey, driver_files=read_driver_files(early, found, version, host.packages))

@@ -169,6 +169,7 @@ class Survey:
     libraries: tuple[LibraryCopy, ...] = ()
     container_toolkit_version: str | None = None
     # The rest is evidence for the diagnosis, and no fact.
+    damaged_libraries: tuple[str, ...] = ()  # of ours, the files that programs load
     driver_packages: tuple[Package, ...] = ()
     traits: OperatingSystem = SYSTEMS[0]  # of a similar system, for the commands in a fix
     smi_failure: str | None = None

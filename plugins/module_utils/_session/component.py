@@ -84,7 +84,10 @@ class Component(ABC):
     def drift(
         self, options: Mapping[str, Any], facts: Mapping[str, Any], locked: LockedStack | None
     ) -> Iterable[Difference]:
-        """For an add-on that is on or is to be removed: where the facts differ from its options. On the controller."""
+        """For an add-on that is on or is to be removed: where the facts differ from its options. On the controller.
+
+        `options` also has `cuda_versions`, those of the toolkits that are asked for by number.
+        """
         return ()
 
     def prepare_uninstall(self, session: Session, theirs: Collection[str]) -> None:

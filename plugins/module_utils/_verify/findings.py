@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from .._diagnose.files import DAMAGE_CODES
+from .._diagnose.files import DAMAGE_CODES, LIBRARY_DAMAGED
 from .._diagnose.model import ERROR, Problem
 from .._diagnose.problems import diagnose
 from .._probe.survey_model import Survey
@@ -14,16 +14,20 @@ _RELATED = {
     "driver": ("driver", "kernel", "bandwidth"),
     "toolkit": ("toolkit", "toolkit_gpu"),
     "cudnn": ("cudnn", "cudnn_handle"),
+    "library": ("library",),
 }
 
 
 def _kind(problem: Problem) -> str:
+    if problem.code == LIBRARY_DAMAGED:
+        return "library"
     return next((kind for kind in ("toolkit", "cudnn") if problem.code.startswith(kind)), "driver")
 
 
 def errors_to_check(survey: Survey, options: Options) -> list[Problem]:
     wanted = {"driver": options.wants("driver", *GPU_KINDS), "toolkit": options.wants("toolkit", "toolkit_gpu")}
     wanted["cudnn"] = options.wants("cudnn", "cudnn_handle")
+    wanted["library"] = options.wants("library")
     errors = (problem for problem in diagnose(survey) if problem.severity == ERROR and problem.code != "check_failed")
     return [problem for problem in errors if wanted[_kind(problem)]]
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ...module_utils._formats.lockfile import LockedStack
 from ...module_utils._options.tables.add_ons import ADD_ONS
 from .._add_ons import add_on_options
 from .._variables import Variables
 from .drift_model import Drift
+from .expected import Expected
 
 
 def add_on_facts(values: Mapping[str, Any]) -> list[str]:
@@ -18,12 +18,14 @@ def add_on_facts(values: Mapping[str, Any]) -> list[str]:
     return [part for add_on in in_use for part in add_on.facts]
 
 
-def add_on_drift(facts: Mapping[str, Any], variables: Variables, locked: LockedStack | None) -> Iterator[Drift]:
+def add_on_drift(facts: Mapping[str, Any], variables: Variables, expected: Expected) -> Iterator[Drift]:
     if not (asked := add_on_options(variables)):
         return
     from ...module_utils._stack.components import COMPONENTS
 
+    named = [toolkit.version for toolkit in expected.requested.toolkits if toolkit.version[:1].isdigit()]
     for component in COMPONENTS:
         if (add_on := ADD_ONS.get(component.name)) and add_on.option in asked:
             options = {**{name: row.default for name, row in add_on.table.items()}, **asked[add_on.option]}
-            yield from (Drift(*difference) for difference in component.drift(options, facts, locked))
+            options["cuda_versions"] = named
+            yield from (Drift(*difference) for difference in component.drift(options, facts, expected.locked))

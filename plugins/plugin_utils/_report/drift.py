@@ -92,7 +92,7 @@ def _from_variables(facts: Mapping[str, Any], variables: Variables, same_stack: 
         host = host_from_facts(facts)
         expected = read_expected(variables, host, same_stack)
         yield from stack_drift(host, facts, expected)
-        yield from add_on_drift(facts, variables, expected.locked)
+        yield from add_on_drift(facts, variables, expected)
     except _CANNOT_COMPARE as error:
         yield _not_checked(error)
 

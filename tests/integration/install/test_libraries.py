@@ -58,6 +58,9 @@ def test_from_a_bare_host_to_all_of_them_and_back(fleet, system):
     assert (fleet.provision(**asked).succeeded().changed, fleet.mirror.requests()) == ({"node": 0}, [])
     assert drift(fleet, **asked) == []
 
+    host.run("systemctl stop nvidia-dcgm-exporter")
+    assert drift(fleet, **asked) == ["nvidia-dcgm-exporter.service is asked for, and does not run."]
+
     before, driver = copies(fleet, host), driver_set(host)
     upgrade_everything(host)
     host.run("truncate -s 100 $(realpath $(ldconfig -p | sed -n 's/.*libnccl.so.2 .*=> //p'))")

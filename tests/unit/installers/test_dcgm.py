@@ -179,6 +179,8 @@ def test_dcgm_3_stays_under_auto(with_driver):
     with_driver.install_by_hand("datacenter-gpu-manager")
     result = with_driver.run(DCGM)
     assert result.changes == [] and "DCGM 3 is installed, so it stays" in result.notes[0]
+    with pytest.raises(Refusal, match="can name only DCGM 4"):
+        with_driver.run(PLAN, dry=True, describe="entry", toolkit_version="none", dcgm={"state": "present"})
 
 
 def test_both_run_again_after_a_new_driver_and_go_with_uninstall(host):
@@ -212,18 +214,19 @@ def test_a_lockfile_keeps_both_versions(with_driver):
         ({"exporter": True}, {"cuda_majors": [12]}, ["version"]),
         ({"exporter": True}, {"exporter_version": None}, ["version"]),
         ({"exporter": True, "exporter_address": "0.0.0.0"}, {}, ["setting"]),
+        ({"exporter": True}, {"stopped": [ENGINE_UNIT, EXPORTER_UNIT]}, ["setting"] * 2),
         ({}, {}, ["setting"]),
         ({}, {"exporter_address": None}, []),
         ({"state": "absent"}, {}, ["leftover"]),
     ],
 )
 def test_drift(options, has, kinds):
-    found = {"version": "4.7.0", "cuda_majors": [13], "managed": True, "exporter_version": "4.8.4.3955"}
+    found = {"version": "4.7.0", "cuda_majors": [13], "managed": True, "stopped": [], "exporter_version": "4.8.4.3955"}
     facts = {
         "dcgm": {**found, "exporter_address": "127.0.0.1:9400", **has},
         "gpus": [{}],
         "host": {"platform": "linux"},
     }
-    facts["driver"] = {"installed_version": "580.95.05"}
+    facts["driver"] = {"installed_version": "580.95.05", "loaded_version": "580.95.05"}
     options = {**{name: row.default for name, row in DCGM_OPTIONS.items()}, **options}
     assert [row.kind for row in DcgmComponent().drift(options, facts, None)] == kinds

@@ -172,17 +172,50 @@ def test_they_are_moved_repaired_and_removed(node):
 def test_someone_elses_packages_stay(node):
     node.unpack("libnccl2", "2.27.7-1+cuda13.0")
     assert node.run(LIBRARIES, libraries="nccl").changes == []
-    with pytest.raises(Refusal, match="not for CUDA 12, and someone else installed it"):
-        node.run(LIBRARIES, libraries="nccl", toolkits=toolkits("12.9"))
     node.converge(LIBRARIES, libraries="nccl=2.27")
     assert "so it stays" in node.converge(LIBRARIES, libraries="nccl", state="absent").notes[0]
     assert "libnccl2" in node.read("packages") and "libnccl2" not in node.read("holds")
+
+
+def test_auto_does_not_replace_someone_elses_build_for_another_cuda(host):
+    host.unpack("libnccl2", "2.27.7-1+cuda13.0")
+    with pytest.raises(Refusal, match="not for CUDA 12, and someone else installed it"):
+        host.run(LIBRARIES, libraries="nccl", toolkits=toolkits("12.9"))
 
 
 def test_the_packages_stay_with_the_cuda_major_that_has_them(host):
     host.run(LIBRARIES, libraries="nccl", toolkits=toolkits("12.9"))
     result = host.run(LIBRARIES, libraries="nccl", toolkits=toolkits("13.0", "12.9"))
     assert result.changes == [] and "CUDA 13.0 has none of its own" in result.notes[0]
+
+
+def test_auto_leaves_the_packages_to_a_toolkit_that_stays(host):
+    host.toolkit("12.9.1")
+    host.run(LIBRARIES, libraries="nccl", toolkits=toolkits("12.9"))
+    result = host.run(LIBRARIES, libraries="nccl", toolkits=toolkits("13.0"))
+    assert result.changes == [] and "names a version to move to" in result.notes[0]
+    host.run(LIBRARIES, libraries="nccl=2.28", toolkits=toolkits("13.0"))
+    assert host.read("packages")["libnccl2"] == "2.28.3-1+cuda13.0"
+
+
+def test_a_new_node_places_the_packages_as_the_lockfile_has_them(host):
+    releases = {"nccl package for CUDA 12": {"version": "2.28.3"}}
+    host.run(LIBRARIES, libraries="nccl", toolkits=toolkits("13.0", "12.9"), releases=releases)
+    assert host.read("packages")["libnccl2"] == "2.28.3-1+cuda12.9"
+
+
+def test_nothing_goes_into_someone_elses_toolkit(host):
+    sdk = {"version": "12.6", "path": "/opt/nvidia/hpc_sdk/cuda/12.6", "method": "archive", "is_theirs": True}
+    host.run(LIBRARIES, libraries="cutensor", toolkits=[sdk])
+    assert "libcutensor2-cuda-12" in host.read("packages") and not host.path(sdk["path"]).exists()
+
+
+def test_a_toolkit_without_its_library_is_drift():
+    copy = {"name": "cutensor", "version": "2.8.1.0", "cuda_major": 13, "managed": True}
+    facts = {"libraries": [copy], "toolkits": [{"version": "13.0.2"}, {"version": "12.9.1"}]}
+    options = {"libraries": "cutensor", "state": "present", "cuda_versions": ["13.0", "12.9"]}
+    (difference,) = LibrariesComponent().drift(options, facts, None)
+    assert difference.message.startswith("cuTENSOR for CUDA 12 is asked for")
 
 
 def test_an_install_that_is_killed_at_any_step_is_finished_by_the_next(node, tmp_path):

@@ -58,7 +58,8 @@ def test_another_version_than_its_package_fails(host):
 @pytest.mark.parametrize(("ours", "severity"), [(True, "error"), (False, "warning")])
 def test_a_damaged_one_fails_the_host_only_if_it_is_ours(host, ours, severity):
     install(host, "cutensor", ours=ours).write_bytes(b"")
-    assert statuses(host.verify("library", record=True), "library") == ["failed"]
+    assert ("cuda_library_damaged" in host.problems()) == ours
+    assert set(statuses(host.verify("library", record=True), "library")) == {"failed"}
     assert host.severities()["check_failed"] == severity
 
 

@@ -7,18 +7,17 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from ..._catalog.libraries import LIBRARIES
-from ..._errors import Refusal
 from ..._formats.install_record import Wanted
 from ..._formats.lockfile import Release
-from ..._options.libraries import ARCHIVE, PACKAGE, VARIABLE, RequestedLibrary, read_libraries
+from ..._options.libraries import VARIABLE, read_libraries
 from ..._packages.removal import plan_removal, remove_packages
-from ..._plan.libraries import LibraryChoice, Served, choose_libraries, installed_builds, with_locked_release
+from ..._plan.libraries import LibraryChoice, Served, choose_libraries, installed_builds
 from ..._prefix import tree
 from ..._probe.cuda.libraries import ENTRY
-from ..._probe.model import System
 from ..._probe.prefix_records import is_ours
 from ..._session.session import Session
 from ..._stored import from_stored
+from ..._version import major
 from ..own_prefixes import is_installed_here, recorded_toolkits, shared_with_others
 from .packages import ensure_packages
 
@@ -26,31 +25,17 @@ _IN = "-in-"  # between a library's name and a home, in the host's record
 
 
 def chosen(
-    session: Session, libraries: object, toolkits: Sequence[Served], releases: Mapping[str, Any] | None
+    session: Session,
+    libraries: object,
+    toolkits: Sequence[Served],
+    releases: Mapping[str, Any] | None,
+    as_if_new: bool = False,
 ) -> list[LibraryChoice]:
-    """`releases` are those of a lockfile, as it stores them."""
-    system, requested = session.host.system, read_libraries(libraries)
-    if not system.row:
-        requested = [_as_archive(system, row) for row in requested] if toolkits else []
+    """`releases` are those of a lockfile, as it stores them. `as_if_new` passes over the toolkits not asked for."""
     packages = session.host.packages if session.privileged else None
-    return locked(choose_libraries(requested, toolkits, packages, session.ledger.warnings), releases)
-
-
-def _as_archive(system: System, row: RequestedLibrary) -> RequestedLibrary:
-    """On a system whose packages we do not manage."""
-    if row.method == PACKAGE or not (row.src or row.library.manifest_key):
-        raise Refusal(
-            f"{system.distribution} is not supported for packages, and {row.library.title} would come as one.",
-            f"Leave method out, or give NVIDIA's wheel or archive as its src in {VARIABLE}.",
-        )
-    return row._replace(method=ARCHIVE)
-
-
-def locked(choices: list[LibraryChoice], releases: Mapping[str, Any] | None) -> list[LibraryChoice]:
-    if releases is None:
-        return choices
-    rows = {key: from_stored(Release, stored) for key, stored in releases.items()}
-    return [with_locked_release(choice, rows) for choice in choices]
+    on_host = [major(row.version) for row in session.host.toolkits if row.version and not as_if_new]
+    locked = None if releases is None else {key: from_stored(Release, row) for key, row in releases.items()}
+    return choose_libraries(read_libraries(libraries), toolkits, packages, session.ledger.warnings, locked, on_host)
 
 
 def ensure_library(session: Session, choice: LibraryChoice) -> str | None:

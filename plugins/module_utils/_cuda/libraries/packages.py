@@ -22,8 +22,7 @@ from ..._plan.libraries import (
     package_names,
 )
 from ..._plan.transaction import Request, Rules
-from ..._probe.cuda.libraries import ENTRY, package_folders, soname
-from ..._probe.damage.package_files import is_ruined
+from ..._probe.cuda.libraries import ENTRY, is_intact, package_folders, soname
 from ..._system.ledger_files import text_file
 from ..._version import major
 
@@ -108,9 +107,7 @@ def _repair(installer: Installer, choice: LibraryChoice, build: PackagedLibrary)
     machine = installer.machine
     paths = [f"{folder}/{soname(choice.library, build.version)}" for folder in _folders(installer, choice)]
     was_there = any((row.name, row.version) == (build.package, build.build) for row in installer.host.packages)
-    if was_there and not any(
-        machine.exists(path) and not is_ruined(machine, machine.resolve(path), 0) for path in paths
-    ):
+    if was_there and not any(is_intact(machine, path) for path in paths):
         from ..._packages.reinstall import reinstall
 
         reinstall(installer, [build.package], "nvidia")

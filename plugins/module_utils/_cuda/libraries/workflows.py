@@ -10,16 +10,18 @@ from ..._catalog.libraries import LIBRARIES
 from ..._errors import Refusal
 from ..._formats.lockfile import LockedStack, Release
 from ..._options.libraries import PACKAGE, VARIABLE, read_libraries
+from ..._plan.installed import is_unpacked_by_others
 from ..._plan.libraries import LibraryChoice, Served, choose_libraries
 from ..._plan.locked import LOCK_AGAIN
 from ..._plan.stack import Stack
+from ..._plan.toolkit_choice import ToolkitChoice
 from ..._probe.prefix_records import read_installed
 from ..._session.component import Difference, Plan
 from ..._session.installers import run_removal
 from ..._session.session import Session
 from ..._stored import DAMAGE, from_stored
 from ..._version import agree, major, starts_with
-from .install import chosen, ensure_library, locked, remove_libraries
+from .install import chosen, ensure_library, remove_libraries
 from .packages import ensure_packages, find_packages, installed_build
 
 if TYPE_CHECKING:
@@ -30,7 +32,13 @@ _FOR_TOOLKITS = "libraries_for"  # among the variables of a request for a bundle
 
 def served(stack: Stack, with_coming: bool = True) -> list[Served]:
     toolkits = (toolkit for toolkit, __ in stack.toolkits if toolkit and (with_coming or toolkit.installed))
-    return [Served(toolkit.version, toolkit.path, toolkit.method) for toolkit in toolkits]
+    return [Served(row.version, row.path, row.method, _is_theirs(row)) for row in toolkits]
+
+
+def _is_theirs(toolkit: ToolkitChoice) -> bool:
+    return bool(
+        toolkit.installed and is_unpacked_by_others(toolkit.installed) and not toolkit.requested.placement.prefix
+    )
 
 
 def locked_releases(entry: LockedStack | None) -> dict[str, Any] | None:
@@ -62,7 +70,8 @@ def converge(session: Session, options: Mapping[str, Any]) -> list[str]:
 def _toolkits(session: Session, given: list[dict[str, Any]] | None) -> list[Served]:
     if given is None:
         found = sorted(session.host.toolkits, key=lambda row: row.default)[::-1]  # the default, and then the newest
-        return [Served(row.version, row.path, row.method) for row in found if row.version and row.method != "conda"]
+        usable = (row for row in found if row.version and row.method != "conda")
+        return [Served(str(row.version), row.path, row.method, is_unpacked_by_others(row)) for row in usable]
     try:
         return [Served(**row) for row in given]
     except DAMAGE:
@@ -84,7 +93,7 @@ def describe(session: Session, libraries: object, stack: Stack) -> Iterator[tupl
     """What the host has, as far as that meets the request, and for the rest what it would get."""
     from .manifest import find_archive
 
-    for choice in chosen(session, libraries, served(stack), None):
+    for choice in chosen(session, libraries, served(stack), None, as_if_new=True):
         if choice.src:
             yield choice.key, Release(choice.version, sha256=choice.checksum)
         elif choice.home:
@@ -108,8 +117,8 @@ def add_to_bundle(contents: BundleContents, request: BundleRequest, stack: Stack
 
     session, requested = contents.session, read_libraries(request.variables[VARIABLE])
     toolkits = request.variables.get(_FOR_TOOLKITS) or served(stack)
-    choices = choose_libraries(requested, toolkits, (), session.ledger.warnings)
-    for choice in locked(choices, locked_releases(request.locked)):
+    releases = request.locked.add_ons.get("libraries", {}) if request.locked and request.locked.kind else None
+    for choice in choose_libraries(requested, toolkits, (), session.ledger.warnings, releases):
         version: str | None = choice.version
         if choice.src:
             contents.add_src(Placement(src=choice.src, checksum=choice.checksum))
@@ -174,7 +183,9 @@ def differences(
         name, title = row.library.name, row.library.title
         have = [copy for copy in copies if copy["name"] == name and copy["cuda_major"] in (None, *majors)]
         keys = [key for key in releases or () if key.startswith(f"{name} ")]
-        wanted = [(row.version, row.cuda_major)]
+        # Without archives, only one of several CUDA majors is served.
+        each = [major(cuda) for cuda in options.get("cuda_versions", ()) if row.library.manifest_key and not row.src]
+        wanted = [(row.version, cuda) for cuda in (row.cuda_major, *(cuda for cuda in each if cuda in majors))]
         wanted += [(from_stored(Release, (releases or {})[key]).version, major(key)) for key in keys]
         if releases is not None and not keys:
             yield Difference(

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ..._catalog.libraries import LIBRARIES, Library, packaged_library
 from ..._stored import CANNOT_READ
 from ..._version import major
+from ..damage.package_files import is_ruined
 from ..machine import Machine
 from ..model import Host, Toolkit
 from ..packages import traits_of
@@ -39,6 +40,10 @@ def package_folders(library: Library, cuda_major: int | None, uses_rpm: bool, ar
 
 def find_libraries(machine: Machine, host: Host, toolkits: Iterable[Toolkit]) -> tuple[LibraryCopy, ...]:
     return (*packaged_copies(machine, host), *(copy for row in toolkits for copy in _in_home(machine, row.path)))
+
+
+def is_intact(machine: Machine, path: str) -> bool:
+    return machine.exists(path) and not is_ruined(machine, machine.resolve(path), 0)
 
 
 def packaged_copies(machine: Machine, host: Host) -> Iterator[LibraryCopy]:
