@@ -17,7 +17,8 @@ _DAMAGE = {
     CUDNN: ("cudnn_files_damaged", ERROR),
     CONTAINER: ("container_files_damaged", ERROR),
 }
-LIBRARY_DAMAGED = "cuda_library_damaged"
+_LIBRARY = ("cuda_library_damaged", ERROR)
+LIBRARY_DAMAGED = _LIBRARY[0]
 DAMAGE_CODES = (*(code for code, __ in _DAMAGE.values()), LIBRARY_DAMAGED)
 _NAMES = {TOOLKIT: "toolkit", CUDNN: "cuDNN"}
 _PROVISION = "Run the playbook gpufleet.nvidia.provision"
@@ -29,7 +30,7 @@ def file_problems(survey: Survey) -> Iterator[Problem]:
     if survey.damaged_libraries:
         message = f"Libraries that gpufleet.nvidia installed are missing or damaged: {some(survey.damaged_libraries)}."
         fix = f"{_PROVISION} with them in cuda_libraries, or with cuda_libraries_state: absent."
-        yield Problem(LIBRARY_DAMAGED, ERROR, message, fix, REINSTALL)
+        yield Problem(*_LIBRARY, message, fix, REINSTALL)
     for part, place in survey.files.gone:
         role = "cuda_toolkit" if part == TOOLKIT else "cudnn"
         yield Problem(
