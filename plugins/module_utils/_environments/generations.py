@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import csv
 import glob
 import hashlib
@@ -12,6 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 
+from .._checksum import file_digest
 from .._probe.environments import CURRENT, FORMAT, GENERATION, RECORD, STORE, Made, distributions
 from .._probe.machine import THIS_MACHINE
 from .._stored import dump_stored
@@ -129,15 +131,23 @@ def _digest(path: str) -> str:
     return hashlib.sha256(os.fsencode(target) if target else THIS_MACHINE.read_bytes(path)).hexdigest()
 
 
-def _files_by_package(home: str) -> dict[str, set[str]]:
-    """From each package's RECORD. On EL, lib64 is the name that pip uses for lib."""
+def _files_by_package(home: str) -> dict[str, dict[str, str]]:
+    """With their hashes, from each package's RECORD. On EL, lib64 is the name that pip uses for lib."""
     found = {}
     for name, (__, folder) in distributions(THIS_MACHINE, home).items():
-        rows = csv.reader(THIS_MACHINE.read(f"{folder}/RECORD").splitlines())
+        rows = (row for row in csv.reader(THIS_MACHINE.read(f"{folder}/RECORD").splitlines()) if len(row) > 1)
         site = os.path.dirname(folder)[len(home) + 1 :]
-        paths = (re.sub("^lib64/", "lib/", os.path.normpath(f"{site}/{row[0]}")) for row in rows if row)
-        found[name] = {path for path in paths if "/__pycache__/" not in path}
+        hashes = {re.sub("^lib64/", "lib/", os.path.normpath(f"{site}/{row[0]}")): row[1] for row in rows}
+        found[name] = {path: digest for path, digest in hashes.items() if "/__pycache__/" not in path}
     return found
+
+
+def _is_edited(path: str, listed: str, since: float) -> bool:
+    """Only a file that was written after the environment was made is read."""
+    status = THIS_MACHINE.status(path)
+    if not status or status.st_ctime < since or not listed.startswith("sha256=") or not os.path.isfile(path):
+        return False
+    return base64.urlsafe_b64encode(bytes.fromhex(file_digest(path))).decode().rstrip("=") != listed[len("sha256=") :]
 
 
 def lacks_files(path: str, made: Made) -> bool:
@@ -151,22 +161,28 @@ def additions(path: str, made: Made) -> dict[str, list[str]]:
     home = home_of(path, made.generation)
     present, listed = set(_walk(home)) - {RECORD}, _files_by_package(home)
     ours = {*made.packages, *made.seeded}
-    added = {name: sorted(listed[name] & present) for name in listed if name not in ours}
+    added = {name: sorted(present.intersection(listed[name])) for name in listed if name not in ours}
     packaged = {file for names in listed.values() for file in names}
-    # A package may write into its own folder. Folders are lib/pythonX.Y/site-packages/NAME.
-    folders = {tuple(file.split("/")[:4]) for file in packaged if file.startswith("lib/")}
-    loose = (file for file in sorted(present - packaged) if tuple(file.split("/")[:4]) not in folders)
-    return {**added, **{file: [file] for file in loose if made.files.get(file) != _digest(f"{home}/{file}")}}
+    loose = [file for file in present - packaged if made.files.get(file) != _digest(f"{home}/{file}")]
+    since = os.stat(f"{home}/{RECORD}").st_mtime
+    hashes = {file: digest for name in ours for file, digest in listed.get(name, {}).items()}
+    edited = [file for file in present.intersection(hashes) if _is_edited(f"{home}/{file}", hashes[file], since)]
+    return {**added, **{file: [file] for file in sorted([*loose, *edited]) if "/.nfs" not in file}}
 
 
 def carry_over(path: str, old: Made, new: Made) -> list[str]:
     """Copies the users' additions into the new generation. Returns those that it could not."""
     source, home, left = home_of(path, old.generation), home_of(path, new.generation), []
+    # A file in the folder of a package that has gone would make that name importable.
+    listed = _files_by_package(source)
+    folders = {"/".join(file.split("/")[:4]) for name in old.packages for file in listed.get(name, ())}
+    gone = tuple(f"{folder}/" for folder in folders if not os.path.lexists(f"{home}/{folder}"))
     for name, paths in additions(path, old).items():
         if name in new.packages or name in new.seeded:
             continue
         taken = (file for file in paths if os.path.lexists(f"{home}/{file}"))
-        if old.python != new.python or any(_digest(f"{source}/{file}") != _digest(f"{home}/{file}") for file in taken):
+        clashes = any(_digest(f"{source}/{file}") != _digest(f"{home}/{file}") for file in taken)
+        if old.python != new.python or clashes or name.startswith(gone):
             left.append(name)
             continue
         for file in (file for file in paths if not os.path.lexists(f"{home}/{file}")):

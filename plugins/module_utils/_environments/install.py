@@ -226,6 +226,12 @@ def _make(
                 f"Added to {path} or edited by hand, and not in the new environment: {some(left)}. It is in"
                 f" {generations.home_of(path, old.generation)} until the next change."
             )
+        carried = set(versions_in(THIS_MACHINE, home)) - set(present)
+        if unmet := carried and venv.unmet_requirements(carried):
+            warnings.append(
+                f"Packages that someone added to {path} no longer fit it: {' '.join(unmet[:5])} Install other versions"
+                " of them, or add them to its requirements."
+            )
         generations.switch(path, made)
     return made
 

@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from urllib.parse import urlsplit
 
 from .._download.download import read_whole
@@ -115,6 +115,11 @@ class Venv:
             said = tail(redact(f"{done.stdout}\n{done.stderr}", [text for text in given if "://" in text]), 20)[-2000:]
             raise Refusal(f"{program} failed for {self._title}:\n{said}\n", _FIX)
         return done.stdout
+
+    def unmet_requirements(self, names: Collection[str]) -> list[str]:
+        """What `pip check` says of these packages."""
+        lines = run([self.python, "-I", "-m", "pip", "check", "--disable-pip-version-check"]).stdout.splitlines()
+        return [line for line in lines if canonical(line.partition(" ")[0]) in names]
 
     def import_framework(self, name: str) -> str | None:
         """Returns the CUDA that torch is built for. It needs no GPU."""

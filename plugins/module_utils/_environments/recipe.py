@@ -104,7 +104,9 @@ def make_recipe(
         elif "torch" in planned:
             constraints += _other_builds(index.files("torch"), wheels, planned["torch"].build.release)
     if index.tells_all:
-        _require_listed(wanted, index, {name: versions[name] for name in versions if name not in offers}, pages)
+        bounds = {row.name: row.bounds for row in wanted.requirements if row.name in versions and not row.has_marker}
+        bounds.update({name: f"=={version}" for name, version in versions.items() if version})
+        _require_listed(wanted, index, {name: bounds[name] for name in bounds if name not in offers}, pages)
     return Recipe(python, index, tuple(lines), () if wanted.has_hashes else tuple(constraints), pages)
 
 
@@ -152,17 +154,32 @@ def _python(wanted: RequestedEnvironment, offers: Sequence[_Offer], choose: Choo
     )
 
 
+def _release(version: str) -> tuple[int, ...]:
+    """Its first numbers, padded so that 1.0 and 1.0.0rc1 are equal."""
+    return (*numbers(re.split(r"[^0-9.]", version.lstrip("v"))[0]), *[0] * 8)[:8]
+
+
+def _may_meet(version: str, bounds: str) -> bool:
+    """Hosts have no `packaging`, so this says no only where the release's numbers alone rule it out."""
+
+    def allows(sign: str, bound: str) -> bool:
+        if bound.endswith(".*"):
+            return sign == "!=" or _release(version)[: bound.count(".")] == _release(bound)[: bound.count(".")]
+        have, want = _release(version), _release(bound)
+        return {">": have >= want, "~": have >= want, "<": have <= want, "=": have == want}.get(sign[0], True)
+
+    pairs = re.findall(r"([=!<>~]+)([^,]+)", bounds)
+    return "!" in version or all("!" in bound or allows(sign, bound) for sign, bound in pairs)
+
+
 def _require_listed(
-    wanted: RequestedEnvironment, index: Index, versions: dict[str, str | None], pages: Sequence[Location]
+    wanted: RequestedEnvironment, index: Index, bounds: dict[str, str], pages: Sequence[Location]
 ) -> None:
-    names = [name for name in versions if not (pages and name in WITH_TORCH)]
+    names = [name for name in bounds if not (pages and name in WITH_TORCH)]
     with ThreadPoolExecutor(_AT_ONCE) as pool:
-        listed = list(pool.map(index.files, names))
+        listed = dict(zip(names, pool.map(index.files, names)))
     lacking = [
-        f"{name} {version or ''}".strip()
-        for name, files in zip(names, listed)
-        for version in [versions[name]]
-        if not any(not version or _public(file.version) == _public(version) for file in files)
+        name + bounds[name] for name in names if not any(_may_meet(file.version, bounds[name]) for file in listed[name])
     ]
     if lacking:
         raise Refusal(

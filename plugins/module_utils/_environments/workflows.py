@@ -95,7 +95,8 @@ def lock(session: Session, stack: Stack, options: Options) -> dict[str, Release]
 
 
 def bundle(contents: BundleContents, request: BundleRequest, stack: Stack) -> None:
-    for wanted in read_environments(request.variables["gpufleet_environments"]):
+    variables = request.variables
+    for wanted in read_environments(variables["gpufleet_environments"], variables.get("gpufleet_environments_state")):
         if wanted.state == "present":
             architecture, frameworks = request.host.system.architecture, request.requested.frameworks
             if target := choose_target(wanted, frameworks, stack, architecture, request.locked):

@@ -17,6 +17,7 @@ from ...module_utils._formats.bundle_manifest import system_name
 from ...module_utils._options.inline import as_data
 from ...module_utils._options.parsing import MAX_ENTRIES, read_list, read_switch
 from ...module_utils._options.tables.driver import DRIVER_OPTIONS
+from ...module_utils._options.tables.environments import ENVIRONMENT_OPTIONS
 from ...module_utils._options.tables.stack import BUNDLED, STACK
 from ...module_utils._probe.from_facts import host_from_facts
 from ...module_utils._secrets import quoted, redact
@@ -181,7 +182,10 @@ def requests_by_system(
     requests: dict[str, list[dict[str, Any]]] = {}
     for node, merged, names in alike.values():
         merged["gpufleet_framework"] = frameworks_for_host(
-            with_environments(merged.get("gpufleet_framework"), {"environments": merged.get("gpufleet_environments")})
+            with_environments(
+                merged.get("gpufleet_framework"),
+                {name: merged.get(str(row.variable)) for name, row in ENVIRONMENT_OPTIONS.items()},
+            )
         )
         requests.setdefault(node.system, []).append({"name": name_some(names), "facts": node.facts, "wishes": merged})
     return requests

@@ -123,7 +123,10 @@ def test_a_distributions_newer_python_is_installed_where_its_own_is_too_old(site
     ("requirements", "words"),
     [
         ("nunpy", "needs nunpy, which"),
-        ("numpy==1.0", "needs numpy 1.0, which"),
+        ("numpy==1.0", "needs numpy==1.0, which"),
+        ("tool>=99", "needs tool>=99, which"),
+        ("tool>0.1,<0.9", "needs tool>0.1,<0.9, which"),
+        ("tool==3.*", "needs tool==3.*, which"),
         ("torch==2.9", "needs torch 2.9 for CUDA 12.8, and"),
         ("torch==2.8.5", "needs torch 2.8.5"),
         ("torch==1.2", "Name torch==2."),
@@ -137,6 +140,16 @@ def test_what_cannot_be_had_is_refused(site, requirements, words):
             site.run(requirements, dry=dry)
         assert words in str(refusal.value)
         assert not site.path.parent.exists()
+
+
+@pytest.mark.parametrize(
+    "bounds",
+    ["==2024.01", "==2024.1.0", "== 1.0rc1", "==2024.*", "~=2024.0", ">2024.1.dev1", "<1.0.0.post1", "!=2024.*"],
+)
+def test_no_bound_that_pip_would_meet_is_refused(site, bounds):
+    for version in ("2024.1", "1.0.0rc1"):
+        add_wheel(site.pypi, "dated", version)
+    assert site.run(f"dated{bounds}", dry=True).changes
 
 
 def test_a_python_without_ensurepip_needs_pip_on_the_index(site, monkeypatch):

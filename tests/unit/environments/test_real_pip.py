@@ -80,6 +80,21 @@ def test_an_environments_life(site):
     assert not site.path.parent.exists() and not site.host.path("/var/lib/gpufleet").exists()
 
 
+def test_what_users_did_inside_is_kept_or_named(site):
+    add_wheel(site.pypi, "extension", "1.0", ["torch==2.7.1"])
+    site.run(["torch==2.7", "tool"])
+    said(site, "cd lib/python*/site-packages; echo 1 >torch/weights.bin; echo 1 >tool/data; echo '#' >>torch/late.py")
+    (kept,) = site.run({"state": "absent"}).notes
+    assert "torch/late.py" in kept and "torch/weights.bin" in kept and "__init__" not in kept
+    said(site, f"bin/python -m pip install --isolated --no-index -f {site.pypi}/extension extension")
+
+    left, unfit = site.run("torch==2.8").notes
+
+    assert "torch/late.py" in left and "tool/data" in left and "weights" not in left
+    assert "extension 1.0 has requirement torch==2.7.1" in unfit
+    assert said(site, "cd lib/python*/site-packages; cat torch/weights.bin; ! test -e tool") == "1"
+
+
 def test_a_failure_or_a_kill_leaves_the_old_one(site, monkeypatch):
     add_wheel(site.served / "whl/cu128", "torch", "2.9.0+cu128", code="raise ImportError('libcudnn is missing')")
     add_torch(site.served / "whl/cu128", "2.10.0+cu128", None)

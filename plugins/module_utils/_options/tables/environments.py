@@ -6,7 +6,9 @@ from ..option import Option, task_option
 from .install import state_option
 
 ENVIRONMENT_OPTIONS = {
-    "state": state_option("gpufleet_environments_state", "Without C(gpufleet_environments), that is all of them."),
+    "state": state_option(
+        "gpufleet_environments_state", "Without C(gpufleet_environments), that is all of them."
+    )._replace(in_bundle=True),
     "environments": Option(
         "gpufleet_environments",
         "A mapping from an absolute path to pip requirements, as a list or as the text of a file. In their place,"
