@@ -70,7 +70,8 @@ def image_packages(kernel: str) -> list[str]:
 
 def is_meta_of(name: str, flavour: str) -> bool:
     """Whether a kernel meta package brings that flavour. Ubuntu's linux-image-virtual brings -generic."""
-    return name.replace("virtual", "generic").startswith("proxmox-" if flavour == "-pve" else f"linux-image{flavour}")
+    own = "proxmox-.*" if flavour == "-pve" else f"linux-image{re.escape(flavour)}(-(hwe|lts|edge|[0-9]+[.]).*)?"
+    return bool(re.fullmatch(own, name.replace("virtual", "generic")))
 
 
 def headers_meta(kernel_meta: str) -> str:

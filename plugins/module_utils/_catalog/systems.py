@@ -38,7 +38,8 @@ class PackageManager:
 
 APT = PackageManager("apt", "deb", "apt-get", "apt-get install --reinstall")
 DNF = PackageManager("dnf", "rpm", "dnf", "dnf reinstall")
-# These two are only named in fixes.
+# These three are only named in fixes.
+YUM = PackageManager("yum", "rpm", "yum", "yum reinstall")
 ZYPPER = PackageManager("zypper", "rpm", "zypper", "zypper install --force")
 TDNF = PackageManager("tdnf", "rpm", "tdnf", "tdnf reinstall")
 NO_MANAGER = PackageManager("none", "none", "", "")
@@ -266,10 +267,12 @@ def has_glibc_for_archives(glibc: str | None) -> bool:
     return glibc is not None and numbers(glibc) >= numbers(OTHER.glibc)
 
 
-def similar_system(distribution: str | None, has_dpkg: bool = False) -> OperatingSystem:
+def similar_system(distribution: str | None, has_dpkg: bool = False, release: str | None = None) -> OperatingSystem:
     """For reading a host that has no row. Ask it only for traits that all releases of a distribution share."""
     name = (distribution or "").lower()
     if name in _WITH_A_ROW:
-        return next(row for row in SYSTEMS if name in row.distributions)
+        row = next(row for row in SYSTEMS if name in row.distributions)
+        predates_dnf = row.uses_rpm and release and numbers(release) < (8,)  # EL7, and Amazon Linux 2
+        return replace(OTHER, package_manager=YUM, initramfs_command=_DRACUT) if predates_dnf else row
     usual = _LIKE_DEBIAN if has_dpkg else replace(OTHER, package_manager=DNF)
     return next((row for starts, row in _READ_LIKE.items() if name.startswith(starts)), usual)

@@ -99,7 +99,9 @@ def how_to_build(survey: Survey, kernel: str) -> Advice:
     headers = headers_for_a_person(survey.traits, kernel)
     first = "Run"
     if kernel not in survey.boot.kernels_with_headers:
-        first = f"Install {headers} and the headers' meta package, so that later kernels get theirs. Then run"
+        has_meta = survey.traits.has_header_metas or survey.traits.has_matched_headers
+        how = "and the headers' meta package, so that later kernels get theirs" if has_meta else "first"
+        first = f"Install {headers} {how}. Then run"
     if _dkms_versions(survey):
         by_hand = f"{first} `dkms autoinstall -k {kernel}`, whose errors are in make.log under /var/lib/dkms."
         fix, cure = by_provision(survey, "builds the module", by_hand)

@@ -11,7 +11,7 @@ _RPM_FORMAT = "%{NAME}\t%|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE}\t%{VENDOR}\tin
 
 
 def traits_of(machine: Machine, system: System) -> OperatingSystem:
-    return system.row or similar_system(system.distribution, machine.exists("/var/lib/dpkg/status"))
+    return system.row or similar_system(system.distribution, machine.exists("/var/lib/dpkg/status"), system.release)
 
 
 def read_packages(machine: Machine, system: System) -> tuple[Package, ...] | None:

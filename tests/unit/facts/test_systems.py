@@ -138,11 +138,11 @@ def test_a_fix_names_the_systems_own_headers_or_none(host, monkeypatch, release,
     host.kernel(kernel)
     monkeypatch.setattr(os, "uname", uname(kernel))
     fixes = " ".join(row["fix"] for row in host.facts()["problems"])
-    assert f"Install {named}" in fixes
+    assert f"Install {named}" in fixes and ("meta package" in fixes) is not bool(re.search("sles|amzn|8.10", release))
     assert ("gpufleet.nvidia.provision" in fixes) is (release not in (FEDORA, SLES))
 
 
-@pytest.mark.parametrize("release", [SLES, OLD_MINT, 'ID=azurelinux VERSION_ID="3.0"'])
+@pytest.mark.parametrize("release", [SLES, OLD_MINT, 'ID="amzn" VERSION_ID="2"', 'ID=azurelinux VERSION_ID="3.0"'])
 def test_a_fix_borrows_no_package_name_from_another_system(host, release):
     become(host.working(), release).path(f"{LIB}/libcuda.so.{DRIVER}").unlink()
     (host.bin / "nvidia-smi").unlink()

@@ -5,7 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.driver_sets import prebuilt_module
-from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.kernel_names import likely_headers_metas
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.kernel_names import (
+    is_meta_of,
+    likely_headers_metas,
+)
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._catalog.systems import find_system
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._driver.kernel_needs import compiler_choice
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.driver_requests import (
@@ -103,6 +106,11 @@ def test_each_flavour_of_ubuntu_gets_its_own_packages(flavour):
         have = installed(f"linux-image-{line}", f"linux-image-{kernel}")
         assert header_meta_packages(have) == [f"linux-headers-{line}"]
         assert f"linux-headers-{line}" in likely_headers_metas(find_system("ubuntu", "24.04"), kernel)
+
+
+def test_a_meta_package_counts_only_for_its_own_flavour():
+    lines = ("nvidia", "nvidia-hwe-24.04", "nvidia-6.11", "nvidia-64k", "nvidia-64k-hwe-24.04", "nvidia-lowlatency")
+    assert tuple(line for line in lines if is_meta_of(f"linux-image-{line}", "-nvidia")) == lines[:3]
 
 
 def test_proxmox_gets_the_header_meta_package_of_each_kernel_series():
