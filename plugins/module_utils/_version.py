@@ -11,6 +11,12 @@ def numbers(version: str) -> tuple[int, ...]:
     return tuple(int(part) for part in re.findall(r"[0-9]{1,64}", version))
 
 
+def kernel_order(kernel: str) -> tuple[int, ...]:
+    """A word sorts before any number, so 553.el8_10 comes before its update 553.5.1.el8_10."""
+    parts = re.findall(r"[0-9]{1,64}|[a-z][^0-9]{0,64}(?=[0-9])", kernel)
+    return tuple(int(part) if part.isdigit() else -1 for part in parts)
+
+
 @lru_cache(maxsize=4096)
 def major(version: str) -> int:
     return numbers(version)[0]

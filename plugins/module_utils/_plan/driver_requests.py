@@ -11,7 +11,7 @@ from .._catalog import packages as names
 from .._catalog.systems import OperatingSystem
 from .._errors import Refusal
 from .._probe.model import Package
-from .._version import major, numbers, upstream
+from .._version import kernel_order, major, upstream
 from .available import NVLINK5, DriverKind
 from .driver_choice import DriverChoice
 from .transaction import Available, Request
@@ -196,7 +196,7 @@ def kernel_headers(system: OperatingSystem, kernel: str, installed: Sequence[Pac
     headers, matched = {devel: version}, f"{devel}-matched"
     if "-uek" in devel:  # it has no such package, and dkms wants that of the other kernel, which is installed too
         cores = (package.version for package in installed if package.name == "kernel-core")
-        matched, version = "kernel-devel-matched", max(cores, key=numbers, default=None)
+        matched, version = "kernel-devel-matched", max(cores, key=kernel_order, default=None)
     if not (system.has_matched_headers and version) or any(package.name == matched for package in installed):
         return headers
     # Exact, since dkms would otherwise pull the newest kernel-devel-matched, and a new kernel with it.

@@ -17,7 +17,7 @@ from .._probe.kernel.kernel_image import boots_from_the_network
 from .._probe.kernel.kernels import PROXMOX_PINS, installed_kernels, kernel_of_entry, next_boot_kernel
 from .._probe.recorded import KERNEL_PIN
 from .._system.ledger_files import HEADER, File, read_file, text_file, write_file
-from .._version import numbers
+from .._version import kernel_order
 
 _SITE_ENTRY = "gpufleet_saved_entry"  # in grubenv, where it outlasts a run that fails before it has a journal
 # GRUB's manual, "The GRUB environment block": GRUB writes it only on a plain disk, and not under checksums.
@@ -201,7 +201,7 @@ class _GeneratedMenu(BootLoader):
 
     def _passed_over(self, kernel: str, theirs: str | None) -> list[str]:
         """Empty where the site's settings do not lead to the newest kernel, so that no later one would help."""
-        newer = [name for name in installed_kernels(self._machine) if numbers(name) > numbers(kernel)]
+        newer = [name for name in installed_kernels(self._machine) if kernel_order(name) > kernel_order(kernel)]
         return newer if theirs in newer[-1:] else []
 
     def _ending_hook(self, kernel: str, passed_over: list[str]) -> File:

@@ -22,7 +22,7 @@ from .._probe.kernel.kernel_image import boots_from_the_network
 from .._probe.kernel.kernels import installed_kernels, next_boot_kernel
 from .._session.planning import IndexVersions
 from .._session.session import Session
-from .._version import numbers
+from .._version import kernel_order, numbers
 from .boot_loader import boot_loader
 from .journal import Journal, KernelMove, Snapshot
 from .kernel_packages import choose_kernel, kernel_request, with_headers, without_held_meta
@@ -100,7 +100,7 @@ def settle_next_boot(session: Session, wanted: str | None, is_verified: bool) ->
             session.ledger.act(f"make kernel {running} the default", partial(loader.make_default, running))
             session.ledger.warnings.append(f"The default kernel changes from {coming} to {running}, which runs.")
             return
-    elif not wanted and numbers(str(coming)) > numbers(running):
+    elif not wanted and kernel_order(str(coming)) > kernel_order(running):
         fix = f" To move to it with a way back, set gpufleet_upgrade_kernel: {INSTALLED}."
     session.ledger.warnings.append(f"Kernel {running} runs, but the next boot starts {coming}.{fix}")
 

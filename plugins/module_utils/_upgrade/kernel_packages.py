@@ -15,7 +15,7 @@ from .._plan.driver_requests import headers_request, kernel_meta_packages
 from .._plan.transaction import Request
 from .._probe.kernel.kernels import installed_kernels, next_boot_kernel
 from .._probe.model import Package
-from .._version import numbers, series
+from .._version import kernel_order, series
 from .policy import INSTALLED, LATEST
 
 # What follows the version: -generic, -cloud-amd64, .x86_64 or .aarch64+64k
@@ -42,7 +42,7 @@ def choose_kernel(installer: Installer, wanted: str) -> str:
         return _named_kernel(installer, _split(wanted)[0], _split(wanted)[1] or flavour)
     kernels = [*installed_kernels(machine), *(_offered_kernels(installer) if wanted == LATEST else ())]
     alike = [kernel for kernel in kernels if _are_alike(kernel, running)]
-    return max([running, next_boot_kernel(machine) or running, *alike], key=numbers)
+    return max([running, next_boot_kernel(machine) or running, *alike], key=kernel_order)
 
 
 def _named_kernel(installer: Installer, version: str, flavour: str) -> str:

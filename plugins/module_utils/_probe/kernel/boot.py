@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ..._version import numbers
+from ..._version import kernel_order
 from ..machine import Machine
 from ..model import Driver, Package
 from ..survey_model import BootEvidence, SystemFacts
@@ -93,7 +93,7 @@ def _may_start_one_without_a_module(machine: Machine) -> bool:
 def _pending_kernel(machine: Machine, system: SystemFacts, on_disk: KernelModule | None) -> str | None:
     """A running kernel that has no module is a graver problem, which asks for the reboot itself."""
     running, coming = system.kernel, system.next_boot_kernel
-    if not (on_disk and running and coming and numbers(coming) > numbers(running)):
+    if not (on_disk and running and coming and kernel_order(coming) > kernel_order(running)):
         return None
     if default_is_hidden(machine) or boots_from_the_network(machine):
         return None  # then the next boot need not start that one

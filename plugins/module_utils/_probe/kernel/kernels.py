@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from ..._version import numbers
+from ..._version import kernel_order
 from ..machine import Machine
 from .grub import default_entry
 
@@ -32,7 +32,7 @@ def installed_kernels(machine: Machine) -> list[str]:
     """Oldest first. A modules directory alone is no kernel: headers and DKMS leave one too."""
     found = {path.removeprefix("/boot/vmlinuz-") for path in machine.glob("/boot/vmlinuz-*")}
     found |= {path.split("/")[3] for path in machine.glob("/lib/modules/*/vmlinuz")}
-    return sorted((kernel for kernel in found if machine.exists(f"/lib/modules/{kernel}")), key=numbers)
+    return sorted((kernel for kernel in found if machine.exists(f"/lib/modules/{kernel}")), key=kernel_order)
 
 
 def next_boot_kernel(machine: Machine) -> str | None:
