@@ -17,6 +17,16 @@ from .batches import BATCH, RESUMED, Batch
 Report = dict[str, Any]
 
 
+def _way_back(report: Report) -> str:
+    """For a node that stopped answering after a reboot. A plan names the kernel only where that moves."""
+    if not (kernel := (report.get("before") or {}).get("kernel")):
+        return ""
+    return (
+        "\nIt stopped answering after the reboot for another kernel. Fix: If it stays down, power cycle it."
+        f" It then starts its old kernel {kernel}. Then run again, which checks it and returns it to service."
+    )
+
+
 class Progress:
     def __init__(self, directory: Path) -> None:
         self._directory = directory
@@ -96,8 +106,10 @@ class Progress:
         reports: dict[str, Report] = self._read("plans")
         for host, (index, __, __) in self._gate()["places"].items():
             if news := self._read(f"reports/{index}"):
-                kept = self._read(f"notes/{index}") or ()
-                reports[host].update(news, notes=[*reports[host]["notes"], *kept, *news["notes"]])
+                kept = self._read(f"notes/{index}")  # None unless it was told to reboot
+                reports[host].update(news, notes=[*reports[host]["notes"], *(kept or ()), *news["notes"]])
+                if kept is not None and news["outcome"] == "lost":
+                    reports[host]["error"] += _way_back(reports[host])
             elif self._read(f"unsettled/{index}"):
                 reports[host].update(outcome="lost", error="The node dropped out of the run. Fix: Run again.")
         return reports

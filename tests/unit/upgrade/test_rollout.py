@@ -121,6 +121,26 @@ def test_a_node_that_never_reports_counts_once_its_batch_is_over(start):
     ]
 
 
+@pytest.mark.parametrize(
+    ("kernel", "rebooted", "last", "advises"),
+    [
+        ("6.8.0-51-generic", True, {"lost": True}, True),
+        ("6.8.0-51-generic", False, {"lost": True}, False),
+        ("6.8.0-51-generic", True, {"stuck": "GPU 1 is wrong."}, False),
+        (None, True, {"lost": True}, False),
+    ],
+)
+def test_a_node_that_is_lost_on_a_new_kernel_is_told_the_way_back(start, kernel, rebooted, last, advises):
+    progress = start(budget=0, a={**plan(), "before": {**stack("580.1"), "kernel": kernel}})
+    assert progress.admit("a")
+    if rebooted:
+        progress.keep_notes("a", ())
+    progress.record("a", reports.ended({"next": "drain", "drains": True}, last, {}, {}, ["Timed out."]))
+    text = " ".join(" ".join(closing_table(progress.reports(), None, check_mode=False)).split())
+    assert "Timed out." in text
+    assert (f"power cycle it. It then starts its old kernel {kernel}. Then run again" in text) == advises
+
+
 def test_a_node_that_was_not_returned_is_a_failure_whatever_it_says():
     begun, last = {"next": "drain", "drains": True}, {"next": "return", "outcome": "upgraded"}
     report = reports.ended(begun, last, {}, {}, ["scontrol failed."])
