@@ -80,7 +80,7 @@ def _update(fleet: Fleet, path: str, hosts: Sequence[Outcome]) -> list[str]:
         rows.append([key[0], name_some(names), *_versions(entry), state])
         if others := [outcome.host for outcome, own in alike[key] if own != entry and outcome.result["installed"]]:
             remarks.append(f"The locked stack is not the one of {name_some(others)}. The playbook upgrade moves them.")
-    kept = _still_needed(earlier, entries, outside)
+    kept = _still_needed(earlier, entries, outside, bool(fleet.value(fleet.first, "ansible_limit")))
     _require_one_stack(path, entries, kept, outside)
     entries += kept
     if sorted(entries, key=identity) == sorted(earlier, key=identity):
@@ -107,10 +107,12 @@ def _variables_outside(fleet: Fleet) -> list[dict[str, str]]:
     return [version_variables(fleet.variables(host)) for host in fleet.groups["all"] if host not in asked]
 
 
-def _still_needed(earlier: list[Entry], entries: list[Entry], outside: Outside) -> list[Entry]:
+def _still_needed(earlier: list[Entry], entries: list[Entry], outside: Outside, is_limited: bool) -> list[Entry]:
     """The earlier entries for other kinds of host, and for the variables of hosts outside this run."""
     kinds, replaced = {entry["kind"] for entry in entries}, set(map(identity, entries))
     rest = [old for old in earlier if identity(old) not in replaced]
+    if is_limited:  # a variable given with -e shows on the other hosts too, and hides which entry is theirs
+        return rest
     return [old for old in rest if old.get("kind") not in kinds or old.get("variables", {}) in outside()]
 
 

@@ -50,3 +50,16 @@ def test_provision_changes_nothing_while_a_host_outside_the_limit_cannot_be_read
     hosts.set_hosts({"gpu-down": None, "gpu-up": facts("h100")}, ansible_become=False, gpufleet_same_stack="gpu")
     run = hosts.play("provision", "--limit", "gpu-up")
     assert run.returncode == 2 and "The GPUs of gpu-down could not be read" in run.stdout, run.stdout
+
+
+def test_a_version_given_with_e_for_a_canary_leaves_the_entry_of_the_others(tmp_path):
+    old, new = ({"kind": KIND, "driver": {"version": version}} for version in ("580.95.05", "595.71.05"))
+    path, hosts = tmp_path / "gpufleet.lock", StandIns(tmp_path)
+    path.write_text(yaml.safe_dump({"format": 1, "stacks": [old]}))
+    hosts.set_hosts({"gpu-canary": {}, "gpu-other": {}}, ansible_become=False)
+    (tmp_path / "stand-ins/gpu-canary.json").write_text(json.dumps({"entry": new, "installed": 0}))
+
+    run = hosts.play("lock", "--limit", "gpu-canary", nvidia_driver_version="595")
+
+    assert run.returncode == 0, run.stdout
+    assert yaml.safe_load(path.read_text())["stacks"] == [old, {**new, "variables": {"nvidia_driver_version": "595"}}]
