@@ -18,8 +18,15 @@ def add_on_facts(values: Mapping[str, Any]) -> list[str]:
     return [part for add_on in in_use for part in add_on.facts]
 
 
+def _emptied(variables: Variables) -> dict[str, dict[str, Any]]:
+    """An empty list turns its add-on off, but what was on the list is still a leftover."""
+    lists = (add_on for add_on in ADD_ONS.values() if len(add_on.asked_by) == 1)
+    given = ((add_on, variables.read(add_on.table)) for add_on in lists)
+    return {add_on.option: options for add_on, options in given if options.get(add_on.asked_by[0]) in ([], {})}
+
+
 def add_on_drift(facts: Mapping[str, Any], variables: Variables, expected: Expected) -> Iterator[Drift]:
-    if not (asked := add_on_options(variables)):
+    if not (asked := {**_emptied(variables), **add_on_options(variables)}):
         return
     from ...module_utils._stack.components import COMPONENTS
 

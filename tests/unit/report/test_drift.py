@@ -385,3 +385,12 @@ def test_every_format_shows_it_and_the_host_stays_ok():
     assert [entry["status"] for entry in report["hosts"]] == ["ok", "ok"]
     assert f"  n595: {row['message']}" in render_text(findings) and row["message"] in render_html(findings)
     assert [line.rpartition(",")[2] for line in render_csv(findings).splitlines()] == ["drift", "", "version"]
+
+
+@pytest.mark.parametrize(("variable", "empty"), [("cuda_libraries", []), ("gpufleet_environments", {})])
+def test_the_last_one_that_is_dropped_from_a_list_is_a_leftover_too(node, variable, empty):
+    read = gather(ScratchMachine(node))
+    read["libraries"] = [{"name": "nccl", "version": "2.28.3", "cuda_major": 13, "managed": True}]
+    read["record"]["environments"] = [{"path": "/opt/torch", "builds": []}]
+    assert drift(read) == ()  # another play may ask for them
+    assert ("NCCL" if empty == [] else "/opt/torch") in only("leftover", read, **{variable: empty}).message
