@@ -9,6 +9,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Ref
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables.stack import STACK
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables.upgrade import UPGRADE
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._packages.dnf.view import DnfView
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._plan.libraries import Served
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.model import Host, System
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.boot_loader import boot_loader
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.entry import take_step
@@ -94,7 +95,7 @@ def test_dcgm_is_refused_there(with_driver):
 def test_libraries_come_from_archives_there_even_for_a_packaged_toolkit():
     host = Host(System("sles", "15.7", glibc="2.38"))
     session = SimpleNamespace(host=host, privileged=True, ledger=SimpleNamespace(warnings=[]))
-    toolkits = [SimpleNamespace(version="13.0", path="/usr/local/cuda-13.0", method="package")]
+    toolkits = [Served("13.0", "/usr/local/cuda-13.0", "package")]
     assert [row.home for row in chosen(session, ["cutensor"], toolkits, None)] == ["/usr/local/cuda-13.0"]
     with pytest.raises(Refusal, match=r"sles is not supported for packages.*as its src"):
         chosen(session, [{"name": "cutensor", "method": "package"}], toolkits, None)
