@@ -33,7 +33,10 @@ class Settled(NamedTuple):
 
 
 def node_name(node: Node, conf: SlurmConf) -> str:
-    by_host = conf.names_by_host.get(node.hostname, [])
+    """As slurmd finds it: by the short host name, then by one with a domain, then as localhost."""
+    hosts = conf.names_by_host
+    with_domain = [name for host, names in hosts.items() if host.startswith(f"{node.hostname}.") for name in names]
+    by_host = hosts.get(node.hostname) or with_domain or hosts.get("localhost", [])
     if not node.name and len(by_host) > 1 and node.hostname not in by_host:
         raise Refusal(f"{conf.path} has several nodes on the host {node.hostname}.", "Set slurm_gres_node_name.")
     name = node.name or (by_host[0] if len(by_host) == 1 else node.hostname)

@@ -127,6 +127,23 @@ def test_the_node_is_found_by_its_host_name(node):
     assert node.run(GRES).node_name == "n2"
 
 
+@pytest.mark.parametrize(
+    ("nodes", "hosts", "name"),
+    [
+        ("n[1-2]", "NodeHostname=HOSTx.example.org,HOST.example.org", "n2"),
+        ("HOST.example.org", "", "HOST.example.org"),
+        ("localhost", "", "localhost"),
+        ("n[1-3]", "NodeHostname=localhost,HOST.example.org,HOST", "n3"),
+    ],
+)
+def test_the_node_is_found_by_the_other_names_that_slurmd_tries(node, nodes, hosts, name):
+    nodes, hosts, name = (text.replace("HOST", os.uname().nodename.partition(".")[0]) for text in (nodes, hosts, name))
+    node.take(["/etc/default/slurmd"])
+    node.slurm_conf("gpu:2", hosts, nodes=nodes)
+    result = node.run(GRES)
+    assert (result.node_name, result.notes) == (name, [])
+
+
 def test_a_dynamic_node_has_its_gres_among_slurmds_options(node):
     node.write("/etc/default/slurmd", """SLURMD_OPTIONS="-Z -N gpu01 --conf 'Gres=gpu:h100:2 Feature=a'"\n""")
     node.slurm_conf("", nodes="another")
