@@ -11,7 +11,7 @@
     was_in_service: "{{ __rollout_review.was_in_service }}"
     their_reason: "{{ __rollout_drain.drained_by_others | default('', true) }}"
     boot_id: "{{ __rollout_review.boot_id }}"
-    changes_mig: "{{ __rollout_begun.changes_mig | default(false) }}"
+    changes_mig: "{{ __rollout_review.changes_mig }}"
     reason: "{{ __rollout_review.reason }}"
   register: __rollout_service
   when: __rollout_review.tells_scheduler and __rollout_plan.settings.scheduler in ['slurm', 'kubernetes']

@@ -56,7 +56,7 @@ class Steps:
         session.ledger.changes.append(f"{step} the upgrade")
         session.result.update(next=following, outcome=journal.outcome, error=journal.error, drains=journal.drains)
         session.result.update(now=inventory(read_host(self._machine)), was_in_service=bool(journal.was_in_service))
-        session.result["changes_mig"] = journal.changes_mig
+        session.result["changes_mig"] = journal.changes_mig and not (journal.undoing or journal.outcome == UNCHANGED)
         if self._follows_with_gres():
             session.result["gres"] = {"starts_slurmd": holders.SLURMD in journal.baseline.services}
         if journal.kernel:

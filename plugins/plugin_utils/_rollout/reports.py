@@ -62,6 +62,7 @@ def reviewed(begun: Result, last: Result, errors: list[str]) -> dict[str, Any]:
         "was_in_service": last.get("was_in_service", False),
         "gres": last.get("gres") if was_drained and is_fit else None,
         "boot_id": last.get("boot_id", ""),
+        "changes_mig": last.get("changes_mig", False),
         "reason": last.get("reason") or f"failed: {last.get('stuck') or next(iter(errors), '')}",
     }
 

@@ -11,6 +11,7 @@ from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade import he
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.entry import take_step
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._upgrade.schedulers import allocatable
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._verify.model import FAILED, PASSED, SKIPPED, Check
+from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._rollout.reports import reviewed
 
 from tests.lab.guest import machine, mig
 from tests.unit.installers.repository import NEW, OLD
@@ -77,6 +78,7 @@ def test_a_new_layout_and_its_rollback(plug, driver):
 
     last = upgrade(node, ALL, driver_version=driver)
     assert (last.outcome, last.changes_mig, node.host.loaded) == ("upgraded", True, driver)
+    assert reviewed({"drains": True}, vars(last), [])["changes_mig"]
     assert after_a_boot(node) == ([AS_MIXED], ["500.00, Exclusive_Process, Enabled, Enabled"], ["1200,1410"])
     assert step(node, "prepare", ALL, driver_version=driver).work is None
     assert node.set(**ALL).changes == []
@@ -95,6 +97,7 @@ def test_a_layout_that_fails_goes_back(plug, driver, before, failure):
     machine.put(mig.NO_ROOM, "19" if failure == "creation" else "")
     last = upgrade(node, ALL, driver_version=driver)
     assert ("Insufficient Resources" in last.error) == (failure == "creation")
+    assert not reviewed({"drains": True}, vars(last), [])["changes_mig"]  # Kubernetes has to offer what it did before
     assert (last.outcome, after_a_boot(node), node.host.loaded) == ("rolled back", earlier, OLD)
 
 
@@ -118,7 +121,8 @@ def test_a_job_that_outlasts_the_drain_keeps_its_instance(node):
         step(node, name, {"mig": MIXED})
     with pytest.raises(Refusal, match="still in use by train"):
         step(node, "advance", {"mig": MIXED}, drain_timeout=0)
-    assert (step(node, "cancel", {"mig": MIXED}).outcome, node.layouts()) == ("unchanged", [AS_HALVES] * 2)
+    last = step(node, "cancel", {"mig": MIXED})
+    assert (last.outcome, last.changes_mig, node.layouts()) == ("unchanged", False, [AS_HALVES] * 2)
 
 
 def test_ecc_and_a_pending_mode_take_one_reboot(plug):
