@@ -7,13 +7,15 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from ..._catalog.libraries import LIBRARIES
+from ..._errors import Refusal
 from ..._formats.install_record import Wanted
 from ..._formats.lockfile import Release
-from ..._options.libraries import VARIABLE, read_libraries
+from ..._options.libraries import ARCHIVE, PACKAGE, VARIABLE, RequestedLibrary, read_libraries
 from ..._packages.removal import plan_removal, remove_packages
 from ..._plan.libraries import LibraryChoice, Served, choose_libraries, installed_builds
 from ..._prefix import tree
 from ..._probe.cuda.libraries import ENTRY
+from ..._probe.model import System
 from ..._probe.prefix_records import is_ours
 from ..._session.session import Session
 from ..._stored import from_stored
@@ -32,10 +34,23 @@ def chosen(
     as_if_new: bool = False,
 ) -> list[LibraryChoice]:
     """`releases` are those of a lockfile, as it stores them. `as_if_new` passes over the toolkits not asked for."""
+    system, requested = session.host.system, read_libraries(libraries)
+    if not system.row:
+        requested = [_as_archive(system, row) for row in requested] if toolkits else []
     packages = session.host.packages if session.privileged else None
     on_host = [major(row.version) for row in session.host.toolkits if row.version and not as_if_new]
     locked = None if releases is None else {key: from_stored(Release, row) for key, row in releases.items()}
-    return choose_libraries(read_libraries(libraries), toolkits, packages, session.ledger.warnings, locked, on_host)
+    return choose_libraries(requested, toolkits, packages, session.ledger.warnings, locked, on_host)
+
+
+def _as_archive(system: System, row: RequestedLibrary) -> RequestedLibrary:
+    """On a system whose packages we do not manage."""
+    if row.method == PACKAGE or not (row.src or row.library.manifest_key):
+        raise Refusal(
+            f"{system.distribution} is not supported for packages, and {row.library.title} would come as one.",
+            f"Leave method out, or give NVIDIA's wheel or archive as its src in {VARIABLE}.",
+        )
+    return row._replace(method=ARCHIVE)
 
 
 def ensure_library(session: Session, choice: LibraryChoice) -> str | None:
