@@ -203,8 +203,9 @@ class Restorer(GpuCommands):
 
     def restore_requested(self) -> None:
         """No reading shows locked clocks, and a driver that did not work had no settings to save."""
+        only = ["--clocks"] if self._gpus else []  # what was in force before the reload wins
         if self._ledger.machine.exists(COMMAND):
-            result = self._ledger.do(self._ledger.shell.run_within, 2 * PATIENCE, COMMAND)
+            result = self._ledger.do(self._ledger.shell.run_within, 2 * PATIENCE, COMMAND, *only)
             if result and result.status:
                 self._lacks_requested = True
                 self.reasons.append(result.stderr.strip())

@@ -64,13 +64,16 @@ def _differs(gpu: Gpu, saved: list[list[list[int]]], value: str) -> bool:
     return any(mig_value(with_whole_instances(layout, gpu.profiles)) != value for layout in saved if gpu.profiles)
 
 
-def bring_back(ledger: Ledger) -> None:
+def bring_back(ledger: Ledger, only_clocks: bool = False) -> None:
     """Only adds: it destroys no MIG instance, and leaves a busy GPU alone."""
     machine, reader = ledger.machine, GpuReader(ledger.machine)
     gpus, setter = reader.read(), Setter(ledger, reader)
     rows = {row.uuid: row for row in kept.read_kept(machine, gpus)}
     mine = [gpu for gpu in gpus if gpu.uuid in rows]
-    due: Targets = {gpu.uuid: _due(ledger, gpu, rows[gpu.uuid].wanted) for gpu in mine}
+    due: Targets = {}
+    for gpu in mine:
+        wanted = {name: value for name, value in rows[gpu.uuid].wanted.items() if name in CLOCKS or not only_clocks}
+        due[gpu.uuid] = _due(ledger, gpu, wanted)
     jobs, faults = lasting_jobs(machine, [gpu for gpu in mine if due[gpu.uuid]]), []
     for gpu in mine:
         if gpu.uuid in jobs and gpu.lacks(due.pop(gpu.uuid)):
@@ -91,7 +94,7 @@ def bring_back(ledger: Ledger) -> None:
 
 
 def main(arguments: list[str]) -> int:
-    """The unit gives `--unit`."""
+    """The unit gives `--unit`, and a run that has restored all other settings `--clocks`."""
     machine = Machine()
     try:
         require_trusted(kept.PATH)
@@ -100,7 +103,7 @@ def main(arguments: list[str]) -> int:
             return 0
         try:
             with alone(ledger):
-                bring_back(ledger)
+                bring_back(ledger, only_clocks=arguments == ["--clocks"])
         finally:
             sys.stdout.writelines(f"{line}\n" for line in (*ledger.changes, *ledger.warnings))
     except (Refusal, OSError) as failure:

@@ -13,6 +13,7 @@ from .._options.gpu_settings import ECC, MIG
 from .._probe.cdi import gpu_specs
 from .._probe.gpu.gpu_settings import PERSISTENCE
 from .._probe.schedulers import SCHEDULER_DAEMONS, scheduler_daemon
+from .._probe.slurm.slurmd import has_jobs
 from .._system.ledger import Ledger
 from . import boot, kept
 from .command import alone
@@ -65,7 +66,8 @@ def converge(
         _warn(ledger, gpus, targets)
         # First, so that the next run or the next boot finishes what an interruption leaves.
         boot.keep(ledger, kept.with_targets(rows, start, targets))
-        if any(MIG in values for values in changes.values()):
+        is_owed = ledger.record.entry(kept.RECORD_NAME).pending.restart
+        if is_owed or any(MIG in values for values in changes.values()):
             afterwards.enter_context(_following_layout(ledger))
         try:
             gpus = _set(ledger, reader, gpus, targets)
@@ -112,8 +114,11 @@ def _require_free(ledger: Ledger, gpus: Sequence[Gpu], changes: Targets, rows: S
         value = changes[gpu.uuid][MIG]
         if layout_of(gpu.values[MIG]) and not (begun.get(gpu.uuid) == value and only_adds(gpu, value)):
             change = f"{gpu.describe(MIG, gpu.values[MIG])}, and is to get {gpu.describe(MIG, value)}"
-            raise Refusal(f"{gpu} has {change}. {daemon} runs on this node, and counts on that layout.", fix)
+            cause = f"{gpu} has {change}. {daemon} runs on this node, and counts on that layout."
+            raise Refusal(cause, f"{fix} Give it that layout as nvidia_gpu_settings_mig, with the state present.")
     # A scheduler may abort any job on a node whose count of GPUs changes.
+    if daemon and has_jobs(ledger.machine):  # one may have been given a GPU, and not have opened it yet
+        raise Refusal("Slurm runs a job on this node, so its MIG layout is not changed.", fix)
     affected = gpus if daemon else changing
     jobs = lasting_jobs(ledger.machine, affected) if affected else {}
     for gpu in (gpu for gpu in affected if gpu.uuid in jobs):
@@ -135,6 +140,8 @@ def _following_layout(ledger: Ledger) -> Iterator[None]:
     """DCGM and its exporter hold the GPUs, and look for instances only at their start. CDI lists the instances."""
     specs = gpu_specs(ledger.machine) if ledger.machine.which("nvidia-ctk") else []
     unedited = [spec for spec in specs if ledger.do(cdi.is_unedited, ledger, spec)]
+    pending = ledger.record.entry(kept.RECORD_NAME).pending
+    pending.restart = "followers"  # saved ahead of the change, so that the next run does this if ours is cut short
     stopped = services.stop_gpu_services(ledger, services.MONITORS)
     try:
         yield
@@ -149,6 +156,7 @@ def _following_layout(ledger: Ledger) -> Iterator[None]:
             services.start_gpu_services(ledger, among=services.MONITORS)
             if ledger.dry:  # they still run, so nothing above has predicted their start
                 ledger.changes += [f"start {unit}" for unit in services.active_units(ledger, stopped)]
+        pending.restart = None
 
 
 def waiting_modes(gpu: Gpu, wanted: dict[str, str]) -> list[str]:

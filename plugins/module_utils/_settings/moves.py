@@ -56,7 +56,12 @@ def plan_move(ledger: Ledger, goal: GpuState, driver_comes: bool) -> GpuState | 
     ledger.warnings.extend(
         f"GPU {', '.join(numbers)}: {text} is set after the drain." for text, numbers in indexes.items()
     )
-    return goal if changes or waiting else None
+    # A GPU may have been set by hand, while the next boot would bring the earlier value.
+    rows = kept.read_kept(ledger.machine, gpus)
+    differing = (
+        row.wanted.get(name, value) != value for row in rows for name, value in targets.get(row.uuid, {}).items()
+    )
+    return goal if changes or waiting or any(differing) else None
 
 
 def leave_later_changes(ledger: Ledger, back: GpuState, reached: Mapping[str, Mapping[str, str]]) -> None:

@@ -104,10 +104,10 @@ class Node:
             self.host.path(f"/proc/{pid}/fd").mkdir()
             self.host.path(f"/proc/{pid}/fd/3").symlink_to(f"/dev/nvidia{self.gpus[gpu].get('minor', gpu)}")
 
-    def command(self):
+    def command(self, *flags):
         ledger = Ledger(ScratchMachine(self.host), ScratchShell(self.host), dry=False)
         try:
-            command.bring_back(ledger)
+            command.bring_back(ledger, only_clocks="--clocks" in flags)
         except Refusal as failure:
             return 1, str(failure)
         return 0, "\n".join(ledger.warnings)

@@ -234,6 +234,19 @@ def test_cdi_and_the_exporter_follow_the_layout(node, monkeypatch):
     ]
     assert str([AS_HALVES] * 2) in spec.read_text() and result.notes == []
 
+    with monkeypatch.context() as broken, pytest.raises(Refusal, match="could not generate"):
+        broken.setattr(Programs, "nvidia_ctk", lambda *_: (1, "no"))
+        node.set(mig=MIXED)
+    node.converge(mig=MIXED)
+    assert str([AS_MIXED] * 2) in spec.read_text() and exporter in node.host.read("units")
+
+
+def test_no_first_layout_under_a_slurm_job_that_has_not_opened_its_gpu(node):
+    node.start("slurmd")
+    node.host.put({"/proc/77/comm": "slurmstepd", "/proc/77/cmdline": "slurmstepd: [12.batch]"})
+    node.host.write("/proc/77/status", "Uid:\t0\t0\t0\t0\n")
+    refused(node, "Slurm runs a job", mig=HALVES)
+
 
 def test_the_plan_of_a_bare_host_and_of_a_finished_one(host, request):
     options = {"driver_version": OLD, "manage": ["driver"], "gpu_settings": {"mig": MIXED}}

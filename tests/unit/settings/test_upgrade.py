@@ -101,6 +101,23 @@ def test_a_layout_that_fails_goes_back(plug, driver, before, failure):
     assert (last.outcome, after_a_boot(node), node.host.loaded) == ("rolled back", earlier, OLD)
 
 
+def test_a_new_driver_keeps_what_was_set_by_hand(plug):
+    node = plug("h100")
+    node.converge(**ALL)
+    for arguments in ("-pl 450", "mig -dci", "mig -dgi", "-mig 0"):
+        node.smi(arguments)
+    before = state(node)
+    assert (upgrade(node, driver_version=NEW).outcome, state(node)) == ("upgraded", before)
+
+
+def test_a_value_that_was_set_by_hand_is_kept_for_the_boot(plug):
+    node = plug("h100")
+    node.converge(power_limit=500)
+    node.smi("-pl 450")
+    upgrade(node, {"power_limit": 450})
+    assert after_a_boot(node)[1][0].startswith("450.00")
+
+
 def test_a_rollback_keeps_what_was_set_later(plug):
     node = plug("h100")
     upgrade(node, {"mig": HALVES, "power_limit": 500})
