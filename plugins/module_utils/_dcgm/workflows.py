@@ -158,6 +158,8 @@ def plan_upgrade(session: Session, options: Mapping[str, Any], stack: Stack) -> 
     if CORE not in have:
         session.ledger.warnings.append("DCGM 4 is not installed, so there is none to upgrade. Run provision for it.")
         return []
+    if session.params.get("security") and not packages.lacks(installer, DCGM, packages.needed(majors), AUTO):
+        return []  # it works with the fixed driver as it is
     if packages.ensure_dcgm_packages(installer, wanted["version"], majors):
         packages.settle(installer, DCGM, wanted["version"])
         moving.append(DCGM)

@@ -19,6 +19,8 @@ from .journal import Snapshot
 from .security import security_request
 from .snapshots import predict
 
+_NO_PART_OF_A_FIX = ("libraries", "settings")  # they need not follow the driver, so a security upgrade leaves them
+
 
 def _narrowed(session: Session, requested: RequestedStack) -> RequestedStack:
     """`auto` brings nothing new here: an upgrade of the driver must not add a toolkit that nobody asked for."""
@@ -52,16 +54,17 @@ def find_target(session: Session, requested: RequestedStack) -> Snapshot | None:
     requested = _narrowed(session, requested)
     if requested.manage:
         require_packages(session.host.system, "upgrade")
+    components = COMPONENTS
     if session.params.get("security"):
         fix = security_request(session, requested)
         if fix is None:
             return None
-        requested = fix
+        requested, components = fix, [row for row in COMPONENTS if row.name not in _NO_PART_OF_A_FIX]
     stack = _newest_of_branch(session, requested, plan_stack(session, requested))
     session.result["skipped_because"] = stack.skipped
     choices: dict[str, Any] = {}
     moved = Stack()
-    for component in COMPONENTS:
+    for component in components:
         choices.update(component.plan_upgrade(session, requested, stack, moved))
     if session.sources.lacks_a_src:
         raise Refusal(

@@ -2,6 +2,7 @@
 
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables.add_ons import UPGRADED_ADD_ONS
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables.stack import STACK
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._options.tables.upgrade import UPGRADE
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._stack.request import requested_stack
@@ -12,6 +13,7 @@ from tests.unit.facts.hosts import FakeHost
 from . import manager, repository
 from .conftest import DRIVER
 from .repository import NEW, OLD
+from .test_dcgm import DCGM, OFFERED
 
 FIXED, NEWEST = "595.91.07", "595.112.07"
 
@@ -31,13 +33,13 @@ def publish(monkeypatch):
     return add
 
 
-def plan(host, **options):
+def plan(host, security=True, **options):
     def work(session):
-        session.params.update(allow_replace=True, security=True)
+        session.params.update(allow_replace=True, security=security)
         after = target.find_target(session, requested_stack(session))
         session.result["moves"] = after and {name: choice for name, choice in after.items() if choice}
 
-    return host.run(({**STACK, **UPGRADE}, work), dry=True, step="prepare", **options)
+    return host.run(({**STACK, **UPGRADED_ADD_ONS, **UPGRADE}, work), dry=True, step="prepare", **options)
 
 
 @pytest.mark.parametrize(
@@ -54,6 +56,17 @@ def test_an_exposed_driver_takes_the_smallest_step(host, publish, installed, opt
     host.run(DRIVER, version=installed)
     publish(*published)
     assert {name: choice["version"] for name, choice in plan(host, **options).moves.items()} == {"driver": goal}
+
+
+def test_other_changes_that_the_variables_ask_for_wait(host, publish, monkeypatch):
+    for module in (repository, manager):
+        monkeypatch.setattr(module, "DEBS", [*OFFERED, *module.DEBS])
+    host.run(DRIVER, version=NEW)
+    host.run(DCGM, version="4.5.3")
+    publish(FIXED)
+    asked = {"dcgm": {"version": "4.7.0"}, "gpu_settings": {"clocks": 1410}, "driver_version": FIXED}
+    assert set(plan(host, security=False, **asked).moves) == {"driver", "dcgm", "gpu_settings"}
+    assert set(plan(host, **asked).moves) == {"driver"}
 
 
 def test_a_fixed_driver_stays_and_no_repository_is_asked(host, publish):
