@@ -363,5 +363,6 @@ releases:
         - "``plan`` heads a host's changes with ``Changes`` where only add-ons have any."
         - "The next run of the role ``nvidia_gpu_health`` rewrites its command once."
       bugfixes:
+        - "Kernels are ordered as their distributions do: ``553.el8_10`` is older than ``553.5.1.el8_10``."
         - "Proxmox VE gets its own header packages, and the guard against a kernel change knows its kernels."
         - "``linux-modules-nvidia-fs`` of Ubuntu's ``-nvidia`` kernels is no longer taken for a prebuilt driver."
