@@ -68,6 +68,32 @@ Function Get-CudnnVersion {
     if (@($numbers).Count -eq 3) { $numbers -join '.' }
 }
 
+Function Read-ProgramHeader {
+    # Of a DLL or an exe: its first byte, its CPU, and how long its sections need the file to be.
+    param([string]$Path)
+    $bytes, $stream = [byte[]]::new(4096), [IO.File]::Open($Path, 'Open', 'Read', 'ReadWrite, Delete')
+    try { $null = $stream.Read($bytes, 0, $bytes.Length) } finally { $stream.Dispose() }
+    $header, $at = @{ first_byte = $bytes[0]; is_x64 = $false; length = [long]::MaxValue }, [BitConverter]::ToUInt32($bytes, 0x3C)
+    if ($at -gt 2048 -or [BitConverter]::ToUInt32($bytes, $at) -ne 0x4550) { return $header }
+    $header.is_x64, $header.length = ([BitConverter]::ToUInt16($bytes, $at + 4) -eq 0x8664), 0
+    $section = $at + 24 + [BitConverter]::ToUInt16($bytes, $at + 20)
+    for ($left = [int][BitConverter]::ToUInt16($bytes, $at + 6); $left -and $section + 40 -le $bytes.Length; $left--) {
+        $end = [long][BitConverter]::ToUInt32($bytes, $section + 16) + [BitConverter]::ToUInt32($bytes, $section + 20)
+        if ($end -gt $header.length) { $header.length = $end }
+        $section += 40
+    }
+    $header
+}
+
+Function Test-Ruined {
+    # What a power cut or a full disk leaves of a file that had this size. Nobody means that as an edit.
+    param([string]$Path, [long]$Size)
+    $length = ([IO.FileInfo]$Path).Length
+    if (-not $length -or $Path -notmatch '\.(dll|exe)$') { return $Size -and -not $length }
+    $header = Read-ProgramHeader $Path
+    $header.first_byte -eq 0 -or ($header.first_byte -eq 0x4D -and $length -lt $Size -and $length -lt $header.length)
+}
+
 Function Invoke-Program {
     # `rc` is null where it did not finish in time. Folders go first on its PATH, and Text into GPUFLEET_INPUT.
     param([string]$Path, [string]$Arguments, [double]$Seconds, [string]$Text, [string[]]$Folders)

@@ -82,7 +82,7 @@ Function Get-Change {
     param($Job, $Record, $Files)
     $prefix, $recorded, $isKnown = $Job.prefix, @{}, ($null -ne $Files)
     if (-not $isKnown) { $Files = @{} }
-    foreach ($file in $Record.files) { $recorded[$file.path] += @($file.sha256) }
+    foreach ($file in $Record.files) { $recorded[$file.path] += @($file) }
     $rivals = foreach ($folder in $Job.rival_folders) {
         if (-not [IO.Directory]::Exists((Join-Name $prefix $folder))) { continue }
         [IO.Directory]::GetFiles((Join-Name $prefix $folder)) | ForEach-Object { "$folder/$([IO.Path]::GetFileName($_))" } |
@@ -98,7 +98,7 @@ Function Get-Change {
         $entry = @{ path = $name; sha256 = $new.sha256; size = $new.size }
         if ([IO.File]::Exists($path)) {
             $hash = Get-Sha256 $path
-            $isOurs = $isRecorded -and ($recorded[$name] -contains $hash -or ([IO.FileInfo]$path).Length -eq 0)
+            $isOurs = $isRecorded -and ($recorded[$name].sha256 -contains $hash -or (Test-Ruined $path $recorded[$name][0].size))
             if ($hash -eq $new.sha256 -or ($isOurs -and $isSameRelease -and -not $isKnown)) {
                 if ($isRecorded) { $null = $change.files.Add($entry) }
                 continue

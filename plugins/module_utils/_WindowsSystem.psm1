@@ -45,6 +45,17 @@ Function Get-SystemFolder {
     @{ program_files = [Environment]::GetFolderPath('ProgramFiles'); system = [Environment]::SystemDirectory }
 }
 
+Function Get-FolderAccess {
+    # What each account other than this one is allowed there. The owner can allow itself everything.
+    param([string]$Path)
+    $list, $sid = (Get-Acl -LiteralPath $Path), [Security.Principal.SecurityIdentifier]
+    $rows = @(@{ account = $list.GetOwner($sid).Value; rights = -1 })
+    foreach ($rule in $list.GetAccessRules($true, $true, $sid)) {
+        if ($rule.AccessControlType -eq 'Allow') { $rows += @{ account = $rule.IdentityReference.Value; rights = $rule.FileSystemRights.value__ } }
+    }
+    $rows | Where-Object { $_.account -ne [Security.Principal.WindowsIdentity]::GetCurrent().User.Value }
+}
+
 Function Protect-Folder {
     # Every user may write in a new folder below C:\, and this one goes on the machine's Path.
     param([string]$Path)

@@ -36,6 +36,13 @@ Function Test-File {
     [bool]@($Folders | Where-Object { $_ -and $_ -notmatch '["<>|]' -and [IO.File]::Exists((Join-Name $_ $Name)) })
 }
 
+Function Test-Zlib {
+    # Windows takes the first that it finds, and fails on one for 32 bits.
+    param([string[]]$Folders)
+    $folder = @($Folders | Where-Object { Test-File $_ 'zlibwapi.dll' })[0]
+    if ($folder) { (Read-ProgramHeader (Join-Name $folder 'zlibwapi.dll')).is_x64 } else { $false }
+}
+
 Function Get-Cudnn {
     param([string]$Folder, [string]$Include)
     if (-not [IO.Directory]::Exists($Folder)) { return }
@@ -45,7 +52,8 @@ Function Get-Cudnn {
             folder = $Folder
             library = [IO.Path]::GetFileName($library)
             header_version = $version
-            has_zlib = Test-File $Folder 'zlibwapi.dll'
+            has_zlib = Test-Zlib (@($Folder, $folders.system) + $path)
+            parts = @([IO.Directory]::GetFiles($Folder, 'cudnn_*.dll') | ForEach-Object { [IO.Path]::GetFileName($_) })
         }
     }
 }
@@ -56,7 +64,7 @@ Function Get-Installed {
     if (-not $record) { return }
     $missing = foreach ($file in $record.files) {
         $found = [IO.FileInfo](Join-Name $Prefix $file.path)
-        if (-not $found.Exists -or ($file.size -and -not $found.Length)) { $file.path }
+        if (-not $found.Exists -or (Test-Ruined $found.FullName $file.size)) { $file.path }
     }
     $installed = @{ missing = @($missing); components = [string[]]$record.components }
     foreach ($name in 'complete', 'version', 'cuda_major', 'source') { $installed[$name] = $record.$name }
@@ -68,7 +76,8 @@ Function Get-Prefix {
     @{
         path = $Prefix
         has_nvcc = Test-File $Prefix 'bin/nvcc.exe'
-        has_zlib = Test-File $Prefix 'bin/zlibwapi.dll'
+        has_zlib = Test-Zlib (@((Join-Name $Prefix 'bin'), $folders.system) + $path)
+        access = @(if ($params.prefixes -contains $Prefix) { Get-FolderAccess $Prefix })
         version_json = Read-Text $Prefix 'version.json'
         version_text = Read-Text $Prefix 'version.txt'
         header_version = [regex]::Match((Read-Text $Prefix 'include/cuda.h'), '#define CUDA_VERSION\s+(\d+)').Groups[1].Value
@@ -86,7 +95,8 @@ try {
     $windows = Get-MachineValue 'SOFTWARE\Microsoft\Windows NT\CurrentVersion'
     $result.system = @{ product = $windows.ProductName; build = $windows.CurrentBuildNumber; architecture = $variables.PROCESSOR_ARCHITECTURE }
     $result.program_files = $folders.program_files
-    $result.has_zlib = Test-File ($path + $folders.system) 'zlibwapi.dll'
+    $result.has_zlib = Test-Zlib (@($folders.system) + $path)
+    $result.system_folder = $folders.system
     $result.listed_prefixes = @($list.prefixes)
     $result.environment = (Get-MachineValue (Get-RegistryKey).ours).environment
     $result.variables = @{}

@@ -8,7 +8,7 @@ $cmdlets = @{
     'Add-Type' = 'AssemblyName'; 'ConvertFrom-Json' = 'InputObject'; 'ConvertTo-Json' = 'InputObject', 'Compress', 'Depth'
     'Export-ModuleMember' = 'Function'; 'ForEach-Object' = @(); 'Get-ChildItem' = 'LiteralPath', 'Directory', 'ErrorAction'
     'New-Object' = 'TypeName', 'ArgumentList'; 'Sort-Object' = 'Unique', 'Property', 'Descending'; 'Start-Sleep' = 'Seconds'
-    'Where-Object' = @()
+    'Where-Object' = @(); 'Get-Acl' = 'LiteralPath'
 }
 $newTokens = 'QuestionMark', 'QuestionQuestion', 'QuestionQuestionEquals', 'QuestionDot', 'QuestionLBracket', 'AndAnd', 'OrOr', 'Clean'
 # The types of the objects whose methods we call, and Ansible's own methods.
@@ -38,6 +38,7 @@ Function Test-CSharp([string]$Code) {
 
 Function Test-Member([string]$Type, $Node) {
     $name = $Node.Member.Value -replace '^new$', '.ctor'
+    if ($Node.Expression.TypeName.IsArray) { return $true }
     for ($symbol = $known.GetTypeByMetadataName($Type); $symbol; $symbol = $baseType.GetValue($symbol)) {
         foreach ($member in $getMembers.Invoke($symbol, @([string]$name))) {
             if ($Node -isnot [Management.Automation.Language.InvokeMemberExpressionAst]) { return $true }

@@ -34,7 +34,11 @@ def test_from_the_manifests_twice_and_removed(desktop, mirror):
     assert desktop.ok("cudnn_install")["changes"] == predicted == [f"install cuDNN 9.28.1.4 in {home}"]
     assert cudnn_in(desktop, home) == [
         "bin/cudnn64_9.dll",
+        "bin/cudnn_engines_precompiled64_9.dll",
+        "bin/cudnn_engines_runtime_compiled64_9.dll",
         "bin/cudnn_graph64_9.dll",
+        "bin/cudnn_heuristic64_9.dll",
+        "bin/cudnn_ops64_9.dll",
         "include/cudnn.h",
         "include/cudnn_version.h",
         "lib/x64/cudnn.lib",
@@ -211,8 +215,9 @@ def test_a_missing_zlib_is_named(desktop, version, needs):
     desktop.run_installer("11.8")
     desktop.put(SRC, zipped(cudnn_files(version)))
     assert ("zlibwapi.dll" in str(desktop.ok("cudnn_install", src=SRC)["notes"])) is needs
-    assert [row["code"] for row in desktop.facts()["problems"]] == ["cudnn_needs_zlib"] * needs
-    desktop.put(r"C:\工具\my tools\zlibwapi.dll", "MZ")
+    for zlib in (b"", downloads.program(cpu=0x14C), downloads.program()):
+        assert [row["code"] for row in desktop.facts()["problems"]] == ["cudnn_needs_zlib"] * needs
+        desktop.put(r"C:\工具\my tools\zlibwapi.dll", zlib)
     assert desktop.facts()["problems"] == []
 
 
@@ -220,3 +225,39 @@ def test_a_release_that_the_mirror_lacks(desktop, mirror):
     desktop.run_installer("12.4")
     downloads.publish_cudnn(mirror.root, "9.5.1.17", [11])
     assert "only for CUDA 11" in desktop.refused("cudnn_install", version="9.5")
+
+
+@pytest.mark.parametrize("home", [rf"{ROOT}\v12.4\bin", rf"{ROOT}\v12.5", ROOT, r"C:\elsewhere"])
+def test_a_home_without_a_toolkit(desktop, home):
+    real = desktop.run_installer("12.4")
+    assert f"holds no CUDA toolkit. Fix: Give one of: {real}." in desktop.refused("cudnn_install", cuda_home=home)
+
+
+def test_a_folder_of_its_own(desktop):
+    assert "is not on Path" in desktop.ok("cudnn_install", cuda_home=r"C:\own", cuda_version=12)["notes"][0]
+    assert "not expanded" in desktop.refused("cudnn_install", cuda_home="%CUDA_PATH%")
+
+
+@pytest.mark.parametrize(
+    ("content", "is_ruined"),
+    [(bytes(5000), True), (downloads.program()[:3000], True), (b"MZ", True), (downloads.program(size=3000), False)],
+    ids=["zeroed", "cut", "cut in its header", "another build"],
+)
+def test_a_ruined_dll_comes_back_and_the_sites_own_stays(desktop, content, is_ruined):
+    dll = rf"{desktop.run_installer('12.4')}\bin\cudnn_graph64_9.dll"
+    desktop.put(SRC, zipped({**GOOD, "bin/cudnn_graph64_9.dll": downloads.program()}))
+    desktop.ok("cudnn_install", src=SRC)
+    desktop.put(dll, content)
+    assert [row["code"] for row in desktop.facts()["problems"]] == ["cudnn_files_damaged"] * is_ruined
+    assert desktop.ok("cudnn_install", src=SRC)["changed"] is is_ruined
+    assert desktop.file(dll).read_bytes() == (downloads.program() if is_ruined else content)
+
+
+def test_half_a_copy_by_hand_is_not_called_fine(desktop):
+    home = desktop.run_installer("12.4")
+    desktop.put(rf"{home}\bin\cudnn64_9.dll", "MZ by hand")
+    assert [(row["code"], row["severity"]) for row in desktop.facts()["problems"]] == [("cudnn_files_damaged", "error")]
+    assert "replace: true" in desktop.refused("cudnn_install")
+    for name in (name for name in GOOD if name.endswith(".dll")):
+        desktop.put(rf"{home}\{name}", "MZ by hand")
+    assert "has no headers" in desktop.ok("cudnn_install")["notes"][0]

@@ -10,6 +10,7 @@ from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._report.drift impo
 from ansible_collections.gpufleet.nvidia.plugins.plugin_utils._variables import Variables
 
 from tests.lab.system import run, write
+from tests.lab.windows.downloads import cudnn_files
 
 from .conftest import ROOT
 
@@ -34,7 +35,8 @@ def assert_shape(value, shape, path=""):
 def test_the_facts_have_the_documented_shape(desktop, tmp_path):
     desktop.run_installer("11.8")
     desktop.provision(cuda_toolkit_version=["12.4"], cudnn_version="9.10")
-    desktop.put(r"C:\Program Files\NVIDIA\CUDNN\v9.1\bin\11.8\cudnn64_9.dll", "MZ")
+    for name, text in cudnn_files("9.1.0", dlls="bin/11.8").items():
+        desktop.put(rf"C:\Program Files\NVIDIA\CUDNN\v9.1\{name}", text)
     facts = desktop.facts(gather_subset=["usage"])
     assert_shape(facts, fact_shape())
     assert set(facts) == set(gather(Machine(str(tmp_path / "linux")), ["min"]))

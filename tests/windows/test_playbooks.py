@@ -49,10 +49,16 @@ def test_a_host_whose_checks_fail_is_not_called_fine(desktop, play):
 def test_the_roles_and_the_report_of_a_mixed_fleet(desktop, play, tmp_path):
     roles = ["gpufleet.nvidia.cuda_toolkit", "gpufleet.nvidia.cudnn"]
     facts = {"cuda_home": rf"{ROOT}\v12.4", "cuda_version": "12.4.1", "cudnn_version": "9.10.2"}
-    tasks = [{"assert": {"that": "gpufleet_result.toolkits == [expected]"}, "vars": {"expected": facts}}]
+    tasks = [
+        {"assert": {"that": "gpufleet_result.toolkits == [expected]"}, "vars": {"expected": facts}, "tags": "result"}
+    ]
     (tmp_path / "site.yml").write_text(
         json.dumps([{"hosts": "all", "gather_facts": False, "roles": roles, "tasks": tasks}])
     )
+    desktop.plug(["RTX 4090"], "551.61")
+    done = play(tmp_path / "site.yml", "--check", "--skip-tags=result", cudnn_version="9.10")
+    assert done.returncode == 0 and "changed=2" in done.stdout, done.stdout
+    desktop.plug(["RTX 4090"], "581.57")
     done = play(tmp_path / "site.yml", **STACK)
     assert done.returncode == 0 and "changed=2" in done.stdout, done.stdout
 

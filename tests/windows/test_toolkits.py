@@ -83,12 +83,13 @@ def test_what_the_site_changed_outlasts_removal(desktop):
     desktop.ok("cuda_toolkit", version="12.4")
     desktop.put(rf"{V12}\bin\nvcc.profile", "edited")
     desktop.put(rf"{V12}\include\mine.h", "mine")
-    desktop.set_variables(Path=desktop.variables["Path"] + r"C:\later", CUDA_PATH=r"C:\Windows")
+    desktop.set_variables(Path=desktop.variables["Path"] + r"C:\later", CUDA_PATH=r"C:\theirs")
+    desktop.put(r"C:\theirs\bin\nvcc.exe", "MZ")
     assert not desktop.ok("cuda_toolkit", version="12.4")["changed"]
     result = desktop.ok("cuda_toolkit", state="absent")
     assert result["notes"] == [rf"{V12}\bin\nvcc.profile was changed after its install, and stays."]
     assert desktop.files(V12) == ["bin/nvcc.profile", "include/mine.h"]
-    assert (desktop.variables["Path"], desktop.variables["CUDA_PATH"]) == (PATH + r"C:\later", r"C:\Windows")
+    assert (desktop.variables["Path"], desktop.variables["CUDA_PATH"]) == (PATH + r"C:\later", r"C:\theirs")
 
 
 @pytest.mark.parametrize("typed", [r"C:\软件 目录\cuda [12]", '"C:/软件 目录/cuda [12]/" '])
@@ -245,3 +246,19 @@ def test_a_path_that_changes_during_the_download_is_not_overwritten(desktop, mon
     monkeypatch.setattr(desktop, "call", after_another_installer)
     assert "has just changed the machine's Path" in desktop.run("cuda_toolkit", version="12.4")["msg"]
     assert desktop.variables["Path"] == PATH + r"C:\other" and not desktop.file(V12).exists()
+
+
+def test_a_cuda_path_that_an_uninstall_left_is_taken_over(desktop):
+    desktop.put(rf"{ROOT}\v11.1\include\cudnn.h", "left over")
+    desktop.set_variables(CUDA_PATH=rf"{ROOT}\v11.1")
+    desktop.ok("cuda_toolkit", version="12.4")
+    assert desktop.variables["CUDA_PATH"] == V12
+
+
+def test_a_prefix_that_must_not_go_on_path(desktop):
+    desktop.file(r"C:\cuda").mkdir()
+    desktop.file(r"C:\cuda").chmod(0o777)
+    assert "S-1-5-11 can change it" in desktop.refused("cuda_toolkit", version="12.4", prefix=r"C:\cuda")
+    assert "belongs to Windows" in desktop.refused("cuda_toolkit", version="12.4", prefix=r"c:\windows")
+    desktop.file(r"C:\cuda").chmod(0o755)
+    assert desktop.ok("cuda_toolkit", version="12.4", prefix=r"C:\cuda")["changed"]

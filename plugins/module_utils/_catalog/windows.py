@@ -53,3 +53,9 @@ def driver_version(file_version: str) -> str | None:
 def needs_zlib(cudnn: str) -> bool:
     """These load zlibwapi.dll, which NVIDIA does not ship with them."""
     return (8, 3) <= numbers(cudnn) < (8, 9, 4)
+
+
+def cudnn_parts(cudnn_major: int) -> list[str]:
+    """The DLLs without which cudnn64_N.dll loads, and computes nothing."""
+    parts = {8: "ops_infer cnn_infer", 9: "graph ops heuristic engines_precompiled engines_runtime_compiled"}
+    return [f"cudnn_{part}64_{cudnn_major}.dll" for part in parts.get(cudnn_major, "").split()]

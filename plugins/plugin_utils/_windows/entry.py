@@ -9,6 +9,7 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from ...module_utils._errors import Refusal
 from ...module_utils._options.option import Table, argument_spec
+from ...module_utils._options.parsing import AUTO
 from ...module_utils._options.placement import SEEN
 from ...module_utils._options.tables.add_ons import ADD_ONS
 from ...module_utils._options.tables.cudnn import ONE_CUDNN
@@ -79,6 +80,11 @@ def _plan(action: ActionBase, remote: Remote, arguments: Result, result: Result)
     if action.from_variables and not allows_windows(action.variables.get("gpufleet_windows")):
         raise Refusal("This host runs Windows.", "Set gpufleet_windows: true for it, or leave it out.")
     options = _checked({**PLAN, **INSTALL}, arguments)
+    earlier = plain(action.variables.raw.get("__gpufleet_state") or {}).get("toolkits")
+    is_open = str(options["toolkit_version"]).strip().lower() == AUTO or str(options["toolkit_version"]).isdigit()
+    if earlier and is_open and action._task.check_mode and options["manage"] == ["cudnn"]:
+        # The role cuda_toolkit has only predicted it.
+        options["toolkit_version"] = {"version": earlier[0]["version"], "prefix": earlier[0]["path"]}
     stack.plan(remote, options, result)
     left_out = [add_on.option for add_on in ADD_ONS.values() if options[add_on.option]]
     left_out += [name for name, value in action.variables.given(_FOR_LINUX).items() if value and action.from_variables]

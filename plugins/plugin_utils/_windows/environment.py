@@ -23,7 +23,7 @@ class Environment:
     """Its methods change it here. `settings` has what the host must then write."""
 
     def __init__(self, answer: Mapping[str, Any], homes: Sequence[str]) -> None:
-        """`homes` has the folder that CUDA_PATH names, if that exists."""
+        """`homes` are those of the host's toolkits."""
         read = answer["variables"]
         self._read = {_PATH if name.lower() == "path" else name.upper(): value for name, value in read.items()}
         self._read_record, self._program_files = answer["environment"], answer["program_files"]

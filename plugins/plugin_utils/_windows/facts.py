@@ -109,10 +109,13 @@ def _files(host: WindowsHost) -> Iterator[Problem]:
                 message = f"{title} {record.version} in {home} {what}."
                 yield Problem(f"{owner}_files_damaged", ERROR, message, fix, REINSTALL)
     for copy in host.copies:
+        severity = ERROR if copy.is_ours or copy.cudnn.default else WARNING
+        if copy.lacks and not copy.is_ours:
+            message = f"cuDNN {copy.cudnn.version} in {copy.cudnn.path} lacks {some(copy.lacks)}."
+            yield Problem("cudnn_files_damaged", severity, message, "Install a whole cuDNN there, with replace: true.")
         if needs_zlib(str(copy.cudnn.version)) and not copy.has_zlib:
-            severity = ERROR if copy.is_ours or copy.cudnn.default else WARNING
             yield Problem("cudnn_needs_zlib", severity, lacks_zlib(str(copy.cudnn.version), copy.cudnn.path), ZLIB_FIX)
 
 
 def lacks_zlib(version: str, folder: str) -> str:
-    return f"cuDNN {version} in {folder} needs zlibwapi.dll, which is neither there nor on the machine's Path."
+    return f"cuDNN {version} in {folder} needs a 64-bit zlibwapi.dll, and Windows finds none, or another first."

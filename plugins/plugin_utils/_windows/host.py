@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ...module_utils._catalog.windows import cudnn_parts
 from ...module_utils._probe.model import Cudnn, Toolkit
 from ...module_utils._probe.survey_model import Survey, SystemFacts
 from ...module_utils._stored import DAMAGE
@@ -20,6 +21,9 @@ from .paths import Paths, same
 from .remote import Remote
 
 _FIRST_BUILD_OF_11 = 22000  # whose product name still says 10
+# SYSTEM, Administrators, CREATOR OWNER, TrustedInstaller and Domain Admins.
+_ADMINISTRATORS = re.compile(r"S-1-(5-18|5-32-544|3-0|5-80-956008885-[0-9-]+|5-21-[0-9-]+-512)")
+_MAY_CHANGE = 0x500D0046  # to add and delete files, to change the access list or the owner, and the generic rights
 _ARCHITECTURES = {"AMD64": "x86_64", "ARM64": "aarch64"}
 
 
@@ -46,6 +50,7 @@ class Copy:
     home: str | None
     has_zlib: bool
     is_ours: bool
+    lacks: Sequence[str]  # the DLLs that it loads for its first convolution
 
 
 class WindowsHost:
@@ -54,7 +59,9 @@ class WindowsHost:
         self.sources = dict(zip(sources, answer["sources"]))  # size and time, or nothing for a missing file
         self.listed_prefixes: list[str] = answer["listed_prefixes"]
         self._prefixes, self._has_zlib = answer["prefixes"], answer["has_zlib"]
-        self.environment = Environment(answer, [row["path"] for row in self._prefixes])
+        self.windows_folder = ntpath.dirname(answer["system_folder"])
+        homes = [row["path"] for row in self._prefixes if row["has_nvcc"] or _toolkit_version(row)]
+        self.environment = Environment(answer, homes)
         toolkits = [self._toolkit(row) for row in self._prefixes if row["has_nvcc"] or row["toolkit"]]
         toolkits.sort(key=lambda row: numbers(row.version or ""))
         copies = [self._copy(copy, row["path"]) for row in self._prefixes for copy in row["copies"]]
@@ -72,7 +79,12 @@ class WindowsHost:
         return {row["path"]: Installed(**row[owner]) for row in self._prefixes if row[owner]}
 
     def has_zlib(self, home: str) -> bool:
-        return bool(self._has_zlib or self._prefix(home).get("has_zlib"))
+        return bool(self._prefix(home).get("has_zlib", self._has_zlib))
+
+    def other_writers(self, home: str) -> list[str]:
+        """Of a prefix that the request names: the accounts that can change it, and are not administrators."""
+        writers = (row["account"] for row in self._prefix(home).get("access", ()) if row["rights"] & _MAY_CHANGE)
+        return sorted({account for account in writers if not _ADMINISTRATORS.fullmatch(account)})
 
     def demos(self, home: str) -> list[str]:
         return list(self._prefix(home).get("demos", ()))
@@ -107,7 +119,9 @@ class WindowsHost:
             beside = next(iter(re.findall(r"\\bin\\([0-9]+)\.[0-9]+", folder)), None)
         cuda_major = record.cuda_major if record else major(beside) if beside else None
         cudnn = Cudnn(version, folder, cuda_major, "archive" if home else "installer", bool(header))
-        return Copy(cudnn, ntpath.join(folder, row["library"]), home, self._has_zlib or row["has_zlib"], bool(record))
+        parts = [name.lower() for name in row["parts"]]
+        lacks = [name for name in cudnn_parts(major(version)) if name not in parts]
+        return Copy(cudnn, ntpath.join(folder, row["library"]), home, row["has_zlib"], bool(record), lacks)
 
     def _with_default(self, copy: Copy, copies: Sequence[Copy]) -> Copy:
         """Windows loads the first DLL of that name on Path."""

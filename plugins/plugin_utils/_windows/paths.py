@@ -21,8 +21,14 @@ def same(first: str, second: str) -> bool:
     return tidy(first).casefold() == tidy(second).casefold()
 
 
+def is_below(path: str, folder: str) -> bool:
+    return tidy(path).casefold().startswith(tidy(folder).casefold() + "\\")
+
+
 def read_file_path(name: str, value: object) -> str:
     path = tidy(str(value))
+    if path.startswith(("%", "$env:", "~")):
+        raise Refusal(f"{name} starts with a variable or ~, which is not expanded.", "Write the whole path.")
     if not re.fullmatch(r'([A-Za-z]:|\\\\[^\\.?][^\\]*)\\[^\x00-\x1f:*?"<>|]+', path):
         # Not quoted back, as it may be a URL that lacks its scheme and has a password.
         raise Refusal(

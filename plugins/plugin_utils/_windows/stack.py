@@ -24,7 +24,7 @@ from ...module_utils._verify.model import GPU_KINDS
 from ...module_utils._version import agree, numbers, series
 from .facts import INSTALL_DRIVER, diagnose
 from .host import read_host
-from .paths import same
+from .paths import is_below, same
 from .planning import Request
 from .remote import Downloader, Remote
 from .work import Work
@@ -38,11 +38,13 @@ _SMI_SECONDS = 20
 class Run:
     """Reads the host and finds the work, from the options of nvidia_stack_info."""
 
-    def __init__(self, remote: Remote, options: Options, result: Result) -> None:
+    def __init__(self, remote: Remote, options: Options, result: Result, is_dry: bool = True) -> None:
+        self.is_dry = is_dry
         self.request = request = Request(options)
         self.host = read_host(remote, request.prefixes, sources=request.sources, smi_seconds=_SMI_SECONDS)
         self.on_host, survey = self.host.paths.on_host, self.host.survey
-        self.model = Host(survey.system, survey.gpus, False, survey.driver, survey.toolkits, survey.cudnn)
+        copies = tuple(copy.cudnn for copy in self.host.copies if copy.is_ours or not copy.lacks)
+        self.model = Host(survey.system, survey.gpus, False, survey.driver, survey.toolkits, copies)
         self.work = Work(self.host, Downloader(remote, options))
         self.steps: dict[str, list[Result]] = {component.name: [] for component in COMPONENTS}
         result.update(gpus=[asdict(replace(gpu, usage=None)) for gpu in survey.gpus], before=inventory(self.model))
@@ -79,6 +81,7 @@ class Run:
                 self._add_toolkit(toolkit)
         for index, (toolkit, cudnn) in enumerate(self.stack.toolkits):
             if cudnn and all(cudnn.home != earlier.home for __, earlier in self.stack.toolkits[:index] if earlier):
+                self._check_home(cudnn, toolkit)
                 self.stack.toolkits[index] = toolkit, self._add_cudnn(cudnn)
 
     def _add_toolkit(self, choice: ToolkitChoice) -> None:
@@ -90,6 +93,23 @@ class Run:
             version = entry.version if len(numbers(entry.version)) > 2 else series(choice.version)
             step = {"version": version, "prefix": self.on_host(choice.path), "default": default}
             self.steps["toolkit"].append({"state": "present", "components": components, **step})
+
+    def _check_home(self, choice: CudnnChoice, toolkit: ToolkitChoice | None) -> None:
+        """A folder without a toolkit is often a slip. It is taken only where the request tells which CUDA it is for."""
+        home, homes = self.on_host(str(choice.home)), [row.path for row in self.model.toolkits]
+        homes += [job["prefix"] for job in self.work.jobs if job["owner"] == "toolkit"]
+        if any(same(home, other) for other in homes) or self.host.installed(home, "cudnn"):
+            return
+        is_near = any(is_below(home, other) or is_below(other, home) for other in homes)
+        is_named = toolkit and toolkit.path == choice.home
+        is_told = is_named or ((toolkit or choice.placement.cuda_major) and not self.host.paths.usual_series(home))
+        if is_near or not is_told:
+            fix = f"Give one of: {', '.join(homes)}." if homes else "Install the toolkit first."
+            raise Refusal(
+                f"{home} holds no CUDA toolkit.", f"{fix} For a folder of its own, name the CUDA version too."
+            )
+        if not self.is_dry:  # a dry run has not installed the toolkit of an earlier task
+            self.work.notes.append(f"{home} holds no CUDA toolkit, so its cuDNN is not on Path.")
 
     def _add_cudnn(self, choice: CudnnChoice) -> CudnnChoice:
         request, placement = self.request, choice.placement
@@ -204,7 +224,7 @@ def _after(run: Run) -> Result:
 
 
 def change(remote: Remote, options: Options, result: Result, dry: bool) -> None:
-    run = Run(remote, options, {})
+    run = Run(remote, options, {}, dry)
     result["stack"] = {**run.stack.as_dict(), "container_image": None}
     _finish(run.work, result, dry)
     result["notes"] = run.notes

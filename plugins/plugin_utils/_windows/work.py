@@ -22,7 +22,7 @@ from . import archives
 from .archives import Archive
 from .facts import ZLIB_FIX
 from .host import Installed, WindowsHost
-from .paths import same
+from .paths import is_below, same
 from .planning import Request
 from .remote import Downloader
 
@@ -79,6 +79,8 @@ class Work:
                 f"{home} holds CUDA {there.version}, and {version} would overwrite it.",
                 "Remove it first, or give another prefix.",
             )
+        if record or not there:
+            self._require_fit_for_path(home)
         wanted = sorted({*components, *(record.components if record else ())})
         lacks_parts = record and (not record.is_whole or implied(wanted) != implied(record.components))
         if lacks_parts or not choice.installed:
@@ -94,6 +96,12 @@ class Work:
         record, source = host.installed(home, "cudnn"), self._source(placement)
         others = [copy for copy in host.copies if copy.home and same(copy.home, home) and not copy.is_ours]
         if choice.installed and not (record and agree(record.version, choice.version)):
+            if not choice.installed.headers and "headers" in (
+                placement.components or request.requested.cudnn_components
+            ):
+                self.notes.append(
+                    f"cuDNN {choice.version} in {home} has no headers. replace: true installs a whole one."
+                )
             return None
         versions = [choice.version, *choice.fallbacks]
         components = {"runtime", *(placement.components or request.requested.cudnn_components)} - {"static"}
@@ -160,6 +168,13 @@ class Work:
                 and not self._host.has_zlib(job["prefix"])
             ):
                 self.notes.append(f"cuDNN {version} needs zlibwapi.dll, which this host lacks. {ZLIB_FIX}")
+
+    def _require_fit_for_path(self, home: str) -> None:
+        host, fix = self._host, "Give a prefix that does not exist yet, which is then made for administrators alone."
+        if same(home, host.windows_folder) or is_below(home, host.windows_folder):
+            raise Refusal(f"{home} belongs to Windows.", fix)
+        if not host.paths.usual_series(home) and (writers := host.other_writers(home)):
+            raise Refusal(f"{home} goes on the machine's Path, and {', '.join(writers)} can change it.", fix)
 
     def _mark(self) -> tuple[int, list[dict[str, Any]]]:
         return len(self.jobs), self._host.environment.settings()

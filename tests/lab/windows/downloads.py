@@ -8,6 +8,7 @@ from __future__ import annotations
 import hashlib
 import io
 import json
+import struct
 import threading
 import zipfile
 from collections.abc import Mapping
@@ -29,11 +30,18 @@ def zipped(files: Files, top: str = "", compression: int = zipfile.ZIP_DEFLATED)
     return data.getvalue()
 
 
+def program(cpu: int = 0x8664, size: int = 5000) -> bytes:
+    """The headers of a DLL whose one section ends with the file."""
+    header = b"MZ".ljust(0x3C, b"\0") + struct.pack("<I4sHH12xH2x", 0x40, b"PE", cpu, 1, 0)
+    return (header + struct.pack("<16xII16x", size - 512, 512)).ljust(size, b"\1")
+
+
 def cudnn_files(version: str, dlls: str = "bin", libraries: str = "lib/x64") -> dict[str, bytes | str]:
     major, minor, patch = version.split(".")[:3]
     defines = f"#define CUDNN_MAJOR {major}\r\n#define CUDNN_MINOR {minor}\r\n#define CUDNN_PATCHLEVEL {patch}\r\n"
     headers = {"cudnn.h": defines} if major == "7" else {"cudnn.h": "#pragma once\r\n", "cudnn_version.h": defines}
-    parts = {"7": [""], "8": ["", "_ops_infer"], "9": ["", "_graph"]}[major]
+    of_9 = ["_graph", "_ops", "_heuristic", "_engines_precompiled", "_engines_runtime_compiled"]
+    parts = ["", *{"7": [], "8": ["_ops_infer", "_cnn_infer"], "9": of_9}[major]]
     return {
         "LICENSE": "terms",
         f"{libraries}/cudnn.lib": f"import library of {version}",

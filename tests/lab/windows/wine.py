@@ -33,6 +33,7 @@ _SSH = """#!/bin/sh
 for command; do :; done
 file=$(mktemp -p {root}/tmp)
 printf %s "$command" >"$file"
+[ -t 0 ] && exec </dev/null  # Ansible gives a terminal where it has no input
 exec chroot {root} {wine} wine C:/tools/python/python.exe C:/tools/lab/login.py "Z:/tmp/${{file##*/}}"
 """
 _SCP = r"""#!/bin/sh
@@ -98,8 +99,8 @@ class WineHost:
         return json.loads(self.wine(*script, *keys, input=json.dumps(values or {})).stdout)
 
     def snapshot(self) -> dict[str, Any]:
-        """All but Windows' own folders, in which PowerShell keeps caches."""
-        tops = [path for path in self.drive.iterdir() if path.name not in ("windows", "users", "tools")]
+        """All but the folders of the lab, and those of Windows in which PowerShell keeps caches."""
+        tops = [path for path in self.drive.iterdir() if path.name not in ("windows", "users", "tools", "lab")]
         paths = [path for top in tops for path in (top, *top.rglob("*"))]
         files = {str(path): path.is_file() and (path.stat().st_size, path.stat().st_mtime_ns) for path in paths}
         return {**files, **self.registry(VARIABLES, OUR_KEY)}

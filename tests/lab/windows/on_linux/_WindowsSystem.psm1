@@ -22,3 +22,9 @@ Function Get-PciDevice { Read-Lab devices }
 Function Get-SystemFolder { @{ program_files = "$global:LabHost/c/Program Files"; system = "$global:LabHost/c/Windows/System32" } }
 
 Function Protect-Folder([string]$Path) { chmod 750 $Path }
+
+Function Get-FolderAccess([string]$Path) {
+    # Administrators, and Users who read. A folder that all may write to has what C:\ hands down to Authenticated Users.
+    @{ account = 'S-1-5-32-544'; rights = 0x1F01FF }, @{ account = 'S-1-5-32-545'; rights = 0x1200A9 }
+    if ([IO.File]::GetUnixFileMode($Path).HasFlag([IO.UnixFileMode]::OtherWrite)) { @{ account = 'S-1-5-11'; rights = 0x1301BF } }
+}
