@@ -44,6 +44,7 @@ def facts_of(host: WindowsHost, expected_gpus: int | None = None, with_usage: bo
         "dcgm": {
             **dict.fromkeys(("version", "exporter_version", "exporter_address")),
             "cuda_majors": [],
+            "stopped": [],
             "managed": False,
         },
         "record": {
