@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Optional
 
 from .._errors import Refusal
 from .._probe.gpu.gpus import add_answer, read_gpus
@@ -15,7 +16,7 @@ from .._probe.slurm.cores import cpu_list, read_cores
 from .._probe.survey_model import GpuFacts, own_gpus
 from .._session.session import Session
 
-Layouts = Mapping[str, "Sequence[str] | None"]  # by bus id, the MIG profiles that a dry run predicts; None: MIG is off
+Layouts = Mapping[str, Optional[Sequence[str]]]  # by bus id, the MIG profiles that a dry run predicts; None: MIG off
 _MINORS = "/proc/driver/nvidia-caps/mig-minors"
 _SMI_SECONDS = 120
 
