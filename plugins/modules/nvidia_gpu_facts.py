@@ -256,6 +256,10 @@ ansible_facts:
             loaded_parameters:
               description: The text of C(/proc/driver/nvidia/params). Null unless it has set a parameter.
               type: str
+            gpu_settings:
+              description: What each GPU gets at boot. Each has C(pci_bus_id), C(values) and C(mig_devices).
+              type: list
+              elements: dict
             slurm_gres:
               description:
                 - Null unless it has written C(gres.conf). Has C(node_name), C(path), C(devices), and C(gres) for

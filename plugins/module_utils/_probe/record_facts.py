@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from .._stored import CANNOT_READ
+from .._stored import CANNOT_READ, load_stored
 from .._version import agree, upstream
 from .container_engines import read_engines
 from .container_toolkit import container_toolkit_version
@@ -20,6 +20,7 @@ from .machine import Machine
 from .model import Host
 from .prefix_records import ENVIRONMENT, TOOLKIT, read_installed
 from .recorded import (
+    KEPT_GPU_SETTINGS,
     KERNEL_PIN,
     PARAMETERS,
     PEERMEM,
@@ -79,8 +80,25 @@ def _describe(machine: Machine, host: Host, entries: dict[str, Any]) -> dict[str
         "module_parameters": parameters,
         "loaded_parameters": machine.read("/proc/driver/nvidia/params") if parameters else None,
         "slurm_gres": _slurm_gres(machine, wanted.get("slurm-gres")),
+        "gpu_settings": _gpu_settings(machine),
         "differences": [row._asdict() for row in differences],
     }
+
+
+def _gpu_settings(machine: Machine) -> list[dict[str, Any]]:
+    """A file that cannot be read brings nothing back at boot either."""
+    try:
+        rows = load_stored(machine.read(KEPT_GPU_SETTINGS), KEPT_GPU_SETTINGS, 1)["gpus"]
+        return [
+            {
+                "pci_bus_id": row["bus_id"],
+                "values": dict(row["wanted"]),
+                "mig_devices": list(row.get("mig_devices", ())),
+            }
+            for row in rows
+        ]
+    except CANNOT_READ:
+        return []
 
 
 def _slurm_gres(machine: Machine, wanted: dict[str, str] | None) -> dict[str, Any] | None:

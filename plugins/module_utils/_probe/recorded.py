@@ -14,6 +14,7 @@ from .prefix_records import CUDNN, DIRECTORY, TOOLKIT
 from .trust import exposure
 
 RECORD_PATH = "/var/lib/gpufleet/installed.json"
+KEPT_GPU_SETTINGS = "/var/lib/gpufleet/gpu-settings-wanted.json"
 FORMAT = 1
 ENVIRONMENT_IN = "venv-in-"  # before a path, the name of a virtual environment's entry
 PARAMETERS = "/etc/modprobe.d/zz-gpufleet-nvidia.conf"  # the last value wins, and the vendors' files set some too

@@ -73,7 +73,7 @@ class GpuSettingsComponent(AddOnComponent):
     ) -> Iterable[Difference]:
         from .drift import settings_drift
 
-        return settings_drift(options, facts) if options["state"] == "present" else ()
+        return settings_drift(options, facts)
 
     def uninstall(self, session: Session, theirs: Collection[str]) -> None:
         if waiting := _take_back(session, is_drained=True):

@@ -1,4 +1,4 @@
-"""Where a host's facts differ from the requested GPU settings. No fact has the locked clocks."""
+"""Where a host's facts differ from the requested GPU settings."""
 
 from __future__ import annotations
 
@@ -18,6 +18,11 @@ _NVIDIA = 0x10DE
 
 
 def settings_drift(options: Mapping[str, Any], facts: Mapping[str, Any]) -> Iterator[Difference]:
+    kept = {row["pci_bus_id"]: row for row in facts["record"].get("gpu_settings", ())}
+    if options.get("state") == "absent":
+        if kept:
+            yield Difference("leftover", "nvidia_gpu_settings_state is absent, and each boot still sets the GPUs.")
+        return
     own = [gpu for gpu in facts["gpus"] if gpu.get("kernel_driver") != "vfio-pci"]
     driven = [gpu for gpu in own if gpu.get("kernel_driver") == "nvidia"]
     rules = read_rules(options)
@@ -30,10 +35,15 @@ def settings_drift(options: Mapping[str, Any], facts: Mapping[str, Any]) -> Iter
         for index, gpu in enumerate(driven)
     ]
     indexes: dict[tuple[str, str], list[str]] = {}
+    lost_at_boot = []
     for index, asked in enumerate(requested_for(rules, identities) if driven else ()):
-        for pair in _pairs(driven[index], asked):
-            if pair[0] != pair[1]:
-                indexes.setdefault(pair, []).append(str(index))
+        differing = [pair for pair in _pairs(driven[index], asked) if pair[0] != pair[1]]
+        for pair in differing:
+            indexes.setdefault(pair, []).append(str(index))
+        if not differing and not _is_kept(driven[index], asked, kept.get(driven[index]["pci_bus_id"], {})):
+            lost_at_boot.append(str(index))
+    if lost_at_boot:
+        yield Difference("setting", f"A boot would not give GPU {', '.join(lost_at_boot)} what the variables ask for.")
     for (has, wanted), numbers in indexes.items():
         yield Difference("setting", f"GPU {', '.join(numbers)} has {has}, and the variables ask for {wanted}.", _FIX)
 
@@ -42,6 +52,16 @@ def _devices(names: list[str]) -> str:
     """The facts may have a device's profile without its suffix."""
     plain = (re.sub(r"^([0-9])c\.(?=\1g)|[+-].*", "", name) for name in names)
     return f"MIG {as_written(sorted(plain, reverse=True))}"
+
+
+def _is_kept(gpu: Mapping[str, Any], asked: Mapping[str, Any], row: Mapping[str, Any]) -> bool:
+    """Whether the boot's settings are the requested ones. Only those tell of the locked clocks."""
+    values = dict(row.get("values", {}))
+    if values.get(MIG, OFF) != OFF:
+        values[MIG] = dict(Counter(row["mig_devices"]))
+    if POWER_LIMIT in values and asked.get(POWER_LIMIT) == DEFAULT:  # no fact tells the default
+        values[POWER_LIMIT] = DEFAULT
+    return all(values.get(name) == value for name, value in asked.items() if name != ECC or gpu.get("ecc_mode"))
 
 
 def _pairs(gpu: Mapping[str, Any], asked: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

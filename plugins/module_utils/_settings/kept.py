@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 
 from .._errors import Refusal
+from .._options.gpu_settings import MIG, OFF
 from .._probe.machine import Machine
+from .._probe.recorded import KEPT_GPU_SETTINGS
 from .._stored import DAMAGE, dump_stored, from_stored, load_stored
 from .gpus import Gpu, Targets, are_valid
 
-PATH = "/var/lib/gpufleet/gpu-settings-wanted.json"
+PATH = KEPT_GPU_SETTINGS
 FORMAT = 1
 RECORD_NAME = "gpu-settings"  # of the unit and its command, in the host's record
 
@@ -22,6 +24,7 @@ class KeptGpu:
     model: str
     wanted: dict[str, str] = field(default_factory=dict)
     before: dict[str, str] = field(default_factory=dict)  # only what we changed
+    mig_devices: list[str] = field(default_factory=list)  # the profiles of the wanted layout, for the facts
 
 
 def dumps(rows: Sequence[KeptGpu]) -> str | None:
@@ -51,7 +54,8 @@ def with_targets(rows: Sequence[KeptGpu], gpus: Sequence[Gpu], targets: Targets)
         row, values = found.get(gpu.uuid) or KeptGpu("", "", ""), targets[gpu.uuid]
         before = {name: gpu.values[name] for name in gpu.lacks(values) if name in gpu.values}
         wanted = {**row.wanted, **values}
-        found[gpu.uuid] = KeptGpu(gpu.uuid, gpu.reading.bus_id, gpu.model, wanted, {**before, **row.before})
+        devices = gpu.devices(wanted.get(MIG, OFF)) or []
+        found[gpu.uuid] = KeptGpu(gpu.uuid, gpu.reading.bus_id, gpu.model, wanted, {**before, **row.before}, devices)
     return list(found.values())
 
 

@@ -31,6 +31,11 @@ def plan(session: Session, journal: Journal, earlier: Journal | None, policy: Po
         after.gpu_settings = moves.plan_move(session.ledger, after.gpu_settings, journal.reloads)
     if goal := after.gpu_settings:
         journal.before.gpu_settings = GpuState(changes_mig=goal.changes_mig)
+        if goal.changes_mig and journal.scheduler == "kubernetes" and not policy.evict_daemonsets:
+            raise Refusal(
+                "Kubernetes' device plugin has to start again for a new MIG layout, and no drain ends it.",
+                "Set gpufleet_upgrade_evict_daemonsets: true.",
+            )
         if goal.needs_reboot and not policy.allow_reboot:
             raise Refusal("This node needs a reboot for its new ECC or MIG mode.", policy.reboot_fix)
 

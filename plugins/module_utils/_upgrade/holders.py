@@ -19,7 +19,8 @@ from .._text import some
 
 OWN_MODULES = ("nvidia", "nvidia_uvm", "nvidia_modeset", "nvidia_drm", "nvidia_peermem")
 # As the kernel cuts their names.
-_DAEMONSETS = ("nvidia-device-p", "nvidia-gpu-devi", "gpu-feature-dis", "dcgm-exporter", "nv-hostengine")
+_PLUGINS = ("nvidia-device-p", "nvidia-gpu-devi")
+_DAEMONSETS = (*_PLUGINS, "gpu-feature-dis", "dcgm-exporter", "nv-hostengine")
 SLURMD = "slurmd.service"
 _GRACE = 15  # seconds between SIGTERM and SIGKILL
 
@@ -59,9 +60,16 @@ def daemonset_holders(machine: Machine) -> list[int]:
     return [pid for pid in pids if "kubepods" in machine.read(f"/proc/{pid}/cgroup")]
 
 
-def gpu_pods(machine: Machine) -> list[str]:
+def device_plugins(machine: Machine) -> list[int]:
+    """In pods. One lists the MIG instances only at its start, and need not keep a GPU open."""
+    pids = (int(path.split("/")[2]) for path in machine.glob("/proc/[0-9]*/comm") if machine.read(path) in _PLUGINS)
+    return [pid for pid in pids if "kubepods" in machine.read(f"/proc/{pid}/cgroup")]
+
+
+def gpu_pods(machine: Machine, with_plugins: bool = False) -> list[str]:
     """The UIDs of the pods that have a GPU open. Under systemd a cgroup's name has _ for each -."""
-    groups = "\n".join(machine.read(f"/proc/{pid}/cgroup") for pid in gpu_users(machine))
+    pids = [*gpu_users(machine), *(device_plugins(machine) if with_plugins else ())]
+    groups = "\n".join(machine.read(f"/proc/{pid}/cgroup") for pid in pids)
     return sorted({uid.replace("_", "-") for uid in re.findall(r"kubepods.*?[-/]pod([0-9a-f_-]{32,36})", groups)})
 
 

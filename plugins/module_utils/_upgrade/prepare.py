@@ -107,7 +107,7 @@ def prepare(session: Session, policy: Policy, requested: RequestedStack) -> None
         after=(journal.before if _turns_back(journal, policy) else journal.goal).versions,
         kind=digest(kind)[:12],
         busy=bool(holders.gpu_holders(session.machine)),
-        gpu_pods=holders.gpu_pods(session.machine) if journal.takes_gpus else [],
+        gpu_pods=holders.gpu_pods(session.machine, journal.changes_mig) if journal.takes_gpus else [],
         faulty=bool(journal.baseline.faults),
         drains=journal.drains,
         reboots=journal.reboots or bool(journal.goal.gpu_settings and journal.goal.gpu_settings.needs_reboot),

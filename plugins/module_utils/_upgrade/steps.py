@@ -62,7 +62,8 @@ class Steps:
         if journal.kernel:
             session.result["now"]["kernel"] = self._kernel
         if journal.scheduler == "kubernetes":
-            pods = holders.gpu_pods(self._machine) if journal.takes_gpus and following == DRAIN else []
+            is_due = journal.takes_gpus and following == DRAIN
+            pods = holders.gpu_pods(self._machine, journal.changes_mig) if is_due else []
             session.result.update(boot_id=self._boot_id, gpu_pods=pods)
         if journal.drains and journal.began:
             session.result["seconds_out"] = round(time.time() - journal.began)
@@ -124,7 +125,8 @@ class Steps:
 
     def _holders(self) -> list[int]:
         if self._journal.takes_gpus:
-            return holders.gpu_holders(self._machine)
+            plugins = holders.device_plugins(self._machine) if self._journal.changes_mig else []
+            return sorted({*holders.gpu_holders(self._machine), *plugins})
         return holders.file_holders(self._machine, replaced_files(self._session.installer, self._journal))
 
     def _is_clear(self) -> bool:

@@ -52,6 +52,7 @@ def facts_of(host: WindowsHost, expected_gpus: int | None = None, with_usage: bo
             **dict.fromkeys(("container_toolkit_version", "slurm_gres")),
             **{name: [] for name in ("cudnn_packages", "module_parameters", "differences", "engines", "environments")},
             "toolkits": toolkits,
+            "gpu_settings": [],
             "peermem": False,
         },
         "problems": [{**asdict(row), "gpus": list(row.gpus)} for row in diagnose(host, expected_gpus)],

@@ -236,7 +236,7 @@ def health_hooks(count):
 def gpu_settings(watts, profile):
     ask = asking("nvidia_gpu_settings", downloads=False, power_limit=watts, mig={profile: 2})
     limit = f"nvidia-smi --query-gpu=power.limit --format=csv | grep {watts}"
-    return State(ask, f"/usr/local/sbin/gpufleet-gpu-settings && {limit} && nvidia-smi -L | grep {profile}")
+    return State(ask, f"{limit} && nvidia-smi -L | grep {profile} && /usr/local/sbin/gpufleet-gpu-settings")
 
 
 def gres(name):
@@ -348,7 +348,7 @@ WAYS = {
     ),
     "nvidia_gpu_settings": Way(
         "ubuntu",
-        [gpu_settings(300, "3g.20gb"), gpu_settings(350, "2g.10gb")] * 2,
+        [driver(OLD), gpu_settings(300, "3g.20gb"), gpu_settings(350, "2g.10gb")],
         OUR_LOCK,
         "",
         "*gpu-settings-wanted*",

@@ -9,7 +9,7 @@ from tests.integration.install.fleet import Fleet, loaded
 from tests.lab import Lab, units
 from tests.lab.schedulers import wait_until
 
-from .rollout import NEW, OLD, Rollout, fault
+from .rollout import NEW, OLD, Rollout, fault, journal
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("upgrade-mig")]
 
@@ -66,6 +66,8 @@ def node(fleet):
 def test_a_bare_node_gets_them_and_keeps_them(fleet, node):
     assert (shown(node), followers(node)) == (with_layout(MIXED), (5, 5))
     assert fleet.provision(**SETTINGS).succeeded().changed["node"] == 0
+    fleet.provision(playbook="gpufleet.nvidia.report", **SETTINGS)
+    assert "the variables ask for" not in (fleet.folder / "gpufleet-report/report.json").read_text()
 
     node.write("/etc/systemd/system/kubelet.service", "[Service]\nExecStart=sh -c 'nvidia-smi -L >/run/saw'\n")
     node.run("systemctl add-wants multi-user.target kubelet.service")
@@ -90,7 +92,7 @@ def test_upgrade_changes_the_layout_after_the_job_and_goes_back(fleet, node):
     fleet.provision(playbook="gpufleet.nvidia.report", **halves)
     assert "the variables ask for MIG {3g.40gb: 2}" in (fleet.folder / "gpufleet-report/report.json").read_text()
 
-    rollout = Rollout(fleet, "node", **halves).until("Change the node and verify it")
+    rollout = Rollout(fleet, "node", **halves).until(lambda: journal(node).get("waits_until"))
     assert shown(node) == with_layout(MIXED)
     node.run("systemctl stop job")
     rollout.ends(node="upgraded")

@@ -94,6 +94,7 @@ def facts(model="h100", count=8, version="580.95.05", cuda=("13.0.2",), problems
             "module_parameters": [],
             "loaded_parameters": None,
             "slurm_gres": None,
+            "gpu_settings": [],
             "differences": [],
         },
         "problems": list(problems),

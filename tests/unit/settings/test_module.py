@@ -6,6 +6,8 @@ import re
 import pytest
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._commands import archive
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._errors import Refusal
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.host import read_host
+from ansible_collections.gpufleet.nvidia.plugins.module_utils._probe.record_facts import read_record_facts
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._settings import command, kept
 from ansible_collections.gpufleet.nvidia.plugins.module_utils._settings.drift import settings_drift
 
@@ -13,6 +15,7 @@ from tests.lab.guest import machine, mig
 from tests.unit.installers.conftest import DRIVER, PLAN, UNINSTALL
 from tests.unit.installers.programs import Programs
 from tests.unit.installers.repository import NEW, OLD
+from tests.unit.installers.scratch_host import ScratchMachine
 
 from .node import SETTINGS
 
@@ -265,7 +268,7 @@ def test_uninstall_takes_back_what_the_gpu_itself_keeps(plug):
     assert not [path for path in node.host.files() if "gpu-settings" in path and not path.startswith("/run")]
 
 
-def test_drift():
+def test_drift(node):
     gpu = {
         "kernel_driver": "nvidia",
         "uuid": "GPU-1",
@@ -280,15 +283,27 @@ def test_drift():
     }
 
     def messages(**options):
-        return [row.message for row in settings_drift(options, {"gpus": [gpu, gpu]})]
+        record = read_record_facts(ScratchMachine(node.host), read_host(ScratchMachine(node.host)))
+        gpus = [{**gpu, "pci_bus_id": row["address"]} for row in node.gpus]
+        return [row.message for row in settings_drift(options, {"gpus": gpus, "record": record})]
 
-    assert messages(**{**ALL, "mig": HALVES}, ecc=True) == []
+    asked, lost = {**ALL, "mig": HALVES, "ecc": True}, ["A boot would not give GPU 0, 1 what the variables ask for."]
+    assert (messages(**asked), messages(state="absent")) == (lost, [])
+    for stale in ({"mig": MIXED}, {"power_limit": 400}, {"clocks": 1500}):
+        node.set(**{**asked, **stale})
+        assert messages(**asked) == lost
+    node.set(**asked)
+    assert messages(**asked) == []
+    assert "each boot still sets the GPUs" in messages(state="absent")[0]
+    node.host.path("/etc/systemd/system/gpufleet-gpu-settings.service").unlink()
+    record = read_record_facts(ScratchMachine(node.host), read_host(ScratchMachine(node.host)))
+    assert "gpufleet-gpu-settings.service" in str(record["differences"])
     assert messages(mig=False, per_gpu=[{"gpus": 1, "power_limit": 400, "ecc": False, "compute_mode": 0}]) == [
         "GPU 0, 1 has MIG {3g.40gb: 2}, and the variables ask for MIG off.",
         "GPU 1 has power limit 500 W, and the variables ask for power limit 400 W.",
         "GPU 1 has ECC enabled, and the variables ask for ECC disabled.",
         "GPU 1 has compute mode exclusive process, and the variables ask for compute mode default.",
     ]
-    assert not list(settings_drift({"ecc": True}, {"gpus": [{"kernel_driver": "vfio-pci"}]}))
+    assert not list(settings_drift({"ecc": True}, {"gpus": [{"kernel_driver": "vfio-pci"}], "record": {}}))
     gpu["memory_total_mib"] = None
     assert messages(ecc=True) == ["The GPU settings cannot be read."]

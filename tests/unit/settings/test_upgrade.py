@@ -173,6 +173,18 @@ def test_the_next_run_finishes_after_a_kill_at_any_step(plug):
     assert number > 3
 
 
+def test_a_device_plugin_has_to_end_for_a_new_layout(node):
+    uid, options = "0a1b2c3d-0000-1111-2222-333344445555", {"scheduler": "kubernetes", "drain_timeout": 0}
+    node.host.put({"/proc/88/comm": "nvidia-device-p", "/proc/88/cgroup": f"0::/kubepods/besteffort/pod{uid}/a"})
+    assert step(node, "prepare", {"power_limit": 500}, dry=True, **options).gpu_pods == []
+    with pytest.raises(Refusal, match=r"device plugin has to start again.*evict_daemonsets"):
+        step(node, "prepare", {"mig": HALVES}, **options)
+    for name in ("prepare", "begin"):
+        assert step(node, name, {"mig": HALVES}, evict_daemonsets=True, **options).gpu_pods == [uid]
+    with pytest.raises(Refusal, match="still in use by nvidia-device-p"):
+        step(node, "advance", {"mig": HALVES}, evict_daemonsets=True, **options)
+
+
 def test_kubernetes_may_offer_other_gpus_after_a_new_layout():
     offered = {"nvidia.com/gpu": "0", "nvidia.com/mig-3g.40gb": "2"}
     node = {

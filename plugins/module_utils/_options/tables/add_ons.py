@@ -58,7 +58,7 @@ ADD_ONS = {
         role="nvidia_gpu_settings",
         asked_by=(*SETTING_OPTIONS, "per_gpu"),
         in_upgrade=True,
-        facts=("gpus",),
+        facts=("gpus", "record"),
     ),
     "container": AddOn(
         "container_toolkit",
