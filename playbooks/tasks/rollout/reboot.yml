@@ -6,6 +6,8 @@
 - name: Reboot (several minutes on a large server)
   ansible.builtin.reboot:
     reboot_timeout: "{{ __rollout_plan.settings.reboot_timeout }}"
+  # The action waits twice, and reads its clock only between logins. One that the shutdown cuts off never ends.
+  timeout: "{{ 2 * __rollout_plan.settings.reboot_timeout | int + 60 }}"
   vars:
     ansible_python_interpreter: "{{ __rollout_plan.interpreter }}"  # EL8's default is too old
   become: true

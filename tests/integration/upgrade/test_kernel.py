@@ -14,6 +14,11 @@ pytestmark = pytest.mark.slow
 OLD_KERNEL, NEW_KERNEL = "5.14.0-503.14.1.el9_5.x86_64", "5.14.0-503.15.1.el9_5.x86_64"
 LATEST = {"gpufleet_upgrade_kernel": "latest", "gpufleet_allow_reboot": True}
 FAILED = 2
+# The first question for the boot's id comes before the shutdown.
+SSH_THAT_HANGS = """#!/bin/sh
+case "$*" in *random/boot_id*) [ -e {asked} ] && touch {asked}.again && exec tail --pid=$PPID -f /dev/null; touch {asked};; esac
+exec ssh "$@"
+"""
 
 
 @pytest.fixture
@@ -55,6 +60,16 @@ def test_a_kernel_that_hangs_is_gone_after_a_power_cycle(fleet, node):
 
     run = Rollout(fleet, "node", **LATEST).ends(FAILED, node="rolled back")
     assert f"Kernel {NEW_KERNEL} did not boot" in run.output
+
+
+def test_a_login_that_the_shutdown_cuts_off_does_not_hold_the_run(fleet, node, tmp_path):
+    ssh = tmp_path / "ssh"
+    ssh.write_text(SSH_THAT_HANGS.format(asked=tmp_path / "asked"))
+    ssh.chmod(0o755)
+    with fault(node, "hang-kernel", NEW_KERNEL):
+        run = Rollout(fleet, "node", **LATEST, gpufleet_reboot_timeout=1, ansible_ssh_executable=str(ssh))
+        run.ends(FAILED, node="lost")
+    assert (tmp_path / "asked.again").exists() and "power cycle it" in " ".join(run.output.split())
 
 
 def test_a_failed_build_drains_nothing_and_keeps_the_default(fleet, node):
