@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from ansible.plugins.action import ActionBase
+from ansible.template import Templar
 
 from ._ansible_internals import extra_vars
 from ._import_condition import excluded
@@ -50,7 +51,7 @@ class Fleet:
         self.left_out: dict[str, dict[str, Any]] = selection.get("left_out", {})
         self.ignored = set(selection.get("ignored", ()))
 
-        self._task_vars, self._templar = task_vars, action._templar
+        self._task_vars, self._loader = task_vars, action._loader
         # hostvars lacks the play's own variables, which is where import_playbook puts its vars.
         self._play_vars = {**action._task.get_play().vars, **self.extra_vars, "hostvars": task_vars["hostvars"]}
         self._stored: dict[str, Mapping[str, Any]] = {}
@@ -78,7 +79,8 @@ class Fleet:
     def variables(self, host: str) -> Variables:
         """As a task of that host would see them."""
         variables = {**self.stored(host), **self._play_vars}
-        return Variables(variables, self._templar.copy_with_new_env(available_variables=variables).template)
+        # No copy of the action's templar: before ansible-core 2.19, a copy's lookups see the first host's variables.
+        return Variables(variables, Templar(loader=self._loader, variables=variables).template)
 
     def values(self, host: str, names: Sequence[str]) -> dict[str, Any]:
         """Those that are set. Templating takes long, so hosts with the same inputs share one answer."""

@@ -36,8 +36,8 @@ def publish(index: Path, wheel: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     if wheel.parent != folder:
         (folder / wheel.name).symlink_to(wheel)
-    with open(wheel, "rb") as file, open(folder / "index.html", "a") as page:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    digest = hashlib.sha256(wheel.read_bytes()).hexdigest()
+    with open(folder / "index.html", "a") as page:
         page.write(f'<a href="{quote(wheel.name)}#sha256={digest}">{wheel.name}</a>\n')
 
 

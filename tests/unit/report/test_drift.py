@@ -45,7 +45,7 @@ def as_in_an_inventory(text):
 
 def compared(hosts):
     """`hosts` maps a name to its facts and its variables."""
-    action = MagicMock(_templar=template.Templar(loader=DataLoader()))
+    action = MagicMock(_loader=DataLoader())
     action._task.get_play().vars = {}
     groups = {"all": list(hosts), "cluster": list(hosts)}
     shared = {"groups": groups, "group_names": ["cluster"]}
