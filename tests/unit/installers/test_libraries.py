@@ -318,3 +318,11 @@ def test_drift(libraries, state, locked, kinds):
     assert [
         row.kind for row in LibrariesComponent().drift({"libraries": libraries, "state": state}, facts, entry)
     ] == kinds
+
+
+def test_drift_names_the_locked_version_of_a_missing_library():
+    entry = LockedStack("node", add_ons={"libraries": {"cutensor package for CUDA 13": Release("2.8.1.0")}})
+    facts = {"libraries": [], "toolkits": [{"version": "13.0.2"}]}
+    options = {"libraries": "cutensor", "state": "present", "cuda_versions": ["13.0"]}
+    (difference,) = LibrariesComponent().drift(options, facts, entry)
+    assert difference.message.startswith("cuTENSOR 2.8.1.0 for CUDA 13 is asked for")

@@ -186,7 +186,7 @@ def differences(
         # Without archives, only one of several CUDA majors is served.
         each = [major(cuda) for cuda in options.get("cuda_versions", ()) if row.library.manifest_key and not row.src]
         wanted = [(row.version, cuda) for cuda in (row.cuda_major, *(cuda for cuda in each if cuda in majors))]
-        wanted += [(from_stored(Release, (releases or {})[key]).version, major(key)) for key in keys]
+        wanted[:0] = [(from_stored(Release, (releases or {})[key]).version, major(key)) for key in keys]
         if releases is not None and not keys:
             yield Difference(
                 "version", f"{title} is asked for, and the lockfile lacks it.", f"To add it, {LOCK_AGAIN}."
