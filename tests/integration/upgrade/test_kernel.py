@@ -16,7 +16,10 @@ LATEST = {"gpufleet_upgrade_kernel": "latest", "gpufleet_allow_reboot": True}
 FAILED = 2
 # The first question for the boot's id comes before the shutdown.
 SSH_THAT_HANGS = """#!/bin/sh
-case "$*" in *random/boot_id*) [ -e {asked} ] && touch {asked}.again && exec tail --pid=$PPID -f /dev/null; touch {asked};; esac
+case "$*" in *random/boot_id*)
+  [ -e {asked} ] && touch {asked}.again && exec tail --pid=$PPID -f /dev/null
+  touch {asked};;
+esac
 exec ssh "$@"
 """
 
