@@ -45,6 +45,7 @@ KNOWN = frozenset(row.variable for row in (*_ROWS, *ADD_ON_ROWS) if row.variable
 SHARED_PREFIX = "gpufleet_"
 ROLE_PREFIXES = tuple(f"{role}_" for role in (*ROLES, HEALTH_ROLE))
 RESULT = "gpufleet_result"  # which the roles set
+_UNNESTED = ("nvidia_gpu_settings", "nvidia_dcgm", "slurm_gres")  # as one mapping, their options would leave them off
 _NEAR = 0.8  # of difflib's ratio: one wrong letter in five
 _MAX_NAMED = 10
 
@@ -59,6 +60,11 @@ def refuse_misspelt_variables(variables: Mapping[str, object], prefixes: tuple[s
             fixes[name] = f"In place of {name}, use {REPLACED[name]}."
         elif name not in KNOWN and name not in HONOURED and name != RESULT and (meant := _meant(name, prefixes)):
             fixes[name] = f"For {name}, did you mean {meant}? If it is a variable of your own, rename it."
+    for name in _UNNESTED:
+        value = variables.get(name)
+        keys = value if isinstance(value, Mapping) and not is_registered(value) else ()
+        if meant_for := [f"{name}_{key}" for key in keys if f"{name}_{key}" in KNOWN]:
+            fixes[name] = f"In place of the mapping {name}, set {', '.join(meant_for)}."
     # All at once, since an inventory that was written for another role has several.
     if named := list(fixes)[:_MAX_NAMED]:
         more = f" and {len(fixes) - _MAX_NAMED} more" if len(fixes) > _MAX_NAMED else ""

@@ -48,6 +48,14 @@ def _applies(rule: Rule, gpu: Identity) -> bool:
     return is_named and (rule.indexes is None or gpu.index in rule.indexes) and (not rule.devices or any(ids))
 
 
+def _refuse_letters_for_digits(rule: Rule, gpus: Sequence[Identity]) -> None:
+    """H1OO would pass for a model that only other hosts have."""
+    for word in (word for word in rule.gpus if not any(_names(word, gpu) for gpu in gpus)):
+        meant = re.sub(r"(?<=\w)[oil]", lambda letter: "0" if letter[0] == "o" else "1", word)
+        if model := next((gpu.model for gpu in gpus if _is_model(meant, gpu.model)), None):
+            raise Refusal(f"nvidia_gpu_settings_per_gpu names the model {word}.", f"Did you mean {model}?")
+
+
 def requested_for(rules: Sequence[Rule], gpus: Sequence[Identity]) -> list[dict[str, Any]]:
     """For each GPU. A model may be missing, since hosts with different GPUs share variables."""
     found: list[dict[str, Any]] = [{} for __ in gpus]
@@ -56,6 +64,7 @@ def requested_for(rules: Sequence[Rule], gpus: Sequence[Identity]) -> list[dict[
             if not any(_names(word, gpu) for gpu in gpus):
                 known = ", ".join(f"{gpu.index} ({gpu.uuid})" for gpu in gpus)
                 raise Refusal(f"nvidia_gpu_settings_per_gpu names GPU {word}, which is not here.", f"Use {known}.")
+        _refuse_letters_for_digits(rule, gpus)
         for_all = not (rule.gpus or rule.devices or rule.indexes) and any(gpu.has_mig for gpu in gpus)
         for values, gpu in zip(found, gpus):
             if _applies(rule, gpu):

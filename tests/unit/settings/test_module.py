@@ -69,6 +69,11 @@ def test_gpus_by_index_model_and_uuid(plug):
     assert (node.query("compute_mode"), node.locked("mem")) == (["Prohibited"] * 4, [None, "1215,1215", None, None])
 
 
+@pytest.mark.parametrize("typed", ["H1OO", "h10o", "HI00", "Hl00 80GB"])
+def test_a_letter_for_a_digit_is_not_taken_for_another_model(plug, typed):
+    refused(plug("h100"), f"names the model {typed.lower()}", per_gpu=[{"gpus": typed, "power_limit": 500}])
+
+
 def test_mig_for_all_passes_over_a_gpu_without_it(plug):
     node = plug("t4", "h100")
     refused(node, r"GPU 0 \(Tesla T4\) has no MIG", per_gpu=[{"gpus": 0, "mig": HALVES}])
