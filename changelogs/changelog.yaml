@@ -363,6 +363,9 @@ releases:
         - "``plan`` heads a host's changes with ``Changes`` where only add-ons have any."
         - "The next run of the role ``nvidia_gpu_health`` rewrites its command once."
       bugfixes:
+        - "A reboot ends, at the latest after twice ``gpufleet_reboot_timeout`` and a minute. A login that the shutdown
+          cut off could hold the run for much longer."
+        - "Before ansible-core 2.19, a lookup in a host's variable could see the variables of the play's first host."
         - "Kernels are ordered as their distributions do: ``553.el8_10`` is older than ``553.5.1.el8_10``."
         - "Proxmox VE gets its own header packages, and the guard against a kernel change knows its kernels."
         - "``linux-modules-nvidia-fs`` of Ubuntu's ``-nvidia`` kernels is no longer taken for a prebuilt driver."
