@@ -2,7 +2,7 @@
 
 import pytest
 
-from .released import released_environment
+from .released import as_released
 
 pytestmark = pytest.mark.slow
 
@@ -67,7 +67,7 @@ def test_links_and_an_install_that_ends_half_way(fleet):
 
 def test_an_earlier_releases_prefixes_after_chown_a_restore_and_a_copy(fleet, tmp_path):
     host = fleet.start("node")
-    released = {"nvidia_driver_version": "none", "environment": released_environment(tmp_path)}
+    released = {"nvidia_driver_version": "none", "environment": as_released(fleet)}
     variables = [
         {"version": "11.8", "prefix": "/opt/given", "cudnn": "8.9"},
         {"version": "12.4.1", "prefix": "/opt/restored", "method": "archive"},
@@ -82,9 +82,9 @@ def test_an_earlier_releases_prefixes_after_chown_a_restore_and_a_copy(fleet, tm
 
 def test_an_earlier_releases_prefixes_go_and_exported_packages_stay(fleet, tmp_path):
     host = fleet.start("node")
-    released = released_environment(tmp_path)
+    released = as_released(fleet)
     variables = ["12.9", {"version": "11.8", "prefix": "/opt/old", "cudnn": "8.9"}]
-    fleet.provision(cuda_toolkit_version=variables, nvidia_driver_version="none", environment=released).succeeded()
+    fleet.provision(cuda_toolkit_version=variables, nvidia_driver_version="none", **released).succeeded()
     host.run("cp -a /opt/old /opt/cuda-copy; sed -i s/CUDA_PATH/CUDA_ROOT/ /opt/old/env.sh")
     host.write("/etc/exports", "/usr/local *(ro)\n")
     before = listing(host, "/opt/cuda-copy", "/usr/local/cuda-12.9", "/opt/old/env.sh")

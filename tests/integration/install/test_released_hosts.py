@@ -2,17 +2,17 @@
 
 import pytest
 
-from .released import released_environment
+from .released import as_released
 
 pytestmark = pytest.mark.slow
 
 PUBLIC = "/public/software/cuda-11.8"
 
 
-def test_nothing_is_installed_again_and_damage_is_found(fleet, tmp_path):
+def test_nothing_is_installed_again_and_damage_is_found(fleet):
     hosts = [fleet.start("apt", gpus=["h100"]), fleet.start("dnf", os="rocky", gpus=["v100"])]
     prefix = {"apt": {"cuda_toolkit_version": [{"version": "13.0"}, {"version": "11.8", "prefix": PUBLIC}]}}
-    fleet.provision(host_vars=prefix, environment=released_environment(tmp_path)).succeeded()
+    fleet.provision(host_vars=prefix, **as_released(fleet)).succeeded()
     before = [host.snapshot() for host in hosts]
     fleet.mirror.clear()
 

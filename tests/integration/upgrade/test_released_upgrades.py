@@ -3,7 +3,7 @@
 import pytest
 
 from tests.integration.install.conftest import fleet  # noqa: F401
-from tests.integration.install.released import released_environment
+from tests.integration.install.released import as_released
 
 from .rollout import NEW, OLD, Rollout, fault, journal, state, wholly
 
@@ -13,17 +13,17 @@ SECOND_GPU = "nvidia-smi --query-gpu=uuid --format=csv,noheader | tail -1"
 STACK = {"nvidia_driver_version": OLD, "cuda_toolkit_version": "12.8", "cudnn_version": "9.10"}
 
 
-def test_they_are_resumed_rolled_back_and_uninstalled(fleet, tmp_path):  # noqa: F811
-    released = released_environment(tmp_path)
+def test_they_are_resumed_rolled_back_and_uninstalled(fleet):  # noqa: F811
+    released = as_released(fleet)
     hosts = {"apt": fleet.start("apt", gpus=["h100"] * 2), "dnf": fleet.start("dnf", os="rocky", gpus=["a100"])}
     fresh = {name: host.snapshot()["packages"] for name, host in hosts.items()}
-    fleet.provision(environment=released, **STACK).succeeded()
+    fleet.provision(**released, **STACK).succeeded()
     before = {name: state(host) for name, host in hosts.items()}
 
-    Rollout(fleet, "dnf", environment=released, nvidia_driver_version=590).ends(dnf="upgraded")
+    Rollout(fleet, "dnf", **released, nvidia_driver_version=590).ends(dnf="upgraded")
     node = hosts["apt"]
     with fault(node, "cuda-fault", f"cuMemcpyDtoH wrong {node.run(SECOND_GPU).stdout}"):
-        run = Rollout(fleet, "apt", environment=released, nvidia_driver_version=590)
+        run = Rollout(fleet, "apt", **released, nvidia_driver_version=590)
         run.until(lambda: journal(node).get("phase") == "switching").kill()
         node.cut_power()
         node.write("/var/lib/gpufleet/.gpufleetk_3x9qz1~", "{")  # as a cut in the middle of a write leaves it
