@@ -65,9 +65,9 @@ def test_links_and_an_install_that_ends_half_way(fleet):
     ]
 
 
-def test_an_earlier_releases_prefixes_after_chown_a_restore_and_a_copy(fleet, tmp_path):
+def test_an_earlier_releases_prefixes_after_chown_a_restore_and_a_copy(fleet):
     host = fleet.start("node")
-    released = {"nvidia_driver_version": "none", "environment": as_released(fleet)}
+    released = {"nvidia_driver_version": "none", **as_released(fleet)}
     variables = [
         {"version": "11.8", "prefix": "/opt/given", "cudnn": "8.9"},
         {"version": "12.4.1", "prefix": "/opt/restored", "method": "archive"},
@@ -80,7 +80,7 @@ def test_an_earlier_releases_prefixes_after_chown_a_restore_and_a_copy(fleet, tm
     assert listing(host, "/opt") == before
 
 
-def test_an_earlier_releases_prefixes_go_and_exported_packages_stay(fleet, tmp_path):
+def test_an_earlier_releases_prefixes_go_and_exported_packages_stay(fleet):
     host = fleet.start("node")
     released = as_released(fleet)
     variables = ["12.9", {"version": "11.8", "prefix": "/opt/old", "cudnn": "8.9"}]
