@@ -18,6 +18,7 @@ pytestmark = pytest.mark.slow
 FIRST = ("nvidia_driver", "cuda_toolkit", "cudnn_install", "nvidia_container_toolkit")
 LAST = ("nvidia_upgrade", "nvidia_uninstall")
 ROLES_FIRST = ("nvidia_driver", "cuda_toolkit", "cudnn", "nvidia_container_toolkit")
+ROLES_AFTER = ("nvidia_gpu_health", "nvidia_gpu_settings", "nvidia_dcgm", "slurm_gres", "gpufleet_environments")
 
 
 def documented(reader, kind):
@@ -38,10 +39,8 @@ def test_roles(fleet, reader):
     found = documented(reader, "role")
     wheels.add_indexes(fleet.mirror.own_files)
 
-    for role in (*ROLES_FIRST, "nvidia_gpu_health", "nvidia_gpu_settings"):
+    for role in (*ROLES_FIRST, *ROLES_AFTER):
         assert reader.do(Example("yaml", found.pop(role))).changed["node"], role
-    assert reader.do(Example("yaml", found.pop("slurm_gres"))).changed["node"]
-    assert reader.do(Example("yaml", found.pop("gpufleet_environments"))).changed["node"]
 
     assert (found, cuda_status(host)) == ({}, 0)
 
