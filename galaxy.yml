@@ -15,6 +15,8 @@ repository: ""
 build_ignore:
   - .*
   - build
+  - docs  # with the manual, the archive would pass 1 MB
+  - CONTRIBUTING.md
   - molecule
   - tests
   - tools

@@ -361,6 +361,7 @@ releases:
         - "``upgrade`` warns if a node's next boot starts another kernel than the running one."
         - "``scheduler_node`` has the option ``gres``."
         - "``plan`` heads a host's changes with ``Changes`` where only add-ons have any."
+        - "The built collection no longer holds ``docs``. Read the manual in the repository."
         - "The next run of the role ``nvidia_gpu_health`` rewrites its command once."
       bugfixes:
         - "A reboot ends, at the latest after twice ``gpufleet_reboot_timeout`` and a minute. A login that the shutdown
